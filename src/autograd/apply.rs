@@ -1,0 +1,122 @@
+//! The one path that every op takes.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::level::Level;
+use super::node::{Node, Op};
+use super::{Mode, Role, Saved, Saves, Tensor, recording};
+use crate::ir::Dims;
+use crate::tensor::Array;
+
+/// An op that the engine knows the rules of. Rules are written in ordinary ops, so they compose.
+pub(crate) trait Primitive: Send + Sync + 'static {
+    fn name(&self) -> &'static str;
+
+    fn run(&self, inputs: &[&Array]) -> Array;
+
+    /// What [`Self::run`] becomes when `gradcheck` replays it with every float in f64 on the CPU.
+    fn run_in_f64(&self, inputs: &[&Array]) -> Array {
+        self.run(inputs)
+    }
+
+    /// The values that [`Self::vjp`] reads for `input`. Only these stay alive.
+    fn saves(&self, _input: usize) -> Saves {
+        Saves::NOTHING
+    }
+
+    /// The gradient of `input`. The engine sums it over the axes along which `input` was broadcast.
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor;
+
+    /// What `input`'s tangent adds to the output's. The engine broadcasts it to the output's shape.
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor;
+
+    /// The op on a batch of examples, with the batch as the output's first axis.
+    fn batch(&self, inputs: &[Mapped]) -> Tensor;
+}
+
+/// An input of a batching rule.
+pub(crate) struct Mapped<'a> {
+    pub value: &'a Tensor,
+    /// Whether the first axis is the batch. If not, all examples share the value.
+    pub is_batched: bool,
+}
+
+impl Mapped<'_> {
+    /// The inputs, shaped so that broadcasting lines up their batch axes.
+    pub fn aligned(inputs: &[Self]) -> SmallVec<[Tensor; 3]> {
+        let rank = |input: &Self| input.value.ndim() - usize::from(input.is_batched);
+        let highest = inputs.iter().map(rank).max().unwrap_or(0);
+        let align = |input: &Self| {
+            let mut shape = Dims::from_slice(input.value.shape());
+            if input.is_batched {
+                shape.insert_many(1, std::iter::repeat_n(1, highest - rank(input)));
+            }
+            input.value.with_shape(&shape)
+        };
+        inputs.iter().map(align).collect()
+    }
+
+    /// `example`, behind this input's batch axis.
+    pub fn shape_for(&self, example: &[usize]) -> Dims {
+        self.value.shape()[..1].iter().chain(example).copied().collect()
+    }
+}
+
+pub(super) type Inputs<'a> = SmallVec<[&'a Tensor; 3]>;
+
+/// Applies `op` to inputs that its caller has checked.
+#[track_caller]
+pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
+    descend(&(Arc::new(op) as Arc<dyn Primitive>), inputs)
+}
+
+/// Handles the newest level among the inputs, and recurses for the older ones.
+#[track_caller]
+fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
+    let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
+    let Some(level) = newest_level(&inputs) else {
+        let output = Tensor::from(op.run(&arrays(&inputs)));
+        recording::note(|| Op::Primitive(op.clone()), &inputs, &output);
+        return output;
+    };
+    let values = values_below(level, &inputs);
+    let role = |index: usize| inputs[index].trace_at(level).map(|trace| &trace.role);
+
+    if level.mode == Mode::Batch {
+        assert!(!level.has_ended(), "{}: this tensor escaped from a vmap that has returned", op.name());
+        let mapped = values.iter().enumerate().map(|(i, value)| Mapped { value, is_batched: role(i).is_some() });
+        return Tensor::traced(level, op.batch(&mapped.collect::<SmallVec<[_; 3]>>()), Role::Batch);
+    }
+    let output = descend(op, &values);
+    if !output.dtype().is_float() {
+        return output;
+    }
+    let role = if level.mode == Mode::Reverse {
+        let tracked = (0..inputs.len()).filter(|&index| role(index).is_some());
+        let saved = Saved::new(tracked.fold(Saves::NOTHING, |all, index| all.and(op.saves(index))), &values, &output);
+        Role::Reverse(Node::new(Op::Primitive(op.clone()), level, &inputs, &output, saved, Location::caller()))
+    } else {
+        let saved = Saved::new(Saves::EVERYTHING, &values, &output);
+        let terms = (0..inputs.len()).filter_map(|index| match role(index)? {
+            Role::Forward(tangent) => Some(op.jvp(index, tangent, &saved).expanded(output.shape())),
+            _ => None,
+        });
+        Role::Forward(terms.reduce(|sum, term| sum.plus(&term)).expect("an input has this level"))
+    };
+    Tensor::traced(level, output, role)
+}
+
+pub(super) fn newest_level<'a>(inputs: &[&'a Tensor]) -> Option<&'a Level> {
+    inputs.iter().filter_map(|input| input.trace()).map(|trace| &trace.level).max_by_key(|level| level.id)
+}
+
+pub(super) fn values_below<'a>(level: &Level, inputs: &[&'a Tensor]) -> Inputs<'a> {
+    inputs.iter().map(|&input| input.trace_at(level).map_or(input, |trace| trace.value.awake())).collect()
+}
+
+pub(super) fn arrays<'a>(plain: &[&'a Tensor]) -> SmallVec<[&'a Array; 3]> {
+    plain.iter().map(|tensor| tensor.array()).collect()
+}

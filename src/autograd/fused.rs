@@ -1,0 +1,69 @@
+//! Ops with kernels of their own for both directions, and a plain definition for all else.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::apply::{Inputs, arrays, newest_level, values_below};
+use super::node::{InputGradients, Node, Op};
+use super::{Mode, Role, Saved, Saves, Tensor, backward, recording};
+use crate::DType;
+use crate::tensor::Array;
+
+/// What a forward kernel leaves for its backward kernel, beside the inputs.
+pub(crate) type Residuals = Vec<Array>;
+
+/// The kernels serve f32 inputs that are not empty, under at most one reverse level. The definition
+/// serves the rest: higher orders, `jvp`, `vmap` and f64. So a fast path cannot lose a derivative.
+pub(crate) trait Fused: Send + Sync + 'static {
+    fn name(&self) -> &'static str;
+
+    /// The op in plain ops.
+    fn define(&self, inputs: &[Tensor]) -> Tensor;
+
+    /// Whether the kernels handle a first input of this shape.
+    fn has_kernel(&self, _shape: &[usize]) -> bool {
+        true
+    }
+
+    /// The output, and the residuals if `backward` may follow.
+    fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals);
+
+    /// The gradients of the first inputs; any others have none. Work for those that nobody wants
+    /// is dropped unrun.
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array>;
+}
+
+#[track_caller]
+pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
+    let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
+    let level = newest_level(&inputs);
+    let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
+    let has_kernel = level.is_none_or(|level| level.mode == Mode::Reverse)
+        && values.iter().all(|value| value.trace().is_none() && value.numel() > 0)
+        && values[0].dtype() == DType::F32
+        && op.has_kernel(values[0].shape());
+    if !has_kernel {
+        return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());
+    }
+    let (output, residuals) = op.forward(&arrays(&values), level.is_some());
+    let (op, output) = (Op::Fused(Arc::new(op)), Tensor::from(output));
+    recording::note(|| op.clone(), &values, &output);
+    let Some(level) = level else { return output };
+    let every_input = (0..values.len()).fold(Saves::NOTHING, |all, index| all.and(Saves::input(index)));
+    let mut saved = Saved::new(every_input, &values, &output);
+    saved.residuals = residuals;
+    let node = Node::new(op, level, &inputs, &output, saved, Location::caller());
+    Tensor::traced(level, output, Role::Reverse(node))
+}
+
+pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[bool]) -> InputGradients {
+    let (inputs, grad): (Inputs, _) = ((0..wanted.len()).map(|index| saved.input(index)).collect(), grad.awake());
+    // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
+    if grad.trace().is_some() || recording::is_active() {
+        return backward::pull_back(&inputs, wanted, |inputs| op.define(inputs), |_| grad.clone()).into();
+    }
+    let gradients = op.backward(&arrays(&inputs), &saved.residuals, grad.array());
+    gradients.into_iter().zip(wanted).map(|(gradient, wanted)| wanted.then(|| gradient.into())).collect()
+}

@@ -1,0 +1,153 @@
+//! Finding the parameters inside a model.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fmt::{Display, Write};
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Param;
+
+/// Anything that may hold parameters. Derive it with [`#[derive(Module)]`](macro@crate::Module).
+///
+/// A parameter's name is its path, as in PyTorch: `blocks.0.ffn.gate.weight`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a Module, so any weights in it would go untrained",
+    note = "derive Module for it, hold a trainable tensor in a `Param`, or mark the field `#[module(skip)]`"
+)]
+pub trait Module {
+    /// Passes each part that may hold parameters to [`Visitor::field`].
+    fn visit(&self, visitor: &mut Visitor);
+
+    /// Each parameter once, in the order of the fields. A tied one has its first name.
+    fn named_parameters(&self) -> Vec<(String, Param)> {
+        parameter_names(self).into_iter().map(|(mut names, param)| (names.swap_remove(0), param)).collect()
+    }
+
+    /// Each parameter once, in the order of the fields.
+    fn parameters(&self) -> Vec<Param> {
+        parameter_names(self).into_iter().map(|(_, param)| param).collect()
+    }
+}
+
+/// Walks a [`Module`], and keeps the path to the part that it is in.
+pub struct Visitor {
+    path: String,
+    found: Vec<(Vec<String>, Param)>,
+    /// Where each parameter is in `found`.
+    places: FxHashMap<u64, usize>,
+}
+
+impl Visitor {
+    /// Visits `part`, with `name` added to the path.
+    pub fn field<M: Module + ?Sized>(&mut self, name: impl Display, part: &M) {
+        let parent = self.path.len();
+        _ = write!(self.path, "{}{name}", if parent == 0 { "" } else { "." });
+        part.visit(self);
+        self.path.truncate(parent);
+    }
+
+    fn fields<'a, M: Module + 'a>(&mut self, parts: impl IntoIterator<Item = (impl Display, &'a M)>) {
+        parts.into_iter().for_each(|(name, part)| self.field(name, part));
+    }
+}
+
+/// Each parameter once, with all its names.
+pub(crate) fn parameter_names(module: &(impl Module + ?Sized)) -> Vec<(Vec<String>, Param)> {
+    let mut visitor = Visitor { path: String::new(), found: Vec::new(), places: FxHashMap::default() };
+    module.visit(&mut visitor);
+    visitor.found
+}
+
+impl Module for Param {
+    fn visit(&self, visitor: &mut Visitor) {
+        let place = *visitor.places.entry(self.id()).or_insert_with(|| {
+            visitor.found.push((Vec::new(), self.clone()));
+            visitor.found.len() - 1
+        });
+        visitor.found[place].0.push(visitor.path.clone());
+    }
+}
+
+macro_rules! without_parameters {
+    ($($plain:ty),*) => {$(
+        impl Module for $plain {
+            fn visit(&self, _: &mut Visitor) {}
+        }
+    )*};
+}
+
+without_parameters!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+without_parameters!((), bool, char, str, String, crate::DType, crate::Device, crate::Precision);
+
+impl<T: ?Sized> Module for PhantomData<T> {
+    fn visit(&self, _: &mut Visitor) {}
+}
+
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        impl<M: Module + ?Sized> Module for $pointer {
+            fn visit(&self, visitor: &mut Visitor) {
+                M::visit(self, visitor);
+            }
+        }
+    )*};
+}
+
+pointers!(&M, &mut M, Box<M>, Rc<M>, Arc<M>);
+
+impl<M: Module> Module for Option<M> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().for_each(|module| module.visit(visitor));
+    }
+}
+
+macro_rules! sequences {
+    ($($sequence:ty $(where const $len:ident)?),*) => {$(
+        impl<M: Module $(, const $len: usize)?> Module for $sequence {
+            fn visit(&self, visitor: &mut Visitor) {
+                visitor.fields(self.iter().enumerate());
+            }
+        }
+    )*};
+}
+
+sequences!([M], [M; N] where const N, Vec<M>, VecDeque<M>);
+
+impl<K: Display, M: Module> Module for BTreeMap<K, M> {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.fields(self);
+    }
+}
+
+/// In the order of the names, so that it is the same on every run.
+impl<K: Display, M: Module, S> Module for HashMap<K, M, S> {
+    fn visit(&self, visitor: &mut Visitor) {
+        let mut parts: Vec<_> = self.iter().map(|(key, part)| (key.to_string(), part)).collect();
+        parts.sort_by(|a, b| a.0.cmp(&b.0));
+        visitor.fields(parts);
+    }
+}
+
+macro_rules! tuples {
+    ($(($($index:tt $part:ident),*))*) => {$(
+        impl<$($part: Module),*> Module for ($($part,)*) {
+            fn visit(&self, visitor: &mut Visitor) {
+                $(visitor.field($index, &self.$index);)*
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (0 A)
+    (0 A, 1 B)
+    (0 A, 1 B, 2 C)
+    (0 A, 1 B, 2 C, 3 D)
+    (0 A, 1 B, 2 C, 3 D, 4 E)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
+}

@@ -1,0 +1,75 @@
+//! Trainable values.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::level::Level;
+use super::node::Node;
+use super::{Role, Tensor};
+use crate::tensor::Array;
+
+/// A trainable value with an identity, which keys its gradient.
+///
+/// A clone is the same parameter: that is how weights are tied. A forward pass takes the current
+/// [`value`](Self::value), and an optimizer step or a load replaces it.
+#[derive(Clone)]
+pub struct Param(Arc<Shared>);
+
+struct Shared {
+    node: Arc<Node>,
+    value: RwLock<Tensor>,
+}
+
+impl Param {
+    /// A new parameter that starts at the values of `initial`, without their history.
+    #[track_caller]
+    pub fn new(initial: impl Borrow<Tensor>) -> Self {
+        let array = initial.borrow().values("Param::new").clone();
+        assert!(array.dtype().is_float(), "Param::new: only floats can be trained, not {}", array.dtype());
+        let node = Node::wanted(array.shape(), None);
+        Self(Arc::new(Shared { value: RwLock::new(tracked(array, &node)), node }))
+    }
+
+    /// The current value. Gradients of what is computed from it flow to this parameter.
+    pub fn value(&self) -> Tensor {
+        self.0.value.read().clone()
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.node.shape
+    }
+
+    /// Replaces the value with one of the same shape, dtype and device.
+    #[track_caller]
+    pub fn set(&self, value: impl Borrow<Tensor>) {
+        let (old, new) = (self.value(), value.borrow());
+        assert!(old.is_like(new), "Param::set: cannot replace {old:?} with {new:?}");
+        self.replace(new.values("Param::set").clone());
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.0.node.id
+    }
+
+    pub(crate) fn array(&self) -> Array {
+        self.0.value.read().core().array().clone()
+    }
+
+    pub(crate) fn replace(&self, array: Array) {
+        *self.0.value.write() = tracked(array, &self.0.node);
+    }
+}
+
+fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
+    Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(node.clone()))
+}
+
+impl fmt::Debug for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Param").field(&self.value()).finish()
+    }
+}

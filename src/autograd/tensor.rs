@@ -1,0 +1,173 @@
+//! The `Tensor` type, and its wrappers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::level::Level;
+use super::node::Node;
+use super::{Mode, Transform};
+use crate::ir::{DType, Scalar};
+use crate::tensor::{Array, Device};
+
+/// An immutable array of any rank on one device, with its history. Cheap to clone.
+///
+/// Ops record work, which runs when a value is read or an optimizer steps. They broadcast and
+/// promote dtypes as PyTorch's do, and panic on arguments that do not fit.
+#[derive(Clone)]
+#[must_use = "ops return new tensors, and change none"]
+pub struct Tensor(Arc<Inner>);
+
+enum Inner {
+    Plain(Array),
+    Traced(Trace),
+}
+
+/// One level's wrapper around a value, which varies with lower levels only.
+pub(super) struct Trace {
+    pub level: Level,
+    pub value: Tensor,
+    pub role: Role,
+}
+
+#[derive(Clone)]
+pub(crate) enum Role {
+    /// The value's place on a tape.
+    Reverse(Arc<Node>),
+    /// The value's tangent.
+    Forward(Tensor),
+    /// The value's first axis is the batch, which the wrapper hides.
+    Batch,
+}
+
+impl Tensor {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        match &*self.0 {
+            Inner::Plain(array) => array.shape(),
+            Inner::Traced(Trace { value, role: Role::Batch, .. }) => &value.shape()[1..],
+            Inner::Traced(Trace { value, .. }) => value.shape(),
+        }
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn numel(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.core().array().dtype()
+    }
+
+    /// Where the elements are.
+    pub fn device(&self) -> &Device {
+        self.core().array().device()
+    }
+
+    /// The same values, as a constant to every derivative.
+    pub fn detach(&self) -> Self {
+        match self.trace() {
+            None => self.clone(),
+            Some(Trace { level, value, role: Role::Batch }) => Self::traced(level, value.detach(), Role::Batch),
+            Some(trace) => trace.value.detach(),
+        }
+    }
+
+    /// Whether [`backward`](Self::backward) can reach a parameter or a marked tensor from here.
+    pub fn is_tracked(&self) -> bool {
+        self.wrappers().any(|trace| trace.level.id == Level::TAPE.id)
+    }
+
+    pub(crate) fn constant(value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
+        Array::constant(value, dtype, shape, device).into()
+    }
+
+    /// Whether the shapes, dtypes and devices are the same.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (self.shape(), self.dtype(), self.device()) == (other.shape(), other.dtype(), other.device())
+    }
+
+    /// The array inside every wrapper, which must not hide a batch axis.
+    #[track_caller]
+    pub(crate) fn values(&self, op: &str) -> &Array {
+        let is_batched = self.wrappers().any(|trace| trace.level.mode == Mode::Batch);
+        assert!(!is_batched, "{op}: a tensor from inside vmap has a value for each example; return it from vmap first");
+        self.core().array()
+    }
+
+    pub(super) fn traced(level: &Level, value: Self, role: Role) -> Self {
+        Self(Arc::new(Inner::Traced(Trace { level: level.clone(), value, role })))
+    }
+
+    pub(super) fn trace(&self) -> Option<&Trace> {
+        match &*self.0 {
+            Inner::Plain(_) => None,
+            Inner::Traced(trace) => Some(trace),
+        }
+    }
+
+    pub(super) fn trace_at(&self, level: &Level) -> Option<&Trace> {
+        self.trace().filter(|trace| trace.level.id == level.id)
+    }
+
+    pub(super) fn wrappers(&self) -> impl Iterator<Item = &Trace> {
+        std::iter::successors(self.trace(), |trace| trace.value.trace())
+    }
+
+    /// This tensor without the outer wrappers that ops look through.
+    pub(super) fn awake(&self) -> &Self {
+        self.wrappers().take_while(|trace| trace.level.is_dormant()).last().map_or(self, |trace| &trace.value)
+    }
+
+    /// The plain tensor inside every wrapper.
+    pub(super) fn core(&self) -> &Self {
+        self.wrappers().last().map_or(self, |trace| &trace.value)
+    }
+
+    /// The array of a plain tensor.
+    pub(super) fn array(&self) -> &Array {
+        match &*self.0 {
+            Inner::Plain(array) => array,
+            Inner::Traced(_) => unreachable!("the engine unwraps a tensor before it takes its array"),
+        }
+    }
+
+    /// The same for clones, and for no other tensor that is alive.
+    pub(super) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+impl Transform {
+    pub fn wrap(&self, value: &Tensor, role: Role) -> Tensor {
+        Tensor::traced(&self.0, value.awake().clone(), role)
+    }
+
+    /// The value inside this transform's wrapper, and its role if it varies with the transform.
+    pub fn unwrap(&self, tensor: &Tensor) -> (Tensor, Option<Role>) {
+        let ended = |trace: &&Trace| trace.level.mode != Mode::Batch && trace.level.has_ended();
+        let tensor = tensor.wrappers().take_while(ended).last().map_or(tensor, |trace| &trace.value);
+        match tensor.trace_at(&self.0) {
+            Some(trace) => (trace.value.clone(), Some(trace.role.clone())),
+            None => (tensor.clone(), None),
+        }
+    }
+}
+
+impl From<Array> for Tensor {
+    fn from(array: Array) -> Self {
+        Self(Arc::new(Inner::Plain(array)))
+    }
+}
+
+/// Shows the dtype, shape and device. It reads no values, so it never waits.
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?} on {})", self.dtype(), self.shape(), self.device())
+    }
+}

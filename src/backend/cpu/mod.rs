@@ -1,0 +1,186 @@
+//! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
+
+mod map;
+mod matmul;
+mod random;
+mod reduce;
+mod rows;
+mod scalar;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytemuck::Pod;
+use parking_lot::{Mutex, MutexGuard};
+use rayon::prelude::*;
+use smallvec::SmallVec;
+
+use super::pool::{Lease, Pool};
+use super::{Backend, Buffer, Buffers, Input, OnDownload, Pass, Stats};
+use crate::Result;
+use crate::ir::{DType, Kernel, Layout, Output, Walk};
+
+/// Elements that are worth one task on another thread.
+const TASK: usize = 1 << 14;
+
+/// Words, so that every dtype is aligned.
+type Memory = Lease<Vec<u64>>;
+
+pub(crate) struct Cpu {
+    pool: Pool<Vec<u64>>,
+    turn: Mutex<()>,
+    dispatches: AtomicU64,
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        Self { pool: Pool::new(isize::MAX as u64), turn: Mutex::new(()), dispatches: 0.into() }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        let create = |capacity| bytemuck::try_zeroed_vec(capacity as usize / 8).ok();
+        self.pool.lease(bytes, create).or_else(|_| {
+            self.pool.clear();
+            self.pool.lease(bytes, create)
+        })
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        "CPU"
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn stats(&self) -> Stats {
+        Stats { dispatches: self.dispatches.load(Ordering::Relaxed), ..self.pool.stats() }
+    }
+
+    fn reset_peak(&self) {
+        self.pool.reset_peak();
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let mut memory = self.allocate(bytes.len())?;
+        bytemuck::cast_slice_mut(&mut memory)[..bytes.len()].copy_from_slice(bytes);
+        Ok(Arc::new(memory))
+    }
+
+    fn download(&self, buffer: &Buffer, range: Range<usize>, done: OnDownload) {
+        done(Ok(&elements(buffer)[range]));
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin(&self) -> Box<dyn Pass + '_> {
+        Box::new(CpuPass { cpu: self, _turn: self.turn.lock() })
+    }
+}
+
+struct CpuPass<'a> {
+    cpu: &'a Cpu,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Pass for CpuPass<'_> {
+    fn run(&mut self, kernel: &Kernel, inputs: &[Input], outputs: &[Output]) -> Result<Buffers> {
+        let memories = outputs.iter().map(|output| self.cpu.allocate(output.bytes()));
+        let mut memories = memories.collect::<Result<SmallVec<[_; 3]>>>()?;
+        let bytes = memories.iter_mut().zip(outputs);
+        let bytes = bytes.map(|(memory, output)| &mut bytemuck::cast_slice_mut(memory)[..output.bytes()]);
+        execute(kernel, inputs, &outputs[0], &mut bytes.collect::<Vec<_>>());
+        self.cpu.dispatches.fetch_add(1, Ordering::Relaxed);
+        Ok(memories.into_iter().map(|memory| Arc::new(memory) as Buffer).collect())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn execute(kernel: &Kernel, inputs: &[Input], first: &Output, outputs: &mut [&mut [u8]]) {
+    use bytemuck::cast_slice_mut as typed;
+    match (kernel, first.dtype) {
+        (Kernel::Map(program), _) => map::run(program, inputs, &first.shape, outputs),
+        (&Kernel::Reduce { reducer, axes }, _) => reduce::run(reducer, axes, &inputs[0], outputs[0]),
+        (Kernel::Matmul { epilogue, .. }, DType::F64) => matmul::run::<f64>(epilogue, inputs, outputs),
+        (Kernel::Matmul { epilogue, .. }, _) => matmul::run::<f32>(epilogue, inputs, outputs),
+        (Kernel::Pad { window }, DType::F64) => pad::<f64>(window, &inputs[0], typed(outputs[0])),
+        (Kernel::Pad { window }, _) => pad::<f32>(window, &inputs[0], typed(outputs[0])),
+        (&Kernel::Random { distribution, seed, counter }, _) => {
+            random::run(distribution, seed, counter, typed(outputs[0]));
+        }
+        (&Kernel::Rows(kernel), _) => rows::run(kernel, inputs, outputs),
+    }
+}
+
+fn pad<T: Pod>(window: &Layout, input: &Input, output: &mut [T]) {
+    output.fill(T::zeroed());
+    let data = elements::<T>(input.buffer());
+    let walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
+    let all = || 0..walk.count();
+    for ((from, run), (to, _)) in walk.runs(0, all()).zip(walk.runs(1, all())) {
+        for i in 0..run.len() as isize {
+            output[window.offset.wrapping_add_signed(to + i * walk.inner_stride(1))] =
+                data[input.layout.offset.wrapping_add_signed(from + i * walk.inner_stride(0))];
+        }
+    }
+}
+
+fn elements<T: Pod>(buffer: &Buffer) -> &[T] {
+    bytemuck::cast_slice(buffer.downcast_ref::<Memory>().expect("a CPU buffer"))
+}
+
+/// Passes each slot of `slots` to `update`, with the elements of `data` from `start`, `stride` apart.
+#[inline]
+fn zip_strided<S, T: Copy>(
+    slots: &mut [S],
+    data: &[T],
+    start: usize,
+    stride: isize,
+    update: impl Fn(&mut S, T),
+) {
+    match stride {
+        0 => slots.iter_mut().for_each(|slot| update(slot, data[start])),
+        1 => slots.iter_mut().zip(&data[start..]).for_each(|(slot, &value)| update(slot, value)),
+        _ => slots.iter_mut().enumerate().for_each(|(i, slot)| {
+            update(slot, data[start.wrapping_add_signed(i as isize * stride)]);
+        }),
+    }
+}
+
+/// A rayon worker that waits for tasks runs its pool's other jobs meanwhile. One of those could
+/// ask for the pass that this thread holds, so a caller inside rayon computes on its own thread.
+fn may_spread() -> bool {
+    rayon::current_thread_index().is_none() && rayon::current_num_threads() > 1
+}
+
+/// Runs `work` on each numbered task. Tasks never depend on the number of threads, so nor do results.
+fn for_each_task<T: Send>(tasks: impl Iterator<Item = T>, work: impl Fn(usize, T) + Sync) {
+    let tasks: Vec<_> = tasks.enumerate().collect();
+    if tasks.len() > 1 && may_spread() {
+        tasks.into_par_iter().for_each(|(index, task)| work(index, task));
+    } else {
+        tasks.into_iter().for_each(|(index, task)| work(index, task));
+    }
+}
+
+/// Cuts outputs of `units` equal parts into tasks of `per_task` parts: each task's share of each.
+fn split_outputs<'a>(
+    outputs: &'a mut [&mut [u8]],
+    units: usize,
+    per_task: usize,
+) -> impl Iterator<Item = SmallVec<[&'a mut [u8]; 3]>> {
+    let cut = |output: &'a mut &mut [u8]| {
+        let unit = output.len() / units;
+        output.chunks_mut(unit * per_task)
+    };
+    let mut shares: SmallVec<[_; 3]> = outputs.iter_mut().map(cut).collect();
+    std::iter::from_fn(move || shares.iter_mut().map(Iterator::next).collect())
+}

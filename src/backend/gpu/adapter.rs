@@ -1,0 +1,120 @@
+//! Finding an adapter, opening it, and what the kernels may assume of it.
+
+use std::sync::{LazyLock, OnceLock};
+
+use wgpu::{CooperativeScalarType, DeviceType, Features};
+
+use crate::{Error, Result};
+
+/// Keeps every position in a buffer, and the sum of two, within a `u32`.
+const MAX_BUFFER_BYTES: u64 = 1 << 31;
+
+const TENSOR_CORE_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Capabilities {
+    pub buffer_bytes: u64,
+    pub workgroup_bytes: usize,
+    pub params_alignment: usize,
+    /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
+    pub width: usize,
+    pub tensor_cores: Option<TensorCores>,
+}
+
+/// Square cooperative matrices that multiply f16 and sum in f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TensorCores {
+    pub fragment: usize,
+    /// The largest subgroup that the driver may choose.
+    pub subgroup: usize,
+}
+
+pub(crate) struct Adapter(wgpu::Adapter);
+
+impl Adapter {
+    /// Every adapter, the most capable kind first.
+    pub async fn all() -> &'static [Self] {
+        // Loading the drivers is slow, so it happens once.
+        static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        // A debug build would otherwise turn on the driver's validation layers, which are slow.
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        wgpu::Instance::new(descriptor.with_env())
+        });
+        static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
+        if let Some(adapters) = ADAPTERS.get() {
+            return adapters;
+        }
+        let mut adapters = INSTANCE.enumerate_adapters(wgpu::Backends::all()).await;
+        adapters.sort_by_key(|adapter| {
+            let info = adapter.get_info();
+            let kind = match info.device_type {
+                DeviceType::DiscreteGpu => 0,
+                DeviceType::IntegratedGpu => 1,
+                DeviceType::VirtualGpu | DeviceType::Other => 2,
+                DeviceType::Cpu => 3,
+            };
+            (kind, info.backend != wgpu::Backend::Vulkan)
+        });
+        ADAPTERS.get_or_init(|| adapters.into_iter().map(Self).collect())
+    }
+
+    pub fn name(&self) -> String {
+        let info = self.0.get_info();
+        format!("{} ({:?})", info.name, info.backend)
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.0.get_info().device_type == DeviceType::Cpu
+    }
+
+    /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
+    pub(super) async fn open(
+        &self,
+        webgpu_limits: bool,
+    ) -> Result<(wgpu::Device, wgpu::Queue, Capabilities)> {
+        let limits = if webgpu_limits { wgpu::Limits::default() } else { self.0.limits() };
+        let tensor_cores = self.tensor_cores().filter(|_| !webgpu_limits);
+        let mut descriptor =
+            wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
+        if tensor_cores.is_some() {
+            descriptor.required_features = TENSOR_CORE_FEATURES;
+            // SAFETY: the one experimental feature is cooperative matrices. Only our own kernel
+            // uses them, in a shape that the adapter lists and within its own workgroup memory.
+            descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        }
+        let refused = |error| Error::NoDevice { reason: format!("{}: {error}", self.name()) };
+        let (device, queue) = self.0.request_device(&descriptor).await.map_err(refused)?;
+        let capabilities = Capabilities {
+            buffer_bytes: MAX_BUFFER_BYTES
+                .min(limits.max_storage_buffer_binding_size)
+                .min(limits.max_buffer_size),
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
+            width: match self.0.get_info().device_type {
+                DeviceType::DiscreteGpu => 128,
+                DeviceType::Cpu => 4,
+                _ => 16,
+            },
+            tensor_cores,
+        };
+        Ok((device, queue, capabilities))
+    }
+
+    fn tensor_cores(&self) -> Option<TensorCores> {
+        let info = self.0.get_info();
+        // The kernel loads fragments through vector pointers, which only SPIR-V allows.
+        if info.backend != wgpu::Backend::Vulkan || !self.0.features().contains(TENSOR_CORE_FEATURES) {
+            return None;
+        }
+        let shapes = self.0.cooperative_matrix_properties();
+        let usable = shapes.iter().filter(|shape| {
+            (shape.ab_type, shape.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+                && [8, 16].contains(&shape.m_size)
+                && [shape.n_size, shape.k_size] == [shape.m_size; 2]
+        });
+        let fragment = usable.map(|shape| shape.m_size as usize).max()?;
+        Some(TensorCores { fragment, subgroup: info.subgroup_max_size as usize })
+    }
+}

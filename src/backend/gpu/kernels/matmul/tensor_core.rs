@@ -1,0 +1,219 @@
+//! The route of `fast` precision: both operands are packed into f16, then multiplied as
+//! cooperative matrices.
+
+use std::sync::mpsc;
+
+use super::super::super::adapter::{Capabilities, TensorCores};
+use super::{
+    Destination, Epilogue, GpuPass, Layout, Memory, Operand, Problem, Route, Shader, Source, Splits, Teams, Tiling,
+    Walk, shared_source, wgsl,
+};
+use crate::backend::{Backend, Buffer};
+use crate::{Error, Result};
+
+/// Values along k in one vector of a packed operand.
+const OCTET: usize = 8;
+const OCTET_BYTES: usize = 16;
+/// Below this many multiply-adds for each workgroup that the device runs at once, packing costs
+/// more than tensor cores save.
+const MIN_WORK: usize = 1 << 21;
+
+/// The constants of `matmul_tensor_core.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TensorCoreTiling {
+    cores: TensorCores,
+    /// Rows, then columns, of a workgroup's tile.
+    tile: [usize; 2],
+    /// Rows, then columns, of fragments in a subgroup's patch.
+    patch: [usize; 2],
+    depth: usize,
+}
+
+impl TensorCoreTiling {
+    pub fn new(cores: TensorCores) -> Self {
+        if let Some(k) = super::knob("COOP") {
+            return Self { cores, tile: [k[0], k[1]], patch: [k[2], k[3]], depth: k[4] };
+        }
+        Self { cores, tile: [8 * cores.fragment; 2], patch: [4, 4], depth: 2 * cores.fragment }
+    }
+
+    /// The tiling, if the adapter has tensor cores and the problem gains from them.
+    pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<Self> {
+        let tiling = Self::new(capabilities.tensor_cores?);
+        let splits = tiling.splits(problem, capabilities);
+        let fits = |side| tiling.packing(problem, side, splits).bytes() as u64 <= capabilities.buffer_bytes;
+        let gains = 2 * problem.m().min(problem.n()).min(problem.k) >= tiling.tile[0]
+            && problem.multiply_adds() >= MIN_WORK * capabilities.width;
+        (gains && fits(0) && fits(1)).then_some(tiling)
+    }
+
+    fn splits(&self, problem: &Problem, capabilities: &Capabilities) -> Splits {
+        problem.splits(problem.tiles(self.tile[0], self.tile[1]), super::knob("COOP_RES").map_or(2, |k| k[0]) * capabilities.width, self.depth)
+    }
+
+    fn packing(&self, problem: &Problem, side: usize, splits: Splits) -> Packing {
+        let is_shared = problem.batch.strides[side].iter().all(|&stride| stride == 0);
+        Packing {
+            matrices: if is_shared { 1 } else { problem.batch.count() },
+            lines: problem.operands[side].lines.next_multiple_of(self.tile[side]),
+            octets: problem.k.next_multiple_of(self.depth) / OCTET,
+            splits,
+        }
+    }
+
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, destination: Destination) -> Result<()> {
+        let splits = self.splits(problem, pass.capabilities());
+        let packings = [0, 1].map(|side| self.packing(problem, side, splits));
+        let memories = [packings[0].encode(pass, problem, 0)?, packings[1].encode(pass, problem, 1)?];
+        let matrix_strides = packings.each_ref().map(|packing| [packing.matrix_stride()]);
+        let packed = Problem {
+            operands: [0, 1].map(|side| Operand {
+                memory: &memories[side],
+                offset: 0,
+                lines: problem.operands[side].lines,
+                line_stride: 1,
+                k_stride: packings[side].lines as isize,
+            }),
+            k: OCTET * packings[0].octets,
+            batch: Walk::new(&[problem.batch.count()], matrix_strides.iter().map(|stride| &stride[..])),
+        };
+        let groups = splits.count * problem.tiles(self.tile[0], self.tile[1]);
+        let in_quads = problem.n().is_multiple_of(4);
+        let shader = |epilogue| TensorCore { tiling: self, in_quads, epilogue };
+        packed.launch(pass, destination, (Teams::NONE, splits), groups, shader)
+    }
+}
+
+/// The padded sizes of a packed operand. `matmul_pack.wgsl` describes its layout.
+struct Packing {
+    matrices: usize,
+    lines: usize,
+    octets: usize,
+    splits: Splits,
+}
+
+impl Packing {
+    fn matrix_size(&self) -> usize {
+        (self.octets + self.splits.count) * self.lines
+    }
+
+    fn matrix_stride(&self) -> isize {
+        if self.matrices == 1 { 0 } else { self.matrix_size() as isize }
+    }
+
+    fn bytes(&self) -> usize {
+        OCTET_BYTES * self.matrices * self.matrix_size()
+    }
+
+    fn encode(&self, pass: &mut GpuPass, problem: &Problem, side: usize) -> Result<Memory> {
+        let (operand, packed) = (&problem.operands[side], pass.allocate(self.bytes())?);
+        // Enough lines to a workgroup for whole sectors of memory, few enough for many workgroups.
+        let lines = super::knob("PACK").unwrap_or(vec![8, 16]);
+        let teams = Teams::interleaved(if operand.runs_along_k() { lines[0] } else { lines[1] });
+        let batch = Walk::new(&problem.batch.sizes, [&problem.batch.strides[side][..]]);
+        let params = teams
+            .params()
+            .sizes([self.splits.count, self.splits.chunk / OCTET, operand.lines, self.lines])
+            .sizes([problem.k, self.octets, self.matrices, batch.rank(), operand.offset])
+            .strides([operand.line_stride, operand.k_stride])
+            .axes(&batch);
+        let shader = Pack { in_quads: operand.runs_along_k() && problem.is_in_quads(side) };
+        let groups = teams.groups(self.matrices * self.splits.count * self.lines);
+        pass.dispatch(shader, &[operand.memory], &[&packed], &params, groups);
+        Ok(packed)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Pack {
+    in_quads: bool,
+}
+
+impl Shader for Pack {
+    const NAME: &str = "matmul_pack";
+
+    fn source(&self) -> Source {
+        Source::new()
+            .flag("QUADS", self.in_quads)
+            .flag("INTEGERS", true)
+            .include(wgsl!("scalar"))
+            .include(wgsl!("axes"))
+            .include(wgsl!("team"))
+            .include(&std::env::var("ALT_PACK").map_or(wgsl!("matmul_pack").to_string(), |p| std::fs::read_to_string(p).unwrap()))
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct TensorCore {
+    tiling: TensorCoreTiling,
+    in_quads: bool,
+    epilogue: Epilogue,
+}
+
+impl Shader for TensorCore {
+    const NAME: &str = "matmul_tensor_core";
+
+    // Operands are padded to whole tiles and slabs, stores are tested against m and n, and workgroup
+    // memory is indexed by thread, patch and constants. No size is zero, and loops count up to an end.
+    const UNCHECKED: bool = true;
+
+    fn source(&self) -> Source {
+        let TensorCoreTiling { cores, tile, patch, depth } = self.tiling;
+        shared_source(self.epilogue, self.in_quads)
+            .flag("LARGE_FRAGMENTS", cores.fragment == 16)
+            .constant("FRAGMENT", cores.fragment)
+            .constant("SUBGROUP", cores.subgroup)
+            .constant("TILE_M", tile[0])
+            .constant("TILE_N", tile[1])
+            .constant("ROWS", patch[0])
+            .constant("COLUMNS", patch[1])
+            .constant("DEPTH", depth)
+            .include(&std::env::var("ALT_COOP").map_or(wgsl!("matmul_tensor_core").to_string(), |p| std::fs::read_to_string(p).unwrap()))
+    }
+}
+
+/// Nothing checks a cooperative-matrix shader against the adapter, and a driver that mishandles one
+/// may just return zeros. So before its first use the route must agree with the plain one.
+pub(super) fn is_trusted(pass: &mut GpuPass, tiling: TensorCoreTiling) -> bool {
+    if let Some(trusted) = pass.state.tensor_cores_trusted {
+        return trusted;
+    }
+    pass.submit();
+    let verdict = trial(pass, tiling);
+    if let Err(error) = &verdict {
+        // Not through `log` alone, which prints nothing until a program installs a logger.
+        eprintln!("tapegrad: `fast` matmuls will run in f32 on {}: {error}", pass.gpu.name);
+    }
+    *pass.state.tensor_cores_trusted.insert(verdict.is_ok())
+}
+
+fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
+    // Small integers, which both routes multiply exactly, in a shape with edges on every side.
+    let (m, k, n) = (tiling.tile[0] + 5, 2 * tiling.depth + 4, tiling.tile[1] + 12);
+    let values = (0..(m + n) * k).map(|i| (i * i % 31) as f32 - 15.0).collect::<Vec<_>>();
+    let memory = pass.upload(bytemuck::cast_slice(&values))?;
+    let (a, b) = (Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) });
+    let problem = Problem::new((&memory, &a), (&memory, &b));
+
+    let mut product = |route: Route| {
+        let output = pass.allocate(4 * m * n)?;
+        let destination = Destination { epilogue: Epilogue::default(), bias: None, outputs: &[&output] };
+        route.encode(pass, &problem, destination)?;
+        read_floats(pass, output, m * n)
+    };
+    if product(Route::TensorCore(tiling))? == product(Route::Tiled(Tiling::ALL[2]))? {
+        Ok(())
+    } else {
+        Err(Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() })
+    }
+}
+
+/// Runs the pass so far, and waits for the first `count` values of `memory`.
+pub(super) fn read_floats(pass: &mut GpuPass, memory: Memory, count: usize) -> Result<Vec<f32>> {
+    pass.try_submit()?;
+    let (sender, receiver) = mpsc::channel();
+    let send = move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));
+    pass.gpu.download(&(std::sync::Arc::new(memory) as Buffer), 0..4 * count, Box::new(send));
+    pass.gpu.wait()?;
+    receiver.recv().map_err(|error| Error::DeviceLost { reason: error.to_string() })?
+}

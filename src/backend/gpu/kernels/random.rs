@@ -1,0 +1,26 @@
+//! Random numbers from a counter.
+
+use super::super::pipelines::Shader;
+use super::super::source::{Source, wgsl};
+use super::{GpuPass, Memory, Params, THREADS};
+use crate::ir::Distribution;
+
+impl Shader for Distribution {
+    const NAME: &str = "random";
+
+    fn source(&self) -> Source {
+        Source::new().flag("NORMAL", *self == Self::Normal).include(wgsl!("scalar")).include(wgsl!("random"))
+    }
+}
+
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    distribution: Distribution,
+    seed_and_counter: [u64; 2],
+    count: usize,
+    output: &Memory,
+) {
+    let words = seed_and_counter.into_iter().flat_map(|wide| [wide as u32, (wide >> 32) as u32]);
+    let params = Params::default().bits(words).sizes([count.div_ceil(4)]);
+    pass.dispatch(distribution, &[], &[output], &params, count.div_ceil(4 * THREADS));
+}

@@ -1,0 +1,68 @@
+//! The fused kernels along rows: softmax, RMSNorm and cross-entropy, forward and backward.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
+use super::super::pipelines::Shader;
+use super::super::source::{Source, wgsl};
+use super::teams::Teams;
+use super::{GpuPass, Memory, THREADS};
+use crate::backend::Input;
+use crate::ir::RowKernel;
+
+/// Each kernel has one variant: its `eps`, if any, is a parameter.
+struct Rows(RowKernel);
+
+impl PartialEq for Rows {
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+    }
+}
+
+impl Eq for Rows {}
+
+impl Hash for Rows {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(&self.0).hash(state);
+    }
+}
+
+impl Shader for Rows {
+    const NAME: &str = "rows";
+
+    fn source(&self) -> Source {
+        let files: &[&str] = match self.0 {
+            RowKernel::Softmax => &[wgsl!("exponentials"), wgsl!("softmax")],
+            RowKernel::SoftmaxBackward => &[wgsl!("softmax_backward")],
+            RowKernel::RmsNorm { .. } => &[wgsl!("rms_norm")],
+            RowKernel::RmsNormBackward => &[wgsl!("rms_norm_backward")],
+            RowKernel::RmsNormWeightBackward => &[wgsl!("rms_norm_weight_backward")],
+            RowKernel::CrossEntropy => &[wgsl!("exponentials"), wgsl!("cross_entropy")],
+            RowKernel::CrossEntropyBackward => &[wgsl!("exponentials"), wgsl!("cross_entropy_backward")],
+        };
+        let shared = Source::new()
+            .constant("BAND", RowKernel::BAND)
+            .flag("INTEGERS", false)
+            .include(wgsl!("scalar"))
+            .include(wgsl!("team"))
+            .include(wgsl!("rows"));
+        files.iter().copied().fold(shared, Source::include)
+    }
+}
+
+pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], outputs: &[&Memory]) {
+    let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
+    let teams = Teams::adjacent(width);
+    let groups = match kernel {
+        RowKernel::RmsNormWeightBackward => (rows.div_ceil(RowKernel::BAND) * width).div_ceil(THREADS),
+        _ => teams.groups(rows),
+    };
+    let eps = if let RowKernel::RmsNorm { eps } = kernel { eps } else { 0.0 };
+    let mut params = teams.params().sizes([rows, width]).bits([eps.to_bits()]);
+    for Input { layout, .. } in inputs {
+        params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
+    }
+    let buffers: SmallVec<[_; 4]> = inputs.iter().map(Input::memory).collect();
+    pass.dispatch(Rows(kernel), &buffers, outputs, &params, groups);
+}

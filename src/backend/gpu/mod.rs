@@ -1,0 +1,164 @@
+//! The wgpu back end.
+
+mod adapter;
+mod kernels;
+mod pass;
+mod pipelines;
+mod source;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use wgpu::{BufferUsages, ErrorFilter};
+
+pub(crate) use self::adapter::Adapter;
+use self::adapter::Capabilities;
+use self::pass::{GpuPass, State};
+use super::pool::{Lease, Pool};
+use super::{Backend, Buffer, OnDownload, Pass, Stats};
+use crate::{Error, Result};
+
+type Memory = Lease<wgpu::Buffer>;
+
+pub(crate) struct Gpu {
+    name: String,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    capabilities: Capabilities,
+    pool: Pool<wgpu::Buffer>,
+    /// Held by the open pass.
+    state: Mutex<State>,
+    /// Why the device stopped working.
+    lost: Arc<OnceLock<String>>,
+    dispatches: AtomicU64,
+    pipelines_compiled: AtomicU64,
+}
+
+impl Gpu {
+    pub async fn open(adapter: &Adapter, webgpu_limits: bool) -> Result<Self> {
+        let (device, queue, capabilities) = adapter.open(webgpu_limits).await?;
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        device.set_device_lost_callback(move |reason, message| {
+            _ = on_loss.set(if message.is_empty() { format!("{reason:?}") } else { message });
+        });
+        // An error outside our scopes belongs to no value, so none can be trusted after it.
+        device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
+        Ok(Self {
+            name: adapter.name(),
+            state: Mutex::new(State::new(&device)),
+            pool: Pool::new(capabilities.buffer_bytes),
+            device,
+            queue,
+            capabilities,
+            lost,
+            dispatches: 0.into(),
+            pipelines_compiled: 0.into(),
+        })
+    }
+
+    fn alive(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost { reason: reason.clone() }))
+    }
+
+    /// Runs wgpu calls and returns the error that they raise, if any.
+    fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+        self.alive()?;
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        // wgpu panics on some failures of the driver, and naga on some shaders.
+        let outcome = catch_unwind(AssertUnwindSafe(calls));
+        let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
+        let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+        self.alive()?;
+        match outcome {
+            Ok(value) if errors.is_empty() => Ok(value),
+            Ok(_) => Err(Error::Kernel { reason: errors.join("; ") }),
+            Err(_) => Err(Error::Kernel { reason: "wgpu panicked".into() }),
+        }
+    }
+
+    fn create_buffer(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        self.guarded(|| self.device.create_buffer(&descriptor)).ok()
+    }
+
+    /// Waits for `submission`, or for all of them.
+    fn wait_for(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
+        let polled = self.guarded(|| self.device.poll(wait))?;
+        polled.map(drop).map_err(|error| Error::DeviceLost { reason: error.to_string() })
+    }
+
+    /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
+    fn stage(&self, memory: &Memory, range: Range<u64>) -> Result<wgpu::Buffer> {
+        self.alive()?;
+        let size = range.end - range.start;
+        let refused = || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let staging = self.create_buffer(size, usage).ok_or_else(refused)?;
+        self.guarded(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(memory, range.start, &staging, 0, size);
+            self.queue.submit([encoder.finish()]);
+        })?;
+        Ok(staging)
+    }
+}
+
+impl Backend for Gpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_gpu(&self) -> bool {
+        true
+    }
+
+    fn stats(&self) -> Stats {
+        Stats {
+            dispatches: self.dispatches.load(Ordering::Relaxed),
+            pipelines_compiled: self.pipelines_compiled.load(Ordering::Relaxed),
+            ..self.pool.stats()
+        }
+    }
+
+    fn reset_peak(&self) {
+        self.pool.reset_peak();
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        Ok(Arc::new(GpuPass::new(self).upload(bytes)?))
+    }
+
+    fn download(&self, buffer: &Buffer, range: Range<usize>, done: OnDownload) {
+        let skipped = range.start % 4;
+        let aligned = (range.start - skipped) as u64..range.end.next_multiple_of(4) as u64;
+        let staging = match self.stage(memory(buffer), aligned) {
+            Ok(staging) => staging,
+            Err(error) => return done(Err(error)),
+        };
+        staging.clone().map_async(wgpu::MapMode::Read, .., move |mapped| {
+            let view = mapped.map_err(|error| error.to_string());
+            match view.and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string())) {
+                Ok(view) => done(Ok(&view[skipped..][..range.len()])),
+                Err(reason) => done(Err(Error::DeviceLost { reason })),
+            }
+        });
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.wait_for(None)
+    }
+
+    fn begin(&self) -> Box<dyn Pass + '_> {
+        Box::new(GpuPass::new(self))
+    }
+}
+
+fn memory(buffer: &Buffer) -> &Memory {
+    buffer.downcast_ref().expect("a GPU buffer")
+}

@@ -1,0 +1,137 @@
+//! Builds a shader from `.wgsl` files and named constants.
+//!
+//! The files may use two forms that WGSL lacks:
+//!
+//! - `@if(FLAG) { … } @else { … }` keeps one branch, without its braces. The `@else` is optional.
+//! - `@unroll for (var i = START; i < END; i++) { … }` becomes one block a pass, with `i` a
+//!   `const`. Drivers otherwise keep arrays that such loops index out of registers. The bounds are
+//!   `+ - * /` expressions of literals and of constants declared on one line outside any block.
+
+use std::collections::HashMap;
+
+/// The text of a file in `wgsl/`.
+macro_rules! wgsl {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/backend/gpu/wgsl/", $name, ".wgsl"))
+    };
+}
+pub(super) use wgsl;
+
+pub(super) struct Source {
+    text: String,
+}
+
+impl Source {
+    pub fn new() -> Self {
+        Self { text: wgsl!("common").into() }
+    }
+
+    pub fn include(mut self, code: &str) -> Self {
+        self.text.push_str(code);
+        self.text.push('\n');
+        self
+    }
+
+    pub fn constant(self, name: &str, value: usize) -> Self {
+        self.include(&format!("const {name} = {value}u;"))
+    }
+
+    pub fn flag(self, name: &str, value: bool) -> Self {
+        self.include(&format!("const {name} = {value};"))
+    }
+
+    /// Plain WGSL.
+    pub fn render(&self) -> String {
+        let lines = self.text.lines().map(|line| line.split("//").next().unwrap_or(line));
+        let (directives, code): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("enable "));
+        let definitions = code.iter().filter_map(|line| {
+            line.strip_prefix("const ")?.trim_end().strip_suffix(';')?.split_once(" = ")
+        });
+        let mut rendered = directives.join("\n");
+        Constants(definitions.collect()).expand(&code.join("\n"), &mut rendered);
+        rendered
+    }
+}
+
+/// Each constant's defining expression. The files are ours, so a malformed one panics.
+struct Constants<'a>(HashMap<&'a str, &'a str>);
+
+impl Constants<'_> {
+    fn expand(&self, mut code: &str, out: &mut String) {
+        while let Some(at) = ["@if(", "@unroll "].iter().filter_map(|form| code.find(form)).min() {
+            out.push_str(&code[..at]);
+            let (head, body, mut rest) = split_block(&code[at..]);
+            if let Some(flag) = head.strip_prefix("@if(") {
+                let mut otherwise = "";
+                if rest.trim_start().starts_with("@else") {
+                    (_, otherwise, rest) = split_block(rest);
+                }
+                let holds = self.0[flag.trim_end_matches(')')] == "true";
+                self.expand(if holds { body } else { otherwise }, out);
+            } else {
+                let clauses: Vec<_> = head.trim_start_matches("@unroll for (var ").split(';').collect();
+                let (counter, start) = clauses[0].split_once(" = ").expect("a counter's start");
+                let (_, end) = clauses[1].split_once(" < ").expect("a counter's end");
+                for value in self.evaluate(start)..self.evaluate(end) {
+                    out.push_str(&format!("{{ const {counter} = {value}u;"));
+                    self.expand(body, out);
+                    out.push_str("}\n");
+                }
+            }
+            code = rest;
+        }
+        out.push_str(code);
+    }
+
+    fn evaluate(&self, expression: &str) -> u32 {
+        let expression = expression.trim();
+        for operators in ["+-", "*/"] {
+            let mut depth = 0;
+            let last = expression.rmatch_indices(|c| {
+                depth += i32::from(c == ')') - i32::from(c == '(');
+                depth == 0 && operators.contains(c)
+            });
+            if let Some((at, operator)) = { last }.next() {
+                let (a, b) = (self.evaluate(&expression[..at]), self.evaluate(&expression[at + 1..]));
+                return match operator {
+                    "+" => a + b,
+                    "-" => a - b,
+                    "*" => a * b,
+                    _ => a / b,
+                };
+            }
+        }
+        match expression.strip_prefix('(') {
+            Some(inner) => self.evaluate(&inner[..inner.len() - 1]),
+            None => expression.trim_end_matches('u').parse().unwrap_or_else(|_| self.evaluate(self.0[expression])),
+        }
+    }
+}
+
+/// Splits `head { body } rest` at the first brace and its partner.
+fn split_block(code: &str) -> (&str, &str, &str) {
+    let (head, tail) = code.split_once('{').expect("a block");
+    let mut depth = 1;
+    let end = tail.find(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    });
+    let (body, rest) = tail.split_at(end.expect("a closed block"));
+    (head.trim(), body, &rest[1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loops_unroll_and_branches_are_chosen() {
+        let code = "const END = (N + 2u) * 3u / 4u - 1u; // 2\n\
+                    @unroll for (var i = 0u; i < END; i++) { @if(ON) { on(i); } @else { off(); } }\n\
+                    enable f16;";
+        let source = Source { text: String::new() }.constant("N", 2).flag("ON", true).include(code);
+        let rendered = source.render().replace(char::is_whitespace, "");
+        assert!(rendered.starts_with("enablef16;"), "{rendered}");
+        assert!(rendered.ends_with("-1u;{consti=0u;on(i);}{consti=1u;on(i);}"), "{rendered}");
+    }
+}

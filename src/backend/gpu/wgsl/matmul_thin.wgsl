@@ -1,0 +1,33 @@
+// Matmul for shapes that would leave a tile mostly empty: each element of C is one team's dot product.
+
+// Loads in flight for each thread, from each operand.
+const UNROLL = 8u;
+
+@group(0) @binding(1) var<storage, read> a: array<f32>;
+@group(0) @binding(2) var<storage, read> b: array<f32>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let member = join_team(invocation);
+    let column = member.team % params.n;
+    let row = member.team / params.n % params.m;
+    let part = part_of(member.team / params.n / params.m);
+    let left = params.operands[SIDE_A];
+    let right = params.operands[SIDE_B];
+    let lines = part.bases + vec2u(row * left.line_stride, column * right.line_stride);
+
+    var sum = 0.0;
+    for (var first = part.first_k + member.rank; first < part.end_k; first += UNROLL * params.team_size) {
+        var batch = 0.0;
+        @unroll for (var i = 0u; i < UNROLL; i++) {
+            let k = first + i * params.team_size;
+            let at = lines + min(k, part.end_k - 1u) * vec2u(left.k_stride, right.k_stride);
+            batch += select(0.0, a[at.x] * b[at.y], k < part.end_k);
+        }
+        sum += batch;
+    }
+    sum = team_fold(SUM, member, sum);
+    if member.rank == 0u && part.split < params.splits {
+        store(member.team, column, sum);
+    }
+}

@@ -1,0 +1,142 @@
+// Matmul in plain f32. A workgroup owns a TILE × TILE square of C, and a thread ROW_QUADS ×
+// COLUMN_QUADS blocks of 4 × 4 sums in registers. The operands pass through workgroup memory in
+// slabs DEPTH deep; the next slab is fetched while this one is multiplied.
+//
+// A and B are read in place, in 4 × 4 blocks. A_ALONG_K says that memory runs along k, so that a
+// block must be transposed; A_QUADS that a block is four aligned vectors. Likewise for B.
+
+const TILE_QUADS = TILE / 4u;
+const DEPTH_QUADS = DEPTH / 4u;
+const THREADS_DOWN = TILE_QUADS / ROW_QUADS;
+const THREADS_ACROSS = TILE_QUADS / COLUMN_QUADS;
+const TILE_THREADS = THREADS_DOWN * THREADS_ACROSS;
+const FETCHES = TILE_QUADS * DEPTH_QUADS / TILE_THREADS;
+// Four steps of k in a slab. The padding spreads the stores of transposed blocks over the banks.
+const LAYER = 4u * TILE_QUADS + 8u / DEPTH_QUADS;
+const SLAB = DEPTH_QUADS * LAYER;
+const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
+
+@if(A_QUADS) {
+    @group(0) @binding(1) var<storage, read> a: array<vec4f>;
+    fn load_a(at: u32, stride: u32) -> vec4f { return a[min(at, params.operands[SIDE_A].last) / 4u]; }
+} @else {
+    @group(0) @binding(1) var<storage, read> a: array<f32>;
+    fn load_a(at: u32, stride: u32) -> vec4f {
+        let places = min(at + vec4u(0u, 1u, 2u, 3u) * stride, vec4u(params.operands[SIDE_A].last));
+        return vec4f(a[places.x], a[places.y], a[places.z], a[places.w]);
+    }
+}
+
+@if(B_QUADS) {
+    @group(0) @binding(2) var<storage, read> b: array<vec4f>;
+    fn load_b(at: u32, stride: u32) -> vec4f { return b[min(at, params.operands[SIDE_B].last) / 4u]; }
+} @else {
+    @group(0) @binding(2) var<storage, read> b: array<f32>;
+    fn load_b(at: u32, stride: u32) -> vec4f {
+        let places = min(at + vec4u(0u, 1u, 2u, 3u) * stride, vec4u(params.operands[SIDE_B].last));
+        return vec4f(b[places.x], b[places.y], b[places.z], b[places.w]);
+    }
+}
+
+// A's slab, then B's. Each vector holds four lines at one k.
+var<workgroup> slabs: array<vec4f, 2u * SLAB>;
+var<private> fetched: array<mat4x4f, 2u * FETCHES>;
+
+// The line and the k of a block, in quads. Neighbouring threads follow the operand's memory.
+fn block_of(index: u32, along_k: bool) -> vec2u {
+    if along_k {
+        return vec2u(index / DEPTH_QUADS, index % DEPTH_QUADS);
+    }
+    return vec2u(index % TILE_QUADS, index / TILE_QUADS);
+}
+
+// Past an edge this reads some other element: `stage` clears those along k, and the sums of
+// other lines are never stored.
+fn fetch(corners: vec2u, thread: u32, k: u32) {
+    @unroll for (var side = 0u; side < 2u; side++) {
+        @unroll for (var i = 0u; i < FETCHES; i++) {
+            let strides = vec2u(params.operands[side].line_stride, params.operands[side].k_stride);
+            let block = block_of(thread + i * TILE_THREADS, ALONG_K[side]);
+            let first = corners[side] + dot(4u * block, strides) + k * strides.y;
+            // Between the block's vectors, and within one.
+            let steps = select(strides.yx, strides, ALONG_K[side]);
+            @unroll for (var j = 0u; j < 4u; j++) {
+                if side == SIDE_A {
+                    fetched[side * FETCHES + i][j] = load_a(first + j * steps.x, steps.y);
+                } else {
+                    fetched[side * FETCHES + i][j] = load_b(first + j * steps.x, steps.y);
+                }
+            }
+        }
+    }
+}
+
+// Stores the fetched slabs, with zeros from `depth` on.
+fn stage(thread: u32, depth: u32) {
+    @unroll for (var side = 0u; side < 2u; side++) {
+        @unroll for (var i = 0u; i < FETCHES; i++) {
+            let block = block_of(thread + i * TILE_THREADS, ALONG_K[side]);
+            var values = fetched[side * FETCHES + i];
+            if ALONG_K[side] {
+                values = transpose(values);
+            }
+            let first = side * SLAB + block.y * LAYER + block.x;
+            @unroll for (var j = 0u; j < 4u; j++) {
+                slabs[first + j * TILE_QUADS] = values[j];
+            }
+            if depth < DEPTH {
+                @unroll for (var j = 0u; j < 4u; j++) {
+                    if 4u * block.y + j >= depth {
+                        slabs[first + j * TILE_QUADS] = vec4f();
+                    }
+                }
+            }
+        }
+    }
+}
+
+@compute @workgroup_size(TILE_THREADS)
+fn main(invocation: Invocation) {
+    let tile = tile_of(group_index(invocation), vec2u(TILE));
+    let part = part_of(tile.part);
+    if part.split >= params.splits {
+        return;
+    }
+    let thread = invocation.thread;
+    let down = thread / THREADS_ACROSS;
+    let across = thread % THREADS_ACROSS;
+    let line_strides = vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
+    let corners = part.bases + tile.corner * line_strides;
+
+    var sums: array<array<vec4f, COLUMN_QUADS>, 4u * ROW_QUADS>;
+    fetch(corners, thread, part.first_k);
+    for (var k = part.first_k; k < part.end_k; k += DEPTH) {
+        workgroupBarrier();
+        stage(thread, part.end_k - k);
+        workgroupBarrier();
+        fetch(corners, thread, k + DEPTH);
+        @unroll for (var step = 0u; step < DEPTH; step++) {
+            const AT = step / 4u * LAYER + step % 4u * TILE_QUADS;
+            var columns: array<vec4f, COLUMN_QUADS>;
+            @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
+                columns[j] = slabs[SLAB + AT + j * THREADS_ACROSS + across];
+            }
+            @unroll for (var i = 0u; i < ROW_QUADS; i++) {
+                let rows = slabs[AT + i * THREADS_DOWN + down];
+                @unroll for (var r = 0u; r < 4u; r++) {
+                    @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
+                        sums[4u * i + r][j] = fma(vec4f(rows[r]), columns[j], sums[4u * i + r][j]);
+                    }
+                }
+            }
+        }
+    }
+
+    @unroll for (var i = 0u; i < 4u * ROW_QUADS; i++) {
+        @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
+            let row = tile.corner.x + 4u * (i / 4u * THREADS_DOWN + down) + i % 4u;
+            let column = tile.corner.y + 4u * (j * THREADS_ACROSS + across);
+            store_quad(tile.part, row, column, sums[i][j]);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+// Four uniform or NORMAL values a thread, from Philox4x32-10. `cpu/random.rs` is its twin.
+
+const ROUNDS = 10u;
+const MULTIPLIERS = vec2u(0xd2511f53u, 0xcd9e8d57u);
+const KEY_STEPS = vec2u(0x9e3779b9u, 0xbb67ae85u);
+
+struct Params {
+    seed: vec2u,
+    counter: vec2u,
+    quads: u32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(100) var<storage, read_write> output: array<vec4f>;
+
+fn philox(counter: vec2u) -> vec4u {
+    var key = params.seed;
+    var state = vec4u(counter, 0u, 0u);
+    @unroll for (var i = 0u; i < ROUNDS; i++) {
+        let first = wide_product(MULTIPLIERS.x, state.x);
+        let second = wide_product(MULTIPLIERS.y, state.z);
+        state = vec4u(second.y ^ state.y ^ key.x, second.x, first.y ^ state.w ^ key.y, first.x);
+        key += KEY_STEPS;
+    }
+    return state;
+}
+
+// Box and Muller's transform. 1 − radial is never zero, so the results are finite.
+fn normals(radial: f32, angular: f32) -> vec2f {
+    let angle = 6.28318530718 * angular;
+    return sqrt(-2.0 * log_f32(1.0 - radial)) * vec2f(cos_f32(angle), sin_f32(angle));
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let quad = global_index(invocation);
+    if quad >= params.quads {
+        return;
+    }
+    let low = params.counter.x + quad;
+    let drawn = vec4f(philox(vec2u(low, params.counter.y + u32(low < quad))) >> vec4u(8u)) * 0x1p-24f;
+    @if(NORMAL) {
+        output[quad] = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
+    } @else {
+        output[quad] = drawn;
+    }
+}

@@ -1,0 +1,55 @@
+// A workgroup divides into teams, each of which folds one run of values. A team has
+// `params.team_size` members, a power of two, whose threads lie `params.team_step` apart.
+// Values are i32 under INTEGERS, else f32.
+
+const SUM = 0u;
+const MAX = 1u;
+const MIN = 2u;
+
+@if(INTEGERS) {
+    alias Value = i32;
+} @else {
+    alias Value = f32;
+}
+
+struct Member {
+    // The team's number within the dispatch.
+    team: u32,
+    rank: u32,
+    thread: u32,
+}
+
+var<workgroup> shares: array<Value, THREADS>;
+
+fn join_team(invocation: Invocation) -> Member {
+    let thread = invocation.thread;
+    let within_group = select(thread % params.team_step, thread / params.team_size, params.team_step == 1u);
+    let team = group_index(invocation) * (THREADS / params.team_size) + within_group;
+    return Member(team, thread / params.team_step % params.team_size, thread);
+}
+
+fn combine(reducer: u32, a: Value, b: Value) -> Value {
+    if reducer == SUM {
+        return a + b;
+    }
+    @if(INTEGERS) {
+        return select(min(a, b), max(a, b), reducer == MAX);
+    } @else {
+        return select(minimum_f32(a, b), maximum_f32(a, b), reducer == MAX);
+    }
+}
+
+// Gives every member the fold of the team's values. All threads of the workgroup must call it.
+fn team_fold(reducer: u32, member: Member, value: Value) -> Value {
+    workgroupBarrier();
+    shares[member.thread] = value;
+    for (var half = params.team_size / 2u; half > 0u; half /= 2u) {
+        workgroupBarrier();
+        if member.rank < half {
+            let partner = shares[member.thread + half * params.team_step];
+            shares[member.thread] = combine(reducer, shares[member.thread], partner);
+        }
+    }
+    workgroupBarrier();
+    return shares[member.thread - member.rank * params.team_step];
+}

@@ -1,0 +1,179 @@
+//! A pool of whole buffers, shelved by size.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Stats;
+use crate::{Error, Result};
+
+const SMALLEST: u64 = 256;
+/// Sizes round up by less than one part in this many, so that similar tensors share a shelf.
+const STEPS_PER_DOUBLING: u64 = 8;
+/// The pool holds at most twice the most that was ever in use, plus this.
+const SLACK: u64 = 64 << 20;
+
+pub(super) struct Pool<T> {
+    shelves: Arc<Mutex<Shelves<T>>>,
+    /// The size of the largest buffer: a multiple of 16.
+    limit: u64,
+}
+
+struct Shelves<T> {
+    /// By capacity, then by id. The lowest id leaves first, so that a repeated step gets the same
+    /// buffers and finds its bind groups cached.
+    idle: BTreeMap<(u64, u64), Idle<T>>,
+    idle_bytes: u64,
+    high_water: u64,
+    returns: u64,
+    evictions: u64,
+    stats: Stats,
+}
+
+struct Idle<T> {
+    memory: T,
+    returned_at: u64,
+}
+
+/// A buffer on loan. Its contents start as whatever the last user left.
+pub(super) struct Lease<T> {
+    memory: Option<T>,
+    pub id: u64,
+    pub capacity: u64,
+    home: Arc<Mutex<Shelves<T>>>,
+}
+
+impl<T> Pool<T> {
+    pub fn new(limit: u64) -> Self {
+        let shelves = Shelves {
+            idle: BTreeMap::new(),
+            idle_bytes: 0,
+            high_water: 0,
+            returns: 0,
+            evictions: 0,
+            stats: Stats::default(),
+        };
+        Self { shelves: Arc::new(Mutex::new(shelves)), limit: limit & !15 }
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// At least `bytes`, and a multiple of 16. `create` is called when no idle buffer fits.
+    pub fn lease(&self, bytes: usize, create: impl FnOnce(u64) -> Option<T>) -> Result<Lease<T>> {
+        let bytes = bytes as u64;
+        if bytes > self.limit {
+            return Err(Error::TooLarge { bytes, limit: self.limit });
+        }
+        let step = bytes.next_power_of_two() / (2 * STEPS_PER_DOUBLING);
+        let capacity = bytes.max(1).next_multiple_of(step.max(SMALLEST)).min(self.limit);
+
+        let mut shelves = self.shelves.lock();
+        let fitting = shelves.idle.range((capacity, 0)..=(capacity, u64::MAX)).next();
+        let (id, memory) = if let Some((&key, _)) = fitting {
+            (key.1, shelves.remove(key))
+        } else {
+            shelves.trim();
+            let in_use = shelves.stats.live_bytes;
+            let memory = create(capacity).ok_or(Error::OutOfMemory { requested: bytes, in_use })?;
+            shelves.stats.buffers_created += 1;
+            (shelves.stats.buffers_created, memory)
+        };
+        shelves.stats.live_bytes += capacity;
+        shelves.stats.peak_bytes = shelves.stats.peak_bytes.max(shelves.stats.live_bytes);
+        shelves.high_water = shelves.high_water.max(shelves.stats.live_bytes);
+        Ok(Lease { memory: Some(memory), id, capacity, home: self.shelves.clone() })
+    }
+
+    /// Frees every idle buffer.
+    pub fn clear(&self) {
+        let mut shelves = self.shelves.lock();
+        shelves.idle.clear();
+        shelves.idle_bytes = 0;
+        shelves.evictions += 1;
+    }
+
+    /// Changes whenever buffers are freed, which tells caches to let go of them.
+    pub fn evictions(&self) -> u64 {
+        self.shelves.lock().evictions
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.shelves.lock().stats
+    }
+
+    pub fn reset_peak(&self) {
+        let stats = &mut self.shelves.lock().stats;
+        stats.peak_bytes = stats.live_bytes;
+    }
+}
+
+impl<T> Shelves<T> {
+    fn remove(&mut self, key: (u64, u64)) -> T {
+        self.idle_bytes -= key.0;
+        self.idle.remove(&key).expect("the key came from this map").memory
+    }
+
+    /// Frees the buffers that have been idle longest, until the pool is within its cap.
+    fn trim(&mut self) {
+        while self.stats.live_bytes + self.idle_bytes > 2 * self.high_water + SLACK
+            && let Some((&key, _)) = self.idle.iter().min_by_key(|(_, idle)| idle.returned_at)
+        {
+            self.remove(key);
+            self.evictions += 1;
+        }
+    }
+}
+
+impl<T> std::ops::Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.memory.as_ref().expect("taken only on drop")
+    }
+}
+
+impl<T> std::ops::DerefMut for Lease<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.memory.as_mut().expect("taken only on drop")
+    }
+}
+
+impl<T> Drop for Lease<T> {
+    fn drop(&mut self) {
+        let Some(memory) = self.memory.take() else { return };
+        let mut shelves = self.home.lock();
+        shelves.stats.live_bytes -= self.capacity;
+        shelves.idle_bytes += self.capacity;
+        shelves.returns += 1;
+        let returned_at = shelves.returns;
+        shelves.idle.insert((self.capacity, self.id), Idle { memory, returned_at });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn growing_sizes_stay_under_the_cap() {
+        let pool = Pool::new(1 << 40);
+        for mebibytes in 1..=2000 {
+            let lease = pool.lease(mebibytes << 20, Some).unwrap();
+            assert!(*lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20);
+        }
+        assert!(pool.shelves.lock().idle_bytes <= 3 * pool.stats().peak_bytes + SLACK);
+    }
+
+    #[test]
+    fn a_refused_allocation_names_both_sizes_and_leaves_the_pool_working() {
+        let pool = Pool::new(1 << 20);
+        let held = pool.lease(1024, Some).unwrap();
+        let refused = pool.lease(4000, |_| None).err().unwrap();
+        assert_eq!(refused.to_string(), "out of memory: asked for 4000 bytes with 1024 in use");
+        drop(held);
+        assert!(pool.lease(1000, |_| None).is_ok());
+    }
+}

@@ -1,0 +1,99 @@
+//! What the world can do wrong. A programmer's mistake panics instead.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The result of a read, a load, a save or opening a device.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault of a file, of memory, of the device or of an index held in data.
+///
+/// `Debug` prints the same message as `Display`, so that it reads well when `main` returns it.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum Error {
+    /// The device that was asked for cannot be opened.
+    #[error("cannot open a device: {reason}")]
+    #[non_exhaustive]
+    NoDevice { reason: String },
+
+    /// The device refused an allocation.
+    #[error("out of memory: asked for {requested} bytes with {in_use} in use")]
+    #[non_exhaustive]
+    OutOfMemory { requested: u64, in_use: u64 },
+
+    /// One tensor is larger than the device can address.
+    #[error("a tensor of {bytes} bytes is over this device's limit of {limit} bytes")]
+    #[non_exhaustive]
+    TooLarge { bytes: u64, limit: u64 },
+
+    /// The device is gone, and its tensors with it.
+    #[error("the device was lost: {reason}")]
+    #[non_exhaustive]
+    DeviceLost { reason: String },
+
+    /// The device refused to build or run a kernel.
+    #[error("a kernel failed: {reason}")]
+    #[non_exhaustive]
+    Kernel { reason: String },
+
+    /// A tensor of indices holds one that is out of range.
+    #[error("{op} at {location}: index {index} is out of range for size {size}")]
+    #[non_exhaustive]
+    IndexOutOfRange { op: &'static str, location: String, index: i64, size: usize },
+
+    /// An optimizer step met a fault and left the weights as they were. Reported once.
+    #[error("an optimizer step was skipped and changed nothing: {cause}")]
+    #[non_exhaustive]
+    StepSkipped { cause: Arc<Error> },
+
+    /// The operating system could not read or write a file.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io { action: &'static str, path: PathBuf, cause: Arc<std::io::Error> },
+
+    /// A file's contents cannot be used, or tensors cannot be written as given.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    Format { path: PathBuf, reason: String },
+
+    /// A file's tensors are not the module's parameters. Each misshapen entry holds a name, the
+    /// module's shape and the file's.
+    #[error("{} does not fit the module: {}", path.display(), misfits(missing, unused, misshapen))]
+    #[non_exhaustive]
+    Mismatch {
+        path: PathBuf,
+        missing: Vec<String>,
+        unused: Vec<String>,
+        misshapen: Vec<(String, Vec<usize>, Vec<usize>)>,
+    },
+
+    /// A gradient disagrees with central differences.
+    #[error("gradcheck failed for {name}: {reason}")]
+    #[non_exhaustive]
+    Gradcheck { name: String, reason: String },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+fn misfits(
+    missing: &[String],
+    unused: &[String],
+    misshapen: &[(String, Vec<usize>, Vec<usize>)],
+) -> String {
+    // Names come from a file: escaping keeps control characters away from the terminal.
+    let escaped = |names: &[String]| names.iter().map(|n| n.escape_debug().to_string()).collect();
+    let shapes = misshapen.iter().map(|(name, module, file)| {
+        format!("{} (module {module:?}, file {file:?})", name.escape_debug())
+    });
+    let lists: [(_, Vec<_>); 3] =
+        [("missing", escaped(missing)), ("unused", escaped(unused)), ("misshapen", shapes.collect())];
+    let present = lists.iter().filter(|(_, names)| !names.is_empty());
+    present.map(|(kind, names)| format!("{kind}: {}", names.join(", "))).collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,124 @@
+//! Where a view's elements lie in its storage. Callers have checked every argument.
+
+use smallvec::{SmallVec, smallvec};
+
+pub(crate) type Dims = SmallVec<[usize; 4]>;
+pub(crate) type Strides = SmallVec<[isize; 4]>;
+
+/// Strides and the offset count elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub shape: Dims,
+    pub strides: Strides,
+    pub offset: usize,
+}
+
+impl Layout {
+    /// Row-major, from the start of the storage.
+    pub fn dense(shape: &[usize]) -> Self {
+        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut stride = 1;
+        for (slot, &size) in strides.iter_mut().zip(shape).rev() {
+            *slot = stride;
+            stride *= size.max(1) as isize;
+        }
+        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+    }
+
+    /// One element, seen at every position.
+    pub fn repeated(shape: &[usize]) -> Self {
+        Self { shape: Dims::from_slice(shape), strides: smallvec![0; shape.len()], offset: 0 }
+    }
+
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Row-major without gaps, at any offset.
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = 1;
+        self.shape.iter().zip(&self.strides).rev().all(|(&size, &stride)| {
+            let fits = size == 1 || stride == expected;
+            expected *= size as isize;
+            fits
+        })
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        Self {
+            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
+            offset: self.offset,
+        }
+    }
+
+    pub fn expand(&self, shape: &[usize]) -> Self {
+        let mut expanded = Self { offset: self.offset, ..Self::repeated(shape) };
+        let own_axes = self.shape.iter().zip(&self.strides).rev();
+        for (slot, (&size, &stride)) in expanded.strides.iter_mut().rev().zip(own_axes) {
+            if size != 1 {
+                *slot = stride;
+            }
+        }
+        expanded
+    }
+
+    /// `len` positions of `axis`, from `start`, `step` apart.
+    pub fn slice(&self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+        let mut sliced = self.clone();
+        sliced.shape[axis] = len;
+        if len > 0 {
+            sliced.offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
+        }
+        if len > 1 {
+            sliced.strides[axis] *= step as isize;
+        }
+        sliced
+    }
+
+    /// The same elements under `shape`, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut reshaped = Self { offset: self.offset, ..Self::dense(shape) };
+        if self.count() == 0 || self.is_contiguous() {
+            return Some(reshaped);
+        }
+        // Each evenly strided run of old axes must be cut, whole, into new axes.
+        let walk = super::Walk::new(&self.shape, [&self.strides[..]]);
+        let mut runs = walk.sizes.iter().copied().zip(walk.strides[0].iter().copied()).rev();
+        let (mut left, mut stride) = (1, 0);
+        for (slot, &size) in reshaped.strides.iter_mut().zip(shape).rev() {
+            if left == 1 && size != 1 {
+                (left, stride) = runs.next()?;
+            }
+            if left % size != 0 {
+                return None;
+            }
+            *slot = stride;
+            left /= size;
+            stride *= size as isize;
+        }
+        Some(reshaped)
+    }
+}
+
+/// NumPy's rule: align at the right, and stretch sizes of one.
+pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Dims::from_slice(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// The number of elements, unless strides or byte counts for `shape` could overflow.
+pub(crate) fn checked_count(shape: &[usize]) -> Option<usize> {
+    const WIDEST_ELEMENT: isize = 8;
+    let grow = |bytes: isize, &size: &usize| bytes.checked_mul(isize::try_from(size.max(1)).ok()?);
+    shape.iter().try_fold(WIDEST_ELEMENT, grow)?;
+    Some(shape.iter().product())
+}

@@ -1,0 +1,15 @@
+//! The vocabulary that the other layers share: dtypes, layouts and descriptions of kernels.
+
+mod dtype;
+mod kernel;
+mod layout;
+mod program;
+mod walk;
+
+pub use dtype::{DType, Element};
+pub(crate) use dtype::{Kind, Scalar};
+pub use kernel::Precision;
+pub(crate) use kernel::{Distribution, Epilogue, Kernel, Output, Reducer, RowKernel};
+pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count};
+pub(crate) use program::{Expr, Func, Instruction, Op, Program};
+pub(crate) use walk::Walk;

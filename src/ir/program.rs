@@ -1,0 +1,169 @@
+//! Elementwise expressions with any number of inputs and outputs.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::DType;
+
+macro_rules! scalar_functions {
+    ($($func:ident $name:literal,)*) => {
+        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar.wgsl`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Func {
+            $($func,)*
+        }
+
+        impl Func {
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$func => $name,)*
+                }
+            }
+        }
+    };
+}
+
+scalar_functions! {
+    Neg "neg",
+    Abs "abs",
+    Sign "sign",
+    Exp "exp",
+    Expm1 "expm1",
+    Log "log",
+    Sqrt "sqrt",
+    Rsqrt "rsqrt",
+    Sin "sin",
+    Cos "cos",
+    Tanh "tanh",
+    Sigmoid "sigmoid",
+    Relu "relu",
+    Silu "silu",
+    SiluSlope "silu_slope",
+    Gelu "gelu",
+    GeluSlope "gelu_slope",
+    Add "add",
+    Sub "sub",
+    Mul "mul",
+    Div "div",
+    Pow "pow",
+    Maximum "maximum",
+    Minimum "minimum",
+    Eq "eq",
+    Ne "ne",
+    Lt "lt",
+    Le "le",
+    Where "where",
+}
+
+impl Func {
+    pub const fn is_comparison(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
+    }
+}
+
+/// Arguments name earlier instructions by position.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Input(usize),
+    /// Part of the program, so a value that may change between steps must be an input instead.
+    Literal(i32),
+    Cast(usize),
+    /// The last argument's dtype selects the function's variant.
+    Call(Func, SmallVec<[usize; 3]>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub dtype: DType,
+}
+
+/// Straight-line code, run once for each position of the outputs.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Program {
+    pub instructions: Vec<Instruction>,
+    pub outputs: SmallVec<[usize; 3]>,
+}
+
+impl Program {
+    /// Records what `body` computes from inputs of the given dtypes.
+    pub fn trace<const OUTPUTS: usize>(
+        inputs: impl IntoIterator<Item = DType>,
+        body: impl for<'a> FnOnce(&[Expr<'a>]) -> [Expr<'a>; OUTPUTS],
+    ) -> Self {
+        let code = RefCell::new(Vec::new());
+        let input = |(index, dtype)| Expr::emit(&code, Op::Input(index), dtype);
+        let outputs = {
+            let inputs: SmallVec<[Expr; 12]> = inputs.into_iter().enumerate().map(input).collect();
+            body(&inputs).iter().map(|output| output.position).collect()
+        };
+        Self { instructions: code.into_inner(), outputs }
+    }
+
+    pub fn output_dtypes(&self) -> impl Iterator<Item = DType> {
+        self.outputs.iter().map(|&output| self.instructions[output].dtype)
+    }
+}
+
+/// A value inside [`Program::trace`].
+#[derive(Clone, Copy)]
+pub(crate) struct Expr<'a> {
+    code: &'a RefCell<Vec<Instruction>>,
+    position: usize,
+    dtype: DType,
+}
+
+impl<'a> Expr<'a> {
+    fn emit(code: &'a RefCell<Vec<Instruction>>, op: Op, dtype: DType) -> Self {
+        let mut instructions = code.borrow_mut();
+        instructions.push(Instruction { op, dtype });
+        Self { code, position: instructions.len() - 1, dtype }
+    }
+
+    pub fn call(func: Func, arguments: &[Self]) -> Self {
+        let last = arguments[arguments.len() - 1];
+        let dtype = if func.is_comparison() { DType::Bool } else { last.dtype };
+        Self::emit(last.code, Op::Call(func, arguments.iter().map(|a| a.position).collect()), dtype)
+    }
+
+    pub fn apply(self, func: Func) -> Self {
+        Self::call(func, &[self])
+    }
+
+    pub fn with(self, func: Func, other: Self) -> Self {
+        Self::call(func, &[self, other])
+    }
+
+    /// `then` where this condition holds, else `otherwise`.
+    pub fn select(self, then: Self, otherwise: Self) -> Self {
+        Self::call(Func::Where, &[self, then, otherwise])
+    }
+
+    /// A literal of this value's dtype.
+    pub fn literal(self, value: i32) -> Self {
+        Self::emit(self.code, Op::Literal(value), self.dtype)
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        if dtype == self.dtype { self } else { Self::emit(self.code, Op::Cast(self.position), dtype) }
+    }
+
+    pub fn cast_like(self, other: Self) -> Self {
+        self.cast(other.dtype)
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl std::ops::$operator for Expr<'_> {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                self.with(Func::$operator, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);

@@ -1,0 +1,80 @@
+//! Visiting several strided views of one shape in step.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Dims, Strides};
+
+/// A shape reduced to its fewest axes (but at least one), with each view's strides along them.
+#[derive(Clone, Debug)]
+pub(crate) struct Walk {
+    pub sizes: Dims,
+    pub strides: SmallVec<[Strides; 4]>,
+}
+
+impl Walk {
+    /// Drops axes of size one, and merges neighbours that every view steps through evenly.
+    pub fn new<'a>(shape: &[usize], views: impl IntoIterator<Item = &'a [isize]>) -> Self {
+        let views: SmallVec<[&[isize]; 8]> = views.into_iter().collect();
+        let mut walk = Self { sizes: Dims::new(), strides: smallvec![Strides::new(); views.len()] };
+        for (axis, &size) in shape.iter().enumerate().filter(|&(_, &size)| size != 1) {
+            let continues = |(kept, view): (&Strides, &&[isize])| {
+                kept.last() == Some(&(view[axis] * size as isize))
+            };
+            let mut merged_size = size;
+            if walk.strides.iter().zip(&views).all(continues) {
+                merged_size *= walk.sizes.pop().unwrap_or(1);
+                walk.strides.iter_mut().for_each(|kept| _ = kept.pop());
+            }
+            walk.sizes.push(merged_size);
+            walk.strides.iter_mut().zip(&views).for_each(|(kept, view)| kept.push(view[axis]));
+        }
+        if walk.sizes.is_empty() {
+            walk.sizes.push(1);
+            walk.strides.iter_mut().for_each(|kept| kept.push(0));
+        }
+        walk
+    }
+
+    pub fn rank(&self) -> usize {
+        self.sizes.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.sizes.iter().product()
+    }
+
+    pub fn inner_size(&self) -> usize {
+        self.sizes[self.rank() - 1]
+    }
+
+    pub fn inner_stride(&self, view: usize) -> isize {
+        self.strides[view][self.rank() - 1]
+    }
+
+    /// How far from its first element `view` holds the row-major `position`.
+    pub fn distance(&self, view: usize, mut position: usize) -> isize {
+        let mut distance = 0;
+        for axis in (1..self.rank()).rev() {
+            distance += (position % self.sizes[axis]) as isize * self.strides[view][axis];
+            position /= self.sizes[axis];
+        }
+        distance + position as isize * self.strides[view][0]
+    }
+
+    /// Cuts `positions` into runs along the innermost axis: each one's distance, and its place
+    /// within `positions`.
+    pub fn runs(
+        &self,
+        view: usize,
+        positions: std::ops::Range<usize>,
+    ) -> impl Iterator<Item = (isize, std::ops::Range<usize>)> {
+        let mut next = positions.start;
+        std::iter::from_fn(move || {
+            let start = next;
+            (start < positions.end).then(|| {
+                next = positions.end.min(start - start % self.inner_size() + self.inner_size());
+                (self.distance(view, start), start - positions.start..next - positions.start)
+            })
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Autograd-first deep learning on any GPU, through wgpu.
+//!
+//! ```
+//! use tapegrad::prelude::*;
+//!
+//! let device = Device::auto()?;
+//! let x = Tensor::from_slice(&[1.0f32, 2.0, 3.0], [3], &device).requires_grad();
+//! let grads = (&x * &x).sum(..).backward();
+//! assert_eq!(grads[&x].to_vec::<f32>()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), tapegrad::Error>(())
+//! ```
+//!
+//! An op checks its arguments and records work, which runs when a value is read or an optimizer
+//! steps. A mistake in the program (a shape, an axis, a dtype, a device) panics at the caller's
+//! line. What the world can do wrong (files, memory, the device, indices in data) is an [`Error`]
+//! from reads, loads and saves.
+
+// In the order of the layers: each uses only those before it.
+mod error;
+
+mod ir;
+
+mod backend;
+
+mod tensor;
+
+pub mod autograd;
+
+mod ops;
+
+mod transforms;
+
+pub mod io;
+
+pub mod nn;
+pub mod optim;
+
+pub use backend::Stats;
+pub use autograd::backward::{GradientKey, Gradients};
+pub use autograd::level::no_grad;
+pub use autograd::module::{Module, Visitor};
+pub use autograd::param::Param;
+pub use autograd::tensor::Tensor;
+pub use error::{Error, Result};
+pub use ir::{DType, Element, Precision};
+pub use ops::{Activation, Axes, Generator, Integer, NewShape, Number, Operand, Slice};
+pub use tapegrad_derive::Module;
+pub use tensor::{Device, GpuOptions, with_precision};
+
+/// The names that most programs need.
+pub mod prelude {
+    pub use crate::io::Safetensors;
+    pub use crate::optim::Optimizer;
+    pub use crate::{
+        Activation, DType, Device, Generator, Gradients, Module, Param, Precision, Tensor, no_grad, s,
+        with_precision,
+    };
+}
+
+// Lets the derive macro's `::tapegrad::` paths resolve in this crate too.
+extern crate self as tapegrad;

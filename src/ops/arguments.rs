@@ -1,0 +1,165 @@
+//! Axes and shapes as users write them, and the checks that ops share.
+
+use std::ops::RangeFull;
+
+use smallvec::SmallVec;
+
+use crate::Tensor;
+use crate::ir::{Dims, checked_count};
+
+type Signed = SmallVec<[isize; 4]>;
+
+/// An axis, a position or a size: `i32`, `i64`, `isize` or `usize`. Where it picks an axis or a
+/// position, a negative one counts from the end.
+pub trait Integer: sealed::Integer {}
+
+/// The axes of a reduction: one [`Integer`], an array, slice or `Vec` of them, or `..` for all.
+pub trait Axes: sealed::Axes {}
+
+/// A list of [`Integer`]s, which may be negative: an array, a slice, a `Vec`, or a tuple that mixes
+/// their types, such as `(batch, -1)`.
+pub trait NewShape: sealed::List {}
+
+mod sealed {
+    pub trait Integer: Copy {
+        fn signed(self) -> isize;
+    }
+
+    pub trait List {
+        fn signed(&self) -> super::Signed;
+    }
+
+    pub trait Axes {
+        /// `None` for all.
+        fn listed(&self) -> Option<super::Signed>;
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl Integer for $integer {}
+        impl Axes for $integer {}
+
+        impl sealed::Integer for $integer {
+            fn signed(self) -> isize {
+                (self as i128).clamp(isize::MIN as i128, isize::MAX as i128) as isize
+            }
+        }
+
+        impl sealed::Axes for $integer {
+            fn listed(&self) -> Option<Signed> {
+                Some(Signed::from_slice(&[sealed::Integer::signed(*self)]))
+            }
+        }
+    )*};
+}
+
+integers!(i32, i64, isize, usize);
+
+macro_rules! lists {
+    ($(impl<$($item:ident),*> $list:ty => |$this:ident| $signed:expr;)*) => {$(
+        impl<$($item: Integer),*> NewShape for $list {}
+        impl<$($item: Integer),*> Axes for $list {}
+
+        impl<$($item: Integer),*> sealed::List for $list {
+            fn signed(&self) -> Signed {
+                let $this = self;
+                $signed.into_iter().collect()
+            }
+        }
+
+        impl<$($item: Integer),*> sealed::Axes for $list {
+            fn listed(&self) -> Option<Signed> {
+                Some(sealed::List::signed(self))
+            }
+        }
+    )*};
+}
+
+macro_rules! arrays {
+    ($($len:literal)*) => {
+        lists! { $(impl<A> [A; $len] => |list| list.map(A::signed);)* }
+    };
+}
+
+// One length at a time, so that `[]` has a single meaning and needs no annotation.
+arrays!(1 2 3 4 5 6 7 8 9 10 11 12);
+
+lists! {
+    impl<> [usize; 0] => |list| list.map(sealed::Integer::signed);
+    impl<A> &[A] => |list| list.iter().map(|item| item.signed());
+    impl<A> Vec<A> => |list| list.iter().map(|item| item.signed());
+    impl<A> &Vec<A> => |list| list.iter().map(|item| item.signed());
+    impl<A> (A,) => |t| [t.0.signed()];
+    impl<A, B> (A, B) => |t| [t.0.signed(), t.1.signed()];
+    impl<A, B, C> (A, B, C) => |t| [t.0.signed(), t.1.signed(), t.2.signed()];
+    impl<A, B, C, D> (A, B, C, D) => |t| [t.0.signed(), t.1.signed(), t.2.signed(), t.3.signed()];
+    impl<A, B, C, D, E> (A, B, C, D, E) =>
+        |t| [t.0.signed(), t.1.signed(), t.2.signed(), t.3.signed(), t.4.signed()];
+    impl<A, B, C, D, E, F> (A, B, C, D, E, F) =>
+        |t| [t.0.signed(), t.1.signed(), t.2.signed(), t.3.signed(), t.4.signed(), t.5.signed()];
+}
+
+impl Axes for RangeFull {}
+
+impl sealed::Axes for RangeFull {
+    fn listed(&self) -> Option<Signed> {
+        None
+    }
+}
+
+/// `position` among `count` places, counted from the end if it is negative.
+pub(super) fn wrapped(position: isize, count: usize) -> Option<usize> {
+    let from_start = if position < 0 { count.checked_add_signed(position)? } else { position as usize };
+    (from_start < count).then_some(from_start)
+}
+
+#[track_caller]
+pub(super) fn expect_countable(op: &str, shape: &[usize]) {
+    assert!(checked_count(shape).is_some(), "{op}: shape {shape:?} has too many elements to address");
+}
+
+impl Tensor {
+    /// `axis` counted from the start. As in PyTorch, a scalar accepts 0 and -1, and gives 0.
+    #[track_caller]
+    pub(super) fn axis(&self, op: &str, axis: impl Integer) -> usize {
+        let axis = axis.signed();
+        let Some(from_start) = wrapped(axis, self.ndim().max(1)) else {
+            panic!("{op}: axis {axis} is out of range for shape {:?}", self.shape());
+        };
+        from_start
+    }
+
+    /// `axes` counted from the start, and sorted.
+    #[track_caller]
+    pub(super) fn axes(&self, op: &str, axes: impl Axes) -> Dims {
+        let Some(listed) = axes.listed() else { return (0..self.ndim()).collect() };
+        let mut axes = Dims::new();
+        for &axis in &listed {
+            let axis = self.axis(op, axis);
+            assert!(!axes.contains(&axis), "{op}: axes {listed:?} repeat an axis of shape {:?}", self.shape());
+            axes.push(axis);
+        }
+        axes.retain(|&mut axis| axis < self.ndim());
+        axes.sort_unstable();
+        axes
+    }
+
+    #[track_caller]
+    pub(super) fn expect_float(&self, op: &str) {
+        assert!(self.dtype().is_float(), "{op}: needs floats, not {}; convert with to_dtype", self.dtype());
+    }
+
+    #[track_caller]
+    pub(super) fn expect_same_device(&self, op: &str, other: &Self) {
+        assert!(self.device() == other.device(), "{op}: the devices differ: {self:?} and {other:?}");
+    }
+
+    /// For ops that do not promote.
+    #[track_caller]
+    pub(super) fn expect_matching_floats(&self, op: &str, other: &Self) {
+        self.expect_same_device(op, other);
+        assert!(self.dtype() == other.dtype(), "{op}: the dtypes differ: {self:?} and {other:?}");
+        self.expect_float(op);
+    }
+}

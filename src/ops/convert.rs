@@ -1,0 +1,90 @@
+//! Changing a tensor's dtype or device.
+
+use super::create::expect_supported;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::tensor::Array;
+use crate::{DType, Device, Tensor};
+
+impl Tensor {
+    /// The values as `dtype`. Gradients pass between floats.
+    ///
+    /// A float becomes an i32 by rounding towards zero and saturating, with NaN as 0. It becomes a
+    /// u8 by way of i32, which wraps around.
+    #[track_caller]
+    pub fn to_dtype(&self, dtype: DType) -> Self {
+        expect_supported("to_dtype", dtype, self.device());
+        if dtype == self.dtype() { self.clone() } else { apply(Cast { from: self.dtype(), to: dtype }, &[self]) }
+    }
+
+    /// The values on `device`. Gradients flow back. A move waits for the values.
+    #[track_caller]
+    pub fn to_device(&self, device: &Device) -> Self {
+        expect_supported("to_device", self.dtype(), device);
+        if device == self.device() {
+            return self.clone();
+        }
+        apply(Move { from: self.device().clone(), to: device.clone() }, &[self])
+    }
+}
+
+struct Cast {
+    from: DType,
+    to: DType,
+}
+
+impl Primitive for Cast {
+    fn name(&self) -> &'static str {
+        "to_dtype"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].cast(self.to)
+    }
+
+    fn run_in_f64(&self, inputs: &[&Array]) -> Array {
+        inputs[0].cast(if self.to.is_float() { DType::F64 } else { self.to })
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        grad.to_dtype(self.from)
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        tangent.to_dtype(self.to)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        inputs[0].value.to_dtype(self.to)
+    }
+}
+
+struct Move {
+    from: Device,
+    to: Device,
+}
+
+impl Primitive for Move {
+    fn name(&self) -> &'static str {
+        "to_device"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].to_device(&self.to)
+    }
+
+    fn run_in_f64(&self, inputs: &[&Array]) -> Array {
+        inputs[0].clone()
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        grad.to_device(&self.from)
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        tangent.to_device(&self.to)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        inputs[0].value.to_device(&self.to)
+    }
+}

@@ -1,0 +1,61 @@
+//! The primitive behind elementwise ops. One rule for each input serves both modes of
+//! differentiation, since the Jacobian is diagonal.
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::ir::{Expr, Func};
+use crate::tensor::Array;
+
+/// What a rule reads: the first or the second input, or the output.
+pub(super) const A: Saves = Saves::input(0);
+pub(super) const B: Saves = Saves::input(1);
+pub(super) const OUTPUT: Saves = Saves::OUTPUT;
+pub(super) const NOTHING: Saves = Saves::NOTHING;
+
+/// What it reads, and how it multiplies a gradient or a tangent by one partial derivative.
+#[derive(Clone, Copy)]
+pub(super) struct Partial(pub Saves, pub fn(&Tensor, &Saved) -> Tensor);
+
+/// For functions that are constant between their jumps.
+pub(super) const FLAT: Partial = Partial(NOTHING, |g, _| g.zeros_like());
+
+#[derive(Clone, Copy)]
+struct Elementwise<const N: usize> {
+    func: Func,
+    partials: [Partial; N],
+}
+
+/// Applies `func` to broadcastable inputs whose dtypes suit it.
+#[track_caller]
+pub(super) fn elementwise<const N: usize>(func: Func, inputs: [&Tensor; N], partials: [Partial; N]) -> Tensor {
+    apply(Elementwise { func, partials }, &inputs)
+}
+
+impl<const N: usize> Primitive for Elementwise<N> {
+    fn name(&self) -> &'static str {
+        self.func.name()
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
+        let [output] = Array::map(inputs, |arguments| [Expr::call(self.func, &arguments)]);
+        output
+    }
+
+    fn saves(&self, input: usize) -> Saves {
+        self.partials[input].0
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        self.partials[input].1(grad, saved)
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        self.partials[input].1(tangent, saved)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        let aligned = Mapped::aligned(inputs);
+        elementwise(self.func, std::array::from_fn(|index| &aligned[index]), self.partials)
+    }
+}

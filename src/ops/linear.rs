@@ -1,0 +1,83 @@
+//! Matmul, bias and activation as one kernel.
+
+use smallvec::SmallVec;
+
+use super::arguments::expect_countable;
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::{Dims, Func, Reducer};
+use crate::tensor::Array;
+use crate::{Activation, Tensor};
+
+impl Tensor {
+    /// `self · weightᵀ + bias` along the last axis, for a weight `[out, in]` and a bias `[out]`.
+    #[track_caller]
+    pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Self {
+        self.affine(weight, bias, None)
+    }
+
+    /// [`Tensor::linear`] and then `activation`, in the same kernel.
+    #[track_caller]
+    pub fn linear_activation(&self, weight: &Self, bias: Option<&Self>, activation: Activation) -> Self {
+        self.affine(weight, bias, Some(activation))
+    }
+
+    #[track_caller]
+    pub(crate) fn affine(&self, weight: &Self, bias: Option<&Self>, activation: Option<Activation>) -> Self {
+        self.expect_matching_floats("linear", weight);
+        let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
+        assert!(fits, "linear: input {:?} does not fit weight {:?}, which is [out, in]", self.shape(), weight.shape());
+        let outputs = &weight.shape()[..1];
+        if let Some(bias) = bias {
+            self.expect_matching_floats("linear", bias);
+            assert!(bias.shape() == outputs, "linear: bias {:?} does not fit weight {:?}", bias.shape(), weight.shape());
+        }
+        let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
+        expect_countable("linear", &shape);
+        let rows = self.as_rows();
+        let inputs: SmallVec<[_; 3]> = [&rows, weight].into_iter().chain(bias).collect();
+        apply_fused(Linear(activation), &inputs).with_shape(&shape)
+    }
+}
+
+struct Linear(Option<Activation>);
+
+impl Fused for Linear {
+    fn name(&self) -> &'static str {
+        "linear"
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let product = inputs[0].matmul(&inputs[1].t());
+        let sum = inputs[2..].iter().fold(product, |product, bias| product + bias);
+        self.0.iter().fold(sum, |sum, activation| activation.forward(&sum))
+    }
+
+    fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals) {
+        let (x, weight, bias) = (inputs[0], inputs[1].t(), inputs.get(2).copied());
+        let func = self.0.map(|activation| match activation {
+            Activation::Relu => Func::Relu,
+            Activation::Gelu => Func::Gelu,
+            Activation::Silu => Func::Silu,
+        });
+        // ReLU's slope follows from its output. The others need their argument.
+        if for_backward && matches!(self.0, Some(Activation::Gelu | Activation::Silu)) {
+            let [output, argument] = x.affine(&weight, bias, func);
+            return (output, vec![argument]);
+        }
+        let [output] = x.affine(&weight, bias, func);
+        (output.clone(), self.0.iter().map(|_| output.clone()).collect())
+    }
+
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        let [grad] = match self.0 {
+            None => [grad.clone()],
+            Some(activation) => Array::map([grad, &residuals[0]], |[grad, kept]| match activation {
+                Activation::Relu => [kept.with(Func::Le, kept.literal(0)).select(grad.literal(0), grad)],
+                Activation::Gelu => [grad * kept.apply(Func::GeluSlope)],
+                Activation::Silu => [grad * kept.apply(Func::SiluSlope)],
+            }),
+        };
+        let of_bias = inputs.get(2).map(|bias| grad.reduce(Reducer::Sum, &[0]).reshape(bias.shape()));
+        [grad.matmul(inputs[1]), grad.t().matmul(inputs[0])].into_iter().chain(of_bias).collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Tensors and numbers as operands, and PyTorch's promotion of their dtypes.
+
+use super::arguments::expect_countable;
+use crate::ir::{Dims, Kind, Scalar, broadcast_shapes};
+use crate::{DType, Tensor};
+
+/// A Rust number or `bool`. Only its kind counts in promotion: `0.5f64` leaves a tensor f32.
+pub trait Number: sealed::Number {}
+
+/// The other side of an elementwise op: a [`Tensor`], a `&Tensor` or a [`Number`].
+pub trait Operand: sealed::Operand {}
+
+pub(super) use sealed::Value;
+
+mod sealed {
+    use super::{Kind, Scalar, Tensor};
+
+    pub enum Value {
+        Tensor(Tensor),
+        Number(Scalar, Kind),
+    }
+
+    pub trait Number: Copy {
+        const KIND: Kind;
+
+        fn scalar(self) -> Scalar;
+    }
+
+    pub trait Operand {
+        fn value(self) -> Value;
+    }
+}
+
+macro_rules! numbers {
+    ($($kind:ident: $($number:ty),* => |$x:ident| $scalar:expr;)*) => {$($(
+        impl Number for $number {}
+
+        impl sealed::Number for $number {
+            const KIND: Kind = Kind::$kind;
+
+            fn scalar(self) -> Scalar {
+                let $x = self;
+                $scalar
+            }
+        }
+    )*)*};
+}
+
+numbers! {
+    Float: f32, f64 => |x| Scalar::Float(x.into());
+    Int: u8, i32, u32, i64 => |x| Scalar::Int(x.into());
+    Int: usize => |x| i64::try_from(x).map_or(Scalar::Float(x as f64), Scalar::Int);
+    Bool: bool => |x| Scalar::Int(x.into());
+}
+
+impl<N: Number> Operand for N {}
+impl Operand for Tensor {}
+impl Operand for &Tensor {}
+
+impl<N: Number> sealed::Operand for N {
+    fn value(self) -> Value {
+        Value::Number(self.scalar(), N::KIND)
+    }
+}
+
+impl sealed::Operand for Tensor {
+    fn value(self) -> Value {
+        Value::Tensor(self)
+    }
+}
+
+impl sealed::Operand for &Tensor {
+    fn value(self) -> Value {
+        Value::Tensor(self.clone())
+    }
+}
+
+impl Kind {
+    pub(super) fn default_dtype(self) -> DType {
+        match self {
+            Self::Bool => DType::Bool,
+            Self::Int => DType::I32,
+            Self::Float => DType::F32,
+        }
+    }
+}
+
+impl Value {
+    /// Its say in promotion, and its dtype. Tensors outrank rank-0 tensors, which outrank numbers.
+    fn claim(&self) -> (u8, DType) {
+        match self {
+            Self::Tensor(tensor) => (1 + u8::from(tensor.ndim() > 0), tensor.dtype()),
+            Self::Number(_, kind) => (0, kind.default_dtype()),
+        }
+    }
+
+    #[track_caller]
+    fn into_tensor(self, op: &str, dtype: DType, beside: &Tensor) -> Tensor {
+        match self {
+            Self::Tensor(tensor) => {
+                beside.expect_same_device(op, &tensor);
+                tensor.to_dtype(dtype)
+            }
+            Self::Number(number, _) => Tensor::filled(op, number, dtype, &[], beside.device()),
+        }
+    }
+}
+
+/// Both operands as tensors of one dtype, of at least the kind `lowest`, on `beside`'s device.
+#[track_caller]
+pub(super) fn promote(op: &str, operands: [Value; 2], lowest: Kind, beside: &Tensor) -> [Tensor; 2] {
+    let [mut weaker, mut stronger] = operands.each_ref().map(Value::claim);
+    if weaker.0 > stronger.0 {
+        std::mem::swap(&mut weaker, &mut stronger);
+    }
+    // The weaker operand has a say only where it is of a higher kind.
+    let has_say = weaker.0 == stronger.0 || weaker.1.kind() > stronger.1.kind();
+    let dtype = if has_say { stronger.1.promote(weaker.1) } else { stronger.1 };
+    let dtype = if dtype.kind() < lowest { lowest.default_dtype() } else { dtype };
+    let [a, b] = operands;
+    let (a, b) = (a.into_tensor(op, dtype, beside), b.into_tensor(op, dtype, beside));
+    broadcast(op, a.shape(), b.shape());
+    [a, b]
+}
+
+#[track_caller]
+pub(super) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
+    let Some(shape) = broadcast_shapes(a, b) else { panic!("{op}: shapes {a:?} and {b:?} do not broadcast") };
+    expect_countable(op, &shape);
+    shape
+}
+
+impl Tensor {
+    /// This tensor and `other`, promoted.
+    #[track_caller]
+    pub(super) fn paired(&self, op: &str, other: impl Operand, lowest: Kind) -> [Self; 2] {
+        promote(op, [Value::Tensor(self.clone()), other.value()], lowest, self)
+    }
+
+    /// Integers and bools become f32, for functions of real numbers.
+    #[track_caller]
+    pub(super) fn floating(&self) -> Self {
+        if self.dtype().is_float() { self.clone() } else { self.to_dtype(DType::F32) }
+    }
+}

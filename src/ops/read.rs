@@ -1,0 +1,47 @@
+//! Reading values. A read runs the pending work and waits for it.
+
+use crate::tensor::{Array, Waiting};
+use crate::{Element, Result, Tensor};
+
+impl Tensor {
+    /// The values in row-major order. `T` must match the dtype.
+    ///
+    /// It is an error if they depend on a fault, such as an index out of range or a failed
+    /// allocation; and once, if an optimizer step behind them was skipped.
+    #[track_caller]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        pollster::block_on(self.readable::<T>("to_vec").read(Waiting::Block))
+    }
+
+    /// [`Tensor::to_vec`], without blocking.
+    #[track_caller]
+    pub fn to_vec_async<T: Element>(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        let array = self.readable::<T>("to_vec").clone();
+        async move { array.read(Waiting::Yield).await }
+    }
+
+    /// The value of a tensor with one element. Otherwise as [`Tensor::to_vec`].
+    #[track_caller]
+    pub fn item<T: Element>(&self) -> Result<T> {
+        Ok(pollster::block_on(self.single::<T>().read(Waiting::Block))?[0])
+    }
+
+    /// [`Tensor::item`], without blocking.
+    #[track_caller]
+    pub fn item_async<T: Element>(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
+        let array = self.single::<T>().clone();
+        async move { Ok(array.read(Waiting::Yield).await?[0]) }
+    }
+
+    #[track_caller]
+    fn single<T: Element>(&self) -> &Array {
+        assert!(self.numel() == 1, "item: needs one element, but the shape is {:?}", self.shape());
+        self.readable::<T>("item")
+    }
+
+    #[track_caller]
+    fn readable<T: Element>(&self, op: &str) -> &Array {
+        assert!(self.dtype() == T::DTYPE, "{op}: cannot read {} as {}; convert with to_dtype", self.dtype(), T::DTYPE);
+        self.values(op)
+    }
+}

@@ -1,0 +1,140 @@
+//! Rearranging axes. The results are views, unless a reshape cannot be expressed in strides.
+
+use super::arguments::{expect_countable, wrapped};
+use super::{Integer, NewShape};
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::ir::{Dims, broadcast_shapes, checked_count};
+use crate::tensor::Array;
+
+impl Tensor {
+    /// The same elements, in row-major order, under `shape`. One size may be -1, to be inferred.
+    #[track_caller]
+    pub fn reshape(&self, shape: impl NewShape) -> Self {
+        let asked = shape.signed();
+        let infer = || {
+            let open = asked.iter().position(|&size| size == -1);
+            let size = |(axis, &size)| if Some(axis) == open { Some(1) } else { usize::try_from(size).ok() };
+            let mut shape: Dims = asked.iter().enumerate().map(size).collect::<Option<_>>()?;
+            if let Some(axis) = open {
+                shape[axis] = self.numel().checked_div(checked_count(&shape)?)?;
+            }
+            (checked_count(&shape)? == self.numel()).then_some(shape)
+        };
+        let Some(shape) = infer() else { panic!("reshape: cannot turn shape {:?} into {asked:?}", self.shape()) };
+        self.with_shape(&shape)
+    }
+
+    /// Merges the axes from `start` to `end`, both included.
+    #[track_caller]
+    pub fn flatten(&self, start: impl Integer, end: impl Integer) -> Self {
+        let (start, end) = (self.axis("flatten", start), self.axis("flatten", end));
+        assert!(start <= end, "flatten: axis {start} comes after axis {end} of shape {:?}", self.shape());
+        let mut shape = Dims::from_slice(self.shape());
+        let merged = shape.drain(start..self.ndim().min(end + 1)).product();
+        shape.insert(start, merged);
+        self.with_shape(&shape)
+    }
+
+    /// Inserts an axis of size one, which becomes `axis` of the result.
+    #[track_caller]
+    pub fn unsqueeze(&self, axis: impl Integer) -> Self {
+        let (axis, mut shape) = (axis.signed(), Dims::from_slice(self.shape()));
+        let Some(place) = wrapped(axis, self.ndim() + 1) else {
+            panic!("unsqueeze: axis {axis} is out of range for shape {shape:?}");
+        };
+        shape.insert(place, 1);
+        self.with_shape(&shape)
+    }
+
+    /// Removes `axis` if its size is one.
+    #[track_caller]
+    pub fn squeeze(&self, axis: impl Integer) -> Self {
+        let (axis, mut shape) = (self.axis("squeeze", axis), Dims::from_slice(self.shape()));
+        if shape.get(axis) == Some(&1) {
+            shape.remove(axis);
+        }
+        self.with_shape(&shape)
+    }
+
+    /// Broadcasts to `shape`, in which -1 keeps an axis as it is.
+    #[track_caller]
+    pub fn expand(&self, shape: impl NewShape) -> Self {
+        let asked = shape.signed();
+        let resolve = || {
+            let added = asked.len().checked_sub(self.ndim())?;
+            let size = |(axis, &size): (usize, &isize)| match size {
+                -1 => Some(self.shape()[axis.checked_sub(added)?]),
+                _ => usize::try_from(size).ok(),
+            };
+            let shape: Dims = asked.iter().enumerate().map(size).collect::<Option<_>>()?;
+            (broadcast_shapes(self.shape(), &shape)? == shape).then_some(shape)
+        };
+        let Some(shape) = resolve() else { panic!("expand: cannot broadcast shape {:?} to {asked:?}", self.shape()) };
+        expect_countable("expand", &shape);
+        self.expanded(&shape)
+    }
+
+    /// Reorders the axes: axis `i` of the result is axis `order[i]` of this tensor.
+    #[track_caller]
+    pub fn permute(&self, order: impl NewShape) -> Self {
+        let asked = order.signed();
+        let order: Dims = asked.iter().filter_map(|&axis| wrapped(axis, self.ndim())).collect();
+        let is_complete = asked.len() == self.ndim() && (0..self.ndim()).all(|axis| order.contains(&axis));
+        assert!(is_complete, "permute: {asked:?} must name each axis of shape {:?} once", self.shape());
+        self.permuted(order)
+    }
+
+    /// Swaps two axes.
+    #[track_caller]
+    pub fn transpose(&self, first: impl Integer, second: impl Integer) -> Self {
+        let (first, second) = (self.axis("transpose", first), self.axis("transpose", second));
+        let swapped = |axis| if axis == first { second } else if axis == second { first } else { axis };
+        self.permuted((0..self.ndim()).map(swapped).collect())
+    }
+
+    /// The transpose of a matrix. Scalars and vectors stay as they are.
+    #[track_caller]
+    pub fn t(&self) -> Self {
+        assert!(self.ndim() <= 2, "t: needs at most two axes, but the shape is {:?}; use transpose", self.shape());
+        self.transpose(0, -1)
+    }
+
+    #[track_caller]
+    fn permuted(&self, order: Dims) -> Self {
+        if order.is_sorted() { self.clone() } else { apply(Permute(order), &[self]) }
+    }
+
+    /// A matrix whose rows run along the last axis.
+    #[track_caller]
+    pub(super) fn as_rows(&self) -> Self {
+        let (&width, leading) = self.shape().split_last().unwrap_or((&1, &[]));
+        self.with_shape(&[leading.iter().product(), width])
+    }
+}
+
+struct Permute(Dims);
+
+impl Primitive for Permute {
+    fn name(&self) -> &'static str {
+        "permute"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].permute(&self.0)
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        let mut inverse: Dims = (0..self.0.len()).collect();
+        inverse.sort_by_key(|&axis| self.0[axis]);
+        grad.permuted(inverse)
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        tangent.permuted(self.0.clone())
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        inputs[0].value.permuted(std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect())
+    }
+}

@@ -1,0 +1,59 @@
+//! Softmax and its logarithm.
+
+use super::Integer;
+use crate::Tensor;
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::RowKernel;
+use crate::tensor::Array;
+
+impl Tensor {
+    /// `exp(x) / Σ exp(x)` along `axis`, without overflow. A row of -∞ alone gives NaN.
+    #[track_caller]
+    pub fn softmax(&self, axis: impl Integer) -> Self {
+        self.expect_float("softmax");
+        let axis = self.axis("softmax", axis);
+        let along_last = self.transpose(axis, -1);
+        apply_fused(Softmax, &[&along_last.as_rows()]).with_shape(along_last.shape()).transpose(axis, -1)
+    }
+
+    /// The logarithm of [`Tensor::softmax`], accurate where that would underflow.
+    #[track_caller]
+    pub fn log_softmax(&self, axis: impl Integer) -> Self {
+        self.expect_float("log_softmax");
+        let axis = self.axis("log_softmax", axis);
+        let shifted = self.below_peak(axis);
+        &shifted - shifted.exp().sum_keepdim(axis).log()
+    }
+
+    /// The shift changes neither a softmax nor any of its derivatives, so it counts as a constant.
+    #[track_caller]
+    fn below_peak(&self, axis: usize) -> Self {
+        if self.numel() == 0 { self.clone() } else { self - self.detach().max_keepdim(axis) }
+    }
+}
+
+struct Softmax;
+
+impl Fused for Softmax {
+    fn name(&self) -> &'static str {
+        "softmax"
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let exponentials = inputs[0].below_peak(1).exp();
+        &exponentials / exponentials.sum_keepdim(1)
+    }
+
+    fn has_kernel(&self, shape: &[usize]) -> bool {
+        shape[1] <= RowKernel::MAX_WIDTH
+    }
+
+    fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
+        let [y] = Array::rows(RowKernel::Softmax, inputs, [inputs[0].shape()]);
+        (y.clone(), vec![y])
+    }
+
+    fn backward(&self, _: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        Array::rows(RowKernel::SoftmaxBackward, &[&residuals[0], grad], [grad.shape()]).into()
+    }
+}

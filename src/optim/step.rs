@@ -1,0 +1,72 @@
+//! What all optimizers share: a step that happens whole or not at all.
+
+use std::fmt;
+
+use crate::tensor::{Array, Doubts, Guard};
+use crate::{Gradients, Module, Param};
+
+/// Parameters, each with `N` arrays of state from its first step on.
+pub(super) struct Slots<const N: usize>(Vec<(Param, Option<[Array; N]>)>);
+
+/// The inputs of one parameter's update.
+pub(super) struct Update<'a, const N: usize> {
+    pub value: &'a Array,
+    pub gradient: &'a Array,
+    pub state: Option<&'a [Array; N]>,
+    /// A rank-0 bool. Where it is false, the update must return the value and state as they are.
+    pub proceed: &'a Array,
+}
+
+impl<const N: usize> Slots<N> {
+    #[track_caller]
+    pub fn new(optimizer: &str, module: &(impl Module + ?Sized)) -> Self {
+        let parameters = module.parameters();
+        assert!(!parameters.is_empty(), "{optimizer}: the module has no parameters");
+        Self(parameters.into_iter().map(|param| (param, None)).collect())
+    }
+
+    /// Replaces each value and state with what `update` makes of them.
+    #[track_caller]
+    pub fn step(&mut self, gradients: &Gradients, mut update: impl FnMut(Update<N>) -> (Array, [Array; N])) {
+        let mut stepped: Vec<_> = (self.0.iter_mut())
+            .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
+            .collect();
+        assert!(!stepped.is_empty(), "step: no parameter of this optimizer has a gradient; is the loss from another model?");
+
+        let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
+        let mut verdicts: Vec<Array> = Vec::new();
+        let mut results = Vec::with_capacity(stepped.len());
+        for (gradient, (param, state)) in &stepped {
+            let device = gradient.device();
+            let proceed = find_or_add(&mut verdicts, |known| known.device() == device, || guard.passed(device));
+            results.push(update(Update { value: &param.array(), gradient, state: state.as_ref(), proceed }));
+        }
+        verdicts.iter().for_each(|verdict| verdict.device().flush());
+
+        // The device skips the step for the faults that it finds, and the host for its own.
+        let fault = results.iter().find_map(|(value, _)| value.known_fault().err());
+        let succeeded = fault.is_none();
+        let notice = guard.into_notice(fault);
+        for ((_, (param, state)), (new_value, new_state)) in stepped.iter_mut().zip(results) {
+            let old = param.array();
+            let doubts = Doubts::merge([old.doubts(), &notice]);
+            param.replace(if succeeded { new_value } else { old }.with_doubts(doubts));
+            if succeeded {
+                *state = Some(new_state.map(|array| array.with_doubts(Doubts::default())));
+            }
+        }
+    }
+}
+
+impl<const N: usize> fmt::Debug for Slots<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} parameters", self.0.len())
+    }
+}
+
+pub(super) fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> &T {
+    match items.iter().position(is_it) {
+        Some(place) => &items[place],
+        None => items.push_mut(make()),
+    }
+}

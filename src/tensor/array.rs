@@ -1,0 +1,160 @@
+//! Arrays: strided views of storage that may not have been computed yet.
+//!
+//! Nothing here checks its arguments or knows of gradients. The ops do both.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::pending::{self, Job};
+use super::{Device, Doubts};
+use crate::backend::Buffer;
+use crate::ir::{DType, Layout, Scalar};
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Array {
+    pub(super) storage: Arc<Storage>,
+    pub(super) layout: Layout,
+    pub(super) doubts: Doubts,
+}
+
+pub(super) struct Storage {
+    pub device: Device,
+    pub dtype: DType,
+    pub contents: Mutex<Contents>,
+    /// Known for uploaded integers, which then need no check on the device to serve as indices.
+    pub range: Option<RangeInclusive<i32>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Contents {
+    /// One value for every position, and no memory.
+    Constant(Scalar),
+    Pending(Arc<Job>),
+    Ready(Buffer),
+    Faulted(Error),
+}
+
+impl Array {
+    pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
+        let storage = Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range: None };
+        Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
+    }
+
+    pub fn constant(value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
+        Self::new(Contents::Constant(value.cast(dtype)), dtype, Layout::repeated(shape), device)
+    }
+
+    /// A rank-0 constant with this array's dtype and device.
+    pub fn scalar_like(&self, value: f64) -> Self {
+        Self::constant(Scalar::Float(value), self.dtype(), &[], self.device())
+    }
+
+    /// Uploads row-major elements. If that fails, the array holds the fault.
+    pub fn from_bytes(bytes: &[u8], dtype: DType, shape: &[usize], device: &Device) -> Self {
+        if bytes.is_empty() {
+            return Self::constant(Scalar::Int(0), dtype, shape, device);
+        }
+        pending::note_upload(device, bytes.len());
+        let contents = device.backend().upload(bytes).map_or_else(Contents::Faulted, Contents::Ready);
+        let range = match dtype {
+            DType::I32 => Some(range_of(bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word)))),
+            DType::U8 => Some(range_of(bytes.iter().map(|&byte| byte.into()))),
+            _ => None,
+        };
+        let storage = Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range };
+        Self { storage: Arc::new(storage), layout: Layout::dense(shape), doubts: Doubts::default() }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.storage.device
+    }
+
+    pub fn count(&self) -> usize {
+        self.layout.count()
+    }
+
+    pub fn doubts(&self) -> &Doubts {
+        &self.doubts
+    }
+
+    #[must_use]
+    pub fn with_doubts(self, doubts: Doubts) -> Self {
+        Self { doubts, ..self }
+    }
+
+    pub fn shares_storage_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage)
+    }
+
+    /// The fault that the host has met in making this array, if any so far.
+    pub fn known_fault(&self) -> Result<()> {
+        match &*self.storage.contents.lock() {
+            Contents::Faulted(error) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn as_constant(&self) -> Option<Scalar> {
+        match *self.storage.contents.lock() {
+            Contents::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(super) fn view(&self, layout: Layout) -> Self {
+        Self { storage: self.storage.clone(), layout, doubts: self.doubts.clone() }
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        self.view(self.layout.permute(order))
+    }
+
+    /// Swaps the axes of a matrix.
+    pub fn t(&self) -> Self {
+        self.permute(&[1, 0])
+    }
+
+    pub fn expand(&self, shape: &[usize]) -> Self {
+        self.view(self.layout.expand(shape))
+    }
+
+    pub fn slice(&self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+        self.view(self.layout.slice(axis, start, len, step))
+    }
+
+    /// A view where strides allow it, else a copy.
+    pub fn reshape(&self, shape: &[usize]) -> Self {
+        match self.layout.reshape(shape) {
+            Some(layout) => self.view(layout),
+            None => self.copy().view(Layout::dense(shape)),
+        }
+    }
+
+    /// The same values, row-major and in memory.
+    pub fn contiguous(&self) -> Self {
+        if self.layout.is_contiguous() && self.as_constant().is_none() { self.clone() } else { self.copy() }
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({} {:?} on {})", self.dtype(), self.shape(), self.device())
+    }
+}
+
+fn range_of(values: impl Iterator<Item = i32>) -> RangeInclusive<i32> {
+    let (least, most) = values.fold((i32::MAX, i32::MIN), |(least, most), x| (least.min(x), most.max(x)));
+    least..=most
+}

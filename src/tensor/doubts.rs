@@ -1,0 +1,212 @@
+//! Faults that only the device can find, such as an index out of range.
+//!
+//! Waiting for each verdict would stall the host. So an array carries the open questions of all
+//! that it was computed from, and a read settles them. An optimizer step cannot wait either: its
+//! kernels take the evidence as an input, and leave the weights alone if a check failed.
+
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use super::{Array, Device, Waiting, pending};
+use crate::ir::{DType, Func, Reducer, Scalar};
+use crate::{Error, Result};
+
+/// The evidence of a check that found nothing. Any other value is the index at fault.
+const NO_OFFENDER: i32 = i32::MIN;
+
+/// Whether some indices are in range.
+pub(super) struct Check {
+    evidence: Array,
+    op: &'static str,
+    location: &'static Location<'static>,
+    size: usize,
+    verdict: OnceLock<Result<()>>,
+}
+
+impl Check {
+    /// Has the verdict arrive by itself, so that the checks of a long loop do not pile up.
+    pub fn watch(self: &Arc<Self>) {
+        let check = self.clone();
+        self.evidence.download(move |evidence| _ = check.decide(evidence));
+    }
+
+    pub async fn settle(&self, waiting: Waiting) -> Result<()> {
+        match self.verdict.get() {
+            Some(verdict) => verdict.clone(),
+            None => self.decide(self.evidence.fetch(waiting).await),
+        }
+    }
+
+    fn decide(&self, evidence: Result<Vec<i32>>) -> Result<()> {
+        let Self { op, size, .. } = *self;
+        let judge = || match evidence?[0] {
+            NO_OFFENDER => Ok(()),
+            index => Err(Error::IndexOutOfRange { op, location: self.location.to_string(), index: index.into(), size }),
+        };
+        self.verdict.get_or_init(judge).clone()
+    }
+}
+
+/// An optimizer step that was skipped if one of its checks failed, or if it met `fault`.
+struct Step {
+    checks: SmallVec<[Arc<Check>; 1]>,
+    fault: Option<Error>,
+    reported: AtomicBool,
+}
+
+trait Question {
+    /// `None` while it is open.
+    fn answer(&self) -> Option<Result<(), &Error>>;
+}
+
+impl Question for Check {
+    fn answer(&self) -> Option<Result<(), &Error>> {
+        self.verdict.get().map(|verdict| verdict.as_ref().copied())
+    }
+}
+
+impl Question for Step {
+    fn answer(&self) -> Option<Result<(), &Error>> {
+        if self.reported.load(Ordering::Relaxed) {
+            return Some(Ok(()));
+        }
+        let answers = || self.checks.iter().map(|check| check.answer());
+        match self.fault.as_ref().or_else(|| answers().find_map(|answer| answer?.err())) {
+            Some(cause) => Some(Err(cause)),
+            None => answers().all(|answer| answer.is_some()).then_some(Ok(())),
+        }
+    }
+}
+
+/// The checks that an array depends on, and the steps behind it that may have been skipped.
+#[derive(Clone, Default)]
+pub(crate) struct Doubts(Option<Arc<Questions>>);
+
+#[derive(Default)]
+struct Questions {
+    checks: SmallVec<[Arc<Check>; 1]>,
+    steps: SmallVec<[Arc<Step>; 1]>,
+}
+
+impl Doubts {
+    pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sets: SmallVec<[_; 4]> = all.into_iter().filter_map(|doubts| doubts.0.as_ref()).collect();
+        sets.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        if sets.len() <= 1 {
+            return Self(sets.pop().cloned());
+        }
+        Self::of(Questions {
+            checks: still_relevant(sets.iter().flat_map(|set| &set.checks)),
+            steps: still_relevant(sets.iter().flat_map(|set| &set.steps)),
+        })
+    }
+
+    fn of(questions: Questions) -> Self {
+        Self((!questions.checks.is_empty() || !questions.steps.is_empty()).then(|| Arc::new(questions)))
+    }
+
+    fn checks(&self) -> &[Arc<Check>] {
+        self.0.as_ref().map_or(&[], |questions| &questions.checks)
+    }
+
+    fn steps(&self) -> &[Arc<Step>] {
+        self.0.as_ref().map_or(&[], |questions| &questions.steps)
+    }
+
+    /// Gets every verdict, and returns the first fault of the values themselves.
+    pub(super) async fn settle(&self, waiting: Waiting) -> Result<()> {
+        for check in self.checks() {
+            check.settle(waiting).await?;
+        }
+        for step in self.steps() {
+            for check in &step.checks {
+                _ = check.settle(waiting).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Why a step behind these settled values was skipped, unless that has been reported.
+    pub fn skipped_step(&self) -> Option<Error> {
+        let cause = self.steps().iter().find_map(|step| step.answer()?.err())?;
+        Some(Error::StepSkipped { cause: Arc::new(cause.clone()) })
+    }
+
+    pub(super) fn report_skipped_step(&self) -> Result<()> {
+        let skipped = self.skipped_step();
+        self.steps().iter().for_each(|step| step.reported.store(true, Ordering::Relaxed));
+        skipped.map_or(Ok(()), Err)
+    }
+}
+
+/// The open questions and the first bad answer, each once.
+fn still_relevant<'a, Q: Question + 'a>(all: impl Iterator<Item = &'a Arc<Q>>) -> SmallVec<[Arc<Q>; 1]> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let mut has_failure = false;
+    let relevant = all.filter(|&question| seen.insert(Arc::as_ptr(question))).filter(|question| {
+        match question.answer() {
+            None => true,
+            Some(Ok(())) => false,
+            Some(Err(_)) => !std::mem::replace(&mut has_failure, true),
+        }
+    });
+    relevant.cloned().collect()
+}
+
+impl Array {
+    /// These integers as i32 indices below `size`. One out of range becomes 0, so that kernels stay
+    /// in bounds, and faults all that is computed from the result.
+    pub fn checked_indices(&self, size: usize, op: &'static str, location: &'static Location) -> Self {
+        let last = (size as i64 - 1).min(i32::MAX.into());
+        let known = self.storage.range.as_ref();
+        if self.count() == 0 || known.is_some_and(|range| *range.start() >= 0 && i64::from(*range.end()) <= last) {
+            return self.cast(DType::I32);
+        }
+        let last = Self::constant(Scalar::Int(last), DType::I32, &[], self.device());
+        let [indices, offenders] = Self::map([self, &last], |[index, last]| {
+            let index = index.cast(DType::I32);
+            let zero = index.literal(0);
+            let in_range = zero.with(Func::Le, index) * index.with(Func::Le, last);
+            let offender = index.with(Func::Maximum, index.literal(NO_OFFENDER + 1));
+            [in_range.select(index, zero), in_range.select(index.literal(NO_OFFENDER), offender)]
+        });
+        let evidence = offenders.reshape(&[self.count()]).reduce(Reducer::Max, &[0]).reshape(&[]);
+        let evidence = evidence.with_doubts(Doubts::default());
+        let check = Arc::new(Check { evidence, op, location, size, verdict: OnceLock::new() });
+        pending::note_check(self.device(), &check);
+        let own = Doubts::of(Questions { checks: [check].into(), ..Default::default() });
+        indices.with_doubts(Doubts::merge([&self.doubts, &own]))
+    }
+}
+
+/// Lets an optimizer step depend on the checks behind its gradients, without waiting for them.
+pub(crate) struct Guard(SmallVec<[Arc<Check>; 1]>);
+
+impl Guard {
+    pub fn new<'a>(gradients: impl Iterator<Item = &'a Array>) -> Self {
+        Self(still_relevant(gradients.flat_map(|gradient| gradient.doubts.checks())))
+    }
+
+    /// A rank-0 bool on `device`: whether every check passed.
+    pub fn passed(&self, device: &Device) -> Array {
+        let unchecked = Array::constant(Scalar::Int(1), DType::Bool, &[], device);
+        self.0.iter().fold(unchecked, |so_far, check| {
+            let [passed] = Array::map([&so_far, &check.evidence.to_device(device)], |[so_far, evidence]| {
+                [so_far * evidence.with(Func::Eq, evidence.literal(NO_OFFENDER))]
+            });
+            passed
+        })
+    }
+
+    /// What the weights carry after the step, so that a read reports it if it was skipped.
+    pub fn into_notice(self, fault: Option<Error>) -> Doubts {
+        if self.0.is_empty() && fault.is_none() {
+            return Doubts::default();
+        }
+        let step = Arc::new(Step { checks: self.0, fault, reported: false.into() });
+        Doubts::of(Questions { steps: [step].into(), ..Default::default() })
+    }
+}

@@ -1,0 +1,16 @@
+//! Devices, untracked arrays, and the work that is pending on them.
+
+mod array;
+mod device;
+mod doubts;
+mod kernels;
+mod pending;
+mod read;
+mod scoped;
+
+pub(crate) use array::Array;
+pub use device::{Device, GpuOptions};
+pub(crate) use doubts::{Doubts, Guard};
+pub(crate) use read::Waiting;
+pub use scoped::with_precision;
+pub(crate) use scoped::{precision, scoped};

@@ -1,0 +1,219 @@
+//! Recorded work, and the flush that runs it as one pass.
+//!
+//! A job is owned by its outputs and owns its inputs. So work that nobody can observe is dropped
+//! unrun, and a buffer returns to the pool as soon as its last reader has joined the pass.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::array::{Contents, Storage};
+use super::doubts::Check;
+use super::{Array, Device, Doubts};
+use crate::backend::{Buffers, Input, Pass, Source};
+use crate::ir::{Kernel, Layout, Output, Scalar};
+use crate::{Error, Result};
+
+/// A thread's work runs, unasked, once it has recorded this many jobs,
+const MAX_JOBS: usize = 4096;
+/// or uploaded this many bytes, which those jobs may be all that keeps alive.
+const MAX_UPLOADED_BYTES: usize = 1 << 30;
+
+pub(super) struct Job {
+    /// Greater than that of every job that this one depends on.
+    order: u64,
+    kernel: Kernel,
+    inputs: SmallVec<[Array; 2]>,
+    outputs: SmallVec<[Output; 1]>,
+    targets: SmallVec<[Weak<Storage>; 1]>,
+    claimed: AtomicBool,
+}
+
+/// What one thread has recorded for one device since its last flush.
+#[derive(Default)]
+struct Queue {
+    jobs: Vec<Weak<Job>>,
+    checks: Vec<Weak<Check>>,
+    uploaded_bytes: usize,
+}
+
+thread_local! {
+    static QUEUES: RefCell<FxHashMap<usize, Queue>> = RefCell::default();
+}
+
+fn with_queue<R>(device: &Device, action: impl FnOnce(&mut Queue) -> R) -> R {
+    QUEUES.with_borrow_mut(|queues| action(queues.entry(device.id()).or_default()))
+}
+
+/// Records a kernel, and returns its outputs.
+pub(super) fn record(
+    device: &Device,
+    kernel: Kernel,
+    inputs: SmallVec<[Array; 2]>,
+    outputs: SmallVec<[Output; 1]>,
+) -> impl Iterator<Item = Array> + use<> {
+    static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
+    if with_queue(device, |queue| queue.jobs.len() >= MAX_JOBS) {
+        flush(device, None);
+    }
+    let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
+    // An empty output has no values to compute, and stays a constant.
+    let blank = |output: &Output| {
+        let contents = Contents::Constant(Scalar::Int(0));
+        Array::new(contents, output.dtype, Layout::dense(&output.shape), device).with_doubts(doubts.clone())
+    };
+    let arrays: SmallVec<[Array; 1]> = outputs.iter().map(blank).collect();
+    if outputs[0].count() > 0 {
+        let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
+        let targets = arrays.iter().map(|array| Arc::downgrade(&array.storage)).collect();
+        let job = Arc::new(Job { order, kernel, inputs, outputs, targets, claimed: false.into() });
+        with_queue(device, |queue| queue.jobs.push(Arc::downgrade(&job)));
+        for array in &arrays {
+            *array.storage.contents.lock() = Contents::Pending(job.clone());
+        }
+    }
+    arrays.into_iter()
+}
+
+pub(super) fn note_upload(device: &Device, bytes: usize) {
+    if with_queue(device, |queue| queue.uploaded_bytes >= MAX_UPLOADED_BYTES) {
+        flush(device, None);
+    }
+    with_queue(device, |queue| queue.uploaded_bytes += bytes);
+}
+
+pub(super) fn note_check(device: &Device, check: &Arc<Check>) {
+    with_queue(device, |queue| queue.checks.push(Arc::downgrade(check)));
+}
+
+/// The faults of a flush: the first that the host met, and those that the device may yet find.
+pub(super) struct Flushed {
+    pub fault: Option<Error>,
+    pub checks: Vec<Arc<Check>>,
+}
+
+/// Runs this thread's pending work, `wanted`, and what they need of other threads' work.
+pub(super) fn flush(device: &Device, wanted: Option<&Array>) -> Flushed {
+    let queue = with_queue(device, std::mem::take);
+    let mut run = Run { pass: device.backend().begin(), written: Vec::new(), fault: None };
+    let roots = queue.jobs.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job));
+    for job in claim(roots.collect()) {
+        run.add(&job);
+    }
+    let fault = run.finish();
+    let checks: Vec<_> = queue.checks.iter().filter_map(Weak::upgrade).collect();
+    checks.iter().for_each(Check::watch);
+    Flushed { fault, checks }
+}
+
+/// The unclaimed jobs that `stack` leads to, in the order of their recording.
+fn claim(mut stack: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
+    let mut claimed = Vec::with_capacity(stack.len());
+    while let Some(job) = stack.pop() {
+        if !job.claimed.swap(true, Ordering::Relaxed) {
+            stack.extend(job.inputs.iter().filter_map(Array::job));
+            claimed.push(job);
+        }
+    }
+    claimed.sort_unstable_by_key(|job| job.order);
+    claimed
+}
+
+struct Run<'a> {
+    pass: Box<dyn Pass + 'a>,
+    /// Storage that counts as ready, though its pass has not been submitted yet.
+    written: Vec<Weak<Storage>>,
+    fault: Option<Error>,
+}
+
+impl Run<'_> {
+    fn add(&mut self, job: &Job) {
+        let result = self.launch(job);
+        for (index, target) in job.targets.iter().enumerate() {
+            set(target, match &result {
+                Ok(buffers) => Contents::Ready(buffers[index].clone()),
+                Err(error) => Contents::Faulted(error.clone()),
+            });
+        }
+        match result {
+            Ok(_) => self.written.extend(job.targets.iter().cloned()),
+            Err(error) => _ = self.fault.get_or_insert(error),
+        }
+    }
+
+    fn launch(&mut self, job: &Job) -> Result<Buffers> {
+        let inputs = job.inputs.iter().map(|array| {
+            Ok(Input { source: array.source()?, dtype: array.dtype(), layout: &array.layout })
+        });
+        self.pass.run(&job.kernel, &inputs.collect::<Result<SmallVec<[_; 4]>>>()?, &job.outputs)
+    }
+
+    fn finish(mut self) -> Option<Error> {
+        if let Err(error) = self.pass.finish() {
+            self.condemn(&error);
+            self.fault.get_or_insert(error);
+        }
+        self.written.clear();
+        self.fault.take()
+    }
+
+    fn condemn(&mut self, error: &Error) {
+        self.written.drain(..).for_each(|target| set(&target, Contents::Faulted(error.clone())));
+    }
+}
+
+impl Drop for Run<'_> {
+    /// After a panic, no value may pass for computed.
+    fn drop(&mut self) {
+        if !self.written.is_empty() {
+            self.condemn(&interrupted());
+        }
+    }
+}
+
+fn interrupted() -> Error {
+    Error::Kernel { reason: "a panic interrupted the pass that was computing this value".into() }
+}
+
+fn set(target: &Weak<Storage>, contents: Contents) {
+    if let Some(storage) = target.upgrade() {
+        *storage.contents.lock() = contents;
+    }
+}
+
+impl Array {
+    fn job(&self) -> Option<Arc<Job>> {
+        match &*self.storage.contents.lock() {
+            Contents::Pending(job) => Some(job.clone()),
+            _ => None,
+        }
+    }
+
+    /// Where the values are, once a flush has covered this array.
+    pub(super) fn source(&self) -> Result<Source> {
+        match &*self.storage.contents.lock() {
+            Contents::Constant(value) => Ok(Source::Constant(*value)),
+            Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
+            Contents::Faulted(error) => Err(error.clone()),
+            Contents::Pending(_) => Err(interrupted()),
+        }
+    }
+}
+
+impl Drop for Job {
+    /// Unlinks a chain of jobs in a loop, since recursion could overflow the stack.
+    fn drop(&mut self) {
+        let mut orphans = std::mem::take(&mut self.inputs);
+        while let Some(array) = orphans.pop() {
+            if let Some(storage) = Arc::into_inner(array.storage)
+                && let Contents::Pending(job) = storage.contents.into_inner()
+                && let Some(mut job) = Arc::into_inner(job)
+            {
+                orphans.append(&mut job.inputs);
+            }
+        }
+    }
+}

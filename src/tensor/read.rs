@@ -1,0 +1,95 @@
+//! Bringing values to the host.
+
+use futures_channel::oneshot;
+
+use super::array::Contents;
+use super::{Array, Device, pending};
+use crate::backend::Source;
+use crate::ir::{Element, Layout};
+use crate::{Error, Result};
+
+/// How a read waits for the device.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiting {
+    Block,
+    /// Leaves the waiting to another thread.
+    Yield,
+}
+
+impl Array {
+    /// The row-major values, or a fault that they depend on, or a step that was skipped before them.
+    pub async fn read<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
+        let values = self.read_sound(waiting).await?;
+        self.doubts.report_skipped_step().map(|()| values)
+    }
+
+    /// Like [`Self::read`], but leaves a skipped step for a later read to report.
+    pub async fn read_sound<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
+        let values = self.fetch(waiting).await?;
+        self.doubts.settle(waiting).await.map(|()| values)
+    }
+
+    /// The same values on `device`, by way of the host. A fault moves with them.
+    pub fn to_device(&self, device: &Device) -> Self {
+        if device == self.device() {
+            return self.clone();
+        }
+        match pollster::block_on(self.read_sound::<u8>(Waiting::Block)) {
+            Ok(bytes) => Self::from_bytes(&bytes, self.dtype(), self.shape(), device),
+            Err(error) => Self::new(Contents::Faulted(error), self.dtype(), Layout::dense(self.shape()), device),
+        }
+        .with_doubts(self.doubts.clone())
+    }
+
+    /// The values, whatever the doubts about them.
+    pub(super) async fn fetch<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
+        if self.count() == 0 {
+            return Ok(Vec::new());
+        }
+        let (dense, (sender, receiver)) = (self.contiguous(), oneshot::channel());
+        pending::flush(self.device(), Some(&dense));
+        dense.download(move |values| _ = sender.send(values));
+        self.device().idle(waiting).await?;
+        receiver.await.unwrap_or_else(|_| Err(abandoned()))
+    }
+
+    /// Passes a flushed, contiguous array's values to `done`, once the device has got that far.
+    pub(super) fn download<T: Element>(&self, done: impl FnOnce(Result<Vec<T>>) + Send + 'static) {
+        let (start, size) = (self.layout.offset, self.dtype().size());
+        match self.source() {
+            Ok(Source::Buffer(buffer)) => {
+                let deliver = Box::new(|bytes: Result<&[u8]>| done(bytes.map(T::collect_from)));
+                self.device().backend().download(&buffer, start * size..(start + self.count()) * size, deliver);
+            }
+            Ok(Source::Constant(_)) => unreachable!("a contiguous array is in memory"),
+            Err(error) => done(Err(error)),
+        }
+    }
+}
+
+impl Device {
+    /// Waits for the work that has been submitted.
+    async fn idle(&self, waiting: Waiting) -> Result<()> {
+        if matches!(waiting, Waiting::Block) || !self.is_gpu() {
+            return self.backend().wait();
+        }
+        // Outside a browser, wgpu makes progress only while some thread polls it.
+        let (device, (sender, receiver)) = (self.clone(), oneshot::channel());
+        std::thread::spawn(move || _ = sender.send(device.backend().wait()));
+        receiver.await.unwrap_or_else(|_| Err(abandoned()))
+    }
+
+    pub(super) async fn finish(&self, waiting: Waiting) -> Result<()> {
+        let flushed = pending::flush(self, None);
+        self.idle(waiting).await?;
+        flushed.fault.map_or(Ok(()), Err)?;
+        for check in flushed.checks {
+            check.settle(waiting).await?;
+        }
+        Ok(())
+    }
+}
+
+fn abandoned() -> Error {
+    Error::DeviceLost { reason: "it abandoned a read".into() }
+}

@@ -1,0 +1,160 @@
+//! Checking gradients against central differences.
+
+use crate::autograd::{Recording, with_grad};
+use crate::{DType, Device, Error, Generator, Module, Precision, Result, Tensor};
+
+/// A tensor with more elements is probed in this many groups, each moved at once with random signs.
+const MAX_PROBES: usize = 256;
+/// The step of a difference, relative to the size of the values.
+const STEP: f64 = 1e-6;
+/// Rounding errors that a result may have gathered, in units of its dtype's epsilon.
+const ROUNDING: f64 = 64.0;
+
+/// Checks the gradients of `function` at `inputs`, as computed on the inputs' device, against
+/// central differences in f64.
+///
+/// `function` runs once and may return any shape: a random upstream gradient weighs its result. The
+/// ops that it records on this thread are then replayed on the CPU in f64, so it may capture
+/// tensors and models, and draw random numbers. Inputs that are not floats are passed unchecked.
+///
+/// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, and
+/// 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs away from kinks, such as ReLU's at 0.
+#[track_caller]
+pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<()> {
+    let (mut arguments, mut variables) = (Vec::new(), Vec::new());
+    for (index, input) in inputs.iter().enumerate() {
+        // A new tensor, so that the replay can tell it from a captured handle on the same values.
+        let mut argument = Tensor::from(input.values("gradcheck").clone());
+        if argument.dtype().is_float() {
+            argument = argument.requires_grad();
+            variables.push((format!("input {index}"), argument.clone()));
+        }
+        arguments.push(argument);
+    }
+    check(&variables, || function(&arguments))
+}
+
+/// [`gradcheck`] for every parameter of `module`, which `forward` uses.
+#[track_caller]
+pub fn gradcheck_module(module: &(impl Module + ?Sized), forward: impl FnOnce() -> Tensor) -> Result<()> {
+    let parameters = module.named_parameters().into_iter().map(|(name, param)| (name, param.value()));
+    check(&parameters.collect::<Vec<_>>(), forward)
+}
+
+#[track_caller]
+fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> Result<()> {
+    assert!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
+    let (output, recording) = with_grad(|| Recording::of(function));
+    assert!(output.dtype().is_float(), "gradcheck: the function must return floats, not {}", output.dtype());
+
+    let rng = Generator::new(0x6772_6164, &Device::cpu());
+    let upstream = Tensor::randn(output.shape(), &rng);
+    let gradients = output.backward_with(upstream.to_device(output.device()).to_dtype(output.dtype()));
+    let upstream = to_f64(&upstream)?;
+    for (name, variable) in variables {
+        let is_f64 = [variable.dtype(), output.dtype()] == [DType::F64; 2];
+        let (tolerance, epsilon) = match (is_f64, recording.uses(Precision::Fast)) {
+            (true, _) => (1e-6, f64::EPSILON),
+            (false, false) => (1e-3, f64::from(f32::EPSILON)),
+            (false, true) => (1e-2, f64::from(f32::EPSILON)),
+        };
+        let signs = Tensor::randn(variable.shape(), &rng);
+        let comparison = Comparison {
+            recording: &recording,
+            upstream: &upstream,
+            variable,
+            point: to_f64(variable)?,
+            signs: to_f64(&signs)?.into_iter().map(f64::signum).collect(),
+            gradient: gradients.get(variable).map_or_else(|| Ok(vec![0.0; variable.numel()]), to_f64)?,
+            tolerance,
+            epsilon,
+        };
+        if let Some(reason) = comparison.objection()? {
+            return Err(Error::Gradcheck { name: name.clone(), reason });
+        }
+    }
+    Ok(())
+}
+
+fn to_f64(tensor: &Tensor) -> Result<Vec<f64>> {
+    tensor.detach().to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()
+}
+
+/// One variable's gradient, and all that it takes to find it again by differences.
+struct Comparison<'a> {
+    recording: &'a Recording,
+    upstream: &'a [f64],
+    variable: &'a Tensor,
+    point: Vec<f64>,
+    signs: Vec<f64>,
+    gradient: Vec<f64>,
+    tolerance: f64,
+    epsilon: f64,
+}
+
+impl Comparison<'_> {
+    fn objection(&self) -> Result<Option<String>> {
+        let finite = || self.point.iter().filter(|x| x.is_finite());
+        let size = finite().map(|x| x.abs()).sum::<f64>() / finite().count() as f64;
+        // The values' size says little of the function's own scale where it is far from 1: think
+        // of exp near 0, or of softmax near 1e4. A wrong gradient agrees at neither scale.
+        let at_own_scale = self.objection_at(if size > 0.0 { size } else { 1.0 }, true)?;
+        if at_own_scale.is_some() && self.objection_at(1.0, size < 1.0)?.is_none() {
+            return Ok(None);
+        }
+        Ok(at_own_scale)
+    }
+
+    /// `may_vanish` accepts differences that show nothing but rounding as proof of a zero gradient.
+    fn objection_at(&self, scale: f64, may_vanish: bool) -> Result<Option<String>> {
+        let probes = self.point.len().min(MAX_PROBES);
+        let (mut pairs, mut output_size) = (Vec::new(), 0.0f64);
+        for probe in 0..probes {
+            let members = || (probe..self.point.len()).step_by(probes);
+            let sign = |index: usize| if probes == self.point.len() { 1.0 } else { self.signs[index] };
+            let [above, below] = [STEP * scale, -STEP * scale].map(|step| {
+                let mut moved = self.point.clone();
+                members().for_each(|index| moved[index] += step * sign(index));
+                let moved = Tensor::from_slice(&moved, self.variable.shape(), &Device::cpu());
+                self.recording.replay_in_f64(self.variable, moved).to_vec::<f64>()
+            });
+            let (mut change, mut squares) = (0.0, 0.0);
+            for ((above, below), weight) in above?.into_iter().zip(below?).zip(self.upstream) {
+                // An output that did not move adds no rounding, and may be infinite, like a mask.
+                if above != below {
+                    change += weight * (above - below);
+                }
+                squares += if above.is_finite() { (weight * above).powi(2) } else { 0.0 };
+            }
+            output_size = output_size.max(squares.sqrt());
+            let analytic: f64 = members().map(|index| self.gradient[index] * sign(index)).sum();
+            pairs.push((analytic, change / (2.0 * STEP * scale)));
+        }
+
+        let largest = pairs.iter().fold(0.0f64, |largest, (_, numeric)| largest.max(numeric.abs()));
+        let noise = ROUNDING * f64::EPSILON * output_size / (STEP * scale);
+        let allowed = if largest > noise / self.tolerance.sqrt() {
+            self.tolerance * largest + noise
+        } else if may_vanish && largest <= noise {
+            // Terms of about the output's size cancel, and leave their rounding in the gradient.
+            noise + ROUNDING * self.epsilon * output_size / scale.max(1.0)
+        } else {
+            self.tolerance * largest
+        };
+        let error = |probe: usize| (pairs[probe].0 - pairs[probe].1).abs();
+        let worst = (0..probes).max_by(|&a, &b| error(a).total_cmp(&error(b)));
+        Ok(worst.filter(|&probe| error(probe) > allowed || !error(probe).is_finite()).map(|probe| {
+            let (analytic, numeric) = pairs[probe];
+            let place = if probes == self.point.len() {
+                format!("element {probe}")
+            } else {
+                format!("a signed sum of every {probes}th element from {probe}")
+            };
+            format!(
+                "at {place} of shape {:?}, backward gives {analytic:.6e} but differences give {numeric:.6e} \
+                 (allowed: {allowed:.1e})",
+                self.variable.shape()
+            )
+        }))
+    }
+}
