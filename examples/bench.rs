@@ -69,10 +69,12 @@ fn mlp(rng: &Generator) -> Step {
 }
 
 fn ffn(rng: &Generator) -> Step {
-    let blocks = [(); 4].map(|()| (nn::RmsNorm::new(512, rng.device()), nn::SwiGlu::new(512, 1408, rng)));
+    let blocks =
+        [(); 4].map(|()| (nn::RmsNorm::new(512, rng.device()), nn::SwiGlu::new(512, 1408, rng)));
     let [x, target] = [(); 2].map(|()| Tensor::randn([8192, 512], rng));
     training(blocks, move |blocks| {
-        let output = blocks.iter().fold(x.clone(), |x, (norm, ffn)| ffn.forward(&norm.forward(&x)) + x);
+        let output =
+            blocks.iter().fold(x.clone(), |x, (norm, ffn)| ffn.forward(&norm.forward(&x)) + x);
         nn::mse_loss(&output, &target)
     })
 }
@@ -145,7 +147,8 @@ fn run(arguments: &Arguments) -> Result<()> {
                 Mode::Fast => Precision::Fast,
             };
             let mut row = with_precision(precision, || measure(workload, &device))?;
-            (row["workload"], row["mode"], row["device"]) = (name(workload), name(mode), device.name().into());
+            (row["workload"], row["mode"], row["device"]) =
+                (name(workload), name(mode), device.name().into());
             println!("{row}");
         }
     }

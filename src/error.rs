@@ -92,8 +92,14 @@ fn misfits(
     let shapes = misshapen.iter().map(|(name, module, file)| {
         format!("{} (module {module:?}, file {file:?})", name.escape_debug())
     });
-    let lists: [(_, Vec<_>); 3] =
-        [("missing", escaped(missing)), ("unused", escaped(unused)), ("misshapen", shapes.collect())];
+    let lists: [(_, Vec<_>); 3] = [
+        ("missing", escaped(missing)),
+        ("unused", escaped(unused)),
+        ("misshapen", shapes.collect()),
+    ];
     let present = lists.iter().filter(|(_, names)| !names.is_empty());
-    present.map(|(kind, names)| format!("{kind}: {}", names.join(", "))).collect::<Vec<_>>().join("; ")
+    present
+        .map(|(kind, names)| format!("{kind}: {}", names.join(", ")))
+        .collect::<Vec<_>>()
+        .join("; ")
 }

@@ -35,12 +35,12 @@ pub mod io;
 pub mod nn;
 pub mod optim;
 
-pub use backend::Stats;
 pub use autograd::backward::{GradientKey, Gradients};
 pub use autograd::level::no_grad;
 pub use autograd::module::{Module, Visitor};
 pub use autograd::param::Param;
 pub use autograd::tensor::Tensor;
+pub use backend::Stats;
 pub use error::{Error, Result};
 pub use ir::{DType, Element, Precision};
 pub use ops::{Activation, Axes, Generator, Integer, NewShape, Number, Operand, Slice};
@@ -52,8 +52,8 @@ pub mod prelude {
     pub use crate::io::Safetensors;
     pub use crate::optim::Optimizer;
     pub use crate::{
-        Activation, DType, Device, Generator, Gradients, Module, Param, Precision, Tensor, no_grad, s,
-        with_precision,
+        Activation, DType, Device, Generator, Gradients, Module, Param, Precision, Tensor, no_grad,
+        s, with_precision,
     };
 }
 

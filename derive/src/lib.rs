@@ -5,7 +5,9 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit::Visit;
-use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Result, TypePath, parse_quote};
+use syn::{
+    Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Result, TypePath, parse_quote,
+};
 
 /// Implements `Module` for a struct or an enum, by visiting its fields.
 ///
@@ -32,14 +34,17 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
             });
             arms.collect::<Result<_>>()?
         }
-        Data::Union(_) => return Err(Error::new_spanned(&input.ident, "a union cannot be a Module")),
+        Data::Union(_) => {
+            return Err(Error::new_spanned(&input.ident, "a union cannot be a Module"));
+        }
     };
 
     let mut generics = input.generics.clone();
     for bounded in bounds.types {
         generics.make_where_clause().predicates.push(parse_quote!(#bounded: ::tapegrad::Module));
     }
-    let (name, (impl_generics, type_generics, where_clause)) = (&input.ident, generics.split_for_impl());
+    let (name, (impl_generics, type_generics, where_clause)) =
+        (&input.ident, generics.split_for_impl());
     Ok(quote! {
         #[automatically_derived]
         impl #impl_generics ::tapegrad::Module for #name #type_generics #where_clause {
@@ -78,7 +83,9 @@ fn options(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
 
 fn expect_no_options(attributes: &[Attribute]) -> Result<()> {
     let misplaced = options(attributes).next();
-    misplaced.map_or(Ok(()), |option| Err(Error::new_spanned(option, "#[module(skip)] belongs on a field")))
+    misplaced.map_or(Ok(()), |option| {
+        Err(Error::new_spanned(option, "#[module(skip)] belongs on a field"))
+    })
 }
 
 fn is_skipped(field: &Field) -> Result<bool> {
@@ -102,7 +109,8 @@ struct Bounds<'a> {
 impl<'a> Visit<'a> for Bounds<'a> {
     fn visit_type_path(&mut self, path: &'a TypePath) {
         let segments = &path.path.segments;
-        let is_generic = segments.first().is_some_and(|first| self.parameters.contains(&&first.ident));
+        let is_generic =
+            segments.first().is_some_and(|first| self.parameters.contains(&&first.ident));
         if is_generic || path.qself.is_some() {
             self.types.push(path);
         } else if segments.last().is_none_or(|last| last.ident != "PhantomData") {

@@ -18,7 +18,9 @@ pub fn draw(losses: &[f32]) -> String {
     let mut lines = vec!["\ntraining loss".to_owned()];
     for row in (0..ROWS).rev() {
         let label = (bottom + (top - bottom) * (row + 1) as f32 / ROWS as f32).exp();
-        let bars: String = (0..COLUMNS).map(|column| EIGHTHS[height(column).saturating_sub(8 * row).min(8)]).collect();
+        let bars: String = (0..COLUMNS)
+            .map(|column| EIGHTHS[height(column).saturating_sub(8 * row).min(8)])
+            .collect();
         lines.push(format!("{label:>8.1e} │{}", bars.trim_end()));
     }
     lines.push(format!("{:8} └{}", "", "─".repeat(COLUMNS)));

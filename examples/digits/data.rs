@@ -23,7 +23,9 @@ impl Digits {
         };
         let (pixels, labels) = (bytes("images")?, bytes("labels")?);
         if pixels.len() != PIXELS * labels.len() {
-            return Err(format!("{} does not hold one 8×8 image for each label", path.display()).into());
+            return Err(
+                format!("{} does not hold one 8×8 image for each label", path.display()).into()
+            );
         }
         Ok(Self(pixels.as_chunks().0.iter().copied().zip(labels).collect()))
     }

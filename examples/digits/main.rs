@@ -74,22 +74,36 @@ macro_rules! say {
 
 fn run(arguments: Arguments, device: &Device) -> Result<()> {
     let architecture = arguments.model;
-    let weights = arguments.weights.unwrap_or_else(|| shipped(&format!("models/digits-{architecture}.safetensors")));
-    let out = arguments.out.unwrap_or_else(|| format!("digits-{architecture}-trained.safetensors").into());
+    let weights = arguments
+        .weights
+        .unwrap_or_else(|| shipped(&format!("models/digits-{architecture}.safetensors")));
+    let out = arguments
+        .out
+        .unwrap_or_else(|| format!("digits-{architecture}-trained.safetensors").into());
     // Before the training, so that none is lost to a mistyped path.
     [&out].into_iter().chain(&arguments.logits).try_for_each(|path| expect_writable(path))?;
-    if arguments.logits.as_ref().is_some_and(|logits| [&out, &weights].iter().any(|other| is_same_file(logits, other))) {
+    if arguments
+        .logits
+        .as_ref()
+        .is_some_and(|logits| [&out, &weights].iter().any(|other| is_same_file(logits, other)))
+    {
         return Err("--logits would overwrite weights: give it a file of its own".into());
     }
     let model = Classifier::load(architecture, &weights, device)?;
-    let (training, test) = Digits::load(&shipped("data/digits.safetensors"))?.hold_out_every_fifth();
+    let (training, test) =
+        Digits::load(&shipped("data/digits.safetensors"))?.hold_out_every_fifth();
 
     say!("device: {}{device}", if device.is_gpu() { "GPU, " } else { "" });
     say!("model: {architecture}, from {}", weights.display());
     let start = Instant::now();
     let losses = train(&model, &training, arguments.epochs, arguments.seed, device)?;
     say!("{}", curve::draw(&losses));
-    say!("{} epochs of {} images in {:.1} s", losses.len(), training.len(), start.elapsed().as_secs_f64());
+    say!(
+        "{} epochs of {} images in {:.1} s",
+        losses.len(),
+        training.len(),
+        start.elapsed().as_secs_f64()
+    );
 
     let (images, labels) = test.batch(&(0..test.len()).collect::<Vec<_>>(), device);
     let logits = no_grad(|| model.forward(&images));
@@ -103,14 +117,22 @@ fn run(arguments: Arguments, device: &Device) -> Result<()> {
     model.save_safetensors(&out)?;
     let reloaded = Classifier::load(architecture, &out, device)?;
     if no_grad(|| reloaded.forward(&images)).to_vec::<f32>()? != values {
-        return Err(format!("{} does not give the trained model's predictions", out.display()).into());
+        return Err(
+            format!("{} does not give the trained model's predictions", out.display()).into()
+        );
     }
     say!("saved {}; reloaded, it gives the same predictions", out.display());
     Ok(arguments.logits.map_or(Ok(()), |path| io::save(path, [("logits", &logits)]))?)
 }
 
 /// Returns each epoch's mean loss.
-fn train(model: &Classifier, data: &Digits, epochs: u32, seed: u64, device: &Device) -> Result<Vec<f32>> {
+fn train(
+    model: &Classifier,
+    data: &Digits,
+    epochs: u32,
+    seed: u64,
+    device: &Device,
+) -> Result<Vec<f32>> {
     let mut optimizer = optim::AdamW::new(model, PEAK_LR).weight_decay(WEIGHT_DECAY);
     let mut order: Vec<_> = (0..data.len()).collect();
     let mut shuffler = StdRng::seed_from_u64(seed);
@@ -131,7 +153,11 @@ fn train(model: &Classifier, data: &Digits, epochs: u32, seed: u64, device: &Dev
         }
         let loss = total.item::<f32>()? / data.len() as f32;
         if !loss.is_finite() {
-            return Err(format!("the loss is {loss} in epoch {}: the weights are too large", epoch + 1).into());
+            return Err(format!(
+                "the loss is {loss} in epoch {}: the weights are too large",
+                epoch + 1
+            )
+            .into());
         }
         progress.set_message(format!("loss {loss:.4}"));
         progress.inc(1);
@@ -147,7 +173,11 @@ fn train(model: &Classifier, data: &Digits, epochs: u32, seed: u64, device: &Dev
 /// A file of this repository: where the example was built, or else below the current folder.
 fn shipped(file: &str) -> PathBuf {
     let beside_source = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
-    if is_same_file(&beside_source, Path::new(file)) || !beside_source.exists() { file.into() } else { beside_source }
+    if is_same_file(&beside_source, Path::new(file)) || !beside_source.exists() {
+        file.into()
+    } else {
+        beside_source
+    }
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -156,11 +186,15 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 fn expect_writable(path: &Path) -> Result<()> {
-    let refused = |cause: &dyn std::fmt::Display| format!("cannot write {}: {cause}", path.display());
-    if path.metadata().is_ok_and(|about| !about.is_file()) || path.to_string_lossy().ends_with(std::path::is_separator) {
+    let refused =
+        |cause: &dyn std::fmt::Display| format!("cannot write {}: {cause}", path.display());
+    if path.metadata().is_ok_and(|about| !about.is_file())
+        || path.to_string_lossy().ends_with(std::path::is_separator)
+    {
         return Err(refused(&"this is a folder or a device, not a file").into());
     }
     let folder = std::path::absolute(path)?.with_file_name("");
-    tempfile::tempfile_in(&folder).map_err(|error| refused(&format!("{}: {}", folder.display(), error.kind())))?;
+    tempfile::tempfile_in(&folder)
+        .map_err(|error| refused(&format!("{}: {}", folder.display(), error.kind())))?;
     Ok(())
 }

@@ -59,7 +59,9 @@ impl Classifier {
         match architecture {
             Architecture::Ffn => Self::Ffn {
                 embed: Linear::new(PIXELS, WIDTH, rng),
-                blocks: (0..BLOCKS).map(|_| Block { norm: norm(), ffn: SwiGlu::new(WIDTH, HIDDEN, rng) }).collect(),
+                blocks: (0..BLOCKS)
+                    .map(|_| Block { norm: norm(), ffn: SwiGlu::new(WIDTH, HIDDEN, rng) })
+                    .collect(),
                 norm: norm(),
                 head: Linear::new(WIDTH, CLASSES, rng),
             },
@@ -83,7 +85,9 @@ impl Classifier {
                 }
                 head.forward(&norm.forward(&x))
             }
-            Self::Mlp { layers } => layers.iter().fold(images.clone(), |x, layer| layer.forward(&x)),
+            Self::Mlp { layers } => {
+                layers.iter().fold(images.clone(), |x, layer| layer.forward(&x))
+            }
         }
     }
 }

@@ -86,8 +86,15 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     let role = |index: usize| inputs[index].trace_at(level).map(|trace| &trace.role);
 
     if level.mode == Mode::Batch {
-        assert!(!level.has_ended(), "{}: this tensor escaped from a vmap that has returned", op.name());
-        let mapped = values.iter().enumerate().map(|(i, value)| Mapped { value, is_batched: role(i).is_some() });
+        assert!(
+            !level.has_ended(),
+            "{}: this tensor escaped from a vmap that has returned",
+            op.name()
+        );
+        let mapped = values
+            .iter()
+            .enumerate()
+            .map(|(i, value)| Mapped { value, is_batched: role(i).is_some() });
         return Tensor::traced(level, op.batch(&mapped.collect::<SmallVec<[_; 3]>>()), Role::Batch);
     }
     let output = descend(op, &values);
@@ -96,8 +103,19 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     }
     let role = if level.mode == Mode::Reverse {
         let tracked = (0..inputs.len()).filter(|&index| role(index).is_some());
-        let saved = Saved::new(tracked.fold(Saves::NOTHING, |all, index| all.and(op.saves(index))), &values, &output);
-        Role::Reverse(Node::new(Op::Primitive(op.clone()), level, &inputs, &output, saved, Location::caller()))
+        let saved = Saved::new(
+            tracked.fold(Saves::NOTHING, |all, index| all.and(op.saves(index))),
+            &values,
+            &output,
+        );
+        Role::Reverse(Node::new(
+            Op::Primitive(op.clone()),
+            level,
+            &inputs,
+            &output,
+            saved,
+            Location::caller(),
+        ))
     } else {
         let saved = Saved::new(Saves::EVERYTHING, &values, &output);
         let terms = (0..inputs.len()).filter_map(|index| match role(index)? {
@@ -110,11 +128,18 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
 }
 
 pub(super) fn newest_level<'a>(inputs: &[&'a Tensor]) -> Option<&'a Level> {
-    inputs.iter().filter_map(|input| input.trace()).map(|trace| &trace.level).max_by_key(|level| level.id)
+    inputs
+        .iter()
+        .filter_map(|input| input.trace())
+        .map(|trace| &trace.level)
+        .max_by_key(|level| level.id)
 }
 
 pub(super) fn values_below<'a>(level: &Level, inputs: &[&'a Tensor]) -> Inputs<'a> {
-    inputs.iter().map(|&input| input.trace_at(level).map_or(input, |trace| trace.value.awake())).collect()
+    inputs
+        .iter()
+        .map(|&input| input.trace_at(level).map_or(input, |trace| trace.value.awake()))
+        .collect()
 }
 
 pub(super) fn arrays<'a>(plain: &[&'a Tensor]) -> SmallVec<[&'a Array; 3]> {

@@ -19,7 +19,11 @@ impl Tensor {
     /// [`detach`](Self::detach) first to start afresh.
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
-        assert!(self.dtype().is_float(), "requires_grad: only floats have gradients, not {}", self.dtype());
+        assert!(
+            self.dtype().is_float(),
+            "requires_grad: only floats have gradients, not {}",
+            self.dtype()
+        );
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
             Some(node) if node.is_wanted => self.clone(),
@@ -35,7 +39,11 @@ impl Tensor {
     /// It releases the values that ops saved for it, so it can cross each op once.
     #[track_caller]
     pub fn backward(&self) -> Gradients {
-        assert!(self.numel() == 1, "backward: needs one element, but the shape is {:?}; sum it first", self.shape());
+        assert!(
+            self.numel() == 1,
+            "backward: needs one element, but the shape is {:?}; sum it first",
+            self.shape()
+        );
         self.expect_outside_transforms("backward");
         let Some(root) = self.node_at(&Level::TAPE) else {
             panic!(
@@ -43,20 +51,29 @@ impl Tensor {
                  of requires_grad(), outside no_grad"
             );
         };
-        propagate(root, Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device()), true)
+        propagate(
+            root,
+            Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device()),
+            true,
+        )
     }
 
     /// The gradients of `sum(self · upstream)`, with no history released.
     pub(crate) fn backward_with(&self, upstream: Self) -> Gradients {
-        self.node_at(&Level::TAPE).map_or_else(Gradients::none, |root| propagate(root, upstream, false))
+        self.node_at(&Level::TAPE)
+            .map_or_else(Gradients::none, |root| propagate(root, upstream, false))
     }
 
     #[track_caller]
     fn expect_outside_transforms(&self, op: &str) {
         let is_inside = self.wrappers().any(|trace| {
-            trace.level.id != Level::TAPE.id && (trace.level.mode == Mode::Batch || !trace.level.has_ended())
+            trace.level.id != Level::TAPE.id
+                && (trace.level.mode == Mode::Batch || !trace.level.has_ended())
         });
-        assert!(!is_inside, "{op}: this tensor varies with an enclosing grad, jvp or vmap; use autograd::grad there");
+        assert!(
+            !is_inside,
+            "{op}: this tensor varies with an enclosing grad, jvp or vmap; use autograd::grad there"
+        );
     }
 }
 
@@ -69,7 +86,10 @@ pub(crate) fn pull_back(
     upstream: impl FnOnce(&Tensor) -> Tensor,
 ) -> Vec<Option<Tensor>> {
     let transform = Transform::begin(Mode::Reverse);
-    let leaves = inputs.iter().zip(wanted).map(|(input, wanted)| wanted.then(|| Node::wanted(input.shape(), None)));
+    let leaves = inputs
+        .iter()
+        .zip(wanted)
+        .map(|(input, wanted)| wanted.then(|| Node::wanted(input.shape(), None)));
     let leaves: Vec<_> = leaves.collect();
     let traced = inputs.iter().zip(&leaves).map(|(&input, leaf)| match leaf {
         Some(leaf) => transform.wrap(input, Role::Reverse(leaf.clone())),
@@ -130,8 +150,12 @@ impl<K: GradientKey> std::ops::Index<&K> for Gradients {
     fn index(&self, key: &K) -> &Tensor {
         match (self.get(key), key.node_id()) {
             (Some(gradient), _) => gradient,
-            (None, Some(_)) => panic!("no gradient: the loss does not depend on this tensor; Gradients::get allows that"),
-            (None, None) => panic!("no gradient: compute the loss from the tensor that requires_grad() returns, and index with that"),
+            (None, Some(_)) => panic!(
+                "no gradient: the loss does not depend on this tensor; Gradients::get allows that"
+            ),
+            (None, None) => panic!(
+                "no gradient: compute the loss from the tensor that requires_grad() returns, and index with that"
+            ),
         }
     }
 }

@@ -51,19 +51,31 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     let (op, output) = (Op::Fused(Arc::new(op)), Tensor::from(output));
     recording::note(|| op.clone(), &values, &output);
     let Some(level) = level else { return output };
-    let every_input = (0..values.len()).fold(Saves::NOTHING, |all, index| all.and(Saves::input(index)));
+    let every_input =
+        (0..values.len()).fold(Saves::NOTHING, |all, index| all.and(Saves::input(index)));
     let mut saved = Saved::new(every_input, &values, &output);
     saved.residuals = residuals;
     let node = Node::new(op, level, &inputs, &output, saved, Location::caller());
     Tensor::traced(level, output, Role::Reverse(node))
 }
 
-pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[bool]) -> InputGradients {
-    let (inputs, grad): (Inputs, _) = ((0..wanted.len()).map(|index| saved.input(index)).collect(), grad.awake());
+pub(super) fn pull_back(
+    op: &dyn Fused,
+    grad: &Tensor,
+    saved: &Saved,
+    wanted: &[bool],
+) -> InputGradients {
+    let (inputs, grad): (Inputs, _) =
+        ((0..wanted.len()).map(|index| saved.input(index)).collect(), grad.awake());
     // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
     if grad.trace().is_some() || recording::is_active() {
-        return backward::pull_back(&inputs, wanted, |inputs| op.define(inputs), |_| grad.clone()).into();
+        return backward::pull_back(&inputs, wanted, |inputs| op.define(inputs), |_| grad.clone())
+            .into();
     }
     let gradients = op.backward(&arrays(&inputs), &saved.residuals, grad.array());
-    gradients.into_iter().zip(wanted).map(|(gradient, wanted)| wanted.then(|| gradient.into())).collect()
+    gradients
+        .into_iter()
+        .zip(wanted)
+        .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
+        .collect()
 }

@@ -50,7 +50,11 @@ pub(crate) struct Transform(pub(super) Level);
 
 impl Transform {
     pub fn begin(mode: Mode) -> Self {
-        Self(Level { id: NEXT_LEVEL.fetch_add(1, Ordering::Relaxed), mode, ended: Some(Arc::default()) })
+        Self(Level {
+            id: NEXT_LEVEL.fetch_add(1, Ordering::Relaxed),
+            mode,
+            ended: Some(Arc::default()),
+        })
     }
 }
 

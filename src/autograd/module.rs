@@ -23,7 +23,10 @@ pub trait Module {
 
     /// Each parameter once, in the order of the fields. A tied one has its first name.
     fn named_parameters(&self) -> Vec<(String, Param)> {
-        parameter_names(self).into_iter().map(|(mut names, param)| (names.swap_remove(0), param)).collect()
+        parameter_names(self)
+            .into_iter()
+            .map(|(mut names, param)| (names.swap_remove(0), param))
+            .collect()
     }
 
     /// Each parameter once, in the order of the fields.
@@ -49,14 +52,18 @@ impl Visitor {
         self.path.truncate(parent);
     }
 
-    fn fields<'a, M: Module + 'a>(&mut self, parts: impl IntoIterator<Item = (impl Display, &'a M)>) {
+    fn fields<'a, M: Module + 'a>(
+        &mut self,
+        parts: impl IntoIterator<Item = (impl Display, &'a M)>,
+    ) {
         parts.into_iter().for_each(|(name, part)| self.field(name, part));
     }
 }
 
 /// Each parameter once, with all its names.
 pub(crate) fn parameter_names(module: &(impl Module + ?Sized)) -> Vec<(Vec<String>, Param)> {
-    let mut visitor = Visitor { path: String::new(), found: Vec::new(), places: FxHashMap::default() };
+    let mut visitor =
+        Visitor { path: String::new(), found: Vec::new(), places: FxHashMap::default() };
     module.visit(&mut visitor);
     visitor.found
 }

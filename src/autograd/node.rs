@@ -45,7 +45,9 @@ pub(crate) struct Saved {
 impl Saved {
     pub(super) fn new(saves: Saves, inputs: &[&Tensor], output: &Tensor) -> Self {
         let keep = |which: Saves, tensor: &Tensor| saves.contains(which).then(|| tensor.clone());
-        let input = |(index, input): (usize, &&Tensor)| (input.shape().into(), keep(Saves::input(index), input));
+        let input = |(index, input): (usize, &&Tensor)| {
+            (input.shape().into(), keep(Saves::input(index), input))
+        };
         Self {
             inputs: inputs.iter().enumerate().map(input).collect(),
             output: keep(Saves::OUTPUT, output),
@@ -122,7 +124,12 @@ impl Node {
             shape: output.shape().into(),
             parents: inputs.iter().map(|input| input.node_at(level).cloned()).collect(),
             is_wanted: false,
-            rule: Some(Rule { op, precision: precision(), location, saved: Mutex::new(Some(saved)) }),
+            rule: Some(Rule {
+                op,
+                precision: precision(),
+                location,
+                saved: Mutex::new(Some(saved)),
+            }),
         })
     }
 
@@ -145,7 +152,9 @@ impl Node {
         };
         let wanted: SmallVec<[bool; 3]> = self.parents.iter().map(Option::is_some).collect();
         with_precision(rule.precision, || match &rule.op {
-            Op::Primitive(op) => (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad, &saved))).collect(),
+            Op::Primitive(op) => {
+                (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad, &saved))).collect()
+            }
             Op::Fused(op) => fused::pull_back(&**op, grad, &saved, &wanted),
         })
     }

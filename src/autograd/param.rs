@@ -28,7 +28,11 @@ impl Param {
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
         let array = initial.borrow().values("Param::new").clone();
-        assert!(array.dtype().is_float(), "Param::new: only floats can be trained, not {}", array.dtype());
+        assert!(
+            array.dtype().is_float(),
+            "Param::new: only floats can be trained, not {}",
+            array.dtype()
+        );
         let node = Node::wanted(array.shape(), None);
         Self(Arc::new(Shared { value: RwLock::new(tracked(array, &node)), node }))
     }

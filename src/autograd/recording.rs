@@ -41,7 +41,12 @@ pub(super) fn is_active() -> bool {
 pub(super) fn note(op: impl FnOnce() -> Op, inputs: &[&Tensor], output: &Tensor) {
     if let Some(steps) = recorder() {
         let inputs = inputs.iter().copied().cloned().collect();
-        steps.borrow_mut().push(Step { op: op(), precision: precision(), inputs, output: output.clone() });
+        steps.borrow_mut().push(Step {
+            op: op(),
+            precision: precision(),
+            inputs,
+            output: output.clone(),
+        });
     }
 }
 
@@ -70,7 +75,8 @@ impl Recording {
         steps.reverse();
         let read = steps.iter().flat_map(|step| &step.inputs).chain([&output]);
         let sources = read.filter(|tensor| needed.remove(&tensor.identity()));
-        let sources = sources.map(|tensor| (tensor.identity(), widened(tensor.array()).into())).collect();
+        let sources =
+            sources.map(|tensor| (tensor.identity(), widened(tensor.array()).into())).collect();
         (result, Self { steps, output, sources })
     }
 
@@ -83,9 +89,12 @@ impl Recording {
         let mut values = self.sources.clone();
         values.insert(source.core().identity(), replacement);
         for Step { op, inputs, output, .. } in &self.steps {
-            let inputs: SmallVec<[_; 3]> = inputs.iter().map(|input| values[&input.identity()].clone()).collect();
+            let inputs: SmallVec<[_; 3]> =
+                inputs.iter().map(|input| values[&input.identity()].clone()).collect();
             let value = match op {
-                Op::Primitive(op) => op.run_in_f64(&arrays(&inputs.iter().collect::<Vec<_>>())).into(),
+                Op::Primitive(op) => {
+                    op.run_in_f64(&arrays(&inputs.iter().collect::<Vec<_>>())).into()
+                }
                 Op::Fused(op) => op.define(&inputs),
             };
             values.insert(output.identity(), value);

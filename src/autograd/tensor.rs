@@ -73,7 +73,9 @@ impl Tensor {
     pub fn detach(&self) -> Self {
         match self.trace() {
             None => self.clone(),
-            Some(Trace { level, value, role: Role::Batch }) => Self::traced(level, value.detach(), Role::Batch),
+            Some(Trace { level, value, role: Role::Batch }) => {
+                Self::traced(level, value.detach(), Role::Batch)
+            }
             Some(trace) => trace.value.detach(),
         }
     }
@@ -89,14 +91,18 @@ impl Tensor {
 
     /// Whether the shapes, dtypes and devices are the same.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (self.shape(), self.dtype(), self.device()) == (other.shape(), other.dtype(), other.device())
+        (self.shape(), self.dtype(), self.device())
+            == (other.shape(), other.dtype(), other.device())
     }
 
     /// The array inside every wrapper, which must not hide a batch axis.
     #[track_caller]
     pub(crate) fn values(&self, op: &str) -> &Array {
         let is_batched = self.wrappers().any(|trace| trace.level.mode == Mode::Batch);
-        assert!(!is_batched, "{op}: a tensor from inside vmap has a value for each example; return it from vmap first");
+        assert!(
+            !is_batched,
+            "{op}: a tensor from inside vmap has a value for each example; return it from vmap first"
+        );
         self.core().array()
     }
 
@@ -121,7 +127,10 @@ impl Tensor {
 
     /// This tensor without the outer wrappers that ops look through.
     pub(super) fn awake(&self) -> &Self {
-        self.wrappers().take_while(|trace| trace.level.is_dormant()).last().map_or(self, |trace| &trace.value)
+        self.wrappers()
+            .take_while(|trace| trace.level.is_dormant())
+            .last()
+            .map_or(self, |trace| &trace.value)
     }
 
     /// The plain tensor inside every wrapper.
@@ -133,7 +142,9 @@ impl Tensor {
     pub(super) fn array(&self) -> &Array {
         match &*self.0 {
             Inner::Plain(array) => array,
-            Inner::Traced(_) => unreachable!("the engine unwraps a tensor before it takes its array"),
+            Inner::Traced(_) => {
+                unreachable!("the engine unwraps a tensor before it takes its array")
+            }
         }
     }
 
@@ -151,7 +162,8 @@ impl Transform {
     /// The value inside this transform's wrapper, and its role if it varies with the transform.
     pub fn unwrap(&self, tensor: &Tensor) -> (Tensor, Option<Role>) {
         let ended = |trace: &&Trace| trace.level.mode != Mode::Batch && trace.level.has_ended();
-        let tensor = tensor.wrappers().take_while(ended).last().map_or(tensor, |trace| &trace.value);
+        let tensor =
+            tensor.wrappers().take_while(ended).last().map_or(tensor, |trace| &trace.value);
         match tensor.trace_at(&self.0) {
             Some(trace) => (trace.value.clone(), Some(trace.role.clone())),
             None => (tensor.clone(), None),

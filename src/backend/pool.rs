@@ -162,7 +162,9 @@ mod tests {
         let pool = Pool::new(1 << 40);
         for mebibytes in 1..=2000 {
             let lease = pool.lease(mebibytes << 20, Some).unwrap();
-            assert!(*lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20);
+            assert!(
+                *lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20
+            );
         }
         assert!(pool.shelves.lock().idle_bytes <= 3 * pool.stats().peak_bytes + SLACK);
     }

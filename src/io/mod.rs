@@ -24,7 +24,8 @@ const DTYPES: [(DType, Dtype); 5] = [
     (DType::Bool, Dtype::BOOL),
 ];
 
-const _: () = assert!(cfg!(target_endian = "little"), "files and devices share the host's byte order");
+const _: () =
+    assert!(cfg!(target_endian = "little"), "files and devices share the host's byte order");
 
 /// Saves named tensors. The file at `path` is replaced only once the new one is whole.
 #[track_caller]

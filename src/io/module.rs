@@ -12,7 +12,8 @@ pub trait Safetensors: Module {
     /// Saves each parameter once, a tied one under its first name. The file at `path` is replaced
     /// only once the new one is whole.
     fn save_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
-        let parameters = self.named_parameters().into_iter().map(|(name, param)| (name, param.array()));
+        let parameters =
+            self.named_parameters().into_iter().map(|(name, param)| (name, param.array()));
         writer::write(path.as_ref(), parameters.collect())
     }
 
@@ -31,7 +32,10 @@ pub trait Safetensors: Module {
             let bytes = reader.floats(stored[0], old.dtype())?;
             for other in &stored[1..] {
                 if reader.floats(other, old.dtype())? != bytes {
-                    return Err(reader.refuse(other, format!("differs from {:?}, to which it is tied", stored[0])));
+                    return Err(reader.refuse(
+                        other,
+                        format!("differs from {:?}, to which it is tied", stored[0]),
+                    ));
                 }
             }
             loaded.push(reader.upload(stored[0], &bytes, old.dtype(), old.device())?);
@@ -51,7 +55,10 @@ fn expect_fit(path: &Path, reader: &Reader, parameters: &[(Vec<String>, Param)])
         }
         for name in names {
             if !known.insert(name) {
-                return Err(format_error(path, format!("cannot load: the module has two parameters named {name:?}")));
+                return Err(format_error(
+                    path,
+                    format!("cannot load: the module has two parameters named {name:?}"),
+                ));
             }
             if let Some(shape) = reader.shape(name).filter(|&shape| shape != param.shape()) {
                 misshapen.push((name.clone(), param.shape().into(), shape.into()));

@@ -19,15 +19,20 @@ pub(super) fn write(path: &Path, mut arrays: Vec<(String, Array)>) -> Result<()>
     let failed = io_error("write", path);
     let existing = path.metadata().ok();
     if existing.as_ref().is_some_and(|about| !about.is_file()) {
-        return Err(format_error(path, "cannot save here: this is a folder or a device, not a file"));
+        return Err(format_error(
+            path,
+            "cannot save here: this is a folder or a device, not a file",
+        ));
     }
     // The widest first, so that every tensor is aligned for readers that map the file.
     arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
-    let header = header(&arrays).map_err(|reason| format_error(path, format!("cannot save: {reason}")))?;
+    let header =
+        header(&arrays).map_err(|reason| format_error(path, format!("cannot save: {reason}")))?;
 
     // Opened by hand, since a temporary file would otherwise be readable by its owner alone.
     let create = |draft: &Path| OpenOptions::new().write(true).create_new(true).open(draft);
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().make_in(folder, create).map_err(&failed)?;
     let file = draft.as_file_mut();
     file.write_all(&header).map_err(&failed)?;
@@ -38,7 +43,9 @@ pub(super) fn write(path: &Path, mut arrays: Vec<(String, Array)>) -> Result<()>
     file.sync_all().map_err(&failed)?;
     draft.persist(path).map_err(|refusal| failed(refusal.error))?;
 
-    if let Some(skipped) = Doubts::merge(arrays.iter().map(|(_, array)| array.doubts())).skipped_step() {
+    if let Some(skipped) =
+        Doubts::merge(arrays.iter().map(|(_, array)| array.doubts())).skipped_step()
+    {
         log::warn!("{} holds the last good weights: {skipped}", path.display());
     }
     Ok(())
@@ -54,10 +61,16 @@ fn header(arrays: &[(String, Array)]) -> Result<Vec<u8>, String> {
         if !names.insert(name) {
             return Err(format!("two tensors are named {name:?}"));
         }
-        let &(_, dtype) = DTYPES.iter().find(|(dtype, _)| *dtype == array.dtype()).expect("every dtype is listed");
+        let &(_, dtype) = DTYPES
+            .iter()
+            .find(|(dtype, _)| *dtype == array.dtype())
+            .expect("every dtype is listed");
         let start = end;
         end = end.saturating_add(array.count() * array.dtype().size());
-        entries.push((name.clone(), TensorInfo { dtype, shape: array.shape().into(), data_offsets: (start, end) }));
+        entries.push((
+            name.clone(),
+            TensorInfo { dtype, shape: array.shape().into(), data_offsets: (start, end) },
+        ));
     }
     // `transformers` wants to see this format.
     let notes = [("format".into(), "pt".into())].into();

@@ -25,13 +25,25 @@ pub(crate) enum Kernel {
     /// Inputs have the outputs' shape. Only this kernel takes constants without storage.
     Map(Arc<Program>),
     /// Folds the input's last `axes` axes.
-    Reduce { reducer: Reducer, axes: usize },
+    Reduce {
+        reducer: Reducer,
+        axes: usize,
+    },
     /// `[batch.., m, k]` times `[batch.., k, n]`, then the bias `[n]` if the epilogue has one.
-    Matmul { precision: Precision, epilogue: Epilogue },
+    Matmul {
+        precision: Precision,
+        epilogue: Epilogue,
+    },
     /// Zeros, with the input written at the positions of `window`, which are distinct.
-    Pad { window: Layout },
+    Pad {
+        window: Layout,
+    },
     /// Four f32 values from each Philox4x32-10 counter, starting at `counter`.
-    Random { distribution: Distribution, seed: u64, counter: u64 },
+    Random {
+        distribution: Distribution,
+        seed: u64,
+        counter: u64,
+    },
     Rows(RowKernel),
 }
 

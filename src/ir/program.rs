@@ -146,7 +146,11 @@ impl<'a> Expr<'a> {
     }
 
     pub fn cast(self, dtype: DType) -> Self {
-        if dtype == self.dtype { self } else { Self::emit(self.code, Op::Cast(self.position), dtype) }
+        if dtype == self.dtype {
+            self
+        } else {
+            Self::emit(self.code, Op::Cast(self.position), dtype)
+        }
     }
 
     pub fn cast_like(self, other: Self) -> Self {

@@ -35,7 +35,11 @@ impl Linear {
     /// From `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.affine(&self.weight.value(), self.bias.as_ref().map(Param::value).as_ref(), self.activation)
+        x.affine(
+            &self.weight.value(),
+            self.bias.as_ref().map(Param::value).as_ref(),
+            self.activation,
+        )
     }
 }
 

@@ -7,7 +7,12 @@ use crate::Tensor;
 /// The shapes must be equal: broadcasting `[n, 1]` against `[n]` is rarely what was meant.
 #[track_caller]
 pub fn mse_loss(input: &Tensor, target: &Tensor) -> Tensor {
-    assert!(input.shape() == target.shape(), "mse_loss: shapes {:?} and {:?} differ", input.shape(), target.shape());
+    assert!(
+        input.shape() == target.shape(),
+        "mse_loss: shapes {:?} and {:?} differ",
+        input.shape(),
+        target.shape()
+    );
     (input - target).square().mean(..)
 }
 

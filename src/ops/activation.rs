@@ -47,7 +47,10 @@ impl Tensor {
     /// `1 / (1 + exp(-x))`.
     #[track_caller]
     pub fn sigmoid(&self) -> Self {
-        self.real_function(Func::Sigmoid, Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output())))
+        self.real_function(
+            Func::Sigmoid,
+            Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output())),
+        )
     }
 
     /// `x · sigmoid(x)`.
@@ -57,7 +60,10 @@ impl Tensor {
             let (x, gate) = (v.input(0), v.input(0).sigmoid());
             g * &gate * (1.0 - &gate) * (2.0 + x * (1.0 - 2.0 * gate))
         });
-        self.real_function(Func::Silu, Partial(A, |g, v| g * v.input(0).real_function(Func::SiluSlope, CURVATURE)))
+        self.real_function(
+            Func::Silu,
+            Partial(A, |g, v| g * v.input(0).real_function(Func::SiluSlope, CURVATURE)),
+        )
     }
 
     /// `x · Φ(x)`, with Φ the normal distribution function itself, not its tanh approximation.
@@ -67,7 +73,10 @@ impl Tensor {
             let square = v.input(0).square();
             g * (-0.5 * &square).exp() * (2.0 - square) / TAU.sqrt()
         });
-        self.real_function(Func::Gelu, Partial(A, |g, v| g * v.input(0).real_function(Func::GeluSlope, CURVATURE)))
+        self.real_function(
+            Func::Gelu,
+            Partial(A, |g, v| g * v.input(0).real_function(Func::GeluSlope, CURVATURE)),
+        )
     }
 
     /// `silu(self) · up`, as one kernel in each direction.
@@ -90,7 +99,8 @@ impl Fused for SwiGlu {
     }
 
     fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
-        let [output] = Array::map([inputs[0], inputs[1]], |[gate, up]| [gate.apply(Func::Silu) * up]);
+        let [output] =
+            Array::map([inputs[0], inputs[1]], |[gate, up]| [gate.apply(Func::Silu) * up]);
         (output, Residuals::new())
     }
 

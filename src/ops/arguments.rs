@@ -110,13 +110,17 @@ impl sealed::Axes for RangeFull {
 
 /// `position` among `count` places, counted from the end if it is negative.
 pub(super) fn wrapped(position: isize, count: usize) -> Option<usize> {
-    let from_start = if position < 0 { count.checked_add_signed(position)? } else { position as usize };
+    let from_start =
+        if position < 0 { count.checked_add_signed(position)? } else { position as usize };
     (from_start < count).then_some(from_start)
 }
 
 #[track_caller]
 pub(super) fn expect_countable(op: &str, shape: &[usize]) {
-    assert!(checked_count(shape).is_some(), "{op}: shape {shape:?} has too many elements to address");
+    assert!(
+        checked_count(shape).is_some(),
+        "{op}: shape {shape:?} has too many elements to address"
+    );
 }
 
 impl Tensor {
@@ -137,7 +141,11 @@ impl Tensor {
         let mut axes = Dims::new();
         for &axis in &listed {
             let axis = self.axis(op, axis);
-            assert!(!axes.contains(&axis), "{op}: axes {listed:?} repeat an axis of shape {:?}", self.shape());
+            assert!(
+                !axes.contains(&axis),
+                "{op}: axes {listed:?} repeat an axis of shape {:?}",
+                self.shape()
+            );
             axes.push(axis);
         }
         axes.retain(|&mut axis| axis < self.ndim());
@@ -147,12 +155,19 @@ impl Tensor {
 
     #[track_caller]
     pub(super) fn expect_float(&self, op: &str) {
-        assert!(self.dtype().is_float(), "{op}: needs floats, not {}; convert with to_dtype", self.dtype());
+        assert!(
+            self.dtype().is_float(),
+            "{op}: needs floats, not {}; convert with to_dtype",
+            self.dtype()
+        );
     }
 
     #[track_caller]
     pub(super) fn expect_same_device(&self, op: &str, other: &Self) {
-        assert!(self.device() == other.device(), "{op}: the devices differ: {self:?} and {other:?}");
+        assert!(
+            self.device() == other.device(),
+            "{op}: the devices differ: {self:?} and {other:?}"
+        );
     }
 
     /// For ops that do not promote.

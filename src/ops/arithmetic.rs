@@ -27,7 +27,11 @@ fn sub(operands: [Value; 2], beside: &Tensor) -> Tensor {
 #[track_caller]
 fn mul(operands: [Value; 2], beside: &Tensor) -> Tensor {
     let [a, b] = promote("mul", operands, Kind::Bool, beside);
-    elementwise(Func::Mul, [&a, &b], [Partial(B, |g, v| g * v.input(1)), Partial(A, |g, v| g * v.input(0))])
+    elementwise(
+        Func::Mul,
+        [&a, &b],
+        [Partial(B, |g, v| g * v.input(1)), Partial(A, |g, v| g * v.input(0))],
+    )
 }
 
 /// True division: integers become f32.
@@ -153,6 +157,9 @@ impl Tensor {
 
     #[track_caller]
     pub(super) fn expect_numbers(&self, op: &str) {
-        assert!(self.dtype() != DType::Bool, "{op}: needs numbers, not bool; convert with to_dtype");
+        assert!(
+            self.dtype() != DType::Bool,
+            "{op}: needs numbers, not bool; convert with to_dtype"
+        );
     }
 }

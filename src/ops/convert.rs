@@ -13,7 +13,11 @@ impl Tensor {
     #[track_caller]
     pub fn to_dtype(&self, dtype: DType) -> Self {
         expect_supported("to_dtype", dtype, self.device());
-        if dtype == self.dtype() { self.clone() } else { apply(Cast { from: self.dtype(), to: dtype }, &[self]) }
+        if dtype == self.dtype() {
+            self.clone()
+        } else {
+            apply(Cast { from: self.dtype(), to: dtype }, &[self])
+        }
     }
 
     /// The values on `device`. Gradients flow back. A move waits for the values.

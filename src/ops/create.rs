@@ -9,10 +9,17 @@ use crate::{DType, Device, Element, Tensor};
 impl Tensor {
     /// A tensor of `values` in row-major order, with their dtype.
     #[track_caller]
-    pub fn from_slice<T: Element>(values: &[T], shape: impl AsRef<[usize]>, device: &Device) -> Self {
+    pub fn from_slice<T: Element>(
+        values: &[T],
+        shape: impl AsRef<[usize]>,
+        device: &Device,
+    ) -> Self {
         let (shape, len) = (shape.as_ref(), values.len());
         expect_countable("from_slice", shape);
-        assert!(len == shape.iter().product::<usize>(), "from_slice: {len} values do not fill shape {shape:?}");
+        assert!(
+            len == shape.iter().product::<usize>(),
+            "from_slice: {len} values do not fill shape {shape:?}"
+        );
         expect_supported("from_slice", T::DTYPE, device);
         Array::from_bytes(bytemuck::cast_slice(values), T::DTYPE, shape, device).into()
     }
@@ -46,7 +53,13 @@ impl Tensor {
     }
 
     #[track_caller]
-    pub(super) fn filled(op: &str, value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
+    pub(super) fn filled(
+        op: &str,
+        value: Scalar,
+        dtype: DType,
+        shape: &[usize],
+        device: &Device,
+    ) -> Self {
         expect_countable(op, shape);
         assert!(dtype.holds(value), "{op}: {dtype} cannot hold {}", value.to_f64());
         Self::constant(value, dtype, shape, device)

@@ -14,10 +14,15 @@ impl Tensor {
         const OP: &str = "cross_entropy";
         self.expect_float(OP);
         self.expect_same_device(OP, labels);
-        assert!(labels.dtype().kind() == Kind::Int, "{OP}: labels must be integers, not {}", labels.dtype());
+        assert!(
+            labels.dtype().kind() == Kind::Int,
+            "{OP}: labels must be integers, not {}",
+            labels.dtype()
+        );
         let class_axis = usize::from(self.ndim() > 1);
         let others: Vec<_> = (0..self.ndim()).filter(|&axis| axis != class_axis).collect();
-        let fits = self.ndim() > 0 && others.iter().map(|&axis| &self.shape()[axis]).eq(labels.shape());
+        let fits =
+            self.ndim() > 0 && others.iter().map(|&axis| &self.shape()[axis]).eq(labels.shape());
         assert!(
             fits,
             "{OP}: logits {:?} do not fit labels {:?}; the classes are axis 1",
@@ -25,7 +30,8 @@ impl Tensor {
             labels.shape()
         );
         let logits = self.permute([others, vec![class_axis]].concat()).as_rows();
-        let check = CheckedIndices { op: OP, size: self.shape()[class_axis], location: Location::caller() };
+        let check =
+            CheckedIndices { op: OP, size: self.shape()[class_axis], location: Location::caller() };
         let column = apply(check, &[labels]).with_shape(&[labels.numel(), 1]);
         apply_fused(CrossEntropy, &[&logits, &column]).with_shape(labels.shape())
     }
@@ -51,7 +57,8 @@ impl Fused for CrossEntropy {
 
     fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
         let rows = inputs[0].shape()[0];
-        let [losses, stats] = Array::rows(RowKernel::CrossEntropy, inputs, [&[rows, 1], &[rows, 2]]);
+        let [losses, stats] =
+            Array::rows(RowKernel::CrossEntropy, inputs, [&[rows, 1], &[rows, 2]]);
         (losses, vec![stats])
     }
 

@@ -27,7 +27,11 @@ struct Elementwise<const N: usize> {
 
 /// Applies `func` to broadcastable inputs whose dtypes suit it.
 #[track_caller]
-pub(super) fn elementwise<const N: usize>(func: Func, inputs: [&Tensor; N], partials: [Partial; N]) -> Tensor {
+pub(super) fn elementwise<const N: usize>(
+    func: Func,
+    inputs: [&Tensor; N],
+    partials: [Partial; N],
+) -> Tensor {
     apply(Elementwise { func, partials }, &inputs)
 }
 

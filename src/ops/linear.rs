@@ -17,19 +17,39 @@ impl Tensor {
 
     /// [`Tensor::linear`] and then `activation`, in the same kernel.
     #[track_caller]
-    pub fn linear_activation(&self, weight: &Self, bias: Option<&Self>, activation: Activation) -> Self {
+    pub fn linear_activation(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        activation: Activation,
+    ) -> Self {
         self.affine(weight, bias, Some(activation))
     }
 
     #[track_caller]
-    pub(crate) fn affine(&self, weight: &Self, bias: Option<&Self>, activation: Option<Activation>) -> Self {
+    pub(crate) fn affine(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        activation: Option<Activation>,
+    ) -> Self {
         self.expect_matching_floats("linear", weight);
         let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
-        assert!(fits, "linear: input {:?} does not fit weight {:?}, which is [out, in]", self.shape(), weight.shape());
+        assert!(
+            fits,
+            "linear: input {:?} does not fit weight {:?}, which is [out, in]",
+            self.shape(),
+            weight.shape()
+        );
         let outputs = &weight.shape()[..1];
         if let Some(bias) = bias {
             self.expect_matching_floats("linear", bias);
-            assert!(bias.shape() == outputs, "linear: bias {:?} does not fit weight {:?}", bias.shape(), weight.shape());
+            assert!(
+                bias.shape() == outputs,
+                "linear: bias {:?} does not fit weight {:?}",
+                bias.shape(),
+                weight.shape()
+            );
         }
         let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
@@ -71,13 +91,18 @@ impl Fused for Linear {
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
         let [grad] = match self.0 {
             None => [grad.clone()],
-            Some(activation) => Array::map([grad, &residuals[0]], |[grad, kept]| match activation {
-                Activation::Relu => [kept.with(Func::Le, kept.literal(0)).select(grad.literal(0), grad)],
-                Activation::Gelu => [grad * kept.apply(Func::GeluSlope)],
-                Activation::Silu => [grad * kept.apply(Func::SiluSlope)],
-            }),
+            Some(activation) => {
+                Array::map([grad, &residuals[0]], |[grad, kept]| match activation {
+                    Activation::Relu => {
+                        [kept.with(Func::Le, kept.literal(0)).select(grad.literal(0), grad)]
+                    }
+                    Activation::Gelu => [grad * kept.apply(Func::GeluSlope)],
+                    Activation::Silu => [grad * kept.apply(Func::SiluSlope)],
+                })
+            }
         };
-        let of_bias = inputs.get(2).map(|bias| grad.reduce(Reducer::Sum, &[0]).reshape(bias.shape()));
+        let of_bias =
+            inputs.get(2).map(|bias| grad.reduce(Reducer::Sum, &[0]).reshape(bias.shape()));
         [grad.matmul(inputs[1]), grad.t().matmul(inputs[0])].into_iter().chain(of_bias).collect()
     }
 }

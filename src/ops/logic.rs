@@ -32,10 +32,18 @@ impl Tensor {
     /// `then` where this bool tensor holds, else `otherwise`: `torch.where(self, then, otherwise)`.
     #[track_caller]
     pub fn where_(&self, then: impl Operand, otherwise: impl Operand) -> Self {
-        assert!(self.dtype() == DType::Bool, "where_: the condition comes first and must be bool, but is {self:?}");
-        let [then, otherwise] = promote("where_", [then.value(), otherwise.value()], Kind::Bool, self);
+        assert!(
+            self.dtype() == DType::Bool,
+            "where_: the condition comes first and must be bool, but is {self:?}"
+        );
+        let [then, otherwise] =
+            promote("where_", [then.value(), otherwise.value()], Kind::Bool, self);
         broadcast("where_", self.shape(), &broadcast("where_", then.shape(), otherwise.shape()));
-        let partials = [FLAT, Partial(A, |g, v| v.input(0).where_(g, 0)), Partial(A, |g, v| v.input(0).where_(0, g))];
+        let partials = [
+            FLAT,
+            Partial(A, |g, v| v.input(0).where_(g, 0)),
+            Partial(A, |g, v| v.input(0).where_(0, g)),
+        ];
         elementwise(Func::Where, [self, &then, &otherwise], partials)
     }
 }

@@ -33,7 +33,10 @@ impl Tensor {
     /// The reciprocal of the square root.
     #[track_caller]
     pub fn rsqrt(&self) -> Self {
-        self.real_function(Func::Rsqrt, Partial(OUTPUT, |g, v| -0.5 * g * v.output() * v.output().square()))
+        self.real_function(
+            Func::Rsqrt,
+            Partial(OUTPUT, |g, v| -0.5 * g * v.output() * v.output().square()),
+        )
     }
 
     /// The sine, in radians.

@@ -21,7 +21,8 @@ impl Tensor {
         let right = if other.ndim() == 1 { other.unsqueeze(1) } else { other.clone() };
         // With one matrix on the right, a batch is just more rows, and that matrix's gradient is
         // one product instead of a sum of many.
-        let left = if self.ndim() == 1 || right.ndim() == 2 { self.as_rows() } else { self.clone() };
+        let left =
+            if self.ndim() == 1 || right.ndim() == 2 { self.as_rows() } else { self.clone() };
         apply(Matmul, &[&left, &right]).with_shape(&shape)
     }
 }

@@ -11,7 +11,12 @@ impl Tensor {
     pub fn rms_norm(&self, weight: &Self, eps: f64) -> Self {
         self.expect_matching_floats("rms_norm", weight);
         let fits = weight.ndim() == 1 && self.shape().ends_with(weight.shape());
-        assert!(fits, "rms_norm: input {:?} does not fit weight {:?}", self.shape(), weight.shape());
+        assert!(
+            fits,
+            "rms_norm: input {:?} does not fit weight {:?}",
+            self.shape(),
+            weight.shape()
+        );
         assert!(eps >= 0.0, "rms_norm: eps must not be negative, but is {eps}");
         apply_fused(RmsNorm { eps }, &[&self.as_rows(), weight]).with_shape(self.shape())
     }
@@ -44,7 +49,8 @@ impl Fused for RmsNorm {
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
         let (x, weight, scales) = (inputs[0], as_row(inputs[1]), &residuals[0]);
-        let [of_x] = Array::rows(RowKernel::RmsNormBackward, &[x, &weight, scales, grad], [x.shape()]);
+        let [of_x] =
+            Array::rows(RowKernel::RmsNormBackward, &[x, &weight, scales, grad], [x.shape()]);
         let bands = [x.shape()[0].div_ceil(RowKernel::BAND), x.shape()[1]];
         let [by_band] = Array::rows(RowKernel::RmsNormWeightBackward, &[x, scales, grad], [&bands]);
         vec![of_x, by_band.reduce(Reducer::Sum, &[0]).reshape(inputs[1].shape())]

@@ -108,7 +108,12 @@ impl Value {
 
 /// Both operands as tensors of one dtype, of at least the kind `lowest`, on `beside`'s device.
 #[track_caller]
-pub(super) fn promote(op: &str, operands: [Value; 2], lowest: Kind, beside: &Tensor) -> [Tensor; 2] {
+pub(super) fn promote(
+    op: &str,
+    operands: [Value; 2],
+    lowest: Kind,
+    beside: &Tensor,
+) -> [Tensor; 2] {
     let [mut weaker, mut stronger] = operands.each_ref().map(Value::claim);
     if weaker.0 > stronger.0 {
         std::mem::swap(&mut weaker, &mut stronger);
@@ -125,7 +130,9 @@ pub(super) fn promote(op: &str, operands: [Value; 2], lowest: Kind, beside: &Ten
 
 #[track_caller]
 pub(super) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
-    let Some(shape) = broadcast_shapes(a, b) else { panic!("{op}: shapes {a:?} and {b:?} do not broadcast") };
+    let Some(shape) = broadcast_shapes(a, b) else {
+        panic!("{op}: shapes {a:?} and {b:?} do not broadcast")
+    };
     expect_countable(op, &shape);
     shape
 }

@@ -52,7 +52,10 @@ impl Generator {
 
 impl fmt::Debug for Generator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Generator").field("state", &self.state()).field("device", &self.device).finish()
+        f.debug_struct("Generator")
+            .field("state", &self.state())
+            .field("device", &self.device)
+            .finish()
     }
 }
 

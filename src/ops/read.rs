@@ -41,7 +41,12 @@ impl Tensor {
 
     #[track_caller]
     fn readable<T: Element>(&self, op: &str) -> &Array {
-        assert!(self.dtype() == T::DTYPE, "{op}: cannot read {} as {}; convert with to_dtype", self.dtype(), T::DTYPE);
+        assert!(
+            self.dtype() == T::DTYPE,
+            "{op}: cannot read {} as {}; convert with to_dtype",
+            self.dtype(),
+            T::DTYPE
+        );
         self.values(op)
     }
 }

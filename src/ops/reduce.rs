@@ -1,10 +1,10 @@
 //! Reductions over any axes.
 
 use super::{Axes, Integer};
+use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, Reducer};
 use crate::tensor::Array;
-use crate::Tensor;
 
 macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident, $keepdim:ident => $fold:ident($($argument:expr)?);)*) => {
@@ -74,7 +74,8 @@ impl Tensor {
         let (x, axes) = (self.detach(), self.axes(op, axis.signed()));
         self.expect_terms(op, &axes);
         let len = self.terms(&axes);
-        let along_axis: Dims = (0..x.ndim()).map(|axis| if axes.contains(&axis) { len } else { 1 }).collect();
+        let along_axis: Dims =
+            (0..x.ndim()).map(|axis| if axes.contains(&axis) { len } else { 1 }).collect();
         let positions = Self::positions(op, len, x.device()).with_shape(&along_axis);
         let is_extreme = x.eq(x.extreme(&axes, reducer)) + x.ne(&x);
         is_extreme.where_(positions, len).min(&axes[..])
@@ -86,7 +87,11 @@ impl Tensor {
 
     #[track_caller]
     fn expect_terms(&self, op: &str, axes: &[usize]) {
-        assert!(self.terms(axes) > 0, "{op}: axes {axes:?} of shape {:?} hold no values", self.shape());
+        assert!(
+            self.terms(axes) > 0,
+            "{op}: axes {axes:?} of shape {:?} hold no values",
+            self.shape()
+        );
     }
 
     #[track_caller]
@@ -131,6 +136,8 @@ impl Primitive for Extreme {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        inputs[0].value.extreme(&self.axes.iter().map(|axis| axis + 1).collect::<Dims>(), self.reducer)
+        inputs[0]
+            .value
+            .extreme(&self.axes.iter().map(|axis| axis + 1).collect::<Dims>(), self.reducer)
     }
 }

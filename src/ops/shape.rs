@@ -14,14 +14,18 @@ impl Tensor {
         let asked = shape.signed();
         let infer = || {
             let open = asked.iter().position(|&size| size == -1);
-            let size = |(axis, &size)| if Some(axis) == open { Some(1) } else { usize::try_from(size).ok() };
+            let size = |(axis, &size)| {
+                if Some(axis) == open { Some(1) } else { usize::try_from(size).ok() }
+            };
             let mut shape: Dims = asked.iter().enumerate().map(size).collect::<Option<_>>()?;
             if let Some(axis) = open {
                 shape[axis] = self.numel().checked_div(checked_count(&shape)?)?;
             }
             (checked_count(&shape)? == self.numel()).then_some(shape)
         };
-        let Some(shape) = infer() else { panic!("reshape: cannot turn shape {:?} into {asked:?}", self.shape()) };
+        let Some(shape) = infer() else {
+            panic!("reshape: cannot turn shape {:?} into {asked:?}", self.shape())
+        };
         self.with_shape(&shape)
     }
 
@@ -29,7 +33,11 @@ impl Tensor {
     #[track_caller]
     pub fn flatten(&self, start: impl Integer, end: impl Integer) -> Self {
         let (start, end) = (self.axis("flatten", start), self.axis("flatten", end));
-        assert!(start <= end, "flatten: axis {start} comes after axis {end} of shape {:?}", self.shape());
+        assert!(
+            start <= end,
+            "flatten: axis {start} comes after axis {end} of shape {:?}",
+            self.shape()
+        );
         let mut shape = Dims::from_slice(self.shape());
         let merged = shape.drain(start..self.ndim().min(end + 1)).product();
         shape.insert(start, merged);
@@ -70,7 +78,9 @@ impl Tensor {
             let shape: Dims = asked.iter().enumerate().map(size).collect::<Option<_>>()?;
             (broadcast_shapes(self.shape(), &shape)? == shape).then_some(shape)
         };
-        let Some(shape) = resolve() else { panic!("expand: cannot broadcast shape {:?} to {asked:?}", self.shape()) };
+        let Some(shape) = resolve() else {
+            panic!("expand: cannot broadcast shape {:?} to {asked:?}", self.shape())
+        };
         expect_countable("expand", &shape);
         self.expanded(&shape)
     }
@@ -80,8 +90,13 @@ impl Tensor {
     pub fn permute(&self, order: impl NewShape) -> Self {
         let asked = order.signed();
         let order: Dims = asked.iter().filter_map(|&axis| wrapped(axis, self.ndim())).collect();
-        let is_complete = asked.len() == self.ndim() && (0..self.ndim()).all(|axis| order.contains(&axis));
-        assert!(is_complete, "permute: {asked:?} must name each axis of shape {:?} once", self.shape());
+        let is_complete =
+            asked.len() == self.ndim() && (0..self.ndim()).all(|axis| order.contains(&axis));
+        assert!(
+            is_complete,
+            "permute: {asked:?} must name each axis of shape {:?} once",
+            self.shape()
+        );
         self.permuted(order)
     }
 
@@ -89,14 +104,26 @@ impl Tensor {
     #[track_caller]
     pub fn transpose(&self, first: impl Integer, second: impl Integer) -> Self {
         let (first, second) = (self.axis("transpose", first), self.axis("transpose", second));
-        let swapped = |axis| if axis == first { second } else if axis == second { first } else { axis };
+        let swapped = |axis| {
+            if axis == first {
+                second
+            } else if axis == second {
+                first
+            } else {
+                axis
+            }
+        };
         self.permuted((0..self.ndim()).map(swapped).collect())
     }
 
     /// The transpose of a matrix. Scalars and vectors stay as they are.
     #[track_caller]
     pub fn t(&self) -> Self {
-        assert!(self.ndim() <= 2, "t: needs at most two axes, but the shape is {:?}; use transpose", self.shape());
+        assert!(
+            self.ndim() <= 2,
+            "t: needs at most two axes, but the shape is {:?}; use transpose",
+            self.shape()
+        );
         self.transpose(0, -1)
     }
 
@@ -135,6 +162,8 @@ impl Primitive for Permute {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        inputs[0].value.permuted(std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect())
+        inputs[0]
+            .value
+            .permuted(std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect())
     }
 }

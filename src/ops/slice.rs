@@ -78,20 +78,28 @@ impl Tensor {
     #[track_caller]
     pub fn slice(&self, entries: impl AsRef<[Slice]>) -> Self {
         let (entries, shape) = (entries.as_ref(), self.shape());
-        assert!(entries.len() <= self.ndim(), "slice: {} entries are too many for shape {shape:?}", entries.len());
+        assert!(
+            entries.len() <= self.ndim(),
+            "slice: {} entries are too many for shape {shape:?}",
+            entries.len()
+        );
         let (mut view, mut kept) = (self.clone(), Dims::new());
         for (axis, (&Slice { start, end, step }, &size)) in entries.iter().zip(shape).enumerate() {
             assert!(step > 0, "slice: the step must be positive, but is {step}");
             let step = step as usize;
             let window = if let Some(end) = end {
-                let clip = |at: isize| if at < 0 { size.saturating_add_signed(at) } else { size.min(at as usize) };
+                let clip = |at: isize| {
+                    if at < 0 { size.saturating_add_signed(at) } else { size.min(at as usize) }
+                };
                 let len = clip(end).saturating_sub(clip(start)).div_ceil(step);
                 kept.push(len);
                 Window { axis, start: clip(start), len, step }
             } else if let Some(start) = wrapped(start, size) {
                 Window { axis, start, len: 1, step }
             } else {
-                panic!("slice: position {start} is out of range for axis {axis} of shape {shape:?}");
+                panic!(
+                    "slice: position {start} is out of range for axis {axis} of shape {shape:?}"
+                );
             };
             view = window.take(&view);
         }
@@ -108,7 +116,10 @@ impl Tensor {
             (start.checked_add(len)? <= size).then_some(start)
         });
         let Some(start) = start else {
-            panic!("narrow: {len} positions from {asked} do not fit axis {axis} of shape {:?}", self.shape());
+            panic!(
+                "narrow: {len} positions from {asked} do not fit axis {axis} of shape {:?}",
+                self.shape()
+            );
         };
         Window { axis, start, len, step: 1 }.take(self)
     }

@@ -13,7 +13,9 @@ impl Tensor {
         self.expect_float("softmax");
         let axis = self.axis("softmax", axis);
         let along_last = self.transpose(axis, -1);
-        apply_fused(Softmax, &[&along_last.as_rows()]).with_shape(along_last.shape()).transpose(axis, -1)
+        apply_fused(Softmax, &[&along_last.as_rows()])
+            .with_shape(along_last.shape())
+            .transpose(axis, -1)
     }
 
     /// The logarithm of [`Tensor::softmax`], accurate where that would underflow.

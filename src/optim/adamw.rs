@@ -25,7 +25,14 @@ impl AdamW {
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
         let slots = Slots::new("AdamW", module);
-        Self { slots, lr: non_negative("lr", lr), betas: [0.9, 0.999], log_betas: Vec::new(), eps: 1e-8, weight_decay: 0.01 }
+        Self {
+            slots,
+            lr: non_negative("lr", lr),
+            betas: [0.9, 0.999],
+            log_betas: Vec::new(),
+            eps: 1e-8,
+            weight_decay: 0.01,
+        }
     }
 
     /// Sets how slowly the means of the gradient and of its square forget: 0.9 and 0.999 by default.
@@ -33,7 +40,10 @@ impl AdamW {
     #[track_caller]
     pub fn betas(self, first: f64, second: f64) -> Self {
         let betas = [first, second];
-        assert!(betas.iter().all(|beta| (0.0..1.0).contains(beta)), "betas must be in [0, 1), but are {betas:?}");
+        assert!(
+            betas.iter().all(|beta| (0.0..1.0).contains(beta)),
+            "betas must be in [0, 1), but are {betas:?}"
+        );
         Self { betas, log_betas: Vec::new(), ..self }
     }
 
@@ -61,15 +71,36 @@ impl Optimizer for AdamW {
         self.log_betas.retain(|uploaded| uploaded.known_fault().is_ok());
         self.slots.step(gradients, |Update { value, gradient, state, proceed }| {
             let count = state.map(|[_, _, count]| count);
-            let log_betas = find_or_add(&mut self.log_betas, |known| can_mix(known, value), || upload_logarithms(self.betas, value));
-            let tick = find_or_add(&mut ticks, |tick| tick.serves(count, value), || Tick::new(count, log_betas, proceed));
+            let log_betas = find_or_add(
+                &mut self.log_betas,
+                |known| can_mix(known, value),
+                || upload_logarithms(self.betas, value),
+            );
+            let tick = find_or_add(
+                &mut ticks,
+                |tick| tick.serves(count, value),
+                || Tick::new(count, log_betas, proceed),
+            );
             let Tick { after, corrections: [fix1, fix2], .. } = tick;
             let zero = value.scalar_like(0.0);
             let (mean, square) = state.map_or((&zero, &zero), |[mean, square, _]| (mean, square));
-            let [lr, shrink, rate1, rate2, eps] = &settings.map(|setting| value.scalar_like(setting));
+            let [lr, shrink, rate1, rate2, eps] =
+                &settings.map(|setting| value.scalar_like(setting));
             let [value, mean, square] = Array::map(
                 [value, gradient, mean, square, fix1, fix2, lr, shrink, rate1, rate2, eps],
-                |[value, gradient, old_mean, old_square, fix1, fix2, lr, shrink, rate1, rate2, eps]| {
+                |[
+                    value,
+                    gradient,
+                    old_mean,
+                    old_square,
+                    fix1,
+                    fix2,
+                    lr,
+                    shrink,
+                    rate1,
+                    rate2,
+                    eps,
+                ]| {
                     let mean = old_mean + rate1 * (gradient - old_mean);
                     let square = (old_square - rate2 * old_square) + rate2 * gradient * gradient;
                     let change = lr * (mean / fix1) / ((square / fix2).apply(Func::Sqrt) + eps);
@@ -129,6 +160,11 @@ fn can_mix(a: &Array, b: &Array) -> bool {
 }
 
 fn upload_logarithms(betas: [f64; 2], beside: &Array) -> Array {
-    let logarithms = Array::from_bytes(bytemuck::cast_slice(&betas.map(f64::ln)), DType::F64, &[2], &Device::cpu());
+    let logarithms = Array::from_bytes(
+        bytemuck::cast_slice(&betas.map(f64::ln)),
+        DType::F64,
+        &[2],
+        &Device::cpu(),
+    );
     logarithms.cast(beside.dtype()).to_device(beside.device())
 }

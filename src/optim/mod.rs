@@ -26,6 +26,9 @@ pub trait Optimizer {
 
 #[track_caller]
 fn non_negative(setting: &str, value: f64) -> f64 {
-    assert!(value >= 0.0 && value.is_finite(), "{setting} must be finite and not negative, but is {value}");
+    assert!(
+        value >= 0.0 && value.is_finite(),
+        "{setting} must be finite and not negative, but is {value}"
+    );
     value
 }

@@ -19,7 +19,12 @@ impl Sgd {
     /// Plain descent on the parameters of `module`.
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
-        Self { slots: Slots::new("Sgd", module), lr: non_negative("lr", lr), momentum: 0.0, weight_decay: 0.0 }
+        Self {
+            slots: Slots::new("Sgd", module),
+            lr: non_negative("lr", lr),
+            momentum: 0.0,
+            weight_decay: 0.0,
+        }
     }
 
     /// Steps along `velocity = momentum · velocity + gradient`.
@@ -41,19 +46,24 @@ impl Optimizer for Sgd {
     #[track_caller]
     fn step(&mut self, gradients: &Gradients) {
         self.slots.step(gradients, |Update { value, gradient, state, proceed }| {
-            let [lr, momentum, decay, rest] = [self.lr, self.momentum, self.weight_decay, 0.0].map(|x| value.scalar_like(x));
+            let [lr, momentum, decay, rest] =
+                [self.lr, self.momentum, self.weight_decay, 0.0].map(|x| value.scalar_like(x));
             if self.momentum == 0.0 {
-                let [value] = Array::map([value, gradient, proceed, &lr, &decay], |[value, gradient, proceed, lr, decay]| {
-                    [proceed.select(value - lr * (gradient + decay * value), value)]
-                });
+                let [value] = Array::map(
+                    [value, gradient, proceed, &lr, &decay],
+                    |[value, gradient, proceed, lr, decay]| {
+                        [proceed.select(value - lr * (gradient + decay * value), value)]
+                    },
+                );
                 return (value, [rest]);
             }
             let velocity = state.map_or(&rest, |[velocity]| velocity);
             let inputs = [value, gradient, velocity, proceed, &lr, &momentum, &decay];
-            let [value, velocity] = Array::map(inputs, |[value, gradient, old, proceed, lr, momentum, decay]| {
-                let velocity = momentum * old + (gradient + decay * value);
-                [proceed.select(value - lr * velocity, value), proceed.select(velocity, old)]
-            });
+            let [value, velocity] =
+                Array::map(inputs, |[value, gradient, old, proceed, lr, momentum, decay]| {
+                    let velocity = momentum * old + (gradient + decay * value);
+                    [proceed.select(value - lr * velocity, value), proceed.select(velocity, old)]
+                });
             (value, [velocity])
         });
     }

@@ -27,19 +27,35 @@ impl<const N: usize> Slots<N> {
 
     /// Replaces each value and state with what `update` makes of them.
     #[track_caller]
-    pub fn step(&mut self, gradients: &Gradients, mut update: impl FnMut(Update<N>) -> (Array, [Array; N])) {
+    pub fn step(
+        &mut self,
+        gradients: &Gradients,
+        mut update: impl FnMut(Update<N>) -> (Array, [Array; N]),
+    ) {
         let mut stepped: Vec<_> = (self.0.iter_mut())
             .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
             .collect();
-        assert!(!stepped.is_empty(), "step: no parameter of this optimizer has a gradient; is the loss from another model?");
+        assert!(
+            !stepped.is_empty(),
+            "step: no parameter of this optimizer has a gradient; is the loss from another model?"
+        );
 
         let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
         let mut verdicts: Vec<Array> = Vec::new();
         let mut results = Vec::with_capacity(stepped.len());
         for (gradient, (param, state)) in &stepped {
             let device = gradient.device();
-            let proceed = find_or_add(&mut verdicts, |known| known.device() == device, || guard.passed(device));
-            results.push(update(Update { value: &param.array(), gradient, state: state.as_ref(), proceed }));
+            let proceed = find_or_add(
+                &mut verdicts,
+                |known| known.device() == device,
+                || guard.passed(device),
+            );
+            results.push(update(Update {
+                value: &param.array(),
+                gradient,
+                state: state.as_ref(),
+                proceed,
+            }));
         }
         verdicts.iter().for_each(|verdict| verdict.device().flush());
 
@@ -64,7 +80,11 @@ impl<const N: usize> fmt::Debug for Slots<N> {
     }
 }
 
-pub(super) fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> &T {
+pub(super) fn find_or_add<T>(
+    items: &mut Vec<T>,
+    is_it: impl Fn(&T) -> bool,
+    make: impl FnOnce() -> T,
+) -> &T {
     match items.iter().position(is_it) {
         Some(place) => &items[place],
         None => items.push_mut(make()),

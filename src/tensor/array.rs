@@ -40,7 +40,8 @@ pub(super) enum Contents {
 
 impl Array {
     pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
-        let storage = Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range: None };
+        let storage =
+            Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range: None };
         Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
     }
 
@@ -59,13 +60,17 @@ impl Array {
             return Self::constant(Scalar::Int(0), dtype, shape, device);
         }
         pending::note_upload(device, bytes.len());
-        let contents = device.backend().upload(bytes).map_or_else(Contents::Faulted, Contents::Ready);
+        let contents =
+            device.backend().upload(bytes).map_or_else(Contents::Faulted, Contents::Ready);
         let range = match dtype {
-            DType::I32 => Some(range_of(bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word)))),
+            DType::I32 => {
+                Some(range_of(bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word))))
+            }
             DType::U8 => Some(range_of(bytes.iter().map(|&byte| byte.into()))),
             _ => None,
         };
-        let storage = Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range };
+        let storage =
+            Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range };
         Self { storage: Arc::new(storage), layout: Layout::dense(shape), doubts: Doubts::default() }
     }
 
@@ -144,7 +149,11 @@ impl Array {
 
     /// The same values, row-major and in memory.
     pub fn contiguous(&self) -> Self {
-        if self.layout.is_contiguous() && self.as_constant().is_none() { self.clone() } else { self.copy() }
+        if self.layout.is_contiguous() && self.as_constant().is_none() {
+            self.clone()
+        } else {
+            self.copy()
+        }
     }
 }
 
@@ -155,6 +164,7 @@ impl fmt::Debug for Array {
 }
 
 fn range_of(values: impl Iterator<Item = i32>) -> RangeInclusive<i32> {
-    let (least, most) = values.fold((i32::MAX, i32::MIN), |(least, most), x| (least.min(x), most.max(x)));
+    let (least, most) =
+        values.fold((i32::MAX, i32::MIN), |(least, most), x| (least.min(x), most.max(x)));
     least..=most
 }

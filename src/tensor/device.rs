@@ -31,7 +31,9 @@ impl Device {
         let choice = std::env::var_os("TAPEGRAD_DEVICE").unwrap_or_default();
         let choice = choice.to_string_lossy().trim().to_lowercase();
         let adapter = match choice.as_str() {
-            "" | "auto" if Adapter::all().await.first().is_none_or(Adapter::is_software) => return Ok(Self::cpu()),
+            "" | "auto" if Adapter::all().await.first().is_none_or(Adapter::is_software) => {
+                return Ok(Self::cpu());
+            }
             "cpu" => return Ok(Self::cpu()),
             "" | "auto" | "gpu" => Some(0),
             other => other.strip_prefix("gpu:").and_then(|index| index.parse().ok()),
@@ -179,9 +181,11 @@ impl GpuOptions {
     }
 
     fn no_such_adapter(&self, adapters: &[Adapter]) -> Error {
-        let names: Vec<_> = adapters.iter().enumerate().map(|(i, a)| format!("{i}: {}", a.name())).collect();
+        let names: Vec<_> =
+            adapters.iter().enumerate().map(|(i, a)| format!("{i}: {}", a.name())).collect();
         let reason = if names.is_empty() {
-            "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the CPU".into()
+            "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the CPU"
+                .into()
         } else {
             format!("there is no GPU adapter {}, only {}", self.adapter, names.join(", "))
         };

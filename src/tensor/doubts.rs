@@ -44,7 +44,12 @@ impl Check {
         let Self { op, size, .. } = *self;
         let judge = || match evidence?[0] {
             NO_OFFENDER => Ok(()),
-            index => Err(Error::IndexOutOfRange { op, location: self.location.to_string(), index: index.into(), size }),
+            index => Err(Error::IndexOutOfRange {
+                op,
+                location: self.location.to_string(),
+                index: index.into(),
+                size,
+            }),
         };
         self.verdict.get_or_init(judge).clone()
     }
@@ -93,7 +98,8 @@ struct Questions {
 
 impl Doubts {
     pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut sets: SmallVec<[_; 4]> = all.into_iter().filter_map(|doubts| doubts.0.as_ref()).collect();
+        let mut sets: SmallVec<[_; 4]> =
+            all.into_iter().filter_map(|doubts| doubts.0.as_ref()).collect();
         sets.dedup_by(|a, b| Arc::ptr_eq(a, b));
         if sets.len() <= 1 {
             return Self(sets.pop().cloned());
@@ -105,7 +111,10 @@ impl Doubts {
     }
 
     fn of(questions: Questions) -> Self {
-        Self((!questions.checks.is_empty() || !questions.steps.is_empty()).then(|| Arc::new(questions)))
+        Self(
+            (!questions.checks.is_empty() || !questions.steps.is_empty())
+                .then(|| Arc::new(questions)),
+        )
     }
 
     fn checks(&self) -> &[Arc<Check>] {
@@ -143,26 +152,36 @@ impl Doubts {
 }
 
 /// The open questions and the first bad answer, each once.
-fn still_relevant<'a, Q: Question + 'a>(all: impl Iterator<Item = &'a Arc<Q>>) -> SmallVec<[Arc<Q>; 1]> {
+fn still_relevant<'a, Q: Question + 'a>(
+    all: impl Iterator<Item = &'a Arc<Q>>,
+) -> SmallVec<[Arc<Q>; 1]> {
     let mut seen = rustc_hash::FxHashSet::default();
     let mut has_failure = false;
-    let relevant = all.filter(|&question| seen.insert(Arc::as_ptr(question))).filter(|question| {
-        match question.answer() {
-            None => true,
-            Some(Ok(())) => false,
-            Some(Err(_)) => !std::mem::replace(&mut has_failure, true),
-        }
-    });
+    let relevant =
+        all.filter(|&question| seen.insert(Arc::as_ptr(question))).filter(
+            |question| match question.answer() {
+                None => true,
+                Some(Ok(())) => false,
+                Some(Err(_)) => !std::mem::replace(&mut has_failure, true),
+            },
+        );
     relevant.cloned().collect()
 }
 
 impl Array {
     /// These integers as i32 indices below `size`. One out of range becomes 0, so that kernels stay
     /// in bounds, and faults all that is computed from the result.
-    pub fn checked_indices(&self, size: usize, op: &'static str, location: &'static Location) -> Self {
+    pub fn checked_indices(
+        &self,
+        size: usize,
+        op: &'static str,
+        location: &'static Location,
+    ) -> Self {
         let last = (size as i64 - 1).min(i32::MAX.into());
         let known = self.storage.range.as_ref();
-        if self.count() == 0 || known.is_some_and(|range| *range.start() >= 0 && i64::from(*range.end()) <= last) {
+        if self.count() == 0
+            || known.is_some_and(|range| *range.start() >= 0 && i64::from(*range.end()) <= last)
+        {
             return self.cast(DType::I32);
         }
         let last = Self::constant(Scalar::Int(last), DType::I32, &[], self.device());
@@ -194,9 +213,10 @@ impl Guard {
     pub fn passed(&self, device: &Device) -> Array {
         let unchecked = Array::constant(Scalar::Int(1), DType::Bool, &[], device);
         self.0.iter().fold(unchecked, |so_far, check| {
-            let [passed] = Array::map([&so_far, &check.evidence.to_device(device)], |[so_far, evidence]| {
-                [so_far * evidence.with(Func::Eq, evidence.literal(NO_OFFENDER))]
-            });
+            let [passed] =
+                Array::map([&so_far, &check.evidence.to_device(device)], |[so_far, evidence]| {
+                    [so_far * evidence.with(Func::Eq, evidence.literal(NO_OFFENDER))]
+                });
             passed
         })
     }

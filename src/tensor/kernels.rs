@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    DType, Dims, Distribution, Epilogue, Expr, Func, Kernel, Layout, Output, Program, Reducer, RowKernel, Scalar,
-    broadcast_shapes,
+    DType, Dims, Distribution, Epilogue, Expr, Func, Kernel, Layout, Output, Program, Reducer,
+    RowKernel, Scalar, broadcast_shapes,
 };
 
 impl Array {
@@ -18,8 +18,11 @@ impl Array {
         body: impl for<'a> FnOnce([Expr<'a>; INPUTS]) -> [Expr<'a>; OUTPUTS],
     ) -> [Self; OUTPUTS] {
         let broadcast = |shape: Dims, input: &&Self| broadcast_shapes(&shape, input.shape());
-        let shape = inputs.iter().try_fold(Dims::new(), broadcast).expect("the op checked the shapes");
-        let program = Program::trace(inputs.map(Self::dtype), |values| body(std::array::from_fn(|i| values[i])));
+        let shape =
+            inputs.iter().try_fold(Dims::new(), broadcast).expect("the op checked the shapes");
+        let program = Program::trace(inputs.map(Self::dtype), |values| {
+            body(std::array::from_fn(|i| values[i]))
+        });
         let outputs = program.output_dtypes().map(|dtype| Output::new(dtype, &shape)).collect();
         let expanded = inputs.iter().map(|input| input.expand(&shape)).collect();
         all(record(inputs[0].device(), Kernel::Map(Arc::new(program)), expanded, outputs))
@@ -35,7 +38,8 @@ impl Array {
             return self.clone();
         }
         if let Some(value) = self.as_constant() {
-            return Self::constant(value, dtype, self.shape(), self.device()).with_doubts(self.doubts.clone());
+            return Self::constant(value, dtype, self.shape(), self.device())
+                .with_doubts(self.doubts.clone());
         }
         let [cast] = Self::map([self], |[x]| [x.cast(dtype)]);
         cast
@@ -54,8 +58,13 @@ impl Array {
         // Terms are visited in the order of memory, whatever the order of the axes.
         let mut folded = Dims::from_slice(axes);
         folded.sort_by_key(|&axis| std::cmp::Reverse(self.layout.strides[axis].abs()));
-        let order: Dims = (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
-        let [total] = launch(Kernel::Reduce { reducer, axes: axes.len() }, &[&self.permute(&order)], [&shape]);
+        let order: Dims =
+            (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
+        let [total] = launch(
+            Kernel::Reduce { reducer, axes: axes.len() },
+            &[&self.permute(&order)],
+            [&shape],
+        );
         total
     }
 
@@ -69,7 +78,11 @@ impl Array {
             return Self::filled(Scalar::Int(0), &shape, &[self, other]);
         }
         let kernel = Kernel::Matmul { precision: precision(), epilogue: Epilogue::default() };
-        let [product] = launch(kernel, &[&self.expand(&batched(own)), &other.expand(&batched(others))], [&shape]);
+        let [product] = launch(
+            kernel,
+            &[&self.expand(&batched(own)), &other.expand(&batched(others))],
+            [&shape],
+        );
         product
     }
 
@@ -105,9 +118,20 @@ impl Array {
         launch(Kernel::Rows(kernel), inputs, shapes)
     }
 
-    pub fn random(distribution: Distribution, seed: u64, counter: u64, shape: &[usize], device: &Device) -> Self {
+    pub fn random(
+        distribution: Distribution,
+        seed: u64,
+        counter: u64,
+        shape: &[usize],
+        device: &Device,
+    ) -> Self {
         let outputs = [Output::new(DType::F32, shape)].into_iter().collect();
-        let [drawn] = all(record(device, Kernel::Random { distribution, seed, counter }, SmallVec::new(), outputs));
+        let [drawn] = all(record(
+            device,
+            Kernel::Random { distribution, seed, counter },
+            SmallVec::new(),
+            outputs,
+        ));
         drawn
     }
 
@@ -132,9 +156,18 @@ impl Array {
 }
 
 /// Records a kernel whose outputs have its first input's dtype.
-fn launch<const OUTPUTS: usize>(kernel: Kernel, inputs: &[&Array], shapes: [&[usize]; OUTPUTS]) -> [Array; OUTPUTS] {
+fn launch<const OUTPUTS: usize>(
+    kernel: Kernel,
+    inputs: &[&Array],
+    shapes: [&[usize]; OUTPUTS],
+) -> [Array; OUTPUTS] {
     let outputs = shapes.iter().map(|shape| Output::new(inputs[0].dtype(), shape)).collect();
-    all(record(inputs[0].device(), kernel, inputs.iter().map(|input| input.stored()).collect(), outputs))
+    all(record(
+        inputs[0].device(),
+        kernel,
+        inputs.iter().map(|input| input.stored()).collect(),
+        outputs,
+    ))
 }
 
 fn all<const OUTPUTS: usize>(mut arrays: impl Iterator<Item = Array>) -> [Array; OUTPUTS] {

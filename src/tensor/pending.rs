@@ -63,7 +63,8 @@ pub(super) fn record(
     // An empty output has no values to compute, and stays a constant.
     let blank = |output: &Output| {
         let contents = Contents::Constant(Scalar::Int(0));
-        Array::new(contents, output.dtype, Layout::dense(&output.shape), device).with_doubts(doubts.clone())
+        Array::new(contents, output.dtype, Layout::dense(&output.shape), device)
+            .with_doubts(doubts.clone())
     };
     let arrays: SmallVec<[Array; 1]> = outputs.iter().map(blank).collect();
     if outputs[0].count() > 0 {
@@ -133,10 +134,13 @@ impl Run<'_> {
     fn add(&mut self, job: &Job) {
         let result = self.launch(job);
         for (index, target) in job.targets.iter().enumerate() {
-            set(target, match &result {
-                Ok(buffers) => Contents::Ready(buffers[index].clone()),
-                Err(error) => Contents::Faulted(error.clone()),
-            });
+            set(
+                target,
+                match &result {
+                    Ok(buffers) => Contents::Ready(buffers[index].clone()),
+                    Err(error) => Contents::Faulted(error.clone()),
+                },
+            );
         }
         match result {
             Ok(_) => self.written.extend(job.targets.iter().cloned()),

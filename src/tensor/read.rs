@@ -36,7 +36,12 @@ impl Array {
         }
         match pollster::block_on(self.read_sound::<u8>(Waiting::Block)) {
             Ok(bytes) => Self::from_bytes(&bytes, self.dtype(), self.shape(), device),
-            Err(error) => Self::new(Contents::Faulted(error), self.dtype(), Layout::dense(self.shape()), device),
+            Err(error) => Self::new(
+                Contents::Faulted(error),
+                self.dtype(),
+                Layout::dense(self.shape()),
+                device,
+            ),
         }
         .with_doubts(self.doubts.clone())
     }
@@ -59,7 +64,11 @@ impl Array {
         match self.source() {
             Ok(Source::Buffer(buffer)) => {
                 let deliver = Box::new(|bytes: Result<&[u8]>| done(bytes.map(T::collect_from)));
-                self.device().backend().download(&buffer, start * size..(start + self.count()) * size, deliver);
+                self.device().backend().download(
+                    &buffer,
+                    start * size..(start + self.count()) * size,
+                    deliver,
+                );
             }
             Ok(Source::Constant(_)) => unreachable!("a contiguous array is in memory"),
             Err(error) => done(Err(error)),

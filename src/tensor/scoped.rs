@@ -21,7 +21,11 @@ pub(crate) fn precision() -> Precision {
 }
 
 /// Runs `body` with `setting` at `value`, and restores it afterwards, even after a panic.
-pub(crate) fn scoped<T, R>(setting: &'static LocalKey<Cell<T>>, value: T, body: impl FnOnce() -> R) -> R {
+pub(crate) fn scoped<T, R>(
+    setting: &'static LocalKey<Cell<T>>,
+    value: T,
+    body: impl FnOnce() -> R,
+) -> R {
     struct Restore<T: 'static>(&'static LocalKey<Cell<T>>, Option<T>);
 
     impl<T> Drop for Restore<T> {

@@ -36,8 +36,12 @@ pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) 
 
 /// [`gradcheck`] for every parameter of `module`, which `forward` uses.
 #[track_caller]
-pub fn gradcheck_module(module: &(impl Module + ?Sized), forward: impl FnOnce() -> Tensor) -> Result<()> {
-    let parameters = module.named_parameters().into_iter().map(|(name, param)| (name, param.value()));
+pub fn gradcheck_module(
+    module: &(impl Module + ?Sized),
+    forward: impl FnOnce() -> Tensor,
+) -> Result<()> {
+    let parameters =
+        module.named_parameters().into_iter().map(|(name, param)| (name, param.value()));
     check(&parameters.collect::<Vec<_>>(), forward)
 }
 
@@ -45,11 +49,16 @@ pub fn gradcheck_module(module: &(impl Module + ?Sized), forward: impl FnOnce() 
 fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> Result<()> {
     assert!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
     let (output, recording) = with_grad(|| Recording::of(function));
-    assert!(output.dtype().is_float(), "gradcheck: the function must return floats, not {}", output.dtype());
+    assert!(
+        output.dtype().is_float(),
+        "gradcheck: the function must return floats, not {}",
+        output.dtype()
+    );
 
     let rng = Generator::new(0x6772_6164, &Device::cpu());
     let upstream = Tensor::randn(output.shape(), &rng);
-    let gradients = output.backward_with(upstream.to_device(output.device()).to_dtype(output.dtype()));
+    let gradients =
+        output.backward_with(upstream.to_device(output.device()).to_dtype(output.dtype()));
     let upstream = to_f64(&upstream)?;
     for (name, variable) in variables {
         let is_f64 = [variable.dtype(), output.dtype()] == [DType::F64; 2];
@@ -65,7 +74,9 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
             variable,
             point: to_f64(variable)?,
             signs: to_f64(&signs)?.into_iter().map(f64::signum).collect(),
-            gradient: gradients.get(variable).map_or_else(|| Ok(vec![0.0; variable.numel()]), to_f64)?,
+            gradient: gradients
+                .get(variable)
+                .map_or_else(|| Ok(vec![0.0; variable.numel()]), to_f64)?,
             tolerance,
             epsilon,
         };
@@ -111,7 +122,8 @@ impl Comparison<'_> {
         let (mut pairs, mut output_size) = (Vec::new(), 0.0f64);
         for probe in 0..probes {
             let members = || (probe..self.point.len()).step_by(probes);
-            let sign = |index: usize| if probes == self.point.len() { 1.0 } else { self.signs[index] };
+            let sign =
+                |index: usize| if probes == self.point.len() { 1.0 } else { self.signs[index] };
             let [above, below] = [STEP * scale, -STEP * scale].map(|step| {
                 let mut moved = self.point.clone();
                 members().for_each(|index| moved[index] += step * sign(index));

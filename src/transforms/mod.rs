@@ -17,9 +17,17 @@ pub fn grad(function: impl Fn(&Tensor) -> Tensor) -> impl Fn(&Tensor) -> Tensor 
     // A closure cannot track its caller, so its panics name the line that made it.
     let at = Location::caller();
     move |x| {
-        assert!(x.dtype().is_float(), "grad at {at}: only floats have gradients, not {}", x.dtype());
+        assert!(
+            x.dtype().is_float(),
+            "grad at {at}: only floats have gradients, not {}",
+            x.dtype()
+        );
         let seed = |y: &Tensor| {
-            assert!(y.numel() == 1, "grad at {at}: the function must return one element, not shape {:?}", y.shape());
+            assert!(
+                y.numel() == 1,
+                "grad at {at}: the function must return one element, not shape {:?}",
+                y.shape()
+            );
             y.ones_like()
         };
         let gradients = pull_back(&[x], &[true], |inputs| function(&inputs[0]), seed);
@@ -33,8 +41,15 @@ pub fn grad(function: impl Fn(&Tensor) -> Tensor) -> impl Fn(&Tensor) -> Tensor 
 pub fn jvp(function: impl Fn(&Tensor) -> Tensor) -> impl Fn(&Tensor, &Tensor) -> (Tensor, Tensor) {
     let at = Location::caller();
     move |x, direction| {
-        assert!(x.dtype().is_float(), "jvp at {at}: only floats have derivatives, not {}", x.dtype());
-        assert!(x.is_like(direction), "jvp at {at}: the direction {direction:?} does not match the point {x:?}");
+        assert!(
+            x.dtype().is_float(),
+            "jvp at {at}: only floats have derivatives, not {}",
+            x.dtype()
+        );
+        assert!(
+            x.is_like(direction),
+            "jvp at {at}: the direction {direction:?} does not match the point {x:?}"
+        );
         let transform = Transform::begin(Mode::Forward);
         match transform.unwrap(&function(&transform.wrap(x, Role::Forward(direction.clone())))) {
             (value, Some(Role::Forward(tangent))) => (value, tangent),

@@ -24,9 +24,12 @@ pub(super) fn run(program: &Program, inputs: &[Input], shape: &[usize], outputs:
             let registers = interpreter.evaluate(block.clone(), &mut words, width);
             for (output, &source) in outputs.iter_mut().zip(&program.outputs) {
                 let dtype = program.instructions[source].dtype;
-                let bytes = &mut output[(first - start) * dtype.size()..][..block.len() * dtype.size()];
+                let bytes =
+                    &mut output[(first - start) * dtype.size()..][..block.len() * dtype.size()];
                 match dtype {
-                    DType::U8 | DType::Bool => unary(bytes, registers.get::<i32>(source), |x| x as u8),
+                    DType::U8 | DType::Bool => {
+                        unary(bytes, registers.get::<i32>(source), |x| x as u8)
+                    }
                     _ => bytes.copy_from_slice(cast_slice(registers.bytes(source, dtype))),
                 }
             }
@@ -59,7 +62,12 @@ impl<'a> Registers<'a> {
 }
 
 impl Interpreter<'_> {
-    fn evaluate<'w>(&self, block: Range<usize>, words: &'w mut [u64], width: usize) -> Registers<'w> {
+    fn evaluate<'w>(
+        &self,
+        block: Range<usize>,
+        words: &'w mut [u64],
+        width: usize,
+    ) -> Registers<'w> {
         let len = block.len();
         for (position, Instruction { op, dtype }) in self.program.instructions.iter().enumerate() {
             let (earlier, out) = words.split_at_mut(position * width);
@@ -107,7 +115,12 @@ impl Interpreter<'_> {
         ) {
             let (first, last) = (arguments[0], earlier.get::<T>(arguments[arguments.len() - 1]));
             if func == Func::Where {
-                scalar::select(cast_slice_mut(out), earlier.get(first), earlier.get(arguments[1]), last);
+                scalar::select(
+                    cast_slice_mut(out),
+                    earlier.get(first),
+                    earlier.get(arguments[1]),
+                    last,
+                );
             } else if func.is_comparison() {
                 scalar::compare(func, cast_slice_mut(out), earlier.get(first), last);
             } else {

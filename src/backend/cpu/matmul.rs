@@ -81,7 +81,8 @@ fn finish<T: Real>(
         let (sums, kept) = outputs.split_at_mut(1);
         let sums: &mut [T] = cast_slice_mut(sums[0]);
         if let Some(bias) = bias {
-            let (data, start, stride) = (elements(bias.buffer()), bias.layout.offset, bias.layout.strides[0]);
+            let (data, start, stride) =
+                (elements(bias.buffer()), bias.layout.offset, bias.layout.strides[0]);
             for row in sums.chunks_mut(width) {
                 zip_strided(row, data, start, stride, |sum, bias: T| *sum = *sum + bias);
             }

@@ -93,7 +93,8 @@ impl Pass for CpuPass<'_> {
         let memories = outputs.iter().map(|output| self.cpu.allocate(output.bytes()));
         let mut memories = memories.collect::<Result<SmallVec<[_; 3]>>>()?;
         let bytes = memories.iter_mut().zip(outputs);
-        let bytes = bytes.map(|(memory, output)| &mut bytemuck::cast_slice_mut(memory)[..output.bytes()]);
+        let bytes =
+            bytes.map(|(memory, output)| &mut bytemuck::cast_slice_mut(memory)[..output.bytes()]);
         execute(kernel, inputs, &outputs[0], &mut bytes.collect::<Vec<_>>());
         self.cpu.dispatches.fetch_add(1, Ordering::Relaxed);
         Ok(memories.into_iter().map(|memory| Arc::new(memory) as Buffer).collect())
@@ -108,8 +109,12 @@ fn execute(kernel: &Kernel, inputs: &[Input], first: &Output, outputs: &mut [&mu
     use bytemuck::cast_slice_mut as typed;
     match (kernel, first.dtype) {
         (Kernel::Map(program), _) => map::run(program, inputs, &first.shape, outputs),
-        (&Kernel::Reduce { reducer, axes }, _) => reduce::run(reducer, axes, &inputs[0], outputs[0]),
-        (Kernel::Matmul { epilogue, .. }, DType::F64) => matmul::run::<f64>(epilogue, inputs, outputs),
+        (&Kernel::Reduce { reducer, axes }, _) => {
+            reduce::run(reducer, axes, &inputs[0], outputs[0])
+        }
+        (Kernel::Matmul { epilogue, .. }, DType::F64) => {
+            matmul::run::<f64>(epilogue, inputs, outputs)
+        }
         (Kernel::Matmul { epilogue, .. }, _) => matmul::run::<f32>(epilogue, inputs, outputs),
         (Kernel::Pad { window }, DType::F64) => pad::<f64>(window, &inputs[0], typed(outputs[0])),
         (Kernel::Pad { window }, _) => pad::<f32>(window, &inputs[0], typed(outputs[0])),

@@ -17,7 +17,9 @@ pub(super) fn run(distribution: Distribution, seed: u64, counter: u64, output: &
             let uniform = philox(seed, counter).map(|bits| (bits >> 8) as f32 * UNIT);
             let drawn = match distribution {
                 Distribution::Uniform => [[uniform[0], uniform[1]], [uniform[2], uniform[3]]],
-                Distribution::Normal => [normals(uniform[0], uniform[1]), normals(uniform[2], uniform[3])],
+                Distribution::Normal => {
+                    [normals(uniform[0], uniform[1]), normals(uniform[2], uniform[3])]
+                }
             };
             quad.copy_from_slice(&drawn.as_flattened()[..quad.len()]);
         }

@@ -34,14 +34,21 @@ pub(super) fn run(reducer: Reducer, axes: usize, input: &Input, output: &mut [u8
     match (input.dtype, reducer) {
         (DType::F32, _) => floats::<f32>(reducer, axes, input, cast_slice_mut(output)),
         (DType::F64, _) => floats::<f64>(reducer, axes, input, cast_slice_mut(output)),
-        (_, Reducer::Sum) => fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::wrapping_add),
+        (_, Reducer::Sum) => {
+            fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::wrapping_add)
+        }
         (_, Reducer::Max) => fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::max),
         (_, Reducer::Min) => fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::min),
     }
 }
 
-fn fold<T, A>(axes: usize, input: &Input, output: &mut [T], start: A, combine: impl Fn(A, A) -> A + Sync)
-where
+fn fold<T, A>(
+    axes: usize,
+    input: &Input,
+    output: &mut [T],
+    start: A,
+    combine: impl Fn(A, A) -> A + Sync,
+) where
     T: Pod + Sync + AsPrimitive<A>,
     A: Send + Sync + AsPrimitive<T>,
 {
@@ -72,7 +79,10 @@ where
     let per_task = (TASK / terms).max(if by_columns { COLUMNS } else { 1 });
     let mut partials = vec![start; terms.div_ceil(CHUNK) * outputs];
     let tasks = partials.chunks_mut(outputs).enumerate().flat_map(|(chunk, totals)| {
-        totals.chunks_mut(per_task).enumerate().map(move |(index, totals)| (chunk, index * per_task, totals))
+        totals
+            .chunks_mut(per_task)
+            .enumerate()
+            .map(move |(index, totals)| (chunk, index * per_task, totals))
     });
     for_each_task(tasks, |_, (chunk, first, totals)| {
         let span = chunk * CHUNK..terms.min((chunk + 1) * CHUNK);

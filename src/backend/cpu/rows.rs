@@ -11,13 +11,16 @@ use crate::ir::RowKernel;
 pub(super) fn run(kernel: RowKernel, inputs: &[Input], outputs: &mut [&mut [u8]]) {
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
     let (units, unit_size) = match kernel {
-        RowKernel::RmsNormWeightBackward => (rows.div_ceil(RowKernel::BAND), RowKernel::BAND * width),
+        RowKernel::RmsNormWeightBackward => {
+            (rows.div_ceil(RowKernel::BAND), RowKernel::BAND * width)
+        }
         _ => (rows, width),
     };
     let per_task = TASK.div_ceil(unit_size);
     for_each_task(split_outputs(outputs, units, per_task), |task, mut outputs| {
         let first = task * per_task;
-        for (index, unit) in split_outputs(&mut outputs, per_task.min(units - first), 1).enumerate() {
+        for (index, unit) in split_outputs(&mut outputs, per_task.min(units - first), 1).enumerate()
+        {
             let mut unit = unit.into_iter().map(cast_slice_mut);
             let (out, extra) = (unit.next().unwrap_or_default(), unit.next().unwrap_or_default());
             compute(kernel, inputs, first + index, out, extra);
@@ -49,7 +52,8 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
             extra[0] = scale;
         }
         RowKernel::RmsNormBackward => {
-            let (x, weight, scale, grad) = (floats(0), row::<f32>(&inputs[1], 0), floats(2)[0], floats(3));
+            let (x, weight, scale, grad) =
+                (floats(0), row::<f32>(&inputs[1], 0), floats(2)[0], floats(3));
             let along = sum(width, |i| grad[i] * weight[i] * (x[i] * scale)) / width as f32;
             fill(out, |i| scale * (grad[i] * weight[i] - x[i] * scale * along));
         }

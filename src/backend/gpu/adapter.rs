@@ -15,7 +15,7 @@ const TENSOR_CORE_FEATURES: Features =
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Capabilities {
     pub buffer_bytes: u64,
-    pub workgroup_bytes: usize,
+    pub is_software: bool,
     pub params_alignment: usize,
     /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
     pub width: usize,
@@ -37,10 +37,10 @@ impl Adapter {
     pub async fn all() -> &'static [Self] {
         // Loading the drivers is slow, so it happens once.
         static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        // A debug build would otherwise turn on the driver's validation layers, which are slow.
-        descriptor.flags = wgpu::InstanceFlags::empty();
-        wgpu::Instance::new(descriptor.with_env())
+            let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+            // A debug build would otherwise turn on the driver's validation layers, which are slow.
+            descriptor.flags = wgpu::InstanceFlags::empty();
+            wgpu::Instance::new(descriptor.with_env())
         });
         static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
         if let Some(adapters) = ADAPTERS.get() {
@@ -90,7 +90,7 @@ impl Adapter {
             buffer_bytes: MAX_BUFFER_BYTES
                 .min(limits.max_storage_buffer_binding_size)
                 .min(limits.max_buffer_size),
-            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            is_software: self.is_software(),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             width: match self.0.get_info().device_type {
                 DeviceType::DiscreteGpu => 128,
@@ -105,12 +105,15 @@ impl Adapter {
     fn tensor_cores(&self) -> Option<TensorCores> {
         let info = self.0.get_info();
         // The kernel loads fragments through vector pointers, which only SPIR-V allows.
-        if info.backend != wgpu::Backend::Vulkan || !self.0.features().contains(TENSOR_CORE_FEATURES) {
+        if info.backend != wgpu::Backend::Vulkan
+            || !self.0.features().contains(TENSOR_CORE_FEATURES)
+        {
             return None;
         }
         let shapes = self.0.cooperative_matrix_properties();
         let usable = shapes.iter().filter(|shape| {
-            (shape.ab_type, shape.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+            (shape.ab_type, shape.cr_type)
+                == (CooperativeScalarType::F16, CooperativeScalarType::F32)
                 && [8, 16].contains(&shape.m_size)
                 && [shape.n_size, shape.k_size] == [shape.m_size; 2]
         });

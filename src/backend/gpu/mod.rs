@@ -82,7 +82,8 @@ impl Gpu {
     }
 
     fn create_buffer(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
-        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        let descriptor =
+            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         self.guarded(|| self.device.create_buffer(&descriptor)).ok()
     }
 
@@ -97,7 +98,8 @@ impl Gpu {
     fn stage(&self, memory: &Memory, range: Range<u64>) -> Result<wgpu::Buffer> {
         self.alive()?;
         let size = range.end - range.start;
-        let refused = || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
+        let refused =
+            || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let staging = self.create_buffer(size, usage).ok_or_else(refused)?;
         self.guarded(|| {
@@ -143,7 +145,9 @@ impl Backend for Gpu {
         };
         staging.clone().map_async(wgpu::MapMode::Read, .., move |mapped| {
             let view = mapped.map_err(|error| error.to_string());
-            match view.and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string())) {
+            match view
+                .and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string()))
+            {
                 Ok(view) => done(Ok(&view[skipped..][..range.len()])),
                 Err(reason) => done(Err(Error::DeviceLost { reason })),
             }

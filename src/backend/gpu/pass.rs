@@ -100,7 +100,13 @@ pub(super) struct GpuPass<'a> {
 
 impl<'a> GpuPass<'a> {
     pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, state: gpu.state.lock(), dispatches: Vec::new(), params: Vec::new(), failure: None }
+        Self {
+            gpu,
+            state: gpu.state.lock(),
+            dispatches: Vec::new(),
+            params: Vec::new(),
+            failure: None,
+        }
     }
 
     pub fn capabilities(&self) -> &'a Capabilities {
@@ -133,7 +139,8 @@ impl<'a> GpuPass<'a> {
             gpu.guarded(|| {
                 gpu.queue.write_buffer(&memory, offset as u64, words.as_flattened());
                 if !tail.is_empty() {
-                    let padded: [u8; 4] = std::array::from_fn(|i| tail.get(i).copied().unwrap_or(0));
+                    let padded: [u8; 4] =
+                        std::array::from_fn(|i| tail.get(i).copied().unwrap_or(0));
                     gpu.queue.write_buffer(&memory, (offset + 4 * words.len()) as u64, &padded);
                 }
             })?;
@@ -162,7 +169,9 @@ impl<'a> GpuPass<'a> {
         let interface = state.pipelines.interface(device, inputs.len(), outputs.len());
         let buffers = || inputs.iter().chain(outputs);
         let key = (inputs.len(), buffers().map(|memory| memory.id).collect());
-        let bind = || Interface::bind(&interface, device, &state.params, buffers().map(|memory| &***memory));
+        let bind = || {
+            Interface::bind(&interface, device, &state.params, buffers().map(|memory| &***memory))
+        };
         self.dispatches.push(Dispatch {
             bind_group: state.bind_groups.entry(key).or_insert_with(bind).clone(),
             pipeline: state.pipelines.get(shader, interface),
@@ -182,7 +191,8 @@ impl<'a> GpuPass<'a> {
     }
 
     pub fn try_submit(&mut self) -> Result<()> {
-        let (dispatches, params) = (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
+        let (dispatches, params) =
+            (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
         if dispatches.is_empty() {
             return Ok(());
         }
@@ -230,11 +240,20 @@ impl Pass for GpuPass<'_> {
         // A broadcast view can have more positions than any buffer, and than a kernel can count.
         let limit = self.gpu.pool.limit();
         if let Some(view) = inputs.iter().find(|input| input.layout.count() > i32::MAX as usize) {
-            return Err(Error::TooLarge { bytes: (view.layout.count() * view.dtype.size()) as u64, limit });
+            return Err(Error::TooLarge {
+                bytes: (view.layout.count() * view.dtype.size()) as u64,
+                limit,
+            });
         }
         let memories = outputs.iter().map(|output| self.allocate(output.bytes()));
         let memories = memories.collect::<Result<SmallVec<[_; 3]>>>()?;
-        kernels::encode(self, kernel, inputs, &outputs[0], &memories.iter().collect::<SmallVec<[_; 3]>>())?;
+        kernels::encode(
+            self,
+            kernel,
+            inputs,
+            &outputs[0],
+            &memories.iter().collect::<SmallVec<[_; 3]>>(),
+        )?;
         Ok(memories.into_iter().map(|memory| Arc::new(memory) as Buffer).collect())
     }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Gpu;
 use super::source::Source;
-use crate::Result;
+use crate::{Error, Result};
 
 /// The most bytes of parameters that one dispatch can see.
 pub(super) const PARAMS_WINDOW: u64 = 4096;
@@ -49,8 +49,10 @@ impl Interface {
             let storage = wgpu::BufferBindingType::Storage { read_only: index < inputs };
             entry(binding(inputs, index), storage, false)
         }));
-        let bind_group =
-            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
+        let bind_group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label: None,
+            entries: &entries,
+        });
         let pipeline = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label: None,
             bind_group_layouts: &[Some(&bind_group)],
@@ -66,15 +68,22 @@ impl Interface {
         params: &'a wgpu::Buffer,
         buffers: impl Iterator<Item = &'a wgpu::Buffer>,
     ) -> wgpu::BindGroup {
-        let window = wgpu::BufferBinding { buffer: params, offset: 0, size: NonZero::new(PARAMS_WINDOW) };
-        let mut entries =
-            vec![wgpu::BindGroupEntry { binding: 0, resource: wgpu::BindingResource::Buffer(window) }];
+        let window =
+            wgpu::BufferBinding { buffer: params, offset: 0, size: NonZero::new(PARAMS_WINDOW) };
+        let mut entries = vec![wgpu::BindGroupEntry {
+            binding: 0,
+            resource: wgpu::BindingResource::Buffer(window),
+        }];
         entries.extend(buffers.enumerate().map(|(index, buffer)| wgpu::BindGroupEntry {
             binding: binding(self.inputs, index),
             resource: buffer.as_entire_binding(),
         }));
         let layout = &self.bind_group;
-        device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
+        device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries: &entries,
+        })
     }
 }
 
@@ -93,12 +102,13 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn compiled(&self, gpu: &Gpu) -> Result<&wgpu::ComputePipeline> {
-        self.compiled.get_or_init(|| gpu.guarded(|| self.compile(gpu))).as_ref().map_err(Clone::clone)
+        self.compiled.get_or_init(|| self.compile(gpu)).as_ref().map_err(Clone::clone)
     }
 
     /// Compiles those that are new, side by side: a driver can take a second over one.
     pub fn compile_all<'a>(gpu: &Gpu, pipelines: impl Iterator<Item = &'a Self>) {
-        let mut new: Vec<_> = pipelines.filter(|pipeline| pipeline.compiled.get().is_none()).collect();
+        let mut new: Vec<_> =
+            pipelines.filter(|pipeline| pipeline.compiled.get().is_none()).collect();
         if new.is_empty() {
             return;
         }
@@ -118,22 +128,40 @@ impl Pipeline {
         });
     }
 
-    fn compile(&self, gpu: &Gpu) -> wgpu::ComputePipeline {
-        let (label, source) = (Some(self.name), wgpu::ShaderSource::Wgsl(self.source.render().into()));
+    fn compile(&self, gpu: &Gpu) -> Result<wgpu::ComputePipeline> {
+        let (start, mut messages) = (std::time::Instant::now(), Vec::new());
+        let compiled = gpu.guarded(|| {
+            let module = self.module(gpu);
+            messages = pollster::block_on(module.get_compilation_info()).messages;
+            self.link(gpu, &module)
+        });
+        gpu.pipelines_compiled.fetch_add(1, Ordering::Relaxed);
+        log::debug!("compiled {} in {:?}", self.name, start.elapsed());
+        // The error scope says only that the shader is invalid.
+        let explained =
+            |message: &wgpu::CompilationMessage| Error::Kernel { reason: message.message.clone() };
+        compiled.map_err(|error| messages.first().map_or(error, explained))
+    }
+
+    fn module(&self, gpu: &Gpu) -> wgpu::ShaderModule {
+        let (label, source) =
+            (Some(self.name), wgpu::ShaderSource::Wgsl(self.source.render().into()));
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };
-        let module = if self.unchecked {
+        if self.unchecked {
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
             // SAFETY: the shader has promised, through `Shader::UNCHECKED`, all that the checks
             // would enforce, and says there why it holds.
             unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) }
         } else {
             gpu.device.create_shader_module(descriptor)
-        };
-        gpu.pipelines_compiled.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn link(&self, gpu: &Gpu, module: &wgpu::ShaderModule) -> wgpu::ComputePipeline {
         gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
+            label: Some(self.name),
             layout: Some(&self.interface.pipeline),
-            module: &module,
+            module,
             entry_point: None,
             // Every kernel writes its workgroup memory before it reads it.
             compilation_options: wgpu::PipelineCompilationOptions {
@@ -153,14 +181,20 @@ pub(super) struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn interface(&mut self, device: &wgpu::Device, inputs: usize, outputs: usize) -> Arc<Interface> {
+    pub fn interface(
+        &mut self,
+        device: &wgpu::Device,
+        inputs: usize,
+        outputs: usize,
+    ) -> Arc<Interface> {
         let create = || Arc::new(Interface::new(device, inputs, outputs));
         self.interfaces.entry((inputs, outputs)).or_insert_with(create).clone()
     }
 
     pub fn get<S: Shader>(&mut self, shader: S, interface: Arc<Interface>) -> Arc<Pipeline> {
         type Variants<S> = FxHashMap<S, Arc<Pipeline>>;
-        let variants = self.by_type.entry(TypeId::of::<S>()).or_insert_with(|| Box::<Variants<S>>::default());
+        let variants =
+            self.by_type.entry(TypeId::of::<S>()).or_insert_with(|| Box::<Variants<S>>::default());
         let variants: &mut Variants<S> = variants.downcast_mut().expect("keyed by its type");
         if variants.len() > MAX_PIPELINES {
             variants.clear();

@@ -43,7 +43,8 @@ impl Source {
     /// Plain WGSL.
     pub fn render(&self) -> String {
         let lines = self.text.lines().map(|line| line.split("//").next().unwrap_or(line));
-        let (directives, code): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("enable "));
+        let (directives, code): (Vec<_>, Vec<_>) =
+            lines.partition(|line| line.starts_with("enable ") || line.starts_with("diagnostic("));
         let definitions = code.iter().filter_map(|line| {
             line.strip_prefix("const ")?.trim_end().strip_suffix(';')?.split_once(" = ")
         });
@@ -69,7 +70,8 @@ impl Constants<'_> {
                 let holds = self.0[flag.trim_end_matches(')')] == "true";
                 self.expand(if holds { body } else { otherwise }, out);
             } else {
-                let clauses: Vec<_> = head.trim_start_matches("@unroll for (var ").split(';').collect();
+                let clauses: Vec<_> =
+                    head.trim_start_matches("@unroll for (var ").split(';').collect();
                 let (counter, start) = clauses[0].split_once(" = ").expect("a counter's start");
                 let (_, end) = clauses[1].split_once(" < ").expect("a counter's end");
                 for value in self.evaluate(start)..self.evaluate(end) {
@@ -92,7 +94,8 @@ impl Constants<'_> {
                 depth == 0 && operators.contains(c)
             });
             if let Some((at, operator)) = { last }.next() {
-                let (a, b) = (self.evaluate(&expression[..at]), self.evaluate(&expression[at + 1..]));
+                let (a, b) =
+                    (self.evaluate(&expression[..at]), self.evaluate(&expression[at + 1..]));
                 return match operator {
                     "+" => a + b,
                     "-" => a - b,
@@ -103,7 +106,10 @@ impl Constants<'_> {
         }
         match expression.strip_prefix('(') {
             Some(inner) => self.evaluate(&inner[..inner.len() - 1]),
-            None => expression.trim_end_matches('u').parse().unwrap_or_else(|_| self.evaluate(self.0[expression])),
+            None => expression
+                .trim_end_matches('u')
+                .parse()
+                .unwrap_or_else(|_| self.evaluate(self.0[expression])),
         }
     }
 }

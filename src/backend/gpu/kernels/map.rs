@@ -35,7 +35,9 @@ impl Access {
             _ if matches!(input.source, backend::Source::Constant(_)) => Self::Constant,
             _ if strides.iter().all(|&stride| stride == 0) => Self::Single,
             _ if offset.is_multiple_of(4) && input.layout.is_contiguous() => Self::Dense,
-            1 if rows_are_quads && quad_aligned(offset, &strides[..walk.rank() - 1]) => Self::Vector,
+            1 if rows_are_quads && quad_aligned(offset, &strides[..walk.rank() - 1]) => {
+                Self::Vector
+            }
             0 if rows_are_quads => Self::Repeated,
             _ => Self::Scattered,
         }
@@ -78,7 +80,8 @@ pub(super) fn encode(
     let accesses: SmallVec<[_; 12]> = accesses.collect();
     let rank = if accesses.iter().any(|access| access.uses_strides()) { walk.rank() } else { 0 };
 
-    let mut params = Params::default().sizes([walk.count()]).sizes(walk.sizes[..rank].iter().copied());
+    let mut params =
+        Params::default().sizes([walk.count()]).sizes(walk.sizes[..rank].iter().copied());
     let mut bound = SmallVec::<[(&Memory, bool); 8]>::new();
     let mut loads = SmallVec::new();
     for ((input, access), strides) in inputs.iter().zip(accesses).zip(&walk.strides) {
@@ -86,7 +89,9 @@ pub(super) fn encode(
             backend::Source::Constant(value) => (super::register_bits(value, input.dtype), 0),
             backend::Source::Buffer(_) => {
                 let wanted = (input.memory(), access.reads_vectors());
-                let same = |&(memory, vectors): &(&Memory, _)| (memory.id, vectors) == (wanted.0.id, wanted.1);
+                let same = |&(memory, vectors): &(&Memory, _)| {
+                    (memory.id, vectors) == (wanted.0.id, wanted.1)
+                };
                 let index = bound.iter().position(same).unwrap_or_else(|| {
                     bound.push(wanted);
                     bound.len() - 1
@@ -109,7 +114,8 @@ impl Shader for Map {
         let (mut bindings, mut before, mut each_lane, mut after) = (vec![], vec![], vec![], vec![]);
         for (index, &input) in self.loads.iter().enumerate() {
             if input.binding > bindings.len() {
-                let (binding, slot) = (input.binding, stored_type(input.dtype, input.access.reads_vectors()));
+                let (binding, slot) =
+                    (input.binding, stored_type(input.dtype, input.access.reads_vectors()));
                 bindings.push(format!(
                     "@group(0) @binding({binding}) var<storage, read> input{binding}: array<{slot}>;"
                 ));
@@ -117,9 +123,12 @@ impl Shader for Map {
             before.push(format!("let in{index} = {};", load(index, input)));
         }
         for (position, instruction) in self.program.instructions.iter().enumerate() {
-            each_lane.push(format!("let v{position} = {};", expression(&self.program, instruction)));
+            each_lane
+                .push(format!("let v{position} = {};", expression(&self.program, instruction)));
         }
-        for (index, (source, dtype)) in self.program.outputs.iter().zip(self.program.output_dtypes()).enumerate() {
+        for (index, (source, dtype)) in
+            self.program.outputs.iter().zip(self.program.output_dtypes()).enumerate()
+        {
             let (binding, slot) = (FIRST_OUTPUT_BINDING + index, stored_type(dtype, true));
             bindings.push(format!(
                 "@group(0) @binding({binding}) var<storage, read_write> output{index}: array<{slot}>;"

@@ -26,8 +26,12 @@ pub(super) fn encode(
 ) -> Result<()> {
     match kernel {
         Kernel::Map(program) => map::encode(pass, program, inputs, &first.shape, outputs),
-        &Kernel::Reduce { reducer, axes } => reduce::encode(pass, reducer, axes, &inputs[0], outputs[0])?,
-        &Kernel::Matmul { precision, epilogue } => matmul::encode(pass, precision, epilogue, inputs, outputs)?,
+        &Kernel::Reduce { reducer, axes } => {
+            reduce::encode(pass, reducer, axes, &inputs[0], outputs[0])?
+        }
+        &Kernel::Matmul { precision, epilogue } => {
+            matmul::encode(pass, precision, epilogue, inputs, outputs)?
+        }
         Kernel::Pad { window } => pad::encode(pass, window, &inputs[0], first.count(), outputs[0]),
         &Kernel::Random { distribution, seed, counter } => {
             random::encode(pass, distribution, [seed, counter], first.count(), outputs[0]);

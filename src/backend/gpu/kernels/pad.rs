@@ -19,10 +19,24 @@ impl Shader for Pad {
     }
 }
 
-pub(super) fn encode(pass: &mut GpuPass, window: &Layout, input: &Input, padded_count: usize, output: &Memory) {
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    window: &Layout,
+    input: &Input,
+    padded_count: usize,
+    output: &Memory,
+) {
     let walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
     for (clears, count) in [(true, padded_count), (false, walk.count())] {
-        let params = Params::default().sizes([count, walk.rank(), input.layout.offset, window.offset]).axes(&walk);
-        pass.dispatch(Pad { clears }, &[input.memory()], &[output], &params, count.div_ceil(THREADS));
+        let params = Params::default()
+            .sizes([count, walk.rank(), input.layout.offset, window.offset])
+            .axes(&walk);
+        pass.dispatch(
+            Pad { clears },
+            &[input.memory()],
+            &[output],
+            &params,
+            count.div_ceil(THREADS),
+        );
     }
 }

@@ -9,7 +9,10 @@ impl Shader for Distribution {
     const NAME: &str = "random";
 
     fn source(&self) -> Source {
-        Source::new().flag("NORMAL", *self == Self::Normal).include(wgsl!("scalar")).include(wgsl!("random"))
+        Source::new()
+            .flag("NORMAL", *self == Self::Normal)
+            .include(wgsl!("scalar"))
+            .include(wgsl!("random"))
     }
 }
 

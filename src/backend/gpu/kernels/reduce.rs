@@ -30,7 +30,13 @@ impl Shader for Reduce {
     }
 }
 
-pub(super) fn encode(pass: &mut GpuPass, reducer: Reducer, axes: usize, input: &Input, output: &Memory) -> Result<()> {
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    reducer: Reducer,
+    axes: usize,
+    input: &Input,
+    output: &Memory,
+) -> Result<()> {
     fold(pass, reducer, input.dtype, axes, (input.memory(), input.layout), output)
 }
 
@@ -47,9 +53,11 @@ fn fold(
     let folded = Walk::new(&layout.shape[boundary..], [&layout.strides[boundary..]]);
     let (outputs, terms) = (kept.count(), folded.count());
     let outputs_are_adjacent = kept.inner_stride(0).abs() < folded.inner_stride(0).abs();
-    let (teams, splits) = Teams::plan(outputs, terms, outputs_are_adjacent, pass.capabilities().width);
+    let (teams, splits) =
+        Teams::plan(outputs, terms, outputs_are_adjacent, pass.capabilities().width);
 
-    let partials = (splits.count > 1).then(|| pass.allocate(4 * splits.count * outputs)).transpose()?;
+    let partials =
+        (splits.count > 1).then(|| pass.allocate(4 * splits.count * outputs)).transpose()?;
     let params = teams
         .params()
         .sizes([splits.count, splits.chunk, outputs, terms, layout.offset])

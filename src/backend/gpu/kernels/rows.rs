@@ -39,7 +39,9 @@ impl Shader for Rows {
             RowKernel::RmsNormBackward => &[wgsl!("rms_norm_backward")],
             RowKernel::RmsNormWeightBackward => &[wgsl!("rms_norm_weight_backward")],
             RowKernel::CrossEntropy => &[wgsl!("exponentials"), wgsl!("cross_entropy")],
-            RowKernel::CrossEntropyBackward => &[wgsl!("exponentials"), wgsl!("cross_entropy_backward")],
+            RowKernel::CrossEntropyBackward => {
+                &[wgsl!("exponentials"), wgsl!("cross_entropy_backward")]
+            }
         };
         let shared = Source::new()
             .constant("BAND", RowKernel::BAND)
@@ -55,7 +57,9 @@ pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], ou
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
     let teams = Teams::adjacent(width);
     let groups = match kernel {
-        RowKernel::RmsNormWeightBackward => (rows.div_ceil(RowKernel::BAND) * width).div_ceil(THREADS),
+        RowKernel::RmsNormWeightBackward => {
+            (rows.div_ceil(RowKernel::BAND) * width).div_ceil(THREADS)
+        }
         _ => teams.groups(rows),
     };
     let eps = if let RowKernel::RmsNorm { eps } = kernel { eps } else { 0.0 };

@@ -41,10 +41,17 @@ impl Teams {
     }
 
     /// Teams and splits for `runs` runs of `terms` terms, on a device of the given width.
-    pub fn plan(runs: usize, terms: usize, runs_are_adjacent: bool, width: usize) -> (Self, Splits) {
+    pub fn plan(
+        runs: usize,
+        terms: usize,
+        runs_are_adjacent: bool,
+        width: usize,
+    ) -> (Self, Splits) {
         let mut teams = Self::adjacent(terms);
         if runs_are_adjacent {
-            teams = Self::interleaved(runs.next_power_of_two().min(INTERLEAVED_RUNS).max(THREADS / teams.size));
+            teams = Self::interleaved(
+                runs.next_power_of_two().min(INTERLEAVED_RUNS).max(THREADS / teams.size),
+            );
         }
         let terms_each = terms.div_ceil(teams.size);
         let to_fill = (OVERSUBSCRIPTION * width / teams.groups(runs)).min(terms_each / SPLIT_TERMS);

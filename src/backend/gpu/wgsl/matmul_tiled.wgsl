@@ -1,15 +1,14 @@
-// Matmul in plain f32. A workgroup owns a TILE × TILE square of C, and a thread ROW_QUADS ×
-// COLUMN_QUADS blocks of 4 × 4 sums in registers. The operands pass through workgroup memory in
-// slabs DEPTH deep; the next slab is fetched while this one is multiplied.
+// Matmul in plain f32. A workgroup owns a TILE × TILE square of C, and a thread QUADS × QUADS
+// blocks of 4 × 4 sums in registers. The operands pass through workgroup memory in
+// slabs DEPTH deep; the next slab is fetched while this one is multiplied, UNROLL steps a pass.
 //
 // A and B are read in place, in 4 × 4 blocks. A_ALONG_K says that memory runs along k, so that a
 // block must be transposed; A_QUADS that a block is four aligned vectors. Likewise for B.
 
 const TILE_QUADS = TILE / 4u;
 const DEPTH_QUADS = DEPTH / 4u;
-const THREADS_DOWN = TILE_QUADS / ROW_QUADS;
-const THREADS_ACROSS = TILE_QUADS / COLUMN_QUADS;
-const TILE_THREADS = THREADS_DOWN * THREADS_ACROSS;
+const SIDE_THREADS = TILE_QUADS / QUADS;
+const TILE_THREADS = SIDE_THREADS * SIDE_THREADS;
 const FETCHES = TILE_QUADS * DEPTH_QUADS / TILE_THREADS;
 // Four steps of k in a slab. The padding spreads the stores of transposed blocks over the banks.
 const LAYER = 4u * TILE_QUADS + 8u / DEPTH_QUADS;
@@ -41,6 +40,7 @@ const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 // A's slab, then B's. Each vector holds four lines at one k.
 var<workgroup> slabs: array<vec4f, 2u * SLAB>;
 var<private> fetched: array<mat4x4f, 2u * FETCHES>;
+var<private> sums: array<array<vec4f, QUADS>, 4u * QUADS>;
 
 // The line and the k of a block, in quads. Neighbouring threads follow the operand's memory.
 fn block_of(index: u32, along_k: bool) -> vec2u {
@@ -50,7 +50,7 @@ fn block_of(index: u32, along_k: bool) -> vec2u {
     return vec2u(index % TILE_QUADS, index / TILE_QUADS);
 }
 
-// Past an edge this reads some other element: `stage` clears those along k, and the sums of
+// Past an edge this reads some other element: `clear` removes those along k, and the sums of
 // other lines are never stored.
 fn fetch(corners: vec2u, thread: u32, k: u32) {
     @unroll for (var side = 0u; side < 2u; side++) {
@@ -71,8 +71,7 @@ fn fetch(corners: vec2u, thread: u32, k: u32) {
     }
 }
 
-// Stores the fetched slabs, with zeros from `depth` on.
-fn stage(thread: u32, depth: u32) {
+fn stage(thread: u32) {
     @unroll for (var side = 0u; side < 2u; side++) {
         @unroll for (var i = 0u; i < FETCHES; i++) {
             let block = block_of(thread + i * TILE_THREADS, ALONG_K[side]);
@@ -84,12 +83,35 @@ fn stage(thread: u32, depth: u32) {
             @unroll for (var j = 0u; j < 4u; j++) {
                 slabs[first + j * TILE_QUADS] = values[j];
             }
-            if depth < DEPTH {
-                @unroll for (var j = 0u; j < 4u; j++) {
-                    if 4u * block.y + j >= depth {
-                        slabs[first + j * TILE_QUADS] = vec4f();
-                    }
-                }
+        }
+    }
+}
+
+// Zeroes both slabs from step `depth` on.
+fn clear(thread: u32, depth: u32) {
+    for (var index = depth * TILE_QUADS + thread; index < DEPTH * TILE_QUADS; index += TILE_THREADS) {
+        let at = slab_position(index / TILE_QUADS) + index % TILE_QUADS;
+        slabs[at] = vec4f();
+        slabs[SLAB + at] = vec4f();
+    }
+}
+
+fn slab_position(step: u32) -> u32 {
+    return step / 4u * LAYER + step % 4u * TILE_QUADS;
+}
+
+// Adds the outer product of the thread's rows and columns at one step of the slabs.
+fn multiply(step: u32, down: u32, across: u32) {
+    let at = slab_position(step);
+    var columns: array<vec4f, QUADS>;
+    @unroll for (var j = 0u; j < QUADS; j++) {
+        columns[j] = slabs[SLAB + at + j * SIDE_THREADS + across];
+    }
+    @unroll for (var i = 0u; i < QUADS; i++) {
+        let rows = slabs[at + i * SIDE_THREADS + down];
+        @unroll for (var r = 0u; r < 4u; r++) {
+            @unroll for (var j = 0u; j < QUADS; j++) {
+                sums[4u * i + r][j] = fma(vec4f(rows[r]), columns[j], sums[4u * i + r][j]);
             }
         }
     }
@@ -103,39 +125,32 @@ fn main(invocation: Invocation) {
         return;
     }
     let thread = invocation.thread;
-    let down = thread / THREADS_ACROSS;
-    let across = thread % THREADS_ACROSS;
+    let down = thread / SIDE_THREADS;
+    let across = thread % SIDE_THREADS;
     let line_strides = vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
     let corners = part.bases + tile.corner * line_strides;
 
-    var sums: array<array<vec4f, COLUMN_QUADS>, 4u * ROW_QUADS>;
     fetch(corners, thread, part.first_k);
     for (var k = part.first_k; k < part.end_k; k += DEPTH) {
         workgroupBarrier();
-        stage(thread, part.end_k - k);
+        stage(thread);
         workgroupBarrier();
+        if part.end_k - k < DEPTH {
+            clear(thread, part.end_k - k);
+            workgroupBarrier();
+        }
         fetch(corners, thread, k + DEPTH);
-        @unroll for (var step = 0u; step < DEPTH; step++) {
-            const AT = step / 4u * LAYER + step % 4u * TILE_QUADS;
-            var columns: array<vec4f, COLUMN_QUADS>;
-            @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
-                columns[j] = slabs[SLAB + AT + j * THREADS_ACROSS + across];
-            }
-            @unroll for (var i = 0u; i < ROW_QUADS; i++) {
-                let rows = slabs[AT + i * THREADS_DOWN + down];
-                @unroll for (var r = 0u; r < 4u; r++) {
-                    @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
-                        sums[4u * i + r][j] = fma(vec4f(rows[r]), columns[j], sums[4u * i + r][j]);
-                    }
-                }
+        for (var first = 0u; first < DEPTH; first += UNROLL) {
+            @unroll for (var i = 0u; i < UNROLL; i++) {
+                multiply(first + i, down, across);
             }
         }
     }
 
-    @unroll for (var i = 0u; i < 4u * ROW_QUADS; i++) {
-        @unroll for (var j = 0u; j < COLUMN_QUADS; j++) {
-            let row = tile.corner.x + 4u * (i / 4u * THREADS_DOWN + down) + i % 4u;
-            let column = tile.corner.y + 4u * (j * THREADS_ACROSS + across);
+    @unroll for (var i = 0u; i < 4u * QUADS; i++) {
+        @unroll for (var j = 0u; j < QUADS; j++) {
+            let row = tile.corner.x + 4u * (i / 4u * SIDE_THREADS + down) + i % 4u;
+            let column = tile.corner.y + 4u * (j * SIDE_THREADS + across);
             store_quad(tile.part, row, column, sums[i][j]);
         }
     }

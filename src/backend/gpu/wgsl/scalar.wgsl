@@ -41,13 +41,11 @@ fn where_i32(condition: i32, a: i32, b: i32) -> i32 { return select(b, a, condit
 fn neg_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ SIGN_BIT); }
 fn abs_f32(x: f32) -> f32 { return bitcast<f32>(magnitude_bits(x)); }
 fn sign_f32(x: f32) -> f32 { return f32(lt_f32(0.0, x) - lt_f32(x, 0.0)); }
-fn sqrt_f32(x: f32) -> f32 { return sqrt(x); }
 fn rsqrt_f32(x: f32) -> f32 { return inverseSqrt(x); }
 fn relu_f32(x: f32) -> f32 { return maximum_f32(x, 0.0); }
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
-fn div_f32(a: f32, b: f32) -> f32 { return a / b; }
 fn maximum_f32(a: f32, b: f32) -> f32 { return select(from_bits(NAN_BITS), max(a, b), ordered(a, b)); }
 fn minimum_f32(a: f32, b: f32) -> f32 { return select(from_bits(NAN_BITS), min(a, b), ordered(a, b)); }
 fn eq_f32(a: f32, b: f32) -> i32 { return i32(ordered(a, b) & (a == b)); }
@@ -55,6 +53,26 @@ fn ne_f32(a: f32, b: f32) -> i32 { return 1 - eq_f32(a, b); }
 fn lt_f32(a: f32, b: f32) -> i32 { return i32(ordered(a, b) & (a < b)); }
 fn le_f32(a: f32, b: f32) -> i32 { return i32(ordered(a, b) & (a <= b)); }
 fn where_f32(condition: i32, a: f32, b: f32) -> f32 { return select(b, a, condition != 0); }
+
+// NVIDIA multiplies by a rounded reciprocal, so that x / x can miss 1, and is 0 above 2¹²⁶.
+// Scaling and one step of Newton's method mend both.
+fn div_f32(a: f32, b: f32) -> f32 {
+    let scale = select(1.0, 0.25, abs(b) > 0x1p126f);
+    let dividend = a * scale;
+    let divisor = b * scale;
+    let rough = dividend / divisor;
+    return refined(rough, fma(-rough, divisor, dividend), 1.0 / divisor);
+}
+
+fn sqrt_f32(x: f32) -> f32 {
+    let rough = sqrt(x);
+    return refined(rough, fma(-rough, rough, x), 0.5 / rough);
+}
+
+fn refined(rough: f32, residual: f32, slope: f32) -> f32 {
+    let better = fma(residual, slope, rough);
+    return select(rough, better, is_finite(better) & (rough != 0.0));
+}
 
 fn exp_f32(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
 

@@ -19,14 +19,9 @@ use crate::backend::Input;
 use crate::ir::{Epilogue, Layout, Precision, Walk};
 
 /// A split of k must be at least this long to repay writing and merging its partial product.
-const MIN_CHUNK: usize = 256;
+const MIN_CHUNK: usize = 512;
 /// Bounds the error of one chain of sums, and its loop: lavapipe cuts long ones short.
 const MAX_CHUNK: usize = 1 << 14;
-
-pub(super) fn knob(name: &str) -> Option<Vec<usize>> {
-    static KNOBS: std::sync::LazyLock<std::collections::HashMap<String, Vec<usize>>> = std::sync::LazyLock::new(|| std::env::vars().filter(|(k, _)| k.starts_with("KNOB_")).map(|(k, v)| (k[5..].to_string(), v.split(',').map(|x| x.parse().unwrap()).collect())).collect());
-    KNOBS.get(name).cloned()
-}
 
 /// A or B, seen as lines that run along k: the rows of A, or the columns of B.
 #[derive(Clone, Copy)]
@@ -79,7 +74,11 @@ pub(super) fn encode(
     } else {
         Route::Tiled(Tiling::choose(&problem, pass.capabilities()))
     };
-    route.encode(pass, &problem, Destination { epilogue, bias: epilogue.bias.then(|| view(2)), outputs })
+    route.encode(
+        pass,
+        &problem,
+        Destination { epilogue, bias: epilogue.bias.then(|| view(2)), outputs },
+    )
 }
 
 impl Route {
@@ -96,9 +95,16 @@ impl<'a> Problem<'a> {
     fn new(a: (&'a Memory, &Layout), b: (&'a Memory, &Layout)) -> Self {
         let axes = a.1.shape.len() - 2;
         let operand = |(memory, layout): (&'a Memory, &Layout), lines: usize, k: usize| {
-            let stride = |axis: usize| if layout.shape[axis] == 1 { 0 } else { layout.strides[axis] };
+            let stride =
+                |axis: usize| if layout.shape[axis] == 1 { 0 } else { layout.strides[axis] };
             let offset = layout.offset;
-            Operand { memory, offset, lines: layout.shape[lines], line_stride: stride(lines), k_stride: stride(k) }
+            Operand {
+                memory,
+                offset,
+                lines: layout.shape[lines],
+                line_stride: stride(lines),
+                k_stride: stride(k),
+            }
         };
         Self {
             operands: [operand(a, axes, axes + 1), operand(b, axes + 1, axes)],
@@ -130,7 +136,7 @@ impl<'a> Problem<'a> {
 
     /// Splits k, in multiples of `depth`, until `tiles` tiles make up to `groups` workgroups.
     fn splits(&self, tiles: usize, groups: usize, depth: usize) -> Splits {
-        let to_fill = (groups / tiles).min(self.k / knob("MIN_CHUNK").map_or(MIN_CHUNK, |k| k[0]));
+        let to_fill = (groups / tiles).min(self.k / MIN_CHUNK);
         Splits::new(self.k, to_fill.max(self.k.div_ceil(MAX_CHUNK)), depth)
     }
 
@@ -156,7 +162,13 @@ impl<'a> Problem<'a> {
             [first, second].into_iter().chain(destination.bias.map(|(memory, _)| memory)).collect()
         };
         if splits.count == 1 {
-            pass.dispatch(shader(destination.epilogue), &with_bias(a, b), destination.outputs, &params, groups);
+            pass.dispatch(
+                shader(destination.epilogue),
+                &with_bias(a, b),
+                destination.outputs,
+                &params,
+                groups,
+            );
             return Ok(());
         }
         let partials = pass.allocate(4 * splits.count * self.count())?;
@@ -169,7 +181,8 @@ impl<'a> Problem<'a> {
 
     /// The `Params` of `matmul.wgsl`.
     fn params(&self, teams: Teams, splits: Splits, destination: Destination) -> Params {
-        let (bias_offset, bias_stride) = destination.bias.map_or((0, 0), |(_, bias)| (bias.offset, bias.strides[0]));
+        let (bias_offset, bias_stride) =
+            destination.bias.map_or((0, 0), |(_, bias)| (bias.offset, bias.strides[0]));
         let mut params = teams
             .params()
             .sizes([splits.count, splits.chunk, self.m(), self.n(), self.k])
@@ -177,7 +190,10 @@ impl<'a> Problem<'a> {
             .strides([bias_stride])
             .align();
         for Operand { memory, offset, line_stride, k_stride, .. } in self.operands {
-            params = params.sizes([offset]).strides([line_stride, k_stride]).sizes([memory.capacity as usize / 4 - 1]);
+            params = params
+                .sizes([offset])
+                .strides([line_stride, k_stride])
+                .sizes([memory.capacity as usize / 4 - 1]);
         }
         params.axes(&self.batch)
     }
@@ -189,13 +205,18 @@ impl Operand<'_> {
     }
 
     fn near_and_far_strides(&self) -> (isize, isize) {
-        if self.runs_along_k() { (self.k_stride, self.line_stride) } else { (self.line_stride, self.k_stride) }
+        if self.runs_along_k() {
+            (self.k_stride, self.line_stride)
+        } else {
+            (self.line_stride, self.k_stride)
+        }
     }
 }
 
 /// The start of every matmul shader. With `in_quads` it stores whole vectors.
 fn shared_source(epilogue: Epilogue, in_quads: bool) -> Source {
-    let activation = epilogue.activation.map_or(String::new(), |func| format!("{}_f32", func.name()));
+    let activation =
+        epilogue.activation.map_or(String::new(), |func| format!("{}_f32", func.name()));
     Source::new()
         .flag("BIAS", epilogue.bias)
         .flag("KEEPS_ARGUMENT", epilogue.keeps_argument)

@@ -5,8 +5,8 @@ use std::sync::mpsc;
 
 use super::super::super::adapter::{Capabilities, TensorCores};
 use super::{
-    Destination, Epilogue, GpuPass, Layout, Memory, Operand, Problem, Route, Shader, Source, Splits, Teams, Tiling,
-    Walk, shared_source, wgsl,
+    Destination, Epilogue, GpuPass, Layout, Memory, Operand, Problem, Route, Shader, Source,
+    Splits, Teams, Tiling, Walk, shared_source, wgsl,
 };
 use crate::backend::{Backend, Buffer};
 use crate::{Error, Result};
@@ -17,6 +17,9 @@ const OCTET_BYTES: usize = 16;
 /// Below this many multiply-adds for each workgroup that the device runs at once, packing costs
 /// more than tensor cores save.
 const MIN_WORK: usize = 1 << 21;
+
+/// Workgroups that share a multiprocessor.
+const RESIDENT: usize = 2;
 
 /// The constants of `matmul_tensor_core.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,9 +34,6 @@ pub(super) struct TensorCoreTiling {
 
 impl TensorCoreTiling {
     pub fn new(cores: TensorCores) -> Self {
-        if let Some(k) = super::knob("COOP") {
-            return Self { cores, tile: [k[0], k[1]], patch: [k[2], k[3]], depth: k[4] };
-        }
         Self { cores, tile: [8 * cores.fragment; 2], patch: [4, 4], depth: 2 * cores.fragment }
     }
 
@@ -41,14 +41,20 @@ impl TensorCoreTiling {
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<Self> {
         let tiling = Self::new(capabilities.tensor_cores?);
         let splits = tiling.splits(problem, capabilities);
-        let fits = |side| tiling.packing(problem, side, splits).bytes() as u64 <= capabilities.buffer_bytes;
+        let fits = |side| {
+            tiling.packing(problem, side, splits).bytes() as u64 <= capabilities.buffer_bytes
+        };
         let gains = 2 * problem.m().min(problem.n()).min(problem.k) >= tiling.tile[0]
             && problem.multiply_adds() >= MIN_WORK * capabilities.width;
         (gains && fits(0) && fits(1)).then_some(tiling)
     }
 
     fn splits(&self, problem: &Problem, capabilities: &Capabilities) -> Splits {
-        problem.splits(problem.tiles(self.tile[0], self.tile[1]), super::knob("COOP_RES").map_or(2, |k| k[0]) * capabilities.width, self.depth)
+        problem.splits(
+            problem.tiles(self.tile[0], self.tile[1]),
+            RESIDENT * capabilities.width,
+            self.depth,
+        )
     }
 
     fn packing(&self, problem: &Problem, side: usize, splits: Splits) -> Packing {
@@ -61,10 +67,16 @@ impl TensorCoreTiling {
         }
     }
 
-    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, destination: Destination) -> Result<()> {
+    pub fn encode(
+        self,
+        pass: &mut GpuPass,
+        problem: &Problem,
+        destination: Destination,
+    ) -> Result<()> {
         let splits = self.splits(problem, pass.capabilities());
         let packings = [0, 1].map(|side| self.packing(problem, side, splits));
-        let memories = [packings[0].encode(pass, problem, 0)?, packings[1].encode(pass, problem, 1)?];
+        let memories =
+            [packings[0].encode(pass, problem, 0)?, packings[1].encode(pass, problem, 1)?];
         let matrix_strides = packings.each_ref().map(|packing| [packing.matrix_stride()]);
         let packed = Problem {
             operands: [0, 1].map(|side| Operand {
@@ -75,7 +87,10 @@ impl TensorCoreTiling {
                 k_stride: packings[side].lines as isize,
             }),
             k: OCTET * packings[0].octets,
-            batch: Walk::new(&[problem.batch.count()], matrix_strides.iter().map(|stride| &stride[..])),
+            batch: Walk::new(
+                &[problem.batch.count()],
+                matrix_strides.iter().map(|stride| &stride[..]),
+            ),
         };
         let groups = splits.count * problem.tiles(self.tile[0], self.tile[1]);
         let in_quads = problem.n().is_multiple_of(4);
@@ -108,8 +123,7 @@ impl Packing {
     fn encode(&self, pass: &mut GpuPass, problem: &Problem, side: usize) -> Result<Memory> {
         let (operand, packed) = (&problem.operands[side], pass.allocate(self.bytes())?);
         // Enough lines to a workgroup for whole sectors of memory, few enough for many workgroups.
-        let lines = super::knob("PACK").unwrap_or(vec![8, 16]);
-        let teams = Teams::interleaved(if operand.runs_along_k() { lines[0] } else { lines[1] });
+        let teams = Teams::interleaved(if operand.runs_along_k() { 8 } else { 16 });
         let batch = Walk::new(&problem.batch.sizes, [&problem.batch.strides[side][..]]);
         let params = teams
             .params()
@@ -139,7 +153,7 @@ impl Shader for Pack {
             .include(wgsl!("scalar"))
             .include(wgsl!("axes"))
             .include(wgsl!("team"))
-            .include(&std::env::var("ALT_PACK").map_or(wgsl!("matmul_pack").to_string(), |p| std::fs::read_to_string(p).unwrap()))
+            .include(wgsl!("matmul_pack"))
     }
 }
 
@@ -168,7 +182,7 @@ impl Shader for TensorCore {
             .constant("ROWS", patch[0])
             .constant("COLUMNS", patch[1])
             .constant("DEPTH", depth)
-            .include(&std::env::var("ALT_COOP").map_or(wgsl!("matmul_tensor_core").to_string(), |p| std::fs::read_to_string(p).unwrap()))
+            .include(wgsl!("matmul_tensor_core"))
     }
 }
 
@@ -195,13 +209,15 @@ fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
     let (a, b) = (Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) });
     let problem = Problem::new((&memory, &a), (&memory, &b));
 
+    let plain = Route::Tiled(Tiling::choose(&problem, pass.capabilities()));
     let mut product = |route: Route| {
         let output = pass.allocate(4 * m * n)?;
-        let destination = Destination { epilogue: Epilogue::default(), bias: None, outputs: &[&output] };
+        let destination =
+            Destination { epilogue: Epilogue::default(), bias: None, outputs: &[&output] };
         route.encode(pass, &problem, destination)?;
         read_floats(pass, output, m * n)
     };
-    if product(Route::TensorCore(tiling))? == product(Route::Tiled(Tiling::ALL[2]))? {
+    if product(Route::TensorCore(tiling))? == product(plain)? {
         Ok(())
     } else {
         Err(Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() })

@@ -7,10 +7,16 @@ use crate::Result;
 /// narrow, or the whole product small enough to stay in the cache.
 pub(super) fn suits(problem: &Problem) -> bool {
     let narrow_side = problem.m().min(problem.n());
-    narrow_side <= 2 || problem.m() * problem.n() <= 64 || narrow_side <= 16 && problem.multiply_adds() <= 1 << 22
+    narrow_side <= 2
+        || problem.m() * problem.n() <= 64
+        || narrow_side <= 16 && problem.multiply_adds() <= 1 << 22
 }
 
-pub(super) fn encode(pass: &mut GpuPass, problem: &Problem, destination: Destination) -> Result<()> {
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    problem: &Problem,
+    destination: Destination,
+) -> Result<()> {
     let larger = &problem.operands[usize::from(problem.n() >= problem.m())];
     let (runs, width) = (problem.count(), pass.capabilities().width);
     let (teams, splits) = Teams::plan(runs, problem.k, !larger.runs_along_k(), width);
@@ -24,6 +30,9 @@ impl Shader for Thin {
     const NAME: &str = "matmul_thin";
 
     fn source(&self) -> Source {
-        shared_source(self.0, false).flag("INTEGERS", false).include(wgsl!("team")).include(wgsl!("matmul_thin"))
+        shared_source(self.0, false)
+            .flag("INTEGERS", false)
+            .include(wgsl!("team"))
+            .include(wgsl!("matmul_thin"))
     }
 }
