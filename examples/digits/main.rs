@@ -24,7 +24,6 @@ use self::model::{Architecture, Classifier};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const BATCH: usize = 64;
-const PEAK_LR: f64 = 5e-3;
 const WEIGHT_DECAY: f64 = 0.1;
 
 /// Trains a classifier of 8×8 handwritten digits. TAPEGRAD_DEVICE=cpu|gpu|gpu:N chooses the device.
@@ -40,7 +39,7 @@ struct Arguments {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Passes over the training images; 0 only evaluates
-    #[arg(long, default_value_t = 20, allow_negative_numbers = true, value_parser = clap::value_parser!(u32).range(..=100_000))]
+    #[arg(long, default_value_t = 12, allow_negative_numbers = true, value_parser = clap::value_parser!(u32).range(..=100_000))]
     epochs: u32,
     /// Seeds the order of the training images
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
@@ -111,8 +110,8 @@ fn run(arguments: Arguments, device: &Device) -> Result<()> {
     if !values.iter().all(|logit| logit.is_finite()) {
         return Err("the logits are not finite: the weights are too large".into());
     }
-    let accuracy = logits.argmax(-1).eq(labels).to_dtype(DType::F32).mean(..);
-    say!("test accuracy {:.4}", accuracy.item::<f32>()?);
+    let accuracy = logits.argmax(-1).eq(labels).to_dtype(DType::F32).mean(..).item::<f32>()?;
+    say!("test accuracy {accuracy:.4}");
 
     model.save_safetensors(&out)?;
     let reloaded = Classifier::load(architecture, &out, device)?;
@@ -122,7 +121,10 @@ fn run(arguments: Arguments, device: &Device) -> Result<()> {
         );
     }
     say!("saved {}; reloaded, it gives the same predictions", out.display());
-    Ok(arguments.logits.map_or(Ok(()), |path| io::save(path, [("logits", &logits)]))?)
+    if let Some(path) = arguments.logits {
+        io::save(path, [("logits", &logits)])?;
+    }
+    Ok(())
 }
 
 /// Returns each epoch's mean loss.
@@ -133,7 +135,7 @@ fn train(
     seed: u64,
     device: &Device,
 ) -> Result<Vec<f32>> {
-    let mut optimizer = optim::AdamW::new(model, PEAK_LR).weight_decay(WEIGHT_DECAY);
+    let mut optimizer = optim::AdamW::new(model, model.peak_lr()).weight_decay(WEIGHT_DECAY);
     let mut order: Vec<_> = (0..data.len()).collect();
     let mut shuffler = StdRng::seed_from_u64(seed);
     let style = ProgressStyle::with_template("{bar:32} epoch {pos}/{len}  {msg}  {eta} left")?;
@@ -141,7 +143,7 @@ fn train(
 
     let mut losses = Vec::new();
     for epoch in 0..epochs {
-        optimizer.set_lr(PEAK_LR * (1.0 - f64::from(epoch) / f64::from(epochs)));
+        optimizer.set_lr(model.peak_lr() * (1.0 - f64::from(epoch) / f64::from(epochs)));
         order.shuffle(&mut shuffler);
         // Summed on the device, so that the host waits only once an epoch.
         let mut total = Tensor::zeros([], device);

@@ -75,6 +75,14 @@ impl Classifier {
         }
     }
 
+    /// The learning rate of the first epoch, from which it falls linearly.
+    pub fn peak_lr(&self) -> f64 {
+        match self {
+            Self::Ffn { .. } => 7e-3,
+            Self::Mlp { .. } => 2e-2,
+        }
+    }
+
     /// From images `[batch, 64]` to logits `[batch, 10]`.
     pub fn forward(&self, images: &Tensor) -> Tensor {
         match self {

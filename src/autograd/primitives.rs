@@ -11,22 +11,29 @@ impl Tensor {
         apply(Add, &[self, other])
     }
 
+    /// The result of an op that has nothing to do. Even that must drop history under `no_grad`.
+    #[track_caller]
+    pub(crate) fn unchanged(&self) -> Self {
+        let drops_history = self.wrappers().any(|trace| trace.level.is_dormant());
+        if drops_history { apply(Reshape(self.shape().into()), &[self]) } else { self.clone() }
+    }
+
     /// The same elements under a shape of the same count.
     #[track_caller]
     pub(crate) fn with_shape(&self, shape: &[usize]) -> Self {
-        if shape == self.shape() { self.clone() } else { apply(Reshape(shape.into()), &[self]) }
+        if shape == self.shape() { self.unchanged() } else { apply(Reshape(shape.into()), &[self]) }
     }
 
     /// Broadcast to `shape`.
     #[track_caller]
     pub(crate) fn expanded(&self, shape: &[usize]) -> Self {
-        if shape == self.shape() { self.clone() } else { apply(Expand(shape.into()), &[self]) }
+        if shape == self.shape() { self.unchanged() } else { apply(Expand(shape.into()), &[self]) }
     }
 
     /// Sums over the axes along which `shape` broadcasts to this tensor's.
     #[track_caller]
     pub(crate) fn summed_to(&self, shape: &[usize]) -> Self {
-        if shape == self.shape() { self.clone() } else { apply(SumTo(shape.into()), &[self]) }
+        if shape == self.shape() { self.unchanged() } else { apply(SumTo(shape.into()), &[self]) }
     }
 }
 

@@ -14,7 +14,7 @@ impl Tensor {
     pub fn to_dtype(&self, dtype: DType) -> Self {
         expect_supported("to_dtype", dtype, self.device());
         if dtype == self.dtype() {
-            self.clone()
+            self.unchanged()
         } else {
             apply(Cast { from: self.dtype(), to: dtype }, &[self])
         }
@@ -25,7 +25,7 @@ impl Tensor {
     pub fn to_device(&self, device: &Device) -> Self {
         expect_supported("to_device", self.dtype(), device);
         if device == self.device() {
-            return self.clone();
+            return self.unchanged();
         }
         apply(Move { from: self.device().clone(), to: device.clone() }, &[self])
     }

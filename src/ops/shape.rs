@@ -129,7 +129,7 @@ impl Tensor {
 
     #[track_caller]
     fn permuted(&self, order: Dims) -> Self {
-        if order.is_sorted() { self.clone() } else { apply(Permute(order), &[self]) }
+        if order.is_sorted() { self.unchanged() } else { apply(Permute(order), &[self]) }
     }
 
     /// A matrix whose rows run along the last axis.

@@ -136,7 +136,7 @@ struct Window {
 impl Window {
     #[track_caller]
     fn take(self, x: &Tensor) -> Tensor {
-        if self.len == x.shape()[self.axis] { x.clone() } else { apply(self, &[x]) }
+        if self.len == x.shape()[self.axis] { x.unchanged() } else { apply(self, &[x]) }
     }
 
     fn behind_batch(self) -> Self {

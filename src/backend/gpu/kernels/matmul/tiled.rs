@@ -23,20 +23,19 @@ impl Tiling {
     /// Tiles of 128 are no faster on an H200, and fill the device less evenly.
     pub const LARGE: Self = Self { tile: 64, depth: 16, quads: 2, unroll: 16 };
     pub const SMALL: Self = Self { tile: 32, depth: 32, quads: 1, unroll: 32 };
-    /// A software adapter takes seconds to compile an unrolled slab, and gains nothing by it.
-    pub const SOFTWARE: Self = Self { unroll: 1, ..Self::SMALL };
 
     /// Large tiles where the matrices fill them, and they fill the device.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
         let tile = Self::LARGE.tile;
         let groups = problem.tiles(tile, tile) * Self::LARGE.splits(problem, capabilities).count;
-        if capabilities.is_software {
-            Self::SOFTWARE
-        } else if 2 * problem.m().min(problem.n()) > tile && groups >= 2 * capabilities.width {
-            Self::LARGE
-        } else {
-            Self::SMALL
-        }
+        let fills = 2 * problem.m().min(problem.n()) > tile && groups >= 2 * capabilities.width;
+        if fills && !capabilities.is_software { Self::LARGE } else { Self::SMALL }
+            .compiled_for(capabilities)
+    }
+
+    /// A software adapter takes seconds to compile an unrolled slab, and gains nothing by it.
+    pub fn compiled_for(self, capabilities: &Capabilities) -> Self {
+        if capabilities.is_software { Self { unroll: 1, ..self } } else { self }
     }
 
     fn splits(&self, problem: &Problem, capabilities: &Capabilities) -> Splits {

@@ -1,0 +1,130 @@
+//! Runs whole programs on each back end.
+
+#[path = "../../suite/devices.rs"]
+mod devices;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use tapegrad::prelude::*;
+use tempfile::tempdir;
+
+const DIGITS: &str = env!("CARGO_BIN_EXE_digits-under-test");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+fn run(program: &str, device: &str, arguments: &[&str]) -> Output {
+    let scratch = tempdir().unwrap();
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(ROOT).env("TAPEGRAD_DEVICE", device);
+    command.env("TMPDIR", scratch.path()).output().unwrap()
+}
+
+/// The standard output of a run that must succeed.
+fn succeed(program: &str, device: &Device, arguments: &[&str]) -> String {
+    let output = run(program, if device.is_gpu() { "gpu" } else { "cpu" }, arguments);
+    assert!(output.status.success(), "on {device}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn number_after(prefix: &str, text: &str) -> f64 {
+    let line = text.lines().find_map(|line| line.strip_prefix(prefix));
+    line.unwrap_or_else(|| panic!("no line starts with {prefix:?} in {text}")).parse().unwrap()
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+#[test]
+fn the_first_program_learns() {
+    for device in devices::both() {
+        let printed = succeed(env!("CARGO_BIN_EXE_train"), &device, &[]);
+        assert!(
+            number_after("step 150: loss ", &printed)
+                < 0.3 * number_after("step 0: loss ", &printed)
+        );
+    }
+}
+
+#[test]
+fn the_research_program_passes_its_own_assertions() {
+    for device in devices::both() {
+        succeed(env!("CARGO_BIN_EXE_research"), &device, &[]);
+    }
+}
+
+#[test]
+fn digits_learns_with_both_models_and_its_output_loads() {
+    let folder = tempdir().unwrap();
+    let (out, again) = (folder.path().join("trained"), folder.path().join("again"));
+    for device in devices::both() {
+        for model in ["ffn", "mlp"] {
+            let printed = succeed(DIGITS, &device, &["--model", model, "--out", text(&out)]);
+            let accuracy = number_after("test accuracy ", &printed);
+            assert!(accuracy >= 0.96, "{model} on {device}: {accuracy}");
+            assert!(
+                printed.contains(device.name()) && printed.contains("training loss"),
+                "{printed}"
+            );
+
+            let evaluate =
+                ["--model", model, "--epochs", "0", "--weights", text(&out), "--out", text(&again)];
+            assert_eq!(
+                number_after("test accuracy ", &succeed(DIGITS, &device, &evaluate)),
+                accuracy
+            );
+            assert_eq!(std::fs::read(&out).unwrap(), std::fs::read(&again).unwrap());
+        }
+    }
+}
+
+#[test]
+fn digits_repeats_its_bits_for_one_seed() {
+    let folder = tempdir().unwrap();
+    let out = folder.path().join("trained");
+    for device in devices::both() {
+        let [first, second, other] = ["1", "1", "2"].map(|seed| {
+            succeed(
+                DIGITS,
+                &device,
+                &["--model", "mlp", "--epochs", "1", "--seed", seed, "--out", text(&out)],
+            );
+            std::fs::read(&out).unwrap()
+        });
+        assert!(first == second && first != other, "on {device}");
+    }
+}
+
+#[test]
+fn digits_refuses_bad_input_before_it_trains() {
+    let folder = tempdir().unwrap();
+    let (out, poisoned) = (folder.path().join("out"), folder.path().join("poisoned"));
+    let mut weights =
+        tapegrad::io::load(format!("{ROOT}/models/digits-ffn.safetensors"), &Device::cpu())
+            .unwrap();
+    weights.entry("head.bias".into()).and_modify(|bias| *bias *= f32::NAN);
+    tapegrad::io::save(&poisoned, &weights).unwrap();
+
+    let cases: [(&str, &[&str], &str); 11] = [
+        ("cpu", &["--weights", "absent.safetensors"], "cannot read absent.safetensors"),
+        ("cpu", &["--weights", "Cargo.toml"], "not a safetensors file"),
+        ("cpu", &["--weights", "models/digits-mlp.safetensors"], "missing: embed.weight"),
+        ("cpu", &["--weights", text(&poisoned)], "head.bias holds NaN"),
+        ("cpu", &["--logits", "no/such/folder/file"], "cannot write no/such/folder/file"),
+        ("cpu", &["--logits", "models"], "a folder"),
+        ("cpu", &["--logits", text(&out)], "would overwrite weights"),
+        ("cpu", &["--model", "cnn"], "invalid value 'cnn'"),
+        ("cpu", &["--epochs", "-1"], "invalid value '-1'"),
+        ("cuda", &[], "must be cpu, gpu or gpu:N"),
+        ("gpu:99", &[], "GPU adapter"),
+    ];
+    for (device, arguments, cause) in cases {
+        let output = run(DIGITS, device, &[arguments, &["--out", text(&out)]].concat());
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(1) && message.contains(cause),
+            "{arguments:?}: {message}"
+        );
+        assert!(output.stdout.is_empty() && !out.exists(), "{arguments:?}");
+    }
+}

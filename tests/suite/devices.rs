@@ -1,0 +1,25 @@
+//! The devices that tests run on.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use tapegrad::Device;
+
+/// The CPU, and the best GPU adapter if there is one. `TAPEGRAD_REQUIRE_GPU=1` insists on it.
+pub fn both() -> Vec<Device> {
+    static GPU: LazyLock<tapegrad::Result<Device>> = LazyLock::new(|| {
+        let gpu = Device::gpu();
+        // Straight to the stream, since the harness hides what a passing test prints.
+        _ = match &gpu {
+            Ok(gpu) => writeln!(std::io::stderr(), "GPU tests run on {gpu}"),
+            Err(error) => writeln!(std::io::stderr(), "GPU tests are NOT run: {error}"),
+        };
+        gpu
+    });
+    if let Err(error) = &*GPU {
+        let is_required =
+            std::env::var_os("TAPEGRAD_REQUIRE_GPU").is_some_and(|value| value == "1");
+        assert!(!is_required, "TAPEGRAD_REQUIRE_GPU=1, but {error}");
+    }
+    [Device::cpu()].into_iter().chain(GPU.iter().cloned()).collect()
+}

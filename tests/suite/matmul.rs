@@ -1,0 +1,146 @@
+//! Matmul against a plain loop in f64.
+
+use rand::prelude::*;
+use tapegrad::prelude::*;
+
+use crate::support::*;
+
+/// Each element's error, over the root of the sum of its terms' squares, which no cancellation shrinks.
+fn worst_error(product: &Tensor, a: &Tensor, b: &Tensor) -> f64 {
+    let (batch, &[m, n]) = product.shape().split_last_chunk().unwrap();
+    let k = a.shape()[a.ndim() - 1];
+    let lines = |x: &Tensor, count| doubles(&in_f64(x).expand([batch, &[count, k]].concat()));
+    let (rows, columns) = (lines(a, m), lines(&b.transpose(-1, -2), n));
+    let errors = doubles(product).into_iter().enumerate().map(|(index, actual)| {
+        let (row, column) =
+            (&rows[index / n * k..][..k], &columns[(index / (m * n) * n + index % n) * k..][..k]);
+        let (sum, squares) = (row.iter().zip(column))
+            .fold((0.0, 0.0), |(s, q), (a, b)| (s + a * b, q + a * b * a * b));
+        ((actual - sum) / f64::sqrt(squares)).abs()
+    });
+    errors.max_by(f64::total_cmp).unwrap()
+}
+
+/// Normal values times `scale`: dense, transposed, offset, stepped or broadcast.
+fn operand(shape: &[usize], scale: f64, choices: &mut StdRng, rng: &Generator) -> Tensor {
+    let (batch, &[rows, columns]) = shape.split_last_chunk().unwrap();
+    let draw = |rows, columns| Tensor::randn([batch, &[rows, columns]].concat(), rng) * scale;
+    match choices.random_range(0..6) {
+        0 | 1 => draw(rows, columns),
+        2 => draw(columns, rows).transpose(-1, -2),
+        3 => draw(rows + 1, columns + 3).narrow(-2, 1, rows).narrow(-1, 2, columns),
+        4 => draw(columns, 2 * rows)
+            .reshape([batch, &[columns, rows, 2]].concat())
+            .narrow(-1, 1, 1)
+            .squeeze(-1)
+            .transpose(-1, -2),
+        _ => draw(1, columns).expand(shape),
+    }
+}
+
+fn tolerance(precision: Precision) -> f64 {
+    if precision == Precision::Fast { 2.5e-3 } else { 2e-5 }
+}
+
+#[test]
+fn random_shapes_layouts_and_scales_agree_with_f64() {
+    const BATCHES: [(&[usize], &[usize]); 5] =
+        [(&[], &[]), (&[], &[]), (&[2], &[]), (&[], &[3]), (&[2, 1], &[2])];
+    for device in both().into_iter().chain(weakest_gpu()) {
+        let (mut choices, rng) = (StdRng::seed_from_u64(1), Generator::new(1, &device));
+        for _ in 0..60 {
+            let mut size = || {
+                let &most = [3, 40, 130, 300].choose(&mut choices).unwrap();
+                choices.random_range(1..=most)
+            };
+            let (m, k, n) = (size(), size(), size());
+            let &(left, right) = BATCHES.choose(&mut choices).unwrap();
+            // Each scale is between 1e-20 and 1e20, and their product within f32's range.
+            let first: i32 = choices.random_range(-20..=20);
+            let second = choices.random_range((-20).max(-28 - first)..=20.min(28 - first));
+            let a = operand(&[left, &[m, k]].concat(), 10f64.powi(first), &mut choices, &rng);
+            let b = operand(&[right, &[k, n]].concat(), 10f64.powi(second), &mut choices, &rng);
+            for precision in [Precision::Strict, Precision::Fast] {
+                let error = worst_error(&with_precision(precision, || a.matmul(&b)), &a, &b);
+                assert!(
+                    error < tolerance(precision),
+                    "{precision:?} {a:?}·1e{first} {b:?}·1e{second}: {error:e}"
+                );
+            }
+        }
+    }
+}
+
+/// A side at which `fast` takes the tensor cores of any adapter that has them.
+fn large_side(device: &Device) -> usize {
+    if device.is_gpu() && !device.name().contains("llvmpipe") { 700 } else { 212 }
+}
+
+#[test]
+fn fast_scales_each_row_and_column_into_range() {
+    for device in both() {
+        let (rng, side) = (Generator::new(2, &device), large_side(&device));
+        let spread = |shape: [usize; 2]| {
+            Tensor::full([], 10.0, &device).pow((Tensor::rand(shape, &rng) - 0.5) * 16)
+        };
+        for (first, second) in [(1e-20, 1e20), (1e20, 1e-20), (1e-6, 1e-6), (1e9, 1e9)] {
+            let a = Tensor::randn([side, side], &rng) * spread([side, 1]) * first;
+            let b = Tensor::randn([side, side], &rng) * spread([1, side]) * second;
+            let error = worst_error(&with_precision(Precision::Fast, || a.matmul(&b)), &a, &b);
+            assert!(
+                error < tolerance(Precision::Fast),
+                "{first:e} and {second:e} on {device}: {error:e}"
+            );
+        }
+    }
+}
+
+#[test]
+fn nan_and_infinity_reach_their_own_rows_alone() {
+    for device in both() {
+        let side = large_side(&device);
+        let mut values = vec![1.0; side * side];
+        (values[side + 5], values[3 * side - 1]) = (f32::NAN, f32::NEG_INFINITY);
+        let a = Tensor::from_slice(&values, [side, side], &device);
+        for precision in [Precision::Strict, Precision::Fast] {
+            let product = read(&with_precision(precision, || a.matmul(&a.ones_like())));
+            let is_right = |(index, &value): (usize, &f32)| match index / side {
+                1 => value.is_nan(),
+                2 => value == f32::NEG_INFINITY,
+                _ => value == side as f32,
+            };
+            assert!(product.iter().enumerate().all(is_right), "{precision:?} on {device}");
+        }
+    }
+}
+
+#[test]
+fn backward_inherits_the_precision_of_its_op() {
+    for device in both() {
+        let (rng, side) = (Generator::new(3, &device), large_side(&device));
+        let [x, weight, upstream] = [(); 3].map(|()| Tensor::randn([side, side], &rng));
+        for (inside, outside) in
+            [(Precision::Fast, Precision::Strict), (Precision::Strict, Precision::Fast)]
+        {
+            let x = x.requires_grad();
+            let loss = (with_precision(inside, || x.linear(&weight, None)) * &upstream).sum(..);
+            let grads = with_precision(outside, || loss.backward());
+            assert_eq!(
+                read(&grads[&x]),
+                read(&with_precision(inside, || upstream.matmul(&weight)))
+            );
+        }
+    }
+}
+
+#[test]
+fn long_inner_dimensions_keep_every_term() {
+    for device in both() {
+        for (m, k, n) in [(1, 200_000, 1), (3, 33, 2), (20, 70_001, 19), (1, 20_000, 300)] {
+            let product = Tensor::ones([m, k], &device).matmul(&Tensor::ones([k, n], &device));
+            assert_eq!(read(&product), vec![k as f32; m * n], "on {device}");
+        }
+        let x = Tensor::rand([3_000_000], &Generator::new(4, &device));
+        assert_values(&x.matmul(&x), &[doubles(&x).iter().map(|x| x * x).sum()], 2e-6);
+    }
+}

@@ -1,0 +1,66 @@
+//! What the tests share.
+
+use std::collections::BTreeMap;
+
+use tapegrad::prelude::*;
+use tapegrad::{GpuOptions, io};
+
+pub use crate::devices::both;
+
+/// The GPU, if there is one, under WebGPU's default limits.
+pub fn weakest_gpu() -> Option<Device> {
+    both().get(1).map(|_| GpuOptions::new().webgpu_limits(true).open().unwrap())
+}
+
+/// A file that `scripts/fixtures.py` wrote.
+pub fn fixture(name: &str, device: &Device) -> BTreeMap<String, Tensor> {
+    io::load(format!("tests/fixtures/{name}.safetensors"), device).unwrap()
+}
+
+pub fn vector(values: &[f32], device: &Device) -> Tensor {
+    Tensor::from_slice(values, [values.len()], device)
+}
+
+pub fn read(tensor: &Tensor) -> Vec<f32> {
+    tensor.to_vec().unwrap()
+}
+
+pub fn in_f64(tensor: &Tensor) -> Tensor {
+    tensor.detach().to_device(&Device::cpu()).to_dtype(DType::F64)
+}
+
+pub fn doubles(tensor: &Tensor) -> Vec<f64> {
+    in_f64(tensor).to_vec().unwrap()
+}
+
+/// No element may be off by more than `tolerance` times the largest that is expected.
+#[track_caller]
+pub fn assert_near(actual: &[f64], expected: &[f64], tolerance: f64, context: &str) {
+    assert_eq!(actual.len(), expected.len(), "{context}");
+    let allowed = tolerance * expected.iter().fold(0.0, |most, x| x.abs().max(most));
+    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        assert!(
+            (actual - expected).abs() <= allowed,
+            "{context}: element {index} is {actual}, not {expected}"
+        );
+    }
+}
+
+#[track_caller]
+pub fn assert_close(actual: &Tensor, expected: &Tensor, tolerance: f64, context: &str) {
+    let context = format!("{context} on {}", actual.device());
+    assert_eq!(actual.shape(), expected.shape(), "{context}");
+    assert_near(&doubles(actual), &doubles(expected), tolerance, &context);
+}
+
+#[track_caller]
+pub fn assert_values(actual: &Tensor, expected: &[f64], tolerance: f64) {
+    assert_near(&doubles(actual), expected, tolerance, actual.device().name());
+}
+
+#[track_caller]
+pub fn assert_fails<T>(result: tapegrad::Result<T>, cause: &str) {
+    let message =
+        result.err().unwrap_or_else(|| panic!("no error, where {cause:?} was due")).to_string();
+    assert!(message.contains(cause), "{message:?} lacks {cause:?}");
+}
