@@ -142,3 +142,20 @@ fn checks_of_computed_labels_do_not_pile_up() {
         assert!(live_after(10) + 20 * 256 > live_after(200), "on {device}");
     });
 }
+
+#[test]
+fn a_frozen_layer_does_not_keep_its_input() {
+    on_each_device(|device, rng| {
+        let (x, frozen) =
+            (Tensor::randn([512, 64], rng).requires_grad(), Tensor::randn([1, 64], rng));
+        device.sync().unwrap();
+        let before = device.stats().live_bytes;
+        let loss = (&x + 1).linear(&frozen, None).sum(..);
+        device.sync().unwrap();
+        assert!(device.stats().live_bytes < before + 512 * 64, "on {device}");
+        assert_eq!(
+            loss.backward()[&x].slice(s![7]).to_vec::<f32>().unwrap(),
+            frozen.to_vec::<f32>().unwrap()
+        );
+    });
+}

@@ -102,12 +102,8 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
         return output;
     }
     let role = if level.mode == Mode::Reverse {
-        let tracked = (0..inputs.len()).filter(|&index| role(index).is_some());
-        let saved = Saved::new(
-            tracked.fold(Saves::NOTHING, |all, index| all.and(op.saves(index))),
-            &values,
-            &output,
-        );
+        let saves = Saves::of_tracked(level, &inputs, |input| op.saves(input));
+        let saved = Saved::new(saves, &values, &output);
         Role::Reverse(Node::new(
             Op::Primitive(op.clone()),
             level,

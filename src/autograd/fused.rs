@@ -27,6 +27,12 @@ pub(crate) trait Fused: Send + Sync + 'static {
         true
     }
 
+    /// The inputs that the gradient of `input` depends on, by the kernels or by the definition.
+    /// The others are not kept, and a backward pass sees zeros in their place.
+    fn saves(&self, _input: usize) -> Saves {
+        Saves::INPUTS
+    }
+
     /// The output, and the residuals if `backward` may follow.
     fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals);
 
@@ -48,14 +54,13 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
         return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());
     }
     let (output, residuals) = op.forward(&arrays(&values), level.is_some());
-    let (op, output) = (Op::Fused(Arc::new(op)), Tensor::from(output));
-    recording::note(|| op.clone(), &values, &output);
+    let (op, output) = (Arc::new(op), Tensor::from(output));
+    recording::note(|| Op::Fused(op.clone()), &values, &output);
     let Some(level) = level else { return output };
-    let every_input =
-        (0..values.len()).fold(Saves::NOTHING, |all, index| all.and(Saves::input(index)));
-    let mut saved = Saved::new(every_input, &values, &output);
+    let saves = Saves::of_tracked(level, &inputs, |input| op.saves(input));
+    let mut saved = Saved::new(saves, &values, &output);
     saved.residuals = residuals;
-    let node = Node::new(op, level, &inputs, &output, saved, Location::caller());
+    let node = Node::new(Op::Fused(op), level, &inputs, &output, saved, Location::caller());
     Tensor::traced(level, output, Role::Reverse(node))
 }
 
@@ -65,8 +70,9 @@ pub(super) fn pull_back(
     saved: &Saved,
     wanted: &[bool],
 ) -> InputGradients {
-    let (inputs, grad): (Inputs, _) =
-        ((0..wanted.len()).map(|index| saved.input(index)).collect(), grad.awake());
+    let inputs: SmallVec<[_; 3]> =
+        (0..wanted.len()).map(|index| saved.input_or_zeros(index, grad)).collect();
+    let (inputs, grad): (Inputs, _) = (inputs.iter().collect(), grad.awake());
     // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
     if grad.trace().is_some() || recording::is_active() {
         return backward::pull_back(&inputs, wanted, |inputs| op.define(inputs), |_| grad.clone())

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::{Fused, Primitive, Residuals, Role, Tensor, fused};
-use crate::ir::{Dims, Precision};
+use crate::ir::{Dims, Precision, Scalar};
 use crate::tensor::{precision, with_precision};
 
 /// A set of an op's inputs and its output.
@@ -20,6 +20,7 @@ impl Saves {
     pub const NOTHING: Self = Self(0);
     pub const EVERYTHING: Self = Self(u8::MAX);
     pub const OUTPUT: Self = Self(1);
+    pub const INPUTS: Self = Self(!1);
 
     pub const fn input(index: usize) -> Self {
         Self(2 << index)
@@ -27,6 +28,16 @@ impl Saves {
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    /// What the rules of the inputs on `level`'s tape need, together.
+    pub(super) fn of_tracked(
+        level: &Level,
+        inputs: &[&Tensor],
+        saves: impl Fn(usize) -> Self,
+    ) -> Self {
+        let tracked = (0..inputs.len()).filter(|&index| inputs[index].trace_at(level).is_some());
+        tracked.map(saves).fold(Self::NOTHING, Self::and)
     }
 
     fn contains(self, other: Self) -> bool {
@@ -57,6 +68,13 @@ impl Saved {
 
     pub fn input(&self, index: usize) -> &Tensor {
         self.inputs[index].1.as_ref().expect("a rule reads only what it saves")
+    }
+
+    pub(super) fn input_or_zeros(&self, index: usize, like: &Tensor) -> Tensor {
+        let (shape, value) = &self.inputs[index];
+        value
+            .clone()
+            .unwrap_or_else(|| Tensor::constant(Scalar::Int(0), like.dtype(), shape, like.device()))
     }
 
     pub fn input_shape(&self, index: usize) -> &[usize] {

@@ -166,7 +166,8 @@ mod tests {
                 *lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20
             );
         }
-        assert!(pool.shelves.lock().idle_bytes <= 3 * pool.stats().peak_bytes + SLACK);
+        let shelves = pool.shelves.lock();
+        assert!(shelves.idle_bytes <= 3 * shelves.stats.peak_bytes + SLACK);
     }
 
     #[test]

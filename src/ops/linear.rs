@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::arguments::expect_countable;
-use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::autograd::{Fused, Residuals, Saves, apply_fused};
 use crate::ir::{Dims, Func, Reducer};
 use crate::tensor::Array;
 use crate::{Activation, Tensor};
@@ -70,6 +70,14 @@ impl Fused for Linear {
         let product = inputs[0].matmul(&inputs[1].t());
         let sum = inputs[2..].iter().fold(product, |product, bias| product + bias);
         self.0.iter().fold(sum, |sum, activation| activation.forward(&sum))
+    }
+
+    fn saves(&self, input: usize) -> Saves {
+        match (self.0, input) {
+            (Some(_), _) => Saves::INPUTS,
+            (None, 0 | 1) => Saves::input(1 - input),
+            (None, _) => Saves::NOTHING,
+        }
     }
 
     fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals) {

@@ -47,8 +47,8 @@ macro_rules! numbers {
 }
 
 numbers! {
-    Float: f32, f64 => |x| Scalar::Float(x.into());
-    Int: u8, i32, u32, i64 => |x| Scalar::Int(x.into());
+    Float: f32, f64 => |x| Scalar::Float(f64::from(x));
+    Int: u8, i32, u32, i64 => |x| Scalar::Int(i64::from(x));
     Int: usize => |x| i64::try_from(x).map_or(Scalar::Float(x as f64), Scalar::Int);
     Bool: bool => |x| Scalar::Int(x.into());
 }

@@ -26,7 +26,7 @@ macro_rules! reductions {
 }
 
 reductions! {
-    /// The sum over `axes`. Integers and bools are summed as i32.
+    /// The sum over `axes`. Integers and bools are summed as i32, which wraps around.
     sum, sum_keepdim => total();
     /// The mean over `axes`, of floats.
     mean, mean_keepdim => average();

@@ -2,7 +2,7 @@
 
 use super::step::{Slots, Update, find_or_add};
 use super::{Optimizer, non_negative};
-use crate::ir::Func;
+use crate::ir::{Expr, Func};
 use crate::tensor::Array;
 use crate::{DType, Device, Gradients, Module};
 
@@ -66,7 +66,7 @@ impl Optimizer for AdamW {
     #[track_caller]
     fn step(&mut self, gradients: &Gradients) {
         let (shrink, [beta1, beta2]) = (1.0 - self.lr * self.weight_decay, self.betas);
-        let settings = [self.lr, shrink, 1.0 - beta1, 1.0 - beta2, self.eps];
+        let settings = [self.lr, shrink, 1.0 - beta1, beta2, 1.0 - beta2, self.eps];
         let mut ticks: Vec<Tick> = Vec::new();
         self.log_betas.retain(|uploaded| uploaded.known_fault().is_ok());
         self.slots.step(gradients, |Update { value, gradient, state, proceed }| {
@@ -84,31 +84,10 @@ impl Optimizer for AdamW {
             let Tick { after, corrections: [fix1, fix2], .. } = tick;
             let zero = value.scalar_like(0.0);
             let (mean, square) = state.map_or((&zero, &zero), |[mean, square, _]| (mean, square));
-            let [lr, shrink, rate1, rate2, eps] =
-                &settings.map(|setting| value.scalar_like(setting));
-            let [value, mean, square] = Array::map(
-                [value, gradient, mean, square, fix1, fix2, lr, shrink, rate1, rate2, eps],
-                |[
-                    value,
-                    gradient,
-                    old_mean,
-                    old_square,
-                    fix1,
-                    fix2,
-                    lr,
-                    shrink,
-                    rate1,
-                    rate2,
-                    eps,
-                ]| {
-                    let mean = old_mean + rate1 * (gradient - old_mean);
-                    let square = (old_square - rate2 * old_square) + rate2 * gradient * gradient;
-                    let change = lr * (mean / fix1) / ((square / fix2).apply(Func::Sqrt) + eps);
-                    let proceed = fix1.with(Func::Ne, fix1.literal(0));
-                    [(value * shrink - change, value), (mean, old_mean), (square, old_square)]
-                        .map(|(new, old)| proceed.select(new, old))
-                },
-            );
+            let [lr, shrink, rate1, beta2, rate2, eps] = &settings.map(|x| value.scalar_like(x));
+            let inputs =
+                [value, gradient, mean, square, fix1, fix2, lr, shrink, rate1, beta2, rate2, eps];
+            let [value, mean, square] = Array::map(inputs, update);
             (value, [mean, square, after.clone()])
         });
     }
@@ -121,6 +100,17 @@ impl Optimizer for AdamW {
     fn set_lr(&mut self, lr: f64) {
         self.lr = non_negative("lr", lr);
     }
+}
+
+/// From the value, its gradient, its moments and the settings to the new value and moments.
+fn update([value, gradient, old_mean, old_square, settings @ ..]: [Expr; 12]) -> [Expr; 3] {
+    let [fix1, fix2, lr, shrink, rate1, beta2, rate2, eps] = settings;
+    let mean = old_mean + rate1 * (gradient - old_mean);
+    let square = beta2 * old_square + rate2 * gradient * gradient;
+    let change = lr * (mean / fix1) / ((square / fix2).apply(Func::Sqrt) + eps);
+    let proceed = fix1.with(Func::Ne, fix1.literal(0));
+    [(value * shrink - change, value), (mean, old_mean), (square, old_square)]
+        .map(|(new, old)| proceed.select(new, old))
 }
 
 /// One step of a count, which all parameters that have always been stepped together share.

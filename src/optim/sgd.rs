@@ -2,6 +2,7 @@
 
 use super::step::{Slots, Update};
 use super::{Optimizer, non_negative};
+use crate::ir::{Expr, Func};
 use crate::tensor::Array;
 use crate::{Gradients, Module};
 
@@ -52,7 +53,7 @@ impl Optimizer for Sgd {
                 let [value] = Array::map(
                     [value, gradient, proceed, &lr, &decay],
                     |[value, gradient, proceed, lr, decay]| {
-                        [proceed.select(value - lr * (gradient + decay * value), value)]
+                        [proceed.select(value - lr * decayed(gradient, decay, value), value)]
                     },
                 );
                 return (value, [rest]);
@@ -61,7 +62,7 @@ impl Optimizer for Sgd {
             let inputs = [value, gradient, velocity, proceed, &lr, &momentum, &decay];
             let [value, velocity] =
                 Array::map(inputs, |[value, gradient, old, proceed, lr, momentum, decay]| {
-                    let velocity = momentum * old + (gradient + decay * value);
+                    let velocity = momentum * old + decayed(gradient, decay, value);
                     [proceed.select(value - lr * velocity, value), proceed.select(velocity, old)]
                 });
             (value, [velocity])
@@ -76,4 +77,9 @@ impl Optimizer for Sgd {
     fn set_lr(&mut self, lr: f64) {
         self.lr = non_negative("lr", lr);
     }
+}
+
+/// Without decay the term is left out, since 0 · ∞ would turn a masked value into NaN.
+fn decayed<'a>(gradient: Expr<'a>, decay: Expr<'a>, value: Expr<'a>) -> Expr<'a> {
+    decay.with(Func::Eq, decay.literal(0)).select(gradient, gradient + decay * value)
 }

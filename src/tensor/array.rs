@@ -60,8 +60,9 @@ impl Array {
             return Self::constant(Scalar::Int(0), dtype, shape, device);
         }
         pending::note_upload(device, bytes.len());
-        let contents =
-            device.backend().upload(bytes).map_or_else(Contents::Faulted, Contents::Ready);
+        let uploaded =
+            device.backend().upload(bytes).inspect_err(|fault| pending::note_fault(device, fault));
+        let contents = uploaded.map_or_else(Contents::Faulted, Contents::Ready);
         let range = match dtype {
             DType::I32 => {
                 Some(range_of(bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word))))

@@ -76,7 +76,9 @@ impl Device {
         pending::flush(self, None);
     }
 
-    /// Runs this thread's pending work and waits for it. Returns the first fault in that work.
+    /// Runs this thread's pending work and waits for it.
+    ///
+    /// Returns the first fault in the work that this thread has run since its last `sync`.
     pub fn sync(&self) -> Result<()> {
         pollster::block_on(self.finish(Waiting::Block))
     }

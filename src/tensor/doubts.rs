@@ -5,7 +5,7 @@
 //! kernels take the evidence as an input, and leave the weights alone if a check failed.
 
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -33,8 +33,12 @@ impl Check {
         self.evidence.download(move |evidence| _ = check.decide(evidence));
     }
 
+    pub fn verdict(&self) -> Option<&Result<()>> {
+        self.verdict.get()
+    }
+
     pub async fn settle(&self, waiting: Waiting) -> Result<()> {
-        match self.verdict.get() {
+        match self.verdict() {
             Some(verdict) => verdict.clone(),
             None => self.decide(self.evidence.fetch(waiting).await),
         }
@@ -57,6 +61,8 @@ impl Check {
 
 /// An optimizer step that was skipped if one of its checks failed, or if it met `fault`.
 struct Step {
+    /// Greater for later steps.
+    order: u64,
     checks: SmallVec<[Arc<Check>; 1]>,
     fault: Option<Error>,
     reported: AtomicBool,
@@ -104,9 +110,13 @@ impl Doubts {
         if sets.len() <= 1 {
             return Self(sets.pop().cloned());
         }
+        // The newest skipped step is the one to keep: an older one may be reported by a value that
+        // was computed before it.
+        let mut steps: SmallVec<[_; 8]> = sets.iter().flat_map(|set| &set.steps).collect();
+        steps.sort_unstable_by_key(|step| std::cmp::Reverse(step.order));
         Self::of(Questions {
             checks: still_relevant(sets.iter().flat_map(|set| &set.checks)),
-            steps: still_relevant(sets.iter().flat_map(|set| &set.steps)),
+            steps: still_relevant(steps.into_iter()),
         })
     }
 
@@ -195,7 +205,7 @@ impl Array {
         let evidence = offenders.reshape(&[self.count()]).reduce(Reducer::Max, &[0]).reshape(&[]);
         let evidence = evidence.with_doubts(Doubts::default());
         let check = Arc::new(Check { evidence, op, location, size, verdict: OnceLock::new() });
-        pending::note_check(self.device(), &check);
+        pending::attach(&check, &check.evidence);
         let own = Doubts::of(Questions { checks: [check].into(), ..Default::default() });
         indices.with_doubts(Doubts::merge([&self.doubts, &own]))
     }
@@ -226,7 +236,9 @@ impl Guard {
         if self.0.is_empty() && fault.is_none() {
             return Doubts::default();
         }
-        let step = Arc::new(Step { checks: self.0, fault, reported: false.into() });
+        static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
+        let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
+        let step = Arc::new(Step { order, checks: self.0, fault, reported: false.into() });
         Doubts::of(Questions { steps: [step].into(), ..Default::default() })
     }
 }

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -30,14 +30,23 @@ pub(super) struct Job {
     outputs: SmallVec<[Output; 1]>,
     targets: SmallVec<[Weak<Storage>; 1]>,
     claimed: AtomicBool,
+    /// The check whose evidence this job computes.
+    check: OnceLock<Weak<Check>>,
 }
 
-/// What one thread has recorded for one device since its last flush.
+/// What one thread has recorded for one device.
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Weak<Job>>,
-    checks: Vec<Weak<Check>>,
     uploaded_bytes: usize,
+    unsynced: Faults,
+}
+
+/// The first fault in the work that has run, and the checks that may yet find one.
+#[derive(Default)]
+pub(super) struct Faults {
+    pub first: Option<Error>,
+    pub open_checks: Vec<Arc<Check>>,
 }
 
 thread_local! {
@@ -70,7 +79,15 @@ pub(super) fn record(
     if outputs[0].count() > 0 {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
         let targets = arrays.iter().map(|array| Arc::downgrade(&array.storage)).collect();
-        let job = Arc::new(Job { order, kernel, inputs, outputs, targets, claimed: false.into() });
+        let job = Arc::new(Job {
+            order,
+            kernel,
+            inputs,
+            outputs,
+            targets,
+            claimed: false.into(),
+            check: OnceLock::new(),
+        });
         with_queue(device, |queue| queue.jobs.push(Arc::downgrade(&job)));
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
@@ -86,28 +103,39 @@ pub(super) fn note_upload(device: &Device, bytes: usize) {
     with_queue(device, |queue| queue.uploaded_bytes += bytes);
 }
 
-pub(super) fn note_check(device: &Device, check: &Arc<Check>) {
-    with_queue(device, |queue| queue.checks.push(Arc::downgrade(check)));
+pub(super) fn note_fault(device: &Device, fault: &Error) {
+    with_queue(device, |queue| _ = queue.unsynced.first.get_or_insert_with(|| fault.clone()));
 }
 
-/// The faults of a flush: the first that the host met, and those that the device may yet find.
-pub(super) struct Flushed {
-    pub fault: Option<Error>,
-    pub checks: Vec<Arc<Check>>,
+/// The faults of this thread's work since it last asked.
+pub(super) fn take_faults(device: &Device) -> Faults {
+    with_queue(device, |queue| std::mem::take(&mut queue.unsynced))
+}
+
+/// Has the flush that computes `evidence`, on whichever thread, watch `check`.
+pub(super) fn attach(check: &Arc<Check>, evidence: &Array) {
+    evidence.job().iter().for_each(|job| _ = job.check.set(Arc::downgrade(check)));
 }
 
 /// Runs this thread's pending work, `wanted`, and what they need of other threads' work.
-pub(super) fn flush(device: &Device, wanted: Option<&Array>) -> Flushed {
-    let queue = with_queue(device, std::mem::take);
-    let mut run = Run { pass: device.backend().begin(), written: Vec::new(), fault: None };
-    let roots = queue.jobs.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job));
+pub(super) fn flush(device: &Device, wanted: Option<&Array>) {
+    let Queue { jobs, unsynced: Faults { first, mut open_checks }, .. } =
+        with_queue(device, std::mem::take);
+    let mut run = Run { pass: device.backend().begin(), written: Vec::new(), fault: first };
+    let roots = jobs.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job));
+    let watched = open_checks.len();
     for job in claim(roots.collect()) {
+        open_checks.extend(job.check.get().and_then(Weak::upgrade));
         run.add(&job);
     }
-    let fault = run.finish();
-    let checks: Vec<_> = queue.checks.iter().filter_map(Weak::upgrade).collect();
-    checks.iter().for_each(Check::watch);
-    Flushed { fault, checks }
+    let mut first = run.finish();
+    open_checks[watched..].iter().for_each(Check::watch);
+    open_checks.retain(|check| {
+        let verdict = check.verdict();
+        first = first.take().or_else(|| verdict?.clone().err());
+        verdict.is_none()
+    });
+    with_queue(device, |queue| queue.unsynced = Faults { first, open_checks });
 }
 
 /// The unclaimed jobs that `stack` leads to, in the order of their recording.

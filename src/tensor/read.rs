@@ -89,10 +89,11 @@ impl Device {
     }
 
     pub(super) async fn finish(&self, waiting: Waiting) -> Result<()> {
-        let flushed = pending::flush(self, None);
+        pending::flush(self, None);
+        let faults = pending::take_faults(self);
         self.idle(waiting).await?;
-        flushed.fault.map_or(Ok(()), Err)?;
-        for check in flushed.checks {
+        faults.first.map_or(Ok(()), Err)?;
+        for check in faults.open_checks {
             check.settle(waiting).await?;
         }
         Ok(())

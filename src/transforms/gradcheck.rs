@@ -103,21 +103,44 @@ struct Comparison<'a> {
     epsilon: f64,
 }
 
+/// A gradient beside its differences at one step size.
+struct Evidence {
+    /// For each probe: what backward gives, and what differences give.
+    pairs: Vec<(f64, f64)>,
+    /// The largest difference quotient, and how much of any one may be rounding.
+    signal: f64,
+    noise: f64,
+    /// The gradient that would change the output by its own size over the values' scale.
+    natural_size: f64,
+}
+
 impl Comparison<'_> {
     fn objection(&self) -> Result<Option<String>> {
         let finite = || self.point.iter().filter(|x| x.is_finite());
         let size = finite().map(|x| x.abs()).sum::<f64>() / finite().count() as f64;
-        // The values' size says little of the function's own scale where it is far from 1: think
-        // of exp near 0, or of softmax near 1e4. A wrong gradient agrees at neither scale.
-        let at_own_scale = self.objection_at(if size > 0.0 { size } else { 1.0 }, true)?;
-        if at_own_scale.is_some() && self.objection_at(1.0, size < 1.0)?.is_none() {
-            return Ok(None);
+        // The values' size need not be the function's own scale: think of exp near 0, or of
+        // softmax near 1e4. A wrong gradient agrees at neither.
+        let (mut objection, mut unresolved) = (None, Vec::new());
+        for scale in [size, 1.0].into_iter().filter(|&scale| scale > 0.0) {
+            let evidence = self.differences(scale)?;
+            if evidence.signal * self.tolerance.sqrt() <= evidence.noise {
+                unresolved.push(evidence);
+                continue;
+            }
+            match self.worst(&evidence, self.tolerance * evidence.signal + evidence.noise) {
+                None => return Ok(None),
+                found => objection = objection.or(found),
+            }
         }
-        Ok(at_own_scale)
+        // Where no step shows more than rounding, the gradient must vanish. It may still hold what
+        // terms of the natural size left when they cancelled.
+        let vanishes = |evidence: &Evidence| {
+            self.worst(evidence, evidence.noise + ROUNDING * self.epsilon * evidence.natural_size)
+        };
+        Ok(objection.or_else(|| unresolved.iter().find_map(vanishes)))
     }
 
-    /// `may_vanish` accepts differences that show nothing but rounding as proof of a zero gradient.
-    fn objection_at(&self, scale: f64, may_vanish: bool) -> Result<Option<String>> {
+    fn differences(&self, scale: f64) -> Result<Evidence> {
         let probes = self.point.len().min(MAX_PROBES);
         let (mut pairs, mut output_size) = (Vec::new(), 0.0f64);
         for probe in 0..probes {
@@ -132,7 +155,7 @@ impl Comparison<'_> {
             });
             let (mut change, mut squares) = (0.0, 0.0);
             for ((above, below), weight) in above?.into_iter().zip(below?).zip(self.upstream) {
-                // An output that did not move adds no rounding, and may be infinite, like a mask.
+                // An output that did not move may be infinite, like a mask.
                 if above != below {
                     change += weight * (above - below);
                 }
@@ -142,31 +165,32 @@ impl Comparison<'_> {
             let analytic: f64 = members().map(|index| self.gradient[index] * sign(index)).sum();
             pairs.push((analytic, change / (2.0 * STEP * scale)));
         }
+        let signal = pairs.iter().fold(0.0f64, |signal, (_, numeric)| signal.max(numeric.abs()));
+        let natural_size = output_size / scale;
+        Ok(Evidence {
+            pairs,
+            signal,
+            noise: ROUNDING * f64::EPSILON * natural_size / STEP,
+            natural_size,
+        })
+    }
 
-        let largest = pairs.iter().fold(0.0f64, |largest, (_, numeric)| largest.max(numeric.abs()));
-        let noise = ROUNDING * f64::EPSILON * output_size / (STEP * scale);
-        let allowed = if largest > noise / self.tolerance.sqrt() {
-            self.tolerance * largest + noise
-        } else if may_vanish && largest <= noise {
-            // Terms of about the output's size cancel, and leave their rounding in the gradient.
-            noise + ROUNDING * self.epsilon * output_size / scale.max(1.0)
-        } else {
-            self.tolerance * largest
-        };
+    /// Describes the worst probe, if it is off by more than `allowed`.
+    fn worst(&self, Evidence { pairs, .. }: &Evidence, allowed: f64) -> Option<String> {
         let error = |probe: usize| (pairs[probe].0 - pairs[probe].1).abs();
-        let worst = (0..probes).max_by(|&a, &b| error(a).total_cmp(&error(b)));
-        Ok(worst.filter(|&probe| error(probe) > allowed || !error(probe).is_finite()).map(|probe| {
-            let (analytic, numeric) = pairs[probe];
-            let place = if probes == self.point.len() {
-                format!("element {probe}")
-            } else {
-                format!("a signed sum of every {probes}th element from {probe}")
-            };
-            format!(
-                "at {place} of shape {:?}, backward gives {analytic:.6e} but differences give {numeric:.6e} \
-                 (allowed: {allowed:.1e})",
-                self.variable.shape()
-            )
-        }))
+        let probe = (0..pairs.len()).max_by(|&a, &b| error(a).total_cmp(&error(b)))?;
+        if error(probe) <= allowed && error(probe).is_finite() {
+            return None;
+        }
+        let place = if pairs.len() == self.point.len() {
+            format!("element {probe}")
+        } else {
+            format!("a signed sum of every {MAX_PROBES}th element from {probe}")
+        };
+        let ((analytic, numeric), shape) = (pairs[probe], self.variable.shape());
+        Some(format!(
+            "at {place} of shape {shape:?}, backward gives {analytic:.6e} but differences give \
+             {numeric:.6e} (allowed: {allowed:.1e})"
+        ))
     }
 }

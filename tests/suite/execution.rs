@@ -29,7 +29,12 @@ fn sixteen_threads_share_a_device_and_a_leaf() {
 fn rayons_workers_may_use_the_cpu_back_end() {
     let x = Tensor::randn([300, 300], &Generator::new(0, &Device::cpu()));
     let expected = read(&x.matmul(&x).tanh().sum(..));
-    assert!((0..32).into_par_iter().all(|_| read(&x.matmul(&x).tanh().sum(..)) == expected));
+    let agrees = |_| read(&x.matmul(&x).tanh().sum(..)) == expected;
+    // While this thread computes too, so that they all wait for it.
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert!((0..64).into_par_iter().all(agrees)));
+        assert!((0..32).all(agrees));
+    });
 }
 
 #[test]

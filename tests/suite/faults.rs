@@ -5,6 +5,8 @@ use tapegrad::{Error, io, nn, optim};
 
 use crate::support::*;
 
+type MakeOptimizer = fn(&nn::Linear) -> Box<dyn Optimizer>;
+
 fn labels(values: [i32; 2], device: &Device) -> Tensor {
     Tensor::from_slice(&values, [2], device)
 }
@@ -18,7 +20,7 @@ fn a_label_out_of_range_faults_what_depends_on_it() {
             let (grads, bystander) = (loss.backward(), logits.exp().sum(..));
             assert_eq!(read(&bystander), [6.0]);
             for faulted in
-                [&loss, &loss, &(&loss * 0), &grads[&logits], &loss.to_device(&Device::cpu())]
+                [&loss, &loss, &(&loss * 0.0), &grads[&logits], &loss.to_device(&Device::cpu())]
             {
                 assert_fails(
                     faulted.to_vec::<f32>(),
@@ -57,7 +59,7 @@ fn a_faulted_tensor_is_not_saved_and_the_old_file_stays() {
 
 /// Trains two models alike, but for a step on `bad_loss` that only one of them takes.
 fn a_bad_step_changes_nothing(device: &Device, bad_loss: impl Fn(&Tensor) -> Tensor, cause: &str) {
-    let optimizers: [fn(&nn::Linear) -> Box<dyn Optimizer>; 3] = [
+    let optimizers: [MakeOptimizer; 3] = [
         |model| Box::new(optim::AdamW::new(model, 0.1)),
         |model| Box::new(optim::Sgd::new(model, 0.1).weight_decay(0.1)),
         |model| Box::new(optim::Sgd::new(model, 0.1).momentum(0.9)),
@@ -118,4 +120,34 @@ fn a_tensor_over_the_binding_limit_is_an_error_with_both_sizes() {
         "134217732 bytes is over this device's limit of 134217728",
     );
     assert_eq!(read(&small), [2.0]);
+}
+
+#[test]
+fn sync_reports_faults_of_work_that_was_flushed_earlier() {
+    for device in both() {
+        let _held = Tensor::rand([1 << 58], &Generator::new(0, &device));
+        device.flush();
+        assert_fails(device.sync(), "bytes");
+        let _held = nn::cross_entropy(&Tensor::zeros([2, 3], &device), &labels([0, 4], &device));
+        device.flush();
+        assert_eq!(read(&Tensor::ones([], &device)), [1.0]);
+        assert_fails(device.sync(), "index 4");
+        device.sync().unwrap();
+    }
+}
+
+#[test]
+fn reading_an_older_loss_does_not_hide_a_later_skipped_step() {
+    for device in both() {
+        let logits = Param::new(Tensor::zeros([2, 3], &device));
+        let mut optimizer = optim::Sgd::new(&logits, 0.1);
+        let [_, lagging, _] = [5, 1, 6].map(|label| {
+            let loss = nn::cross_entropy(&logits.value(), &labels([0, label], &device));
+            optimizer.step(&loss.backward());
+            loss
+        });
+        assert_fails(lagging.item::<f32>(), "index 5");
+        assert_fails(logits.value().to_vec::<f32>(), "index 6");
+        logits.value().to_vec::<f32>().unwrap();
+    }
 }

@@ -57,7 +57,9 @@ fn right_gradients_pass_where_differences_are_hard() {
         check(&|x| x.softmax(1), &x + 1e5);
         check(&|y| x.gt(0).where_(y, f32::NEG_INFINITY), x.clone());
         check(&|y| y * &x * Tensor::rand([5], &rng), x.clone());
-        assert_fails(gradcheck(|t| t[0].exp().detach(), &[&x * 1e-20]), "input 0");
+        for scale in [1e-20, 1e-9, 1e-7] {
+            assert_fails(gradcheck(|t| t[0].exp().detach(), &[&x * scale]), "input 0");
+        }
     }
 }
 

@@ -89,3 +89,18 @@ fn linear_starts_uniform_within_pytorchs_bound() {
         assert!(values.mean(..).item::<f32>().unwrap().abs() < 0.01);
     }
 }
+
+#[test]
+fn huge_gradients_and_masked_values_make_no_nan() {
+    for device in both() {
+        let weight = Param::new(Tensor::ones([], &device));
+        let mut adamw = optim::AdamW::new(&weight, 0.1).weight_decay(0.0);
+        // The second moment overflows, which stops this weight, as in PyTorch.
+        [1e21, 1.0].into_iter().for_each(|slope| adamw.step(&(weight.value() * slope).backward()));
+        assert_eq!(read(&weight.value()), [1.0]);
+
+        let masked = Param::new(Tensor::full([], f32::NEG_INFINITY, &device));
+        optim::Sgd::new(&masked, 0.1).step(&masked.value().exp().backward());
+        assert_eq!(read(&masked.value()), [f32::NEG_INFINITY]);
+    }
+}

@@ -4,7 +4,7 @@ use bytemuck::cast_slice_mut;
 use gemm::Parallelism;
 
 use super::scalar::{self, Real};
-use super::{TASK, elements, for_each_task, may_spread, split_outputs, zip_strided};
+use super::{TASK, elements, for_each_task, split_outputs, workers, zip_strided};
 use crate::backend::Input;
 use crate::ir::{Epilogue, Walk};
 
@@ -55,10 +55,15 @@ pub(super) fn run<T: Real>(epilogue: &Epilogue, inputs: &[Input], outputs: &mut 
     };
     let products: &mut [T] = cast_slice_mut(outputs[0]);
     let per_task = TASK_WORK / (m * n).saturating_mul(k);
-    if per_task == 0 {
-        let threads = if may_spread() { Parallelism::Rayon(0) } else { Parallelism::None };
-        products.chunks_mut(m * n).enumerate().for_each(|(index, c)| multiply(index, c, threads));
+    if per_task == 0
+        && let Some(workers) = workers()
+    {
+        let each = products.chunks_mut(m * n).enumerate();
+        workers.install(|| {
+            each.for_each(|(index, product)| multiply(index, product, Parallelism::Rayon(0)))
+        });
     } else {
+        let per_task = per_task.max(1);
         for_each_task(products.chunks_mut(per_task * m * n), |task, products| {
             for (index, product) in products.chunks_mut(m * n).enumerate() {
                 multiply(task * per_task + index, product, Parallelism::None);

@@ -8,12 +8,13 @@ mod rows;
 mod scalar;
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use bytemuck::Pod;
 use parking_lot::{Mutex, MutexGuard};
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::SmallVec;
 
 use super::pool::{Lease, Pool};
@@ -160,19 +161,28 @@ fn zip_strided<S, T: Copy>(
     }
 }
 
-/// A rayon worker that waits for tasks runs its pool's other jobs meanwhile. One of those could
-/// ask for the pass that this thread holds, so a caller inside rayon computes on its own thread.
-fn may_spread() -> bool {
-    rayon::current_thread_index().is_none() && rayon::current_num_threads() > 1
+/// The threads to spread work over, if any.
+///
+/// They are not rayon's global pool, whose workers might all be waiting for the pass that this
+/// thread holds. And a rayon worker computes alone: while it waited for ours it would run its own
+/// pool's other jobs, one of which could ask for that pass.
+fn workers() -> Option<&'static ThreadPool> {
+    static WORKERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+        let pool =
+            ThreadPoolBuilder::new().thread_name(|index| format!("tapegrad-{index}")).build();
+        pool.ok().filter(|pool| pool.current_num_threads() > 1)
+    });
+    WORKERS.as_ref().filter(|_| rayon::current_thread_index().is_none())
 }
 
 /// Runs `work` on each numbered task. Tasks never depend on the number of threads, so nor do results.
 fn for_each_task<T: Send>(tasks: impl Iterator<Item = T>, work: impl Fn(usize, T) + Sync) {
     let tasks: Vec<_> = tasks.enumerate().collect();
-    if tasks.len() > 1 && may_spread() {
-        tasks.into_par_iter().for_each(|(index, task)| work(index, task));
-    } else {
-        tasks.into_iter().for_each(|(index, task)| work(index, task));
+    match workers().filter(|_| tasks.len() > 1) {
+        Some(workers) => {
+            workers.install(|| tasks.into_par_iter().for_each(|(index, task)| work(index, task)))
+        }
+        None => tasks.into_iter().for_each(|(index, task)| work(index, task)),
     }
 }
 

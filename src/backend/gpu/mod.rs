@@ -94,6 +94,13 @@ impl Gpu {
         polled.map(drop).map_err(|error| Error::DeviceLost { reason: error.to_string() })
     }
 
+    /// Gives idle buffers back to the driver.
+    fn reclaim(&self, state: Option<&mut State>) -> Result<()> {
+        state.into_iter().for_each(State::forget_bind_groups);
+        self.pool.clear();
+        self.wait_for(None)
+    }
+
     /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
     fn stage(&self, memory: &Memory, range: Range<u64>) -> Result<wgpu::Buffer> {
         self.alive()?;
@@ -101,7 +108,12 @@ impl Gpu {
         let refused =
             || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let staging = self.create_buffer(size, usage).ok_or_else(refused)?;
+        let retry = || {
+            // An open pass drops its own bind groups, when it sees that buffers were freed.
+            self.reclaim(self.state.try_lock().as_deref_mut()).ok()?;
+            self.create_buffer(size, usage)
+        };
+        let staging = self.create_buffer(size, usage).or_else(retry).ok_or_else(refused)?;
         self.guarded(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             encoder.copy_buffer_to_buffer(memory, range.start, &staging, 0, size);

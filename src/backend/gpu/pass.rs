@@ -1,6 +1,7 @@
 //! Collecting dispatches, and submitting them as one compute pass.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -25,11 +26,13 @@ const MAX_IN_FLIGHT: usize = 3;
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
 
+type Binding = (Arc<Interface>, wgpu::BindGroup);
+
 /// What lasts from one pass to the next.
 pub(super) struct State {
     pipelines: Pipelines,
     /// By the number of inputs and the ids of all buffers.
-    bind_groups: FxHashMap<(usize, SmallVec<[u64; 8]>), wgpu::BindGroup>,
+    bind_groups: FxHashMap<(usize, SmallVec<[u64; 8]>), Binding>,
     evictions_seen: u64,
     params: wgpu::Buffer,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
@@ -54,6 +57,11 @@ impl State {
             staged_bytes: 0,
             tensor_cores_trusted: None,
         }
+    }
+
+    /// A cached bind group keeps its buffers alive.
+    pub fn forget_bind_groups(&mut self) {
+        self.bind_groups.clear();
     }
 }
 
@@ -121,9 +129,7 @@ impl<'a> GpuPass<'a> {
         match lease() {
             Err(Error::OutOfMemory { .. }) => {
                 self.submit();
-                self.state.bind_groups.clear();
-                gpu.pool.clear();
-                gpu.wait_for(None)?;
+                gpu.reclaim(Some(&mut self.state))?;
                 lease()
             }
             leased => leased,
@@ -165,22 +171,40 @@ impl<'a> GpuPass<'a> {
         if 4 * self.params.len() >= PARAMS_BYTES {
             self.submit();
         }
-        let (device, state) = (&self.gpu.device, &mut *self.state);
-        let interface = state.pipelines.interface(device, inputs.len(), outputs.len());
-        let buffers = || inputs.iter().chain(outputs);
-        let key = (inputs.len(), buffers().map(|memory| memory.id).collect());
-        let bind = || {
-            Interface::bind(&interface, device, &state.params, buffers().map(|memory| &***memory))
+        let (interface, bind_group) = match self.bind(inputs, outputs) {
+            Ok(bound) => bound,
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                return;
+            }
         };
         self.dispatches.push(Dispatch {
-            bind_group: state.bind_groups.entry(key).or_insert_with(bind).clone(),
-            pipeline: state.pipelines.get(shader, interface),
+            bind_group,
+            pipeline: self.state.pipelines.get(shader, interface),
             params_offset: 4 * self.params.len() as u32,
             groups,
         });
         self.params.extend_from_slice(&params.0);
         let alignment = self.gpu.capabilities.params_alignment / 4;
         self.params.resize(self.params.len().next_multiple_of(alignment), 0);
+    }
+
+    fn bind(&mut self, inputs: &[&Memory], outputs: &[&Memory]) -> Result<Binding> {
+        let (gpu, state) = (self.gpu, &mut *self.state);
+        let buffers = || inputs.iter().chain(outputs);
+        let binding = match state
+            .bind_groups
+            .entry((inputs.len(), buffers().map(|memory| memory.id).collect()))
+        {
+            Entry::Occupied(cached) => cached.into_mut(),
+            Entry::Vacant(slot) => slot.insert(gpu.guarded(|| {
+                let interface = state.pipelines.interface(&gpu.device, inputs.len(), outputs.len());
+                let bind_group =
+                    interface.bind(&gpu.device, &state.params, buffers().map(|memory| &***memory));
+                (interface, bind_group)
+            })?),
+        };
+        Ok(binding.clone())
     }
 
     /// Submits the dispatches so far. A failure is kept for [`Pass::finish`].
@@ -219,9 +243,8 @@ impl<'a> GpuPass<'a> {
 
     fn track(&mut self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
         let (state, evictions) = (&mut *self.state, self.gpu.pool.evictions());
-        // A cached bind group keeps its buffers alive.
         if evictions != state.evictions_seen || state.bind_groups.len() > MAX_BIND_GROUPS {
-            state.bind_groups.clear();
+            state.forget_bind_groups();
             state.evictions_seen = evictions;
         }
         state.staged_bytes = 0;
