@@ -59,3 +59,11 @@ pub mod prelude {
 
 // Lets the derive macro's `::tapegrad::` paths resolve in this crate too.
 extern crate self as tapegrad;
+
+/// The manual's code, so that the tests compile and run it.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/execution.md")]
+#[doc = include_str!("../docs/modules.md")]
+struct Manual;

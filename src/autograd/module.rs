@@ -13,6 +13,29 @@ use super::Param;
 /// Anything that may hold parameters. Derive it with [`#[derive(Module)]`](macro@crate::Module).
 ///
 /// A parameter's name is its path, as in PyTorch: `blocks.0.ffn.gate.weight`.
+///
+/// ```
+/// use tapegrad::prelude::*;
+///
+/// #[derive(Module)]
+/// struct Scaled {
+///     scale: Param,
+///     #[module(skip)]
+///     mask: Tensor,
+/// }
+/// ```
+///
+/// A field that is neither a module nor skipped does not compile:
+///
+/// ```compile_fail,E0277
+/// use tapegrad::prelude::*;
+///
+/// #[derive(Module)]
+/// struct Scaled {
+///     scale: Param,
+///     mask: Tensor,
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Module, so any weights in it would go untrained",
     note = "derive Module for it, hold a trainable tensor in a `Param`, or mark the field `#[module(skip)]`"

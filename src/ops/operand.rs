@@ -47,8 +47,10 @@ macro_rules! numbers {
 }
 
 numbers! {
-    Float: f32, f64 => |x| Scalar::Float(f64::from(x));
-    Int: u8, i32, u32, i64 => |x| Scalar::Int(i64::from(x));
+    Float: f32 => |x| Scalar::Float(x.into());
+    Float: f64 => |x| Scalar::Float(x);
+    Int: u8, i32, u32 => |x| Scalar::Int(x.into());
+    Int: i64 => |x| Scalar::Int(x);
     Int: usize => |x| i64::try_from(x).map_or(Scalar::Float(x as f64), Scalar::Int);
     Bool: bool => |x| Scalar::Int(x.into());
 }

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
-use crate::tensor::{Array, Doubts, Guard};
+use crate::tensor::{Array, Doubts, Guard, Reports};
 use crate::{Gradients, Module, Param};
 
 /// Parameters, each with `N` arrays of state from its first step on.
-pub(super) struct Slots<const N: usize>(Vec<(Param, Option<[Array; N]>)>);
+pub(super) struct Slots<const N: usize> {
+    slots: Vec<(Param, Option<[Array; N]>)>,
+    reports: Reports,
+}
 
 /// The inputs of one parameter's update.
 pub(super) struct Update<'a, const N: usize> {
@@ -22,7 +25,10 @@ impl<const N: usize> Slots<N> {
     pub fn new(optimizer: &str, module: &(impl Module + ?Sized)) -> Self {
         let parameters = module.parameters();
         assert!(!parameters.is_empty(), "{optimizer}: the module has no parameters");
-        Self(parameters.into_iter().map(|param| (param, None)).collect())
+        Self {
+            slots: parameters.into_iter().map(|param| (param, None)).collect(),
+            reports: Reports::default(),
+        }
     }
 
     /// Replaces each value and state with what `update` makes of them.
@@ -32,7 +38,7 @@ impl<const N: usize> Slots<N> {
         gradients: &Gradients,
         mut update: impl FnMut(Update<N>) -> (Array, [Array; N]),
     ) {
-        let mut stepped: Vec<_> = (self.0.iter_mut())
+        let mut stepped: Vec<_> = (self.slots.iter_mut())
             .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
             .collect();
         assert!(
@@ -62,7 +68,7 @@ impl<const N: usize> Slots<N> {
         // The device skips the step for the faults that it finds, and the host for its own.
         let fault = results.iter().find_map(|(value, _)| value.known_fault().err());
         let succeeded = fault.is_none();
-        let notice = guard.into_notice(fault);
+        let notice = guard.into_notice(fault, &self.reports);
         for ((_, (param, state)), (new_value, new_state)) in stepped.iter_mut().zip(results) {
             let old = param.array();
             let doubts = Doubts::merge([old.doubts(), &notice]);
@@ -76,7 +82,7 @@ impl<const N: usize> Slots<N> {
 
 impl<const N: usize> fmt::Debug for Slots<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} parameters", self.0.len())
+        write!(f, "{} parameters", self.slots.len())
     }
 }
 

@@ -5,7 +5,7 @@
 //! kernels take the evidence as an input, and leave the weights alone if a check failed.
 
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -65,8 +65,13 @@ struct Step {
     order: u64,
     checks: SmallVec<[Arc<Check>; 1]>,
     fault: Option<Error>,
-    reported: AtomicBool,
+    reports: Reports,
 }
+
+/// The order of one optimizer's newest step that has been reported as skipped. That report stands
+/// for its earlier steps too, so the number of reports does not depend on when verdicts arrive.
+#[derive(Clone, Default)]
+pub(crate) struct Reports(Arc<AtomicU64>);
 
 trait Question {
     /// `None` while it is open.
@@ -81,7 +86,7 @@ impl Question for Check {
 
 impl Question for Step {
     fn answer(&self) -> Option<Result<(), &Error>> {
-        if self.reported.load(Ordering::Relaxed) {
+        if self.order <= self.reports.0.load(Ordering::Relaxed) {
             return Some(Ok(()));
         }
         let answers = || self.checks.iter().map(|check| check.answer());
@@ -156,7 +161,9 @@ impl Doubts {
 
     pub(super) fn report_skipped_step(&self) -> Result<()> {
         let skipped = self.skipped_step();
-        self.steps().iter().for_each(|step| step.reported.store(true, Ordering::Relaxed));
+        for step in self.steps().iter().filter(|step| matches!(step.answer(), Some(Err(_)))) {
+            step.reports.0.fetch_max(step.order, Ordering::Relaxed);
+        }
         skipped.map_or(Ok(()), Err)
     }
 }
@@ -232,13 +239,13 @@ impl Guard {
     }
 
     /// What the weights carry after the step, so that a read reports it if it was skipped.
-    pub fn into_notice(self, fault: Option<Error>) -> Doubts {
+    pub fn into_notice(self, fault: Option<Error>, reports: &Reports) -> Doubts {
         if self.0.is_empty() && fault.is_none() {
             return Doubts::default();
         }
-        static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
+        static NEXT_ORDER: AtomicU64 = AtomicU64::new(1);
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let step = Arc::new(Step { order, checks: self.0, fault, reported: false.into() });
+        let step = Arc::new(Step { order, checks: self.0, fault, reports: reports.clone() });
         Doubts::of(Questions { steps: [step].into(), ..Default::default() })
     }
 }

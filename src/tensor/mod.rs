@@ -10,7 +10,7 @@ mod scoped;
 
 pub(crate) use array::Array;
 pub use device::{Device, GpuOptions};
-pub(crate) use doubts::{Doubts, Guard};
+pub(crate) use doubts::{Doubts, Guard, Reports};
 pub(crate) use read::Waiting;
 pub use scoped::with_precision;
 pub(crate) use scoped::{precision, scoped};
