@@ -11,7 +11,11 @@ use tapegrad::{nn, optim};
 fn on_each_device(test: impl Fn(&Device, &Generator)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    devices::both().iter().for_each(|device| test(device, &Generator::new(0, device)));
+    for device in devices::both() {
+        test(&device, &Generator::new(0, &device));
+        // Work in flight holds buffers, which the next test would count.
+        device.sync().unwrap();
+    }
 }
 
 /// The kernels that it takes to compute what `work` returns.

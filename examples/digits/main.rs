@@ -39,7 +39,8 @@ struct Arguments {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Passes over the training images; 0 only evaluates
-    #[arg(long, default_value_t = 12, allow_negative_numbers = true, value_parser = clap::value_parser!(u32).range(..=100_000))]
+    #[arg(long, default_value_t = 12, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=100_000))]
     epochs: u32,
     /// Seeds the order of the training images
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]

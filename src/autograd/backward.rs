@@ -154,7 +154,8 @@ impl<K: GradientKey> std::ops::Index<&K> for Gradients {
                 "no gradient: the loss does not depend on this tensor; Gradients::get allows that"
             ),
             (None, None) => panic!(
-                "no gradient: compute the loss from the tensor that requires_grad() returns, and index with that"
+                "no gradient: compute the loss from the tensor that requires_grad() returns, \
+                 and index with that"
             ),
         }
     }

@@ -90,7 +90,8 @@ macro_rules! assignments {
     )*};
 }
 
-assignments!(AddAssign add_assign add, SubAssign sub_assign sub, MulAssign mul_assign mul, DivAssign div_assign div);
+assignments!(AddAssign add_assign add, SubAssign sub_assign sub);
+assignments!(MulAssign mul_assign mul, DivAssign div_assign div);
 
 impl Neg for &Tensor {
     type Output = Tensor;

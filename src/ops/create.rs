@@ -77,6 +77,7 @@ impl Tensor {
 pub(super) fn expect_supported(op: &str, dtype: DType, device: &Device) {
     assert!(
         device.supports(dtype),
-        "{op}: {dtype} is for the CPU only, not {device}; use f32 (a bare literal such as 1.0 is an f64)"
+        "{op}: {dtype} is for the CPU only, not {device}; \
+         use f32 (a bare literal such as 1.0 is an f64)"
     );
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::super::pipelines::{FIRST_OUTPUT_BINDING, Shader};
-use super::super::source::{Source, wgsl};
 use super::{GpuPass, Memory, Params, THREADS, quad_aligned};
+use crate::backend::gpu::pipelines::{FIRST_OUTPUT_BINDING, Shader};
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::backend::{self, Input};
 use crate::ir::{DType, Instruction, Op, Program, Walk};
 

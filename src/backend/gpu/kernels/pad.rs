@@ -1,9 +1,9 @@
 //! Surrounding a view with zeros.
 
-use super::super::pipelines::Shader;
-use super::super::source::{Source, wgsl};
 use super::{GpuPass, Memory, Params, THREADS};
 use crate::backend::Input;
+use crate::backend::gpu::pipelines::Shader;
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{Layout, Walk};
 
 #[derive(PartialEq, Eq, Hash)]

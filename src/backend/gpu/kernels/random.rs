@@ -1,8 +1,8 @@
 //! Random numbers from a counter.
 
-use super::super::pipelines::Shader;
-use super::super::source::{Source, wgsl};
 use super::{GpuPass, Memory, Params, THREADS};
+use crate::backend::gpu::pipelines::Shader;
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::Distribution;
 
 impl Shader for Distribution {

@@ -1,11 +1,11 @@
 //! Reductions: one dispatch, or more where long runs are split and their partial results folded.
 
-use super::super::pipelines::Shader;
-use super::super::source::{Source, wgsl};
 use super::teams::Teams;
 use super::{GpuPass, Memory, register_bits};
 use crate::Result;
 use crate::backend::Input;
+use crate::backend::gpu::pipelines::Shader;
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Layout, Reducer, Walk};
 
 #[derive(PartialEq, Eq, Hash)]

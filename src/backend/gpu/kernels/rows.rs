@@ -4,11 +4,11 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::super::pipelines::Shader;
-use super::super::source::{Source, wgsl};
 use super::teams::Teams;
 use super::{GpuPass, Memory, THREADS};
 use crate::backend::Input;
+use crate::backend::gpu::pipelines::Shader;
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::RowKernel;
 
 /// Each kernel has one variant: its `eps`, if any, is a parameter.

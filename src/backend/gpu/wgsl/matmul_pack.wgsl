@@ -67,7 +67,8 @@ fn main(invocation: Invocation) {
         return;
     }
     // Padding repeats the last line, whose extra sums are never stored.
-    let base = params.offset + distances(matrix, 0u, params.batch_rank).x + min(line, params.lines - 1u) * params.line_stride;
+    let base = params.offset + distances(matrix, 0u, params.batch_rank).x
+        + min(line, params.lines - 1u) * params.line_stride;
     let start = split * params.chunk_octets + member.rank;
     let end = min(params.octets, (split + 1u) * params.chunk_octets);
 
@@ -75,7 +76,8 @@ fn main(invocation: Invocation) {
     for (var first = start; first < end; first += UNROLL * params.team_size) {
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let k = 8u * min(first + i * params.team_size, end - 1u);
-            peaks = max(peaks, max(finite_magnitudes(load(base, k)), finite_magnitudes(load(base, k + 4u))));
+            peaks = max(peaks, finite_magnitudes(load(base, k)));
+            peaks = max(peaks, finite_magnitudes(load(base, k + 4u)));
         }
     }
     let peak = team_fold(MAX, member, i32(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w))));
@@ -97,6 +99,7 @@ fn main(invocation: Invocation) {
         }
     }
     if member.rank == 0u {
-        packed[column + (params.octets + split) * params.padded_lines] = vec4u(bitcast<u32>(exponent));
+        let row = params.octets + split;
+        packed[column + row * params.padded_lines] = vec4u(bitcast<u32>(exponent));
     }
 }

@@ -46,14 +46,18 @@ var<workgroup> exponents: array<i32, TILE_M + TILE_N>;
 var<private> fetched_a: array<vec4u, A_FETCHES>;
 var<private> fetched_b: array<vec4u, B_FETCHES>;
 
+fn k_strides() -> vec2u {
+    return vec2u(params.operands[SIDE_A].k_stride, params.operands[SIDE_B].k_stride);
+}
+
 fn fetch(corners: vec2u, thread: u32, octet: u32) {
     @unroll for (var i = 0u; i < A_FETCHES; i++) {
         let at = thread + i * TILE_THREADS;
-        fetched_a[i] = a[corners.x + (octet + at / TILE_M) * params.operands[SIDE_A].k_stride + at % TILE_M];
+        fetched_a[i] = a[corners.x + (octet + at / TILE_M) * k_strides().x + at % TILE_M];
     }
     @unroll for (var i = 0u; i < B_FETCHES; i++) {
         let at = thread + i * TILE_THREADS;
-        fetched_b[i] = b[corners.y + (octet + at / TILE_N) * params.operands[SIDE_B].k_stride + at % TILE_N];
+        fetched_b[i] = b[corners.y + (octet + at / TILE_N) * k_strides().y + at % TILE_N];
     }
 }
 
@@ -80,8 +84,7 @@ fn stage(thread: u32) {
 }
 
 fn stage_exponents(corners: vec2u, thread: u32, split: u32) {
-    let k_strides = vec2u(params.operands[SIDE_A].k_stride, params.operands[SIDE_B].k_stride);
-    let first = corners + (params.k / 8u + split) * k_strides;
+    let first = corners + (params.k / 8u + split) * k_strides();
     for (var line = thread; line < TILE_M; line += TILE_THREADS) {
         exponents[line] = bitcast<i32>(a[first.x + line].x);
     }
@@ -100,7 +103,8 @@ fn store_strip(tile: Tile, thread: u32, origin: vec2u) {
         @unroll for (var i = 0u; i < 4u; i++) {
             // In two steps, since this power can be out of range when the result is not.
             let exponent = exponents[row] + exponents[TILE_M + column + i];
-            sums[i] = sums[i] * power_of_two(exponent >> 1u) * power_of_two(exponent - (exponent >> 1u));
+            let half = exponent >> 1u;
+            sums[i] = sums[i] * power_of_two(half) * power_of_two(exponent - half);
         }
         store_quad(tile.part, tile.corner.x + row, tile.corner.y + column, sums);
     }

@@ -1,4 +1,5 @@
-// Matmul for shapes that would leave a tile mostly empty: each element of C is one team's dot product.
+// Matmul for shapes that would leave a tile mostly empty. Each element of C is the dot product
+// of one team.
 
 // Loads in flight for each thread, from each operand.
 const UNROLL = 8u;
@@ -17,7 +18,8 @@ fn main(invocation: Invocation) {
     let lines = part.bases + vec2u(row * left.line_stride, column * right.line_stride);
 
     var sum = 0.0;
-    for (var first = part.first_k + member.rank; first < part.end_k; first += UNROLL * params.team_size) {
+    let stride = UNROLL * params.team_size;
+    for (var first = part.first_k + member.rank; first < part.end_k; first += stride) {
         var batch = 0.0;
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let k = first + i * params.team_size;

@@ -17,7 +17,9 @@ const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 
 @if(A_QUADS) {
     @group(0) @binding(1) var<storage, read> a: array<vec4f>;
-    fn load_a(at: u32, stride: u32) -> vec4f { return a[min(at, params.operands[SIDE_A].last) / 4u]; }
+    fn load_a(at: u32, stride: u32) -> vec4f {
+        return a[min(at, params.operands[SIDE_A].last) / 4u];
+    }
 } @else {
     @group(0) @binding(1) var<storage, read> a: array<f32>;
     fn load_a(at: u32, stride: u32) -> vec4f {
@@ -28,7 +30,9 @@ const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 
 @if(B_QUADS) {
     @group(0) @binding(2) var<storage, read> b: array<vec4f>;
-    fn load_b(at: u32, stride: u32) -> vec4f { return b[min(at, params.operands[SIDE_B].last) / 4u]; }
+    fn load_b(at: u32, stride: u32) -> vec4f {
+        return b[min(at, params.operands[SIDE_B].last) / 4u];
+    }
 } @else {
     @group(0) @binding(2) var<storage, read> b: array<f32>;
     fn load_b(at: u32, stride: u32) -> vec4f {
@@ -89,7 +93,8 @@ fn stage(thread: u32) {
 
 // Zeroes both slabs from step `depth` on.
 fn clear(thread: u32, depth: u32) {
-    for (var index = depth * TILE_QUADS + thread; index < DEPTH * TILE_QUADS; index += TILE_THREADS) {
+    let first = depth * TILE_QUADS + thread;
+    for (var index = first; index < DEPTH * TILE_QUADS; index += TILE_THREADS) {
         let at = slab_position(index / TILE_QUADS) + index % TILE_QUADS;
         slabs[at] = vec4f();
         slabs[SLAB + at] = vec4f();
@@ -127,7 +132,8 @@ fn main(invocation: Invocation) {
     let thread = invocation.thread;
     let down = thread / SIDE_THREADS;
     let across = thread % SIDE_THREADS;
-    let line_strides = vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
+    let line_strides =
+        vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
     let corners = part.bases + tile.corner * line_strides;
 
     fetch(corners, thread, part.first_k);

@@ -38,7 +38,8 @@ fn main(invocation: Invocation) {
         return;
     }
     let low = params.counter.x + quad;
-    let drawn = vec4f(philox(vec2u(low, params.counter.y + u32(low < quad))) >> vec4u(8u)) * 0x1p-24f;
+    let bits = philox(vec2u(low, params.counter.y + u32(low < quad)));
+    let drawn = vec4f(bits >> vec4u(8u)) * 0x1p-24f;
     @if(NORMAL) {
         output[quad] = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
     } @else {

@@ -41,7 +41,8 @@ fn main(invocation: Invocation) {
     let identity = bitcast<Value>(params.identity);
 
     var total = identity;
-    for (var first = split * params.chunk + member.rank; first < end; first += UNROLL * params.team_size) {
+    let stride = UNROLL * params.team_size;
+    for (var first = split * params.chunk + member.rank; first < end; first += stride) {
         var batch = identity;
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let term = first + i * params.team_size;

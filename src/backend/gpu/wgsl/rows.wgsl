@@ -1,4 +1,5 @@
-// Part of every fused kernel along rows. Each row has a team, whose members take its columns in turn.
+// Part of every fused kernel along rows. Each row has a team, whose members take its columns
+// in turn.
 
 struct Params {
     team_size: u32,

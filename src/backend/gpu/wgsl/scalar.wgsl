@@ -9,6 +9,7 @@ const SIGN_BIT = 0x80000000u;
 
 // A call hides the value from constant evaluation, which rejects NaN and infinity.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+fn nan() -> f32 { return from_bits(NAN_BITS); }
 fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & ~SIGN_BIT; }
 fn is_nan(x: f32) -> bool { return magnitude_bits(x) > INFINITY_BITS; }
 fn is_finite(x: f32) -> bool { return magnitude_bits(x) < INFINITY_BITS; }
@@ -46,8 +47,8 @@ fn relu_f32(x: f32) -> f32 { return maximum_f32(x, 0.0); }
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
-fn maximum_f32(a: f32, b: f32) -> f32 { return select(from_bits(NAN_BITS), max(a, b), ordered(a, b)); }
-fn minimum_f32(a: f32, b: f32) -> f32 { return select(from_bits(NAN_BITS), min(a, b), ordered(a, b)); }
+fn maximum_f32(a: f32, b: f32) -> f32 { return select(nan(), max(a, b), ordered(a, b)); }
+fn minimum_f32(a: f32, b: f32) -> f32 { return select(nan(), min(a, b), ordered(a, b)); }
 fn eq_f32(a: f32, b: f32) -> i32 { return i32(ordered(a, b) & (a == b)); }
 fn ne_f32(a: f32, b: f32) -> i32 { return 1 - eq_f32(a, b); }
 fn lt_f32(a: f32, b: f32) -> i32 { return i32(ordered(a, b) & (a < b)); }
@@ -89,7 +90,8 @@ fn log_f32(x: f32) -> f32 {
     // log(x) = 2 atanh((x − 1) / (x + 1))
     let s = (x - 1.0) / (x + 1.0);
     let q = s * s;
-    let series = 1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * (1.0 / 7.0 + q * (1.0 / 9.0 + q / 11.0))));
+    let series =
+        1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * (1.0 / 7.0 + q * (1.0 / 9.0 + q / 11.0))));
     let near_one = lt_f32(0.6, x) + lt_f32(x, 1.6) == 2;
     return select(select(log(x), 2.0 * s * series, near_one), x, is_nan(x));
 }
@@ -143,7 +145,7 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
         return power;
     }
     if lt_f32(base, 0.0) == 1 && is_finite(base) && !whole {
-        return from_bits(NAN_BITS);
+        return nan();
     }
     let magnitude = select(exp_f32(exponent * log_f32(abs(base))), 1.0, eq_f32(abs(base), 1.0) == 1);
     let odd = whole && trunc(exponent * 0.5) != exponent * 0.5;
@@ -157,7 +159,10 @@ fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
     var r = abs(x);
     if r > 0.78539816 {
         // A word of zeros, then the fraction bits of 2/π.
-        var two_over_pi = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
+        var two_over_pi = array(
+            0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u,
+            0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu,
+        );
         let mantissa = (bitcast<u32>(x) & 0x7fffffu) | 0x800000u;
         // Earlier bits would add only whole turns.
         let skipped = (magnitude_bits(x) >> 23u) - 120u;
@@ -165,7 +170,8 @@ fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
         @unroll for (var i = 0u; i < 3u; i++) {
             let word = skipped / 32u + i;
             let shift = skipped % 32u;
-            window[i] = (two_over_pi[word] << shift) | (two_over_pi[word + 1u] >> 1u >> (31u - shift));
+            window[i] = (two_over_pi[word] << shift)
+                | (two_over_pi[word + 1u] >> 1u >> (31u - shift));
         }
         let middle = wide_product(mantissa, window[1]);
         let low = middle.x + wide_product(mantissa, window[2]).y;
@@ -177,9 +183,10 @@ fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
     }
     let q = r * r;
     let sine = r + r * q * (-1.0 / 6.0 + q * (1.0 / 120.0 + q * (-1.0 / 5040.0 + q / 362880.0)));
-    let cosine = 1.0 + q * (-0.5 + q * (1.0 / 24.0 + q * (-1.0 / 720.0 + q * (1.0 / 40320.0 - q / 3628800.0))));
+    let cosine =
+        1.0 + q * (-0.5 + q * (1.0 / 24.0 + q * (-1.0 / 720.0 + q * (1.0 / 40320.0 - q / 3628800.0))));
     let value = select(sine, cosine, (quadrant & 1u) == 1u);
-    return select(from_bits(NAN_BITS), select(value, -value, (quadrant & 2u) == 2u), is_finite(x));
+    return select(nan(), select(value, -value, (quadrant & 2u) == 2u), is_finite(x));
 }
 
 fn sin_f32(x: f32) -> f32 { return sine_of_magnitude(x, select(0u, 2u, x < 0.0)); }

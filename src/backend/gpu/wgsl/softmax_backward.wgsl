@@ -14,6 +14,7 @@ fn main(invocation: Invocation) {
     }
     along = team_fold(SUM, member, along);
     for (var column = member.rank; column < width_for(member); column += params.team_size) {
-        dx[row * params.width + column] = y[at(0u, row, column)] * (grad[at(1u, row, column)] - along);
+        let centred = grad[at(1u, row, column)] - along;
+        dx[row * params.width + column] = y[at(0u, row, column)] * centred;
     }
 }

@@ -23,7 +23,8 @@ var<workgroup> shares: array<Value, THREADS>;
 
 fn join_team(invocation: Invocation) -> Member {
     let thread = invocation.thread;
-    let within_group = select(thread % params.team_step, thread / params.team_size, params.team_step == 1u);
+    let within_group =
+        select(thread % params.team_step, thread / params.team_size, params.team_step == 1u);
     let team = group_index(invocation) * (THREADS / params.team_size) + within_group;
     return Member(team, thread / params.team_step % params.team_size, thread);
 }

@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 
 use self::tensor_core::TensorCoreTiling;
 use self::tiled::Tiling;
-use super::super::pipelines::Shader;
-use super::super::source::{Source, wgsl};
 use super::teams::{Splits, Teams};
 use super::{GpuPass, Memory, Params, THREADS, quad_aligned};
 use crate::Result;
 use crate::backend::Input;
+use crate::backend::gpu::pipelines::Shader;
+use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{Epilogue, Layout, Precision, Walk};
 
 /// A split of k must be at least this long to repay writing and merging its partial product.

@@ -3,11 +3,11 @@
 
 use std::sync::mpsc;
 
-use super::super::super::adapter::{Capabilities, TensorCores};
 use super::{
     Destination, Epilogue, GpuPass, Layout, Memory, Operand, Problem, Route, Shader, Source,
     Splits, Teams, Tiling, Walk, shared_source, wgsl,
 };
+use crate::backend::gpu::adapter::{Capabilities, TensorCores};
 use crate::backend::{Backend, Buffer};
 use crate::{Error, Result};
 

@@ -4,17 +4,19 @@ use std::io::Write;
 
 use rand::prelude::*;
 
-use super::super::super::{Adapter, Gpu};
 use super::tensor_core::{is_trusted, read_floats};
 use super::*;
+use crate::backend::gpu::adapter::TensorCores;
+use crate::backend::gpu::{Adapter, Gpu};
 use crate::ir::Func;
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value == "1")
+}
 
 fn open() -> Option<Gpu> {
     let Some(adapter) = pollster::block_on(Adapter::all()).first() else {
-        assert!(
-            std::env::var_os("TAPEGRAD_REQUIRE_GPU").is_none_or(|value| value != "1"),
-            "no GPU adapter"
-        );
+        assert!(!is_set("TAPEGRAD_REQUIRE_GPU"), "no GPU adapter was found");
         _ = writeln!(std::io::stderr(), "GPU tests are NOT run: no adapter was found");
         return None;
     };
@@ -138,17 +140,28 @@ fn the_f32_routes_agree_with_f64() {
     }
 }
 
+fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
+    let gpu = open()?;
+    let Some(cores) = gpu.capabilities.tensor_cores else {
+        assert!(!is_set("TAPEGRAD_REQUIRE_TENSOR_CORES"), "{} has no tensor cores", gpu.name);
+        _ = writeln!(std::io::stderr(), "tensor-core tests are NOT run: {} has none", gpu.name);
+        return None;
+    };
+    Some((gpu, cores))
+}
+
 #[test]
 fn the_tensor_core_route_passes_its_trial_and_agrees_with_f64() {
-    let Some(gpu) = open() else { return };
-    let Some(cores) = gpu.capabilities.tensor_cores else {
-        let is_required =
-            std::env::var_os("TAPEGRAD_REQUIRE_TENSOR_CORES").is_some_and(|value| value == "1");
-        assert!(!is_required, "{} has no tensor cores", gpu.name);
-        _ = writeln!(std::io::stderr(), "tensor-core tests are NOT run: {} has none", gpu.name);
-        return;
-    };
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let tiling = TensorCoreTiling::new(cores);
     assert!(is_trusted(&mut GpuPass::new(&gpu), tiling));
     check_route(&gpu, Route::TensorCore(tiling), 1.5e-3);
+}
+
+#[test]
+fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    // With too few threads, half the patches have no subgroup.
+    let misjudged = TensorCoreTiling::new(TensorCores { subgroup: cores.subgroup / 2, ..cores });
+    assert!(!is_trusted(&mut GpuPass::new(&gpu), misjudged));
 }

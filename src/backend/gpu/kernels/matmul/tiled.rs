@@ -1,12 +1,12 @@
 //! The register-tiled f32 route.
 
-use super::super::super::adapter::Capabilities;
 use super::{
     Destination, Epilogue, GpuPass, Problem, Shader, Source, Splits, Teams, shared_source, wgsl,
 };
 use crate::Result;
+use crate::backend::gpu::adapter::Capabilities;
 
-/// Workgroups that NVIDIA's driver runs on one multiprocessor, given their 8 KiB of memory.
+/// Workgroups that share a multiprocessor. On an H200, splitting k for five measured best.
 const RESIDENT: usize = 5;
 
 /// The constants of `matmul_tiled.wgsl`.
