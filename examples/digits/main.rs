@@ -39,7 +39,7 @@ struct Arguments {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Passes over the training images; 0 only evaluates
-    #[arg(long, default_value_t = 12, allow_negative_numbers = true)]
+    #[arg(long, default_value_t = 10, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(u32).range(..=100_000))]
     epochs: u32,
     /// Seeds the order of the training images
@@ -197,7 +197,9 @@ fn expect_writable(path: &Path) -> Result<()> {
         return Err(refused(&"this is a folder or a device, not a file").into());
     }
     let folder = std::path::absolute(path)?.with_file_name("");
-    tempfile::tempfile_in(&folder)
-        .map_err(|error| refused(&format!("{}: {}", folder.display(), error.kind())))?;
+    if !folder.is_dir() {
+        return Err(refused(&"its folder does not exist").into());
+    }
+    tempfile::tempfile_in(&folder).map_err(|error| refused(&error.kind()))?;
     Ok(())
 }

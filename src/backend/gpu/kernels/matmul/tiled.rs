@@ -24,12 +24,13 @@ impl Tiling {
     pub const LARGE: Self = Self { tile: 64, depth: 16, quads: 2, unroll: 16 };
     pub const SMALL: Self = Self { tile: 32, depth: 32, quads: 1, unroll: 32 };
 
-    /// Large tiles where the matrices fill them, and they fill the device.
+    /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
+    /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
         let tile = Self::LARGE.tile;
         let groups = problem.tiles(tile, tile) * Self::LARGE.splits(problem, capabilities).count;
         let fills = 2 * problem.m().min(problem.n()) > tile && groups >= 2 * capabilities.width;
-        if fills && !capabilities.is_software { Self::LARGE } else { Self::SMALL }
+        if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
             .compiled_for(capabilities)
     }
 
