@@ -26,9 +26,9 @@ const TILE_THREADS = PATCHES_DOWN * PATCHES_ACROSS * SUBGROUP;
 const OCTETS = DEPTH / 8u;
 const A_FETCHES = TILE_M * OCTETS / TILE_THREADS;
 const B_FETCHES = TILE_N * OCTETS / TILE_THREADS;
-// NVIDIA's driver runs two workgroups on a multiprocessor only if each has under 24 KiB of memory,
-// and one alone is a third slower. So the slabs need few paddings against bank conflicts: they have
-// one padded row for each line of a fragment, with the fragments of A and of B side by side.
+// On NVIDIA this kernel slows by over a third once its workgroup memory passes about 24 KiB. So the
+// slabs need few paddings against bank conflicts: they have one padded row for each line of a
+// fragment, with the fragments of A and of B side by side.
 const FRAGMENT_QUADS = DEPTH / 4u;
 const PITCH = (TILE_M + TILE_N) / FRAGMENT * FRAGMENT_QUADS + 2u;
 // Fragments cannot be indexed, so the sums leave through a strip that holds one from each patch.

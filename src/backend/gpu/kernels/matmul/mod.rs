@@ -130,14 +130,13 @@ impl<'a> Problem<'a> {
         self.count().saturating_mul(self.k)
     }
 
-    fn tiles(&self, rows: usize, columns: usize) -> usize {
-        self.batch.count() * self.m().div_ceil(rows) * self.n().div_ceil(columns)
-    }
-
-    /// Splits k, in multiples of `depth`, until `tiles` tiles make up to `groups` workgroups.
-    fn splits(&self, tiles: usize, groups: usize, depth: usize) -> Splits {
-        let to_fill = (groups / tiles).min(self.k / MIN_CHUNK);
-        Splits::new(self.k, to_fill.max(self.k.div_ceil(MAX_CHUNK)), depth)
+    /// Covers C with square tiles, and splits k in multiples of `depth` until there are up to
+    /// `wanted` workgroups. Returns the splits and the number of workgroups.
+    fn tiled(&self, tile: usize, depth: usize, wanted: usize) -> (Splits, usize) {
+        let tiles = self.batch.count() * self.m().div_ceil(tile) * self.n().div_ceil(tile);
+        let to_fill = (wanted / tiles).min(self.k / MIN_CHUNK);
+        let splits = Splits::new(self.k, to_fill.max(self.k.div_ceil(MAX_CHUNK)), depth);
+        (splits, splits.count * tiles)
     }
 
     /// Whether a side is made of aligned vectors, along the axis that its memory runs along.
@@ -147,7 +146,7 @@ impl<'a> Problem<'a> {
         near == 1 && quad_aligned(operand.offset, self.batch.strides[side].iter().chain([&far]))
     }
 
-    /// Dispatches `shader(store)` over the splits of k, then merges them if there are several.
+    /// Dispatches `shader(epilogue)` over the splits of k, then merges them if there are several.
     fn launch<S: Shader>(
         &self,
         pass: &mut GpuPass,

@@ -21,48 +21,46 @@ const MIN_WORK: usize = 1 << 21;
 /// Workgroups that share a multiprocessor.
 const RESIDENT: usize = 2;
 
-/// The constants of `matmul_tensor_core.wgsl`.
+/// The sides of a workgroup's tile and of a subgroup's patch, and the depth of a slab, in fragments.
+const TILE: usize = 8;
+const PATCH: usize = 4;
+const DEPTH: usize = 2;
+
+/// The constants of `matmul_tensor_core.wgsl`, which follow from the adapter's fragments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct TensorCoreTiling {
-    cores: TensorCores,
-    /// Rows, then columns, of a workgroup's tile.
-    tile: [usize; 2],
-    /// Rows, then columns, of fragments in a subgroup's patch.
-    patch: [usize; 2],
-    depth: usize,
-}
+pub(super) struct TensorCoreTiling(pub TensorCores);
 
 impl TensorCoreTiling {
-    pub fn new(cores: TensorCores) -> Self {
-        Self { cores, tile: [8 * cores.fragment; 2], patch: [4, 4], depth: 2 * cores.fragment }
+    fn tile(&self) -> usize {
+        TILE * self.0.fragment
+    }
+
+    fn depth(&self) -> usize {
+        DEPTH * self.0.fragment
     }
 
     /// The tiling, if the adapter has tensor cores and the problem gains from them.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<Self> {
-        let tiling = Self::new(capabilities.tensor_cores?);
-        let splits = tiling.splits(problem, capabilities);
+        let tiling = Self(capabilities.tensor_cores?);
+        let (splits, _) = tiling.grid(problem, capabilities);
         let fits = |side| {
             tiling.packing(problem, side, splits).bytes() as u64 <= capabilities.buffer_bytes
         };
-        let gains = 2 * problem.m().min(problem.n()).min(problem.k) >= tiling.tile[0]
+        let gains = 2 * problem.m().min(problem.n()).min(problem.k) >= tiling.tile()
             && problem.multiply_adds() >= MIN_WORK * capabilities.width;
         (gains && fits(0) && fits(1)).then_some(tiling)
     }
 
-    fn splits(&self, problem: &Problem, capabilities: &Capabilities) -> Splits {
-        problem.splits(
-            problem.tiles(self.tile[0], self.tile[1]),
-            RESIDENT * capabilities.width,
-            self.depth,
-        )
+    fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
+        problem.tiled(self.tile(), self.depth(), RESIDENT * capabilities.width)
     }
 
     fn packing(&self, problem: &Problem, side: usize, splits: Splits) -> Packing {
         let is_shared = problem.batch.strides[side].iter().all(|&stride| stride == 0);
         Packing {
             matrices: if is_shared { 1 } else { problem.batch.count() },
-            lines: problem.operands[side].lines.next_multiple_of(self.tile[side]),
-            octets: problem.k.next_multiple_of(self.depth) / OCTET,
+            lines: problem.operands[side].lines.next_multiple_of(self.tile()),
+            octets: problem.k.next_multiple_of(self.depth()) / OCTET,
             splits,
         }
     }
@@ -73,7 +71,7 @@ impl TensorCoreTiling {
         problem: &Problem,
         destination: Destination,
     ) -> Result<()> {
-        let splits = self.splits(problem, pass.capabilities());
+        let (splits, groups) = self.grid(problem, pass.capabilities());
         let packings = [0, 1].map(|side| self.packing(problem, side, splits));
         let memories =
             [packings[0].encode(pass, problem, 0)?, packings[1].encode(pass, problem, 1)?];
@@ -92,7 +90,6 @@ impl TensorCoreTiling {
                 matrix_strides.iter().map(|stride| &stride[..]),
             ),
         };
-        let groups = splits.count * problem.tiles(self.tile[0], self.tile[1]);
         let in_quads = problem.n().is_multiple_of(4);
         let shader = |epilogue| TensorCore { tiling: self, in_quads, epilogue };
         packed.launch(pass, destination, (Teams::NONE, splits), groups, shader)
@@ -172,16 +169,16 @@ impl Shader for TensorCore {
     const UNCHECKED: bool = true;
 
     fn source(&self) -> Source {
-        let TensorCoreTiling { cores, tile, patch, depth } = self.tiling;
+        let TensorCoreTiling(cores) = self.tiling;
         shared_source(self.epilogue, self.in_quads)
             .flag("LARGE_FRAGMENTS", cores.fragment == 16)
             .constant("FRAGMENT", cores.fragment)
             .constant("SUBGROUP", cores.subgroup)
-            .constant("TILE_M", tile[0])
-            .constant("TILE_N", tile[1])
-            .constant("ROWS", patch[0])
-            .constant("COLUMNS", patch[1])
-            .constant("DEPTH", depth)
+            .constant("TILE_M", self.tiling.tile())
+            .constant("TILE_N", self.tiling.tile())
+            .constant("ROWS", PATCH)
+            .constant("COLUMNS", PATCH)
+            .constant("DEPTH", self.tiling.depth())
             .include(wgsl!("matmul_tensor_core"))
     }
 }
@@ -203,7 +200,7 @@ pub(super) fn is_trusted(pass: &mut GpuPass, tiling: TensorCoreTiling) -> bool {
 
 fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
     // Small integers, which both routes multiply exactly, in a shape with edges on every side.
-    let (m, k, n) = (tiling.tile[0] + 5, 2 * tiling.depth + 4, tiling.tile[1] + 12);
+    let (m, k, n) = (tiling.tile() + 5, 2 * tiling.depth() + 4, tiling.tile() + 12);
     let values = (0..(m + n) * k).map(|i| (i * i % 31) as f32 - 15.0).collect::<Vec<_>>();
     let memory = pass.upload(bytemuck::cast_slice(&values))?;
     let (a, b) = (Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) });

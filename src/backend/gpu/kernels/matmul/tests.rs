@@ -153,7 +153,7 @@ fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
 #[test]
 fn the_tensor_core_route_passes_its_trial_and_agrees_with_f64() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    let tiling = TensorCoreTiling::new(cores);
+    let tiling = TensorCoreTiling(cores);
     assert!(is_trusted(&mut GpuPass::new(&gpu), tiling));
     check_route(&gpu, Route::TensorCore(tiling), 1.5e-3);
 }
@@ -162,6 +162,6 @@ fn the_tensor_core_route_passes_its_trial_and_agrees_with_f64() {
 fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     // With too few threads, half the patches have no subgroup.
-    let misjudged = TensorCoreTiling::new(TensorCores { subgroup: cores.subgroup / 2, ..cores });
+    let misjudged = TensorCoreTiling(TensorCores { subgroup: cores.subgroup / 2, ..cores });
     assert!(!is_trusted(&mut GpuPass::new(&gpu), misjudged));
 }

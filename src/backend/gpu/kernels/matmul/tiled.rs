@@ -27,9 +27,9 @@ impl Tiling {
     /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
     /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
-        let tile = Self::LARGE.tile;
-        let groups = problem.tiles(tile, tile) * Self::LARGE.splits(problem, capabilities).count;
-        let fills = 2 * problem.m().min(problem.n()) > tile && groups >= 2 * capabilities.width;
+        let (_, groups) = Self::LARGE.grid(problem, capabilities);
+        let fills =
+            2 * problem.m().min(problem.n()) > Self::LARGE.tile && groups >= 2 * capabilities.width;
         if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
             .compiled_for(capabilities)
     }
@@ -39,12 +39,8 @@ impl Tiling {
         if capabilities.is_software { Self { unroll: 1, ..self } } else { self }
     }
 
-    fn splits(&self, problem: &Problem, capabilities: &Capabilities) -> Splits {
-        problem.splits(
-            problem.tiles(self.tile, self.tile),
-            RESIDENT * capabilities.width,
-            self.depth,
-        )
+    fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
+        problem.tiled(self.tile, self.depth, RESIDENT * capabilities.width)
     }
 
     pub fn encode(
@@ -53,8 +49,7 @@ impl Tiling {
         problem: &Problem,
         destination: Destination,
     ) -> Result<()> {
-        let splits = self.splits(problem, pass.capabilities());
-        let groups = splits.count * problem.tiles(self.tile, self.tile);
+        let (splits, groups) = self.grid(problem, pass.capabilities());
         problem.launch(pass, destination, (Teams::NONE, splits), groups, |epilogue| Tiled {
             tiling: self,
             along_k: problem.operands.map(|operand| operand.runs_along_k()),
