@@ -7,7 +7,7 @@ use std::sync::Arc;
 /// The result of a read, a load, a save or opening a device.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A fault of a file, of memory, of the device or of an index held in data.
+/// A fault of a file, of memory, of the device or of a value held in data.
 ///
 /// `Debug` prints the same message as `Display`, so that it reads well when `main` returns it.
 #[derive(Clone, thiserror::Error)]
@@ -43,6 +43,11 @@ pub enum Error {
     #[error("{op} at {location}: index {index} is out of range for size {size}")]
     #[non_exhaustive]
     IndexOutOfRange { op: &'static str, location: String, index: i64, size: usize },
+
+    /// A tensor holds a value that an op cannot take, such as an integer divisor of zero.
+    #[error("{op} at {location}: {reason}")]
+    #[non_exhaustive]
+    InvalidValue { op: &'static str, location: String, reason: &'static str },
 
     /// An optimizer step met a fault and left the weights as they were. Reported once.
     #[error("an optimizer step was skipped and changed nothing: {cause}")]

@@ -42,8 +42,12 @@ pub use autograd::param::Param;
 pub use autograd::tensor::Tensor;
 pub use backend::Stats;
 pub use error::{Error, Result};
+pub use half::{bf16, f16};
 pub use ir::{DType, Element, Precision};
-pub use ops::{Activation, Axes, Generator, Integer, NewShape, Number, Operand, Slice};
+pub use ops::{
+    Activation, Axes, ConvOptions, Generator, Integer, Interpolation, NewShape, Number, Operand,
+    PadMode, PoolOptions, ScatterReduction, Sizes, Slice,
+};
 pub use tapegrad_derive::Module;
 pub use tensor::{Device, GpuOptions, with_precision};
 

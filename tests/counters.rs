@@ -163,3 +163,58 @@ fn a_frozen_layer_does_not_keep_its_input() {
         );
     });
 }
+
+#[test]
+fn halves_take_sixteen_bits() {
+    on_each_device(|device, rng| {
+        let before = device.stats().live_bytes;
+        let halves = [DType::F16, DType::BF16]
+            .map(|dtype| Tensor::randn([1 << 20], rng).to_dtype(dtype).exp());
+        device.sync().unwrap();
+        assert_eq!(device.stats().live_bytes - before, 2 * 2 * halves[0].numel() as u64);
+    });
+}
+
+#[test]
+fn contractions_copy_only_where_strides_cannot_serve() {
+    on_each_device(|device, rng| {
+        let [a, b, c] =
+            [&[4, 6, 70, 8][..], &[8, 6, 4], &[6, 5]].map(|shape| Tensor::randn(shape, rng));
+        // Batch axes in any order; inner axes that merge in memory's order; free axes that do not.
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,kba->iab", &[&a, &b])), 1);
+        assert_eq!(dispatches(device, || a.tensordot(&a, ([1, 0], [1, 0]))), 1);
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,bj->jkia", &[&a, &c])), 1);
+        // Each operand's inner axes merge only in its own order, so the smaller one is copied.
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,cba->ikc", &[&a, &b])), 2);
+    });
+}
+
+#[test]
+fn einsum_avoids_large_intermediates() {
+    on_each_device(|device, rng| {
+        let [u, v, w] =
+            [&[2000, 2][..], &[2, 2000], &[2000]].map(|shape| Tensor::randn(shape, rng));
+        device.sync().unwrap();
+        device.reset_peak_bytes();
+        let before = device.stats().live_bytes;
+        let _held = [
+            Tensor::einsum("ij,jk,k->i", &[&u, &v, &w]),
+            Tensor::einsum("i,k,ij,jk->", &[&w, &w, &u, &v]),
+        ];
+        device.sync().unwrap();
+        assert!(device.stats().peak_bytes - before < 100_000, "a 2000 × 2000 product was formed");
+    });
+}
+
+#[test]
+fn a_convolution_keeps_no_windows_for_its_backward_pass() {
+    on_each_device(|device, rng| {
+        let [x, weight] =
+            [[4, 8, 16, 16], [8, 8, 3, 3]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        device.sync().unwrap();
+        let before = device.stats().live_bytes;
+        let output = x.conv2d(&weight, None, &tapegrad::ConvOptions::new().padding(1));
+        device.sync().unwrap();
+        assert_eq!(device.stats().live_bytes - before, 4 * output.numel() as u64);
+    });
+}

@@ -33,6 +33,14 @@ pub(crate) trait Primitive: Send + Sync + 'static {
     /// What `input`'s tangent adds to the output's. The engine broadcasts it to the output's shape.
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor;
 
+    /// The output's tangent, from those of the inputs that have one.
+    fn joint_jvp(&self, tangents: &[Option<&Tensor>], saved: &Saved) -> Tensor {
+        let terms = tangents.iter().enumerate().filter_map(|(input, &tangent)| {
+            Some(self.jvp(input, tangent?, saved).expanded(saved.output().shape()))
+        });
+        terms.reduce(|sum, term| sum.plus(&term)).expect("some input has a tangent")
+    }
+
     /// The op on a batch of examples, with the batch as the output's first axis.
     fn batch(&self, inputs: &[Mapped]) -> Tensor;
 }
@@ -57,6 +65,16 @@ impl Mapped<'_> {
             input.value.with_shape(&shape)
         };
         inputs.iter().map(align).collect()
+    }
+
+    /// The inputs, each with the batch as its first axis.
+    pub fn all_batched(inputs: &[Self]) -> Vec<Tensor> {
+        let leader = inputs.iter().find(|input| input.is_batched).expect("a batched input");
+        let batched = |input: &Self| match input.is_batched {
+            true => input.value.clone(),
+            false => input.value.expanded(&leader.shape_for(input.value.shape())),
+        };
+        inputs.iter().map(batched).collect()
     }
 
     /// `example`, behind this input's batch axis.
@@ -114,11 +132,11 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
         ))
     } else {
         let saved = Saved::new(Saves::EVERYTHING, &values, &output);
-        let terms = (0..inputs.len()).filter_map(|index| match role(index)? {
-            Role::Forward(tangent) => Some(op.jvp(index, tangent, &saved).expanded(output.shape())),
+        let tangents = (0..inputs.len()).map(|index| match role(index)? {
+            Role::Forward(tangent) => Some(tangent),
             _ => None,
         });
-        Role::Forward(terms.reduce(|sum, term| sum.plus(&term)).expect("an input has this level"))
+        Role::Forward(op.joint_jvp(&tangents.collect::<SmallVec<[_; 3]>>(), &saved))
     };
     Tensor::traced(level, output, role)
 }

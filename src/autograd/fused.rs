@@ -43,6 +43,7 @@ pub(crate) trait Fused: Send + Sync + 'static {
 
 #[track_caller]
 pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
+    debug_assert!(!inputs[0].dtype().is_half(), "an op widens halves, and rounds once at its end");
     let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));

@@ -22,8 +22,9 @@ impl Saves {
     pub const OUTPUT: Self = Self(1);
     pub const INPUTS: Self = Self(!1);
 
+    /// The seventh input stands for all later ones too.
     pub const fn input(index: usize) -> Self {
-        Self(2 << index)
+        Self(if index < 6 { 2 << index } else { 1 << 7 })
     }
 
     pub const fn and(self, other: Self) -> Self {
@@ -68,6 +69,11 @@ impl Saved {
 
     pub fn input(&self, index: usize) -> &Tensor {
         self.inputs[index].1.as_ref().expect("a rule reads only what it saves")
+    }
+
+    /// The inputs of an op that has two, with `stand_in` in place of one.
+    pub fn pair_with<'a>(&'a self, input: usize, stand_in: &'a Tensor) -> [&'a Tensor; 2] {
+        if input == 0 { [stand_in, self.input(1)] } else { [self.input(0), stand_in] }
     }
 
     pub(super) fn input_or_zeros(&self, index: usize, like: &Tensor) -> Tensor {

@@ -95,14 +95,23 @@ impl Tensor {
             == (other.shape(), other.dtype(), other.device())
     }
 
+    /// Whether it has a value for each example of an enclosing `vmap`.
+    pub(crate) fn is_batched(&self) -> bool {
+        self.wrappers().any(|trace| trace.level.mode == Mode::Batch)
+    }
+
     /// The array inside every wrapper, which must not hide a batch axis.
     #[track_caller]
     pub(crate) fn values(&self, op: &str) -> &Array {
-        let is_batched = self.wrappers().any(|trace| trace.level.mode == Mode::Batch);
         assert!(
-            !is_batched,
+            !self.is_batched(),
             "{op}: a tensor from inside vmap has a value for each example; return it from vmap first"
         );
+        self.core().array()
+    }
+
+    /// The array inside every wrapper, behind the batch axis of each enclosing `vmap`.
+    pub(crate) fn whole_batch(&self) -> &Array {
         self.core().array()
     }
 

@@ -21,6 +21,8 @@ pub(crate) enum Source {
     Buffer(Buffer),
     /// The same value at every position.
     Constant(Scalar),
+    /// i32 values, each equal to its own address.
+    Addresses,
 }
 
 /// One input of a kernel.
@@ -34,7 +36,7 @@ impl Input<'_> {
     fn buffer(&self) -> &Buffer {
         match &self.source {
             Source::Buffer(buffer) => buffer,
-            Source::Constant(_) => unreachable!("only a map takes constants"),
+            _ => unreachable!("only a map takes inputs without storage"),
         }
     }
 }
@@ -42,6 +44,7 @@ impl Input<'_> {
 pub(crate) trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn is_gpu(&self) -> bool;
+    fn max_bytes(&self) -> usize;
     fn stats(&self) -> Stats;
     fn reset_peak(&self);
 

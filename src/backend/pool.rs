@@ -16,7 +16,7 @@ const SLACK: u64 = 64 << 20;
 
 pub(super) struct Pool<T> {
     shelves: Arc<Mutex<Shelves<T>>>,
-    /// The size of the largest buffer: a multiple of 16.
+    /// The size of the largest buffer: a multiple of 32.
     limit: u64,
 }
 
@@ -54,14 +54,14 @@ impl<T> Pool<T> {
             evictions: 0,
             stats: Stats::default(),
         };
-        Self { shelves: Arc::new(Mutex::new(shelves)), limit: limit & !15 }
+        Self { shelves: Arc::new(Mutex::new(shelves)), limit: limit & !31 }
     }
 
     pub fn limit(&self) -> u64 {
         self.limit
     }
 
-    /// At least `bytes`, and a multiple of 16. `create` is called when no idle buffer fits.
+    /// At least `bytes`, and a multiple of 32. `create` is called when no idle buffer fits.
     pub fn lease(&self, bytes: usize, create: impl FnOnce(u64) -> Option<T>) -> Result<Lease<T>> {
         let bytes = bytes as u64;
         if bytes > self.limit {

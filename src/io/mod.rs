@@ -16,10 +16,13 @@ use self::reader::Reader;
 use crate::{DType, Device, Error, Result, Tensor};
 
 /// Each dtype, and its name in a file.
-const DTYPES: [(DType, Dtype); 5] = [
+const DTYPES: [(DType, Dtype); 8] = [
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
     (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
     (DType::U8, Dtype::U8),
     (DType::Bool, Dtype::BOOL),
 ];

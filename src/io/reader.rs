@@ -142,14 +142,16 @@ impl<'a> Reader<'a> {
         };
         let mut converted = Vec::new();
         for value in values {
-            if dtype == DType::F64 {
-                converted.extend(value.to_le_bytes());
-            } else if value.is_finite() == (value as f32).is_finite() {
-                converted.extend((value as f32).to_le_bytes());
-            } else {
+            if !dtype.holds(value.into()) {
                 return Err(
                     self.refuse(name, format!("holds {value:e}, which is too large for {dtype}"))
                 );
+            }
+            match dtype {
+                DType::F16 => converted.extend(f16::from_f32(value as f32).to_le_bytes()),
+                DType::BF16 => converted.extend(bf16::from_f32(value as f32).to_le_bytes()),
+                DType::F32 => converted.extend((value as f32).to_le_bytes()),
+                _ => converted.extend(value.to_le_bytes()),
             }
         }
         Ok(converted)

@@ -1,6 +1,9 @@
 //! Element types.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use half::{bf16, f16};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,8 +13,14 @@ pub enum DType {
     F32,
     /// 64-bit floats, on the CPU only.
     F64,
+    /// 16-bit IEEE floats, which end at 65,504. Each op computes in f32 and rounds its result.
+    F16,
+    /// 16-bit floats with the range of f32. Each op computes in f32 and rounds its result.
+    BF16,
     /// 32-bit signed integers.
     I32,
+    /// 64-bit signed integers: the default for counts and positions.
+    I64,
     /// Bytes.
     U8,
     /// What comparisons return.
@@ -30,8 +39,9 @@ impl DType {
     /// Bytes an element.
     pub const fn size(self) -> usize {
         match self {
-            Self::F64 => 8,
+            Self::F64 | Self::I64 => 8,
             Self::F32 | Self::I32 => 4,
+            Self::F16 | Self::BF16 => 2,
             Self::U8 | Self::Bool => 1,
         }
     }
@@ -43,8 +53,8 @@ impl DType {
 
     pub(crate) const fn kind(self) -> Kind {
         match self {
-            Self::F32 | Self::F64 => Kind::Float,
-            Self::I32 | Self::U8 => Kind::Int,
+            Self::F32 | Self::F64 | Self::F16 | Self::BF16 => Kind::Float,
+            Self::I32 | Self::I64 | Self::U8 => Kind::Int,
             Self::Bool => Kind::Bool,
         }
     }
@@ -53,18 +63,42 @@ impl DType {
     pub(crate) const fn register(self) -> Self {
         match self {
             Self::U8 | Self::Bool => Self::I32,
+            Self::F16 | Self::BF16 => Self::F32,
             wide => wide,
         }
     }
 
+    pub(crate) const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     /// The smallest type that holds both.
     pub(crate) fn promote(self, other: Self) -> Self {
+        if self != other && self.is_half() && other.is_half() {
+            return Self::F32;
+        }
         std::cmp::max_by_key(self, other, |dtype| (dtype.kind(), dtype.size()))
     }
 
-    /// Whether `value` converts without wrapping around. Floats only round.
+    /// Whether `value` converts without wrapping around or becoming infinite. It may be rounded.
     pub(crate) fn holds(self, value: Scalar) -> bool {
-        self.is_float() || value.cast(self).to_f64() == value.to_f64().trunc()
+        match (value.cast(self), value) {
+            (Scalar::Float(held), _) => held.is_finite() == value.to_f64().is_finite(),
+            (Scalar::Int(held), Scalar::Int(given)) => held == given,
+            (Scalar::Int(held), Scalar::Float(given)) => {
+                !given.is_nan() && i128::from(held) == given as i128
+            }
+        }
+    }
+
+    /// The gap between 1 and the next value, and the largest finite value, of a float type.
+    pub(crate) fn epsilon_and_largest(self) -> (f64, f64) {
+        match self {
+            Self::F64 => (f64::EPSILON, f64::MAX),
+            Self::F16 => (f16::EPSILON.into(), f16::MAX.into()),
+            Self::BF16 => (bf16::EPSILON.into(), bf16::MAX.into()),
+            _ => (f32::EPSILON.into(), f32::MAX.into()),
+        }
     }
 }
 
@@ -73,15 +107,18 @@ impl fmt::Display for DType {
         f.pad(match self {
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
             Self::I32 => "i32",
+            Self::I64 => "i64",
             Self::U8 => "u8",
             Self::Bool => "bool",
         })
     }
 }
 
-/// One number of any dtype.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One number of any dtype. Two are equal if their bits are.
+#[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Float(f64),
     Int(i64),
@@ -92,6 +129,20 @@ impl Scalar {
         match self {
             Self::Float(value) => value,
             Self::Int(value) => value as f64,
+        }
+    }
+
+    pub fn to_f32(self) -> f32 {
+        match self {
+            Self::Float(value) => value as f32,
+            Self::Int(value) => value as f32,
+        }
+    }
+
+    pub fn to_i64(self) -> i64 {
+        match self {
+            Self::Float(value) => value as i64,
+            Self::Int(value) => value,
         }
     }
 
@@ -106,15 +157,61 @@ impl Scalar {
     pub fn cast(self, dtype: DType) -> Self {
         match dtype {
             DType::F64 => Self::Float(self.to_f64()),
-            DType::F32 => Self::Float(f64::from(self.to_f64() as f32)),
+            DType::F32 => Self::Float(self.to_f32().into()),
+            DType::F16 => Self::Float(f16::from_f32(self.to_f32()).into()),
+            DType::BF16 => Self::Float(bf16::from_f32(self.to_f32()).into()),
+            DType::I64 => Self::Int(self.to_i64()),
             DType::I32 => Self::Int(self.to_i32().into()),
             DType::U8 => Self::Int((self.to_i32() as u8).into()),
             DType::Bool => Self::Int((self.to_f64() != 0.0).into()),
         }
     }
+
+    fn bits(self) -> (bool, u64) {
+        match self {
+            Self::Float(value) => (true, value.to_bits()),
+            Self::Int(value) => (false, value as u64),
+        }
+    }
 }
 
-/// A Rust type that a tensor can be made from and read into: `f32`, `f64`, `i32`, `u8` or `bool`.
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Self) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Eq for Scalar {}
+
+impl Hash for Scalar {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().hash(state);
+    }
+}
+
+impl From<i64> for Scalar {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<f64> for Scalar {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Int(value) => write!(f, "{value}"),
+        }
+    }
+}
+
+/// A Rust type that a tensor can be made from and read into: `f32`, `f64`, [`f16`](struct@f16),
+/// [`bf16`], `i32`, `i64`, `u8` or `bool`.
 pub trait Element: sealed::Bytes {
     /// The dtype of tensors that hold this type.
     const DTYPE: DType;
@@ -140,7 +237,7 @@ macro_rules! plain_elements {
     )*};
 }
 
-plain_elements!(f32 => F32, f64 => F64, i32 => I32, u8 => U8);
+plain_elements!(f32 => F32, f64 => F64, f16 => F16, bf16 => BF16, i32 => I32, i64 => I64, u8 => U8);
 
 impl Element for bool {
     const DTYPE: DType = DType::Bool;

@@ -22,9 +22,10 @@ pub enum Precision {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kernel {
-    /// Inputs have the outputs' shape. Only this kernel takes constants without storage.
+    /// Inputs have the outputs' shape, and tables one axis more. Only this kernel takes inputs
+    /// without storage.
     Map(Arc<Program>),
-    /// Folds the input's last `axes` axes.
+    /// Folds the last `axes` axes of an input of any dtype, into its [`Reducer::accumulator`].
     Reduce {
         reducer: Reducer,
         axes: usize,
@@ -34,11 +35,33 @@ pub(crate) enum Kernel {
         precision: Precision,
         epilogue: Epilogue,
     },
-    /// Zeros, with the input written at the positions of `window`, which are distinct.
-    Pad {
-        window: Layout,
+    /// Writes each input, in order, at the positions of its window. Together they cover the output.
+    Place {
+        windows: Vec<Layout>,
     },
-    /// Four f32 values from each Philox4x32-10 counter, starting at `counter`.
+    /// Sums overlapping windows of floats. They lie along `axis` of the input, and their taps along
+    /// its last axis; the output has their sum along `axis`.
+    Fold {
+        axis: usize,
+        spacing: Spacing,
+    },
+    /// From i32 positions and values of a register type: at each position along `axis`, the fold of
+    /// the values sent there. The positions may have size one along any other axis.
+    Scatter {
+        reducer: Reducer,
+        axis: usize,
+    },
+    /// The running fold along `axis`, of a register type.
+    Scan {
+        reducer: Reducer,
+        axis: usize,
+    },
+    /// The i32 positions that sort the last axis, of a register type. Equal values keep their
+    /// order, and NaN is the greatest.
+    Sort {
+        descending: bool,
+    },
+    /// 16 bytes of values from each Philox4x32-10 counter, starting at `counter`.
     Random {
         distribution: Distribution,
         seed: u64,
@@ -70,19 +93,45 @@ impl Output {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reducer {
     Sum,
+    Product,
     Max,
     Min,
 }
 
 impl Reducer {
-    /// The value that leaves any other unchanged, once cast to that one's dtype.
-    pub fn identity(self) -> Scalar {
-        Scalar::Float(match self {
+    /// The value that leaves any other of `dtype` unchanged.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        let is_unsigned = matches!(dtype, DType::U8 | DType::Bool);
+        let value = match self {
             Self::Sum => 0.0,
+            Self::Product => 1.0,
+            Self::Max if is_unsigned => 0.0,
             Self::Max => f64::NEG_INFINITY,
             Self::Min => f64::INFINITY,
-        })
+        };
+        Scalar::Float(value).cast(dtype)
     }
+
+    /// The dtype that terms of `dtype` are folded in.
+    pub fn accumulator(self, dtype: DType) -> DType {
+        if self.grows() && !dtype.is_float() { DType::I64 } else { dtype.register() }
+    }
+
+    /// The dtype of a fold of terms of `dtype`.
+    pub fn result(self, dtype: DType) -> DType {
+        if self.grows() && !dtype.is_float() { DType::I64 } else { dtype }
+    }
+
+    fn grows(self) -> bool {
+        matches!(self, Self::Sum | Self::Product)
+    }
+}
+
+/// Tap `t` of window `w` lies at `w · step + t · dilation`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Spacing {
+    pub step: usize,
+    pub dilation: usize,
 }
 
 /// What a matmul does with each sum before it stores it.
@@ -99,6 +148,19 @@ pub(crate) enum Distribution {
     /// Multiples of 2⁻²⁴ in [0, 1).
     Uniform,
     Normal,
+    /// Integers from 0 to `i64::MAX`.
+    Integers,
+}
+
+impl Distribution {
+    pub fn dtype(self) -> DType {
+        if self == Self::Integers { DType::I64 } else { DType::F32 }
+    }
+
+    /// How many counters `count` values use.
+    pub fn counters(self, count: usize) -> usize {
+        count.div_ceil(16 / self.dtype().size())
+    }
 }
 
 /// Fused f32 kernels along rows. Every input is a matrix: `x` and `grad` are `[rows, width]`, a

@@ -2,6 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Spacing;
+
 pub(crate) type Dims = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
@@ -74,6 +76,45 @@ impl Layout {
             sliced.strides[axis] *= step as isize;
         }
         sliced
+    }
+
+    pub fn flip(&self, axis: usize) -> Self {
+        let size = self.shape[axis];
+        let mut flipped = self.slice(axis, size.saturating_sub(1), size, 1);
+        flipped.strides[axis] *= -1;
+        flipped
+    }
+
+    /// Replaces two axes with a last one that steps along both.
+    pub fn diagonal(&self, first: usize, second: usize) -> Self {
+        let mut diagonal = self.without(first.max(second)).without(first.min(second));
+        diagonal.shape.push(self.shape[first].min(self.shape[second]));
+        diagonal.strides.push(self.strides[first] + self.strides[second]);
+        diagonal
+    }
+
+    /// Every whole window of `taps` positions along `axis`, with the taps as a new last axis.
+    pub fn unfold(&self, axis: usize, taps: usize, Spacing { step, dilation }: Spacing) -> Self {
+        let span = if taps == 0 { 0 } else { (taps - 1) * dilation + 1 };
+        let mut windows = self.slice(axis, 0, (self.shape[axis] - span) / step + 1, step);
+        windows.shape.push(taps);
+        windows.strides.push(self.slice(axis, 0, taps, dilation).strides[axis]);
+        windows
+    }
+
+    /// The first position of `axis`, which is removed.
+    pub fn without(&self, axis: usize) -> Self {
+        let mut rest = self.clone();
+        rest.shape.remove(axis);
+        rest.strides.remove(axis);
+        rest
+    }
+
+    /// Each broadcast axis cut to size one.
+    pub fn compact(&self) -> Self {
+        let size =
+            |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
+        Self { shape: self.shape.iter().zip(&self.strides).map(size).collect(), ..self.clone() }
     }
 
     /// The same elements under `shape`, if strides can express that.

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use super::DType;
+use super::{DType, Scalar};
 
 macro_rules! scalar_functions {
     ($($func:ident $name:literal,)*) => {
-        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar.wgsl`.
+        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar/`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Func {
             $($func,)*
@@ -28,14 +28,33 @@ scalar_functions! {
     Neg "neg",
     Abs "abs",
     Sign "sign",
+    Floor "floor",
+    Ceil "ceil",
+    Round "round",
+    Trunc "trunc",
     Exp "exp",
     Expm1 "expm1",
     Log "log",
+    Log1p "log1p",
+    Log2 "log2",
+    Log10 "log10",
     Sqrt "sqrt",
     Rsqrt "rsqrt",
     Sin "sin",
     Cos "cos",
+    Tan "tan",
+    Asin "asin",
+    Acos "acos",
+    Atan "atan",
+    Sinh "sinh",
+    Cosh "cosh",
     Tanh "tanh",
+    Asinh "asinh",
+    Acosh "acosh",
+    Atanh "atanh",
+    Erf "erf",
+    Erfc "erfc",
+    Lgamma "lgamma",
     Sigmoid "sigmoid",
     Relu "relu",
     Silu "silu",
@@ -46,7 +65,13 @@ scalar_functions! {
     Sub "sub",
     Mul "mul",
     Div "div",
+    Fmod "fmod",
     Pow "pow",
+    Atan2 "atan2",
+    Polygamma "polygamma",
+    And "and",
+    Or "or",
+    Xor "xor",
     Maximum "maximum",
     Minimum "minimum",
     Eq "eq",
@@ -67,7 +92,12 @@ impl Func {
 pub(crate) enum Op {
     Input(usize),
     /// Part of the program, so a value that may change between steps must be an input instead.
-    Literal(i32),
+    Literal(Scalar),
+    /// Reads an input that has one axis more than the outputs, at an i32 position along it.
+    Gather {
+        table: usize,
+        position: usize,
+    },
     Cast(usize),
     /// The last argument's dtype selects the function's variant.
     Call(Func, SmallVec<[usize; 3]>),
@@ -99,6 +129,15 @@ impl Program {
             body(&inputs).iter().map(|output| output.position).collect()
         };
         Self { instructions: code.into_inner(), outputs }
+    }
+
+    /// Reads a table of `dtype`, input 1, at the positions that input 0 holds.
+    pub fn gather(dtype: DType) -> Self {
+        let instructions = vec![
+            Instruction { op: Op::Input(0), dtype: DType::I32 },
+            Instruction { op: Op::Gather { table: 1, position: 0 }, dtype },
+        ];
+        Self { instructions, outputs: [1].into_iter().collect() }
     }
 
     pub fn output_dtypes(&self) -> impl Iterator<Item = DType> {
@@ -141,8 +180,16 @@ impl<'a> Expr<'a> {
     }
 
     /// A literal of this value's dtype.
-    pub fn literal(self, value: i32) -> Self {
-        Self::emit(self.code, Op::Literal(value), self.dtype)
+    pub fn literal(self, value: impl Into<Scalar>) -> Self {
+        Self::emit(self.code, Op::Literal(value.into().cast(self.dtype)), self.dtype)
+    }
+
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    pub fn is(self, comparison: Func, value: impl Into<Scalar>) -> Self {
+        self.with(comparison, self.literal(value))
     }
 
     pub fn cast(self, dtype: DType) -> Self {

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dims, Strides};
+use super::{Dims, Layout, Strides};
 
 /// A shape reduced to its fewest axes (but at least one), with each view's strides along them.
 #[derive(Clone, Debug)]
@@ -76,5 +76,28 @@ impl Walk {
                 (self.distance(view, start), start - positions.start..next - positions.start)
             })
         })
+    }
+}
+
+/// Views taken as lines along one axis, beside a dense output that differs along that axis alone.
+pub(crate) struct Lines {
+    /// From the number of a line to where it starts in each view.
+    pub starts: Walk,
+    /// The output's stride along the axis: this many lines lie side by side in it.
+    pub inner: usize,
+}
+
+impl Lines {
+    /// The views have one shape.
+    pub fn new(axis: usize, views: &[&Layout]) -> Self {
+        let rests: SmallVec<[_; 2]> = views.iter().map(|view| view.without(axis)).collect();
+        Self {
+            starts: Walk::new(&rests[0].shape, rests.iter().map(|rest| &rest.strides[..])),
+            inner: rests[0].shape[axis..].iter().product(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.count()
     }
 }

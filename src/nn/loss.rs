@@ -13,7 +13,8 @@ pub fn mse_loss(input: &Tensor, target: &Tensor) -> Tensor {
         input.shape(),
         target.shape()
     );
-    (input - target).square().mean(..)
+    let difference = input - target;
+    difference.widened().square().mean(..).to_dtype(difference.real_dtype())
 }
 
 /// The mean cross-entropy between logits `[batch, classes, ..]` and integer labels `[batch, ..]`,
@@ -60,10 +61,11 @@ impl CrossEntropyLoss {
     #[track_caller]
     pub fn forward(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
         let losses = logits.cross_entropies(labels);
-        match self.reduction {
+        let loss = match self.reduction {
             Reduction::Mean => losses.mean(..),
             Reduction::Sum => losses.sum(..),
             Reduction::None => losses,
-        }
+        };
+        loss.to_dtype(logits.dtype())
     }
 }

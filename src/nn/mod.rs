@@ -6,4 +6,4 @@ mod norm;
 
 pub use linear::{Linear, SwiGlu};
 pub use loss::{CrossEntropyLoss, Reduction, cross_entropy, mse_loss};
-pub use norm::RmsNorm;
+pub use norm::{LayerNorm, RmsNorm};

@@ -2,10 +2,11 @@
 
 use std::f64::consts::TAU;
 
-use super::elementwise::{A, OUTPUT, Partial, elementwise};
+use super::elementwise::{A, OUTPUT, Partial, elementwise, formula};
+use super::{Integer, Operand};
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Func, Kind};
+use crate::ir::{Expr, Func, Kind};
 use crate::tensor::Array;
 
 /// An activation that a matmul can apply as it stores its result.
@@ -79,11 +80,121 @@ impl Tensor {
         )
     }
 
+    /// GELU by its tanh approximation, as in GPT-2.
+    #[track_caller]
+    pub fn gelu_tanh(&self) -> Self {
+        // x · (1 + tanh(u)) / 2 is x · sigmoid(2u), which does not cancel for negative x.
+        const LINEAR: f64 = 1.595_769_121_605_730_8;
+        const CUBIC: f64 = 0.044_715 * LINEAR;
+        /// Beyond this the slope is 0 or 1, even in f64, and its formula could overflow.
+        const FLAT_BEYOND: f64 = 100.0;
+        fn body([x]: [Expr; 1]) -> Expr {
+            x * (x * (x.literal(LINEAR) + x.literal(CUBIC) * x * x)).apply(Func::Sigmoid)
+        }
+        let slope = Partial(A, |g, v| {
+            let x = v.input(0).widened().clamp(-FLAT_BEYOND, FLAT_BEYOND);
+            let cubic = CUBIC * x.square();
+            let gate = (&x * (LINEAR + &cubic)).sigmoid();
+            g * (&gate * (1 + x * (1 - &gate) * (LINEAR + 3 * cubic))).to_dtype(g.dtype())
+        });
+        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [slope])
+    }
+
+    /// `x` where it is positive, else `slope · x`. With a tensor of slopes it is PReLU.
+    #[track_caller]
+    pub fn leaky_relu(&self, slope: impl Operand) -> Self {
+        let ([x, slope], dtype) = self.paired_unrounded("leaky_relu", slope, Kind::Float);
+        x.gt(0).where_(&x, &x * slope).to_dtype(dtype)
+    }
+
+    /// `x` where it is positive, else `alpha · (exp(x) - 1)`.
+    #[track_caller]
+    pub fn elu(&self, alpha: f64) -> Self {
+        let x = self.widened();
+        x.gt(0).where_(&x, x.clamp_max(0).expm1() * alpha).to_dtype(self.real_dtype())
+    }
+
+    /// The scaled [`Tensor::elu`] of self-normalising networks.
+    #[track_caller]
+    pub fn selu(&self) -> Self {
+        const ALPHA: f64 = 1.673_263_242_354_377_2;
+        const SCALE: f64 = 1.050_700_987_355_480_5;
+        (self.widened().elu(ALPHA) * SCALE).to_dtype(self.real_dtype())
+    }
+
+    /// `log(1 + exp(x))`, without overflow.
+    #[track_caller]
+    pub fn softplus(&self) -> Self {
+        self.logaddexp(self.zeros_like())
+    }
+
+    /// `log(sigmoid(x))`, without underflow.
+    #[track_caller]
+    pub fn log_sigmoid(&self) -> Self {
+        -(-self.to_dtype(self.real_dtype())).softplus()
+    }
+
+    /// `x · tanh(softplus(x))`.
+    #[track_caller]
+    pub fn mish(&self) -> Self {
+        let x = self.widened();
+        (x.softplus().tanh() * x).to_dtype(self.real_dtype())
+    }
+
+    /// `x / (1 + |x|)`.
+    #[track_caller]
+    pub fn softsign(&self) -> Self {
+        let x = self.widened();
+        (&x / (x.abs() + 1)).to_dtype(self.real_dtype())
+    }
+
+    /// [`Tensor::clamp`], but with no gradient on the bounds.
+    #[track_caller]
+    pub fn hardtanh(&self, min: f64, max: f64) -> Self {
+        const OP: &str = "hardtanh";
+        assert!(min <= max, "{OP}: min {min} is not at most max {max}");
+        let (min, max) = (self.filling(OP, min), self.filling(OP, max));
+        self.le(&min).where_(&min, self.ge(&max).where_(&max, self))
+    }
+
+    /// [`Tensor::hardtanh`] from 0 to 6.
+    #[track_caller]
+    pub fn relu6(&self) -> Self {
+        self.hardtanh(0.0, 6.0)
+    }
+
+    /// `relu6(x + 3) / 6`.
+    #[track_caller]
+    pub fn hardsigmoid(&self) -> Self {
+        ((self.widened() + 3).relu6() / 6).to_dtype(self.real_dtype())
+    }
+
+    /// `x · hardsigmoid(x)`.
+    #[track_caller]
+    pub fn hardswish(&self) -> Self {
+        let x = self.widened();
+        (x.hardsigmoid() * x).to_dtype(self.real_dtype())
+    }
+
+    /// The first half of `axis`, times the sigmoid of the second half.
+    #[track_caller]
+    pub fn glu(&self, axis: impl Integer) -> Self {
+        self.expect_axes("glu", 1);
+        let (axis, x) = (self.axis("glu", axis), self.widened());
+        let half = self.shape()[axis] / 2;
+        assert!(
+            2 * half == self.shape()[axis],
+            "glu: axis {axis} of shape {:?} has an odd size",
+            self.shape()
+        );
+        (x.narrow(axis, 0, half) * x.narrow(axis, half, half).sigmoid()).to_dtype(self.real_dtype())
+    }
+
     /// `silu(self) · up`, as one kernel in each direction.
     #[track_caller]
     pub fn swiglu(&self, up: &Self) -> Self {
         let [gate, up] = self.paired("swiglu", up, Kind::Float);
-        apply_fused(SwiGlu, &[&gate, &up])
+        apply_fused(SwiGlu, &[&gate.widened(), &up.widened()]).to_dtype(gate.dtype())
     }
 }
 

@@ -4,8 +4,8 @@ use std::ops::RangeFull;
 
 use smallvec::SmallVec;
 
-use crate::Tensor;
-use crate::ir::{Dims, checked_count};
+use crate::ir::{Dims, broadcast_shapes, checked_count};
+use crate::{DType, Tensor};
 
 type Signed = SmallVec<[isize; 4]>;
 
@@ -13,14 +13,21 @@ type Signed = SmallVec<[isize; 4]>;
 /// position, a negative one counts from the end.
 pub trait Integer: sealed::Integer {}
 
-/// The axes of a reduction: one [`Integer`], an array, slice or `Vec` of them, or `..` for all.
+/// Several axes: one [`Integer`], an array, slice or `Vec` of them, or `..` for all.
 pub trait Axes: sealed::Axes {}
 
 /// A list of [`Integer`]s, which may be negative: an array, a slice, a `Vec`, or a tuple that mixes
 /// their types, such as `(batch, -1)`.
 pub trait NewShape: sealed::List {}
 
+/// A size for each spatial axis: one `usize` for all of them, or an array.
+pub trait Sizes: sealed::Sizes {}
+
 mod sealed {
+    pub trait Sizes {
+        fn per_axis(self) -> super::PerAxis;
+    }
+
     pub trait Integer: Copy {
         fn signed(self) -> isize;
     }
@@ -108,6 +115,48 @@ impl sealed::Axes for RangeFull {
     }
 }
 
+pub(super) use per_axis::PerAxis;
+
+mod per_axis {
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub enum PerAxis {
+        All(usize),
+        Each(Vec<usize>),
+    }
+}
+
+impl Sizes for usize {}
+impl<const N: usize> Sizes for [usize; N] {}
+
+impl sealed::Sizes for usize {
+    fn per_axis(self) -> PerAxis {
+        PerAxis::All(self)
+    }
+}
+
+impl<const N: usize> sealed::Sizes for [usize; N] {
+    fn per_axis(self) -> PerAxis {
+        PerAxis::Each(self.into())
+    }
+}
+
+impl PerAxis {
+    /// The `setting`'s size along each of `axes` axes. None may be under `least`.
+    #[track_caller]
+    pub(super) fn resolve(&self, op: &str, setting: &str, axes: usize, least: usize) -> Dims {
+        let sizes = match self {
+            Self::All(size) => Dims::from_elem(*size, axes),
+            Self::Each(sizes) => Dims::from_slice(sizes),
+        };
+        assert!(sizes.len() == axes, "{op}: {setting} {sizes:?} does not fit {axes} spatial axes");
+        assert!(
+            sizes.iter().all(|size| (least..=i32::MAX as usize).contains(size)),
+            "{op}: {setting} must be from {least} to 2³¹ − 1, but is {sizes:?}"
+        );
+        sizes
+    }
+}
+
 /// `position` among `count` places, counted from the end if it is negative.
 pub(super) fn wrapped(position: isize, count: usize) -> Option<usize> {
     let from_start =
@@ -172,9 +221,46 @@ impl Tensor {
 
     /// For ops that do not promote.
     #[track_caller]
-    pub(super) fn expect_matching_floats(&self, op: &str, other: &Self) {
+    pub(super) fn expect_same_dtype(&self, op: &str, other: &Self) {
         self.expect_same_device(op, other);
         assert!(self.dtype() == other.dtype(), "{op}: the dtypes differ: {self:?} and {other:?}");
+    }
+
+    #[track_caller]
+    pub(super) fn expect_matching_floats(&self, op: &str, other: &Self) {
+        self.expect_same_dtype(op, other);
         self.expect_float(op);
+    }
+
+    #[track_caller]
+    pub(super) fn expect_numbers(&self, op: &str) {
+        assert!(
+            self.dtype() != DType::Bool,
+            "{op}: needs numbers, not bool; convert with to_dtype"
+        );
+    }
+
+    #[track_caller]
+    pub(super) fn expect_axes(&self, op: &str, fewest: usize) {
+        assert!(
+            self.ndim() >= fewest,
+            "{op}: needs {fewest} or more axes, but the shape is {:?}",
+            self.shape()
+        );
+    }
+
+    /// These values, broadcast to `shape`.
+    #[track_caller]
+    pub(super) fn spread_over(&self, op: &str, shape: &[usize]) -> Self {
+        let fits = broadcast_shapes(self.shape(), shape).is_some_and(|both| *both == *shape);
+        assert!(fits, "{op}: shape {:?} does not broadcast to {shape:?}", self.shape());
+        self.expanded(shape)
+    }
+
+    /// This shape, with another size along `axis`.
+    pub(super) fn shape_with(&self, axis: usize, size: usize) -> Dims {
+        let mut shape = Dims::from_slice(self.shape());
+        shape[axis] = size;
+        shape
     }
 }

@@ -1,45 +1,44 @@
-//! The operators, and other functions that are exact on integers.
+//! Arithmetic, and the operators.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Sub};
 
 use super::Operand;
-use super::elementwise::{A, B, FLAT, NOTHING, OUTPUT, Partial, elementwise};
-use super::operand::{Value, promote};
+use super::division::rem;
+use super::elementwise::{A, B, FLAT, NOTHING, OUTPUT, Partial, SAME, elementwise};
+use super::logic::{bitand, bitor, bitxor};
+use super::operand::{Value, promote_unrounded};
 use crate::ir::{Func, Kind};
 use crate::{DType, Tensor};
 
-const SAME: Partial = Partial(NOTHING, |g, _| g.clone());
 const NEGATED: Partial = Partial(NOTHING, |g, _| -g);
 
 #[track_caller]
 fn add(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    let [a, b] = promote("add", operands, Kind::Bool, beside);
-    a.plus(&b)
+    let ([a, b], dtype) = promote_unrounded("add", operands, Kind::Bool, beside);
+    a.plus(&b).to_dtype(dtype)
 }
 
 #[track_caller]
 fn sub(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    let [a, b] = promote("sub", operands, Kind::Bool, beside);
+    let ([a, b], dtype) = promote_unrounded("sub", operands, Kind::Bool, beside);
     a.expect_numbers("sub");
-    elementwise(Func::Sub, [&a, &b], [SAME, NEGATED])
+    elementwise(Func::Sub, [&a, &b], [SAME, NEGATED]).to_dtype(dtype)
 }
 
 #[track_caller]
 fn mul(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    let [a, b] = promote("mul", operands, Kind::Bool, beside);
-    elementwise(
-        Func::Mul,
-        [&a, &b],
-        [Partial(B, |g, v| g * v.input(1)), Partial(A, |g, v| g * v.input(0))],
-    )
+    let ([a, b], dtype) = promote_unrounded("mul", operands, Kind::Bool, beside);
+    let partials = [Partial(B, |g, v| g * v.input(1)), Partial(A, |g, v| g * v.input(0))];
+    elementwise(Func::Mul, [&a, &b], partials).to_dtype(dtype)
 }
 
 /// True division: integers become f32.
 #[track_caller]
 fn div(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    let [a, b] = promote("div", operands, Kind::Float, beside);
+    let ([a, b], dtype) = promote_unrounded("div", operands, Kind::Float, beside);
     let by_divisor = Partial(B.and(OUTPUT), |g, v| -g * (v.output() / v.input(1)));
     elementwise(Func::Div, [&a, &b], [Partial(B, |g, v| g / v.input(1)), by_divisor])
+        .to_dtype(dtype)
 }
 
 fn value(operand: impl Operand) -> Value {
@@ -76,7 +75,10 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div);
+operators!(Add add, Sub sub, Mul mul, Div div, Rem rem);
+operators!(@tensor_first BitAnd bitand: Tensor, &Tensor);
+operators!(@tensor_first BitOr bitor: Tensor, &Tensor);
+operators!(@tensor_first BitXor bitxor: Tensor, &Tensor);
 
 macro_rules! assignments {
     ($($operator:ident $method:ident $plain:ident),*) => {$(
@@ -91,7 +93,9 @@ macro_rules! assignments {
 }
 
 assignments!(AddAssign add_assign add, SubAssign sub_assign sub);
-assignments!(MulAssign mul_assign mul, DivAssign div_assign div);
+assignments!(MulAssign mul_assign mul, DivAssign div_assign div, RemAssign rem_assign rem);
+assignments!(BitAndAssign bitand_assign bitand, BitOrAssign bitor_assign bitor);
+assignments!(BitXorAssign bitxor_assign bitxor);
 
 impl Neg for &Tensor {
     type Output = Tensor;
@@ -112,16 +116,6 @@ impl Neg for Tensor {
     }
 }
 
-/// All of `g` where an operand does not lose, and half where it ties.
-fn winnings(g: &Tensor, loses: &Tensor, ties: &Tensor) -> Tensor {
-    loses.where_(0, ties.where_(g * 0.5, g))
-}
-
-const IF_A_IS_GREATER: Partial =
-    Partial(A.and(B), |g, v| winnings(g, &v.input(0).lt(v.input(1)), &v.input(0).eq(v.input(1))));
-const IF_A_IS_LESS: Partial =
-    Partial(A.and(B), |g, v| winnings(g, &v.input(0).gt(v.input(1)), &v.input(0).eq(v.input(1))));
-
 impl Tensor {
     /// The absolute value. Its gradient at 0 is 0.
     #[track_caller]
@@ -139,28 +133,41 @@ impl Tensor {
     /// Each element times itself.
     #[track_caller]
     pub fn square(&self) -> Self {
-        self * self
+        if self.dtype() == DType::Bool { self.to_dtype(DType::I64) } else { self * self }
     }
 
-    /// The greater of each pair, or NaN if either is. A tie shares the gradient.
+    /// `1 / x`.
     #[track_caller]
-    pub fn maximum(&self, other: impl Operand) -> Self {
-        let [a, b] = self.paired("maximum", other, Kind::Bool);
-        elementwise(Func::Maximum, [&a, &b], [IF_A_IS_GREATER, IF_A_IS_LESS])
+    pub fn reciprocal(&self) -> Self {
+        self.ones_like() / self
     }
 
-    /// The lesser of each pair, or NaN if either is. A tie shares the gradient.
+    /// The nearest whole number that is not greater.
     #[track_caller]
-    pub fn minimum(&self, other: impl Operand) -> Self {
-        let [a, b] = self.paired("minimum", other, Kind::Bool);
-        elementwise(Func::Minimum, [&a, &b], [IF_A_IS_LESS, IF_A_IS_GREATER])
+    pub fn floor(&self) -> Self {
+        self.rounded(Func::Floor)
+    }
+
+    /// The nearest whole number that is not less.
+    #[track_caller]
+    pub fn ceil(&self) -> Self {
+        self.rounded(Func::Ceil)
+    }
+
+    /// The nearest whole number, and the even one of two.
+    #[track_caller]
+    pub fn round(&self) -> Self {
+        self.rounded(Func::Round)
+    }
+
+    /// The nearest whole number that is no further from zero.
+    #[track_caller]
+    pub fn trunc(&self) -> Self {
+        self.rounded(Func::Trunc)
     }
 
     #[track_caller]
-    pub(super) fn expect_numbers(&self, op: &str) {
-        assert!(
-            self.dtype() != DType::Bool,
-            "{op}: needs numbers, not bool; convert with to_dtype"
-        );
+    fn rounded(&self, func: Func) -> Self {
+        if self.dtype().is_float() { elementwise(func, [self], [FLAT]) } else { self.unchanged() }
     }
 }

@@ -8,8 +8,9 @@ use crate::{DType, Device, Tensor};
 impl Tensor {
     /// The values as `dtype`. Gradients pass between floats.
     ///
-    /// A float becomes an i32 by rounding towards zero and saturating, with NaN as 0. It becomes a
-    /// u8 by way of i32, which wraps around.
+    /// A float becomes an i32 or an i64 by rounding towards zero and saturating, with NaN as 0. It
+    /// becomes a u8 by way of i32. An integer wraps around in a narrower type, and a float that is
+    /// too large for one becomes infinite.
     #[track_caller]
     pub fn to_dtype(&self, dtype: DType) -> Self {
         expect_supported("to_dtype", dtype, self.device());

@@ -2,7 +2,8 @@
 
 use super::Number;
 use super::arguments::expect_countable;
-use crate::ir::Scalar;
+use super::discrete::expect_indexable;
+use crate::ir::{Kind, Scalar};
 use crate::tensor::Array;
 use crate::{DType, Device, Element, Tensor};
 
@@ -36,7 +37,7 @@ impl Tensor {
         Self::filled("ones", Scalar::Int(1), DType::F32, shape.as_ref(), device)
     }
 
-    /// `value` at every position: f32 for any float, i32 for any integer, or bool.
+    /// `value` at every position: f32 for any float, i64 for any integer, or bool.
     #[track_caller]
     pub fn full<N: Number>(shape: impl AsRef<[usize]>, value: N, device: &Device) -> Self {
         Self::filled("full", value.scalar(), N::KIND.default_dtype(), shape.as_ref(), device)
@@ -52,6 +53,74 @@ impl Tensor {
         Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device())
     }
 
+    /// `value` at every position, with this tensor's shape, dtype and device.
+    #[track_caller]
+    pub fn full_like(&self, value: impl Number) -> Self {
+        Self::filled("full_like", value.scalar(), self.dtype(), self.shape(), self.device())
+    }
+
+    /// From `start` up to `end`, which is left out, `step` apart: i64 for integers, f32 for floats.
+    #[track_caller]
+    pub fn arange<N: Number>(start: N, end: N, step: N, device: &Device) -> Self {
+        const OP: &str = "arange";
+        let [start, end, step] = [start, end, step].map(N::scalar);
+        let count = match [start, end, step] {
+            _ if step.to_f64() == 0.0 => None,
+            [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] => {
+                let span = (i128::from(end) - i128::from(start)) * i128::from(step.signum());
+                u128::try_from(span)
+                    .ok()
+                    .map(|span| span.div_ceil(step.unsigned_abs().into()) as usize)
+            }
+            _ => {
+                let steps = (end.to_f64() - start.to_f64()) / step.to_f64();
+                (steps.is_finite() && steps >= 0.0).then_some(steps.ceil() as usize)
+            }
+        };
+        let Some(count) = count else {
+            panic!("{OP}: steps of {step} do not lead from {start} to {end}")
+        };
+        let dtype = N::KIND.max(Kind::Int).default_dtype();
+        let steps = Self::positions(OP, count, device).to_dtype(dtype);
+        steps * Self::filled(OP, step, dtype, &[], device)
+            + Self::filled(OP, start, dtype, &[], device)
+    }
+
+    /// `count` evenly spaced f32 values, from `start` to `end` with both included.
+    #[track_caller]
+    pub fn linspace(start: f64, end: f64, count: usize, device: &Device) -> Self {
+        const OP: &str = "linspace";
+        let last = count.saturating_sub(1);
+        let step = if last == 0 { 0.0 } else { (end - start) / last as f64 };
+        let number = |value: f64| Self::constant(value.into(), DType::F32, &[], device);
+        for value in [start, end, step] {
+            assert!(
+                value.is_finite() && DType::F32.holds(value.into()),
+                "{OP}: f32 cannot step from {start:?} to {end:?}"
+            );
+        }
+        // Each half counts from its own end, so that both ends are exact.
+        let positions = Self::positions(OP, count, device);
+        let from_start = number(start) + &positions * number(step);
+        positions.le(last / 2).where_(from_start, number(end) + (&positions - last) * number(step))
+    }
+
+    /// The f32 identity matrix of the given size.
+    #[track_caller]
+    pub fn eye(size: usize, device: &Device) -> Self {
+        let positions = Self::positions("eye", size, device);
+        expect_countable("eye", &[size, size]);
+        positions.unsqueeze(1).eq(positions).to_dtype(DType::F32)
+    }
+
+    /// For each of these labels, `classes` i64 values along a new last axis: 1 at the label, else 0.
+    #[track_caller]
+    pub fn one_hot(&self, classes: usize) -> Self {
+        const OP: &str = "one_hot";
+        let labels = self.checked_indices(OP, classes).unsqueeze(-1);
+        labels.eq(Self::positions(OP, classes, self.device())).to_dtype(DType::I64)
+    }
+
     #[track_caller]
     pub(super) fn filled(
         op: &str,
@@ -61,15 +130,21 @@ impl Tensor {
         device: &Device,
     ) -> Self {
         expect_countable(op, shape);
-        assert!(dtype.holds(value), "{op}: {dtype} cannot hold {}", value.to_f64());
+        assert!(dtype.holds(value), "{op}: {dtype} cannot hold {value}");
         Self::constant(value, dtype, shape, device)
     }
 
     /// 0, 1, 2, … as i32, `len` of them.
     #[track_caller]
     pub(super) fn positions(op: &str, len: usize, device: &Device) -> Self {
-        let Ok(end) = i32::try_from(len) else { panic!("{op}: i32 cannot number {len} positions") };
-        Self::from_slice(&(0..end).collect::<Vec<_>>(), [len], device)
+        expect_indexable(op, len);
+        Array::positions(len as i32, device).into()
+    }
+
+    /// Each element's i32 position along `axis`, with size one along the other axes.
+    #[track_caller]
+    pub(super) fn positions_along(&self, op: &str, axis: usize) -> Self {
+        Self::positions(op, self.shape()[axis], self.device()).along(axis, self.ndim())
     }
 }
 

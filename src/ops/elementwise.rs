@@ -19,9 +19,20 @@ pub(super) struct Partial(pub Saves, pub fn(&Tensor, &Saved) -> Tensor);
 /// For functions that are constant between their jumps.
 pub(super) const FLAT: Partial = Partial(NOTHING, |g, _| g.zeros_like());
 
+pub(super) const SAME: Partial = Partial(NOTHING, |g, _| g.clone());
+
+/// Several scalar functions that run as one kernel, in the register type of their result.
+pub(super) type Formula<const N: usize> = for<'a> fn([Expr<'a>; N]) -> Expr<'a>;
+
+#[derive(Clone, Copy)]
+enum Body<const N: usize> {
+    Func(Func),
+    Formula(&'static str, Formula<N>),
+}
+
 #[derive(Clone, Copy)]
 struct Elementwise<const N: usize> {
-    func: Func,
+    body: Body<N>,
     partials: [Partial; N],
 }
 
@@ -32,17 +43,36 @@ pub(super) fn elementwise<const N: usize>(
     inputs: [&Tensor; N],
     partials: [Partial; N],
 ) -> Tensor {
-    apply(Elementwise { func, partials }, &inputs)
+    apply(Elementwise { body: Body::Func(func), partials }, &inputs)
+}
+
+/// Applies `body` to broadcastable inputs of one dtype, which the result has too.
+#[track_caller]
+pub(super) fn formula<const N: usize>(
+    name: &'static str,
+    inputs: [&Tensor; N],
+    body: Formula<N>,
+    partials: [Partial; N],
+) -> Tensor {
+    apply(Elementwise { body: Body::Formula(name, body), partials }, &inputs)
 }
 
 impl<const N: usize> Primitive for Elementwise<N> {
     fn name(&self) -> &'static str {
-        self.func.name()
+        match self.body {
+            Body::Func(func) => func.name(),
+            Body::Formula(name, _) => name,
+        }
     }
 
     fn run(&self, inputs: &[&Array]) -> Array {
         let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
-        let [output] = Array::map(inputs, |arguments| [Expr::call(self.func, &arguments)]);
+        let [output] = Array::map(inputs, |arguments| match self.body {
+            Body::Func(func) => [Expr::call(func, &arguments)],
+            Body::Formula(_, body) => {
+                [body(arguments.map(|x| x.cast(x.dtype().register()))).cast_like(arguments[0])]
+            }
+        });
         output
     }
 
@@ -60,6 +90,6 @@ impl<const N: usize> Primitive for Elementwise<N> {
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
         let aligned = Mapped::aligned(inputs);
-        elementwise(self.func, std::array::from_fn(|index| &aligned[index]), self.partials)
+        apply(*self, &std::array::from_fn::<_, N, _>(|index| &aligned[index]))
     }
 }

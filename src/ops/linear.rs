@@ -53,9 +53,10 @@ impl Tensor {
         }
         let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
-        let rows = self.as_rows();
-        let inputs: SmallVec<[_; 3]> = [&rows, weight].into_iter().chain(bias).collect();
-        apply_fused(Linear(activation), &inputs).with_shape(&shape)
+        let inputs: SmallVec<[_; 3]> =
+            [&self.as_rows(), weight].into_iter().chain(bias).map(Self::widened).collect();
+        let inputs: SmallVec<[_; 3]> = inputs.iter().collect();
+        apply_fused(Linear(activation), &inputs).with_shape(&shape).to_dtype(self.dtype())
     }
 }
 

@@ -1,9 +1,12 @@
-//! Functions of real numbers. Integers and bools become f32 first.
+//! Exponentials, logarithms and powers. Integers and bools become f32 first, except in `pow`.
+
+use std::f64::consts::{LN_2, LN_10};
 
 use super::Operand;
-use super::elementwise::{A, B, OUTPUT, Partial, elementwise};
+use super::elementwise::{A, B, OUTPUT, Partial, elementwise, formula};
+use super::operand::{Value, promote_unrounded};
 use crate::Tensor;
-use crate::ir::{Func, Kind};
+use crate::ir::{Expr, Func, Kind, Scalar};
 
 impl Tensor {
     /// e to the power of each element.
@@ -24,6 +27,40 @@ impl Tensor {
         self.real_function(Func::Log, Partial(A, |g, v| g / v.input(0)))
     }
 
+    /// `log(1 + x)`, accurate near 0.
+    #[track_caller]
+    pub fn log1p(&self) -> Self {
+        self.real_function(Func::Log1p, Partial(A, |g, v| g / (v.input(0) + 1)))
+    }
+
+    /// The logarithm to base 2.
+    #[track_caller]
+    pub fn log2(&self) -> Self {
+        self.real_function(Func::Log2, Partial(A, |g, v| g / (v.input(0) * LN_2)))
+    }
+
+    /// The logarithm to base 10.
+    #[track_caller]
+    pub fn log10(&self) -> Self {
+        self.real_function(Func::Log10, Partial(A, |g, v| g / v.input(0) / LN_10))
+    }
+
+    /// `log(exp(self) + exp(other))`, without overflow.
+    #[track_caller]
+    pub fn logaddexp(&self, other: impl Operand) -> Self {
+        fn body([a, b]: [Expr; 2]) -> Expr {
+            // Equal infinities have no difference.
+            let gap = a.with(Func::Eq, b).select(a.literal(0), (a - b).apply(Func::Abs));
+            a.with(Func::Maximum, b) + gap.apply(Func::Neg).apply(Func::Exp).apply(Func::Log1p)
+        }
+        let ([a, b], dtype) = self.paired_unrounded("logaddexp", other, Kind::Float);
+        let partials = [
+            Partial(A.and(B), |g, v| g * (v.input(0) - v.input(1)).sigmoid()),
+            Partial(A.and(B), |g, v| g * (v.input(1) - v.input(0)).sigmoid()),
+        ];
+        formula("logaddexp", [&a, &b], body, partials).to_dtype(dtype)
+    }
+
     /// The square root.
     #[track_caller]
     pub fn sqrt(&self) -> Self {
@@ -39,29 +76,18 @@ impl Tensor {
         )
     }
 
-    /// The sine, in radians.
-    #[track_caller]
-    pub fn sin(&self) -> Self {
-        self.real_function(Func::Sin, Partial(A, |g, v| g * v.input(0).cos()))
-    }
-
-    /// The cosine, in radians.
-    #[track_caller]
-    pub fn cos(&self) -> Self {
-        self.real_function(Func::Cos, Partial(A, |g, v| -g * v.input(0).sin()))
-    }
-
-    /// The hyperbolic tangent.
-    #[track_caller]
-    pub fn tanh(&self) -> Self {
-        self.real_function(Func::Tanh, Partial(OUTPUT, |g, v| g * (1.0 - v.output().square())))
-    }
-
-    /// Each element to the power of `exponent`. At least one of the two must be a float.
+    /// Each element to the power of `exponent`. Integers to integer powers stay integers.
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Self {
-        let [base, exponent] = self.paired("pow", exponent, Kind::Bool);
-        base.expect_float("pow");
+        let exponent = exponent.value();
+        let is_negative = matches!(exponent, Value::Number(Scalar::Int(..0), _));
+        let ([base, exponent], dtype) =
+            promote_unrounded("pow", [Value::Tensor(self.clone()), exponent], Kind::Bool, self);
+        base.expect_numbers("pow");
+        assert!(
+            dtype.is_float() || !is_negative,
+            "pow: a negative power of {dtype} is no integer; convert with to_dtype"
+        );
         // Where the formulas would give 0 · ∞, the derivative is 0. The arguments, not the results,
         // are replaced, so that higher derivatives meet no infinity either.
         let by_base = Partial(A.and(B), |g, v| {
@@ -73,11 +99,11 @@ impl Tensor {
             let is_flat = v.input(0).eq(0) * v.input(1).ge(0);
             g * v.output() * is_flat.where_(1, v.input(0)).log()
         });
-        elementwise(Func::Pow, [&base, &exponent], [by_base, by_exponent])
+        elementwise(Func::Pow, [&base, &exponent], [by_base, by_exponent]).to_dtype(dtype)
     }
 
     #[track_caller]
     pub(super) fn real_function(&self, func: Func, derivative: Partial) -> Self {
-        elementwise(func, [&self.floating()], [derivative])
+        elementwise(func, [&self.to_dtype(self.real_dtype())], [derivative])
     }
 }

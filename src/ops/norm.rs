@@ -9,16 +9,46 @@ impl Tensor {
     /// `x / sqrt(mean(x²) + eps) · weight` along the last axis, whose size `weight` has.
     #[track_caller]
     pub fn rms_norm(&self, weight: &Self, eps: f64) -> Self {
-        self.expect_matching_floats("rms_norm", weight);
-        let fits = weight.ndim() == 1 && self.shape().ends_with(weight.shape());
-        assert!(
-            fits,
-            "rms_norm: input {:?} does not fit weight {:?}",
-            self.shape(),
-            weight.shape()
-        );
+        self.expect_per_column("rms_norm", "weight", weight);
         assert!(eps >= 0.0, "rms_norm: eps must not be negative, but is {eps}");
-        apply_fused(RmsNorm { eps }, &[&self.as_rows(), weight]).with_shape(self.shape())
+        let normalized =
+            apply_fused(RmsNorm { eps }, &[&self.widened().as_rows(), &weight.widened()]);
+        normalized.with_shape(self.shape()).to_dtype(self.dtype())
+    }
+
+    /// `(x - mean) / sqrt(variance + eps) · weight + bias` along the last axis, whose size `weight`
+    /// and `bias` have.
+    #[track_caller]
+    pub fn layer_norm(&self, weight: Option<&Self>, bias: Option<&Self>, eps: f64) -> Self {
+        const OP: &str = "layer_norm";
+        self.expect_float(OP);
+        self.expect_axes(OP, 1);
+        assert!(eps >= 0.0, "{OP}: eps must not be negative, but is {eps}");
+        for (name, part) in [("weight", weight), ("bias", bias)] {
+            if let Some(part) = part {
+                self.expect_per_column(OP, name, part);
+            }
+        }
+        let weight = weight.cloned().unwrap_or_else(|| {
+            Self::constant(1.into(), self.dtype(), &self.shape()[self.ndim() - 1..], self.device())
+        });
+        let mut output =
+            self.widened().centred(&[self.ndim() - 1]).rms_norm(&weight.widened(), eps);
+        if let Some(bias) = bias {
+            output += bias.widened();
+        }
+        output.to_dtype(self.dtype())
+    }
+
+    #[track_caller]
+    fn expect_per_column(&self, op: &str, name: &str, part: &Self) {
+        self.expect_matching_floats(op, part);
+        assert!(
+            part.ndim() == 1 && self.shape().ends_with(part.shape()),
+            "{op}: input {:?} does not fit {name} {:?}",
+            self.shape(),
+            part.shape()
+        );
     }
 }
 

@@ -81,7 +81,7 @@ impl Kind {
     pub(super) fn default_dtype(self) -> DType {
         match self {
             Self::Bool => DType::Bool,
-            Self::Int => DType::I32,
+            Self::Int => DType::I64,
             Self::Float => DType::F32,
         }
     }
@@ -116,6 +116,25 @@ pub(super) fn promote(
     lowest: Kind,
     beside: &Tensor,
 ) -> [Tensor; 2] {
+    let dtype = common_dtype(&operands, lowest);
+    convert(op, operands, dtype, beside)
+}
+
+/// [`promote`] for arithmetic, which also returns the result's dtype. Where a half meets anything
+/// else, both become f32, so that only the result is rounded: `half * 1e6` can be finite.
+#[track_caller]
+pub(super) fn promote_unrounded(
+    op: &str,
+    operands: [Value; 2],
+    lowest: Kind,
+    beside: &Tensor,
+) -> ([Tensor; 2], DType) {
+    let dtype = common_dtype(&operands, lowest);
+    let would_round = dtype.is_half() && operands.iter().any(|operand| operand.claim().1 != dtype);
+    (convert(op, operands, if would_round { DType::F32 } else { dtype }, beside), dtype)
+}
+
+fn common_dtype(operands: &[Value; 2], lowest: Kind) -> DType {
     let [mut weaker, mut stronger] = operands.each_ref().map(Value::claim);
     if weaker.0 > stronger.0 {
         std::mem::swap(&mut weaker, &mut stronger);
@@ -123,8 +142,11 @@ pub(super) fn promote(
     // The weaker operand has a say only where it is of a higher kind.
     let has_say = weaker.0 == stronger.0 || weaker.1.kind() > stronger.1.kind();
     let dtype = if has_say { stronger.1.promote(weaker.1) } else { stronger.1 };
-    let dtype = if dtype.kind() < lowest { lowest.default_dtype() } else { dtype };
-    let [a, b] = operands;
+    if dtype.kind() < lowest { lowest.default_dtype() } else { dtype }
+}
+
+#[track_caller]
+fn convert(op: &str, [a, b]: [Value; 2], dtype: DType, beside: &Tensor) -> [Tensor; 2] {
     let (a, b) = (a.into_tensor(op, dtype, beside), b.into_tensor(op, dtype, beside));
     broadcast(op, a.shape(), b.shape());
     [a, b]
@@ -146,9 +168,36 @@ impl Tensor {
         promote(op, [Value::Tensor(self.clone()), other.value()], lowest, self)
     }
 
-    /// Integers and bools become f32, for functions of real numbers.
+    /// This tensor and `other`, as [`promote_unrounded`] gives them.
     #[track_caller]
-    pub(super) fn floating(&self) -> Self {
-        if self.dtype().is_float() { self.clone() } else { self.to_dtype(DType::F32) }
+    pub(super) fn paired_unrounded(
+        &self,
+        op: &str,
+        other: impl Operand,
+        lowest: Kind,
+    ) -> ([Self; 2], DType) {
+        promote_unrounded(op, [Value::Tensor(self.clone()), other.value()], lowest, self)
+    }
+
+    /// Values to write into this tensor: a number that its dtype holds, or a tensor of that dtype.
+    #[track_caller]
+    pub(super) fn filling(&self, op: &str, values: impl Operand) -> Self {
+        let values = values.value();
+        if let Value::Tensor(tensor) = &values {
+            self.expect_same_dtype(op, tensor);
+        }
+        values.into_tensor(op, self.dtype(), self)
+    }
+
+    /// The dtype of a function of real numbers: f32 for integers and bools.
+    pub(crate) fn real_dtype(&self) -> DType {
+        if self.dtype().is_float() { self.dtype() } else { DType::F32 }
+    }
+
+    /// The values in the float type that an op of several steps computes in. It rounds its result
+    /// to [`Self::real_dtype`].
+    #[track_caller]
+    pub(crate) fn widened(&self) -> Self {
+        self.to_dtype(self.real_dtype().register())
     }
 }

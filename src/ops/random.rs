@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::arguments::expect_countable;
 use crate::ir::Distribution;
 use crate::tensor::Array;
-use crate::{Device, Tensor};
+use crate::{DType, Device, Tensor};
 
 /// A source of random tensors on one device: a seed, and a position in that seed's stream.
 ///
-/// A clone shares the position. Uniform values are the same on every device, and normal ones agree
-/// to rounding. Inside `vmap`, all examples share one draw.
+/// A clone shares the position. Integers and uniform values are the same on every device, and
+/// normal ones agree to rounding. Inside `vmap`, all examples share one draw.
 #[derive(Clone)]
 pub struct Generator {
     seed: u64,
@@ -44,9 +44,25 @@ impl Generator {
     #[track_caller]
     fn draw(&self, op: &str, distribution: Distribution, shape: &[usize]) -> Tensor {
         expect_countable(op, shape);
-        let quads = shape.iter().product::<usize>().div_ceil(4);
-        let counter = self.position.fetch_add(quads as u64, Ordering::Relaxed);
+        let counters = distribution.counters(shape.iter().product());
+        let counter = self.position.fetch_add(counters as u64, Ordering::Relaxed);
         Array::random(distribution, self.seed, counter, shape, &self.device).into()
+    }
+
+    #[track_caller]
+    fn draw_beside(
+        &self,
+        op: &str,
+        distribution: Distribution,
+        shape: &[usize],
+        tensor: &Tensor,
+    ) -> Tensor {
+        assert!(
+            self.device == *tensor.device(),
+            "{op}: the generator is on {}, but the tensor is {tensor:?}",
+            self.device
+        );
+        self.draw(op, distribution, shape)
     }
 }
 
@@ -70,5 +86,137 @@ impl Tensor {
     #[track_caller]
     pub fn randn(shape: impl AsRef<[usize]>, rng: &Generator) -> Self {
         rng.draw("randn", Distribution::Normal, shape.as_ref())
+    }
+
+    /// i64 values, uniform from `low` up to `high`, which is left out.
+    #[track_caller]
+    pub fn randint(low: i64, high: i64, shape: impl AsRef<[usize]>, rng: &Generator) -> Self {
+        rng.draw("randint", Distribution::Integers, shape.as_ref()).onto_range("randint", low, high)
+    }
+
+    /// [`Tensor::rand`] with this tensor's shape and float dtype.
+    #[track_caller]
+    pub fn rand_like(&self, rng: &Generator) -> Self {
+        self.expect_float("rand_like");
+        let mut drawn = rng.draw_beside("rand_like", Distribution::Uniform, self.shape(), self);
+        if self.dtype().is_half() {
+            // Rounding to the nearest could give 1.
+            let spacing = self.dtype().epsilon_and_largest().0 / 2.0;
+            drawn = (drawn / spacing).floor() * spacing;
+        }
+        drawn.to_dtype(self.dtype())
+    }
+
+    /// [`Tensor::randn`] with this tensor's shape and float dtype.
+    #[track_caller]
+    pub fn randn_like(&self, rng: &Generator) -> Self {
+        self.expect_float("randn_like");
+        rng.draw_beside("randn_like", Distribution::Normal, self.shape(), self)
+            .to_dtype(self.dtype())
+    }
+
+    /// [`Tensor::randint`] with this tensor's shape and dtype.
+    #[track_caller]
+    pub fn randint_like(&self, low: i64, high: i64, rng: &Generator) -> Self {
+        const OP: &str = "randint_like";
+        let drawn = rng
+            .draw_beside(OP, Distribution::Integers, self.shape(), self)
+            .onto_range(OP, low, high);
+        let dtype = self.dtype();
+        let holds = |bound: i64| match dtype.is_float() {
+            true => bound.unsigned_abs() as f64 <= 2.0 / dtype.epsilon_and_largest().0,
+            false => dtype.holds(bound.into()),
+        };
+        assert!(
+            holds(low) && holds(high - 1),
+            "{OP}: {dtype} cannot hold every integer of {low}..{high}"
+        );
+        drawn.to_dtype(dtype)
+    }
+
+    /// The i64 values from 0 up to `count`, shuffled.
+    #[track_caller]
+    pub fn randperm(count: usize, rng: &Generator) -> Self {
+        let keys = rng.draw("randperm", Distribution::Integers, &[count]);
+        keys.sorting_order("randperm", 0, false).to_dtype(DType::I64)
+    }
+
+    /// 1 with each of these probabilities, else 0. One outside [0, 1] is a fault.
+    #[track_caller]
+    pub fn bernoulli(&self, rng: &Generator) -> Self {
+        const OP: &str = "bernoulli";
+        self.expect_float(OP);
+        let p = self.detach().widened();
+        let is_valid = (p.ge(0) & p.le(1)).verified(OP, "a probability is not between 0 and 1");
+        (rng.draw_beside(OP, Distribution::Uniform, self.shape(), self).lt(p) & is_valid)
+            .to_dtype(self.dtype())
+    }
+
+    /// Draws `count` i64 positions from each row of weights along the last axis.
+    ///
+    /// The weights need not sum to 1. It is a fault if one is negative or not finite, or if a row
+    /// has too few above zero.
+    #[track_caller]
+    pub fn multinomial(&self, count: usize, replacement: bool, rng: &Generator) -> Self {
+        const OP: &str = "multinomial";
+        self.expect_float(OP);
+        self.expect_axes(OP, 1);
+        let (weights, axis) = (self.detach().widened(), self.ndim() - 1);
+        let needed = if replacement { 1 } else { count.max(1) };
+        assert!(
+            needed <= self.shape()[axis],
+            "{OP}: cannot draw {count} from the last axis of shape {:?}",
+            self.shape()
+        );
+        let are_sound = (weights.ge(0) & weights.isfinite()).all_keepdim(axis);
+        let are_enough = weights.gt(0).sum_keepdim(axis).ge(needed);
+        let is_valid = are_sound.verified(OP, "a weight is negative, NaN or infinite")
+            & are_enough.verified(OP, "a row has too few weights above zero");
+
+        let shape = self.shape_with(axis, if replacement { count } else { self.shape()[axis] });
+        let bits = rng.draw_beside(OP, Distribution::Integers, &shape, self);
+        let drawn = if replacement {
+            weights.draw_by_totals(&bits)
+        } else {
+            weights.draw_by_race(&bits, count)
+        };
+        is_valid.where_(drawn, 0)
+    }
+
+    /// Zeroes each value with probability `p`, and divides the others by `1 - p`.
+    #[track_caller]
+    pub fn dropout(&self, p: f64, rng: &Generator) -> Self {
+        self.expect_float("dropout");
+        assert!((0.0..=1.0).contains(&p), "dropout: the rate must be from 0 to 1, but is {p}");
+        if p == 0.0 {
+            return self.unchanged();
+        }
+        let kept = rng.draw_beside("dropout", Distribution::Uniform, self.shape(), self).ge(p);
+        self * kept * if p < 1.0 { (1.0 - p).recip() } else { 0.0 }
+    }
+
+    #[track_caller]
+    fn onto_range(&self, op: &str, low: i64, high: i64) -> Self {
+        let Some(span) = high.checked_sub(low).filter(|&span| span > 0) else {
+            panic!("{op}: the range {low}..{high} must hold from 1 to 2⁶³ − 1 values");
+        };
+        self.fmod(span) + low
+    }
+
+    /// Finds each random integer among the running totals. Those are of integers, since rounded
+    /// totals could give a weight of zero some width.
+    fn draw_by_totals(&self, bits: &Self) -> Self {
+        /// Far enough below the 63 random bits for their remainder to be even.
+        const LARGEST_TOTAL: f64 = (1u64 << 44) as f64;
+        let unit = LARGEST_TOTAL / self.shape()[self.ndim() - 1] as f64;
+        let totals = (self / self.max_keepdim(-1) * unit).to_dtype(DType::I64).cumsum(-1);
+        totals.searchsorted(&bits.fmod(totals.narrow(-1, -1, 1).clamp_min(1)), true)
+    }
+
+    /// The first to arrive, when each waits an exponential time whose rate is its weight.
+    fn draw_by_race(&self, bits: &Self, count: usize) -> Self {
+        const INTO_OPEN_UNIT: f64 = (1.0 - f32::EPSILON as f64) / i64::MAX as f64;
+        let waits = -((bits + 0.5) * -INTO_OPEN_UNIT).log1p();
+        (waits.log() - self.log()).argsort(-1, false).narrow(-1, 0, count)
     }
 }

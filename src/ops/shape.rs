@@ -1,7 +1,7 @@
 //! Rearranging axes. The results are views, unless a reshape cannot be expressed in strides.
 
 use super::arguments::{expect_countable, wrapped};
-use super::{Integer, NewShape};
+use super::{Axes, Integer, NewShape};
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::ir::{Dims, broadcast_shapes, checked_count};
@@ -55,14 +55,12 @@ impl Tensor {
         self.with_shape(&shape)
     }
 
-    /// Removes `axis` if its size is one.
+    /// Removes those of `axes` whose size is one.
     #[track_caller]
-    pub fn squeeze(&self, axis: impl Integer) -> Self {
-        let (axis, mut shape) = (self.axis("squeeze", axis), Dims::from_slice(self.shape()));
-        if shape.get(axis) == Some(&1) {
-            shape.remove(axis);
-        }
-        self.with_shape(&shape)
+    pub fn squeeze(&self, axes: impl Axes) -> Self {
+        let mut axes = self.axes("squeeze", axes);
+        axes.retain(|&mut axis| self.shape()[axis] == 1);
+        self.without_axes(&axes)
     }
 
     /// Broadcasts to `shape`, in which -1 keeps an axis as it is.
@@ -127,8 +125,50 @@ impl Tensor {
         self.transpose(0, -1)
     }
 
+    /// Moves one axis to another place, and keeps the order of the others.
     #[track_caller]
-    fn permuted(&self, order: Dims) -> Self {
+    pub fn movedim(&self, source: impl Integer, destination: impl Integer) -> Self {
+        let (source, destination) =
+            (self.axis("movedim", source), self.axis("movedim", destination));
+        let mut order: Dims = (0..self.ndim()).collect();
+        if source != destination {
+            order.remove(source);
+            order.insert(destination, source);
+        }
+        self.permuted(order)
+    }
+
+    /// The same values, row-major in memory. No op needs it, but a view that is read many times
+    /// may be quicker to read once copied.
+    #[track_caller]
+    pub fn contiguous(&self) -> Self {
+        apply(Contiguous, &[self])
+    }
+
+    /// A scalar as a vector of one.
+    #[track_caller]
+    pub(super) fn at_least_1d(&self) -> Self {
+        if self.ndim() == 0 { self.with_shape(&[1]) } else { self.clone() }
+    }
+
+    /// These values along `axis` of a tensor of the given rank, with size one along the others.
+    #[track_caller]
+    pub(super) fn along(&self, axis: usize, rank: usize) -> Self {
+        let mut shape = Dims::from_elem(1, rank);
+        shape[axis] = self.numel();
+        self.with_shape(&shape)
+    }
+
+    /// Undoes [`Self::permuted`].
+    #[track_caller]
+    pub(super) fn unpermuted(&self, order: &[usize]) -> Self {
+        let mut inverse: Dims = (0..order.len()).collect();
+        inverse.sort_by_key(|&axis| order[axis]);
+        self.permuted(inverse)
+    }
+
+    #[track_caller]
+    pub(super) fn permuted(&self, order: Dims) -> Self {
         if order.is_sorted() { self.unchanged() } else { apply(Permute(order), &[self]) }
     }
 
@@ -152,9 +192,7 @@ impl Primitive for Permute {
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
-        let mut inverse: Dims = (0..self.0.len()).collect();
-        inverse.sort_by_key(|&axis| self.0[axis]);
-        grad.permuted(inverse)
+        grad.unpermuted(&self.0)
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
@@ -165,5 +203,29 @@ impl Primitive for Permute {
         inputs[0]
             .value
             .permuted(std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect())
+    }
+}
+
+struct Contiguous;
+
+impl Primitive for Contiguous {
+    fn name(&self) -> &'static str {
+        "contiguous"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].contiguous()
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        grad.clone()
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        tangent.clone()
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        inputs[0].value.contiguous()
     }
 }

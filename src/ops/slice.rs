@@ -2,37 +2,54 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use super::Integer;
 use super::arguments::wrapped;
+use super::view::{Pattern, Window};
+use super::{Integer, Operand};
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
-use crate::ir::{Dims, Layout};
-use crate::tensor::Array;
+use crate::ir::Dims;
 
 /// Describes a slice, one entry an axis, for [`Tensor::slice`].
 ///
 /// An entry is a position, which removes its axis, or a range with an optional `;step`. As in
-/// Python, negative numbers count from the end and ranges are clipped: `s![0, 1..-1, ..;2]` is
-/// `[0, 1:-1, ::2]`.
+/// Python, negative numbers count from the end, ranges are clipped, and `...` stands for the axes
+/// not named: `s![0, 1..-1, ..., ..;2]` is `[0, 1:-1, ..., ::2]`.
 #[macro_export]
 macro_rules! s {
-    ($($entry:expr $(; $step:expr)?),* $(,)?) => {{
+    (@after [$($done:expr),*]) => {{
         #[allow(clippy::reversed_empty_ranges)]
-        let entries: [$crate::Slice; _] = [$($crate::Slice::from($entry)$(.step($step))?),*];
+        let entries: [$crate::Slice; _] = [$($done),*];
         entries
     }};
+    (@after [$($done:expr),*] ... $(, $($rest:tt)*)?) => {
+        $crate::s!(@after [$($done,)* $crate::Slice::ELLIPSIS] $($($rest)*)?)
+    };
+    (@after [$($done:expr),*] $entry:expr $(; $step:expr)? $(, $($rest:tt)*)?) => {
+        $crate::s!(@after [$($done,)* $crate::Slice::from($entry)$(.step($step))?] $($($rest)*)?)
+    };
+    (@after $($malformed:tt)*) => {
+        compile_error!("an entry of s![] is a position, a range with an optional `;step`, or `...`")
+    };
+    ($($entries:tt)*) => { $crate::s!(@after [] $($entries)*) };
 }
 
 /// What a slice takes of one axis. [`s!`] makes these from positions and ranges.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
-    start: isize,
-    /// `None` for a single position.
-    end: Option<isize>,
+    span: Span,
     step: isize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Span {
+    Position(isize),
+    Range(isize, isize),
+    Ellipsis,
+}
+
 impl Slice {
+    /// All of each axis that has no entry: `...` in [`s!`].
+    pub const ELLIPSIS: Self = Self { span: Span::Ellipsis, step: 1 };
+
     /// Takes every `step`th position of the range. `step` must be positive.
     #[must_use]
     pub fn step(self, step: impl Integer) -> Self {
@@ -40,7 +57,7 @@ impl Slice {
     }
 
     fn range(start: isize, end: isize) -> Self {
-        Self { start, end: Some(end), step: 1 }
+        Self { span: Span::Range(start, end), step: 1 }
     }
 
     fn through(start: isize, last: isize) -> Self {
@@ -59,7 +76,7 @@ macro_rules! slices {
 }
 
 slices! {
-    I => |position| Self { start: position.signed(), end: None, step: 1 };
+    I => |position| Self { span: Span::Position(position.signed()), step: 1 };
     Range<I> => |range| Self::range(range.start.signed(), range.end.signed());
     RangeFrom<I> => |range| Self::range(range.start.signed(), isize::MAX);
     RangeTo<I> => |range| Self::range(0, range.end.signed());
@@ -77,34 +94,28 @@ impl Tensor {
     /// A view of the positions that [`s!`] describes. Axes without an entry stay whole.
     #[track_caller]
     pub fn slice(&self, entries: impl AsRef<[Slice]>) -> Self {
-        let (entries, shape) = (entries.as_ref(), self.shape());
-        assert!(
-            entries.len() <= self.ndim(),
-            "slice: {} entries are too many for shape {shape:?}",
-            entries.len()
-        );
-        let (mut view, mut kept) = (self.clone(), Dims::new());
-        for (axis, (&Slice { start, end, step }, &size)) in entries.iter().zip(shape).enumerate() {
-            assert!(step > 0, "slice: the step must be positive, but is {step}");
-            let step = step as usize;
-            let window = if let Some(end) = end {
-                let clip = |at: isize| {
-                    if at < 0 { size.saturating_add_signed(at) } else { size.min(at as usize) }
-                };
-                let len = clip(end).saturating_sub(clip(start)).div_ceil(step);
-                kept.push(len);
-                Window { axis, start: clip(start), len, step }
-            } else if let Some(start) = wrapped(start, size) {
-                Window { axis, start, len: 1, step }
-            } else {
-                panic!(
-                    "slice: position {start} is out of range for axis {axis} of shape {shape:?}"
-                );
-            };
-            view = window.take(&view);
-        }
-        kept.extend_from_slice(&shape[entries.len()..]);
-        view.with_shape(&kept)
+        let (pattern, _, shape) = self.resolve("slice", entries.as_ref());
+        self.viewed(pattern).with_shape(&shape)
+    }
+
+    /// This tensor, but with `values` at the positions that [`s!`] describes: `x[entries] = values`.
+    /// They broadcast to the slice's shape.
+    #[track_caller]
+    pub fn slice_assign(&self, entries: impl AsRef<[Slice]>, values: impl Operand) -> Self {
+        const OP: &str = "slice_assign";
+        let (pattern, window_shape, shape) = self.resolve(OP, entries.as_ref());
+        self.assigned(
+            pattern,
+            &self.filling(OP, values).spread_over(OP, &shape).with_shape(&window_shape),
+        )
+    }
+
+    /// A view of one position of `axis`, which is removed.
+    #[track_caller]
+    pub fn select(&self, axis: impl Integer, position: impl Integer) -> Self {
+        self.expect_axes("select", 1);
+        let axis = self.axis("select", axis);
+        self.narrow(axis, self.position("select", axis, position.signed()), 1).without_axes(&[axis])
     }
 
     /// A view of `len` positions of `axis`, from `start`.
@@ -121,79 +132,53 @@ impl Tensor {
                 self.shape()
             );
         };
-        Window { axis, start, len, step: 1 }.take(self)
+        self.viewed([Window::new(axis, start, len)].into_iter().collect())
     }
-}
 
-#[derive(Clone, Copy)]
-struct Window {
-    axis: usize,
-    start: usize,
-    len: usize,
-    step: usize,
-}
-
-impl Window {
+    /// The windows, their shape, and that shape without the axes of single positions.
     #[track_caller]
-    fn take(self, x: &Tensor) -> Tensor {
-        if self.len == x.shape()[self.axis] { x.unchanged() } else { apply(self, &[x]) }
+    fn resolve(&self, op: &str, entries: &[Slice]) -> (Pattern, Dims, Dims) {
+        let is_ellipsis = |entry: &Slice| entry.span == Span::Ellipsis;
+        let (before, after) = match entries.iter().position(is_ellipsis) {
+            Some(place) => (&entries[..place], &entries[place + 1..]),
+            None => (entries, &[][..]),
+        };
+        let named = before.len() + after.len();
+        let Some(unnamed) = self.ndim().checked_sub(named) else {
+            panic!("{op}: {named} entries are too many for shape {:?}", self.shape());
+        };
+        let whole = Slice::from(..);
+        let each = before.iter().chain(std::iter::repeat_n(&whole, unnamed)).chain(after);
+        let (mut windows, mut kept) = (Vec::new(), Dims::new());
+        for (axis, (&Slice { span, step }, &size)) in each.zip(self.shape()).enumerate() {
+            assert!(
+                step > 0,
+                "{op}: the step must be positive, but is {step}; flip reverses an axis"
+            );
+            let clip = |at: isize| {
+                if at < 0 { size.saturating_add_signed(at) } else { size.min(at as usize) }
+            };
+            windows.push(match span {
+                Span::Position(position) => Window::new(axis, self.position(op, axis, position), 1),
+                Span::Range(start, end) => {
+                    let len = clip(end).saturating_sub(clip(start)).div_ceil(step as usize);
+                    kept.push(len);
+                    Window { axis, start: clip(start), len, step: step as usize }
+                }
+                Span::Ellipsis => panic!("{op}: only one entry may be `...`"),
+            });
+        }
+        (windows.iter().copied().collect(), windows.iter().map(|window| window.len).collect(), kept)
     }
 
-    fn behind_batch(self) -> Self {
-        Self { axis: self.axis + 1, ..self }
-    }
-}
-
-impl Primitive for Window {
-    fn name(&self) -> &'static str {
-        "slice"
-    }
-
-    fn run(&self, inputs: &[&Array]) -> Array {
-        inputs[0].slice(self.axis, self.start, self.len, self.step)
-    }
-
-    fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        apply(Pad { window: *self, size: saved.input_shape(0)[self.axis] }, &[grad])
-    }
-
-    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
-        self.take(tangent)
-    }
-
-    fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        self.behind_batch().take(inputs[0].value)
-    }
-}
-
-/// Puts a window's values back among zeros, along an axis of `size`.
-#[derive(Clone, Copy)]
-struct Pad {
-    window: Window,
-    size: usize,
-}
-
-impl Primitive for Pad {
-    fn name(&self) -> &'static str {
-        "pad"
-    }
-
-    fn run(&self, inputs: &[&Array]) -> Array {
-        let Window { axis, start, len, step } = self.window;
-        let mut shape = Dims::from_slice(inputs[0].shape());
-        shape[axis] = self.size;
-        inputs[0].pad(&shape, Layout::dense(&shape).slice(axis, start, len, step))
-    }
-
-    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
-        self.window.take(grad)
-    }
-
-    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
-        apply(*self, &[tangent])
-    }
-
-    fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        apply(Self { window: self.window.behind_batch(), ..*self }, &[inputs[0].value])
+    #[track_caller]
+    fn position(&self, op: &str, axis: usize, position: isize) -> usize {
+        let Some(from_start) = wrapped(position, self.shape()[axis]) else {
+            panic!(
+                "{op}: position {position} is out of range for axis {axis} of shape {:?}",
+                self.shape()
+            );
+        };
+        from_start
     }
 }

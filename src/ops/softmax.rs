@@ -12,10 +12,11 @@ impl Tensor {
     pub fn softmax(&self, axis: impl Integer) -> Self {
         self.expect_float("softmax");
         let axis = self.axis("softmax", axis);
-        let along_last = self.transpose(axis, -1);
+        let along_last = self.widened().transpose(axis, -1);
         apply_fused(Softmax, &[&along_last.as_rows()])
             .with_shape(along_last.shape())
             .transpose(axis, -1)
+            .to_dtype(self.dtype())
     }
 
     /// The logarithm of [`Tensor::softmax`], accurate where that would underflow.
@@ -23,8 +24,8 @@ impl Tensor {
     pub fn log_softmax(&self, axis: impl Integer) -> Self {
         self.expect_float("log_softmax");
         let axis = self.axis("log_softmax", axis);
-        let shifted = self.below_peak(axis);
-        &shifted - shifted.exp().sum_keepdim(axis).log()
+        let shifted = self.widened().below_peak(axis);
+        (&shifted - shifted.exp().sum_keepdim(axis).log()).to_dtype(self.dtype())
     }
 
     /// The shift changes neither a softmax nor any of its derivatives, so it counts as a constant.

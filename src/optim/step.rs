@@ -11,7 +11,7 @@ pub(super) struct Slots<const N: usize> {
     reports: Reports,
 }
 
-/// The inputs of one parameter's update.
+/// The inputs of one parameter's update. Halves come as f32, so that state is never kept in them.
 pub(super) struct Update<'a, const N: usize> {
     pub value: &'a Array,
     pub gradient: &'a Array,
@@ -56,12 +56,9 @@ impl<const N: usize> Slots<N> {
                 |known| known.device() == device,
                 || guard.passed(device),
             );
-            results.push(update(Update {
-                value: &param.array(),
-                gradient,
-                state: state.as_ref(),
-                proceed,
-            }));
+            let (value, gradient) = (&param.array().widened(), &gradient.widened());
+            let (value, state) = update(Update { value, gradient, state: state.as_ref(), proceed });
+            results.push((value.cast(param.array().dtype()), state));
         }
         verdicts.iter().for_each(|verdict| verdict.device().flush());
 

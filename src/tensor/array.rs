@@ -25,14 +25,16 @@ pub(super) struct Storage {
     pub device: Device,
     pub dtype: DType,
     pub contents: Mutex<Contents>,
-    /// Known for uploaded integers, which then need no check on the device to serve as indices.
-    pub range: Option<RangeInclusive<i32>>,
+    /// Bounds that the host knows for these integers, which may spare the device a check.
+    pub range: Option<RangeInclusive<i64>>,
 }
 
 #[derive(Clone)]
 pub(super) enum Contents {
     /// One value for every position, and no memory.
     Constant(Scalar),
+    /// i32 values, each equal to its own address, and no memory.
+    Addresses,
     Pending(Arc<Job>),
     Ready(Buffer),
     Faulted(Error),
@@ -47,6 +49,11 @@ impl Array {
 
     pub fn constant(value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
         Self::new(Contents::Constant(value.cast(dtype)), dtype, Layout::repeated(shape), device)
+    }
+
+    /// 0, 1, 2, … as i32, `len` of them.
+    pub fn positions(len: i32, device: &Device) -> Self {
+        Self::new(Contents::Addresses, DType::I32, Layout::dense(&[len as usize]), device)
     }
 
     /// A rank-0 constant with this array's dtype and device.
@@ -64,10 +71,9 @@ impl Array {
             device.backend().upload(bytes).inspect_err(|fault| pending::note_fault(device, fault));
         let contents = uploaded.map_or_else(Contents::Faulted, Contents::Ready);
         let range = match dtype {
-            DType::I32 => {
-                Some(range_of(bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word))))
-            }
-            DType::U8 => Some(range_of(bytes.iter().map(|&byte| byte.into()))),
+            DType::I64 => Some(range_of(bytes, i64::from_ne_bytes)),
+            DType::I32 => Some(range_of(bytes, |word| i32::from_ne_bytes(word).into())),
+            DType::U8 => Some(range_of(bytes, |[byte]| byte.into())),
             _ => None,
         };
         let storage =
@@ -119,7 +125,25 @@ impl Array {
         }
     }
 
-    pub(super) fn view(&self, layout: Layout) -> Self {
+    /// Bounds on these integers, if the host knows any without asking the device.
+    pub fn known_range(&self) -> Option<RangeInclusive<i64>> {
+        match self.as_constant() {
+            Some(value) => Some(value.to_i64()..=value.to_i64()),
+            None => self.storage.range.clone(),
+        }
+    }
+
+    /// Whether the values are in memory, or will be.
+    pub(super) fn has_storage(&self) -> bool {
+        !matches!(*self.storage.contents.lock(), Contents::Constant(_) | Contents::Addresses)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Other positions of the same storage.
+    pub fn view(&self, layout: Layout) -> Self {
         Self { storage: self.storage.clone(), layout, doubts: self.doubts.clone() }
     }
 
@@ -150,11 +174,7 @@ impl Array {
 
     /// The same values, row-major and in memory.
     pub fn contiguous(&self) -> Self {
-        if self.layout.is_contiguous() && self.as_constant().is_none() {
-            self.clone()
-        } else {
-            self.copy()
-        }
+        if self.layout.is_contiguous() && self.has_storage() { self.clone() } else { self.copy() }
     }
 }
 
@@ -164,8 +184,9 @@ impl fmt::Debug for Array {
     }
 }
 
-fn range_of(values: impl Iterator<Item = i32>) -> RangeInclusive<i32> {
+fn range_of<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> i64) -> RangeInclusive<i64> {
+    let values = bytes.as_chunks().0.iter().copied().map(value);
     let (least, most) =
-        values.fold((i32::MAX, i32::MIN), |(least, most), x| (least.min(x), most.max(x)));
+        values.fold((i64::MAX, i64::MIN), |(least, most), x| (least.min(x), most.max(x)));
     least..=most
 }

@@ -102,6 +102,11 @@ impl Device {
         dtype != DType::F64 || !self.is_gpu()
     }
 
+    /// The size of the largest tensor.
+    pub(crate) fn max_bytes(&self) -> usize {
+        self.0.max_bytes()
+    }
+
     pub(super) fn backend(&self) -> &dyn Backend {
         &*self.0
     }

@@ -4,6 +4,7 @@
 //! that it was computed from, and a read settles them. An optimizer step cannot wait either: its
 //! kernels take the evidence as an input, and leave the weights alone if a check failed.
 
+use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -11,19 +12,25 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::{Array, Device, Waiting, pending};
-use crate::ir::{DType, Func, Reducer, Scalar};
+use crate::ir::{DType, Dims, Func, Reducer, Scalar};
 use crate::{Error, Result};
 
-/// The evidence of a check that found nothing. Any other value is the index at fault.
-const NO_OFFENDER: i32 = i32::MIN;
+/// The evidence of a check that found nothing. Any other value is the one at fault.
+const NO_OFFENDER: i64 = i64::MIN;
 
-/// Whether some indices are in range.
+/// Whether some values are fit for an op.
 pub(super) struct Check {
     evidence: Array,
     op: &'static str,
     location: &'static Location<'static>,
-    size: usize,
+    objection: Objection,
     verdict: OnceLock<Result<()>>,
+}
+
+#[derive(Clone, Copy)]
+enum Objection {
+    OutOfRange { size: usize },
+    Invalid { reason: &'static str },
 }
 
 impl Check {
@@ -44,16 +51,16 @@ impl Check {
         }
     }
 
-    fn decide(&self, evidence: Result<Vec<i32>>) -> Result<()> {
-        let Self { op, size, .. } = *self;
-        let judge = || match evidence?[0] {
-            NO_OFFENDER => Ok(()),
-            index => Err(Error::IndexOutOfRange {
-                op,
-                location: self.location.to_string(),
-                index: index.into(),
-                size,
-            }),
+    fn decide(&self, evidence: Result<Vec<i64>>) -> Result<()> {
+        let (op, location) = (self.op, || self.location.to_string());
+        let judge = || match (evidence?[0], self.objection) {
+            (NO_OFFENDER, _) => Ok(()),
+            (index, Objection::OutOfRange { size }) => {
+                Err(Error::IndexOutOfRange { op, location: location(), index, size })
+            }
+            (_, Objection::Invalid { reason }) => {
+                Err(Error::InvalidValue { op, location: location(), reason })
+            }
         };
         self.verdict.get_or_init(judge).clone()
     }
@@ -187,34 +194,72 @@ fn still_relevant<'a, Q: Question + 'a>(
 
 impl Array {
     /// These integers as i32 indices below `size`. One out of range becomes 0, so that kernels stay
-    /// in bounds, and faults all that is computed from the result.
+    /// in bounds, and faults all that is computed from the result. Those from `lowest` to −1 count
+    /// from the end.
     pub fn checked_indices(
         &self,
-        size: usize,
+        (lowest, size): (i64, usize),
         op: &'static str,
         location: &'static Location,
     ) -> Self {
-        let last = (size as i64 - 1).min(i32::MAX.into());
-        let known = self.storage.range.as_ref();
-        if self.count() == 0
-            || known.is_some_and(|range| *range.start() >= 0 && i64::from(*range.end()) <= last)
-        {
+        let fits = |range: RangeInclusive<i64>| *range.start() >= 0 && *range.end() < size as i64;
+        if self.count() == 0 || self.known_range().is_some_and(fits) {
             return self.cast(DType::I32);
         }
-        let last = Self::constant(Scalar::Int(last), DType::I32, &[], self.device());
-        let [indices, offenders] = Self::map([self, &last], |[index, last]| {
-            let index = index.cast(DType::I32);
-            let zero = index.literal(0);
-            let in_range = zero.with(Func::Le, index) * index.with(Func::Le, last);
+        let [lowest, end] = [lowest, size as i64]
+            .map(|bound| Self::constant(bound.into(), DType::I64, &[], self.device()));
+        let [indices, offenders] = Self::map([self, &lowest, &end], |[index, lowest, end]| {
+            let index = index.cast(DType::I64);
+            let in_range = lowest.with(Func::Le, index) * index.with(Func::Lt, end);
+            let from_start = index.is(Func::Lt, 0).select(index + end, index);
             let offender = index.with(Func::Maximum, index.literal(NO_OFFENDER + 1));
-            [in_range.select(index, zero), in_range.select(index.literal(NO_OFFENDER), offender)]
+            [
+                in_range.select(from_start, index.literal(0)).cast(DType::I32),
+                in_range.select(index.literal(NO_OFFENDER), offender),
+            ]
         });
-        let evidence = offenders.reshape(&[self.count()]).reduce(Reducer::Max, &[0]).reshape(&[]);
+        indices.doubted(
+            offenders.fold_all(Reducer::Max),
+            Objection::OutOfRange { size },
+            op,
+            location,
+        )
+    }
+
+    /// These bools, with a fault for all that is computed from them unless each one is true.
+    pub fn verified(
+        &self,
+        reason: &'static str,
+        op: &'static str,
+        location: &'static Location,
+    ) -> Self {
+        if self.count() == 0 {
+            return self.clone();
+        }
+        let [evidence] = Self::map([&self.fold_all(Reducer::Min)], |[all_hold]| {
+            let evidence = all_hold.cast(DType::I64);
+            [all_hold.select(evidence.literal(NO_OFFENDER), evidence)]
+        });
+        self.clone().doubted(evidence, Objection::Invalid { reason }, op, location)
+    }
+
+    fn fold_all(&self, reducer: Reducer) -> Self {
+        self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
+    }
+
+    fn doubted(
+        self,
+        evidence: Self,
+        objection: Objection,
+        op: &'static str,
+        location: &'static Location,
+    ) -> Self {
         let evidence = evidence.with_doubts(Doubts::default());
-        let check = Arc::new(Check { evidence, op, location, size, verdict: OnceLock::new() });
+        let check = Arc::new(Check { evidence, op, location, objection, verdict: OnceLock::new() });
         pending::attach(&check, &check.evidence);
         let own = Doubts::of(Questions { checks: [check].into(), ..Default::default() });
-        indices.with_doubts(Doubts::merge([&self.doubts, &own]))
+        let doubts = Doubts::merge([&self.doubts, &own]);
+        self.with_doubts(doubts)
     }
 }
 
@@ -232,7 +277,7 @@ impl Guard {
         self.0.iter().fold(unchecked, |so_far, check| {
             let [passed] =
                 Array::map([&so_far, &check.evidence.to_device(device)], |[so_far, evidence]| {
-                    [so_far * evidence.with(Func::Eq, evidence.literal(NO_OFFENDER))]
+                    [so_far * evidence.is(Func::Eq, NO_OFFENDER)]
                 });
             passed
         })

@@ -8,7 +8,7 @@ use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
     DType, Dims, Distribution, Epilogue, Expr, Func, Kernel, Layout, Output, Program, Reducer,
-    RowKernel, Scalar, broadcast_shapes,
+    RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -45,27 +45,89 @@ impl Array {
         cast
     }
 
-    /// Folds `axes`, which are sorted, and keeps them with size one. Takes floats and i32.
+    /// The values as their register type, which is all that most kernels take.
+    pub fn widened(&self) -> Self {
+        self.cast(self.dtype().register())
+    }
+
+    /// Folds `axes`, which are sorted, and keeps them with size one.
     pub fn reduce(&self, reducer: Reducer, axes: &[usize]) -> Self {
-        let mut shape = self.layout.shape.clone();
+        let (mut shape, dtype) = (self.layout.shape.clone(), reducer.result(self.dtype()));
         axes.iter().for_each(|&axis| shape[axis] = 1);
         if shape == self.layout.shape {
-            return self.clone();
+            return self.cast(dtype);
         }
         if self.count() == 0 {
-            return Self::filled(reducer.identity(), &shape, &[self]);
+            return Self::filled(reducer.identity(dtype), &shape, &[&self.cast(dtype)]);
         }
         // Terms are visited in the order of memory, whatever the order of the axes.
         let mut folded = Dims::from_slice(axes);
         folded.sort_by_key(|&axis| std::cmp::Reverse(self.layout.strides[axis].abs()));
         let order: Dims =
             (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
-        let [total] = launch(
-            Kernel::Reduce { reducer, axes: axes.len() },
-            &[&self.permute(&order)],
-            [&shape],
-        );
-        total
+        let kernel = Kernel::Reduce { reducer, axes: axes.len() };
+        launch_as(reducer.accumulator(self.dtype()), kernel, &[&self.permute(&order)], &shape)
+            .cast(dtype)
+    }
+
+    /// The running fold along `axis`.
+    pub fn scan(&self, reducer: Reducer, axis: usize) -> Self {
+        let terms = self.cast(reducer.accumulator(self.dtype()));
+        let [running] = launch(Kernel::Scan { reducer, axis }, &[&terms], [self.shape()]);
+        running.cast(reducer.result(self.dtype()))
+    }
+
+    /// The i32 positions that sort the last axis.
+    pub fn sorting_order(&self, descending: bool) -> Self {
+        launch_as(DType::I32, Kernel::Sort { descending }, &[&self.widened()], self.shape())
+    }
+
+    /// The values at `positions` along `axis`. Those are i32, and broadcast along the other axes.
+    pub fn gather(&self, axis: usize, positions: &Self) -> Self {
+        let mut across = self.layout.shape.clone();
+        across[axis] = 1;
+        let shape =
+            broadcast_shapes(&across, positions.shape()).expect("the op checked the shapes");
+        if self.count() == 0 {
+            return Self::filled(Scalar::Int(0), &shape, &[self, positions]);
+        }
+        let stored = self.stored();
+        let mut table = stored.layout.slice(axis, 0, 1, 1).expand(&shape);
+        table.shape.push(self.shape()[axis]);
+        table.strides.push(stored.layout.strides[axis]);
+        let kernel = Kernel::Map(Arc::new(Program::gather(self.dtype())));
+        let inputs = [positions.expand(&shape), stored.view(table)].into();
+        let [gathered] =
+            all(record(self.device(), kernel, inputs, [Output::new(self.dtype(), &shape)].into()));
+        gathered
+    }
+
+    /// At each of `size` places along `axis`, the fold of the values whose position it is.
+    pub fn scatter(&self, reducer: Reducer, axis: usize, positions: &Self, size: usize) -> Self {
+        let sources =
+            broadcast_shapes(self.shape(), positions.shape()).expect("the op checked the shapes");
+        let mut shape = sources.clone();
+        shape[axis] = size;
+        if sources[axis] == 0 {
+            return Self::filled(reducer.identity(self.dtype()), &shape, &[self, positions]);
+        }
+        // Positions that repeat along another axis need sorting only once.
+        let mut distinct = positions.layout.expand(&sources).compact();
+        distinct.shape[axis] = sources[axis];
+        let (kernel, values) = (Kernel::Scatter { reducer, axis }, self.widened().expand(&sources));
+        launch_as(values.dtype(), kernel, &[&positions.view(distinct), &values], &shape)
+            .cast(self.dtype())
+    }
+
+    /// Adds up windows along `axis`, whose taps are the last axis, on a line of `size`.
+    pub fn fold(&self, axis: usize, spacing: Spacing, size: usize) -> Self {
+        let mut shape = Dims::from_slice(&self.shape()[..self.shape().len() - 1]);
+        shape[axis] = size;
+        if self.count() == 0 {
+            return Self::filled(Scalar::Int(0), &shape, &[self]);
+        }
+        let [sums] = launch(Kernel::Fold { axis, spacing }, &[&self.widened()], [&shape]);
+        sums.cast(self.dtype())
     }
 
     /// `[batch.., m, k]` times `[batch.., k, n]`, with the batch axes broadcast.
@@ -80,10 +142,10 @@ impl Array {
         let kernel = Kernel::Matmul { precision: precision(), epilogue: Epilogue::default() };
         let [product] = launch(
             kernel,
-            &[&self.expand(&batched(own)), &other.expand(&batched(others))],
+            &[&self.widened().expand(&batched(own)), &other.widened().expand(&batched(others))],
             [&shape],
         );
-        product
+        product.cast(self.dtype())
     }
 
     /// `activation(self · other + bias)` for matrices that are not empty. A second output is the
@@ -100,13 +162,40 @@ impl Array {
         launch(Kernel::Matmul { precision: precision(), epilogue }, &inputs, [&shape; OUTPUTS])
     }
 
-    /// Zeros of `shape`, with this array at the positions of `window`.
-    pub fn pad(&self, shape: &[usize], window: Layout) -> Self {
-        if self.count() == 0 {
-            return Self::filled(Scalar::Int(0), shape, &[self]);
+    /// An array of `shape`, with each part written in turn to its window. They must cover it.
+    pub fn place<'a>(shape: &[usize], parts: impl IntoIterator<Item = (&'a Self, Layout)>) -> Self {
+        let (arrays, mut windows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let blank = Self::filled(Scalar::Int(0), shape, &arrays);
+        if blank.count() == 0 {
+            return blank;
         }
-        let [padded] = launch(Kernel::Pad { window }, &[self], [shape]);
-        padded
+        windows.retain(|window| window.count() > 0);
+        let inputs: Vec<_> = arrays.into_iter().filter(|array| array.count() > 0).collect();
+        let [placed] = launch(Kernel::Place { windows }, &inputs, [shape]);
+        placed.with_doubts(blank.doubts)
+    }
+
+    /// The parts side by side along `axis`.
+    pub fn concatenate(parts: &[&Self], axis: usize) -> Self {
+        let mut shape = parts[0].layout.shape.clone();
+        shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
+        let (whole, mut end) = (Layout::dense(&shape), 0);
+        let windows = parts.iter().map(|&part| {
+            let len = part.shape()[axis];
+            end += len;
+            (part, whole.slice(axis, end - len, len, 1))
+        });
+        Self::place(&shape, windows)
+    }
+
+    /// This array, with `values` at the positions that `window` picks from a layout of its shape.
+    pub fn overwritten(&self, window: impl FnOnce(&Layout) -> Layout, values: &Self) -> Self {
+        let whole = Layout::dense(self.shape());
+        let window = window(&whole);
+        if window == whole {
+            return values.clone();
+        }
+        Self::place(self.shape(), [(self, whole), (values, window)])
     }
 
     /// Runs a kernel along the rows of matrices that are not empty.
@@ -125,7 +214,7 @@ impl Array {
         shape: &[usize],
         device: &Device,
     ) -> Self {
-        let outputs = [Output::new(DType::F32, shape)].into_iter().collect();
+        let outputs = [Output::new(distribution.dtype(), shape)].into_iter().collect();
         let [drawn] = all(record(
             device,
             Kernel::Random { distribution, seed, counter },
@@ -146,13 +235,20 @@ impl Array {
         Self::constant(value, inputs[0].dtype(), shape, inputs[0].device()).with_doubts(doubts)
     }
 
-    /// The same view, with a constant's one value put in memory.
+    /// The same values, in memory. What is broadcast is stored once.
     fn stored(&self) -> Self {
-        match self.as_constant() {
-            Some(_) => self.view(Layout::repeated(&[])).copy().expand(self.shape()),
-            None => self.clone(),
+        if self.has_storage() {
+            return self.clone();
         }
+        self.view(self.layout.compact()).copy().expand(self.shape())
     }
+}
+
+fn launch_as(dtype: DType, kernel: Kernel, inputs: &[&Array], shape: &[usize]) -> Array {
+    let stored = inputs.iter().map(|input| input.stored()).collect();
+    let [output] =
+        all(record(inputs[0].device(), kernel, stored, [Output::new(dtype, shape)].into()));
+    output
 }
 
 /// Records a kernel whose outputs have its first input's dtype.

@@ -1,6 +1,7 @@
 //! Devices, untracked arrays, and the work that is pending on them.
 
 mod array;
+mod contraction;
 mod device;
 mod doubts;
 mod kernels;
@@ -9,6 +10,7 @@ mod read;
 mod scoped;
 
 pub(crate) use array::Array;
+pub(crate) use contraction::Labels;
 pub use device::{Device, GpuOptions};
 pub(crate) use doubts::{Doubts, Guard, Reports};
 pub(crate) use read::Waiting;

@@ -70,7 +70,7 @@ impl Array {
                     deliver,
                 );
             }
-            Ok(Source::Constant(_)) => unreachable!("a contiguous array is in memory"),
+            Ok(_) => unreachable!("a contiguous array is in memory"),
             Err(error) => done(Err(error)),
         }
     }

@@ -9,6 +9,8 @@ const MAX_PROBES: usize = 256;
 const STEP: f64 = 1e-6;
 /// Rounding errors that a result may have gathered, in units of its dtype's epsilon.
 const ROUNDING: f64 = 64.0;
+/// The tolerance for f16 and bf16, in the same units.
+const HALF_ROUNDING: f64 = 8.0;
 
 /// Checks the gradients of `function` at `inputs`, as computed on the inputs' device, against
 /// central differences in f64.
@@ -17,8 +19,9 @@ const ROUNDING: f64 = 64.0;
 /// ops that it records on this thread are then replayed on the CPU in f64, so it may capture
 /// tensors and models, and draw random numbers. Inputs that are not floats are passed unchecked.
 ///
-/// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, and
-/// 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs away from kinks, such as ReLU's at 0.
+/// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, 8e-3
+/// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs
+/// away from kinks, such as ReLU's at 0.
 #[track_caller]
 pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<()> {
     let (mut arguments, mut variables) = (Vec::new(), Vec::new());
@@ -61,11 +64,12 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
         output.backward_with(upstream.to_device(output.device()).to_dtype(output.dtype()));
     let upstream = to_f64(&upstream)?;
     for (name, variable) in variables {
-        let is_f64 = [variable.dtype(), output.dtype()] == [DType::F64; 2];
-        let (tolerance, epsilon) = match (is_f64, recording.uses(Precision::Fast)) {
-            (true, _) => (1e-6, f64::EPSILON),
-            (false, false) => (1e-3, f64::from(f32::EPSILON)),
-            (false, true) => (1e-2, f64::from(f32::EPSILON)),
+        let [a, b] = [variable, &output].map(|tensor| tensor.dtype().epsilon_and_largest().0);
+        let epsilon = a.max(b);
+        let tolerance = match recording.uses(Precision::Fast) {
+            _ if epsilon == f64::EPSILON => 1e-6,
+            true => (HALF_ROUNDING * epsilon).max(1e-2),
+            false => (HALF_ROUNDING * epsilon).max(1e-3),
         };
         let signs = Tensor::randn(variable.shape(), &rng);
         let comparison = Comparison {

@@ -36,6 +36,10 @@ fn gradients_at_awkward_points() {
         assert_eq!(at(&[1.0], |x| x.zeros_like().pow(x)), [0.0]);
         assert_eq!(at(&[-2.0], |x| x.pow(2) + x.pow(3)), [8.0]);
         assert_eq!(at(&[44.0, 45.0, 100.0, -100.0], Tensor::tanh), [0.0; 4]);
+        assert_eq!(at(&[0.0, 0.0], |x| x.norm(2.0, ..)), [0.0; 2]);
+        assert_eq!(at(&[0.0], |x| x.atan2(x)), [0.0]);
+        assert_eq!(at(&[-1e30, -100.0, 100.0, 1e30], Tensor::gelu_tanh), [0.0, 0.0, 1.0, 1.0]);
+        assert_values(&gradient(&[100.0, -100.0], device, Tensor::softplus), &[1.0, 0.0], 1e-7);
         let masked = at(&[0.0, 100.0], |x| x.le(10).where_(x.exp(), 1));
         assert!(masked[0] == 1.0 && masked[1].is_nan());
         for activation in [Activation::Relu, Activation::Gelu, Activation::Silu] {
@@ -58,6 +62,11 @@ fn fused_gradients_match_those_worked_on_paper() {
         assert_values(&gradient(&[3.0, 4.0], device, first_output), &[0.18102, -0.13576], 1e-4);
         let strided = gradient(&[3.0, 9.0, 4.0], device, |x| first_output(&x.slice(s![..;2])));
         assert_values(&strided, &[0.18102, 0.0, -0.13576], 1e-4);
+
+        let of_weight = gradient(&[1.0, 1.0], device, |w| {
+            vector(&[3.0, 4.0], device).rms_norm(w, 0.0).slice(s![0])
+        });
+        assert_values(&of_weight, &[0.84853, 0.0], 1e-4);
 
         let labels = Tensor::from_slice(&[0u8, 1], [2], device);
         let each = nn::CrossEntropyLoss::new().reduction(nn::Reduction::None);
@@ -83,7 +92,14 @@ fn detach_and_no_grad_stop_every_kind_of_derivative() {
 #[test]
 fn no_grad_covers_ops_that_change_nothing() {
     let x = vector(&[3.0], &Device::cpu()).requires_grad();
-    let unchanged: [fn(&Tensor) -> Tensor; 7] = [
+    let unchanged: [fn(&Tensor) -> Tensor; 14] = [
+        |x| Tensor::cat(&[x], 0),
+        |x| x.roll(0, 0),
+        |x| x.split(1, 0).remove(0),
+        |x| x.pad([0, 0], 0),
+        |x| Tensor::einsum("i->i", &[x]),
+        |x| x.pad_with([0, 0], tapegrad::PadMode::Circular),
+        |x| x.dropout(0.0, &Generator::new(0, x.device())),
         |x| x.reshape([1]),
         |x| x.expand([1]),
         |x| x.sum_keepdim(0),

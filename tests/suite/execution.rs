@@ -54,7 +54,7 @@ fn uploads_stay_intact_while_buffers_are_reused() {
             device.flush();
             (kept.max(..) + kept.min(..), index.is_multiple_of(2).then_some(kept))
         };
-        for (index, (sum, kept)) in (0..40).map(upload).collect::<Vec<_>>().into_iter().enumerate()
+        for (index, (sum, kept)) in (0..300).map(upload).collect::<Vec<_>>().into_iter().enumerate()
         {
             assert_eq!(read(&sum), [2.0 * index as f32]);
             assert!(kept.iter().flat_map(read).all(|value| value == index as f32));
@@ -74,6 +74,8 @@ fn opening_and_reading_have_async_twins() {
         let x = vector(&[1.0, 2.0], &device) * 2;
         assert_eq!(block_on(x.to_vec_async::<f32>()), [2.0, 4.0]);
         assert_eq!(block_on(x.sum(..).item_async::<f32>()), 6.0);
+        assert_eq!(read(&block_on(x.masked_select_async(&x.gt(3)))), [4.0]);
+        assert_eq!(block_on(x.lt(3).nonzero_async()).to_vec::<i64>().unwrap(), [0]);
         block_on(device.sync_async());
     }
     assert_eq!(block_on(Device::auto_async()), Device::auto().unwrap());

@@ -51,6 +51,9 @@ fn tensors_of_every_kind_survive_a_round_trip() {
         let tensors = [
             ("bytes", x.to_dtype(DType::U8).slice(s![1])),
             ("view", x.t()),
+            ("f16", (&x / 3).to_dtype(DType::F16).slice(s![1])),
+            ("bf16", (&x * 1e30).to_dtype(DType::BF16)),
+            ("i64", x.to_dtype(DType::I64) * -(1i64 << 40)),
             ("scalar", Tensor::full([], 2.5, &device)),
             ("empty", Tensor::zeros([0, 2], &device)),
             (AWKWARD, x.gt(3)),
@@ -121,7 +124,33 @@ fn a_module_takes_floats_of_any_width_and_nothing_is_narrowed_silently() {
             r#""w" holds 1e300, which is too large for f32"#,
         );
         assert_fails(load("I64", &[1; 24]), r#""w" is I64"#);
-        assert_fails(io::load(scratch.path(), &device), r#""w" is I64"#);
+        assert_fails(
+            io::load(scratch.holding(single("I16", 1, &[0; 2])), &device),
+            r#""w" is I16"#,
+        );
+
+        let longs = [0, 1, 1i64 << 40];
+        let loaded =
+            io::load(scratch.holding(single("I64", 3, bytemuck::cast_slice(&longs))), &device);
+        assert_eq!(loaded.unwrap()["w"].to_vec::<i64>().unwrap(), longs);
+        let wide = io::load(scratch.holding(single("F64", 3, &wides([0.1; 3]))), &device);
+        if device.is_gpu() {
+            assert_fails(wide, r#""w" is F64"#);
+        }
+
+        let half = BTreeMap::from([("w", Param::new(model["w"].value().to_dtype(DType::F16)))]);
+        half.load_safetensors(scratch.holding(single(
+            "BF16",
+            3,
+            &halves([0x3f80, 0xc000, 0x4700]),
+        )))
+        .unwrap();
+        assert_values(&half["w"].value(), &[1.0, -2.0, 32768.0], 0.0);
+        let too_large = scratch.holding(single("BF16", 3, &halves([0x3f80, 0xc000, 0x4780])));
+        assert_fails(
+            half.load_safetensors(too_large),
+            "holds 6.5536e4, which is too large for f16",
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod autograd;
 mod devices;
+mod dtypes;
 mod execution;
 mod faults;
 mod files;
@@ -9,6 +10,9 @@ mod gradcheck;
 mod matmul;
 mod mistakes;
 mod modules;
+mod numerics;
+mod random;
+mod sizes;
 mod support;
 mod table;
 mod tensors;

@@ -1,6 +1,9 @@
 //! What the tests share.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
 
 use tapegrad::prelude::*;
 use tapegrad::{GpuOptions, io};
@@ -33,14 +36,22 @@ pub fn doubles(tensor: &Tensor) -> Vec<f64> {
     in_f64(tensor).to_vec().unwrap()
 }
 
-/// No element may be off by more than `tolerance` times the largest that is expected.
+/// NaN and infinities must be met exactly.
+pub fn is_within(actual: f64, expected: f64, allowed: f64) -> bool {
+    match expected.is_finite() {
+        true => (actual - expected).abs() <= allowed,
+        false => actual == expected || actual.is_nan() && expected.is_nan(),
+    }
+}
+
+/// No element may be off by more than `tolerance` times the largest finite one that is expected.
 #[track_caller]
 pub fn assert_near(actual: &[f64], expected: &[f64], tolerance: f64, context: &str) {
     assert_eq!(actual.len(), expected.len(), "{context}");
-    let allowed = tolerance * expected.iter().fold(0.0, |most, x| x.abs().max(most));
-    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+    let largest = expected.iter().filter(|x| x.is_finite()).fold(0.0, |most, x| x.abs().max(most));
+    for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
         assert!(
-            (actual - expected).abs() <= allowed,
+            is_within(actual, expected, tolerance * largest),
             "{context}: element {index} is {actual}, not {expected}"
         );
     }
@@ -63,4 +74,34 @@ pub fn assert_fails<T>(result: tapegrad::Result<T>, cause: &str) {
     let message =
         result.err().unwrap_or_else(|| panic!("no error, where {cause:?} was due")).to_string();
     assert!(message.contains(cause), "{message:?} lacks {cause:?}");
+}
+
+pub struct Panic {
+    pub message: String,
+    /// `file:line:`
+    pub place: String,
+}
+
+/// Runs `body`, and returns its panic instead of printing it.
+pub fn caught<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
+    thread_local! {
+        static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+        static LAST: Cell<Option<Panic>> = const { Cell::new(None) };
+    }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let default = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |info| {
+            if !IS_CATCHING.get() {
+                return default(info);
+            }
+            let place = info.location().map(|at| format!("{}:{}:", at.file(), at.line()));
+            let message = info.payload_as_str().unwrap_or_default().into();
+            LAST.set(Some(Panic { message, place: place.unwrap_or_default() }));
+        }));
+    });
+    let was_catching = IS_CATCHING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    IS_CATCHING.set(was_catching);
+    outcome.map_err(|_| LAST.take().unwrap())
 }

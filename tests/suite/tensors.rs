@@ -1,4 +1,4 @@
-//! Shapes, dtypes, sizes and random numbers.
+//! Shapes, views, and how tensors print.
 
 use rand::prelude::*;
 use tapegrad::nn;
@@ -43,11 +43,12 @@ fn random_chains_of_views_and_reductions_match_plain_indexing() {
                     (choices.random_range(0..old.len()), choices.random_range(0..old.len()));
                 let (start, step) =
                     (choices.random_range(0..old[axis]), choices.random_range(1..3usize));
-                let kind = choices.random_range(0..4);
+                let kind = choices.random_range(0..5);
                 x = match kind {
                     0 => x.transpose(axis, other),
                     1 => x.slice([vec![(..).into(); axis], s![start..;step].into()].concat()),
                     2 => x.narrow(axis, 0, 1).expand(&old),
+                    3 => x.flip(axis),
                     _ => x.flatten(axis.min(other), axis.max(other)).unsqueeze(0),
                 };
                 let source = |mut at: Vec<usize>| {
@@ -55,6 +56,7 @@ fn random_chains_of_views_and_reductions_match_plain_indexing() {
                         0 => at.swap(axis, other),
                         1 => at[axis] = start + at[axis] * step,
                         2 => at[axis] = 0,
+                        3 => at[axis] = old[axis] - 1 - at[axis],
                         _ => return expected[position(&at, x.shape())],
                     }
                     expected[position(&at, &old)]
@@ -67,9 +69,9 @@ fn random_chains_of_views_and_reductions_match_plain_indexing() {
             let sums = x.sum_keepdim(&axes);
             let mut totals = vec![0; sums.numel()];
             for (at, value) in coordinates(x.shape()).iter().zip(&expected) {
-                totals[position(at, sums.shape())] += value;
+                totals[position(at, sums.shape())] += i64::from(*value);
             }
-            assert_eq!(sums.to_vec::<i32>().unwrap(), totals, "{x:?} over {axes:?}");
+            assert_eq!(sums.to_vec::<i64>().unwrap(), totals, "{x:?} over {axes:?}");
         }
     }
 }
@@ -104,7 +106,7 @@ fn scalars_are_tensors() {
         let y = (&x * &x).sum(0).max(-1).mean(..) * x.softmax(0).t();
         assert!(y.shape().is_empty() && y.flatten(0, -1).shape() == [1]);
         assert_eq!((y.item::<f32>().unwrap(), read(&y.backward()[&x])), (9.0, vec![6.0]));
-        assert_eq!(x.argmax(0).item::<i32>().unwrap(), 0);
+        assert_eq!(x.argmax(0).item::<i64>().unwrap(), 0);
     }
 }
 
@@ -134,149 +136,91 @@ fn empty_tensors_go_forward_and_backward() {
 }
 
 #[test]
-fn dtypes_promote_as_in_pytorch() {
+fn copies_of_permuted_views_are_exact_at_any_size_and_width() {
+    let cases: [(&[usize], &[usize]); 6] = [
+        (&[64, 128], &[1, 0]),
+        (&[67, 45], &[1, 0]),
+        (&[3, 33, 37], &[0, 2, 1]),
+        (&[5, 7, 19], &[2, 0, 1]),
+        (&[6, 8, 12], &[1, 0, 2]),
+        (&[130, 3, 9], &[2, 1, 0]),
+    ];
     for device in both() {
-        let bytes = Tensor::from_slice(&[200u8, 100, 7], [3], &device);
-        let ints = Tensor::from_slice(&[i32::MAX, -7, 16_777_217], [3], &device);
-        assert_eq!((&bytes + 100).to_vec::<u8>().unwrap(), [44, 200, 107]);
-        assert_eq!((&bytes - &ints).to_vec::<i32>().unwrap(), [200 - i32::MAX, 107, -16_777_210]);
-        assert_eq!((&ints + 1).to_vec::<i32>().unwrap(), [i32::MIN, -6, 16_777_218]);
-        assert_eq!(read(&(&bytes / 8)), [25.0, 12.5, 0.875]);
-        assert_eq!(read(&(&bytes * 0.5)), [100.0, 50.0, 3.5]);
-        assert_eq!((&bytes + ints.slice(s![1])).dtype(), DType::U8);
-        assert_eq!(
-            (bytes.sum(..).item::<i32>().unwrap(), bytes.max(..).item::<u8>().unwrap()),
-            (307, 200)
-        );
-        assert_eq!(ints.abs().minimum(9).to_vec::<i32>().unwrap(), [9, 7, 9]);
-        let (large, odd) = (bytes.gt(50), bytes.ne(200));
-        assert_eq!((&large + &odd).to_vec::<bool>().unwrap(), [true; 3]);
-        assert_eq!((large * odd).sum(..).item::<i32>().unwrap(), 1);
-    }
-    let wide = Tensor::from_slice(&[0.1f64], [1], &Device::cpu());
-    assert_eq!((&wide + 0.2).to_vec::<f64>().unwrap(), [0.1 + 0.2]);
-    assert_eq!((Tensor::ones([1], wide.device()) * wide.sum(..)).dtype(), DType::F32);
-}
-
-#[test]
-fn casts_are_the_same_everywhere() {
-    for device in both() {
-        let x = vector(&[-1.9, 0.5, 300.7, 3e9, -3e9, f32::NAN, -0.0], &device);
-        assert_eq!(
-            x.to_dtype(DType::I32).to_vec::<i32>().unwrap(),
-            [-1, 0, 300, i32::MAX, i32::MIN, 0, 0]
-        );
-        assert_eq!(x.to_dtype(DType::U8).to_vec::<u8>().unwrap(), [255, 0, 44, 255, 0, 0, 0]);
-        assert_eq!(
-            x.to_dtype(DType::Bool).to_vec::<bool>().unwrap(),
-            [true, true, true, true, true, true, false]
-        );
-    }
-}
-
-#[test]
-fn bytes_need_no_alignment() {
-    for device in both() {
-        let x = Tensor::from_slice(&[1u8, 2, 3, 4, 5, 6, 7], [7], &device);
-        assert_eq!(x.slice(s![1..6]).to_vec::<u8>().unwrap(), [2, 3, 4, 5, 6]);
-        assert_eq!((x.slice(s![1..;2]) * x.slice(s![4..])).to_vec::<u8>().unwrap(), [10, 24, 42]);
-    }
-}
-
-#[test]
-fn division_and_roots_are_exact_where_the_answer_is() {
-    for device in both() {
-        let values: Vec<_> = (1..4000).map(|i| i as f32).chain([3e38]).collect();
-        let (x, y) = (vector(&values, &device), vector(&values, &device));
-        assert_eq!(read(&(&x / &y)), vec![1.0; values.len()], "on {device}");
-        assert_eq!(read(&x.slice(s![..-1]).square().sqrt()), values[..3999], "on {device}");
-    }
-}
-
-#[test]
-fn long_sums_stay_accurate_along_any_axis() {
-    for device in both() {
-        let x = Tensor::rand([3_000_000], &Generator::new(0, &device));
-        let values = doubles(&x);
-        assert_values(&x.sum(..), &[values.iter().sum()], 1e-6);
-        assert_values(&x.max(..), &[values.iter().copied().fold(0.0, f64::max)], 0.0);
-        for width in [3, 40] {
-            let columns: Vec<f64> =
-                (0..width).map(|j| values[j..].iter().step_by(width).sum()).collect();
-            assert_values(&x.reshape((-1, width)).sum(0), &columns, 1e-6);
-            let rows: Vec<f64> =
-                values.chunks(values.len() / width).map(|row| row.iter().sum()).collect();
-            assert_values(&x.reshape((width, -1)).sum(1), &rows, 1e-6);
-        }
-    }
-}
-
-#[test]
-fn fused_rows_of_any_width_match_their_f64_definitions() {
-    for device in both() {
-        let rng = Generator::new(0, &device);
-        for (rows, width) in [(700, 1), (67, 9), (5, 300), (2, 200_000), (1, (1 << 20) + 1)] {
-            let labels = (Tensor::rand([rows], &rng) * width).to_dtype(DType::I32);
-            let inputs = [&[rows, width][..], &[width], &[rows, width]]
-                .map(|shape| Tensor::randn(shape, &rng));
-            let results = |[x, weight, upstream]: [Tensor; 3]| {
-                let (x, weight) = (x.requires_grad(), weight.requires_grad());
-                let outputs = [
-                    x.softmax(1),
-                    x.rms_norm(&weight, 0.5),
-                    nn::cross_entropy(&x, &labels.to_device(x.device())),
-                ];
-                let grads =
-                    outputs.clone().map(|output| (output * upstream.exp()).sum(..).backward());
-                [
-                    &outputs[..],
-                    &grads.each_ref().map(|grads| grads[&x].clone()),
-                    &[grads[1][&weight].clone()],
-                ]
-                .concat()
+        for (shape, order) in cases {
+            let permuted: Vec<_> = order.iter().map(|&axis| shape[axis]).collect();
+            let source = |at: Vec<usize>| {
+                let mut original = vec![0; at.len()];
+                order.iter().zip(at).for_each(|(&axis, at)| original[axis] = at);
+                (position(&original, shape) % 251) as f64
             };
-            let expected = results(inputs.each_ref().map(in_f64));
-            for (index, (actual, expected)) in results(inputs).iter().zip(expected).enumerate() {
-                assert_close(actual, &expected, 5e-6, &format!("result {index} at width {width}"));
+            let expected: Vec<_> = coordinates(&permuted).into_iter().map(source).collect();
+            for dtype in [DType::U8, DType::F16, DType::F32, DType::I64] {
+                let x = (counting(shape, &device) % 251).to_dtype(dtype);
+                assert_near(
+                    &doubles(&x.permute(order)),
+                    &expected,
+                    0.0,
+                    &format!("{x:?} as {order:?}"),
+                );
             }
         }
     }
 }
 
 #[test]
-fn work_may_exceed_one_grid_dimension() {
-    const COUNT: usize = 65_535 * 256 + 1000;
+fn parts_of_any_width_join_at_any_alignment() {
     for device in both() {
-        let x = Tensor::rand([COUNT, 1], &Generator::new(0, &device));
-        let doubled = x.expand([COUNT, 2]).sum_keepdim(1);
-        assert_eq!(doubled.eq(x * 2).sum(..).item::<i32>().unwrap(), COUNT as i32);
+        for dtype in [DType::U8, DType::BF16, DType::I32, DType::I64] {
+            for sizes in [[1, 2, 3], [16, 0, 32], [4, 6, 2]] {
+                let x = counting(&[5, sizes.iter().sum()], &device).to_dtype(dtype);
+                let joined = Tensor::cat(&x.split_with_sizes(sizes, 1), 1);
+                assert_close(&joined, &x, 0.0, &format!("{dtype} in {sizes:?}"));
+            }
+        }
     }
 }
 
 #[test]
-fn a_seed_gives_one_stream_on_every_device() {
-    let draws = |device: &Device| {
-        let rng = Generator::new(7 << 40, device);
-        [Tensor::rand([5], &rng), Tensor::rand([5], &rng.clone()), Tensor::randn([100_001], &rng)]
-    };
-    let reference = draws(&Device::cpu());
-    assert!(read(&reference[0]).iter().zip(read(&reference[1])).all(|(&a, b)| a != b));
-    let normal = in_f64(&reference[2]);
-    let moments = [1, 2, 4].map(|power| normal.pow(power).mean(..).item::<f64>().unwrap());
-    assert!(
-        moments[0].abs() < 0.015
-            && (moments[1] - 1.0).abs() < 0.02
-            && (moments[2] - 3.0).abs() < 0.15
-    );
+fn a_broadcast_batch_multiplies_like_a_stored_one() {
     for device in both() {
-        for ((actual, expected), tolerance) in
-            draws(&device).iter().zip(&reference).zip([0.0, 0.0, 1e-6])
-        {
-            assert_close(actual, expected, tolerance, "a draw");
-        }
-        // Across the carry into the counter's high word.
-        let rng = Generator::from_state([1, u64::from(u32::MAX) - 1], &device);
-        let resumed = Generator::from_state(rng.state(), &Device::cpu());
-        assert_eq!(read(&Tensor::rand([16], &rng)), read(&Tensor::rand([16], &resumed)));
+        let [one, two] = [1, 2].map(|batch| Tensor::ones([batch, 2, 2], &device).contiguous());
+        assert_eq!(read(&one.expand([2, 2, 2]).matmul(&two)), [2.0; 8]);
+    }
+}
+
+#[test]
+fn display_shows_nested_lists() {
+    for device in both() {
+        let x = counting(&[2, 2, 2], &device) * 3 - 2;
+        assert_eq!(x.to_string(), "[[[-2,  1],\n  [ 4,  7]],\n\n [[10, 13],\n  [16, 19]]]");
+        assert_eq!(x.gt(0).slice(s![0, 0]).to_string(), "[false,  true]");
+        assert_eq!(Tensor::full([], i64::MAX, &device).to_string(), "9223372036854775807");
+        assert_eq!(Tensor::zeros([2, 0], &device).to_string(), "[]");
+        let shown = |values: &[f32]| vector(values, &device).to_string();
+        assert_eq!(shown(&[1.0, -20.0]), "[  1.0, -20.0]");
+        assert_eq!(shown(&[0.5, f32::NAN, f32::NEG_INFINITY]), "[0.5000,    NaN,   -inf]");
+        assert_eq!(shown(&[1.5e-7, 2.0]), "[1.5000e-7,  2.0000e0]");
+        let third = Tensor::full([1], 1.0 / 3.0, &device).to_dtype(DType::BF16);
+        assert_eq!(format!("{third:#.3}"), format!("Tensor(bf16 [1] on {device})\n[0.334]"));
+    }
+}
+
+#[test]
+fn display_shortens_what_is_large_and_shows_a_fault_in_place_of_values() {
+    for device in both() {
+        let large = counting(&[40, 100], &device).to_string();
+        let lines: Vec<_> = large.lines().collect();
+        assert_eq!(lines[0], "[[   0,    1,    2, ...,   97,   98,   99],");
+        assert_eq!((lines.len(), lines[3]), (7, " ...,"));
+        assert_eq!(lines[6], " [3900, 3901, 3902, ..., 3997, 3998, 3999]]");
+        assert!(counting(&[1000], &device).to_string().lines().all(|line| line.len() <= 80));
+        assert_eq!(
+            Tensor::ones([1 << 40], &device).to_string(),
+            "[1.0, 1.0, 1.0, ..., 1.0, 1.0, 1.0]"
+        );
+        assert_eq!(Tensor::ones([2; 20], &device).to_string().lines().count(), 1);
+
+        let faulted = counting(&[3], &device).index_select(0, &Tensor::full([1], 3, &device));
+        assert!(faulted.to_string().contains("index 3 is out of range for size 3"), "{faulted}");
     }
 }

@@ -104,3 +104,18 @@ fn huge_gradients_and_masked_values_make_no_nan() {
         assert_eq!(read(&masked.value()), [f32::NEG_INFINITY]);
     }
 }
+
+#[test]
+fn a_half_parameter_is_stepped_in_f32() {
+    for device in both() {
+        let weight = Param::new(Tensor::ones([2], &device).to_dtype(DType::F16));
+        let mut optimizer = optim::AdamW::new(&weight, 0.125).weight_decay(0.0);
+        // In f16, eps and the square of the second gradient would both be zero.
+        let gradient = vector(&[0.0, 1e-4], &device).to_dtype(DType::F16);
+        optimizer.step(&(weight.value() * gradient).sum(..).backward());
+        assert_eq!(
+            (weight.value().dtype(), doubles(&weight.value())),
+            (DType::F16, vec![1.0, 0.875])
+        );
+    }
+}

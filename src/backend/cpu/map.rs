@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use num_traits::AsPrimitive;
 
 use super::scalar::{self, unary};
 use super::{TASK, elements, for_each_task, split_outputs, zip_strided};
@@ -29,6 +32,11 @@ pub(super) fn run(program: &Program, inputs: &[Input], shape: &[usize], outputs:
                 match dtype {
                     DType::U8 | DType::Bool => {
                         unary(bytes, registers.get::<i32>(source), |x| x as u8)
+                    }
+                    DType::F16 => cast_slice_mut::<_, f16>(bytes)
+                        .convert_from_f32_slice(registers.get(source)),
+                    DType::BF16 => {
+                        unary(cast_slice_mut(bytes), registers.get(source), bf16::from_f32)
                     }
                     _ => bytes.copy_from_slice(cast_slice(registers.bytes(source, dtype))),
                 }
@@ -73,12 +81,17 @@ impl Interpreter<'_> {
             let (earlier, out) = words.split_at_mut(position * width);
             let (earlier, out) = (Registers { words: earlier, width, len }, &mut out[..len]);
             match op {
-                &Op::Input(index) => self.load(index, block.clone(), out),
-                &Op::Literal(value) => fill(out, *dtype, Scalar::Int(value.into())),
+                &Op::Input(index) => self.load(index, block.clone(), None, out),
+                &Op::Gather { table, position } => {
+                    self.load(table, block.clone(), Some(earlier.get(position)), out)
+                }
+                &Op::Literal(value) => fill(out, *dtype, value),
                 &Op::Cast(source) => cast(out, *dtype, earlier, source, self.register(source)),
                 Op::Call(func, arguments) => self.call(*func, out, earlier, arguments),
             }
-            narrow(cast_slice_mut(out), len, *dtype);
+            if matches!(op, Op::Cast(_) | Op::Call(..)) {
+                narrow(out, *dtype);
+            }
         }
         Registers { words, width, len }
     }
@@ -87,21 +100,48 @@ impl Interpreter<'_> {
         self.program.instructions[instruction].dtype.register()
     }
 
-    fn load(&self, index: usize, block: Range<usize>, out: &mut [u64]) {
-        match (&self.inputs[index].source, self.inputs[index].dtype) {
+    /// Reads an input, or a table at `positions` along its last axis.
+    fn load(&self, index: usize, block: Range<usize>, positions: Option<&[i32]>, out: &mut [u64]) {
+        let input = &self.inputs[index];
+        match (&input.source, input.dtype) {
             (&Source::Constant(value), dtype) => fill(out, dtype, value),
-            (_, DType::F64) => self.gather::<u64, u64>(index, block, out),
-            (_, DType::F32 | DType::I32) => self.gather::<u32, u32>(index, block, out),
-            (_, DType::U8 | DType::Bool) => self.gather::<u8, i32>(index, block, out),
+            (Source::Addresses, _) => {
+                let (out, stride) = (cast_slice_mut::<_, i32>(out), self.walk.inner_stride(index));
+                for (distance, run) in self.walk.runs(index, block) {
+                    let start = input.layout.offset as isize + distance;
+                    (0..).zip(&mut out[run]).for_each(|(i, x)| *x = (start + i * stride) as i32);
+                }
+            }
+            (_, DType::F64 | DType::I64) => self.read::<u64, u64>(index, block, positions, out),
+            (_, DType::F32 | DType::I32) => self.read::<u32, u32>(index, block, positions, out),
+            (_, DType::F16) => self.read::<f16, f32>(index, block, positions, out),
+            (_, DType::BF16) => self.read::<bf16, f32>(index, block, positions, out),
+            (_, DType::U8 | DType::Bool) => self.read::<u8, i32>(index, block, positions, out),
         }
     }
 
-    fn gather<T: Pod, R: Pod + From<T>>(&self, index: usize, block: Range<usize>, out: &mut [u64]) {
+    fn read<T: Pod, R: Pod + From<T>>(
+        &self,
+        index: usize,
+        block: Range<usize>,
+        positions: Option<&[i32]>,
+        out: &mut [u64],
+    ) {
         let (input, out) = (&self.inputs[index], cast_slice_mut::<_, R>(out));
         let (data, stride) = (elements::<T>(input.buffer()), self.walk.inner_stride(index));
         for (distance, run) in self.walk.runs(index, block) {
             let start = input.layout.offset.wrapping_add_signed(distance);
-            zip_strided(&mut out[run], data, start, stride, |slot, value| *slot = value.into());
+            let Some(positions) = positions else {
+                zip_strided(&mut out[run], data, start, stride, |slot, value| *slot = value.into());
+                continue;
+            };
+            let table_stride = input.layout.strides[input.layout.strides.len() - 1];
+            for (i, (slot, &position)) in
+                (0..).zip(out[run.clone()].iter_mut().zip(&positions[run]))
+            {
+                let further = i * stride + position as isize * table_stride;
+                *slot = data[start.wrapping_add_signed(further)].into();
+            }
         }
     }
 
@@ -130,7 +170,8 @@ impl Interpreter<'_> {
         match self.register(arguments[arguments.len() - 1]) {
             DType::F32 => typed(func, out, earlier, arguments, scalar::float::<f32>),
             DType::F64 => typed(func, out, earlier, arguments, scalar::float::<f64>),
-            _ => typed(func, out, earlier, arguments, scalar::integer),
+            DType::I64 => typed(func, out, earlier, arguments, scalar::integer::<i64>),
+            _ => typed(func, out, earlier, arguments, scalar::integer::<i32>),
         }
     }
 }
@@ -138,33 +179,52 @@ impl Interpreter<'_> {
 fn fill(out: &mut [u64], dtype: DType, value: Scalar) {
     let len = out.len();
     match dtype.register() {
-        DType::F32 => cast_slice_mut(out)[..len].fill(value.to_f64() as f32),
+        DType::F32 => cast_slice_mut(out)[..len].fill(value.to_f32()),
         DType::F64 => cast_slice_mut(out).fill(value.to_f64()),
+        DType::I64 => cast_slice_mut(out).fill(value.to_i64()),
         _ => cast_slice_mut(out)[..len].fill(value.to_i32()),
     }
 }
 
 fn cast(out: &mut [u64], to: DType, earlier: Registers, source: usize, from: DType) {
-    // f64 holds every register type exactly, so going through it rounds once.
-    fn convert<T: Pod + Into<f64>>(out: &mut [u64], to: DType, values: &[T]) {
+    fn convert<T>(out: &mut [u64], to: DType, values: &[T])
+    where
+        T: Pod
+            + PartialEq
+            + AsPrimitive<f32>
+            + AsPrimitive<f64>
+            + AsPrimitive<i32>
+            + AsPrimitive<i64>,
+    {
         match to {
-            DType::F32 => unary(cast_slice_mut(out), values, |x| x.into() as f32),
-            DType::F64 => unary(cast_slice_mut(out), values, Into::<f64>::into),
-            DType::I32 | DType::U8 => unary(cast_slice_mut(out), values, |x| x.into() as i32),
-            DType::Bool => unary(cast_slice_mut(out), values, |x| i32::from(x.into() != 0.0)),
+            DType::F32 | DType::F16 | DType::BF16 => {
+                unary::<T, f32>(cast_slice_mut(out), values, T::as_)
+            }
+            DType::F64 => unary::<T, f64>(cast_slice_mut(out), values, T::as_),
+            DType::I32 | DType::U8 => unary::<T, i32>(cast_slice_mut(out), values, T::as_),
+            DType::I64 => unary::<T, i64>(cast_slice_mut(out), values, T::as_),
+            DType::Bool => unary(cast_slice_mut(out), values, |x| i32::from(x != T::zeroed())),
         }
     }
     match from {
         DType::F32 => convert::<f32>(out, to, earlier.get(source)),
         DType::F64 => convert::<f64>(out, to, earlier.get(source)),
+        DType::I64 => convert::<i64>(out, to, earlier.get(source)),
         _ => convert::<i32>(out, to, earlier.get(source)),
     }
 }
 
-fn narrow(register: &mut [i32], len: usize, dtype: DType) {
+/// Leaves in a register only values that `dtype` can hold.
+fn narrow(register: &mut [u64], dtype: DType) {
+    fn update<T: Pod>(register: &mut [u64], narrowed: impl Fn(T) -> T) {
+        let len = register.len();
+        cast_slice_mut(register)[..len].iter_mut().for_each(|x| *x = narrowed(*x));
+    }
     match dtype {
-        DType::U8 => register[..len].iter_mut().for_each(|x| *x &= 0xff),
-        DType::Bool => register[..len].iter_mut().for_each(|x| *x = (*x != 0).into()),
-        DType::F32 | DType::F64 | DType::I32 => {}
+        DType::U8 => update(register, |x: i32| x & 0xff),
+        DType::Bool => update(register, |x: i32| (x != 0).into()),
+        DType::F16 => update(register, |x| f16::from_f32(x).into()),
+        DType::BF16 => update(register, |x| bf16::from_f32(x).into()),
+        DType::F32 | DType::F64 | DType::I32 | DType::I64 => {}
     }
 }

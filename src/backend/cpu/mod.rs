@@ -1,11 +1,16 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
+mod gamma;
+mod lines;
 mod map;
 mod matmul;
+mod place;
 mod random;
 mod reduce;
 mod rows;
 mod scalar;
+mod sort;
+mod term;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,7 +25,7 @@ use smallvec::SmallVec;
 use super::pool::{Lease, Pool};
 use super::{Backend, Buffer, Buffers, Input, OnDownload, Pass, Stats};
 use crate::Result;
-use crate::ir::{DType, Kernel, Layout, Output, Walk};
+use crate::ir::{DType, Kernel, Output};
 
 /// Elements that are worth one task on another thread.
 const TASK: usize = 1 << 14;
@@ -55,6 +60,10 @@ impl Backend for Cpu {
 
     fn is_gpu(&self) -> bool {
         false
+    }
+
+    fn max_bytes(&self) -> usize {
+        self.pool.limit() as usize
     }
 
     fn stats(&self) -> Stats {
@@ -106,36 +115,44 @@ impl Pass for CpuPass<'_> {
     }
 }
 
-fn execute(kernel: &Kernel, inputs: &[Input], first: &Output, outputs: &mut [&mut [u8]]) {
-    use bytemuck::cast_slice_mut as typed;
-    match (kernel, first.dtype) {
-        (Kernel::Map(program), _) => map::run(program, inputs, &first.shape, outputs),
-        (&Kernel::Reduce { reducer, axes }, _) => {
-            reduce::run(reducer, axes, &inputs[0], outputs[0])
+/// Calls a generic function with the Rust type of a register dtype.
+macro_rules! by_register {
+    ($dtype:expr, $($function:ident)::+($($argument:expr),*)) => {
+        match $dtype {
+            DType::F32 => $($function)::+::<f32>($($argument),*),
+            DType::F64 => $($function)::+::<f64>($($argument),*),
+            DType::I32 => $($function)::+::<i32>($($argument),*),
+            DType::I64 => $($function)::+::<i64>($($argument),*),
+            narrow => unreachable!("{narrow} is not a register type"),
         }
-        (Kernel::Matmul { epilogue, .. }, DType::F64) => {
-            matmul::run::<f64>(epilogue, inputs, outputs)
-        }
-        (Kernel::Matmul { epilogue, .. }, _) => matmul::run::<f32>(epilogue, inputs, outputs),
-        (Kernel::Pad { window }, DType::F64) => pad::<f64>(window, &inputs[0], typed(outputs[0])),
-        (Kernel::Pad { window }, _) => pad::<f32>(window, &inputs[0], typed(outputs[0])),
-        (&Kernel::Random { distribution, seed, counter }, _) => {
-            random::run(distribution, seed, counter, typed(outputs[0]));
-        }
-        (&Kernel::Rows(kernel), _) => rows::run(kernel, inputs, outputs),
-    }
+    };
 }
 
-fn pad<T: Pod>(window: &Layout, input: &Input, output: &mut [T]) {
-    output.fill(T::zeroed());
-    let data = elements::<T>(input.buffer());
-    let walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
-    let all = || 0..walk.count();
-    for ((from, run), (to, _)) in walk.runs(0, all()).zip(walk.runs(1, all())) {
-        for i in 0..run.len() as isize {
-            output[window.offset.wrapping_add_signed(to + i * walk.inner_stride(1))] =
-                data[input.layout.offset.wrapping_add_signed(from + i * walk.inner_stride(0))];
+fn execute(kernel: &Kernel, inputs: &[Input], first: &Output, outputs: &mut [&mut [u8]]) {
+    match *kernel {
+        Kernel::Map(ref program) => map::run(program, inputs, &first.shape, outputs),
+        Kernel::Reduce { reducer, axes } => reduce::run(reducer, axes, &inputs[0], outputs[0]),
+        Kernel::Matmul { ref epilogue, .. } if first.dtype == DType::F64 => {
+            matmul::run::<f64>(epilogue, inputs, outputs)
         }
+        Kernel::Matmul { ref epilogue, .. } => matmul::run::<f32>(epilogue, inputs, outputs),
+        Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
+        Kernel::Fold { axis, spacing } => {
+            by_register!(first.dtype, lines::fold(axis, spacing, &inputs[0], outputs[0]))
+        }
+        Kernel::Scatter { reducer, axis } => {
+            by_register!(first.dtype, lines::scatter(reducer, axis, inputs, outputs[0]))
+        }
+        Kernel::Scan { reducer, axis } => {
+            by_register!(first.dtype, lines::scan(reducer, axis, &inputs[0], outputs[0]))
+        }
+        Kernel::Sort { descending } => {
+            by_register!(inputs[0].dtype, sort::run(descending, &inputs[0], outputs[0]))
+        }
+        Kernel::Random { distribution, seed, counter } => {
+            random::run(distribution, seed, counter, outputs[0])
+        }
+        Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
     }
 }
 

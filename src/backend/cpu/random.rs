@@ -2,6 +2,8 @@
 
 use std::f32::consts::TAU;
 
+use bytemuck::cast;
+
 use super::{TASK, for_each_task};
 use crate::ir::Distribution;
 
@@ -9,19 +11,19 @@ const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 const UNIT: f32 = 1.0 / (1 << 24) as f32;
+const BYTES_PER_COUNTER: usize = 16;
 
-pub(super) fn run(distribution: Distribution, seed: u64, counter: u64, output: &mut [f32]) {
-    for_each_task(output.chunks_mut(TASK), |task, values| {
-        for (index, quad) in values.chunks_mut(4).enumerate() {
-            let counter = counter.wrapping_add((task * TASK / 4 + index) as u64);
-            let uniform = philox(seed, counter).map(|bits| (bits >> 8) as f32 * UNIT);
-            let drawn = match distribution {
-                Distribution::Uniform => [[uniform[0], uniform[1]], [uniform[2], uniform[3]]],
-                Distribution::Normal => {
-                    [normals(uniform[0], uniform[1]), normals(uniform[2], uniform[3])]
-                }
+pub(super) fn run(distribution: Distribution, seed: u64, counter: u64, output: &mut [u8]) {
+    for_each_task(output.chunks_mut(TASK * BYTES_PER_COUNTER), |task, bytes| {
+        for (index, slot) in bytes.chunks_mut(BYTES_PER_COUNTER).enumerate() {
+            let bits = philox(seed, counter.wrapping_add((task * TASK + index) as u64));
+            let [a, b, c, d] = bits.map(|bits| (bits >> 8) as f32 * UNIT);
+            let drawn: [u8; BYTES_PER_COUNTER] = match distribution {
+                Distribution::Uniform => cast([a, b, c, d]),
+                Distribution::Normal => cast([normals(a, b), normals(c, d)]),
+                Distribution::Integers => cast([bits[0], bits[1] >> 1, bits[2], bits[3] >> 1]),
             };
-            quad.copy_from_slice(&drawn.as_flattened()[..quad.len()]);
+            slot.copy_from_slice(&drawn[..slot.len()]);
         }
     });
 }
@@ -57,12 +59,5 @@ mod tests {
     #[test]
     fn philox_gives_the_published_vector() {
         assert_eq!(philox(0, 0), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
-    }
-
-    #[test]
-    fn extreme_bits_give_finite_normals() {
-        for uniform in [0.0, 1.0 - UNIT] {
-            assert!(normals(uniform, uniform).iter().all(|value| value.is_finite()));
-        }
     }
 }

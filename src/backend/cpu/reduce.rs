@@ -1,81 +1,101 @@
-//! Reductions. Floats accumulate in f64, so that long sums keep their accuracy.
+//! Reductions.
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice_mut};
-use num_traits::AsPrimitive;
+use bytemuck::cast_slice_mut;
+use half::{bf16, f16};
 
-use super::scalar::{maximum, minimum};
+use super::scalar::unary;
+use super::term::{Term, Total};
 use super::{TASK, elements, for_each_task, zip_strided};
 use crate::backend::Input;
-use crate::ir::{DType, Reducer, Walk};
+use crate::ir::{DType, Layout, Reducer, Walk};
 
 /// Outputs that are accumulated side by side when they, not their terms, are adjacent in memory.
 const COLUMNS: usize = 256;
 /// The most terms of one output that a task folds.
 const CHUNK: usize = 1 << 16;
 /// Independent accumulators, which let the loop over adjacent terms vectorise.
-const LANES: usize = 8;
+const LANES: usize = 32;
+
+/// Combines each total with one term: the first at a position, and the others a stride apart.
+type Absorb<'a, A> = dyn Fn(&mut [A], usize, isize) + Sync + 'a;
 
 pub(super) fn run(reducer: Reducer, axes: usize, input: &Input, output: &mut [u8]) {
-    fn floats<T>(reducer: Reducer, axes: usize, input: &Input, output: &mut [T])
-    where
-        T: Pod + Sync + AsPrimitive<f64>,
-        f64: AsPrimitive<T>,
-    {
-        let start = reducer.identity().to_f64();
-        match reducer {
-            Reducer::Sum => fold(axes, input, output, start, |a, b| a + b),
-            Reducer::Max => fold(axes, input, output, start, maximum),
-            Reducer::Min => fold(axes, input, output, start, minimum),
+    let accumulator = reducer.accumulator(input.dtype);
+    if input.dtype.is_float() {
+        let totals = match input.dtype {
+            DType::F16 => fold::<f16>(reducer, axes, input),
+            DType::BF16 => fold::<bf16>(reducer, axes, input),
+            DType::F32 => fold::<f32>(reducer, axes, input),
+            _ => fold::<f64>(reducer, axes, input),
+        };
+        match accumulator {
+            DType::F32 => unary(cast_slice_mut(output), &totals, |total| total as f32),
+            _ => cast_slice_mut(output).copy_from_slice(&totals),
         }
-    }
-    let start = reducer.identity().to_i32();
-    match (input.dtype, reducer) {
-        (DType::F32, _) => floats::<f32>(reducer, axes, input, cast_slice_mut(output)),
-        (DType::F64, _) => floats::<f64>(reducer, axes, input, cast_slice_mut(output)),
-        (_, Reducer::Sum) => {
-            fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::wrapping_add)
+    } else {
+        let totals = match input.dtype {
+            DType::I64 => fold::<i64>(reducer, axes, input),
+            DType::I32 => fold::<i32>(reducer, axes, input),
+            _ => fold::<u8>(reducer, axes, input),
+        };
+        match accumulator {
+            DType::I32 => unary(cast_slice_mut(output), &totals, |total| total as i32),
+            _ => cast_slice_mut(output).copy_from_slice(&totals),
         }
-        (_, Reducer::Max) => fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::max),
-        (_, Reducer::Min) => fold::<i32, _>(axes, input, cast_slice_mut(output), start, i32::min),
     }
 }
 
-fn fold<T, A>(
+/// Only the innermost loop is compiled for each dtype and reducer.
+fn fold<T: Term>(reducer: Reducer, axes: usize, input: &Input) -> Vec<T::Total> {
+    let data = elements::<T>(input.buffer());
+    macro_rules! absorbing {
+        ($reducer:ident) => {
+            &|totals, start, stride| {
+                zip_strided(totals, data, start, stride, |total: &mut T::Total, term| {
+                    *total = total.combine(Reducer::$reducer, term.into());
+                })
+            }
+        };
+    }
+    let absorb: &Absorb<T::Total> = match reducer {
+        Reducer::Sum => absorbing!(Sum),
+        Reducer::Product => absorbing!(Product),
+        Reducer::Max => absorbing!(Max),
+        Reducer::Min => absorbing!(Min),
+    };
+    visit(reducer, axes, input.layout, T::Total::identity(reducer, input.dtype), absorb)
+}
+
+fn visit<A: Total>(
+    reducer: Reducer,
     axes: usize,
-    input: &Input,
-    output: &mut [T],
+    layout: &Layout,
     start: A,
-    combine: impl Fn(A, A) -> A + Sync,
-) where
-    T: Pod + Sync + AsPrimitive<A>,
-    A: Send + Sync + AsPrimitive<T>,
-{
-    let (layout, data) = (input.layout, elements::<T>(input.buffer()));
+    absorb: &Absorb<A>,
+) -> Vec<A> {
     let split = layout.shape.len() - axes;
     let kept = Walk::new(&layout.shape[..split], [&layout.strides[..split]]);
     let folded = Walk::new(&layout.shape[split..], [&layout.strides[split..]]);
-    let (outputs, terms) = (output.len(), folded.count());
+    let (outputs, terms) = (kept.count(), folded.count());
     let (output_stride, term_stride) = (kept.inner_stride(0), folded.inner_stride(0));
     let at = |distance: isize| layout.offset.wrapping_add_signed(distance);
-    let add = |total: &mut A, term: T| *total = combine(*total, term.as_());
+    let combine = |total: A, term: &A| total.combine(reducer, *term);
 
     let fold_row = |base: isize, span: Range<usize>| {
-        let mut lanes = [start; LANES];
+        let lanes = &mut [start; LANES][..LANES.min(folded.inner_size())];
         for (distance, run) in folded.runs(0, span) {
             for first in (0..run.len()).step_by(LANES) {
                 let first_term = at(base + distance + first as isize * term_stride);
-                match lanes.get_mut(..run.len() - first) {
-                    Some(tail) => zip_strided(tail, data, first_term, term_stride, add),
-                    None => zip_strided(&mut lanes, data, first_term, term_stride, add),
-                }
+                absorb(&mut lanes[..LANES.min(run.len() - first)], first_term, term_stride);
             }
         }
-        lanes.into_iter().fold(start, &combine)
+        lanes.iter().fold(start, combine)
     };
 
-    let by_columns = kept.inner_size() >= LANES && output_stride.abs() < term_stride.abs();
+    let by_columns = kept.inner_size() > folded.inner_size().min(LANES / 4)
+        && (output_stride.abs() < term_stride.abs() || folded.inner_size() < LANES / 4);
     let per_task = (TASK / terms).max(if by_columns { COLUMNS } else { 1 });
     let mut partials = vec![start; terms.div_ceil(CHUNK) * outputs];
     let tasks = partials.chunks_mut(outputs).enumerate().flat_map(|(chunk, totals)| {
@@ -89,8 +109,11 @@ fn fold<T, A>(
         if by_columns {
             for (base, run) in kept.runs(0, first..first + totals.len()) {
                 for term in span.clone() {
-                    let first_term = at(base + folded.distance(0, term));
-                    zip_strided(&mut totals[run.clone()], data, first_term, output_stride, add);
+                    absorb(
+                        &mut totals[run.clone()],
+                        at(base + folded.distance(0, term)),
+                        output_stride,
+                    );
                 }
             }
         } else {
@@ -99,7 +122,7 @@ fn fold<T, A>(
             }
         }
     });
-    for (index, slot) in output.iter_mut().enumerate() {
-        *slot = partials[index..].iter().step_by(outputs).copied().fold(start, &combine).as_();
-    }
+    (0..outputs)
+        .map(|index| partials[index..].iter().step_by(outputs).fold(start, combine))
+        .collect()
 }

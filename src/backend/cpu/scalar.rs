@@ -3,13 +3,19 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use bytemuck::Pod;
-use num_traits::Float;
+use num_traits::{Float, PrimInt, Signed, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 
+use super::gamma::polygamma;
 use crate::ir::Func;
 
-pub(super) trait Real: Float + Pod + Send + Sync {
+pub(super) trait Real: Float + Pod + Send + Sync + Into<f64> {
     fn of(value: f64) -> Self;
     fn erfc(self) -> Self;
+
+    /// For functions that the standard library lacks, or computes poorly.
+    fn through(function: impl Fn(f64) -> f64) -> impl Fn(Self) -> Self {
+        move |x| Self::of(function(x.into()))
+    }
 }
 
 impl Real for f32 {
@@ -47,14 +53,35 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::Neg => unary(out, a, T::neg),
         Func::Abs => unary(out, a, T::abs),
         Func::Sign => unary(out, a, |x| if x.abs() > zero { x.signum() } else { zero }),
+        Func::Floor => unary(out, a, T::floor),
+        Func::Ceil => unary(out, a, T::ceil),
+        Func::Round => unary(out, a, T::through(f64::round_ties_even)),
+        Func::Trunc => unary(out, a, T::trunc),
         Func::Exp => unary(out, a, T::exp),
         Func::Expm1 => unary(out, a, T::exp_m1),
         Func::Log => unary(out, a, T::ln),
+        Func::Log1p => unary(out, a, T::ln_1p),
+        Func::Log2 => unary(out, a, T::log2),
+        Func::Log10 => unary(out, a, T::log10),
         Func::Sqrt => unary(out, a, T::sqrt),
         Func::Rsqrt => unary(out, a, |x| x.sqrt().recip()),
         Func::Sin => unary(out, a, T::sin),
         Func::Cos => unary(out, a, T::cos),
+        Func::Tan => unary(out, a, T::tan),
+        Func::Asin => unary(out, a, T::asin),
+        Func::Acos => unary(out, a, T::acos),
+        Func::Atan => unary(out, a, T::atan),
+        Func::Sinh => unary(out, a, T::sinh),
+        Func::Cosh => unary(out, a, T::cosh),
         Func::Tanh => unary(out, a, T::tanh),
+        Func::Asinh => unary(out, a, T::through(libm::asinh)),
+        Func::Acosh => {
+            unary(out, a, T::through(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }))
+        }
+        Func::Atanh => unary(out, a, T::through(libm::atanh)),
+        Func::Erf => unary(out, a, T::through(libm::erf)),
+        Func::Erfc => unary(out, a, T::erfc),
+        Func::Lgamma => unary(out, a, T::through(libm::lgamma)),
         Func::Sigmoid => unary(out, a, sigmoid),
         Func::Relu => unary(out, a, |x| maximum(x, zero)),
         Func::Silu => unary(out, a, |x| x * sigmoid(x)),
@@ -68,26 +95,61 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::Sub => binary(out, a, b, T::sub),
         Func::Mul => binary(out, a, b, T::mul),
         Func::Div => binary(out, a, b, T::div),
+        Func::Fmod => binary(out, a, b, T::rem),
         Func::Pow => binary(out, a, b, T::powf),
+        Func::Atan2 => binary(out, a, b, T::atan2),
+        Func::Polygamma => binary(out, a, b, |n, x| T::of(polygamma(n.into() as i32, x.into()))),
         Func::Maximum => binary(out, a, b, maximum),
         Func::Minimum => binary(out, a, b, minimum),
         _ => unreachable!("{func:?} does not map floats to floats"),
     }
 }
 
-pub(super) fn integer(func: Func, out: &mut [i32], a: &[i32], b: &[i32]) {
+pub(super) trait Whole:
+    PrimInt + Signed + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg
+{
+}
+
+impl Whole for i32 {}
+impl Whole for i64 {}
+
+/// Overflow wraps around. Division rounds towards zero; its op has checked for a divisor of zero.
+pub(super) fn integer<T: Whole>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
+    let zero = T::zero();
+    let is_unit_or_zero = |x: T| x >= -T::one() && x <= T::one();
     match func {
-        Func::Neg => unary(out, a, i32::wrapping_neg),
-        Func::Abs => unary(out, a, i32::wrapping_abs),
-        Func::Sign => unary(out, a, i32::signum),
-        Func::Relu => unary(out, a, |x| x.max(0)),
-        Func::Add => binary(out, a, b, i32::wrapping_add),
-        Func::Sub => binary(out, a, b, i32::wrapping_sub),
-        Func::Mul => binary(out, a, b, i32::wrapping_mul),
-        Func::Maximum => binary(out, a, b, i32::max),
-        Func::Minimum => binary(out, a, b, i32::min),
+        Func::Neg => unary(out, a, |x| x.wrapping_neg()),
+        Func::Abs => unary(out, a, |x| if x < zero { x.wrapping_neg() } else { x }),
+        Func::Sign => unary(out, a, |x| x.signum()),
+        Func::Relu => unary(out, a, |x| x.max(zero)),
+        Func::Add => binary(out, a, b, |a, b| a.wrapping_add(&b)),
+        Func::Sub => binary(out, a, b, |a, b| a.wrapping_sub(&b)),
+        Func::Mul => binary(out, a, b, |a, b| a.wrapping_mul(&b)),
+        Func::Div => {
+            binary(out, a, b, |a, b| if is_unit_or_zero(b) { a.wrapping_mul(&b) } else { a / b })
+        }
+        Func::Fmod => binary(out, a, b, |a, b| if is_unit_or_zero(b) { zero } else { a % b }),
+        Func::Pow => binary(out, a, b, power),
+        Func::And => binary(out, a, b, T::bitand),
+        Func::Or => binary(out, a, b, T::bitor),
+        Func::Xor => binary(out, a, b, T::bitxor),
+        Func::Maximum => binary(out, a, b, T::max),
+        Func::Minimum => binary(out, a, b, T::min),
         _ => unreachable!("{func:?} does not map integers to integers"),
     }
+}
+
+/// A negative exponent gives the true power, rounded towards zero.
+fn power<T: Whole>(mut base: T, mut exponent: T) -> T {
+    let (zero, one) = (T::zero(), T::one());
+    let mut power = if exponent < zero && base != one && base != -one { zero } else { one };
+    while exponent != zero {
+        if exponent & one == one {
+            power = power.wrapping_mul(&base);
+        }
+        (base, exponent) = (base.wrapping_mul(&base), exponent.unsigned_shr(1));
+    }
+    power
 }
 
 pub(super) fn compare<T: Copy + PartialOrd>(func: Func, out: &mut [i32], a: &[T], b: &[T]) {

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod kernels;
+mod library;
 mod pass;
 mod pipelines;
 mod source;
@@ -130,6 +131,10 @@ impl Backend for Gpu {
 
     fn is_gpu(&self) -> bool {
         true
+    }
+
+    fn max_bytes(&self) -> usize {
+        self.pool.limit() as usize
     }
 
     fn stats(&self) -> Stats {

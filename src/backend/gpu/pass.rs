@@ -262,7 +262,9 @@ impl Pass for GpuPass<'_> {
         self.gpu.alive()?;
         // A broadcast view can have more positions than any buffer, and than a kernel can count.
         let limit = self.gpu.pool.limit();
-        if let Some(view) = inputs.iter().find(|input| input.layout.count() > i32::MAX as usize) {
+        // A map counts only its outputs' positions.
+        let counted = if matches!(kernel, Kernel::Map(_)) { &[] } else { inputs };
+        if let Some(view) = counted.iter().find(|input| input.layout.count() > i32::MAX as usize) {
             return Err(Error::TooLarge {
                 bytes: (view.layout.count() * view.dtype.size()) as u64,
                 limit,

@@ -1,4 +1,4 @@
-//! Builds a shader from `.wgsl` files and named constants.
+//! Builds a shader from `.wgsl` files, named constants, and the scalar functions that they use.
 //!
 //! The files may use two forms that WGSL lacks:
 //!
@@ -8,6 +8,8 @@
 //!   `+ - * /` expressions of literals and of constants declared on one line outside any block.
 
 use std::collections::HashMap;
+
+use super::library;
 
 /// The text of a file in `wgsl/`.
 macro_rules! wgsl {
@@ -42,9 +44,9 @@ impl Source {
 
     /// Plain WGSL.
     pub fn render(&self) -> String {
-        let lines = self.text.lines().map(|line| line.split("//").next().unwrap_or(line));
-        let (directives, code): (Vec<_>, Vec<_>) =
-            lines.partition(|line| line.starts_with("enable ") || line.starts_with("diagnostic("));
+        let (directives, mut code): (Vec<_>, Vec<_>) = uncommented(&self.text)
+            .partition(|line| line.starts_with("enable ") || line.starts_with("diagnostic("));
+        code.extend(library::needed_by(&code));
         let definitions = code.iter().filter_map(|line| {
             line.strip_prefix("const ")?.trim_end().strip_suffix(';')?.split_once(" = ")
         });
@@ -52,6 +54,10 @@ impl Source {
         Constants(definitions.collect()).expand(&code.join("\n"), &mut rendered);
         rendered
     }
+}
+
+pub(super) fn uncommented(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(|line| line.split("//").next().unwrap_or(line))
 }
 
 /// Each constant's defining expression. The files are ours, so a malformed one panics.

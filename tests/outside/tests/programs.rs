@@ -47,9 +47,10 @@ fn the_first_program_learns() {
 }
 
 #[test]
-fn the_research_program_passes_its_own_assertions() {
+fn the_research_and_tensor_programs_pass_their_own_assertions() {
     for device in devices::both() {
         succeed(env!("CARGO_BIN_EXE_research"), &device, &[]);
+        succeed(env!("CARGO_BIN_EXE_tensors"), &device, &[]);
     }
 }
 

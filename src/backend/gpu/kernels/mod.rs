@@ -1,18 +1,21 @@
 //! Turns each kind of kernel into dispatches of the shaders in `wgsl/`.
 
+mod elements;
+mod lines;
 mod map;
 mod matmul;
-mod pad;
+mod place;
 mod random;
 mod reduce;
 mod rows;
+mod sort;
 mod teams;
 
 use super::Memory;
 use super::pass::{GpuPass, Params};
 use crate::Result;
 use crate::backend::Input;
-use crate::ir::{DType, Kernel, Output, Scalar, Walk};
+use crate::ir::{Kernel, Layout, Output, Walk};
 
 /// As in `common.wgsl`.
 const THREADS: usize = 256;
@@ -24,26 +27,45 @@ pub(super) fn encode(
     first: &Output,
     outputs: &[&Memory],
 ) -> Result<()> {
-    match kernel {
-        Kernel::Map(program) => map::encode(pass, program, inputs, &first.shape, outputs),
-        &Kernel::Reduce { reducer, axes } => {
-            reduce::encode(pass, reducer, axes, &inputs[0], outputs[0])?
+    let (dtype, output) = (first.dtype, outputs[0]);
+    match *kernel {
+        Kernel::Map(ref program) => map::encode(pass, program, inputs, &first.shape, outputs),
+        Kernel::Reduce { reducer, axes } => {
+            reduce::encode(pass, reducer, inputs[0].dtype, axes, inputs[0].view(), output)?
         }
-        &Kernel::Matmul { precision, epilogue } => {
+        Kernel::Matmul { precision, epilogue } => {
             matmul::encode(pass, precision, epilogue, inputs, outputs)?
         }
-        Kernel::Pad { window } => pad::encode(pass, window, &inputs[0], first.count(), outputs[0]),
-        &Kernel::Random { distribution, seed, counter } => {
-            random::encode(pass, distribution, [seed, counter], first.count(), outputs[0]);
+        Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
+        Kernel::Fold { axis, spacing } => {
+            lines::fold(pass, axis, spacing, inputs[0].view(), (output, first.shape[axis]))
         }
-        &Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
+        Kernel::Scatter { reducer, axis } => {
+            lines::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?
+        }
+        Kernel::Scan { reducer, axis } => {
+            lines::scan(pass, reducer, dtype, axis, inputs[0].view(), output)?
+        }
+        Kernel::Sort { descending } => {
+            drop(sort::encode(pass, inputs[0].dtype, descending, inputs[0].view(), output)?)
+        }
+        Kernel::Random { distribution, seed, counter } => {
+            random::encode(pass, distribution, [seed, counter], first.count(), output)
+        }
+        Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
     }
     Ok(())
 }
 
+type View<'a> = (&'a Memory, &'a Layout);
+
 impl Input<'_> {
     fn memory(&self) -> &Memory {
         super::memory(self.buffer())
+    }
+
+    fn view(&self) -> View<'_> {
+        (self.memory(), self.layout)
     }
 }
 
@@ -59,9 +81,4 @@ impl Params {
 /// Whether steps of these `strides` from `offset` stay on boundaries of four elements.
 fn quad_aligned<'a>(offset: usize, strides: impl IntoIterator<Item = &'a isize>) -> bool {
     offset.is_multiple_of(4) && strides.into_iter().all(|stride| stride % 4 == 0)
-}
-
-/// The bits of `value` in the type that kernels compute `dtype` in.
-fn register_bits(value: Scalar, dtype: DType) -> u32 {
-    if dtype.is_float() { (value.to_f64() as f32).to_bits() } else { value.to_i32() as u32 }
 }

@@ -11,7 +11,7 @@ impl Shader for Distribution {
     fn source(&self) -> Source {
         Source::new()
             .flag("NORMAL", *self == Self::Normal)
-            .include(wgsl!("scalar"))
+            .flag("INTEGERS", *self == Self::Integers)
             .include(wgsl!("random"))
     }
 }
@@ -24,6 +24,7 @@ pub(super) fn encode(
     output: &Memory,
 ) {
     let words = seed_and_counter.into_iter().flat_map(|wide| [wide as u32, (wide >> 32) as u32]);
-    let params = Params::default().bits(words).sizes([count.div_ceil(4)]);
-    pass.dispatch(distribution, &[], &[output], &params, count.div_ceil(4 * THREADS));
+    let counters = distribution.counters(count);
+    let params = Params::default().bits(words).sizes([counters]);
+    pass.dispatch(distribution, &[], &[output], &params, counters.div_ceil(THREADS));
 }

@@ -1,9 +1,8 @@
 //! Reductions: one dispatch, or more where long runs are split and their partial results folded.
 
 use super::teams::Teams;
-use super::{GpuPass, Memory, register_bits};
+use super::{GpuPass, Memory, View, elements};
 use crate::Result;
-use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Layout, Reducer, Walk};
@@ -11,7 +10,7 @@ use crate::ir::{DType, Layout, Reducer, Walk};
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
     reducer: Reducer,
-    integers: bool,
+    terms: DType,
     one_axis: bool,
 }
 
@@ -19,11 +18,14 @@ impl Shader for Reduce {
     const NAME: &str = "reduce";
 
     fn source(&self) -> Source {
+        let accumulator = self.reducer.accumulator(self.terms);
+        let term =
+            elements::cast(self.terms, accumulator, elements::read(self.terms, "input", "at"));
         Source::new()
-            .include(&format!("const REDUCER = {};", format!("{:?}", self.reducer).to_uppercase()))
-            .flag("INTEGERS", self.integers)
+            .folding(self.reducer, accumulator)
+            .include(&format!("alias Stored = {};", elements::stored_type(self.terms)))
+            .include(&format!("fn term_at(at: u32) -> Value {{ return {term}; }}"))
             .flag("ONE_AXIS", self.one_axis)
-            .include(wgsl!("scalar"))
             .include(wgsl!("axes"))
             .include(wgsl!("team"))
             .include(wgsl!("reduce"))
@@ -33,19 +35,9 @@ impl Shader for Reduce {
 pub(super) fn encode(
     pass: &mut GpuPass,
     reducer: Reducer,
-    axes: usize,
-    input: &Input,
-    output: &Memory,
-) -> Result<()> {
-    fold(pass, reducer, input.dtype, axes, (input.memory(), input.layout), output)
-}
-
-fn fold(
-    pass: &mut GpuPass,
-    reducer: Reducer,
     dtype: DType,
     axes: usize,
-    (input, layout): (&Memory, &Layout),
+    (input, layout): View,
     output: &Memory,
 ) -> Result<()> {
     let boundary = layout.shape.len() - axes;
@@ -56,21 +48,21 @@ fn fold(
     let (teams, splits) =
         Teams::plan(outputs, terms, outputs_are_adjacent, pass.capabilities().width);
 
-    let partials =
-        (splits.count > 1).then(|| pass.allocate(4 * splits.count * outputs)).transpose()?;
+    let accumulator = reducer.accumulator(dtype);
+    let partial_bytes = accumulator.size() * splits.count * outputs;
+    let partials = (splits.count > 1).then(|| pass.allocate(partial_bytes)).transpose()?;
     let params = teams
         .params()
         .sizes([splits.count, splits.chunk, outputs, terms, layout.offset])
-        .bits([register_bits(reducer.identity(), dtype)])
         .sizes([kept.rank(), folded.rank()])
         .axes(&kept)
         .axes(&folded);
-    let shader = Reduce { reducer, integers: !dtype.is_float(), one_axis: folded.rank() == 1 };
+    let shader = Reduce { reducer, terms: dtype, one_axis: folded.rank() == 1 };
     let target = partials.as_ref().unwrap_or(output);
     pass.dispatch(shader, &[input], &[target], &params, teams.groups(splits.count * outputs));
 
     partials.map_or(Ok(()), |partials| {
         let by_output = Layout::dense(&[splits.count, outputs]).permute(&[1, 0]);
-        fold(pass, reducer, dtype, 1, (&partials, &by_output), output)
+        encode(pass, reducer, accumulator, 1, (&partials, &by_output), output)
     })
 }

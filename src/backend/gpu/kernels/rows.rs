@@ -9,7 +9,7 @@ use super::{GpuPass, Memory, THREADS};
 use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::RowKernel;
+use crate::ir::{DType, RowKernel};
 
 /// Each kernel has one variant: its `eps`, if any, is a parameter.
 struct Rows(RowKernel);
@@ -45,8 +45,7 @@ impl Shader for Rows {
         };
         let shared = Source::new()
             .constant("BAND", RowKernel::BAND)
-            .flag("INTEGERS", false)
-            .include(wgsl!("scalar"))
+            .values(DType::F32)
             .include(wgsl!("team"))
             .include(wgsl!("rows"));
         files.iter().copied().fold(shared, Source::include)

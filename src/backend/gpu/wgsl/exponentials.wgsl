@@ -10,7 +10,7 @@ struct Stats {
 
 fn row_stats(member: Member) -> Stats {
     let row = row_for(member);
-    var peak = -from_bits(INFINITY_BITS);
+    var peak = -infinity();
     for (var column = member.rank; column < width_for(member); column += params.team_size) {
         peak = maximum_f32(peak, x[at(0u, row, column)]);
     }

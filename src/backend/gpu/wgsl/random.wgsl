@@ -1,4 +1,5 @@
-// Four uniform or NORMAL values a thread, from Philox4x32-10. `cpu/random.rs` is its twin.
+// Four uniform or NORMAL values a thread, or two INTEGERS, from Philox4x32-10. `cpu/random.rs` is
+// its twin.
 
 const ROUNDS = 10u;
 const MULTIPLIERS = vec2u(0xd2511f53u, 0xcd9e8d57u);
@@ -7,11 +8,11 @@ const KEY_STEPS = vec2u(0x9e3779b9u, 0xbb67ae85u);
 struct Params {
     seed: vec2u,
     counter: vec2u,
-    quads: u32,
+    counters: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(100) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(100) var<storage, read_write> output: array<vec4u>;
 
 fn philox(counter: vec2u) -> vec4u {
     var key = params.seed;
@@ -33,16 +34,14 @@ fn normals(radial: f32, angular: f32) -> vec2f {
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let quad = global_index(invocation);
-    if quad >= params.quads {
+    let index = global_index(invocation);
+    if index >= params.counters {
         return;
     }
-    let low = params.counter.x + quad;
-    let bits = philox(vec2u(low, params.counter.y + u32(low < quad)));
-    let drawn = vec4f(bits >> vec4u(8u)) * 0x1p-24f;
-    @if(NORMAL) {
-        output[quad] = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
-    } @else {
-        output[quad] = drawn;
+    let bits = philox(add_i64(params.counter, Long(index, 0u)));
+    var drawn = vec4f(bits >> vec4u(8u)) * 0x1p-24f;
+    if NORMAL {
+        drawn = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
     }
+    output[index] = select(bitcast<vec4u>(drawn), bits >> vec4u(0u, 1u, 0u, 1u), INTEGERS);
 }

@@ -1,6 +1,6 @@
 // Folds the terms of each output with REDUCER. Long runs are split into chunks, each with a team
 // and a partial result of its own, so the output is [splits, outputs].
-// ONE_AXIS says that the terms are evenly spaced.
+// ONE_AXIS says that the terms are evenly spaced. `term_at` reads one, whatever its dtype.
 
 // Loads in flight for each thread.
 const UNROLL = 8u;
@@ -13,7 +13,6 @@ struct Params {
     outputs: u32,
     terms: u32,
     offset: u32,
-    identity: u32,
     kept_rank: u32,
     folded_rank: u32,
     // The kept axes, then the folded ones.
@@ -21,7 +20,7 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<Value>;
+@group(0) @binding(1) var<storage, read> input: array<Stored>;
 @group(0) @binding(100) var<storage, read_write> output: array<Value>;
 
 fn term_distance(term: u32) -> u32 {
@@ -38,16 +37,15 @@ fn main(invocation: Invocation) {
     let split = member.team / params.outputs;
     let base = params.offset + distances(member.team % params.outputs, 0u, params.kept_rank).x;
     let end = min(params.terms, (split + 1u) * params.chunk);
-    let identity = bitcast<Value>(params.identity);
 
-    var total = identity;
+    var total = identity();
     let stride = UNROLL * params.team_size;
     for (var first = split * params.chunk + member.rank; first < end; first += stride) {
-        var batch = identity;
+        var batch = identity();
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let term = first + i * params.team_size;
-            let value = input[base + term_distance(min(term, end - 1u))];
-            batch = combine(REDUCER, batch, select(identity, value, term < end));
+            let value = term_at(base + term_distance(min(term, end - 1u)));
+            batch = combine(REDUCER, batch, select(identity(), value, term < end));
         }
         total = combine(REDUCER, total, batch);
     }

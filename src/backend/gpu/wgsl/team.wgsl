@@ -1,16 +1,5 @@
 // A workgroup divides into teams, each of which folds one run of values. A team has
 // `params.team_size` members, a power of two, whose threads lie `params.team_step` apart.
-// Values are i32 under INTEGERS, else f32.
-
-const SUM = 0u;
-const MAX = 1u;
-const MIN = 2u;
-
-@if(INTEGERS) {
-    alias Value = i32;
-} @else {
-    alias Value = f32;
-}
 
 struct Member {
     // The team's number within the dispatch.
@@ -27,17 +16,6 @@ fn join_team(invocation: Invocation) -> Member {
         select(thread % params.team_step, thread / params.team_size, params.team_step == 1u);
     let team = group_index(invocation) * (THREADS / params.team_size) + within_group;
     return Member(team, thread / params.team_step % params.team_size, thread);
-}
-
-fn combine(reducer: u32, a: Value, b: Value) -> Value {
-    if reducer == SUM {
-        return a + b;
-    }
-    @if(INTEGERS) {
-        return select(min(a, b), max(a, b), reducer == MAX);
-    } @else {
-        return select(minimum_f32(a, b), maximum_f32(a, b), reducer == MAX);
-    }
 }
 
 // Gives every member the fold of the team's values. All threads of the workgroup must call it.

@@ -62,7 +62,7 @@ pub(super) fn encode(
     inputs: &[Input],
     outputs: &[&Memory],
 ) -> Result<()> {
-    let view = |index: usize| (inputs[index].memory(), inputs[index].layout);
+    let view = |index: usize| inputs[index].view();
     let problem = Problem::new(view(0), view(1));
     let route = if thin::suits(&problem) {
         Route::Thin
@@ -221,7 +221,6 @@ fn shared_source(epilogue: Epilogue, in_quads: bool) -> Source {
         .flag("KEEPS_ARGUMENT", epilogue.keeps_argument)
         .flag("C_QUADS", in_quads)
         .include(&format!("fn activate(x: f32) -> f32 {{ return {activation}(x); }}"))
-        .include(wgsl!("scalar"))
         .include(wgsl!("axes"))
         .include(wgsl!("matmul"))
         .include(wgsl!("matmul_epilogue"))

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::backend::gpu::adapter::{Capabilities, TensorCores};
 use crate::backend::{Backend, Buffer};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// Values along k in one vector of a packed operand.
 const OCTET: usize = 8;
@@ -146,8 +146,7 @@ impl Shader for Pack {
     fn source(&self) -> Source {
         Source::new()
             .flag("QUADS", self.in_quads)
-            .flag("INTEGERS", true)
-            .include(wgsl!("scalar"))
+            .values(DType::I32)
             .include(wgsl!("axes"))
             .include(wgsl!("team"))
             .include(wgsl!("matmul_pack"))

@@ -1,7 +1,7 @@
 //! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
 use super::{Destination, Epilogue, GpuPass, Problem, Shader, Source, Teams, shared_source, wgsl};
-use crate::Result;
+use crate::{DType, Result};
 
 /// This route reads an operand once for each line of the other, so a narrow side must be very
 /// narrow, or the whole product small enough to stay in the cache.
@@ -31,7 +31,7 @@ impl Shader for Thin {
 
     fn source(&self) -> Source {
         shared_source(self.0, false)
-            .flag("INTEGERS", false)
+            .values(DType::F32)
             .include(wgsl!("team"))
             .include(wgsl!("matmul_thin"))
     }

@@ -1,0 +1,117 @@
+//! The kernels that accumulate along one axis: scans, scatters and sums of windows.
+
+use bytemuck::cast_slice_mut;
+use num_traits::AsPrimitive;
+
+use super::term::{Term, Total};
+use super::{TASK, elements, for_each_task};
+use crate::backend::Input;
+use crate::ir::{Lines, Reducer, Spacing};
+
+/// The most lines that advance together, so that those adjacent in memory share cache lines,
+const MAX_BUNDLE: usize = 32;
+/// and the most totals that they may hold, unless one line needs more.
+const MAX_TOTALS: usize = 1 << 21;
+
+pub(super) fn scan<T: Term>(reducer: Reducer, axis: usize, input: &Input, output: &mut [u8]) {
+    let (lines, value) = (Lines::new(axis, &[input.layout]), reader::<T>(input));
+    let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
+    accumulate::<T>(&lines, input.layout.shape[axis], identity, output, |starts, totals| {
+        let mut running = [identity; MAX_BUNDLE];
+        for (place, totals) in (0..).zip(totals.chunks_mut(starts.len())) {
+            for ((total, running), start) in totals.iter_mut().zip(&mut running).zip(starts) {
+                *running = running.combine(reducer, value(start[0] + place * stride).into());
+                *total = *running;
+            }
+        }
+    });
+}
+
+pub(super) fn scatter<T: Term>(reducer: Reducer, axis: usize, inputs: &[Input], output: &mut [u8]) {
+    let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
+    let shape = &values.layout.shape;
+    let spread = positions.layout.expand(shape);
+    let lines = Lines::new(axis, &[values.layout, &spread]);
+    let (value, position) = (reader::<T>(values), reader::<i32>(positions));
+    let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
+    accumulate::<T>(
+        &lines,
+        shape[axis],
+        T::Total::identity(reducer, values.dtype),
+        output,
+        |starts, totals| {
+            for source in 0..shape[axis] as isize {
+                for (lane, start) in starts.iter().enumerate() {
+                    let place = position(start[1] + source * position_stride) as usize;
+                    let total = &mut totals[place * starts.len() + lane];
+                    *total = total.combine(reducer, value(start[0] + source * value_stride).into());
+                }
+            }
+        },
+    );
+}
+
+pub(super) fn fold<T: Term>(axis: usize, spacing: Spacing, input: &Input, output: &mut [u8]) {
+    let (layout, last) = (input.layout, input.layout.shape.len() - 1);
+    let (lines, value) = (Lines::new(axis, &[&layout.without(last)]), reader::<T>(input));
+    let (windows, taps) = (layout.shape[axis], layout.shape[last]);
+    let zero = T::Total::identity(Reducer::Sum, input.dtype);
+    accumulate::<T>(&lines, windows * taps, zero, output, |starts, totals| {
+        for (tap, window) in (0..taps).flat_map(|tap| (0..windows).map(move |window| (tap, window)))
+        {
+            let place = window * spacing.step + tap * spacing.dilation;
+            let distance =
+                window as isize * layout.strides[axis] + tap as isize * layout.strides[last];
+            for (total, start) in totals[place * starts.len()..].iter_mut().zip(starts) {
+                *total = total.combine(Reducer::Sum, value(start[0] + distance).into());
+            }
+        }
+    });
+}
+
+/// Reads an input at a distance from its first element.
+fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
+    let (data, offset) = (elements::<T>(input.buffer()), input.layout.offset);
+    move |distance| data[offset.wrapping_add_signed(distance)]
+}
+
+/// Fills the output one bundle of lines at a time. `work` gets where each line starts in each view,
+/// and totals `[place, line]` that begin as `identity`. It reads `terms` values a line.
+fn accumulate<T: Term>(
+    lines: &Lines,
+    terms: usize,
+    identity: T::Total,
+    output: &mut [u8],
+    work: impl Fn(&[[isize; 2]], &mut [T::Total]) + Sync,
+) {
+    let (output, inner) = (cast_slice_mut::<_, T>(output), lines.inner);
+    let size = output.len() / lines.count();
+    let bundle = (MAX_TOTALS / size).clamp(1, MAX_BUNDLE);
+    let per_task = (TASK / size.max(terms)).max(bundle).next_multiple_of(inner);
+    let last_view = lines.starts.strides.len() - 1;
+    for_each_task(output.chunks_mut(per_task * size), |task, output| {
+        let (count, mut starts, mut totals) = (output.len() / size, Vec::new(), Vec::new());
+        for first in (0..count).step_by(bundle) {
+            let members = first..count.min(first + bundle);
+            let start = |line| {
+                [0, last_view].map(|view| lines.starts.distance(view, task * per_task + line))
+            };
+            starts.splice(.., members.clone().map(start));
+            totals.clear();
+            totals.resize(starts.len() * size, identity);
+            work(&starts, &mut totals);
+
+            let mut targets = [0; MAX_BUNDLE];
+            targets
+                .iter_mut()
+                .zip(members)
+                .for_each(|(target, line)| *target = line / inner * size * inner + line % inner);
+            for (place, totals) in totals.chunks(starts.len()).enumerate() {
+                totals
+                    .iter()
+                    .zip(targets)
+                    .for_each(|(total, target)| output[target + place * inner] = total.as_());
+            }
+        }
+    });
+}

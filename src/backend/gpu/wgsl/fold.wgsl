@@ -1,0 +1,34 @@
+// Sums overlapping windows. The input has two axes, one for windows and one for taps, and its
+// element (a, b) belongs to place a · spacings.x + b · spacings.y of the output's line. The first
+// is the shorter, which bounds the loop; the lines run along the second.
+
+struct Params {
+    lengths: vec2u,
+    spacings: vec2u,
+    places: u32,
+    short_stride: u32,
+    @align(16) lines: Lines,
+    @align(16) axes: array<vec4u, MAX_AXES>,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> input: array<f32>;
+@group(0) @binding(100) var<storage, read_write> output: array<f32>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let position = global_index(invocation);
+    if position >= params.lines.count * params.places {
+        return;
+    }
+    let spot = locate(position, params.places);
+    var sum = 0.0;
+    for (var a = 0u; a < params.lengths.x && a * params.spacings.x <= spot.place; a++) {
+        let rest = spot.place - a * params.spacings.x;
+        let b = rest / params.spacings.y;
+        if b * params.spacings.y == rest && b < params.lengths.y {
+            sum += input[address(spot, b) + a * params.short_stride];
+        }
+    }
+    output[position] = sum;
+}

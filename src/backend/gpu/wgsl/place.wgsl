@@ -1,0 +1,36 @@
+// Copies a view into a window of the output, one `Unit` a thread. Where units are PARTS of words,
+// of BITS each, several threads write to one word. They do so by atomics, on different bits.
+
+struct Params {
+    count: u32,
+    rank: u32,
+    // Of the input, and of the window.
+    offsets: vec2u,
+    axes: array<vec4u, MAX_AXES>,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> input: array<Unit>;
+@if(PARTS) {
+    @group(0) @binding(100) var<storage, read_write> output: array<atomic<u32>>;
+} @else {
+    @group(0) @binding(100) var<storage, read_write> output: array<Unit>;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let position = global_index(invocation);
+    if position >= params.count {
+        return;
+    }
+    let at = params.offsets + distances(position, 0u, params.rank);
+    @if(PARTS) {
+        const MASK = (1u << BITS) - 1u;
+        let words = at / (32u / BITS);
+        let shifts = at * BITS % 32u;
+        atomicAnd(&output[words.y], ~(MASK << shifts.y));
+        atomicOr(&output[words.y], ((input[words.x] >> shifts.x) & MASK) << shifts.y);
+    } @else {
+        output[at.y] = input[at.x];
+    }
+}

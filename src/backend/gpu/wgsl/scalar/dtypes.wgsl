@@ -1,0 +1,89 @@
+// Conversions. Kernels compute in three register types, and WGSL stores nothing smaller than a
+// word. Its own f16 conversions leave rounding and overflow to the driver, so they are done in bits.
+
+alias register_f32 = f32;
+alias register_i32 = i32;
+alias register_i64 = Long;
+
+fn f32_from_words(words: vec2u) -> f32 { return bitcast<f32>(words.x); }
+fn i32_from_words(words: vec2u) -> i32 { return bitcast<i32>(words.x); }
+fn i64_from_words(words: vec2u) -> Long { return words; }
+
+fn f32_from_i32(x: i32) -> f32 { return f32(x); }
+fn i32_from_i64(x: Long) -> i32 { return bitcast<i32>(x.x); }
+fn i64_from_i32(x: i32) -> Long { return bitcast<Long>(vec2i(x, x >> 31u)); }
+
+// Saturates, and takes NaN to 0. WGSL's own conversion stops short of the largest i32.
+fn i32_from_f32(x: f32) -> i32 {
+    return select(select(i32(x), 0x7fffffff, x >= 0x1p31f), 0, is_nan(x));
+}
+
+fn i64_from_f32(x: f32) -> Long {
+    let high = floor(abs(x) * 0x1p-32f);
+    let magnitude = Long(u32(abs(x) - high * 0x1p32f), u32(high));
+    let is_large = magnitude_bits(x) >= bitcast<u32>(0x1p63f);
+    let positive = select(magnitude, Long(~0u, ~SIGN_BIT), is_large);
+    let negative = select(neg_i64(magnitude), Long(0u, SIGN_BIT), is_large);
+    return select(select(positive, negative, x < 0.0), Long(), is_nan(x));
+}
+
+fn f32_from_i64(x: Long) -> f32 {
+    let magnitude = abs_i64(x);
+    // The leading 32 bits, with the last one set if any below it is, round as all 64 would.
+    let zeros = countLeadingZeros(magnitude.y | 1u);
+    let leading = (magnitude.y << zeros) | (magnitude.x >> 1u >> (31u - zeros));
+    let large = f32(leading | u32(magnitude.x << zeros != 0u)) * power_of_two(32 - i32(zeros));
+    let rounded = select(large, f32(magnitude.x), magnitude.y == 0u);
+    return select(rounded, -rounded, is_negative(x));
+}
+
+// The f32 bits of the smallest normal f16 and of 65,536, and the difference of the two biases.
+const F16_NORMAL_BITS = 0x38800000u;
+const F16_OVERFLOW_BITS = 0x47800000u;
+const F16_BIAS_BITS = 112u << 23u;
+
+// Clears the last `dropped` bits, rounding to the nearest and ties to even.
+fn rounded_bits(bits: u32, dropped: u32) -> u32 {
+    return (bits + (1u << (dropped - 1u)) - 1u + ((bits >> dropped) & 1u)) >> dropped << dropped;
+}
+
+// From a register to the value that a dtype would hold.
+fn narrow_u8(x: i32) -> i32 { return x & 0xff; }
+fn narrow_bool(x: i32) -> i32 { return i32(x != 0); }
+
+fn narrow_bf16(x: f32) -> f32 {
+    return bitcast<f32>(select(rounded_bits(bitcast<u32>(x), 16u), NAN_BITS, is_nan(x)));
+}
+
+fn narrow_f16(x: f32) -> f32 {
+    var bits = rounded_bits(magnitude_bits(x), 13u);
+    bits = select(bits, INFINITY_BITS, bits >= F16_OVERFLOW_BITS);
+    let subnormal = bitcast<u32>(round(abs(x) * 0x1p24f) * 0x1p-24f);
+    bits = select(bits, subnormal, magnitude_bits(x) < F16_NORMAL_BITS);
+    return with_sign_of(x, bitcast<f32>(select(bits, NAN_BITS, is_nan(x))));
+}
+
+// From a word to a register. An element starts at the word's lowest bit.
+fn unpack_u8(word: u32) -> i32 { return i32(word & 0xffu); }
+fn unpack_bool(word: u32) -> i32 { return unpack_u8(word); }
+fn unpack_bf16(word: u32) -> f32 { return bitcast<f32>(word << 16u); }
+
+fn unpack_f16(word: u32) -> f32 {
+    let magnitude = word & 0x7fffu;
+    var bits = (magnitude << 13u) + F16_BIAS_BITS;
+    bits = select(bits, bits | INFINITY_BITS, bits >= F16_OVERFLOW_BITS);
+    bits = select(bits, bitcast<u32>(f32(magnitude) * 0x1p-24f), bits < F16_NORMAL_BITS);
+    return bitcast<f32>(bits | ((word << 16u) & SIGN_BIT));
+}
+
+// From a register that has been narrowed to an element's bits.
+fn pack_u8(x: i32) -> u32 { return u32(x); }
+fn pack_bool(x: i32) -> u32 { return u32(x); }
+fn pack_bf16(x: f32) -> u32 { return bitcast<u32>(x) >> 16u; }
+
+fn pack_f16(x: f32) -> u32 {
+    var bits = (magnitude_bits(x) - F16_BIAS_BITS) >> 13u;
+    bits = select(bits, u32(abs(x) * 0x1p24f), magnitude_bits(x) < F16_NORMAL_BITS);
+    // Infinity and NaN have all their exponent's bits set, and keep them.
+    return (bits & 0x7fffu) | ((bitcast<u32>(x) & SIGN_BIT) >> 16u);
+}

@@ -1,0 +1,44 @@
+// The running fold of each line, by REDUCER. A thread folds one CHUNK of a line. If there are
+// several, a first dispatch writes only their TOTALS; these are scanned in turn, and the last
+// dispatch CARRIES them into the later chunks.
+
+struct Params {
+    size: u32,
+    @align(16) lines: Lines,
+    @align(16) axes: array<vec4u, MAX_AXES>,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> input: array<Value>;
+@if(CARRIES) {
+    @group(0) @binding(2) var<storage, read> scanned_totals: array<Value>;
+}
+@group(0) @binding(100) var<storage, read_write> output: array<Value>;
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let position = global_index(invocation);
+    let chunks = div_ceil(params.size, CHUNK);
+    if position >= params.lines.count * chunks {
+        return;
+    }
+    let spot = locate(position, chunks);
+    var carry = identity();
+    @if(CARRIES) {
+        if spot.place > 0u {
+            carry = scanned_totals[position - params.lines.inner];
+        }
+    }
+    let first = spot.place * CHUNK;
+    let start = dense_address(spot, first, params.size);
+    var running = identity();
+    for (var i = 0u; i < min(CHUNK, params.size - first); i++) {
+        running = combine(REDUCER, running, input[address(spot, first + i)]);
+        if !TOTALS {
+            output[start + i * params.lines.inner] = combine(REDUCER, carry, running);
+        }
+    }
+    if TOTALS {
+        output[position] = running;
+    }
+}

@@ -1,0 +1,84 @@
+// Folds, by REDUCER, the values that are sent to each place of a line. Their destinations have been
+// sorted, so a thread finds its values side by side and folds them in a fixed order, without
+// atomics. In case many go to one place, a first dispatch folds whole BLOCKS of them.
+
+struct Params {
+    // Values a line, values a block, and places a line of the output.
+    sources: u32,
+    block: u32,
+    places: u32,
+    // The views are the values, and the rows of `destinations` and of `order`.
+    @align(16) lines: Lines,
+    @align(16) axes: array<vec4u, MAX_AXES>,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> values: array<Value>;
+@group(0) @binding(2) var<storage, read> destinations: array<u32>;
+@group(0) @binding(3) var<storage, read> order: array<u32>;
+@group(0) @binding(4) var<storage, read> block_totals: array<Value>;
+@group(0) @binding(100) var<storage, read_write> output: array<Value>;
+
+fn destination(spot: Spot, rank: u32) -> u32 {
+    return destinations[spot.starts.y + rank];
+}
+
+fn ranked_value(spot: Spot, rank: u32) -> Value {
+    return values[address(spot, order[spot.starts.y + rank])];
+}
+
+// Whether a block starts at `rank`, and all its values have one destination.
+fn starts_pure_block(spot: Spot, rank: u32) -> bool {
+    let last = rank + params.block - 1u;
+    return (rank & (params.block - 1u)) == 0u
+        && last < params.sources
+        && destination(spot, rank) == destination(spot, last);
+}
+
+fn fold_block(spot: Spot) -> Value {
+    let first = spot.place * params.block;
+    var total = identity();
+    if starts_pure_block(spot, first) {
+        for (var i = 0u; i < params.block; i++) {
+            total = combine(REDUCER, total, ranked_value(spot, first + i));
+        }
+    }
+    return total;
+}
+
+fn fold_place(spot: Spot) -> Value {
+    var rank = 0u;
+    for (var step = 1u << firstLeadingBit(params.sources); step > 0u; step /= 2u) {
+        if rank + step <= params.sources && destination(spot, rank + step - 1u) < spot.place {
+            rank += step;
+        }
+    }
+    // Blocks have a total of their own, so that single values are not rounded against a large one.
+    var of_blocks = identity();
+    var of_values = identity();
+    while rank < params.sources && destination(spot, rank) == spot.place {
+        if starts_pure_block(spot, rank) {
+            let at = dense_address(spot, rank / params.block, params.sources / params.block);
+            of_blocks = combine(REDUCER, of_blocks, block_totals[at]);
+            rank += params.block;
+        } else {
+            of_values = combine(REDUCER, of_values, ranked_value(spot, rank));
+            rank += 1u;
+        }
+    }
+    return combine(REDUCER, of_blocks, of_values);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let position = global_index(invocation);
+    if position >= params.lines.count * params.places {
+        return;
+    }
+    let spot = locate(position, params.places);
+    @if(BLOCKS) {
+        output[position] = fold_block(spot);
+    } @else {
+        output[position] = fold_place(spot);
+    }
+}

@@ -1,0 +1,72 @@
+// A stable merge sort of lines. Each thread takes one value, counts those that go before it, and
+// writes it there with its original position. The first dispatch compares all pairs in each run.
+// Each later one MERGES sorted runs in pairs, by binary search.
+
+struct Params {
+    size: u32,
+    // The length of the runs that this dispatch leaves sorted.
+    run: u32,
+    // 1 to put the greatest first, else 0.
+    descending: u32,
+    @align(16) lines: Lines,
+    @align(16) axes: array<vec4u, MAX_AXES>,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read> input: array<Value>;
+@if(MERGES) {
+    @group(0) @binding(2) var<storage, read> order_so_far: array<u32>;
+}
+@group(0) @binding(100) var<storage, read_write> sorted: array<Value>;
+@group(0) @binding(101) var<storage, read_write> order: array<u32>;
+
+fn goes_before(spot: Spot, place: u32, own: Value) -> bool {
+    let other = input[address(spot, place)];
+    let lesser = select(other, own, params.descending != 0u);
+    let greater = select(own, other, params.descending != 0u);
+    return select(sorts_before(lesser, greater), !sorts_before(greater, lesser), place < spot.place);
+}
+
+fn rank_by_comparing(spot: Spot, own: Value, start: u32, end: u32) -> u32 {
+    var rank = 0u;
+    for (var place = start; place < end; place++) {
+        rank += u32(goes_before(spot, place, own));
+    }
+    return rank;
+}
+
+fn rank_by_merging(spot: Spot, own: Value, start: u32, end: u32) -> u32 {
+    let middle = start + params.run / 2u;
+    let in_first = spot.place < middle;
+    let sibling = select(vec2u(start, middle), vec2u(middle, end), in_first);
+    var passed = 0u;
+    for (var step = params.run / 2u; step > 0u; step /= 2u) {
+        let last = sibling.x + passed + step - 1u;
+        if last < sibling.y && goes_before(spot, last, own) {
+            passed += step;
+        }
+    }
+    return passed + spot.place - select(middle, start, in_first);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    let position = global_index(invocation);
+    if position >= params.lines.count * params.size {
+        return;
+    }
+    let spot = locate(position, params.size);
+    let own = input[address(spot, spot.place)];
+    let start = spot.place / params.run * params.run;
+    let end = min(start + params.run, params.size);
+    @if(MERGES) {
+        let rank = rank_by_merging(spot, own, start, end);
+        let origin = order_so_far[position];
+    } @else {
+        let rank = rank_by_comparing(spot, own, start, end);
+        let origin = spot.place;
+    }
+    let at = position - spot.place + start + rank;
+    sorted[at] = own;
+    order[at] = origin;
+}

@@ -1,0 +1,113 @@
+//! Printing a tensor's values.
+
+use std::fmt::{self, Write};
+
+use crate::ir::{Kind, Scalar};
+use crate::tensor::{Array, Waiting};
+use crate::{Device, Element, Result, Tensor};
+
+/// A tensor with more values shows only the `EDGE` first and last along each axis.
+const MOST_IN_FULL: usize = 1000;
+const EDGE: usize = 3;
+/// Of a tensor with so many axes that even its edges hold more, no value is shown.
+const MOST_SHOWN: usize = 10_000;
+const LINE_WIDTH: usize = 80;
+const DEFAULT_DIGITS: usize = 4;
+
+/// Shows the values as nested lists, and of over 1,000 only those at the edges. `{:.2}` sets the
+/// digits, and `{:#}` adds the dtype, shape and device. It reads the values, so it waits for them;
+/// a fault is shown in their place. Inside `vmap` it shows the whole batch.
+impl fmt::Display for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole = self.whole_batch();
+        let is_cut = |&size: &usize| whole.count() > MOST_IN_FULL && size > 2 * EDGE;
+        let cuts: Vec<_> = whole.shape().iter().map(is_cut).collect();
+        let sizes =
+            whole.shape().iter().zip(&cuts).map(|(&size, &cut)| if cut { 2 * EDGE } else { size });
+        let shape: Vec<_> = sizes.collect();
+        if shape.iter().product::<usize>() > MOST_SHOWN {
+            return write!(f, "{self:?}");
+        }
+        if f.alternate() {
+            writeln!(f, "{self:?}")?;
+        }
+        match read(&edges(whole, &cuts)) {
+            Ok(values) if values.is_empty() => f.write_str("[]")?,
+            Ok(values) => {
+                let cells = cells(&values, self.dtype().kind(), f.precision());
+                Lists { shape: &shape, cuts: &cuts }.write(f, 0, &cells)?;
+            }
+            Err(fault) => return write!(f, "<{fault}>"),
+        }
+        // Printing returns no error, so it leaves the report for a read that can.
+        whole.doubts().skipped_step().map_or(Ok(()), |skipped| write!(f, " <{skipped}>"))
+    }
+}
+
+/// What is shown, gathered on the device so that little is read.
+fn edges(whole: &Array, cuts: &[bool]) -> Array {
+    (0..cuts.len()).filter(|&axis| cuts[axis]).fold(whole.clone(), |array, axis| {
+        let ends = [0, array.shape()[axis] - EDGE].map(|start| array.slice(axis, start, EDGE, 1));
+        Array::concatenate(&ends.each_ref(), axis)
+    })
+}
+
+fn read(array: &Array) -> Result<Vec<Scalar>> {
+    fn as_scalars<T: Element + Into<Scalar>>(array: &Array) -> Result<Vec<Scalar>> {
+        let wide = array.to_device(&Device::cpu()).cast(T::DTYPE);
+        Ok(pollster::block_on(wide.read_sound::<T>(Waiting::Block))?
+            .into_iter()
+            .map(T::into)
+            .collect())
+    }
+    if array.dtype().is_float() { as_scalars::<f64>(array) } else { as_scalars::<i64>(array) }
+}
+
+/// Each value's text, all of one width and in one notation.
+fn cells(values: &[Scalar], kind: Kind, digits: Option<usize>) -> Vec<String> {
+    let sizes = || values.iter().map(|x| x.to_f64().abs()).filter(|&x| x.is_finite() && x > 0.0);
+    let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
+    let are_whole = sizes().all(|x| x.fract() == 0.0);
+    let is_scientific = most >= 1e8 || least < 1e-4;
+    let digits = digits.unwrap_or(if are_whole && !is_scientific { 1 } else { DEFAULT_DIGITS });
+    let text = |value: &Scalar| match *value {
+        Scalar::Int(value) if kind == Kind::Bool => (value != 0).to_string(),
+        Scalar::Int(value) => value.to_string(),
+        Scalar::Float(value) if is_scientific => format!("{value:.digits$e}"),
+        Scalar::Float(value) => format!("{value:.digits$}"),
+    };
+    let texts: Vec<_> = values.iter().map(text).collect();
+    let width = texts.iter().map(String::len).max().unwrap_or(0);
+    texts.iter().map(|text| format!("{text:>width$}")).collect()
+}
+
+struct Lists<'a> {
+    shape: &'a [usize],
+    /// For each axis, whether its middle has been left out.
+    cuts: &'a [bool],
+}
+
+impl Lists<'_> {
+    fn write(&self, f: &mut fmt::Formatter<'_>, axis: usize, cells: &[String]) -> fmt::Result {
+        let Some(&size) = self.shape.get(axis) else { return f.write_str(&cells[0]) };
+        let (indent, depth) = (axis + 1, self.shape.len() - axis - 1);
+        let per_line = (LINE_WIDTH.saturating_sub(indent) / (cells[0].len() + 2)).max(2 * EDGE + 1);
+        let mut items: Vec<_> = cells.chunks(cells.len() / size).map(Some).collect();
+        if self.cuts[axis] {
+            items.insert(EDGE, None);
+        }
+        f.write_char('[')?;
+        for (index, item) in items.into_iter().enumerate() {
+            match depth.max(usize::from(index % per_line == 0)).min(2) {
+                _ if index == 0 => {}
+                0 => f.write_str(", ")?,
+                breaks => write!(f, ",{}{:indent$}", "\n".repeat(breaks), "")?,
+            }
+            match item {
+                Some(cells) => self.write(f, axis + 1, cells)?,
+                None => f.write_str("...")?,
+            }
+        }
+        f.write_char(']')
+    }
+}

@@ -1,0 +1,100 @@
+//! Indexing several axes at once, by NumPy's rules.
+
+use super::scatter::Delivery;
+use crate::ir::Dims;
+use crate::ops::Operand;
+use crate::ops::arguments::expect_countable;
+use crate::ops::discrete::expect_indexable;
+use crate::ops::operand::broadcast;
+use crate::{DType, Tensor};
+
+impl Tensor {
+    /// `x[i, j]` is `x.index(&[&i, &j])`, and `x[:, j]` is `x.index(&[None, Some(&j)])`.
+    ///
+    /// The indices broadcast together, and negative ones count from the end. Their shape takes the
+    /// place of the indexed axes if those are neighbours, and otherwise comes first.
+    #[track_caller]
+    pub fn index<'a>(&self, indices: &[impl Into<Option<&'a Self>> + Copy]) -> Self {
+        let selection = Selection::new("index", self, indices);
+        selection.merged.selected(selection.axis, &selection.positions).with_shape(&selection.shape)
+    }
+
+    /// Writes `values` where [`Tensor::index`] would read, or with `accumulate` adds them. They
+    /// broadcast to that result's shape. Of several written to one place, the last is kept.
+    #[track_caller]
+    pub fn index_put<'a>(
+        &self,
+        indices: &[impl Into<Option<&'a Self>> + Copy],
+        values: impl Operand,
+        accumulate: bool,
+    ) -> Self {
+        const OP: &str = "index_put";
+        let Selection { order, merged, axis, positions, shape } = Selection::new(OP, self, indices);
+        let values = self.filling(OP, values).spread_over(OP, &shape);
+        let values = values.with_shape(&merged.shape_with(axis, positions.numel()));
+        let delivery =
+            Delivery { op: OP, axis, positions: positions.along(axis, merged.ndim()), values };
+        let written =
+            if accumulate { delivery.add_to(&merged) } else { delivery.replace_in(&merged) };
+        written
+            .with_shape(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>())
+            .unpermuted(&order)
+    }
+}
+
+/// Indices along several axes, as positions along one.
+struct Selection {
+    /// The order of axes that makes the indexed ones neighbours.
+    order: Dims,
+    /// The tensor in that order, with those axes merged into `axis`.
+    merged: Tensor,
+    axis: usize,
+    positions: Tensor,
+    /// The shape of what is selected.
+    shape: Dims,
+}
+
+impl Selection {
+    #[track_caller]
+    fn new<'a>(
+        op: &'static str,
+        x: &Tensor,
+        indices: &[impl Into<Option<&'a Tensor>> + Copy],
+    ) -> Self {
+        let given =
+            indices.iter().enumerate().filter_map(|(axis, &index)| Some((axis, index.into()?)));
+        let (axes, tensors): (Dims, Vec<_>) = given.unzip();
+        assert!(
+            indices.len() <= x.ndim() && !axes.is_empty(),
+            "{op}: needs a tensor among at most {} entries for shape {:?}, but has {} among {}",
+            x.ndim(),
+            x.shape(),
+            axes.len(),
+            indices.len()
+        );
+        expect_indexable(op, x.terms(&axes));
+        let mut positions = Tensor::constant(0.into(), DType::I32, &[], x.device());
+        for (&axis, index) in axes.iter().zip(tensors) {
+            x.expect_same_device(op, index);
+            assert!(
+                !matches!(index.dtype(), DType::Bool | DType::U8),
+                "{op}: indices must be i32 or i64, not {}; a mask goes to masked_select or masked_fill",
+                index.dtype()
+            );
+            broadcast(op, positions.shape(), index.shape());
+            let own = index.wrapped_indices(op, x.shape()[axis]);
+            positions = if axis == axes[0] { own } else { positions * x.shape()[axis] + own };
+        }
+
+        let are_neighbours = axes[axes.len() - 1] - axes[0] < axes.len();
+        let axis = if are_neighbours { axes[0] } else { 0 };
+        let mut order: Dims = (0..x.ndim()).filter(|other| !axes.contains(other)).collect();
+        order.insert_from_slice(axis, &axes);
+        let merged = x.permuted(order.clone()).flatten(axis, axis + axes.len() - 1);
+        let shape: Dims = [&merged.shape()[..axis], positions.shape(), &merged.shape()[axis + 1..]]
+            .concat()
+            .into();
+        expect_countable(op, &shape);
+        Self { order, merged, axis, positions, shape }
+    }
+}

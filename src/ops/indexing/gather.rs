@@ -1,0 +1,56 @@
+//! Reading along one axis.
+
+use crate::Tensor;
+use crate::ops::Integer;
+use crate::ops::view::{Pattern, Window};
+
+impl Tensor {
+    /// The positions of `axis` that the vector `index` lists.
+    #[track_caller]
+    pub fn index_select(&self, axis: impl Integer, index: &Self) -> Self {
+        const OP: &str = "index_select";
+        let (axis, x) = (self.axis(OP, axis), self.at_least_1d());
+        let selected = x.selected(axis, &self.listed_positions(OP, axis, index));
+        if self.ndim() == 0 && index.numel() == 1 { selected.with_shape(&[]) } else { selected }
+    }
+
+    /// For each element of `index`, the value at its own coordinates, but at the position that it
+    /// holds along `axis`. Along the other axes `index` may be shorter than this tensor.
+    #[track_caller]
+    pub fn gather(&self, axis: impl Integer, index: &Self) -> Self {
+        const OP: &str = "gather";
+        let axis = self.axis(OP, axis);
+        let (region, positions) = self.region_of(OP, axis, index);
+        self.at_least_1d().viewed(region).gathered(axis, &positions).with_shape(index.shape())
+    }
+
+    /// Checks a vector of indices along `axis`.
+    #[track_caller]
+    pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {
+        self.expect_same_device(op, index);
+        assert!(
+            index.ndim() <= 1,
+            "{op}: the index into shape {:?} must be a vector, not shape {:?}",
+            self.shape(),
+            index.shape()
+        );
+        index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
+    }
+
+    /// Checks indices with this tensor's rank, and finds the part of it that they can reach.
+    #[track_caller]
+    pub(super) fn region_of(&self, op: &'static str, axis: usize, index: &Self) -> (Pattern, Self) {
+        self.expect_same_device(op, index);
+        let (x, raised) = (self.at_least_1d(), index.at_least_1d());
+        let others = || (0..x.ndim()).filter(|&other| other != axis);
+        assert!(
+            raised.ndim() == x.ndim()
+                && others().all(|other| raised.shape()[other] <= x.shape()[other]),
+            "{op}: index {:?} does not fit within shape {:?} outside axis {axis}",
+            index.shape(),
+            self.shape()
+        );
+        let region = others().map(|other| Window::new(other, 0, raised.shape()[other])).collect();
+        (region, raised.checked_indices(op, x.shape()[axis]))
+    }
+}

@@ -1,0 +1,87 @@
+//! Ops whose result's shape depends on the data. They read one number, its length; the values stay
+//! on the device.
+
+use crate::ops::discrete::expect_indexable;
+use crate::ops::operand::broadcast;
+use crate::tensor::Waiting;
+use crate::{DType, Result, Tensor};
+
+impl Tensor {
+    /// The coordinates of the values other than zero, in row-major order: i64 `[count, ndim]`.
+    ///
+    /// It waits for the count, which is an error if it depends on a fault.
+    #[track_caller]
+    pub fn nonzero(&self) -> Result<Self> {
+        pollster::block_on(self.coordinates(Waiting::Block))
+    }
+
+    /// [`Tensor::nonzero`], without blocking.
+    #[track_caller]
+    pub fn nonzero_async(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
+        self.coordinates(Waiting::Yield)
+    }
+
+    /// A vector of the values where the bool `mask` holds, in row-major order. The two broadcast.
+    ///
+    /// It waits for the count, which is an error if it depends on a fault.
+    #[track_caller]
+    pub fn masked_select(&self, mask: &Self) -> Result<Self> {
+        pollster::block_on(self.where_masked(mask, Waiting::Block))
+    }
+
+    /// [`Tensor::masked_select`], without blocking.
+    #[track_caller]
+    pub fn masked_select_async(
+        &self,
+        mask: &Self,
+    ) -> impl Future<Output = Result<Self>> + Send + use<> {
+        self.where_masked(mask, Waiting::Yield)
+    }
+
+    #[track_caller]
+    fn coordinates(&self, waiting: Waiting) -> impl Future<Output = Result<Self>> + Send + use<> {
+        let positions = self.to_dtype(DType::Bool).true_positions("nonzero", waiting);
+        // An empty tensor has no positions, but the divisors must not be zero even so.
+        let sizes: Vec<_> = self.shape().iter().map(|&size| size.max(1) as i64).collect();
+        let strides: Vec<_> =
+            (1..=sizes.len()).map(|next| sizes[next..].iter().product()).collect();
+        let [sizes, strides] =
+            [sizes, strides].map(|list| Self::from_slice(&list, [list.len()], self.device()));
+        async move { Ok(positions.await?.unsqueeze(1).floor_divide(strides) % sizes) }
+    }
+
+    #[track_caller]
+    fn where_masked(
+        &self,
+        mask: &Self,
+        waiting: Waiting,
+    ) -> impl Future<Output = Result<Self>> + Send + use<> {
+        const OP: &str = "masked_select";
+        self.expect_mask(OP, mask);
+        let shape = broadcast(OP, self.shape(), mask.shape());
+        let positions = mask.expanded(&shape).true_positions(OP, waiting);
+        let values = self.expanded(&shape).flatten(0, -1);
+        async move { Ok(values.gathered(0, &positions.await?.to_dtype(DType::I32))) }
+    }
+
+    /// The row-major positions of these bools that hold, as i64.
+    #[track_caller]
+    fn true_positions(
+        &self,
+        op: &'static str,
+        waiting: Waiting,
+    ) -> impl Future<Output = Result<Self>> + Send + use<> {
+        expect_indexable(op, self.numel());
+        assert!(
+            !self.is_batched(),
+            "{op}: its shape depends on the data, so it cannot run inside vmap"
+        );
+        let (flat, count) = (self.flatten(0, -1), self.sum(..));
+        async move {
+            let count = count.values(op).read::<i64>(waiting).await?[0];
+            Ok(flat
+                .cumsum(0)
+                .searchsorted(&Self::positions(op, count as usize, flat.device()), true))
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Reading and writing at positions that tensors hold.
+//!
+//! An index out of range faults what is computed from it. Values sent to one place are combined in
+//! a fixed order, so every run gives the same bits.
+
+mod advanced;
+mod gather;
+mod mask;
+mod primitives;
+mod scatter;
+
+pub use scatter::ScatterReduction;

@@ -1,0 +1,197 @@
+//! Writing along one axis.
+
+use crate::ir::Reducer;
+use crate::ops::scan::doublings;
+use crate::ops::view::Window;
+use crate::ops::{Integer, Operand};
+use crate::{DType, Tensor};
+
+/// How [`Tensor::scatter_reduce`] combines the values that meet at one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScatterReduction {
+    /// Their sum.
+    Sum,
+    /// Their product.
+    Prod,
+    /// Their mean, rounded down for integers.
+    Mean,
+    /// The greatest. Ties share the gradient.
+    Max,
+    /// The least. Ties share the gradient.
+    Min,
+}
+
+/// Values on their way to i32 positions along one axis.
+pub(super) struct Delivery {
+    pub op: &'static str,
+    pub axis: usize,
+    pub positions: Tensor,
+    pub values: Tensor,
+}
+
+#[derive(Clone, Copy)]
+enum Arrival {
+    Replace,
+    Reduce { reduction: ScatterReduction, include_self: bool },
+}
+
+impl Tensor {
+    /// Writes `source`, a tensor or a number, where [`Tensor::gather`] would read. Of several values
+    /// for one place, the last is kept, and it alone has a gradient.
+    #[track_caller]
+    pub fn scatter(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
+        self.receive("scatter", axis, index, source, Arrival::Replace)
+    }
+
+    /// Adds `source`, a tensor or a number, where [`Tensor::gather`] would read.
+    #[track_caller]
+    pub fn scatter_add(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
+        let arrival = Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true };
+        self.receive("scatter_add", axis, index, source, arrival)
+    }
+
+    /// Combines `source` where [`Tensor::gather`] would read. A place that gets any value counts its
+    /// old one among them only with `include_self`.
+    #[track_caller]
+    pub fn scatter_reduce(
+        &self,
+        axis: impl Integer,
+        index: &Self,
+        source: &Self,
+        reduction: ScatterReduction,
+        include_self: bool,
+    ) -> Self {
+        self.receive(
+            "scatter_reduce",
+            axis,
+            index,
+            source,
+            Arrival::Reduce { reduction, include_self },
+        )
+    }
+
+    /// Adds `source` where [`Tensor::index_select`] would read.
+    #[track_caller]
+    pub fn index_add(&self, axis: impl Integer, index: &Self, source: &Self) -> Self {
+        const OP: &str = "index_add";
+        self.expect_same_dtype(OP, source);
+        let (axis, x, values) = (self.axis(OP, axis), self.at_least_1d(), source.at_least_1d());
+        let positions = self.listed_positions(OP, axis, index).along(axis, x.ndim());
+        assert!(
+            *values.shape() == *x.shape_with(axis, index.numel()),
+            "{OP}: source {:?} does not fit {} positions of axis {axis} of shape {:?}",
+            source.shape(),
+            index.numel(),
+            self.shape()
+        );
+        Delivery { op: OP, axis, positions, values }.add_to(&x).with_shape(self.shape())
+    }
+
+    #[track_caller]
+    fn receive(
+        &self,
+        op: &'static str,
+        axis: impl Integer,
+        index: &Self,
+        source: impl Operand,
+        arrival: Arrival,
+    ) -> Self {
+        let (axis, source) = (self.axis(op, axis), self.filling(op, source));
+        let (region, positions) = self.region_of(op, axis, index);
+        let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
+        assert!(
+            values.ndim() == positions.ndim()
+                && values.shape().iter().zip(positions.shape()).all(|(has, needs)| has >= needs),
+            "{op}: index {:?} does not fit within source {:?}",
+            index.shape(),
+            values.shape()
+        );
+        let corner =
+            positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
+        let delivery = Delivery { op, axis, values: values.viewed(corner.collect()), positions };
+        let x = self.at_least_1d();
+        let old = x.viewed(region.clone());
+        let new = match arrival {
+            Arrival::Replace => delivery.replace_in(&old),
+            Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
+                delivery.add_to(&old)
+            }
+            Arrival::Reduce { reduction, include_self: true } => {
+                delivery.after(&old).reduce_onto(&old, reduction)
+            }
+            Arrival::Reduce { reduction, include_self: false } => {
+                delivery.reduce_onto(&old, reduction)
+            }
+        };
+        x.assigned(region, &new).with_shape(self.shape())
+    }
+}
+
+impl Delivery {
+    #[track_caller]
+    pub fn add_to(&self, target: &Tensor) -> Tensor {
+        let wide = target.dtype().register();
+        (target.to_dtype(wide) + self.fold(&self.values.to_dtype(wide), Reducer::Sum, target))
+            .to_dtype(target.dtype())
+    }
+
+    /// Each place reads the last value that was sent to it.
+    #[track_caller]
+    pub fn replace_in(&self, target: &Tensor) -> Tensor {
+        let senders = self.positions.positions_along(self.op, self.axis);
+        let last = self.fold(&senders, Reducer::Max, target);
+        last.lt(0).where_(target, self.values.gathered(self.axis, &last.clamp_min(0)))
+    }
+
+    #[track_caller]
+    fn fold(&self, values: &Tensor, reducer: Reducer, target: &Tensor) -> Tensor {
+        values.scattered(reducer, self.axis, &self.positions, target.shape()[self.axis])
+    }
+
+    /// First sends each of the target's values to its own place.
+    #[track_caller]
+    fn after(self, target: &Tensor) -> Self {
+        let own = target.positions_along(self.op, self.axis).expanded(target.shape());
+        let positions = Tensor::cat(&[&own, &self.positions], self.axis);
+        Self { positions, values: Tensor::cat(&[target, &self.values], self.axis), ..self }
+    }
+
+    #[track_caller]
+    fn reduce_onto(&self, target: &Tensor, reduction: ScatterReduction) -> Tensor {
+        let values = self.values.to_dtype(target.dtype().register());
+        let counts = self.fold(&self.positions.ones_like(), Reducer::Sum, target);
+        let combined = match reduction {
+            ScatterReduction::Prod => return self.with_running_products().replace_in(target),
+            ScatterReduction::Sum => self.fold(&values, Reducer::Sum, target),
+            ScatterReduction::Max => self.fold(&values, Reducer::Max, target),
+            ScatterReduction::Min => self.fold(&values, Reducer::Min, target),
+            ScatterReduction::Mean if values.dtype().is_float() => {
+                self.fold(&values, Reducer::Sum, target) / counts.clamp_min(1)
+            }
+            ScatterReduction::Mean => self
+                .fold(&values.to_dtype(DType::I64), Reducer::Sum, target)
+                .floor_divide(counts.clamp_min(1)),
+        };
+        counts.eq(0).where_(target, combined.to_dtype(target.dtype()))
+    }
+
+    /// Sorted by place, with each value times all before it that go to the same place. Plain
+    /// products keep every derivative right at zeros.
+    fn with_running_products(&self) -> Self {
+        let (axis, size, dtype) = (self.axis, self.values.shape()[self.axis], self.values.dtype());
+        let order = self.positions.sorting_order(self.op, axis, false);
+        let positions = self.positions.gathered(axis, &order);
+        let mut products = self.values.gathered(axis, &order).to_dtype(dtype.register());
+        for reach in doublings(size) {
+            let (early, late) = (
+                |x: &Tensor| x.narrow(axis, 0, size - reach),
+                |x: &Tensor| x.narrow(axis, reach, size - reach),
+            );
+            let carried = early(&positions).eq(late(&positions)).where_(early(&products), 1);
+            products =
+                Tensor::cat(&[products.narrow(axis, 0, reach), late(&products) * carried], axis);
+        }
+        Self { positions, values: products.to_dtype(dtype), ..*self }
+    }
+}

@@ -1,0 +1,171 @@
+//! Joining tensors along an axis, and cutting them apart.
+
+use std::borrow::Borrow;
+
+use super::Integer;
+use super::arguments::{expect_countable, wrapped};
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::tensor::Array;
+
+impl Tensor {
+    /// The `parts` side by side along `axis`. Their dtypes are promoted.
+    #[track_caller]
+    pub fn cat(parts: &[impl Borrow<Self>], axis: impl Integer) -> Self {
+        let parts = promoted("cat", parts);
+        let first = &parts[0];
+        first.expect_axes("cat", 1);
+        let (axis, mut size) = (first.axis("cat", axis), 0usize);
+        for part in &parts {
+            assert!(
+                part.ndim() == first.ndim()
+                    && part.shape_with(axis, 0) == first.shape_with(axis, 0),
+                "cat: shapes {:?} and {:?} differ outside axis {axis}",
+                first.shape(),
+                part.shape()
+            );
+            size = size.saturating_add(part.shape()[axis]);
+        }
+        expect_countable("cat", &first.shape_with(axis, size));
+        concatenated(&parts, axis)
+    }
+
+    /// The `parts`, which have one shape, along a new axis, which becomes `axis` of the result.
+    #[track_caller]
+    pub fn stack(parts: &[impl Borrow<Self>], axis: impl Integer) -> Self {
+        let (mut parts, asked) = (promoted("stack", parts), axis.signed());
+        let shape = parts[0].shape().to_vec();
+        let Some(axis) = wrapped(asked, shape.len() + 1) else {
+            panic!("stack: axis {asked} is out of range for shape {shape:?}");
+        };
+        for part in &mut parts {
+            assert!(part.shape() == shape, "stack: shapes {shape:?} and {:?} differ", part.shape());
+            *part = part.unsqueeze(axis);
+        }
+        Self::cat(&parts, axis)
+    }
+
+    /// Views of `size` positions of `axis` each. The last may have fewer.
+    #[track_caller]
+    pub fn split(&self, size: usize, axis: impl Integer) -> Vec<Self> {
+        self.expect_axes("split", 1);
+        let axis = self.axis("split", axis);
+        let whole = self.shape()[axis];
+        assert!(
+            size > 0 || whole == 0,
+            "split: cannot cut shape {:?} into parts of size 0",
+            self.shape()
+        );
+        let starts = (0..whole.max(1)).step_by(size.max(1));
+        self.cut(&starts.map(|start| size.min(whole - start)).collect::<Vec<_>>(), axis)
+    }
+
+    /// Views with the given `sizes` along `axis`, which must add up to its size.
+    #[track_caller]
+    pub fn split_with_sizes(&self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Vec<Self> {
+        const OP: &str = "split_with_sizes";
+        self.expect_axes(OP, 1);
+        let (sizes, axis) = (sizes.as_ref(), self.axis(OP, axis));
+        assert!(
+            sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size))
+                == Some(self.shape()[axis]),
+            "{OP}: sizes {sizes:?} do not add up to axis {axis} of shape {:?}",
+            self.shape()
+        );
+        self.cut(sizes, axis)
+    }
+
+    /// At most `count` views along `axis`, of equal size but for the last.
+    #[track_caller]
+    pub fn chunk(&self, count: usize, axis: impl Integer) -> Vec<Self> {
+        self.expect_axes("chunk", 1);
+        assert!(count > 0, "chunk: cannot cut shape {:?} into 0 parts", self.shape());
+        let axis = self.axis("chunk", axis);
+        match self.shape()[axis] {
+            0 => vec![self.unchanged(); count],
+            size => self.split(size.div_ceil(count), axis),
+        }
+    }
+
+    /// A view of each position of `axis`, which is removed.
+    #[track_caller]
+    pub fn unbind(&self, axis: impl Integer) -> Vec<Self> {
+        self.expect_axes("unbind", 1);
+        let axis = self.axis("unbind", axis);
+        let parts = self.cut(&vec![1; self.shape()[axis]], axis);
+        parts.iter().map(|part| part.without_axes(&[axis])).collect()
+    }
+
+    /// Cuts in halves, again and again. Each view's gradient is padded to the size of what it was cut
+    /// from, so cutting all from the whole would make the backward pass quadratic.
+    #[track_caller]
+    fn cut(&self, sizes: &[usize], axis: usize) -> Vec<Self> {
+        if sizes.len() <= 1 {
+            return vec![self.unchanged(); sizes.len()];
+        }
+        let (early, late) = sizes.split_at(sizes.len() / 2);
+        let boundary = early.iter().sum();
+        let mut parts = self.narrow(axis, 0, boundary).cut(early, axis);
+        parts.extend(self.narrow(axis, boundary, self.shape()[axis] - boundary).cut(late, axis));
+        parts
+    }
+}
+
+#[track_caller]
+pub(super) fn promoted(op: &str, parts: &[impl Borrow<Tensor>]) -> Vec<Tensor> {
+    let dtypes = parts.iter().map(|part| part.borrow().dtype());
+    let Some(dtype) = dtypes.reduce(|a, b| a.promote(b)) else {
+        panic!("{op}: there are no tensors")
+    };
+    let mut converted = Vec::with_capacity(parts.len());
+    for part in parts {
+        parts[0].borrow().expect_same_device(op, part.borrow());
+        converted.push(part.borrow().to_dtype(dtype));
+    }
+    converted
+}
+
+#[track_caller]
+fn concatenated(parts: &[Tensor], axis: usize) -> Tensor {
+    if let [only] = parts {
+        return only.unchanged();
+    }
+    let starts =
+        parts.iter().scan(0, |end, part| Some(std::mem::replace(end, *end + part.shape()[axis])));
+    apply(Concatenate { axis, starts: starts.collect() }, &parts.iter().collect::<Vec<_>>())
+}
+
+struct Concatenate {
+    axis: usize,
+    starts: Vec<usize>,
+}
+
+impl Primitive for Concatenate {
+    fn name(&self) -> &'static str {
+        "cat"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        Array::concatenate(inputs, self.axis)
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        grad.narrow(self.axis, self.starts[input], saved.input_shape(input)[self.axis])
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        let tangents = (0..self.starts.len()).map(|part| (part == input).then_some(tangent));
+        self.joint_jvp(&tangents.collect::<Vec<_>>(), saved)
+    }
+
+    fn joint_jvp(&self, tangents: &[Option<&Tensor>], saved: &Saved) -> Tensor {
+        let or_zeros = |(input, tangent): (usize, &Option<&Tensor>)| {
+            tangent.cloned().unwrap_or_else(|| saved.input(input).zeros_like())
+        };
+        concatenated(&tangents.iter().enumerate().map(or_zeros).collect::<Vec<_>>(), self.axis)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        concatenated(&Mapped::all_batched(inputs), self.axis + 1)
+    }
+}

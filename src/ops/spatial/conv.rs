@@ -1,0 +1,238 @@
+//! The convolutions, and their options.
+
+use super::convolution::{Convolution, Role, Sweep};
+use crate::Tensor;
+use crate::ir::{Dims, Spacing};
+use crate::ops::Sizes;
+use crate::ops::arguments::{PerAxis, expect_countable};
+
+/// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
+///
+/// ```
+/// use tapegrad::ConvOptions;
+/// use tapegrad::prelude::*;
+///
+/// let device = Device::auto()?;
+/// let (images, weight) = (Tensor::ones([8, 3, 32, 32], &device), Tensor::ones([16, 3, 3, 3], &device));
+/// let features = images.conv2d(&weight, None, &ConvOptions::new().stride(2).padding([1, 0]));
+/// assert_eq!(features.shape(), [8, 16, 16, 15]);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ConvOptions {
+    stride: PerAxis,
+    /// `None` keeps the input's size.
+    padding: Option<PerAxis>,
+    output_padding: PerAxis,
+    dilation: PerAxis,
+    groups: usize,
+}
+
+impl Default for ConvOptions {
+    fn default() -> Self {
+        let (zero, one) = (PerAxis::All(0), PerAxis::All(1));
+        Self {
+            stride: one.clone(),
+            padding: Some(zero.clone()),
+            output_padding: zero,
+            dilation: one,
+            groups: 1,
+        }
+    }
+}
+
+impl ConvOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how far apart the windows start.
+    pub fn stride(self, stride: impl Sizes) -> Self {
+        Self { stride: stride.per_axis(), ..self }
+    }
+
+    /// Sets how many zeros are added at both ends. A transposed convolution crops as many.
+    pub fn padding(self, padding: impl Sizes) -> Self {
+        Self { padding: Some(padding.per_axis()), ..self }
+    }
+
+    /// Pads so that the output has the input's size. It needs a stride of 1, and no transposition.
+    pub fn same_padding(self) -> Self {
+        Self { padding: None, ..self }
+    }
+
+    /// Sets how much a transposed convolution adds to the end of its output.
+    pub fn output_padding(self, output_padding: impl Sizes) -> Self {
+        Self { output_padding: output_padding.per_axis(), ..self }
+    }
+
+    /// Sets how far apart a window's taps are.
+    pub fn dilation(self, dilation: impl Sizes) -> Self {
+        Self { dilation: dilation.per_axis(), ..self }
+    }
+
+    /// Divides the channels into groups that are convolved apart.
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// How the windows move along each spatial axis. `shapes` are the input's and the weight's.
+    #[track_caller]
+    fn sweeps(&self, op: &str, axes: usize, wanted: Role, shapes: [&[usize]; 2]) -> Vec<Sweep> {
+        let steps = self.stride.resolve(op, "stride", axes, 1);
+        let dilations = self.dilation.resolve(op, "dilation", axes, 1);
+        let extras = self.output_padding.resolve(op, "output_padding", axes, 0);
+        let paddings = match &self.padding {
+            Some(padding) => Some(padding.resolve(op, "padding", axes, 0)),
+            None if wanted == Role::Output && steps.iter().all(|&step| step == 1) => None,
+            None => panic!("{op}: same_padding needs a stride of 1, and no transposition"),
+        };
+        let mut sweeps = Vec::new();
+        for axis in 0..axes {
+            let [size, taps] = shapes.map(|shape| shape[shape.len() - axes + axis]);
+            let (step, dilation, extra) = (steps[axis], dilations[axis], extras[axis]);
+            assert!(
+                extra == 0 || wanted == Role::Input && extra < step.max(dilation),
+                "{op}: output_padding is for transposed convolutions, and must be less than the stride or the dilation"
+            );
+            let sweep = || {
+                let reach = taps.checked_sub(1)?.checked_mul(dilation)?;
+                let padding = paddings
+                    .as_ref()
+                    .map_or([reach / 2, reach.div_ceil(2)], |each| [each[axis]; 2]);
+                let added = padding[0] + padding[1];
+                let (size, windows) = match wanted {
+                    Role::Output => {
+                        (size, size.checked_add(added)?.checked_sub(reach + 1)? / step + 1)
+                    }
+                    _ => (
+                        (size - 1)
+                            .checked_mul(step)?
+                            .checked_add(reach + extra)?
+                            .checked_sub(added)?
+                            + 1,
+                        size,
+                    ),
+                };
+                Some(Sweep { size, padding, windows, taps, spacing: Spacing { step, dilation } })
+            };
+            let Some(sweep) = sweep() else {
+                panic!(
+                    "{op}: input {:?} and weight {:?} leave no output, with this padding and dilation",
+                    shapes[0], shapes[1]
+                );
+            };
+            sweeps.push(sweep);
+        }
+        sweeps
+    }
+}
+
+impl Tensor {
+    /// Convolves `[batch, in, length]` with a weight `[out, in / groups, taps]`, and adds a bias
+    /// `[out]`. As in PyTorch the weight is not flipped, and the batch axis may be left out.
+    #[track_caller]
+    pub fn conv1d(&self, weight: &Self, bias: Option<&Self>, options: &ConvOptions) -> Self {
+        self.convolve("conv1d", 1, Role::Output, weight, bias, options)
+    }
+
+    /// [`Tensor::conv1d`] over two axes: the weight is `[out, in / groups, height, width]`.
+    #[track_caller]
+    pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: &ConvOptions) -> Self {
+        self.convolve("conv2d", 2, Role::Output, weight, bias, options)
+    }
+
+    /// [`Tensor::conv1d`] over three axes.
+    #[track_caller]
+    pub fn conv3d(&self, weight: &Self, bias: Option<&Self>, options: &ConvOptions) -> Self {
+        self.convolve("conv3d", 3, Role::Output, weight, bias, options)
+    }
+
+    /// The transpose of [`Tensor::conv1d`]: the weight is `[in, out / groups, taps]`.
+    #[track_caller]
+    pub fn conv_transpose1d(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        options: &ConvOptions,
+    ) -> Self {
+        self.convolve("conv_transpose1d", 1, Role::Input, weight, bias, options)
+    }
+
+    /// The transpose of [`Tensor::conv2d`]: the weight is `[in, out / groups, height, width]`.
+    #[track_caller]
+    pub fn conv_transpose2d(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        options: &ConvOptions,
+    ) -> Self {
+        self.convolve("conv_transpose2d", 2, Role::Input, weight, bias, options)
+    }
+
+    /// A transposed convolution finds the input of a plain one from its output.
+    #[track_caller]
+    fn convolve(
+        &self,
+        op: &str,
+        axes: usize,
+        wanted: Role,
+        weight: &Self,
+        bias: Option<&Self>,
+        options: &ConvOptions,
+    ) -> Self {
+        self.expect_matching_floats(op, weight);
+        let (first, groups) = (self.first_spatial_axis(op, axes), options.groups);
+        let (batch, channels) = (&self.shape()[..first - 1], self.shape()[first - 1]);
+        let grouped = weight.shape().split_first_chunk().filter(|&(&[rows, _], taps)| {
+            taps.len() == axes && groups > 0 && rows % groups == 0 && channels % groups == 0
+        });
+        let per_group = grouped.map(|(&[rows, columns], _)| match wanted {
+            Role::Output => [columns, rows / groups],
+            _ => [rows / groups, columns],
+        });
+        let Some([inputs, outputs]) = per_group.filter(|[inputs, _]| inputs * groups == channels)
+        else {
+            panic!(
+                "{op}: input {:?} does not fit weight {:?} in {groups} groups",
+                self.shape(),
+                weight.shape()
+            );
+        };
+        let sweeps = options.sweeps(op, axes, wanted, [self.shape(), weight.shape()]);
+        let sizes = sweeps
+            .iter()
+            .map(|sweep| if wanted == Role::Output { sweep.windows } else { sweep.size });
+        let shape: Dims = batch.iter().copied().chain([groups * outputs]).chain(sizes).collect();
+        expect_countable(op, &shape);
+        expect_countable(
+            op,
+            &[batch, &[channels], &sweeps.iter().map(Sweep::padded_size).collect::<Dims>()]
+                .concat(),
+        );
+
+        let x = self.widened().with_shape(
+            &[&[batch.iter().product(), groups, inputs], &self.shape()[first..]].concat(),
+        );
+        let filters = weight
+            .widened()
+            .with_shape(&[&[groups, weight.shape()[0] / groups], &weight.shape()[1..]].concat());
+        let given = if wanted == Role::Output { Role::Input } else { Role::Output };
+        let convolution =
+            Convolution { sweeps: sweeps.into(), roles: [given, Role::Weight, wanted] };
+        let mut output = convolution.of([&x, &filters]).with_shape(&shape);
+        if let Some(bias) = bias {
+            self.expect_same_dtype(op, bias);
+            assert!(
+                bias.shape() == [groups * outputs],
+                "{op}: bias {:?} does not fit weight {:?} in {groups} groups",
+                bias.shape(),
+                weight.shape()
+            );
+            output += bias.widened().along(first - 1, shape.len());
+        }
+        output.to_dtype(self.dtype())
+    }
+}

@@ -1,0 +1,123 @@
+//! The op table: a row for each op, and the checks that every row goes through.
+
+mod answers;
+mod coverage;
+mod derivatives;
+mod rows;
+mod samples;
+mod values;
+
+use std::panic::Location;
+
+use tapegrad::prelude::*;
+
+use self::samples::Input;
+use crate::support::*;
+
+/// Relative to the largest expected value.
+const TOLERANCE: f64 = 3e-6;
+
+type Op = Box<dyn Fn(&[Tensor]) -> Tensor>;
+
+struct Row {
+    /// The op's name, and after a colon what sets this row apart from its others.
+    name: &'static str,
+    inputs: Vec<Input>,
+    /// The same op in PyTorch, over the inputs `a`, `b`, `c` and `d`.
+    torch: &'static str,
+    op: Op,
+    bad: Vec<Bad>,
+    tolerance: f64,
+    traits: Vec<Trait>,
+}
+
+/// A call that must panic, or whose result must be an error to read.
+struct Bad {
+    message: &'static str,
+    call: Op,
+    is_fault: bool,
+    location: &'static Location<'static>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trait {
+    /// It maps each element by itself, so it is also tried on a grid of extreme values.
+    Pointwise,
+    /// Its sample lies on a kink, where finite differences say nothing.
+    Kinked,
+    /// Its input only names a device, or must hold these very values: no variants are derived.
+    Fixed,
+    /// Its result's shape depends on the data, so `vmap` must refuse it.
+    Ragged,
+    /// Unlike PyTorch on the CPU, it refuses integers.
+    FloatsOnly,
+    /// It differs from PyTorch on the samples whose names start so. `docs/pytorch.md` says how.
+    Unlike(&'static str),
+}
+
+/// A row of an op with `N` inputs.
+struct Builder<const N: usize>(Row);
+
+fn row<const N: usize>(
+    name: &'static str,
+    inputs: [Input; N],
+    torch: &'static str,
+    op: fn(&[Tensor; N]) -> Tensor,
+) -> Builder<N> {
+    let (inputs, op) = (inputs.into(), boxed(op));
+    Builder(Row { name, inputs, torch, op, bad: vec![], tolerance: TOLERANCE, traits: vec![] })
+}
+
+fn boxed<const N: usize>(op: fn(&[Tensor; N]) -> Tensor) -> Op {
+    Box::new(move |inputs| op(inputs.try_into().unwrap()))
+}
+
+impl<const N: usize> Builder<N> {
+    #[track_caller]
+    fn refuses(mut self, message: &'static str, call: fn(&[Tensor; N]) -> Tensor) -> Self {
+        let (call, location) = (boxed(call), Location::caller());
+        self.0.bad.push(Bad { message, call, is_fault: false, location });
+        self
+    }
+
+    #[track_caller]
+    fn faults(mut self, message: &'static str, call: fn(&[Tensor; N]) -> Tensor) -> Self {
+        let (call, location) = (boxed(call), Location::caller());
+        self.0.bad.push(Bad { message, call, is_fault: true, location });
+        self
+    }
+
+    fn is(mut self, quality: Trait) -> Self {
+        self.0.traits.push(quality);
+        self
+    }
+
+    /// For statistics of random draws, which PyTorch's own draws match only so far.
+    fn within(self, tolerance: f64) -> Self {
+        Self(Row { tolerance, ..self.0 }).is(Trait::Fixed)
+    }
+}
+
+impl Row {
+    fn op_name(&self) -> &'static str {
+        self.name.split(':').next().unwrap()
+    }
+
+    fn is(&self, quality: Trait) -> bool {
+        self.traits.contains(&quality)
+    }
+}
+
+/// Checks every row on every device, and then reports all that failed.
+/// `TAPEGRAD_ROWS` keeps only the rows whose names contain it.
+fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, &Device)) {
+    let (wanted, mut failures) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), Vec::new());
+    for device in devices {
+        for row in rows::table().iter().filter(|row| row.name.contains(&wanted)) {
+            if let Err(Panic { message, place }) = caught(|| check(row, &device)) {
+                failures.push(format!("{} on {device}: {message} ({place})", row.name));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} rows failed:\n{}", failures.len(), failures.join("\n"));
+}
