@@ -12,7 +12,7 @@
 //!
 //! An op checks its arguments and records work, which runs when a value is read or an optimizer
 //! steps. A mistake in the program (a shape, an axis, a dtype, a device) panics at the caller's
-//! line. What the world can do wrong (files, memory, the device, indices in data) is an [`Error`]
+//! line. What the world can do wrong (files, memory, the device, values in data) is an [`Error`]
 //! from reads, loads and saves.
 
 // In the order of the layers: each uses only those before it.
@@ -70,4 +70,5 @@ extern crate self as tapegrad;
 #[doc = include_str!("../docs/autograd.md")]
 #[doc = include_str!("../docs/execution.md")]
 #[doc = include_str!("../docs/modules.md")]
+#[doc = include_str!("../docs/pytorch.md")]
 struct Manual;

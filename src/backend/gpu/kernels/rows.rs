@@ -11,12 +11,22 @@ use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, RowKernel};
 
-/// Each kernel has one variant: its `eps`, if any, is a parameter.
-struct Rows(RowKernel);
+/// A kernel's `eps`, if any, is a parameter, and no part of its key.
+struct Rows {
+    kernel: RowKernel,
+    /// The logits that a thread holds at once, in the kernels that find their statistics.
+    held: usize,
+}
+
+impl Rows {
+    fn key(&self) -> impl Eq + Hash {
+        (std::mem::discriminant(&self.kernel), self.held)
+    }
+}
 
 impl PartialEq for Rows {
     fn eq(&self, other: &Self) -> bool {
-        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+        self.key() == other.key()
     }
 }
 
@@ -24,7 +34,7 @@ impl Eq for Rows {}
 
 impl Hash for Rows {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        std::mem::discriminant(&self.0).hash(state);
+        self.key().hash(state);
     }
 }
 
@@ -32,7 +42,7 @@ impl Shader for Rows {
     const NAME: &str = "rows";
 
     fn source(&self) -> Source {
-        let files: &[&str] = match self.0 {
+        let files: &[&str] = match self.kernel {
             RowKernel::Softmax => &[wgsl!("exponentials"), wgsl!("softmax")],
             RowKernel::SoftmaxBackward => &[wgsl!("softmax_backward")],
             RowKernel::RmsNorm { .. } => &[wgsl!("rms_norm")],
@@ -45,6 +55,7 @@ impl Shader for Rows {
         };
         let shared = Source::new()
             .constant("BAND", RowKernel::BAND)
+            .constant("HELD", self.held)
             .values(DType::F32)
             .include(wgsl!("team"))
             .include(wgsl!("rows"));
@@ -54,7 +65,13 @@ impl Shader for Rows {
 
 pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], outputs: &[&Memory]) {
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
-    let teams = Teams::adjacent(width);
+    let holds = matches!(kernel, RowKernel::Softmax | RowKernel::CrossEntropy);
+    let teams = if holds {
+        Teams::ample(rows, width, pass.capabilities().width)
+    } else {
+        Teams::adjacent(width)
+    };
+    let held = if holds { teams.batch(width) } else { 1 };
     let groups = match kernel {
         RowKernel::RmsNormWeightBackward => {
             (rows.div_ceil(RowKernel::BAND) * width).div_ceil(THREADS)
@@ -67,5 +84,5 @@ pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], ou
         params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
     }
     let buffers: SmallVec<[_; 4]> = inputs.iter().map(Input::memory).collect();
-    pass.dispatch(Rows(kernel), &buffers, outputs, &params, groups);
+    pass.dispatch(Rows { kernel, held }, &buffers, outputs, &params, groups);
 }

@@ -4,6 +4,10 @@ use super::{Params, THREADS};
 
 /// With fewer terms a thread, the barriers cost more than the loads.
 const MIN_TERMS: usize = 8;
+/// With this many, the barriers hardly show.
+const AMPLE_TERMS: usize = 32;
+/// A smaller team would read less than a cache line at a time.
+const MIN_AMPLE_TEAM: usize = 16;
 /// A run is split, to occupy an idle device, down to this many terms a thread.
 const SPLIT_TERMS: usize = 64;
 /// Bounds the rounding error of a thread's sum, and its loop: lavapipe cuts long ones short.
@@ -35,6 +39,20 @@ impl Teams {
         Self { size: terms.div_ceil(MIN_TERMS).next_power_of_two().min(THREADS), step: 1 }
     }
 
+    /// Like [`Self::adjacent`], but with more terms a thread where there are runs enough to keep a
+    /// device of the given width busy.
+    pub fn ample(runs: usize, terms: usize, width: usize) -> Self {
+        let (most, fewest) =
+            (Self::adjacent(terms).size, terms.div_ceil(AMPLE_TERMS).max(MIN_AMPLE_TEAM));
+        let to_fill = (OVERSUBSCRIPTION * width * THREADS).div_ceil(runs);
+        Self { size: fewest.max(to_fill).next_power_of_two().min(most), step: 1 }
+    }
+
+    /// How many of a run's terms a thread takes at once: all, if that is few enough.
+    pub fn batch(self, terms: usize) -> usize {
+        terms.div_ceil(self.size).next_power_of_two().clamp(MIN_TERMS, AMPLE_TERMS)
+    }
+
     /// Neighbouring threads take neighbouring runs, `runs` to a workgroup.
     pub fn interleaved(runs: usize) -> Self {
         Self { size: THREADS / runs, step: runs }
@@ -47,12 +65,12 @@ impl Teams {
         runs_are_adjacent: bool,
         width: usize,
     ) -> (Self, Splits) {
-        let mut teams = Self::adjacent(terms);
-        if runs_are_adjacent {
-            teams = Self::interleaved(
-                runs.next_power_of_two().min(INTERLEAVED_RUNS).max(THREADS / teams.size),
-            );
-        }
+        let teams = if runs_are_adjacent {
+            let fewest = THREADS / Self::adjacent(terms).size;
+            Self::interleaved(runs.next_power_of_two().min(INTERLEAVED_RUNS).max(fewest))
+        } else {
+            Self::ample(runs, terms, width)
+        };
         let terms_each = terms.div_ceil(teams.size);
         let to_fill = (OVERSUBSCRIPTION * width / teams.groups(runs)).min(terms_each / SPLIT_TERMS);
         (teams, Splits::new(terms, to_fill.max(terms_each.div_ceil(MAX_TERMS)), teams.size))

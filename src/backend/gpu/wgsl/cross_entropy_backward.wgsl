@@ -13,7 +13,7 @@ fn main(invocation: Invocation) {
     let stats = Stats(saved[at(2u, row, 0u)], saved[at(2u, row, 1u)]);
     let grad = grads[at(3u, row, 0u)];
     for (var column = member.rank; column < width_for(member); column += params.team_size) {
-        let excess = probability(row, column, stats) - f32(column == label);
+        let excess = probability(x[at(0u, row, column)], stats) - f32(column == label);
         dx[row * params.width + column] = grad * excess;
     }
 }

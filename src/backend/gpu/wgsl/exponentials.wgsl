@@ -8,20 +8,45 @@ struct Stats {
     total: f32,
 }
 
-fn row_stats(member: Member) -> Stats {
-    let row = row_for(member);
-    var peak = -infinity();
-    for (var column = member.rank; column < width_for(member); column += params.team_size) {
-        peak = maximum_f32(peak, x[at(0u, row, column)]);
-    }
-    peak = team_fold(MAX, member, peak);
-    var total = 0.0;
-    for (var column = member.rank; column < width_for(member); column += params.team_size) {
-        total += exp_f32(x[at(0u, row, column)] - peak);
-    }
-    return Stats(peak, team_fold(SUM, member, total));
+// A member works on HELD columns at a time: their loads are in flight together, and a row that is
+// no wider than its team can hold is read only once.
+var<private> held: array<f32, HELD>;
+
+fn batch_width() -> u32 {
+    return HELD * params.team_size;
 }
 
-fn probability(row: u32, column: u32, stats: Stats) -> f32 {
-    return div_f32(exp_f32(x[at(0u, row, column)] - stats.peak), stats.total);
+// Loads the member's columns of the batch that starts at `first`. Past the row's end they are −∞.
+fn hold(member: Member, first: u32) {
+    let start = at(0u, row_for(member), 0u);
+    @unroll for (var i = 0u; i < HELD; i++) {
+        let column = first + i * params.team_size + member.rank;
+        let value = x[start + min(column, params.width - 1u) * params.views[0].z];
+        held[i] = select(-infinity(), value, column < params.width);
+    }
+}
+
+// Leaves the last batch held. A NaN may miss the peak, but it reaches the total.
+fn row_stats(member: Member) -> Stats {
+    // Finite, so that subtracting it from −∞ gives −∞.
+    const LOWEST = -0x1.fffffep127f;
+    var own = Stats(LOWEST, 0.0);
+    for (var first = 0u; first < params.width; first += batch_width()) {
+        hold(member, first);
+        var peak = own.peak;
+        @unroll for (var i = 0u; i < HELD; i++) {
+            peak = max(peak, held[i]);
+        }
+        var total = 0.0;
+        @unroll for (var i = 0u; i < HELD; i++) {
+            total += exp_f32(held[i] - peak);
+        }
+        own = Stats(peak, own.total * exp_f32(own.peak - peak) + total);
+    }
+    let peak = team_fold(MAX, member, own.peak);
+    return Stats(peak, team_fold(SUM, member, own.total * exp_f32(own.peak - peak)));
+}
+
+fn probability(logit: f32, stats: Stats) -> f32 {
+    return exp_f32(logit - stats.peak) * div_f32(1.0, stats.total);
 }

@@ -5,9 +5,20 @@
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let member = join_team(invocation);
-    let row = row_for(member);
     let stats = row_stats(member);
-    for (var column = member.rank; column < width_for(member); column += params.team_size) {
-        y[row * params.width + column] = probability(row, column, stats);
+    // Backwards, since the last batch is still held, and those before it may still be cached.
+    let batches = div_ceil(width_for(member), batch_width());
+    for (var left = batches; left > 0u; left--) {
+        let first = (left - 1u) * batch_width();
+        if left < batches {
+            hold(member, first);
+        }
+        @unroll for (var i = 0u; i < HELD; i++) {
+            let column = first + i * params.team_size + member.rank;
+            let value = probability(held[i], stats);
+            if column < params.width {
+                y[member.team * params.width + column] = value;
+            }
+        }
     }
 }

@@ -84,6 +84,6 @@ fn pack_bf16(x: f32) -> u32 { return bitcast<u32>(x) >> 16u; }
 fn pack_f16(x: f32) -> u32 {
     var bits = (magnitude_bits(x) - F16_BIAS_BITS) >> 13u;
     bits = select(bits, u32(abs(x) * 0x1p24f), magnitude_bits(x) < F16_NORMAL_BITS);
-    // Infinity and NaN have all their exponent's bits set, and keep them.
-    return (bits & 0x7fffu) | ((bitcast<u32>(x) & SIGN_BIT) >> 16u);
+    bits = select(bits, (bits & 0x3ffu) | 0x7c00u, !is_finite(x));
+    return bits | ((bitcast<u32>(x) & SIGN_BIT) >> 16u);
 }

@@ -1,0 +1,54 @@
+//! The ops that memory bounds, each beside a plain copy.
+
+use serde_json::{Value, json};
+use tapegrad::Result;
+use tapegrad::prelude::*;
+
+use crate::{Step, computed, median, rounded};
+
+/// 256 MiB of f32.
+const ELEMENTS: usize = 1 << 26;
+
+/// Results that are held until a flush, so that one submission's cost does not count against one op.
+const OPS_PER_STEP: usize = 8;
+
+type Op = fn(&Tensor, &Tensor) -> Tensor;
+
+/// Each op's name, and how many times an operand's size it has to read and write.
+const OPS: [(&str, usize, Op); 10] = [
+    ("copy", 2, |a, _| a.flip(0).contiguous()),
+    ("add", 3, |a, b| a + b),
+    ("add_row", 2, |a, b| a + b.select(0, 0)),
+    ("exp", 2, |a, _| a.exp()),
+    ("gelu", 2, |a, _| a.gelu()),
+    ("sum_first", 1, |a, _| a.sum(0)),
+    ("sum_last", 1, |a, _| a.sum(-1)),
+    ("sum_all", 1, |a, _| a.sum(..)),
+    ("softmax", 2, |a, _| a.softmax(-1)),
+    ("transpose", 2, |a, _| a.t().contiguous()),
+];
+
+/// A row for each op, on matrices with `width` columns.
+pub fn measure(width: usize, device: &Device) -> Result<Vec<Value>> {
+    let (rng, shape) = (Generator::new(0, device), [ELEMENTS.div_ceil(width), width]);
+    let operands = [(); 2].map(|()| Tensor::randn(shape, &rng));
+    let (mut rows, mut copy_rate) = (Vec::new(), None);
+    for (name, passes, op) in OPS {
+        let [a, b] = operands.clone();
+        let bytes = passes * a.numel() * a.dtype().size();
+        let step = move || {
+            let [last, _held @ ..] = [(); OPS_PER_STEP].map(|()| op(&a, &b));
+            computed(last)
+        };
+        let seconds = median(&mut (Box::new(step) as Step), device)?.seconds / OPS_PER_STEP as f64;
+        let rate = bytes as f64 / seconds;
+        rows.push(json!({
+            "op": name,
+            "shape": shape,
+            "median_ms": rounded(1e3 * seconds),
+            "gb_s": (rate / 1e9).round(),
+            "of_copy": rounded(rate / *copy_rate.get_or_insert(rate)),
+        }));
+    }
+    Ok(rows)
+}

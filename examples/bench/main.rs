@@ -1,0 +1,152 @@
+//! Times the workloads of `docs/performance.md`, and prints one JSON line for each.
+//!
+//!     cargo run --release --example bench -- matmul mlp ffn --modes strict f32 fast
+
+mod bandwidth;
+mod compute;
+
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{Parser, ValueEnum};
+use serde_json::{Value, json};
+use tapegrad::Result;
+use tapegrad::prelude::*;
+
+const ROUNDS: usize = 5;
+const ROUND_SECONDS: f64 = 0.3;
+
+/// Times matmul, training steps and memory-bound ops. TAPEGRAD_DEVICE chooses the device.
+#[derive(Parser)]
+struct Arguments {
+    /// What to time
+    #[arg(required = true)]
+    workloads: Vec<Workload>,
+    /// The precisions to time each workload at
+    #[arg(long, num_args = 1.., default_value = "f32")]
+    modes: Vec<Mode>,
+    /// The columns of the 256 MiB matrices that `bandwidth` works on
+    #[arg(long, num_args = 1.., default_value = "8192")]
+    widths: Vec<NonZero<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    Matmul,
+    Mlp,
+    Ffn,
+    Bandwidth,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    Strict,
+    F32,
+    Fast,
+}
+
+/// Does one step's work, and returns a scalar that depends on it.
+type Step = Box<dyn FnMut() -> Tensor>;
+
+/// One element of a result that is under way. Dropped before any read, it would never be computed.
+fn computed(result: Tensor) -> Tensor {
+    result.device().flush();
+    result.slice(vec![0.into(); result.ndim()])
+}
+
+/// Seconds a step over `count` steps, and the last result, whose read waits for the device.
+fn timed(step: &mut Step, count: usize) -> Result<(f64, f32)> {
+    let start = Instant::now();
+    (1..count).for_each(|_| drop(step()));
+    let result = step().item()?;
+    Ok((start.elapsed().as_secs_f64() / count as f64, result))
+}
+
+struct Timing {
+    seconds: f64,
+    dispatches: u64,
+    last_result: f32,
+}
+
+/// Warms up, and takes the median round.
+fn median(step: &mut Step, device: &Device) -> Result<Timing> {
+    let (warm_up, fewest) = if device.is_gpu() { (10, 3) } else { (1, 1) };
+    timed(step, warm_up)?;
+    let count = fewest.max((ROUND_SECONDS / timed(step, fewest)?.0) as usize);
+
+    let dispatches_before = device.stats().dispatches;
+    let mut rounds = (0..ROUNDS).map(|_| timed(step, count)).collect::<Result<Vec<_>>>()?;
+    let last_result = rounds[ROUNDS - 1].1;
+    rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let dispatches = (device.stats().dispatches - dispatches_before) / (ROUNDS * count) as u64;
+    Ok(Timing { seconds: rounds[ROUNDS / 2].0, dispatches, last_result })
+}
+
+fn measure(workload: Workload, widths: &[NonZero<usize>], device: &Device) -> Result<Vec<Value>> {
+    device.reset_peak_bytes();
+    let rng = Generator::new(0, device);
+    let step = &mut match workload {
+        Workload::Matmul => compute::matmul(&rng),
+        Workload::Mlp => compute::mlp(&rng),
+        Workload::Ffn => compute::ffn(&rng),
+        Workload::Bandwidth => {
+            let each = widths.iter().map(|width| bandwidth::measure(width.get(), device));
+            return Ok(each.collect::<Result<Vec<_>>>()?.concat());
+        }
+    };
+    device.sync()?;
+    let (first_seconds, first_loss) = timed(step, 1)?;
+    let Timing { seconds, dispatches, last_result } = median(step, device)?;
+    let mut row = json!({
+        "median_ms": rounded(1e3 * seconds),
+        "first_step_s": rounded(first_seconds),
+        "peak_mib": device.stats().peak_bytes >> 20,
+        "dispatches": dispatches,
+    });
+    if workload == Workload::Matmul {
+        row["tflops"] = rounded(2.0 * compute::MATMUL_SIDE.pow(3) as f64 / seconds / 1e12).into();
+    } else {
+        row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);
+    }
+    Ok(vec![row])
+}
+
+fn rounded(value: f64) -> f64 {
+    (value * 1e3).round() / 1e3
+}
+
+fn name(choice: impl ValueEnum) -> Value {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).into()
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let device = Device::auto()?;
+    for &workload in &arguments.workloads {
+        for &mode in &arguments.modes {
+            let precision = match mode {
+                Mode::Strict => Precision::Strict,
+                Mode::F32 => Precision::F32,
+                Mode::Fast => Precision::Fast,
+            };
+            for mut row in
+                with_precision(precision, || measure(workload, &arguments.widths, &device))?
+            {
+                (row["workload"], row["mode"], row["device"]) =
+                    (name(workload), name(mode), device.name().into());
+                println!("{row}");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run(&Arguments::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
