@@ -1,11 +1,11 @@
-//! Axes and shapes as users write them, and the checks that ops share.
+//! Axes, shapes and sizes as users write them.
 
 use std::ops::RangeFull;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Dims, broadcast_shapes, checked_count};
-use crate::{DType, Tensor};
+use crate::Tensor;
+use crate::ir::Dims;
 
 type Signed = SmallVec<[isize; 4]>;
 
@@ -164,14 +164,6 @@ pub(super) fn wrapped(position: isize, count: usize) -> Option<usize> {
     (from_start < count).then_some(from_start)
 }
 
-#[track_caller]
-pub(super) fn expect_countable(op: &str, shape: &[usize]) {
-    assert!(
-        checked_count(shape).is_some(),
-        "{op}: shape {shape:?} has too many elements to address"
-    );
-}
-
 impl Tensor {
     /// `axis` counted from the start. As in PyTorch, a scalar accepts 0 and -1, and gives 0.
     #[track_caller]
@@ -200,67 +192,5 @@ impl Tensor {
         axes.retain(|&mut axis| axis < self.ndim());
         axes.sort_unstable();
         axes
-    }
-
-    #[track_caller]
-    pub(super) fn expect_float(&self, op: &str) {
-        assert!(
-            self.dtype().is_float(),
-            "{op}: needs floats, not {}; convert with to_dtype",
-            self.dtype()
-        );
-    }
-
-    #[track_caller]
-    pub(super) fn expect_same_device(&self, op: &str, other: &Self) {
-        assert!(
-            self.device() == other.device(),
-            "{op}: the devices differ: {self:?} and {other:?}"
-        );
-    }
-
-    /// For ops that do not promote.
-    #[track_caller]
-    pub(super) fn expect_same_dtype(&self, op: &str, other: &Self) {
-        self.expect_same_device(op, other);
-        assert!(self.dtype() == other.dtype(), "{op}: the dtypes differ: {self:?} and {other:?}");
-    }
-
-    #[track_caller]
-    pub(super) fn expect_matching_floats(&self, op: &str, other: &Self) {
-        self.expect_same_dtype(op, other);
-        self.expect_float(op);
-    }
-
-    #[track_caller]
-    pub(super) fn expect_numbers(&self, op: &str) {
-        assert!(
-            self.dtype() != DType::Bool,
-            "{op}: needs numbers, not bool; convert with to_dtype"
-        );
-    }
-
-    #[track_caller]
-    pub(super) fn expect_axes(&self, op: &str, fewest: usize) {
-        assert!(
-            self.ndim() >= fewest,
-            "{op}: needs {fewest} or more axes, but the shape is {:?}",
-            self.shape()
-        );
-    }
-
-    /// These values, broadcast to `shape`.
-    #[track_caller]
-    pub(super) fn spread_over(&self, op: &str, shape: &[usize]) -> Self {
-        let fits = broadcast_shapes(self.shape(), shape).is_some_and(|both| *both == *shape);
-        assert!(fits, "{op}: shape {:?} does not broadcast to {shape:?}", self.shape());
-        self.expanded(shape)
-    }
-
-    /// This shape, with another size along `axis`.
-    pub(super) fn shape_with(&self, axis: usize, size: usize) -> Dims {
-        let mut shape = Dims::from_slice(self.shape());
-        shape[axis] = size;
-        shape
     }
 }

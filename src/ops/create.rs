@@ -1,7 +1,7 @@
 //! Making tensors from numbers.
 
 use super::Number;
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use super::discrete::expect_indexable;
 use crate::ir::{Kind, Scalar};
 use crate::tensor::Array;

@@ -1,7 +1,7 @@
 //! Diagonals and triangles of matrices. A positive offset counts diagonals above the main one.
 
 use super::Integer;
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use super::view::Pattern;
 use crate::Tensor;
 

@@ -3,7 +3,8 @@
 use std::borrow::Borrow;
 
 use super::Integer;
-use super::arguments::{expect_countable, wrapped};
+use super::arguments::wrapped;
+use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::tensor::Array;

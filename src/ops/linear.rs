@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::autograd::{Fused, Residuals, Saves, apply_fused};
 use crate::ir::{Dims, Func, Reducer};
 use crate::tensor::Array;

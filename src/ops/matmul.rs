@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, broadcast_shapes};

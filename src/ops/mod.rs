@@ -4,6 +4,7 @@ mod activation;
 mod arguments;
 mod arithmetic;
 mod bounds;
+mod checks;
 mod contraction;
 mod convert;
 mod create;

@@ -1,6 +1,6 @@
 //! Tensors and numbers as operands, and PyTorch's promotion of their dtypes.
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::ir::{Dims, Kind, Scalar, broadcast_shapes};
 use crate::{DType, Tensor};
 

@@ -1,6 +1,6 @@
 //! Padding.
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use super::view::Window;
 use super::{NewShape, Number};
 use crate::Tensor;

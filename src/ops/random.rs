@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::ir::Distribution;
 use crate::tensor::Array;
 use crate::{DType, Device, Tensor};

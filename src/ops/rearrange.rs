@@ -1,6 +1,6 @@
 //! Reversing, rotating and repeating.
 
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use super::view::Pattern;
 use super::{Axes, Integer};
 use crate::ir::{Dims, Kind};

@@ -1,6 +1,7 @@
 //! Rearranging axes. The results are views, unless a reshape cannot be expressed in strides.
 
-use super::arguments::{expect_countable, wrapped};
+use super::arguments::wrapped;
+use super::checks::expect_countable;
 use super::{Axes, Integer, NewShape};
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
@@ -143,6 +144,13 @@ impl Tensor {
     #[track_caller]
     pub fn contiguous(&self) -> Self {
         apply(Contiguous, &[self])
+    }
+
+    /// This shape, with another size along `axis`.
+    pub(super) fn shape_with(&self, axis: usize, size: usize) -> Dims {
+        let mut shape = Dims::from_slice(self.shape());
+        shape[axis] = size;
+        shape
     }
 
     /// A scalar as a vector of one.

@@ -1,7 +1,7 @@
 //! Windows that may overlap. The derivative of taking them is to add them up, and the reverse.
 
 use super::Integer;
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::ir::Spacing;

@@ -4,67 +4,15 @@
 //! that it was computed from, and a read settles them. An optimizer step cannot wait either: its
 //! kernels take the evidence as an input, and leave the weights alone if a check failed.
 
-use std::ops::RangeInclusive;
-use std::panic::Location;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use super::{Array, Device, Waiting, pending};
-use crate::ir::{DType, Dims, Func, Reducer, Scalar};
+use super::check::Check;
+use super::{Array, Device, Waiting};
+use crate::ir::{DType, Scalar};
 use crate::{Error, Result};
-
-/// The evidence of a check that found nothing. Any other value is the one at fault.
-const NO_OFFENDER: i64 = i64::MIN;
-
-/// Whether some values are fit for an op.
-pub(super) struct Check {
-    evidence: Array,
-    op: &'static str,
-    location: &'static Location<'static>,
-    objection: Objection,
-    verdict: OnceLock<Result<()>>,
-}
-
-#[derive(Clone, Copy)]
-enum Objection {
-    OutOfRange { size: usize },
-    Invalid { reason: &'static str },
-}
-
-impl Check {
-    /// Has the verdict arrive by itself, so that the checks of a long loop do not pile up.
-    pub fn watch(self: &Arc<Self>) {
-        let check = self.clone();
-        self.evidence.download(move |evidence| _ = check.decide(evidence));
-    }
-
-    pub fn verdict(&self) -> Option<&Result<()>> {
-        self.verdict.get()
-    }
-
-    pub async fn settle(&self, waiting: Waiting) -> Result<()> {
-        match self.verdict() {
-            Some(verdict) => verdict.clone(),
-            None => self.decide(self.evidence.fetch(waiting).await),
-        }
-    }
-
-    fn decide(&self, evidence: Result<Vec<i64>>) -> Result<()> {
-        let (op, location) = (self.op, || self.location.to_string());
-        let judge = || match (evidence?[0], self.objection) {
-            (NO_OFFENDER, _) => Ok(()),
-            (index, Objection::OutOfRange { size }) => {
-                Err(Error::IndexOutOfRange { op, location: location(), index, size })
-            }
-            (_, Objection::Invalid { reason }) => {
-                Err(Error::InvalidValue { op, location: location(), reason })
-            }
-        };
-        self.verdict.get_or_init(judge).clone()
-    }
-}
 
 /// An optimizer step that was skipped if one of its checks failed, or if it met `fault`.
 struct Step {
@@ -87,7 +35,7 @@ trait Question {
 
 impl Question for Check {
     fn answer(&self) -> Option<Result<(), &Error>> {
-        self.verdict.get().map(|verdict| verdict.as_ref().copied())
+        self.verdict().map(|verdict| verdict.as_ref().copied())
     }
 }
 
@@ -130,6 +78,10 @@ impl Doubts {
             checks: still_relevant(sets.iter().flat_map(|set| &set.checks)),
             steps: still_relevant(steps.into_iter()),
         })
+    }
+
+    pub(super) fn about(check: Arc<Check>) -> Self {
+        Self::of(Questions { checks: [check].into(), ..Default::default() })
     }
 
     fn of(questions: Questions) -> Self {
@@ -192,77 +144,6 @@ fn still_relevant<'a, Q: Question + 'a>(
     relevant.cloned().collect()
 }
 
-impl Array {
-    /// These integers as i32 indices below `size`. One out of range becomes 0, so that kernels stay
-    /// in bounds, and faults all that is computed from the result. Those from `lowest` to −1 count
-    /// from the end.
-    pub fn checked_indices(
-        &self,
-        (lowest, size): (i64, usize),
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
-        let fits = |range: RangeInclusive<i64>| *range.start() >= 0 && *range.end() < size as i64;
-        if self.count() == 0 || self.known_range().is_some_and(fits) {
-            return self.cast(DType::I32);
-        }
-        let [lowest, end] = [lowest, size as i64]
-            .map(|bound| Self::constant(bound.into(), DType::I64, &[], self.device()));
-        let [indices, offenders] = Self::map([self, &lowest, &end], |[index, lowest, end]| {
-            let index = index.cast(DType::I64);
-            let in_range = lowest.with(Func::Le, index) * index.with(Func::Lt, end);
-            let from_start = index.is(Func::Lt, 0).select(index + end, index);
-            let offender = index.with(Func::Maximum, index.literal(NO_OFFENDER + 1));
-            [
-                in_range.select(from_start, index.literal(0)).cast(DType::I32),
-                in_range.select(index.literal(NO_OFFENDER), offender),
-            ]
-        });
-        indices.doubted(
-            offenders.fold_all(Reducer::Max),
-            Objection::OutOfRange { size },
-            op,
-            location,
-        )
-    }
-
-    /// These bools, with a fault for all that is computed from them unless each one is true.
-    pub fn verified(
-        &self,
-        reason: &'static str,
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
-        if self.count() == 0 {
-            return self.clone();
-        }
-        let [evidence] = Self::map([&self.fold_all(Reducer::Min)], |[all_hold]| {
-            let evidence = all_hold.cast(DType::I64);
-            [all_hold.select(evidence.literal(NO_OFFENDER), evidence)]
-        });
-        self.clone().doubted(evidence, Objection::Invalid { reason }, op, location)
-    }
-
-    fn fold_all(&self, reducer: Reducer) -> Self {
-        self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
-    }
-
-    fn doubted(
-        self,
-        evidence: Self,
-        objection: Objection,
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
-        let evidence = evidence.with_doubts(Doubts::default());
-        let check = Arc::new(Check { evidence, op, location, objection, verdict: OnceLock::new() });
-        pending::attach(&check, &check.evidence);
-        let own = Doubts::of(Questions { checks: [check].into(), ..Default::default() });
-        let doubts = Doubts::merge([&self.doubts, &own]);
-        self.with_doubts(doubts)
-    }
-}
-
 /// Lets an optimizer step depend on the checks behind its gradients, without waiting for them.
 pub(crate) struct Guard(SmallVec<[Arc<Check>; 1]>);
 
@@ -274,13 +155,7 @@ impl Guard {
     /// A rank-0 bool on `device`: whether every check passed.
     pub fn passed(&self, device: &Device) -> Array {
         let unchecked = Array::constant(Scalar::Int(1), DType::Bool, &[], device);
-        self.0.iter().fold(unchecked, |so_far, check| {
-            let [passed] =
-                Array::map([&so_far, &check.evidence.to_device(device)], |[so_far, evidence]| {
-                    [so_far * evidence.is(Func::Eq, NO_OFFENDER)]
-                });
-            passed
-        })
+        self.0.iter().fold(unchecked, |so_far, check| check.and_passed(&so_far))
     }
 
     /// What the weights carry after the step, so that a read reports it if it was skipped.

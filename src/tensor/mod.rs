@@ -1,6 +1,7 @@
 //! Devices, untracked arrays, and the work that is pending on them.
 
 mod array;
+mod check;
 mod contraction;
 mod device;
 mod doubts;

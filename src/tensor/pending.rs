@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
-use super::doubts::Check;
+use super::check::Check;
 use super::{Array, Device, Doubts};
 use crate::backend::{Buffers, Input, Pass, Source};
 use crate::ir::{Kernel, Layout, Output, Scalar};

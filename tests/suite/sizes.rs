@@ -92,7 +92,7 @@ fn lengths_past_a_subgroup_and_past_lavapipes_loops_lose_no_term() {
                 [ones.sum(..), ones.matmul(&ones)].map(|total| read(&total)),
                 [[len as f32]; 2]
             );
-            assert_values(&(&ones * 0).softmax(0), &vec![1.0 / len as f64; len], 1e-6);
+            assert_values(&(&ones - 1).softmax(0), &vec![1.0 / len as f64; len], 1e-6);
 
             // One window of all values, and then as many windows as there are values.
             let x = ones.requires_grad();
@@ -105,7 +105,7 @@ fn lengths_past_a_subgroup_and_past_lavapipes_loops_lose_no_term() {
 #[test]
 fn long_scans_match_a_loop_along_any_axis() {
     for device in both() {
-        let x = Tensor::rand([120_003], &Generator::new(0, &device));
+        let x = Tensor::rand([300_003], &Generator::new(0, &device));
         for width in [1, 3] {
             let mut expected = doubles(&x);
             (width..expected.len()).for_each(|i| expected[i] += expected[i - width]);

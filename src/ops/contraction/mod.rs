@@ -4,7 +4,7 @@ mod einsum;
 mod equation;
 
 use super::NewShape;
-use super::arguments::expect_countable;
+use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::Dims;

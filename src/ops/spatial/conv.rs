@@ -4,7 +4,8 @@ use super::convolution::{Convolution, Role, Sweep};
 use crate::Tensor;
 use crate::ir::{Dims, Spacing};
 use crate::ops::Sizes;
-use crate::ops::arguments::{PerAxis, expect_countable};
+use crate::ops::arguments::PerAxis;
+use crate::ops::checks::expect_countable;
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
 ///

@@ -4,7 +4,8 @@
 use crate::Tensor;
 use crate::ir::{Reducer, Spacing};
 use crate::ops::Sizes;
-use crate::ops::arguments::{PerAxis, expect_countable};
+use crate::ops::arguments::PerAxis;
+use crate::ops::checks::expect_countable;
 
 /// The windows of a pooling. A size alone converts to these: `x.max_pool2d(2)`.
 #[derive(Clone, Debug, PartialEq, Eq)]

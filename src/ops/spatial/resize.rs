@@ -1,7 +1,8 @@
 //! Resizing, one axis after another.
 
 use crate::Tensor;
-use crate::ops::arguments::{PerAxis, expect_countable};
+use crate::ops::arguments::PerAxis;
+use crate::ops::checks::expect_countable;
 
 /// Where [`Tensor::interpolate`] takes its values from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,9 +7,11 @@ use super::samples::upstream;
 use super::{Row, TOLERANCE, Trait, for_each_row};
 use crate::support::*;
 
+type ByInput = Vec<(usize, Tensor)>;
+
 impl Row {
     /// The main sample, if PyTorch has gradients for it, and those of each input.
-    fn differentiable(&self, device: &Device) -> Option<(Vec<Tensor>, Vec<(usize, Tensor)>)> {
+    fn differentiable(&self, device: &Device) -> Option<(Vec<Tensor>, ByInput)> {
         let sample = self.main_sample();
         let (inputs, all) = (sample.on(device), self.answer(&sample)?.gradients?.to_device(device));
         let floats = || inputs.iter().enumerate().filter(|(_, x)| x.dtype().is_float());

@@ -93,11 +93,11 @@ pub fn table() -> Vec<Row> { rows![
     row("bernoulli", [given(&[0.0, 0.3, 1.0], &[3])], "a.detach().expand(N, 3).bernoulli().mean(0)",
         |[a]| a.expand([N, 3]).bernoulli(&rng(a)).mean(0)).within(0.04)
         .faults("a probability is not between 0 and 1", |[a]| (a * 1.5).bernoulli(&rng(a)))
-        .faults("a probability is not between 0 and 1", |[a]| (a / a).bernoulli(&rng(a))),
+        .faults("a probability is not between 0 and 1", |[a]| (a * f32::NAN).bernoulli(&rng(a))),
     row("multinomial", WEIGHTS, "shares(a.multinomial(N, True))", |[a]| shares(a.multinomial(N, true, &rng(a))))
         .within(0.04)
         .faults("a weight is negative, NaN or infinite", |[a]| (a - 0.1).multinomial(1, true, &rng(a)))
-        .faults("too few weights above zero", |[a]| (a * 0).multinomial(1, true, &rng(a))),
+        .faults("too few weights above zero", |[a]| a.zeros_like().multinomial(1, true, &rng(a))),
     row("multinomial: second of two", WEIGHTS, "shares(a.expand(N, 5).multinomial(2)[:, 1])",
         |[a]| shares(a.expand([N, 5]).multinomial(2, false, &rng(a)).select(1, 1))).within(0.04)
         .refuses("cannot draw 6 from the last axis of shape [5]", |[a]| a.multinomial(6, false, &rng(a)))
@@ -131,15 +131,15 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("u8 cannot hold 300", |[a]| a.to_dtype(DType::U8) + 300),
     row("remainder", DIVISION, "a.remainder(b)", |[a, b]| a.remainder(b)).is(Pointwise)
         .refuses("cannot divide integers by zero", |[a, _]| long(a).remainder(0))
-        .faults("an integer was divided by zero", |[a, b]| long(a).remainder(long(b) * 0))
+        .faults("an integer was divided by zero", |[a, b]| long(a).remainder(long(b).clamp_max(0)))
         .refuses("shapes [2, 1, 5] and [1, 3] do not broadcast", |[a, b]| a.remainder(b.t())),
     row("fmod", DIVISION, "a.fmod(b)", |[a, b]| a.fmod(b)).is(Pointwise)
         .refuses("cannot divide integers by zero", |[a, _]| long(a).fmod(0))
-        .faults("an integer was divided by zero", |[a, b]| long(a).fmod(long(b) * 0))
+        .faults("an integer was divided by zero", |[a, b]| long(a).fmod(long(b).clamp_max(0)))
         .refuses("shapes [2, 1, 5] and [1, 3] do not broadcast", |[a, b]| a.fmod(b.t())),
     row("floor_divide", DIVISION, "a.div(b, rounding_mode='floor')", |[a, b]| a.floor_divide(b)).is(Pointwise)
         .refuses("cannot divide integers by zero", |[a, _]| long(a).floor_divide(0))
-        .faults("an integer was divided by zero", |[a, b]| long(a).floor_divide(long(b) * 0))
+        .faults("an integer was divided by zero", |[a, b]| long(a).floor_divide(long(b).clamp_max(0)))
         .refuses("shapes [2, 1, 5] and [1, 3] do not broadcast", |[a, b]| a.floor_divide(b.t())),
     row("remainder: by negatives", DIVISION, "a % -b + torch.tensor(7) % b", |[a, b]| a % -b + 7 % b),
     row("pow", [positive(&[2, 1, 5]), real(&[3, 1])], "a ** b", |[a, b]| a.pow(b)).is(Pointwise)
@@ -447,11 +447,11 @@ pub fn table() -> Vec<Row> { rows![
     row("index_select", [real(&[2, 3, 5]), indices(3, &[7])], "a.index_select(1, b)", |[a, b]| a.index_select(1, b))
         .refuses("must be a vector, not shape [1, 7]", |[a, b]| a.index_select(1, &b.unsqueeze(0)))
         .refuses("indices must be integers, not bool", |[a, b]| a.index_select(1, &b.gt(0)))
-        .faults("index 3 is out of range for size 3", |[a, b]| a.index_select(1, &(b * 0 + 3)))
+        .faults("index 3 is out of range for size 3", |[a, b]| a.index_select(1, &b.clamp_min(3)))
         .faults("index 4294967296 is out of range", |[a, b]| a.index_select(1, &b.full_like(1i64 << 32))),
     row("gather", [real(&[3, 5]), indices(5, &[2, 7])], "a.gather(-1, b)", |[a, b]| a.gather(-1, b))
         .refuses("index [2, 7] does not fit within shape [3, 5] outside axis 0", |[a, b]| a.gather(0, b))
-        .faults("index -1 is out of range for size 5", |[a, b]| a.gather(1, &(b * 0 - 1))),
+        .faults("index -1 is out of range for size 5", |[a, b]| a.gather(1, &b.clamp_max(-1))),
     row("scatter", SCATTER, "last_wins(a, b, c)", |[a, b, c]| a.scatter(-1, b, c))
         .refuses("index [2, 7] does not fit within source [3, 5]", |[a, b, _]| a.scatter(1, b, a))
         .refuses("the dtypes differ", |[a, b, _]| a.scatter(1, b, b))

@@ -1,6 +1,7 @@
 //! A row's inputs, and the variants of them that PyTorch is asked about.
 
 use std::collections::BTreeSet;
+use std::f32::consts::PI;
 
 use tapegrad::prelude::*;
 
@@ -10,7 +11,7 @@ use crate::support::*;
 const INF: f32 = f32::INFINITY;
 #[rustfmt::skip]
 const MAGNITUDES: [f32; 27] = [
-    1e-30, 1e-8, 1e-4, 0.3, 0.5, 0.78, 0.99999, 1.0, 1.0000001, 1.57079, 2.0, 2.5, 3.14158, 5.0, 9.0,
+    1e-30, 1e-8, 1e-4, 0.3, 0.5, 0.78, 0.99999, 1.0, 1.0000001, PI / 2.0, 2.0, 2.5, PI, 5.0, 9.0,
     20.0, 44.0, 45.0, 80.0, 100.0, 1e3, 1e5, 1e10, 1e18, 1e30, 3e38, INF,
 ];
 const FEW: [f32; 12] = [0.0, f32::NAN, 1.0, -1.0, 0.5, 2.0, -2.0, 3.0, -3.0, 33.0, INF, -INF];

@@ -68,8 +68,7 @@ fn broadcast_and_constant_inputs_give_what_their_copies_do() {
         |x: &Tensor| if x.ndim() < 2 { x.clone() } else { x.narrow(0, 0, 1).expand(x.shape()) };
     let constant = |x: &Tensor| x.full_like(doubles(x)[0]);
     for_each_row(both(), |row, device| {
-        let variants: [(_, &dyn Fn(&Tensor) -> Tensor); 2] =
-            [("broadcast", &broadcast), ("constant", &constant)];
+        let variants = [("broadcast", broadcast as fn(&Tensor) -> Tensor), ("constant", constant)];
         for (name, prepare) in variants.into_iter().filter(|_| !row.is(Trait::Fixed)) {
             let inputs: Vec<_> = row.main_sample().on(device).iter().map(prepare).collect();
             let copies: Vec<_> = inputs.iter().map(|x| stored_apart(x, 0, 1)).collect();

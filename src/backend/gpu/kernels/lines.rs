@@ -9,6 +9,10 @@ use crate::ir::{DType, Dims, Layout, Lines, Reducer, Spacing};
 
 /// Values that one thread scans.
 const CHUNK: usize = 32;
+/// Threads along a line that is adjacent in memory read far apart. In an array too large for the
+/// caches, each then takes only what one transfer of 32 bytes brings.
+const SHORT_CHUNK: usize = 8;
+const MOST_CACHED: usize = 1 << 18;
 /// A scatter's blocks are about the root of its line's length, which keeps every loop as short.
 const MIN_BLOCK: usize = 64;
 
@@ -47,7 +51,6 @@ impl Shader for Scan {
     fn source(&self) -> Source {
         Source::new()
             .folding(self.reducer, self.dtype)
-            .constant("CHUNK", CHUNK)
             .flag("TOTALS", self.totals)
             .flag("CARRIES", self.carries)
             .on_lines(wgsl!("scan"))
@@ -62,10 +65,12 @@ pub(super) fn scan(
     (input, layout): View,
     output: &Memory,
 ) -> Result<()> {
+    let reads_apart = layout.strides[axis].abs() == 1 && layout.count() > MOST_CACHED;
+    let chunk = if reads_apart { SHORT_CHUNK } else { CHUNK };
     let mut by_chunk = layout.shape.clone();
-    by_chunk[axis] = by_chunk[axis].div_ceil(CHUNK);
+    by_chunk[axis] = by_chunk[axis].div_ceil(chunk);
     let by_chunk = Layout::dense(&by_chunk);
-    let params = Params::default().sizes([layout.shape[axis]]).lines(axis, &[layout]);
+    let params = Params::default().sizes([layout.shape[axis], chunk]).lines(axis, &[layout]);
     let groups = by_chunk.count().div_ceil(THREADS);
     let plain = Scan { reducer, dtype, totals: false, carries: false };
     if by_chunk.shape[axis] == 1 {

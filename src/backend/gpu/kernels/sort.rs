@@ -7,7 +7,7 @@ use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Layout};
 
 /// Up to this length, comparing all pairs is quicker than more dispatches.
-const FIRST_RUN: usize = 64;
+const FIRST_RUN: usize = 32;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Sort {
@@ -19,11 +19,22 @@ impl Shader for Sort {
     const NAME: &str = "sort";
 
     fn source(&self) -> Source {
-        Source::new().values(self.dtype).flag("MERGES", self.merges).on_lines(wgsl!("sort"))
+        let key_of = if self.dtype.is_float() { "sort_key" } else { "" };
+        Source::new()
+            .values(key_dtype(self.dtype))
+            .include(&format!("alias Stored = register_{};", self.dtype))
+            .include(&format!("fn key_of(x: Stored) -> Value {{ return {key_of}(x); }}"))
+            .flag("MERGES", self.merges)
+            .on_lines(wgsl!("sort"))
     }
 }
 
-/// Writes each sorted value's original position to `order`, and returns the sorted values.
+fn key_dtype(dtype: DType) -> DType {
+    if dtype.is_float() { DType::I32 } else { dtype }
+}
+
+/// Writes each sorted value's original position to `order`, and returns the sorted keys. Integers
+/// in ascending order are their own keys.
 pub(super) fn encode(
     pass: &mut GpuPass,
     dtype: DType,
@@ -38,15 +49,20 @@ pub(super) fn encode(
     loop {
         let sorted = pass.allocate(dtype.size() * count)?;
         let unfinished = (run < size).then(|| pass.allocate(4 * count)).transpose()?;
-        let (inputs, layout) = match &so_far {
-            Some([values, order]) => (&[values, order][..], &dense),
-            None => (&[input][..], layout),
+        let (shader, inputs, layout, inverts) = match &so_far {
+            Some([keys, order]) => {
+                (Sort { dtype: key_dtype(dtype), merges: true }, &[keys, order][..], &dense, false)
+            }
+            None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
         };
         pass.dispatch(
-            Sort { dtype, merges: so_far.is_some() },
+            shader,
             inputs,
             &[&sorted, unfinished.as_ref().unwrap_or(order)],
-            &Params::default().sizes([size, run, descending.into()]).lines(axis, &[layout]),
+            &Params::default()
+                .sizes([size, run])
+                .bits([if inverts { !0 } else { 0 }])
+                .lines(axis, &[layout]),
             count.div_ceil(THREADS),
         );
         let Some(order) = unfinished else { return Ok(sorted) };

@@ -6,8 +6,8 @@ use super::{Params, THREADS};
 const MIN_TERMS: usize = 8;
 /// With this many, the barriers hardly show.
 const AMPLE_TERMS: usize = 32;
-/// A smaller team would read less than a cache line at a time.
-const MIN_AMPLE_TEAM: usize = 16;
+/// A smaller team would read less than memory's smallest transfer, 32 bytes, at a time.
+const MIN_AMPLE_TEAM: usize = 8;
 /// A run is split, to occupy an idle device, down to this many terms a thread.
 const SPLIT_TERMS: usize = 64;
 /// Bounds the rounding error of a thread's sum, and its loop: lavapipe cuts long ones short.
@@ -50,7 +50,7 @@ impl Teams {
 
     /// How many of a run's terms a thread takes at once: all, if that is few enough.
     pub fn batch(self, terms: usize) -> usize {
-        terms.div_ceil(self.size).next_power_of_two().clamp(MIN_TERMS, AMPLE_TERMS)
+        terms.div_ceil(self.size).next_multiple_of(MIN_TERMS).min(AMPLE_TERMS)
     }
 
     /// Neighbouring threads take neighbouring runs, `runs` to a workgroup.

@@ -1,9 +1,10 @@
-// The running fold of each line, by REDUCER. A thread folds one CHUNK of a line. If there are
+// The running fold of each line, by REDUCER. A thread folds one chunk of a line. If there are
 // several, a first dispatch writes only their TOTALS; these are scanned in turn, and the last
 // dispatch CARRIES them into the later chunks.
 
 struct Params {
     size: u32,
+    chunk: u32,
     @align(16) lines: Lines,
     @align(16) axes: array<vec4u, MAX_AXES>,
 }
@@ -18,7 +19,7 @@ struct Params {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
-    let chunks = div_ceil(params.size, CHUNK);
+    let chunks = div_ceil(params.size, params.chunk);
     if position >= params.lines.count * chunks {
         return;
     }
@@ -29,10 +30,10 @@ fn main(invocation: Invocation) {
             carry = scanned_totals[position - params.lines.inner];
         }
     }
-    let first = spot.place * CHUNK;
+    let first = spot.place * params.chunk;
     let start = dense_address(spot, first, params.size);
     var running = identity();
-    for (var i = 0u; i < min(CHUNK, params.size - first); i++) {
+    for (var i = 0u; i < min(params.chunk, params.size - first); i++) {
         running = combine(REDUCER, running, input[address(spot, first + i)]);
         if !TOTALS {
             output[start + i * params.lines.inner] = combine(REDUCER, carry, running);

@@ -1,30 +1,34 @@
-// A stable merge sort of lines. Each thread takes one value, counts those that go before it, and
-// writes it there with its original position. The first dispatch compares all pairs in each run.
-// Each later one MERGES sorted runs in pairs, by binary search.
+// A stable merge sort of lines, by integer keys. Each thread takes one key, counts those that go
+// before it, and writes it there with its original position. The first dispatch compares all pairs
+// in each run. Each later one MERGES sorted runs in pairs, by binary search.
+//
+// `key_of` makes a key of what is `Stored`.
 
 struct Params {
     size: u32,
     // The length of the runs that this dispatch leaves sorted.
     run: u32,
-    // 1 to put the greatest first, else 0.
-    descending: u32,
+    // All ones to invert the keys, which puts the greatest first.
+    inversion: u32,
     @align(16) lines: Lines,
     @align(16) axes: array<vec4u, MAX_AXES>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<Value>;
+@group(0) @binding(1) var<storage, read> input: array<Stored>;
 @if(MERGES) {
     @group(0) @binding(2) var<storage, read> order_so_far: array<u32>;
 }
 @group(0) @binding(100) var<storage, read_write> sorted: array<Value>;
 @group(0) @binding(101) var<storage, read_write> order: array<u32>;
 
+fn key_at(spot: Spot, place: u32) -> Value {
+    return key_of(input[address(spot, place)]) ^ Value(params.inversion);
+}
+
 fn goes_before(spot: Spot, place: u32, own: Value) -> bool {
-    let other = input[address(spot, place)];
-    let lesser = select(other, own, params.descending != 0u);
-    let greater = select(own, other, params.descending != 0u);
-    return select(sorts_before(lesser, greater), !sorts_before(greater, lesser), place < spot.place);
+    let other = key_at(spot, place);
+    return select(is_less(other, own), place < spot.place, all(other == own));
 }
 
 fn rank_by_comparing(spot: Spot, own: Value, start: u32, end: u32) -> u32 {
@@ -56,7 +60,7 @@ fn main(invocation: Invocation) {
         return;
     }
     let spot = locate(position, params.size);
-    let own = input[address(spot, spot.place)];
+    let own = key_at(spot, spot.place);
     let start = spot.place / params.run * params.run;
     let end = min(start + params.run, params.size);
     @if(MERGES) {

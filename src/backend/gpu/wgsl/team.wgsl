@@ -11,11 +11,14 @@ struct Member {
 var<workgroup> shares: array<Value, THREADS>;
 
 fn join_team(invocation: Invocation) -> Member {
+    // Shifts, since a short run's thread would otherwise spend more on dividing than on its terms.
     let thread = invocation.thread;
+    let size_bits = firstTrailingBit(params.team_size);
     let within_group =
-        select(thread % params.team_step, thread / params.team_size, params.team_step == 1u);
-    let team = group_index(invocation) * (THREADS / params.team_size) + within_group;
-    return Member(team, thread / params.team_step % params.team_size, thread);
+        select(thread & (params.team_step - 1u), thread >> size_bits, params.team_step == 1u);
+    let team = group_index(invocation) * (THREADS >> size_bits) + within_group;
+    let rank = (thread >> firstTrailingBit(params.team_step)) & (params.team_size - 1u);
+    return Member(team, rank, thread);
 }
 
 // Gives every member the fold of the team's values. All threads of the workgroup must call it.

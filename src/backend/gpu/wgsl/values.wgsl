@@ -16,6 +16,6 @@ fn combine(reducer: u32, a: Value, b: Value) -> Value {
     }
 }
 
-fn sorts_before(a: Value, b: Value) -> bool {
-    return sorts_before_DTYPE(a, b);
+fn is_less(a: Value, b: Value) -> bool {
+    return lt_DTYPE(a, b) == 1;
 }

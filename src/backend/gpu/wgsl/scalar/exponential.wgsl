@@ -40,8 +40,11 @@ fn log10_f32(x: f32) -> f32 { return logarithm_to_base(10.0, 0.434294481903, x);
 // Whole where x is a power of the base, so that a floor of it counts digits.
 fn logarithm_to_base(base: f32, scale: f32, x: f32) -> f32 {
     let rough = log_f32(x) * scale;
-    let whole = select(0.0, round(rough), is_finite(rough));
-    return select(rough, whole, is_finite(x) && x > 0.0 && whole_power(base, whole) == x);
+    let whole = round(rough);
+    if lt_f32(abs(rough - whole), 1e-4) == 1 && whole_power(base, whole) == x {
+        return whole;
+    }
+    return rough;
 }
 
 fn whole_power(base: f32, exponent: f32) -> f32 {

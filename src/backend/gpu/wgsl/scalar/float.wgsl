@@ -52,8 +52,6 @@ fn sort_key(x: f32) -> i32 {
     return select(magnitude, -magnitude, bitcast<u32>(x) >= SIGN_BIT && !is_nan(x));
 }
 
-fn sorts_before_f32(a: f32, b: f32) -> bool { return sort_key(a) < sort_key(b); }
-
 // NVIDIA multiplies by a rounded reciprocal, so that x / x can miss 1, and is 0 above 2¹²⁶.
 // Scaling and one step of Newton's method mend both.
 fn div_f32(a: f32, b: f32) -> f32 {

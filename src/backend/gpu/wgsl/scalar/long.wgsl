@@ -15,18 +15,18 @@ fn add_i64(a: Long, b: Long) -> Long { return a + b + Long(0u, u32(a.x + b.x < a
 fn sub_i64(a: Long, b: Long) -> Long { return a - b - Long(0u, u32(a.x < b.x)); }
 fn mul_i64(a: Long, b: Long) -> Long { return wide_product(a.x, b.x) + Long(0u, dot(a, b.yx)); }
 fn fmod_i64(a: Long, b: Long) -> Long { return sub_i64(a, mul_i64(div_i64(a, b), b)); }
-fn maximum_i64(a: Long, b: Long) -> Long { return select(a, b, sorts_before_i64(a, b)); }
-fn minimum_i64(a: Long, b: Long) -> Long { return select(b, a, sorts_before_i64(a, b)); }
+fn maximum_i64(a: Long, b: Long) -> Long { return select(a, b, is_below(a, b)); }
+fn minimum_i64(a: Long, b: Long) -> Long { return select(b, a, is_below(a, b)); }
 fn eq_i64(a: Long, b: Long) -> i32 { return i32(all(a == b)); }
 fn ne_i64(a: Long, b: Long) -> i32 { return i32(any(a != b)); }
-fn lt_i64(a: Long, b: Long) -> i32 { return i32(sorts_before_i64(a, b)); }
-fn le_i64(a: Long, b: Long) -> i32 { return i32(!sorts_before_i64(b, a)); }
+fn lt_i64(a: Long, b: Long) -> i32 { return i32(is_below(a, b)); }
+fn le_i64(a: Long, b: Long) -> i32 { return i32(!is_below(b, a)); }
 fn where_i64(condition: i32, a: Long, b: Long) -> Long { return select(b, a, condition != 0); }
 fn and_i64(a: Long, b: Long) -> Long { return a & b; }
 fn or_i64(a: Long, b: Long) -> Long { return a | b; }
 fn xor_i64(a: Long, b: Long) -> Long { return a ^ b; }
 
-fn sorts_before_i64(a: Long, b: Long) -> bool {
+fn is_below(a: Long, b: Long) -> bool {
     return is_below_unsigned(a ^ Long(0u, SIGN_BIT), b ^ Long(0u, SIGN_BIT));
 }
 

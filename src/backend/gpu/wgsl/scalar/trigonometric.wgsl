@@ -9,20 +9,16 @@ fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
     var r = abs(x);
     if r > 0.78539816 {
         // A word of zeros, then the fraction bits of 2/π.
-        var two_over_pi = array(
-            0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u,
-            0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu,
-        );
+        var words = vec4u(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
+        var later = vec4u(0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
         let mantissa = (bitcast<u32>(x) & 0x7fffffu) | 0x800000u;
         // Earlier bits would add only whole turns.
-        let skipped = (magnitude_bits(x) >> 23u) - 120u;
-        var window: array<u32, 3>;
-        @unroll for (var i = 0u; i < 3u; i++) {
-            let word = skipped / 32u + i;
-            let shift = skipped % 32u;
-            window[i] = (two_over_pi[word] << shift)
-                | (two_over_pi[word + 1u] >> 1u >> (31u - shift));
+        var skipped = (magnitude_bits(x) >> 23u) - 120u;
+        for (; skipped >= 32u; skipped -= 32u) {
+            words = vec4u(words.yzw, later.x);
+            later = later.yzwx;
         }
+        let window = (words.xyz << vec3u(skipped)) | (words.yzw >> vec3u(1u) >> vec3u(31u - skipped));
         let middle = wide_product(mantissa, window[1]);
         let low = middle.x + wide_product(mantissa, window[2]).y;
         // Two bits of quadrant, then the fraction of a quarter turn.
