@@ -115,6 +115,16 @@ impl Tensor {
         self.core().array()
     }
 
+    /// A tensor of `shape` that differs between the same examples as this one. `make` gets the
+    /// shape behind their batch axes.
+    pub(crate) fn per_example(&self, shape: &[usize], make: impl FnOnce(&[usize]) -> Self) -> Self {
+        let Some(trace) = self.wrappers().find(|trace| trace.level.mode == Mode::Batch) else {
+            return make(shape);
+        };
+        let batched = trace.value.per_example(&[&trace.value.shape()[..1], shape].concat(), make);
+        Self::traced(&trace.level, batched, Role::Batch)
+    }
+
     pub(super) fn traced(level: &Level, value: Self, role: Role) -> Self {
         Self(Arc::new(Inner::Traced(Trace { level: level.clone(), value, role })))
     }

@@ -45,8 +45,8 @@ pub(crate) enum Kernel {
         axis: usize,
         spacing: Spacing,
     },
-    /// From i32 positions and values of a register type: at each position along `axis`, the fold of
-    /// the values sent there. The positions may have size one along any other axis.
+    /// From i32 positions and values of a register type: at each position along `axis`, the sum or the
+    /// extreme of the values sent there. The positions may have size one along any other axis.
     Scatter {
         reducer: Reducer,
         axis: usize,

@@ -104,7 +104,7 @@ impl Tensor {
     #[track_caller]
     pub fn leaky_relu(&self, slope: impl Operand) -> Self {
         let ([x, slope], dtype) = self.paired_unrounded("leaky_relu", slope, Kind::Float);
-        x.gt(0).where_(&x, &x * slope).to_dtype(dtype)
+        x.gt(0).where_(&x, x.clamp_max(0) * slope).to_dtype(dtype)
     }
 
     /// `x` where it is positive, else `alpha · (exp(x) - 1)`.

@@ -59,11 +59,13 @@ impl Tensor {
         );
     }
 
-    /// These values, broadcast to `shape`.
+    /// These values, broadcast to `shape`. Spare leading axes of size one are dropped.
     #[track_caller]
     pub(super) fn spread_over(&self, op: &str, shape: &[usize]) -> Self {
-        let fits = broadcast_shapes(self.shape(), shape).is_some_and(|both| *both == *shape);
+        let (spare, own) = self.shape().split_at(self.ndim().saturating_sub(shape.len()));
+        let fits = spare.iter().all(|&size| size == 1)
+            && broadcast_shapes(own, shape).is_some_and(|both| *both == *shape);
         assert!(fits, "{op}: shape {:?} does not broadcast to {shape:?}", self.shape());
-        self.expanded(shape)
+        self.with_shape(own).expanded(shape)
     }
 }

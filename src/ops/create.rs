@@ -63,7 +63,13 @@ impl Tensor {
     #[track_caller]
     pub fn arange<N: Number>(start: N, end: N, step: N, device: &Device) -> Self {
         const OP: &str = "arange";
-        let [start, end, step] = [start, end, step].map(N::scalar);
+        // An f32 stands for its shortest decimal, or 0.3 would lie beyond three steps of 0.1.
+        let [start, end, step] = [start, end, step].map(|number| match number.scalar() {
+            Scalar::Float(x) if size_of::<N>() == 4 => {
+                (x as f32).to_string().parse().unwrap_or(x).into()
+            }
+            exact => exact,
+        });
         let count = match [start, end, step] {
             _ if step.to_f64() == 0.0 => None,
             [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] => {
@@ -80,10 +86,19 @@ impl Tensor {
         let Some(count) = count else {
             panic!("{OP}: steps of {step} do not lead from {start} to {end}")
         };
-        let dtype = N::KIND.max(Kind::Int).default_dtype();
-        let steps = Self::positions(OP, count, device).to_dtype(dtype);
-        steps * Self::filled(OP, step, dtype, &[], device)
-            + Self::filled(OP, start, dtype, &[], device)
+        let steps = Self::positions(OP, count, device).to_dtype(DType::I64);
+        if N::KIND != Kind::Float {
+            let [start, step] = [start, step].map(|x| Self::constant(x, DType::I64, &[], device));
+            return steps * step + start;
+        }
+        // In fixed point, since f32 would lose the values near zero of a range that crosses it.
+        const UNITS: f64 = (1u64 << 61) as f64;
+        let largest = start.to_f64().abs().max(end.to_f64().abs()).max(f32::MIN_POSITIVE.into());
+        assert!(DType::F32.holds(largest.into()), "{OP}: f32 cannot hold {largest:?}");
+        let scale = largest.log2().floor().exp2();
+        let in_units = |x: Scalar| (x.to_f64() / scale * UNITS).round() as i64;
+        let values = (&steps * in_units(step) + in_units(start)) * UNITS.recip();
+        steps.eq(0).where_(start.to_f64(), values * scale)
     }
 
     /// `count` evenly spaced f32 values, from `start` to `end` with both included.

@@ -44,12 +44,16 @@ impl fmt::Display for Tensor {
     }
 }
 
-/// What is shown, gathered on the device so that little is read.
+/// A view of what is shown, in which an axis that is cut becomes two: its ends, and along each.
 fn edges(whole: &Array, cuts: &[bool]) -> Array {
-    (0..cuts.len()).filter(|&axis| cuts[axis]).fold(whole.clone(), |array, axis| {
-        let ends = [0, array.shape()[axis] - EDGE].map(|start| array.slice(axis, start, EDGE, 1));
-        Array::concatenate(&ends.each_ref(), axis)
-    })
+    let mut layout = whole.layout().clone();
+    for axis in (0..cuts.len()).rev().filter(|&axis| cuts[axis]) {
+        let (gap, stride) = (layout.shape[axis] - EDGE, layout.strides[axis]);
+        layout.shape[axis] = EDGE;
+        layout.shape.insert(axis, 2);
+        layout.strides.insert(axis, gap as isize * stride);
+    }
+    whole.view(layout)
 }
 
 fn read(array: &Array) -> Result<Vec<Scalar>> {

@@ -10,10 +10,14 @@ use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::tensor::Array;
 
 impl Tensor {
-    /// The `parts` side by side along `axis`. Their dtypes are promoted.
+    /// The `parts` side by side along `axis`. Their dtypes are promoted, and an empty vector
+    /// fits any shape.
     #[track_caller]
     pub fn cat(parts: &[impl Borrow<Self>], axis: impl Integer) -> Self {
-        let parts = promoted("cat", parts);
+        let mut parts = promoted("cat", parts);
+        if parts.iter().any(|part| part.ndim() > 1) {
+            parts.retain(|part| part.shape() != [0]);
+        }
         let first = &parts[0];
         first.expect_axes("cat", 1);
         let (axis, mut size) = (first.axis("cat", axis), 0usize);

@@ -99,13 +99,13 @@ impl Tensor {
         elementwise(func, [&a, &b], [FLAT; 2])
     }
 
-    /// `value` where the bool `mask` holds. Both broadcast to this tensor's shape.
+    /// `value` where the bool `mask` holds. The mask and this tensor broadcast.
     #[track_caller]
     pub fn masked_fill(&self, mask: &Self, value: impl Operand) -> Self {
         const OP: &str = "masked_fill";
         self.expect_mask(OP, mask);
-        mask.spread_over(OP, self.shape())
-            .where_(self.filling(OP, value).spread_over(OP, self.shape()), self)
+        let shape = broadcast(OP, self.shape(), mask.shape());
+        mask.where_(self.filling(OP, value).spread_over(OP, &shape), self)
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! Exponentials, logarithms and powers. Integers and bools become f32 first, except in `pow`.
 
-use std::f64::consts::{LN_2, LN_10};
+use std::f64::consts::{LN_2, LOG10_E};
 
 use super::Operand;
 use super::elementwise::{A, B, OUTPUT, Partial, elementwise, formula};
@@ -42,7 +42,7 @@ impl Tensor {
     /// The logarithm to base 10.
     #[track_caller]
     pub fn log10(&self) -> Self {
-        self.real_function(Func::Log10, Partial(A, |g, v| g / v.input(0) / LN_10))
+        self.real_function(Func::Log10, Partial(A, |g, v| g * LOG10_E / v.input(0)))
     }
 
     /// `log(exp(self) + exp(other))`, without overflow.

@@ -6,6 +6,9 @@ use super::{NewShape, Number};
 use crate::Tensor;
 use crate::ir::Dims;
 
+/// Numbers of positions before and after, along each axis.
+type Margins = Vec<[usize; 2]>;
+
 /// What [`Tensor::pad_with`] adds, shown for `a b c` and two more on the right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -23,14 +26,17 @@ impl Tensor {
     /// starting with the last axis, and a negative one crops.
     #[track_caller]
     pub fn pad(&self, widths: impl NewShape, value: impl Number) -> Self {
-        let (cropped, widths) = self.cropped("pad", widths);
-        cropped.padded(&widths, &self.filling("pad", value))
+        let (crops, widths) = self.margins("pad", widths);
+        self.cropped(&crops).padded(&widths, &self.filling("pad", value))
     }
 
     /// Like [`Tensor::pad`], but it continues the tensor's own values.
     #[track_caller]
     pub fn pad_with(&self, widths: impl NewShape, mode: PadMode) -> Self {
-        let (mut x, widths) = self.cropped("pad_with", widths);
+        let (crops, widths) = self.margins("pad_with", widths);
+        // As in PyTorch, only circular padding continues what is left after cropping.
+        let crops_first = mode == PadMode::Circular;
+        let mut x = if crops_first { self.cropped(&crops) } else { self.clone() };
         for (axis, &[before, after]) in
             widths.iter().enumerate().filter(|(_, pair)| **pair != [0, 0])
         {
@@ -58,7 +64,7 @@ impl Tensor {
             };
             x = Self::cat(&[start, x, end], axis);
         }
-        x
+        if crops_first { x } else { x.cropped(&crops) }
     }
 
     /// With the given numbers of positions before and after, along each axis.
@@ -71,27 +77,35 @@ impl Tensor {
         value.expanded(&shape).assigned(windows.collect(), self)
     }
 
-    /// Applies the negative widths, and returns the others for each axis.
     #[track_caller]
-    fn cropped(&self, op: &str, widths: impl NewShape) -> (Self, Vec<[usize; 2]>) {
+    fn cropped(&self, crops: &[[usize; 2]]) -> Self {
+        let window = |(axis, &[front, back]): (usize, &[usize; 2])| {
+            Window::new(axis, front, self.shape()[axis] - front - back)
+        };
+        self.viewed(crops.iter().enumerate().map(window).collect())
+    }
+
+    /// For each axis, the positions to remove and those to add.
+    #[track_caller]
+    fn margins(&self, op: &str, widths: impl NewShape) -> (Margins, Margins) {
         let (asked, shape) = (widths.signed(), self.shape());
         let (pairs, odd) = asked.as_chunks::<2>();
         assert!(
             odd.is_empty() && pairs.len() <= self.ndim(),
             "{op}: widths {asked:?} are not a pair for each of some last axes of shape {shape:?}"
         );
-        let (mut windows, mut widths) = (Vec::new(), vec![[0; 2]; self.ndim()]);
+        let (mut crops, mut widths) = (vec![[0; 2]; self.ndim()], vec![[0; 2]; self.ndim()]);
         let mut padded_shape = Dims::from_slice(shape);
         for (axis, pair) in (0..self.ndim()).rev().zip(pairs) {
             let [front, back] = pair.map(|width| width.min(0).unsigned_abs());
             let Some(len) = shape[axis].checked_sub(front.saturating_add(back)) else {
                 panic!("{op}: widths {asked:?} crop more than shape {shape:?} has");
             };
-            windows.push(Window::new(axis, front, len));
+            crops[axis] = [front, back];
             widths[axis] = pair.map(|width| width.max(0) as usize);
             padded_shape[axis] = len.saturating_add(widths[axis][0] + widths[axis][1]);
         }
         expect_countable(op, &padded_shape);
-        (self.viewed(windows.into_iter().collect()), widths)
+        (crops, widths)
     }
 }

@@ -12,7 +12,10 @@ use crate::{DType, Device, Tensor};
 /// A source of random tensors on one device: a seed, and a position in that seed's stream.
 ///
 /// A clone shares the position. Integers and uniform values are the same on every device, and
-/// normal ones agree to rounding. Inside `vmap`, all examples share one draw.
+/// normal ones agree to rounding.
+///
+/// Inside `vmap`, a draw for a batched tensor, such as its `dropout` or `randn_like`, differs between
+/// examples. All examples share any other.
 #[derive(Clone)]
 pub struct Generator {
     seed: u64,
@@ -62,7 +65,8 @@ impl Generator {
             "{op}: the generator is on {}, but the tensor is {tensor:?}",
             self.device
         );
-        self.draw(op, distribution, shape)
+        expect_countable(op, shape);
+        tensor.per_example(shape, |shape| self.draw(op, distribution, shape))
     }
 }
 

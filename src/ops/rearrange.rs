@@ -75,12 +75,12 @@ impl Tensor {
             times.dtype()
         );
         assert!(
-            times.shape() == &self.shape()[axis..=axis],
+            times.ndim() <= 1 && [1, self.shape()[axis]].contains(&times.numel()),
             "{OP}: counts {:?} do not fit axis {axis} of shape {:?}",
             times.shape(),
             self.shape()
         );
-        let times = times.to_dtype(DType::I64);
+        let times = times.to_dtype(DType::I64).expanded(&self.shape()[axis..=axis]);
         let is_valid = ((times.ge(0) & times.le(output_size)).all(0)
             & times.sum(0).eq(output_size))
         .verified(OP, "the counts must not be negative, and must add up to output_size");

@@ -1,9 +1,13 @@
-//! Running sums and products. A product's derivatives never divide, so zeros are no special case.
+//! Running sums and products.
+//!
+//! A product's derivative by a factor is the product over that factor. Where the factor is zero it
+//! is the product of the others instead, which is exact at any order, but can overflow on the way.
 
-use super::Integer;
+use super::elementwise::{A, B, Partial, formula};
+use super::{Integer, Operand};
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::Reducer;
+use crate::ir::{Expr, Func, Reducer};
 use crate::tensor::Array;
 
 impl Tensor {
@@ -38,12 +42,31 @@ impl Tensor {
     }
 }
 
+/// `a · b`, but zero where one is zero and the other has overflowed.
+fn times(a: &Tensor, b: &Tensor) -> Tensor {
+    fn body([a, b]: [Expr; 2]) -> Expr {
+        let [a_size, b_size] = [a, b].map(|x| x.apply(Func::Abs));
+        let clash = a_size.with(Func::Minimum, b_size).is(Func::Eq, 0)
+            * a_size.with(Func::Maximum, b_size).is(Func::Eq, f64::INFINITY);
+        clash.select(a.literal(0), a * b)
+    }
+    let partials =
+        [Partial(B, |g, v| times(g, v.input(1))), Partial(A, |g, v| times(g, v.input(0)))];
+    formula("mul", [a, b], body, partials)
+}
+
+/// `dividend / x` where `x` is not zero, else `otherwise`.
+fn over(dividend: &Tensor, x: &Tensor, otherwise: impl Operand) -> Tensor {
+    let vanishes = x.eq(0);
+    vanishes.where_(otherwise, dividend / vanishes.where_(1, x))
+}
+
 /// `h[i] = gains[i] · h[i − 1] + inflows[i]` along `axis`. Each round doubles how far back it reaches.
 fn recurrence(mut gains: Tensor, inflows: Tensor, axis: usize) -> Tensor {
     let (size, mut h) = (inflows.shape()[axis], inflows);
     for reach in doublings(size) {
         let late = |x: &Tensor| x.narrow(axis, reach, size - reach);
-        let carried = |x: &Tensor| late(&gains) * x.narrow(axis, 0, size - reach);
+        let carried = |x: &Tensor| times(&late(&gains), &x.narrow(axis, 0, size - reach));
         h = Tensor::cat(&[h.narrow(axis, 0, reach), late(&h) + carried(&h)], axis);
         gains = Tensor::cat(&[gains.narrow(axis, 0, reach), carried(&gains)], axis);
     }
@@ -95,13 +118,16 @@ impl Primitive for Cumprod {
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        let axis = self.0;
-        let from_later = recurrence(saved.input(0).flip(axis).delayed(axis), grad.flip(axis), axis);
-        saved.output().delayed(axis) * from_later.flip(axis)
+        let (axis, x, products) = (self.0, saved.input(0), saved.output());
+        let from_later = recurrence(x.flip(axis).delayed(axis), grad.flip(axis), axis).flip(axis);
+        let totals = (grad * products).flip(axis).cumsum(axis).flip(axis);
+        over(&totals, x, times(&products.delayed(axis), &from_later))
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
-        recurrence(saved.input(0).clone(), saved.output().delayed(self.0) * tangent, self.0)
+        let (axis, x, products) = (self.0, saved.input(0), saved.output());
+        let from_zeros = x.eq(0).where_(products.delayed(axis) * tangent, 0);
+        products * over(tangent, x, 0).cumsum(axis) + recurrence(x.clone(), from_zeros, axis)
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
@@ -113,9 +139,10 @@ struct RowProducts;
 
 impl RowProducts {
     /// For each factor, the product of all the others in its row.
-    fn cofactors(x: &Tensor) -> Tensor {
-        let axis = x.ndim() - 1;
-        x.delayed(axis).cumprod(axis) * x.flip(axis).delayed(axis).cumprod(axis).flip(axis)
+    fn cofactors(saved: &Saved) -> Tensor {
+        let (x, axis) = (saved.input(0), saved.output().ndim() - 1);
+        let [before, after] = [x.clone(), x.flip(axis)].map(|x| x.delayed(axis).cumprod(axis));
+        over(saved.output(), x, times(&before, &after.flip(axis)))
     }
 }
 
@@ -129,15 +156,15 @@ impl Primitive for RowProducts {
     }
 
     fn saves(&self, _: usize) -> Saves {
-        Saves::input(0)
+        Saves::input(0).and(Saves::OUTPUT)
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        grad * Self::cofactors(saved.input(0))
+        grad * Self::cofactors(saved)
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
-        (tangent * Self::cofactors(saved.input(0))).sum_keepdim(-1)
+        (tangent * Self::cofactors(saved)).sum_keepdim(-1)
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {

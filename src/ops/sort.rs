@@ -47,8 +47,11 @@ impl Tensor {
         for step in doublings(size + 1).rev() {
             let probe = passed.clamp_max(size as i64 - 1 - step as i64) + step;
             let found = self.detach().gathered(axis, &probe);
-            passed =
-                if right { found.gt(&sought) } else { found.ge(&sought) }.where_(passed, probe);
+            let goes_before = match right {
+                true => found.le(&sought) | sought.isnan(),
+                false => !(found.ge(&sought) | found.isnan()),
+            };
+            passed = goes_before.where_(probe, passed);
         }
         (passed.to_dtype(DType::I64) + 1).with_shape(values.shape())
     }

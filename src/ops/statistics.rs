@@ -84,7 +84,11 @@ impl Tensor {
             2.0 => x.square().total(axes).root(p),
             1.0 => x.abs().total(axes),
             0.0 => x.ne(0).total(axes),
-            ..0.0 => x.abs().pow(p).total(axes).pow(p.recip()),
+            ..0.0 => {
+                let vanishes = x.eq(0);
+                let of_others = vanishes.where_(1, x.abs()).pow(p).total(axes).pow(p.recip());
+                (vanishes.extreme(axes, Reducer::Max) & !of_others.isnan()).where_(0, of_others)
+            }
             _ => x.abs().root(p.recip()).total(axes).root(p),
         }
     }

@@ -40,6 +40,15 @@ fn gradients_at_awkward_points() {
         assert_eq!(at(&[0.0], |x| x.atan2(x)), [0.0]);
         assert_eq!(at(&[-1e30, -100.0, 100.0, 1e30], Tensor::gelu_tanh), [0.0, 0.0, 1.0, 1.0]);
         assert_values(&gradient(&[100.0, -100.0], device, Tensor::softplus), &[1.0, 0.0], 1e-7);
+        assert_eq!(
+            at(&[0.5], |slope| vector(&[f32::INFINITY, -1.0], slope.device()).leaky_relu(slope)),
+            [-1.0]
+        );
+        assert_values(
+            &gradient(&[1e-5], device, |x| x.to_dtype(DType::F16).log10()),
+            &[43372.0],
+            1e-3,
+        );
         let masked = at(&[0.0, 100.0], |x| x.le(10).where_(x.exp(), 1));
         assert!(masked[0] == 1.0 && masked[1].is_nan());
         for activation in [Activation::Relu, Activation::Gelu, Activation::Silu] {

@@ -1,6 +1,6 @@
 //! Accuracy where drivers or plain formulas lose it.
 
-use tapegrad::autograd::grad;
+use tapegrad::autograd::{grad, jvp};
 use tapegrad::prelude::*;
 
 use crate::support::*;
@@ -19,7 +19,7 @@ fn division_and_roots_are_exact_where_the_answer_is() {
 fn functions_keep_their_relative_accuracy_across_their_domains() {
     type Function = fn(&Tensor) -> Tensor;
     // Each is tried on ± magnitudes between its bounds, spaced evenly in their logarithm.
-    let functions: [(&str, Function, f64, f64); 20] = [
+    let functions: [(&str, Function, f64, f64); 21] = [
         ("expm1", Tensor::expm1, 1e-30, 10.0),
         ("log", Tensor::log, 1e-3, 1e3),
         ("log1p", Tensor::log1p, 1e-30, 1e30),
@@ -37,6 +37,7 @@ fn functions_keep_their_relative_accuracy_across_their_domains() {
         ("erf", Tensor::erf, 1e-5, 10.0),
         ("erfc", Tensor::erfc, 1e-2, 3.0),
         ("lgamma", |x| x.abs().lgamma(), 1e-3, 1e4),
+        ("digamma", |x| x.abs().digamma(), 1e-3, 1e4),
         ("trigamma", |x| grad(|x| x.digamma().sum(..))(x), 1e-3, 1e4),
         ("softplus", Tensor::softplus, 1e-3, 10.0),
         ("fmod", |x| x.fmod(0.7f32), 1e-3, 1e38),
@@ -96,5 +97,61 @@ fn linspace_hits_both_ends() {
     for device in both() {
         let points = read(&Tensor::linspace(1e-20, 0.3, 1000, &device));
         assert_eq!((points[0], points[999]), (1e-20, 0.3));
+    }
+}
+
+#[test]
+fn arange_keeps_the_values_near_zero_and_leaves_out_its_end() {
+    for device in both() {
+        let values = read(&Tensor::arange(-1000.0, 1000.0, 0.1, &device));
+        assert_eq!((values.len(), values[10_001], values[9_997]), (20_000, 0.1, -0.3));
+        assert_eq!(read(&Tensor::arange(0f32, 0.3, 0.1, &device)), [0.0, 0.1, 0.2]);
+        assert_eq!(read(&Tensor::arange(1e-30, 2.0, 1.0, &device)), [1e-30, 1.0]);
+        assert_eq!(read(&Tensor::arange(3e-30, 0.0, -2e-30, &device)), [3e-30, 1e-30]);
+    }
+}
+
+#[test]
+fn products_and_their_derivatives_do_not_overflow_on_the_way() {
+    type Function = fn(&Tensor) -> Tensor;
+    let runs = |parts: &[(f32, usize)]| {
+        parts.iter().flat_map(|&(x, count)| vec![x; count]).collect::<Vec<_>>()
+    };
+    // Every product from the start is finite, but those of some later factors are not.
+    let down_and_up = runs(&[(0.5, 120), (2.0, 200), (1.0, 100_000)]);
+    let cases: [(&[f32], Function); 4] = [
+        (&down_and_up, |x| x.prod(0)),
+        (&down_and_up[..320], |x| x.cumprod(0).sum(..)),
+        (&runs(&[(1e-30, 1), (4.0, 99)]), |x| x.cumprod(0).select(0, 2)),
+        (&runs(&[(2.0, 120), (0.5, 200)]), |x| x.cumprod(0).select(0, -1)),
+    ];
+    for device in both() {
+        for (index, (values, function)) in cases.into_iter().enumerate() {
+            let results = |x: &Tensor| [function(x), grad(function)(x), jvp(function)(x, x).1];
+            let x = vector(values, &device);
+            for (actual, expected) in results(&x).iter().zip(results(&in_f64(&x))) {
+                assert_close(actual, &expected, 1e-6, &format!("case {index}"));
+            }
+        }
+        let after_zeros = vector(&runs(&[(0.0, 2), (100.0, 1000)]), &device);
+        assert_eq!(
+            [after_zeros.prod(0), after_zeros.cumprod(0).sum(..)].map(|x| read(&x)),
+            [[0.0]; 2]
+        );
+        // Past the range of f32, but within that of f64, in which the CPU multiplies.
+        assert_eq!(read(&grad(|x| x.prod(0))(&after_zeros.narrow(0, 0, 100))), [0.0; 100]);
+    }
+}
+
+#[test]
+fn searchsorted_counts_nan_as_the_greatest_as_sort_does() {
+    for device in both() {
+        let (sorted, sought) = (
+            vector(&[1.0, 2.0, 3.0, f32::NAN], &device),
+            vector(&[0.5, 2.0, 9.0, f32::NAN], &device),
+        );
+        let found =
+            [false, true].map(|right| sorted.searchsorted(&sought, right).to_vec::<i64>().unwrap());
+        assert_eq!(found, [[0, 1, 3, 3], [0, 2, 3, 4]]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Barrier;
 
+use tapegrad::autograd::{grad, vmap};
 use tapegrad::prelude::*;
 
 use crate::support::*;
@@ -106,5 +107,17 @@ fn dropout_scales_what_it_keeps_and_its_gradient_follows() {
             seen.dedup();
             assert_eq!(seen, values);
         }
+    }
+}
+
+#[test]
+fn under_vmap_each_example_has_its_own_dropout() {
+    for device in both() {
+        let (x, seeded) = (Tensor::ones([2, 3, 50], &device), || Generator::new(0, &device));
+        let rng = seeded();
+        let masks = vmap(vmap(grad(|x| x.dropout(0.5, &rng).sum(..))))(&x);
+        assert_eq!(read(&masks), read(&x.dropout(0.5, &seeded())));
+        let shared = vmap(|x| x * Tensor::rand([50], &rng))(&x);
+        assert_eq!(read(&shared.select(0, 0)), read(&shared.select(0, 1)));
     }
 }

@@ -220,35 +220,31 @@ fn a_long_mask_selects_what_a_filter_does() {
 #[test]
 fn a_convolution_whose_windows_exceed_a_buffer_runs_in_parts() {
     const TAPS: usize = 600;
-    const LEN: usize = 30_000;
-    // Each example's windows take 141 MB, so the batch is divided and then the channels.
-    for device in [Device::cpu()].into_iter().chain(weakest_gpu()) {
-        let rng = Generator::new(0, &device);
-        let x = Tensor::randint(0, 9, [2, 2, LEN], &rng).to_dtype(DType::F32).requires_grad();
-        let weight =
-            vector(&[1.0, 2.0], &device).reshape([1, 2, 1]).repeat([1, 1, TAPS]).requires_grad();
-        let output = x.conv1d(&weight, None, &ConvOptions::new());
+    const PADDING: usize = 7;
+    // The first divides its batch and then its channels, and the second its length.
+    for (device, shape) in
+        weakest_gpu().iter().flat_map(|device| [(device, [2, 2, 30_000]), (device, [1, 1, 60_001])])
+    {
+        let x = Tensor::randint(0, 9, shape, &Generator::new(0, device))
+            .to_dtype(DType::F32)
+            .requires_grad();
+        let factors = Tensor::arange(1.0, shape[1] as f64 + 1.0, 1.0, device).reshape([1, -1, 1]);
+        let weight = factors.repeat([1, 1, TAPS]).requires_grad();
+        let output = x.conv1d(&weight, None, &ConvOptions::new().padding(PADDING));
         let grads = output.sum(..).backward();
 
         // With a weight that is constant along its taps, all three are differences of running sums.
-        let moving_sums = |x: &Tensor, width: usize| {
-            let totals = x.cumsum(-1).pad([1, 0], 0);
+        let moving_sums = |x: &Tensor, padding: usize, width: usize| {
+            let totals = in_f64(x).pad([padding + 1, padding], 0).cumsum(-1);
             totals.slice(s![..., width..]) - totals.slice(s![..., ..-(width as i64)])
         };
-        let (x64, factors) = (in_f64(&x), in_f64(&weight).narrow(2, 0, 1));
-        assert_close(
-            &output,
-            &(moving_sums(&x64, TAPS) * &factors).sum_keepdim(1),
-            0.0,
-            "the output",
-        );
-        assert_close(
-            &grads[&weight],
-            &moving_sums(&x64, LEN - TAPS + 1).sum_keepdim(0),
-            0.0,
-            "the weight's gradient",
-        );
-        let uses = moving_sums(&in_f64(&output).ones_like().pad([TAPS - 1; 2], 0), TAPS);
-        assert_close(&grads[&x], &(uses * factors), 0.0, "the input's gradient");
+        let expected = [
+            (moving_sums(&x, PADDING, TAPS) * in_f64(&factors)).sum_keepdim(1),
+            moving_sums(&x, PADDING, output.shape()[2]).sum_keepdim(0),
+            moving_sums(&output.ones_like(), TAPS - 1 - PADDING, TAPS) * in_f64(&factors),
+        ];
+        for (actual, expected) in [&output, &grads[&weight], &grads[&x]].into_iter().zip(expected) {
+            assert_close(actual, &expected, 0.0, &format!("{shape:?}"));
+        }
     }
 }

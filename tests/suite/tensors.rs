@@ -218,6 +218,8 @@ fn display_shortens_what_is_large_and_shows_a_fault_in_place_of_values() {
             Tensor::ones([1 << 40], &device).to_string(),
             "[1.0, 1.0, 1.0, ..., 1.0, 1.0, 1.0]"
         );
+        let huge = counting(&[50_000], &device).expand([8, 50_000, 50_000]).to_string();
+        assert!(huge.ends_with("49998, 49999]]]"), "{huge}");
         assert_eq!(Tensor::ones([2; 20], &device).to_string().lines().count(), 1);
 
         let faulted = counting(&[3], &device).index_select(0, &Tensor::full([1], 3, &device));

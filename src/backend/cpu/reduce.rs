@@ -83,21 +83,24 @@ fn visit<A: Total>(
     let at = |distance: isize| layout.offset.wrapping_add_signed(distance);
     let combine = |total: A, term: &A| total.combine(reducer, *term);
 
+    // Factors are multiplied in order, since a group of them could overflow though the whole does not.
+    let (lanes, chunk_len) = if reducer == Reducer::Product { (1, terms) } else { (LANES, CHUNK) };
+
     let fold_row = |base: isize, span: Range<usize>| {
-        let lanes = &mut [start; LANES][..LANES.min(folded.inner_size())];
+        let totals = &mut [start; LANES][..lanes.min(folded.inner_size())];
         for (distance, run) in folded.runs(0, span) {
-            for first in (0..run.len()).step_by(LANES) {
+            for first in (0..run.len()).step_by(lanes) {
                 let first_term = at(base + distance + first as isize * term_stride);
-                absorb(&mut lanes[..LANES.min(run.len() - first)], first_term, term_stride);
+                absorb(&mut totals[..lanes.min(run.len() - first)], first_term, term_stride);
             }
         }
-        lanes.iter().fold(start, combine)
+        totals.iter().fold(start, combine)
     };
 
     let by_columns = kept.inner_size() > folded.inner_size().min(LANES / 4)
         && (output_stride.abs() < term_stride.abs() || folded.inner_size() < LANES / 4);
     let per_task = (TASK / terms).max(if by_columns { COLUMNS } else { 1 });
-    let mut partials = vec![start; terms.div_ceil(CHUNK) * outputs];
+    let mut partials = vec![start; terms.div_ceil(chunk_len) * outputs];
     let tasks = partials.chunks_mut(outputs).enumerate().flat_map(|(chunk, totals)| {
         totals
             .chunks_mut(per_task)
@@ -105,7 +108,7 @@ fn visit<A: Total>(
             .map(move |(index, totals)| (chunk, index * per_task, totals))
     });
     for_each_task(tasks, |_, (chunk, first, totals)| {
-        let span = chunk * CHUNK..terms.min((chunk + 1) * CHUNK);
+        let span = chunk * chunk_len..terms.min((chunk + 1) * chunk_len);
         if by_columns {
             for (base, run) in kept.runs(0, first..first + totals.len()) {
                 for term in span.clone() {

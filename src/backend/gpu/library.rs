@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use super::source::{uncommented, wgsl};
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
     wgsl!("scalar/dtypes"),
     wgsl!("scalar/exponential"),
     wgsl!("scalar/float"),
     wgsl!("scalar/integer"),
     wgsl!("scalar/long"),
+    wgsl!("scalar/scaled"),
     wgsl!("scalar/special"),
     wgsl!("scalar/trigonometric"),
 ];

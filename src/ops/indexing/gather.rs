@@ -2,6 +2,7 @@
 
 use crate::Tensor;
 use crate::ops::Integer;
+use crate::ops::checks::expect_countable;
 use crate::ops::view::{Pattern, Window};
 
 impl Tensor {
@@ -10,6 +11,7 @@ impl Tensor {
     pub fn index_select(&self, axis: impl Integer, index: &Self) -> Self {
         const OP: &str = "index_select";
         let (axis, x) = (self.axis(OP, axis), self.at_least_1d());
+        expect_countable(OP, &x.shape_with(axis, index.numel()));
         let selected = x.selected(axis, &self.listed_positions(OP, axis, index));
         if self.ndim() == 0 && index.numel() == 1 { selected.with_shape(&[]) } else { selected }
     }

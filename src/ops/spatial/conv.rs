@@ -1,6 +1,7 @@
 //! The convolutions, and their options.
 
-use super::convolution::{Convolution, Role, Sweep};
+use super::convolution::{Convolution, Role};
+use super::sweep::Sweep;
 use crate::Tensor;
 use crate::ir::{Dims, Spacing};
 use crate::ops::Sizes;

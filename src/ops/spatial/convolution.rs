@@ -3,11 +3,13 @@
 //! A convolution relates three arrays, and any two give the third. So its gradients, its transpose
 //! and all their derivatives are this one primitive, and it never saves the windows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::sweep::Sweep;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::{Dims, Layout, Spacing};
+use crate::ir::{Dims, Layout};
 use crate::tensor::Array;
 
 /// A convolution whose windows would take more memory is done in parts.
@@ -38,8 +40,12 @@ impl Role {
         }
     }
 
+    /// Its axis for a leading label, or for a label of windows.
     fn axis_of(self, label: usize) -> Option<usize> {
-        self.leading().iter().position(|&own| own == label)
+        match label.checked_sub(SPATIAL) {
+            None => self.leading().iter().position(|&own| own == label),
+            Some(after) => (self != Self::Weight).then_some(3 + after / 2),
+        }
     }
 
     /// A label for each axis. The input's are those of its windows.
@@ -47,22 +53,6 @@ impl Role {
         let windows = (0..axes).map(|axis| SPATIAL + 2 * axis).filter(|_| self != Self::Weight);
         let taps = (0..axes).map(|axis| SPATIAL + 2 * axis + 1).filter(|_| self != Self::Output);
         self.leading().into_iter().chain(windows).chain(taps).collect()
-    }
-}
-
-/// How the windows move along one spatial axis of the input, which has `size` positions.
-#[derive(Clone, Copy)]
-pub(super) struct Sweep {
-    pub size: usize,
-    pub padding: [usize; 2],
-    pub windows: usize,
-    pub taps: usize,
-    pub spacing: Spacing,
-}
-
-impl Sweep {
-    pub fn padded_size(&self) -> usize {
-        self.padding[0] + self.size + self.padding[1]
     }
 }
 
@@ -85,30 +75,54 @@ impl Convolution {
         sizes[0].or(sizes[1]).expect("any two roles have every label")
     }
 
-    /// Halves the batch, the groups or the channels until the windows are small enough.
+    /// Halves the batch, the groups, the channels and then each spatial axis, until the windows are
+    /// small enough.
     fn in_parts(&self, operands: [&Array; 2]) -> Array {
-        let divisible = Role::Input.leading().map(|label| (label, self.size_of(label, operands)));
-        let factors = self.sweeps.iter().flat_map(|sweep| [sweep.windows, sweep.taps]);
-        let bytes = factors
-            .chain(divisible.map(|(_, size)| size))
-            .fold(operands[0].dtype().size(), usize::saturating_mul);
+        let leading = Role::Input.leading().map(|label| (label, self.size_of(label, operands)));
+        let spatial = (SPATIAL..).step_by(2).zip(self.sweeps.iter().map(|sweep| sweep.windows));
+        let mut divisible = leading.into_iter().chain(spatial);
+        let factors = divisible
+            .clone()
+            .map(|(_, size)| size)
+            .chain(self.sweeps.iter().map(|sweep| sweep.taps));
+        let bytes = factors.fold(operands[0].dtype().size(), usize::saturating_mul);
         let is_too_large = bytes > MAX_WINDOW_BYTES.min(operands[0].device().max_bytes());
-        let Some((label, size)) = divisible.into_iter().find(|&(_, size)| is_too_large && size > 1)
-        else {
+        let Some((label, size)) = divisible.find(|&(_, size)| is_too_large && size > 1) else {
             return self.at_once(operands);
         };
-        let [first, second] = [(0, size / 2), (size / 2, size.div_ceil(2))].map(|(start, len)| {
-            let parts = [0, 1].map(|side| match self.roles[side].axis_of(label) {
-                Some(axis) => operands[side].slice(axis, start, len, 1),
-                None => operands[side].clone(),
-            });
-            self.in_parts(parts.each_ref())
-        });
-        if let Some(axis) = self.roles[2].axis_of(label) {
-            return Array::concatenate(&[&first, &second], axis);
+        let [first, second] =
+            [0..size / 2, size / 2..size].map(|half| self.part(operands, label, half));
+        match self.roles[2].axis_of(label) {
+            Some(axis) if label < SPATIAL || self.roles[2] == Role::Output => {
+                Array::concatenate(&[&first, &second], axis)
+            }
+            _ => {
+                let [sum] = Array::map([&first, &second], |[a, b]| [a + b]);
+                sum
+            }
         }
-        let [sum] = Array::map([&first, &second], |[a, b]| [a + b]);
-        sum
+    }
+
+    /// What some positions of `label` give. Windows overlap, so an input that comes of some of them
+    /// has its whole size, to be added to the rest.
+    fn part(&self, operands: [&Array; 2], label: usize, positions: Range<usize>) -> Array {
+        let (mut sweeps, mut of_input) = (self.sweeps.to_vec(), positions.clone());
+        let spatial = label.checked_sub(SPATIAL).map(|after| after / 2);
+        if let Some(axis) = spatial {
+            (sweeps[axis], of_input) = sweeps[axis].restricted(positions.clone());
+        }
+        let parts = [0, 1].map(|side| {
+            let (role, whole) = (self.roles[side], operands[side]);
+            let kept = if role == Role::Input { &of_input } else { &positions };
+            role.axis_of(label)
+                .map_or(whole.clone(), |axis| whole.slice(axis, kept.start, kept.len(), 1))
+        });
+        let result = Self { sweeps: sweeps.into(), ..*self }.in_parts(parts.each_ref());
+        let Some(axis) = spatial.filter(|_| self.roles[2] == Role::Input) else { return result };
+        let mut shape = Dims::from_slice(result.shape());
+        shape[3 + axis] = self.sweeps[axis].size;
+        let window = |whole: &Layout| whole.slice(3 + axis, of_input.start, of_input.len(), 1);
+        result.scalar_like(0.0).expand(&shape).overwritten(window, &result)
     }
 
     fn at_once(&self, operands: [&Array; 2]) -> Array {

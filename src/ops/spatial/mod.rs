@@ -4,6 +4,7 @@ mod conv;
 mod convolution;
 mod pool;
 mod resize;
+mod sweep;
 
 pub use conv::ConvOptions;
 pub use pool::PoolOptions;

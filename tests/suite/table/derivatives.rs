@@ -89,13 +89,18 @@ fn batch_around(x: &Tensor) -> Tensor {
         .to_device(x.device())
 }
 
-fn expect_vmap_to_loop(function: &dyn Fn(&Tensor) -> Tensor, batch: &Tensor, context: &str) {
+fn expect_vmap_to_loop(
+    row: &Row,
+    function: &dyn Fn(&Tensor) -> Tensor,
+    batch: &Tensor,
+    context: &str,
+) {
     let each = batch
         .unbind(0)
         .iter()
         .flat_map(|example| doubles(&function(&example.contiguous())))
         .collect::<Vec<_>>();
-    assert_near(&doubles(&vmap(function)(batch)), &each, TOLERANCE, context);
+    assert_near(&doubles(&vmap(function)(batch)), &each, row.tolerance, context);
 }
 
 #[test]
@@ -115,14 +120,24 @@ fn vmap_agrees_with_a_loop_for_values_and_gradients() {
         }
         let differentiable = row.differentiable(device).map_or(vec![], |(_, gradients)| gradients);
         for (index, batch) in batches.iter().enumerate() {
-            expect_vmap_to_loop(&row.of(&inputs, index), batch, &format!("over input {index}"));
+            expect_vmap_to_loop(
+                row,
+                &row.of(&inputs, index),
+                batch,
+                &format!("over input {index}"),
+            );
             for &(by, _) in &differentiable {
                 let gradient = |x: &Tensor| {
                     let mut inputs = inputs.clone();
                     inputs[index] = x.clone();
                     grad(|y| weighted(row.of(&inputs, by)(y)))(&inputs[by])
                 };
-                expect_vmap_to_loop(&gradient, batch, &format!("gradient {by} over input {index}"));
+                expect_vmap_to_loop(
+                    row,
+                    &gradient,
+                    batch,
+                    &format!("gradient {by} over input {index}"),
+                );
             }
         }
         if inputs.len() > 1 {
@@ -130,7 +145,12 @@ fn vmap_agrees_with_a_loop_for_values_and_gradients() {
                 let pick = |batch: &Tensor| batch.index_select(0, example).squeeze(0);
                 (row.op)(&batches.iter().map(pick).collect::<Vec<_>>())
             };
-            expect_vmap_to_loop(&all_at_once, &Tensor::arange(0, 3, 1, device), "over all inputs");
+            expect_vmap_to_loop(
+                row,
+                &all_at_once,
+                &Tensor::arange(0, 3, 1, device),
+                "over all inputs",
+            );
         }
     });
 }

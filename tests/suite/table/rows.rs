@@ -200,8 +200,9 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("shapes [5, 3] and [2, 3, 5]", |[a, b, c]| c.t().where_(a, b)),
     row("masked_fill", [real(&[2, 3, 5]), mask(&[3, 1])], "a.masked_fill(b, 1)", |[a, b]| a.masked_fill(b, 1))
         .refuses("the mask must be bool, not f32", |[a, _]| a.masked_fill(a, 0))
-        .refuses("shape [1, 3] does not broadcast to [2, 3, 5]", |[a, b]| a.masked_fill(&b.t(), 0))
+        .refuses("shapes [2, 3, 5] and [1, 3] do not broadcast", |[a, b]| a.masked_fill(&b.t(), 0))
         .refuses("f16 cannot hold -1000000000.0", |[a, b]| a.to_dtype(DType::F16).masked_fill(b, -1e9)),
+    row("masked_fill: larger mask", [real(&[5]), mask(&[3, 5])], "a.masked_fill(b, 1)", |[a, b]| a.masked_fill(b, 1)),
 
     // Functions of real numbers.
     row("exp", MATRIX, "a.exp()", |[a]| a.exp()).is(Pointwise),
@@ -328,6 +329,7 @@ pub fn table() -> Vec<Row> { rows![
     row("norm: -∞", MATRIX, "torch.linalg.vector_norm(a, -torch.inf, -1)", |[a]| a.norm(f64::NEG_INFINITY, -1)),
     row("norm: at zeros", ZEROS, "a.norm(0.5, 1) + a.norm(2, 0).sum()", |[a]| a.norm(0.5, 1) + a.norm(2.0, 0).sum(..))
         .is(Kinked).is(Fixed),
+    row("norm: negative, at zeros", ZEROS, "a.norm(-1, 1)", |[a]| a.norm(-1.0, 1)).is(Kinked).is(Fixed),
     row("logsumexp", CUBE, "a.logsumexp((0, 2))", |[a]| a.logsumexp([0, 2]))
         .refuses("axis 3 is out of range for shape [2, 3, 5]", |[a]| a.logsumexp(3)),
     row("logsumexp_keepdim", CUBE, "a.logsumexp(-1, keepdim=True)", |[a]| a.logsumexp_keepdim(-1)),
@@ -394,6 +396,7 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("shape [3] does not broadcast to [3, 5]", |[a, b]| a.slice_assign(s![0], b))
         .refuses("the dtypes differ", |[a, b]| a.slice_assign(s![0, .., 0], long(b))),
     row("slice_assign: a number", MATRIX, "assign(a, np.s_[1:], 1)", |[a]| a.slice_assign(s![1..], 1)),
+    row("slice_assign: spare axes", [real(&[3, 5]), real(&[1, 1, 5])], "assign(a, 0, b)", |[a, b]| a.slice_assign(s![0], b)),
     row("narrow", CUBE, "a.narrow(2, -4, 3)", |[a]| a.narrow(2, -4, 3))
         .refuses("2 positions from 2 do not fit axis 1 of shape [2, 3, 5]", |[a]| a.narrow(1, 2, 2)),
     row("select", CUBE, "a.select(1, -1)", |[a]| a.select(1, -1))
@@ -406,6 +409,8 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("shapes [2, 3, 5] and [2, 1, 5] differ outside axis 0", |[a, b]| Tensor::cat(&[a, b], 0))
         .refuses("there are no tensors", |_| Tensor::cat(&[] as &[Tensor], 0)),
     row("cat: promoted", [real(&[3]), mask(&[2])], "torch.cat([a, b])", |[a, b]| Tensor::cat(&[a, b], 0)),
+    row("cat: onto an empty vector", MATRIX, "torch.cat([torch.zeros(0), a], 1)",
+        |[a]| Tensor::cat(&[&Tensor::zeros([0], a.device()), a], 1)).is(Fixed),
     row("stack", [real(&[3, 5]), real(&[3, 5])], "torch.stack([a, b], -1)", |[a, b]| Tensor::stack(&[a, b], -1))
         .refuses("shapes [3, 5] and [5, 3] differ", |[a, b]| Tensor::stack(&[a, &b.t()], 0)),
     row("split", CUBE, "joined(a.split(2, -1))", |[a]| joined(a.split(2, -1)))
@@ -425,6 +430,9 @@ pub fn table() -> Vec<Row> { rows![
         |[a]| a.pad_with([7, 1, 0, 2], PadMode::Replicate)),
     row("pad_with: circular", CUBE, "F.pad(a, (5, 1, 0, 2), 'circular')",
         |[a]| a.pad_with([5, 1, 0, 2], PadMode::Circular)),
+    row("pad_with: circular and crop", CUBE, "F.pad(a, (-2, 3), 'circular')", |[a]| a.pad_with([-2, 3], PadMode::Circular)).is(Fixed),
+    row("pad_with: replicate and crop", CUBE, "F.pad(a, (-2, 3), 'replicate')", |[a]| a.pad_with([-2, 3], PadMode::Replicate)).is(Fixed),
+    row("pad_with: reflect and crop", CUBE, "F.pad(a, (-2, 3), 'reflect')", |[a]| a.pad_with([-2, 3], PadMode::Reflect)).is(Fixed),
     row("repeat", MATRIX, "a.repeat(2, 1, 2)", |[a]| a.repeat([2, 1, 2]))
         .refuses("[2] lacks an entry for some axis of shape [3, 5]", |[a]| a.repeat([2])),
     row("repeat_interleave", MATRIX, "a.repeat_interleave(2, 0)", |[a]| a.repeat_interleave(2, 0)),
@@ -433,6 +441,8 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("counts [4] do not fit axis 0 of shape [2, 4]", |[a, b]| a.repeat_interleave_by(&long(b), 0, 5))
         .faults("must add up to output_size", |[a, b]| a.repeat_interleave_by(&long(b), 1, 6))
         .faults("must not be negative", |[a, b]| a.repeat_interleave_by(&(long(b) - 1), 1, 1)),
+    row("repeat_interleave_by: one count", MATRIX, "a.repeat_interleave(torch.tensor([2]), 0)",
+        |[a]| a.repeat_interleave_by(&Tensor::full([1], 2, a.device()), 0, 6)).is(Fixed),
     row("tril", CUBE, "a.tril(1)", |[a]| a.tril(1))
         .refuses("needs 2 or more axes, but the shape is [30]", |[a]| a.flatten(0, -1).tril(0)),
     row("triu", CUBE, "a.triu(-1)", |[a]| a.triu(-1)),

@@ -1,7 +1,6 @@
 //! The WGSL that stores and converts each dtype, by the functions of `scalar/dtypes.wgsl`.
 
-use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{DType, Reducer, Scalar};
+use crate::ir::{DType, Scalar};
 
 /// What an array of elements is an array of. Narrow ones share words.
 pub(super) fn stored_type(dtype: DType) -> String {
@@ -66,19 +65,4 @@ pub(super) fn from_words(dtype: DType, words: &str) -> String {
 pub(super) fn literal(value: Scalar, dtype: DType) -> String {
     let [low, high] = words(value, dtype);
     from_words(dtype, &format!("vec2u({low:#x}u, {high:#x}u)"))
-}
-
-impl Source {
-    /// Declares what `values.wgsl` does, for a register type.
-    pub(super) fn values(self, dtype: DType) -> Self {
-        self.include(&wgsl!("values").replace("DTYPE", &dtype.to_string()))
-    }
-
-    /// [`Self::values`], with the `REDUCER` and its `identity()`.
-    pub(super) fn folding(self, reducer: Reducer, dtype: DType) -> Self {
-        let identity = literal(reducer.identity(dtype), dtype);
-        self.values(dtype)
-            .include(&format!("const REDUCER = {};", format!("{reducer:?}").to_uppercase()))
-            .include(&format!("fn identity() -> Value {{ return {identity}; }}"))
-    }
 }

@@ -1,5 +1,6 @@
 //! The kernels that accumulate along one axis: scans, scatters and sums of windows.
 
+use super::folding::Folding;
 use super::{GpuPass, Memory, Params, THREADS, View, sort};
 use crate::Result;
 use crate::backend::Input;
@@ -39,8 +40,7 @@ impl Params {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Scan {
-    reducer: Reducer,
-    dtype: DType,
+    folding: Folding,
     totals: bool,
     carries: bool,
 }
@@ -49,8 +49,8 @@ impl Shader for Scan {
     const NAME: &str = "scan";
 
     fn source(&self) -> Source {
-        Source::new()
-            .folding(self.reducer, self.dtype)
+        self.folding
+            .source()
             .flag("TOTALS", self.totals)
             .flag("CARRIES", self.carries)
             .on_lines(wgsl!("scan"))
@@ -59,8 +59,7 @@ impl Shader for Scan {
 
 pub(super) fn scan(
     pass: &mut GpuPass,
-    reducer: Reducer,
-    dtype: DType,
+    folding: Folding,
     axis: usize,
     (input, layout): View,
     output: &Memory,
@@ -72,23 +71,28 @@ pub(super) fn scan(
     let by_chunk = Layout::dense(&by_chunk);
     let params = Params::default().sizes([layout.shape[axis], chunk]).lines(axis, &[layout]);
     let groups = by_chunk.count().div_ceil(THREADS);
-    let plain = Scan { reducer, dtype, totals: false, carries: false };
+    let plain = Scan { folding, totals: false, carries: false };
     if by_chunk.shape[axis] == 1 {
         pass.dispatch(plain, &[input], &[output], &params, groups);
         return Ok(());
     }
-    let bytes = dtype.size() * by_chunk.count();
+    let bytes = folding.partial_bytes() * by_chunk.count();
     let (totals, scanned) = (pass.allocate(bytes)?, pass.allocate(bytes)?);
-    pass.dispatch(Scan { totals: true, ..plain }, &[input], &[&totals], &params, groups);
-    scan(pass, reducer, dtype, axis, (&totals, &by_chunk), &scanned)?;
+    pass.dispatch(
+        Scan { folding: folding.into_partials(), totals: true, ..plain },
+        &[input],
+        &[&totals],
+        &params,
+        groups,
+    );
+    scan(pass, folding.of_partials().into_partials(), axis, (&totals, &by_chunk), &scanned)?;
     pass.dispatch(Scan { carries: true, ..plain }, &[input, &scanned], &[output], &params, groups);
     Ok(())
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Scatter {
-    reducer: Reducer,
-    dtype: DType,
+    folding: Folding,
     blocks: bool,
 }
 
@@ -96,10 +100,7 @@ impl Shader for Scatter {
     const NAME: &str = "scatter";
 
     fn source(&self) -> Source {
-        Source::new()
-            .folding(self.reducer, self.dtype)
-            .flag("BLOCKS", self.blocks)
-            .on_lines(wgsl!("scatter"))
+        self.folding.source().flag("BLOCKS", self.blocks).on_lines(wgsl!("scatter"))
     }
 }
 
@@ -125,7 +126,7 @@ pub(super) fn scatter(
         (values.layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
     let launch = |pass: &mut GpuPass, blocks, block_totals: &Memory, (output, places): Target| {
         pass.dispatch(
-            Scatter { reducer, dtype, blocks },
+            Scatter { folding: Folding::new(reducer, dtype, dtype), blocks },
             &[values.memory(), &destinations, &order, block_totals],
             &[output],
             &Params::default()

@@ -1,6 +1,7 @@
 //! Turns each kind of kernel into dispatches of the shaders in `wgsl/`.
 
 mod elements;
+mod folding;
 mod lines;
 mod map;
 mod matmul;
@@ -11,6 +12,7 @@ mod rows;
 mod sort;
 mod teams;
 
+use self::folding::Folding;
 use super::Memory;
 use super::pass::{GpuPass, Params};
 use crate::Result;
@@ -30,9 +32,13 @@ pub(super) fn encode(
     let (dtype, output) = (first.dtype, outputs[0]);
     match *kernel {
         Kernel::Map(ref program) => map::encode(pass, program, inputs, &first.shape, outputs),
-        Kernel::Reduce { reducer, axes } => {
-            reduce::encode(pass, reducer, inputs[0].dtype, axes, inputs[0].view(), output)?
-        }
+        Kernel::Reduce { reducer, axes } => reduce::encode(
+            pass,
+            Folding::new(reducer, inputs[0].dtype, dtype),
+            axes,
+            inputs[0].view(),
+            output,
+        )?,
         Kernel::Matmul { precision, epilogue } => {
             matmul::encode(pass, precision, epilogue, inputs, outputs)?
         }
@@ -44,7 +50,7 @@ pub(super) fn encode(
             lines::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?
         }
         Kernel::Scan { reducer, axis } => {
-            lines::scan(pass, reducer, dtype, axis, inputs[0].view(), output)?
+            lines::scan(pass, Folding::new(reducer, dtype, dtype), axis, inputs[0].view(), output)?
         }
         Kernel::Sort { descending } => {
             drop(sort::encode(pass, inputs[0].dtype, descending, inputs[0].view(), output)?)

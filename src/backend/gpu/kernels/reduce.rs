@@ -1,16 +1,16 @@
 //! Reductions: one dispatch, or more where long runs are split and their partial results folded.
 
+use super::folding::Folding;
 use super::teams::Teams;
-use super::{GpuPass, Memory, View, elements};
+use super::{GpuPass, Memory, View};
 use crate::Result;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{DType, Layout, Reducer, Walk};
+use crate::ir::{Layout, Walk};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
-    reducer: Reducer,
-    terms: DType,
+    folding: Folding,
     one_axis: bool,
 }
 
@@ -18,13 +18,8 @@ impl Shader for Reduce {
     const NAME: &str = "reduce";
 
     fn source(&self) -> Source {
-        let accumulator = self.reducer.accumulator(self.terms);
-        let term =
-            elements::cast(self.terms, accumulator, elements::read(self.terms, "input", "at"));
-        Source::new()
-            .folding(self.reducer, accumulator)
-            .include(&format!("alias Stored = {};", elements::stored_type(self.terms)))
-            .include(&format!("fn term_at(at: u32) -> Value {{ return {term}; }}"))
+        self.folding
+            .source()
             .flag("ONE_AXIS", self.one_axis)
             .include(wgsl!("axes"))
             .include(wgsl!("team"))
@@ -34,8 +29,7 @@ impl Shader for Reduce {
 
 pub(super) fn encode(
     pass: &mut GpuPass,
-    reducer: Reducer,
-    dtype: DType,
+    folding: Folding,
     axes: usize,
     (input, layout): View,
     output: &Memory,
@@ -48,8 +42,7 @@ pub(super) fn encode(
     let (teams, splits) =
         Teams::plan(outputs, terms, outputs_are_adjacent, pass.capabilities().width);
 
-    let accumulator = reducer.accumulator(dtype);
-    let partial_bytes = accumulator.size() * splits.count * outputs;
+    let partial_bytes = folding.partial_bytes() * splits.count * outputs;
     let partials = (splits.count > 1).then(|| pass.allocate(partial_bytes)).transpose()?;
     let params = teams
         .params()
@@ -57,12 +50,13 @@ pub(super) fn encode(
         .sizes([kept.rank(), folded.rank()])
         .axes(&kept)
         .axes(&folded);
-    let shader = Reduce { reducer, terms: dtype, one_axis: folded.rank() == 1 };
+    let stage = if partials.is_some() { folding.into_partials() } else { folding };
+    let shader = Reduce { folding: stage, one_axis: folded.rank() == 1 };
     let target = partials.as_ref().unwrap_or(output);
     pass.dispatch(shader, &[input], &[target], &params, teams.groups(splits.count * outputs));
 
     partials.map_or(Ok(()), |partials| {
         let by_output = Layout::dense(&[splits.count, outputs]).permute(&[1, 0]);
-        encode(pass, reducer, accumulator, 1, (&partials, &by_output), output)
+        encode(pass, folding.of_partials(), 1, (&partials, &by_output), output)
     })
 }

@@ -1,6 +1,6 @@
 // Folds the terms of each output with REDUCER. Long runs are split into chunks, each with a team
 // and a partial result of its own, so the output is [splits, outputs].
-// ONE_AXIS says that the terms are evenly spaced. `term_at` reads one, whatever its dtype.
+// ONE_AXIS says that the terms are evenly spaced. `kernels/folding.rs` declares the types.
 
 // Loads in flight for each thread.
 const UNROLL = 8u;
@@ -21,7 +21,7 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Stored>;
-@group(0) @binding(100) var<storage, read_write> output: array<Value>;
+@group(0) @binding(100) var<storage, read_write> output: array<Outcome>;
 
 fn term_distance(term: u32) -> u32 {
     @if(ONE_AXIS) {
@@ -51,6 +51,6 @@ fn main(invocation: Invocation) {
     }
     total = team_fold(REDUCER, member, total);
     if member.rank == 0u && split < params.splits {
-        output[member.team] = total;
+        output[member.team] = outcome_of(total);
     }
 }

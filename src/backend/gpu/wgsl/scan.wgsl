@@ -10,11 +10,11 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<Value>;
+@group(0) @binding(1) var<storage, read> input: array<Stored>;
 @if(CARRIES) {
     @group(0) @binding(2) var<storage, read> scanned_totals: array<Value>;
 }
-@group(0) @binding(100) var<storage, read_write> output: array<Value>;
+@group(0) @binding(100) var<storage, read_write> output: array<Outcome>;
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
@@ -34,12 +34,12 @@ fn main(invocation: Invocation) {
     let start = dense_address(spot, first, params.size);
     var running = identity();
     for (var i = 0u; i < min(params.chunk, params.size - first); i++) {
-        running = combine(REDUCER, running, input[address(spot, first + i)]);
+        running = combine(REDUCER, running, term_at(address(spot, first + i)));
         if !TOTALS {
-            output[start + i * params.lines.inner] = combine(REDUCER, carry, running);
+            output[start + i * params.lines.inner] = outcome_of(combine(REDUCER, carry, running));
         }
     }
     if TOTALS {
-        output[position] = running;
+        output[position] = outcome_of(running);
     }
 }

@@ -13,7 +13,7 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> values: array<Value>;
+@group(0) @binding(1) var<storage, read> input: array<Stored>;
 @group(0) @binding(2) var<storage, read> destinations: array<u32>;
 @group(0) @binding(3) var<storage, read> order: array<u32>;
 @group(0) @binding(4) var<storage, read> block_totals: array<Value>;
@@ -24,7 +24,7 @@ fn destination(spot: Spot, rank: u32) -> u32 {
 }
 
 fn ranked_value(spot: Spot, rank: u32) -> Value {
-    return values[address(spot, order[spot.starts.y + rank])];
+    return term_at(address(spot, order[spot.starts.y + rank]));
 }
 
 // Whether a block starts at `rank`, and all its values have one destination.

@@ -105,8 +105,26 @@ fn hurwitz_zeta(s: f32, x: f32) -> f32 {
     return sum;
 }
 
+// ψ(x) for x from 1 to 2. Its one positive zero lies there, where a sum would cancel.
+fn digamma_near_zero(x: f32) -> f32 {
+    const ZERO = 1.4616321449683623;
+    const ZERO_ROUNDED = 0x1.762d86p0;
+    const P = array(
+        0.0107918884, -0.0163652947, 0.0171836766, -0.0257915393, 0.0408351405, -0.0620551142,
+        0.0949859979, -0.148398921, 0.240542495, -0.423627496, 0.951055876,
+    );
+    var p = 0.0;
+    @unroll for (var i = 0u; i < 11u; i++) {
+        p = p * (x - 1.5) + P[i];
+    }
+    return (x - ZERO_ROUNDED) * p - (ZERO - ZERO_ROUNDED) * p;
+}
+
 // The derivative of log Γ of order n + 1. `cpu/gamma.rs` is its twin, and explains it.
 fn polygamma_f32(n: f32, x: f32) -> f32 {
+    if n == 0.0 && le_f32(1.0, x) + le_f32(x, 2.0) == 2 {
+        return digamma_near_zero(x);
+    }
     let s = n + 1.0;
     let parity = select(-1.0, 1.0, u32(s) % 2u == 0u);
     var zeta = hurwitz_zeta(s, select(x, x - floor(x), x < 0.0));
