@@ -15,12 +15,14 @@ const OPS_PER_STEP: usize = 8;
 type Op = fn(&Tensor, &Tensor) -> Tensor;
 
 /// Each op's name, and how many times an operand's size it has to read and write.
-const OPS: [(&str, usize, Op); 10] = [
+const OPS: [(&str, usize, Op); 12] = [
     ("copy", 2, |a, _| a.flip(0).contiguous()),
     ("add", 3, |a, b| a + b),
     ("add_row", 2, |a, b| a + b.select(0, 0)),
     ("exp", 2, |a, _| a.exp()),
     ("gelu", 2, |a, _| a.gelu()),
+    ("sin", 2, |a, _| a.sin()),
+    ("lgamma", 2, |a, _| a.lgamma()),
     ("sum_first", 1, |a, _| a.sum(0)),
     ("sum_last", 1, |a, _| a.sum(-1)),
     ("sum_all", 1, |a, _| a.sum(..)),

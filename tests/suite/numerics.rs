@@ -19,12 +19,24 @@ fn division_and_roots_are_exact_where_the_answer_is() {
 fn functions_keep_their_relative_accuracy_across_their_domains() {
     type Function = fn(&Tensor) -> Tensor;
     // Each is tried on ± magnitudes between its bounds, spaced evenly in their logarithm.
-    let functions: [(&str, Function, f64, f64); 21] = [
+    let functions: [(&str, Function, f64, f64); 23] = [
         ("expm1", Tensor::expm1, 1e-30, 10.0),
         ("log", Tensor::log, 1e-3, 1e3),
         ("log1p", Tensor::log1p, 1e-30, 1e30),
         ("log2", Tensor::log2, 1e-30, 1e30),
         ("log10", Tensor::log10, 1e-30, 1e30),
+        ("sin", Tensor::sin, 0.1, 200.0),
+        (
+            "cos",
+            |x| {
+                ((x * 2).round() * std::f32::consts::FRAC_PI_2)
+                    .to_dtype(DType::F32)
+                    .to_dtype(x.dtype())
+                    .cos()
+            },
+            0.5,
+            40.0,
+        ),
         ("tan", Tensor::tan, 1e-10, 1e30),
         ("asin", Tensor::asin, 1e-5, 1.0),
         ("acos", Tensor::acos, 1e-2, 1.0),

@@ -17,7 +17,7 @@ const FILES: [&str; 8] = [
     wgsl!("scalar/trigonometric"),
 ];
 
-/// The lines of each function, constant and alias. One starts wherever its keyword starts a line.
+/// The lines of each function, constant and type. One starts wherever its keyword starts a line.
 static ITEMS: LazyLock<HashMap<&str, Vec<&str>>> = LazyLock::new(|| {
     let (mut items, mut name) = (HashMap::<_, Vec<_>>::new(), "");
     for line in FILES.into_iter().flat_map(uncommented) {
@@ -43,7 +43,12 @@ pub(super) fn needed_by(code: &[&str]) -> Vec<&'static str> {
 }
 
 fn declared_in(line: &str) -> Option<&str> {
-    words(["fn ", "const ", "alias "].iter().find_map(|keyword| line.strip_prefix(keyword))?).next()
+    words(
+        ["fn ", "const ", "alias ", "struct "]
+            .iter()
+            .find_map(|keyword| line.strip_prefix(keyword))?,
+    )
+    .next()
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {

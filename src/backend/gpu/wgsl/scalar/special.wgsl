@@ -107,8 +107,9 @@ fn hurwitz_zeta(s: f32, x: f32) -> f32 {
 
 // ψ(x) for x from 1 to 2. Its one positive zero lies there, where a sum would cancel.
 fn digamma_near_zero(x: f32) -> f32 {
-    const ZERO = 1.4616321449683623;
-    const ZERO_ROUNDED = 0x1.762d86p0;
+    // The zero is this f32, and a fraction of its last place.
+    const ZERO = 0x1.762d86p0f;
+    const ZERO_FRACTION = 0.104338763;
     const P = array(
         0.0107918884, -0.0163652947, 0.0171836766, -0.0257915393, 0.0408351405, -0.0620551142,
         0.0949859979, -0.148398921, 0.240542495, -0.423627496, 0.951055876,
@@ -117,7 +118,7 @@ fn digamma_near_zero(x: f32) -> f32 {
     @unroll for (var i = 0u; i < 11u; i++) {
         p = p * (x - 1.5) + P[i];
     }
-    return (x - ZERO_ROUNDED) * p - (ZERO - ZERO_ROUNDED) * p;
+    return (f32(bitcast<i32>(x) - bitcast<i32>(ZERO)) - ZERO_FRACTION) * 0x1p-23f * p;
 }
 
 // The derivative of log Γ of order n + 1. `cpu/gamma.rs` is its twin, and explains it.

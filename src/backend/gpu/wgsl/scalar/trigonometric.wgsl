@@ -2,31 +2,54 @@
 
 const PI = 3.14159265359;
 
-// sin(|x| + quarters · π/2). The argument is reduced in integers, after Payne and Hanek, so any
-// finite x keeps its accuracy.
-fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
-    var quadrant = quarters;
-    var r = abs(x);
-    if r > 0.78539816 {
-        // A word of zeros, then the fraction bits of 2/π.
-        var words = vec4u(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
-        var later = vec4u(0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
-        let mantissa = (bitcast<u32>(x) & 0x7fffffu) | 0x800000u;
-        // Earlier bits would add only whole turns.
-        var skipped = (magnitude_bits(x) >> 23u) - 120u;
-        for (; skipped >= 32u; skipped -= 32u) {
-            words = vec4u(words.yzw, later.x);
-            later = later.yzwx;
-        }
-        let window = (words.xyz << vec3u(skipped)) | (words.yzw >> vec3u(1u) >> vec3u(31u - skipped));
-        let middle = wide_product(mantissa, window[1]);
-        let low = middle.x + wide_product(mantissa, window[2]).y;
-        // Two bits of quadrant, then the fraction of a quarter turn.
-        let high = mantissa * window[0] + middle.y + u32(low < middle.x);
-        quadrant += (high + 0x20000000u) >> 30u;
-        let fraction = f32(bitcast<i32>((high << 2u) | (low >> 30u))) + f32(low << 2u) * 0x1p-32f;
-        r = fraction * (1.57079632679 * 0x1p-32);
+// An angle as whole quarter turns, and what is left: at most an eighth of a turn either way.
+// Both reductions work in integers, since a driver may regroup a sum of floats.
+struct Reduced {
+    quarters: u32,
+    rest: f32,
+}
+
+// Up to this, an angle of an eighth of a turn or more is a whole number of 2⁻²⁴ that fits a word.
+const MODERATE_ANGLE = 64.0;
+
+fn reduce_moderate(x: f32) -> Reduced {
+    const QUARTER_TURN = 26353589u;
+    const QUARTER_TURN_FRACTION = 0.266644568;
+    let quarters = u32(x * (2.0 / PI) + 0.5);
+    let whole = bitcast<i32>(u32(x * 0x1p24f) - quarters * QUARTER_TURN);
+    let rest = (f32(whole) - f32(quarters) * QUARTER_TURN_FRACTION) * 0x1p-24f;
+    return Reduced(quarters, select(rest, x, quarters == 0u));
+}
+
+// After Payne and Hanek, so that any finite x keeps its accuracy.
+fn reduce_large(x: f32) -> Reduced {
+    // A word of zeros, then the fraction bits of 2/π.
+    var words = vec4u(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
+    var later = vec4u(0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
+    let mantissa = (bitcast<u32>(x) & 0x7fffffu) | 0x800000u;
+    // Earlier bits would add only whole turns.
+    var skipped = (magnitude_bits(x) >> 23u) - 120u;
+    for (; skipped >= 32u; skipped -= 32u) {
+        words = vec4u(words.yzw, later.x);
+        later = later.yzwx;
     }
+    let window = (words.xyz << vec3u(skipped)) | (words.yzw >> vec3u(1u) >> vec3u(31u - skipped));
+    let middle = wide_product(mantissa, window[1]);
+    let low = middle.x + wide_product(mantissa, window[2]).y;
+    // Two bits of quadrant, then the fraction of a quarter turn.
+    let high = mantissa * window[0] + middle.y + u32(low < middle.x);
+    let fraction = f32(bitcast<i32>((high << 2u) | (low >> 30u))) + f32(low << 2u) * 0x1p-32f;
+    return Reduced((high + 0x20000000u) >> 30u, fraction * (0.5 * PI * 0x1p-32));
+}
+
+// sin(|x| + quarters · π/2)
+fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
+    var reduced = reduce_moderate(abs(x));
+    if abs(x) > MODERATE_ANGLE {
+        reduced = reduce_large(abs(x));
+    }
+    let quadrant = quarters + reduced.quarters;
+    let r = reduced.rest;
     let q = r * r;
     let sine = r + r * q * (-1.0 / 6.0 + q * (1.0 / 120.0 + q * (-1.0 / 5040.0 + q / 362880.0)));
     let cosine =
