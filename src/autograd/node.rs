@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::{Fused, Primitive, Residuals, Role, Tensor, fused};
-use crate::ir::{Dims, Precision, Scalar};
+use crate::ir::{Dims, Precision};
 use crate::tensor::{precision, with_precision};
 
 /// A set of an op's inputs and its output.
@@ -78,9 +78,7 @@ impl Saved {
 
     pub(super) fn input_or_zeros(&self, index: usize, like: &Tensor) -> Tensor {
         let (shape, value) = &self.inputs[index];
-        value
-            .clone()
-            .unwrap_or_else(|| Tensor::constant(Scalar::Int(0), like.dtype(), shape, like.device()))
+        value.clone().unwrap_or_else(|| like.zeros_of(shape))
     }
 
     pub fn input_shape(&self, index: usize) -> &[usize] {

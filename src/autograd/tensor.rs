@@ -89,6 +89,11 @@ impl Tensor {
         Array::constant(value, dtype, shape, device).into()
     }
 
+    /// Zeros of another shape.
+    pub(crate) fn zeros_of(&self, shape: &[usize]) -> Self {
+        Self::constant(0.into(), self.dtype(), shape, self.device())
+    }
+
     /// Whether the shapes, dtypes and devices are the same.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         (self.shape(), self.dtype(), self.device())

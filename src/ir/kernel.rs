@@ -114,16 +114,13 @@ impl Reducer {
 
     /// The dtype that terms of `dtype` are folded in.
     pub fn accumulator(self, dtype: DType) -> DType {
-        if self.grows() && !dtype.is_float() { DType::I64 } else { dtype.register() }
+        self.result(dtype).register()
     }
 
     /// The dtype of a fold of terms of `dtype`.
     pub fn result(self, dtype: DType) -> DType {
-        if self.grows() && !dtype.is_float() { DType::I64 } else { dtype }
-    }
-
-    fn grows(self) -> bool {
-        matches!(self, Self::Sum | Self::Product)
+        let grows = matches!(self, Self::Sum | Self::Product);
+        if grows && !dtype.is_float() { DType::I64 } else { dtype }
     }
 }
 
@@ -132,6 +129,13 @@ impl Reducer {
 pub(crate) struct Spacing {
     pub step: usize,
     pub dilation: usize,
+}
+
+impl Spacing {
+    /// The positions from a window's first tap to its last.
+    pub fn span(self, taps: usize) -> usize {
+        if taps == 0 { 0 } else { (taps - 1) * self.dilation + 1 }
+    }
 }
 
 /// What a matmul does with each sum before it stores it.

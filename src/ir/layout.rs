@@ -94,8 +94,8 @@ impl Layout {
     }
 
     /// Every whole window of `taps` positions along `axis`, with the taps as a new last axis.
-    pub fn unfold(&self, axis: usize, taps: usize, Spacing { step, dilation }: Spacing) -> Self {
-        let span = if taps == 0 { 0 } else { (taps - 1) * dilation + 1 };
+    pub fn unfold(&self, axis: usize, taps: usize, spacing: Spacing) -> Self {
+        let (Spacing { step, dilation }, span) = (spacing, spacing.span(taps));
         let mut windows = self.slice(axis, 0, (self.shape[axis] - span) / step + 1, step);
         windows.shape.push(taps);
         windows.strides.push(self.slice(axis, 0, taps, dilation).strides[axis]);

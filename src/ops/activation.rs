@@ -179,8 +179,7 @@ impl Tensor {
     /// The first half of `axis`, times the sigmoid of the second half.
     #[track_caller]
     pub fn glu(&self, axis: impl Integer) -> Self {
-        self.expect_axes("glu", 1);
-        let (axis, x) = (self.axis("glu", axis), self.widened());
+        let (axis, x) = (self.existing_axis("glu", axis), self.widened());
         let half = self.shape()[axis] / 2;
         assert!(
             2 * half == self.shape()[axis],

@@ -24,8 +24,14 @@ pub trait NewShape: sealed::List {}
 pub trait Sizes: sealed::Sizes {}
 
 mod sealed {
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub enum PerAxis {
+        All(usize),
+        Each(Vec<usize>),
+    }
+
     pub trait Sizes {
-        fn per_axis(self) -> super::PerAxis;
+        fn per_axis(self) -> PerAxis;
     }
 
     pub trait Integer: Copy {
@@ -115,15 +121,7 @@ impl sealed::Axes for RangeFull {
     }
 }
 
-pub(super) use per_axis::PerAxis;
-
-mod per_axis {
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub enum PerAxis {
-        All(usize),
-        Each(Vec<usize>),
-    }
-}
+pub(super) use sealed::PerAxis;
 
 impl Sizes for usize {}
 impl<const N: usize> Sizes for [usize; N] {}
@@ -173,6 +171,13 @@ impl Tensor {
             panic!("{op}: axis {axis} is out of range for shape {:?}", self.shape());
         };
         from_start
+    }
+
+    /// [`Self::axis`], for ops that take no scalar.
+    #[track_caller]
+    pub(super) fn existing_axis(&self, op: &str, axis: impl Integer) -> usize {
+        self.expect_axes(op, 1);
+        self.axis(op, axis)
     }
 
     /// `axes` counted from the start, and sorted.

@@ -11,6 +11,15 @@ pub(super) fn expect_countable(op: &str, shape: &[usize]) {
     );
 }
 
+/// Kernels count positions along an axis in i32.
+#[track_caller]
+pub(super) fn expect_indexable(op: &str, size: usize) {
+    assert!(
+        i32::try_from(size).is_ok(),
+        "{op}: cannot index {size} positions; the limit is 2³¹ − 1"
+    );
+}
+
 impl Tensor {
     #[track_caller]
     pub(super) fn expect_float(&self, op: &str) {

@@ -1,9 +1,8 @@
 //! Making tensors from numbers.
 
 use super::Number;
-use super::checks::expect_countable;
-use super::discrete::expect_indexable;
-use crate::ir::{Kind, Scalar};
+use super::checks::{expect_countable, expect_indexable};
+use crate::ir::{Dims, Kind, Scalar};
 use crate::tensor::Array;
 use crate::{DType, Device, Element, Tensor};
 
@@ -45,7 +44,7 @@ impl Tensor {
 
     /// Zeros with this tensor's shape, dtype and device.
     pub fn zeros_like(&self) -> Self {
-        Self::constant(Scalar::Int(0), self.dtype(), self.shape(), self.device())
+        self.zeros_of(self.shape())
     }
 
     /// Ones with this tensor's shape, dtype and device.
@@ -156,10 +155,12 @@ impl Tensor {
         Array::positions(len as i32, device).into()
     }
 
-    /// Each element's i32 position along `axis`, with size one along the other axes.
+    /// Each element's row-major i32 position over `axes`, with size one along the others.
     #[track_caller]
-    pub(super) fn positions_along(&self, op: &str, axis: usize) -> Self {
-        Self::positions(op, self.shape()[axis], self.device()).along(axis, self.ndim())
+    pub(super) fn positions_over(&self, op: &str, axes: &[usize]) -> Self {
+        let size = |axis| if axes.contains(&axis) { self.shape()[axis] } else { 1 };
+        let shape: Dims = (0..self.ndim()).map(size).collect();
+        Self::positions(op, self.terms(axes), self.device()).with_shape(&shape)
     }
 }
 

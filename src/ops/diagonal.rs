@@ -52,8 +52,8 @@ impl Tensor {
     #[track_caller]
     fn diagonal_numbers(&self, op: &str, offset: isize) -> (Self, i64) {
         self.expect_axes(op, 2);
-        let numbers =
-            self.positions_along(op, self.ndim() - 1) - self.positions_along(op, self.ndim() - 2);
+        let numbers = self.positions_over(op, &[self.ndim() - 1])
+            - self.positions_over(op, &[self.ndim() - 2]);
         (numbers, (offset as i64).clamp(i32::MIN.into(), i32::MAX.into()))
     }
 }

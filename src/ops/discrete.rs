@@ -3,6 +3,7 @@
 
 use std::panic::Location;
 
+use super::checks::expect_indexable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::ir::Kind;
@@ -32,15 +33,6 @@ impl<F: Fn(&Array) -> Array + Clone + Send + Sync + 'static> Primitive for Discr
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
         apply(self.clone(), &[inputs[0].value])
     }
-}
-
-/// Kernels count positions along an axis in i32.
-#[track_caller]
-pub(super) fn expect_indexable(op: &str, size: usize) {
-    assert!(
-        i32::try_from(size).is_ok(),
-        "{op}: cannot index {size} positions; the limit is 2³¹ − 1"
-    );
 }
 
 impl Tensor {

@@ -96,13 +96,6 @@ impl Tensor {
         let attains = self.eq(extreme) | self.isnan();
         attains.where_(self.positions_over(op, axes), self.terms(axes)).extreme(axes, Reducer::Min)
     }
-
-    #[track_caller]
-    fn positions_over(&self, op: &str, axes: &[usize]) -> Self {
-        let size = |axis| if axes.contains(&axis) { self.shape()[axis] } else { 1 };
-        let shape: Dims = (0..self.ndim()).map(size).collect();
-        Self::positions(op, self.terms(axes), self.device()).with_shape(&shape)
-    }
 }
 
 struct Extreme {

@@ -19,8 +19,7 @@ impl Tensor {
             parts.retain(|part| part.shape() != [0]);
         }
         let first = &parts[0];
-        first.expect_axes("cat", 1);
-        let (axis, mut size) = (first.axis("cat", axis), 0usize);
+        let (axis, mut size) = (first.existing_axis("cat", axis), 0usize);
         for part in &parts {
             assert!(
                 part.ndim() == first.ndim()
@@ -53,8 +52,7 @@ impl Tensor {
     /// Views of `size` positions of `axis` each. The last may have fewer.
     #[track_caller]
     pub fn split(&self, size: usize, axis: impl Integer) -> Vec<Self> {
-        self.expect_axes("split", 1);
-        let axis = self.axis("split", axis);
+        let axis = self.existing_axis("split", axis);
         let whole = self.shape()[axis];
         assert!(
             size > 0 || whole == 0,
@@ -69,8 +67,7 @@ impl Tensor {
     #[track_caller]
     pub fn split_with_sizes(&self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Vec<Self> {
         const OP: &str = "split_with_sizes";
-        self.expect_axes(OP, 1);
-        let (sizes, axis) = (sizes.as_ref(), self.axis(OP, axis));
+        let (sizes, axis) = (sizes.as_ref(), self.existing_axis(OP, axis));
         assert!(
             sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size))
                 == Some(self.shape()[axis]),
@@ -95,8 +92,7 @@ impl Tensor {
     /// A view of each position of `axis`, which is removed.
     #[track_caller]
     pub fn unbind(&self, axis: impl Integer) -> Vec<Self> {
-        self.expect_axes("unbind", 1);
-        let axis = self.axis("unbind", axis);
+        let axis = self.existing_axis("unbind", axis);
         let parts = self.cut(&vec![1; self.shape()[axis]], axis);
         parts.iter().map(|part| part.without_axes(&[axis])).collect()
     }

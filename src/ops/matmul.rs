@@ -59,7 +59,8 @@ impl Primitive for Matmul {
     }
 
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
-        if input == 0 { tangent.matmul(saved.input(1)) } else { saved.input(0).matmul(tangent) }
+        let [left, right] = saved.pair_with(input, tangent);
+        left.matmul(right)
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {

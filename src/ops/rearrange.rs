@@ -16,8 +16,7 @@ impl Tensor {
     /// Moves each value `shift` positions along `axis`. Those that leave at one end enter at the other.
     #[track_caller]
     pub fn roll(&self, shift: impl Integer, axis: impl Integer) -> Self {
-        self.expect_axes("roll", 1);
-        let axis = self.axis("roll", axis);
+        let axis = self.existing_axis("roll", axis);
         let size = self.shape()[axis];
         match shift.signed().rem_euclid(size.max(1) as isize) as usize {
             0 => self.unchanged(),
@@ -47,8 +46,7 @@ impl Tensor {
     #[track_caller]
     pub fn repeat_interleave(&self, times: usize, axis: impl Integer) -> Self {
         const OP: &str = "repeat_interleave";
-        self.expect_axes(OP, 1);
-        let axis = self.axis(OP, axis);
+        let axis = self.existing_axis(OP, axis);
         let spaced = self.unsqueeze(axis + 1);
         let spread = spaced.shape_with(axis + 1, times);
         expect_countable(OP, &spread);

@@ -95,7 +95,7 @@ impl Tensor {
         axes.iter().map(|&axis| self.shape()[axis]).product()
     }
 
-    pub(super) fn reduced_shape(&self, axes: &[usize]) -> Dims {
+    fn reduced_shape(&self, axes: &[usize]) -> Dims {
         let mut shape = Dims::from_slice(self.shape());
         axes.iter().for_each(|&axis| shape[axis] = 1);
         shape
@@ -109,7 +109,7 @@ impl Tensor {
 
     /// The other axes, and then `axes` as one.
     #[track_caller]
-    pub(super) fn merged_last(&self, axes: &[usize]) -> Self {
+    fn merged_last(&self, axes: &[usize]) -> Self {
         let kept = || (0..self.ndim()).filter(|axis| !axes.contains(axis));
         let shape: Dims = kept().map(|axis| self.shape()[axis]).chain([self.terms(axes)]).collect();
         self.permuted(kept().chain(axes.iter().copied()).collect()).with_shape(&shape)

@@ -113,8 +113,7 @@ impl Tensor {
     /// A view of one position of `axis`, which is removed.
     #[track_caller]
     pub fn select(&self, axis: impl Integer, position: impl Integer) -> Self {
-        self.expect_axes("select", 1);
-        let axis = self.axis("select", axis);
+        let axis = self.existing_axis("select", axis);
         self.narrow(axis, self.position("select", axis, position.signed()), 1).without_axes(&[axis])
     }
 

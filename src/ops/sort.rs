@@ -1,7 +1,7 @@
 //! Sorting, and searching what is sorted. Equal values keep their order, and NaN is the greatest.
 
 use super::Integer;
-use super::discrete::expect_indexable;
+use super::checks::expect_indexable;
 use super::scan::doublings;
 use crate::{DType, Tensor};
 
@@ -42,13 +42,14 @@ impl Tensor {
         );
         expect_indexable(OP, size);
         let sought = if axis == 0 { values.reshape([values.numel()]) } else { values.clone() };
+        let (sorted, seeks_nan) = (self.detach(), sought.isnan());
         // Bisection, in which `passed` is the last position that is known to go before.
         let mut passed = Self::constant((-1).into(), DType::I32, sought.shape(), self.device());
         for step in doublings(size + 1).rev() {
             let probe = passed.clamp_max(size as i64 - 1 - step as i64) + step;
-            let found = self.detach().gathered(axis, &probe);
+            let found = sorted.gathered(axis, &probe);
             let goes_before = match right {
-                true => found.le(&sought) | sought.isnan(),
+                true => found.le(&sought) | &seeks_nan,
                 false => !(found.ge(&sought) | found.isnan()),
             };
             passed = goes_before.where_(probe, passed);

@@ -12,8 +12,7 @@ impl Tensor {
     /// `axis` then counts the windows, and a new last axis runs along each.
     #[track_caller]
     pub fn unfold(&self, axis: impl Integer, size: usize, step: usize) -> Self {
-        self.expect_axes("unfold", 1);
-        let axis = self.axis("unfold", axis);
+        let axis = self.existing_axis("unfold", axis);
         assert!(
             size <= self.shape()[axis] && step > 0,
             "unfold: windows of {size}, {step} apart, do not fit axis {axis} of shape {:?}",

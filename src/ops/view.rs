@@ -51,11 +51,6 @@ impl Tensor {
     pub(super) fn assigned(&self, pattern: Pattern, values: &Self) -> Self {
         apply(Assign(View { pattern, rank: self.ndim() }), &[self, values])
     }
-
-    /// Zeros of another shape.
-    pub(super) fn zeros_of(&self, shape: &[usize]) -> Self {
-        Self::constant(0.into(), self.dtype(), shape, self.device())
-    }
 }
 
 /// A pattern over the last `rank` axes, so that it serves a batch as it is.

@@ -56,9 +56,10 @@ impl<const N: usize> Slots<N> {
                 |known| known.device() == device,
                 || guard.passed(device),
             );
-            let (value, gradient) = (&param.array().widened(), &gradient.widened());
+            let old = param.array();
+            let (value, gradient) = (&old.widened(), &gradient.widened());
             let (value, state) = update(Update { value, gradient, state: state.as_ref(), proceed });
-            results.push((value.cast(param.array().dtype()), state));
+            results.push((value.cast(old.dtype()), state));
         }
         verdicts.iter().for_each(|verdict| verdict.device().flush());
 

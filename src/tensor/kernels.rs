@@ -66,8 +66,8 @@ impl Array {
         let order: Dims =
             (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
         let kernel = Kernel::Reduce { reducer, axes: axes.len() };
-        launch_as(reducer.accumulator(self.dtype()), kernel, &[&self.permute(&order)], &shape)
-            .cast(dtype)
+        let [total] = launch_as(dtype.register(), kernel, &[&self.permute(&order)], [&shape]);
+        total.cast(dtype)
     }
 
     /// The running fold along `axis`.
@@ -79,7 +79,9 @@ impl Array {
 
     /// The i32 positions that sort the last axis.
     pub fn sorting_order(&self, descending: bool) -> Self {
-        launch_as(DType::I32, Kernel::Sort { descending }, &[&self.widened()], self.shape())
+        let [order] =
+            launch_as(DType::I32, Kernel::Sort { descending }, &[&self.widened()], [self.shape()]);
+        order
     }
 
     /// The values at `positions` along `axis`. Those are i32, and broadcast along the other axes.
@@ -115,8 +117,9 @@ impl Array {
         let mut distinct = positions.layout.expand(&sources).compact();
         distinct.shape[axis] = sources[axis];
         let (kernel, values) = (Kernel::Scatter { reducer, axis }, self.widened().expand(&sources));
-        launch_as(values.dtype(), kernel, &[&positions.view(distinct), &values], &shape)
-            .cast(self.dtype())
+        let [folded] =
+            launch_as(values.dtype(), kernel, &[&positions.view(distinct), &values], [&shape]);
+        folded.cast(self.dtype())
     }
 
     /// Adds up windows along `axis`, whose taps are the last axis, on a line of `size`.
@@ -244,20 +247,22 @@ impl Array {
     }
 }
 
-fn launch_as(dtype: DType, kernel: Kernel, inputs: &[&Array], shape: &[usize]) -> Array {
-    let stored = inputs.iter().map(|input| input.stored()).collect();
-    let [output] =
-        all(record(inputs[0].device(), kernel, stored, [Output::new(dtype, shape)].into()));
-    output
-}
-
 /// Records a kernel whose outputs have its first input's dtype.
 fn launch<const OUTPUTS: usize>(
     kernel: Kernel,
     inputs: &[&Array],
     shapes: [&[usize]; OUTPUTS],
 ) -> [Array; OUTPUTS] {
-    let outputs = shapes.iter().map(|shape| Output::new(inputs[0].dtype(), shape)).collect();
+    launch_as(inputs[0].dtype(), kernel, inputs, shapes)
+}
+
+fn launch_as<const OUTPUTS: usize>(
+    dtype: DType,
+    kernel: Kernel,
+    inputs: &[&Array],
+    shapes: [&[usize]; OUTPUTS],
+) -> [Array; OUTPUTS] {
+    let outputs = shapes.iter().map(|shape| Output::new(dtype, shape)).collect();
     all(record(
         inputs[0].device(),
         kernel,

@@ -3,8 +3,7 @@
 use super::scatter::Delivery;
 use crate::ir::Dims;
 use crate::ops::Operand;
-use crate::ops::checks::expect_countable;
-use crate::ops::discrete::expect_indexable;
+use crate::ops::checks::{expect_countable, expect_indexable};
 use crate::ops::operand::broadcast;
 use crate::{DType, Tensor};
 

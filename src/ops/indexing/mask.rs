@@ -1,7 +1,7 @@
 //! Ops whose result's shape depends on the data. They read one number, its length; the values stay
 //! on the device.
 
-use crate::ops::discrete::expect_indexable;
+use crate::ops::checks::expect_indexable;
 use crate::ops::operand::broadcast;
 use crate::tensor::Waiting;
 use crate::{DType, Result, Tensor};

@@ -139,7 +139,7 @@ impl Delivery {
     /// Each place reads the last value that was sent to it.
     #[track_caller]
     pub fn replace_in(&self, target: &Tensor) -> Tensor {
-        let senders = self.positions.positions_along(self.op, self.axis);
+        let senders = self.positions.positions_over(self.op, &[self.axis]);
         let last = self.fold(&senders, Reducer::Max, target);
         last.lt(0).where_(target, self.values.gathered(self.axis, &last.clamp_min(0)))
     }
@@ -152,7 +152,7 @@ impl Delivery {
     /// First sends each of the target's values to its own place.
     #[track_caller]
     fn after(self, target: &Tensor) -> Self {
-        let own = target.positions_along(self.op, self.axis).expanded(target.shape());
+        let own = target.positions_over(self.op, &[self.axis]).expanded(target.shape());
         let positions = Tensor::cat(&[&own, &self.positions], self.axis);
         Self { positions, values: Tensor::cat(&[target, &self.values], self.axis), ..self }
     }

@@ -10,7 +10,7 @@ pub use conv::ConvOptions;
 pub use pool::PoolOptions;
 pub use resize::Interpolation;
 
-use super::discrete::expect_indexable;
+use super::checks::expect_indexable;
 use crate::{DType, Tensor};
 
 impl Tensor {

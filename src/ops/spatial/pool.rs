@@ -133,7 +133,8 @@ impl Tensor {
         for (spatial, axis) in (first..self.ndim()).enumerate().rev() {
             let [taps, step, padding, dilation] =
                 [&kernel, &steps, &paddings, &dilations].map(|each| each[spatial]);
-            let (size, span) = (x.shape()[axis], (taps - 1) * dilation + 1);
+            let spacing = Spacing { step, dilation };
+            let (size, span) = (x.shape()[axis], spacing.span(taps));
             assert!(
                 padding <= taps / 2,
                 "{op}: padding {paddings:?} is over half of kernel_size {kernel:?}"
@@ -153,8 +154,7 @@ impl Tensor {
             let count = (room / step + 1).min((size + padding).div_ceil(step));
             let mut widths = vec![[0; 2]; x.ndim()];
             widths[axis] = [padding, ((count - 1) * step + span).saturating_sub(size + padding)];
-            let windows =
-                x.padded(&widths, &filler).windows(axis, taps, Spacing { step, dilation });
+            let windows = x.padded(&widths, &filler).windows(axis, taps, spacing);
             x = match statistic {
                 Statistic::Max => windows.first_max(&[x.ndim()]),
                 Statistic::Mean => {
@@ -204,7 +204,7 @@ impl Tensor {
                 Statistic::Mean if size % count == 0 => windows.mean(axis + 1),
                 Statistic::Mean => {
                     let lens = windows.table_along(axis, spans().map(|span| span.len() as f64));
-                    let is_inside = windows.positions_along(op, axis + 1).lt(&lens);
+                    let is_inside = windows.positions_over(op, &[axis + 1]).lt(&lens);
                     (is_inside.where_(windows, 0).sum_keepdim(axis + 1) / lens).squeeze(axis + 1)
                 }
             };

@@ -21,9 +21,8 @@ impl Sweep {
 
     /// The sweep of some of the windows, and the positions of the input that they cover.
     pub fn restricted(self, windows: Range<usize>) -> (Self, Range<usize>) {
-        let Spacing { step, dilation } = self.spacing;
-        let padded =
-            windows.start * step..(windows.end - 1) * step + (self.taps - 1) * dilation + 1;
+        let (step, span) = (self.spacing.step, self.spacing.span(self.taps));
+        let padded = windows.start * step..(windows.end - 1) * step + span;
         let [start, end] =
             [padded.start, padded.end].map(|at| at.saturating_sub(self.padding[0]).min(self.size));
         let before = self.padding[0].saturating_sub(padded.start).min(padded.len());
