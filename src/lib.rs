@@ -49,7 +49,7 @@ pub use ops::{
     PadMode, PoolOptions, ScatterReduction, Sizes, Slice,
 };
 pub use tapegrad_derive::Module;
-pub use tensor::{Device, GpuOptions, with_precision};
+pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};
 
 /// The names that most programs need.
 pub mod prelude {

@@ -33,8 +33,8 @@ pub(crate) trait Fused: Send + Sync + 'static {
         Saves::INPUTS
     }
 
-    /// The output, and the residuals if `backward` may follow.
-    fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals);
+    /// The output and the residuals. Those are dropped unwritten if no backward pass can follow.
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals);
 
     /// The gradients of the first inputs; any others have none. Work for those that nobody wants
     /// is dropped unrun.
@@ -54,7 +54,7 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     if !has_kernel {
         return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());
     }
-    let (output, residuals) = op.forward(&arrays(&values), level.is_some());
+    let (output, residuals) = op.forward(&arrays(&values));
     let (op, output) = (Arc::new(op), Tensor::from(output));
     recording::note(|| Op::Fused(op.clone()), &values, &output);
     let Some(level) = level else { return output };

@@ -6,26 +6,27 @@ mod pool;
 
 use std::any::Any;
 use std::sync::Arc;
-
-use smallvec::SmallVec;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::ir::{DType, Kernel, Layout, Output, Scalar};
 
 /// Memory of some back end. It returns to that back end's pool when the last handle drops.
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
-pub(crate) type Buffers = SmallVec<[Buffer; 3]>;
 pub(crate) type OnDownload = Box<dyn FnOnce(Result<&[u8]>) + Send>;
 
+#[derive(Clone)]
 pub(crate) enum Source {
     Buffer(Buffer),
     /// The same value at every position.
     Constant(Scalar),
     /// i32 values, each equal to its own address.
     Addresses,
+    /// What this output of a map holds before the map writes it, position for position.
+    Overwritten(usize),
 }
 
-/// One input of a kernel.
+/// One input of a kernel. That of a program has a merged layout.
 pub(crate) struct Input<'a> {
     pub source: Source,
     pub dtype: DType,
@@ -36,15 +37,32 @@ impl Input<'_> {
     fn buffer(&self) -> &Buffer {
         match &self.source {
             Source::Buffer(buffer) => buffer,
-            _ => unreachable!("only a map takes inputs without storage"),
+            _ => unreachable!("only programs take inputs without storage"),
         }
     }
+
+    fn constant(&self) -> Scalar {
+        let Source::Constant(value) = self.source else { unreachable!("this input is a constant") };
+        value
+    }
 }
+
+/// One output of a kernel, and the only handle on its buffer.
+pub(crate) struct Target<'a> {
+    pub buffer: Buffer,
+    pub output: &'a Output,
+}
+
+/// Buffers that one kernel may read and write, where the device sets no lower limit. More would
+/// save little, and take long to compile.
+const MAX_BINDINGS: usize = 64;
 
 pub(crate) trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn is_gpu(&self) -> bool;
     fn max_bytes(&self) -> usize;
+    /// How many buffers one kernel may use: at least 8.
+    fn max_bindings(&self) -> usize;
     fn stats(&self) -> Stats;
     fn reset_peak(&self);
 
@@ -58,16 +76,34 @@ pub(crate) trait Backend: Send + Sync {
     fn wait(&self) -> Result<()>;
 
     /// Opens a pass, once no other is open.
-    fn begin(&self) -> Box<dyn Pass + '_>;
+    fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_>;
 }
 
 /// Kernels that run in order.
 pub(crate) trait Pass {
-    /// Adds a kernel. An error concerns this kernel's outputs alone.
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], outputs: &[Output]) -> Result<Buffers>;
+    /// A buffer for a later kernel of this pass to write.
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer>;
+
+    /// Adds a kernel. An error concerns this kernel's outputs alone. A map allocates nothing.
+    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
+
+    /// Finds out whether the kernels so far can be built.
+    fn build(&mut self) -> Result<()>;
 
     /// Starts the work. After an error, no output of the pass can be trusted.
     fn finish(&mut self) -> Result<()>;
+
+    /// What the dispatches of a timed pass took, once it has finished.
+    fn timings(&mut self) -> Vec<Timing>;
+}
+
+pub(crate) struct Timing {
+    /// Which call of [`Pass::run`] it belongs to.
+    pub call: usize,
+    /// The shader's name and text.
+    pub shader: Option<(&'static str, Arc<str>)>,
+    pub start: Instant,
+    pub duration: Duration,
 }
 
 /// A device's counters, from [`Device::stats`](crate::Device::stats).
@@ -78,11 +114,18 @@ pub struct Stats {
     pub dispatches: u64,
     /// Pipelines compiled since the device was opened.
     pub pipelines_compiled: u64,
-    /// Buffers allocated since the device was opened, rather than taken from its pool.
+    /// Pipelines that the device now holds.
+    pub pipelines_cached: u64,
+    /// Plans made since the device was opened, rather than taken from a cache.
+    pub plans_built: u64,
+    /// Buffers for tensors that were allocated since the device was opened, rather than taken from
+    /// its pool.
     pub buffers_created: u64,
     /// Bytes of the buffers in use.
     pub live_bytes: u64,
     /// The most that `live_bytes` has been since the last
     /// [`reset_peak_bytes`](crate::Device::reset_peak_bytes).
     pub peak_bytes: u64,
+    /// Bytes of the buffers that wait in the pool to be used again.
+    pub idle_bytes: u64,
 }

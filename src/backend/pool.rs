@@ -24,7 +24,6 @@ struct Shelves<T> {
     /// By capacity, then by id. The lowest id leaves first, so that a repeated step gets the same
     /// buffers and finds its bind groups cached.
     idle: BTreeMap<(u64, u64), Idle<T>>,
-    idle_bytes: u64,
     high_water: u64,
     returns: u64,
     evictions: u64,
@@ -48,7 +47,6 @@ impl<T> Pool<T> {
     pub fn new(limit: u64) -> Self {
         let shelves = Shelves {
             idle: BTreeMap::new(),
-            idle_bytes: 0,
             high_water: 0,
             returns: 0,
             evictions: 0,
@@ -91,7 +89,7 @@ impl<T> Pool<T> {
     pub fn clear(&self) {
         let mut shelves = self.shelves.lock();
         shelves.idle.clear();
-        shelves.idle_bytes = 0;
+        shelves.stats.idle_bytes = 0;
         shelves.evictions += 1;
     }
 
@@ -112,13 +110,13 @@ impl<T> Pool<T> {
 
 impl<T> Shelves<T> {
     fn remove(&mut self, key: (u64, u64)) -> T {
-        self.idle_bytes -= key.0;
+        self.stats.idle_bytes -= key.0;
         self.idle.remove(&key).expect("the key came from this map").memory
     }
 
     /// Frees the buffers that have been idle longest, until the pool is within its cap.
     fn trim(&mut self) {
-        while self.stats.live_bytes + self.idle_bytes > 2 * self.high_water + SLACK
+        while self.stats.live_bytes + self.stats.idle_bytes > 2 * self.high_water + SLACK
             && let Some((&key, _)) = self.idle.iter().min_by_key(|(_, idle)| idle.returned_at)
         {
             self.remove(key);
@@ -146,7 +144,7 @@ impl<T> Drop for Lease<T> {
         let Some(memory) = self.memory.take() else { return };
         let mut shelves = self.home.lock();
         shelves.stats.live_bytes -= self.capacity;
-        shelves.idle_bytes += self.capacity;
+        shelves.stats.idle_bytes += self.capacity;
         shelves.returns += 1;
         let returned_at = shelves.returns;
         shelves.idle.insert((self.capacity, self.id), Idle { memory, returned_at });
@@ -167,7 +165,7 @@ mod tests {
             );
         }
         let shelves = pool.shelves.lock();
-        assert!(shelves.idle_bytes <= 3 * shelves.stats.peak_bytes + SLACK);
+        assert!(shelves.stats.idle_bytes <= 3 * shelves.stats.peak_bytes + SLACK);
     }
 
     #[test]

@@ -1,10 +1,15 @@
 //! The kinds of work that a back end runs.
 //!
 //! No input or output of a kernel is empty. Inputs are strided views; outputs are dense.
+//!
+//! A program counts positions in row-major order, so its inputs need only have the right count, each
+//! under a shape of its own. Only programs take inputs without storage. An epilogue is a program
+//! that runs on each result before it is stored; its inputs come last, and its outputs are the
+//! kernel's, none of a dtype under four bytes.
 
 use std::sync::Arc;
 
-use super::{DType, Dims, Func, Layout, Program, Scalar};
+use super::{DType, Dims, Layout, Program, Scalar};
 
 /// The arithmetic that matmuls may use. Set it with [`with_precision`](crate::with_precision).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,20 +25,20 @@ pub enum Precision {
     Fast,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
-    /// Inputs have the outputs' shape, and tables one axis more. Only this kernel takes inputs
-    /// without storage.
+    /// Given several sets of inputs and outputs, the program runs on each of these parts.
     Map(Arc<Program>),
-    /// Folds the last `axes` axes of an input of any dtype, into its [`Reducer::accumulator`].
+    /// Folds the one output of `terms` into its [`Reducer::accumulator`].
     Reduce {
-        reducer: Reducer,
-        axes: usize,
+        reduction: Reduction,
+        terms: Arc<Program>,
+        epilogue: Arc<Program>,
     },
-    /// `[batch.., m, k]` times `[batch.., k, n]`, then the bias `[n]` if the epilogue has one.
+    /// `[batch.., m, k]` times `[batch.., k, n]`.
     Matmul {
         precision: Precision,
-        epilogue: Epilogue,
+        epilogue: Arc<Program>,
     },
     /// Writes each input, in order, at the positions of its window. Together they cover the output.
     Place {
@@ -61,16 +66,63 @@ pub(crate) enum Kernel {
     Sort {
         descending: bool,
     },
-    /// 16 bytes of values from each Philox4x32-10 counter, starting at `counter`.
-    Random {
-        distribution: Distribution,
-        seed: u64,
-        counter: u64,
-    },
+    /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
+    /// seed and the first counter.
+    Random(Distribution),
     Rows(RowKernel),
 }
 
-#[derive(Clone, Debug)]
+impl Kernel {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Map(_) => "map",
+            Self::Reduce { reduction, .. } => reduction.reducer.name(),
+            Self::Matmul { .. } => "matmul",
+            Self::Place { .. } => "place",
+            Self::Fold { .. } => "fold",
+            Self::Scatter { .. } => "scatter",
+            Self::Scan { .. } => "scan",
+            Self::Sort { .. } => "sort",
+            Self::Random(_) => "random",
+            Self::Rows(kernel) => kernel.name(),
+        }
+    }
+
+    /// The program that makes its outputs, if one does.
+    pub fn last_program(&self) -> Option<&Arc<Program>> {
+        match self {
+            Self::Map(program)
+            | Self::Reduce { epilogue: program, .. }
+            | Self::Matmul { epilogue: program, .. } => Some(program),
+            _ => None,
+        }
+    }
+
+    /// This kernel, with `program` as its [`Self::last_program`].
+    pub fn ending_with(&self, program: Program) -> Self {
+        let mut kernel = self.clone();
+        if let Self::Map(last)
+        | Self::Reduce { epilogue: last, .. }
+        | Self::Matmul { epilogue: last, .. } = &mut kernel
+        {
+            *last = Arc::new(program);
+        }
+        kernel
+    }
+}
+
+/// Each run of consecutive positions folds into one result. These fields alone fix the order in
+/// which a back end combines the terms, so that fusing does not change a bit of the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reduction {
+    pub reducer: Reducer,
+    /// The length of a run.
+    pub len: usize,
+    /// Whether neighbouring runs lie closer in memory than the terms of one.
+    pub runs_are_adjacent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Output {
     pub dtype: DType,
     pub shape: Dims,
@@ -99,6 +151,15 @@ pub(crate) enum Reducer {
 }
 
 impl Reducer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "product",
+            Self::Max => "max",
+            Self::Min => "min",
+        }
+    }
+
     /// The value that leaves any other of `dtype` unchanged.
     pub fn identity(self, dtype: DType) -> Scalar {
         let is_unsigned = matches!(dtype, DType::U8 | DType::Bool);
@@ -125,7 +186,7 @@ impl Reducer {
 }
 
 /// Tap `t` of window `w` lies at `w · step + t · dilation`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spacing {
     pub step: usize,
     pub dilation: usize,
@@ -136,15 +197,6 @@ impl Spacing {
     pub fn span(self, taps: usize) -> usize {
         if taps == 0 { 0 } else { (taps - 1) * self.dilation + 1 }
     }
-}
-
-/// What a matmul does with each sum before it stores it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Epilogue {
-    pub bias: bool,
-    pub activation: Option<Func>,
-    /// Also store the activation's argument, as a second output.
-    pub keeps_argument: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -169,14 +221,14 @@ impl Distribution {
 
 /// Fused f32 kernels along rows. Every input is a matrix: `x` and `grad` are `[rows, width]`, a
 /// value for each row is `[rows, 1]`, and one for each column is `[1, width]`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RowKernel {
     /// `x` → `y`
     Softmax,
     /// `y, grad` → `dx`
     SoftmaxBackward,
     /// `x, weight` → `y, scale`, where a row's scale is its reciprocal root mean square.
-    RmsNorm { eps: f32 },
+    RmsNorm { eps: Scalar },
     /// `x, weight, scale, grad` → `dx`
     RmsNormBackward,
     /// `x, scale, grad` → `dweight`, summed over each band of [`Self::BAND`] rows.
@@ -192,4 +244,16 @@ impl RowKernel {
     pub const BAND: usize = 32;
     /// Wider rows need a reduction that spans workgroups, so they take an op's plain definition.
     pub const MAX_WIDTH: usize = 1 << 20;
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Softmax => "softmax",
+            Self::SoftmaxBackward => "softmax_backward",
+            Self::RmsNorm { .. } => "rms_norm",
+            Self::RmsNormBackward => "rms_norm_backward",
+            Self::RmsNormWeightBackward => "rms_norm_weight_backward",
+            Self::CrossEntropy => "cross_entropy",
+            Self::CrossEntropyBackward => "cross_entropy_backward",
+        }
+    }
 }

@@ -36,6 +36,15 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    /// Of a layout that has axes.
+    pub fn inner_size(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    pub fn inner_stride(&self) -> isize {
+        self.strides[self.strides.len() - 1]
+    }
+
     /// Row-major without gaps, at any offset.
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
@@ -124,7 +133,7 @@ impl Layout {
             return Some(reshaped);
         }
         // Each evenly strided run of old axes must be cut, whole, into new axes.
-        let walk = super::Walk::new(&self.shape, [&self.strides[..]]);
+        let walk = super::Walk::of(self);
         let mut runs = walk.sizes.iter().copied().zip(walk.strides[0].iter().copied()).rev();
         let (mut left, mut stride) = (1, 0);
         for (slot, &size) in reshaped.strides.iter_mut().zip(shape).rev() {

@@ -1,6 +1,9 @@
 //! The vocabulary that the other layers share: dtypes, layouts and descriptions of kernels.
 
+mod compose;
 mod dtype;
+mod expr;
+mod func;
 mod kernel;
 mod layout;
 mod program;
@@ -9,9 +12,11 @@ mod walk;
 
 pub(crate) use dtype::Kind;
 pub use dtype::{DType, Element};
+pub(crate) use expr::Expr;
+pub(crate) use func::Func;
 pub use kernel::Precision;
-pub(crate) use kernel::{Distribution, Epilogue, Kernel, Output, Reducer, RowKernel, Spacing};
+pub(crate) use kernel::{Distribution, Kernel, Output, Reducer, Reduction, RowKernel, Spacing};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count};
-pub(crate) use program::{Expr, Func, Instruction, Op, Program};
+pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use scalar::Scalar;
 pub(crate) use walk::{Lines, Walk};

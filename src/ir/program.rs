@@ -1,106 +1,71 @@
-//! Elementwise expressions with any number of inputs and outputs.
+//! Elementwise programs with any number of inputs and outputs.
 
-use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
-use smallvec::SmallVec;
+use rustc_hash::FxBuildHasher;
+use smallvec::{SmallVec, smallvec};
 
-use super::{DType, Scalar};
-
-macro_rules! scalar_functions {
-    ($($func:ident $name:literal,)*) => {
-        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar/`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Func {
-            $($func,)*
-        }
-
-        impl Func {
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$func => $name,)*
-                }
-            }
-        }
-    };
-}
-
-scalar_functions! {
-    Neg "neg",
-    Abs "abs",
-    Sign "sign",
-    Floor "floor",
-    Ceil "ceil",
-    Round "round",
-    Trunc "trunc",
-    Exp "exp",
-    Expm1 "expm1",
-    Log "log",
-    Log1p "log1p",
-    Log2 "log2",
-    Log10 "log10",
-    Sqrt "sqrt",
-    Rsqrt "rsqrt",
-    Sin "sin",
-    Cos "cos",
-    Tan "tan",
-    Asin "asin",
-    Acos "acos",
-    Atan "atan",
-    Sinh "sinh",
-    Cosh "cosh",
-    Tanh "tanh",
-    Asinh "asinh",
-    Acosh "acosh",
-    Atanh "atanh",
-    Erf "erf",
-    Erfc "erfc",
-    Lgamma "lgamma",
-    Sigmoid "sigmoid",
-    Relu "relu",
-    Silu "silu",
-    SiluSlope "silu_slope",
-    Gelu "gelu",
-    GeluSlope "gelu_slope",
-    Add "add",
-    Sub "sub",
-    Mul "mul",
-    Div "div",
-    Fmod "fmod",
-    Pow "pow",
-    Atan2 "atan2",
-    Polygamma "polygamma",
-    And "and",
-    Or "or",
-    Xor "xor",
-    Maximum "maximum",
-    Minimum "minimum",
-    Eq "eq",
-    Ne "ne",
-    Lt "lt",
-    Le "le",
-    Where "where",
-}
-
-impl Func {
-    pub const fn is_comparison(self) -> bool {
-        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
-    }
-}
+use super::{DType, Func, Scalar};
 
 /// Arguments name earlier instructions by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     Input(usize),
+    /// In an epilogue, what its reduction or matmul found for this position.
+    Result,
     /// Part of the program, so a value that may change between steps must be an input instead.
     Literal(Scalar),
-    /// Reads an input that has one axis more than the outputs, at an i32 position along it.
+    /// Reads the input `table`, an i32 `position` times an i64 `stride` beyond where its view leads.
     Gather {
         table: usize,
         position: usize,
+        stride: usize,
     },
     Cast(usize),
     /// The last argument's dtype selects the function's variant.
     Call(Func, SmallVec<[usize; 3]>),
+    /// A float, as if it had passed through memory: no compiler may merge the arithmetic before it
+    /// with the arithmetic after it. Nor can it tell that two `operand`s of an op are one value.
+    Settle {
+        source: usize,
+        operand: usize,
+    },
+}
+
+impl Op {
+    pub fn arguments(&self) -> SmallVec<[usize; 3]> {
+        match *self {
+            Self::Input(_) | Self::Result | Self::Literal(_) => SmallVec::new(),
+            Self::Gather { position, stride, .. } => smallvec![position, stride],
+            Self::Cast(source) | Self::Settle { source, .. } => smallvec![source],
+            Self::Call(_, ref arguments) => arguments.clone(),
+        }
+    }
+
+    /// This op in a program that numbers its instructions and its inputs differently.
+    pub fn renumbered(
+        &self,
+        instruction: impl Fn(usize) -> usize,
+        input: impl FnOnce(usize) -> usize,
+    ) -> Self {
+        match *self {
+            Self::Result | Self::Literal(_) => self.clone(),
+            Self::Input(index) => Self::Input(input(index)),
+            Self::Gather { table, position, stride } => Self::Gather {
+                table: input(table),
+                position: instruction(position),
+                stride: instruction(stride),
+            },
+            Self::Cast(source) => Self::Cast(instruction(source)),
+            Self::Settle { source, operand } => {
+                Self::Settle { source: instruction(source), operand }
+            }
+            Self::Call(func, ref arguments) => {
+                Self::Call(func, arguments.iter().copied().map(instruction).collect())
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -109,112 +74,112 @@ pub(crate) struct Instruction {
     pub dtype: DType,
 }
 
-/// Straight-line code, run once for each position of the outputs.
-#[derive(Debug, PartialEq, Eq, Hash)]
+/// Straight-line code, run once for each position of the outputs. One instruction reads each input.
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Program {
+    /// Of the other fields, since every step looks its programs up in caches.
+    hash: u64,
     pub instructions: Vec<Instruction>,
     pub outputs: SmallVec<[usize; 3]>,
 }
 
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+/// A program for each dtype, made when it is first needed.
+type ByDType = [OnceLock<Arc<Program>>; 8];
+
 impl Program {
-    /// Records what `body` computes from inputs of the given dtypes.
-    pub fn trace<const OUTPUTS: usize>(
-        inputs: impl IntoIterator<Item = DType>,
-        body: impl for<'a> FnOnce(&[Expr<'a>]) -> [Expr<'a>; OUTPUTS],
-    ) -> Self {
-        let code = RefCell::new(Vec::new());
-        let input = |(index, dtype)| Expr::emit(&code, Op::Input(index), dtype);
-        let outputs = {
-            let inputs: SmallVec<[Expr; 12]> = inputs.into_iter().enumerate().map(input).collect();
-            body(&inputs).iter().map(|output| output.position).collect()
-        };
-        Self { instructions: code.into_inner(), outputs }
+    pub fn new(instructions: Vec<Instruction>, outputs: SmallVec<[usize; 3]>) -> Self {
+        Self { hash: FxBuildHasher.hash_one((&instructions, &outputs)), instructions, outputs }
     }
 
-    /// Reads a table of `dtype`, input 1, at the positions that input 0 holds.
+    /// Passes its one input on.
+    pub fn input(dtype: DType) -> Arc<Self> {
+        static PROGRAMS: ByDType = [const { OnceLock::new() }; _];
+        Self::only(Op::Input(0), dtype, &PROGRAMS)
+    }
+
+    /// The epilogue that stores the result as it is.
+    pub fn result(dtype: DType) -> Arc<Self> {
+        static PROGRAMS: ByDType = [const { OnceLock::new() }; _];
+        Self::only(Op::Result, dtype, &PROGRAMS)
+    }
+
+    fn only(op: Op, dtype: DType, made: &ByDType) -> Arc<Self> {
+        let make = || Arc::new(Self::new(vec![Instruction { op, dtype }], smallvec![0]));
+        made[dtype as usize].get_or_init(make).clone()
+    }
+
+    /// From positions, a stride and a table of `dtype` to the table's values there.
     pub fn gather(dtype: DType) -> Self {
         let instructions = vec![
             Instruction { op: Op::Input(0), dtype: DType::I32 },
-            Instruction { op: Op::Gather { table: 1, position: 0 }, dtype },
+            Instruction { op: Op::Input(1), dtype: DType::I64 },
+            Instruction { op: Op::Gather { table: 2, position: 0, stride: 1 }, dtype },
         ];
-        Self { instructions, outputs: [1].into_iter().collect() }
+        Self::new(instructions, smallvec![2])
     }
 
     pub fn output_dtypes(&self) -> impl Iterator<Item = DType> {
         self.outputs.iter().map(|&output| self.instructions[output].dtype)
     }
-}
 
-/// A value inside [`Program::trace`].
-#[derive(Clone, Copy)]
-pub(crate) struct Expr<'a> {
-    code: &'a RefCell<Vec<Instruction>>,
-    position: usize,
-    dtype: DType,
-}
-
-impl<'a> Expr<'a> {
-    fn emit(code: &'a RefCell<Vec<Instruction>>, op: Op, dtype: DType) -> Self {
-        let mut instructions = code.borrow_mut();
-        instructions.push(Instruction { op, dtype });
-        Self { code, position: instructions.len() - 1, dtype }
+    pub fn input_count(&self) -> usize {
+        self.ops().filter(|op| matches!(op, Op::Input(_) | Op::Gather { .. })).count()
     }
 
-    pub fn call(func: Func, arguments: &[Self]) -> Self {
-        let last = arguments[arguments.len() - 1];
-        let dtype = if func.is_comparison() { DType::Bool } else { last.dtype };
-        Self::emit(last.code, Op::Call(func, arguments.iter().map(|a| a.position).collect()), dtype)
+    /// The inputs that it gathers from.
+    pub fn tables(&self) -> impl Iterator<Item = usize> {
+        self.ops()
+            .filter_map(|op| if let Op::Gather { table, .. } = op { Some(*table) } else { None })
     }
 
-    pub fn apply(self, func: Func) -> Self {
-        Self::call(func, &[self])
+    pub fn is_table(&self, input: usize) -> bool {
+        self.tables().any(|table| table == input)
     }
 
-    pub fn with(self, func: Func, other: Self) -> Self {
-        Self::call(func, &[self, other])
+    /// The sum of its functions' [`Func::cost`], and at least 1.
+    pub fn cost(&self) -> usize {
+        let cost = |instruction: &Instruction| match instruction.op {
+            Op::Call(func, _) => func.cost(instruction.dtype),
+            _ => 0,
+        };
+        self.instructions.iter().map(cost).sum::<usize>().max(1)
     }
 
-    /// `then` where this condition holds, else `otherwise`.
-    pub fn select(self, then: Self, otherwise: Self) -> Self {
-        Self::call(Func::Where, &[self, then, otherwise])
-    }
-
-    /// A literal of this value's dtype.
-    pub fn literal(self, value: impl Into<Scalar>) -> Self {
-        Self::emit(self.code, Op::Literal(value.into().cast(self.dtype)), self.dtype)
-    }
-
-    pub fn dtype(self) -> DType {
-        self.dtype
-    }
-
-    pub fn is(self, comparison: Func, value: impl Into<Scalar>) -> Self {
-        self.with(comparison, self.literal(value))
-    }
-
-    pub fn cast(self, dtype: DType) -> Self {
-        if dtype == self.dtype {
-            self
-        } else {
-            Self::emit(self.code, Op::Cast(self.position), dtype)
-        }
-    }
-
-    pub fn cast_like(self, other: Self) -> Self {
-        self.cast(other.dtype)
-    }
-}
-
-macro_rules! operators {
-    ($($operator:ident $method:ident),*) => {$(
-        impl std::ops::$operator for Expr<'_> {
-            type Output = Self;
-
-            fn $method(self, other: Self) -> Self {
-                self.with(Func::$operator, other)
+    /// The part of `instructions` that `outputs` need, and the old number of each of its inputs.
+    pub fn needed_for(instructions: &[Instruction], outputs: &[usize]) -> (Self, Vec<usize>) {
+        let mut is_needed = vec![false; instructions.len()];
+        outputs.iter().for_each(|&output| is_needed[output] = true);
+        for (position, instruction) in instructions.iter().enumerate().rev() {
+            if is_needed[position] {
+                instruction
+                    .op
+                    .arguments()
+                    .into_iter()
+                    .for_each(|earlier| is_needed[earlier] = true);
             }
         }
-    )*};
-}
+        let (mut kept, mut moved_to, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
+        for (Instruction { op, dtype }, is_needed) in instructions.iter().zip(is_needed) {
+            moved_to.push(kept.len());
+            if is_needed {
+                let next_input = |old| {
+                    inputs.push(old);
+                    inputs.len() - 1
+                };
+                let op = op.renumbered(|earlier| moved_to[earlier], next_input);
+                kept.push(Instruction { op, dtype: *dtype });
+            }
+        }
+        (Self::new(kept, outputs.iter().map(|&output| moved_to[output]).collect()), inputs)
+    }
 
-operators!(Add add, Sub sub, Mul mul, Div div);
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.instructions.iter().map(|instruction| &instruction.op)
+    }
+}

@@ -35,6 +35,10 @@ impl Walk {
         walk
     }
 
+    pub fn of(view: &Layout) -> Self {
+        Self::new(&view.shape, [&view.strides[..]])
+    }
+
     pub fn rank(&self) -> usize {
         self.sizes.len()
     }

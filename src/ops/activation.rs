@@ -208,7 +208,7 @@ impl Fused for SwiGlu {
         inputs[0].silu() * &inputs[1]
     }
 
-    fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
         let [output] =
             Array::map([inputs[0], inputs[1]], |[gate, up]| [gate.apply(Func::Silu) * up]);
         (output, Residuals::new())

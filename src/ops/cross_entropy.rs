@@ -51,7 +51,7 @@ impl Fused for CrossEntropy {
         shape[1] <= RowKernel::MAX_WIDTH
     }
 
-    fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
         let rows = inputs[0].shape()[0];
         let [losses, stats] =
             Array::rows(RowKernel::CrossEntropy, inputs, [&[rows, 1], &[rows, 2]]);

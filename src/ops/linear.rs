@@ -1,4 +1,4 @@
-//! Matmul, bias and activation as one kernel.
+//! Matmul, bias and activation as one node of the tape. The planner makes them one kernel.
 
 use smallvec::SmallVec;
 
@@ -81,20 +81,21 @@ impl Fused for Linear {
         }
     }
 
-    fn forward(&self, inputs: &[&Array], for_backward: bool) -> (Array, Residuals) {
-        let (x, weight, bias) = (inputs[0], inputs[1].t(), inputs.get(2).copied());
-        let func = self.0.map(|activation| match activation {
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+        let mut argument = inputs[0].matmul(&inputs[1].t());
+        if let Some(bias) = inputs.get(2) {
+            [argument] = Array::map([&argument, bias], |[product, bias]| [product + bias]);
+        }
+        let Some(activation) = self.0 else { return (argument, Residuals::new()) };
+        let func = match activation {
             Activation::Relu => Func::Relu,
             Activation::Gelu => Func::Gelu,
             Activation::Silu => Func::Silu,
-        });
+        };
+        let [output] = Array::map([&argument], |[x]| [x.apply(func)]);
         // ReLU's slope follows from its output. The others need their argument.
-        if for_backward && matches!(self.0, Some(Activation::Gelu | Activation::Silu)) {
-            let [output, argument] = x.affine(&weight, bias, func);
-            return (output, vec![argument]);
-        }
-        let [output] = x.affine(&weight, bias, func);
-        (output.clone(), self.0.iter().map(|_| output.clone()).collect())
+        let kept = if activation == Activation::Relu { output.clone() } else { argument };
+        (output, vec![kept])
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {

@@ -70,9 +70,9 @@ impl Fused for RmsNorm {
         shape[1] <= RowKernel::MAX_WIDTH
     }
 
-    fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
         let (x, weight) = (inputs[0], as_row(inputs[1]));
-        let kernel = RowKernel::RmsNorm { eps: self.eps as f32 };
+        let kernel = RowKernel::RmsNorm { eps: self.eps.into() };
         let [y, scales] = Array::rows(kernel, &[x, &weight], [x.shape(), &[x.shape()[0], 1]]);
         (y, vec![scales])
     }

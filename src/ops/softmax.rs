@@ -51,7 +51,7 @@ impl Fused for Softmax {
         shape[1] <= RowKernel::MAX_WIDTH
     }
 
-    fn forward(&self, inputs: &[&Array], _: bool) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
         let [y] = Array::rows(RowKernel::Softmax, inputs, [inputs[0].shape()]);
         (y.clone(), vec![y])
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::tensor::{Array, Doubts, Guard, Reports};
-use crate::{Gradients, Module, Param};
+use crate::tensor::{Array, Doubts, Guard, Replacement, Reports};
+use crate::{Device, Gradients, Module, Param};
 
 /// Parameters, each with `N` arrays of state from its first step on.
 pub(super) struct Slots<const N: usize> {
@@ -48,7 +48,7 @@ impl<const N: usize> Slots<N> {
 
         let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
         let mut verdicts: Vec<Array> = Vec::new();
-        let mut results = Vec::with_capacity(stepped.len());
+        let (mut old, mut new) = (Vec::new(), Vec::new());
         for (gradient, (param, state)) in &stepped {
             let device = gradient.device();
             let proceed = find_or_add(
@@ -56,26 +56,48 @@ impl<const N: usize> Slots<N> {
                 |known| known.device() == device,
                 || guard.passed(device),
             );
-            let old = param.array();
-            let (value, gradient) = (&old.widened(), &gradient.widened());
-            let (value, state) = update(Update { value, gradient, state: state.as_ref(), proceed });
-            results.push((value.cast(old.dtype()), state));
+            let before = param.array();
+            let (value, gradient) = (&before.widened(), &gradient.widened());
+            let (value, after) = update(Update { value, gradient, state: state.as_ref(), proceed });
+            new.push((
+                value.cast(before.dtype()),
+                Some(after.map(|array| array.with_doubts(Doubts::default()))),
+            ));
+            old.push((before, None));
         }
-        verdicts.iter().for_each(|verdict| verdict.device().flush());
+        let devices = Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.device().clone()));
+
+        // The parameters let go of their old values first, so that those can be overwritten.
+        let notice = guard.notice(None, &self.reports);
+        for (((_, (param, state)), old), new) in stepped.iter_mut().zip(&mut old).zip(&new) {
+            param.replace(new.0.clone().with_doubts(Doubts::merge([old.0.doubts(), &notice])));
+            old.1 = std::mem::replace(state, new.1.clone());
+        }
+        match &devices[..] {
+            [device] => {
+                device.flush_replacing(Replacement { old: &arrays(&old), new: &arrays(&new) })
+            }
+            several => several.iter().for_each(Device::flush),
+        }
 
         // The device skips the step for the faults that it finds, and the host for its own.
-        let fault = results.iter().find_map(|(value, _)| value.known_fault().err());
-        let succeeded = fault.is_none();
-        let notice = guard.into_notice(fault, &self.reports);
-        for ((_, (param, state)), (new_value, new_state)) in stepped.iter_mut().zip(results) {
-            let old = param.array();
-            let doubts = Doubts::merge([old.doubts(), &notice]);
-            param.replace(if succeeded { new_value } else { old }.with_doubts(doubts));
-            if succeeded {
-                *state = Some(new_state.map(|array| array.with_doubts(Doubts::default())));
+        if let Some(fault) = arrays(&new).iter().find_map(|array| array.known_fault().err()) {
+            let notice = guard.notice(Some(fault), &self.reports);
+            for ((_, (param, state)), (value, old_state)) in stepped.iter_mut().zip(old) {
+                let doubts = Doubts::merge([value.doubts(), &notice]);
+                param.replace(value.with_doubts(doubts));
+                *state = old_state;
             }
         }
     }
+}
+
+/// Of parameters' values and states.
+fn arrays<const N: usize>(versions: &[(Array, Option<[Array; N]>)]) -> Vec<&Array> {
+    versions
+        .iter()
+        .flat_map(|(value, state)| [value].into_iter().chain(state.iter().flatten()))
+        .collect()
 }
 
 impl<const N: usize> fmt::Debug for Slots<N> {

@@ -25,6 +25,8 @@ pub(super) struct Storage {
     pub device: Device,
     pub dtype: DType,
     pub contents: Mutex<Contents>,
+    /// The elements that its memory holds.
+    pub len: usize,
     /// Bounds that the host knows for these integers, which may spare the device a check.
     pub range: Option<RangeInclusive<i64>>,
 }
@@ -37,13 +39,15 @@ pub(super) enum Contents {
     Addresses,
     Pending(Arc<Job>),
     Ready(Buffer),
+    /// A plan has taken the memory, since no array was left to read it.
+    Taken,
     Faulted(Error),
 }
 
 impl Array {
     pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
-        let storage =
-            Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range: None };
+        let (contents, len) = (Mutex::new(contents), layout.count());
+        let storage = Storage { device: device.clone(), dtype, contents, len, range: None };
         Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
     }
 
@@ -76,8 +80,8 @@ impl Array {
             DType::U8 => Some(range_of(bytes, |[byte]| byte.into())),
             _ => None,
         };
-        let storage =
-            Storage { device: device.clone(), dtype, contents: Mutex::new(contents), range };
+        let (contents, len) = (Mutex::new(contents), bytes.len() / dtype.size());
+        let storage = Storage { device: device.clone(), dtype, contents, len, range };
         Self { storage: Arc::new(storage), layout: Layout::dense(shape), doubts: Doubts::default() }
     }
 

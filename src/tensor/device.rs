@@ -1,11 +1,12 @@
 //! Choosing and opening a device.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use super::{Waiting, pending};
+use super::{Replacement, Waiting, pending};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapter, Gpu};
 use crate::backend::{Backend, Stats};
@@ -15,9 +16,18 @@ use crate::{DType, Error, Result};
 ///
 /// Asking for the same device twice gives equal handles, so their tensors mix.
 #[derive(Clone)]
-pub struct Device(Arc<dyn Backend>);
+pub struct Device(Arc<Shared<dyn Backend>>);
+
+struct Shared<B: ?Sized> {
+    plans_built: AtomicU64,
+    backend: B,
+}
 
 impl Device {
+    fn new(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(Shared { plans_built: 0.into(), backend }))
+    }
+
     /// The best real GPU, or the CPU where there is none.
     ///
     /// The environment variable `TAPEGRAD_DEVICE` overrides the choice: `cpu`, `gpu` (see
@@ -44,7 +54,7 @@ impl Device {
 
     /// The CPU back end, which uses every core. `RAYON_NUM_THREADS` limits it.
     pub fn cpu() -> Self {
-        static CPU: LazyLock<Device> = LazyLock::new(|| Device(Arc::new(Cpu::new())));
+        static CPU: LazyLock<Device> = LazyLock::new(|| Device::new(Cpu::new()));
         CPU.clone()
     }
 
@@ -60,12 +70,12 @@ impl Device {
 
     /// `CPU`, or the adapter and its API, such as `NVIDIA H200 (Vulkan)`.
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.backend().name()
     }
 
     /// Whether this device runs WGSL kernels.
     pub fn is_gpu(&self) -> bool {
-        self.0.is_gpu()
+        self.backend().is_gpu()
     }
 
     /// Starts this thread's pending work without waiting for it.
@@ -90,12 +100,21 @@ impl Device {
 
     /// Counters of the work that has run, and of memory.
     pub fn stats(&self) -> Stats {
-        self.0.stats()
+        Stats { plans_built: self.0.plans_built.load(Ordering::Relaxed), ..self.backend().stats() }
     }
 
     /// Starts [`Stats::peak_bytes`] again from the bytes now in use.
     pub fn reset_peak_bytes(&self) {
-        self.0.reset_peak();
+        self.backend().reset_peak();
+    }
+
+    /// [`Device::flush`], in which the new arrays may overwrite the old.
+    pub(crate) fn flush_replacing(&self, replacement: Replacement) {
+        pending::flush_with(self, None, replacement);
+    }
+
+    pub(super) fn note_plan(&self) {
+        self.0.plans_built.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn supports(&self, dtype: DType) -> bool {
@@ -104,11 +123,11 @@ impl Device {
 
     /// The size of the largest tensor.
     pub(crate) fn max_bytes(&self) -> usize {
-        self.0.max_bytes()
+        self.backend().max_bytes()
     }
 
     pub(super) fn backend(&self) -> &dyn Backend {
-        &*self.0
+        &self.0.backend
     }
 
     pub(super) fn id(&self) -> usize {
@@ -176,7 +195,7 @@ impl GpuOptions {
         }
         let adapters = Adapter::all().await;
         let adapter = adapters.get(self.adapter).ok_or_else(|| self.no_such_adapter(adapters))?;
-        let device = Device(Arc::new(Gpu::open(adapter, self.webgpu_limits).await?));
+        let device = Device::new(Gpu::open(adapter, self.webgpu_limits).await?);
         // If another thread was quicker, its device comes first and serves both.
         let mut opened = OPENED.lock();
         opened.push((self.clone(), device.clone()));

@@ -159,13 +159,14 @@ impl Guard {
     }
 
     /// What the weights carry after the step, so that a read reports it if it was skipped.
-    pub fn into_notice(self, fault: Option<Error>, reports: &Reports) -> Doubts {
+    pub fn notice(&self, fault: Option<Error>, reports: &Reports) -> Doubts {
         if self.0.is_empty() && fault.is_none() {
             return Doubts::default();
         }
         static NEXT_ORDER: AtomicU64 = AtomicU64::new(1);
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let step = Arc::new(Step { order, checks: self.0, fault, reports: reports.clone() });
+        let step =
+            Arc::new(Step { order, checks: self.0.clone(), fault, reports: reports.clone() });
         Doubts::of(Questions { steps: [step].into(), ..Default::default() })
     }
 }

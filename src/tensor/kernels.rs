@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::smallvec;
 
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    DType, Dims, Distribution, Epilogue, Expr, Func, Kernel, Layout, Output, Program, Reducer,
+    DType, Dims, Distribution, Expr, Kernel, Layout, Output, Program, Reducer, Reduction,
     RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
@@ -65,8 +65,16 @@ impl Array {
         folded.sort_by_key(|&axis| std::cmp::Reverse(self.layout.strides[axis].abs()));
         let order: Dims =
             (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
-        let kernel = Kernel::Reduce { reducer, axes: axes.len() };
-        let [total] = launch_as(dtype.register(), kernel, &[&self.permute(&order)], [&shape]);
+        let (terms, total) = (self.permute(&order), Output::new(dtype.register(), &shape));
+        let len = self.count() / total.count();
+        let (starts, run) = terms.layout.merged().split(len).expect("runs are whole axes");
+        let runs_are_adjacent = starts.inner_stride().abs() < run.inner_stride().abs();
+        let kernel = Kernel::Reduce {
+            reduction: Reduction { reducer, len, runs_are_adjacent },
+            terms: Program::input(self.dtype()),
+            epilogue: Program::result(total.dtype),
+        };
+        let [total] = all(record(self.device(), kernel, smallvec![terms], [total].into()));
         total.cast(dtype)
     }
 
@@ -94,11 +102,11 @@ impl Array {
             return Self::filled(Scalar::Int(0), &shape, &[self, positions]);
         }
         let stored = self.stored();
-        let mut table = stored.layout.slice(axis, 0, 1, 1).expand(&shape);
-        table.shape.push(self.shape()[axis]);
-        table.strides.push(stored.layout.strides[axis]);
+        let table = stored.slice(axis, 0, 1, 1).expand(&shape);
+        let stride = Scalar::Int(stored.layout.strides[axis] as i64);
+        let stride = Self::constant(stride, DType::I64, &shape, self.device());
         let kernel = Kernel::Map(Arc::new(Program::gather(self.dtype())));
-        let inputs = [positions.expand(&shape), stored.view(table)].into();
+        let inputs = smallvec![positions.expand(&shape), stride, table];
         let [gathered] =
             all(record(self.device(), kernel, inputs, [Output::new(self.dtype(), &shape)].into()));
         gathered
@@ -142,27 +150,14 @@ impl Array {
         if own[1] == 0 {
             return Self::filled(Scalar::Int(0), &shape, &[self, other]);
         }
-        let kernel = Kernel::Matmul { precision: precision(), epilogue: Epilogue::default() };
+        let epilogue = Program::result(self.dtype().register());
+        let kernel = Kernel::Matmul { precision: precision(), epilogue };
         let [product] = launch(
             kernel,
             &[&self.widened().expand(&batched(own)), &other.widened().expand(&batched(others))],
             [&shape],
         );
         product.cast(self.dtype())
-    }
-
-    /// `activation(self · other + bias)` for matrices that are not empty. A second output is the
-    /// activation's argument.
-    pub fn affine<const OUTPUTS: usize>(
-        &self,
-        other: &Self,
-        bias: Option<&Self>,
-        activation: Option<Func>,
-    ) -> [Self; OUTPUTS] {
-        let epilogue = Epilogue { bias: bias.is_some(), activation, keeps_argument: OUTPUTS == 2 };
-        let inputs: SmallVec<[_; 3]> = [self, other].into_iter().chain(bias).collect();
-        let shape = [self.shape()[0], other.shape()[1]];
-        launch(Kernel::Matmul { precision: precision(), epilogue }, &inputs, [&shape; OUTPUTS])
     }
 
     /// An array of `shape`, with each part written in turn to its window. They must cover it.
@@ -217,13 +212,11 @@ impl Array {
         shape: &[usize],
         device: &Device,
     ) -> Self {
-        let outputs = [Output::new(distribution.dtype(), shape)].into_iter().collect();
-        let [drawn] = all(record(
-            device,
-            Kernel::Random { distribution, seed, counter },
-            SmallVec::new(),
-            outputs,
-        ));
+        let inputs =
+            [seed, counter].map(|x| Self::constant(Scalar::Int(x as i64), DType::I64, &[], device));
+        let outputs = [Output::new(distribution.dtype(), shape)];
+        let [drawn] =
+            all(record(device, Kernel::Random(distribution), inputs.into(), outputs.into()));
         drawn
     }
 

@@ -7,6 +7,8 @@ mod device;
 mod doubts;
 mod kernels;
 mod pending;
+mod planner;
+mod profile;
 mod read;
 mod scoped;
 
@@ -14,6 +16,8 @@ pub(crate) use array::Array;
 pub(crate) use contraction::Labels;
 pub use device::{Device, GpuOptions};
 pub(crate) use doubts::{Doubts, Guard, Reports};
+pub(crate) use planner::Replacement;
+pub use profile::Profile;
 pub(crate) use read::Waiting;
-pub use scoped::with_precision;
 pub(crate) use scoped::{precision, scoped};
+pub use scoped::{with_fusion, with_precision};

@@ -1,7 +1,7 @@
-//! Recorded work, and the flush that runs it as one pass.
+//! Recorded work, and the flush that hands it to the planner.
 //!
 //! A job is owned by its outputs and owns its inputs. So work that nobody can observe is dropped
-//! unrun, and a buffer returns to the pool as soon as its last reader has joined the pass.
+//! unrun, and the count of handles on a value tells whether anything but other jobs can read it.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,8 +12,10 @@ use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
 use super::check::Check;
-use super::{Array, Device, Doubts};
-use crate::backend::{Buffers, Input, Pass, Source};
+use super::planner::{self, Plans};
+use super::scoped::fusion;
+use super::{Array, Device, Doubts, Replacement, profile};
+use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
 
@@ -25,10 +27,11 @@ const MAX_UPLOADED_BYTES: usize = 1 << 30;
 pub(super) struct Job {
     /// Greater than that of every job that this one depends on.
     order: u64,
-    kernel: Kernel,
-    inputs: SmallVec<[Array; 2]>,
-    outputs: SmallVec<[Output; 1]>,
-    targets: SmallVec<[Weak<Storage>; 1]>,
+    pub kernel: Kernel,
+    pub inputs: SmallVec<[Array; 2]>,
+    pub outputs: SmallVec<[Output; 1]>,
+    pub targets: SmallVec<[Weak<Storage>; 1]>,
+    pub fuses: bool,
     claimed: AtomicBool,
     /// The check whose evidence this job computes.
     check: OnceLock<Weak<Check>>,
@@ -40,6 +43,7 @@ struct Queue {
     jobs: Vec<Weak<Job>>,
     uploaded_bytes: usize,
     unsynced: Faults,
+    plans: Plans,
 }
 
 /// The first fault in the work that has run, and the checks that may yet find one.
@@ -85,6 +89,7 @@ pub(super) fn record(
             inputs,
             outputs,
             targets,
+            fuses: fusion(),
             claimed: false.into(),
             check: OnceLock::new(),
         });
@@ -119,16 +124,28 @@ pub(super) fn attach(check: &Arc<Check>, evidence: &Array) {
 
 /// Runs this thread's pending work, `wanted`, and what they need of other threads' work.
 pub(super) fn flush(device: &Device, wanted: Option<&Array>) {
-    let Queue { jobs, unsynced: Faults { first, mut open_checks }, .. } =
-        with_queue(device, std::mem::take);
-    let mut run = Run { pass: device.backend().begin(), written: Vec::new(), fault: first };
-    let roots = jobs.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job));
+    flush_with(device, wanted, Replacement::default());
+}
+
+pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
+    let (recorded, Faults { mut first, mut open_checks }) = with_queue(device, |queue| {
+        queue.uploaded_bytes = 0;
+        (std::mem::take(&mut queue.jobs), std::mem::take(&mut queue.unsynced))
+    });
+    // Even with nothing to run, this waits for any thread that is computing `wanted`.
+    let mut pass = device.backend().begin(profile::is_running(device));
+    let jobs = claim(
+        recorded.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job)).collect(),
+    );
     let watched = open_checks.len();
-    for job in claim(roots.collect()) {
-        open_checks.extend(job.check.get().and_then(Weak::upgrade));
-        run.add(&job);
+    open_checks.extend(jobs.iter().filter_map(|job| job.check.get()?.upgrade()));
+    if !jobs.is_empty() {
+        let run = |queue: &mut Queue| {
+            planner::run(device, &mut *pass, &mut queue.plans, &jobs, replacement)
+        };
+        first = first.or(with_queue(device, run));
     }
-    let mut first = run.finish();
+    drop((pass, jobs));
     open_checks[watched..].iter().for_each(Check::watch);
     open_checks.retain(|check| {
         let verdict = check.verdict();
@@ -151,69 +168,8 @@ fn claim(mut stack: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
     claimed
 }
 
-struct Run<'a> {
-    pass: Box<dyn Pass + 'a>,
-    /// Storage that counts as ready, though its pass has not been submitted yet.
-    written: Vec<Weak<Storage>>,
-    fault: Option<Error>,
-}
-
-impl Run<'_> {
-    fn add(&mut self, job: &Job) {
-        let result = self.launch(job);
-        for (index, target) in job.targets.iter().enumerate() {
-            set(
-                target,
-                match &result {
-                    Ok(buffers) => Contents::Ready(buffers[index].clone()),
-                    Err(error) => Contents::Faulted(error.clone()),
-                },
-            );
-        }
-        match result {
-            Ok(_) => self.written.extend(job.targets.iter().cloned()),
-            Err(error) => _ = self.fault.get_or_insert(error),
-        }
-    }
-
-    fn launch(&mut self, job: &Job) -> Result<Buffers> {
-        let inputs = job.inputs.iter().map(|array| {
-            Ok(Input { source: array.source()?, dtype: array.dtype(), layout: &array.layout })
-        });
-        self.pass.run(&job.kernel, &inputs.collect::<Result<SmallVec<[_; 4]>>>()?, &job.outputs)
-    }
-
-    fn finish(mut self) -> Option<Error> {
-        if let Err(error) = self.pass.finish() {
-            self.condemn(&error);
-            self.fault.get_or_insert(error);
-        }
-        self.written.clear();
-        self.fault.take()
-    }
-
-    fn condemn(&mut self, error: &Error) {
-        self.written.drain(..).for_each(|target| set(&target, Contents::Faulted(error.clone())));
-    }
-}
-
-impl Drop for Run<'_> {
-    /// After a panic, no value may pass for computed.
-    fn drop(&mut self) {
-        if !self.written.is_empty() {
-            self.condemn(&interrupted());
-        }
-    }
-}
-
 fn interrupted() -> Error {
     Error::Kernel { reason: "a panic interrupted the pass that was computing this value".into() }
-}
-
-fn set(target: &Weak<Storage>, contents: Contents) {
-    if let Some(storage) = target.upgrade() {
-        *storage.contents.lock() = contents;
-    }
 }
 
 impl Array {
@@ -231,7 +187,7 @@ impl Array {
             Contents::Addresses => Ok(Source::Addresses),
             Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
             Contents::Faulted(error) => Err(error.clone()),
-            Contents::Pending(_) => Err(interrupted()),
+            Contents::Pending(_) | Contents::Taken => Err(interrupted()),
         }
     }
 }

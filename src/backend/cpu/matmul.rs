@@ -3,17 +3,17 @@
 use bytemuck::cast_slice_mut;
 use gemm::Parallelism;
 
-use super::scalar::{self, Real};
-use super::{TASK, elements, for_each_task, split_outputs, workers, zip_strided};
+use super::scalar::Real;
+use super::{elements, for_each_task, workers};
 use crate::backend::Input;
-use crate::ir::{Epilogue, Walk};
+use crate::ir::Walk;
 
 /// Multiply-adds that are worth a task. A smaller matrix is not shared among threads.
 const TASK_WORK: usize = 1 << 21;
 /// `gemm` sums its matrix-vector products in one chain, whose error grows with its length.
 const CHUNK: usize = 1 << 12;
 
-pub(super) fn run<T: Real>(epilogue: &Epilogue, inputs: &[Input], outputs: &mut [&mut [u8]]) {
+pub(super) fn run<T: Real>(inputs: &[Input], output: &mut [u8]) {
     let (a, b) = (inputs[0].layout, inputs[1].layout);
     let split = a.shape.len() - 2;
     let (m, k, n) = (a.shape[split], a.shape[split + 1], b.shape[split + 1]);
@@ -53,7 +53,7 @@ pub(super) fn run<T: Real>(epilogue: &Epilogue, inputs: &[Input], outputs: &mut 
             }
         }
     };
-    let products: &mut [T] = cast_slice_mut(outputs[0]);
+    let products: &mut [T] = cast_slice_mut(output);
     let per_task = TASK_WORK / (m * n).saturating_mul(k);
     if per_task == 0
         && let Some(workers) = workers()
@@ -70,34 +70,4 @@ pub(super) fn run<T: Real>(epilogue: &Epilogue, inputs: &[Input], outputs: &mut 
             }
         });
     }
-    if *epilogue != Epilogue::default() {
-        finish::<T>(epilogue, inputs.get(2), outputs, batch.count() * m, n);
-    }
-}
-
-fn finish<T: Real>(
-    epilogue: &Epilogue,
-    bias: Option<&Input>,
-    outputs: &mut [&mut [u8]],
-    rows: usize,
-    width: usize,
-) {
-    for_each_task(split_outputs(outputs, rows, TASK.div_ceil(width)), |_, mut outputs| {
-        let (sums, kept) = outputs.split_at_mut(1);
-        let sums: &mut [T] = cast_slice_mut(sums[0]);
-        if let Some(bias) = bias {
-            let (data, start, stride) =
-                (elements(bias.buffer()), bias.layout.offset, bias.layout.strides[0]);
-            for row in sums.chunks_mut(width) {
-                zip_strided(row, data, start, stride, |sum, bias: T| *sum = *sum + bias);
-            }
-        }
-        if let Some(kept) = kept.first_mut() {
-            cast_slice_mut(kept).copy_from_slice(sums);
-        }
-        if let Some(activation) = epilogue.activation {
-            let arguments = sums.to_vec();
-            scalar::float(activation, sums, &arguments, &arguments);
-        }
-    });
 }

@@ -1,6 +1,7 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
 mod gamma;
+mod interpreter;
 mod lines;
 mod map;
 mod matmul;
@@ -15,6 +16,7 @@ mod term;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use bytemuck::Pod;
 use parking_lot::{Mutex, MutexGuard};
@@ -23,9 +25,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::SmallVec;
 
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, Buffers, Input, OnDownload, Pass, Stats};
+use super::{Backend, Buffer, Input, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing};
 use crate::Result;
-use crate::ir::{DType, Kernel, Output};
+use crate::ir::{DType, Kernel, Output, Program};
 
 /// Elements that are worth one task on another thread.
 const TASK: usize = 1 << 14;
@@ -66,6 +68,10 @@ impl Backend for Cpu {
         self.pool.limit() as usize
     }
 
+    fn max_bindings(&self) -> usize {
+        MAX_BINDINGS
+    }
+
     fn stats(&self) -> Stats {
         Stats { dispatches: self.dispatches.load(Ordering::Relaxed), ..self.pool.stats() }
     }
@@ -88,30 +94,48 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn begin(&self) -> Box<dyn Pass + '_> {
-        Box::new(CpuPass { cpu: self, _turn: self.turn.lock() })
+    fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {
+        Box::new(CpuPass { cpu: self, timings: is_timed.then(Vec::new), _turn: self.turn.lock() })
     }
 }
 
 struct CpuPass<'a> {
     cpu: &'a Cpu,
+    timings: Option<Vec<Timing>>,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl Pass for CpuPass<'_> {
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], outputs: &[Output]) -> Result<Buffers> {
-        let memories = outputs.iter().map(|output| self.cpu.allocate(output.bytes()));
-        let mut memories = memories.collect::<Result<SmallVec<[_; 3]>>>()?;
-        let bytes = memories.iter_mut().zip(outputs);
-        let bytes =
-            bytes.map(|(memory, output)| &mut bytemuck::cast_slice_mut(memory)[..output.bytes()]);
-        execute(kernel, inputs, &outputs[0], &mut bytes.collect::<Vec<_>>());
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer> {
+        Ok(Arc::new(self.cpu.allocate(bytes)?))
+    }
+
+    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
+        let start = self.timings.is_some().then(Instant::now);
+        let first = targets[0].output;
+        let outputs = targets.iter_mut().map(|Target { buffer, output }| {
+            let memory = Arc::get_mut(buffer).and_then(|memory| memory.downcast_mut::<Memory>());
+            &mut bytemuck::cast_slice_mut(memory.expect("a CPU buffer, unshared"))[..output.bytes()]
+        });
+        let outcome = self.cpu.execute(kernel, inputs, first, &mut outputs.collect::<Vec<_>>());
         self.cpu.dispatches.fetch_add(1, Ordering::Relaxed);
-        Ok(memories.into_iter().map(|memory| Arc::new(memory) as Buffer).collect())
+        if let Some((timings, start)) = self.timings.as_mut().zip(start) {
+            let (call, duration) = (timings.len(), start.elapsed());
+            timings.push(Timing { call, shader: None, start, duration });
+        }
+        outcome
+    }
+
+    fn build(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn timings(&mut self) -> Vec<Timing> {
+        self.timings.take().unwrap_or_default()
     }
 }
 
@@ -128,31 +152,81 @@ macro_rules! by_register {
     };
 }
 
-fn execute(kernel: &Kernel, inputs: &[Input], first: &Output, outputs: &mut [&mut [u8]]) {
-    match *kernel {
-        Kernel::Map(ref program) => map::run(program, inputs, &first.shape, outputs),
-        Kernel::Reduce { reducer, axes } => reduce::run(reducer, axes, &inputs[0], outputs[0]),
-        Kernel::Matmul { ref epilogue, .. } if first.dtype == DType::F64 => {
-            matmul::run::<f64>(epilogue, inputs, outputs)
+impl Cpu {
+    fn execute(
+        &self,
+        kernel: &Kernel,
+        inputs: &[Input],
+        first: &Output,
+        outputs: &mut [&mut [u8]],
+    ) -> Result<()> {
+        match *kernel {
+            Kernel::Map(ref program) => map::run(program, inputs, outputs),
+            Kernel::Reduce { reduction, ref terms, ref epilogue } => {
+                let (own, others) = inputs.split_at(terms.input_count());
+                let dtype =
+                    reduction.reducer.accumulator(terms.instructions[terms.outputs[0]].dtype);
+                let fold = |totals: &mut [u8]| reduce::run(reduction, terms, own, totals);
+                self.then(fold, Output::new(dtype, &first.shape), epilogue, others, outputs)?;
+            }
+            Kernel::Matmul { ref epilogue, .. } => {
+                let dtype = inputs[0].dtype;
+                let multiply = |products: &mut [u8]| match dtype {
+                    DType::F64 => matmul::run::<f64>(inputs, products),
+                    _ => matmul::run::<f32>(inputs, products),
+                };
+                self.then(
+                    multiply,
+                    Output::new(dtype, &first.shape),
+                    epilogue,
+                    &inputs[2..],
+                    outputs,
+                )?;
+            }
+            Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
+            Kernel::Fold { axis, spacing } => {
+                by_register!(first.dtype, lines::fold(axis, spacing, &inputs[0], outputs[0]))
+            }
+            Kernel::Scatter { reducer, axis } => {
+                by_register!(first.dtype, lines::scatter(reducer, axis, inputs, outputs[0]))
+            }
+            Kernel::Scan { reducer, axis } => {
+                by_register!(first.dtype, lines::scan(reducer, axis, &inputs[0], outputs[0]))
+            }
+            Kernel::Sort { descending } => {
+                by_register!(inputs[0].dtype, sort::run(descending, &inputs[0], outputs[0]))
+            }
+            Kernel::Random(distribution) => {
+                let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
+                random::run(distribution, seed, counter, outputs[0])
+            }
+            Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
         }
-        Kernel::Matmul { ref epilogue, .. } => matmul::run::<f32>(epilogue, inputs, outputs),
-        Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
-        Kernel::Fold { axis, spacing } => {
-            by_register!(first.dtype, lines::fold(axis, spacing, &inputs[0], outputs[0]))
+        Ok(())
+    }
+
+    /// Has `compute` write `results`, where possible into an output, and runs `epilogue` over them.
+    fn then(
+        &self,
+        compute: impl FnOnce(&mut [u8]),
+        results: Output,
+        epilogue: &Program,
+        inputs: &[Input],
+        outputs: &mut [&mut [u8]],
+    ) -> Result<()> {
+        let mut spare;
+        let mut outputs: Vec<&mut [u8]> = outputs.iter_mut().map(|output| &mut **output).collect();
+        let host = outputs.iter().position(|output| output.len() == results.bytes());
+        let host = host.unwrap_or(outputs.len());
+        if host == outputs.len() {
+            spare = self.allocate(results.bytes())?;
+            outputs.push(&mut bytemuck::cast_slice_mut(&mut spare)[..results.bytes()]);
         }
-        Kernel::Scatter { reducer, axis } => {
-            by_register!(first.dtype, lines::scatter(reducer, axis, inputs, outputs[0]))
+        compute(outputs[host]);
+        if *epilogue != *Program::result(results.dtype) {
+            map::run_part(epilogue, inputs, &mut outputs, 0, Some(host));
         }
-        Kernel::Scan { reducer, axis } => {
-            by_register!(first.dtype, lines::scan(reducer, axis, &inputs[0], outputs[0]))
-        }
-        Kernel::Sort { descending } => {
-            by_register!(inputs[0].dtype, sort::run(descending, &inputs[0], outputs[0]))
-        }
-        Kernel::Random { distribution, seed, counter } => {
-            random::run(distribution, seed, counter, outputs[0])
-        }
-        Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
+        Ok(())
     }
 }
 

@@ -1,131 +1,143 @@
-//! Reductions.
+//! Reductions, of terms that a program computes block by block.
 
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use half::{bf16, f16};
+use num_traits::AsPrimitive;
 
+use super::interpreter::{BLOCK, Interpreter, Present};
 use super::scalar::unary;
 use super::term::{Term, Total};
-use super::{TASK, elements, for_each_task, zip_strided};
+use super::{TASK, for_each_task};
 use crate::backend::Input;
-use crate::ir::{DType, Layout, Reducer, Walk};
+use crate::ir::{DType, Layout, Program, Reducer, Reduction};
 
-/// Outputs that are accumulated side by side when they, not their terms, are adjacent in memory.
-const COLUMNS: usize = 256;
-/// The most terms of one output that a task folds.
+/// The most terms of one run that a task folds.
 const CHUNK: usize = 1 << 16;
-/// Independent accumulators, which let the loop over adjacent terms vectorise.
+/// Independent accumulators, which let the loop over a run's terms vectorise.
 const LANES: usize = 32;
+/// Fewer runs than this are not worth accumulating side by side.
+const MIN_COLUMNS: usize = 8;
 
-/// Combines each total with one term: the first at a position, and the others a stride apart.
-type Absorb<'a, A> = dyn Fn(&mut [A], usize, isize) + Sync + 'a;
-
-pub(super) fn run(reducer: Reducer, axes: usize, input: &Input, output: &mut [u8]) {
-    let accumulator = reducer.accumulator(input.dtype);
-    if input.dtype.is_float() {
-        let totals = match input.dtype {
-            DType::F16 => fold::<f16>(reducer, axes, input),
-            DType::BF16 => fold::<bf16>(reducer, axes, input),
-            DType::F32 => fold::<f32>(reducer, axes, input),
-            _ => fold::<f64>(reducer, axes, input),
-        };
-        match accumulator {
-            DType::F32 => unary(cast_slice_mut(output), &totals, |total| total as f32),
-            _ => cast_slice_mut(output).copy_from_slice(&totals),
-        }
-    } else {
-        let totals = match input.dtype {
-            DType::I64 => fold::<i64>(reducer, axes, input),
-            DType::I32 => fold::<i32>(reducer, axes, input),
-            _ => fold::<u8>(reducer, axes, input),
-        };
-        match accumulator {
-            DType::I32 => unary(cast_slice_mut(output), &totals, |total| total as i32),
-            _ => cast_slice_mut(output).copy_from_slice(&totals),
-        }
+pub(super) fn run(reduction: Reduction, terms: &Program, inputs: &[Input], output: &mut [u8]) {
+    let dtype = terms.instructions[terms.outputs[0]].dtype;
+    match (dtype.register(), reduction.reducer.accumulator(dtype)) {
+        (DType::F32, _) => fold::<f32, f32>(reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::F64, _) => fold::<f64, f64>(reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::I64, _) => fold::<i64, i64>(reduction, terms, inputs, cast_slice_mut(output)),
+        (_, DType::I64) => fold::<i32, i64>(reduction, terms, inputs, cast_slice_mut(output)),
+        _ => fold::<i32, i32>(reduction, terms, inputs, cast_slice_mut(output)),
     }
 }
 
-/// Only the innermost loop is compiled for each dtype and reducer.
-fn fold<T: Term>(reducer: Reducer, axes: usize, input: &Input) -> Vec<T::Total> {
-    let data = elements::<T>(input.buffer());
-    macro_rules! absorbing {
-        ($reducer:ident) => {
-            &|totals, start, stride| {
-                zip_strided(totals, data, start, stride, |total: &mut T::Total, term| {
-                    *total = total.combine(Reducer::$reducer, term.into());
-                })
-            }
-        };
-    }
-    let absorb: &Absorb<T::Total> = match reducer {
-        Reducer::Sum => absorbing!(Sum),
-        Reducer::Product => absorbing!(Product),
-        Reducer::Max => absorbing!(Max),
-        Reducer::Min => absorbing!(Min),
-    };
-    visit(reducer, axes, input.layout, T::Total::identity(reducer, input.dtype), absorb)
-}
-
-fn visit<A: Total>(
-    reducer: Reducer,
-    axes: usize,
-    layout: &Layout,
-    start: A,
-    absorb: &Absorb<A>,
-) -> Vec<A> {
-    let split = layout.shape.len() - axes;
-    let kept = Walk::new(&layout.shape[..split], [&layout.strides[..split]]);
-    let folded = Walk::new(&layout.shape[split..], [&layout.strides[split..]]);
-    let (outputs, terms) = (kept.count(), folded.count());
-    let (output_stride, term_stride) = (kept.inner_stride(0), folded.inner_stride(0));
-    let at = |distance: isize| layout.offset.wrapping_add_signed(distance);
-    let combine = |total: A, term: &A| total.combine(reducer, *term);
+fn fold<T: Term, R: Copy + 'static>(
+    reduction: Reduction,
+    terms: &Program,
+    inputs: &[Input],
+    output: &mut [R],
+) where
+    T::Total: AsPrimitive<R>,
+{
+    let (Reduction { reducer, len, runs_are_adjacent }, runs) = (reduction, output.len());
+    let by_columns = runs_are_adjacent && runs >= MIN_COLUMNS;
+    let layouts: Vec<_> = (inputs.iter())
+        .map(|input| if by_columns { transposed(input.layout, len) } else { input.layout.clone() })
+        .collect();
+    let inputs: Vec<_> = (inputs.iter().zip(&layouts))
+        .map(|(input, layout)| Input { source: input.source.clone(), layout, ..*input })
+        .collect();
+    let (interpreter, source) = (Interpreter::new(terms, &inputs), terms.outputs[0]);
+    let identity = T::Total::identity(reducer, terms.instructions[source].dtype);
 
     // Factors are multiplied in order, since a group of them could overflow though the whole does not.
-    let (lanes, chunk_len) = if reducer == Reducer::Product { (1, terms) } else { (LANES, CHUNK) };
-
-    let fold_row = |base: isize, span: Range<usize>| {
-        let totals = &mut [start; LANES][..lanes.min(folded.inner_size())];
-        for (distance, run) in folded.runs(0, span) {
-            for first in (0..run.len()).step_by(lanes) {
-                let first_term = at(base + distance + first as isize * term_stride);
-                absorb(&mut totals[..lanes.min(run.len() - first)], first_term, term_stride);
-            }
-        }
-        totals.iter().fold(start, combine)
-    };
-
-    let by_columns = kept.inner_size() > folded.inner_size().min(LANES / 4)
-        && (output_stride.abs() < term_stride.abs() || folded.inner_size() < LANES / 4);
-    let per_task = (TASK / terms).max(if by_columns { COLUMNS } else { 1 });
-    let mut partials = vec![start; terms.div_ceil(chunk_len) * outputs];
-    let tasks = partials.chunks_mut(outputs).enumerate().flat_map(|(chunk, totals)| {
-        totals
-            .chunks_mut(per_task)
-            .enumerate()
-            .map(move |(index, totals)| (chunk, index * per_task, totals))
+    let chunk_len = if reducer == Reducer::Product { len } else { CHUNK };
+    let per_task = (TASK / len).max(if by_columns { BLOCK } else { 1 });
+    let mut partials = vec![identity; len.div_ceil(chunk_len) * runs];
+    let tasks = partials.chunks_mut(runs).enumerate().flat_map(|(chunk, totals)| {
+        let shares = totals.chunks_mut(per_task).enumerate();
+        shares.map(move |(index, totals)| (chunk, index * per_task, totals))
     });
     for_each_task(tasks, |_, (chunk, first, totals)| {
-        let span = chunk * chunk_len..terms.min((chunk + 1) * chunk_len);
-        if by_columns {
-            for (base, run) in kept.runs(0, first..first + totals.len()) {
-                for term in span.clone() {
-                    absorb(
-                        &mut totals[run.clone()],
-                        at(base + folded.distance(0, term)),
-                        output_stride,
-                    );
+        let own_runs = first..first + totals.len();
+        let own_terms = chunk * chunk_len..len.min((chunk + 1) * chunk_len);
+        let scratch = &mut interpreter.scratch(own_runs.len() * own_terms.len());
+        let (lines, span, pitch) =
+            if by_columns { (own_terms, own_runs, runs) } else { (own_runs, own_terms, len) };
+        for (block, width) in blocks(lines, span, pitch) {
+            let values =
+                interpreter.evaluate(block.clone(), &Present::NOTHING, scratch).get::<T>(source);
+            for (line, values) in (block.start / pitch..).zip(values.chunks(width)) {
+                if by_columns {
+                    absorb(reducer, &mut totals[block.start % pitch - first..], values);
+                } else {
+                    totals[line - first] =
+                        absorbed(reducer, totals[line - first], identity, values);
                 }
-            }
-        } else {
-            for (index, total) in totals.iter_mut().enumerate() {
-                *total = fold_row(kept.distance(0, first + index), span.clone());
             }
         }
     });
-    (0..outputs)
-        .map(|index| partials[index..].iter().step_by(outputs).fold(start, combine))
-        .collect()
+    let (totals, later) = partials.split_at_mut(runs);
+    for partials in later.chunks(runs) {
+        totals
+            .iter_mut()
+            .zip(partials)
+            .for_each(|(total, &partial)| *total = total.combine(reducer, partial));
+    }
+    unary(output, totals, AsPrimitive::as_);
+}
+
+/// With the runs as its inner axes.
+fn transposed(layout: &Layout, len: usize) -> Layout {
+    let (starts, mut run) = layout.split(len).expect("the planner splits only what it can");
+    run.shape.extend(starts.shape);
+    run.strides.extend(starts.strides);
+    Layout { offset: starts.offset, ..run }
+}
+
+/// Covers `span` of each of some `lines`, which start `pitch` positions apart, with blocks: whole
+/// lines or a piece of one. Each comes with the length of its lines.
+fn blocks(
+    lines: Range<usize>,
+    span: Range<usize>,
+    pitch: usize,
+) -> impl Iterator<Item = (Range<usize>, usize)> {
+    let together = if span.len() == pitch { (BLOCK / pitch).max(1) } else { 1 };
+    lines.clone().step_by(together).flat_map(move |line| {
+        span.clone().step_by(BLOCK).map(move |start| {
+            let (first, width) = (line * pitch + start, BLOCK.min(span.end - start));
+            (first..first + width * together.min(lines.end - line), width)
+        })
+    })
+}
+
+/// Combines each total with one value, in a loop that is compiled for its reducer.
+fn absorb<T: Term>(reducer: Reducer, totals: &mut [T::Total], values: &[T]) {
+    macro_rules! with {
+        ($reducer:ident) => {
+            for (total, &value) in totals.iter_mut().zip(values) {
+                *total = total.combine(Reducer::$reducer, value.into());
+            }
+        };
+    }
+    match reducer {
+        Reducer::Sum => with!(Sum),
+        Reducer::Product => with!(Product),
+        Reducer::Max => with!(Max),
+        Reducer::Min => with!(Min),
+    }
+}
+
+/// `total` combined with all the values.
+fn absorbed<T: Term>(
+    reducer: Reducer,
+    total: T::Total,
+    identity: T::Total,
+    values: &[T],
+) -> T::Total {
+    if reducer == Reducer::Product || values.len() <= LANES {
+        return values.iter().fold(total, |total, &value| total.combine(reducer, value.into()));
+    }
+    let mut lanes = [identity; LANES];
+    values.chunks(LANES).for_each(|values| absorb(reducer, &mut lanes, values));
+    lanes.into_iter().fold(total, |total, lane| total.combine(reducer, lane))
 }

@@ -47,7 +47,7 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
         }
         RowKernel::RmsNorm { eps } => {
             let (x, weight) = (floats(0), row::<f32>(&inputs[1], 0));
-            let scale = (sum(width, |i| x[i] * x[i]) / width as f32 + eps).sqrt().recip();
+            let scale = (sum(width, |i| x[i] * x[i]) / width as f32 + eps.to_f32()).sqrt().recip();
             fill(out, |i| x[i] * scale * weight[i]);
             extra[0] = scale;
         }

@@ -1,7 +1,6 @@
 //! What sums and other folds accumulate in: f64 or i64, so that long ones keep their accuracy.
 
 use bytemuck::Pod;
-use half::{bf16, f16};
 use num_traits::AsPrimitive;
 
 use super::scalar::{maximum, minimum};
@@ -60,7 +59,7 @@ impl Total for i64 {
     }
 }
 
-/// An element, as it is stored.
+/// A register type.
 pub(super) trait Term: Pod + Send + Sync + Into<Self::Total> {
     type Total: Total + AsPrimitive<Self>;
 }
@@ -74,6 +73,6 @@ macro_rules! terms {
 }
 
 terms! {
-    f16, bf16, f32, f64 => f64;
-    u8, i32, i64 => i64;
+    f32, f64 => f64;
+    i32, i64 => i64;
 }

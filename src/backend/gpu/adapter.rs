@@ -11,10 +11,13 @@ const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
 const TENSOR_CORE_FEATURES: Features =
     Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Capabilities {
     pub buffer_bytes: u64,
+    /// The storage buffers of one dispatch.
+    pub bindings: usize,
     pub is_software: bool,
     pub params_alignment: usize,
     /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
@@ -78,8 +81,11 @@ impl Adapter {
         let tensor_cores = self.tensor_cores().filter(|_| !webgpu_limits);
         let mut descriptor =
             wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
+        if !webgpu_limits {
+            descriptor.required_features = self.0.features() & WELCOME_FEATURES;
+        }
         if tensor_cores.is_some() {
-            descriptor.required_features = TENSOR_CORE_FEATURES;
+            descriptor.required_features |= TENSOR_CORE_FEATURES;
             // SAFETY: the one experimental feature is cooperative matrices. Only our own kernel
             // uses them, in a shape that the adapter lists and within its own workgroup memory.
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
@@ -90,6 +96,10 @@ impl Adapter {
             buffer_bytes: MAX_BUFFER_BYTES
                 .min(limits.max_storage_buffer_binding_size)
                 .min(limits.max_buffer_size),
+            // Two more hold the parameters and, on Metal, the others' sizes.
+            bindings: (limits.max_storage_buffers_per_shader_stage)
+                .min(limits.max_buffers_and_acceleration_structures_per_shader_stage - 2)
+                as usize,
             is_software: self.is_software(),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             width: match self.0.get_info().device_type {

@@ -1,11 +1,14 @@
 //! The wgpu back end.
 
 mod adapter;
+mod disk_cache;
 mod kernels;
 mod library;
 mod pass;
 mod pipelines;
+mod readback;
 mod source;
+mod timing;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,9 +20,11 @@ use wgpu::{BufferUsages, ErrorFilter};
 
 pub(crate) use self::adapter::Adapter;
 use self::adapter::Capabilities;
+use self::disk_cache::DiskCache;
 use self::pass::{GpuPass, State};
+use self::readback::Spares;
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, OnDownload, Pass, Stats};
+use super::{Backend, Buffer, MAX_BINDINGS, OnDownload, Pass, Stats};
 use crate::{Error, Result};
 
 type Memory = Lease<wgpu::Buffer>;
@@ -30,12 +35,15 @@ pub(crate) struct Gpu {
     queue: wgpu::Queue,
     capabilities: Capabilities,
     pool: Pool<wgpu::Buffer>,
+    spare_staging: Spares,
+    disk_cache: Option<DiskCache>,
     /// Held by the open pass.
     state: Mutex<State>,
     /// Why the device stopped working.
     lost: Arc<OnceLock<String>>,
     dispatches: AtomicU64,
     pipelines_compiled: AtomicU64,
+    pipelines_cached: AtomicU64,
 }
 
 impl Gpu {
@@ -52,12 +60,15 @@ impl Gpu {
             name: adapter.name(),
             state: Mutex::new(State::new(&device)),
             pool: Pool::new(capabilities.buffer_bytes),
+            spare_staging: Spares::default(),
+            disk_cache: DiskCache::open(&device),
             device,
             queue,
             capabilities,
             lost,
             dispatches: 0.into(),
             pipelines_compiled: 0.into(),
+            pipelines_cached: 0.into(),
         })
     }
 
@@ -101,27 +112,6 @@ impl Gpu {
         self.pool.clear();
         self.wait_for(None)
     }
-
-    /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
-    fn stage(&self, memory: &Memory, range: Range<u64>) -> Result<wgpu::Buffer> {
-        self.alive()?;
-        let size = range.end - range.start;
-        let refused =
-            || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
-        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let retry = || {
-            // An open pass drops its own bind groups, when it sees that buffers were freed.
-            self.reclaim(self.state.try_lock().as_deref_mut()).ok()?;
-            self.create_buffer(size, usage)
-        };
-        let staging = self.create_buffer(size, usage).or_else(retry).ok_or_else(refused)?;
-        self.guarded(|| {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            encoder.copy_buffer_to_buffer(memory, range.start, &staging, 0, size);
-            self.queue.submit([encoder.finish()]);
-        })?;
-        Ok(staging)
-    }
 }
 
 impl Backend for Gpu {
@@ -137,10 +127,15 @@ impl Backend for Gpu {
         self.pool.limit() as usize
     }
 
+    fn max_bindings(&self) -> usize {
+        self.capabilities.bindings.min(MAX_BINDINGS)
+    }
+
     fn stats(&self) -> Stats {
         Stats {
             dispatches: self.dispatches.load(Ordering::Relaxed),
             pipelines_compiled: self.pipelines_compiled.load(Ordering::Relaxed),
+            pipelines_cached: self.pipelines_cached.load(Ordering::Relaxed),
             ..self.pool.stats()
         }
     }
@@ -154,29 +149,17 @@ impl Backend for Gpu {
     }
 
     fn download(&self, buffer: &Buffer, range: Range<usize>, done: OnDownload) {
-        let skipped = range.start % 4;
-        let aligned = (range.start - skipped) as u64..range.end.next_multiple_of(4) as u64;
-        let staging = match self.stage(memory(buffer), aligned) {
-            Ok(staging) => staging,
-            Err(error) => return done(Err(error)),
-        };
-        staging.clone().map_async(wgpu::MapMode::Read, .., move |mapped| {
-            let view = mapped.map_err(|error| error.to_string());
-            match view
-                .and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string()))
-            {
-                Ok(view) => done(Ok(&view[skipped..][..range.len()])),
-                Err(reason) => done(Err(Error::DeviceLost { reason })),
-            }
-        });
+        self.read_back(memory(buffer), range, done);
     }
 
     fn wait(&self) -> Result<()> {
         self.wait_for(None)
     }
 
-    fn begin(&self) -> Box<dyn Pass + '_> {
-        Box::new(GpuPass::new(self))
+    fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {
+        let mut pass = GpuPass::new(self);
+        pass.timings = is_timed.then(Vec::new);
+        Box::new(pass)
     }
 }
 

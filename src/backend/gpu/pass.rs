@@ -1,26 +1,27 @@
 //! Collecting dispatches, and submitting them as one compute pass.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use lru::LruCache;
 use parking_lot::MutexGuard;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::adapter::Capabilities;
 use super::pipelines::{Interface, PARAMS_WINDOW, Pipeline, Pipelines, Shader};
 use super::{Gpu, Memory, kernels};
-use crate::backend::{Buffer, Buffers, Input, Pass};
-use crate::ir::{Kernel, Output};
+use crate::backend::{Buffer, Input, Pass, Target, Timing};
+use crate::ir::Kernel;
 use crate::{Error, Result};
 
 /// One uniform buffer holds the parameters of all dispatches of a submission.
 const PARAMS_BYTES: usize = 1 << 20;
 const MAX_GROUPS_PER_DIMENSION: usize = 65_535;
-const MAX_BIND_GROUPS: usize = 1 << 14;
+const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 14).unwrap();
 /// The host may run this many submissions ahead of the device.
 const MAX_IN_FLIGHT: usize = 3;
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
@@ -32,7 +33,7 @@ type Binding = (Arc<Interface>, wgpu::BindGroup);
 pub(super) struct State {
     pipelines: Pipelines,
     /// By the number of inputs and the ids of all buffers.
-    bind_groups: FxHashMap<(usize, SmallVec<[u64; 8]>), Binding>,
+    bind_groups: LruCache<(usize, SmallVec<[u64; 8]>), Binding, FxBuildHasher>,
     evictions_seen: u64,
     params: wgpu::Buffer,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
@@ -44,8 +45,8 @@ pub(super) struct State {
 impl State {
     pub fn new(device: &wgpu::Device) -> Self {
         Self {
-            pipelines: Pipelines::default(),
-            bind_groups: FxHashMap::default(),
+            pipelines: Pipelines::new(),
+            bind_groups: LruCache::with_hasher(MAX_BIND_GROUPS, FxBuildHasher),
             evictions_seen: 0,
             params: device.create_buffer(&wgpu::BufferDescriptor {
                 label: Some("params"),
@@ -91,11 +92,22 @@ impl Params {
     }
 }
 
-struct Dispatch {
-    pipeline: Arc<Pipeline>,
+pub(super) struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    /// Which call of [`Pass::run`] it belongs to.
+    pub call: usize,
     bind_group: wgpu::BindGroup,
     params_offset: u32,
     groups: usize,
+}
+
+impl Dispatch {
+    pub fn encode(&self, pass: &mut wgpu::ComputePass) {
+        let rows = self.groups.div_ceil(MAX_GROUPS_PER_DIMENSION);
+        pass.set_pipeline(self.pipeline.built());
+        pass.set_bind_group(0, &self.bind_group, &[self.params_offset]);
+        pass.dispatch_workgroups(self.groups.div_ceil(rows) as u32, rows as u32, 1);
+    }
 }
 
 pub(super) struct GpuPass<'a> {
@@ -104,6 +116,8 @@ pub(super) struct GpuPass<'a> {
     dispatches: Vec<Dispatch>,
     params: Vec<u32>,
     failure: Option<Error>,
+    calls: usize,
+    pub timings: Option<Vec<Timing>>,
 }
 
 impl<'a> GpuPass<'a> {
@@ -114,6 +128,8 @@ impl<'a> GpuPass<'a> {
             dispatches: Vec::new(),
             params: Vec::new(),
             failure: None,
+            calls: 0,
+            timings: None,
         }
     }
 
@@ -122,7 +138,7 @@ impl<'a> GpuPass<'a> {
     }
 
     /// The buffer may still be read by a dispatch of this pass, which later dispatches wait for.
-    pub fn allocate(&mut self, bytes: usize) -> Result<Memory> {
+    pub fn lease(&mut self, bytes: usize) -> Result<Memory> {
         let gpu = self.gpu;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let lease = || gpu.pool.lease(bytes, |size| gpu.create_buffer(size, usage));
@@ -139,7 +155,7 @@ impl<'a> GpuPass<'a> {
     pub fn upload(&mut self, bytes: &[u8]) -> Result<Memory> {
         // A write runs before the next submission, whose dispatches may read the same buffer.
         self.submit();
-        let (gpu, memory) = (self.gpu, self.allocate(bytes.len())?);
+        let (gpu, memory) = (self.gpu, self.lease(bytes.len())?);
         for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
             let (offset, (words, tail)) = (index * MAX_STAGED_BYTES, piece.as_chunks::<4>());
             gpu.guarded(|| {
@@ -180,7 +196,8 @@ impl<'a> GpuPass<'a> {
         };
         self.dispatches.push(Dispatch {
             bind_group,
-            pipeline: self.state.pipelines.get(shader, interface),
+            pipeline: self.state.pipelines.get(self.gpu, shader, interface),
+            call: self.calls,
             params_offset: 4 * self.params.len() as u32,
             groups,
         });
@@ -192,19 +209,14 @@ impl<'a> GpuPass<'a> {
     fn bind(&mut self, inputs: &[&Memory], outputs: &[&Memory]) -> Result<Binding> {
         let (gpu, state) = (self.gpu, &mut *self.state);
         let buffers = || inputs.iter().chain(outputs);
-        let binding = match state
-            .bind_groups
-            .entry((inputs.len(), buffers().map(|memory| memory.id).collect()))
-        {
-            Entry::Occupied(cached) => cached.into_mut(),
-            Entry::Vacant(slot) => slot.insert(gpu.guarded(|| {
-                let interface = state.pipelines.interface(&gpu.device, inputs.len(), outputs.len());
-                let bind_group =
-                    interface.bind(&gpu.device, &state.params, buffers().map(|memory| &***memory));
-                (interface, bind_group)
-            })?),
+        let key = (inputs.len(), buffers().map(|memory| memory.id).collect());
+        let create = || {
+            let interface = state.pipelines.interface(&gpu.device, inputs.len(), outputs.len());
+            let bind_group =
+                interface.bind(&gpu.device, &state.params, buffers().map(|memory| &***memory));
+            (interface, bind_group)
         };
-        Ok(binding.clone())
+        state.bind_groups.try_get_or_insert(key, || gpu.guarded(create)).cloned()
     }
 
     /// Submits the dispatches so far. A failure is kept for [`Pass::finish`].
@@ -221,33 +233,33 @@ impl<'a> GpuPass<'a> {
             return Ok(());
         }
         let gpu = self.gpu;
-        Pipeline::compile_all(gpu, dispatches.iter().map(|dispatch| &*dispatch.pipeline));
-        let pipelines = dispatches.iter().map(|dispatch| dispatch.pipeline.compiled(gpu));
-        let pipelines = pipelines.collect::<Result<Vec<_>>>()?;
+        Pipeline::build_all(gpu, dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
+        let write_params =
+            || gpu.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params));
+        gpu.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
+        if let Some(timings) = &mut self.timings {
+            gpu.guarded(write_params)?;
+            return gpu.run_timed(&dispatches, timings);
+        }
         let submission = gpu.guarded(|| {
-            gpu.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params));
+            write_params();
             let mut encoder = gpu.device.create_command_encoder(&Default::default());
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (dispatch, pipeline) in dispatches.iter().zip(pipelines) {
-                let rows = dispatch.groups.div_ceil(MAX_GROUPS_PER_DIMENSION);
-                pass.set_pipeline(pipeline);
-                pass.set_bind_group(0, &dispatch.bind_group, &[dispatch.params_offset]);
-                pass.dispatch_workgroups(dispatch.groups.div_ceil(rows) as u32, rows as u32, 1);
-            }
+            dispatches.iter().for_each(|dispatch| dispatch.encode(&mut pass));
             drop(pass);
             gpu.queue.submit([encoder.finish()])
         })?;
-        gpu.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
         self.track(submission)
     }
 
     fn track(&mut self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
         let (state, evictions) = (&mut *self.state, self.gpu.pool.evictions());
-        if evictions != state.evictions_seen || state.bind_groups.len() > MAX_BIND_GROUPS {
+        if evictions != state.evictions_seen {
             state.forget_bind_groups();
             state.evictions_seen = evictions;
         }
         state.staged_bytes = 0;
+        self.gpu.disk_cache.iter().for_each(|cache| cache.save_if_due());
         let refused = || Error::Kernel { reason: "the queue refused a submission".into() };
         state.in_flight.push_back(submission.ok_or_else(refused)?);
         if state.in_flight.len() > MAX_IN_FLIGHT {
@@ -258,32 +270,36 @@ impl<'a> GpuPass<'a> {
 }
 
 impl Pass for GpuPass<'_> {
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], outputs: &[Output]) -> Result<Buffers> {
-        self.gpu.alive()?;
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer> {
+        Ok(Arc::new(self.lease(bytes)?))
+    }
+
+    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
         // A broadcast view can have more positions than any buffer, and than a kernel can count.
-        let limit = self.gpu.pool.limit();
         // A map counts only its outputs' positions.
         let counted = if matches!(kernel, Kernel::Map(_)) { &[] } else { inputs };
-        if let Some(view) = counted.iter().find(|input| input.layout.count() > i32::MAX as usize) {
-            return Err(Error::TooLarge {
-                bytes: (view.layout.count() * view.dtype.size()) as u64,
-                limit,
-            });
-        }
-        let memories = outputs.iter().map(|output| self.allocate(output.bytes()));
-        let memories = memories.collect::<Result<SmallVec<[_; 3]>>>()?;
-        kernels::encode(
-            self,
-            kernel,
-            inputs,
-            &outputs[0],
-            &memories.iter().collect::<SmallVec<[_; 3]>>(),
-        )?;
-        Ok(memories.into_iter().map(|memory| Arc::new(memory) as Buffer).collect())
+        let outcome = match counted.iter().find(|input| input.layout.count() > i32::MAX as usize) {
+            Some(view) => {
+                let bytes = (view.layout.count() * view.dtype.size()) as u64;
+                Err(Error::TooLarge { bytes, limit: self.gpu.pool.limit() })
+            }
+            None => self.gpu.alive().and_then(|()| kernels::encode(self, kernel, inputs, targets)),
+        };
+        self.calls += 1;
+        outcome
+    }
+
+    fn build(&mut self) -> Result<()> {
+        Pipeline::build_all(self.gpu, self.dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     fn finish(&mut self) -> Result<()> {
         self.submit();
         self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn timings(&mut self) -> Vec<Timing> {
+        self.timings.take().unwrap_or_default()
     }
 }

@@ -1,22 +1,23 @@
 //! Compiling shaders, and caching the pipelines.
 
 use std::any::{Any, TypeId};
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
+use lru::LruCache;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Gpu;
 use super::source::Source;
 use crate::{Error, Result};
 
 /// The most bytes of parameters that one dispatch can see.
-pub(super) const PARAMS_WINDOW: u64 = 4096;
+pub(super) const PARAMS_WINDOW: u64 = 8192;
 /// Binding 0 is `params`. Inputs count up from 1, and outputs from here.
 pub(super) const FIRST_OUTPUT_BINDING: usize = 100;
-const MAX_PIPELINES: usize = 2048;
+const MAX_PIPELINES: NonZero<usize> = NonZero::new(2048).unwrap();
 
 /// One variant of a kernel. Its fields are its compile-time choices, and its key in the cache.
 pub(super) trait Shader: Hash + Eq + Send + 'static {
@@ -93,22 +94,36 @@ fn binding(inputs: usize, index: usize) -> u32 {
 
 /// A shader that is compiled when a submission first needs it.
 pub(super) struct Pipeline {
-    name: &'static str,
+    pub name: &'static str,
     unchecked: bool,
-    source: Source,
+    pub source: Source,
     interface: Arc<Interface>,
     compiled: OnceLock<Result<wgpu::ComputePipeline>>,
 }
 
 impl Pipeline {
-    pub fn compiled(&self, gpu: &Gpu) -> Result<&wgpu::ComputePipeline> {
-        self.compiled.get_or_init(|| self.compile(gpu)).as_ref().map_err(Clone::clone)
+    /// Once [`Self::build_all`] has succeeded for it.
+    pub fn built(&self) -> &wgpu::ComputePipeline {
+        self.compiled.get().and_then(|compiled| compiled.as_ref().ok()).expect("it was built")
     }
 
-    /// Compiles those that are new, side by side: a driver can take a second over one.
-    pub fn compile_all<'a>(gpu: &Gpu, pipelines: impl Iterator<Item = &'a Self>) {
-        let mut new: Vec<_> =
-            pipelines.filter(|pipeline| pipeline.compiled.get().is_none()).collect();
+    pub fn build_all<'a>(
+        gpu: &Gpu,
+        mut pipelines: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Result<()> {
+        Self::compile_together(
+            gpu,
+            pipelines.clone().filter(|pipeline| pipeline.compiled.get().is_none()).collect(),
+        );
+        pipelines.try_for_each(|pipeline| pipeline.compiled(gpu))
+    }
+
+    fn compiled(&self, gpu: &Gpu) -> Result<()> {
+        self.compiled.get_or_init(|| self.compile(gpu)).as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    /// Side by side, since a driver can take a second over one.
+    fn compile_together(gpu: &Gpu, mut new: Vec<&Self>) {
         if new.is_empty() {
             return;
         }
@@ -136,6 +151,7 @@ impl Pipeline {
             self.link(gpu, &module)
         });
         gpu.pipelines_compiled.fetch_add(1, Ordering::Relaxed);
+        gpu.disk_cache.iter().for_each(|cache| cache.note_change());
         log::debug!("compiled {} in {:?}", self.name, start.elapsed());
         // The error scope says only that the shader is invalid.
         let explained =
@@ -168,19 +184,28 @@ impl Pipeline {
                 zero_initialize_workgroup_memory: false,
                 ..Default::default()
             },
-            cache: None,
+            cache: gpu.disk_cache.as_ref().map(|cache| cache.handle()),
         })
     }
 }
 
-#[derive(Default)]
+/// A shader, and its pipeline.
+type Entry = (Box<dyn Any + Send>, Arc<Pipeline>);
+
 pub(super) struct Pipelines {
     interfaces: FxHashMap<(usize, usize), Arc<Interface>>,
-    /// For each type of shader, a map from its values to their pipelines.
-    by_type: FxHashMap<TypeId, Box<dyn Any + Send>>,
+    /// By the shader's type and hash.
+    recent: LruCache<(TypeId, u64), Entry, FxBuildHasher>,
 }
 
 impl Pipelines {
+    pub fn new() -> Self {
+        Self {
+            interfaces: FxHashMap::default(),
+            recent: LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher),
+        }
+    }
+
     pub fn interface(
         &mut self,
         device: &wgpu::Device,
@@ -191,18 +216,23 @@ impl Pipelines {
         self.interfaces.entry((inputs, outputs)).or_insert_with(create).clone()
     }
 
-    pub fn get<S: Shader>(&mut self, shader: S, interface: Arc<Interface>) -> Arc<Pipeline> {
-        type Variants<S> = FxHashMap<S, Arc<Pipeline>>;
-        let variants =
-            self.by_type.entry(TypeId::of::<S>()).or_insert_with(|| Box::<Variants<S>>::default());
-        let variants: &mut Variants<S> = variants.downcast_mut().expect("keyed by its type");
-        if variants.len() > MAX_PIPELINES {
-            variants.clear();
+    pub fn get<S: Shader>(
+        &mut self,
+        gpu: &Gpu,
+        shader: S,
+        interface: Arc<Interface>,
+    ) -> Arc<Pipeline> {
+        let key = (TypeId::of::<S>(), FxBuildHasher.hash_one(&shader));
+        if let Some((known, pipeline)) = self.recent.get(&key)
+            && known.downcast_ref() == Some(&shader)
+        {
+            return pipeline.clone();
         }
-        let describe = |shader: &S| {
-            let (name, unchecked, source) = (S::NAME, S::UNCHECKED, shader.source());
-            Arc::new(Pipeline { name, unchecked, source, interface, compiled: OnceLock::new() })
-        };
-        variants.entry(shader).or_insert_with_key(describe).clone()
+        let (name, unchecked, source) = (S::NAME, S::UNCHECKED, shader.source());
+        let pipeline =
+            Arc::new(Pipeline { name, unchecked, source, interface, compiled: OnceLock::new() });
+        self.recent.put(key, (Box::new(shader), pipeline.clone()));
+        gpu.pipelines_cached.store(self.recent.len() as u64, Ordering::Relaxed);
+        pipeline
     }
 }

@@ -38,20 +38,20 @@ impl Folding {
         Self { terms: self.accumulator, reads_scaled: self.is_scaled(), ..self }
     }
 
-    pub fn partial_bytes(self) -> usize {
-        if self.is_scaled() { size_of::<[u32; 2]>() } else { self.accumulator.size() }
+    /// The dtype that it writes. A scaled pair has the type of an i64.
+    pub fn outcome(self) -> DType {
+        if self.writes_scaled { DType::I64 } else { self.accumulator }
     }
 
-    /// Declares [`Source::values`], the `REDUCER` and its `identity()`; `term_at`, which reads an
-    /// `input` of `Stored`; and `outcome_of`, which makes an `Outcome` to write.
+    /// Declares [`Source::values`], the `REDUCER` and its `identity()`; `term_of`, which takes an
+    /// element that was read; and `outcome_of`, which makes an `Outcome` to write.
     pub fn source(self) -> Source {
         let (terms, accumulator) = (self.terms, self.accumulator);
-        let mut stored = elements::stored_type(terms);
-        let mut term = elements::cast(terms, accumulator, elements::read(terms, "input", "at"));
+        let mut term = elements::cast(terms, accumulator, "x".into());
         let mut identity = elements::literal(self.reducer.identity(accumulator), accumulator);
         let mut source = Source::new();
         if self.is_scaled() {
-            // A pair has the type of an i64, and only its product differs.
+            // Only its product differs from an i64's.
             source = source.include(
                 &wgsl!("values").replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"),
             );
@@ -60,17 +60,28 @@ impl Folding {
             source = source.values(accumulator);
         }
         if self.reads_scaled {
-            (stored, term) = ("Scaled".into(), "input[at]".into());
+            term = "x".into();
         }
-        let unscales = self.is_scaled() && !self.writes_scaled;
-        let (outcome, conversion) =
-            if unscales { ("f32", "f32_from_scaled") } else { ("Value", "") };
+        let conversion =
+            if self.is_scaled() && !self.writes_scaled { "f32_from_scaled" } else { "" };
+        let (element, outcome) = (self.element().register(), self.outcome());
         source
-            .include(&format!("const REDUCER = {};", format!("{:?}", self.reducer).to_uppercase()))
-            .include(&format!("alias Stored = {stored};\nalias Outcome = {outcome};"))
+            .include(&format!("const REDUCER = {};", self.reducer.name().to_uppercase()))
+            .include(&format!("alias Outcome = register_{outcome};"))
             .include(&format!("fn identity() -> Value {{ return {identity}; }}"))
-            .include(&format!("fn term_at(at: u32) -> Value {{ return {term}; }}"))
+            .include(&format!("fn term_of(x: register_{element}) -> Value {{ return {term}; }}"))
             .include(&format!("fn outcome_of(x: Value) -> Outcome {{ return {conversion}(x); }}"))
+    }
+
+    /// [`Self::source`], and `term_at`, which reads an `input` of `Stored`, a register type.
+    pub fn reading_source(self) -> Source {
+        self.source()
+            .include(&format!("alias Stored = register_{};", self.element()))
+            .include("fn term_at(at: u32) -> Value { return term_of(input[at]); }")
+    }
+
+    fn element(self) -> DType {
+        if self.reads_scaled { DType::I64 } else { self.terms }
     }
 
     fn is_scaled(self) -> bool {

@@ -50,7 +50,7 @@ impl Shader for Scan {
 
     fn source(&self) -> Source {
         self.folding
-            .source()
+            .reading_source()
             .flag("TOTALS", self.totals)
             .flag("CARRIES", self.carries)
             .on_lines(wgsl!("scan"))
@@ -76,8 +76,8 @@ pub(super) fn scan(
         pass.dispatch(plain, &[input], &[output], &params, groups);
         return Ok(());
     }
-    let bytes = folding.partial_bytes() * by_chunk.count();
-    let (totals, scanned) = (pass.allocate(bytes)?, pass.allocate(bytes)?);
+    let bytes = folding.into_partials().outcome().size() * by_chunk.count();
+    let (totals, scanned) = (pass.lease(bytes)?, pass.lease(bytes)?);
     pass.dispatch(
         Scan { folding: folding.into_partials(), totals: true, ..plain },
         &[input],
@@ -100,7 +100,7 @@ impl Shader for Scatter {
     const NAME: &str = "scatter";
 
     fn source(&self) -> Source {
-        self.folding.source().flag("BLOCKS", self.blocks).on_lines(wgsl!("scatter"))
+        self.folding.reading_source().flag("BLOCKS", self.blocks).on_lines(wgsl!("scatter"))
     }
 }
 
@@ -118,7 +118,7 @@ pub(super) fn scatter(
     let and_back: Dims = (0..axis).chain([last]).chain(axis..last).collect();
 
     let rows = positions.layout.permute(&axis_last);
-    let order = pass.allocate(4 * rows.count())?;
+    let order = pass.lease(4 * rows.count())?;
     let destinations = sort::encode(pass, DType::I32, false, (positions.memory(), &rows), &order)?;
     let sorted_rows = Layout::dense(&rows.shape).permute(&and_back).expand(shape);
 
@@ -138,7 +138,7 @@ pub(super) fn scatter(
     // Where no totals are read, the values fill their binding.
     let blocks = sources / block;
     let totals =
-        (blocks > 0).then(|| pass.allocate(dtype.size() * line_count * blocks)).transpose()?;
+        (blocks > 0).then(|| pass.lease(dtype.size() * line_count * blocks)).transpose()?;
     if let Some(totals) = &totals {
         launch(pass, true, values.memory(), (totals, blocks));
     }

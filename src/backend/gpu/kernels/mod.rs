@@ -6,18 +6,23 @@ mod lines;
 mod map;
 mod matmul;
 mod place;
+mod program;
 mod random;
 mod reduce;
 mod rows;
 mod sort;
 mod teams;
 
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
 use self::folding::Folding;
 use super::Memory;
 use super::pass::{GpuPass, Params};
 use crate::Result;
-use crate::backend::Input;
-use crate::ir::{Kernel, Layout, Output, Walk};
+use crate::backend::{Input, Target};
+use crate::ir::{Kernel, Layout, Program, Walk};
 
 /// As in `common.wgsl`.
 const THREADS: usize = 256;
@@ -26,21 +31,24 @@ pub(super) fn encode(
     pass: &mut GpuPass,
     kernel: &Kernel,
     inputs: &[Input],
-    first: &Output,
-    outputs: &[&Memory],
+    targets: &[Target],
 ) -> Result<()> {
-    let (dtype, output) = (first.dtype, outputs[0]);
+    let outputs: &[_] =
+        &targets.iter().map(|target| super::memory(&target.buffer)).collect::<SmallVec<[_; 4]>>();
+    let (first, output) = (targets[0].output, outputs[0]);
+    let dtype = first.dtype;
     match *kernel {
-        Kernel::Map(ref program) => map::encode(pass, program, inputs, &first.shape, outputs),
-        Kernel::Reduce { reducer, axes } => reduce::encode(
-            pass,
-            Folding::new(reducer, inputs[0].dtype, dtype),
-            axes,
-            inputs[0].view(),
-            output,
-        )?,
-        Kernel::Matmul { precision, epilogue } => {
-            matmul::encode(pass, precision, epilogue, inputs, outputs)?
+        Kernel::Map(ref program) => map::encode(pass, program, inputs, targets, outputs),
+        Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
+            let (own, inputs) = inputs.split_at(terms.input_count());
+            let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
+            let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype));
+            let epilogue = Epilogue { program, inputs, outputs };
+            reduce::encode(pass, folding, (reduction, first.count()), (terms, own), epilogue)?
+        }
+        Kernel::Matmul { precision, epilogue: ref program } => {
+            let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
+            matmul::encode(pass, precision, [inputs[0].view(), inputs[1].view()], epilogue)?
         }
         Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
         Kernel::Fold { axis, spacing } => {
@@ -55,12 +63,21 @@ pub(super) fn encode(
         Kernel::Sort { descending } => {
             drop(sort::encode(pass, inputs[0].dtype, descending, inputs[0].view(), output)?)
         }
-        Kernel::Random { distribution, seed, counter } => {
-            random::encode(pass, distribution, [seed, counter], first.count(), output)
+        Kernel::Random(distribution) => {
+            let seed_and_counter = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
+            random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
     }
     Ok(())
+}
+
+/// An epilogue, and the buffers that it uses.
+#[derive(Clone, Copy)]
+struct Epilogue<'a> {
+    program: &'a Arc<Program>,
+    inputs: &'a [Input<'a>],
+    outputs: &'a [&'a Memory],
 }
 
 type View<'a> = (&'a Memory, &'a Layout);

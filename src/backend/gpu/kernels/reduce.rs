@@ -1,62 +1,71 @@
 //! Reductions: one dispatch, or more where long runs are split and their partial results folded.
 
+use std::sync::Arc;
+
 use super::folding::Folding;
+use super::program::{Code, Width, Wiring};
 use super::teams::Teams;
-use super::{GpuPass, Memory, View};
+use super::{Epilogue, GpuPass};
 use crate::Result;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{Layout, Walk};
+use crate::backend::{self, Input};
+use crate::ir::{Layout, Program, Reduction};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
     folding: Folding,
-    one_axis: bool,
+    terms: Code,
+    epilogue: Code,
 }
 
 impl Shader for Reduce {
     const NAME: &str = "reduce";
 
     fn source(&self) -> Source {
-        self.folding
-            .source()
-            .flag("ONE_AXIS", self.one_axis)
-            .include(wgsl!("axes"))
-            .include(wgsl!("team"))
-            .include(wgsl!("reduce"))
+        self.folding.source().include(wgsl!("team")).include(wgsl!("reduce")).epilogue(
+            Some(&self.terms),
+            &self.epilogue,
+            self.folding.outcome(),
+        )
     }
 }
 
 pub(super) fn encode(
     pass: &mut GpuPass,
     folding: Folding,
-    axes: usize,
-    (input, layout): View,
-    output: &Memory,
+    (reduction, runs): (Reduction, usize),
+    (program, inputs): (&Arc<Program>, &[Input]),
+    epilogue: Epilogue,
 ) -> Result<()> {
-    let boundary = layout.shape.len() - axes;
-    let kept = Walk::new(&layout.shape[..boundary], [&layout.strides[..boundary]]);
-    let folded = Walk::new(&layout.shape[boundary..], [&layout.strides[boundary..]]);
-    let (outputs, terms) = (kept.count(), folded.count());
-    let outputs_are_adjacent = kept.inner_stride(0).abs() < folded.inner_stride(0).abs();
-    let (teams, splits) =
-        Teams::plan(outputs, terms, outputs_are_adjacent, pass.capabilities().width);
+    let Reduction { len, runs_are_adjacent, .. } = reduction;
+    let (teams, splits) = Teams::plan(runs, len, runs_are_adjacent, pass.capabilities().width);
+    let stage = |pass: &mut GpuPass, folding, epilogue: Epilogue| {
+        let mut wiring = Wiring::new(&[]);
+        let terms = wiring.terms(program, inputs, len);
+        let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, None);
+        let params = teams.params().sizes([splits.count, splits.chunk, runs, len]).words(&wiring);
+        let (shader, groups) =
+            (Reduce { folding, terms, epilogue: code }, teams.groups(splits.count * runs));
+        pass.dispatch(shader, &wiring.buffers, epilogue.outputs, &params, groups);
+    };
+    if splits.count == 1 {
+        stage(pass, folding, epilogue);
+        return Ok(());
+    }
+    let dtype = folding.into_partials().outcome();
+    let partials = pass.lease(dtype.size() * splits.count * runs)?;
+    let stored = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[&partials] };
+    stage(pass, folding.into_partials(), stored);
 
-    let partial_bytes = folding.partial_bytes() * splits.count * outputs;
-    let partials = (splits.count > 1).then(|| pass.allocate(partial_bytes)).transpose()?;
-    let params = teams
-        .params()
-        .sizes([splits.count, splits.chunk, outputs, terms, layout.offset])
-        .sizes([kept.rank(), folded.rank()])
-        .axes(&kept)
-        .axes(&folded);
-    let stage = if partials.is_some() { folding.into_partials() } else { folding };
-    let shader = Reduce { folding: stage, one_axis: folded.rank() == 1 };
-    let target = partials.as_ref().unwrap_or(output);
-    pass.dispatch(shader, &[input], &[target], &params, teams.groups(splits.count * outputs));
-
-    partials.map_or(Ok(()), |partials| {
-        let by_output = Layout::dense(&[splits.count, outputs]).permute(&[1, 0]);
-        encode(pass, folding.of_partials(), 1, (&partials, &by_output), output)
-    })
+    let layout = &Layout::dense(&[splits.count, runs]).permute(&[1, 0]).merged();
+    let partials = [Input { source: backend::Source::Buffer(Arc::new(partials)), dtype, layout }];
+    let reduction = Reduction { len: splits.count, runs_are_adjacent: true, ..reduction };
+    encode(
+        pass,
+        folding.of_partials(),
+        (reduction, runs),
+        (&Program::input(dtype), &partials),
+        epilogue,
+    )
 }

@@ -78,7 +78,7 @@ pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], ou
         }
         _ => teams.groups(rows),
     };
-    let eps = if let RowKernel::RmsNorm { eps } = kernel { eps } else { 0.0 };
+    let eps = if let RowKernel::RmsNorm { eps } = kernel { eps.to_f32() } else { 0.0 };
     let mut params = teams.params().sizes([rows, width]).bits([eps.to_bits()]);
     for Input { layout, .. } in inputs {
         params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());

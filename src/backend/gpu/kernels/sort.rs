@@ -47,8 +47,8 @@ pub(super) fn encode(
     let size = layout.shape[axis];
     let (mut run, mut so_far) = (FIRST_RUN, None::<[Memory; 2]>);
     loop {
-        let sorted = pass.allocate(dtype.size() * count)?;
-        let unfinished = (run < size).then(|| pass.allocate(4 * count)).transpose()?;
+        let sorted = pass.lease(dtype.size() * count)?;
+        let unfinished = (run < size).then(|| pass.lease(4 * count)).transpose()?;
         let (shader, inputs, layout, inverts) = match &so_far {
             Some([keys, order]) => {
                 (Sort { dtype: key_dtype(dtype), merges: true }, &[keys, order][..], &dense, false)

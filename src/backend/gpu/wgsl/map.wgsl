@@ -1,72 +1,45 @@
-// An elementwise program. A thread computes a quad: four consecutive positions of each output.
-// Buffers hold whole quads, so the last one needs no special case.
-//
-// `kernels/map.rs` writes the bindings and `fn compute(quad)`, and sets the constants.
+// An elementwise program, on each of PARTS sets of buffers. A thread computes a quad: four
+// consecutive positions of each output. Buffers hold whole quads, and the shader's reads are
+// checked, so the last one needs no special case.
 
-// The words are: the number of positions; the pitch; the size of each axis; then for each input its
-// header and its stride along each axis. A header is a constant's bits, or else an offset and, for
-// a table, the stride that its positions count in.
-const SECTION = 2u + RANK;
+struct Part {
+    first_group: u32,
+    count: u32,
+    // Zero, or the distance between the rows of a tile.
+    @size(8) pitch: u32,
+}
 
 struct Params {
-    words: array<vec4u, ((1u + INPUTS) * SECTION + 3u) / 4u>,
+    parts: array<Part, PARTS>,
+    words: array<vec4u, WORD_QUADS>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 
-fn word(index: u32) -> u32 {
-    return params.words[index / 4u][index % 4u];
-}
-
-fn count() -> u32 { return word(0u); }
-fn size(axis: u32) -> u32 { return word(2u + axis); }
-fn stride(input: u32, axis: u32) -> u32 { return word((input + 1u) * SECTION + 2u + axis); }
-
-fn header(input: u32) -> vec2u {
-    return vec2u(word((input + 1u) * SECTION), word((input + 1u) * SECTION + 1u));
-}
-
-fn address(input: u32, position: u32) -> u32 {
-    var rest = min(position, count() - 1u);
-    var at = header(input).x;
-    @unroll for (var back = 1u; back < RANK; back++) {
-        at += rest % size(RANK - back) * stride(input, RANK - back);
-        rest /= size(RANK - back);
-    }
-    return at + rest * stride(input, 0u);
-}
-
-// Division is slow, so a quad that lies within one row divides only once.
-fn addresses(input: u32, quad: u32) -> vec4u {
-    let last = max(RANK, 1u) - 1u;
-    var at = address(input, 4u * quad) + vec4u(0u, 1u, 2u, 3u) * stride(input, last);
-    if select(4u * quad % size(last), 4u * quad, RANK == 1u) + 3u >= size(last) {
-        @unroll for (var lane = 1u; lane < 4u; lane++) {
-            at[lane] = address(input, 4u * quad + lane);
-        }
-    }
-    return at;
-}
-
-// An input may run across the output's rows, which lie `pitch` apart. A workgroup then takes a tile
-// of several rows, so that it uses every byte that it fetches. Returns the quad and its row's end.
-fn quad_in_tile(invocation: Invocation, pitch: u32) -> vec2u {
-    let tiles_across = div_ceil(pitch, 4u * TILE_QUADS);
-    let tile = group_index(invocation);
-    let row = tile / tiles_across * (THREADS / TILE_QUADS) + invocation.thread / TILE_QUADS;
-    let column = tile % tiles_across * TILE_QUADS + invocation.thread % TILE_QUADS;
+// An input may run across the output's rows. A workgroup then takes a tile of several rows, so that
+// it uses every byte that it fetches. Returns the quad and its row's end.
+fn quad_in_tile(part: Part, tile: u32, thread: u32) -> vec2u {
+    let tiles_across = div_ceil(part.pitch, 4u * TILE_QUADS);
+    let row = tile / tiles_across * (THREADS / TILE_QUADS) + thread / TILE_QUADS;
+    let column = tile % tiles_across * TILE_QUADS + thread % TILE_QUADS;
     // A quad belongs to the row that it starts in.
-    let start = min(row, count() / pitch) * pitch;
-    return vec2u(div_ceil(start, 4u) + column, min(start + pitch, count()));
+    let start = min(row, part.count / part.pitch) * part.pitch;
+    return vec2u(div_ceil(start, 4u) + column, min(start + part.pitch, part.count));
 }
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    var quad_and_end = vec2u(global_index(invocation), count());
-    if RANK > 1u && word(1u) > 0u {
-        quad_and_end = quad_in_tile(invocation, word(1u));
+    var index = 0u;
+    @unroll for (var i = 1u; i < PARTS; i++) {
+        index += u32(group_index(invocation) >= params.parts[i].first_group);
+    }
+    let part = params.parts[index];
+    let group = group_index(invocation) - part.first_group;
+    var quad_and_end = vec2u(group * THREADS + invocation.thread, part.count);
+    if MAY_TILE && part.pitch > 0u {
+        quad_and_end = quad_in_tile(part, group, invocation.thread);
     }
     if quad_and_end.x < div_ceil(quad_and_end.y, 4u) {
-        compute(quad_and_end.x);
+        compute(index, 4u * quad_and_end.x);
     }
 }

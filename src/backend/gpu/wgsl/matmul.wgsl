@@ -26,9 +26,8 @@ struct Params {
     k: u32,
     matrices: u32,
     batch_rank: u32,
-    bias_offset: u32,
-    bias_stride: u32,
     @align(16) operands: array<Operand, 2>,
+    words: array<vec4u, WORD_QUADS>,
     axes: array<vec4u, MAX_AXES>,
 }
 
@@ -65,4 +64,21 @@ fn tile_of(group: u32, size: vec2u) -> Tile {
     let height = min(BAND, rows - top);
     let within = index - top * columns;
     return Tile(group / (rows * columns), vec2u(top + within % height, within / height) * size);
+}
+
+// Runs the epilogue on what lies inside C of four sums from `column` on. C_QUADS says that rows of C
+// are whole quads.
+fn store_quad(part: u32, row: u32, column: u32, sums: vec4f) {
+    if row >= params.m || column >= params.n {
+        return;
+    }
+    let position = (part * params.m + row) * params.n + column;
+    @if(C_QUADS) {
+        finish(position, column, sums);
+    } @else {
+        // Not unrolled, since callers are: each copy of the epilogue adds to the time to compile.
+        for (var i = 0u; i < min(4u, params.n - column); i++) {
+            finish(position + i, column + i, sums[i]);
+        }
+    }
 }

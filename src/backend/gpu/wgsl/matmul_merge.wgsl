@@ -20,5 +20,5 @@ fn main(invocation: Invocation) {
         }
         sum += batch;
     }
-    store(position, position % params.n, sum);
+    finish(position, position % params.n, sum);
 }

@@ -1,6 +1,6 @@
 // Folds the terms of each output with REDUCER. Long runs are split into chunks, each with a team
 // and a partial result of its own, so the output is [splits, outputs].
-// ONE_AXIS says that the terms are evenly spaced. `kernels/folding.rs` declares the types.
+// `kernels/folding.rs` declares the types, and `kernels/program` the terms and the epilogue.
 
 // Loads in flight for each thread.
 const UNROLL = 8u;
@@ -12,30 +12,16 @@ struct Params {
     chunk: u32,
     outputs: u32,
     terms: u32,
-    offset: u32,
-    kept_rank: u32,
-    folded_rank: u32,
-    // The kept axes, then the folded ones.
-    axes: array<vec4u, MAX_AXES + 1u>,
+    @align(16) words: array<vec4u, WORD_QUADS>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<Stored>;
-@group(0) @binding(100) var<storage, read_write> output: array<Outcome>;
-
-fn term_distance(term: u32) -> u32 {
-    @if(ONE_AXIS) {
-        return term * params.axes[params.kept_rank].y;
-    } @else {
-        return distances(term, params.kept_rank, params.folded_rank).x;
-    }
-}
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let member = join_team(invocation);
     let split = member.team / params.outputs;
-    let base = params.offset + distances(member.team % params.outputs, 0u, params.kept_rank).x;
+    let starts = starts_of(member.team % params.outputs);
     let end = min(params.terms, (split + 1u) * params.chunk);
 
     var total = identity();
@@ -44,13 +30,13 @@ fn main(invocation: Invocation) {
         var batch = identity();
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let term = first + i * params.team_size;
-            let value = term_at(base + term_distance(min(term, end - 1u)));
+            let value = term_of(element_at(starts, min(term, end - 1u)));
             batch = combine(REDUCER, batch, select(identity(), value, term < end));
         }
         total = combine(REDUCER, total, batch);
     }
     total = team_fold(REDUCER, member, total);
     if member.rank == 0u && split < params.splits {
-        output[member.team] = outcome_of(total);
+        finish(member.team, 0u, outcome_of(total));
     }
 }

@@ -6,17 +6,15 @@ mod tests;
 mod thin;
 mod tiled;
 
-use smallvec::SmallVec;
-
 use self::tensor_core::TensorCoreTiling;
 use self::tiled::Tiling;
+use super::program::{Code, Width, Wiring};
 use super::teams::{Splits, Teams};
-use super::{GpuPass, Memory, Params, THREADS, quad_aligned};
+use super::{Epilogue, GpuPass, Memory, Params, THREADS, View, quad_aligned};
 use crate::Result;
-use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{Epilogue, Layout, Precision, Walk};
+use crate::ir::{DType, Layout, Precision, Program, Walk};
 
 /// A split of k must be at least this long to repay writing and merging its partial product.
 const MIN_CHUNK: usize = 512;
@@ -40,14 +38,6 @@ struct Problem<'a> {
     batch: Walk,
 }
 
-/// The epilogue, and the buffers that it uses.
-#[derive(Clone, Copy)]
-struct Destination<'a> {
-    epilogue: Epilogue,
-    bias: Option<(&'a Memory, &'a Layout)>,
-    outputs: &'a [&'a Memory],
-}
-
 #[derive(Clone, Copy, Debug)]
 enum Route {
     Thin,
@@ -58,12 +48,10 @@ enum Route {
 pub(super) fn encode(
     pass: &mut GpuPass,
     precision: Precision,
+    [a, b]: [View; 2],
     epilogue: Epilogue,
-    inputs: &[Input],
-    outputs: &[&Memory],
 ) -> Result<()> {
-    let view = |index: usize| inputs[index].view();
-    let problem = Problem::new(view(0), view(1));
+    let problem = Problem::new(a, b);
     let route = if thin::suits(&problem) {
         Route::Thin
     } else if precision == Precision::Fast
@@ -74,19 +62,15 @@ pub(super) fn encode(
     } else {
         Route::Tiled(Tiling::choose(&problem, pass.capabilities()))
     };
-    route.encode(
-        pass,
-        &problem,
-        Destination { epilogue, bias: epilogue.bias.then(|| view(2)), outputs },
-    )
+    route.encode(pass, &problem, epilogue)
 }
 
 impl Route {
-    fn encode(self, pass: &mut GpuPass, problem: &Problem, destination: Destination) -> Result<()> {
+    fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         match self {
-            Self::Thin => thin::encode(pass, problem, destination),
-            Self::Tiled(tiling) => tiling.encode(pass, problem, destination),
-            Self::TensorCore(tiling) => tiling.encode(pass, problem, destination),
+            Self::Thin => thin::encode(pass, problem, epilogue),
+            Self::Tiled(tiling) => tiling.encode(pass, problem, epilogue),
+            Self::TensorCore(tiling) => tiling.encode(pass, problem, epilogue),
         }
     }
 }
@@ -146,47 +130,61 @@ impl<'a> Problem<'a> {
         near == 1 && quad_aligned(operand.offset, self.batch.strides[side].iter().chain([&far]))
     }
 
-    /// Dispatches `shader(epilogue)` over the splits of k, then merges them if there are several.
+    /// How the tiled kernels store C.
+    fn store_width(&self) -> Width {
+        if self.n().is_multiple_of(4) { Width::Quad } else { Width::One }
+    }
+
+    /// Dispatches `shader(store)` over the splits of k, then merges them if there are several.
     fn launch<S: Shader>(
         &self,
         pass: &mut GpuPass,
-        destination: Destination,
-        (teams, splits): (Teams, Splits),
+        (epilogue, width): (Epilogue, Width),
+        grid @ (_, splits): (Teams, Splits),
         groups: usize,
-        shader: impl FnOnce(Epilogue) -> S,
+        shader: impl FnOnce(Store) -> S,
     ) -> Result<()> {
-        let params = self.params(teams, splits, destination);
-        let [a, b] = self.operands.map(|operand| operand.memory);
-        let with_bias = |first, second| -> SmallVec<[_; 3]> {
-            [first, second].into_iter().chain(destination.bias.map(|(memory, _)| memory)).collect()
-        };
-        if splits.count == 1 {
+        let multiply = |pass: &mut GpuPass, epilogue: Epilogue| {
+            let mut wiring = Wiring::new(&self.operands.map(|operand| operand.memory));
+            let code = wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n()));
+            let params = self.params(grid, &wiring);
             pass.dispatch(
-                shader(destination.epilogue),
-                &with_bias(a, b),
-                destination.outputs,
+                shader(Store(code, width)),
+                &wiring.buffers,
+                epilogue.outputs,
                 &params,
                 groups,
             );
+        };
+        if splits.count == 1 {
+            multiply(pass, epilogue);
             return Ok(());
         }
-        let partials = pass.allocate(4 * splits.count * self.count())?;
-        pass.dispatch(shader(Epilogue::default()), &[a, b], &[&partials], &params, groups);
-        // The bias has the same binding in every kernel, so the partial products take two.
-        let (inputs, groups) = (with_bias(&partials, &partials), self.count().div_ceil(THREADS));
-        pass.dispatch(Merge(destination.epilogue), &inputs, destination.outputs, &params, groups);
+        let partials = pass.lease(4 * splits.count * self.count())?;
+        multiply(
+            pass,
+            Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[&partials] },
+        );
+
+        let mut wiring = Wiring::new(&[&partials]);
+        let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, Some(self.n()));
+        let (params, groups) = (self.params(grid, &wiring), self.count().div_ceil(THREADS));
+        pass.dispatch(
+            Merge(Store(code, Width::One)),
+            &wiring.buffers,
+            epilogue.outputs,
+            &params,
+            groups,
+        );
         Ok(())
     }
 
     /// The `Params` of `matmul.wgsl`.
-    fn params(&self, teams: Teams, splits: Splits, destination: Destination) -> Params {
-        let (bias_offset, bias_stride) =
-            destination.bias.map_or((0, 0), |(_, bias)| (bias.offset, bias.strides[0]));
+    fn params(&self, (teams, splits): (Teams, Splits), wiring: &Wiring) -> Params {
         let mut params = teams
             .params()
             .sizes([splits.count, splits.chunk, self.m(), self.n(), self.k])
-            .sizes([self.batch.count(), self.batch.rank(), bias_offset])
-            .strides([bias_stride])
+            .sizes([self.batch.count(), self.batch.rank()])
             .align();
         for Operand { memory, offset, line_stride, k_stride, .. } in self.operands {
             params = params
@@ -194,7 +192,7 @@ impl<'a> Problem<'a> {
                 .strides([line_stride, k_stride])
                 .sizes([memory.capacity as usize / 4 - 1]);
         }
-        params.axes(&self.batch)
+        params.words(wiring).axes(&self.batch)
     }
 }
 
@@ -212,27 +210,28 @@ impl Operand<'_> {
     }
 }
 
-/// The start of every matmul shader. With `in_quads` it stores whole vectors.
-fn shared_source(epilogue: Epilogue, in_quads: bool) -> Source {
-    let activation =
-        epilogue.activation.map_or(String::new(), |func| format!("{}_f32", func.name()));
-    Source::new()
-        .flag("BIAS", epilogue.bias)
-        .flag("KEEPS_ARGUMENT", epilogue.keeps_argument)
-        .flag("C_QUADS", in_quads)
-        .include(&format!("fn activate(x: f32) -> f32 {{ return {activation}(x); }}"))
-        .include(wgsl!("axes"))
-        .include(wgsl!("matmul"))
-        .include(wgsl!("matmul_epilogue"))
+/// The epilogue of a matmul shader.
+#[derive(PartialEq, Eq, Hash)]
+struct Store(Code, Width);
+
+impl Store {
+    /// The start of every matmul shader.
+    fn source(&self) -> Source {
+        Source::new()
+            .flag("C_QUADS", self.1 == Width::Quad)
+            .include(wgsl!("axes"))
+            .include(wgsl!("matmul"))
+            .epilogue(None, &self.0, DType::F32)
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Merge(Epilogue);
+struct Merge(Store);
 
 impl Shader for Merge {
     const NAME: &str = "matmul_merge";
 
     fn source(&self) -> Source {
-        shared_source(self.0, false).include(wgsl!("matmul_merge"))
+        self.0.source().include(wgsl!("matmul_merge"))
     }
 }

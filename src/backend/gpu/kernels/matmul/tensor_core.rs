@@ -1,14 +1,11 @@
 //! The route of `fast` precision: both operands are packed into f16, then multiplied as
 //! cooperative matrices.
 
-use std::sync::mpsc;
-
 use super::{
-    Destination, Epilogue, GpuPass, Layout, Memory, Operand, Problem, Route, Shader, Source,
-    Splits, Teams, Tiling, Walk, shared_source, wgsl,
+    Epilogue, GpuPass, Layout, Memory, Operand, Problem, Program, Route, Shader, Source, Splits,
+    Store, Teams, Tiling, Walk, wgsl,
 };
 use crate::backend::gpu::adapter::{Capabilities, TensorCores};
-use crate::backend::{Backend, Buffer};
 use crate::{DType, Error, Result};
 
 /// Values along k in one vector of a packed operand.
@@ -65,12 +62,7 @@ impl TensorCoreTiling {
         }
     }
 
-    pub fn encode(
-        self,
-        pass: &mut GpuPass,
-        problem: &Problem,
-        destination: Destination,
-    ) -> Result<()> {
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         let (splits, groups) = self.grid(problem, pass.capabilities());
         let packings = [0, 1].map(|side| self.packing(problem, side, splits));
         let memories =
@@ -90,9 +82,14 @@ impl TensorCoreTiling {
                 matrix_strides.iter().map(|stride| &stride[..]),
             ),
         };
-        let in_quads = problem.n().is_multiple_of(4);
-        let shader = |epilogue| TensorCore { tiling: self, in_quads, epilogue };
-        packed.launch(pass, destination, (Teams::NONE, splits), groups, shader)
+        let shader = |store| TensorCore { tiling: self, store };
+        packed.launch(
+            pass,
+            (epilogue, problem.store_width()),
+            (Teams::NONE, splits),
+            groups,
+            shader,
+        )
     }
 }
 
@@ -118,7 +115,7 @@ impl Packing {
     }
 
     fn encode(&self, pass: &mut GpuPass, problem: &Problem, side: usize) -> Result<Memory> {
-        let (operand, packed) = (&problem.operands[side], pass.allocate(self.bytes())?);
+        let (operand, packed) = (&problem.operands[side], pass.lease(self.bytes())?);
         // Enough lines to a workgroup for whole sectors of memory, few enough for many workgroups.
         let teams = Teams::interleaved(if operand.runs_along_k() { 8 } else { 16 });
         let batch = Walk::new(&problem.batch.sizes, [&problem.batch.strides[side][..]]);
@@ -156,8 +153,7 @@ impl Shader for Pack {
 #[derive(PartialEq, Eq, Hash)]
 struct TensorCore {
     tiling: TensorCoreTiling,
-    in_quads: bool,
-    epilogue: Epilogue,
+    store: Store,
 }
 
 impl Shader for TensorCore {
@@ -165,11 +161,13 @@ impl Shader for TensorCore {
 
     // Operands are padded to whole tiles and slabs, stores are tested against m and n, and workgroup
     // memory is indexed by thread, patch and constants. No size is zero, and loops count up to an end.
+    // The epilogue is safe as it is in the tiled kernel.
     const UNCHECKED: bool = true;
 
     fn source(&self) -> Source {
         let TensorCoreTiling(cores) = self.tiling;
-        shared_source(self.epilogue, self.in_quads)
+        self.store
+            .source()
             .flag("LARGE_FRAGMENTS", cores.fragment == 16)
             .constant("FRAGMENT", cores.fragment)
             .constant("SUBGROUP", cores.subgroup)
@@ -207,10 +205,9 @@ fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
 
     let plain = Route::Tiled(Tiling::choose(&problem, pass.capabilities()));
     let mut product = |route: Route| {
-        let output = pass.allocate(4 * m * n)?;
-        let destination =
-            Destination { epilogue: Epilogue::default(), bias: None, outputs: &[&output] };
-        route.encode(pass, &problem, destination)?;
+        let output = pass.lease(4 * m * n)?;
+        let program = &Program::result(DType::F32);
+        route.encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[&output] })?;
         read_floats(pass, output, m * n)
     };
     if product(Route::TensorCore(tiling))? == product(plain)? {
@@ -223,9 +220,5 @@ fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
 /// Runs the pass so far, and waits for the first `count` values of `memory`.
 pub(super) fn read_floats(pass: &mut GpuPass, memory: Memory, count: usize) -> Result<Vec<f32>> {
     pass.try_submit()?;
-    let (sender, receiver) = mpsc::channel();
-    let send = move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));
-    pass.gpu.download(&(std::sync::Arc::new(memory) as Buffer), 0..4 * count, Box::new(send));
-    pass.gpu.wait()?;
-    receiver.recv().map_err(|error| Error::DeviceLost { reason: error.to_string() })?
+    pass.gpu.read(&memory, count)
 }

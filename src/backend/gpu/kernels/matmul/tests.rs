@@ -1,6 +1,7 @@
 //! Every route on the same awkward problems, whichever the rules would choose for this adapter.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use rand::prelude::*;
 
@@ -8,7 +9,8 @@ use super::tensor_core::{is_trusted, read_floats};
 use super::*;
 use crate::backend::gpu::adapter::TensorCores;
 use crate::backend::gpu::{Adapter, Gpu};
-use crate::ir::Func;
+use crate::backend::{self, Input};
+use crate::ir::{Func, Instruction, Op};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
@@ -69,6 +71,13 @@ impl Matrices {
 /// Transposition of A and of B, and the margin that makes their rows aligned or not.
 type Variant = (bool, bool, usize);
 
+fn biased_silu() -> Arc<Program> {
+    let call = |func, arguments: &[usize]| Op::Call(func, arguments.into());
+    let ops = [Op::Result, Op::Input(0), call(Func::Add, &[0, 1]), call(Func::Silu, &[2])];
+    let instructions = ops.map(|op| Instruction { op, dtype: DType::F32 });
+    Arc::new(Program::new(instructions.into(), [3, 2][..].into()))
+}
+
 /// Checks `silu(A·B + bias)` and its argument. Without `fused`, just `A·B`.
 fn check(
     gpu: &Gpu,
@@ -83,25 +92,20 @@ fn check(
     let b = Matrices::new([k, n], variant.1, variant.2, 1e20, rng);
     let (bias, bias_layout) = (
         (0..=2 * n).map(|i| i as f32 / n as f32).collect::<Vec<_>>(),
-        Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2),
+        Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged(),
     );
 
     let pass = &mut GpuPass::new(gpu);
-    let inputs =
+    let [left, right, bias_memory] =
         [&a.data, &b.data, &bias].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
     let outputs = [(); 2].map(|()| pass.upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
-    let destination = Destination {
-        epilogue: Epilogue {
-            bias: fused,
-            activation: fused.then_some(Func::Silu),
-            keeps_argument: fused,
-        },
-        bias: fused.then_some((&inputs[2], &bias_layout)),
+    let source = backend::Source::Buffer(Arc::new(bias_memory));
+    let epilogue = Epilogue {
+        program: &if fused { biased_silu() } else { Program::result(DType::F32) },
+        inputs: &[Input { source, dtype: DType::F32, layout: &bias_layout }][..usize::from(fused)],
         outputs: &outputs.each_ref()[..1 + usize::from(fused)],
     };
-    route
-        .encode(pass, &Problem::new((&inputs[0], &a.layout), (&inputs[1], &b.layout)), destination)
-        .unwrap();
+    route.encode(pass, &Problem::new((&left, &a.layout), (&right, &b.layout)), epilogue).unwrap();
     let [values, arguments] = outputs.map(|output| read_floats(pass, output, 2 * m * n).unwrap());
 
     for index in 0..2 * m * n {

@@ -1,6 +1,6 @@
 //! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
-use super::{Destination, Epilogue, GpuPass, Problem, Shader, Source, Teams, shared_source, wgsl};
+use super::{Epilogue, GpuPass, Problem, Shader, Source, Store, Teams, Width, wgsl};
 use crate::{DType, Result};
 
 /// This route reads an operand once for each line of the other, so a narrow side must be very
@@ -12,27 +12,26 @@ pub(super) fn suits(problem: &Problem) -> bool {
         || narrow_side <= 16 && problem.multiply_adds() <= 1 << 22
 }
 
-pub(super) fn encode(
-    pass: &mut GpuPass,
-    problem: &Problem,
-    destination: Destination,
-) -> Result<()> {
+pub(super) fn encode(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
     let larger = &problem.operands[usize::from(problem.n() >= problem.m())];
     let (runs, width) = (problem.count(), pass.capabilities().width);
     let (teams, splits) = Teams::plan(runs, problem.k, !larger.runs_along_k(), width);
-    problem.launch(pass, destination, (teams, splits), teams.groups(splits.count * runs), Thin)
+    problem.launch(
+        pass,
+        (epilogue, Width::One),
+        (teams, splits),
+        teams.groups(splits.count * runs),
+        Thin,
+    )
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Thin(Epilogue);
+struct Thin(Store);
 
 impl Shader for Thin {
     const NAME: &str = "matmul_thin";
 
     fn source(&self) -> Source {
-        shared_source(self.0, false)
-            .values(DType::F32)
-            .include(wgsl!("team"))
-            .include(wgsl!("matmul_thin"))
+        self.0.source().values(DType::F32).include(wgsl!("team")).include(wgsl!("matmul_thin"))
     }
 }

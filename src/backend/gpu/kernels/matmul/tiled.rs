@@ -1,8 +1,6 @@
 //! The register-tiled f32 route.
 
-use super::{
-    Destination, Epilogue, GpuPass, Problem, Shader, Source, Splits, Teams, shared_source, wgsl,
-};
+use super::{Epilogue, GpuPass, Problem, Shader, Source, Splits, Store, Teams, wgsl};
 use crate::Result;
 use crate::backend::gpu::adapter::Capabilities;
 
@@ -43,23 +41,20 @@ impl Tiling {
         problem.tiled(self.tile, self.depth, RESIDENT * capabilities.width)
     }
 
-    pub fn encode(
-        self,
-        pass: &mut GpuPass,
-        problem: &Problem,
-        destination: Destination,
-    ) -> Result<()> {
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         let (splits, groups) = self.grid(problem, pass.capabilities());
-        problem.launch(pass, destination, (Teams::NONE, splits), groups, |epilogue| Tiled {
-            tiling: self,
-            along_k: problem.operands.map(|operand| operand.runs_along_k()),
-            in_quads: [
-                problem.is_in_quads(0),
-                problem.is_in_quads(1),
-                problem.n().is_multiple_of(4),
-            ],
-            epilogue,
-        })
+        problem.launch(
+            pass,
+            (epilogue, problem.store_width()),
+            (Teams::NONE, splits),
+            groups,
+            |store| Tiled {
+                tiling: self,
+                along_k: problem.operands.map(|operand| operand.runs_along_k()),
+                in_quads: [0, 1].map(|side| problem.is_in_quads(side)),
+                store,
+            },
+        )
     }
 }
 
@@ -67,9 +62,8 @@ impl Tiling {
 struct Tiled {
     tiling: Tiling,
     along_k: [bool; 2],
-    /// Of A, B and C.
-    in_quads: [bool; 3],
-    epilogue: Epilogue,
+    in_quads: [bool; 2],
+    store: Store,
 }
 
 impl Shader for Tiled {
@@ -77,10 +71,12 @@ impl Shader for Tiled {
 
     // Loads are clamped to their buffer's last position, stores are tested against m and n, and
     // workgroup memory is indexed by thread and constants. No size is zero, and k counts up to an end.
+    // The epilogue reads its views inside C, and the planner gives it no table and no integer divisor.
     const UNCHECKED: bool = true;
 
     fn source(&self) -> Source {
-        shared_source(self.epilogue, self.in_quads[2])
+        self.store
+            .source()
             .constant("TILE", self.tiling.tile)
             .constant("DEPTH", self.tiling.depth)
             .constant("QUADS", self.tiling.quads)

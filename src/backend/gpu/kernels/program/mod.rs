@@ -1,0 +1,199 @@
+//! Connects programs to their inputs, for the kernels that run them: maps, reductions and matmuls.
+
+mod text;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Memory, Params, elements, quad_aligned};
+use crate::backend::{Input, Source};
+use crate::ir::{DType, Layout, Program};
+
+/// As in `program.wgsl`.
+const ZEROS: usize = 4;
+
+/// The positions that a program runs on at once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Width {
+    One,
+    /// Four, from a multiple of four.
+    Quad,
+}
+
+/// Where an input's values are.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Origin {
+    /// In the words.
+    Constant,
+    /// They are their own addresses.
+    Addresses,
+    /// In the buffer of this binding.
+    Input(u8),
+    /// In this output, until it is written.
+    Output(u8),
+}
+
+/// How a position leads to an input's values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Access {
+    /// One element, which serves a whole quad too.
+    Single,
+    /// Four elements that are one vector.
+    Vector,
+    /// Four separate elements.
+    Scattered,
+    /// One term of a reduction. This many axes lead to its run, and the others along it.
+    Term(u8),
+}
+
+/// An input's words are a constant's bits, or else an offset and the axes of `view.wgsl`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Load {
+    dtype: DType,
+    origin: Origin,
+    access: Access,
+    rank: u8,
+    /// Whether it depends on a matmul's column alone, which then stands for the position.
+    by_column: bool,
+    first_word: u16,
+}
+
+/// A program, and how it reads the inputs of each of its parts.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Code {
+    program: Arc<Program>,
+    width: Width,
+    loads: SmallVec<[Load; 8]>,
+}
+
+impl Code {
+    pub fn is_scattered(&self, input: usize) -> bool {
+        let load = self.loads[input];
+        load.access == Access::Scattered
+            && load.rank > 1
+            && !matches!(load.origin, Origin::Addresses)
+    }
+}
+
+/// The buffers and the words of one dispatch, which its programs add to.
+pub(super) struct Wiring<'a> {
+    pub buffers: SmallVec<[&'a Memory; 8]>,
+    /// The first buffers are the kernel's own, bound as it sees fit.
+    own: usize,
+    words: SmallVec<[u32; 64]>,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(own: &[&'a Memory]) -> Self {
+        Self { buffers: own.into(), own: own.len(), words: smallvec::smallvec![0; ZEROS] }
+    }
+
+    /// `columns` is the width of the matrix that an epilogue stores, if it stores one.
+    pub fn code(
+        &mut self,
+        program: &Arc<Program>,
+        inputs: &'a [Input],
+        width: Width,
+        columns: Option<usize>,
+    ) -> Code {
+        let load = |(index, input): (usize, &'a Input)| {
+            let mut layout = input.layout;
+            let row;
+            let by_column = layout.strides[..] == [0, layout.inner_stride()]
+                && Some(layout.inner_size()) == columns;
+            if by_column {
+                row = layout.without(0);
+                layout = &row;
+            }
+            let is_table = program.is_table(index);
+            let access = if width == Width::One {
+                Access::Single
+            } else {
+                Access::of(input, layout, is_table)
+            };
+            Load { by_column, ..self.load(input, access, &[layout]) }
+        };
+        Code {
+            program: program.clone(),
+            width,
+            loads: inputs.iter().enumerate().map(load).collect(),
+        }
+    }
+
+    /// The code of a reduction's terms, whose runs have `len` of them.
+    pub fn terms(&mut self, program: &Arc<Program>, inputs: &'a [Input], len: usize) -> Code {
+        let load = |input: &'a Input| {
+            let (starts, run) =
+                input.layout.split(len).expect("the planner splits only what it can");
+            self.load(input, Access::Term(starts.shape.len() as u8), &[&starts, &run])
+        };
+        Code {
+            program: program.clone(),
+            width: Width::One,
+            loads: inputs.iter().map(load).collect(),
+        }
+    }
+
+    fn load(&mut self, input: &'a Input, access: Access, layouts: &[&Layout]) -> Load {
+        let (dtype, first_word) = (input.dtype, self.words.len() as u16);
+        let load = Load {
+            dtype,
+            origin: Origin::Constant,
+            access: Access::Single,
+            rank: 0,
+            by_column: false,
+            first_word,
+        };
+        let origin = match input.source {
+            Source::Constant(value) => {
+                self.words.extend(elements::words(value, dtype));
+                return load;
+            }
+            Source::Addresses => Origin::Addresses,
+            Source::Buffer(_) => Origin::Input(self.binding(input.memory())),
+            Source::Overwritten(output) => Origin::Output(output as u8),
+        };
+        self.words.push(input.layout.offset as u32);
+        let mut rank = 0;
+        for (&size, &stride) in
+            layouts.iter().flat_map(|layout| layout.shape.iter().zip(&layout.strides))
+        {
+            self.words.extend([size as u32, stride as u32]);
+            rank += 1;
+        }
+        Load { origin, access, rank, ..load }
+    }
+
+    /// Views of one buffer share a binding, since bindings are few.
+    fn binding(&mut self, memory: &'a Memory) -> u8 {
+        let known =
+            (self.own..self.buffers.len()).find(|&index| self.buffers[index].id == memory.id);
+        if known.is_none() {
+            self.buffers.push(memory);
+        }
+        known.map_or(self.buffers.len(), |index| index + 1) as u8
+    }
+}
+
+impl Access {
+    fn of(input: &Input, layout: &Layout, is_table: bool) -> Self {
+        let outer = &layout.strides[..layout.strides.len() - 1];
+        let rows_are_quads = outer.is_empty() || layout.inner_size().is_multiple_of(4);
+        let reads_elements = !is_table && !matches!(input.source, Source::Addresses);
+        match layout.inner_stride() {
+            0 if rows_are_quads => Self::Single,
+            1 if rows_are_quads && reads_elements && quad_aligned(layout.offset, outer) => {
+                Self::Vector
+            }
+            _ => Self::Scattered,
+        }
+    }
+}
+
+impl Params {
+    /// The `words` of `program.wgsl`.
+    pub(super) fn words(self, wiring: &Wiring) -> Self {
+        self.align().bits(wiring.words.iter().copied()).align()
+    }
+}

@@ -1,0 +1,83 @@
+//! Copying a buffer's bytes to the host.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use wgpu::BufferUsages;
+
+use super::Gpu;
+use crate::backend::OnDownload;
+use crate::{Error, Result};
+
+/// Reads up to this size, such as a loss at every step, use their staging buffers again.
+const SPARE_BYTES: u64 = 4096;
+const MAX_SPARES: usize = 64;
+
+pub(super) type Spares = Arc<Mutex<Vec<wgpu::Buffer>>>;
+
+impl Gpu {
+    pub(super) fn read_back(&self, buffer: &wgpu::Buffer, range: Range<usize>, done: OnDownload) {
+        let skipped = range.start % 4;
+        let aligned = (range.start - skipped) as u64..range.end.next_multiple_of(4) as u64;
+        let staging = match self.stage(buffer, aligned) {
+            Ok(staging) => staging,
+            Err(error) => return done(Err(error)),
+        };
+        let spares = self.spare_staging.clone();
+        staging.clone().map_async(wgpu::MapMode::Read, .., move |mapped| {
+            let view = mapped.map_err(|error| error.to_string());
+            match view
+                .and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string()))
+            {
+                Ok(view) => done(Ok(&view[skipped..][..range.len()])),
+                Err(reason) => return done(Err(Error::DeviceLost { reason })),
+            }
+            if staging.size() == SPARE_BYTES && spares.lock().len() < MAX_SPARES {
+                staging.unmap();
+                spares.lock().push(staging);
+            }
+        });
+    }
+
+    /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
+    fn stage(&self, buffer: &wgpu::Buffer, range: Range<u64>) -> Result<wgpu::Buffer> {
+        self.alive()?;
+        let size = range.end - range.start;
+        let spare = if size <= SPARE_BYTES { self.spare_staging.lock().pop() } else { None };
+        let create = || {
+            self.create_buffer(
+                size.max(SPARE_BYTES),
+                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            )
+        };
+        let retry = || {
+            // An open pass drops its own bind groups, when it sees that buffers were freed.
+            self.reclaim(self.state.try_lock().as_deref_mut()).ok()?;
+            create()
+        };
+        let refused =
+            || Error::OutOfMemory { requested: size, in_use: self.pool.stats().live_bytes };
+        let staging = spare.or_else(create).or_else(retry).ok_or_else(refused)?;
+        self.guarded(|| {
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            encoder.copy_buffer_to_buffer(buffer, range.start, &staging, 0, size);
+            self.queue.submit([encoder.finish()]);
+        })?;
+        Ok(staging)
+    }
+
+    /// Waits for the first `count` elements of `buffer`.
+    pub(super) fn read<T: bytemuck::Pod + Send>(
+        &self,
+        buffer: &wgpu::Buffer,
+        count: usize,
+    ) -> Result<Vec<T>> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let send =
+            move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));
+        self.read_back(buffer, 0..count * size_of::<T>(), Box::new(send));
+        self.wait_for(None)?;
+        receiver.recv().map_err(|error| Error::DeviceLost { reason: error.to_string() })?
+    }
+}

@@ -1,0 +1,101 @@
+//! The scalar functions that programs call.
+
+use super::DType;
+
+macro_rules! scalar_functions {
+    ($($func:ident $name:literal,)*) => {
+        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar/`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Func {
+            $($func,)*
+        }
+
+        impl Func {
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$func => $name,)*
+                }
+            }
+        }
+    };
+}
+
+scalar_functions! {
+    Neg "neg",
+    Abs "abs",
+    Sign "sign",
+    Floor "floor",
+    Ceil "ceil",
+    Round "round",
+    Trunc "trunc",
+    Exp "exp",
+    Expm1 "expm1",
+    Log "log",
+    Log1p "log1p",
+    Log2 "log2",
+    Log10 "log10",
+    Sqrt "sqrt",
+    Rsqrt "rsqrt",
+    Sin "sin",
+    Cos "cos",
+    Tan "tan",
+    Asin "asin",
+    Acos "acos",
+    Atan "atan",
+    Sinh "sinh",
+    Cosh "cosh",
+    Tanh "tanh",
+    Asinh "asinh",
+    Acosh "acosh",
+    Atanh "atanh",
+    Erf "erf",
+    Erfc "erfc",
+    Lgamma "lgamma",
+    Sigmoid "sigmoid",
+    Relu "relu",
+    Silu "silu",
+    SiluSlope "silu_slope",
+    Gelu "gelu",
+    GeluSlope "gelu_slope",
+    Add "add",
+    Sub "sub",
+    Mul "mul",
+    Div "div",
+    Fmod "fmod",
+    Pow "pow",
+    Atan2 "atan2",
+    Polygamma "polygamma",
+    And "and",
+    Or "or",
+    Xor "xor",
+    Maximum "maximum",
+    Minimum "minimum",
+    Eq "eq",
+    Ne "ne",
+    Lt "lt",
+    Le "le",
+    Where "where",
+}
+
+impl Func {
+    pub const fn is_comparison(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
+    }
+
+    /// Roughly its work on values of `dtype`, where an addition is 1. It is never less than the
+    /// passes of the function's loops, so a cap on cost keeps a shader within lavapipe's loop limit.
+    pub fn cost(self, dtype: DType) -> usize {
+        use Func::*;
+        match self {
+            Div | Fmod | Pow if !dtype.is_float() => 72,
+            Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Relu | Add | Sub | Mul | And | Or
+            | Xor | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
+            Div | Sqrt | Rsqrt => 3,
+            Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluSlope => 6,
+            Log2 | Log10 | Sin | Cos | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh
+            | Atanh | Erf | Erfc | Gelu | GeluSlope | Pow => 12,
+            Tan | Lgamma | Fmod => 36,
+            Polygamma => 128,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Lets consecutive small maps with one program, such as an optimizer's updates, share a dispatch.
+
+use super::Step;
+use super::graph::{Graph, View};
+use super::group::MAX_WORDS;
+use crate::ir::Kernel;
+
+/// A map with more positions fills a device by itself, and its launch hardly counts.
+const MAX_COUNT: usize = 1 << 20;
+/// Each number of parts is a pipeline of its own.
+const MAX_PARTS: usize = 8;
+
+pub(super) fn batch(graph: &Graph, steps: Vec<Step>, bindings: usize) -> Vec<Step> {
+    let mut batched: Vec<Step> = Vec::with_capacity(steps.len());
+    for step in steps {
+        match batched.last_mut().filter(|batch| accepts(graph, batch, &step, bindings)) {
+            Some(batch) => {
+                batch.inputs.extend(step.inputs);
+                batch.outputs.extend(step.outputs);
+            }
+            None => batched.push(step),
+        }
+    }
+    batched
+}
+
+fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
+    let Kernel::Map(program) = &step.kernel else { return false };
+    let is_small =
+        |step: &Step| step.fuses && graph.values[step.outputs[0].value].form.count() <= MAX_COUNT;
+    if batch.kernel != step.kernel
+        || !is_small(batch)
+        || !is_small(step)
+        || program.tables().next().is_some()
+    {
+        return false;
+    }
+    let reads = |step: &Step, value| step.inputs.iter().any(|view| view.value == value);
+    let is_independent = !batch.outputs.iter().any(|written| reads(step, written.value))
+        && !step.overwritten().any(|value| reads(batch, value));
+
+    let views = || batch.inputs.iter().chain(&step.inputs);
+    let mut buffers = Vec::from_iter(
+        views().map(|view| view.value).filter(|&value| graph.values[value].has_memory()),
+    );
+    buffers.extend(
+        batch
+            .outputs
+            .iter()
+            .chain(&step.outputs)
+            .map(|written| written.over.unwrap_or(written.value)),
+    );
+    buffers.sort_unstable();
+    buffers.dedup();
+    is_independent
+        && batch.outputs.len() < MAX_PARTS * program.outputs.len()
+        && buffers.len() <= bindings
+        && views().map(View::words).sum::<usize>() <= MAX_WORDS
+}

@@ -1,0 +1,192 @@
+//! Follows a plan with one flush's run-time values.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use super::capture::Capture;
+use super::graph::View;
+use super::{Plan, Step, Written};
+use crate::backend::{Buffer, Input, Pass, Source, Target};
+use crate::ir::{Kernel, Layout, Program};
+use crate::tensor::array::Contents;
+use crate::{Error, Result};
+
+pub(super) struct Run<'a, 'jobs> {
+    capture: &'a mut Capture<'jobs>,
+    pass: &'a mut dyn Pass,
+    /// The buffers of the steps after a commit, in order.
+    reserved: VecDeque<Buffer>,
+    /// The offered values that have been given up.
+    surrendered: Vec<usize>,
+    fault: Option<Error>,
+    /// For a profile, the name of each kernel that the pass was given.
+    labels: Option<Vec<String>>,
+}
+
+impl<'a, 'jobs> Run<'a, 'jobs> {
+    pub fn new(
+        capture: &'a mut Capture<'jobs>,
+        pass: &'a mut dyn Pass,
+        labels: Option<Vec<String>>,
+    ) -> Self {
+        Self {
+            capture,
+            pass,
+            reserved: VecDeque::new(),
+            surrendered: Vec::new(),
+            fault: None,
+            labels,
+        }
+    }
+
+    /// Returns the first fault, and the labels.
+    pub fn follow(mut self, plan: &Plan) -> (Option<Error>, Option<Vec<String>>) {
+        for (index, step) in plan.steps.iter().enumerate() {
+            if plan.commit == Some(index) {
+                self.commit(&plan.steps[index..]);
+            }
+            if self.surrendered.is_empty() && step.overwrites_offered(&self.capture.graph) {
+                self.launch_apart(step);
+            } else if let Err(error) = self.launch(step) {
+                self.recover(step, error);
+            }
+            step.releases.iter().for_each(|&value| self.capture.slots[value] = None);
+        }
+        let finished = self.pass.finish();
+        for &(value, original) in &plan.repeats.deliveries {
+            let source =
+                self.capture.slots[original].clone().expect("the plan computes what is held");
+            self.capture.publish(
+                value,
+                match source.and_then(|source| finished.clone().map(|()| source)) {
+                    Ok(Source::Buffer(buffer)) => Contents::Ready(buffer),
+                    Ok(_) => unreachable!("a kernel writes memory"),
+                    Err(error) => Contents::Faulted(error),
+                },
+            );
+        }
+        if let Err(error) = &finished {
+            self.surrendered
+                .iter()
+                .for_each(|&value| self.capture.publish(value, Contents::Faulted(error.clone())));
+        }
+        (self.fault.or(finished.err()), self.labels)
+    }
+
+    /// Gives up the offered values that the `last` steps overwrite, if nothing has failed or can.
+    fn commit(&mut self, last: &[Step]) {
+        let Capture { graph, slots, .. } = &*self.capture;
+        if self.fault.is_some()
+            || slots.iter().flatten().any(Result::is_err)
+            || self.pass.build().is_err()
+        {
+            return;
+        }
+        let fresh =
+            last.iter().flat_map(|step| &step.outputs).filter(|written| written.over.is_none());
+        let reserved =
+            fresh.map(|written| self.pass.allocate(graph.values[written.value].form.bytes()));
+        let Ok(reserved) = reserved.collect() else { return };
+        self.reserved = reserved;
+        self.surrendered.extend(
+            last.iter()
+                .flat_map(Step::overwritten)
+                .filter(|&value| graph.values[value].is_offered()),
+        );
+        self.surrendered.iter().for_each(|&value| self.capture.publish(value, Contents::Taken));
+    }
+
+    fn launch(&mut self, step: &Step) -> Result<()> {
+        let Capture { graph, slots, shifts, .. } = &mut *self.capture;
+        let layouts: SmallVec<[_; 16]> =
+            step.inputs.iter().map(|view| shifted(view, shifts)).collect();
+        let mut inputs = SmallVec::<[_; 16]>::new();
+        for (view, layout) in step.inputs.iter().zip(&layouts) {
+            let source = slots[view.value].clone().expect("the plan orders its steps")?;
+            let output = step.outputs.iter().position(|written| written.over == Some(view.value));
+            let dtype = graph.values[view.value].form.dtype;
+            inputs.push(Input {
+                source: output.map_or(source, Source::Overwritten),
+                dtype,
+                layout,
+            });
+        }
+        // No input is given up before the last thing that could fail for some outputs alone.
+        let mut fresh = SmallVec::<[_; 4]>::new();
+        for written in step.outputs.iter().filter(|written| written.over.is_none()) {
+            let bytes = graph.values[written.value].form.bytes();
+            fresh.push(self.reserved.pop_front().map_or_else(|| self.pass.allocate(bytes), Ok)?);
+        }
+        let mut fresh = fresh.into_iter();
+        let target = |written: &Written| {
+            let buffer = match written.over.and_then(|value| slots[value].take()) {
+                Some(Ok(Source::Buffer(buffer))) => buffer,
+                _ => fresh.next().expect("a buffer for each output"),
+            };
+            Target { buffer, output: &graph.values[written.value].form }
+        };
+        let mut targets: SmallVec<[_; 4]> = step.outputs.iter().map(target).collect();
+        self.labels.iter_mut().for_each(|labels| labels.push(step.label(graph)));
+        let outcome = self.pass.run(&step.kernel, &inputs, &mut targets);
+        for (written, target) in step.outputs.iter().zip(targets) {
+            slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
+        }
+        self.fault = self.fault.take().or(outcome.err());
+        Ok(())
+    }
+
+    /// A fault in one input, or one output too large, must not spread to the others by fusion.
+    fn recover(&mut self, step: &Step, error: Error) {
+        if step.outputs.len() > 1 && step.kernel.last_program().is_some() {
+            return self.launch_apart(step);
+        }
+        step.outputs
+            .iter()
+            .for_each(|written| self.capture.slots[written.value] = Some(Err(error.clone())));
+        self.fault.get_or_insert(error);
+    }
+
+    fn launch_apart(&mut self, step: &Step) {
+        for output in 0..step.outputs.len() {
+            let single = step.only(output);
+            if let Err(error) = self.launch(&single) {
+                self.recover(&single, error);
+            }
+        }
+    }
+}
+
+fn shifted<'a>(view: &'a View, shifts: &[usize]) -> Cow<'a, Layout> {
+    let mut layout = Cow::Borrowed(&view.layout);
+    if view.shift > 0 {
+        layout.to_mut().offset = view.layout.offset.wrapping_add(shifts[view.shift]);
+    }
+    layout
+}
+
+impl Step {
+    /// What it takes to compute one output, in a buffer of its own.
+    fn only(&self, output: usize) -> Self {
+        let program = self.kernel.last_program().expect("a program makes these outputs");
+        let (part, within) = (output / program.outputs.len(), output % program.outputs.len());
+        let (own, first) = match self.kernel {
+            Kernel::Map(_) => (0, part * program.input_count()),
+            _ => (
+                self.inputs.len() - program.input_count(),
+                self.inputs.len() - program.input_count(),
+            ),
+        };
+        let (program, kept) =
+            Program::needed_for(&program.instructions, &[program.outputs[within]]);
+        let inputs = (0..own).chain(kept.into_iter().map(|input| first + input));
+        Self {
+            kernel: self.kernel.ending_with(program),
+            inputs: inputs.map(|input| self.inputs[input].clone()).collect(),
+            outputs: [Written { over: None, ..self.outputs[output] }].into_iter().collect(),
+            releases: Vec::new(),
+            fuses: false,
+        }
+    }
+}

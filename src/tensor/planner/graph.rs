@@ -1,0 +1,108 @@
+//! The structure of some work: all that its plan depends on, and its key in the cache.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::ir::{Kernel, Layout, Output, Program};
+
+/// A node reads only values from outside and those of earlier nodes.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Graph {
+    pub nodes: Vec<Node>,
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Node {
+    pub kernel: Kernel,
+    pub inputs: SmallVec<[View; 2]>,
+    pub outputs: Range<usize>,
+    /// If not, it runs by itself, as it was recorded.
+    pub fuses: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct View {
+    pub value: usize,
+    /// Which run-time offset adds to the layout's, so that a slice may move from step to step.
+    /// The first is zero.
+    pub shift: usize,
+    pub layout: Layout,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Value {
+    /// For memory from outside, the shape is that of a vector, and is known only if it is not held.
+    pub form: Output,
+    pub origin: Origin,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Origin {
+    Constant,
+    Addresses,
+    Memory,
+    Node(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Fate {
+    /// Only this work can see it.
+    Dropped,
+    Held,
+    /// An old array of a replacement, which nothing else holds.
+    Offered,
+    /// A new array of a replacement.
+    Replacing,
+}
+
+impl Node {
+    /// Its program, if it is a map that may fuse.
+    pub fn fusable_program(&self) -> Option<&Program> {
+        match &self.kernel {
+            Kernel::Map(program) if self.fuses => Some(program),
+            _ => None,
+        }
+    }
+}
+
+impl View {
+    pub fn merged(&self) -> Self {
+        self.with_layout(self.layout.merged())
+    }
+
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        Self { value: self.value, shift: self.shift, layout }
+    }
+
+    /// Whether position and address are one, over all `len` of them.
+    pub fn is_identity(&self, len: usize) -> bool {
+        self.shift == 0 && self.layout.is_identity(len)
+    }
+
+    /// Whether it has about as many elements as positions, unlike a broadcast one.
+    pub fn is_large(&self) -> bool {
+        2 * self.layout.compact().count() > self.layout.count()
+    }
+
+    /// Its share of a dispatch's parameters.
+    pub fn words(&self) -> usize {
+        1 + 2 * self.layout.shape.len()
+    }
+}
+
+impl Value {
+    pub fn has_memory(&self) -> bool {
+        matches!(self.origin, Origin::Memory | Origin::Node(_))
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.fate, Fate::Held | Fate::Replacing)
+    }
+
+    pub fn is_offered(&self) -> bool {
+        self.fate == Fate::Offered
+    }
+}

@@ -1,0 +1,58 @@
+//! When each buffer can serve another value.
+
+use super::Step;
+use super::graph::{Fate, Graph};
+use crate::ir::Kernel;
+
+/// For each value, the last step that reads or writes it.
+fn last_uses(graph: &Graph, steps: &[Step]) -> Vec<Option<usize>> {
+    let mut last_uses = vec![None; graph.values.len()];
+    for (index, step) in steps.iter().enumerate() {
+        let (reads, writes) = (
+            step.inputs.iter().map(|view| view.value),
+            step.outputs.iter().map(|written| written.value),
+        );
+        reads.chain(writes).for_each(|value| last_uses[value] = Some(index));
+    }
+    last_uses
+}
+
+/// A map's output takes the buffer of an input that dies there, if each position reads only its own
+/// element of it. An offered value is overwritten only among the maps that end the plan: once those
+/// have their buffers, nothing can fail.
+pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
+    let last_uses = last_uses(graph, steps);
+    let last_other_kernel = steps.iter().rposition(|step| !matches!(step.kernel, Kernel::Map(_)));
+    for (index, Step { kernel, inputs, outputs, fuses, .. }) in steps.iter_mut().enumerate() {
+        let (Kernel::Map(program), true) = (kernel, fuses) else { continue };
+        let is_spare = |&value: &usize| {
+            let own = &graph.values[value];
+            let mut views = (0..).zip(&*inputs).filter(|(_, view)| view.value == value);
+            own.has_memory()
+                && (own.fate == Fate::Dropped
+                    || own.is_offered() && Some(index) > last_other_kernel)
+                && last_uses[value] == Some(index)
+                && views.all(|(input, view)| {
+                    view.is_identity(own.form.count()) && !program.is_table(input)
+                })
+        };
+        let mut spare = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_spare));
+        for written in outputs {
+            let dtype = graph.values[written.value].form.dtype;
+            written.over =
+                spare.iter().copied().find(|&value| graph.values[value].form.dtype == dtype);
+            spare.retain(|&value| Some(value) != written.over);
+        }
+    }
+}
+
+pub(super) fn release_dead_values(graph: &Graph, steps: &mut [Step]) {
+    for (value, last_use) in last_uses(graph, steps).into_iter().enumerate() {
+        if let Some(index) = last_use
+            && graph.values[value].has_memory()
+            && !graph.values[value].is_held()
+        {
+            steps[index].releases.push(value);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Turns the jobs of one flush into kernels, and runs them.
+//!
+//! `capture` parts the jobs' structure, a graph, from their run-time values. A graph that is not in
+//! the `cache` passes through `repeats`, `inline`, `merge`, `memory` and `batch` to become a plan,
+//! which `execute` follows.
+
+mod batch;
+mod cache;
+mod capture;
+mod describe;
+mod execute;
+mod graph;
+mod group;
+mod inline;
+mod memory;
+mod merge;
+mod repeats;
+mod splice;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(super) use self::cache::Plans;
+use self::capture::Capture;
+use self::execute::Run;
+use self::graph::{Graph, View};
+use self::repeats::Repeats;
+use super::pending::Job;
+use super::{Array, Device, profile};
+use crate::Error;
+use crate::backend::Pass;
+use crate::ir::Kernel;
+
+/// Arrays that take the place of others if all of them can be computed, as in an optimizer's step.
+/// The old ones may then be overwritten. If not, they are intact, unless the device itself failed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Replacement<'a> {
+    pub old: &'a [&'a Array],
+    pub new: &'a [&'a Array],
+}
+
+struct Plan {
+    steps: Vec<Step>,
+    repeats: Repeats,
+    /// The first step that overwrites an offered value. All from there on are maps.
+    commit: Option<usize>,
+}
+
+/// One kernel, on values of the graph.
+struct Step {
+    kernel: Kernel,
+    inputs: Vec<View>,
+    outputs: SmallVec<[Written; 3]>,
+    /// The values that no later step reads.
+    releases: Vec<usize>,
+    fuses: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Written {
+    value: usize,
+    /// The input whose buffer it takes.
+    over: Option<usize>,
+}
+
+impl Plan {
+    fn new(capture: &Capture, bindings: usize) -> Self {
+        let (graph, repeats) = &repeats::remove(&capture.graph, &capture.slots);
+        let groups = merge::merge(graph, inline::inline(graph, bindings), bindings);
+        let mut steps = splice::steps(graph, &groups);
+        memory::overwrite_dying_inputs(graph, &mut steps);
+        let mut steps = batch::batch(graph, steps, bindings);
+        memory::release_dead_values(graph, &mut steps);
+        let commit = steps.iter().position(|step| step.overwrites_offered(graph));
+        Self { steps, repeats: repeats.clone(), commit }
+    }
+}
+
+impl Step {
+    fn overwritten(&self) -> impl Iterator<Item = usize> {
+        self.outputs.iter().filter_map(|written| written.over)
+    }
+
+    fn overwrites_offered(&self, graph: &Graph) -> bool {
+        self.overwritten().any(|value| graph.values[value].is_offered())
+    }
+}
+
+/// Runs `jobs`, which are in order, and gives each value that is still held its contents. Returns
+/// the first fault.
+pub(super) fn run(
+    device: &Device,
+    pass: &mut dyn Pass,
+    plans: &mut Plans,
+    jobs: &[Arc<Job>],
+    replacement: Replacement,
+) -> Option<Error> {
+    let mut capture = Capture::new(jobs, replacement);
+    let plan = plans.get_or_make(&capture, || {
+        device.note_plan();
+        Plan::new(&capture, device.backend().max_bindings())
+    });
+    let labels = profile::is_running(device).then(Vec::new);
+    let (fault, labels) = Run::new(&mut capture, pass, labels).follow(plan);
+    if let Some(labels) = labels {
+        profile::note(device, &plan.describe(&capture.graph), &labels, &pass.timings());
+    }
+    fault
+}
