@@ -6,13 +6,15 @@ mod bandwidth;
 mod compute;
 
 use std::num::NonZero;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
-use tapegrad::Result;
 use tapegrad::prelude::*;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 0.3;
@@ -29,6 +31,10 @@ struct Arguments {
     /// The columns of the 256 MiB matrices that `bandwidth` works on
     #[arg(long, num_args = 1.., default_value = "8192")]
     widths: Vec<NonZero<usize>>,
+    /// Also profile one step: print its time by kernel on stderr, and write its plans, its WGSL and
+    /// a Chrome trace into this existing folder
+    #[arg(long, value_name = "FOLDER")]
+    profile: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -83,7 +89,12 @@ fn median(step: &mut Step, device: &Device) -> Result<Timing> {
     Ok(Timing { seconds: rounds[ROUNDS / 2].0, dispatches, last_result })
 }
 
-fn measure(workload: Workload, widths: &[NonZero<usize>], device: &Device) -> Result<Vec<Value>> {
+fn measure(
+    workload: Workload,
+    mode: Mode,
+    arguments: &Arguments,
+    device: &Device,
+) -> Result<Vec<Value>> {
     device.reset_peak_bytes();
     let rng = Generator::new(0, device);
     let step = &mut match workload {
@@ -91,7 +102,7 @@ fn measure(workload: Workload, widths: &[NonZero<usize>], device: &Device) -> Re
         Workload::Mlp => compute::mlp(&rng),
         Workload::Ffn => compute::ffn(&rng),
         Workload::Bandwidth => {
-            let each = widths.iter().map(|width| bandwidth::measure(width.get(), device));
+            let each = arguments.widths.iter().map(|width| bandwidth::measure(width.get(), device));
             return Ok(each.collect::<Result<Vec<_>>>()?.concat());
         }
     };
@@ -109,15 +120,26 @@ fn measure(workload: Workload, widths: &[NonZero<usize>], device: &Device) -> Re
     } else {
         row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);
     }
+    if let Some(folder) = &arguments.profile {
+        profile(step, &folder.join(format!("{}-{}", name(workload), name(mode))), device)?;
+    }
     Ok(vec![row])
+}
+
+fn profile(step: &mut Step, stem: &Path, device: &Device) -> Result<()> {
+    let (_, profile) = device.profile(step);
+    eprintln!("{profile}");
+    std::fs::write(stem.with_extension("txt"), profile.plans())?;
+    std::fs::write(stem.with_extension("wgsl"), profile.wgsl())?;
+    Ok(profile.save_chrome_trace(stem.with_extension("json"))?)
 }
 
 fn rounded(value: f64) -> f64 {
     (value * 1e3).round() / 1e3
 }
 
-fn name(choice: impl ValueEnum) -> Value {
-    choice.to_possible_value().map(|value| value.get_name().to_owned()).into()
+fn name(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
@@ -130,10 +152,10 @@ fn run(arguments: &Arguments) -> Result<()> {
                 Mode::Fast => Precision::Fast,
             };
             for mut row in
-                with_precision(precision, || measure(workload, &arguments.widths, &device))?
+                with_precision(precision, || measure(workload, mode, arguments, &device))?
             {
                 (row["workload"], row["mode"], row["device"]) =
-                    (name(workload), name(mode), device.name().into());
+                    (name(workload).into(), name(mode).into(), device.name().into());
                 println!("{row}");
             }
         }

@@ -110,11 +110,17 @@ impl Row {
 
 /// Checks every row on every device, and then reports all that failed.
 /// `TAPEGRAD_ROWS` keeps only the rows whose names contain it.
+///
+/// Fused, each row has shaders of its own, and lavapipe would take half an hour over them. So there
+/// the ops run one by one, unless `check` turns fusion on.
 fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, &Device)) {
     let (wanted, mut failures) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), Vec::new());
     for device in devices {
+        let fuses = !device.name().contains("llvmpipe");
         for row in rows::table().iter().filter(|row| row.name.contains(&wanted)) {
-            if let Err(Panic { message, place }) = caught(|| check(row, &device)) {
+            if let Err(Panic { message, place }) =
+                caught(|| tapegrad::with_fusion(fuses, || check(row, &device)))
+            {
                 failures.push(format!("{} on {device}: {message} ({place})", row.name));
             }
         }

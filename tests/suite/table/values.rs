@@ -37,7 +37,9 @@ fn f64_gives_the_same_answers() {
 
 #[test]
 fn webgpus_default_limits_suffice() {
-    for_each_row(weakest_gpu(), |row, device| expect_main(row, device, "main", Tensor::clone));
+    for_each_row(weakest_gpu(), |row, device| {
+        tapegrad::with_fusion(true, || expect_main(row, device, "main", Tensor::clone))
+    });
 }
 
 /// Row-major `values` after `skipped` others, each `step` from the last, with junk between.

@@ -68,17 +68,17 @@ fn tile_of(group: u32, size: vec2u) -> Tile {
 
 // Runs the epilogue on what lies inside C of four sums from `column` on. C_QUADS says that rows of C
 // are whole quads.
-fn store_quad(part: u32, row: u32, column: u32, sums: vec4f) {
+fn store_quad(part: u32, row: u32, column: u32, sums: vec4f, ahead: Ahead) {
     if row >= params.m || column >= params.n {
         return;
     }
     let position = (part * params.m + row) * params.n + column;
     @if(C_QUADS) {
-        finish(position, column, sums);
+        finish(position, column, sums, ahead);
     } @else {
         // Not unrolled, since callers are: each copy of the epilogue adds to the time to compile.
         for (var i = 0u; i < min(4u, params.n - column); i++) {
-            finish(position + i, column + i, sums[i]);
+            finish(position + i, column + i, sums[i], ahead);
         }
     }
 }

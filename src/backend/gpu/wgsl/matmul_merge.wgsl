@@ -2,23 +2,32 @@
 
 const UNROLL = 4u;
 
-@group(0) @binding(1) var<storage, read> partials: array<f32>;
+@if(C_QUADS) {
+    const LANES = 4u;
+    alias Sums = vec4f;
+} @else {
+    const LANES = 1u;
+    alias Sums = f32;
+}
+
+@group(0) @binding(1) var<storage, read> partials: array<Sums>;
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let count = params.matrices * params.m * params.n;
-    let position = global_index(invocation);
-    if position >= count {
+    let count = params.matrices * params.m * params.n / LANES;
+    let index = global_index(invocation);
+    if index >= count {
         return;
     }
-    var sum = 0.0;
-    for (var first = 0u; first < params.splits; first += UNROLL) {
-        var batch = 0.0;
+    let ahead = ahead_of(LANES * index);
+    var sum = partials[index];
+    for (var first = 1u; first < params.splits; first += UNROLL) {
+        var batch = Sums();
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let partial = partials[min(first + i, params.splits - 1u) * count + position];
-            batch += select(0.0, partial, first + i < params.splits);
+            let partial = partials[min(first + i, params.splits - 1u) * count + index];
+            batch += select(Sums(), partial, first + i < params.splits);
         }
         sum += batch;
     }
-    finish(position, position % params.n, sum);
+    finish(LANES * index, LANES * index % params.n, sum, ahead);
 }

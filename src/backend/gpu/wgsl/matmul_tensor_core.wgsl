@@ -106,7 +106,7 @@ fn store_strip(tile: Tile, thread: u32, origin: vec2u) {
             let half = exponent >> 1u;
             sums[i] = sums[i] * power_of_two(half) * power_of_two(exponent - half);
         }
-        store_quad(tile.part, tile.corner.x + row, tile.corner.y + column, sums);
+        store_quad(tile.part, tile.corner.x + row, tile.corner.y + column, sums, Ahead());
     }
 }
 

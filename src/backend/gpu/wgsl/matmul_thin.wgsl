@@ -30,6 +30,6 @@ fn main(invocation: Invocation) {
     }
     sum = team_fold(SUM, member, sum);
     if member.rank == 0u && part.split < params.splits {
-        finish(member.team, column, sum);
+        finish(member.team, column, sum, Ahead());
     }
 }

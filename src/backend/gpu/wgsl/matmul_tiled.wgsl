@@ -9,6 +9,8 @@ const TILE_QUADS = TILE / 4u;
 const DEPTH_QUADS = DEPTH / 4u;
 const SIDE_THREADS = TILE_QUADS / QUADS;
 const TILE_THREADS = SIDE_THREADS * SIDE_THREADS;
+// Columns between the blocks of a thread.
+const QUAD_PITCH = 4u * SIDE_THREADS;
 const FETCHES = TILE_QUADS * DEPTH_QUADS / TILE_THREADS;
 // Four steps of k in a slab. The padding spreads the stores of transposed blocks over the banks.
 const LAYER = 4u * TILE_QUADS + 8u / DEPTH_QUADS;
@@ -122,6 +124,13 @@ fn multiply(step: u32, down: u32, across: u32) {
     }
 }
 
+// What the epilogue reads for a quad, or for the nearest one inside C. Several are fetched at once,
+// since there are too few threads to hide the latency of one after another.
+fn ahead_of_quad(part: u32, row: u32, column: u32) -> Ahead {
+    let inside = min(vec2u(row, column), vec2u(params.m - 1u, params.n - 4u));
+    return ahead_of((part * params.m + inside.x) * params.n + inside.y);
+}
+
 @compute @workgroup_size(TILE_THREADS)
 fn main(invocation: Invocation) {
     let tile = tile_of(group_index(invocation), vec2u(TILE));
@@ -153,11 +162,25 @@ fn main(invocation: Invocation) {
         }
     }
 
-    @unroll for (var i = 0u; i < 4u * QUADS; i++) {
-        @unroll for (var j = 0u; j < QUADS; j++) {
-            let row = tile.corner.x + 4u * (i / 4u * SIDE_THREADS + down) + i % 4u;
-            let column = tile.corner.y + 4u * (j * SIDE_THREADS + across);
-            store_quad(tile.part, row, column, sums[i][j]);
+    @unroll for (var i = 0u; i < QUADS; i++) {
+        let row = tile.corner.x + 4u * (i * SIDE_THREADS + down);
+        let column = tile.corner.y + 4u * across;
+        var ahead: array<array<Ahead, QUADS>, 4>;
+        @if(READS_AHEAD) {
+            // Without a branch here, NVIDIA's compiler moves the loads down to their use.
+            if params.m > 0u {
+                @unroll for (var r = 0u; r < 4u; r++) {
+                    @unroll for (var j = 0u; j < QUADS; j++) {
+                        ahead[r][j] = ahead_of_quad(tile.part, row + r, column + j * QUAD_PITCH);
+                    }
+                }
+            }
+        }
+        @unroll for (var r = 0u; r < 4u; r++) {
+            @unroll for (var j = 0u; j < QUADS; j++) {
+                let values = sums[4u * i + r][j];
+                store_quad(tile.part, row + r, column + j * QUAD_PITCH, values, ahead[r][j]);
+            }
         }
     }
 }

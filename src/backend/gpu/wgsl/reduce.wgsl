@@ -37,6 +37,6 @@ fn main(invocation: Invocation) {
     }
     total = team_fold(REDUCER, member, total);
     if member.rank == 0u && split < params.splits {
-        finish(member.team, 0u, outcome_of(total));
+        finish(member.team, 0u, outcome_of(total), Ahead());
     }
 }

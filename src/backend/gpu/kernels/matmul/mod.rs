@@ -136,7 +136,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Dispatches `shader(store)` over the splits of k, then merges them if there are several.
-    fn launch<S: Shader>(
+    fn launch<S: MatmulShader>(
         &self,
         pass: &mut GpuPass,
         (epilogue, width): (Epilogue, Width),
@@ -144,39 +144,50 @@ impl<'a> Problem<'a> {
         groups: usize,
         shader: impl FnOnce(Store) -> S,
     ) -> Result<()> {
-        let multiply = |pass: &mut GpuPass, epilogue: Epilogue| {
-            let mut wiring = Wiring::new(&self.operands.map(|operand| operand.memory));
-            let code = wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n()));
-            let params = self.params(grid, &wiring);
+        let operands = &self.operands.map(|operand| operand.memory);
+        let (store, wiring) = self.store(operands, epilogue, width);
+        if splits.count == 1 && (S::STREAMS || store.0.streamed().next().is_none()) {
             pass.dispatch(
-                shader(Store(code, width)),
+                shader(store),
                 &wiring.buffers,
                 epilogue.outputs,
-                &params,
+                &self.params(grid, &wiring),
                 groups,
             );
-        };
-        if splits.count == 1 {
-            multiply(pass, epilogue);
             return Ok(());
         }
         let partials = pass.lease(4 * splits.count * self.count())?;
-        multiply(
-            pass,
-            Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[&partials] },
+        let plain =
+            Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[&partials] };
+        let (store, wiring) = self.store(operands, plain, width);
+        pass.dispatch(
+            shader(store),
+            &wiring.buffers,
+            plain.outputs,
+            &self.params(grid, &wiring),
+            groups,
         );
 
-        let mut wiring = Wiring::new(&[&partials]);
-        let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, Some(self.n()));
-        let (params, groups) = (self.params(grid, &wiring), self.count().div_ceil(THREADS));
+        let (store, wiring) = self.store(&[&partials], epilogue, self.store_width());
+        let groups = self.count().div_ceil(self.store_width().lanes() * THREADS);
         pass.dispatch(
-            Merge(Store(code, Width::One)),
+            Merge(store),
             &wiring.buffers,
             epilogue.outputs,
-            &params,
+            &self.params(grid, &wiring),
             groups,
         );
         Ok(())
+    }
+
+    fn store<'w>(
+        &self,
+        own: &[&'w Memory],
+        epilogue: Epilogue<'w>,
+        width: Width,
+    ) -> (Store, Wiring<'w>) {
+        let mut wiring = Wiring::new(own);
+        (Store(wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n()))), wiring)
     }
 
     /// The `Params` of `matmul.wgsl`.
@@ -210,15 +221,20 @@ impl Operand<'_> {
     }
 }
 
+trait MatmulShader: Shader {
+    /// Whether its epilogue may read as much as it writes. If not, a second dispatch does that.
+    const STREAMS: bool = true;
+}
+
 /// The epilogue of a matmul shader.
 #[derive(PartialEq, Eq, Hash)]
-struct Store(Code, Width);
+struct Store(Code);
 
 impl Store {
     /// The start of every matmul shader.
     fn source(&self) -> Source {
         Source::new()
-            .flag("C_QUADS", self.1 == Width::Quad)
+            .flag("C_QUADS", self.0.width() == Width::Quad)
             .include(wgsl!("axes"))
             .include(wgsl!("matmul"))
             .epilogue(None, &self.0, DType::F32)

@@ -2,8 +2,8 @@
 //! cooperative matrices.
 
 use super::{
-    Epilogue, GpuPass, Layout, Memory, Operand, Problem, Program, Route, Shader, Source, Splits,
-    Store, Teams, Tiling, Walk, wgsl,
+    Epilogue, GpuPass, Layout, MatmulShader, Memory, Operand, Problem, Program, Route, Shader,
+    Source, Splits, Store, Teams, Tiling, Walk, wgsl,
 };
 use crate::backend::gpu::adapter::{Capabilities, TensorCores};
 use crate::{DType, Error, Result};
@@ -154,6 +154,11 @@ impl Shader for Pack {
 struct TensorCore {
     tiling: TensorCoreTiling,
     store: Store,
+}
+
+impl MatmulShader for TensorCore {
+    // It stores in narrow strips between barriers, where each load would stall the tensor cores.
+    const STREAMS: bool = false;
 }
 
 impl Shader for TensorCore {

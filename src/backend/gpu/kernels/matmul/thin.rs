@@ -1,6 +1,6 @@
 //! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
-use super::{Epilogue, GpuPass, Problem, Shader, Source, Store, Teams, Width, wgsl};
+use super::{Epilogue, GpuPass, MatmulShader, Problem, Shader, Source, Store, Teams, Width, wgsl};
 use crate::{DType, Result};
 
 /// This route reads an operand once for each line of the other, so a narrow side must be very
@@ -27,6 +27,8 @@ pub(super) fn encode(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) 
 
 #[derive(PartialEq, Eq, Hash)]
 struct Thin(Store);
+
+impl MatmulShader for Thin {}
 
 impl Shader for Thin {
     const NAME: &str = "matmul_thin";

@@ -1,6 +1,6 @@
 //! The register-tiled f32 route.
 
-use super::{Epilogue, GpuPass, Problem, Shader, Source, Splits, Store, Teams, wgsl};
+use super::{Epilogue, GpuPass, MatmulShader, Problem, Shader, Source, Splits, Store, Teams, wgsl};
 use crate::Result;
 use crate::backend::gpu::adapter::Capabilities;
 
@@ -65,6 +65,8 @@ struct Tiled {
     in_quads: [bool; 2],
     store: Store,
 }
+
+impl MatmulShader for Tiled {}
 
 impl Shader for Tiled {
     const NAME: &str = "matmul_tiled";

@@ -21,6 +21,12 @@ pub(super) enum Width {
     Quad,
 }
 
+impl Width {
+    pub fn lanes(self) -> usize {
+        if self == Self::Quad { 4 } else { 1 }
+    }
+}
+
 /// Where an input's values are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Origin {
@@ -68,6 +74,16 @@ pub(super) struct Code {
 }
 
 impl Code {
+    pub fn width(&self) -> Width {
+        self.width
+    }
+
+    /// The inputs of an epilogue that it reads in vectors, and not again for every row.
+    pub fn streamed(&self) -> impl Iterator<Item = usize> {
+        let is_streamed = |load: Load| load.access == Access::Vector && !load.by_column;
+        (0..self.loads.len()).filter(move |&input| is_streamed(self.loads[input]))
+    }
+
     pub fn is_scattered(&self, input: usize) -> bool {
         let load = self.loads[input];
         load.access == Access::Scattered

@@ -7,15 +7,22 @@ use crate::backend::gpu::pipelines::FIRST_OUTPUT_BINDING;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Instruction, Op};
 
+/// An epilogue reads this many inputs ahead of their use. More would not fit the registers.
+const MAX_AHEAD: usize = 2;
+
 impl Source {
     /// Declares `compute(part, position)`, which runs `code` on a quad.
     pub(in super::super) fn map(self, code: &Code, parts: usize) -> Self {
-        self.shared(&[code], parts)
-            .include(&code.stores("compute(part: u32, position: u32)", parts))
+        self.shared(&[code], parts).include(&code.stores(
+            "compute(part: u32, position: u32)",
+            parts,
+            &[],
+        ))
     }
 
-    /// Declares `finish(position, column, results)`, which runs `code` on results of `dtype`. With
-    /// `terms`, also `starts_of(run)` and `element_at(starts, term)`.
+    /// Declares `finish(position, column, results, ahead)`, which runs `code` on results of `dtype`.
+    /// If READS_AHEAD, `ahead` must be `ahead_of(position)`. With `terms`, it also declares
+    /// `starts_of(run)` and `element_at(starts, term)`.
     pub(in super::super) fn epilogue(
         self,
         terms: Option<&Code>,
@@ -26,10 +33,13 @@ impl Source {
             Width::One => register(dtype),
             Width::Quad => elements::quad_type(dtype),
         };
-        let head = format!("finish(position: u32, column: u32, results: {results})");
+        let head = format!("finish(position: u32, column: u32, results: {results}, ahead: Ahead)");
+        let ahead = Vec::from_iter(code.streamed().take(MAX_AHEAD));
         self.shared(&Vec::from_iter(terms.into_iter().chain([code])), 1)
             .include(&terms.map_or_else(String::new, Code::terms))
-            .include(&code.stores(&head, 1))
+            .flag("READS_AHEAD", !ahead.is_empty())
+            .include(&code.ahead(&ahead))
+            .include(&code.stores(&head, 1, &ahead))
     }
 
     /// The words, the addressing and the buffers of `codes`, the last of which has the outputs.
@@ -78,9 +88,8 @@ fn buffer(name: &str, binding: usize, dtype: DType, in_quads: bool) -> String {
     )
 }
 
-/// Not by its alias: naga tells an array of that from one of the type itself.
 fn register(dtype: DType) -> String {
-    if dtype == DType::I64 { "vec2u".into() } else { dtype.register().to_string() }
+    format!("register_{}", dtype.register())
 }
 
 fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {
@@ -168,22 +177,38 @@ impl Code {
         )
     }
 
+    fn ahead(&self, inputs: &[usize]) -> String {
+        let fields = inputs
+            .iter()
+            .map(|&i| format!(", in{i}: {}", elements::quad_type(self.loads[i].dtype)));
+        let reads =
+            inputs.iter().map(|&i| format!("ahead.in{i} = {};", self.loads[i].found(false)));
+        format!(
+            "struct Ahead {{ never_empty: u32{} }}\n\
+             fn ahead_of(position: u32) -> Ahead {{ var ahead: Ahead; {} return ahead; }}",
+            joined(fields, ""),
+            joined(reads, " "),
+        )
+    }
+
     /// The function `head`: it loads the inputs of one of `parts`, runs the program, and stores.
-    fn stores(&self, head: &str, parts: usize) -> String {
+    fn stores(&self, head: &str, parts: usize, ahead: &[usize]) -> String {
         let (reads, dtypes) =
             (self.program.input_count(), Vec::from_iter(self.program.output_dtypes()));
-        let lanes = if self.width == Width::Quad { 4 } else { 1 };
+        let lanes = self.width.lanes();
         let variables =
             (0..reads).map(|i| format!("var in{i}: array<{}, {lanes}>;", self.argument_type(i)));
         let mut lines = Vec::from_iter(variables);
         lines.push(for_part(parts, |part| {
-            let loads = self.loads[part * reads..][..reads].iter().enumerate();
-            joined(
-                loads.map(|(i, load)| {
-                    load.fetch(&format!("in{i}"), lanes, self.program.is_table(i))
-                }),
-                "\n",
-            )
+            let fetch = |(i, load): (usize, &Load)| {
+                let is_table = self.program.is_table(i);
+                let found =
+                    if ahead.contains(&i) { format!("ahead.in{i}") } else { load.found(is_table) };
+                let assignments = (0..lanes)
+                    .map(|lane| format!("in{i}[{lane}] = {};", load.lane(lane, is_table)));
+                format!("{{ let found = {found}; {} }}", joined(assignments, " "))
+            };
+            joined(self.loads[part * reads..][..reads].iter().enumerate().map(fetch), "\n")
         }));
         let result =
             self.result_type().map(|_| if lanes == 1 { "results" } else { "results[lane]" }.into());
@@ -259,27 +284,29 @@ impl Load {
         }
     }
 
-    /// A statement that sets `variable` to the program's argument for each lane.
-    fn fetch(&self, variable: &str, lanes: usize, is_table: bool) -> String {
+    fn argument(&self, at: String, is_table: bool) -> String {
+        if is_table { at } else { self.element(&at) }
+    }
+
+    /// What a thread finds once for all its lanes: an argument, a quad or four addresses.
+    fn found(&self, is_table: bool) -> String {
         let (word, rank) = (self.first_word, self.rank);
         let index = if self.by_column { "column" } else { "position" };
         let address =
             |function| format!("word({word}u) + {function}_{rank}u({}u, {index})", word + 1);
-        let argument = |at: String| if is_table { at } else { self.element(&at) };
-        let (found, lane): (_, &dyn Fn(usize) -> String) = match self.access {
-            Access::Single | Access::Term(_) => {
-                (argument(address("distance")), &|_| "found".into())
-            }
-            Access::Vector => {
-                (format!("{}[({}) / 4u]", self.buffer(), address("distance")), &|lane| {
-                    elements::read(self.dtype, "found", &format!("{lane}u"))
-                })
-            }
-            Access::Scattered => (address("distances"), &|lane| argument(format!("found[{lane}]"))),
-        };
-        format!(
-            "{{ let found = {found}; {variable} = array({}); }}",
-            joined((0..lanes).map(lane), ", ")
-        )
+        match self.access {
+            Access::Single | Access::Term(_) => self.argument(address("distance"), is_table),
+            Access::Vector => format!("{}[({}) / 4u]", self.buffer(), address("distance")),
+            Access::Scattered => address("distances"),
+        }
+    }
+
+    /// The program's argument for one lane, from what was `found`.
+    fn lane(&self, lane: usize, is_table: bool) -> String {
+        match self.access {
+            Access::Single | Access::Term(_) => "found".into(),
+            Access::Vector => elements::read(self.dtype, "found", &format!("{lane}u")),
+            Access::Scattered => self.argument(format!("found[{lane}]"), is_table),
+        }
     }
 }

@@ -7,10 +7,10 @@ const DWARFS_ONE = 0x1p13f;
 fn exp_f32(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
 
 fn expm1_f32(x: f32) -> f32 {
-    const LAST_TERM = 9u;
-    var series = 1.0;
-    @unroll for (var i = 0u; i < 8u; i++) {
-        series = 1.0 + series * x * (1.0 / f32(LAST_TERM - i));
+    const FACTORIALS = array(362880.0, 40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0);
+    var series = 1.0 / FACTORIALS[0];
+    @unroll for (var i = 1u; i < 9u; i++) {
+        series = series * x + 1.0 / FACTORIALS[i];
     }
     return select(exp_f32(x) - 1.0, x * series, lt_f32(abs(x), 0.5) == 1);
 }
@@ -86,8 +86,15 @@ fn cosh_f32(x: f32) -> f32 {
 }
 
 fn tanh_f32(x: f32) -> f32 {
-    let e = expm1_f32(-2.0 * abs(x));
-    return with_sign_of(x, e / (e + 2.0));
+    // Below this, tanh(x) = x + x³ · p(x²). p is a least-squares fit on Chebyshev nodes, within 3e-9.
+    const NEAR_ZERO = 0.6f;
+    let q = x * x;
+    let p = -0.333332975 + q * (0.133319153 + q * (-0.053783293 + q * (0.0207946177 - q * 0.0058939453)));
+    let near = abs(x) + abs(x) * q * p;
+    let far = 1.0 - 2.0 / (exp(2.0 * min(abs(x), 20.0)) + 1.0);
+    // NaN counts as near, and passes through the polynomial.
+    let beyond = magnitude_bits(x) - bitcast<u32>(NEAR_ZERO);
+    return with_sign_of(x, select(near, far, beyond <= INFINITY_BITS - bitcast<u32>(NEAR_ZERO)));
 }
 
 fn asinh_f32(x: f32) -> f32 {

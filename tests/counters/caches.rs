@@ -1,0 +1,140 @@
+//! What is built once, and how much of it is kept.
+
+use std::path::Path;
+use std::process::Command;
+
+use tapegrad::prelude::*;
+use tapegrad::{nn, optim};
+
+use crate::{dispatches, on_each_device};
+
+#[test]
+fn a_thousand_warm_steps_build_nothing() {
+    on_each_device(|device, rng| {
+        let start = device.stats().live_bytes;
+        {
+            let (model, data) = (nn::Linear::new(8, 3, rng), Tensor::randn([50, 8], rng));
+            let mut optimizer = optim::AdamW::new(&model, 0.1);
+            // The rate, a constant, the random counter and the batch's offset all change.
+            let mut train = |steps: std::ops::Range<i32>| {
+                for step in steps {
+                    optimizer.set_lr(0.99f64.powi(step));
+                    let x = data.narrow(0, 5 * (step % 10), 5);
+                    let output = model.forward(&x.dropout(0.1, rng));
+                    optimizer.step(&nn::mse_loss(&output, &(x.narrow(1, 0, 3) * step)).backward());
+                }
+                device.sync().unwrap();
+                let stats = device.stats();
+                (
+                    stats.buffers_created,
+                    stats.pipelines_compiled,
+                    stats.plans_built,
+                    stats.live_bytes,
+                )
+            };
+            assert_eq!(train(0..12), train(12..1012), "on {device}");
+        }
+        assert_eq!(device.stats().live_bytes, start, "on {device}");
+    });
+}
+
+#[test]
+fn training_at_every_length_stays_within_the_caps() {
+    on_each_device(|device, rng| {
+        let (model, data) = (nn::Linear::new(8, 8, rng), Tensor::randn([2000, 8], rng));
+        let mut optimizer = optim::AdamW::new(&model, 0.01);
+        let mut compiled_over = |lengths: std::ops::RangeInclusive<usize>| {
+            let before = device.stats().pipelines_compiled;
+            for length in lengths {
+                let x = data.narrow(0, 0, length);
+                optimizer.step(&nn::mse_loss(&model.forward(&x).tanh(), &x.sin()).backward());
+            }
+            device.sync().unwrap();
+            device.stats().pipelines_compiled - before
+        };
+        let before = device.stats();
+        let [short, long] = [1..=20, 21..=2000].map(&mut compiled_over);
+        assert!(short <= 30 && long <= 10, "{short} and {long} pipelines on {device}");
+        let after = device.stats();
+        assert!(after.pipelines_cached <= before.pipelines_cached + short + long);
+        // One buffer of every length would be 64 MB.
+        assert!(after.idle_bytes < before.idle_bytes + (4 << 20), "{after:?} on {device}");
+
+        // The plans of the first lengths have made way for those of the last.
+        compiled_over(2000..=2000);
+        assert_eq!(device.stats().plans_built, after.plans_built);
+        assert_eq!(compiled_over(2..=2), 0);
+        assert_eq!(device.stats().plans_built, after.plans_built + 1);
+    });
+}
+
+#[test]
+fn another_threads_work_leaves_the_plans_alone() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([300], rng);
+        let work = |length| x.narrow(0, 0, length).exp() * 2;
+        dispatches(device, || work(300));
+        let pending = work(300);
+        std::thread::scope(|scope| {
+            scope.spawn(|| (1..300).for_each(|length| _ = dispatches(device, || work(length))));
+        });
+        let before = device.stats();
+        pending.to_vec::<f32>().unwrap();
+        let after = device.stats();
+        assert_eq!(
+            (after.plans_built, after.dispatches),
+            (before.plans_built, before.dispatches + 1)
+        );
+    });
+}
+
+const CHILD: &str = "TAPEGRAD_TEST_CHILD";
+
+/// Runs the test `name` in a process of its own, with one more variable set.
+fn passes_in_a_child(name: &str, variable: &str, value: &Path) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let output =
+        command.args(["--exact", name]).env(CHILD, "1").env(variable, value).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+}
+
+#[test]
+fn pipelines_persist_and_a_bad_cache_costs_only_time() {
+    if std::env::var_os(CHILD).is_some() {
+        return on_each_device(|device, _| {
+            assert_eq!((Tensor::ones([3], device) * 2).sum(..).item::<f32>().unwrap(), 6.0);
+        });
+    }
+    let name = "caches::pipelines_persist_and_a_bad_cache_costs_only_time";
+    let run_in = |folder: &Path| passes_in_a_child(name, "TAPEGRAD_CACHE_DIR", folder);
+    let folder = tempfile::tempdir().unwrap();
+    run_in(folder.path());
+    let files =
+        Vec::from_iter(folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let on_vulkan = crate::devices::both().iter().any(|device| device.name().ends_with("(Vulkan)"));
+    assert_eq!(files.len(), usize::from(on_vulkan));
+    for file in files {
+        let whole = std::fs::read(&file).unwrap();
+        run_in(folder.path());
+        for damaged in [&whole[..whole.len() / 2], &[], &vec![0xa5; whole.len()]] {
+            std::fs::write(&file, damaged).unwrap();
+            run_in(folder.path());
+            assert_eq!(std::fs::read(&file).unwrap().len(), whole.len(), "it is written anew");
+        }
+        // Not even root can make a folder inside a file.
+        run_in(&file.join("below"));
+    }
+}
+
+#[test]
+fn a_variable_turns_fusion_off() {
+    let is_child = std::env::var_os(CHILD).is_some();
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([4], rng);
+        assert_eq!(dispatches(device, || x.exp() + 1), if is_child { 2 } else { 1 });
+    });
+    if !is_child {
+        passes_in_a_child("caches::a_variable_turns_fusion_off", "TAPEGRAD_FUSION", Path::new("0"));
+    }
+}

@@ -1,0 +1,169 @@
+//! How many kernels some work takes.
+
+use tapegrad::prelude::*;
+use tapegrad::{GpuOptions, nn, optim, with_fusion};
+
+use crate::{dispatches, on_each_device};
+
+#[test]
+fn ops_record_work_and_only_what_is_held_runs() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([4, 6], rng);
+        let count = dispatches(device, || {
+            let before = device.stats().dispatches;
+            let (kept, _dropped) = (x.exp().sin(), x.cos().cumsum(0));
+            assert_eq!(device.stats().dispatches, before);
+            kept
+        });
+        assert_eq!(count, 1);
+    });
+}
+
+#[test]
+fn views_copy_nothing_and_matmul_reads_them_in_place() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([40, 40], rng);
+        let view =
+            || x.t().slice(s![1.., ..;2]).reshape([39, 4, 5]).unsqueeze(0).expand([2, -1, -1, -1]);
+        assert_eq!(dispatches(device, view), 0);
+        for (a, b) in [(&x, &x), (&x.t(), &x), (&x, &x.t()), (&x.t(), &x.t())] {
+            assert_eq!(dispatches(device, || a.matmul(b)), 1);
+        }
+    });
+}
+
+#[test]
+fn fused_ops_take_one_kernel_forward_and_few_backward() {
+    on_each_device(|device, rng| {
+        let [x, w, b] =
+            [&[8, 8][..], &[8, 8], &[8]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        let labels = Tensor::from_slice(&[1; 8], [8], device);
+        let each = nn::CrossEntropyLoss::new().reduction(nn::Reduction::None);
+        // Backward, the sum's gradient of ones may take a kernel to put in memory.
+        let ops: [(&dyn Fn() -> Tensor, u64); 5] = [
+            (&|| x.linear_activation(&w, Some(&b), Activation::Gelu), 4),
+            (&|| x.swiglu(&w), 1),
+            (&|| x.rms_norm(&b, 1e-6), 3),
+            (&|| x.softmax(-1), 2),
+            (&|| each.forward(&x, &labels), 2),
+        ];
+        for (index, (op, backward)) in ops.into_iter().enumerate() {
+            assert_eq!(dispatches(device, op), 1, "op {index} on {device}");
+            let loss = op().sum(..);
+            assert_eq!(dispatches(device, || loss.backward()), backward, "op {index} on {device}");
+        }
+    });
+}
+
+#[test]
+fn contractions_copy_only_where_strides_cannot_serve() {
+    on_each_device(|device, rng| {
+        let [a, b, c] =
+            [&[4, 6, 70, 8][..], &[8, 6, 4], &[6, 5]].map(|shape| Tensor::randn(shape, rng));
+        // Batch axes in any order; inner axes that merge in memory's order; free axes that do not.
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,kba->iab", &[&a, &b])), 1);
+        assert_eq!(dispatches(device, || a.tensordot(&a, ([1, 0], [1, 0]))), 1);
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,bj->jkia", &[&a, &c])), 1);
+        // Each operand's inner axes merge only in its own order, so the smaller one is copied.
+        assert_eq!(dispatches(device, || Tensor::einsum("abik,cba->ikc", &[&a, &b])), 2);
+    });
+}
+
+#[test]
+fn plain_ops_fuse() {
+    on_each_device(|device, rng| {
+        let [g, u, c, w] = [(); 4].map(|()| Tensor::randn([64, 64], rng));
+        let (bias, rows) = (Tensor::randn([64], rng), Tensor::from_slice(&[3, 1], [2], device));
+        let cases: [(&str, &dyn Fn() -> Tensor, u64); 14] = [
+            ("gate", &|| g.silu() * &u, 1),
+            ("sum and product", &|| (&g + &u) * c.relu(), 1),
+            ("epilogue", &|| g.matmul(&w.t()).silu(), 1),
+            ("residual layer", &|| (g.matmul(&w) + &bias).gelu() + &u, 1),
+            ("batched layer", &|| (g.reshape([4, 16, 64]).matmul(&w) + &bias).relu(), 1),
+            ("casts", &|| (g.to_dtype(DType::F16) * 2).gt(&u).to_dtype(DType::I64) + 1, 1),
+            (
+                "views",
+                &|| ((&g + &bias).t().slice(s![1.., ..;2]).exp().reshape([-1]) * 2).flip(0),
+                1,
+            ),
+            ("gather", &|| g.index_select(0, &rows).exp() + &bias, 1),
+            ("mask", &|| (&g * 2).tril(0), 1),
+            ("reduction", &|| (&g - &u).square().mean(1).sqrt(), 1),
+            ("reduction across", &|| (g.exp() * &bias).sum(0), 1),
+            ("repeated map", &|| (&g * 2).softmax(1) + (&g * 2).softmax(1), 3),
+            ("repeated matmul", &|| g.matmul(&w).tanh() * g.matmul(&w), 1),
+            (
+                "diamond",
+                &|| {
+                    let shared = &g * &u;
+                    shared.sin() + shared.cos() * shared
+                },
+                1,
+            ),
+        ];
+        for (name, case, expected) in cases {
+            let count = with_precision(Precision::Strict, || dispatches(device, case));
+            assert_eq!(count, expected, "{name} on {device}");
+        }
+        let siblings = || [&g * &u, &g + &u];
+        assert_eq!(dispatches(device, siblings), 1);
+        assert_eq!(with_fusion(false, || dispatches(device, || (&g + &u) * c.relu())), 3);
+    });
+}
+
+#[test]
+fn backward_passes_fuse() {
+    on_each_device(|device, rng| {
+        let [g, u, target] = [(); 3].map(|()| Tensor::randn([64, 64], rng).requires_grad());
+        let loss = (g.silu() * &u * target.detach()).sum(..);
+        assert_eq!(dispatches(device, || loss.backward()), 1, "on {device}");
+    });
+}
+
+#[test]
+fn a_kernel_is_split_at_the_binding_limit() {
+    on_each_device(|device, _| {
+        let weakest =
+            device.is_gpu().then(|| GpuOptions::new().webgpu_limits(true).open().unwrap());
+        // Each kernel stores one sum, and all but the first read one.
+        let (device, expected) = weakest.as_ref().map_or((device, 1), |weakest| (weakest, 7));
+        let terms = Vec::from_iter((0..40).map(|i| Tensor::from_slice(&[i as f32], [1], device)));
+        let sum = || terms[1..].iter().fold(terms[0].clone(), |sum, term| sum + term);
+        assert_eq!(dispatches(device, sum), expected, "on {device}");
+        assert_eq!(sum().item::<f32>().unwrap(), 780.0);
+    });
+}
+
+#[test]
+fn small_parameters_share_their_updates() {
+    on_each_device(|device, rng| {
+        let model = nn::SwiGlu::new(4, 6, rng);
+        let (mut sgd, mut adamw) =
+            (optim::Sgd::new(&model, 0.1).momentum(0.9), optim::AdamW::new(&model, 0.1));
+        let grads = model.forward(&Tensor::randn([4], rng)).sum(..).backward();
+        adamw.step(&grads);
+        assert_eq!(dispatches(device, || sgd.step(&grads)), 1);
+        // One more counts the step for all.
+        assert_eq!(dispatches(device, || adamw.step(&grads)), 2);
+    });
+}
+
+#[test]
+fn a_step_of_the_mlp_benchmark_takes_at_most_twenty() {
+    on_each_device(|device, rng| {
+        let layers =
+            [(784, 512), (512, 512), (512, 10)].map(|(from, to)| nn::Linear::new(from, to, rng));
+        let (x, labels) =
+            (Tensor::randn([128, 784], rng), Tensor::from_slice(&[3; 128], [128], device));
+        let mut optimizer = optim::AdamW::new(&layers, 1e-3);
+        let mut step = || {
+            let hidden = layers[..2].iter().fold(x.clone(), |x, layer| layer.forward(&x).relu());
+            let loss = nn::cross_entropy(&layers[2].forward(&hidden), &labels);
+            optimizer.step(&loss.backward());
+            loss
+        };
+        drop(step());
+        let count = dispatches(device, step);
+        assert!(count <= 20, "{count} on {device}");
+    });
+}

@@ -1,0 +1,40 @@
+//! Tests that read a device's counters. They have a process of their own, and take turns in it.
+
+mod caches;
+#[path = "../suite/devices.rs"]
+mod devices;
+mod dispatches;
+mod memory;
+
+use std::sync::{Mutex, PoisonError};
+
+use tapegrad::prelude::*;
+
+fn on_each_device(test: impl Fn(&Device, &Generator)) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    for device in devices::both() {
+        test(&device, &Generator::new(0, &device));
+        // Work in flight holds buffers, which the next test would count.
+        device.sync().unwrap();
+    }
+}
+
+/// The kernels that it takes to compute what `work` returns.
+fn dispatches<T>(device: &Device, work: impl FnOnce() -> T) -> u64 {
+    device.sync().unwrap();
+    let before = device.stats().dispatches;
+    let _held = work();
+    device.sync().unwrap();
+    device.stats().dispatches - before
+}
+
+/// How far the bytes in use rise above their start while `work` and what it returns run.
+fn peak_growth<T>(device: &Device, work: impl FnOnce() -> T) -> u64 {
+    device.sync().unwrap();
+    device.reset_peak_bytes();
+    let before = device.stats().live_bytes;
+    let _held = work();
+    device.sync().unwrap();
+    device.stats().peak_bytes - before
+}

@@ -1,0 +1,153 @@
+//! How much memory some work takes.
+
+use tapegrad::prelude::*;
+use tapegrad::{nn, optim};
+
+use crate::{on_each_device, peak_growth};
+
+const MATRIX: [usize; 2] = [256, 256];
+const MATRIX_BYTES: u64 = 4 * 256 * 256;
+
+#[test]
+fn a_frozen_matrix_gets_no_gradient() {
+    on_each_device(|device, rng| {
+        let (frozen, x) =
+            (Tensor::randn([512, 512], rng), Tensor::randn([512], rng).requires_grad());
+        let loss = (x.linear(&frozen, None) + frozen.matmul(&x)).sum(..);
+        assert!(peak_growth(device, || loss.backward()) < 512 * 512, "on {device}");
+    });
+}
+
+#[test]
+fn checks_of_computed_labels_do_not_pile_up() {
+    on_each_device(|device, rng| {
+        let (model, x) = (nn::Linear::new(6, 3, rng), Tensor::randn([5, 6], rng));
+        let (mut optimizer, mut total) = (optim::Sgd::new(&model, 0.1), Tensor::zeros([], device));
+        let mut live_after = |steps| {
+            for _ in 0..steps {
+                let loss = nn::cross_entropy(&model.forward(&x), &x.narrow(1, 0, 3).argmax(1));
+                total += loss.detach();
+                optimizer.step(&loss.backward());
+            }
+            device.stats().live_bytes
+        };
+        // Each check that stayed would keep 256 bytes.
+        assert!(live_after(10) + 20 * 256 > live_after(200), "on {device}");
+    });
+}
+
+#[test]
+fn a_frozen_layer_does_not_keep_its_input() {
+    on_each_device(|device, rng| {
+        let (x, frozen) =
+            (Tensor::randn([512, 64], rng).requires_grad(), Tensor::randn([1, 64], rng));
+        device.sync().unwrap();
+        let before = device.stats().live_bytes;
+        let loss = (&x + 1).linear(&frozen, None).sum(..);
+        device.sync().unwrap();
+        assert!(device.stats().live_bytes < before + 512 * 64, "on {device}");
+        assert_eq!(
+            loss.backward()[&x].slice(s![7]).to_vec::<f32>().unwrap(),
+            frozen.to_vec::<f32>().unwrap()
+        );
+    });
+}
+
+#[test]
+fn halves_take_sixteen_bits() {
+    on_each_device(|device, rng| {
+        let before = device.stats().live_bytes;
+        let halves = [DType::F16, DType::BF16]
+            .map(|dtype| Tensor::randn([1 << 20], rng).to_dtype(dtype).exp());
+        device.sync().unwrap();
+        assert_eq!(device.stats().live_bytes - before, 2 * 2 * halves[0].numel() as u64);
+    });
+}
+
+#[test]
+fn einsum_avoids_large_intermediates() {
+    on_each_device(|device, rng| {
+        let [u, v, w] =
+            [&[2000, 2][..], &[2, 2000], &[2000]].map(|shape| Tensor::randn(shape, rng));
+        let products = || {
+            [
+                Tensor::einsum("ij,jk,k->i", &[&u, &v, &w]),
+                Tensor::einsum("i,k,ij,jk->", &[&w, &w, &u, &v]),
+            ]
+        };
+        assert!(peak_growth(device, products) < 100_000, "a 2000 × 2000 product was formed");
+    });
+}
+
+#[test]
+fn a_convolution_keeps_no_windows_for_its_backward_pass() {
+    on_each_device(|device, rng| {
+        let [x, weight] =
+            [[4, 8, 16, 16], [8, 8, 3, 3]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        device.sync().unwrap();
+        let before = device.stats().live_bytes;
+        let output = x.conv2d(&weight, None, &tapegrad::ConvOptions::new().padding(1));
+        device.sync().unwrap();
+        assert_eq!(device.stats().live_bytes - before, 4 * output.numel() as u64);
+    });
+}
+
+#[test]
+fn what_nobody_holds_is_never_written() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn(MATRIX, rng);
+        assert_eq!(peak_growth(device, || ((&x + 1).exp() * &x).tanh()), MATRIX_BYTES);
+        assert!(peak_growth(device, || (&x - 1).square().sum(1)) < MATRIX_BYTES / 8);
+    });
+}
+
+#[test]
+fn buffers_serve_again_within_a_plan_and_in_place() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn(MATRIX, rng);
+        let softened = || (0..10).fold(x.clone(), |x, _| x.softmax(1) * 2);
+        assert_eq!(peak_growth(device, softened), 2 * MATRIX_BYTES);
+        assert_eq!(peak_growth(device, || { x }.exp()), 0);
+    });
+}
+
+#[test]
+fn a_running_sum_of_products_does_not_hold_its_terms() {
+    on_each_device(|device, rng| {
+        let vectors = [(); 20].map(|()| Tensor::randn([256, 2], rng));
+        let sum = || vectors.iter().map(|v| v.matmul(&v.t())).reduce(|sum, term| sum + term);
+        assert_eq!(peak_growth(device, sum), 2 * MATRIX_BYTES);
+    });
+}
+
+#[test]
+fn an_optimizer_updates_in_place() {
+    on_each_device(|device, rng| {
+        for dtype in [DType::F32, DType::BF16] {
+            let weights = [(); 3].map(|()| Param::new(Tensor::randn(MATRIX, rng).to_dtype(dtype)));
+            let mut optimizer = optim::AdamW::new(&weights, 0.1);
+            let terms = weights.iter().map(|weight| weight.value().square().sum(..));
+            let gradients = terms.reduce(|sum, term| sum + term).unwrap().backward();
+            optimizer.step(&gradients);
+            assert!(
+                peak_growth(device, || optimizer.step(&gradients)) < MATRIX_BYTES / 8,
+                "{dtype} on {device}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_loop_that_never_reads_stays_flat() {
+    on_each_device(|device, rng| {
+        let weight = Tensor::randn([8, 8], rng);
+        let peak_over = |passes| {
+            let feed = |x: Tensor, _| {
+                (x.matmul(&weight) + Tensor::from_slice(&[1.0f32; 8], [8], device)).tanh()
+            };
+            peak_growth(device, || (0..passes).fold(weight.clone(), feed))
+        };
+        // Were the work to pile up, so would the uploads that it holds.
+        assert!(peak_over(9000) < peak_over(3000) * 11 / 10, "on {device}");
+    });
+}
