@@ -12,7 +12,7 @@ impl Program {
         inputs: impl IntoIterator<Item = DType>,
         body: impl for<'a> FnOnce(&[Expr<'a>]) -> [Expr<'a>; OUTPUTS],
     ) -> Self {
-        let code = RefCell::new(Vec::new());
+        let code = RefCell::new(Vec::with_capacity(4));
         let input = |(index, dtype)| Expr::emit(&code, Op::Input(index), dtype);
         let outputs = {
             let inputs: SmallVec<[Expr; 12]> = inputs.into_iter().enumerate().map(input).collect();

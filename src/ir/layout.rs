@@ -8,28 +8,45 @@ pub(crate) type Dims = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
 /// Strides and the offset count elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub shape: Dims,
     pub strides: Strides,
     pub offset: usize,
 }
 
+/// Recording an op copies many layouts, and `SmallVec::clone` takes several times as long as this.
+impl Clone for Layout {
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
+}
+
+fn copied<T: Copy + Default>(axes: &[T]) -> SmallVec<[T; 4]> {
+    match axes.len() {
+        len @ ..=4 => SmallVec::from_buf_and_len(
+            std::array::from_fn(|i| axes.get(i).copied().unwrap_or_default()),
+            len,
+        ),
+        _ => SmallVec::from_slice(axes),
+    }
+}
+
 impl Layout {
     /// Row-major, from the start of the storage.
     pub fn dense(shape: &[usize]) -> Self {
-        let mut strides: Strides = smallvec![0; shape.len()];
-        let mut stride = 1;
-        for (slot, &size) in strides.iter_mut().zip(shape).rev() {
+        let (mut dense, mut stride) = (Self::repeated(shape), 1);
+        for (slot, &size) in dense.strides.iter_mut().zip(shape).rev() {
             *slot = stride;
             stride *= size.max(1) as isize;
         }
-        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+        dense
     }
 
     /// One element, seen at every position.
     pub fn repeated(shape: &[usize]) -> Self {
-        Self { shape: Dims::from_slice(shape), strides: smallvec![0; shape.len()], offset: 0 }
+        let strides = [0; 4].get(..shape.len()).map_or_else(|| smallvec![0; shape.len()], copied);
+        Self { shape: copied(shape), strides, offset: 0 }
     }
 
     pub fn count(&self) -> usize {
@@ -154,7 +171,7 @@ impl Layout {
 /// NumPy's rule: align at the right, and stretch sizes of one.
 pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Dims::from_slice(long);
+    let mut shape = copied(long);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *size == 1 {
             *size = other;

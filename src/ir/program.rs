@@ -80,6 +80,9 @@ pub(crate) struct Program {
     /// Of the other fields, since every step looks its programs up in caches.
     hash: u64,
     pub instructions: Vec<Instruction>,
+    pub input_count: usize,
+    /// The inputs that it gathers from.
+    pub tables: Vec<usize>,
     pub outputs: SmallVec<[usize; 3]>,
 }
 
@@ -94,7 +97,14 @@ type ByDType = [OnceLock<Arc<Program>>; 8];
 
 impl Program {
     pub fn new(instructions: Vec<Instruction>, outputs: SmallVec<[usize; 3]>) -> Self {
-        Self { hash: FxBuildHasher.hash_one((&instructions, &outputs)), instructions, outputs }
+        let ops = || instructions.iter().map(|instruction| &instruction.op);
+        let tables =
+            Vec::from_iter(ops().filter_map(|op| {
+                if let Op::Gather { table, .. } = op { Some(*table) } else { None }
+            }));
+        let input_count = tables.len() + ops().filter(|op| matches!(op, Op::Input(_))).count();
+        let hash = FxBuildHasher.hash_one((&instructions, &outputs));
+        Self { hash, instructions, input_count, tables, outputs }
     }
 
     /// Passes its one input on.
@@ -128,18 +138,8 @@ impl Program {
         self.outputs.iter().map(|&output| self.instructions[output].dtype)
     }
 
-    pub fn input_count(&self) -> usize {
-        self.ops().filter(|op| matches!(op, Op::Input(_) | Op::Gather { .. })).count()
-    }
-
-    /// The inputs that it gathers from.
-    pub fn tables(&self) -> impl Iterator<Item = usize> {
-        self.ops()
-            .filter_map(|op| if let Op::Gather { table, .. } = op { Some(*table) } else { None })
-    }
-
     pub fn is_table(&self, input: usize) -> bool {
-        self.tables().any(|table| table == input)
+        self.tables.contains(&input)
     }
 
     /// The sum of its functions' [`Func::cost`], and at least 1.

@@ -1,8 +1,10 @@
 //! Adam with decoupled weight decay.
 
+use std::sync::Arc;
+
 use super::step::{Slots, Update, find_or_add};
 use super::{Optimizer, non_negative};
-use crate::ir::{Expr, Func};
+use crate::ir::{Expr, Func, Program};
 use crate::tensor::Array;
 use crate::{DType, Device, Gradients, Module};
 
@@ -67,7 +69,7 @@ impl Optimizer for AdamW {
     fn step(&mut self, gradients: &Gradients) {
         let (shrink, [beta1, beta2]) = (1.0 - self.lr * self.weight_decay, self.betas);
         let settings = [self.lr, shrink, 1.0 - beta1, beta2, 1.0 - beta2, self.eps];
-        let mut ticks: Vec<Tick> = Vec::new();
+        let (mut rules, mut ticks) = (Vec::<Rule>::new(), Vec::<Tick>::new());
         self.log_betas.retain(|uploaded| uploaded.known_fault().is_ok());
         self.slots.step(gradients, |Update { value, gradient, state, proceed }| {
             let count = state.map(|[_, _, count]| count);
@@ -76,18 +78,22 @@ impl Optimizer for AdamW {
                 |known| can_mix(known, value),
                 || upload_logarithms(self.betas, value),
             );
+            let rule = find_or_add(
+                &mut rules,
+                |rule| can_mix(&rule.zero, value),
+                || Rule::new(settings, value),
+            );
             let tick = find_or_add(
                 &mut ticks,
                 |tick| tick.serves(count, value),
                 || Tick::new(count, log_betas, proceed),
             );
             let Tick { after, corrections: [fix1, fix2], .. } = tick;
-            let zero = value.scalar_like(0.0);
-            let (mean, square) = state.map_or((&zero, &zero), |[mean, square, _]| (mean, square));
-            let [lr, shrink, rate1, beta2, rate2, eps] = &settings.map(|x| value.scalar_like(x));
+            let Rule { program, zero, settings: [lr, shrink, rate1, beta2, rate2, eps] } = rule;
+            let (mean, square) = state.map_or((zero, zero), |[mean, square, _]| (mean, square));
             let inputs =
                 [value, gradient, mean, square, fix1, fix2, lr, shrink, rate1, beta2, rate2, eps];
-            let [value, mean, square] = Array::map(inputs, update);
+            let [value, mean, square] = Array::run(program.clone(), &inputs);
             (value, [mean, square, after.clone()])
         });
     }
@@ -99,6 +105,26 @@ impl Optimizer for AdamW {
     #[track_caller]
     fn set_lr(&mut self, lr: f64) {
         self.lr = non_negative("lr", lr);
+    }
+}
+
+/// What one step's updates share, for each device and dtype.
+struct Rule {
+    program: Arc<Program>,
+    zero: Array,
+    settings: [Array; 6],
+}
+
+impl Rule {
+    fn new(settings: [f64; 6], value: &Array) -> Self {
+        let program = Program::trace([value.dtype(); 12], |inputs| {
+            update(std::array::from_fn(|i| inputs[i]))
+        });
+        Self {
+            program: Arc::new(program),
+            zero: value.scalar_like(0.0),
+            settings: settings.map(|x| value.scalar_like(x)),
+        }
     }
 }
 

@@ -17,15 +17,21 @@ impl Array {
         inputs: [&Self; INPUTS],
         body: impl for<'a> FnOnce([Expr<'a>; INPUTS]) -> [Expr<'a>; OUTPUTS],
     ) -> [Self; OUTPUTS] {
-        let broadcast = |shape: Dims, input: &&Self| broadcast_shapes(&shape, input.shape());
-        let shape =
-            inputs.iter().try_fold(Dims::new(), broadcast).expect("the op checked the shapes");
         let program = Program::trace(inputs.map(Self::dtype), |values| {
             body(std::array::from_fn(|i| values[i]))
         });
+        Self::run(Arc::new(program), &inputs)
+    }
+
+    /// [`Self::map`], for a program that was traced with these inputs' dtypes.
+    pub fn run<const OUTPUTS: usize>(program: Arc<Program>, inputs: &[&Self]) -> [Self; OUTPUTS] {
+        let mut shape = Dims::new();
+        for input in inputs.iter().filter(|input| !input.shape().is_empty()) {
+            shape = broadcast_shapes(&shape, input.shape()).expect("the op checked the shapes");
+        }
         let outputs = program.output_dtypes().map(|dtype| Output::new(dtype, &shape)).collect();
         let expanded = inputs.iter().map(|input| input.expand(&shape)).collect();
-        all(record(inputs[0].device(), Kernel::Map(Arc::new(program)), expanded, outputs))
+        all(record(inputs[0].device(), Kernel::Map(program), expanded, outputs))
     }
 
     pub(super) fn copy(&self) -> Self {

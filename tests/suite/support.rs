@@ -15,6 +15,11 @@ pub fn weakest_gpu() -> Option<Device> {
     both().get(1).map(|_| GpuOptions::new().webgpu_limits(true).open().unwrap())
 }
 
+/// Lavapipe takes long to compile a shader.
+pub fn is_software(device: &Device) -> bool {
+    device.name().contains("llvmpipe")
+}
+
 /// A file that `scripts/fixtures.py` wrote.
 pub fn fixture(name: &str, device: &Device) -> BTreeMap<String, Tensor> {
     io::load(format!("tests/fixtures/{name}.safetensors"), device).unwrap()

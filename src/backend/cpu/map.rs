@@ -11,7 +11,7 @@ use crate::backend::Input;
 use crate::ir::{DType, Program};
 
 pub(super) fn run(program: &Program, inputs: &[Input], outputs: &mut [&mut [u8]]) {
-    let (reads, writes) = (program.input_count(), program.outputs.len());
+    let (reads, writes) = (program.input_count, program.outputs.len());
     for (part, outputs) in outputs.chunks_mut(writes).enumerate() {
         run_part(program, &inputs[part * reads..][..reads], outputs, part * writes, None);
     }

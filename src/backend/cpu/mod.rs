@@ -163,7 +163,7 @@ impl Cpu {
         match *kernel {
             Kernel::Map(ref program) => map::run(program, inputs, outputs),
             Kernel::Reduce { reduction, ref terms, ref epilogue } => {
-                let (own, others) = inputs.split_at(terms.input_count());
+                let (own, others) = inputs.split_at(terms.input_count);
                 let dtype =
                     reduction.reducer.accumulator(terms.instructions[terms.outputs[0]].dtype);
                 let fold = |totals: &mut [u8]| reduce::run(reduction, terms, own, totals);

@@ -67,8 +67,13 @@ impl State {
 }
 
 /// The words of a kernel's `Params` struct, in order.
-#[derive(Default)]
-pub(super) struct Params(SmallVec<[u32; 64]>);
+pub(super) struct Params(Vec<u32>);
+
+impl Default for Params {
+    fn default() -> Self {
+        Self(Vec::with_capacity(64))
+    }
+}
 
 impl Params {
     pub fn bits(mut self, words: impl IntoIterator<Item = u32>) -> Self {

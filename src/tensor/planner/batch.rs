@@ -31,7 +31,7 @@ fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
     if batch.kernel != step.kernel
         || !is_small(batch)
         || !is_small(step)
-        || program.tables().next().is_some()
+        || !program.tables.is_empty()
     {
         return false;
     }

@@ -50,7 +50,7 @@ impl Step {
         };
         let inputs = Vec::from_iter(self.inputs.iter().map(name));
         let last = self.kernel.last_program();
-        let reads = last.map_or(0, |program| program.input_count());
+        let reads = last.map_or(0, |program| program.input_count);
         let (own, others) = inputs.split_at(inputs.len() - self.parts() * reads);
         _ = writeln!(text, "  {}", self.label(graph));
         let operands = match &self.kernel {

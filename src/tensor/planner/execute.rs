@@ -1,6 +1,5 @@
 //! Follows a plan with one flush's run-time values.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
@@ -100,17 +99,26 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
 
     fn launch(&mut self, step: &Step) -> Result<()> {
         let Capture { graph, slots, shifts, .. } = &mut *self.capture;
-        let layouts: SmallVec<[_; 16]> =
-            step.inputs.iter().map(|view| shifted(view, shifts)).collect();
-        let mut inputs = SmallVec::<[_; 16]>::new();
-        for (view, layout) in step.inputs.iter().zip(&layouts) {
-            let source = slots[view.value].clone().expect("the plan orders its steps")?;
+        let is_shifted = |view: &&View| view.shift > 0;
+        let shifted = Vec::from_iter(step.inputs.iter().filter(is_shifted).map(|view| Layout {
+            offset: view.layout.offset.wrapping_add(shifts[view.shift]),
+            ..view.layout.clone()
+        }));
+        let (mut inputs, mut shifted) = (Vec::with_capacity(step.inputs.len()), shifted.iter());
+        for view in &step.inputs {
+            let source = match slots[view.value].as_ref().expect("the plan orders its steps") {
+                Ok(source) => source,
+                Err(error) => return Err(error.clone()),
+            };
             let output = step.outputs.iter().position(|written| written.over == Some(view.value));
-            let dtype = graph.values[view.value].form.dtype;
             inputs.push(Input {
-                source: output.map_or(source, Source::Overwritten),
-                dtype,
-                layout,
+                source: output.map_or_else(|| source.clone(), Source::Overwritten),
+                dtype: graph.values[view.value].form.dtype,
+                layout: if is_shifted(&view) {
+                    shifted.next().expect("one for each")
+                } else {
+                    &view.layout
+                },
             });
         }
         // No input is given up before the last thing that could fail for some outputs alone.
@@ -133,7 +141,9 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
         for (written, target) in step.outputs.iter().zip(targets) {
             slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
         }
-        self.fault = self.fault.take().or(outcome.err());
+        if let Err(error) = outcome {
+            self.fault.get_or_insert(error);
+        }
         Ok(())
     }
 
@@ -158,25 +168,14 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
     }
 }
 
-fn shifted<'a>(view: &'a View, shifts: &[usize]) -> Cow<'a, Layout> {
-    let mut layout = Cow::Borrowed(&view.layout);
-    if view.shift > 0 {
-        layout.to_mut().offset = view.layout.offset.wrapping_add(shifts[view.shift]);
-    }
-    layout
-}
-
 impl Step {
     /// What it takes to compute one output, in a buffer of its own.
     fn only(&self, output: usize) -> Self {
         let program = self.kernel.last_program().expect("a program makes these outputs");
         let (part, within) = (output / program.outputs.len(), output % program.outputs.len());
         let (own, first) = match self.kernel {
-            Kernel::Map(_) => (0, part * program.input_count()),
-            _ => (
-                self.inputs.len() - program.input_count(),
-                self.inputs.len() - program.input_count(),
-            ),
+            Kernel::Map(_) => (0, part * program.input_count),
+            _ => (self.inputs.len() - program.input_count, self.inputs.len() - program.input_count),
         };
         let (program, kept) =
             Program::needed_for(&program.instructions, &[program.outputs[within]]);

@@ -46,7 +46,7 @@ impl Size {
         let node = &graph.nodes[member.node];
         let program = node.kernel.last_program().expect("a member is a map");
         self.cost += program.cost();
-        self.gathers |= program.tables().next().is_some();
+        self.gathers |= !program.tables.is_empty();
         self.reads.retain(|value| !node.outputs.contains(value));
         member.inputs.iter().for_each(|view| self.read(graph, view));
     }

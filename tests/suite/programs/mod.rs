@@ -68,13 +68,17 @@ fn random_programs_agree_on_the_cpu() {
     compare(seeds(0..600), &Device::cpu());
 }
 
-/// Fewer, since lavapipe takes about a second to compile each.
+/// Lavapipe takes seconds to compile each program, so it gets few.
+fn compare_on(gpu: &Device, first: u64, [on_hardware, in_software]: [u64; 2]) {
+    compare(seeds(first..first + if is_software(gpu) { in_software } else { on_hardware }), gpu);
+}
+
 #[test]
 fn random_programs_agree_on_the_gpu() {
-    both().get(1).inspect(|gpu| compare(seeds(0..40), gpu));
+    both().get(1).inspect(|gpu| compare_on(gpu, 0, [200, 18]));
 }
 
 #[test]
 fn random_programs_agree_with_eight_bindings() {
-    weakest_gpu().inspect(|gpu| compare(seeds(40..50), gpu));
+    weakest_gpu().inspect(|gpu| compare_on(gpu, 200, [100, 6]));
 }

@@ -116,7 +116,7 @@ impl Row {
 fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, &Device)) {
     let (wanted, mut failures) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), Vec::new());
     for device in devices {
-        let fuses = !device.name().contains("llvmpipe");
+        let fuses = !is_software(&device);
         for row in rows::table().iter().filter(|row| row.name.contains(&wanted)) {
             if let Err(Panic { message, place }) =
                 caught(|| tapegrad::with_fusion(fuses, || check(row, &device)))

@@ -12,6 +12,10 @@ use crate::ir::{Layout, Program};
 /// The width of a workgroup's tile, where an input is transposed.
 const TILE_QUADS: usize = 8;
 const TILE_ROWS: usize = THREADS / TILE_QUADS;
+/// A workgroup takes this many blocks of quads, and so starts up less often, where there are ample
+/// blocks for each workgroup that the device runs at once.
+const ROUNDS: usize = 4;
+const MIN_BLOCKS_FOR_ROUNDS: usize = 128;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Map {
@@ -49,11 +53,14 @@ pub(super) fn encode(
             (part * reads..(part + 1) * reads).filter(|&input| code.is_scattered(input));
         let pitch = { scattered }.find_map(|input| transposed_pitch(inputs[input].layout));
         let count = target.output.count();
-        params = params.sizes([groups, count, pitch.unwrap_or(0)]).align();
-        groups += match pitch {
+        let blocks = match pitch {
             Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_QUADS),
             None => count.div_ceil(4 * THREADS),
         };
+        let rounds =
+            if blocks >= MIN_BLOCKS_FOR_ROUNDS * pass.capabilities().width { ROUNDS } else { 1 };
+        params = params.sizes([groups, count, pitch.unwrap_or(0), rounds]);
+        groups += blocks.div_ceil(rounds);
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
     let params = params.words(&wiring);

@@ -40,7 +40,7 @@ pub(super) fn encode(
     match *kernel {
         Kernel::Map(ref program) => map::encode(pass, program, inputs, targets, outputs),
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
-            let (own, inputs) = inputs.split_at(terms.input_count());
+            let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
             let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype));
             let epilogue = Epilogue { program, inputs, outputs };

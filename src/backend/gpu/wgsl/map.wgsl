@@ -6,7 +6,9 @@ struct Part {
     first_group: u32,
     count: u32,
     // Zero, or the distance between the rows of a tile.
-    @size(8) pitch: u32,
+    pitch: u32,
+    // The rounds that a workgroup makes, each over THREADS quads.
+    rounds: u32,
 }
 
 struct Params {
@@ -34,12 +36,14 @@ fn main(invocation: Invocation) {
         index += u32(group_index(invocation) >= params.parts[i].first_group);
     }
     let part = params.parts[index];
-    let group = group_index(invocation) - part.first_group;
-    var quad_and_end = vec2u(group * THREADS + invocation.thread, part.count);
-    if MAY_TILE && part.pitch > 0u {
-        quad_and_end = quad_in_tile(part, group, invocation.thread);
-    }
-    if quad_and_end.x < div_ceil(quad_and_end.y, 4u) {
-        compute(index, 4u * quad_and_end.x);
+    let first = (group_index(invocation) - part.first_group) * part.rounds;
+    for (var block = first; block < first + part.rounds; block++) {
+        var quad_and_end = vec2u(block * THREADS + invocation.thread, part.count);
+        if MAY_TILE && part.pitch > 0u {
+            quad_and_end = quad_in_tile(part, block, invocation.thread);
+        }
+        if quad_and_end.x < div_ceil(quad_and_end.y, 4u) {
+            compute(index, 4u * quad_and_end.x);
+        }
     }
 }

@@ -70,7 +70,7 @@ struct Load {
 pub(super) struct Code {
     program: Arc<Program>,
     width: Width,
-    loads: SmallVec<[Load; 8]>,
+    loads: Vec<Load>,
 }
 
 impl Code {
@@ -97,12 +97,14 @@ pub(super) struct Wiring<'a> {
     pub buffers: SmallVec<[&'a Memory; 8]>,
     /// The first buffers are the kernel's own, bound as it sees fit.
     own: usize,
-    words: SmallVec<[u32; 64]>,
+    words: Vec<u32>,
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(own: &[&'a Memory]) -> Self {
-        Self { buffers: own.into(), own: own.len(), words: smallvec::smallvec![0; ZEROS] }
+        let mut words = Vec::with_capacity(64);
+        words.extend([0; ZEROS]);
+        Self { buffers: SmallVec::from_slice(own), own: own.len(), words }
     }
 
     /// `columns` is the width of the matrix that an epilogue stores, if it stores one.

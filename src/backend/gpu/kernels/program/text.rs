@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Access, Code, Load, Origin, Width, elements};
 use crate::backend::gpu::pipelines::FIRST_OUTPUT_BINDING;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{DType, Instruction, Op};
+use crate::ir::{DType, Func, Instruction, Op};
 
 /// An epilogue reads this many inputs ahead of their use. More would not fit the registers.
 const MAX_AHEAD: usize = 2;
@@ -88,6 +88,12 @@ fn buffer(name: &str, binding: usize, dtype: DType, in_quads: bool) -> String {
     )
 }
 
+/// Whether `wgsl/scalar/` makes its result by a choice or from bits, which is as good as settled.
+fn ends_in_bits(op: &Op) -> bool {
+    use Func::*;
+    matches!(op, Op::Call(Neg | Abs | Relu | Maximum | Minimum | Div | Sqrt | Exp | Log | Tanh, _))
+}
+
 fn register(dtype: DType) -> String {
     format!("register_{}", dtype.register())
 }
@@ -113,8 +119,7 @@ impl Code {
         let fields = (0..)
             .zip(program.output_dtypes())
             .map(|(i, dtype)| format!("out{i}: {}", register(dtype)));
-        let inputs =
-            (0..program.input_count()).map(|i| format!("in{i}: {}", self.argument_type(i)));
+        let inputs = (0..program.input_count).map(|i| format!("in{i}: {}", self.argument_type(i)));
         let result = self.result_type().map(|dtype| format!("result: {}", register(dtype)));
         let lines = (0..)
             .zip(&program.instructions)
@@ -138,6 +143,11 @@ impl Code {
             }
             Op::Literal(value) => elements::literal(value, dtype),
             Op::Cast(source) => elements::cast(dtype_of(source), dtype, format!("v{source}")),
+            Op::Settle { source, operand: 0 }
+                if ends_in_bits(&self.program.instructions[source].op) =>
+            {
+                format!("v{source}")
+            }
             Op::Settle { source, operand } => format!("settled(v{source}, {operand}u)"),
             Op::Call(func, ref arguments) => {
                 let names = joined(arguments.iter().map(|argument| format!("v{argument}")), ", ");
@@ -194,7 +204,7 @@ impl Code {
     /// The function `head`: it loads the inputs of one of `parts`, runs the program, and stores.
     fn stores(&self, head: &str, parts: usize, ahead: &[usize]) -> String {
         let (reads, dtypes) =
-            (self.program.input_count(), Vec::from_iter(self.program.output_dtypes()));
+            (self.program.input_count, Vec::from_iter(self.program.output_dtypes()));
         let lanes = self.width.lanes();
         let variables =
             (0..reads).map(|i| format!("var in{i}: array<{}, {lanes}>;", self.argument_type(i)));

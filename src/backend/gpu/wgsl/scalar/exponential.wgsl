@@ -113,10 +113,7 @@ fn atanh_f32(x: f32) -> f32 {
     return only_if(le_f32(abs(x), 1.0) == 1, with_sign_of(x, magnitude));
 }
 
-fn sigmoid_f32(x: f32) -> f32 {
-    let e = exp_f32(-abs(x));
-    return select(e, 1.0, x >= 0.0) / (1.0 + e);
-}
+fn sigmoid_f32(x: f32) -> f32 { return 1.0 / (1.0 + exp_f32(-x)); }
 
 fn silu_f32(x: f32) -> f32 { return x * sigmoid_f32(x); }
 
