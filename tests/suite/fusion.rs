@@ -58,7 +58,7 @@ fn a_fault_does_not_spread_to_its_neighbours_in_a_kernel() {
         device.flush();
         let doubled = &x * 2;
         let (bad, good) = (&doubled + &faulted, &doubled + 1);
-        let (bad_part, good_part) = (faulted.exp(), (x * 0).exp());
+        let (bad_part, good_part) = (faulted.exp(), x.zeros_like().exp());
         let product = vector(&[1.0, 1.0], &device).unsqueeze(0).matmul(&Tensor::eye(2, &device));
         let bad_epilogue = &product + faulted;
         for (good, expected) in [(good, [3.0, 5.0]), (good_part, [1.0; 2]), (product, [1.0; 2])] {

@@ -183,7 +183,7 @@ impl Machine<'_> {
             6 => x.maximum(y).floor() + x,
             7 => {
                 let infinite = x.relu().reciprocal();
-                (&infinite - &infinite).isnan().where_(y, infinite * 0)
+                (&infinite - infinite.clone()).isnan().where_(y, infinite * x.zeros_like())
             }
             8 if x.ndim() > 0 => x.max_keepdim(self.axis(&x)) * y,
             _ => x / y,
