@@ -129,7 +129,7 @@ fn measure(
 fn profile(step: &mut Step, stem: &Path, device: &Device) -> Result<()> {
     let (_, profile) = device.profile(step);
     eprintln!("{profile}");
-    std::fs::write(stem.with_extension("txt"), profile.plans())?;
+    std::fs::write(stem.with_extension("txt"), profile.describe_plans())?;
     std::fs::write(stem.with_extension("wgsl"), profile.wgsl())?;
     Ok(profile.save_chrome_trace(stem.with_extension("json"))?)
 }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::level::Level;
 use super::node::Node;
@@ -64,7 +64,23 @@ impl Param {
     }
 
     pub(crate) fn replace(&self, array: Array) {
-        *self.0.value.write() = tracked(array, &self.0.node);
+        self.lock().replace(array);
+    }
+
+    /// Readers wait until the lock drops. To lock several, go in the order of their ids.
+    pub(crate) fn lock(&self) -> ParamLock<'_> {
+        ParamLock { value: self.0.value.write(), node: &self.0.node }
+    }
+}
+
+pub(crate) struct ParamLock<'a> {
+    value: RwLockWriteGuard<'a, Tensor>,
+    node: &'a Arc<Node>,
+}
+
+impl ParamLock<'_> {
+    pub fn replace(&mut self, array: Array) {
+        *self.value = tracked(array, self.node);
     }
 }
 

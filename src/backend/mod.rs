@@ -57,12 +57,20 @@ pub(crate) struct Target<'a> {
 /// save little, and take long to compile.
 const MAX_BINDINGS: usize = 64;
 
+/// What the planner needs to know of a back end.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// How many buffers one kernel may use: at least 8.
+    pub bindings: usize,
+    /// Up to this many positions, a kernel takes about as long as its launch, whatever it computes.
+    pub launch_bound: usize,
+}
+
 pub(crate) trait Backend: Send + Sync {
     fn name(&self) -> &str;
     fn is_gpu(&self) -> bool;
     fn max_bytes(&self) -> usize;
-    /// How many buffers one kernel may use: at least 8.
-    fn max_bindings(&self) -> usize;
+    fn limits(&self) -> Limits;
     fn stats(&self) -> Stats;
     fn reset_peak(&self);
 
@@ -87,8 +95,9 @@ pub(crate) trait Pass {
     /// Adds a kernel. An error concerns this kernel's outputs alone. A map allocates nothing.
     fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
 
-    /// Finds out whether the kernels so far can be built.
-    fn build(&mut self) -> Result<()>;
+    /// While this stays the same, none of the kernels added meanwhile has touched a buffer. That
+    /// matters only to a pass that then fails to finish.
+    fn submissions(&self) -> usize;
 
     /// Starts the work. After an error, no output of the pass can be trusted.
     fn finish(&mut self) -> Result<()>;
@@ -115,7 +124,7 @@ pub struct Stats {
     /// Pipelines compiled since the device was opened.
     pub pipelines_compiled: u64,
     /// Pipelines that the device now holds.
-    pub pipelines_cached: u64,
+    pub live_pipelines: u64,
     /// Plans made since the device was opened, rather than taken from a cache.
     pub plans_built: u64,
     /// Buffers for tensors that were allocated since the device was opened, rather than taken from

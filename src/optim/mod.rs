@@ -1,4 +1,4 @@
-//! Optimizers. Each updates a parameter and its state in one kernel.
+//! Optimizers. Each updates a parameter and its state in place, in one kernel.
 
 mod adamw;
 mod sgd;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use crate::autograd::param::ParamLock;
 use crate::tensor::{Array, Doubts, Guard, Replacement, Reports};
-use crate::{Device, Gradients, Module, Param};
+use crate::{Device, Gradients, Module, Param, Result};
 
 /// Parameters, each with `N` arrays of state from its first step on.
 pub(super) struct Slots<const N: usize> {
@@ -38,7 +39,7 @@ impl<const N: usize> Slots<N> {
         gradients: &Gradients,
         mut update: impl FnMut(Update<N>) -> (Array, [Array; N]),
     ) {
-        let mut stepped: Vec<_> = (self.slots.iter_mut())
+        let stepped: Vec<_> = (self.slots.iter_mut())
             .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
             .collect();
         assert!(
@@ -48,8 +49,8 @@ impl<const N: usize> Slots<N> {
 
         let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
         let mut verdicts: Vec<Array> = Vec::new();
-        let (mut old, mut new) = (Vec::new(), Vec::new());
-        for (gradient, (param, state)) in &stepped {
+        let mut changes = Vec::with_capacity(stepped.len());
+        for (gradient, (param, state)) in stepped {
             let device = gradient.device();
             let proceed = find_or_add(
                 &mut verdicts,
@@ -59,45 +60,76 @@ impl<const N: usize> Slots<N> {
             let before = param.array();
             let (value, gradient) = (&before.widened(), &gradient.widened());
             let (value, after) = update(Update { value, gradient, state: state.as_ref(), proceed });
-            new.push((
-                value.cast(before.dtype()),
-                Some(after.map(|array| array.with_doubts(Doubts::default()))),
-            ));
-            old.push((before, None));
+            let after = after.map(|array| array.with_doubts(Doubts::default()));
+            let new = (value.cast(before.dtype()), Some(after));
+            changes.push(Change { param, old: (before, state.clone()), new, state });
         }
         let devices = Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.device().clone()));
 
-        // The parameters let go of their old values first, so that those can be overwritten.
-        let notice = guard.notice(None, &self.reports);
-        for (((_, (param, state)), old), new) in stepped.iter_mut().zip(&mut old).zip(&new) {
-            param.replace(new.0.clone().with_doubts(Doubts::merge([old.0.doubts(), &notice])));
-            old.1 = std::mem::replace(state, new.1.clone());
-        }
-        match &devices[..] {
-            [device] => {
-                device.flush_replacing(Replacement { old: &arrays(&old), new: &arrays(&new) })
-            }
-            several => several.iter().for_each(Device::flush),
-        }
-
+        changes.sort_by_key(|change| change.param.id());
+        let locks = changes.iter().map(|change| change.param.lock()).collect();
+        let mut trial =
+            Trial { changes, locks, notice: guard.notice(None, &self.reports), is_kept: false };
         // The device skips the step for the faults that it finds, and the host for its own.
-        if let Some(fault) = arrays(&new).iter().find_map(|array| array.known_fault().err()) {
-            let notice = guard.notice(Some(fault), &self.reports);
-            for ((_, (param, state)), (value, old_state)) in stepped.iter_mut().zip(old) {
-                let doubts = Doubts::merge([value.doubts(), &notice]);
-                param.replace(value.with_doubts(doubts));
-                *state = old_state;
-            }
+        match trial.run(&devices) {
+            Ok(()) => trial.is_kept = true,
+            Err(fault) => trial.notice = guard.notice(Some(fault), &self.reports),
         }
     }
 }
 
-/// Of parameters' values and states.
-fn arrays<const N: usize>(versions: &[(Array, Option<[Array; N]>)]) -> Vec<&Array> {
-    versions
-        .iter()
-        .flat_map(|(value, state)| [value].into_iter().chain(state.iter().flatten()))
-        .collect()
+/// A parameter's value and its state.
+type Version<const N: usize> = (Array, Option<[Array; N]>);
+
+struct Change<'a, const N: usize> {
+    param: &'a Param,
+    state: &'a mut Option<[Array; N]>,
+    old: Version<N>,
+    new: Version<N>,
+}
+
+/// The parameters let go of their old values before the new ones are computed, so that those can be
+/// overwritten. No other thread sees them meanwhile, and unless it is kept, dropping this undoes it.
+struct Trial<'a, const N: usize> {
+    changes: Vec<Change<'a, N>>,
+    locks: Vec<ParamLock<'a>>,
+    notice: Doubts,
+    is_kept: bool,
+}
+
+impl<'a, const N: usize> Trial<'a, N> {
+    fn run(&mut self, devices: &[Device]) -> Result<()> {
+        self.install(|change| &change.new);
+        let (old, new) = (&self.arrays(|change| &change.old), &self.arrays(|change| &change.new));
+        match devices {
+            [device] => device.flush_replacing(Replacement { old, new }),
+            several => several.iter().for_each(Device::flush),
+        }
+        new.iter().try_for_each(|array| array.known_fault())
+    }
+
+    fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a, N>) -> &'c Version<N>) {
+        for (change, lock) in self.changes.iter_mut().zip(&mut self.locks) {
+            let (value, state) = version(change).clone();
+            lock.replace(value.with_doubts(Doubts::merge([change.old.0.doubts(), &self.notice])));
+            *change.state = state;
+        }
+    }
+
+    fn arrays(&self, version: impl for<'c> Fn(&'c Change<'a, N>) -> &'c Version<N>) -> Vec<&Array> {
+        let versions = self.changes.iter().map(version);
+        versions
+            .flat_map(|(value, state)| [value].into_iter().chain(state.iter().flatten()))
+            .collect()
+    }
+}
+
+impl<const N: usize> Drop for Trial<'_, N> {
+    fn drop(&mut self) {
+        if !self.is_kept {
+            self.install(|change| &change.old);
+        }
+    }
 }
 
 impl<const N: usize> fmt::Debug for Slots<N> {

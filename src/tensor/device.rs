@@ -24,7 +24,7 @@ struct Shared<B: ?Sized> {
 }
 
 impl Device {
-    fn new(backend: impl Backend + 'static) -> Self {
+    pub(super) fn new(backend: impl Backend + 'static) -> Self {
         Self(Arc::new(Shared { plans_built: 0.into(), backend }))
     }
 

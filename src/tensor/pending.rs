@@ -19,9 +19,12 @@ use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
 
-/// A thread's work runs, unasked, once it has recorded this many jobs,
-const MAX_JOBS: usize = 4096;
-/// or uploaded this many bytes, which those jobs may be all that keeps alive.
+/// Past this many jobs, a thread's work runs unasked when its first job seems to come round again.
+/// So a loop is cut at the same place each time, and finds its plan in the cache.
+const MANY_JOBS: usize = 4096;
+/// It runs in any case once it has this many jobs,
+const MAX_JOBS: usize = 6144;
+/// or has uploaded this many bytes, which those jobs may be all that keeps alive.
 const MAX_UPLOADED_BYTES: usize = 1 << 30;
 
 pub(super) struct Job {
@@ -41,9 +44,25 @@ pub(super) struct Job {
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Weak<Job>>,
+    first: Option<(Kernel, Output)>,
     uploaded_bytes: usize,
     unsynced: Faults,
     plans: Plans,
+}
+
+impl Queue {
+    fn is_due(&self, kernel: &Kernel, output: &Output) -> bool {
+        let comes_round =
+            || self.first.as_ref().is_some_and(|first| (&first.0, &first.1) == (kernel, output));
+        self.jobs.len() >= MAX_JOBS || self.jobs.len() >= MANY_JOBS && comes_round()
+    }
+
+    fn push(&mut self, job: &Arc<Job>) {
+        if self.jobs.is_empty() {
+            self.first = Some((job.kernel.clone(), job.outputs[0].clone()));
+        }
+        self.jobs.push(Arc::downgrade(job));
+    }
 }
 
 /// The first fault in the work that has run, and the checks that may yet find one.
@@ -69,7 +88,7 @@ pub(super) fn record(
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
-    if with_queue(device, |queue| queue.jobs.len() >= MAX_JOBS) {
+    if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0])) {
         flush(device, None);
     }
     let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
@@ -93,7 +112,7 @@ pub(super) fn record(
             claimed: false.into(),
             check: OnceLock::new(),
         });
-        with_queue(device, |queue| queue.jobs.push(Arc::downgrade(&job)));
+        with_queue(device, |queue| queue.push(&job));
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
         }

@@ -94,13 +94,13 @@ impl Profile {
     }
 
     /// The time of all kernels together.
-    pub fn total(&self) -> Duration {
+    pub fn kernel_time(&self) -> Duration {
         self.dispatches.iter().map(|dispatch| dispatch.duration).sum()
     }
 
     /// Each plan that ran: its kernels, and what they read, compute and write. The text is for
     /// people, and its form may change.
-    pub fn plans(&self) -> String {
+    pub fn describe_plans(&self) -> String {
         self.plans.join("\n")
     }
 
@@ -142,7 +142,7 @@ impl fmt::Display for Profile {
         }
         let mut rows = Vec::from_iter(by_name);
         rows.sort_by_key(|&(name, (time, _))| (std::cmp::Reverse(time), name));
-        let (total, millis) = (self.total(), |time: Duration| 1e3 * time.as_secs_f64());
+        let (total, millis) = (self.kernel_time(), |time: Duration| 1e3 * time.as_secs_f64());
         writeln!(f, "{:>10} {:>6} {:>6}  kernel", "ms", "share", "calls")?;
         for (name, (time, calls)) in rows {
             let share = 100.0 * time.div_duration_f64(total.max(Duration::from_nanos(1)));

@@ -38,7 +38,8 @@ pub(crate) fn precision() -> Precision {
 
 /// Runs `body` with fusion on or off for the ops that it records, on this thread.
 ///
-/// Without it every op runs its own kernels, and writes its result to a buffer of its own. The
+/// Without it every op runs its own kernels, and writes its result to a buffer of its own. A
+/// backward pass records ops too, so call it inside the scope if it should count. The
 /// environment variable `TAPEGRAD_FUSION=0` makes that the default.
 pub fn with_fusion<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
     scoped(&FUSION, enabled, body)

@@ -56,7 +56,7 @@ fn training_at_every_length_stays_within_the_caps() {
         let [short, long] = [1..=20, 21..=2000].map(&mut compiled_over);
         assert!(short <= 30 && long <= 10, "{short} and {long} pipelines on {device}");
         let after = device.stats();
-        assert!(after.pipelines_cached <= before.pipelines_cached + short + long);
+        assert!(after.live_pipelines <= before.live_pipelines + short + long);
         // One buffer of every length would be 64 MB.
         assert!(after.idle_bytes < before.idle_bytes + (4 << 20), "{after:?} on {device}");
 
@@ -65,6 +65,32 @@ fn training_at_every_length_stays_within_the_caps() {
         assert_eq!(device.stats().plans_built, after.plans_built);
         assert_eq!(compiled_over(2..=2), 0);
         assert_eq!(device.stats().plans_built, after.plans_built + 1);
+    });
+}
+
+#[test]
+fn slices_at_random_offsets_share_pipelines() {
+    on_each_device(|device, rng| {
+        let (data, before) = (Tensor::randn([100], rng), device.stats().pipelines_compiled);
+        for pattern in 0..64 {
+            let slice = |bit: usize| data.narrow(0, 8 + 8 * bit + (pattern >> bit & 1), 8);
+            dispatches(device, || (1..6).fold(slice(0), |product, bit| product * slice(bit)));
+        }
+        assert!(device.stats().pipelines_compiled <= before + 2, "on {device}");
+    });
+}
+
+#[test]
+fn a_loop_that_never_reads_is_cut_at_the_same_place() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([4], rng);
+        let plans_over = |passes| {
+            let body = |x: Tensor, _| (0..10).fold(x.tanh(), |x, _| x * 1.01);
+            let before = device.stats().plans_built;
+            dispatches(device, || (0..passes).fold(x.clone(), body));
+            device.stats().plans_built - before
+        };
+        assert!(plans_over(4000) <= 5, "on {device}");
     });
 }
 

@@ -105,6 +105,9 @@ fn plain_ops_fuse() {
             let count = with_precision(Precision::Strict, || dispatches(device, case));
             assert_eq!(count, expected, "{name} on {device}");
         }
+        let large = Tensor::randn([512, 512], rng);
+        let dear_scalar = || &large * bias.narrow(0, 0, 1).lgamma();
+        assert_eq!(dispatches(device, dear_scalar), 2, "it is not computed at every position");
         let siblings = || [&g * &u, &g + &u];
         assert_eq!(dispatches(device, siblings), 1);
         assert_eq!(with_fusion(false, || dispatches(device, || (&g + &u) * c.relu())), 3);

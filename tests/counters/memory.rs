@@ -151,3 +151,30 @@ fn a_loop_that_never_reads_stays_flat() {
         assert!(peak_over(9000) < peak_over(3000) * 11 / 10, "on {device}");
     });
 }
+
+#[test]
+fn neither_fusing_nor_reusing_keeps_many_temporaries_alive() {
+    on_each_device(|device, rng| {
+        let [a, b] = [(); 2].map(|()| Tensor::randn(MATRIX, rng));
+        let (v, column) = (Tensor::randn([256, 2], rng), Tensor::randn([256, 1], rng));
+        let symmetrised = |sum: Tensor, i| {
+            let term = &a * i + &b;
+            sum + &term + term.t()
+        };
+        assert!(peak_growth(device, || (0..30).fold(a.clone(), symmetrised)) <= 3 * MATRIX_BYTES);
+
+        let siblings = || (0..10).map(|i| (&a * i).exp().matmul(&column)).reduce(|a, b| a + b);
+        assert!(peak_growth(device, siblings) < 2 * MATRIX_BYTES);
+
+        // The second pass computes each chunk again, so as not to store them.
+        let chunks = Vec::from_iter((0..12).map(|i| &v + i));
+        let two_passes = || {
+            let scores = |chunk: &Tensor| chunk.matmul(&v.t());
+            let peaks = Vec::from_iter(chunks.iter().map(|chunk| scores(chunk).max_keepdim(1)));
+            let totals =
+                chunks.iter().zip(peaks).map(|(chunk, peak)| (scores(chunk) - peak).exp().sum(1));
+            Vec::from_iter(totals)
+        };
+        assert!(peak_growth(device, two_passes) < 2 * MATRIX_BYTES);
+    });
+}

@@ -157,14 +157,14 @@ fn a_profile_has_the_times_the_plans_the_shaders_and_a_trace() {
         let expected = (in_f64(&x).matmul(&in_f64(&x)).silu().exp() * 2).sum(..);
         assert_close(&total, &expected, 1e-4, "a profiled sum");
 
-        let (table, plans) = (profile.to_string(), profile.plans());
+        let (table, plans) = (profile.to_string(), profile.describe_plans());
         assert!(
             table.contains("matmul [64, 64]") && table.contains("silu+exp+mul+sum [1, 1]"),
             "{table}"
         );
         assert!(!table.contains("random") && !table.contains("cos"), "{table}");
         assert!(
-            plans.starts_with("plan: 5 ops, 2 kernels") && plans.contains("t1 = exp(t0)"),
+            plans.starts_with("plan (ops: 5, kernels: 2)") && plans.contains("t1 = exp(t0)"),
             "{plans}"
         );
         assert_eq!(profile.wgsl().contains("= silu_f32("), device.is_gpu());
@@ -181,7 +181,7 @@ fn a_profile_has_the_times_the_plans_the_shaders_and_a_trace() {
                 .map(|x| x.as_f64().unwrap());
         assert!(time > 0.0 && last > 0.0 && start < next, "{trace}");
         assert!(
-            profile.total().abs_diff(Duration::from_secs_f64(1e-6 * (time + last)))
+            profile.kernel_time().abs_diff(Duration::from_secs_f64(1e-6 * (time + last)))
                 < Duration::from_micros(1)
         );
         assert_fails(

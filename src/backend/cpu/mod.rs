@@ -25,7 +25,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::SmallVec;
 
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, Input, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing};
+use super::{
+    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing,
+};
 use crate::Result;
 use crate::ir::{DType, Kernel, Output, Program};
 
@@ -68,8 +70,8 @@ impl Backend for Cpu {
         self.pool.limit() as usize
     }
 
-    fn max_bindings(&self) -> usize {
-        MAX_BINDINGS
+    fn limits(&self) -> Limits {
+        Limits { bindings: MAX_BINDINGS, launch_bound: 256 }
     }
 
     fn stats(&self) -> Stats {
@@ -126,8 +128,8 @@ impl Pass for CpuPass<'_> {
         outcome
     }
 
-    fn build(&mut self) -> Result<()> {
-        Ok(())
+    fn submissions(&self) -> usize {
+        self.cpu.dispatches.load(Ordering::Relaxed) as usize
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -20,6 +20,7 @@ pub(super) struct DiskCache {
 
 struct Schedule {
     has_changed: bool,
+    is_full: bool,
     next_save: Instant,
     /// Of what the file holds.
     checksum: Option<u32>,
@@ -32,18 +33,16 @@ impl DiskCache {
         }
         let path = folder()?.join(wgpu::util::pipeline_cache_key(&device.adapter_info())?);
         let data = load(&path).inspect_err(|error| log::debug!("{}: {error}", path.display())).ok();
-        let descriptor =
-            wgpu::PipelineCacheDescriptor { label: None, data: data.as_deref(), fallback: true };
-        // SAFETY: the checksum shows that the data is what `get_data` gave `save`, whole. wgpu itself
-        // turns away that of another adapter, driver or version.
-        let cache = unsafe { device.create_pipeline_cache(&descriptor) };
+        let cache = create(device, data.as_deref()).or_else(|| create(device, None))?;
         let checksum = data.as_deref().map(crc32fast::hash);
-        let schedule = Schedule { has_changed: false, next_save: Instant::now(), checksum };
+        let schedule =
+            Schedule { has_changed: false, is_full: false, next_save: Instant::now(), checksum };
         Some(Self { cache, path, schedule: Mutex::new(schedule) })
     }
 
-    pub fn handle(&self) -> &wgpu::PipelineCache {
-        &self.cache
+    /// `None` once it is full.
+    pub fn handle(&self) -> Option<&wgpu::PipelineCache> {
+        (!self.schedule.lock().is_full).then_some(&self.cache)
     }
 
     pub fn note_change(&self) {
@@ -53,7 +52,7 @@ impl DiskCache {
     /// There is no saving at exit, since drivers do not survive calls made then.
     pub fn save_if_due(&self) {
         let mut schedule = self.schedule.lock();
-        if !schedule.has_changed || Instant::now() < schedule.next_save {
+        if !schedule.has_changed || schedule.is_full || Instant::now() < schedule.next_save {
             return;
         }
         let (start, data) = (Instant::now(), self.cache.get_data().unwrap_or_default());
@@ -64,9 +63,20 @@ impl DiskCache {
             log::debug!("cannot write {}: {error}", self.path.display());
         }
         let pause: Duration = start.elapsed() * TIME_SHARE;
-        *schedule =
-            Schedule { has_changed: false, next_save: start + pause, checksum: Some(checksum) };
+        *schedule = Schedule {
+            has_changed: false,
+            is_full: data.len() > MAX_BYTES,
+            next_save: start + pause,
+            checksum: Some(checksum),
+        };
     }
+}
+
+fn create(device: &wgpu::Device, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
+    let descriptor = wgpu::PipelineCacheDescriptor { label: None, data, fallback: true };
+    // SAFETY: the checksum shows that the data is what `get_data` gave `save`, whole. wgpu itself
+    // turns away that of another adapter, driver or version.
+    super::scoped_errors(device, || unsafe { device.create_pipeline_cache(&descriptor) }).ok()
 }
 
 fn folder() -> Option<PathBuf> {

@@ -24,7 +24,7 @@ use self::disk_cache::DiskCache;
 use self::pass::{GpuPass, State};
 use self::readback::Spares;
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, MAX_BINDINGS, OnDownload, Pass, Stats};
+use super::{Backend, Buffer, Limits, MAX_BINDINGS, OnDownload, Pass, Stats};
 use crate::{Error, Result};
 
 type Memory = Lease<wgpu::Buffer>;
@@ -43,7 +43,7 @@ pub(crate) struct Gpu {
     lost: Arc<OnceLock<String>>,
     dispatches: AtomicU64,
     pipelines_compiled: AtomicU64,
-    pipelines_cached: AtomicU64,
+    live_pipelines: AtomicU64,
 }
 
 impl Gpu {
@@ -68,7 +68,7 @@ impl Gpu {
             lost,
             dispatches: 0.into(),
             pipelines_compiled: 0.into(),
-            pipelines_cached: 0.into(),
+            live_pipelines: 0.into(),
         })
     }
 
@@ -76,21 +76,11 @@ impl Gpu {
         self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost { reason: reason.clone() }))
     }
 
-    /// Runs wgpu calls and returns the error that they raise, if any.
+    /// [`scoped_errors`], or the loss of the device.
     fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
         self.alive()?;
-        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        // wgpu panics on some failures of the driver, and naga on some shaders.
-        let outcome = catch_unwind(AssertUnwindSafe(calls));
-        let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
-        let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
-        self.alive()?;
-        match outcome {
-            Ok(value) if errors.is_empty() => Ok(value),
-            Ok(_) => Err(Error::Kernel { reason: errors.join("; ") }),
-            Err(_) => Err(Error::Kernel { reason: "wgpu panicked".into() }),
-        }
+        let outcome = scoped_errors(&self.device, calls);
+        self.alive().and(outcome)
     }
 
     fn create_buffer(&self, size: u64, usage: BufferUsages) -> Option<wgpu::Buffer> {
@@ -127,15 +117,16 @@ impl Backend for Gpu {
         self.pool.limit() as usize
     }
 
-    fn max_bindings(&self) -> usize {
-        self.capabilities.bindings.min(MAX_BINDINGS)
+    fn limits(&self) -> Limits {
+        let Capabilities { bindings, width, .. } = self.capabilities;
+        Limits { bindings: bindings.min(MAX_BINDINGS), launch_bound: 512 * width }
     }
 
     fn stats(&self) -> Stats {
         Stats {
             dispatches: self.dispatches.load(Ordering::Relaxed),
             pipelines_compiled: self.pipelines_compiled.load(Ordering::Relaxed),
-            pipelines_cached: self.pipelines_cached.load(Ordering::Relaxed),
+            live_pipelines: self.live_pipelines.load(Ordering::Relaxed),
             ..self.pool.stats()
         }
     }
@@ -153,6 +144,7 @@ impl Backend for Gpu {
     }
 
     fn wait(&self) -> Result<()> {
+        self.disk_cache.iter().for_each(DiskCache::save_if_due);
         self.wait_for(None)
     }
 
@@ -160,6 +152,21 @@ impl Backend for Gpu {
         let mut pass = GpuPass::new(self);
         pass.timings = is_timed.then(Vec::new);
         Box::new(pass)
+    }
+}
+
+/// Runs wgpu calls and returns the error that they raise, if any.
+fn scoped_errors<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> Result<T> {
+    let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+    let scopes = filters.map(|filter| device.push_error_scope(filter));
+    // wgpu panics on some failures of the driver, and naga on some shaders.
+    let outcome = catch_unwind(AssertUnwindSafe(calls));
+    let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
+    let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+    match outcome {
+        Ok(value) if errors.is_empty() => Ok(value),
+        Ok(_) => Err(Error::Kernel { reason: errors.join("; ") }),
+        Err(_) => Err(Error::Kernel { reason: "wgpu panicked".into() }),
     }
 }
 

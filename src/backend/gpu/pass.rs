@@ -122,6 +122,7 @@ pub(super) struct GpuPass<'a> {
     params: Vec<u32>,
     failure: Option<Error>,
     calls: usize,
+    submissions: usize,
     pub timings: Option<Vec<Timing>>,
 }
 
@@ -134,6 +135,7 @@ impl<'a> GpuPass<'a> {
             params: Vec::new(),
             failure: None,
             calls: 0,
+            submissions: 0,
             timings: None,
         }
     }
@@ -234,11 +236,14 @@ impl<'a> GpuPass<'a> {
     pub fn try_submit(&mut self) -> Result<()> {
         let (dispatches, params) =
             (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
+        // After a failure the pass has no use, and it must not overwrite anything.
+        self.failure.clone().map_or(Ok(()), Err)?;
         if dispatches.is_empty() {
             return Ok(());
         }
         let gpu = self.gpu;
         Pipeline::build_all(gpu, dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
+        self.submissions += 1;
         let write_params =
             || gpu.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params));
         gpu.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
@@ -294,9 +299,8 @@ impl Pass for GpuPass<'_> {
         outcome
     }
 
-    fn build(&mut self) -> Result<()> {
-        Pipeline::build_all(self.gpu, self.dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
-        self.failure.clone().map_or(Ok(()), Err)
+    fn submissions(&self) -> usize {
+        self.submissions
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -184,7 +184,7 @@ impl Pipeline {
                 zero_initialize_workgroup_memory: false,
                 ..Default::default()
             },
-            cache: gpu.disk_cache.as_ref().map(|cache| cache.handle()),
+            cache: gpu.disk_cache.as_ref().and_then(|cache| cache.handle()),
         })
     }
 }
@@ -232,7 +232,7 @@ impl Pipelines {
         let pipeline =
             Arc::new(Pipeline { name, unchecked, source, interface, compiled: OnceLock::new() });
         self.recent.put(key, (Box::new(shader), pipeline.clone()));
-        gpu.pipelines_cached.store(self.recent.len() as u64, Ordering::Relaxed);
+        gpu.live_pipelines.store(self.recent.len() as u64, Ordering::Relaxed);
         pipeline
     }
 }

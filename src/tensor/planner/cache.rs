@@ -8,17 +8,17 @@ use super::capture::Capture;
 use super::graph::Graph;
 
 const MAX_PLANS: usize = 256;
-/// Over all plans. A node takes about a kilobyte.
-const MAX_NODES: usize = 1 << 15;
+/// The inputs of all nodes of all plans. With its share of the rest, each takes about 500 bytes.
+const MAX_INPUTS: usize = 1 << 17;
 
 pub(in crate::tensor) struct Plans {
     recent: LruCache<Graph, Plan, FxBuildHasher>,
-    nodes: usize,
+    inputs: usize,
 }
 
 impl Default for Plans {
     fn default() -> Self {
-        Self { recent: LruCache::unbounded_with_hasher(FxBuildHasher), nodes: 0 }
+        Self { recent: LruCache::unbounded_with_hasher(FxBuildHasher), inputs: 0 }
     }
 }
 
@@ -29,11 +29,11 @@ impl Plans {
             Some(plan) if plan.repeats.hold_for(&capture.slots) => {}
             Some(plan) => *plan = make(),
             None => {
-                self.nodes += graph.nodes.len();
-                while (self.nodes > MAX_NODES || self.recent.len() >= MAX_PLANS)
+                self.inputs += graph.input_count();
+                while (self.inputs > MAX_INPUTS || self.recent.len() >= MAX_PLANS)
                     && let Some((oldest, _)) = self.recent.pop_lru()
                 {
-                    self.nodes -= oldest.nodes.len();
+                    self.inputs -= oldest.input_count();
                 }
                 self.recent.put(graph.clone(), make());
             }

@@ -11,7 +11,8 @@ const MAX_NAMES: usize = 6;
 
 impl Plan {
     pub(super) fn describe(&self, graph: &Graph) -> String {
-        let mut text = format!("plan: {} ops, {} kernels\n", graph.nodes.len(), self.steps.len());
+        let mut text =
+            format!("plan (ops: {}, kernels: {})\n", graph.nodes.len(), self.steps.len());
         self.steps.iter().for_each(|step| step.describe(graph, &mut text));
         text
     }

@@ -17,8 +17,10 @@ pub(super) struct Run<'a, 'jobs> {
     pass: &'a mut dyn Pass,
     /// The buffers of the steps after a commit, in order.
     reserved: VecDeque<Buffer>,
-    /// The offered values that have been given up.
-    surrendered: Vec<usize>,
+    /// The outputs that overwrite offered values, once those are given up, and the pass's
+    /// submissions until then.
+    heirs: Vec<Written>,
+    submissions: usize,
     fault: Option<Error>,
     /// For a profile, the name of each kernel that the pass was given.
     labels: Option<Vec<String>>,
@@ -34,7 +36,8 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
             capture,
             pass,
             reserved: VecDeque::new(),
-            surrendered: Vec::new(),
+            heirs: Vec::new(),
+            submissions: 0,
             fault: None,
             labels,
         }
@@ -46,7 +49,7 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
             if plan.commit == Some(index) {
                 self.commit(&plan.steps[index..]);
             }
-            if self.surrendered.is_empty() && step.overwrites_offered(&self.capture.graph) {
+            if self.heirs.is_empty() && step.overwrites_offered(&self.capture.graph) {
                 self.launch_apart(step);
             } else if let Err(error) = self.launch(step) {
                 self.recover(step, error);
@@ -54,22 +57,23 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
             step.releases.iter().for_each(|&value| self.capture.slots[value] = None);
         }
         let finished = self.pass.finish();
+        let contents = |value: usize, outcome: &Result<()>| {
+            let source = self.capture.slots[value].clone().expect("the plan computes what is held");
+            match source.and_then(|source| outcome.clone().map(|()| source)) {
+                Ok(Source::Buffer(buffer)) => Contents::Ready(buffer),
+                Ok(_) => unreachable!("a kernel writes memory"),
+                Err(error) => Contents::Faulted(error),
+            }
+        };
         for &(value, original) in &plan.repeats.deliveries {
-            let source =
-                self.capture.slots[original].clone().expect("the plan computes what is held");
-            self.capture.publish(
-                value,
-                match source.and_then(|source| finished.clone().map(|()| source)) {
-                    Ok(Source::Buffer(buffer)) => Contents::Ready(buffer),
-                    Ok(_) => unreachable!("a kernel writes memory"),
-                    Err(error) => Contents::Faulted(error),
-                },
-            );
+            self.capture.publish(value, contents(original, &finished));
         }
-        if let Err(error) = &finished {
-            self.surrendered
-                .iter()
-                .for_each(|&value| self.capture.publish(value, Contents::Faulted(error.clone())));
+        if finished.is_err() {
+            let is_untouched = self.pass.submissions() == self.submissions;
+            for (heir, old) in self.heirs.iter().filter_map(|heir| Some((heir.value, heir.over?))) {
+                self.capture
+                    .publish(old, contents(heir, if is_untouched { &Ok(()) } else { &finished }));
+            }
         }
         (self.fault.or(finished.err()), self.labels)
     }
@@ -77,10 +81,7 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
     /// Gives up the offered values that the `last` steps overwrite, if nothing has failed or can.
     fn commit(&mut self, last: &[Step]) {
         let Capture { graph, slots, .. } = &*self.capture;
-        if self.fault.is_some()
-            || slots.iter().flatten().any(Result::is_err)
-            || self.pass.build().is_err()
-        {
+        if self.fault.is_some() || slots.iter().flatten().any(Result::is_err) {
             return;
         }
         let fresh =
@@ -88,13 +89,13 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
         let reserved =
             fresh.map(|written| self.pass.allocate(graph.values[written.value].form.bytes()));
         let Ok(reserved) = reserved.collect() else { return };
-        self.reserved = reserved;
-        self.surrendered.extend(
-            last.iter()
-                .flat_map(Step::overwritten)
-                .filter(|&value| graph.values[value].is_offered()),
-        );
-        self.surrendered.iter().for_each(|&value| self.capture.publish(value, Contents::Taken));
+        (self.reserved, self.submissions) = (reserved, self.pass.submissions());
+        for &written in last.iter().flat_map(|step| &step.outputs) {
+            if let Some(old) = written.over.filter(|&old| graph.values[old].is_offered()) {
+                self.capture.publish(old, Contents::Taken);
+                self.heirs.push(written);
+            }
+        }
     }
 
     fn launch(&mut self, step: &Step) -> Result<()> {

@@ -58,6 +58,12 @@ pub(super) enum Fate {
     Replacing,
 }
 
+impl Graph {
+    pub fn input_count(&self) -> usize {
+        self.nodes.iter().map(|node| node.inputs.len()).sum()
+    }
+}
+
 impl Node {
     /// Its program, if it is a map that may fuse.
     pub fn fusable_program(&self) -> Option<&Program> {

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::graph::{Fate, Graph, Node, View};
+use crate::backend::Limits;
 use crate::ir::{Kernel, Layout};
 
 /// Caps on [`crate::ir::Program::cost`]. They bound the time to compile: a reduction has 8 copies
@@ -11,6 +12,8 @@ use crate::ir::{Kernel, Layout};
 const MAX_COST: usize = 256;
 const MAX_TERM_COST: usize = 48;
 const MAX_MATMUL_EPILOGUE_COST: usize = 28;
+/// For the members that are computed again at each position that they are broadcast to.
+const MAX_BROADCAST_COST: usize = 6;
 /// A cap on [`View::words`], so that two programs fit a dispatch's parameters.
 pub(super) const MAX_WORDS: usize = 512;
 
@@ -34,6 +37,9 @@ pub(super) struct Expression {
 #[derive(Clone, Default)]
 pub(super) struct Size {
     cost: usize,
+    broadcast_cost: usize,
+    /// The positions at which that is paid.
+    broadcast_count: usize,
     words: usize,
     gathers: bool,
     /// The values in memory that it needs.
@@ -46,6 +52,12 @@ impl Size {
         let node = &graph.nodes[member.node];
         let program = node.kernel.last_program().expect("a member is a map");
         self.cost += program.cost();
+        let distinct =
+            member.at.compact().count().min(graph.values[node.outputs.start].form.count());
+        if member.at.count() > distinct {
+            self.broadcast_cost += program.cost();
+            self.broadcast_count = member.at.count();
+        }
         self.gathers |= !program.tables.is_empty();
         self.reads.retain(|value| !node.outputs.contains(value));
         member.inputs.iter().for_each(|view| self.read(graph, view));
@@ -64,6 +76,9 @@ impl Size {
             later.reads.iter().filter(|value| !made.contains(value) && !self.reads.contains(value));
         Self {
             cost: self.cost + later.cost,
+            // Joining adds no work, so the cap on broadcasts no longer applies.
+            broadcast_cost: 0,
+            broadcast_count: 0,
             words: self.words + later.words,
             gathers: self.gathers | later.gathers,
             reads: self.reads.iter().chain(new).copied().collect(),
@@ -108,12 +123,16 @@ impl Group {
         graph: &Graph,
         [terms, last]: [&Size; 2],
         writes: usize,
-        bindings: usize,
+        limits: Limits,
     ) -> bool {
         let is_matmul = matches!(self.node(graph).kernel, Kernel::Matmul { .. });
         let operands = if is_matmul { 2 } else { 0 };
-        operands + terms.reads.len() + last.reads.len() + writes <= bindings
+        operands + terms.reads.len() + last.reads.len() + writes <= limits.bindings
             && terms.words.max(last.words) <= MAX_WORDS
+            && [terms, last].iter().all(|size| {
+                size.broadcast_cost <= MAX_BROADCAST_COST
+                    || size.broadcast_count <= limits.launch_bound
+            })
             && terms.cost <= MAX_TERM_COST
             && last.cost <= if is_matmul { MAX_MATMUL_EPILOGUE_COST } else { MAX_COST }
             && !(is_matmul && last.gathers)

@@ -6,15 +6,14 @@ use smallvec::SmallVec;
 
 use super::graph::{Fate, Graph, Origin, View};
 use super::group::{Expression, Group, Member};
+use crate::backend::Limits;
 use crate::ir::{Kernel, Layout, Reduction};
 
 /// A map is computed in at most this many places, and in several only up to this cost.
 const MAX_COPIES: usize = 4;
 const MAX_COPIED_COST: usize = 16;
-/// A value that is broadcast is computed at every position only up to this cost.
-const MAX_BROADCAST_COST: usize = 4;
-/// Up to this many positions, a kernel's time is that of its launch, whatever it computes.
-const SMALL: usize = 1 << 16;
+/// A reduction may cut across the memory of an input with up to this many elements.
+const MOST_CACHED: usize = 1 << 16;
 
 /// What is asked of a node's outputs.
 #[derive(Default)]
@@ -26,7 +25,7 @@ struct Demand {
 
 struct Inliner<'a> {
     graph: &'a Graph,
-    bindings: usize,
+    limits: Limits,
     /// By their roots.
     groups: Vec<Option<Group>>,
     demands: Vec<Demand>,
@@ -35,15 +34,15 @@ struct Inliner<'a> {
 }
 
 /// A group for each node that stays a kernel, in order.
-pub(super) fn inline(graph: &Graph, bindings: usize) -> Vec<Group> {
+pub(super) fn inline(graph: &Graph, limits: Limits) -> Vec<Group> {
     let mut inliner = Inliner {
         graph,
-        bindings,
+        limits,
         groups: graph.nodes.iter().map(|_| None).collect(),
         demands: graph.nodes.iter().map(|_| Demand::default()).collect(),
         needed_until: vec![0; graph.values.len()],
     };
-    let mut next_other_kernel = usize::MAX;
+    let mut next_kernel = usize::MAX;
     for (index, node) in graph.nodes.iter().enumerate().rev() {
         let Demand { in_memory, readers } = std::mem::take(&mut inliner.demands[index]);
         let is_stored =
@@ -51,12 +50,12 @@ pub(super) fn inline(graph: &Graph, bindings: usize) -> Vec<Group> {
         if !is_stored && readers.is_empty() {
             continue;
         }
-        match (!is_stored).then(|| inliner.copies(index, &readers, next_other_kernel)).flatten() {
+        match (!is_stored).then(|| inliner.copies(index, &readers, next_kernel)).flatten() {
             Some(copies) => copies.into_iter().for_each(|(root, member)| inliner.add(root, member)),
-            None => inliner.start(index),
-        }
-        if !matches!(node.kernel, Kernel::Map(_)) {
-            next_other_kernel = index;
+            None => {
+                inliner.start(index);
+                next_kernel = index;
+            }
         }
     }
     let mut groups = Vec::from_iter(inliner.groups.into_iter().flatten());
@@ -123,11 +122,10 @@ impl Inliner<'_> {
         &self,
         index: usize,
         readers: &[(usize, Layout)],
-        next_other_kernel: usize,
+        next_kernel: usize,
     ) -> Option<Vec<(usize, Member)>> {
         let (graph, node) = (self.graph, &self.graph.nodes[index]);
         let cost = node.fusable_program()?.cost();
-        let count = graph.values[node.outputs.start].form.count();
         let inputs: SmallVec<[_; 2]> = node.inputs.iter().map(View::merged).collect();
         let large = || {
             inputs.iter().filter(|view| graph.values[view.value].has_memory() && view.is_large())
@@ -139,10 +137,7 @@ impl Inliner<'_> {
             return None;
         }
         let copy = |&(root, ref at): &(usize, Layout)| {
-            let is_broadcast = at.count() > at.compact().count().min(count);
-            if is_broadcast && cost > MAX_BROADCAST_COST && at.count() > SMALL
-                || root > next_other_kernel && !self.may_wait(index, root)
-            {
+            if root > next_kernel && !self.may_wait(index, root) {
                 return None;
             }
             let through = |view: &View| {
@@ -185,7 +180,7 @@ impl Inliner<'_> {
             .iter()
             .filter(|copy| copy.0 == root)
             .for_each(|(_, member)| size.add(self.graph, member));
-        group.fits(self.graph, [&terms, &last], group.writes.len(), self.bindings)
+        group.fits(self.graph, [&terms, &last], group.writes.len(), self.limits)
     }
 }
 
@@ -195,5 +190,5 @@ fn reads_well(reduction: Reduction, layout: &Layout, has_memory: bool) -> bool {
     let leading = if reduction.runs_are_adjacent && starts.count() > 1 { starts } else { run };
     let step = leading.inner_stride().abs();
     let is_nearest = layout.strides.iter().all(|&stride| stride == 0 || stride.abs() >= step);
-    is_nearest || !has_memory || layout.compact().count() <= SMALL
+    is_nearest || !has_memory || layout.compact().count() <= MOST_CACHED
 }

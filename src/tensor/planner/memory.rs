@@ -1,7 +1,7 @@
 //! When each buffer can serve another value.
 
 use super::Step;
-use super::graph::{Fate, Graph};
+use super::graph::{Fate, Graph, Value};
 use crate::ir::Kernel;
 
 /// For each value, the last step that reads or writes it.
@@ -38,9 +38,12 @@ pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
         };
         let mut spare = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_spare));
         for written in outputs {
-            let dtype = graph.values[written.value].form.dtype;
-            written.over =
-                spare.iter().copied().find(|&value| graph.values[value].form.dtype == dtype);
+            let own = &graph.values[written.value];
+            // An offered buffer must stay at hand, to be given back if the pass fails.
+            let suits = |old: &Value| {
+                old.form.dtype == own.form.dtype && (own.is_held() || !old.is_offered())
+            };
+            written.over = spare.iter().copied().find(|&value| suits(&graph.values[value]));
             spare.retain(|&value| Some(value) != written.over);
         }
     }

@@ -1,23 +1,27 @@
 //! Joins a map to an earlier kernel over the same positions: to one that feeds it, as more outputs
-//! or as an epilogue, or to a map that reads the same memory.
+//! or as an epilogue, or to the map just before it, if they read the same memory.
 //!
 //! A map never moves before a kernel that it depends on, so no cycle can arise.
 
 use super::graph::{Graph, View};
 use super::group::Group;
+use crate::backend::Limits;
 use crate::ir::Kernel;
 
 /// A map moves up by at most this many kernels, since its outputs take memory from then on.
 const REACH: usize = 8;
 
-pub(super) fn merge(graph: &Graph, groups: Vec<Group>, bindings: usize) -> Vec<Group> {
+pub(super) fn merge(graph: &Graph, groups: Vec<Group>, limits: Limits) -> Vec<Group> {
     let mut merged: Vec<Group> = Vec::new();
     let mut writers = vec![0; graph.values.len()];
     for group in groups {
         let latest_feeder = group.last.size.reads.iter().map(|&value| writers[value]).max();
         let earliest = latest_feeder.unwrap_or(0).max(merged.len().saturating_sub(REACH));
-        let host =
-            (earliest..merged.len()).find(|&host| accepts(graph, &merged[host], &group, bindings));
+        let host = (earliest..merged.len()).find(|&host| {
+            let is_last = host + 1 == merged.len();
+            gains(graph, &merged[host], &group, is_last)
+                && accepts(graph, &merged[host], &group, limits)
+        });
         group.writes.iter().for_each(|&value| writers[value] = host.unwrap_or(merged.len()));
         match host.map(|host| &mut merged[host]) {
             Some(host) => {
@@ -31,7 +35,19 @@ pub(super) fn merge(graph: &Graph, groups: Vec<Group>, bindings: usize) -> Vec<G
     merged
 }
 
-fn accepts(graph: &Graph, host: &Group, guest: &Group, bindings: usize) -> bool {
+fn gains(graph: &Graph, host: &Group, guest: &Group, is_adjacent: bool) -> bool {
+    let is_fed = guest.last.size.reads.iter().any(|value| host.writes.contains(value));
+    match host.node(graph).kernel {
+        Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, host, guest),
+        // These may store one element at a time, and narrow ones share words.
+        Kernel::Reduce { .. } | Kernel::Matmul { .. } => {
+            is_fed && guest.writes.iter().all(|&value| graph.values[value].form.dtype.size() >= 4)
+        }
+        _ => false,
+    }
+}
+
+fn accepts(graph: &Graph, host: &Group, guest: &Group, limits: Limits) -> bool {
     let (node, count) = (host.node(graph), host.count(graph));
     // Replacements stay apart, at the end of the plan, where they may overwrite what they replace.
     if guest.node(graph).fusable_program().is_none()
@@ -41,29 +57,15 @@ fn accepts(graph: &Graph, host: &Group, guest: &Group, bindings: usize) -> bool 
     {
         return false;
     }
-    let is_fed = guest.last.size.reads.iter().any(|value| host.writes.contains(value));
-    let is_worthwhile = match node.kernel {
-        Kernel::Map(_) => is_fed || share_a_large_input(graph, host, guest),
-        // These may store one element at a time, and narrow ones share words.
-        Kernel::Reduce { .. } | Kernel::Matmul { .. } => {
-            is_fed && guest.writes.iter().all(|&value| graph.values[value].form.dtype.size() >= 4)
-        }
-        _ => false,
-    };
     let reads_own_position = guest.last.members.iter().all(|member| {
         let program = graph.nodes[member.node].fusable_program().expect("a member is a map");
         let mut fed =
             (0..).zip(&member.inputs).filter(|(_, view)| host.writes.contains(&view.value));
         fed.all(|(index, view)| view.is_identity(count) && !program.is_table(index))
     });
-    is_worthwhile && reads_own_position && {
+    reads_own_position && {
         let last = host.last.size.joined(&guest.last.size, &host.writes);
-        host.fits(
-            graph,
-            [&host.terms.size, &last],
-            host.writes.len() + guest.writes.len(),
-            bindings,
-        )
+        host.fits(graph, [&host.terms.size, &last], host.writes.len() + guest.writes.len(), limits)
     }
 }
 

@@ -16,6 +16,8 @@ mod memory;
 mod merge;
 mod repeats;
 mod splice;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -29,7 +31,7 @@ use self::repeats::Repeats;
 use super::pending::Job;
 use super::{Array, Device, profile};
 use crate::Error;
-use crate::backend::Pass;
+use crate::backend::{Limits, Pass};
 use crate::ir::Kernel;
 
 /// Arrays that take the place of others if all of them can be computed, as in an optimizer's step.
@@ -65,12 +67,12 @@ struct Written {
 }
 
 impl Plan {
-    fn new(capture: &Capture, bindings: usize) -> Self {
+    fn new(capture: &Capture, limits: Limits) -> Self {
         let (graph, repeats) = &repeats::remove(&capture.graph, &capture.slots);
-        let groups = merge::merge(graph, inline::inline(graph, bindings), bindings);
+        let groups = merge::merge(graph, inline::inline(graph, limits), limits);
         let mut steps = splice::steps(graph, &groups);
         memory::overwrite_dying_inputs(graph, &mut steps);
-        let mut steps = batch::batch(graph, steps, bindings);
+        let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
         let commit = steps.iter().position(|step| step.overwrites_offered(graph));
         Self { steps, repeats: repeats.clone(), commit }
@@ -99,7 +101,7 @@ pub(super) fn run(
     let mut capture = Capture::new(jobs, replacement);
     let plan = plans.get_or_make(&capture, || {
         device.note_plan();
-        Plan::new(&capture, device.backend().max_bindings())
+        Plan::new(&capture, device.backend().limits())
     });
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = Run::new(&mut capture, pass, labels).follow(plan);

@@ -1,13 +1,16 @@
 //! Computes only once what was recorded twice.
 
-use std::collections::hash_map::Entry;
-
 use rustc_hash::FxHashMap;
 
 use super::capture::Slot;
 use super::graph::{Fate, Graph, Origin, View};
 use crate::backend::Source;
-use crate::ir::Scalar;
+use crate::ir::{Kernel, Scalar};
+
+/// A large value stays in memory for a repeat only this many kernels, other than maps, beyond its
+/// last reader. A program that computes something again may be doing so to save memory.
+const REACH: usize = 4;
+const SMALL_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Default)]
 pub(super) struct Repeats {
@@ -32,6 +35,7 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
     let (mut pruned, mut repeats) = (graph.clone(), Repeats::default());
     let mut originals = Vec::from_iter(0..graph.values.len());
     let (mut first_nodes, mut first_without_memory) = (FxHashMap::default(), FxHashMap::default());
+    let mut lifetimes = Lifetimes::new(graph);
     for (index, node) in graph.nodes.iter().enumerate() {
         pruned.nodes[index].inputs.iter_mut().for_each(|view| view.value = originals[view.value]);
         let by_contents = |view: &View| {
@@ -45,11 +49,18 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         let inputs = Vec::from_iter(pruned.nodes[index].inputs.iter().map(by_contents));
         let forms =
             Vec::from_iter(graph.values[node.outputs.clone()].iter().map(|value| &value.form));
-        let first = match node.fuses.then(|| first_nodes.entry((&node.kernel, inputs, forms))) {
-            Some(Entry::Occupied(first)) => &graph.nodes[*first.get()],
-            Some(Entry::Vacant(entry)) => &graph.nodes[*entry.insert(index)],
-            None => node,
-        };
+        let mut first = node;
+        if node.fuses {
+            let known = first_nodes.entry((&node.kernel, inputs, forms)).or_insert(index);
+            if !graph.nodes[*known]
+                .outputs
+                .clone()
+                .all(|value| lifetimes.may_last(&pruned, value, index))
+            {
+                *known = index;
+            }
+            first = &graph.nodes[*known];
+        }
         for (own, theirs) in node.inputs.iter().zip(&first.inputs) {
             if own.value != theirs.value && graph.values[own.value].origin == Origin::Constant {
                 repeats.equal_constants.push([own.value, theirs.value]);
@@ -57,6 +68,7 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         }
         for (own, original) in node.outputs.clone().zip(first.outputs.clone()) {
             originals[own] = original;
+            lifetimes.ends[original] = lifetimes.ends[original].max(lifetimes.ends[own]);
             if graph.values[own].is_held() {
                 pruned.values[own].fate = Fate::Dropped;
                 pruned.values[original].fate = graph.values[own].fate;
@@ -65,4 +77,34 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         }
     }
     (pruned, repeats)
+}
+
+/// Times count the kernels other than maps.
+struct Lifetimes {
+    of_nodes: Vec<usize>,
+    /// When each value is last read.
+    ends: Vec<usize>,
+}
+
+impl Lifetimes {
+    fn new(graph: &Graph) -> Self {
+        let (mut of_nodes, mut ends, mut now) = (Vec::new(), vec![0; graph.values.len()], 0);
+        for node in &graph.nodes {
+            now += usize::from(!matches!(node.kernel, Kernel::Map(_)));
+            of_nodes.push(now);
+            node.inputs
+                .iter()
+                .map(|view| view.value)
+                .chain(node.outputs.clone())
+                .for_each(|value| ends[value] = now);
+        }
+        Self { of_nodes, ends }
+    }
+
+    fn may_last(&self, graph: &Graph, value: usize, until_node: usize) -> bool {
+        let own = &graph.values[value];
+        own.is_held()
+            || own.form.bytes() <= SMALL_BYTES
+            || self.of_nodes[until_node] <= self.ends[value] + REACH
+    }
 }

@@ -132,11 +132,20 @@ impl<'a> Wiring<'a> {
             };
             Load { by_column, ..self.load(input, access, &[layout]) }
         };
-        Code {
-            program: program.clone(),
-            width,
-            loads: inputs.iter().enumerate().map(load).collect(),
+        let mut loads = Vec::from_iter(inputs.iter().enumerate().map(load));
+        // One slice that starts within a quad makes all go without vectors. Slices that move from
+        // step to step would otherwise need a pipeline for each pattern of alignments.
+        let moved = || inputs.iter().enumerate().filter(|(_, input)| input.layout.offset != 0);
+        if moved().any(|(index, input)| {
+            loads[index].access == Access::Vector && input.layout.offset % 4 != 0
+        }) {
+            for (index, _) in moved() {
+                if loads[index].access == Access::Vector {
+                    loads[index].access = Access::Scattered;
+                }
+            }
         }
+        Code { program: program.clone(), width, loads }
     }
 
     /// The code of a reduction's terms, whose runs have `len` of them.
@@ -195,15 +204,14 @@ impl<'a> Wiring<'a> {
 }
 
 impl Access {
+    /// Whatever the offset.
     fn of(input: &Input, layout: &Layout, is_table: bool) -> Self {
         let outer = &layout.strides[..layout.strides.len() - 1];
         let rows_are_quads = outer.is_empty() || layout.inner_size().is_multiple_of(4);
         let reads_elements = !is_table && !matches!(input.source, Source::Addresses);
         match layout.inner_stride() {
             0 if rows_are_quads => Self::Single,
-            1 if rows_are_quads && reads_elements && quad_aligned(layout.offset, outer) => {
-                Self::Vector
-            }
+            1 if rows_are_quads && reads_elements && quad_aligned(0, outer) => Self::Vector,
             _ => Self::Scattered,
         }
     }
