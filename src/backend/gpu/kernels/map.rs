@@ -57,8 +57,9 @@ pub(super) fn encode(
             Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_QUADS),
             None => count.div_ceil(4 * THREADS),
         };
-        let rounds =
-            if blocks >= MIN_BLOCKS_FOR_ROUNDS * pass.capabilities().width { ROUNDS } else { 1 };
+        let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * pass.capabilities().width;
+        // Tiles share what they fetch with their neighbours, which must run at the same time.
+        let rounds = if is_ample && pitch.is_none() { ROUNDS } else { 1 };
         params = params.sizes([groups, count, pitch.unwrap_or(0), rounds]);
         groups += blocks.div_ceil(rounds);
     }
