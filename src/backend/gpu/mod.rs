@@ -1,6 +1,7 @@
 //! The wgpu back end.
 
 mod adapter;
+mod courier;
 mod disk_cache;
 mod kernels;
 mod library;
@@ -20,6 +21,7 @@ use wgpu::{BufferUsages, ErrorFilter};
 
 pub(crate) use self::adapter::Adapter;
 use self::adapter::Capabilities;
+use self::courier::Courier;
 use self::disk_cache::DiskCache;
 use self::pass::{GpuPass, State};
 use self::readback::Spares;
@@ -33,6 +35,8 @@ pub(crate) struct Gpu {
     name: String,
     device: wgpu::Device,
     queue: wgpu::Queue,
+    /// Must deliver before any other use of the queue.
+    courier: Courier,
     capabilities: Capabilities,
     pool: Pool<wgpu::Buffer>,
     spare_staging: Spares,
@@ -56,9 +60,11 @@ impl Gpu {
         });
         // An error outside our scopes belongs to no value, so none can be trusted after it.
         device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
+        let state = State::new(&device);
         Ok(Self {
             name: adapter.name(),
-            state: Mutex::new(State::new(&device)),
+            courier: Courier::new(&device, &queue, &state.params, &lost),
+            state: Mutex::new(state),
             pool: Pool::new(capabilities.buffer_bytes),
             spare_staging: Spares::default(),
             disk_cache: DiskCache::open(&device),
@@ -89,9 +95,10 @@ impl Gpu {
         self.guarded(|| self.device.create_buffer(&descriptor)).ok()
     }
 
-    /// Waits for `submission`, or for all of them.
-    fn wait_for(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let wait = wgpu::PollType::Wait { submission_index: submission, timeout: None };
+    /// Waits for all work so far.
+    fn idle(&self) -> Result<()> {
+        self.courier.deliver();
+        let wait = wgpu::PollType::wait_indefinitely();
         let polled = self.guarded(|| self.device.poll(wait))?;
         polled.map(drop).map_err(|error| Error::DeviceLost { reason: error.to_string() })
     }
@@ -100,7 +107,7 @@ impl Gpu {
     fn reclaim(&self, state: Option<&mut State>) -> Result<()> {
         state.into_iter().for_each(State::forget_bind_groups);
         self.pool.clear();
-        self.wait_for(None)
+        self.idle()
     }
 }
 
@@ -145,7 +152,7 @@ impl Backend for Gpu {
 
     fn wait(&self) -> Result<()> {
         self.disk_cache.iter().for_each(DiskCache::save_if_due);
-        self.wait_for(None)
+        self.idle()
     }
 
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {

@@ -1,6 +1,5 @@
-//! Collecting dispatches, and submitting them as one compute pass.
+//! Collecting the dispatches of one compute pass.
 
-use std::collections::VecDeque;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,6 +11,7 @@ use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::adapter::Capabilities;
+use super::courier::Batch;
 use super::pipelines::{Interface, PARAMS_WINDOW, Pipeline, Pipelines, Shader};
 use super::{Gpu, Memory, kernels};
 use crate::backend::{Buffer, Input, Pass, Target, Timing};
@@ -22,8 +22,6 @@ use crate::{Error, Result};
 const PARAMS_BYTES: usize = 1 << 20;
 const MAX_GROUPS_PER_DIMENSION: usize = 65_535;
 const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 14).unwrap();
-/// The host may run this many submissions ahead of the device.
-const MAX_IN_FLIGHT: usize = 3;
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
 
@@ -35,8 +33,7 @@ pub(super) struct State {
     /// By the number of inputs and the ids of all buffers.
     bind_groups: LruCache<(usize, SmallVec<[u64; 8]>), Binding, FxBuildHasher>,
     evictions_seen: u64,
-    params: wgpu::Buffer,
-    in_flight: VecDeque<wgpu::SubmissionIndex>,
+    pub params: wgpu::Buffer,
     staged_bytes: usize,
     /// Whether the tensor-core kernel passed its trial, once it has had one.
     pub tensor_cores_trusted: Option<bool>,
@@ -54,7 +51,6 @@ impl State {
                 usage: BufferUsages::UNIFORM | BufferUsages::COPY_DST,
                 mapped_at_creation: false,
             }),
-            in_flight: VecDeque::new(),
             staged_bytes: 0,
             tensor_cores_trusted: None,
         }
@@ -162,6 +158,7 @@ impl<'a> GpuPass<'a> {
     pub fn upload(&mut self, bytes: &[u8]) -> Result<Memory> {
         // A write runs before the next submission, whose dispatches may read the same buffer.
         self.submit();
+        self.gpu.courier.deliver();
         let (gpu, memory) = (self.gpu, self.lease(bytes.len())?);
         for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
             let (offset, (words, tail)) = (index * MAX_STAGED_BYTES, piece.as_chunks::<4>());
@@ -175,8 +172,8 @@ impl<'a> GpuPass<'a> {
             })?;
             self.state.staged_bytes += piece.len();
             if self.state.staged_bytes >= MAX_STAGED_BYTES {
-                let submission = gpu.guarded(|| gpu.queue.submit([]))?;
-                self.track(submission)?;
+                self.post(Batch::default())?;
+                gpu.courier.deliver();
             }
         }
         Ok(memory)
@@ -244,25 +241,19 @@ impl<'a> GpuPass<'a> {
         let gpu = self.gpu;
         Pipeline::build_all(gpu, dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
         self.submissions += 1;
-        let write_params =
-            || gpu.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params));
         gpu.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
-        if let Some(timings) = &mut self.timings {
-            gpu.guarded(write_params)?;
-            return gpu.run_timed(&dispatches, timings);
-        }
-        let submission = gpu.guarded(|| {
-            write_params();
-            let mut encoder = gpu.device.create_command_encoder(&Default::default());
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            dispatches.iter().for_each(|dispatch| dispatch.encode(&mut pass));
-            drop(pass);
-            gpu.queue.submit([encoder.finish()])
+        let Some(timings) = &mut self.timings else {
+            return self.post(Batch { dispatches, params });
+        };
+        gpu.courier.deliver();
+        gpu.guarded(|| {
+            gpu.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params))
         })?;
-        self.track(submission)
+        gpu.run_timed(&dispatches, timings)
     }
 
-    fn track(&mut self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+    fn post(&mut self, batch: Batch) -> Result<()> {
+        self.gpu.courier.post(batch);
         let (state, evictions) = (&mut *self.state, self.gpu.pool.evictions());
         if evictions != state.evictions_seen {
             state.forget_bind_groups();
@@ -270,12 +261,7 @@ impl<'a> GpuPass<'a> {
         }
         state.staged_bytes = 0;
         self.gpu.disk_cache.iter().for_each(|cache| cache.save_if_due());
-        let refused = || Error::Kernel { reason: "the queue refused a submission".into() };
-        state.in_flight.push_back(submission.ok_or_else(refused)?);
-        if state.in_flight.len() > MAX_IN_FLIGHT {
-            self.gpu.wait_for(state.in_flight.pop_front())?;
-        }
-        Ok(())
+        self.gpu.alive()
     }
 }
 

@@ -42,6 +42,7 @@ impl Gpu {
 
     /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
     fn stage(&self, buffer: &wgpu::Buffer, range: Range<u64>) -> Result<wgpu::Buffer> {
+        self.courier.deliver();
         self.alive()?;
         let size = range.end - range.start;
         let spare = if size <= SPARE_BYTES { self.spare_staging.lock().pop() } else { None };
@@ -77,7 +78,7 @@ impl Gpu {
         let send =
             move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));
         self.read_back(buffer, 0..count * size_of::<T>(), Box::new(send));
-        self.wait_for(None)?;
+        self.idle()?;
         receiver.recv().map_err(|error| Error::DeviceLost { reason: error.to_string() })?
     }
 }

@@ -76,13 +76,13 @@ impl Gpu {
     }
 
     fn by_host_clock(&self, dispatch: &Dispatch) -> Result<(Instant, Duration)> {
-        self.wait_for(None)?;
+        self.idle()?;
         let start = Instant::now();
         self.guarded(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             dispatch.encode(&mut encoder.begin_compute_pass(&Default::default()));
             self.queue.submit([encoder.finish()]);
         })?;
-        self.wait_for(None).map(|()| (start, start.elapsed()))
+        self.idle().map(|()| (start, start.elapsed()))
     }
 }

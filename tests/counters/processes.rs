@@ -1,0 +1,81 @@
+//! What takes a process of its own to see: variables, the cache on disk, and exits.
+
+use std::path::Path;
+use std::process::Command;
+
+use tapegrad::prelude::*;
+
+use crate::{dispatches, on_each_device};
+
+const CHILD: &str = "TAPEGRAD_TEST_CHILD";
+
+/// Runs the test `name` in a process of its own, with one more variable set.
+fn passes_in_a_child(name: &str, variable: &str, value: &Path) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let output =
+        command.args(["--exact", name]).env(CHILD, "1").env(variable, value).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+}
+
+#[test]
+fn pipelines_persist_and_a_bad_cache_costs_only_time() {
+    if std::env::var_os(CHILD).is_some() {
+        return on_each_device(|device, _| {
+            assert_eq!((Tensor::ones([3], device) * 2).sum(..).item::<f32>().unwrap(), 6.0);
+        });
+    }
+    let name = "processes::pipelines_persist_and_a_bad_cache_costs_only_time";
+    let run_in = |folder: &Path| passes_in_a_child(name, "TAPEGRAD_CACHE_DIR", folder);
+    let folder = tempfile::tempdir().unwrap();
+    run_in(folder.path());
+    let files =
+        Vec::from_iter(folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let on_vulkan = crate::devices::both().iter().any(|device| device.name().ends_with("(Vulkan)"));
+    assert_eq!(files.len(), usize::from(on_vulkan));
+    for file in files {
+        let whole = std::fs::read(&file).unwrap();
+        run_in(folder.path());
+        for damaged in [&whole[..whole.len() / 2], &[], &vec![0xa5; whole.len()]] {
+            std::fs::write(&file, damaged).unwrap();
+            run_in(folder.path());
+            assert_eq!(std::fs::read(&file).unwrap().len(), whole.len(), "it is written anew");
+        }
+        // Not even root can make a folder inside a file.
+        run_in(&file.join("below"));
+    }
+}
+
+#[test]
+fn a_variable_turns_fusion_off() {
+    let is_child = std::env::var_os(CHILD).is_some();
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([4], rng);
+        assert_eq!(dispatches(device, || x.exp() + 1), if is_child { 2 } else { 1 });
+    });
+    if !is_child {
+        passes_in_a_child(
+            "processes::a_variable_turns_fusion_off",
+            "TAPEGRAD_FUSION",
+            Path::new("0"),
+        );
+    }
+}
+
+#[test]
+fn a_process_exits_cleanly_with_work_under_way() {
+    if std::env::var_os(CHILD).is_none() {
+        let name = "processes::a_process_exits_cleanly_with_work_under_way";
+        return (0..5).for_each(|_| passes_in_a_child(name, "TAPEGRAD_CACHE_DIR", Path::new("")));
+    }
+    for device in crate::devices::both() {
+        let mut x = Tensor::ones([1000], &device);
+        for round in 0..20 {
+            x = (0..50).fold(x, |x, _| x.softmax(0));
+            if round == 0 {
+                assert!((x.sum(..).item::<f32>().unwrap() - 1.0).abs() < 1e-5);
+            }
+            device.flush();
+        }
+    }
+}
