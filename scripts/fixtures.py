@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes what PyTorch computes for the op table and for tests/suite/training.rs into tests/fixtures/.
+"""Writes what PyTorch computes for the op table and for the optimizers' tests into tests/fixtures/.
 
 The table (tests/suite/table/rows.rs) holds each op's inputs and its expression in PyTorch, and a
 test exports them. Floats are computed in f64 and stored as f32. What PyTorch refuses is left out.
@@ -118,13 +118,33 @@ def training() -> Iterator[tuple[str, Tensor]]:
         yield from ((f"{label}/{name}", value) for name, value in model.state_dict().items())
 
 
+def lbfgs() -> Iterator[tuple[str, Tensor]]:
+    """Each point that L-BFGS tries on Rosenbrock's function in three steps. A small rate makes the line
+    search extend, and a large one makes it narrow down."""
+    for lr in [0.001, 1.0, 30.0]:
+        x = torch.tensor([-1.25, 1.0, -0.5, 0.75], dtype=torch.float64, requires_grad=True)
+        optimizer = torch.optim.LBFGS([x], lr, 6, 1000, history_size=4, line_search_fn="strong_wolfe")
+        trials: list[Tensor] = []
+
+        def evaluate() -> Tensor:
+            trials.append(x.detach().clone())
+            optimizer.zero_grad()
+            loss = (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            optimizer.step(evaluate)
+        yield f"{lr:g}", torch.stack(trials)
+
+
 def stored(tensor: Tensor) -> Tensor:
     return (tensor.float() if tensor.is_floating_point() else tensor).detach().contiguous().clone()
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    for file, items in {"ops": ops(), "training": training()}.items():
+    for file, items in {"ops": ops(), "training": training(), "lbfgs": lbfgs()}.items():
         save_file({name: stored(tensor) for name, tensor in items}, ROOT / f"tests/fixtures/{file}.safetensors")
 
 

@@ -75,6 +75,16 @@ pub enum Error {
         misshapen: Vec<(String, Vec<usize>, Vec<usize>)>,
     },
 
+    /// A user's WGSL is not valid, or has bindings that tensors cannot fill.
+    #[error("cannot use the shader {name}: {report}")]
+    #[non_exhaustive]
+    Shader { name: String, report: String },
+
+    /// [`detect_anomalies`](crate::autograd::detect_anomalies) found a NaN or an infinity.
+    #[error("{}{op} at {location} {cause}", if *is_backward { "the backward pass of " } else { "" })]
+    #[non_exhaustive]
+    Anomaly { op: &'static str, location: String, is_backward: bool, cause: &'static str },
+
     /// A gradient disagrees with central differences.
     #[error("gradcheck failed for {name}: {reason}")]
     #[non_exhaustive]

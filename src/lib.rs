@@ -30,12 +30,16 @@ mod ops;
 
 mod transforms;
 
+pub mod wgsl;
+
 pub mod io;
 
 pub mod nn;
 pub mod optim;
 
-pub use autograd::backward::{GradientKey, Gradients};
+pub use autograd::backward::BackwardOptions;
+pub use autograd::buffer::Buffer;
+pub use autograd::gradients::{GradientKey, Gradients};
 pub use autograd::level::no_grad;
 pub use autograd::module::{Module, Visitor};
 pub use autograd::param::Param;
@@ -53,6 +57,7 @@ pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};
 
 /// The names that most programs need.
 pub mod prelude {
+    pub use crate::autograd::Tree;
     pub use crate::io::Safetensors;
     pub use crate::optim::Optimizer;
     pub use crate::{

@@ -69,7 +69,7 @@ fn arm<'a>(path: TokenStream, fields: &'a Fields, bounds: &mut Bounds<'a>) -> Re
         bindings.push(quote!(#member: ref #binding));
         let argument = quote_spanned!(field.ty.span()=> #binding);
         visits.push(if field.ident.is_none() && fields.len() == 1 {
-            quote!(::tapegrad::Module::visit(#argument, __visitor);)
+            quote!(__visitor.inner(#argument);)
         } else {
             quote!(__visitor.field(#name, #argument);)
         });

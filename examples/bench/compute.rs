@@ -13,36 +13,68 @@ pub fn matmul(rng: &Generator) -> Step {
     Box::new(move || computed(a.matmul(&b)))
 }
 
+/// The model of `mlp`, and its batch.
+pub struct Mlp {
+    pub layers: [nn::Linear; 3],
+    pub x: Tensor,
+    pub labels: Tensor,
+}
+
+impl Mlp {
+    pub fn new(rng: &Generator) -> Self {
+        let layers = [
+            nn::Linear::new(784, 512, rng).activation(Activation::Relu),
+            nn::Linear::new(512, 512, rng).activation(Activation::Relu),
+            nn::Linear::new(512, 10, rng),
+        ];
+        let x = Tensor::randn([128, 784], rng);
+        let mut host_rng = StdRng::seed_from_u64(0);
+        let labels: Vec<i32> = (0..128).map(|_| host_rng.random_range(0..10)).collect();
+        Self { layers, x, labels: Tensor::from_slice(&labels, [128], rng.device()) }
+    }
+
+    pub fn loss(&self, x: &Tensor, labels: &Tensor) -> Tensor {
+        nn::cross_entropy(&self.layers.iter().fold(x.clone(), |x, layer| layer.forward(&x)), labels)
+    }
+}
+
 pub fn mlp(rng: &Generator) -> Step {
-    let layers = [
-        nn::Linear::new(784, 512, rng).activation(Activation::Relu),
-        nn::Linear::new(512, 512, rng).activation(Activation::Relu),
-        nn::Linear::new(512, 10, rng),
-    ];
-    let x = Tensor::randn([128, 784], rng);
-    let mut host_rng = StdRng::seed_from_u64(0);
-    let labels: Vec<i32> = (0..128).map(|_| host_rng.random_range(0..10)).collect();
-    let labels = Tensor::from_slice(&labels, [128], rng.device());
-    training(layers, move |layers| {
-        nn::cross_entropy(&layers.iter().fold(x.clone(), |x, layer| layer.forward(&x)), &labels)
-    })
+    let mlp = Mlp::new(rng);
+    training(adamw(&mlp.layers), move || mlp.loss(&mlp.x, &mlp.labels))
 }
 
-pub fn ffn(rng: &Generator) -> Step {
-    let blocks =
-        [(); 4].map(|()| (nn::RmsNorm::new(512, rng.device()), nn::SwiGlu::new(512, 1408, rng)));
+#[derive(Module)]
+pub struct Block {
+    norm: nn::RmsNorm,
+    ffn: nn::SwiGlu,
+}
+
+impl Block {
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.ffn.forward(&self.norm.forward(x)) + x
+    }
+}
+
+/// Training steps of `depth` blocks, each of which runs through `call`.
+pub fn ffn(depth: usize, call: fn(&Block, &Tensor) -> Tensor, rng: &Generator) -> Step {
+    let block = |_| Block {
+        norm: nn::RmsNorm::new(512, rng.device()),
+        ffn: nn::SwiGlu::new(512, 1408, rng),
+    };
+    let blocks = Vec::from_iter((0..depth).map(block));
     let [x, target] = [(); 2].map(|()| Tensor::randn([8192, 512], rng));
-    training(blocks, move |blocks| {
-        let output =
-            blocks.iter().fold(x.clone(), |x, (norm, ffn)| ffn.forward(&norm.forward(&x)) + x);
-        nn::mse_loss(&output, &target)
+    training(adamw(&blocks), move || {
+        nn::mse_loss(&blocks.iter().fold(x.clone(), |x, block| call(block, &x)), &target)
     })
 }
 
-fn training<M: Module + 'static>(model: M, loss: impl Fn(&M) -> Tensor + 'static) -> Step {
-    let mut optimizer = optim::AdamW::new(&model, 1e-3).weight_decay(0.01);
+fn adamw(model: &impl Module) -> optim::AdamW {
+    optim::AdamW::new(model, 1e-3).weight_decay(0.01)
+}
+
+fn training(mut optimizer: optim::AdamW, loss: impl Fn() -> Tensor + 'static) -> Step {
     Box::new(move || {
-        let loss = loss(&model);
+        let loss = loss();
         optimizer.step(&loss.backward());
         loss
     })

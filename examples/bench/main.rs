@@ -4,6 +4,7 @@
 
 mod bandwidth;
 mod compute;
+mod derivatives;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 0.3;
 
-/// Times matmul, training steps and memory-bound ops. TAPEGRAD_DEVICE chooses the device.
+/// Times matmul, training steps, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
 #[derive(Parser)]
 struct Arguments {
     /// What to time
@@ -43,6 +44,8 @@ enum Workload {
     Mlp,
     Ffn,
     Bandwidth,
+    PerSample,
+    Checkpoint,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -100,7 +103,9 @@ fn measure(
     let step = &mut match workload {
         Workload::Matmul => compute::matmul(&rng),
         Workload::Mlp => compute::mlp(&rng),
-        Workload::Ffn => compute::ffn(&rng),
+        Workload::Ffn => compute::ffn(4, compute::Block::forward, &rng),
+        Workload::PerSample => return derivatives::per_sample(&rng),
+        Workload::Checkpoint => return derivatives::checkpointing(&rng),
         Workload::Bandwidth => {
             let each = arguments.widths.iter().map(|width| bandwidth::measure(width.get(), device));
             return Ok(each.collect::<Result<Vec<_>>>()?.concat());

@@ -1,15 +1,16 @@
 //! The one path that every op takes.
 
-use std::panic::Location;
+use std::slice;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::level::Level;
 use super::node::{Node, Op};
+use super::recording::Replay;
 use super::{Mode, Role, Saved, Saves, Tensor, recording};
 use crate::ir::Dims;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 
 /// An op that the engine knows the rules of. Rules are written in ordinary ops, so they compose.
 pub(crate) trait Primitive: Send + Sync + 'static {
@@ -52,7 +53,16 @@ pub(crate) struct Mapped<'a> {
     pub is_batched: bool,
 }
 
-impl Mapped<'_> {
+impl<'a> Mapped<'a> {
+    /// What lies inside the wrappers of `level`, a `vmap`'s.
+    pub(super) fn at(level: &Level, inputs: &[&'a Tensor]) -> SmallVec<[Self; 3]> {
+        let mapped = |(input, value): (&&Tensor, _)| Self {
+            value,
+            is_batched: input.trace_at(level).is_some(),
+        };
+        inputs.iter().zip(values_below(level, inputs)).map(mapped).collect()
+    }
+
     /// The inputs, shaped so that broadcasting lines up their batch axes.
     pub fn aligned(inputs: &[Self]) -> SmallVec<[Tensor; 3]> {
         let rank = |input: &Self| input.value.ndim() - usize::from(input.is_batched);
@@ -88,6 +98,7 @@ pub(super) type Inputs<'a> = SmallVec<[&'a Tensor; 3]>;
 /// Applies `op` to inputs that its caller has checked.
 #[track_caller]
 pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
+    let _site = Site::of(op.name()).enter();
     descend(&(Arc::new(op) as Arc<dyn Primitive>), inputs)
 }
 
@@ -97,45 +108,25 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
     let Some(level) = newest_level(&inputs) else {
         let output = Tensor::from(op.run(&arrays(&inputs)));
-        recording::note(|| Op::Primitive(op.clone()), &inputs, &output);
+        recording::note(|| Replay::Primitive(op.clone()), &inputs, &output);
         return output;
     };
-    let values = values_below(level, &inputs);
-    let role = |index: usize| inputs[index].trace_at(level).map(|trace| &trace.role);
-
     if level.mode == Mode::Batch {
-        assert!(
-            !level.has_ended(),
-            "{}: this tensor escaped from a vmap that has returned",
-            op.name()
-        );
-        let mapped = values
-            .iter()
-            .enumerate()
-            .map(|(i, value)| Mapped { value, is_batched: role(i).is_some() });
-        return Tensor::traced(level, op.batch(&mapped.collect::<SmallVec<[_; 3]>>()), Role::Batch);
+        level.expect_running(op.name());
+        return Tensor::traced(level, op.batch(&Mapped::at(level, &inputs)), Role::Batch);
     }
+    let values = values_below(level, &inputs);
     let output = descend(op, &values);
     if !output.dtype().is_float() {
         return output;
     }
     let role = if level.mode == Mode::Reverse {
         let saves = Saves::of_tracked(level, &inputs, |input| op.saves(input));
-        let saved = Saved::new(saves, &values, &output);
-        Role::Reverse(Node::new(
-            Op::Primitive(op.clone()),
-            level,
-            &inputs,
-            &output,
-            saved,
-            Location::caller(),
-        ))
+        let saved = Saved::new(saves, &values, slice::from_ref(&output));
+        Role::Reverse(Node::of_op(Op::Primitive(op.clone()), level, &inputs, output.shape(), saved))
     } else {
-        let saved = Saved::new(Saves::EVERYTHING, &values, &output);
-        let tangents = (0..inputs.len()).map(|index| match role(index)? {
-            Role::Forward(tangent) => Some(tangent),
-            _ => None,
-        });
+        let saved = Saved::new(Saves::EVERYTHING, &values, slice::from_ref(&output));
+        let tangents = inputs.iter().map(|input| input.trace_at(level)?.role.tangent());
         Role::Forward(op.joint_jvp(&tangents.collect::<SmallVec<[_; 3]>>(), &saved))
     };
     Tensor::traced(level, output, role)

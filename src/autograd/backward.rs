@@ -1,15 +1,11 @@
-//! The backward pass.
+//! `backward`, and its options.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::fmt;
-use std::sync::Arc;
+use rustc_hash::FxHashSet;
 
-use rustc_hash::FxHashMap;
-
-use super::level::Level;
+use super::level::{Level, suspend_derivatives};
 use super::node::Node;
-use super::{Mode, Param, Role, Tensor, Transform};
+use super::sweep::{History, sweep};
+use super::{Gradients, Mode, Role, Tensor, Tree};
 use crate::ir::Scalar;
 
 impl Tensor {
@@ -26,7 +22,7 @@ impl Tensor {
         );
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
-            Some(node) if node.is_wanted => self.clone(),
+            Some(node) if node.is_wanted() => self.clone(),
             history => {
                 let node = Node::wanted(self.shape(), history.cloned());
                 Self::traced(&Level::TAPE, self.core().clone(), Role::Reverse(node))
@@ -39,29 +35,60 @@ impl Tensor {
     /// It releases the values that ops saved for it, so it can cross each op once.
     #[track_caller]
     pub fn backward(&self) -> Gradients {
-        assert!(
-            self.numel() == 1,
-            "backward: needs one element, but the shape is {:?}; sum it first",
-            self.shape()
-        );
+        self.backward_with(&BackwardOptions::new())
+    }
+
+    /// [`Tensor::backward`], which may also keep the graph, be differentiable itself, start from
+    /// an upstream gradient, or return the gradients of intermediate values.
+    ///
+    /// ```
+    /// use tapegrad::BackwardOptions;
+    /// use tapegrad::prelude::*;
+    ///
+    /// let x = Tensor::full([], 2.0, &Device::auto()?).requires_grad();
+    /// let grads = x.pow(3).backward_with(&BackwardOptions::new().differentiable(true));
+    /// assert_eq!(grads[&x].backward()[&x].item::<f32>()?, 12.0);
+    /// # Ok::<(), tapegrad::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn backward_with(&self, options: &BackwardOptions) -> Gradients {
+        let seed = self.seed(options);
         self.expect_outside_transforms("backward");
         let Some(root) = self.node_at(&Level::TAPE) else {
             panic!(
                 "backward: this tensor has no history; compute it from a Param or from the result \
-                 of requires_grad(), outside no_grad"
+                 of requires_grad(), outside no_grad. A gradient has history only if its pass had \
+                 BackwardOptions::differentiable"
             );
         };
-        propagate(
-            root,
-            Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device()),
-            true,
-        )
+        let history = match options {
+            BackwardOptions { differentiable: true, .. } => History::Extend,
+            BackwardOptions { keep_graph: true, .. } => History::Keep,
+            _ => History::Release,
+        };
+        // Hooks and custom rules may bring in tensors with history.
+        let _derivatives = suspend_derivatives(!options.differentiable);
+        let seed = if options.differentiable { seed } else { seed.detach() };
+        Gradients::new(sweep([(root.clone(), seed)], history, |id| options.included.contains(&id)))
     }
 
-    /// The gradients of `sum(self · upstream)`, with no history released.
-    pub(crate) fn backward_with(&self, upstream: Self) -> Gradients {
-        self.node_at(&Level::TAPE)
-            .map_or_else(Gradients::none, |root| propagate(root, upstream, false))
+    #[track_caller]
+    fn seed(&self, options: &BackwardOptions) -> Self {
+        let Some(upstream) = &options.upstream else {
+            assert!(
+                self.numel() == 1,
+                "backward: needs one element, but the shape is {:?}; sum it first, or give \
+                 BackwardOptions::upstream",
+                self.shape()
+            );
+            return Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device());
+        };
+        assert!(
+            upstream.is_like(self),
+            "backward: the upstream gradient {upstream:?} does not match {self:?}"
+        );
+        upstream.expect_outside_transforms("backward");
+        upstream.clone()
     }
 
     #[track_caller]
@@ -77,116 +104,44 @@ impl Tensor {
     }
 }
 
-/// The gradient of each `wanted` input of `function`, given that of its output. `None` stands for
-/// an input that is not wanted or not used. The results vary with all enclosing levels.
-pub(crate) fn pull_back(
-    inputs: &[&Tensor],
-    wanted: &[bool],
-    function: impl FnOnce(&[Tensor]) -> Tensor,
-    upstream: impl FnOnce(&Tensor) -> Tensor,
-) -> Vec<Option<Tensor>> {
-    let transform = Transform::begin(Mode::Reverse);
-    let leaves = inputs
-        .iter()
-        .zip(wanted)
-        .map(|(input, wanted)| wanted.then(|| Node::wanted(input.shape(), None)));
-    let leaves: Vec<_> = leaves.collect();
-    let traced = inputs.iter().zip(&leaves).map(|(&input, leaf)| match leaf {
-        Some(leaf) => transform.wrap(input, Role::Reverse(leaf.clone())),
-        None => input.clone(),
-    });
-    let (output, role) = transform.unwrap(&function(&traced.collect::<Vec<_>>()));
-    let upstream = upstream(&output);
-    let mut gradients = match role {
-        Some(Role::Reverse(root)) => propagate(&root, upstream, true),
-        _ => Gradients::none(),
-    };
-    leaves.into_iter().map(|leaf| gradients.by_node.remove(&leaf?.id)).collect()
+/// The choices of [`Tensor::backward_with`].
+#[derive(Clone, Debug, Default)]
+pub struct BackwardOptions {
+    keep_graph: bool,
+    differentiable: bool,
+    upstream: Option<Tensor>,
+    included: FxHashSet<u64>,
 }
 
-#[track_caller]
-fn propagate(root: &Arc<Node>, seed: Tensor, release: bool) -> Gradients {
-    let mut gradients = Gradients::none();
-    // The newest node has no consumer left to hear from, so its gradient is complete.
-    let mut frontier = BTreeMap::from([(root.id, (root.clone(), seed))]);
-    while let Some((id, (node, grad))) = frontier.pop_last() {
-        for (parent, share) in node.parents.iter().zip(node.pull_back(&grad, release)) {
-            let (Some(parent), Some(share)) = (parent, share) else { continue };
-            let share = share.summed_to(&parent.shape);
-            match frontier.entry(parent.id) {
-                Entry::Vacant(entry) => _ = entry.insert((parent.clone(), share)),
-                Entry::Occupied(mut entry) => entry.get_mut().1 = entry.get().1.plus(&share),
-            }
-        }
-        if node.is_wanted {
-            gradients.by_node.insert(id, grad);
-        }
-    }
-    gradients
-}
-
-/// What [`Tensor::backward`] returns. Index it with a `&Param` or a marked `&Tensor`.
-#[derive(Clone)]
-#[must_use = "backward changes no tensor: pass its result to an optimizer, or index it"]
-pub struct Gradients {
-    by_node: FxHashMap<u64, Tensor>,
-}
-
-impl Gradients {
-    fn none() -> Self {
-        Self { by_node: FxHashMap::default() }
+impl BackwardOptions {
+    /// Those of a plain [`Tensor::backward`].
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    /// The gradient of `key`, if the loss depends on it.
-    pub fn get(&self, key: &impl GradientKey) -> Option<&Tensor> {
-        self.by_node.get(&key.node_id()?)
+    /// Keeps the values that ops saved, for another pass: PyTorch's `retain_graph`.
+    #[must_use]
+    pub fn keep_graph(self, keep_graph: bool) -> Self {
+        Self { keep_graph, ..self }
     }
-}
 
-impl<K: GradientKey> std::ops::Index<&K> for Gradients {
-    type Output = Tensor;
-
-    #[track_caller]
-    fn index(&self, key: &K) -> &Tensor {
-        match (self.get(key), key.node_id()) {
-            (Some(gradient), _) => gradient,
-            (None, Some(_)) => panic!(
-                "no gradient: the loss does not depend on this tensor; Gradients::get allows that"
-            ),
-            (None, None) => panic!(
-                "no gradient: compute the loss from the tensor that requires_grad() returns, \
-                 and index with that"
-            ),
-        }
+    /// Gives the gradients a history of their own, and keeps the graph: PyTorch's `create_graph`.
+    #[must_use]
+    pub fn differentiable(self, differentiable: bool) -> Self {
+        Self { differentiable, ..self }
     }
-}
 
-impl fmt::Debug for Gradients {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.by_node.values()).finish()
+    /// Starts from this gradient of the tensor, which may then have any shape.
+    #[must_use]
+    pub fn upstream(self, gradient: &Tensor) -> Self {
+        Self { upstream: Some(gradient.clone()), ..self }
     }
-}
 
-/// What has a gradient: a [`Param`], or a [`Tensor`] from [`requires_grad`](Tensor::requires_grad).
-pub trait GradientKey: sealed::Key {}
-
-mod sealed {
-    pub trait Key {
-        fn node_id(&self) -> Option<u64>;
-    }
-}
-
-impl GradientKey for Tensor {}
-impl GradientKey for Param {}
-
-impl sealed::Key for Tensor {
-    fn node_id(&self) -> Option<u64> {
-        self.node_at(&Level::TAPE).filter(|node| node.is_wanted).map(|node| node.id)
-    }
-}
-
-impl sealed::Key for Param {
-    fn node_id(&self) -> Option<u64> {
-        Some(self.id())
+    /// Also returns the gradients of these intermediate values: PyTorch's `retain_grad`.
+    #[must_use]
+    pub fn including(mut self, intermediates: &impl Tree) -> Self {
+        let leaves = intermediates.leaves();
+        self.included.extend(leaves.iter().filter_map(|leaf| Some(leaf.node_at(&Level::TAPE)?.id)));
+        self
     }
 }

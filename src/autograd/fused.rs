@@ -1,15 +1,17 @@
 //! Ops with kernels of their own for both directions, and a plain definition for all else.
 
-use std::panic::Location;
+use std::slice;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::apply::{Inputs, arrays, newest_level, values_below};
-use super::node::{InputGradients, Node, Op};
-use super::{Mode, Role, Saved, Saves, Tensor, backward, recording};
+use super::node::{Node, Op};
+use super::recording::Replay;
+use super::sweep::Shares;
+use super::{History, Mode, Role, Saved, Saves, Tape, Tensor, recording};
 use crate::DType;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 
 /// What a forward kernel leaves for its backward kernel, beside the inputs.
 pub(crate) type Residuals = Vec<Array>;
@@ -44,6 +46,7 @@ pub(crate) trait Fused: Send + Sync + 'static {
 #[track_caller]
 pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     debug_assert!(!inputs[0].dtype().is_half(), "an op widens halves, and rounds once at its end");
+    let _site = Site::of(op.name()).enter();
     let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
@@ -56,30 +59,26 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     }
     let (output, residuals) = op.forward(&arrays(&values));
     let (op, output) = (Arc::new(op), Tensor::from(output));
-    recording::note(|| Op::Fused(op.clone()), &values, &output);
+    recording::note(|| Replay::Fused(op.clone()), &values, &output);
     let Some(level) = level else { return output };
     let saves = Saves::of_tracked(level, &inputs, |input| op.saves(input));
-    let mut saved = Saved::new(saves, &values, &output);
+    let mut saved = Saved::new(saves, &values, slice::from_ref(&output));
     saved.residuals = residuals;
-    let node = Node::new(Op::Fused(op), level, &inputs, &output, saved, Location::caller());
+    let node = Node::of_op(Op::Fused(op), level, &inputs, output.shape(), saved);
     Tensor::traced(level, output, Role::Reverse(node))
 }
 
-pub(super) fn pull_back(
-    op: &dyn Fused,
-    grad: &Tensor,
-    saved: &Saved,
-    wanted: &[bool],
-) -> InputGradients {
+pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[bool]) -> Shares {
     let inputs: SmallVec<[_; 3]> =
         (0..wanted.len()).map(|index| saved.input_or_zeros(index, grad)).collect();
-    let (inputs, grad): (Inputs, _) = (inputs.iter().collect(), grad.awake());
+    let (awake, grad): (Inputs, _) = (inputs.iter().map(Tensor::awake).collect(), grad.awake());
     // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
-    if grad.trace().is_some() || recording::is_active() {
-        return backward::pull_back(&inputs, wanted, |inputs| op.define(inputs), |_| grad.clone())
-            .into();
+    if grad.trace().is_some() || newest_level(&awake).is_some() || recording::is_active() {
+        let (_, tape) =
+            Tape::record(&inputs, |input| wanted[input], |inputs| vec![op.define(&inputs)]);
+        return tape.pull(Site::of(op.name()), vec![grad.clone()], History::Release).into();
     }
-    let gradients = op.backward(&arrays(&inputs), &saved.residuals, grad.array());
+    let gradients = op.backward(&arrays(&awake), &saved.residuals, grad.array());
     gradients
         .into_iter()
         .zip(wanted)

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crate::tensor::scoped;
+use crate::tensor::Scope;
 
 static NEXT_LEVEL: AtomicU64 = AtomicU64::new(1);
 
@@ -37,6 +37,11 @@ impl Level {
 
     pub(super) fn has_ended(&self) -> bool {
         self.ended.as_ref().is_some_and(|ended| ended.load(Ordering::Relaxed))
+    }
+
+    #[track_caller]
+    pub(super) fn expect_running(&self, op: &str) {
+        assert!(!self.has_ended(), "{op}: this tensor escaped from a vmap that has returned");
     }
 
     /// Whether ops look through this level's wrappers.
@@ -69,10 +74,14 @@ impl Drop for Transform {
 /// What its ops compute is a constant to `backward` and to any enclosing `grad` or `jvp`.
 /// A transform that starts inside `body` works as usual.
 pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
-    scoped(&SUSPENDED_BELOW, NEXT_LEVEL.load(Ordering::Relaxed), body)
+    let _derivatives = suspend_derivatives(true);
+    body()
 }
 
-/// Undoes any enclosing [`no_grad`].
-pub(crate) fn with_grad<R>(body: impl FnOnce() -> R) -> R {
-    scoped(&SUSPENDED_BELOW, 0, body)
+/// Starts a [`no_grad`], or else undoes any enclosing one, until the result drops.
+pub(crate) fn suspend_derivatives(is_suspended: bool) -> Scope<u64> {
+    Scope::enter(
+        &SUSPENDED_BELOW,
+        if is_suspended { NEXT_LEVEL.load(Ordering::Relaxed) } else { 0 },
+    )
 }

@@ -1,37 +1,59 @@
-//! Transforms of functions, and a check of gradients.
+//! Transforms of functions, custom ops, checkpointing, and tools to look inside a computation.
 //!
-//! A transform takes a function and returns a function, and transforms nest in any order.
+//! A transform takes a function and returns a function, and transforms nest in any order. Arguments
+//! and results are [`Tree`]s, so a closure must state the type of its argument.
 //!
 //! ```
 //! use tapegrad::autograd::{grad, vmap};
 //! use tapegrad::prelude::*;
 //!
 //! let batch = Tensor::from_slice(&[1.0f32, 2.0, 3.0, 4.0], [2, 2], &Device::auto()?);
-//! let per_example = vmap(grad(|x| (x * x).sum(..)));
+//! let per_example = vmap(grad(|x: &Tensor| (x * x).sum(..)));
 //! assert_eq!(per_example(&batch).to_vec::<f32>()?, [2.0, 4.0, 6.0, 8.0]);
 //! # Ok::<(), tapegrad::Error>(())
 //! ```
 
 // The folder holds the engine. Users know the name for the transforms that are built on it.
-pub use crate::transforms::{grad, gradcheck, gradcheck_module, jvp, vmap};
+pub use crate::tensor::detect_anomalies;
+pub use crate::transforms::{
+    BatchAxes, CustomOp, Outcome, Pullback, WithAux, grad, gradcheck, gradcheck_module, hessian,
+    hvp, jacobian, jacobian_forward, jvp, value_and_grad, vjp, vmap, vmap_axes,
+};
 
+mod activations;
 mod apply;
 pub(crate) mod backward;
+pub(crate) mod buffer;
+mod checkpoint;
+mod custom;
+mod dot;
 mod fused;
+pub(crate) mod gradients;
 pub(crate) mod level;
 pub(crate) mod module;
 mod node;
 pub(crate) mod param;
 mod primitives;
 mod recording;
+mod saved;
+mod sweep;
 pub(crate) mod tensor;
+pub(crate) mod tree;
+mod weights;
 
+pub use activations::{capture, expose};
 pub(crate) use apply::{Mapped, Primitive, apply};
-pub(crate) use backward::pull_back;
+pub use checkpoint::checkpoint;
+pub(crate) use custom::{Custom, apply_custom, on_whole_batches};
+pub use dot::to_dot;
 pub(crate) use fused::{Fused, Residuals, apply_fused};
-pub(crate) use level::{Mode, Transform, with_grad};
-pub(crate) use module::parameter_names;
-pub(crate) use node::{Saved, Saves};
+pub(crate) use gradients::Gradients;
+pub(crate) use level::{Mode, Transform, suspend_derivatives};
+pub(crate) use module::{Stored, stored_values};
 pub(crate) use param::Param;
-pub(crate) use recording::Recording;
+pub(crate) use recording::{Recording, run_kernel};
+pub(crate) use saved::{Saved, Saves};
+pub(crate) use sweep::{History, Tape};
 pub(crate) use tensor::{Role, Tensor};
+pub use tree::Tree;
+pub use weights::{Weights, with_weights};

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Param;
+use super::buffer::Buffer;
 
 /// Anything that may hold parameters. Derive it with [`#[derive(Module)]`](macro@crate::Module).
 ///
@@ -38,7 +39,7 @@ use super::Param;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Module, so any weights in it would go untrained",
-    note = "derive Module for it, hold a trainable tensor in a `Param`, or mark the field `#[module(skip)]`"
+    note = "derive Module for it, hold a tensor in a `Param` or a `Buffer`, or mark the field `#[module(skip)]`"
 )]
 pub trait Module {
     /// Passes each part that may hold parameters to [`Visitor::field`].
@@ -46,24 +47,47 @@ pub trait Module {
 
     /// Each parameter once, in the order of the fields. A tied one has its first name.
     fn named_parameters(&self) -> Vec<(String, Param)> {
-        parameter_names(self)
-            .into_iter()
-            .map(|(mut names, param)| (names.swap_remove(0), param))
-            .collect()
+        let trained = stored_values(self).into_iter().filter(|stored| stored.is_trained);
+        trained.map(|mut stored| (stored.names.swap_remove(0), stored.param)).collect()
     }
 
     /// Each parameter once, in the order of the fields.
     fn parameters(&self) -> Vec<Param> {
-        parameter_names(self).into_iter().map(|(_, param)| param).collect()
+        self.named_parameters().into_iter().map(|(_, param)| param).collect()
+    }
+
+    /// The concrete type, even of a `dyn Module`.
+    #[doc(hidden)]
+    fn __type_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+}
+
+/// A parameter or a buffer, with all its names.
+pub(crate) struct Stored {
+    pub names: Vec<String>,
+    pub param: Param,
+    is_trained: bool,
+}
+
+/// Tells apart the parts of a borrowed model. A struct and its first field differ only in type.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Place(usize, &'static str);
+
+impl Place {
+    pub fn of<M: Module + ?Sized>(module: &M) -> Self {
+        Self(std::ptr::from_ref(module).addr(), module.__type_name())
     }
 }
 
 /// Walks a [`Module`], and keeps the path to the part that it is in.
 pub struct Visitor {
     path: String,
-    found: Vec<(Vec<String>, Param)>,
+    found: Vec<Stored>,
     /// Where each parameter is in `found`.
     places: FxHashMap<u64, usize>,
+    /// Each part's first path, if those are asked for.
+    paths: Option<FxHashMap<Place, String>>,
 }
 
 impl Visitor {
@@ -71,8 +95,31 @@ impl Visitor {
     pub fn field<M: Module + ?Sized>(&mut self, name: impl Display, part: &M) {
         let parent = self.path.len();
         _ = write!(self.path, "{}{name}", if parent == 0 { "" } else { "." });
-        part.visit(self);
+        self.inner(part);
         self.path.truncate(parent);
+    }
+
+    /// Visits `part` under the same path, as a wrapper does with what it wraps.
+    pub fn inner<M: Module + ?Sized>(&mut self, part: &M) {
+        if let Some(paths) = &mut self.paths {
+            paths.entry(Place::of(part)).or_insert_with(|| self.path.clone());
+        }
+        part.visit(self);
+    }
+
+    fn over(module: &(impl Module + ?Sized), paths: Option<FxHashMap<Place, String>>) -> Self {
+        let mut visitor =
+            Self { path: String::new(), found: Vec::new(), places: FxHashMap::default(), paths };
+        visitor.inner(module);
+        visitor
+    }
+
+    fn store(&mut self, param: &Param, is_trained: bool) {
+        let place = *self.places.entry(param.id()).or_insert_with(|| {
+            self.found.push(Stored { names: Vec::new(), param: param.clone(), is_trained });
+            self.found.len() - 1
+        });
+        self.found[place].names.push(self.path.clone());
     }
 
     fn fields<'a, M: Module + 'a>(
@@ -83,21 +130,24 @@ impl Visitor {
     }
 }
 
-/// Each parameter once, with all its names.
-pub(crate) fn parameter_names(module: &(impl Module + ?Sized)) -> Vec<(Vec<String>, Param)> {
-    let mut visitor =
-        Visitor { path: String::new(), found: Vec::new(), places: FxHashMap::default() };
-    module.visit(&mut visitor);
-    visitor.found
+/// Each parameter and buffer once.
+pub(crate) fn stored_values(module: &(impl Module + ?Sized)) -> Vec<Stored> {
+    Visitor::over(module, None).found
+}
+
+pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> FxHashMap<Place, String> {
+    Visitor::over(module, Some(FxHashMap::default())).paths.unwrap_or_default()
 }
 
 impl Module for Param {
     fn visit(&self, visitor: &mut Visitor) {
-        let place = *visitor.places.entry(self.id()).or_insert_with(|| {
-            visitor.found.push((Vec::new(), self.clone()));
-            visitor.found.len() - 1
-        });
-        visitor.found[place].0.push(visitor.path.clone());
+        visitor.store(self, true);
+    }
+}
+
+impl Module for Buffer {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.store(&self.0, false);
     }
 }
 
@@ -120,7 +170,7 @@ macro_rules! pointers {
     ($($pointer:ty),*) => {$(
         impl<M: Module + ?Sized> Module for $pointer {
             fn visit(&self, visitor: &mut Visitor) {
-                M::visit(self, visitor);
+                visitor.inner::<M>(self);
             }
         }
     )*};
@@ -130,7 +180,7 @@ pointers!(&M, &mut M, Box<M>, Rc<M>, Arc<M>);
 
 impl<M: Module> Module for Option<M> {
     fn visit(&self, visitor: &mut Visitor) {
-        self.iter().for_each(|module| module.visit(visitor));
+        self.iter().for_each(|module| visitor.inner(module));
     }
 }
 

@@ -1,6 +1,5 @@
 //! The nodes of a tape. Edges hold nodes, never arrays, so a value lives only if a rule saves it.
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -8,184 +7,103 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::level::Level;
-use super::{Fused, Primitive, Residuals, Role, Tensor, fused};
+use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision};
-use crate::tensor::{precision, with_precision};
+use crate::tensor::{Site, precision};
 
-/// A set of an op's inputs and its output.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Saves(u8);
-
-impl Saves {
-    pub const NOTHING: Self = Self(0);
-    pub const EVERYTHING: Self = Self(u8::MAX);
-    pub const OUTPUT: Self = Self(1);
-    pub const INPUTS: Self = Self(!1);
-
-    /// The seventh input stands for all later ones too.
-    pub const fn input(index: usize) -> Self {
-        Self(if index < 6 { 2 << index } else { 1 << 7 })
-    }
-
-    pub const fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    /// What the rules of the inputs on `level`'s tape need, together.
-    pub(super) fn of_tracked(
-        level: &Level,
-        inputs: &[&Tensor],
-        saves: impl Fn(usize) -> Self,
-    ) -> Self {
-        let tracked = (0..inputs.len()).filter(|&index| inputs[index].trace_at(level).is_some());
-        tracked.map(saves).fold(Self::NOTHING, Self::and)
-    }
-
-    fn contains(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-}
-
-/// What a rule may read of the op that it differentiates.
-#[derive(Clone)]
-pub(crate) struct Saved {
-    inputs: SmallVec<[(Dims, Option<Tensor>); 2]>,
-    output: Option<Tensor>,
-    pub(super) residuals: Residuals,
-}
-
-impl Saved {
-    pub(super) fn new(saves: Saves, inputs: &[&Tensor], output: &Tensor) -> Self {
-        let keep = |which: Saves, tensor: &Tensor| saves.contains(which).then(|| tensor.clone());
-        let input = |(index, input): (usize, &&Tensor)| {
-            (input.shape().into(), keep(Saves::input(index), input))
-        };
-        Self {
-            inputs: inputs.iter().enumerate().map(input).collect(),
-            output: keep(Saves::OUTPUT, output),
-            residuals: Residuals::new(),
-        }
-    }
-
-    pub fn input(&self, index: usize) -> &Tensor {
-        self.inputs[index].1.as_ref().expect("a rule reads only what it saves")
-    }
-
-    /// The inputs of an op that has two, with `stand_in` in place of one.
-    pub fn pair_with<'a>(&'a self, input: usize, stand_in: &'a Tensor) -> [&'a Tensor; 2] {
-        if input == 0 { [stand_in, self.input(1)] } else { [self.input(0), stand_in] }
-    }
-
-    pub(super) fn input_or_zeros(&self, index: usize, like: &Tensor) -> Tensor {
-        let (shape, value) = &self.inputs[index];
-        value.clone().unwrap_or_else(|| like.zeros_of(shape))
-    }
-
-    pub fn input_shape(&self, index: usize) -> &[usize] {
-        &self.inputs[index].0
-    }
-
-    pub fn output(&self) -> &Tensor {
-        self.output.as_ref().expect("a rule reads only what it saves")
-    }
-
-    fn holds_values(&self) -> bool {
-        self.output.is_some() || self.inputs.iter().any(|(_, value)| value.is_some())
-    }
-}
-
-#[derive(Clone)]
 pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
     Fused(Arc<dyn Fused>),
+    Custom(Arc<dyn Custom>),
 }
+
+impl Op {
+    pub fn is_custom(&self) -> bool {
+        matches!(self, Self::Custom(_))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Primitive(op) => op.name(),
+            Self::Fused(op) => op.name(),
+            Self::Custom(op) => op.name(),
+        }
+    }
+}
+
+type Parents = SmallVec<[Option<Arc<Node>>; 2]>;
 
 pub(crate) struct Node {
     /// Greater than the id of every ancestor.
     pub(super) id: u64,
     pub(super) shape: Dims,
     /// For each input, its node if it has one on this tape.
-    pub(super) parents: SmallVec<[Option<Arc<Node>>; 2]>,
-    /// Whether a backward pass returns this node's gradient.
-    pub(super) is_wanted: bool,
-    rule: Option<Rule>,
+    pub(super) parents: Parents,
+    pub(super) kind: Kind,
 }
 
-struct Rule {
-    op: Op,
-    precision: Precision,
-    location: &'static Location<'static>,
+pub(super) enum Kind {
+    /// A backward pass returns its gradient, and passes that on unchanged to any parent.
+    Wanted,
+    Op(Rule),
+    /// One output of its parent, a custom op. No tensor has that parent as its node.
+    Output(usize),
+}
+
+pub(super) struct Rule {
+    pub op: Op,
+    pub precision: Precision,
+    pub site: Site,
     /// Taken by the backward pass that releases it.
-    saved: Mutex<Option<Saved>>,
-}
-
-pub(super) type InputGradients = SmallVec<[Option<Tensor>; 3]>;
-
-fn next_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Ordering::Relaxed)
+    pub saved: Mutex<Option<Saved>>,
 }
 
 impl Node {
-    /// A node whose gradient is wanted, and then passes unchanged to `parent`.
-    pub(super) fn wanted(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
-        let parents = parent.into_iter().map(Some).collect();
-        Arc::new(Self { id: next_id(), shape: shape.into(), parents, is_wanted: true, rule: None })
+    fn new(shape: &[usize], parents: Parents, kind: Kind) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self { id, shape: shape.into(), parents, kind })
     }
 
-    pub(super) fn new(
+    pub(super) fn wanted(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
+        Self::new(shape, parent.into_iter().map(Some).collect(), Kind::Wanted)
+    }
+
+    pub(super) fn of_op(
         op: Op,
         level: &Level,
         inputs: &[&Tensor],
-        output: &Tensor,
+        shape: &[usize],
         saved: Saved,
-        location: &'static Location<'static>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            id: next_id(),
-            shape: output.shape().into(),
-            parents: inputs.iter().map(|input| input.node_at(level).cloned()).collect(),
-            is_wanted: false,
-            rule: Some(Rule {
-                op,
-                precision: precision(),
-                location,
-                saved: Mutex::new(Some(saved)),
-            }),
-        })
+        let parents = inputs.iter().map(|input| input.node_at(level).cloned()).collect();
+        let (site, saved) = (Site::of(op.name()), Mutex::new(Some(saved)));
+        let node =
+            Self::new(shape, parents, Kind::Op(Rule { op, precision: precision(), site, saved }));
+        checkpoint::note(&node);
+        node
     }
 
-    /// A gradient for each input that has a parent, perhaps still broadcast.
-    #[track_caller]
-    pub(super) fn pull_back(&self, grad: &Tensor, release: bool) -> InputGradients {
-        let Some(rule) = &self.rule else {
-            return self.parents.iter().map(|_| Some(grad.clone())).collect();
-        };
-        let Some(saved) = rule.saved_values(release) else {
-            let name = match &rule.op {
-                Op::Primitive(op) => op.name(),
-                Op::Fused(op) => op.name(),
-            };
-            panic!(
-                "backward: an earlier backward pass released the values that {name} at {} saved; \
-                 run the forward pass again, or detach what is carried over from an earlier step",
-                rule.location
-            );
-        };
-        let wanted: SmallVec<[bool; 3]> = self.parents.iter().map(Option::is_some).collect();
-        with_precision(rule.precision, || match &rule.op {
-            Op::Primitive(op) => {
-                (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad, &saved))).collect()
-            }
-            Op::Fused(op) => fused::pull_back(&**op, grad, &saved, &wanted),
-        })
+    pub(super) fn is_wanted(&self) -> bool {
+        matches!(self.kind, Kind::Wanted)
     }
-}
 
-impl Rule {
-    fn saved_values(&self, release: bool) -> Option<Saved> {
-        let mut saved = self.saved.lock();
-        saved.take_if(|saved| release && saved.holds_values()).or_else(|| saved.clone())
+    pub(super) fn rule(&self) -> Option<&Rule> {
+        if let Kind::Op(rule) = &self.kind { Some(rule) } else { None }
+    }
+
+    /// `value` as this op's output `index`, on the tape of `level`.
+    pub(super) fn output(self: &Arc<Self>, level: &Level, index: usize, value: Tensor) -> Tensor {
+        let node = match &self.kind {
+            _ if !value.dtype().is_float() => return value,
+            Kind::Op(rule) if rule.op.is_custom() => Self::new(
+                value.shape(),
+                [Some(self.clone())].into_iter().collect(),
+                Kind::Output(index),
+            ),
+            _ => self.clone(),
+        };
+        Tensor::traced(level, value, Role::Reverse(node))
     }
 }
 

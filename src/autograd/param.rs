@@ -8,7 +8,7 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::level::Level;
 use super::node::Node;
-use super::{Role, Tensor};
+use super::{Role, Tensor, weights};
 use crate::tensor::Array;
 
 /// A trainable value with an identity, which keys its gradient.
@@ -27,19 +27,22 @@ impl Param {
     /// A new parameter that starts at the values of `initial`, without their history.
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
-        let array = initial.borrow().values("Param::new").clone();
-        assert!(
-            array.dtype().is_float(),
-            "Param::new: only floats can be trained, not {}",
-            array.dtype()
-        );
+        Self::holding("Param::new", initial.borrow())
+    }
+
+    #[track_caller]
+    pub(super) fn holding(op: &str, initial: &Tensor) -> Self {
+        let array = initial.values(op).clone();
+        assert!(array.dtype().is_float(), "{op}: needs floats, not {}", array.dtype());
         let node = Node::wanted(array.shape(), None);
         Self(Arc::new(Shared { value: RwLock::new(tracked(array, &node)), node }))
     }
 
     /// The current value. Gradients of what is computed from it flow to this parameter.
+    ///
+    /// Inside [`with_weights`](super::with_weights), it is the substitute.
     pub fn value(&self) -> Tensor {
-        self.0.value.read().clone()
+        weights::substitute(self).unwrap_or_else(|| self.0.value.read().clone())
     }
 
     /// The size of each axis.
@@ -50,9 +53,14 @@ impl Param {
     /// Replaces the value with one of the same shape, dtype and device.
     #[track_caller]
     pub fn set(&self, value: impl Borrow<Tensor>) {
-        let (old, new) = (self.value(), value.borrow());
-        assert!(old.is_like(new), "Param::set: cannot replace {old:?} with {new:?}");
-        self.replace(new.values("Param::set").clone());
+        self.assign("Param::set", value.borrow());
+    }
+
+    #[track_caller]
+    pub(super) fn assign(&self, op: &str, new: &Tensor) {
+        let old = Tensor::from(self.array());
+        assert!(old.is_like(new), "{op}: cannot replace {old:?} with {new:?}");
+        self.replace(new.values(op).clone());
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -90,6 +98,6 @@ fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
 
 impl fmt::Debug for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Param").field(&self.value()).finish()
+        f.debug_tuple("Param").field(&Tensor::from(self.array())).finish()
     }
 }

@@ -5,18 +5,27 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::Tensor;
 use super::apply::arrays;
-use super::node::Op;
+use super::{Fused, Primitive, Tensor};
 use crate::tensor::{Array, precision, scoped};
 use crate::{DType, Device, Precision};
 
+type Kernel = dyn Fn(&[&Array]) -> Vec<Array>;
+
+pub(super) enum Replay {
+    Primitive(Arc<dyn Primitive>),
+    Fused(Arc<dyn Fused>),
+    /// One output of a user's kernel, which runs only on its own device and dtypes.
+    Kernel(Rc<Kernel>, usize),
+}
+
 struct Step {
-    op: Op,
+    op: Replay,
     precision: Precision,
     inputs: SmallVec<[Tensor; 3]>,
     output: Tensor,
@@ -38,7 +47,7 @@ pub(super) fn is_active() -> bool {
     recorder().is_some()
 }
 
-pub(super) fn note(op: impl FnOnce() -> Op, inputs: &[&Tensor], output: &Tensor) {
+pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Tensor) {
     if let Some(steps) = recorder() {
         let inputs = inputs.iter().copied().cloned().collect();
         steps.borrow_mut().push(Step {
@@ -48,6 +57,19 @@ pub(super) fn note(op: impl FnOnce() -> Op, inputs: &[&Tensor], output: &Tensor)
             output: output.clone(),
         });
     }
+}
+
+/// Runs a user's kernel on plain tensors.
+pub(crate) fn run_kernel(
+    kernel: impl Fn(&[&Array]) -> Vec<Array> + 'static,
+    inputs: &[Tensor],
+) -> Vec<Tensor> {
+    let (kernel, inputs) = (Rc::new(kernel), Vec::from_iter(inputs));
+    let outputs = Vec::from_iter(kernel(&arrays(&inputs)).into_iter().map(Tensor::from));
+    for (index, output) in outputs.iter().enumerate() {
+        note(|| Replay::Kernel(kernel.clone(), index), &inputs, output);
+    }
+    outputs
 }
 
 /// The ops behind one tensor.
@@ -84,18 +106,32 @@ impl Recording {
         self.steps.iter().any(|step| step.precision == precision)
     }
 
+    /// That of the coarsest floats in a replay: f64's, unless it has to run a user's kernel.
+    pub fn epsilon(&self) -> f64 {
+        let kernels = self.steps.iter().filter(|step| matches!(step.op, Replay::Kernel(..)));
+        let dtypes =
+            kernels.flat_map(|step| step.inputs.iter().chain([&step.output])).map(Tensor::dtype);
+        let floats = dtypes.filter(|dtype| dtype.is_float());
+        floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
+    }
+
     /// The output in f64 on the CPU, had `source` held `replacement`.
     pub fn replay_in_f64(&self, source: &Tensor, replacement: Tensor) -> Tensor {
         let mut values = self.sources.clone();
         values.insert(source.core().identity(), replacement);
-        for Step { op, inputs, output, .. } in &self.steps {
+        for Step { op, inputs: originals, output, .. } in &self.steps {
             let inputs: SmallVec<[_; 3]> =
-                inputs.iter().map(|input| values[&input.identity()].clone()).collect();
+                originals.iter().map(|input| values[&input.identity()].clone()).collect();
             let value = match op {
-                Op::Primitive(op) => {
-                    op.run_in_f64(&arrays(&inputs.iter().collect::<Vec<_>>())).into()
+                Replay::Primitive(op) => op.run_in_f64(&arrays(&Vec::from_iter(&inputs))).into(),
+                Replay::Fused(op) => op.define(&inputs),
+                Replay::Kernel(kernel, index) => {
+                    let narrowed = |(input, like): (&Tensor, &Tensor)| {
+                        input.array().cast(like.dtype()).to_device(like.device())
+                    };
+                    let inputs = Vec::from_iter(inputs.iter().zip(originals).map(narrowed));
+                    widened(&kernel(&Vec::from_iter(&inputs))[*index]).into()
                 }
-                Op::Fused(op) => op.define(&inputs),
             };
             values.insert(output.identity(), value);
         }

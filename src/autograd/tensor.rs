@@ -39,6 +39,12 @@ pub(crate) enum Role {
     Batch,
 }
 
+impl Role {
+    pub fn tangent(&self) -> Option<&Tensor> {
+        if let Self::Forward(tangent) = self { Some(tangent) } else { None }
+    }
+}
+
 impl Tensor {
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
@@ -134,6 +140,17 @@ impl Tensor {
         Self(Arc::new(Inner::Traced(Trace { level: level.clone(), value, role })))
     }
 
+    /// The same wrappers and tangents, around what `replace` makes of each array.
+    pub(super) fn with_arrays(&self, replace: &mut dyn FnMut(&Array) -> Array) -> Self {
+        let Some(Trace { level, value, role }) = self.trace() else {
+            return replace(self.array()).into();
+        };
+        let role = role
+            .tangent()
+            .map_or_else(|| role.clone(), |own| Role::Forward(own.with_arrays(replace)));
+        Self::traced(level, value.with_arrays(replace), role)
+    }
+
     pub(super) fn trace(&self) -> Option<&Trace> {
         match &*self.0 {
             Inner::Plain(_) => None,
@@ -191,6 +208,14 @@ impl Transform {
         match tensor.trace_at(&self.0) {
             Some(trace) => (trace.value.clone(), Some(trace.role.clone())),
             None => (tensor.clone(), None),
+        }
+    }
+
+    /// Each of the `size` examples of this `vmap`, along the first axis.
+    pub fn stacked(&self, tensor: &Tensor, size: usize) -> Tensor {
+        match self.unwrap(tensor) {
+            (examples, Some(_)) => examples,
+            (shared, None) => shared.expanded(&[&[size], shared.shape()].concat()),
         }
     }
 }

@@ -1,32 +1,31 @@
-//! Saving and loading a module's parameters.
+//! Saving and loading a module's parameters and buffers.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use super::{Reader, format_error, writer};
-use crate::autograd::parameter_names;
-use crate::{Error, Module, Param, Result};
+use crate::autograd::{Stored, stored_values};
+use crate::{Error, Module, Result};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.
 pub trait Safetensors: Module {
-    /// Saves each parameter once, a tied one under its first name. The file at `path` is replaced
+    /// Saves each parameter and buffer once, a tied one under its first name. The file at `path` is replaced
     /// only once the new one is whole.
     fn save_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
-        let parameters =
-            self.named_parameters().into_iter().map(|(name, param)| (name, param.array()));
-        writer::write(path.as_ref(), parameters.collect())
+        let named = |mut own: Stored| (own.names.swap_remove(0), own.param.array());
+        writer::write(path.as_ref(), stored_values(self).into_iter().map(named).collect())
     }
 
-    /// Replaces every parameter's value with the file's, or on any error none.
+    /// Replaces every parameter and buffer with the file's, or on any error none.
     ///
     /// The file must hold exactly the module's names and shapes. A tied parameter needs only one of
     /// its names. F16, BF16, F32 and F64 are converted to the parameter's dtype.
     fn load_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, parameters) = (path.as_ref(), parameter_names(self));
+        let (path, parameters) = (path.as_ref(), stored_values(self));
         let reader = Reader::open(path)?;
         expect_fit(path, &reader, &parameters)?;
         let mut loaded = Vec::new();
-        for (names, param) in &parameters {
+        for Stored { names, param, .. } in &parameters {
             let old = param.array();
             let stored: Vec<_> = names.iter().filter(|name| reader.shape(name).is_some()).collect();
             let bytes = reader.floats(stored[0], old.dtype())?;
@@ -40,16 +39,16 @@ pub trait Safetensors: Module {
             }
             loaded.push(reader.upload(stored[0], &bytes, old.dtype(), old.device())?);
         }
-        parameters.iter().zip(loaded).for_each(|((_, param), array)| param.replace(array));
+        parameters.iter().zip(loaded).for_each(|(own, array)| own.param.replace(array));
         Ok(())
     }
 }
 
 impl<M: Module + ?Sized> Safetensors for M {}
 
-fn expect_fit(path: &Path, reader: &Reader, parameters: &[(Vec<String>, Param)]) -> Result<()> {
+fn expect_fit(path: &Path, reader: &Reader, parameters: &[Stored]) -> Result<()> {
     let (mut known, mut missing, mut misshapen) = (HashSet::new(), Vec::new(), Vec::new());
-    for (names, param) in parameters {
+    for Stored { names, param, .. } in parameters {
         if names.iter().all(|name| reader.shape(name).is_none()) {
             missing.push(names[0].clone());
         }

@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{DType, Dims, Layout, Program, Scalar};
+use super::{DType, Dims, EntryPoint, Layout, Program, Scalar};
 
 /// The arithmetic that matmuls may use. Set it with [`with_precision`](crate::with_precision).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,6 +70,12 @@ pub(crate) enum Kernel {
     /// seed and the first counter.
     Random(Distribution),
     Rows(RowKernel),
+    /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
+    /// the start of its buffer, and then the bits of each uniform as an i64 constant.
+    Custom {
+        entry: Arc<EntryPoint>,
+        workgroups: [usize; 3],
+    },
 }
 
 impl Kernel {
@@ -85,6 +91,7 @@ impl Kernel {
             Self::Sort { .. } => "sort",
             Self::Random(_) => "random",
             Self::Rows(kernel) => kernel.name(),
+            Self::Custom { .. } => "custom",
         }
     }
 

@@ -1,6 +1,7 @@
 //! The vocabulary that the other layers share: dtypes, layouts and descriptions of kernels.
 
 mod compose;
+mod custom;
 mod dtype;
 mod expr;
 mod func;
@@ -10,6 +11,9 @@ mod program;
 mod scalar;
 mod walk;
 
+pub(crate) use custom::{
+    EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
+};
 pub(crate) use dtype::Kind;
 pub use dtype::{DType, Element};
 pub(crate) use expr::Expr;

@@ -1,5 +1,6 @@
 //! Dense layers.
 
+use crate::autograd::expose;
 use crate::{Activation, Generator, Module, Param, Tensor};
 
 /// `x · weightᵀ + bias` along the last axis, and optionally an activation, as one kernel.
@@ -35,11 +36,8 @@ impl Linear {
     /// From `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.affine(
-            &self.weight.value(),
-            self.bias.as_ref().map(Param::value).as_ref(),
-            self.activation,
-        )
+        let bias = self.bias.as_ref().map(Param::value);
+        expose(self, "output", x.affine(&self.weight.value(), bias.as_ref(), self.activation))
     }
 }
 
@@ -75,6 +73,7 @@ impl SwiGlu {
     /// From `[.., width]` to `[.., width]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        self.down.forward(&self.gate.forward(x).swiglu(&self.up.forward(x)))
+        let hidden = expose(self, "hidden", self.gate.forward(x).swiglu(&self.up.forward(x)));
+        expose(self, "output", self.down.forward(&hidden))
     }
 }

@@ -1,5 +1,6 @@
 //! Normalisation layers.
 
+use crate::autograd::expose;
 use crate::{Device, Module, Param, Tensor};
 
 /// Divides the last axis by its root mean square, and scales it by a weight.
@@ -26,7 +27,7 @@ impl RmsNorm {
     /// From `[.., width]` to the same shape.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.rms_norm(&self.weight.value(), self.eps)
+        expose(self, "output", x.rms_norm(&self.weight.value(), self.eps))
     }
 }
 
@@ -64,6 +65,6 @@ impl LayerNorm {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let bias = self.bias.as_ref().map(Param::value);
-        x.layer_norm(Some(&self.weight.value()), bias.as_ref(), self.eps)
+        expose(self, "output", x.layer_norm(Some(&self.weight.value()), bias.as_ref(), self.eps))
     }
 }

@@ -156,7 +156,7 @@ impl PerAxis {
 }
 
 /// `position` among `count` places, counted from the end if it is negative.
-pub(super) fn wrapped(position: isize, count: usize) -> Option<usize> {
+pub(crate) fn wrapped(position: isize, count: usize) -> Option<usize> {
     let from_start =
         if position < 0 { count.checked_add_signed(position)? } else { position as usize };
     (from_start < count).then_some(from_start)

@@ -150,7 +150,7 @@ impl Tensor {
 
     /// 0, 1, 2, … as i32, `len` of them.
     #[track_caller]
-    pub(super) fn positions(op: &str, len: usize, device: &Device) -> Self {
+    pub(crate) fn positions(op: &str, len: usize, device: &Device) -> Self {
         expect_indexable(op, len);
         Array::positions(len as i32, device).into()
     }

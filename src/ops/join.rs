@@ -7,7 +7,7 @@ use super::arguments::wrapped;
 use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 
 impl Tensor {
     /// The `parts` side by side along `axis`. Their dtypes are promoted, and an empty vector
@@ -92,6 +92,7 @@ impl Tensor {
     /// A view of each position of `axis`, which is removed.
     #[track_caller]
     pub fn unbind(&self, axis: impl Integer) -> Vec<Self> {
+        let _site = Site::of("unbind").enter();
         let axis = self.existing_axis("unbind", axis);
         let parts = self.cut(&vec![1; self.shape()[axis]], axis);
         parts.iter().map(|part| part.without_axes(&[axis])).collect()

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::checks::expect_countable;
 use crate::autograd::{Fused, Residuals, Saves, apply_fused};
 use crate::ir::{Dims, Func, Reducer};
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 use crate::{Activation, Tensor};
 
 impl Tensor {
@@ -33,6 +33,7 @@ impl Tensor {
         bias: Option<&Self>,
         activation: Option<Activation>,
     ) -> Self {
+        let _site = Site::of("linear").enter();
         self.expect_matching_floats("linear", weight);
         let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
         assert!(

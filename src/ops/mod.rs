@@ -41,6 +41,7 @@ mod unfold;
 mod view;
 
 pub use activation::Activation;
+pub(crate) use arguments::wrapped;
 pub use arguments::{Axes, Integer, NewShape, Sizes};
 pub use indexing::ScatterReduction;
 pub use operand::{Number, Operand};

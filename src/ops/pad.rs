@@ -5,6 +5,7 @@ use super::view::Window;
 use super::{NewShape, Number};
 use crate::Tensor;
 use crate::ir::Dims;
+use crate::tensor::Site;
 
 /// Numbers of positions before and after, along each axis.
 type Margins = Vec<[usize; 2]>;
@@ -33,6 +34,7 @@ impl Tensor {
     /// Like [`Tensor::pad`], but it continues the tensor's own values.
     #[track_caller]
     pub fn pad_with(&self, widths: impl NewShape, mode: PadMode) -> Self {
+        let _site = Site::of("pad_with").enter();
         let (crops, widths) = self.margins("pad_with", widths);
         // As in PyTorch, only circular padding continues what is left after cropping.
         let crops_first = mode == PadMode::Circular;

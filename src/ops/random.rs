@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::checks::expect_countable;
 use crate::ir::Distribution;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 use crate::{DType, Device, Tensor};
 
 /// A source of random tensors on one device: a seed, and a position in that seed's stream.
@@ -163,6 +163,7 @@ impl Tensor {
     #[track_caller]
     pub fn multinomial(&self, count: usize, replacement: bool, rng: &Generator) -> Self {
         const OP: &str = "multinomial";
+        let _site = Site::of(OP).enter();
         self.expect_float(OP);
         self.expect_axes(OP, 1);
         let (weights, axis) = (self.detach().widened(), self.ndim() - 1);

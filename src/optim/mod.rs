@@ -1,10 +1,13 @@
-//! Optimizers. Each updates a parameter and its state in place, in one kernel.
+//! Optimizers. A first-order one updates a parameter and its state in place, in one kernel.
 
 mod adamw;
+mod lbfgs;
+mod line_search;
 mod sgd;
 mod step;
 
 pub use adamw::AdamW;
+pub use lbfgs::Lbfgs;
 pub use sgd::Sgd;
 
 use crate::Gradients;

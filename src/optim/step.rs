@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::autograd::param::ParamLock;
-use crate::tensor::{Array, Doubts, Guard, Replacement, Reports};
+use crate::tensor::{Array, Doubts, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
 /// Parameters, each with `N` arrays of state from its first step on.
@@ -39,6 +39,7 @@ impl<const N: usize> Slots<N> {
         gradients: &Gradients,
         mut update: impl FnMut(Update<N>) -> (Array, [Array; N]),
     ) {
+        let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
             .collect();

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::pending::{self, Job};
+use super::replay::Script;
 use super::{Device, Doubts};
 use crate::backend::Buffer;
 use crate::ir::{DType, Layout, Scalar};
@@ -41,6 +42,8 @@ pub(super) enum Contents {
     Ready(Buffer),
     /// A plan has taken the memory, since no array was left to read it.
     Taken,
+    /// None, but this value of the script can be computed again.
+    Forgotten(Arc<Script>, usize),
     Faulted(Error),
 }
 
@@ -108,6 +111,11 @@ impl Array {
     #[must_use]
     pub fn with_doubts(self, doubts: Doubts) -> Self {
         Self { doubts, ..self }
+    }
+
+    /// The same for all views of one storage, and for no other while a handle on it is left.
+    pub(super) fn address(&self) -> usize {
+        Arc::as_ptr(&self.storage).addr()
     }
 
     pub fn shares_storage_with(&self, other: &Self) -> bool {

@@ -119,7 +119,7 @@ impl Array {
         self.clone().doubted(evidence, Objection::Invalid { reason }, op, location)
     }
 
-    fn fold_all(&self, reducer: Reducer) -> Self {
+    pub(super) fn fold_all(&self, reducer: Reducer) -> Self {
         self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
     }
 

@@ -7,8 +7,8 @@ use smallvec::smallvec;
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    DType, Dims, Distribution, Expr, Kernel, Layout, Output, Program, Reducer, Reduction,
-    RowKernel, Scalar, Spacing, broadcast_shapes,
+    DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output, Program, Reducer,
+    Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -224,6 +224,24 @@ impl Array {
         let [drawn] =
             all(record(device, Kernel::Random(distribution), inputs.into(), outputs.into()));
         drawn
+    }
+
+    /// Runs a user's kernel on arrays that are not empty, with the bits of its uniforms.
+    pub fn custom(
+        entry: &Arc<EntryPoint>,
+        workgroups: [usize; 3],
+        (arrays, uniforms): (&[&Self], &[u32]),
+        outputs: &[Output],
+    ) -> Vec<Self> {
+        let device = arrays[0].device();
+        let dense = |array: &&Self| match array.layout.offset {
+            0 => array.contiguous(),
+            _ => array.copy(),
+        };
+        let bits = |&bits: &u32| Self::constant(Scalar::Int(bits.into()), DType::I64, &[], device);
+        let inputs = arrays.iter().map(dense).chain(uniforms.iter().map(bits)).collect();
+        let kernel = Kernel::Custom { entry: entry.clone(), workgroups };
+        record(device, kernel, inputs, outputs.into()).collect()
     }
 
     fn split_matrix(&self) -> (&[usize], [usize; 2]) {

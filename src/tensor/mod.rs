@@ -1,5 +1,6 @@
 //! Devices, untracked arrays, and the work that is pending on them.
 
+mod anomaly;
 mod array;
 mod check;
 mod contraction;
@@ -10,8 +11,11 @@ mod pending;
 mod planner;
 mod profile;
 mod read;
+mod replay;
 mod scoped;
+mod site;
 
+pub use anomaly::detect_anomalies;
 pub(crate) use array::Array;
 pub(crate) use contraction::Labels;
 pub use device::{Device, GpuOptions};
@@ -19,5 +23,7 @@ pub(crate) use doubts::{Doubts, Guard, Reports};
 pub(crate) use planner::Replacement;
 pub use profile::Profile;
 pub(crate) use read::Waiting;
-pub(crate) use scoped::{precision, scoped};
+pub(crate) use replay::{Rehearsal, Replays};
+pub(crate) use scoped::{Scope, borrowed, precision, scoped};
 pub use scoped::{with_fusion, with_precision};
+pub(crate) use site::Site;

@@ -14,7 +14,7 @@ use super::array::{Contents, Storage};
 use super::check::Check;
 use super::planner::{self, Plans};
 use super::scoped::fusion;
-use super::{Array, Device, Doubts, Replacement, profile};
+use super::{Array, Device, Doubts, Replacement, anomaly, profile, replay};
 use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
@@ -34,10 +34,18 @@ pub(super) struct Job {
     pub inputs: SmallVec<[Array; 2]>,
     pub outputs: SmallVec<[Output; 1]>,
     pub targets: SmallVec<[Weak<Storage>; 1]>,
-    pub fuses: bool,
+    pub manner: Manner,
     claimed: AtomicBool,
     /// The check whose evidence this job computes.
     check: OnceLock<Weak<Check>>,
+}
+
+/// What the planner may do with a job.
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    pub fuses: bool,
+    /// It repeats earlier work in order to save memory, so the two must not become one.
+    pub is_replay: bool,
 }
 
 /// What one thread has recorded for one device.
@@ -87,6 +95,16 @@ pub(super) fn record(
     inputs: SmallVec<[Array; 2]>,
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
+    record_in(Manner { fuses: fusion(), is_replay: false }, device, kernel, inputs, outputs)
+}
+
+pub(super) fn record_in(
+    manner: Manner,
+    device: &Device,
+    kernel: Kernel,
+    inputs: SmallVec<[Array; 2]>,
+    outputs: SmallVec<[Output; 1]>,
+) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
     if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0])) {
         flush(device, None);
@@ -108,7 +126,7 @@ pub(super) fn record(
             inputs,
             outputs,
             targets,
-            fuses: fusion(),
+            manner,
             claimed: false.into(),
             check: OnceLock::new(),
         });
@@ -116,6 +134,8 @@ pub(super) fn record(
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
         }
+        replay::note(&job, &arrays);
+        anomaly::note(&job, &arrays);
     }
     arrays.into_iter()
 }
@@ -207,6 +227,7 @@ impl Array {
             Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
             Contents::Faulted(error) => Err(error.clone()),
             Contents::Pending(_) | Contents::Taken => Err(interrupted()),
+            Contents::Forgotten(..) => unreachable!("a stand-in is restored before any use"),
         }
     }
 }

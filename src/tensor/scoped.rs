@@ -55,16 +55,38 @@ pub(crate) fn scoped<T, R>(
     value: T,
     body: impl FnOnce() -> R,
 ) -> R {
-    struct Restore<T: 'static>(&'static LocalKey<Cell<T>>, Option<T>);
+    let _scope = Scope::enter(setting, value);
+    body()
+}
 
-    impl<T> Drop for Restore<T> {
-        fn drop(&mut self) {
-            if let Some(outer) = self.1.take() {
-                self.0.set(outer);
-            }
+/// Lends the value of `setting` to `action`, if it has one. It has none meanwhile.
+pub(crate) fn borrowed<T, R>(
+    setting: &'static LocalKey<Cell<Option<T>>>,
+    action: impl FnOnce(&mut T) -> R,
+) -> Option<R> {
+    let mut value = setting.take()?;
+    let result = action(&mut value);
+    setting.set(Some(value));
+    Some(result)
+}
+
+/// [`scoped`] as a guard, for a function whose panics must name its caller, as no closure's do.
+#[must_use]
+pub(crate) struct Scope<T: 'static> {
+    setting: &'static LocalKey<Cell<T>>,
+    outer: Option<T>,
+}
+
+impl<T> Scope<T> {
+    pub fn enter(setting: &'static LocalKey<Cell<T>>, value: T) -> Self {
+        Self { setting, outer: Some(setting.replace(value)) }
+    }
+}
+
+impl<T> Drop for Scope<T> {
+    fn drop(&mut self) {
+        if let Some(outer) = self.outer.take() {
+            self.setting.set(outer);
         }
     }
-
-    let _restore = Restore(setting, Some(setting.replace(value)));
-    body()
 }

@@ -1,14 +1,18 @@
 //! Checking gradients against central differences.
 
-use crate::autograd::{Recording, with_grad};
-use crate::{DType, Device, Error, Generator, Module, Precision, Result, Tensor};
+use crate::autograd::{Recording, suspend_derivatives};
+use crate::{
+    BackwardOptions, DType, Device, Error, Generator, Gradients, Module, Precision, Result, Tensor,
+};
 
 /// A tensor with more elements is probed in this many groups, each moved at once with random signs.
 const MAX_PROBES: usize = 256;
-/// The step of a difference, relative to the size of the values.
+/// The step of a difference in f64, relative to the size of the values.
 const STEP: f64 = 1e-6;
 /// Rounding errors that a result may have gathered, in units of its dtype's epsilon.
 const ROUNDING: f64 = 64.0;
+/// The same for the result of a user's kernel, whose differences have little precision to spare.
+const KERNEL_ROUNDING: f64 = 4.0;
 /// The tolerance for f16 and bf16, in the same units.
 const HALF_ROUNDING: f64 = 8.0;
 
@@ -22,6 +26,9 @@ const HALF_ROUNDING: f64 = 8.0;
 /// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, 8e-3
 /// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs
 /// away from kinks, such as ReLU's at 0.
+///
+/// A [WGSL kernel](crate::wgsl) of your own is replayed on its device, so the differences then take
+/// steps of 0.5% of the values' size, and allow for its rounding.
 #[track_caller]
 pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<()> {
     let (mut arguments, mut variables) = (Vec::new(), Vec::new());
@@ -51,7 +58,8 @@ pub fn gradcheck_module(
 #[track_caller]
 fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> Result<()> {
     assert!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
-    let (output, recording) = with_grad(|| Recording::of(function));
+    let _derivatives = suspend_derivatives(false);
+    let (output, recording) = Recording::of(function);
     assert!(
         output.dtype().is_float(),
         "gradcheck: the function must return floats, not {}",
@@ -60,12 +68,15 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
 
     let rng = Generator::new(0x6772_6164, &Device::cpu());
     let upstream = Tensor::randn(output.shape(), &rng);
-    let gradients =
-        output.backward_with(upstream.to_device(output.device()).to_dtype(output.dtype()));
+    let seed = upstream.to_device(output.device()).to_dtype(output.dtype());
+    let gradients = match output.is_tracked() {
+        true => output.backward_with(&BackwardOptions::new().keep_graph(true).upstream(&seed)),
+        false => Gradients::default(),
+    };
     let upstream = to_f64(&upstream)?;
     for (name, variable) in variables {
         let [a, b] = [variable, &output].map(|tensor| tensor.dtype().epsilon_and_largest().0);
-        let epsilon = a.max(b);
+        let epsilon = a.max(b).max(recording.epsilon());
         let tolerance = match recording.uses(Precision::Fast) {
             _ if epsilon == f64::EPSILON => 1e-6,
             true => (HALF_ROUNDING * epsilon).max(1e-2),
@@ -145,13 +156,16 @@ impl Comparison<'_> {
     }
 
     fn differences(&self, scale: f64) -> Result<Evidence> {
+        let rounding = self.recording.epsilon();
+        // The cube root balances rounding against truncation.
+        let step = if rounding == f64::EPSILON { STEP } else { rounding.cbrt() };
         let probes = self.point.len().min(MAX_PROBES);
         let (mut pairs, mut output_size) = (Vec::new(), 0.0f64);
         for probe in 0..probes {
             let members = || (probe..self.point.len()).step_by(probes);
             let sign =
                 |index: usize| if probes == self.point.len() { 1.0 } else { self.signs[index] };
-            let [above, below] = [STEP * scale, -STEP * scale].map(|step| {
+            let [above, below] = [step * scale, -step * scale].map(|step| {
                 let mut moved = self.point.clone();
                 members().for_each(|index| moved[index] += step * sign(index));
                 let moved = Tensor::from_slice(&moved, self.variable.shape(), &Device::cpu());
@@ -167,14 +181,17 @@ impl Comparison<'_> {
             }
             output_size = output_size.max(squares.sqrt());
             let analytic: f64 = members().map(|index| self.gradient[index] * sign(index)).sum();
-            pairs.push((analytic, change / (2.0 * STEP * scale)));
+            pairs.push((analytic, change / (2.0 * step * scale)));
         }
         let signal = pairs.iter().fold(0.0f64, |signal, (_, numeric)| signal.max(numeric.abs()));
         let natural_size = output_size / scale;
         Ok(Evidence {
             pairs,
             signal,
-            noise: ROUNDING * f64::EPSILON * natural_size / STEP,
+            noise: if rounding == f64::EPSILON { ROUNDING } else { KERNEL_ROUNDING }
+                * rounding
+                * natural_size
+                / step,
             natural_size,
         })
     }

@@ -6,6 +6,7 @@ mod devices;
 mod dispatches;
 mod memory;
 mod processes;
+mod tapes;
 
 use std::sync::{Mutex, PoisonError};
 

@@ -136,23 +136,26 @@ fn nested_transforms_keep_their_variables_apart() {
     for device in both() {
         let one = Tensor::ones([], &device);
         // d/dx [x · d/dy (x + y)] is 1. Confusing the two variables gives 2.
-        assert_eq!(read(&grad(|x| x * grad(|y| x + y)(x))(&one)), [1.0]);
-        assert_eq!(read(&jvp(|x| x * jvp(|y| x + y)(x, &one).1)(&one, &one).1), [1.0]);
+        assert_eq!(read(&grad(|x: &Tensor| x * grad(|y| x + y)(x))(&one)), [1.0]);
+        assert_eq!(read(&jvp(|x: &Tensor| x * jvp(|y| x + y)(x, &one).1)(&one, &one).1), [1.0]);
 
         let x = vector(&[0.5, 2.0], &device);
         let third = vmap(|x| jvp(grad(|x| jvp(Tensor::sin)(x, &one).1))(x, &one).1);
         assert_close(&third(&x), &-x.cos(), 1e-6, "the third derivative");
         assert_eq!(read(&vmap(|a| vmap(|b| a * 10 + b)(&x))(&x)), [5.5, 7.0, 20.5, 22.0]);
-        assert_eq!(read(&grad(|x| vmap(|a| a * x.sum(..))(x).sum(..))(&x)), [5.0, 5.0]);
+        assert_eq!(
+            read(&grad(|x: &Tensor| vmap(|a: &Tensor| a * x.sum(..))(x).sum(..))(&x)),
+            [5.0, 5.0]
+        );
     }
 }
 
 #[test]
 fn unused_arguments_give_zeros_and_shared_results_are_repeated() {
     let x = vector(&[1.0, 2.0], &Device::cpu());
-    assert_eq!(read(&grad(|_| x.sum(..))(&x)), [0.0; 2]);
-    assert_eq!(read(&jvp(|_| x.sum(..))(&x, &x).1), [0.0]);
-    assert_eq!(read(&vmap(|_| x.clone())(&x)), [1.0, 2.0, 1.0, 2.0]);
+    assert_eq!(read(&grad(|_: &Tensor| x.sum(..))(&x)), [0.0; 2]);
+    assert_eq!(read(&jvp(|_: &Tensor| x.sum(..))(&x, &x).1), [0.0]);
+    assert_eq!(read(&vmap(|_: &Tensor| x.clone())(&x)), [1.0, 2.0, 1.0, 2.0]);
 }
 
 #[test]
@@ -161,7 +164,8 @@ fn a_transform_stays_differentiable_in_what_it_captures() {
         let weight = Param::new(vector(&[1.0, 3.0], &device));
         let captured = weight.value().square();
         // Softmax runs fused, and then meets a gradient that is itself on the tape.
-        let slope = grad(|x| (x.softmax(0) * &captured).sum(..))(&Tensor::zeros([2], &device));
+        let slope =
+            grad(|x: &Tensor| (x.softmax(0) * &captured).sum(..))(&Tensor::zeros([2], &device));
         assert_eq!(read(&slope), [-2.0, 2.0]);
         assert_eq!(read(&slope.slice(s![0]).backward()[&weight]), [0.5, -1.5]);
     }
@@ -171,7 +175,7 @@ fn a_transform_stays_differentiable_in_what_it_captures() {
 fn a_tensor_that_escapes_a_transform_is_an_ordinary_value() {
     let x = vector(&[3.0], &Device::cpu()).requires_grad();
     let escaped = RefCell::new(None);
-    _ = grad(|x| escaped.borrow_mut().insert(x.square()).clone())(&x);
+    _ = grad(|x: &Tensor| escaped.borrow_mut().insert(x.square()).clone())(&x);
     assert_eq!(read(&(escaped.take().unwrap() * 2).backward()[&x]), [12.0]);
 }
 

@@ -1,6 +1,10 @@
 //! The tests of the public API, in one binary so that it links once.
 
 mod autograd;
+mod backward;
+mod checkpoint;
+mod custom_ops;
+mod debugging;
 mod devices;
 mod dtypes;
 mod execution;
@@ -8,6 +12,7 @@ mod faults;
 mod files;
 mod fusion;
 mod gradcheck;
+mod lbfgs;
 mod matmul;
 mod mistakes;
 mod modules;
@@ -19,3 +24,6 @@ mod support;
 mod table;
 mod tensors;
 mod training;
+mod transforms;
+mod weights;
+mod wgsl;

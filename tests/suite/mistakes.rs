@@ -7,14 +7,6 @@ use tapegrad::{nn, optim};
 
 use crate::support::*;
 
-#[track_caller]
-fn refuses<T>(expected: &str, mistake: impl FnOnce() -> T) {
-    let here = format!("{}:{}:", file!(), std::panic::Location::caller().line());
-    let Panic { message, place } = caught(mistake).err().expect("a panic");
-    assert!(message.contains(expected), "{message:?} lacks {expected:?}");
-    assert!(place == here || message.contains(&here), "{message:?} blames {place}, not {here}");
-}
-
 #[test]
 fn modules_and_reads() {
     let cpu = &Device::cpu();
@@ -53,11 +45,11 @@ fn gradients_and_optimizers() {
     refuses("needs one element", || marked.backward());
     refuses("has no history", || no_grad(|| marked.sum(..)).backward());
     refuses("that requires_grad() returns", || grads[&x].clone());
-    refuses("does not depend on this tensor", || grads[&param].clone());
+    refuses("does not depend on Param(", || grads[&param].clone());
     refuses("must return one element, not shape [2]", || grad(Tensor::exp)(&x));
     refuses("does not match the point", || jvp(Tensor::exp)(&x, &loss));
-    refuses("a value for each example", || vmap(|x| x * x.item::<f32>().unwrap())(&x));
-    refuses("use autograd::grad there", || grad(|x| x.requires_grad())(&x));
+    refuses("a value for each example", || vmap(|x: &Tensor| x * x.item::<f32>().unwrap())(&x));
+    refuses("use autograd::grad there", || grad(|x: &Tensor| x.requires_grad())(&x));
     refuses("lr must be finite", || optim::Sgd::new(&param, f64::NAN));
     refuses("betas must be in [0, 1)", || optim::AdamW::new(&param, 0.1).betas(0.9, 1.0));
     refuses("no parameter of this optimizer", || optim::Sgd::new(&param, 0.1).step(&grads));

@@ -50,7 +50,7 @@ fn functions_keep_their_relative_accuracy_across_their_domains() {
         ("erfc", Tensor::erfc, 1e-2, 3.0),
         ("lgamma", |x| x.abs().lgamma(), 1e-3, 1e4),
         ("digamma", |x| x.abs().digamma(), 1e-3, 1e4),
-        ("trigamma", |x| grad(|x| x.digamma().sum(..))(x), 1e-3, 1e4),
+        ("trigamma", |x| grad(|x: &Tensor| x.digamma().sum(..))(x), 1e-3, 1e4),
         ("softplus", Tensor::softplus, 1e-3, 10.0),
         ("fmod", |x| x.fmod(0.7f32), 1e-3, 1e38),
     ];
@@ -151,7 +151,7 @@ fn products_and_their_derivatives_do_not_overflow_on_the_way() {
             [[0.0]; 2]
         );
         // Past the range of f32, but within that of f64, in which the CPU multiplies.
-        assert_eq!(read(&grad(|x| x.prod(0))(&after_zeros.narrow(0, 0, 100))), [0.0; 100]);
+        assert_eq!(read(&grad(|x: &Tensor| x.prod(0))(&after_zeros.narrow(0, 0, 100))), [0.0; 100]);
     }
 }
 

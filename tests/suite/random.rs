@@ -115,9 +115,9 @@ fn under_vmap_each_example_has_its_own_dropout() {
     for device in both() {
         let (x, seeded) = (Tensor::ones([2, 3, 50], &device), || Generator::new(0, &device));
         let rng = seeded();
-        let masks = vmap(vmap(grad(|x| x.dropout(0.5, &rng).sum(..))))(&x);
+        let masks = vmap(vmap(grad(|x: &Tensor| x.dropout(0.5, &rng).sum(..))))(&x);
         assert_eq!(read(&masks), read(&x.dropout(0.5, &seeded())));
-        let shared = vmap(|x| x * Tensor::rand([50], &rng))(&x);
+        let shared = vmap(|x: &Tensor| x * Tensor::rand([50], &rng))(&x);
         assert_eq!(read(&shared.select(0, 0)), read(&shared.select(0, 1)));
     }
 }

@@ -20,6 +20,12 @@ pub fn is_software(device: &Device) -> bool {
     device.name().contains("llvmpipe")
 }
 
+/// The CPU, and the GPU if it is a real one, for checks of the host's logic that would cost lavapipe
+/// many shaders.
+pub fn quick_devices() -> Vec<Device> {
+    both().into_iter().filter(|device| !is_software(device)).collect()
+}
+
 /// A file that `scripts/fixtures.py` wrote.
 pub fn fixture(name: &str, device: &Device) -> BTreeMap<String, Tensor> {
     io::load(format!("tests/fixtures/{name}.safetensors"), device).unwrap()
@@ -109,4 +115,14 @@ pub fn caught<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
     let outcome = catch_unwind(AssertUnwindSafe(body));
     IS_CATCHING.set(was_catching);
     outcome.map_err(|_| LAST.take().unwrap())
+}
+
+/// `mistake`, which is on the caller's line, must panic with `expected` and blame that line.
+#[track_caller]
+pub fn refuses<T>(expected: &str, mistake: impl FnOnce() -> T) {
+    let caller = std::panic::Location::caller();
+    let here = format!("{}:{}:", caller.file(), caller.line());
+    let Panic { message, place } = caught(mistake).err().expect("a panic");
+    assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+    assert!(place == here || message.contains(&here), "{message:?} blames {place}, not {here}");
 }

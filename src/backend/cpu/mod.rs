@@ -203,6 +203,7 @@ impl Cpu {
                 random::run(distribution, seed, counter, outputs[0])
             }
             Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
+            Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),
         }
         Ok(())
     }

@@ -3,11 +3,14 @@
 mod adapter;
 mod courier;
 mod disk_cache;
+mod interface;
 mod kernels;
 mod library;
+mod params;
 mod pass;
 mod pipelines;
 mod readback;
+mod reflection;
 mod source;
 mod timing;
 
@@ -25,6 +28,7 @@ use self::courier::Courier;
 use self::disk_cache::DiskCache;
 use self::pass::{GpuPass, State};
 use self::readback::Spares;
+pub(crate) use self::reflection::entry_points;
 use super::pool::{Lease, Pool};
 use super::{Backend, Buffer, Limits, MAX_BINDINGS, OnDownload, Pass, Stats};
 use crate::{Error, Result};

@@ -12,15 +12,16 @@ use wgpu::BufferUsages;
 
 use super::adapter::Capabilities;
 use super::courier::Batch;
-use super::pipelines::{Interface, PARAMS_WINDOW, Pipeline, Pipelines, Shader};
+use super::interface::Interface;
+use super::params::Params;
+use super::pipelines::{Pipeline, Pipelines, Shader};
 use super::{Gpu, Memory, kernels};
 use crate::backend::{Buffer, Input, Pass, Target, Timing};
-use crate::ir::Kernel;
+use crate::ir::{Kernel, MAX_PARAMS_BYTES, MAX_WORKGROUPS};
 use crate::{Error, Result};
 
 /// One uniform buffer holds the parameters of all dispatches of a submission.
 const PARAMS_BYTES: usize = 1 << 20;
-const MAX_GROUPS_PER_DIMENSION: usize = 65_535;
 const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 14).unwrap();
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
@@ -29,7 +30,7 @@ type Binding = (Arc<Interface>, wgpu::BindGroup);
 
 /// What lasts from one pass to the next.
 pub(super) struct State {
-    pipelines: Pipelines,
+    pub pipelines: Pipelines,
     /// By the number of inputs and the ids of all buffers.
     bind_groups: LruCache<(usize, SmallVec<[u64; 8]>), Binding, FxBuildHasher>,
     evictions_seen: u64,
@@ -47,7 +48,7 @@ impl State {
             evictions_seen: 0,
             params: device.create_buffer(&wgpu::BufferDescriptor {
                 label: Some("params"),
-                size: PARAMS_BYTES as u64 + PARAMS_WINDOW,
+                size: (PARAMS_BYTES + MAX_PARAMS_BYTES) as u64,
                 usage: BufferUsages::UNIFORM | BufferUsages::COPY_DST,
                 mapped_at_creation: false,
             }),
@@ -62,52 +63,21 @@ impl State {
     }
 }
 
-/// The words of a kernel's `Params` struct, in order.
-pub(super) struct Params(Vec<u32>);
-
-impl Default for Params {
-    fn default() -> Self {
-        Self(Vec::with_capacity(64))
-    }
-}
-
-impl Params {
-    pub fn bits(mut self, words: impl IntoIterator<Item = u32>) -> Self {
-        self.0.extend(words);
-        self
-    }
-
-    pub fn sizes(self, sizes: impl IntoIterator<Item = usize>) -> Self {
-        self.bits(sizes.into_iter().map(|size| size as u32))
-    }
-
-    /// Kernels add strides modulo 2³², so negative ones need no care there.
-    pub fn strides(self, strides: impl IntoIterator<Item = isize>) -> Self {
-        self.bits(strides.into_iter().map(|stride| stride as u32))
-    }
-
-    /// Pads to where a struct or an array may start.
-    pub fn align(mut self) -> Self {
-        self.0.resize(self.0.len().next_multiple_of(4), 0);
-        self
-    }
-}
-
 pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     /// Which call of [`Pass::run`] it belongs to.
     pub call: usize,
     bind_group: wgpu::BindGroup,
     params_offset: u32,
-    groups: usize,
+    workgroups: [u32; 3],
 }
 
 impl Dispatch {
     pub fn encode(&self, pass: &mut wgpu::ComputePass) {
-        let rows = self.groups.div_ceil(MAX_GROUPS_PER_DIMENSION);
+        let [x, y, z] = self.workgroups;
         pass.set_pipeline(self.pipeline.built());
         pass.set_bind_group(0, &self.bind_group, &[self.params_offset]);
-        pass.dispatch_workgroups(self.groups.div_ceil(rows) as u32, rows as u32, 1);
+        pass.dispatch_workgroups(x, y, z);
     }
 }
 
@@ -188,24 +158,34 @@ impl<'a> GpuPass<'a> {
         params: &Params,
         groups: usize,
     ) {
+        match self.bind(inputs, outputs) {
+            Ok((interface, bind_group)) => {
+                let pipeline = self.state.pipelines.get(self.gpu, shader, interface);
+                let rows = groups.div_ceil(MAX_WORKGROUPS);
+                self.enqueue(pipeline, bind_group, params, [groups.div_ceil(rows), rows, 1]);
+            }
+            Err(error) => _ = self.failure.get_or_insert(error),
+        }
+    }
+
+    pub fn enqueue(
+        &mut self,
+        pipeline: Arc<Pipeline>,
+        bind_group: wgpu::BindGroup,
+        params: &Params,
+        workgroups: [usize; 3],
+    ) {
         if 4 * self.params.len() >= PARAMS_BYTES {
             self.submit();
         }
-        let (interface, bind_group) = match self.bind(inputs, outputs) {
-            Ok(bound) => bound,
-            Err(error) => {
-                self.failure.get_or_insert(error);
-                return;
-            }
-        };
         self.dispatches.push(Dispatch {
             bind_group,
-            pipeline: self.state.pipelines.get(self.gpu, shader, interface),
+            pipeline,
             call: self.calls,
             params_offset: 4 * self.params.len() as u32,
-            groups,
+            workgroups: workgroups.map(|count| count as u32),
         });
-        self.params.extend_from_slice(&params.0);
+        self.params.extend_from_slice(params.as_words());
         let alignment = self.gpu.capabilities.params_alignment / 4;
         self.params.resize(self.params.len().next_multiple_of(alignment), 0);
     }
@@ -216,8 +196,11 @@ impl<'a> GpuPass<'a> {
         let key = (inputs.len(), buffers().map(|memory| memory.id).collect());
         let create = || {
             let interface = state.pipelines.interface(&gpu.device, inputs.len(), outputs.len());
-            let bind_group =
-                interface.bind(&gpu.device, &state.params, buffers().map(|memory| &***memory));
+            let bind_group = interface.bind(
+                &gpu.device,
+                &state.params,
+                buffers().map(|memory| (&***memory, None)),
+            );
             (interface, bind_group)
         };
         state.bind_groups.try_get_or_insert(key, || gpu.guarded(create)).cloned()

@@ -10,13 +10,11 @@ use lru::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Gpu;
+use super::interface::Interface;
 use super::source::Source;
+use crate::ir::EntryPoint;
 use crate::{Error, Result};
 
-/// The most bytes of parameters that one dispatch can see.
-pub(super) const PARAMS_WINDOW: u64 = 8192;
-/// Binding 0 is `params`. Inputs count up from 1, and outputs from here.
-pub(super) const FIRST_OUTPUT_BINDING: usize = 100;
 const MAX_PIPELINES: NonZero<usize> = NonZero::new(2048).unwrap();
 
 /// One variant of a kernel. Its fields are its compile-time choices, and its key in the cache.
@@ -30,78 +28,32 @@ pub(super) trait Shader: Hash + Eq + Send + 'static {
     fn source(&self) -> Source;
 }
 
-/// The bindings of every kernel with one number of inputs and outputs.
-pub(super) struct Interface {
-    inputs: usize,
-    bind_group: wgpu::BindGroupLayout,
-    pipeline: wgpu::PipelineLayout,
-}
-
-impl Interface {
-    fn new(device: &wgpu::Device, inputs: usize, outputs: usize) -> Self {
-        let entry = |binding, ty, has_dynamic_offset| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None },
-            count: None,
-        };
-        let mut entries = vec![entry(0, wgpu::BufferBindingType::Uniform, true)];
-        entries.extend((0..inputs + outputs).map(|index| {
-            let storage = wgpu::BufferBindingType::Storage { read_only: index < inputs };
-            entry(binding(inputs, index), storage, false)
-        }));
-        let bind_group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-            label: None,
-            entries: &entries,
-        });
-        let pipeline = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-            label: None,
-            bind_group_layouts: &[Some(&bind_group)],
-            immediate_size: 0,
-        });
-        Self { inputs, bind_group, pipeline }
-    }
-
-    /// `buffers` are the inputs, then the outputs.
-    pub fn bind<'a>(
-        &self,
-        device: &wgpu::Device,
-        params: &'a wgpu::Buffer,
-        buffers: impl Iterator<Item = &'a wgpu::Buffer>,
-    ) -> wgpu::BindGroup {
-        let window =
-            wgpu::BufferBinding { buffer: params, offset: 0, size: NonZero::new(PARAMS_WINDOW) };
-        let mut entries = vec![wgpu::BindGroupEntry {
-            binding: 0,
-            resource: wgpu::BindingResource::Buffer(window),
-        }];
-        entries.extend(buffers.enumerate().map(|(index, buffer)| wgpu::BindGroupEntry {
-            binding: binding(self.inputs, index),
-            resource: buffer.as_entire_binding(),
-        }));
-        let layout = &self.bind_group;
-        device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries,
-        })
-    }
-}
-
-fn binding(inputs: usize, index: usize) -> u32 {
-    index.checked_sub(inputs).map_or(1 + index, |output| FIRST_OUTPUT_BINDING + output) as u32
+enum Text {
+    Ours(Source),
+    Custom(Arc<EntryPoint>),
 }
 
 /// A shader that is compiled when a submission first needs it.
 pub(super) struct Pipeline {
     pub name: &'static str,
     unchecked: bool,
-    pub source: Source,
-    interface: Arc<Interface>,
+    text: Text,
+    pub interface: Arc<Interface>,
     compiled: OnceLock<Result<wgpu::ComputePipeline>>,
 }
 
 impl Pipeline {
+    pub fn wgsl(&self) -> String {
+        match &self.text {
+            Text::Ours(source) => source.render(),
+            Text::Custom(entry) => entry.source.to_string(),
+        }
+    }
+
+    fn custom_entry(&self) -> Option<&EntryPoint> {
+        if let Text::Custom(entry) = &self.text { Some(entry) } else { None }
+    }
+
     /// Once [`Self::build_all`] has succeeded for it.
     pub fn built(&self) -> &wgpu::ComputePipeline {
         self.compiled.get().and_then(|compiled| compiled.as_ref().ok()).expect("it was built")
@@ -160,8 +112,8 @@ impl Pipeline {
     }
 
     fn module(&self, gpu: &Gpu) -> wgpu::ShaderModule {
-        let (label, source) =
-            (Some(self.name), wgpu::ShaderSource::Wgsl(self.source.render().into()));
+        let label = Some(self.custom_entry().map_or(self.name, |entry| &entry.shader));
+        let source = wgpu::ShaderSource::Wgsl(self.wgsl().into());
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };
         if self.unchecked {
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
@@ -178,10 +130,10 @@ impl Pipeline {
             label: Some(self.name),
             layout: Some(&self.interface.pipeline),
             module,
-            entry_point: None,
-            // Every kernel writes its workgroup memory before it reads it.
+            entry_point: self.custom_entry().map(|entry| &*entry.name),
+            // Each of our own kernels writes its workgroup memory before it reads it.
             compilation_options: wgpu::PipelineCompilationOptions {
-                zero_initialize_workgroup_memory: false,
+                zero_initialize_workgroup_memory: self.custom_entry().is_some(),
                 ..Default::default()
             },
             cache: gpu.disk_cache.as_ref().and_then(|cache| cache.handle()),
@@ -212,7 +164,7 @@ impl Pipelines {
         inputs: usize,
         outputs: usize,
     ) -> Arc<Interface> {
-        let create = || Arc::new(Interface::new(device, inputs, outputs));
+        let create = || Arc::new(Interface::ours(device, inputs, outputs));
         self.interfaces.entry((inputs, outputs)).or_insert_with(create).clone()
     }
 
@@ -222,17 +174,48 @@ impl Pipelines {
         shader: S,
         interface: Arc<Interface>,
     ) -> Arc<Pipeline> {
-        let key = (TypeId::of::<S>(), FxBuildHasher.hash_one(&shader));
-        if let Some((known, pipeline)) = self.recent.get(&key)
-            && known.downcast_ref() == Some(&shader)
-        {
-            return pipeline.clone();
+        self.find(&shader).unwrap_or_else(|| {
+            let (name, unchecked, text) = (S::NAME, S::UNCHECKED, Text::Ours(shader.source()));
+            self.add(
+                gpu,
+                shader,
+                Pipeline { name, unchecked, text, interface, compiled: OnceLock::new() },
+            )
+        })
+    }
+
+    pub fn custom(&mut self, gpu: &Gpu, entry: &Arc<EntryPoint>) -> Result<Arc<Pipeline>> {
+        if let Some(pipeline) = self.find(entry) {
+            return Ok(pipeline);
         }
-        let (name, unchecked, source) = (S::NAME, S::UNCHECKED, shader.source());
-        let pipeline =
-            Arc::new(Pipeline { name, unchecked, source, interface, compiled: OnceLock::new() });
-        self.recent.put(key, (Box::new(shader), pipeline.clone()));
+        let pipeline = Pipeline {
+            name: "custom",
+            unchecked: false,
+            text: Text::Custom(entry.clone()),
+            interface: Arc::new(gpu.guarded(|| Interface::custom(&gpu.device, entry))?),
+            compiled: OnceLock::new(),
+        };
+        Ok(self.add(gpu, entry.clone(), pipeline))
+    }
+
+    fn find<S: Hash + Eq + 'static>(&mut self, shader: &S) -> Option<Arc<Pipeline>> {
+        let (known, pipeline) = self.recent.get(&key(shader))?;
+        (known.downcast_ref() == Some(shader)).then(|| pipeline.clone())
+    }
+
+    fn add(
+        &mut self,
+        gpu: &Gpu,
+        shader: impl Hash + Send + 'static,
+        pipeline: Pipeline,
+    ) -> Arc<Pipeline> {
+        let pipeline = Arc::new(pipeline);
+        self.recent.put(key(&shader), (Box::new(shader), pipeline.clone()));
         gpu.live_pipelines.store(self.recent.len() as u64, Ordering::Relaxed);
         pipeline
     }
+}
+
+fn key<S: Hash + 'static>(shader: &S) -> (TypeId, u64) {
+    (TypeId::of::<S>(), FxBuildHasher.hash_one(shader))
 }

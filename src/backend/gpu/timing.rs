@@ -28,7 +28,7 @@ impl Gpu {
             };
             timings.extend(batch.iter().zip(spans).map(
                 |(Dispatch { pipeline, call, .. }, (start, duration))| {
-                    let shader = Some((pipeline.name, pipeline.source.render().into()));
+                    let shader = Some((pipeline.name, pipeline.wgsl().into()));
                     Timing { call: *call, shader, start, duration }
                 },
             ));

@@ -8,7 +8,7 @@ use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::Dims;
-use crate::tensor::{Array, Labels};
+use crate::tensor::{Array, Labels, Site};
 
 impl Tensor {
     /// Multiplies by `other`, and sums over the `contracted` axes. As in JAX, `contracted` and `batch`
@@ -54,7 +54,7 @@ impl Tensor {
     #[track_caller]
     fn paired_product(
         &self,
-        op: &str,
+        op: &'static str,
         other: &Self,
         [batch, contracted]: [[&[isize]; 2]; 2],
     ) -> Self {
@@ -89,7 +89,8 @@ impl Tensor {
 
 /// The product of two tensors of one dtype, whose axes of one label have one size.
 #[track_caller]
-fn contract(op: &str, operands: [&Tensor; 2], labels: Labels) -> Tensor {
+fn contract(op: &'static str, operands: [&Tensor; 2], labels: Labels) -> Tensor {
+    let _site = Site::of(op).enter();
     let axis = |side: usize, label: &usize| labels[side].iter().position(|own| own == label);
     let sizes = |side: usize| -> Dims {
         labels[2]

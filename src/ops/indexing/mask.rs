@@ -3,7 +3,7 @@
 
 use crate::ops::checks::expect_indexable;
 use crate::ops::operand::broadcast;
-use crate::tensor::Waiting;
+use crate::tensor::{Site, Waiting};
 use crate::{DType, Result, Tensor};
 
 impl Tensor {
@@ -61,7 +61,12 @@ impl Tensor {
         let shape = broadcast(OP, self.shape(), mask.shape());
         let positions = mask.expanded(&shape).true_positions(OP, waiting);
         let values = self.expanded(&shape).flatten(0, -1);
-        async move { Ok(values.gathered(0, &positions.await?.to_dtype(DType::I32))) }
+        let site = Site::of(OP);
+        async move {
+            let positions = positions.await?;
+            let _site = site.enter();
+            Ok(values.gathered(0, &positions.to_dtype(DType::I32)))
+        }
     }
 
     /// The row-major positions of these bools that hold, as i64.

@@ -4,6 +4,7 @@ use crate::ir::Reducer;
 use crate::ops::scan::doublings;
 use crate::ops::view::Window;
 use crate::ops::{Integer, Operand};
+use crate::tensor::Site;
 use crate::{DType, Tensor};
 
 /// How [`Tensor::scatter_reduce`] combines the values that meet at one place.
@@ -62,6 +63,7 @@ impl Tensor {
         reduction: ScatterReduction,
         include_self: bool,
     ) -> Self {
+        let _site = Site::of("scatter_reduce").enter();
         self.receive(
             "scatter_reduce",
             axis,

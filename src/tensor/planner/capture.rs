@@ -11,7 +11,7 @@ use crate::backend::Source;
 use crate::ir::{Layout, Output};
 use crate::tensor::Array;
 use crate::tensor::array::{Contents, Storage};
-use crate::tensor::pending::Job;
+use crate::tensor::pending::{Job, Manner};
 
 /// What a value is during a run. It has nothing before it is computed and after it is released.
 pub(super) type Slot = Option<Result<Source>>;
@@ -65,7 +65,8 @@ impl<'a> Capture<'a> {
                 numbers.values.insert(target.as_ptr().addr(), value);
             }
             let (kernel, outputs) = (job.kernel.clone(), first..capture.slots.len());
-            capture.graph.nodes.push(Node { kernel, inputs, outputs, fuses: job.fuses });
+            let Manner { fuses, is_replay } = job.manner;
+            capture.graph.nodes.push(Node { kernel, inputs, outputs, fuses, is_replay });
         }
         capture.note(replacement, &numbers);
         (0..capture.homes.len()).for_each(|value| capture.decide_fate(value));
@@ -80,8 +81,7 @@ impl<'a> Capture<'a> {
     }
 
     fn view(&mut self, array: &'a Array, numbers: &mut Numbers) -> View {
-        let address = Arc::as_ptr(&array.storage).addr();
-        let value = *numbers.values.entry(address).or_insert_with(|| {
+        let value = *numbers.values.entry(array.address()).or_insert_with(|| {
             let source = array.source();
             let origin = match source {
                 Ok(Source::Constant(_)) => Origin::Constant,
@@ -108,8 +108,7 @@ impl<'a> Capture<'a> {
     }
 
     fn note(&mut self, replacement: Replacement, numbers: &Numbers) {
-        let value_of =
-            |array: &Array| numbers.values.get(&Arc::as_ptr(&array.storage).addr()).copied();
+        let value_of = |array: &Array| numbers.values.get(&array.address()).copied();
         for new in replacement.new {
             match value_of(new) {
                 Some(value) => self.graph.values[value].fate = Fate::Replacing,

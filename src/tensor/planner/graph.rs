@@ -20,6 +20,7 @@ pub(super) struct Node {
     pub outputs: Range<usize>,
     /// If not, it runs by itself, as it was recorded.
     pub fuses: bool,
+    pub is_replay: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

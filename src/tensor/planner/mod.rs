@@ -68,14 +68,14 @@ struct Written {
 
 impl Plan {
     fn new(capture: &Capture, limits: Limits) -> Self {
-        let (graph, repeats) = &repeats::remove(&capture.graph, &capture.slots);
+        let (ref graph, repeats) = repeats::remove(&capture.graph, &capture.slots);
         let groups = merge::merge(graph, inline::inline(graph, limits), limits);
         let mut steps = splice::steps(graph, &groups);
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
         let commit = steps.iter().position(|step| step.overwrites_offered(graph));
-        Self { steps, repeats: repeats.clone(), commit }
+        Self { steps, repeats, commit }
     }
 }
 

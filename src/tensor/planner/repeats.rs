@@ -12,7 +12,7 @@ use crate::ir::{Kernel, Scalar};
 const REACH: usize = 4;
 const SMALL_BYTES: usize = 1 << 16;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Repeats {
     /// Each held value that a node computes, and the value that stands for it.
     pub deliveries: Vec<(usize, usize)>,
@@ -50,7 +50,7 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         let forms =
             Vec::from_iter(graph.values[node.outputs.clone()].iter().map(|value| &value.form));
         let mut first = node;
-        if node.fuses {
+        if node.fuses && !node.is_replay {
             let known = first_nodes.entry((&node.kernel, inputs, forms)).or_insert(index);
             if !graph.nodes[*known]
                 .outputs

@@ -1,6 +1,9 @@
 //! Each row under `gradcheck` and the transforms.
 
-use tapegrad::autograd::{grad, gradcheck, jvp, vmap};
+use std::slice::from_ref;
+use tapegrad::autograd::{checkpoint, grad, gradcheck, hvp, jvp, vjp, vmap};
+
+use tapegrad::BackwardOptions;
 use tapegrad::prelude::*;
 
 use super::samples::upstream;
@@ -31,10 +34,33 @@ impl Row {
             (self.op)(&inputs)
         }
     }
+
+    /// The op as a function of its float inputs.
+    fn of_floats<'a>(&'a self, inputs: &'a [Tensor]) -> impl Fn(&[Tensor]) -> Tensor + Copy {
+        move |floats| {
+            let (mut inputs, mut floats) = (inputs.to_vec(), floats.iter().cloned());
+            let places = inputs.iter_mut().filter(|x| x.dtype().is_float());
+            places.for_each(|x| *x = floats.next().unwrap());
+            (self.op)(&inputs)
+        }
+    }
 }
 
 fn weighted(output: Tensor) -> Tensor {
     (upstream(&output) * output).sum(..)
+}
+
+fn floats(inputs: &[Tensor]) -> Vec<Tensor> {
+    inputs.iter().filter(|x| x.dtype().is_float()).cloned().collect()
+}
+
+fn end_to_end(parts: &[Tensor]) -> Tensor {
+    Tensor::cat(&Vec::from_iter(parts.iter().map(|part| part.reshape([-1]))), 0)
+}
+
+/// In f64 on the host.
+fn dot(a: &[Tensor], b: &[Tensor]) -> f64 {
+    a.iter().flat_map(doubles).zip(b.iter().flat_map(doubles)).map(|(a, b)| a * b).sum()
 }
 
 #[test]
@@ -49,33 +75,84 @@ fn gradients_pass_gradcheck() {
 #[test]
 fn second_derivatives_pass_gradcheck() {
     for_each_row(both(), |row, device| {
-        if let Some((inputs, gradients)) =
-            row.differentiable(device).filter(|_| !row.is(Trait::Kinked))
-        {
+        if let Some((inputs, _)) = row.differentiable(device).filter(|_| !row.is(Trait::Kinked)) {
             // The square makes the gradient that reaches the op vary with the inputs too.
-            let first = gradients[0].0;
-            let gradient =
-                |t: &[Tensor]| grad(|x| weighted(row.of(t, first)(x).square()))(&t[first]);
-            gradcheck(gradient, &inputs).unwrap();
+            let gradient = grad(|x| weighted(row.of_floats(&inputs)(x).square()));
+            gradcheck(|x| end_to_end(&gradient(x)), &floats(&inputs)).unwrap();
         }
     });
 }
 
 #[test]
-fn jvp_agrees_with_pytorchs_gradients() {
+fn no_op_escapes_gradcheck_by_its_kinks() {
+    let table = super::rows::table();
+    for row in table.iter().filter(|row| row.is(Trait::Kinked)) {
+        let is_smooth = |other: &Row| other.op_name() == row.op_name() && !other.is(Trait::Kinked);
+        assert!(table.iter().any(is_smooth), "{} has no smooth row", row.op_name());
+    }
+}
+
+#[test]
+fn jvp_and_vjp_meet_the_dot_product_identity() {
     for_each_row(both(), |row, device| {
         let Some((inputs, gradients)) = row.differentiable(device) else { return };
-        for (index, gradient) in gradients {
-            // Along the gradient itself, so that the terms of the dot product cannot cancel.
-            let (value, tangent) = jvp(row.of(&inputs, index))(&inputs[index], &gradient);
-            assert_close(&value, &(row.op)(&inputs), TOLERANCE, "the value");
-            assert_close(
-                &weighted(tangent),
-                &gradient.square().sum(..),
-                10.0 * TOLERANCE,
-                "the tangent",
-            );
+        let (op, x) = (row.of_floats(&inputs), &floats(&inputs)[..]);
+        let (value, pullback) = vjp(op)(x);
+        let u = upstream(&value);
+        let pulled = pullback(&u);
+        // Along PyTorch's gradient, so that the terms cannot cancel: of each input, then of all.
+        let check = |(same, tangent): (Tensor, Tensor), pulled: &[Tensor], v: &[Tensor]| {
+            assert_close(&same, &value, TOLERANCE, "the value");
+            let sides = [dot(from_ref(&u), &[tangent]), dot(pulled, v)];
+            assert_near(&sides, &[dot(v, v); 2], 10.0 * TOLERANCE, "u · Jv and Jᵀu · v");
+        };
+        for ((index, v), pulled) in gradients.iter().zip(&pulled) {
+            check(jvp(row.of(&inputs, *index))(&inputs[*index], v), from_ref(pulled), from_ref(v));
         }
+        let v = Vec::from_iter(gradients.into_iter().map(|(_, gradient)| gradient));
+        check(jvp(op)(x, &v), &pulled, &v);
+    });
+}
+
+/// `second_derivatives_pass_gradcheck` anchors the first of these routes.
+#[test]
+fn every_route_gives_the_same_second_derivative() {
+    for_each_row(quick_devices(), |row, device| {
+        let Some((inputs, _)) = row.differentiable(device) else { return };
+        let loss = |x: &[Tensor]| weighted(row.of_floats(&inputs)(x).square());
+        let (x, v) = (floats(&inputs), floats(&inputs).map_leaves(upstream));
+        let along = |gradients: &[Tensor]| (end_to_end(gradients) * end_to_end(&v)).sum(..);
+        let expected = end_to_end(&grad(|x| along(&grad(loss)(x)))(&x[..]));
+        // Beside a term of the loss's own size, for a second derivative that cancels to nothing.
+        let check = |product: Vec<Tensor>, route| {
+            let [actual, expected] =
+                [&end_to_end(&product), &expected].map(|own| end_to_end(&[own.clone(), loss(&x)]));
+            assert_close(&actual, &expected, 10.0 * TOLERANCE, route);
+        };
+        check(hvp(loss)(&x, &v), "forward over reverse");
+        check(grad(|x| jvp(loss)(x, &v).1)(&x[..]), "reverse over forward");
+
+        let marked = x.map_leaves(Tensor::requires_grad);
+        let on_tape = |y: Tensor| {
+            let gradients = match y.is_tracked() {
+                true => y.backward_with(&BackwardOptions::new().differentiable(true)),
+                false => Gradients::default(),
+            };
+            marked.map_leaves(|x| gradients.get(x).cloned().unwrap_or_else(|| x.zeros_like()))
+        };
+        check(on_tape(along(&on_tape(loss(&marked)))), "backward twice");
+    });
+}
+
+#[test]
+fn a_checkpoint_changes_no_bit_of_a_gradient() {
+    for_each_row(quick_devices(), |row, device| {
+        let Some((inputs, _)) = row.differentiable(device) else { return };
+        // The op's inputs are made inside too, so that all it saves is replayed.
+        let loss = |x: &Vec<Tensor>| weighted(row.of_floats(&inputs)(&x.map_leaves(|x| x * 1)));
+        let plain = doubles(&end_to_end(&grad(loss)(&floats(&inputs))));
+        let replayed = grad(|x| checkpoint(|| loss(x)))(&floats(&inputs));
+        assert_near(&doubles(&end_to_end(&replayed)), &plain, 0.0, "the gradients");
     });
 }
 

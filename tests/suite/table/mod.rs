@@ -2,6 +2,7 @@
 
 mod answers;
 mod coverage;
+mod debugging;
 mod derivatives;
 mod rows;
 mod samples;

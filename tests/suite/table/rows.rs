@@ -37,8 +37,9 @@ const AWKWARD: [Input; 1] = [given(&[
     -INF, -INF, -INF,   1., f32::NAN, 2.,            INF, 0., 1.,
 ], &[6, 3])];
 
+/// A function for each row: the compiler takes minutes over one that builds them all.
 macro_rules! rows {
-    ($($row:expr,)*) => { vec![$($row.0),*] };
+    ($($row:expr,)*) => { [$((|| $row.0) as fn() -> Row),*].iter().map(|row| row()).collect() };
 }
 
 #[rustfmt::skip]

@@ -1,5 +1,6 @@
 //! Turns each kind of kernel into dispatches of the shaders in `wgsl/`.
 
+mod custom;
 mod elements;
 mod folding;
 mod lines;
@@ -19,7 +20,8 @@ use smallvec::SmallVec;
 
 use self::folding::Folding;
 use super::Memory;
-use super::pass::{GpuPass, Params};
+use super::params::Params;
+use super::pass::GpuPass;
 use crate::Result;
 use crate::backend::{Input, Target};
 use crate::ir::{Kernel, Layout, Program, Walk};
@@ -68,6 +70,9 @@ pub(super) fn encode(
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
+        Kernel::Custom { ref entry, workgroups } => {
+            custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Access, Code, Load, Origin, Width, elements};
-use crate::backend::gpu::pipelines::FIRST_OUTPUT_BINDING;
+use crate::backend::gpu::interface::FIRST_OUTPUT_BINDING;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Func, Instruction, Op};
 

@@ -1,0 +1,62 @@
+//! Capturing the values inside a model.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+
+use rustc_hash::FxHashMap;
+
+use super::Tensor;
+use super::module::{Module, Place, module_paths};
+
+struct Capture {
+    paths: FxHashMap<Place, String>,
+    found: RefCell<BTreeMap<String, Vec<Tensor>>>,
+}
+
+thread_local! {
+    /// Each lives as long as its call of [`capture`], however that ends.
+    static CAPTURES: RefCell<Vec<Weak<Capture>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `body`, and also returns what the parts of `model` [`expose`] meanwhile on this thread.
+///
+/// A key is the part's path and the value's name, and has a tensor for each call. Each layer of
+/// [`nn`](crate::nn) exposes its `output`. The tensors keep their history.
+///
+/// ```
+/// use tapegrad::autograd::capture;
+/// use tapegrad::{nn, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let (block, x) = (nn::SwiGlu::new(4, 16, &rng), Tensor::randn([3, 4], &rng));
+/// let (_y, activations) = capture(&block, || block.forward(&x));
+/// assert_eq!(activations["gate.output"][0].shape(), [3, 16]);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+pub fn capture<R>(
+    model: &(impl Module + ?Sized),
+    body: impl FnOnce() -> R,
+) -> (R, BTreeMap<String, Vec<Tensor>>) {
+    let capture = Rc::new(Capture { paths: module_paths(model), found: RefCell::default() });
+    CAPTURES.with_borrow_mut(|captures| {
+        captures.retain(|other| other.strong_count() > 0);
+        captures.push(Rc::downgrade(&capture));
+    });
+    (body(), capture.found.take())
+}
+
+/// Returns `value`, and shows it under `name` to any [`capture`] of a model that `module` is part of.
+///
+/// Call it in a forward pass: `let hidden = expose(self, "hidden", x.tanh());`.
+pub fn expose(module: &(impl Module + ?Sized), name: &str, value: Tensor) -> Tensor {
+    CAPTURES.with_borrow(|captures| {
+        for capture in captures.iter().filter_map(Weak::upgrade) {
+            if let Some(path) = capture.paths.get(&Place::of(module)) {
+                let key = if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+                capture.found.borrow_mut().entry(key).or_default().push(value.clone());
+            }
+        }
+    });
+    value
+}

@@ -1,0 +1,81 @@
+//! A tape in Graphviz's language.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use super::module::Module;
+use super::node::{Kind, Node, Rule};
+use super::{Role, Tensor};
+
+/// The history of `output` as a Graphviz graph, for `dot -Tsvg`.
+///
+/// Each op shows its shape, your line, and what it saves for the backward pass. The parameters of
+/// `module` show their names; pass `&()` if there is none. Inside `grad`, it is that transform's tape.
+#[track_caller]
+pub fn to_dot(output: &Tensor, module: &(impl Module + ?Sized)) -> String {
+    let root =
+        output.awake().wrappers().chain(output.wrappers()).find_map(|trace| match &trace.role {
+            Role::Reverse(node) => Some(&**node),
+            _ => None,
+        });
+    let Some(root) = root else {
+        panic!(
+            "to_dot: this tensor has no history; compute it from a Param or from the result of requires_grad(), outside no_grad"
+        );
+    };
+    let (mut nodes, mut unvisited) = (BTreeMap::new(), vec![root]);
+    while let Some(node) = unvisited.pop() {
+        if nodes.insert(node.id, node).is_none() {
+            unvisited.extend(node.parents.iter().flatten().map(|parent| &**parent));
+        }
+    }
+    let numbers: FxHashMap<u64, usize> = nodes.keys().copied().zip(0..).collect();
+    let names: FxHashMap<_, _> =
+        module.named_parameters().into_iter().map(|(name, param)| (param.id(), name)).collect();
+
+    let mut text = String::from("digraph tape {\n  node [shape=box, fontname=monospace];\n");
+    for (number, node) in nodes.into_values().enumerate() {
+        let lines =
+            Vec::from_iter(label(node, names.get(&node.id)).iter().map(|line| escaped(line)));
+        let style = if node.is_wanted() { ", style=filled, fillcolor=lightblue" } else { "" };
+        _ = writeln!(text, "  n{number} [label=\"{}\"{style}];", lines.join("\\n"));
+        for parent in node.parents.iter().flatten() {
+            _ = writeln!(text, "  n{} -> n{number};", numbers[&parent.id]);
+        }
+    }
+    text + "}\n"
+}
+
+fn label(node: &Node, name: Option<&String>) -> Vec<String> {
+    let shaped = |title: &str| format!("{title} {:?}", node.shape);
+    match &node.kind {
+        Kind::Wanted => vec![shaped(name.map_or("requires_grad", |name| name))],
+        Kind::Output(index) => vec![shaped(&format!("output {index}"))],
+        Kind::Op(rule @ Rule { op, site, .. }) => {
+            let title = if op.is_custom() { op.name().into() } else { shaped(op.name()) };
+            let direction = if site.is_backward { "backward of " } else { "" };
+            [title, format!("{direction}{}", site.location)]
+                .into_iter()
+                .chain(savings(rule))
+                .collect()
+        }
+    }
+}
+
+fn savings(rule: &Rule) -> Option<String> {
+    let Some(saved) = &*rule.saved.lock() else { return Some("released".into()) };
+    let (count, note) =
+        (saved.tensor_count(), if saved.has_stand_ins { ", checkpointed" } else { "" });
+    (count > 0).then(|| format!("saves {count}{note}"))
+}
+
+/// Graphviz reads backslashes and HTML entities even between quotes.
+fn escaped(text: &str) -> String {
+    let visible = text.chars().flat_map(|c| match c.is_control() {
+        true => Vec::from_iter(c.escape_debug()),
+        false => vec![c],
+    });
+    String::from_iter(visible).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}

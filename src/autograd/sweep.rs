@@ -1,0 +1,163 @@
+//! One pass backwards over a tape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::level::Level;
+use super::node::{Kind, Node, Op, Rule};
+use super::{Mode, Role, Saved, Tensor, Transform, fused};
+use crate::tensor::{Replays, Site, with_precision};
+
+/// A gradient for each input or output of an op that has one.
+pub(super) type Shares = SmallVec<[Option<Tensor>; 3]>;
+
+/// What becomes of the values that ops saved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum History {
+    Release,
+    Keep,
+    /// They are kept, and the pass itself goes on the tape of `backward`.
+    Extend,
+}
+
+/// The gradients of the wanted nodes behind `roots`, and of those that `also` picks, by their ids.
+#[track_caller]
+pub(super) fn sweep(
+    roots: impl IntoIterator<Item = (Arc<Node>, Tensor)>,
+    history: History,
+    also: impl Fn(u64) -> bool,
+) -> BTreeMap<u64, Tensor> {
+    let (mut gradients, mut frontier, mut replays) =
+        (BTreeMap::new(), Frontier::default(), Replays::default());
+    roots.into_iter().for_each(|(root, seed)| frontier.add(&root, 0, seed));
+    // The newest node has no consumer left to hear from, so its gradient is complete.
+    while let Some((id, (node, grads))) = frontier.0.pop_last() {
+        let grad = || grads[0].clone().expect("a tensor's node has one gradient");
+        if node.is_wanted() || also(id) {
+            gradients.insert(id, grad());
+        }
+        let parents = node.parents.iter();
+        match &node.kind {
+            Kind::Wanted => parents.flatten().for_each(|parent| frontier.add(parent, 0, grad())),
+            &Kind::Output(index) => {
+                parents.flatten().for_each(|op| frontier.add(op, index, grad()))
+            }
+            Kind::Op(rule) => {
+                let _site = rule.site.backward().enter();
+                let saved = saved_values(&node, rule, history, &mut replays);
+                for (parent, share) in parents.zip(pull_back(&node, rule, &saved, &grads)) {
+                    if let (Some(parent), Some(share)) = (parent, share) {
+                        frontier.add(parent, 0, share.summed_to(&parent.shape));
+                    }
+                }
+            }
+        }
+    }
+    gradients
+}
+
+/// The nodes that have had some of their gradient, by their ids.
+#[derive(Default)]
+struct Frontier(BTreeMap<u64, (Arc<Node>, Shares)>);
+
+impl Frontier {
+    #[track_caller]
+    fn add(&mut self, node: &Arc<Node>, output: usize, share: Tensor) {
+        let (_, grads) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Shares::new()));
+        grads.resize(grads.len().max(output + 1), None);
+        grads[output] = Some(match &grads[output] {
+            Some(so_far) => so_far.plus(&share),
+            None => share,
+        });
+    }
+}
+
+#[track_caller]
+fn saved_values(node: &Arc<Node>, rule: &Rule, history: History, replays: &mut Replays) -> Saved {
+    let saved = {
+        let mut saved = rule.saved.lock();
+        let is_released =
+            |saved: &mut Saved| history == History::Release && saved.tensor_count() > 0;
+        saved.take_if(is_released).or_else(|| saved.clone())
+    };
+    let Some(mut saved) = saved else {
+        panic!(
+            "backward: an earlier backward pass released the values that {} saved; give that pass \
+             BackwardOptions::keep_graph, run the forward pass again, or detach what is carried \
+             over from an earlier step",
+            rule.site
+        );
+    };
+    if saved.has_stand_ins {
+        saved.replace_arrays(&mut |array| replays.restore(array));
+    }
+    // A node cannot hold its own output with its history, which would be a cycle.
+    if history == History::Extend {
+        for ((_, input), parent) in saved.inputs.iter_mut().zip(&node.parents) {
+            if let (Some(input), Some(parent)) = (input, parent) {
+                *input = Tensor::traced(&Level::TAPE, input.clone(), Role::Reverse(parent.clone()));
+            }
+        }
+        for (index, output) in saved.outputs.iter_mut().enumerate() {
+            *output = node.output(&Level::TAPE, index, output.clone());
+        }
+    }
+    saved
+}
+
+/// A gradient for each input that has a parent, perhaps still broadcast.
+fn pull_back(node: &Node, rule: &Rule, saved: &Saved, grads: &[Option<Tensor>]) -> Shares {
+    let wanted: SmallVec<[bool; 3]> = node.parents.iter().map(Option::is_some).collect();
+    let grad = || grads[0].as_ref().expect("it has one output");
+    with_precision(rule.precision, || match &rule.op {
+        Op::Primitive(op) => {
+            (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad(), saved))).collect()
+        }
+        Op::Fused(op) => fused::pull_back(&**op, grad(), saved, &wanted),
+        Op::Custom(op) => {
+            let inputs = Vec::from_iter(saved.kept_inputs().cloned());
+            op.vjp(&inputs, &saved.outputs, grads).into_iter().map(Some).collect()
+        }
+    })
+}
+
+/// The tape of one reverse-mode transform, from its inputs to its outputs.
+pub(crate) struct Tape {
+    leaves: Vec<Option<Arc<Node>>>,
+    roots: Vec<Option<Arc<Node>>>,
+}
+
+impl Tape {
+    /// Runs `function`, and returns its outputs with their way back to the `wanted` inputs.
+    pub fn record(
+        inputs: &[Tensor],
+        wanted: impl Fn(usize) -> bool,
+        function: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
+    ) -> (Vec<Tensor>, Self) {
+        let transform = Transform::begin(Mode::Reverse);
+        let leaf = |index: usize| wanted(index).then(|| Node::wanted(inputs[index].shape(), None));
+        let leaves = Vec::from_iter((0..inputs.len()).map(leaf));
+        let traced = inputs.iter().zip(&leaves).map(|(input, leaf)| match leaf {
+            Some(leaf) => transform.wrap(input, Role::Reverse(leaf.clone())),
+            None => input.clone(),
+        });
+        let unwrap = |output: &Tensor| match transform.unwrap(output) {
+            (value, Some(Role::Reverse(root))) => (value, Some(root)),
+            (value, _) => (value, None),
+        };
+        let (outputs, roots) = function(traced.collect()).iter().map(unwrap).unzip();
+        (outputs, Self { leaves, roots })
+    }
+
+    /// The inputs' gradients, given those of the first outputs. `None` stands for an input that is
+    /// not wanted or not used. The results vary with all enclosing levels.
+    pub fn pull(&self, site: Site, upstream: Vec<Tensor>, history: History) -> Vec<Option<Tensor>> {
+        let _site = site.enter();
+        let seeds =
+            self.roots.iter().zip(upstream).filter_map(|(root, seed)| Some((root.clone()?, seed)));
+        let mut gradients = sweep(seeds, history, |_| false);
+        self.leaves.iter().map(|leaf| gradients.remove(&leaf.as_ref()?.id)).collect()
+    }
+}

@@ -1,0 +1,205 @@
+//! Nested structures of tensors, which transforms take and return.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::Tensor;
+
+/// A [`Tensor`], or tensors in tuples, arrays, `Vec`s, `Option`s, `BTreeMap`s and
+/// [`Weights`](super::Weights), nested to any depth.
+pub trait Tree: Parts + Clone + Send + Sync + 'static {
+    /// The same structure, with a `T` in place of each tensor.
+    type Of<T: Tree>: Tree;
+
+    #[doc(hidden)]
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T>;
+
+    /// The tensors, in order.
+    fn leaves(&self) -> Vec<Tensor> {
+        let mut leaves = Vec::new();
+        walk(&mut self.clone(), "", &mut |_, leaf| leaves.push(leaf.clone()));
+        leaves
+    }
+
+    /// The same structure, with `function` of each tensor.
+    #[must_use]
+    fn map_leaves(&self, mut function: impl FnMut(&Tensor) -> Tensor) -> Self {
+        let mut mapped = self.clone();
+        walk(&mut mapped, "", &mut |_, leaf| *leaf = function(leaf));
+        mapped
+    }
+
+    /// The same structure, with `function` of each tensor and its counterpart in `other`.
+    #[must_use]
+    #[track_caller]
+    fn zip_leaves(
+        &self,
+        other: &Self,
+        mut function: impl FnMut(&Tensor, &Tensor) -> Tensor,
+    ) -> Self {
+        if let Some(misfit) = structural_misfit(self, other) {
+            panic!("zip_leaves: {misfit}");
+        }
+        with_leaves(self, self.leaves().iter().zip(other.leaves()).map(|(a, b)| function(a, &b)))
+    }
+}
+
+/// No other crate can name this, which seals [`Tree`].
+pub trait Parts {
+    fn as_leaf(&mut self) -> Option<&mut Tensor> {
+        None
+    }
+
+    /// Each direct part, with its name.
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        Vec::new()
+    }
+}
+
+fn walk(tree: &mut dyn Parts, path: &str, visit: &mut dyn FnMut(&str, &mut Tensor)) {
+    if let Some(leaf) = tree.as_leaf() {
+        return visit(path, leaf);
+    }
+    for (name, part) in tree.parts() {
+        walk(part, &if path.is_empty() { name } else { format!("{path}.{name}") }, visit);
+    }
+}
+
+/// Each tensor with its path, such as `1.weight`, which is empty for a tensor by itself.
+fn named_leaves(tree: &impl Tree) -> Vec<(String, Tensor)> {
+    let mut leaves = Vec::new();
+    walk(&mut tree.clone(), "", &mut |path, leaf| leaves.push((path.into(), leaf.clone())));
+    leaves
+}
+
+/// `tree` with the first of `leaves` in place of its own.
+pub(crate) fn with_leaves<T: Tree>(tree: &T, leaves: impl IntoIterator<Item = Tensor>) -> T {
+    let mut leaves = leaves.into_iter();
+    tree.map_leaves(|_| leaves.next().expect("a tensor for each leaf"))
+}
+
+/// Zeros like `tree`, which keep its structure and shapes but none of its memory or history.
+pub(crate) fn blank<T: Tree>(tree: &T) -> T {
+    tree.map_leaves(|leaf| leaf.zeros_of(leaf.shape()))
+}
+
+/// How many tensors each direct part has. A tensor is its own only part.
+pub(crate) fn part_sizes(tree: &impl Tree) -> Vec<usize> {
+    let size = |(_, part): (_, &mut dyn Parts)| {
+        let mut size = 0;
+        walk(part, "", &mut |_, _| size += 1);
+        size
+    };
+    let mut tree = tree.clone();
+    if tree.as_leaf().is_some() { vec![1] } else { tree.parts().into_iter().map(size).collect() }
+}
+
+fn structural_misfit<T: Tree>(own: &T, other: &T) -> Option<String> {
+    let paths = |tree| Vec::from_iter(named_leaves(tree).into_iter().map(|(path, _)| path));
+    let (own, other) = (paths(own), paths(other));
+    (own != other).then(|| format!("one has the tensors {own:?}, and the other {other:?}"))
+}
+
+/// How `given` differs from `due` in structure, or in the shape, dtype or device of a tensor that
+/// `matters`.
+pub(crate) fn misfit<T: Tree>(
+    given: &T,
+    due: &T,
+    matters: impl Fn(&Tensor) -> bool,
+) -> Option<String> {
+    structural_misfit(given, due).or_else(|| {
+        let mut pairs = named_leaves(given).into_iter().zip(due.leaves());
+        let ((path, given), due) =
+            pairs.find(|((_, given), due)| matters(due) && !given.is_like(due))?;
+        let place = if path.is_empty() { path } else { format!("at {path}, ") };
+        Some(format!("{place}{given:?} is not like {due:?}"))
+    })
+}
+
+pub(super) fn named_parts<'a, P: Parts + 'a>(
+    parts: impl IntoIterator<Item = (impl Display, &'a mut P)>,
+) -> Vec<(String, &'a mut dyn Parts)> {
+    parts.into_iter().map(|(name, part)| (name.to_string(), part as &mut dyn Parts)).collect()
+}
+
+impl Parts for Tensor {
+    fn as_leaf(&mut self) -> Option<&mut Tensor> {
+        Some(self)
+    }
+}
+
+impl Tree for Tensor {
+    type Of<T: Tree> = T;
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> T {
+        next()
+    }
+}
+
+impl Parts for () {}
+
+impl Tree for () {
+    type Of<T: Tree> = ();
+
+    fn nest<T: Tree>(&self, _: &mut dyn FnMut() -> T) {}
+}
+
+macro_rules! containers {
+    ($(impl<$({$($generics:tt)*})?> $own:ty => $nested:ty, |$this:ident, $next:ident| $parts:expr, $nest:expr;)*) => {$(
+        impl<P: Tree, $($($generics)*)?> Parts for $own {
+            fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+                let $this = self;
+                named_parts($parts)
+            }
+        }
+
+        impl<P: Tree, $($($generics)*)?> Tree for $own {
+            type Of<T: Tree> = $nested;
+
+            fn nest<T: Tree>(&self, $next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+                let $this = self;
+                $nest
+            }
+        }
+    )*};
+}
+
+containers! {
+    impl<> Option<P> => Option<P::Of<T>>, |own, next|
+        own.iter_mut().enumerate(), own.as_ref().map(|part| part.nest(next));
+    impl<> Vec<P> => Vec<P::Of<T>>, |own, next|
+        own.iter_mut().enumerate(), own.iter().map(|part| part.nest(next)).collect();
+    impl<{const N: usize}> [P; N] => [P::Of<T>; N], |own, next|
+        own.iter_mut().enumerate(), own.each_ref().map(|part| part.nest(next));
+    impl<{K: Display + Ord + Clone + Send + Sync + 'static}> BTreeMap<K, P> => BTreeMap<K, P::Of<T>>, |own, next|
+        own, own.iter().map(|(key, part)| (key.clone(), part.nest(next))).collect();
+}
+
+macro_rules! tuples {
+    ($(($($index:tt $part:ident),*))*) => {$(
+        impl<$($part: Tree),*> Parts for ($($part,)*) {
+            fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+                vec![$((stringify!($index).into(), &mut self.$index)),*]
+            }
+        }
+
+        impl<$($part: Tree),*> Tree for ($($part,)*) {
+            type Of<T: Tree> = ($($part::Of<T>,)*);
+
+            fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+                ($(self.$index.nest(next),)*)
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (0 A)
+    (0 A, 1 B)
+    (0 A, 1 B, 2 C)
+    (0 A, 1 B, 2 C, 3 D)
+    (0 A, 1 B, 2 C, 3 D, 4 E)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
+}

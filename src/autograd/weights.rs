@@ -1,0 +1,141 @@
+//! A module's parameters as a value, and calling the module with others in their place.
+
+use std::cell::Cell;
+use std::fmt;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::module::Module;
+use super::tree::{Parts, named_parts};
+use super::{Param, Tensor, Tree};
+use crate::tensor::{borrowed, scoped};
+
+/// A tensor for each parameter of a module: its values, their gradients, or a batch of either.
+///
+/// It is a [`Tree`], so transforms take it. Index it with a `&Param`.
+///
+/// ```
+/// use tapegrad::autograd::{Weights, grad, with_weights};
+/// use tapegrad::{nn, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let (model, x) = (nn::Linear::new(3, 2, &rng), Tensor::randn([5, 3], &rng));
+/// let loss = |weights: &Weights| with_weights(weights, || model.forward(&x).square().mean(..));
+/// let gradients = grad(loss)(&Weights::of(&model));
+/// assert_eq!(gradients[&model.weight].shape(), [2, 3]);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Weights<T = Tensor> {
+    keys: Arc<Keys>,
+    values: Vec<T>,
+}
+
+struct Keys {
+    params: Vec<(String, Param)>,
+    places: FxHashMap<u64, usize>,
+}
+
+impl Weights {
+    /// The [`value`](Param::value) of each parameter, through which gradients reach it.
+    pub fn of(module: &(impl Module + ?Sized)) -> Self {
+        let params = module.named_parameters();
+        let values = params.iter().map(|(_, param)| param.value()).collect();
+        let places = params.iter().map(|(_, param)| param.id()).zip(0..).collect();
+        Self { keys: Arc::new(Keys { params, places }), values }
+    }
+
+    pub(super) fn by_param(&self) -> impl Iterator<Item = (&Param, &Tensor)> {
+        self.keys.params.iter().map(|(_, param)| param).zip(&self.values)
+    }
+
+    #[track_caller]
+    pub(super) fn expect_fit(&self, op: &str) {
+        for ((name, param), value) in self.keys.params.iter().zip(&self.values) {
+            assert!(
+                value.is_like(&param.array().into()),
+                "{op}: {value:?} does not fit {name:?}, which is {param:?}"
+            );
+        }
+    }
+}
+
+impl<T> Weights<T> {
+    /// The entry of `param`, if it is one of the module's.
+    pub fn get(&self, param: &Param) -> Option<&T> {
+        self.keys.places.get(&param.id()).map(|&place| &self.values[place])
+    }
+
+    /// Each parameter's name and entry, in the order of [`Module::named_parameters`].
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
+        self.keys.params.iter().map(|(name, _)| &**name).zip(&self.values)
+    }
+
+    #[track_caller]
+    fn place(&self, param: &Param) -> usize {
+        let Some(&place) = self.keys.places.get(&param.id()) else {
+            panic!("{param:?} is not a parameter of the module that these weights were taken from");
+        };
+        place
+    }
+}
+
+impl<T> Index<&Param> for Weights<T> {
+    type Output = T;
+
+    #[track_caller]
+    fn index(&self, param: &Param) -> &T {
+        &self.values[self.place(param)]
+    }
+}
+
+impl<T> IndexMut<&Param> for Weights<T> {
+    #[track_caller]
+    fn index_mut(&mut self, param: &Param) -> &mut T {
+        let place = self.place(param);
+        &mut self.values[place]
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Weights<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl<P: Tree> Parts for Weights<P> {
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        named_parts(self.keys.params.iter().map(|(name, _)| name).zip(&mut self.values))
+    }
+}
+
+impl<P: Tree> Tree for Weights<P> {
+    type Of<T: Tree> = Weights<P::Of<T>>;
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+        let values = self.values.iter().map(|part| part.nest(next)).collect();
+        Weights { keys: self.keys.clone(), values }
+    }
+}
+
+thread_local! {
+    /// By the parameters' ids.
+    static SUBSTITUTES: Cell<Option<FxHashMap<u64, Tensor>>> = const { Cell::new(None) };
+}
+
+/// Runs `body` with `weights` as the [`value`](Param::value)s of their parameters, on this thread.
+///
+/// The parameters themselves do not change: other threads, optimizers and saves see their own values.
+#[track_caller]
+pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
+    weights.expect_fit("with_weights");
+    let mut substitutes = borrowed(&SUBSTITUTES, |outer| outer.clone()).unwrap_or_default();
+    substitutes.extend(weights.by_param().map(|(param, value)| (param.id(), value.clone())));
+    scoped(&SUBSTITUTES, Some(substitutes), body)
+}
+
+pub(super) fn substitute(param: &Param) -> Option<Tensor> {
+    borrowed(&SUBSTITUTES, |substitutes| substitutes.get(&param.id()).cloned())?
+}

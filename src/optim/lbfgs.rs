@@ -1,0 +1,275 @@
+//! Limited-memory BFGS.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use super::line_search::{Sample, strong_wolfe};
+use super::non_negative;
+use crate::autograd::suspend_derivatives;
+use crate::tensor::Site;
+use crate::{DType, Device, Error, Module, Param, Result, Tensor};
+
+/// L-BFGS with a strong Wolfe line search, as `torch.optim.LBFGS` does it, and with its defaults.
+///
+/// It suits a smooth loss that is the same at each evaluation. It evaluates that loss itself, so it is
+/// not an [`Optimizer`](super::Optimizer). All parameters are on one device, and fit in one tensor.
+///
+/// ```
+/// use tapegrad::{optim, prelude::*};
+///
+/// let x = Param::new(Tensor::zeros([3], &Device::auto()?));
+/// let loss = optim::Lbfgs::new(&x, 1.0).step(|| (x.value().exp() - 2).square().sum(..))?;
+/// assert!(loss < 1e-8);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+pub struct Lbfgs {
+    params: Vec<Param>,
+    /// The dtype of the flat vectors.
+    dtype: DType,
+    lr: f64,
+    max_iterations: usize,
+    history_size: usize,
+    gradient_tolerance: f64,
+    change_tolerance: f64,
+    history: VecDeque<Secant>,
+}
+
+/// How the gradient changed over one move.
+struct Secant {
+    moved: Tensor,
+    change: Tensor,
+    /// `moved · change`, which is positive, and `change · change`.
+    curvature: f64,
+    change_square: f64,
+}
+
+#[derive(Clone)]
+struct Point {
+    position: Tensor,
+    gradient: Tensor,
+    largest_slope: f64,
+}
+
+impl Lbfgs {
+    /// An optimizer for the parameters of `module`. `lr` is the first step that each line search
+    /// tries, and 1 is best.
+    #[track_caller]
+    pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
+        let params = module.parameters();
+        let arrays = Vec::from_iter(params.iter().map(Param::array));
+        assert!(
+            arrays.iter().any(|array| array.count() > 0),
+            "Lbfgs: the module has no parameters"
+        );
+        if let Some(other) = arrays.iter().find(|array| array.device() != arrays[0].device()) {
+            panic!("Lbfgs: the parameters' devices differ: {:?} and {other:?}", arrays[0]);
+        }
+        assert!(lr > 0.0 && lr.is_finite(), "lr must be finite and positive, but is {lr}");
+        Self {
+            dtype: arrays.iter().fold(DType::F32, |widest, array| widest.promote(array.dtype())),
+            params,
+            lr,
+            max_iterations: 20,
+            history_size: 100,
+            gradient_tolerance: 1e-7,
+            change_tolerance: 1e-9,
+            history: VecDeque::new(),
+        }
+    }
+
+    /// Sets the most line searches of one step: 20 by default.
+    #[must_use]
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        Self { max_iterations, ..self }
+    }
+
+    /// Sets how many moves it remembers, each in twice the parameters' memory: 100 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn history_size(self, history_size: usize) -> Self {
+        assert!(history_size > 0, "history_size must be at least 1");
+        Self { history_size, ..self }
+    }
+
+    /// Ends a step once no element of the gradient is larger: 1e-7 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn gradient_tolerance(self, tolerance: f64) -> Self {
+        Self { gradient_tolerance: non_negative("gradient_tolerance", tolerance), ..self }
+    }
+
+    /// Ends a step once the loss or the parameters change by no more: 1e-9 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn change_tolerance(self, tolerance: f64) -> Self {
+        Self { change_tolerance: non_negative("change_tolerance", tolerance), ..self }
+    }
+
+    /// Moves the parameters downhill, and returns the loss where they end. `loss` computes it from
+    /// their current values, and is called at each trial.
+    ///
+    /// It is an error if the loss depends on a fault, or is not finite at the start. After an error or
+    /// a panic, the parameters are where the last line search left them.
+    #[track_caller]
+    pub fn step(&mut self, mut loss: impl FnMut() -> Tensor) -> Result<f64> {
+        let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
+        let mut accepted = Accepted::now(&self.params);
+        let position = self.flat(self.params.iter().map(|param| param.array().into()));
+        let mut here = self.evaluate(site, &mut loss, position, None)?;
+        if !here.loss.is_finite() || !here.state.largest_slope.is_finite() {
+            let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
+            return Err(Error::InvalidValue {
+                op: site.op,
+                location: site.location.to_string(),
+                reason,
+            });
+        }
+        for _ in 0..self.max_iterations {
+            let Point { position, gradient, largest_slope } = here.state.clone();
+            let direction = self.direction(&gradient);
+            let [slope, reach, total_slope] = read([
+                dot(&gradient, &direction),
+                direction.abs().max(..),
+                gradient.abs().sum(..),
+            ])?;
+            if largest_slope <= self.gradient_tolerance || slope > -self.change_tolerance {
+                break;
+            }
+            // Without a history, the direction has the gradient's scale, not the parameters'.
+            let first_step =
+                self.lr * if self.history.is_empty() { total_slope.recip().min(1.0) } else { 1.0 };
+            let start = Sample { step: 0.0, slope, ..here };
+            here = strong_wolfe(&start, first_step, self.change_tolerance / reach, |step| {
+                let trial = &position + &direction * step;
+                self.assign(&trial);
+                Ok(Sample { step, ..self.evaluate(site, &mut loss, trial, Some(&direction))? })
+            })?;
+            if here.step == 0.0 {
+                // The history has misled it, or rounding hides any progress.
+                self.history.clear();
+                break;
+            }
+            self.assign(&here.state.position);
+            accepted.update();
+            self.remember(&here.state.position - position, &here.state.gradient - gradient)?;
+            if (here.step * reach).min(start.loss - here.loss) <= self.change_tolerance {
+                break;
+            }
+        }
+        Ok(here.loss)
+    }
+
+    fn flat(&self, parts: impl Iterator<Item = Tensor>) -> Tensor {
+        let vector = |part: Tensor| part.with_shape(&[part.numel()]).to_dtype(self.dtype);
+        Tensor::cat(&Vec::from_iter(parts.map(vector)), 0)
+    }
+
+    fn assign(&self, position: &Tensor) {
+        let sizes = Vec::from_iter(self.params.iter().map(|param| param.array().count()));
+        for (param, part) in self.params.iter().zip(position.split_with_sizes(sizes, 0)) {
+            param.set(part.with_shape(param.shape()).to_dtype(param.array().dtype()));
+        }
+    }
+
+    /// The loss at the parameters' values, which are `position`, and its slope along `direction`.
+    fn evaluate(
+        &self,
+        site: Site,
+        loss: &mut impl FnMut() -> Tensor,
+        position: Tensor,
+        direction: Option<&Tensor>,
+    ) -> Result<Sample<Point>> {
+        let loss = loss();
+        assert!(
+            loss.numel() == 1,
+            "{site}: the loss must have one element, not shape {:?}",
+            loss.shape()
+        );
+        let gradients = if loss.is_tracked() { loss.backward() } else { Default::default() };
+        assert!(
+            self.params.iter().any(|param| gradients.get(param).is_some()),
+            "{site}: no parameter of this optimizer has a gradient; is the loss from another model?"
+        );
+        let gradient = self.flat(self.params.iter().map(|param| match gradients.get(param) {
+            Some(gradient) => gradient.clone(),
+            None => Tensor::from(param.array()).zeros_like(),
+        }));
+        drop(gradients);
+        let slope = dot(&gradient, direction.unwrap_or(&gradient.zeros_like()));
+        let loss = loss.detach().with_shape(&[]).to_device(slope.device()).to_dtype(self.dtype);
+        let [loss, slope, largest_slope] = read([loss, slope, gradient.abs().max(..)])?;
+        Ok(Sample { step: 0.0, loss, slope, state: Point { position, gradient, largest_slope } })
+    }
+
+    /// The two-loop recursion, whose scalars stay on the device.
+    fn direction(&self, gradient: &Tensor) -> Tensor {
+        let (mut direction, mut weights) = (-gradient, Vec::new());
+        for secant in self.history.iter().rev() {
+            let weight = dot(&secant.moved, &direction) / secant.curvature;
+            direction -= &weight * &secant.change;
+            weights.push(weight);
+        }
+        if let Some(newest) = self.history.back() {
+            direction *= newest.curvature / newest.change_square;
+        }
+        for (secant, weight) in self.history.iter().zip(weights.into_iter().rev()) {
+            direction +=
+                (weight - dot(&secant.change, &direction) / secant.curvature) * &secant.moved;
+        }
+        direction
+    }
+
+    fn remember(&mut self, moved: Tensor, change: Tensor) -> Result<()> {
+        let [curvature, moved_square, change_square] =
+            read([dot(&moved, &change), dot(&moved, &moved), dot(&change, &change)])?;
+        // Relative, unlike PyTorch's 1e-10, so that a small loss still builds a history.
+        if curvature > self.dtype.epsilon_and_largest().0 * (moved_square * change_square).sqrt()
+            && change_square > 0.0
+        {
+            self.history.push_back(Secant { moved, change, curvature, change_square });
+        }
+        self.history.drain(..self.history.len().saturating_sub(self.history_size));
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Lbfgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Lbfgs({} parameters, {} moves remembered)",
+            self.params.len(),
+            self.history.len()
+        )
+    }
+}
+
+/// The values that the parameters return to when a step ends, however it ends.
+struct Accepted(Vec<(Param, Tensor)>);
+
+impl Accepted {
+    fn now(params: &[Param]) -> Self {
+        Self(params.iter().map(|param| (param.clone(), param.array().into())).collect())
+    }
+
+    fn update(&mut self) {
+        self.0.iter_mut().for_each(|(param, value)| *value = param.array().into());
+    }
+}
+
+impl Drop for Accepted {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|(param, value)| param.set(value));
+    }
+}
+
+fn dot(a: &Tensor, b: &Tensor) -> Tensor {
+    (a * b).sum(..)
+}
+
+/// Several scalars in one read.
+fn read<const N: usize>(scalars: [Tensor; N]) -> Result<[f64; N]> {
+    let values =
+        Tensor::stack(&scalars, 0).to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()?;
+    Ok(std::array::from_fn(|index| values[index]))
+}

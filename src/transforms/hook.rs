@@ -1,0 +1,67 @@
+//! Gradient hooks.
+
+use std::slice;
+use std::sync::Arc;
+
+use crate::Tensor;
+use crate::autograd::{Custom, apply_custom};
+use crate::tensor::Site;
+
+impl Tensor {
+    /// The same values, whose gradient passes through `hook` on its way back to `self`.
+    ///
+    /// Compute with the tensor that this returns. Each backward pass that reaches it calls `hook`
+    /// once, with the whole gradient. Forward mode passes it by.
+    ///
+    /// ```
+    /// use tapegrad::prelude::*;
+    ///
+    /// let x = Tensor::full([], 30.0, &Device::auto()?).requires_grad();
+    /// let clipped = x.with_hook(|grad| grad.clamp(-1, 1));
+    /// assert_eq!(clipped.square().backward()[&x].item::<f32>()?, 1.0);
+    /// # Ok::<(), tapegrad::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_hook(&self, hook: impl Fn(&Self) -> Self + Send + Sync + 'static) -> Self {
+        assert!(
+            self.dtype().is_float(),
+            "with_hook: only floats have gradients, not {}",
+            self.dtype()
+        );
+        let hook = Hook { hook, site: Site::new("with_hook") };
+        apply_custom(Arc::new(hook), slice::from_ref(self)).remove(0)
+    }
+}
+
+struct Hook<F> {
+    hook: F,
+    site: Site,
+}
+
+impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
+    fn name(&self) -> &'static str {
+        self.site.op
+    }
+
+    fn saves(&self) -> bool {
+        false
+    }
+
+    fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+        inputs.into()
+    }
+
+    fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+        let _site = Site::leave();
+        let hooked = |grad| {
+            let new = (self.hook)(grad);
+            assert!(new.is_like(grad), "{}: the hook turned {grad:?} into {new:?}", self.site);
+            new
+        };
+        grads.iter().flatten().map(hooked).collect()
+    }
+
+    fn jvp(&self, _: &[Tensor], _: &[Tensor], tangents: &[Option<Tensor>]) -> Vec<Tensor> {
+        tangents.iter().flatten().cloned().collect()
+    }
+}

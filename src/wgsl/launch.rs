@@ -1,0 +1,274 @@
+//! Filling a kernel's bindings, and running it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::autograd::{Custom, apply_custom, run_kernel};
+use crate::ir::{EntryPoint, MAX_WORKGROUPS, Output, Scalar, StorageArray, Word, checked_count};
+use crate::tensor::{Array, Site};
+use crate::{DType, Number, Tensor};
+
+/// One run of a kernel, from [`Shader::kernel`](super::Shader::kernel). Every binding that the kernel
+/// uses must be filled. A name, a dtype or a size that does not fit it panics.
+#[derive(Clone)]
+#[must_use = "nothing happens until `run`"]
+pub struct Launch {
+    entry: Arc<EntryPoint>,
+    inputs: Vec<Option<Tensor>>,
+    outputs: Vec<Option<Output>>,
+    /// The outputs, in the order that they were asked for.
+    order: Vec<usize>,
+    uniforms: Vec<Option<u32>>,
+    threads: Option<[usize; 3]>,
+}
+
+impl Launch {
+    pub(super) fn new(entry: Arc<EntryPoint>) -> Self {
+        Self {
+            inputs: vec![None; entry.inputs.len()],
+            outputs: vec![None; entry.outputs.len()],
+            order: Vec::new(),
+            uniforms: vec![None; entry.uniforms.len()],
+            threads: None,
+            entry,
+        }
+    }
+
+    /// Fills a `read` array. A view that is not row-major is copied first.
+    #[track_caller]
+    pub fn input(mut self, name: &str, tensor: &Tensor) -> Self {
+        let index = self.find(
+            "input",
+            name,
+            self.entry.inputs.iter().map(|array| &array.name),
+            &self.inputs,
+        );
+        self.expect_fit(&self.entry.inputs[index], &Output::new(tensor.dtype(), tensor.shape()));
+        self.inputs[index] = Some(tensor.clone());
+        self
+    }
+
+    /// Asks for a new tensor as a `read_write` array.
+    #[track_caller]
+    pub fn output(mut self, name: &str, shape: impl AsRef<[usize]>, dtype: DType) -> Self {
+        let index = self.find(
+            "output",
+            name,
+            self.entry.outputs.iter().map(|array| &array.name),
+            &self.outputs,
+        );
+        let output = Output::new(dtype, shape.as_ref());
+        self.expect_fit(&self.entry.outputs[index], &output);
+        self.outputs[index] = Some(output);
+        self.order.push(index);
+        self
+    }
+
+    /// Sets the uniform of this name, or that member of the uniform struct. A new value needs no new
+    /// pipeline or plan.
+    #[track_caller]
+    pub fn uniform(mut self, name: &str, value: impl Number) -> Self {
+        let index = self.find(
+            "uniform",
+            name,
+            self.entry.uniforms.iter().map(|own| &own.name),
+            &self.uniforms,
+        );
+        let (word, value) = (self.entry.uniforms[index].word, value.scalar());
+        self.uniforms[index] = match (word, value) {
+            (Word::F32, _) => DType::F32.holds(value).then(|| value.to_f32().to_bits()),
+            (Word::I32, Scalar::Int(value)) => i32::try_from(value).ok().map(i32::cast_unsigned),
+            (Word::U32, Scalar::Int(value)) => u32::try_from(value).ok(),
+            (_, Scalar::Float(_)) => None,
+        };
+        assert!(
+            self.uniforms[index].is_some(),
+            "{}: the uniform {name} is {}, and cannot hold {value}",
+            self.entry,
+            word.name()
+        );
+        self
+    }
+
+    /// Launches at least this many threads along each of one to three dimensions, in at most 65,535
+    /// workgroups along each. By default there is a thread for each element of the first output's array.
+    #[track_caller]
+    pub fn threads(self, threads: impl AsRef<[usize]>) -> Self {
+        let threads = threads.as_ref();
+        assert!(
+            (1..=3).contains(&threads.len()),
+            "{}: threads have one to three dimensions, not {threads:?}",
+            self.entry
+        );
+        Self {
+            threads: Some(std::array::from_fn(|axis| threads.get(axis).copied().unwrap_or(1))),
+            ..self
+        }
+    }
+
+    /// Records the kernel on its inputs' GPU, and returns the outputs in the order that they were asked
+    /// for. If the device refuses the kernel, reading them is an error.
+    ///
+    /// By itself a kernel has no derivative and no rule for `vmap`, and asking for one panics.
+    #[track_caller]
+    pub fn run<const OUTPUTS: usize>(self) -> [Tensor; OUTPUTS] {
+        let entry = &self.entry;
+        let inputs = self.filled(&self.inputs, entry.inputs.iter().map(|array| &array.name));
+        let outputs = self.filled(&self.outputs, entry.outputs.iter().map(|array| &array.name));
+        let uniforms = self.filled(&self.uniforms, entry.uniforms.iter().map(|own| &own.name));
+        assert!(
+            !inputs.is_empty() && !outputs.is_empty(),
+            "{entry}: a kernel needs an output, and an input, whose device it runs on"
+        );
+        assert!(
+            outputs.len() == OUTPUTS,
+            "{entry}: it has {} outputs, not {OUTPUTS}",
+            outputs.len()
+        );
+        for input in &inputs {
+            self.expect_usable(input, &inputs[0]);
+        }
+        let is_empty = |shape: &[usize]| shape.contains(&0);
+        let mut shapes =
+            inputs.iter().map(Tensor::shape).chain(outputs.iter().map(|own| &*own.shape));
+        assert!(
+            outputs.iter().all(|output| is_empty(&output.shape)) || !shapes.any(is_empty),
+            "{entry}: WGSL cannot bind an empty tensor"
+        );
+        let (workgroups, site) = (self.workgroups(&outputs), Site::new("a WGSL kernel"));
+        let kernel = Kernel { entry: entry.clone(), workgroups, uniforms, outputs, site };
+        let results = apply_custom(Arc::new(kernel), &inputs);
+        std::array::from_fn(|index| results[self.order[index]].clone())
+    }
+
+    #[track_caller]
+    fn find<'a, T>(
+        &self,
+        kind: &str,
+        name: &str,
+        names: impl Iterator<Item = &'a String>,
+        filled: &[Option<T>],
+    ) -> usize {
+        let names = Vec::from_iter(names);
+        let Some(index) = names.iter().position(|own| *own == name) else {
+            panic!("{}: it uses no {kind} named {name:?}, only {names:?}", self.entry);
+        };
+        assert!(filled[index].is_none(), "{}: {name} was given twice", self.entry);
+        index
+    }
+
+    #[track_caller]
+    fn filled<'a, T: Clone>(
+        &self,
+        given: &[Option<T>],
+        names: impl Iterator<Item = &'a String>,
+    ) -> Vec<T> {
+        let missing =
+            Vec::from_iter(names.zip(given).filter(|(_, own)| own.is_none()).map(|(name, _)| name));
+        assert!(missing.is_empty(), "{}: nothing was given for {missing:?}", self.entry);
+        given.iter().flatten().cloned().collect()
+    }
+
+    #[track_caller]
+    fn expect_fit(&self, array: &StorageArray, tensor: &Output) {
+        let (entry, StorageArray { name, word, stride, .. }) = (&self.entry, array);
+        let Output { dtype, shape } = tensor;
+        assert!(
+            word.stores(*dtype) && *dtype != DType::F64,
+            "{entry}: {name} is an array of {}, which cannot hold {dtype}",
+            word.name()
+        );
+        assert!(
+            checked_count(shape).is_some(),
+            "{entry}: shape {shape:?} has too many elements to address"
+        );
+        assert!(
+            tensor.bytes().next_multiple_of(4).is_multiple_of(*stride),
+            "{entry}: shape {shape:?} does not fill whole vectors of {name}"
+        );
+    }
+
+    #[track_caller]
+    fn expect_usable(&self, input: &Tensor, first: &Tensor) {
+        let entry = &self.entry;
+        assert!(
+            input.device().is_gpu(),
+            "{entry}: WGSL needs a GPU, but got {input:?}; see Device::gpu"
+        );
+        assert!(
+            input.device() == first.device(),
+            "{entry}: the devices differ: {first:?} and {input:?}"
+        );
+        assert!(
+            !input.is_batched(),
+            "{entry} has no rule for vmap; launch it inside a CustomOp that takes_batches"
+        );
+    }
+
+    #[track_caller]
+    fn workgroups(&self, outputs: &[Output]) -> [usize; 3] {
+        let (entry, first) = (&self.entry, self.order[0]);
+        let elements = outputs[first].bytes().div_ceil(entry.outputs[first].stride);
+        let threads = self.threads.unwrap_or([elements, 1, 1]);
+        let workgroups =
+            std::array::from_fn(|axis| threads[axis].div_ceil(entry.workgroup_size[axis]));
+        assert!(
+            workgroups.iter().all(|&count| count <= MAX_WORKGROUPS),
+            "{entry}: {threads:?} threads take {workgroups:?} workgroups, and the limit is \
+             {MAX_WORKGROUPS} along each dimension; ask for fewer threads, and let each loop"
+        );
+        workgroups
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({})", self.entry)
+    }
+}
+
+/// A launch as an op without rules, so that a derivative through it is refused rather than lost.
+#[derive(Clone)]
+struct Kernel {
+    entry: Arc<EntryPoint>,
+    workgroups: [usize; 3],
+    uniforms: Vec<u32>,
+    outputs: Vec<Output>,
+    site: Site,
+}
+
+impl Kernel {
+    fn refuse(&self, rule: &str) -> ! {
+        panic!(
+            "{}, launched at {}, has no {rule} rule, which this derivative needs; launch it inside a \
+             CustomOp that has one",
+            self.entry, self.site.location
+        );
+    }
+}
+
+impl Custom for Kernel {
+    fn name(&self) -> &'static str {
+        self.site.op
+    }
+
+    fn saves(&self) -> bool {
+        false
+    }
+
+    fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+        let Self { entry, workgroups, uniforms, outputs, .. } = self.clone();
+        run_kernel(
+            move |arrays| Array::custom(&entry, workgroups, (arrays, &uniforms), &outputs),
+            inputs,
+        )
+    }
+
+    fn vjp(&self, _: &[Tensor], _: &[Tensor], _: &[Option<Tensor>]) -> Vec<Tensor> {
+        self.refuse("backward")
+    }
+
+    fn jvp(&self, _: &[Tensor], _: &[Tensor], _: &[Option<Tensor>]) -> Vec<Tensor> {
+        self.refuse("jvp")
+    }
+}
