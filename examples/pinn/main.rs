@@ -30,7 +30,7 @@ struct Arguments {
     #[arg(long, value_name = "FILE", default_value = "pinn.svg")]
     out: PathBuf,
     /// Iterations of L-BFGS
-    #[arg(long, default_value_t = 1000)]
+    #[arg(long, default_value_t = 400)]
     iterations: usize,
     /// The seed of the starting weights
     #[arg(long, default_value_t = 0)]

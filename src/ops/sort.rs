@@ -16,7 +16,8 @@ impl Tensor {
     /// The positions that [`Tensor::sort`] returns.
     #[track_caller]
     pub fn argsort(&self, axis: impl Integer, descending: bool) -> Self {
-        self.leading("argsort", None, self.axis("argsort", axis), descending).1
+        let (axis, x) = (self.axis("argsort", axis), self.at_least_1d().detach());
+        x.sorting_order("argsort", axis, descending).to_dtype(DType::I64).with_shape(self.shape())
     }
 
     /// The `k` largest or smallest values along `axis`, the most extreme first, and their positions.

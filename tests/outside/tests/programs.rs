@@ -129,3 +129,31 @@ fn digits_refuses_bad_input_before_it_trains() {
         assert!(output.stdout.is_empty() && !out.exists(), "{arguments:?}");
     }
 }
+
+#[test]
+fn pinn_solves_its_problem_and_draws_it() {
+    const PINN: &str = env!("CARGO_BIN_EXE_pinn-under-test");
+    let folder = tempdir().unwrap();
+    let out = folder.path().join("pinn.svg");
+    let printed = succeed(PINN, &Device::cpu(), &["--out", text(&out)]);
+    assert!(number_after("relative error ", &printed) < 1e-3, "{printed}");
+    let picture = std::fs::read_to_string(&out).unwrap();
+    assert!(picture.starts_with("<svg ") && picture.matches("<rect x=").count() > 3 * 64 * 64);
+
+    let refused = run(PINN, "cpu", &["--out", "no/such/folder/pinn.svg"]);
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("cannot write no/such/folder"));
+    assert!(!refused.status.success() && refused.stdout.is_empty());
+}
+
+#[test]
+fn custom_kernel_checks_its_op_or_says_that_it_needs_a_gpu() {
+    const CUSTOM_KERNEL: &str = env!("CARGO_BIN_EXE_custom-kernel-under-test");
+    let Some(gpu) = devices::both().into_iter().nth(1) else {
+        let refused = run(CUSTOM_KERNEL, "auto", &[]);
+        return assert!(String::from_utf8_lossy(&refused.stderr).contains("no GPU adapter"));
+    };
+    let printed = succeed(CUSTOM_KERNEL, &gpu, &[]);
+    assert!(number_after("values differ from plain ops' by ", &printed) < 1e-5, "{printed}");
+    assert!(number_after("gradients under vmap differ by ", &printed) < 1e-4, "{printed}");
+    assert!(printed.contains("gradcheck passed"), "{printed}");
+}
