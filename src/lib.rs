@@ -73,6 +73,8 @@ extern crate self as tapegrad;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/custom-ops.md")]
+#[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/execution.md")]
 #[doc = include_str!("../docs/modules.md")]
 #[doc = include_str!("../docs/pytorch.md")]

@@ -154,7 +154,7 @@ impl Custom for Vmapped {
 pub(crate) fn on_whole_batches(
     inputs: &[Tensor],
     sizes: &[usize],
-    body: &dyn Fn(&[Tensor], &[usize]) -> Vec<Tensor>,
+    body: impl FnOnce(&[Tensor], &[usize]) -> Vec<Tensor>,
 ) -> Vec<Tensor> {
     let awake: Inputs = inputs.iter().map(Tensor::awake).collect();
     let Some(level) = newest_level(&awake).filter(|level| level.mode == Mode::Batch) else {

@@ -108,7 +108,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         if !self.op.takes_batches {
             return code(tensors);
         }
-        on_whole_batches(tensors, &[], &|tensors, batch| {
+        on_whole_batches(tensors, &[], |tensors, batch| {
             let results = code(tensors);
             if let Some(result) = results.iter().find(|result| !result.shape().starts_with(batch)) {
                 panic!(

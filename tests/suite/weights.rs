@@ -9,13 +9,13 @@ use crate::support::*;
 #[derive(Module)]
 struct Model {
     first: nn::Linear,
-    rest: Vec<Box<nn::Linear>>,
+    rest: [Box<nn::Linear>; 1],
 }
 
 impl Model {
     fn new(rng: &Generator) -> Self {
         let first = nn::Linear::new(4, 5, rng).activation(Activation::Gelu);
-        Self { first, rest: vec![Box::new(nn::Linear::new(5, 3, rng))] }
+        Self { first, rest: [Box::new(nn::Linear::new(5, 3, rng))] }
     }
 
     fn forward(&self, x: &Tensor) -> Tensor {
