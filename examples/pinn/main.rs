@@ -94,7 +94,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     for done in (0..arguments.iterations).step_by(ITERATIONS_A_REPORT) {
         let count = ITERATIONS_A_REPORT.min(arguments.iterations - done);
         optimizer = optimizer.max_iterations(count);
-        println!("iteration {}: loss {:.3e}", done + count, optimizer.step(loss)?);
+        println!("iteration {}: loss {:.3e}", done + count, optimizer.step(loss)?.loss);
     }
 
     let points = grid(&cell_centres(TEST_SIDE, &device));

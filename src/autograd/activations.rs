@@ -4,13 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
-use rustc_hash::FxHashMap;
-
 use super::Tensor;
-use super::module::{Module, Place, module_paths};
+use super::module::{Module, Paths, module_paths};
 
 struct Capture {
-    paths: FxHashMap<Place, String>,
+    paths: Paths,
     found: RefCell<BTreeMap<String, Vec<Tensor>>>,
 }
 
@@ -22,7 +20,8 @@ thread_local! {
 /// Runs `body`, and also returns what the parts of `model` [`expose`] meanwhile on this thread.
 ///
 /// A key is the part's path and the value's name, and has a tensor for each call. Each layer of
-/// [`nn`](crate::nn) exposes its `output`. The tensors keep their history.
+/// [`nn`](crate::nn) exposes its `output`. The tensors keep their history. To use it with `vmap`,
+/// call it inside, and return what it captures.
 ///
 /// ```
 /// use tapegrad::autograd::capture;
@@ -49,14 +48,21 @@ pub fn capture<R>(
 /// Returns `value`, and shows it under `name` to any [`capture`] of a model that `module` is part of.
 ///
 /// Call it in a forward pass: `let hidden = expose(self, "hidden", x.tanh());`.
+#[track_caller]
 pub fn expose(module: &(impl Module + ?Sized), name: &str, value: Tensor) -> Tensor {
-    CAPTURES.with_borrow(|captures| {
-        for capture in captures.iter().filter_map(Weak::upgrade) {
-            if let Some(path) = capture.paths.get(&Place::of(module)) {
-                let key = if path.is_empty() { name.into() } else { format!("{path}.{name}") };
-                capture.found.borrow_mut().entry(key).or_default().push(value.clone());
-            }
-        }
-    });
+    for capture in
+        CAPTURES.with_borrow(|captures| Vec::from_iter(captures.iter().filter_map(Weak::upgrade)))
+    {
+        let key = match capture.paths.get(&module.__place()) {
+            None => continue,
+            Some(None) => panic!(
+                "expose: the model has several parts of this type, which has no size to tell them \
+                 apart by; give it a field"
+            ),
+            Some(Some(path)) if path.is_empty() => name.into(),
+            Some(Some(path)) => format!("{path}.{name}"),
+        };
+        capture.found.borrow_mut().entry(key).or_default().push(value.clone());
+    }
     value
 }

@@ -79,9 +79,5 @@ pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[
         return tape.pull(Site::of(op.name()), vec![grad.clone()], History::Release).into();
     }
     let gradients = op.backward(&arrays(&awake), &saved.residuals, grad.array());
-    gradients
-        .into_iter()
-        .zip(wanted)
-        .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
-        .collect()
+    gradients.into_iter().map(|gradient| Some(gradient.into())).collect()
 }

@@ -119,7 +119,8 @@ impl sealed::Key for Tensor {
             Some(node) if node.is_wanted() => unused(self),
             Some(_) => format!(
                 "{self:?} is an intermediate value; name it in BackwardOptions::including, or mark \
-                 it with requires_grad() before the loss uses it"
+                 it with requires_grad() before the loss uses it. If you did, the loss does not \
+                 depend on it"
             ),
         }
     }

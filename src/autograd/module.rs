@@ -56,10 +56,10 @@ pub trait Module {
         self.named_parameters().into_iter().map(|(_, param)| param).collect()
     }
 
-    /// The concrete type, even of a `dyn Module`.
     #[doc(hidden)]
-    fn __type_name(&self) -> &'static str {
-        std::any::type_name::<Self>()
+    fn __place(&self) -> Place {
+        let (address, is_zero_sized) = (std::ptr::from_ref(self).addr(), size_of_val(self) == 0);
+        Place { address, kind: std::any::type_name::<Self>(), is_zero_sized }
     }
 }
 
@@ -72,13 +72,14 @@ pub(crate) struct Stored {
 
 /// Tells apart the parts of a borrowed model. A struct and its first field differ only in type.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Place(usize, &'static str);
-
-impl Place {
-    pub fn of<M: Module + ?Sized>(module: &M) -> Self {
-        Self(std::ptr::from_ref(module).addr(), module.__type_name())
-    }
+pub struct Place {
+    address: usize,
+    kind: &'static str,
+    is_zero_sized: bool,
 }
+
+/// Each part's first path, or `None` for parts of no size that cannot be told apart.
+pub(super) type Paths = FxHashMap<Place, Option<String>>;
 
 /// Walks a [`Module`], and keeps the path to the part that it is in.
 pub struct Visitor {
@@ -86,8 +87,8 @@ pub struct Visitor {
     found: Vec<Stored>,
     /// Where each parameter is in `found`.
     places: FxHashMap<u64, usize>,
-    /// Each part's first path, if those are asked for.
-    paths: Option<FxHashMap<Place, String>>,
+    /// If those are asked for.
+    paths: Option<Paths>,
 }
 
 impl Visitor {
@@ -102,12 +103,15 @@ impl Visitor {
     /// Visits `part` under the same path, as a wrapper does with what it wraps.
     pub fn inner<M: Module + ?Sized>(&mut self, part: &M) {
         if let Some(paths) = &mut self.paths {
-            paths.entry(Place::of(part)).or_insert_with(|| self.path.clone());
+            let place = part.__place();
+            let is_zero_sized = place.is_zero_sized;
+            let first = paths.entry(place).or_insert_with(|| Some(self.path.clone()));
+            first.take_if(|first| is_zero_sized && *first != self.path);
         }
         part.visit(self);
     }
 
-    fn over(module: &(impl Module + ?Sized), paths: Option<FxHashMap<Place, String>>) -> Self {
+    fn over(module: &(impl Module + ?Sized), paths: Option<Paths>) -> Self {
         let mut visitor =
             Self { path: String::new(), found: Vec::new(), places: FxHashMap::default(), paths };
         visitor.inner(module);
@@ -135,7 +139,7 @@ pub(crate) fn stored_values(module: &(impl Module + ?Sized)) -> Vec<Stored> {
     Visitor::over(module, None).found
 }
 
-pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> FxHashMap<Place, String> {
+pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> Paths {
     Visitor::over(module, Some(FxHashMap::default())).paths.unwrap_or_default()
 }
 
@@ -170,7 +174,11 @@ macro_rules! pointers {
     ($($pointer:ty),*) => {$(
         impl<M: Module + ?Sized> Module for $pointer {
             fn visit(&self, visitor: &mut Visitor) {
-                visitor.inner::<M>(self);
+                M::visit(self, visitor);
+            }
+
+            fn __place(&self) -> Place {
+                M::__place(self)
             }
         }
     )*};

@@ -1,32 +1,34 @@
 //! The nodes of a tape. Edges hold nodes, never arrays, so a value lives only if a rule saves it.
 
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::level::Level;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision};
-use crate::tensor::{Site, precision};
+use crate::tensor::{Site, borrowed, precision, scoped};
 
 pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
     Fused(Arc<dyn Fused>),
-    Custom(Arc<dyn Custom>),
+    /// With the node of each output, while that lives.
+    Custom(Arc<dyn Custom>, Mutex<Vec<Weak<Node>>>),
 }
 
 impl Op {
     pub fn is_custom(&self) -> bool {
-        matches!(self, Self::Custom(_))
+        matches!(self, Self::Custom(..))
     }
 
     pub fn name(&self) -> &'static str {
         match self {
             Self::Primitive(op) => op.name(),
             Self::Fused(op) => op.name(),
-            Self::Custom(op) => op.name(),
+            Self::Custom(op, _) => op.name(),
         }
     }
 }
@@ -97,11 +99,20 @@ impl Node {
     pub(super) fn output(self: &Arc<Self>, level: &Level, index: usize, value: Tensor) -> Tensor {
         let node = match &self.kind {
             _ if !value.dtype().is_float() => return value,
-            Kind::Op(rule) if rule.op.is_custom() => Self::new(
-                value.shape(),
-                [Some(self.clone())].into_iter().collect(),
-                Kind::Output(index),
-            ),
+            Kind::Op(Rule { op: Op::Custom(_, outputs), .. }) => {
+                let mut outputs = outputs.lock();
+                let count = outputs.len().max(index + 1);
+                outputs.resize_with(count, Weak::new);
+                outputs[index].upgrade().unwrap_or_else(|| {
+                    let node = Self::new(
+                        value.shape(),
+                        smallvec![Some(self.clone())],
+                        Kind::Output(index),
+                    );
+                    outputs[index] = Arc::downgrade(&node);
+                    node
+                })
+            }
             _ => self.clone(),
         };
         Tensor::traced(level, value, Role::Reverse(node))
@@ -117,6 +128,27 @@ impl Drop for Node {
                 orphans.append(&mut node.parents);
             }
         }
+        if let Kind::Op(Rule { op: Op::Custom(op, _), .. }) = &self.kind {
+            let op = op.clone();
+            self.kind = Kind::Wanted;
+            drop_in_turn(op);
+        }
+    }
+}
+
+/// A user's rule may hold tensors, whose nodes hold more rules. So each waits for the one before.
+fn drop_in_turn(op: Arc<dyn Custom>) {
+    thread_local! {
+        static WAITING: Cell<Option<Vec<Arc<dyn Custom>>>> = const { Cell::new(None) };
+    }
+    let is_waiting = || borrowed(&WAITING, |waiting| waiting.push(op.clone())).is_some();
+    // A tensor in another thread-local may outlive this one.
+    if WAITING.try_with(|_| ()).is_ok() && !is_waiting() {
+        scoped(
+            &WAITING,
+            Some(vec![op]),
+            || while borrowed(&WAITING, Vec::pop).flatten().is_some() {},
+        );
     }
 }
 

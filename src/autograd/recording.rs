@@ -11,17 +11,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::apply::arrays;
-use super::{Fused, Primitive, Tensor};
+use super::{Custom, Fused, Primitive, Tensor};
 use crate::tensor::{Array, precision, scoped};
 use crate::{DType, Device, Precision};
-
-type Kernel = dyn Fn(&[&Array]) -> Vec<Array>;
 
 pub(super) enum Replay {
     Primitive(Arc<dyn Primitive>),
     Fused(Arc<dyn Fused>),
-    /// One output of a user's kernel, which runs only on its own device and dtypes.
-    Kernel(Rc<Kernel>, usize),
+    /// One output of an op that read its inputs, and so runs only on their own device and dtypes.
+    Opaque(Arc<dyn Custom>, usize),
 }
 
 struct Step {
@@ -59,17 +57,18 @@ pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Ten
     }
 }
 
-/// Runs a user's kernel on plain tensors.
-pub(crate) fn run_kernel(
-    kernel: impl Fn(&[&Array]) -> Vec<Array> + 'static,
-    inputs: &[Tensor],
+/// Records `op` as a whole. The results stand for `outputs`, without the ops that made those.
+pub(super) fn note_opaque(
+    op: &Arc<dyn Custom>,
+    inputs: &[&Tensor],
+    outputs: &[Tensor],
 ) -> Vec<Tensor> {
-    let (kernel, inputs) = (Rc::new(kernel), Vec::from_iter(inputs));
-    let outputs = Vec::from_iter(kernel(&arrays(&inputs)).into_iter().map(Tensor::from));
-    for (index, output) in outputs.iter().enumerate() {
-        note(|| Replay::Kernel(kernel.clone(), index), &inputs, output);
-    }
-    outputs
+    let renewed = |(index, output): (usize, &Tensor)| {
+        let output = Tensor::from(output.array().clone());
+        note(|| Replay::Opaque(op.clone(), index), inputs, &output);
+        output
+    };
+    outputs.iter().enumerate().map(renewed).collect()
 }
 
 /// The ops behind one tensor.
@@ -106,11 +105,11 @@ impl Recording {
         self.steps.iter().any(|step| step.precision == precision)
     }
 
-    /// That of the coarsest floats in a replay: f64's, unless it has to run a user's kernel.
+    /// That of the coarsest floats in a replay: f64's, unless an op is opaque.
     pub fn epsilon(&self) -> f64 {
-        let kernels = self.steps.iter().filter(|step| matches!(step.op, Replay::Kernel(..)));
+        let opaque = self.steps.iter().filter(|step| matches!(step.op, Replay::Opaque(..)));
         let dtypes =
-            kernels.flat_map(|step| step.inputs.iter().chain([&step.output])).map(Tensor::dtype);
+            opaque.flat_map(|step| step.inputs.iter().chain([&step.output])).map(Tensor::dtype);
         let floats = dtypes.filter(|dtype| dtype.is_float());
         floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
     }
@@ -125,12 +124,12 @@ impl Recording {
             let value = match op {
                 Replay::Primitive(op) => op.run_in_f64(&arrays(&Vec::from_iter(&inputs))).into(),
                 Replay::Fused(op) => op.define(&inputs),
-                Replay::Kernel(kernel, index) => {
+                Replay::Opaque(op, index) => {
                     let narrowed = |(input, like): (&Tensor, &Tensor)| {
-                        input.array().cast(like.dtype()).to_device(like.device())
+                        input.array().cast(like.dtype()).to_device(like.device()).into()
                     };
                     let inputs = Vec::from_iter(inputs.iter().zip(originals).map(narrowed));
-                    widened(&kernel(&Vec::from_iter(&inputs))[*index]).into()
+                    widened(op.run(&inputs)[*index].core().array()).into()
                 }
             };
             values.insert(output.identity(), value);

@@ -48,8 +48,12 @@ pub(super) fn sweep(
                 let _site = rule.site.backward().enter();
                 let saved = saved_values(&node, rule, history, &mut replays);
                 for (parent, share) in parents.zip(pull_back(&node, rule, &saved, &grads)) {
-                    if let (Some(parent), Some(share)) = (parent, share) {
-                        frontier.add(parent, 0, share.summed_to(&parent.shape));
+                    match (parent, share) {
+                        (Some(parent), Some(share)) => {
+                            frontier.add(parent, 0, share.summed_to(&parent.shape))
+                        }
+                        (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
+                        (_, None) => {}
                     }
                 }
             }
@@ -116,7 +120,7 @@ fn pull_back(node: &Node, rule: &Rule, saved: &Saved, grads: &[Option<Tensor>]) 
             (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad(), saved))).collect()
         }
         Op::Fused(op) => fused::pull_back(&**op, grad(), saved, &wanted),
-        Op::Custom(op) => {
+        Op::Custom(op, _) => {
             let inputs = Vec::from_iter(saved.kept_inputs().cloned());
             op.vjp(&inputs, &saved.outputs, grads).into_iter().map(Some).collect()
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::level::Level;
 use super::node::Node;
-use super::{Mode, Transform};
+use super::{Mode, Transform, reads};
 use crate::ir::{DType, Scalar};
 use crate::tensor::{Array, Device};
 
@@ -111,13 +111,21 @@ impl Tensor {
         self.wrappers().any(|trace| trace.level.mode == Mode::Batch)
     }
 
+    /// Whether it varies with the newest level that any of `variables` has.
+    pub(crate) fn varies_with(&self, variables: &[Self]) -> bool {
+        let newest = variables.iter().filter_map(|variable| Some(variable.trace()?.level.id)).max();
+        self.wrappers().any(|trace| Some(trace.level.id) == newest)
+    }
+
     /// The array inside every wrapper, which must not hide a batch axis.
     #[track_caller]
     pub(crate) fn values(&self, op: &str) -> &Array {
         assert!(
             !self.is_batched(),
-            "{op}: a tensor from inside vmap has a value for each example; return it from vmap first"
+            "{op}: a tensor from inside vmap or a Jacobian has a value for each example; return it \
+             from there first, or read it in a CustomOp that takes_batches"
         );
+        reads::note(self);
         self.core().array()
     }
 

@@ -50,6 +50,10 @@ pub trait Parts {
         None
     }
 
+    fn has_weights(&mut self) -> bool {
+        self.parts().into_iter().any(|(_, part)| part.has_weights())
+    }
+
     /// Each direct part, with its name.
     fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
         Vec::new()

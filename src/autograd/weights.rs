@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::module::Module;
 use super::tree::{Parts, named_parts};
 use super::{Param, Tensor, Tree};
-use crate::tensor::{borrowed, scoped};
+use crate::tensor::{Scope, scoped};
 
 /// A tensor for each parameter of a module: its values, their gradients, or a batch of either.
 ///
@@ -106,6 +106,10 @@ impl<T: fmt::Debug> fmt::Debug for Weights<T> {
 }
 
 impl<P: Tree> Parts for Weights<P> {
+    fn has_weights(&mut self) -> bool {
+        !self.values.is_empty()
+    }
+
     fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
         named_parts(self.keys.params.iter().map(|(name, _)| name).zip(&mut self.values))
     }
@@ -120,9 +124,31 @@ impl<P: Tree> Tree for Weights<P> {
     }
 }
 
+/// The values that stand in for parameters, by the parameters' ids.
+#[derive(Clone, Default)]
+pub(crate) struct Substitutes(Option<Arc<FxHashMap<u64, Tensor>>>);
+
 thread_local! {
-    /// By the parameters' ids.
-    static SUBSTITUTES: Cell<Option<FxHashMap<u64, Tensor>>> = const { Cell::new(None) };
+    static SUBSTITUTES: Cell<Substitutes> = const { Cell::new(Substitutes(None)) };
+    static SUBSTITUTIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+impl Substitutes {
+    pub fn current() -> Self {
+        let current = SUBSTITUTES.take();
+        SUBSTITUTES.set(current.clone());
+        current
+    }
+
+    /// For a rule that runs after its op's scope has ended, and must see the weights that the op did.
+    pub fn enter(&self) -> Scope<Self> {
+        Scope::enter(&SUBSTITUTES, self.clone())
+    }
+
+    /// How often a parameter's value has been a substitute on this thread.
+    pub fn uses() -> u64 {
+        SUBSTITUTIONS.get()
+    }
 }
 
 /// Runs `body` with `weights` as the [`value`](Param::value)s of their parameters, on this thread.
@@ -131,11 +157,13 @@ thread_local! {
 #[track_caller]
 pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
     weights.expect_fit("with_weights");
-    let mut substitutes = borrowed(&SUBSTITUTES, |outer| outer.clone()).unwrap_or_default();
-    substitutes.extend(weights.by_param().map(|(param, value)| (param.id(), value.clone())));
-    scoped(&SUBSTITUTES, Some(substitutes), body)
+    let mut values = Substitutes::current().0.map(Arc::unwrap_or_clone).unwrap_or_default();
+    values.extend(weights.by_param().map(|(param, value)| (param.id(), value.clone())));
+    scoped(&SUBSTITUTES, Substitutes(Some(Arc::new(values))), body)
 }
 
 pub(super) fn substitute(param: &Param) -> Option<Tensor> {
-    borrowed(&SUBSTITUTES, |substitutes| substitutes.get(&param.id()).cloned())?
+    let value = Substitutes::current().0?.get(&param.id())?.clone();
+    SUBSTITUTIONS.set(SUBSTITUTIONS.get() + 1);
+    Some(value)
 }

@@ -18,8 +18,8 @@ use crate::{DType, Device, Error, Module, Param, Result, Tensor};
 /// use tapegrad::{optim, prelude::*};
 ///
 /// let x = Param::new(Tensor::zeros([3], &Device::auto()?));
-/// let loss = optim::Lbfgs::new(&x, 1.0).step(|| (x.value().exp() - 2).square().sum(..))?;
-/// assert!(loss < 1e-8);
+/// let progress = optim::Lbfgs::new(&x, 1.0).step(|| (x.value().exp() - 2).square().sum(..))?;
+/// assert!(progress.loss < 1e-8);
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 pub struct Lbfgs {
@@ -32,6 +32,19 @@ pub struct Lbfgs {
     gradient_tolerance: f64,
     change_tolerance: f64,
     history: VecDeque<Secant>,
+}
+
+/// Where [`Lbfgs::step`] ended. If it took fewer iterations than it may, it has converged, or, if the
+/// gradient is still large, the loss has stopped falling.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LbfgsProgress {
+    /// The loss.
+    pub loss: f64,
+    /// The largest magnitude in the gradient.
+    pub largest_gradient: f64,
+    /// The line searches that it ran.
+    pub iterations: usize,
 }
 
 /// How the gradient changed over one move.
@@ -47,7 +60,7 @@ struct Secant {
 struct Point {
     position: Tensor,
     gradient: Tensor,
-    largest_slope: f64,
+    largest_gradient: f64,
 }
 
 impl Lbfgs {
@@ -105,18 +118,18 @@ impl Lbfgs {
         Self { change_tolerance: non_negative("change_tolerance", tolerance), ..self }
     }
 
-    /// Moves the parameters downhill, and returns the loss where they end. `loss` computes it from
-    /// their current values, and is called at each trial.
+    /// Moves the parameters downhill. `loss` computes the loss from their current values, and is
+    /// called at each trial.
     ///
     /// It is an error if the loss depends on a fault, or is not finite at the start. After an error or
     /// a panic, the parameters are where the last line search left them.
     #[track_caller]
-    pub fn step(&mut self, mut loss: impl FnMut() -> Tensor) -> Result<f64> {
+    pub fn step(&mut self, mut loss: impl FnMut() -> Tensor) -> Result<LbfgsProgress> {
         let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
         let mut accepted = Accepted::now(&self.params);
         let position = self.flat(self.params.iter().map(|param| param.array().into()));
         let mut here = self.evaluate(site, &mut loss, position, None)?;
-        if !here.loss.is_finite() || !here.state.largest_slope.is_finite() {
+        if !here.loss.is_finite() || !here.state.largest_gradient.is_finite() {
             let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
             return Err(Error::InvalidValue {
                 op: site.op,
@@ -124,39 +137,62 @@ impl Lbfgs {
                 reason,
             });
         }
-        for _ in 0..self.max_iterations {
-            let Point { position, gradient, largest_slope } = here.state.clone();
-            let direction = self.direction(&gradient);
-            let [slope, reach, total_slope] = read([
-                dot(&gradient, &direction),
-                direction.abs().max(..),
-                gradient.abs().sum(..),
-            ])?;
-            if largest_slope <= self.gradient_tolerance || slope > -self.change_tolerance {
-                break;
+        let mut iterations = 0;
+        while iterations < self.max_iterations
+            && here.state.largest_gradient > self.gradient_tolerance
+        {
+            let Some((there, distance)) = self.search(site, &mut loss, &here)? else { break };
+            iterations += 1;
+            if distance == 0.0 {
+                // The history has misled it. With none, rounding hides any progress.
+                if std::mem::take(&mut self.history).is_empty() {
+                    break;
+                }
+                continue;
             }
-            // Without a history, the direction has the gradient's scale, not the parameters'.
-            let first_step =
-                self.lr * if self.history.is_empty() { total_slope.recip().min(1.0) } else { 1.0 };
-            let start = Sample { step: 0.0, slope, ..here };
-            here = strong_wolfe(&start, first_step, self.change_tolerance / reach, |step| {
-                let trial = &position + &direction * step;
-                self.assign(&trial);
-                Ok(Sample { step, ..self.evaluate(site, &mut loss, trial, Some(&direction))? })
-            })?;
-            if here.step == 0.0 {
-                // The history has misled it, or rounding hides any progress.
-                self.history.clear();
-                break;
-            }
-            self.assign(&here.state.position);
+            self.assign(&there.state.position);
             accepted.update();
-            self.remember(&here.state.position - position, &here.state.gradient - gradient)?;
-            if (here.step * reach).min(start.loss - here.loss) <= self.change_tolerance {
+            let before = std::mem::replace(&mut here, there);
+            self.remember(&before.state, &here.state)?;
+            if distance.min(before.loss - here.loss) <= self.change_tolerance {
                 break;
             }
         }
-        Ok(here.loss)
+        Ok(LbfgsProgress {
+            loss: here.loss,
+            largest_gradient: here.state.largest_gradient,
+            iterations,
+        })
+    }
+
+    /// The next point and how far any parameter moves, unless the slope promises too little.
+    fn search(
+        &self,
+        site: Site,
+        loss: &mut impl FnMut() -> Tensor,
+        here: &Sample<Point>,
+    ) -> Result<Option<(Sample<Point>, f64)>> {
+        let Point { position, gradient, largest_gradient } = &here.state;
+        // Without a history the direction has the gradient's scale, whose square could overflow.
+        let shrink = if self.history.is_empty() { largest_gradient.max(1.0) } else { 1.0 };
+        let direction = self.direction(gradient) / shrink;
+        let lengths = direction.abs();
+        let [slope, reach, length] =
+            read([dot(gradient, &direction), lengths.max(..), lengths.sum(..)])?;
+        if slope > -self.change_tolerance {
+            return Ok(None);
+        }
+        let first_step = self.lr / if self.history.is_empty() { length.max(1.0) } else { 1.0 };
+        let start = Sample { step: 0.0, slope, ..here.clone() };
+        let limits = (self.change_tolerance / reach, self.dtype.epsilon_and_largest().0);
+        let end = strong_wolfe(&start, first_step, limits, |step| {
+            let trial = position
+                + &direction * Tensor::constant(step.into(), self.dtype, &[], position.device());
+            self.assign(&trial);
+            Ok(Sample { step, ..self.evaluate(site, loss, trial, Some(&direction))? })
+        })?;
+        let distance = if end.step > 0.0 { end.step * reach } else { 0.0 };
+        Ok(Some((end, distance)))
     }
 
     fn flat(&self, parts: impl Iterator<Item = Tensor>) -> Tensor {
@@ -197,8 +233,8 @@ impl Lbfgs {
         drop(gradients);
         let slope = dot(&gradient, direction.unwrap_or(&gradient.zeros_like()));
         let loss = loss.detach().with_shape(&[]).to_device(slope.device()).to_dtype(self.dtype);
-        let [loss, slope, largest_slope] = read([loss, slope, gradient.abs().max(..)])?;
-        Ok(Sample { step: 0.0, loss, slope, state: Point { position, gradient, largest_slope } })
+        let [loss, slope, largest_gradient] = read([loss, slope, gradient.abs().max(..)])?;
+        Ok(Sample { step: 0.0, loss, slope, state: Point { position, gradient, largest_gradient } })
     }
 
     /// The two-loop recursion, whose scalars stay on the device.
@@ -219,7 +255,8 @@ impl Lbfgs {
         direction
     }
 
-    fn remember(&mut self, moved: Tensor, change: Tensor) -> Result<()> {
+    fn remember(&mut self, from: &Point, to: &Point) -> Result<()> {
+        let (moved, change) = (&to.position - &from.position, &to.gradient - &from.gradient);
         let [curvature, moved_square, change_square] =
             read([dot(&moved, &change), dot(&moved, &moved), dot(&change, &change)])?;
         // Relative, unlike PyTorch's 1e-10, so that a small loss still builds a history.

@@ -21,15 +21,17 @@ pub(super) struct Sample<T> {
 }
 
 /// A sample that meets both conditions, or else the lowest that meets the first, which may be `start`.
-/// It gives up on a bracket narrower than `resolution`. A loss that is not finite counts as too high.
+/// It gives up on a bracket narrower than `resolution`. A loss that is not finite counts as too high,
+/// and a finite one is rounded to `epsilon` of itself.
 pub(super) fn strong_wolfe<T: Clone>(
     start: &Sample<T>,
     first_step: f64,
-    resolution: f64,
+    (resolution, epsilon): (f64, f64),
     mut sample: impl FnMut(f64) -> Result<Sample<T>>,
 ) -> Result<Sample<T>> {
     let has_fallen = |trial: &Sample<T>| {
-        trial.is_finite() && trial.loss <= start.loss + DECREASE * trial.step * start.slope
+        let due = (DECREASE * trial.step * start.slope + epsilon * start.loss.abs()).min(0.0);
+        trial.is_finite() && trial.loss <= start.loss + due
     };
     let is_flat = |trial: &Sample<T>| trial.slope.abs() <= -CURVATURE * start.slope;
     let (mut low, mut step, mut trials) = (start.clone(), first_step, 0..MAX_TRIALS);
@@ -38,8 +40,8 @@ pub(super) fn strong_wolfe<T: Clone>(
     let mut high = loop {
         let Some(_) = trials.next() else { return Ok(low) };
         let trial = sample(step)?;
-        if (trial.loss, trial.slope) == (low.loss, low.slope) {
-            // So short a step is lost in the parameters' rounding.
+        if trial.loss == low.loss && trial.slope < CURVATURE * start.slope {
+            // So short a step is lost in the rounding of the parameters or of the loss.
             step *= 10.0;
             continue;
         }

@@ -7,7 +7,7 @@ mod sgd;
 mod step;
 
 pub use adamw::AdamW;
-pub use lbfgs::Lbfgs;
+pub use lbfgs::{Lbfgs, LbfgsProgress};
 pub use sgd::Sgd;
 
 use crate::Gradients;

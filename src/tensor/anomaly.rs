@@ -12,16 +12,18 @@ use super::array::Storage;
 use super::pending::Job;
 use super::scoped::{borrowed, scoped};
 use super::{Array, Site, Waiting};
-use crate::ir::{DType, Func, Reducer};
+use crate::ir::{DType, Func, Kernel, Reducer};
 use crate::{Error, Result};
 
 /// Grades are read once this many wait, since each takes a buffer.
 const MAX_UNREAD: usize = 1024;
 
 /// The grade of an array is that of its worst element.
-const FINITE: i32 = 0;
-const INFINITE: i32 = 1;
-const NAN: i32 = 2;
+const FINITE: i64 = 0;
+const INFINITE: i64 = 1;
+/// Infinite at a position where the inputs of its map are finite.
+const NEWLY_INFINITE: i64 = 2;
+const NAN: i64 = 3;
 
 /// Runs `body`, and returns an error if a NaN or an infinity arises in it, on this thread.
 ///
@@ -69,7 +71,7 @@ struct Watch {
 }
 
 struct Value {
-    grade: i32,
+    grade: i64,
     /// `None` for what a job was given from outside.
     site: Option<Site>,
     inputs: SmallVec<[usize; 2]>,
@@ -80,18 +82,31 @@ struct Value {
 pub(super) fn note(job: &Job, results: &[Array]) {
     if !job.manner.is_replay {
         // Grading may flush, and a flush may take an input that only its job holds.
-        borrowed(&WATCH, |watch| watch.add(&job.inputs.clone(), results));
+        let is_pointwise = matches!(&job.kernel, Kernel::Map(program) if program.tables.is_empty());
+        borrowed(&WATCH, |watch| watch.add(&job.inputs.clone(), results, is_pointwise));
+    }
+}
+
+impl Array {
+    /// Says that the op at work has made this, and that nobody will see it.
+    pub fn note_discarded(&self) {
+        borrowed(&WATCH, |watch| watch.read_result(self));
     }
 }
 
 impl Watch {
-    fn add(&mut self, inputs: &[Array], results: &[Array]) {
-        let (site, is_float) =
-            (Site::current().unwrap_or(self.scope), |array: &&Array| array.dtype().is_float());
-        let inputs: SmallVec<_> =
-            inputs.iter().filter(is_float).map(|input| self.read_at(site, input)).collect();
+    fn site(&self) -> Site {
+        Site::current().unwrap_or(self.scope)
+    }
+
+    fn add(&mut self, inputs: &[Array], results: &[Array], is_pointwise: bool) {
+        let is_float = |array: &&Array| array.dtype().is_float();
+        let floats = Vec::from_iter(inputs.iter().filter(is_float));
+        let inputs: SmallVec<_> = floats.iter().map(|input| self.read(input)).collect();
         for result in results.iter().filter(is_float) {
-            let number = self.grade(result, Some(site), inputs.clone());
+            let number = self.grade(result, is_pointwise.then_some(&floats));
+            (self.values[number].site, self.values[number].inputs) =
+                (Some(self.site()), inputs.clone());
             self.numbers.insert(result.address(), (number, Arc::downgrade(&result.storage)));
         }
         if self.unread.len() >= MAX_UNREAD {
@@ -99,28 +114,32 @@ impl Watch {
         }
     }
 
-    fn read_at(&mut self, site: Site, input: &Array) -> usize {
-        let Some(&(number, _)) = self.numbers.get(&input.address()) else {
-            return self.grade(&input.view(input.layout.compact()), None, SmallVec::new());
-        };
+    fn read(&mut self, input: &Array) -> usize {
+        let known = self.read_result(input);
+        known.unwrap_or_else(|| self.grade(&input.view(input.layout.compact()), None))
+    }
+
+    /// Notes that the op at work reads `array`, if that is a result of this scope.
+    fn read_result(&mut self, array: &Array) -> Option<usize> {
+        let (site, &(number, _)) = (self.site(), self.numbers.get(&array.address())?);
         let value = &mut self.values[number];
         let is_same_call = value.site.is_some_and(|own| own.location == site.location);
         value.is_internal = Some(is_same_call && value.is_internal != Some(false));
-        number
+        Some(number)
     }
 
-    fn grade(&mut self, array: &Array, site: Option<Site>, inputs: SmallVec<[usize; 2]>) -> usize {
+    fn grade(&mut self, array: &Array, pointwise_inputs: Option<&[&Array]>) -> usize {
         let number = self.values.len();
         let grade = match array.as_constant().map(|value| value.to_f64()) {
             Some(value) if value.is_nan() => NAN,
             Some(value) if value.is_infinite() => INFINITE,
             Some(_) => FINITE,
             None => {
-                self.unread.push((number, graded(array)));
+                self.unread.push((number, graded(array, pointwise_inputs)));
                 FINITE
             }
         };
-        self.values.push(Value { grade, site, inputs, is_internal: None });
+        self.values.push(Value { grade, site: None, inputs: SmallVec::new(), is_internal: None });
         number
     }
 
@@ -130,7 +149,7 @@ impl Watch {
             let grades = Array::concatenate(&Vec::from_iter(run.iter().map(|(_, grade)| grade)), 0);
             match pollster::block_on(grades.fetch::<i32>(Waiting::Block)) {
                 Ok(grades) => (run.iter().zip(grades))
-                    .for_each(|(&(number, _), grade)| self.values[number].grade = grade),
+                    .for_each(|(&(number, _), grade)| self.values[number].grade = grade.into()),
                 Err(fault) => _ = self.fault.get_or_insert(fault),
             }
         }
@@ -143,8 +162,8 @@ impl Watch {
         for value in &self.values {
             let origin = value.site.filter(|_| value.grade != FINITE).and_then(|site| {
                 let grades = || value.inputs.iter().map(|&input| self.values[input].grade);
-                let mut alike =
-                    value.inputs.iter().zip(grades()).filter(|own| own.1 == value.grade);
+                let is_alike = |grade: i64| (grade == NAN) == (value.grade == NAN);
+                let mut alike = value.inputs.iter().zip(grades()).filter(|own| is_alike(own.1));
                 let inherited = alike.find_map(|(&input, _)| origins[input]);
                 inherited.or(cause(value.grade, grades()).map(|cause| (site, cause)))
             });
@@ -159,22 +178,32 @@ impl Watch {
 }
 
 /// What an op did to get a result of `grade` from these inputs, unless it passed an infinity on.
-fn cause(grade: i32, mut inputs: impl Iterator<Item = i32>) -> Option<&'static str> {
-    if grade == INFINITE {
-        return inputs.all(|input| input != INFINITE).then_some("made an infinity");
+fn cause(grade: i64, mut inputs: impl Iterator<Item = i64>) -> Option<&'static str> {
+    if grade != NAN {
+        let is_new = grade == NEWLY_INFINITE || inputs.all(|input| [FINITE, NAN].contains(&input));
+        return is_new.then_some("made an infinity");
     }
-    Some(match inputs.max() {
-        Some(NAN) => "was given NaN, from data or from before detect_anomalies",
-        Some(INFINITE) => "made NaN from an infinity",
-        _ => "made NaN from finite values",
+    Some(match inputs.max().unwrap_or(FINITE) {
+        NAN => "was given NaN, from data or from before detect_anomalies",
+        FINITE => "made NaN from finite values",
+        _ => "made NaN from an infinity",
     })
 }
 
 /// The grade of `array`, as i32 of shape `[1]`.
-fn graded(array: &Array) -> Array {
-    let [grades] = Array::map([&array.widened()], |[x]| {
-        let is_infinite = x.apply(Func::Abs).is(Func::Eq, f64::INFINITY).cast(DType::I32);
-        [x.with(Func::Ne, x).select(is_infinite.literal(i64::from(NAN)), is_infinite)]
+fn graded(array: &Array, pointwise_inputs: Option<&[&Array]>) -> Array {
+    let constant = |grade: i64| Array::constant(grade.into(), DType::I32, &[], array.device());
+    let mut of_infinity =
+        constant(if pointwise_inputs.is_some() { NEWLY_INFINITE } else { INFINITE });
+    for input in pointwise_inputs.into_iter().flatten() {
+        [of_infinity] = Array::map([&input.widened(), &of_infinity], |[x, grade]| {
+            [x.apply(Func::Abs).is(Func::Lt, f64::INFINITY).select(grade, grade.literal(INFINITE))]
+        });
+    }
+    let [grades] = Array::map([&array.widened(), &of_infinity], |[x, of_infinity]| {
+        let is_infinite = x.apply(Func::Abs).is(Func::Eq, f64::INFINITY);
+        let grade = is_infinite.select(of_infinity, of_infinity.literal(FINITE));
+        [x.with(Func::Ne, x).select(grade.literal(NAN), grade)]
     });
     grades.fold_all(Reducer::Max).reshape(&[1])
 }

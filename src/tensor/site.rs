@@ -41,11 +41,6 @@ impl Site {
     pub fn enter(self) -> Scope<Option<Self>> {
         Scope::enter(&SITE, Some(self))
     }
-
-    /// For a call back into the user's code, whose ops have sites of their own.
-    pub fn leave() -> Scope<Option<Self>> {
-        Scope::enter(&SITE, None)
-    }
 }
 
 impl fmt::Display for Site {

@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Tensor;
 use crate::autograd::tree::{blank, misfit, with_leaves};
-use crate::autograd::{Custom, Tree, apply_custom, on_whole_batches};
+use crate::autograd::{
+    Custom, Reads, Substitutes, Tree, apply_custom, apply_without_rules, on_whole_batches,
+};
 use crate::tensor::Site;
 
 type Forward<X, Y> = Arc<dyn Fn(&X) -> Y + Send + Sync>;
@@ -75,6 +77,7 @@ impl<X: Tree, Y: Tree> CustomOp<X, Y> {
         let call = Arc::new(Call {
             op: self.clone(),
             site,
+            substitutes: Substitutes::current(),
             inputs: blank(inputs),
             outputs: OnceLock::new(),
         });
@@ -93,6 +96,7 @@ impl<X, Y> fmt::Debug for CustomOp<X, Y> {
 struct Call<X, Y> {
     op: CustomOp<X, Y>,
     site: Site,
+    substitutes: Substitutes,
     inputs: X,
     outputs: OnceLock<Y>,
 }
@@ -104,7 +108,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
 
     /// Calls the user's code.
     fn invoke(&self, tensors: &[Tensor], code: impl Fn(&[Tensor]) -> Vec<Tensor>) -> Vec<Tensor> {
-        let _site = Site::leave();
+        let _substitutes = self.substitutes.enter();
         if !self.op.takes_batches {
             return code(tensors);
         }
@@ -124,7 +128,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
     /// rule's argument and its result must be like.
     fn derive<From: Tree, To: Tree>(
         &self,
-        (name, rule): (&str, &Rule<X, Y, From, To>),
+        (name, rule): (&'static str, &Rule<X, Y, From, To>),
         [inputs, outputs]: [&[Tensor]; 2],
         (given, of): (&[Option<Tensor>], &[Tensor]),
         sides: impl for<'a> Fn(&'a X, &'a Y) -> (&'a From, &'a To),
@@ -141,23 +145,44 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         let tensors =
             [inputs, outputs, &Vec::from_iter(of.iter().enumerate().map(or_zeros))].concat();
         self.invoke(&tensors, |tensors| {
-            let mut tensors = tensors.iter().cloned();
-            let x = with_leaves(&self.inputs, &mut tensors);
-            let y = with_leaves(self.outputs(), &mut tensors);
+            let mut leaves = tensors.iter().cloned();
+            let x = with_leaves(&self.inputs, &mut leaves);
+            let y = with_leaves(self.outputs(), &mut leaves);
             let (from, to) = sides(&x, &y);
-            let derivative = rule(&x, &y, &with_leaves(from, tensors));
+            let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
             if let Some(misfit) = misfit(&derivative, to, is_float) {
                 panic!("{site}: the result of its {name} rule does not fit: {misfit}");
             }
-            derivative
-                .zip_leaves(
-                    to,
-                    |own, like| if is_float(like) { own.clone() } else { like.zeros_like() },
-                )
-                .leaves()
+            let or_zeros = |own: &Tensor, like: &Tensor| {
+                if is_float(like) { own.clone() } else { like.zeros_like() }
+            };
+            let results = derivative.zip_leaves(to, or_zeros).leaves();
+            if reads.with_history { last_derivative(site, name, results, tensors) } else { results }
         })
     }
+}
+
+/// The `results` of a rule that read some of its `arguments`, so that their own derivative is unknown.
+fn last_derivative(
+    site: Site,
+    rule: &'static str,
+    results: Vec<Tensor>,
+    arguments: &[Tensor],
+) -> Vec<Tensor> {
+    let count = results.len();
+    let refusal = move |_: &str| {
+        format!(
+            "{site}: its {rule} rule reads values, so it has no derivative itself; write it in ops \
+             or as another CustomOp, or detach what it reads if that does not change its result"
+        )
+    };
+    apply_without_rules(
+        site.op,
+        &[&results, arguments].concat(),
+        move |all| all[..count].into(),
+        refusal,
+    )
 }
 
 impl<X: Tree, Y: Tree> Custom for Call<X, Y> {

@@ -35,8 +35,8 @@ pub(super) fn push_forward<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     }
     let transform = Transform::begin(Mode::Forward);
     let pairs = variables.iter().zip(direction.leaves());
-    let traced =
-        call(function, x, pairs.map(|(x, tangent)| transform.wrap(x, Role::Forward(tangent))));
+    let variables = pairs.map(|(x, tangent)| transform.wrap(x, Role::Forward(tangent))).collect();
+    let traced = call(site, function, x, variables);
     let tangent = traced.0.map_leaves(|leaf| match transform.unwrap(leaf) {
         (_, Some(Role::Forward(tangent))) => tangent,
         (value, _) => value.zeros_like(),

@@ -11,8 +11,8 @@ const MAX_PROBES: usize = 256;
 const STEP: f64 = 1e-6;
 /// Rounding errors that a result may have gathered, in units of its dtype's epsilon.
 const ROUNDING: f64 = 64.0;
-/// The same for the result of a user's kernel, whose differences have little precision to spare.
-const KERNEL_ROUNDING: f64 = 4.0;
+/// The same for the result of an op that cannot run in f64, whose differences have little precision to spare.
+const OPAQUE_ROUNDING: f64 = 4.0;
 /// The tolerance for f16 and bf16, in the same units.
 const HALF_ROUNDING: f64 = 8.0;
 
@@ -27,8 +27,8 @@ const HALF_ROUNDING: f64 = 8.0;
 /// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs
 /// away from kinks, such as ReLU's at 0.
 ///
-/// A [WGSL kernel](crate::wgsl) of your own is replayed on its device, so the differences then take
-/// steps of 0.5% of the values' size, and allow for its rounding.
+/// A [WGSL kernel](crate::wgsl), or a [`CustomOp`](super::CustomOp) that reads values, runs again on
+/// its own device and dtypes. The differences then take larger steps, and allow for its rounding.
 #[track_caller]
 pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) -> Result<()> {
     let (mut arguments, mut variables) = (Vec::new(), Vec::new());
@@ -188,7 +188,7 @@ impl Comparison<'_> {
         Ok(Evidence {
             pairs,
             signal,
-            noise: if rounding == f64::EPSILON { ROUNDING } else { KERNEL_ROUNDING }
+            noise: if rounding == f64::EPSILON { ROUNDING } else { OPAQUE_ROUNDING }
                 * rounding
                 * natural_size
                 / step,

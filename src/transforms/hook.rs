@@ -4,14 +4,14 @@ use std::slice;
 use std::sync::Arc;
 
 use crate::Tensor;
-use crate::autograd::{Custom, apply_custom};
+use crate::autograd::{Custom, Substitutes, apply_custom};
 use crate::tensor::Site;
 
 impl Tensor {
     /// The same values, whose gradient passes through `hook` on its way back to `self`.
     ///
     /// Compute with the tensor that this returns. Each backward pass that reaches it calls `hook`
-    /// once, with the whole gradient. Forward mode passes it by.
+    /// once, with the sum over all its uses: inside `vmap`, for each example by itself. Forward mode passes it by.
     ///
     /// ```
     /// use tapegrad::prelude::*;
@@ -28,13 +28,14 @@ impl Tensor {
             "with_hook: only floats have gradients, not {}",
             self.dtype()
         );
-        let hook = Hook { hook, site: Site::new("with_hook") };
+        let hook = Hook { hook, substitutes: Substitutes::current(), site: Site::new("with_hook") };
         apply_custom(Arc::new(hook), slice::from_ref(self)).remove(0)
     }
 }
 
 struct Hook<F> {
     hook: F,
+    substitutes: Substitutes,
     site: Site,
 }
 
@@ -52,7 +53,7 @@ impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
     }
 
     fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
-        let _site = Site::leave();
+        let _substitutes = self.substitutes.enter();
         let hooked = |grad| {
             let new = (self.hook)(grad);
             assert!(new.is_like(grad), "{}: the hook turned {grad:?} into {new:?}", self.site);

@@ -3,8 +3,9 @@
 use std::borrow::Borrow;
 
 use crate::Tensor;
-use crate::autograd::Tree;
-use crate::autograd::tree::with_leaves;
+use crate::autograd::tree::{Parts, with_leaves};
+use crate::autograd::{Substitutes, Tree};
+use crate::tensor::Site;
 
 /// A function's result, and auxiliary tensors beside it that no derivative is taken of.
 ///
@@ -83,9 +84,19 @@ impl<T: Tree, A: Tree> Outcome for WithAux<T, A> {
 
 /// `function` of a tree like `argument` with these `leaves`.
 pub(super) fn call<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
+    site: Site,
     function: impl Fn(&X) -> Y,
     argument: &X::Owned,
-    leaves: impl IntoIterator<Item = Tensor>,
+    leaves: Vec<Tensor>,
 ) -> (Y::Value, Y::Aux) {
-    function(with_leaves(argument, leaves).borrow()).split()
+    let (mut argument, uses) = (with_leaves(argument, leaves.iter().cloned()), Substitutes::uses());
+    let results = function(argument.borrow()).split();
+    // Zeros would be right, but the model has surely run on its own weights by mistake.
+    assert!(
+        Substitutes::uses() > uses
+            || results.leaves().iter().any(|result| result.varies_with(&leaves))
+            || !argument.has_weights(),
+        "{site}: the function does not use its Weights; call their module inside with_weights"
+    );
+    results
 }

@@ -120,7 +120,7 @@ pub(super) fn record<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     x: &X,
 ) -> (Y::Value, Y::Aux, WayBack<X::Owned>) {
     let (x, mut traced) = (x.to_owned(), None);
-    let run = |leaves| traced.insert(call(function, &x, leaves)).leaves();
+    let run = |leaves| traced.insert(call(site, function, &x, leaves)).leaves();
     let (leaves, tape) = Tape::record(&variables(site, &x), |_| true, run);
     let (value, aux) = with_leaves(&traced.expect("the function has run"), leaves);
     (value, aux, WayBack { site, tape, zeros: blank(&x) })

@@ -43,7 +43,7 @@ where
     move |x| {
         let x = x.to_owned();
         let batch = Batch::begin(site, &x.leaves(), &by_leaf(site, &inputs, &part_sizes(&x)));
-        let results = call(&function, &x, batch.examples.clone());
+        let results = call(site, &function, &x, batch.examples.clone());
         let parts = if Y::HAS_AUX { part_sizes(&results) } else { part_sizes(&results.0) };
         let leaves = results.leaves().into_iter().zip(by_leaf(site, &outputs, &parts));
         let (value, aux) =

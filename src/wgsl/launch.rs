@@ -1,12 +1,15 @@
 //! Filling a kernel's bindings, and running it.
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
-use crate::autograd::{Custom, apply_custom, run_kernel};
+use crate::autograd::apply_without_rules;
 use crate::ir::{EntryPoint, MAX_WORKGROUPS, Output, Scalar, StorageArray, Word, checked_count};
-use crate::tensor::{Array, Site};
+use crate::tensor::Array;
 use crate::{DType, Number, Tensor};
+
+const OP: &str = "a WGSL kernel";
 
 /// One run of a kernel, from [`Shader::kernel`](super::Shader::kernel). Every binding that the kernel
 /// uses must be filled. A name, a dtype or a size that does not fit it panics.
@@ -57,6 +60,11 @@ impl Launch {
             self.entry.outputs.iter().map(|array| &array.name),
             &self.outputs,
         );
+        assert!(
+            dtype != DType::Bool,
+            "{}: {name} cannot be bool, whose bytes must be 0 or 1; write integers, and compare them",
+            self.entry
+        );
         let output = Output::new(dtype, shape.as_ref());
         self.expect_fit(&self.entry.outputs[index], &output);
         self.outputs[index] = Some(output);
@@ -91,7 +99,8 @@ impl Launch {
     }
 
     /// Launches at least this many threads along each of one to three dimensions, in at most 65,535
-    /// workgroups along each. By default there is a thread for each element of the first output's array.
+    /// workgroups along each. With workgroups of one dimension, the default is a thread for each
+    /// element of the first output's array.
     #[track_caller]
     pub fn threads(self, threads: impl AsRef<[usize]>) -> Self {
         let threads = threads.as_ref();
@@ -135,9 +144,20 @@ impl Launch {
             outputs.iter().all(|output| is_empty(&output.shape)) || !shapes.any(is_empty),
             "{entry}: WGSL cannot bind an empty tensor"
         );
-        let (workgroups, site) = (self.workgroups(&outputs), Site::new("a WGSL kernel"));
-        let kernel = Kernel { entry: entry.clone(), workgroups, uniforms, outputs, site };
-        let results = apply_custom(Arc::new(kernel), &inputs);
+        let (workgroups, location) = (self.workgroups(&outputs), Location::caller());
+        let (kernel, culprit) = (entry.clone(), entry.clone());
+        let launch = move |inputs: &[Tensor]| {
+            let arrays = Vec::from_iter(inputs.iter().map(|input| input.values(OP)));
+            let results = Array::custom(&kernel, workgroups, (&arrays, &uniforms), &outputs);
+            results.into_iter().map(Tensor::from).collect()
+        };
+        let refusal = move |rule: &str| {
+            format!(
+                "{culprit}, launched at {location}, has no {rule} rule, which this derivative needs; \
+                 launch it inside a CustomOp that has one"
+            )
+        };
+        let results = apply_without_rules(OP, &inputs, launch, refusal);
         std::array::from_fn(|index| results[self.order[index]].clone())
     }
 
@@ -209,6 +229,11 @@ impl Launch {
     fn workgroups(&self, outputs: &[Output]) -> [usize; 3] {
         let (entry, first) = (&self.entry, self.order[0]);
         let elements = outputs[first].bytes().div_ceil(entry.outputs[first].stride);
+        assert!(
+            self.threads.is_some() || entry.workgroup_size[1..] == [1, 1],
+            "{entry}: its workgroups are {:?}, so say how many threads each dimension needs",
+            entry.workgroup_size
+        );
         let threads = self.threads.unwrap_or([elements, 1, 1]);
         let workgroups =
             std::array::from_fn(|axis| threads[axis].div_ceil(entry.workgroup_size[axis]));
@@ -224,51 +249,5 @@ impl Launch {
 impl fmt::Debug for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Launch({})", self.entry)
-    }
-}
-
-/// A launch as an op without rules, so that a derivative through it is refused rather than lost.
-#[derive(Clone)]
-struct Kernel {
-    entry: Arc<EntryPoint>,
-    workgroups: [usize; 3],
-    uniforms: Vec<u32>,
-    outputs: Vec<Output>,
-    site: Site,
-}
-
-impl Kernel {
-    fn refuse(&self, rule: &str) -> ! {
-        panic!(
-            "{}, launched at {}, has no {rule} rule, which this derivative needs; launch it inside a \
-             CustomOp that has one",
-            self.entry, self.site.location
-        );
-    }
-}
-
-impl Custom for Kernel {
-    fn name(&self) -> &'static str {
-        self.site.op
-    }
-
-    fn saves(&self) -> bool {
-        false
-    }
-
-    fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
-        let Self { entry, workgroups, uniforms, outputs, .. } = self.clone();
-        run_kernel(
-            move |arrays| Array::custom(&entry, workgroups, (arrays, &uniforms), &outputs),
-            inputs,
-        )
-    }
-
-    fn vjp(&self, _: &[Tensor], _: &[Tensor], _: &[Option<Tensor>]) -> Vec<Tensor> {
-        self.refuse("backward")
-    }
-
-    fn jvp(&self, _: &[Tensor], _: &[Tensor], _: &[Option<Tensor>]) -> Vec<Tensor> {
-        self.refuse("jvp")
     }
 }

@@ -71,6 +71,11 @@ fn checkpoints_cut_the_peak_whenever_the_work_runs() {
         };
         let nested =
             || blocks.chunks(6).fold(x.clone(), |x, six| checkpoint(|| forward(&x, six, true)));
+        if device.is_gpu() {
+            // The planner serves both back ends, and lavapipe takes seconds over each of these.
+            let [plain, flat] = [false, true].map(|is| peak(&|| forward(&x, &blocks, is), false));
+            return assert!(5 * flat < plain, "{plain} and {flat} on {device}");
+        }
         for reads_between in [false, true] {
             let [plain, flat] =
                 [false, true].map(|is| peak(&|| forward(&x, &blocks, is), reads_between));

@@ -108,6 +108,8 @@ fn deep_graphs_need_no_deep_stack_in_any_mode() {
         assert_eq!(read(&grad(grad(chain))(&x)), [2.0]);
         assert_eq!(read(&hvp(chain)(&x, &x)), [2.0]);
         assert_eq!(read(&grad(hooked)(&x)), [1.0]);
+        let holding = |y: Tensor| x.requires_grad().with_hook(move |grad| grad * &y);
+        drop((0..20_000).fold(x.clone(), |y, _| holding(y)));
         let many = (0..20_000).fold(x.requires_grad(), |x, _| checkpoint(|| x.abs().abs()));
         assert_eq!(tapegrad::autograd::to_dot(&many, &()).matches(" -> ").count(), 40_000);
     };

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tapegrad::BackwardOptions;
-use tapegrad::autograd::{CustomOp, checkpoint, grad, gradcheck, hessian, jacobian, jvp, vmap};
+use tapegrad::autograd::{
+    CustomOp, Weights, checkpoint, grad, gradcheck, hessian, jacobian, jvp, vmap, with_weights,
+};
 use tapegrad::prelude::*;
 
 use crate::support::*;
@@ -74,15 +76,59 @@ fn one_call_of_the_rule_serves_all_outputs_and_integers_pass() {
     assert_eq!((calls.load(Ordering::Relaxed), largest.is_tracked()), (1, false));
 }
 
+fn on_host(x: &Tensor, function: fn(f32) -> f32) -> Tensor {
+    Tensor::from_slice(&Vec::from_iter(read(x).into_iter().map(function)), x.shape(), x.device())
+}
+
+#[test]
+fn gradcheck_runs_a_function_that_reads_values_again() {
+    let x = [vector(&[0.3, 1.0, -2.0], &Device::cpu())];
+    let sine = CustomOp::new("sine", |x| on_host(x, f32::sin));
+    let check = |op: CustomOp| gradcheck(|t| op.apply(&t[0]).exp(), &x);
+    check(sine.clone().backward(|x, _, grad| grad * x.cos())).unwrap();
+    assert_fails(check(sine.backward(|_, _, grad| grad.zeros_like())), "gradcheck failed");
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_rule_that_reads_values_has_no_derivative_unless_it_detaches_them() {
+    let x = Tensor::full([], 1.0, &Device::cpu());
+    let with_slope = |slope: fn(&Tensor) -> Tensor| {
+        let op = CustomOp::new("sine", Tensor::sin).backward(move |x, _, g| g * slope(x)).jvp(move |x, _, t| t * slope(x));
+        move |x: &Tensor| op.apply(x)
+    };
+    let unknown = with_slope(|x| on_host(x, f32::cos));
+    assert_values(&grad(&unknown)(&x.requires_grad()), &[1f64.cos()], 1e-6);
+    for second in [caught(|| grad(grad(&unknown))(&x)), caught(|| jvp(grad(&unknown))(&x, &x).1)] {
+        assert!(second.err().unwrap().message.contains("rule reads values, so it has no derivative"));
+    }
+    let logged = with_slope(|x| x.cos() + 0.0 * read(&x.detach())[0] as f64);
+    assert_values(&grad(grad(logged))(&x), &[-(1f64.sin())], 1e-6);
+}
+
+#[test]
+fn rules_and_hooks_see_the_weights_that_their_op_did() {
+    let weight = Param::new(Tensor::full([], 2.0, &Device::cpu()));
+    let (substitutes, x) = (Weights::of(&weight).map_leaves(|w| w + 3), weight.value().ones_like());
+    let scale = move |x: &Tensor| x * weight.value().detach();
+    let hook = scale.clone();
+    let op = CustomOp::new("scale", scale.clone()).backward(move |_, _, grad| scale(grad));
+    assert_eq!(
+        read(&grad(|x| with_weights(&substitutes, || op.apply(x).with_hook(hook.clone())))(&x)),
+        [25.0]
+    );
+}
+
+#[test]
+fn an_output_keeps_its_identity_in_a_differentiable_pass() {
+    let x = Tensor::zeros([], &Device::cpu()).requires_grad();
+    let y = CustomOp::new("exp", Tensor::exp).backward(|_, y, grad| grad * y).apply(&x);
+    let slope = &y.backward_with(&BackwardOptions::new().differentiable(true))[&x];
+    assert_eq!(read(&(slope + &y).backward_with(&BackwardOptions::new().including(&y))[&y]), [2.0]);
+}
+
 #[test]
 fn an_op_that_takes_batches_may_read_them_whole() {
-    let on_host = |x: &Tensor, function: fn(f32) -> f32| {
-        Tensor::from_slice(
-            &Vec::from_iter(read(x).into_iter().map(function)),
-            x.shape(),
-            x.device(),
-        )
-    };
     let sine = CustomOp::new("sine", move |x| on_host(x, f32::sin))
         .backward(move |x, _, grad| grad * on_host(x, f32::cos))
         .takes_batches(true);
@@ -104,6 +150,9 @@ fn a_missing_or_ill_fitting_rule_is_an_error() {
     refuses("backward rule does not fit: Tensor(f32 [] on CPU)", || grad(|x| wrong.apply(x))(&x));
     let careless = bare.takes_batches(true);
     refuses("lacks the batch axes [2]", || vmap(|x| careless.apply(x))(&x));
+    let sharing = |x: &Tensor, y: Tensor| CustomOp::new("", Tensor::clone).backward(move |_, _, g| g * &y).takes_batches(true).apply(x);
+    let refusal = caught(|| vmap(|x: &Tensor| grad(|y| sharing(y, x.clone()))(x))(&x)).err().unwrap();
+    assert!(refusal.message.contains("has captured a tensor from inside vmap"), "{}", refusal.message);
     let capturing = CustomOp::new("capturing", move |x: &Tensor| x * weight.value());
     refuses("pass that tensor as an input, or detach it", || capturing.apply(&x));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tapegrad::autograd::{checkpoint, detect_anomalies, grad, jvp, to_dot, vmap};
+use tapegrad::autograd::{CustomOp, checkpoint, detect_anomalies, grad, jvp, to_dot, vmap};
 use tapegrad::prelude::*;
 use tapegrad::{nn, optim};
 
@@ -32,7 +32,8 @@ fn the_first_anomaly_is_reported_with_its_op_line_and_direction() {
     reports("the backward pass of sqrt", "", || vmap(grad(|x: &Tensor| x.sqrt()))(&x));
     reports("sqrt", "made an infinity", || jvp(|x: &Tensor| x.sqrt())(&x, &x.ones_like()));
     reports("rms_norm", "NaN", || vmap(|x: &Tensor| x.expand([2]).rms_norm(&x.expand([2]), 0.0))(&x));
-    reports("div", "made an infinity", || x.with_hook(|grad| grad / 0).sum(..).backward());
+    reports("exp", "made an infinity", || (&x + vector(&[f32::NEG_INFINITY, 0.0], x.device())).exp());
+    reports("the backward pass of with_hook", "made an infinity", || x.with_hook(|grad| grad / 0).sum(..).backward());
     reports("to_dtype", "made an infinity", || (&x * 1e3).to_dtype(DType::F16));
     reports("mul", "made an infinity", || (0..3000).fold(x.clone(), |x, _| x * 1.03).tanh());
     let weight = Param::new(&x);
@@ -53,6 +54,16 @@ fn masks_are_no_anomaly_and_detection_changes_no_result() {
         };
         assert_eq!(detect_anomalies(train).unwrap(), train());
     }
+}
+
+#[test]
+fn a_gradient_that_nobody_wants_is_no_anomaly() {
+    let power = CustomOp::new("power", |(x, n): &(Tensor, Tensor)| x.pow(n))
+        .backward(|(x, n), y, grad| (grad * n * y / x, grad * y * x.log()));
+    let [x, n] = [-2.0, 2.0].map(|value| Tensor::full([], value, &Device::cpu()));
+    detect_anomalies(|| power.apply(&(x.requires_grad(), n.clone())).backward()).map(drop).unwrap();
+    let both = (x.requires_grad(), n.requires_grad());
+    reports("the backward pass of power", "made NaN", || power.apply(&both).backward());
 }
 
 #[test]

@@ -34,9 +34,13 @@ fn it_finds_the_minimum_in_f32_and_leaves_unused_parameters_alone() {
     for device in both() {
         let model = [vector(&START, &device), vector(&[7.0], &device)].map(Param::new);
         let mut optimizer = Lbfgs::new(&model, 1.0).max_iterations(200).history_size(4);
-        let loss = no_grad(|| optimizer.step(|| rosenbrock(&model[0].value()))).unwrap();
+        let progress = no_grad(|| optimizer.step(|| rosenbrock(&model[0].value()))).unwrap();
         assert_values(&model[0].value(), &[1.0; 4], 1e-3);
-        assert_values(&rosenbrock(&model[0].value()), &[loss], 0.0);
+        assert_values(&rosenbrock(&model[0].value()), &[progress.loss], 0.0);
+        assert!(
+            (10..200).contains(&progress.iterations) && progress.largest_gradient < 0.1,
+            "{progress:?}"
+        );
         assert_eq!(read(&model[1].value()), [7.0]);
     }
 }
@@ -49,6 +53,22 @@ fn it_backs_away_from_nan_and_does_not_depend_on_the_scale_of_the_loss() {
         let mut optimizer = optimizer.max_iterations(50);
         optimizer.step(|| (x.value() - 0.5 * x.value().log()) * scale).unwrap();
         assert_values(&x.value(), &[0.5], 1e-3);
+    }
+}
+
+#[test]
+fn neither_rounding_nor_overflow_holds_it_in_place() {
+    type Loss = fn(Tensor) -> Tensor;
+    let cases: [(f64, Loss, f64); 3] = [
+        (0.0, |x| (x - 10).square() * 1e-3 + 1e4, 10.0),
+        (0.0, |x| (x - 1000).square() * 1e-3 + 1e8, 1000.0),
+        (51.0, |x| (x - 1).cosh(), 1.0),
+    ];
+    for (start, loss, minimum) in cases {
+        let x = Param::new(Tensor::full([], start, &Device::cpu()));
+        let mut optimizer = Lbfgs::new(&x, 1.0).max_iterations(100);
+        (0..3).for_each(|_| _ = optimizer.step(|| loss(x.value())).unwrap());
+        assert_values(&x.value(), &[minimum], 1e-3);
     }
 }
 

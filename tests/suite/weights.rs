@@ -73,6 +73,11 @@ fn a_tied_parameter_is_one_variable_and_an_ensemble_is_a_batch() {
     let ensemble = weights.map_leaves(|w| Tensor::stack(&[w, &(w * 2)], 0));
     assert_eq!(read(&vmap(product)(&ensemble)), [12.0, 96.0]);
     refuses(r#"does not fit "0""#, || with_weights(&ensemble, || ()));
+    let forgetful = |_: &Weights| tied.value().square();
+    refuses("inside with_weights", || grad(forgetful)(&weights));
+    refuses("inside with_weights", || vmap(forgetful)(&ensemble));
+    let linear = hessian(|weights| with_weights(weights, || tied.value() * 2))(&weights);
+    assert_eq!(read(&linear[&tied][&tied]), [0.0]);
     refuses("does not fit", || Gradients::from(ensemble.clone()));
     refuses("is not a parameter of the module", || Weights::of(&tied)[&other].clone());
 }
@@ -114,6 +119,17 @@ fn activations_are_captured_by_path_with_their_history() {
 
     let batched = vmap(|x| capture(&model, || model[0].forward(x)).1)(&x);
     assert_close(&batched["0.squashed"][0], &found["0.squashed"][0], 1e-6, "under vmap");
+}
+
+#[test]
+fn capture_sees_through_pointers_and_refuses_to_guess() {
+    #[derive(Module)]
+    struct Unit;
+
+    let x = Tensor::ones([1], &Device::cpu());
+    let model = (Box::new(nn::RmsNorm::new(1, x.device())), Unit, Unit);
+    assert!(capture(&model, || expose(&&model.0, "x", x.clone())).1.contains_key("0.x"));
+    refuses("give it a field", || capture(&model, || expose(&model.2, "x", x.clone())));
 }
 
 #[test]

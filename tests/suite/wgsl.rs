@@ -130,6 +130,7 @@ fn mistakes_name_the_kernel_and_the_binding() {
     refuses("x was given twice", || cubes().input("x", &on_cpu).input("x", &on_cpu));
     refuses("y is an array of f32, which cannot hold i64", || cubes().output("y", [6], DType::I64));
     refuses("shape [6] does not fill whole vectors", || lengths().input("quads", &on_cpu));
+    refuses("y cannot be bool", || cubes().output("y", [6], DType::Bool));
     refuses("width is u32, and cannot hold -1", || upper().uniform("width", -1));
     refuses("shift is i32, and cannot hold 0.5", || upper().uniform("shift", 0.5));
     refuses(r#"nothing was given for ["y"]"#, || cubes().input("x", &on_cpu).run::<1>());
@@ -139,6 +140,8 @@ fn mistakes_name_the_kernel_and_the_binding() {
         let ready = || cubes().input("x", &x).output("y", [6], F32);
         refuses("it has 1 outputs, not 2", || ready().run::<2>());
         refuses("the limit is 65535", || ready().threads([1, 70_000]).run::<1>());
+        let square = upper().input("x", &x).output("y", [6], F32).output("counts", [2], DType::I32);
+        refuses("its workgroups are [4, 2, 1]", || square.uniform("width", 3).uniform("shift", 0).uniform("scale", 1).run::<2>());
         refuses("cannot bind an empty", || cubes().input("x", &x.narrow(0, 0, 0)).output("y", [1], F32).run::<1>());
         refuses("has no backward rule", || cube(&x.requires_grad()).sum(..).backward());
         refuses("has no jvp rule", || jvp(|x| cube(x))(&x, &x));
