@@ -22,7 +22,8 @@ pub fn to_dot(output: &Tensor, module: &(impl Module + ?Sized)) -> String {
         });
     let Some(root) = root else {
         panic!(
-            "to_dot: this tensor has no history; compute it from a Param or from the result of requires_grad(), outside no_grad"
+            "to_dot: this tensor has no history; compute it from a Param or from the result of \
+             requires_grad(), outside no_grad"
         );
     };
     let (mut nodes, mut unvisited) = (BTreeMap::new(), vec![root]);

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::level::Level;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision};
-use crate::tensor::{Site, borrowed, precision, scoped};
+use crate::tensor::{Scope, Site, borrowed, precision};
 
 pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
@@ -104,11 +104,8 @@ impl Node {
                 let count = outputs.len().max(index + 1);
                 outputs.resize_with(count, Weak::new);
                 outputs[index].upgrade().unwrap_or_else(|| {
-                    let node = Self::new(
-                        value.shape(),
-                        smallvec![Some(self.clone())],
-                        Kind::Output(index),
-                    );
+                    let parents = smallvec![Some(self.clone())];
+                    let node = Self::new(value.shape(), parents, Kind::Output(index));
                     outputs[index] = Arc::downgrade(&node);
                     node
                 })
@@ -144,11 +141,10 @@ fn drop_in_turn(op: Arc<dyn Custom>) {
     let is_waiting = || borrowed(&WAITING, |waiting| waiting.push(op.clone())).is_some();
     // A tensor in another thread-local may outlive this one.
     if WAITING.try_with(|_| ()).is_ok() && !is_waiting() {
-        scoped(
-            &WAITING,
-            Some(vec![op]),
-            || while borrowed(&WAITING, Vec::pop).flatten().is_some() {},
-        );
+        let _draining = Scope::enter(&WAITING, Some(vec![op]));
+        while let Some(op) = borrowed(&WAITING, Vec::pop).flatten() {
+            drop(op);
+        }
     }
 }
 

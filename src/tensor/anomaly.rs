@@ -81,8 +81,8 @@ struct Value {
 
 pub(super) fn note(job: &Job, results: &[Array]) {
     if !job.manner.is_replay {
-        // Grading may flush, and a flush may take an input that only its job holds.
         let is_pointwise = matches!(&job.kernel, Kernel::Map(program) if program.tables.is_empty());
+        // Grading may flush, and a flush may take an input that only its job holds.
         borrowed(&WATCH, |watch| watch.add(&job.inputs.clone(), results, is_pointwise));
     }
 }
@@ -105,8 +105,8 @@ impl Watch {
         let inputs: SmallVec<_> = floats.iter().map(|input| self.read(input)).collect();
         for result in results.iter().filter(is_float) {
             let number = self.grade(result, is_pointwise.then_some(&floats));
-            (self.values[number].site, self.values[number].inputs) =
-                (Some(self.site()), inputs.clone());
+            self.values[number].site = Some(self.site());
+            self.values[number].inputs = inputs.clone();
             self.numbers.insert(result.address(), (number, Arc::downgrade(&result.storage)));
         }
         if self.unread.len() >= MAX_UNREAD {

@@ -3,8 +3,8 @@
 use super::forward::push_forward;
 use super::outcome::{Outcome, WithAux};
 use super::reverse::{gradient, record};
-use super::variables;
 use super::vmap::Batch;
+use super::{floats, variables};
 use crate::Tensor;
 use crate::autograd::tree::with_leaves;
 use crate::autograd::{History, Tree};
@@ -118,14 +118,7 @@ fn by_columns<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
 }
 
 fn results(site: Site, value: &impl Tree) -> Vec<Tensor> {
-    let leaves = value.leaves();
-    if let Some(leaf) = leaves.iter().find(|leaf| !leaf.dtype().is_float()) {
-        panic!(
-            "{site}: only floats have derivatives, not {}; return that tensor in WithAux",
-            leaf.dtype()
-        );
-    }
-    leaves
+    floats(site, value, "return that tensor in WithAux")
 }
 
 /// An example for each element of all these tensors: zeros like them, but for a one there.

@@ -24,12 +24,13 @@ use crate::tensor::Site;
 
 /// The tensors that a derivative is taken with respect to.
 fn variables(site: Site, argument: &impl Tree) -> Vec<Tensor> {
-    let leaves = argument.leaves();
+    floats(site, argument, "let the function capture that tensor")
+}
+
+fn floats(site: Site, tree: &impl Tree, advice: &str) -> Vec<Tensor> {
+    let leaves = tree.leaves();
     if let Some(leaf) = leaves.iter().find(|leaf| !leaf.dtype().is_float()) {
-        panic!(
-            "{site}: only floats have derivatives, not {}; let the function capture that tensor",
-            leaf.dtype()
-        );
+        panic!("{site}: only floats have derivatives, not {}; {advice}", leaf.dtype());
     }
     leaves
 }

@@ -94,7 +94,8 @@ fn gradcheck_runs_a_function_that_reads_values_again() {
 fn a_rule_that_reads_values_has_no_derivative_unless_it_detaches_them() {
     let x = Tensor::full([], 1.0, &Device::cpu());
     let with_slope = |slope: fn(&Tensor) -> Tensor| {
-        let op = CustomOp::new("sine", Tensor::sin).backward(move |x, _, g| g * slope(x)).jvp(move |x, _, t| t * slope(x));
+        let op = CustomOp::new("sine", Tensor::sin).backward(move |x, _, g| g * slope(x))
+            .jvp(move |x, _, t| t * slope(x));
         move |x: &Tensor| op.apply(x)
     };
     let unknown = with_slope(|x| on_host(x, f32::cos));
@@ -150,7 +151,9 @@ fn a_missing_or_ill_fitting_rule_is_an_error() {
     refuses("backward rule does not fit: Tensor(f32 [] on CPU)", || grad(|x| wrong.apply(x))(&x));
     let careless = bare.takes_batches(true);
     refuses("lacks the batch axes [2]", || vmap(|x| careless.apply(x))(&x));
-    let sharing = |x: &Tensor, y: Tensor| CustomOp::new("", Tensor::clone).backward(move |_, _, g| g * &y).takes_batches(true).apply(x);
+    let sharing = |x: &Tensor, y: Tensor| {
+        CustomOp::new("sharing", Tensor::clone).backward(move |_, _, g| g * &y).takes_batches(true).apply(x)
+    };
     let refusal = caught(|| vmap(|x: &Tensor| grad(|y| sharing(y, x.clone()))(x))(&x)).err().unwrap();
     assert!(refusal.message.contains("has captured a tensor from inside vmap"), "{}", refusal.message);
     let capturing = CustomOp::new("capturing", move |x: &Tensor| x * weight.value());

@@ -141,7 +141,8 @@ fn mistakes_name_the_kernel_and_the_binding() {
         refuses("it has 1 outputs, not 2", || ready().run::<2>());
         refuses("the limit is 65535", || ready().threads([1, 70_000]).run::<1>());
         let square = upper().input("x", &x).output("y", [6], F32).output("counts", [2], DType::I32);
-        refuses("its workgroups are [4, 2, 1]", || square.uniform("width", 3).uniform("shift", 0).uniform("scale", 1).run::<2>());
+        let square = square.uniform("width", 3).uniform("shift", 0).uniform("scale", 1);
+        refuses("its workgroups are [4, 2, 1]", || square.run::<2>());
         refuses("cannot bind an empty", || cubes().input("x", &x.narrow(0, 0, 0)).output("y", [1], F32).run::<1>());
         refuses("has no backward rule", || cube(&x.requires_grad()).sum(..).backward());
         refuses("has no jvp rule", || jvp(|x| cube(x))(&x, &x));
