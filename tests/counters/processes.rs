@@ -39,7 +39,10 @@ fn pipelines_persist_and_a_bad_cache_costs_only_time() {
         for damaged in [&whole[..whole.len() / 2], &[], &vec![0xa5; whole.len()]] {
             std::fs::write(&file, damaged).unwrap();
             run_in(folder.path());
-            assert_eq!(std::fs::read(&file).unwrap().len(), whole.len(), "it is written anew");
+            // A driver's data need not be the same, nor as long, from one compilation to the next.
+            let anew = std::fs::read(&file).unwrap();
+            let (data, &checksum) = anew.split_last_chunk().expect("it is written anew");
+            assert!(!data.is_empty() && crc32fast::hash(data) == u32::from_le_bytes(checksum));
         }
         // Not even root can make a folder inside a file.
         run_in(&file.join("below"));
