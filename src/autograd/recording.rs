@@ -3,8 +3,7 @@
 //! The recorder sits below every level. It sees plain tensors only, including those of any backward
 //! pass or transform inside the closure.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::apply::arrays;
 use super::{Custom, Fused, Primitive, Tensor};
-use crate::tensor::{Array, precision, scoped};
+use crate::tensor::{Array, borrowed, precision, scoped};
 use crate::{DType, Device, Precision};
 
 pub(super) enum Replay {
@@ -29,32 +28,19 @@ struct Step {
     output: Tensor,
 }
 
-type Steps = Rc<RefCell<Vec<Step>>>;
-
 thread_local! {
-    static RECORDER: Cell<Option<Steps>> = const { Cell::new(None) };
-}
-
-fn recorder() -> Option<Steps> {
-    let steps = RECORDER.take();
-    RECORDER.set(steps.clone());
-    steps
+    static RECORDER: Cell<Option<Vec<Step>>> = const { Cell::new(None) };
 }
 
 pub(super) fn is_active() -> bool {
-    recorder().is_some()
+    borrowed(&RECORDER, |_| ()).is_some()
 }
 
 pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Tensor) {
-    if let Some(steps) = recorder() {
+    borrowed(&RECORDER, |steps| {
         let inputs = inputs.iter().copied().cloned().collect();
-        steps.borrow_mut().push(Step {
-            op: op(),
-            precision: precision(),
-            inputs,
-            output: output.clone(),
-        });
-    }
+        steps.push(Step { op: op(), precision: precision(), inputs, output: output.clone() });
+    });
 }
 
 /// Records `op` as a whole. The results stand for `outputs`, without the ops that made those.
@@ -82,9 +68,8 @@ pub(crate) struct Recording {
 impl Recording {
     /// Runs `body`, and returns its result with the ops that computed it on this thread.
     pub fn of(body: impl FnOnce() -> Tensor) -> (Tensor, Self) {
-        let recorded = Steps::default();
-        let result = scoped(&RECORDER, Some(recorded.clone()), body);
-        let (output, mut steps) = (result.core().clone(), recorded.take());
+        let (result, steps) = scoped(&RECORDER, Some(Vec::new()), || (body(), RECORDER.take()));
+        let (output, mut steps) = (result.core().clone(), steps.unwrap_or_default());
 
         let mut needed = FxHashSet::from_iter([output.identity()]);
         steps.reverse();

@@ -148,35 +148,60 @@ impl Tree for () {
     fn nest<T: Tree>(&self, _: &mut dyn FnMut() -> T) {}
 }
 
-macro_rules! containers {
-    ($(impl<$({$($generics:tt)*})?> $own:ty => $nested:ty, |$this:ident, $next:ident| $parts:expr, $nest:expr;)*) => {$(
-        impl<P: Tree, $($($generics)*)?> Parts for $own {
-            fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
-                let $this = self;
-                named_parts($parts)
-            }
-        }
-
-        impl<P: Tree, $($($generics)*)?> Tree for $own {
-            type Of<T: Tree> = $nested;
-
-            fn nest<T: Tree>(&self, $next: &mut dyn FnMut() -> T) -> Self::Of<T> {
-                let $this = self;
-                $nest
-            }
-        }
-    )*};
+impl<P: Tree> Parts for Option<P> {
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        named_parts(self.iter_mut().enumerate())
+    }
 }
 
-containers! {
-    impl<> Option<P> => Option<P::Of<T>>, |own, next|
-        own.iter_mut().enumerate(), own.as_ref().map(|part| part.nest(next));
-    impl<> Vec<P> => Vec<P::Of<T>>, |own, next|
-        own.iter_mut().enumerate(), own.iter().map(|part| part.nest(next)).collect();
-    impl<{const N: usize}> [P; N] => [P::Of<T>; N], |own, next|
-        own.iter_mut().enumerate(), own.each_ref().map(|part| part.nest(next));
-    impl<{K: Display + Ord + Clone + Send + Sync + 'static}> BTreeMap<K, P> => BTreeMap<K, P::Of<T>>, |own, next|
-        own, own.iter().map(|(key, part)| (key.clone(), part.nest(next))).collect();
+impl<P: Tree> Tree for Option<P> {
+    type Of<T: Tree> = Option<P::Of<T>>;
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+        self.as_ref().map(|part| part.nest(next))
+    }
+}
+
+impl<P: Tree> Parts for Vec<P> {
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        named_parts(self.iter_mut().enumerate())
+    }
+}
+
+impl<P: Tree> Tree for Vec<P> {
+    type Of<T: Tree> = Vec<P::Of<T>>;
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+        self.iter().map(|part| part.nest(next)).collect()
+    }
+}
+
+impl<P: Tree, const N: usize> Parts for [P; N] {
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        named_parts(self.iter_mut().enumerate())
+    }
+}
+
+impl<P: Tree, const N: usize> Tree for [P; N] {
+    type Of<T: Tree> = [P::Of<T>; N];
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+        self.each_ref().map(|part| part.nest(next))
+    }
+}
+
+impl<K: Display, P: Tree> Parts for BTreeMap<K, P> {
+    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+        named_parts(self)
+    }
+}
+
+impl<K: Display + Ord + Clone + Send + Sync + 'static, P: Tree> Tree for BTreeMap<K, P> {
+    type Of<T: Tree> = BTreeMap<K, P::Of<T>>;
+
+    fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
+        self.iter().map(|(key, part)| (key.clone(), part.nest(next))).collect()
+    }
 }
 
 macro_rules! tuples {

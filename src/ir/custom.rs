@@ -71,8 +71,12 @@ impl Word {
         }
     }
 
-    /// An array of u32 sees the bits of any dtype.
+    /// An array of u32 sees the bits of any dtype that a GPU has.
     pub fn stores(self, dtype: DType) -> bool {
-        matches!((self, dtype), (Self::F32, DType::F32) | (Self::I32, DType::I32) | (Self::U32, _))
+        match self {
+            Self::F32 => dtype == DType::F32,
+            Self::I32 => dtype == DType::I32,
+            Self::U32 => dtype != DType::F64,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Reading values. A read runs the pending work and waits for it.
 
 use crate::tensor::{Array, Waiting};
-use crate::{Element, Result, Tensor};
+use crate::{DType, Device, Element, Result, Tensor};
 
 impl Tensor {
     /// The values in row-major order. `T` must match the dtype.
@@ -31,6 +31,11 @@ impl Tensor {
     pub fn item_async<T: Element>(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
         let array = self.single::<T>().clone();
         async move { Ok(array.read(Waiting::Yield).await?[0]) }
+    }
+
+    /// The values of any dtype, widened on the host.
+    pub(crate) fn to_doubles(&self) -> Result<Vec<f64>> {
+        self.detach().to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use super::line_search::{Sample, strong_wolfe};
 use super::non_negative;
 use crate::autograd::suspend_derivatives;
 use crate::tensor::Site;
-use crate::{DType, Device, Error, Module, Param, Result, Tensor};
+use crate::{DType, Error, Module, Param, Result, Tensor};
 
 /// L-BFGS with a strong Wolfe line search, as `torch.optim.LBFGS` does it, and with its defaults.
 ///
@@ -306,7 +306,6 @@ fn dot(a: &Tensor, b: &Tensor) -> Tensor {
 
 /// Several scalars in one read.
 fn read<const N: usize>(scalars: [Tensor; N]) -> Result<[f64; N]> {
-    let values =
-        Tensor::stack(&scalars, 0).to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()?;
+    let values = Tensor::stack(&scalars, 0).to_doubles()?;
     Ok(std::array::from_fn(|index| values[index]))
 }

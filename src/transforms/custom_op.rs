@@ -154,10 +154,10 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             if let Some(misfit) = misfit(&derivative, to, is_float) {
                 panic!("{site}: the result of its {name} rule does not fit: {misfit}");
             }
-            let or_zeros = |own: &Tensor, like: &Tensor| {
-                if is_float(like) { own.clone() } else { like.zeros_like() }
-            };
-            let results = derivative.zip_leaves(to, or_zeros).leaves();
+            let pairs = derivative.leaves().into_iter().zip(to.leaves());
+            let results = pairs
+                .map(|(own, like)| if is_float(&like) { own } else { like.zeros_like() })
+                .collect();
             if reads.with_history { last_derivative(site, name, results, tensors) } else { results }
         })
     }

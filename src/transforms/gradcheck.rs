@@ -2,7 +2,7 @@
 
 use crate::autograd::{Recording, suspend_derivatives};
 use crate::{
-    BackwardOptions, DType, Device, Error, Generator, Gradients, Module, Precision, Result, Tensor,
+    BackwardOptions, Device, Error, Generator, Gradients, Module, Precision, Result, Tensor,
 };
 
 /// A tensor with more elements is probed in this many groups, each moved at once with random signs.
@@ -73,7 +73,7 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
         true => output.backward_with(&BackwardOptions::new().keep_graph(true).upstream(&seed)),
         false => Gradients::default(),
     };
-    let upstream = to_f64(&upstream)?;
+    let upstream = upstream.to_doubles()?;
     for (name, variable) in variables {
         let [a, b] = [variable, &output].map(|tensor| tensor.dtype().epsilon_and_largest().0);
         let epsilon = a.max(b).max(recording.epsilon());
@@ -87,11 +87,11 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
             recording: &recording,
             upstream: &upstream,
             variable,
-            point: to_f64(variable)?,
-            signs: to_f64(&signs)?.into_iter().map(f64::signum).collect(),
+            point: variable.to_doubles()?,
+            signs: signs.to_doubles()?.into_iter().map(f64::signum).collect(),
             gradient: gradients
                 .get(variable)
-                .map_or_else(|| Ok(vec![0.0; variable.numel()]), to_f64)?,
+                .map_or_else(|| Ok(vec![0.0; variable.numel()]), Tensor::to_doubles)?,
             tolerance,
             epsilon,
         };
@@ -100,10 +100,6 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
         }
     }
     Ok(())
-}
-
-fn to_f64(tensor: &Tensor) -> Result<Vec<f64>> {
-    tensor.detach().to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()
 }
 
 /// One variable's gradient, and all that it takes to find it again by differences.
@@ -157,8 +153,11 @@ impl Comparison<'_> {
 
     fn differences(&self, scale: f64) -> Result<Evidence> {
         let rounding = self.recording.epsilon();
-        // The cube root balances rounding against truncation.
-        let step = if rounding == f64::EPSILON { STEP } else { rounding.cbrt() };
+        let (step, roundings) = match rounding == f64::EPSILON {
+            true => (STEP, ROUNDING),
+            // The cube root balances rounding against truncation.
+            false => (rounding.cbrt(), OPAQUE_ROUNDING),
+        };
         let probes = self.point.len().min(MAX_PROBES);
         let (mut pairs, mut output_size) = (Vec::new(), 0.0f64);
         for probe in 0..probes {
@@ -188,10 +187,7 @@ impl Comparison<'_> {
         Ok(Evidence {
             pairs,
             signal,
-            noise: if rounding == f64::EPSILON { ROUNDING } else { OPAQUE_ROUNDING }
-                * rounding
-                * natural_size
-                / step,
+            noise: roundings * rounding * natural_size / step,
             natural_size,
         })
     }

@@ -194,7 +194,7 @@ impl Launch {
         let (entry, StorageArray { name, word, stride, .. }) = (&self.entry, array);
         let Output { dtype, shape } = tensor;
         assert!(
-            word.stores(*dtype) && *dtype != DType::F64,
+            word.stores(*dtype),
             "{entry}: {name} is an array of {}, which cannot hold {dtype}",
             word.name()
         );

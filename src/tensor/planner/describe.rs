@@ -39,10 +39,6 @@ impl Step {
         }
     }
 
-    fn parts(&self) -> usize {
-        self.kernel.last_program().map_or(1, |program| self.outputs.len() / program.outputs.len())
-    }
-
     fn describe(&self, graph: &Graph, text: &mut String) {
         let name = |view: &View| match graph.values[view.value].origin {
             Origin::Constant => "number".into(),
@@ -52,7 +48,7 @@ impl Step {
         let inputs = Vec::from_iter(self.inputs.iter().map(name));
         let last = self.kernel.last_program();
         let reads = last.map_or(0, |program| program.input_count);
-        let (own, others) = inputs.split_at(inputs.len() - self.parts() * reads);
+        let (own, others) = inputs.split_at(self.operand_count());
         _ = writeln!(text, "  {}", self.label(graph));
         let operands = match &self.kernel {
             Kernel::Reduce { terms, .. } => list(terms, own, "t", text),

@@ -8,7 +8,7 @@ use super::capture::Capture;
 use super::graph::View;
 use super::{Plan, Step, Written};
 use crate::backend::{Buffer, Input, Pass, Source, Target};
-use crate::ir::{Kernel, Layout, Program};
+use crate::ir::{Layout, Program};
 use crate::tensor::array::Contents;
 use crate::{Error, Result};
 
@@ -174,10 +174,8 @@ impl Step {
     fn only(&self, output: usize) -> Self {
         let program = self.kernel.last_program().expect("a program makes these outputs");
         let (part, within) = (output / program.outputs.len(), output % program.outputs.len());
-        let (own, first) = match self.kernel {
-            Kernel::Map(_) => (0, part * program.input_count),
-            _ => (self.inputs.len() - program.input_count, self.inputs.len() - program.input_count),
-        };
+        let own = self.operand_count();
+        let first = own + part * program.input_count;
         let (program, kept) =
             Program::needed_for(&program.instructions, &[program.outputs[within]]);
         let inputs = (0..own).chain(kept.into_iter().map(|input| first + input));

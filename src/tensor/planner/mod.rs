@@ -80,6 +80,17 @@ impl Plan {
 }
 
 impl Step {
+    /// How many sets of inputs and outputs its last program runs on.
+    fn parts(&self) -> usize {
+        self.kernel.last_program().map_or(1, |program| self.outputs.len() / program.outputs.len())
+    }
+
+    /// The inputs that come before those of its last program.
+    fn operand_count(&self) -> usize {
+        let reads = self.kernel.last_program().map_or(0, |program| program.input_count);
+        self.inputs.len() - self.parts() * reads
+    }
+
     fn overwritten(&self) -> impl Iterator<Item = usize> {
         self.outputs.iter().filter_map(|written| written.over)
     }
