@@ -12,12 +12,16 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.optim import lr_scheduler
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 ROOT = Path(__file__).resolve().parent.parent
 N = 100_000
@@ -92,6 +96,14 @@ def ops() -> Iterator[tuple[str, Tensor]]:
         yield from answer(key, expression, inputs | floats)
 
 
+class WideMuon(torch.optim.Muon):
+    """Muon, with its iteration kept out of bf16."""
+
+    def step(self, closure: Any = None) -> Any:
+        with mock.patch.object(Tensor, "bfloat16", Tensor.clone):
+            return super().step(closure)
+
+
 def training() -> Iterator[tuple[str, Tensor]]:
     """Eight steps of each optimizer. The second layer rests in every third, and the rate falls."""
     torch.manual_seed(0)
@@ -99,23 +111,64 @@ def training() -> Iterator[tuple[str, Tensor]]:
     x, y = torch.randn(9, 5), torch.randn(9, 6)
     yield from {"x": x, "y": y}.items()
     yield from ((f"start/{name}", value) for name, value in start.items())
-    optimizers: dict[str, Callable[[Iterator[nn.Parameter]], torch.optim.Optimizer]] = {
+    optimizers: dict[str, Callable[[list[nn.Parameter]], torch.optim.Optimizer]] = {
         "sgd": lambda p: torch.optim.SGD(p, 0.1, weight_decay=0.1),
         "momentum": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.1),
+        "nesterov": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, weight_decay=0.1, nesterov=True),
+        "adam": lambda p: torch.optim.Adam(p, 0.1, weight_decay=0.1),
         "adamw": lambda p: torch.optim.AdamW(p, 0.1),
         "adamw_options": lambda p: torch.optim.AdamW(p, 0.1, (0.0, 0.9), 1e-2, 0.3),
+        "groups": lambda p: torch.optim.AdamW(
+            [{"params": p[:1]}, {"params": p[1:2], "weight_decay": 0.0}, {"params": p[2:], "lr": 0.03}],
+            0.1,
+            weight_decay=0.2,
+        ),
+        "rmsprop": lambda p: torch.optim.RMSprop(p, 0.01),
+        "rmsprop_options": lambda p: torch.optim.RMSprop(p, 0.01, 0.9, 1e-3, 0.1, 0.5, centered=True),
+        "muon": lambda p: WideMuon(p[::2], 0.1),
+        "muon_options": lambda p: WideMuon(p[::2], 0.1, 0.3, 0.8, False, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        "clipped": lambda p: torch.optim.SGD(p, 0.5),
     }
     for label, make in optimizers.items():
         model = nn.ModuleList([nn.Linear(5, 6), nn.Linear(6, 6)]).double()
         model.load_state_dict(start)
-        optimizer = make(model.parameters())
+        optimizer = make(list(model.parameters()))
+        averages = [AveragedModel(model), AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.7))]
+        weights, norms = [], []
         for step in range(8):
             hidden = model[0](x.double()).tanh()
             optimizer.zero_grad()
             F.mse_loss(model[1](hidden) if step % 3 else hidden, y.double()).backward()
+            if label == "clipped":
+                norms.append(nn.utils.clip_grad_norm_(model.parameters(), 0.3))
             optimizer.step()
-            optimizer.param_groups[0]["lr"] *= 0.9
-        yield from ((f"{label}/{name}", value) for name, value in model.state_dict().items())
+            for group in optimizer.param_groups:
+                group["lr"] *= 0.9
+            for average in averages:
+                average.update_parameters(model)
+            weights.append(nn.utils.parameters_to_vector(model.parameters()))
+        yield label, torch.stack(weights)
+        if norms:
+            yield "norms", torch.stack(norms)
+            yield "averages", torch.stack([nn.utils.parameters_to_vector(each.parameters()) for each in averages])
+
+
+def schedules() -> Iterator[tuple[str, Tensor]]:
+    """Twelve rates of each, after three of warm-up."""
+    decays: dict[str, Callable[[torch.optim.Optimizer], lr_scheduler.LRScheduler]] = {
+        "constant": lambda o: lr_scheduler.ConstantLR(o, 1.0),
+        "cosine": lambda o: lr_scheduler.CosineAnnealingLR(o, 11, 0.01),
+        "linear": lambda o: lr_scheduler.LinearLR(o, 1.0, 0.1, 7),
+        "step": lambda o: lr_scheduler.StepLR(o, 4, 0.5),
+    }
+    for label, make in decays.items():
+        optimizer = torch.optim.SGD([torch.zeros(1)], 0.1)
+        schedule = lr_scheduler.SequentialLR(optimizer, [lr_scheduler.LinearLR(optimizer, 1 / 4, 1.0, 3), make(optimizer)], [3])
+        rates = []
+        for _ in range(15):
+            rates.append(optimizer.param_groups[0]["lr"])
+            schedule.step()
+        yield label, torch.tensor(rates)
 
 
 def lbfgs() -> Iterator[tuple[str, Tensor]]:
@@ -144,7 +197,7 @@ def stored(tensor: Tensor) -> Tensor:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    for file, items in {"ops": ops(), "training": training(), "lbfgs": lbfgs()}.items():
+    for file, items in {"ops": ops(), "training": training(), "schedules": schedules(), "lbfgs": lbfgs()}.items():
         save_file({name: stored(tensor) for name, tensor in items}, ROOT / f"tests/fixtures/{file}.safetensors")
 
 

@@ -34,6 +34,7 @@ pub mod wgsl;
 
 pub mod io;
 
+pub mod data;
 pub mod nn;
 pub mod optim;
 
@@ -44,13 +45,14 @@ pub use autograd::level::no_grad;
 pub use autograd::module::{Module, Visitor};
 pub use autograd::param::Param;
 pub use autograd::tensor::Tensor;
+pub use autograd::training_mode::TrainingMode;
 pub use backend::Stats;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use ir::{DType, Element, Precision};
 pub use ops::{
-    Activation, Axes, ConvOptions, Generator, Integer, Interpolation, NewShape, Number, Operand,
-    PadMode, PoolOptions, ScatterReduction, Sizes, Slice,
+    Activation, AttentionOptions, Axes, ConvOptions, Generator, Integer, Interpolation, NewShape,
+    Number, Operand, PadMode, PoolOptions, ScatterReduction, Sizes, Slice,
 };
 pub use tapegrad_derive::Module;
 pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};

@@ -68,11 +68,11 @@ pub fn ffn(depth: usize, call: fn(&Block, &Tensor) -> Tensor, rng: &Generator) -
     })
 }
 
-fn adamw(model: &impl Module) -> optim::AdamW {
+pub fn adamw(model: &impl Module) -> optim::AdamW {
     optim::AdamW::new(model, 1e-3).weight_decay(0.01)
 }
 
-fn training(mut optimizer: optim::AdamW, loss: impl Fn() -> Tensor + 'static) -> Step {
+pub fn training(mut optimizer: optim::AdamW, loss: impl Fn() -> Tensor + 'static) -> Step {
     Box::new(move || {
         let loss = loss();
         optimizer.step(&loss.backward());

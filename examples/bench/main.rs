@@ -2,9 +2,11 @@
 //!
 //!     cargo run --release --example bench -- matmul mlp ffn --modes strict f32 fast
 
+mod attention;
 mod bandwidth;
 mod compute;
 mod derivatives;
+mod gpt;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -20,7 +22,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 0.3;
 
-/// Times matmul, training steps, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
+/// Times matmul, training steps, attention, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
 #[derive(Parser)]
 struct Arguments {
     /// What to time
@@ -43,6 +45,9 @@ enum Workload {
     Matmul,
     Mlp,
     Ffn,
+    GptMini,
+    Gpt2,
+    Attention,
     Bandwidth,
     PerSample,
     Checkpoint,
@@ -104,6 +109,9 @@ fn measure(
         Workload::Matmul => compute::matmul(&rng),
         Workload::Mlp => compute::mlp(&rng),
         Workload::Ffn => compute::ffn(4, compute::Block::forward, &rng),
+        Workload::GptMini => gpt::MINI.steps(&rng),
+        Workload::Gpt2 => gpt::GPT2.steps(&rng),
+        Workload::Attention => return attention::by_length(&rng),
         Workload::PerSample => return derivatives::per_sample(&rng),
         Workload::Checkpoint => return derivatives::checkpointing(&rng),
         Workload::Bandwidth => {

@@ -27,6 +27,33 @@ impl Gradients {
     pub fn get(&self, key: &impl GradientKey) -> Option<&Tensor> {
         self.by_node.get(&key.node_id()?)
     }
+
+    /// Sets the gradient of `param`, which must have its shape, dtype and device.
+    #[track_caller]
+    pub fn insert(&mut self, param: &Param, gradient: Tensor) {
+        assert!(
+            gradient.is_like(&param.array().into()),
+            "Gradients::insert: {gradient:?} does not fit {param:?}"
+        );
+        self.by_node.insert(param.id(), gradient);
+    }
+
+    /// Takes out the gradient of `key`, so that an optimizer leaves that parameter alone.
+    pub fn remove(&mut self, key: &impl GradientKey) -> Option<Tensor> {
+        self.by_node.remove(&key.node_id()?)
+    }
+
+    /// What `change` makes of each gradient, as in `grads.map(|g| g / loss_scale)`.
+    #[track_caller]
+    pub fn map(&self, mut change: impl FnMut(&Tensor) -> Tensor) -> Self {
+        let mut by_node = BTreeMap::new();
+        for (&id, old) in &self.by_node {
+            let new = change(old);
+            assert!(new.is_like(old), "Gradients::map: cannot replace {old:?} with {new:?}");
+            by_node.insert(id, new);
+        }
+        Self { by_node }
+    }
 }
 
 impl<K: GradientKey> Index<&K> for Gradients {
@@ -132,7 +159,7 @@ impl sealed::Key for Param {
     }
 
     fn explain_absence(&self) -> String {
-        unused(self)
+        if self.is_frozen() { format!("{self:?} is frozen") } else { unused(self) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding the parameters inside a model.
 
+use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt::{Display, Write};
 use std::marker::PhantomData;
@@ -8,8 +9,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Param;
 use super::buffer::Buffer;
+use super::{Param, copy, summary, training_mode};
+use crate::{DType, Device, Result};
 
 /// Anything that may hold parameters. Derive it with [`#[derive(Module)]`](macro@crate::Module).
 ///
@@ -56,6 +58,56 @@ pub trait Module {
         self.named_parameters().into_iter().map(|(_, param)| param).collect()
     }
 
+    /// Turns on dropout and the updates of running statistics, as in a new module.
+    fn train(&self) {
+        training_mode::set_all(self, true);
+    }
+
+    /// Turns off dropout, and makes batch norms use their running statistics. Ops still record
+    /// derivatives: [`no_grad`](crate::no_grad) stops that.
+    fn eval(&self) {
+        training_mode::set_all(self, false);
+    }
+
+    /// Makes every parameter a constant, which has no gradient and which no optimizer steps.
+    fn freeze(&self) {
+        self.parameters().iter().for_each(|param| param.set_frozen(true));
+    }
+
+    /// Undoes [`freeze`](Self::freeze).
+    fn unfreeze(&self) {
+        self.parameters().iter().for_each(|param| param.set_frozen(false));
+    }
+
+    /// A clone with parameters and buffers of its own, tied among themselves as the originals are.
+    /// A plain clone shares them.
+    #[must_use]
+    #[track_caller]
+    fn deep_copy(&self) -> Self
+    where
+        Self: Clone,
+    {
+        copy::deep_copy(self)
+    }
+
+    /// Moves every parameter and buffer to `device`, or on an error none. An optimizer's state
+    /// follows at its next step.
+    #[track_caller]
+    fn move_to(&self, device: &Device) -> Result<()> {
+        copy::move_all(self, device)
+    }
+
+    /// Converts every float parameter and buffer to `dtype`.
+    #[track_caller]
+    fn cast_to(&self, dtype: DType) {
+        copy::cast_all(self, dtype);
+    }
+
+    /// A table of the parameters and buffers, and their totals.
+    fn summary(&self) -> String {
+        summary::describe(&stored_values(self))
+    }
+
     #[doc(hidden)]
     fn __place(&self) -> Place {
         let (address, is_zero_sized) = (std::ptr::from_ref(self).addr(), size_of_val(self) == 0);
@@ -67,7 +119,10 @@ pub trait Module {
 pub(crate) struct Stored {
     pub names: Vec<String>,
     pub param: Param,
-    is_trained: bool,
+    /// False for a buffer.
+    pub is_trained: bool,
+    /// The type of the part that holds it.
+    pub owner: &'static str,
 }
 
 /// Tells apart the parts of a borrowed model. A struct and its first field differ only in type.
@@ -89,38 +144,62 @@ pub struct Visitor {
     places: FxHashMap<u64, usize>,
     /// If those are asked for.
     paths: Option<Paths>,
+    /// The type of the part being visited, and that of the nearest one with named fields.
+    kind: &'static str,
+    owner: &'static str,
+    wanted: Option<TypeId>,
+    offered: Vec<(String, Box<dyn Any>)>,
 }
 
 impl Visitor {
     /// Visits `part`, with `name` added to the path.
     pub fn field<M: Module + ?Sized>(&mut self, name: impl Display, part: &M) {
-        let parent = self.path.len();
+        let (parent, owner) = (self.path.len(), std::mem::replace(&mut self.owner, self.kind));
         _ = write!(self.path, "{}{name}", if parent == 0 { "" } else { "." });
         self.inner(part);
         self.path.truncate(parent);
+        self.owner = owner;
     }
 
     /// Visits `part` under the same path, as a wrapper does with what it wraps.
     pub fn inner<M: Module + ?Sized>(&mut self, part: &M) {
+        let place = part.__place();
+        let kind = std::mem::replace(&mut self.kind, place.kind);
         if let Some(paths) = &mut self.paths {
-            let place = part.__place();
             let is_zero_sized = place.is_zero_sized;
             let first = paths.entry(place).or_insert_with(|| Some(self.path.clone()));
             first.take_if(|first| is_zero_sized && *first != self.path);
         }
         part.visit(self);
+        self.kind = kind;
     }
 
-    fn over(module: &(impl Module + ?Sized), paths: Option<Paths>) -> Self {
-        let mut visitor =
-            Self { path: String::new(), found: Vec::new(), places: FxHashMap::default(), paths };
+    /// Hands something other than a parameter to an [`offers`] that looks for its type.
+    pub(crate) fn offer<T: Any>(&mut self, handle: impl FnOnce() -> T) {
+        if self.wanted == Some(TypeId::of::<T>()) {
+            self.offered.push((self.path.clone(), Box::new(handle())));
+        }
+    }
+
+    fn over(module: &(impl Module + ?Sized), paths: Option<Paths>, wanted: Option<TypeId>) -> Self {
+        let mut visitor = Self {
+            path: String::new(),
+            found: Vec::new(),
+            places: FxHashMap::default(),
+            paths,
+            kind: "",
+            owner: "",
+            wanted,
+            offered: Vec::new(),
+        };
         visitor.inner(module);
         visitor
     }
 
     fn store(&mut self, param: &Param, is_trained: bool) {
         let place = *self.places.entry(param.id()).or_insert_with(|| {
-            self.found.push(Stored { names: Vec::new(), param: param.clone(), is_trained });
+            let (param, owner) = (param.clone(), self.owner);
+            self.found.push(Stored { names: Vec::new(), param, is_trained, owner });
             self.found.len() - 1
         });
         self.found[place].names.push(self.path.clone());
@@ -136,11 +215,17 @@ impl Visitor {
 
 /// Each parameter and buffer once.
 pub(crate) fn stored_values(module: &(impl Module + ?Sized)) -> Vec<Stored> {
-    Visitor::over(module, None).found
+    Visitor::over(module, None, None).found
+}
+
+/// Each `T` that a part [offers](Visitor::offer), and that part's path.
+pub(crate) fn offers<T: Any>(module: &(impl Module + ?Sized)) -> Vec<(String, T)> {
+    let offered = Visitor::over(module, None, Some(TypeId::of::<T>())).offered.into_iter();
+    offered.filter_map(|(path, handle)| Some((path, *handle.downcast().ok()?))).collect()
 }
 
 pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> Paths {
-    Visitor::over(module, Some(FxHashMap::default())).paths.unwrap_or_default()
+    Visitor::over(module, Some(FxHashMap::default()), None).paths.unwrap_or_default()
 }
 
 impl Module for Param {
@@ -164,7 +249,7 @@ macro_rules! without_parameters {
 }
 
 without_parameters!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
-without_parameters!((), bool, char, str, String, crate::DType, crate::Device, crate::Precision);
+without_parameters!((), bool, char, str, String, DType, Device, crate::Precision);
 
 impl<T: ?Sized> Module for PhantomData<T> {
     fn visit(&self, _: &mut Visitor) {}

@@ -3,46 +3,60 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::level::Level;
 use super::node::Node;
-use super::{Role, Tensor, weights};
+use super::{Role, Tensor, copy, weights};
 use crate::tensor::Array;
 
 /// A trainable value with an identity, which keys its gradient.
 ///
 /// A clone is the same parameter: that is how weights are tied. A forward pass takes the current
 /// [`value`](Self::value), and an optimizer step or a load replaces it.
-#[derive(Clone)]
 pub struct Param(Arc<Shared>);
 
 struct Shared {
     node: Arc<Node>,
     value: RwLock<Tensor>,
+    is_frozen: AtomicBool,
 }
 
 impl Param {
     /// A new parameter that starts at the values of `initial`, without their history.
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
-        Self::holding("Param::new", initial.borrow())
+        let array = initial.borrow().values("Param::new").clone();
+        assert!(array.dtype().is_float(), "Param::new: needs floats, not {}", array.dtype());
+        Self::holding(array)
     }
 
-    #[track_caller]
-    pub(super) fn holding(op: &str, initial: &Tensor) -> Self {
-        let array = initial.values(op).clone();
-        assert!(array.dtype().is_float(), "{op}: needs floats, not {}", array.dtype());
+    pub(super) fn holding(array: Array) -> Self {
         let node = Node::wanted(array.shape(), None);
-        Self(Arc::new(Shared { value: RwLock::new(tracked(array, &node)), node }))
+        let value = RwLock::new(tracked(array, &node));
+        Self(Arc::new(Shared { value, node, is_frozen: false.into() }))
     }
 
-    /// The current value. Gradients of what is computed from it flow to this parameter.
+    /// The current value. Gradients of what is computed from it flow to this parameter, unless it
+    /// is frozen.
     ///
     /// Inside [`with_weights`](super::with_weights), it is the substitute.
     pub fn value(&self) -> Tensor {
-        weights::substitute(self).unwrap_or_else(|| self.0.value.read().clone())
+        weights::substitute(self).unwrap_or_else(|| {
+            let value = self.0.value.read();
+            if self.is_frozen() { value.detach() } else { value.clone() }
+        })
+    }
+
+    /// Whether [`Module::freeze`](crate::Module::freeze) has made it a constant.
+    pub fn is_frozen(&self) -> bool {
+        self.0.is_frozen.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_frozen(&self, is_frozen: bool) {
+        self.0.is_frozen.store(is_frozen, Ordering::Relaxed);
     }
 
     /// The size of each axis.
@@ -78,6 +92,12 @@ impl Param {
     /// Readers wait until the lock drops. To lock several, go in the order of their ids.
     pub(crate) fn lock(&self) -> ParamLock<'_> {
         ParamLock { value: self.0.value.write(), node: &self.0.node }
+    }
+}
+
+impl Clone for Param {
+    fn clone(&self) -> Self {
+        copy::counterpart(self).unwrap_or_else(|| Self(self.0.clone()))
     }
 }
 

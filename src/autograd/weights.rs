@@ -39,9 +39,11 @@ struct Keys {
 }
 
 impl Weights {
-    /// The [`value`](Param::value) of each parameter, through which gradients reach it.
+    /// The [`value`](Param::value) of each parameter that is not frozen, through which gradients
+    /// reach it.
     pub fn of(module: &(impl Module + ?Sized)) -> Self {
-        let params = module.named_parameters();
+        let mut params = module.named_parameters();
+        params.retain(|(_, param)| !param.is_frozen());
         let values = params.iter().map(|(_, param)| param.value()).collect();
         let places = params.iter().map(|(_, param)| param.id()).zip(0..).collect();
         Self { keys: Arc::new(Keys { params, places }), values }
@@ -76,7 +78,9 @@ impl<T> Weights<T> {
     #[track_caller]
     fn place(&self, param: &Param) -> usize {
         let Some(&place) = self.keys.places.get(&param.id()) else {
-            panic!("{param:?} is not a parameter of the module that these weights were taken from");
+            panic!(
+                "{param:?} is not a parameter of the module that these weights were taken from, or was frozen"
+            );
         };
         place
     }

@@ -1,7 +1,14 @@
-//! Tensors and modules as safetensors files.
+//! Weights and checkpoints as safetensors files, and tensors as NumPy's.
 
+mod archive;
+mod checkpoint;
+pub(crate) mod file;
+mod fit;
+mod floats;
 mod module;
+mod npy;
 mod reader;
+mod state;
 mod writer;
 
 use std::borrow::Borrow;
@@ -11,8 +18,11 @@ use std::sync::Arc;
 
 use safetensors::Dtype;
 
-pub use self::module::Safetensors;
-use self::reader::Reader;
+use self::archive::Archive;
+pub use self::checkpoint::Checkpoint;
+pub use self::module::{LoadOptions, LoadReport, Safetensors};
+pub use self::npy::{load_npy, save_npy};
+pub use self::state::{StateVisitor, Stateful};
 use crate::{DType, Device, Error, Result, Tensor};
 
 /// Each dtype, and its name in a file.
@@ -40,20 +50,27 @@ pub fn save(
     for (name, tensor) in tensors {
         arrays.push((name.as_ref().to_owned(), tensor.borrow().values("save").clone()));
     }
-    writer::write(path.as_ref(), arrays)
+    writer::write(path.as_ref(), arrays, BTreeMap::new())
 }
 
-/// Loads every tensor of a file onto `device`, each with the dtype that it has there.
+/// Loads every tensor onto `device`, each with the dtype that it has in its file. `path` is a file,
+/// an index of shards, or a Hugging Face folder with either.
 pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    let reader = Reader::open(path.as_ref())?;
-    let load = |name: String| reader.array(&name, device).map(|array| (name, array.into()));
-    reader.names().into_iter().map(load).collect()
+    let archive = Archive::open(path.as_ref())?;
+    archive.entries().map(|(name, entry)| Ok((name.clone(), entry.array(device)?.into()))).collect()
 }
 
-fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
+/// Room for `len` bytes, which a file has asked for.
+fn allocate(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let refused = |_| Error::OutOfMemory { requested: len as u64, in_use: 0 };
+    bytes.try_reserve_exact(len).map(|()| bytes).map_err(refused)
+}
+
+pub(crate) fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) }
 }
 
-fn format_error(path: &Path, reason: impl Into<String>) -> Error {
+pub(crate) fn format_error(path: &Path, reason: impl Into<String>) -> Error {
     Error::Format { path: path.into(), reason: reason.into() }
 }

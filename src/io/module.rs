@@ -1,11 +1,16 @@
 //! Saving and loading a module's parameters and buffers.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::mem::take;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::{Reader, format_error, writer};
+use super::archive::Archive;
+use super::fit::{Misfits, Wanted};
+use super::writer;
 use crate::autograd::{Stored, stored_values};
-use crate::{Error, Module, Result};
+use crate::{Module, Result};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.
 pub trait Safetensors: Module {
@@ -13,60 +18,124 @@ pub trait Safetensors: Module {
     /// only once the new one is whole.
     fn save_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
         let named = |mut own: Stored| (own.names.swap_remove(0), own.param.array());
-        writer::write(path.as_ref(), stored_values(self).into_iter().map(named).collect())
+        let arrays = stored_values(self).into_iter().map(named).collect();
+        writer::write(path.as_ref(), arrays, BTreeMap::new())
     }
 
-    /// Replaces every parameter and buffer with the file's, or on any error none.
+    /// Replaces every parameter and buffer with those at `path`, or on any error none. That is a file,
+    /// an index of shards, or a Hugging Face folder with either.
     ///
-    /// The file must hold exactly the module's names and shapes. A tied parameter needs only one of
-    /// its names. F16, BF16, F32 and F64 are converted to the parameter's dtype.
+    /// It must hold exactly the module's names and shapes. A tied parameter needs only one of its
+    /// names. F16, BF16, F32 and F64 are converted to the parameter's dtype.
     fn load_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, parameters) = (path.as_ref(), stored_values(self));
-        let reader = Reader::open(path)?;
-        expect_fit(path, &reader, &parameters)?;
-        let mut loaded = Vec::new();
-        for Stored { names, param, .. } in &parameters {
-            let old = param.array();
-            let stored: Vec<_> = names.iter().filter(|name| reader.shape(name).is_some()).collect();
-            let bytes = reader.floats(stored[0], old.dtype())?;
-            for other in &stored[1..] {
-                if reader.floats(other, old.dtype())? != bytes {
-                    return Err(reader.refuse(
-                        other,
-                        format!("differs from {:?}, to which it is tied", stored[0]),
-                    ));
-                }
-            }
-            loaded.push(reader.upload(stored[0], &bytes, old.dtype(), old.device())?);
+        self.load_safetensors_with(path, &LoadOptions::new()).map(drop)
+    }
+
+    /// [`load_safetensors`](Self::load_safetensors), for a file with other names, or more, or fewer.
+    ///
+    /// A shape that differs is always an error, and so is a file of which nothing would be loaded.
+    fn load_safetensors_with(
+        &self,
+        path: impl AsRef<Path>,
+        options: &LoadOptions,
+    ) -> Result<LoadReport> {
+        let (mut archive, stored) = (Archive::open(path.as_ref())?, stored_values(self));
+        archive.rename(|name| options.name_for(name))?;
+        let want = |own: &Stored| Wanted { names: own.names.clone(), like: own.param.array() };
+        let wanted = Vec::from_iter(stored.iter().map(want));
+        let mut misfits = Misfits::between(&archive, &wanted)?;
+        let loads_some = misfits.missing.len() < wanted.len();
+        let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
+            true => take(names),
+            false => Vec::new(),
+        };
+        let report = LoadReport {
+            missing: excused(options.allows_missing, &mut misfits.missing),
+            unused: excused(options.allows_unused, &mut misfits.unused),
+        };
+        misfits.expect_none(&archive)?;
+        let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
+        for (own, array) in stored.iter().zip(loaded) {
+            array.into_iter().for_each(|array| own.param.replace(array));
         }
-        parameters.iter().zip(loaded).for_each(|(own, array)| own.param.replace(array));
-        Ok(())
+        Ok(report)
     }
 }
 
 impl<M: Module + ?Sized> Safetensors for M {}
 
-fn expect_fit(path: &Path, reader: &Reader, parameters: &[Stored]) -> Result<()> {
-    let (mut known, mut missing, mut misshapen) = (HashSet::new(), Vec::new(), Vec::new());
-    for Stored { names, param, .. } in parameters {
-        if names.iter().all(|name| reader.shape(name).is_none()) {
-            missing.push(names[0].clone());
-        }
-        for name in names {
-            if !known.insert(name) {
-                return Err(format_error(
-                    path,
-                    format!("cannot load: the module has two parameters named {name:?}"),
-                ));
-            }
-            if let Some(shape) = reader.shape(name).filter(|&shape| shape != param.shape()) {
-                misshapen.push((name.clone(), param.shape().into(), shape.into()));
-            }
-        }
+type NameRule = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// How the names of a file may differ from a module's. Rules apply in the order given.
+///
+/// ```no_run
+/// use tapegrad::{io::LoadOptions, nn, prelude::*};
+///
+/// # let model = nn::LayerNorm::new(8, &Device::cpu());
+/// let options = LoadOptions::new()
+///     .skip(|name| name.starts_with("classifier."))
+///     .rename(|name| name.replace("gamma", "weight"))
+///     .allow_missing(true);
+/// let report = model.load_safetensors_with("pretrained.safetensors", &options)?;
+/// println!("still to train: {:?}", report.missing);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct LoadOptions {
+    rules: Vec<NameRule>,
+    allows_missing: bool,
+    allows_unused: bool,
+}
+
+impl LoadOptions {
+    /// The names must be the same.
+    pub fn new() -> Self {
+        Self::default()
     }
-    let unused: Vec<_> = reader.names().into_iter().filter(|name| !known.contains(name)).collect();
-    if missing.is_empty() && unused.is_empty() && misshapen.is_empty() {
-        return Ok(());
+
+    /// Turns each name of the file into the module's.
+    pub fn rename(mut self, rename: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.rules.push(Arc::new(move |name| Some(rename(name))));
+        self
     }
-    Err(Error::Mismatch { path: path.into(), missing, unused, misshapen })
+
+    /// Treats the file as if it lacked the tensors whose names `is_skipped` picks.
+    pub fn skip(mut self, is_skipped: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.rules.push(Arc::new(move |name| (!is_skipped(name)).then(|| name.into())));
+        self
+    }
+
+    /// Sets whether a value that the file lacks is left as it is.
+    pub fn allow_missing(self, allows_missing: bool) -> Self {
+        Self { allows_missing, ..self }
+    }
+
+    /// Sets whether the file may hold tensors that the module has no place for.
+    pub fn allow_unused(self, allows_unused: bool) -> Self {
+        Self { allows_unused, ..self }
+    }
+
+    fn name_for(&self, name: &str) -> Option<String> {
+        self.rules.iter().try_fold(name.into(), |name: String, rule| rule(&name))
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions")
+            .field("allows_missing", &self.allows_missing)
+            .field("allows_unused", &self.allows_unused)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a load left out, as its [`LoadOptions`] allowed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoadReport {
+    /// The module's values that the file lacks.
+    pub missing: Vec<String>,
+    /// The file's tensors that were not loaded, after renaming. Skipped ones are not listed.
+    pub unused: Vec<String>,
 }

@@ -1,14 +1,13 @@
 //! Reading a safetensors file, one tensor at a time.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use half::{bf16, f16};
-use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{DTYPES, format_error, io_error};
+use super::{DTYPES, allocate, file, floats, format_error, io_error};
 use crate::ir::checked_count;
 use crate::tensor::Array;
 use crate::{DType, Device, Error, Result};
@@ -17,42 +16,20 @@ use crate::{DType, Device, Error, Result};
 pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// A file starts with its header's length, as a u64.
 const LENGTH_BYTES: u64 = 8;
+/// A tensor is read and converted in pieces of this size.
+const PIECE_BYTES: usize = 1 << 18;
 
-/// How other files that get mistaken for weights begin.
-const IMPOSTORS: [(&[u8], &str); 8] = [
-    (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to get the real file"),
-    (b"<", "an HTML or XML page; the download probably failed"),
-    (b"{", "JSON text"),
-    (
-        b"PK\x03\x04",
-        "a zip archive, as torch.save writes; convert it with safetensors.torch.save_file",
-    ),
-    (b"\x80", "a Python pickle; convert it with safetensors.torch.save_file"),
-    (b"GGUF", "a GGUF file"),
-    (b"\x93NUMPY", "a NumPy array"),
-    (b"\x1f\x8b", "compressed with gzip; unpack it first"),
-];
-
-pub(super) struct Reader<'a> {
-    path: &'a Path,
+pub(super) struct Reader {
+    pub path: PathBuf,
     file: File,
     header: Metadata,
     data_start: u64,
 }
 
-impl<'a> Reader<'a> {
+impl Reader {
     /// Reads the header, and checks it against the file's length before anything is allocated.
-    pub fn open(path: &'a Path) -> Result<Self> {
-        let failed = io_error("read", path);
-        // Opening a pipe would block.
-        let about = path.metadata().map_err(&failed)?;
-        if !about.is_file() {
-            return Err(format_error(
-                path,
-                if about.is_dir() { "this is a folder" } else { "this is not a regular file" },
-            ));
-        }
-        let (mut file, file_len) = (File::open(path).map_err(&failed)?, about.len());
+    pub fn open(path: &Path) -> Result<Self> {
+        let (failed, (mut file, file_len)) = (io_error("read", path), file::open(path)?);
         let mut start = Vec::new();
         (&file).take(64).read_to_end(&mut start).map_err(&failed)?;
         let header_len = start.first_chunk().map(|&word| u64::from_le_bytes(word));
@@ -89,109 +66,101 @@ impl<'a> Reader<'a> {
             end if end < file_len => {
                 Err(format_error(path, format!("{} bytes follow the last tensor", file_len - end)))
             }
-            _ => Ok(Self { path, file, header, data_start }),
+            _ => Ok(Self { path: path.into(), file, header, data_start }),
         }
     }
 
-    /// In the order of their data.
     pub fn names(&self) -> Vec<String> {
         self.header.offset_keys()
     }
 
-    pub fn shape(&self, name: &str) -> Option<&[usize]> {
-        self.header.info(name).map(|info| &info.shape[..])
+    pub fn notes(&self) -> BTreeMap<&str, &str> {
+        self.header.metadata().iter().flatten().map(|(key, value)| (&**key, &**value)).collect()
+    }
+
+    pub fn entry<'a>(&'a self, name: &'a str) -> Option<Entry<'a>> {
+        self.header.info(name).map(|info| Entry { reader: self, name, info })
+    }
+}
+
+/// One tensor of a file.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    reader: &'a Reader,
+    pub name: &'a str,
+    info: &'a TensorInfo,
+}
+
+impl Entry<'_> {
+    pub fn shape(&self) -> &[usize] {
+        &self.info.shape
     }
 
     /// The tensor as it is stored.
-    pub fn array(&self, name: &str, device: &Device) -> Result<Array> {
-        let stored = self.info(name).dtype;
-        let dtype =
-            DTYPES.iter().find(|&&(dtype, in_file)| in_file == stored && device.supports(dtype));
-        let &(dtype, _) = dtype
-            .ok_or_else(|| self.refuse(name, format!("is {stored}, which {device} cannot hold")))?;
-        let mut bytes = self.bytes(name)?;
-        if dtype == DType::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        self.upload(name, &bytes, dtype, device)
-    }
-
-    /// The bytes of a float tensor of any width, converted to `dtype`.
-    pub fn floats(&self, name: &str, dtype: DType) -> Result<Vec<u8>> {
-        fn decode<const N: usize>(
-            bytes: &[u8],
-            value: fn([u8; N]) -> f64,
-        ) -> Box<dyn Iterator<Item = f64> + '_> {
-            Box::new(bytes.as_chunks().0.iter().copied().map(value))
-        }
-        let (stored, bytes) = (self.info(name).dtype, self.bytes(name)?);
-        if DTYPES.contains(&(dtype, stored)) {
-            return Ok(bytes);
-        }
-        let values = match stored {
-            Dtype::F16 => decode(&bytes, |word| f16::from_le_bytes(word).into()),
-            Dtype::BF16 => decode(&bytes, |word| bf16::from_le_bytes(word).into()),
-            Dtype::F32 => decode(&bytes, |word| f32::from_le_bytes(word).into()),
-            Dtype::F64 => decode(&bytes, f64::from_le_bytes),
-            _ => {
-                return Err(self.refuse(
-                    name,
-                    format!("is {stored}, but a parameter needs F16, BF16, F32 or F64"),
-                ));
-            }
+    pub fn array(&self, device: &Device) -> Result<Array> {
+        let Some(dtype) = self.dtype().filter(|&dtype| device.supports(dtype)) else {
+            return Err(self.refuse(format!("is {}, which {device} cannot hold", self.info.dtype)));
         };
-        let mut converted = Vec::new();
-        for value in values {
-            if !dtype.holds(value.into()) {
-                return Err(
-                    self.refuse(name, format!("holds {value:e}, which is too large for {dtype}"))
-                );
-            }
-            match dtype {
-                DType::F16 => converted.extend(f16::from_f32(value as f32).to_le_bytes()),
-                DType::BF16 => converted.extend(bf16::from_f32(value as f32).to_le_bytes()),
-                DType::F32 => converted.extend((value as f32).to_le_bytes()),
-                _ => converted.extend(value.to_le_bytes()),
-            }
-        }
-        Ok(converted)
+        self.upload(&self.bytes_for(dtype, device)?, dtype, device)
     }
 
-    pub fn upload(&self, name: &str, bytes: &[u8], dtype: DType, device: &Device) -> Result<Array> {
-        let shape = &self.info(name).shape;
+    /// The values as `dtype`, to which floats of any width are converted.
+    pub fn bytes_for(&self, dtype: DType, device: &Device) -> Result<Vec<u8>> {
+        let converts = |stored: &DType| *stored == dtype || stored.is_float() && dtype.is_float();
+        let Some(stored) = self.dtype().filter(converts) else {
+            let needed =
+                if dtype.is_float() { "F16, BF16, F32 or F64" } else { &dtype.to_string() };
+            return Err(self.refuse(format!("is {}, but must be {needed}", self.info.dtype)));
+        };
+        let (start, end) = self.info.data_offsets;
+        let (len, limit) = ((end - start) / stored.size() * dtype.size(), device.max_bytes());
+        if len > limit {
+            return Err(self.refuse(format!(
+                "takes {len} bytes as {dtype}, which is over the limit of {limit} bytes for one \
+                 tensor on {device}; use another device, such as the CPU"
+            )));
+        }
+        let (failed, mut file) = (io_error("read", &self.reader.path), &self.reader.file);
+        file.seek(SeekFrom::Start(self.reader.data_start + start as u64)).map_err(&failed)?;
+        let (mut bytes, mut piece) = (allocate(len)?, vec![0; PIECE_BYTES.min(end - start)]);
+        for at in (start..end).step_by(PIECE_BYTES) {
+            let piece = &mut piece[..PIECE_BYTES.min(end - at)];
+            file.read_exact(piece).map_err(&failed)?;
+            match stored {
+                DType::Bool => bytes.extend(piece.iter().map(|&byte| u8::from(byte != 0))),
+                _ if stored == dtype => bytes.extend_from_slice(piece),
+                _ => floats::convert(piece, stored, dtype, &mut bytes).map_err(|value| {
+                    self.refuse(format!("holds {value:e}, which is too large for {dtype}"))
+                })?,
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub fn upload(&self, bytes: &[u8], dtype: DType, device: &Device) -> Result<Array> {
+        let shape = self.shape();
         checked_count(shape)
-            .ok_or_else(|| self.refuse(name, format!("has shape {shape:?}, which is too large")))?;
+            .ok_or_else(|| self.refuse(format!("has shape {shape:?}, which is too large")))?;
         let array = Array::from_bytes(bytes, dtype, shape, device);
         array.known_fault().map(|()| array)
     }
 
-    pub fn refuse(&self, name: &str, reason: String) -> Error {
-        format_error(self.path, format!("tensor {name:?} {reason}"))
+    pub fn refuse(&self, reason: String) -> Error {
+        format_error(&self.reader.path, format!("tensor {:?} {reason}", self.name))
     }
 
-    fn info(&self, name: &str) -> &TensorInfo {
-        self.header.info(name).expect("a name from this header")
-    }
-
-    fn bytes(&self, name: &str) -> Result<Vec<u8>> {
-        let ((start, end), mut file) = (self.info(name).data_offsets, &self.file);
-        let refused = |()| Error::OutOfMemory { requested: (end - start) as u64, in_use: 0 };
-        let mut bytes = bytemuck::try_zeroed_vec(end - start).map_err(refused)?;
-        let read = file
-            .seek(SeekFrom::Start(self.data_start + start as u64))
-            .and_then(|_| file.read_exact(&mut bytes));
-        read.map(|()| bytes).map_err(io_error("read", self.path))
+    fn dtype(&self) -> Option<DType> {
+        DTYPES.iter().find(|(_, in_file)| *in_file == self.info.dtype).map(|&(dtype, _)| dtype)
     }
 }
 
 fn describe_impostor(start: &[u8], has_header: bool) -> String {
-    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    match IMPOSTORS.iter().find(|(magic, _)| text.starts_with(magic)) {
+    match file::impostor(start) {
         _ if start.is_empty() => "the file is empty".into(),
         _ if start.len() <= LENGTH_BYTES as usize => {
             format!("the file is truncated: it has {} bytes", start.len())
         }
-        Some((_, what)) => format!("this is not a safetensors file, but {what}"),
+        Some(what) => format!("this is not a safetensors file, but {what}"),
         None if has_header => {
             format!("its header claims to be over the limit of {MAX_HEADER_BYTES} bytes")
         }

@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{DType, Dims, EntryPoint, Layout, Program, Scalar};
+use super::{Attention, DType, Dims, EntryPoint, Layout, Program, Scalar};
 
 /// The arithmetic that matmuls may use. Set it with [`with_precision`](crate::with_precision).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,6 +70,7 @@ pub(crate) enum Kernel {
     /// seed and the first counter.
     Random(Distribution),
     Rows(RowKernel),
+    Attention(Attention),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom {
@@ -91,6 +92,7 @@ impl Kernel {
             Self::Sort { .. } => "sort",
             Self::Random(_) => "random",
             Self::Rows(kernel) => kernel.name(),
+            Self::Attention(attention) => attention.pass.name(),
             Self::Custom { .. } => "custom",
         }
     }
@@ -234,17 +236,25 @@ pub(crate) enum RowKernel {
     Softmax,
     /// `y, grad` → `dx`
     SoftmaxBackward,
-    /// `x, weight` → `y, scale`, where a row's scale is its reciprocal root mean square.
-    RmsNorm { eps: Scalar },
-    /// `x, weight, scale, grad` → `dx`
-    RmsNormBackward,
-    /// `x, scale, grad` → `dweight`, summed over each band of [`Self::BAND`] rows.
-    RmsNormWeightBackward,
+    /// `x, weight` and for a layer norm `bias` → `y, stats`. A row's two stats are its scale, which is
+    /// the reciprocal root mean square, and its mean less its first value, or 0 for an RMS norm.
+    Norm { norm: Norm, eps: Scalar },
+    /// `x, weight, stats, grad` → `dx`
+    NormBackward(Norm),
+    /// `x, stats, grad` → `dweight`, summed over each band of [`Self::BAND`] rows.
+    NormWeightBackward(Norm),
     /// `x, label` → `loss, stats`, where a row's two stats are its maximum and the sum of
     /// exp(x − maximum). Labels are i32 and in range.
     CrossEntropy,
     /// `x, label, stats, grad of loss` → `dx`
     CrossEntropyBackward,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Norm {
+    Rms,
+    /// Subtracts each row's mean first, and adds a bias last.
+    Layer,
 }
 
 impl RowKernel {
@@ -256,9 +266,12 @@ impl RowKernel {
         match self {
             Self::Softmax => "softmax",
             Self::SoftmaxBackward => "softmax_backward",
-            Self::RmsNorm { .. } => "rms_norm",
-            Self::RmsNormBackward => "rms_norm_backward",
-            Self::RmsNormWeightBackward => "rms_norm_weight_backward",
+            Self::Norm { norm: Norm::Rms, .. } => "rms_norm",
+            Self::NormBackward(Norm::Rms) => "rms_norm_backward",
+            Self::NormWeightBackward(Norm::Rms) => "rms_norm_weight_backward",
+            Self::Norm { norm: Norm::Layer, .. } => "layer_norm",
+            Self::NormBackward(Norm::Layer) => "layer_norm_backward",
+            Self::NormWeightBackward(Norm::Layer) => "layer_norm_weight_backward",
             Self::CrossEntropy => "cross_entropy",
             Self::CrossEntropyBackward => "cross_entropy_backward",
         }

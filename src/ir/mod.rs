@@ -1,5 +1,6 @@
 //! The vocabulary that the other layers share: dtypes, layouts and descriptions of kernels.
 
+mod attention;
 mod compose;
 mod custom;
 mod dtype;
@@ -11,6 +12,7 @@ mod program;
 mod scalar;
 mod walk;
 
+pub(crate) use attention::{Attention, AttentionPass};
 pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
 };
@@ -19,7 +21,9 @@ pub use dtype::{DType, Element};
 pub(crate) use expr::Expr;
 pub(crate) use func::Func;
 pub use kernel::Precision;
-pub(crate) use kernel::{Distribution, Kernel, Output, Reducer, Reduction, RowKernel, Spacing};
+pub(crate) use kernel::{
+    Distribution, Kernel, Norm, Output, Reducer, Reduction, RowKernel, Spacing,
+};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count};
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use scalar::Scalar;

@@ -1,16 +1,23 @@
 //! Dense layers.
 
+use std::ops::Range;
+
+use super::init::default_uniform;
+use super::lora::{Adaptable, AdapterSlot};
 use crate::autograd::expose;
-use crate::{Activation, Generator, Module, Param, Tensor};
+use crate::{Activation, Generator, Module, Param, Tensor, Visitor};
 
 /// `x · weightᵀ + bias` along the last axis, and optionally an activation, as one kernel.
-#[derive(Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct Linear {
     /// `[outputs, inputs]`
     pub weight: Param,
     /// `[outputs]`
     pub bias: Option<Param>,
     activation: Option<Activation>,
+    /// GPT-2 stores its weights as `[inputs, outputs]`.
+    pub(super) is_transposed: bool,
+    pub(super) adapter: AdapterSlot,
 }
 
 impl Linear {
@@ -18,13 +25,23 @@ impl Linear {
     #[track_caller]
     pub fn new(inputs: usize, outputs: usize, rng: &Generator) -> Self {
         let layer = Self::without_bias(inputs, outputs, rng);
-        Self { bias: Some(uniform(&[outputs], inputs, rng)), ..layer }
+        Self { bias: Some(default_uniform(&[outputs], inputs, rng)), ..layer }
     }
 
     /// A layer with a weight alone.
     #[track_caller]
     pub fn without_bias(inputs: usize, outputs: usize, rng: &Generator) -> Self {
-        Self { weight: uniform(&[outputs, inputs], inputs, rng), bias: None, activation: None }
+        Self::from_parts(default_uniform(&[outputs, inputs], inputs, rng), None)
+    }
+
+    /// A layer with these parameters. To tie its weight, pass a clone of another's.
+    pub fn from_parts(weight: Param, bias: Option<Param>) -> Self {
+        let adapter = AdapterSlot::default();
+        Self { weight, bias, activation: None, is_transposed: false, adapter }
+    }
+
+    pub(super) fn transposed(self) -> Self {
+        Self { is_transposed: true, ..self }
     }
 
     /// Ends the layer with `activation`.
@@ -36,19 +53,37 @@ impl Linear {
     /// From `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let bias = self.bias.as_ref().map(Param::value);
-        expose(self, "output", x.affine(&self.weight.value(), bias.as_ref(), self.activation))
+        expose(self, "output", self.outputs(x, None))
+    }
+
+    /// Some of the outputs, or all.
+    #[track_caller]
+    pub(super) fn outputs(&self, x: &Tensor, wanted: Option<Range<usize>>) -> Tensor {
+        let part = |whole: Tensor| match &wanted {
+            Some(wanted) => whole.narrow(0, wanted.start, wanted.len()),
+            None => whole,
+        };
+        let weight = self.weight.value();
+        let weight = part(if self.is_transposed { weight.t() } else { weight });
+        let bias = self.bias.as_ref().map(|bias| part(bias.value()));
+        let Some([low, up]) = self.adapter.factors(x) else {
+            return x.affine(&weight, bias.as_ref(), self.activation);
+        };
+        let sum = x.linear(&weight, bias.as_ref()) + low.linear(&part(up), None);
+        self.activation.iter().fold(sum, |sum, activation| activation.forward(&sum))
     }
 }
 
-#[track_caller]
-fn uniform(shape: &[usize], inputs: usize, rng: &Generator) -> Param {
-    let bound = if inputs == 0 { 0.0 } else { (inputs as f64).sqrt().recip() };
-    Param::new((Tensor::rand(shape, rng) - 0.5) * (2.0 * bound))
+impl Module for Linear {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.field("bias", &self.bias);
+        visitor.inner(&Adaptable(self));
+    }
 }
 
 /// The feed-forward block of Llama: `down(silu(gate(x)) · up(x))`, without biases.
-#[derive(Debug, Module)]
+#[derive(Clone, Debug, Module)]
 #[non_exhaustive]
 pub struct SwiGlu {
     /// From the width to the hidden size.

@@ -1,29 +1,37 @@
-//! Losses.
+//! Losses that compare an input with a target, element by element. The shapes must be equal:
+//! broadcasting `[n, 1]` against `[n]` is rarely what was meant.
 
-use crate::Tensor;
+use crate::{DType, Tensor};
 
-/// The mean of the squared differences.
-///
-/// The shapes must be equal: broadcasting `[n, 1]` against `[n]` is rarely what was meant.
+/// The mean of the squared differences between tensors of one shape.
 #[track_caller]
 pub fn mse_loss(input: &Tensor, target: &Tensor) -> Tensor {
-    assert!(
-        input.shape() == target.shape(),
-        "mse_loss: shapes {:?} and {:?} differ",
-        input.shape(),
-        target.shape()
-    );
-    let difference = input - target;
-    difference.widened().square().mean(..).to_dtype(difference.real_dtype())
+    MseLoss::new().forward(input, target)
 }
 
-/// The mean cross-entropy between logits `[batch, classes, ..]` and integer labels `[batch, ..]`,
-/// or between logits `[classes]` and one label.
-///
-/// A label out of range makes reading the loss an error, and an optimizer skip its step.
+/// The mean of the absolute differences between tensors of one shape.
 #[track_caller]
-pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Tensor {
-    CrossEntropyLoss::new().forward(logits, labels)
+pub fn l1_loss(input: &Tensor, target: &Tensor) -> Tensor {
+    L1Loss::new().forward(input, target)
+}
+
+/// The mean of half the squared difference up to `delta`, which goes on as a line beyond it.
+#[track_caller]
+pub fn huber_loss(input: &Tensor, target: &Tensor, delta: f64) -> Tensor {
+    HuberLoss::new().delta(delta).forward(input, target)
+}
+
+/// The mean cross-entropy between `sigmoid(logits)` and probabilities of the same shape.
+#[track_caller]
+pub fn binary_cross_entropy_with_logits(logits: &Tensor, target: &Tensor) -> Tensor {
+    BceWithLogitsLoss::new().forward(logits, target)
+}
+
+/// The mean of `target · (log(target) − input)`, where `input` holds log-probabilities. For the mean
+/// divergence of a batch, use [`KlDivLoss`] with [`Reduction::BatchMean`].
+#[track_caller]
+pub fn kl_div(input: &Tensor, target: &Tensor) -> Tensor {
+    KlDivLoss::new().forward(input, target)
 }
 
 /// How a loss combines its terms.
@@ -35,37 +43,186 @@ pub enum Reduction {
     Mean,
     /// Their sum.
     Sum,
+    /// Their sum over the size of the first axis.
+    BatchMean,
     /// Each by itself.
     None,
 }
 
-/// [`cross_entropy`] with options.
+impl Reduction {
+    #[track_caller]
+    pub(super) fn of(self, terms: Tensor, dtype: DType) -> Tensor {
+        let combined = match self {
+            Self::Mean => terms.mean(..),
+            Self::Sum => terms.sum(..),
+            Self::BatchMean => terms.sum(..) / *terms.shape().first().unwrap_or(&1) as f64,
+            Self::None => terms,
+        };
+        combined.to_dtype(dtype)
+    }
+}
+
+macro_rules! with_reduction {
+    ($($loss:ty),*) => {$(
+        impl $loss {
+            /// The default options.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            /// Sets how the terms are combined.
+            pub fn reduction(mut self, reduction: $crate::nn::Reduction) -> Self {
+                self.reduction = reduction;
+                self
+            }
+        }
+    )*};
+}
+pub(super) use with_reduction;
+
+with_reduction!(MseLoss, L1Loss, HuberLoss, BceWithLogitsLoss, KlDivLoss);
+
+/// [`mse_loss`] with options.
 #[derive(Clone, Debug, Default)]
-pub struct CrossEntropyLoss {
+#[must_use]
+pub struct MseLoss {
     reduction: Reduction,
 }
 
-impl CrossEntropyLoss {
-    /// The options of [`cross_entropy`].
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets how the labels' losses are combined.
-    #[must_use]
-    pub fn reduction(self, reduction: Reduction) -> Self {
-        Self { reduction }
-    }
-
-    /// The loss, for the arguments that [`cross_entropy`] takes.
+impl MseLoss {
+    /// The loss.
     #[track_caller]
-    pub fn forward(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
-        let losses = logits.cross_entropies(labels);
-        let loss = match self.reduction {
-            Reduction::Mean => losses.mean(..),
-            Reduction::Sum => losses.sum(..),
-            Reduction::None => losses,
-        };
-        loss.to_dtype(logits.dtype())
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        let (difference, dtype) = difference("mse_loss", input, target);
+        self.reduction.of(difference.square(), dtype)
     }
+}
+
+/// [`l1_loss`] with options.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct L1Loss {
+    reduction: Reduction,
+}
+
+impl L1Loss {
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        let (difference, dtype) = difference("l1_loss", input, target);
+        self.reduction.of(difference.abs(), dtype)
+    }
+}
+
+/// [`huber_loss`] with options.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct HuberLoss {
+    reduction: Reduction,
+    delta: Option<f64>,
+}
+
+impl HuberLoss {
+    /// Sets where the square turns into a line: 1 by default.
+    #[track_caller]
+    pub fn delta(self, delta: f64) -> Self {
+        assert!(
+            delta > 0.0 && delta.is_finite(),
+            "huber_loss: delta must be positive, but is {delta}"
+        );
+        Self { delta: Some(delta), ..self }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        let (difference, dtype) = difference("huber_loss", input, target);
+        let delta = self.delta.unwrap_or(1.0);
+        let (size, near) = (difference.abs(), difference.clamp(-delta, delta));
+        let terms = size.lt(delta).where_(near.square() * 0.5, (size - 0.5 * delta) * delta);
+        self.reduction.of(terms, dtype)
+    }
+}
+
+/// [`binary_cross_entropy_with_logits`] with options.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct BceWithLogitsLoss {
+    reduction: Reduction,
+    weight: Option<Tensor>,
+    pos_weight: Option<Tensor>,
+}
+
+impl BceWithLogitsLoss {
+    /// Multiplies the terms by weights that broadcast to them.
+    pub fn weight(self, weight: &Tensor) -> Self {
+        Self { weight: Some(weight.clone()), ..self }
+    }
+
+    /// Multiplies the part of each term that is due to a positive target, likewise.
+    pub fn pos_weight(self, weight: &Tensor) -> Self {
+        Self { pos_weight: Some(weight.clone()), ..self }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, logits: &Tensor, target: &Tensor) -> Tensor {
+        const OP: &str = "binary_cross_entropy_with_logits";
+        let ([x, target], dtype) = widened_pair(OP, logits, target);
+        let mut positive = &target * x.log_sigmoid();
+        if let Some(weight) = &self.pos_weight {
+            positive *= weight.spread_over(OP, x.shape());
+        }
+        let mut terms = (target - 1.0) * (-&x).log_sigmoid() - positive;
+        if let Some(weight) = &self.weight {
+            terms *= weight.spread_over(OP, x.shape());
+        }
+        self.reduction.of(terms, dtype)
+    }
+}
+
+/// [`kl_div`] with options.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct KlDivLoss {
+    reduction: Reduction,
+    is_log_target: bool,
+}
+
+impl KlDivLoss {
+    /// Sets whether the target holds log-probabilities too.
+    pub fn log_target(self, is_log_target: bool) -> Self {
+        Self { is_log_target, ..self }
+    }
+
+    /// The loss. Where the target's probability is 0, so is the term.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        let ([input, target], dtype) = widened_pair("kl_div", input, target);
+        let probability = if self.is_log_target { target.exp() } else { target.clone() };
+        // Kept away from both logarithms, whose infinities would reach the gradients.
+        let is_impossible = probability.eq(0);
+        let logarithm = match self.is_log_target {
+            true => is_impossible.where_(0, target),
+            false => is_impossible.where_(1, target).log(),
+        };
+        self.reduction.of(probability * (logarithm - is_impossible.where_(0, input)), dtype)
+    }
+}
+
+/// Both as floats that are no halves, and the dtype of their loss.
+#[track_caller]
+fn widened_pair(op: &str, input: &Tensor, target: &Tensor) -> ([Tensor; 2], DType) {
+    input.expect_same_device(op, target);
+    let shapes = [input.shape(), target.shape()];
+    assert!(shapes[0] == shapes[1], "{op}: shapes {:?} and {:?} differ", shapes[0], shapes[1]);
+    let dtype = Some(input.dtype().promote(target.dtype())).filter(|dtype| dtype.is_float());
+    let dtype = dtype.unwrap_or(DType::F32);
+    ([input.to_dtype(dtype.register()), target.to_dtype(dtype.register())], dtype)
+}
+
+#[track_caller]
+fn difference(op: &str, input: &Tensor, target: &Tensor) -> (Tensor, DType) {
+    let ([input, target], dtype) = widened_pair(op, input, target);
+    (input - target, dtype)
 }

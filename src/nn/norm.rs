@@ -4,7 +4,7 @@ use crate::autograd::expose;
 use crate::{Device, Module, Param, Tensor};
 
 /// Divides the last axis by its root mean square, and scales it by a weight.
-#[derive(Debug, Module)]
+#[derive(Clone, Debug, Module)]
 pub struct RmsNorm {
     /// `[width]`
     pub weight: Param,
@@ -32,7 +32,7 @@ impl RmsNorm {
 }
 
 /// Gives the last axis a mean of 0 and a variance of 1, and then scales and shifts it.
-#[derive(Debug, Module)]
+#[derive(Clone, Debug, Module)]
 pub struct LayerNorm {
     /// `[width]`
     pub weight: Param,
@@ -67,4 +67,68 @@ impl LayerNorm {
         let bias = self.bias.as_ref().map(Param::value);
         expose(self, "output", x.layer_norm(Some(&self.weight.value()), bias.as_ref(), self.eps))
     }
+}
+
+/// Gives each group of channels of each example a mean of 0 and a variance of 1, and then scales and
+/// shifts each channel.
+#[derive(Clone, Debug, Module)]
+pub struct GroupNorm {
+    /// `[channels]`
+    pub weight: Param,
+    /// `[channels]`
+    pub bias: Param,
+    groups: usize,
+    eps: f64,
+}
+
+impl GroupNorm {
+    /// A layer whose weight starts at ones, and its bias at zeros.
+    #[track_caller]
+    pub fn new(groups: usize, channels: usize, device: &Device) -> Self {
+        assert!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "GroupNorm: {channels} channels do not divide into {groups} groups"
+        );
+        let [weight, bias] = scale_and_shift(channels, device);
+        Self { weight, bias, groups, eps: 1e-5 }
+    }
+
+    /// Sets what is added to the variance. The default is 1e-5.
+    #[must_use]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps, ..self }
+    }
+
+    /// From `[batch, channels, ..]` to the same shape.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        let [weight, bias] = [&self.weight, &self.bias].map(Param::value);
+        expect_channels("GroupNorm", x, &weight);
+        let in_group = x.shape()[1..].iter().product::<usize>() / self.groups;
+        let grouped = x.widened().reshape([x.shape()[0], self.groups, in_group]);
+        let normal = grouped.layer_norm(None, None, self.eps).reshape(x.shape());
+        let output = normal * per_channel(&weight, x) + per_channel(&bias, x);
+        expose(self, "output", output.to_dtype(x.dtype()))
+    }
+}
+
+#[track_caller]
+pub(super) fn scale_and_shift(channels: usize, device: &Device) -> [Param; 2] {
+    [Param::new(Tensor::ones([channels], device)), Param::new(Tensor::zeros([channels], device))]
+}
+
+#[track_caller]
+pub(super) fn expect_channels(layer: &str, x: &Tensor, weight: &Tensor) {
+    x.expect_matching_floats(layer, weight);
+    assert!(
+        x.shape().get(1) == weight.shape().first(),
+        "{layer}: input {:?} is not [batch, {}, ..]",
+        x.shape(),
+        weight.numel()
+    );
+}
+
+/// Widened, and shaped to broadcast against the channels of `x`.
+pub(super) fn per_channel(values: &Tensor, x: &Tensor) -> Tensor {
+    values.widened().reshape([&[values.numel()], &vec![1; x.ndim() - 2][..]].concat())
 }

@@ -121,7 +121,7 @@ impl sealed::Axes for RangeFull {
     }
 }
 
-pub(super) use sealed::PerAxis;
+pub(crate) use sealed::PerAxis;
 
 impl Sizes for usize {}
 impl<const N: usize> Sizes for [usize; N] {}
@@ -138,10 +138,18 @@ impl<const N: usize> sealed::Sizes for [usize; N] {
     }
 }
 
+impl Sizes for PerAxis {}
+
+impl sealed::Sizes for PerAxis {
+    fn per_axis(self) -> PerAxis {
+        self
+    }
+}
+
 impl PerAxis {
     /// The `setting`'s size along each of `axes` axes. None may be under `least`.
     #[track_caller]
-    pub(super) fn resolve(&self, op: &str, setting: &str, axes: usize, least: usize) -> Dims {
+    pub(crate) fn resolve(&self, op: &str, setting: &str, axes: usize, least: usize) -> Dims {
         let sizes = match self {
             Self::All(size) => Dims::from_elem(*size, axes),
             Self::Each(sizes) => Dims::from_slice(sizes),

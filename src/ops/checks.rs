@@ -22,7 +22,7 @@ pub(super) fn expect_indexable(op: &str, size: usize) {
 
 impl Tensor {
     #[track_caller]
-    pub(super) fn expect_float(&self, op: &str) {
+    pub(crate) fn expect_float(&self, op: &str) {
         assert!(
             self.dtype().is_float(),
             "{op}: needs floats, not {}; convert with to_dtype",
@@ -31,7 +31,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    pub(super) fn expect_same_device(&self, op: &str, other: &Self) {
+    pub(crate) fn expect_same_device(&self, op: &str, other: &Self) {
         assert!(
             self.device() == other.device(),
             "{op}: the devices differ: {self:?} and {other:?}"
@@ -46,7 +46,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    pub(super) fn expect_matching_floats(&self, op: &str, other: &Self) {
+    pub(crate) fn expect_matching_floats(&self, op: &str, other: &Self) {
         self.expect_same_dtype(op, other);
         self.expect_float(op);
     }
@@ -60,7 +60,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    pub(super) fn expect_axes(&self, op: &str, fewest: usize) {
+    pub(crate) fn expect_axes(&self, op: &str, fewest: usize) {
         assert!(
             self.ndim() >= fewest,
             "{op}: needs {fewest} or more axes, but the shape is {:?}",
@@ -70,7 +70,7 @@ impl Tensor {
 
     /// These values, broadcast to `shape`. Spare leading axes of size one are dropped.
     #[track_caller]
-    pub(super) fn spread_over(&self, op: &str, shape: &[usize]) -> Self {
+    pub(crate) fn spread_over(&self, op: &str, shape: &[usize]) -> Self {
         let (spare, own) = self.shape().split_at(self.ndim().saturating_sub(shape.len()));
         let fits = spare.iter().all(|&size| size == 1)
             && broadcast_shapes(own, shape).is_some_and(|both| *both == *shape);

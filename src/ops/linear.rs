@@ -114,6 +114,11 @@ impl Fused for Linear {
         };
         let of_bias =
             inputs.get(2).map(|bias| grad.reduce(Reducer::Sum, &[0]).reshape(bias.shape()));
-        [grad.matmul(inputs[1]), grad.t().matmul(inputs[0])].into_iter().chain(of_bias).collect()
+        // In the weight's own order in memory, so that an optimizer streams through both.
+        let of_weight = match inputs[1].layout().strides[..] {
+            [1, across] if across > 1 => inputs[0].t().matmul(&grad).t(),
+            _ => grad.t().matmul(inputs[0]),
+        };
+        [grad.matmul(inputs[1]), of_weight].into_iter().chain(of_bias).collect()
     }
 }

@@ -3,6 +3,7 @@
 mod activation;
 mod arguments;
 mod arithmetic;
+mod attention;
 mod bounds;
 mod checks;
 mod contraction;
@@ -41,8 +42,9 @@ mod unfold;
 mod view;
 
 pub use activation::Activation;
-pub(crate) use arguments::wrapped;
 pub use arguments::{Axes, Integer, NewShape, Sizes};
+pub(crate) use arguments::{PerAxis, wrapped};
+pub use attention::AttentionOptions;
 pub use indexing::ScatterReduction;
 pub use operand::{Number, Operand};
 pub use pad::PadMode;

@@ -2,7 +2,7 @@
 
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Reducer, RowKernel};
+use crate::ir::{Norm, Reducer, RowKernel};
 use crate::tensor::Array;
 
 impl Tensor {
@@ -11,9 +11,7 @@ impl Tensor {
     pub fn rms_norm(&self, weight: &Self, eps: f64) -> Self {
         self.expect_per_column("rms_norm", "weight", weight);
         assert!(eps >= 0.0, "rms_norm: eps must not be negative, but is {eps}");
-        let normalized =
-            apply_fused(RmsNorm { eps }, &[&self.widened().as_rows(), &weight.widened()]);
-        normalized.with_shape(self.shape()).to_dtype(self.dtype())
+        self.normalized(Normalize { norm: Norm::Rms, eps }, &[weight])
     }
 
     /// `(x - mean) / sqrt(variance + eps) · weight + bias` along the last axis, whose size `weight`
@@ -29,15 +27,21 @@ impl Tensor {
                 self.expect_per_column(OP, name, part);
             }
         }
-        let weight = weight.cloned().unwrap_or_else(|| {
-            Self::constant(1.into(), self.dtype(), &self.shape()[self.ndim() - 1..], self.device())
+        let width = &self.shape()[self.ndim() - 1..];
+        let [weight, bias] = [(weight, 1), (bias, 0)].map(|(part, neutral)| {
+            let neutral = || Self::constant(neutral.into(), self.dtype(), width, self.device());
+            part.cloned().unwrap_or_else(neutral)
         });
-        let mut output =
-            self.widened().centred(&[self.ndim() - 1]).rms_norm(&weight.widened(), eps);
-        if let Some(bias) = bias {
-            output += bias.widened();
+        self.normalized(Normalize { norm: Norm::Layer, eps }, &[&weight, &bias])
+    }
+
+    #[track_caller]
+    fn normalized(&self, op: Normalize, per_column: &[&Self]) -> Self {
+        let mut inputs = vec![self.widened().as_rows()];
+        for part in per_column {
+            inputs.push(part.widened());
         }
-        output.to_dtype(self.dtype())
+        apply_fused(op, &Vec::from_iter(&inputs)).with_shape(self.shape()).to_dtype(self.dtype())
     }
 
     #[track_caller]
@@ -52,18 +56,24 @@ impl Tensor {
     }
 }
 
-struct RmsNorm {
+/// Of rows, a weight and, for a layer norm, a bias.
+struct Normalize {
+    norm: Norm,
     eps: f64,
 }
 
-impl Fused for RmsNorm {
+impl Fused for Normalize {
     fn name(&self) -> &'static str {
-        "rms_norm"
+        match self.norm {
+            Norm::Rms => "rms_norm",
+            Norm::Layer => "layer_norm",
+        }
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let (x, weight) = (&inputs[0], &inputs[1]);
-        x * (x.square().mean_keepdim(1) + self.eps).rsqrt() * weight
+        let x = if self.norm == Norm::Layer { inputs[0].centred(&[1]) } else { inputs[0].clone() };
+        let scaled = &x * (x.square().mean_keepdim(1) + self.eps).rsqrt() * &inputs[1];
+        inputs[2..].iter().fold(scaled, |scaled, bias| scaled + bias)
     }
 
     fn has_kernel(&self, shape: &[usize]) -> bool {
@@ -71,19 +81,27 @@ impl Fused for RmsNorm {
     }
 
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let (x, weight) = (inputs[0], as_row(inputs[1]));
-        let kernel = RowKernel::RmsNorm { eps: self.eps.into() };
-        let [y, scales] = Array::rows(kernel, &[x, &weight], [x.shape(), &[x.shape()[0], 1]]);
-        (y, vec![scales])
+        let (x, per_column) = (inputs[0], Vec::from_iter(inputs[1..].iter().copied().map(as_row)));
+        let kernel = RowKernel::Norm { norm: self.norm, eps: self.eps.into() };
+        let arguments = Vec::from_iter([x].into_iter().chain(&per_column));
+        let [y, stats] = Array::rows(kernel, &arguments, [x.shape(), &[x.shape()[0], 2]]);
+        (y, vec![stats])
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
-        let (x, weight, scales) = (inputs[0], as_row(inputs[1]), &residuals[0]);
-        let [of_x] =
-            Array::rows(RowKernel::RmsNormBackward, &[x, &weight, scales, grad], [x.shape()]);
+        let (x, weight, stats) = (inputs[0], as_row(inputs[1]), &residuals[0]);
+        let [of_x] = Array::rows(
+            RowKernel::NormBackward(self.norm),
+            &[x, &weight, stats, grad],
+            [x.shape()],
+        );
         let bands = [x.shape()[0].div_ceil(RowKernel::BAND), x.shape()[1]];
-        let [by_band] = Array::rows(RowKernel::RmsNormWeightBackward, &[x, scales, grad], [&bands]);
-        vec![of_x, by_band.reduce(Reducer::Sum, &[0]).reshape(inputs[1].shape())]
+        let [by_band] =
+            Array::rows(RowKernel::NormWeightBackward(self.norm), &[x, stats, grad], [&bands]);
+        let totals = [&by_band, grad].into_iter().zip(&inputs[1..]);
+        let totals =
+            totals.map(|(terms, own)| terms.reduce(Reducer::Sum, &[0]).reshape(own.shape()));
+        [of_x].into_iter().chain(totals).collect()
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use super::checks::expect_countable;
 use crate::ir::Distribution;
 use crate::tensor::{Array, Site};
-use crate::{DType, Device, Tensor};
+use crate::{DType, Device, Module, Tensor, Visitor};
 
 /// A source of random tensors on one device: a seed, and a position in that seed's stream.
 ///
@@ -18,8 +19,7 @@ use crate::{DType, Device, Tensor};
 /// examples. All examples share any other.
 #[derive(Clone)]
 pub struct Generator {
-    seed: u64,
-    position: Arc<AtomicU64>,
+    state: Arc<Mutex<[u64; 2]>>,
     device: Device,
 }
 
@@ -30,13 +30,23 @@ impl Generator {
     }
 
     /// A generator that goes on from a saved [`state`](Self::state).
-    pub fn from_state([seed, position]: [u64; 2], device: &Device) -> Self {
-        Self { seed, position: Arc::new(position.into()), device: device.clone() }
+    pub fn from_state(state: [u64; 2], device: &Device) -> Self {
+        Self { state: Arc::new(state.into()), device: device.clone() }
     }
 
     /// The seed and the position.
     pub fn state(&self) -> [u64; 2] {
-        [self.seed, self.position.load(Ordering::Relaxed)]
+        *self.state.lock()
+    }
+
+    pub(crate) fn set_state(&self, state: [u64; 2]) {
+        *self.state.lock() = state;
+    }
+
+    /// A handle on the same stream and position, whose tensors are made on `device`.
+    #[must_use]
+    pub fn on(&self, device: &Device) -> Self {
+        Self { state: self.state.clone(), device: device.clone() }
     }
 
     /// Where its tensors are made.
@@ -48,8 +58,13 @@ impl Generator {
     fn draw(&self, op: &str, distribution: Distribution, shape: &[usize]) -> Tensor {
         expect_countable(op, shape);
         let counters = distribution.counters(shape.iter().product());
-        let counter = self.position.fetch_add(counters as u64, Ordering::Relaxed);
-        Array::random(distribution, self.seed, counter, shape, &self.device).into()
+        let [seed, counter] = {
+            let mut state = self.state.lock();
+            let before = *state;
+            state[1] = before[1].wrapping_add(counters as u64);
+            before
+        };
+        Array::random(distribution, seed, counter, shape, &self.device).into()
     }
 
     #[track_caller]
@@ -67,6 +82,13 @@ impl Generator {
         );
         expect_countable(op, shape);
         tensor.per_example(shape, |shape| self.draw(op, distribution, shape))
+    }
+}
+
+/// A module may hold a generator, and a checkpoint of that module then saves its state.
+impl Module for Generator {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.offer(|| self.clone());
     }
 }
 

@@ -6,8 +6,9 @@ use std::fmt;
 use super::line_search::{Sample, strong_wolfe};
 use super::non_negative;
 use crate::autograd::suspend_derivatives;
-use crate::tensor::Site;
-use crate::{DType, Error, Module, Param, Result, Tensor};
+use crate::io::{StateVisitor, Stateful};
+use crate::tensor::{Array, Site};
+use crate::{DType, Device, Error, Module, Param, Result, Tensor};
 
 /// L-BFGS with a strong Wolfe line search, as `torch.optim.LBFGS` does it, and with its defaults.
 ///
@@ -68,11 +69,12 @@ impl Lbfgs {
     /// tries, and 1 is best.
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
-        let params = module.parameters();
+        let mut params = module.parameters();
+        params.retain(|param| !param.is_frozen());
         let arrays = Vec::from_iter(params.iter().map(Param::array));
         assert!(
             arrays.iter().any(|array| array.count() > 0),
-            "Lbfgs: the module has no parameters"
+            "Lbfgs: the module has no parameters to train"
         );
         if let Some(other) = arrays.iter().find(|array| array.device() != arrays[0].device()) {
             panic!("Lbfgs: the parameters' devices differ: {:?} and {other:?}", arrays[0]);
@@ -101,6 +103,7 @@ impl Lbfgs {
     #[track_caller]
     pub fn history_size(self, history_size: usize) -> Self {
         assert!(history_size > 0, "history_size must be at least 1");
+        assert!(history_size <= 10_000, "history_size must be at most 10,000");
         Self { history_size, ..self }
     }
 
@@ -267,6 +270,39 @@ impl Lbfgs {
         }
         self.history.drain(..self.history.len().saturating_sub(self.history_size));
         Ok(())
+    }
+}
+
+impl Stateful for Lbfgs {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        state.setting("kind", "Lbfgs");
+        state.setting("history_size", self.history_size);
+        let count = self.params.iter().map(|param| param.array().count()).sum();
+        let zeros =
+            Array::constant(0.into(), self.dtype, &[count], self.params[0].array().device());
+        let mut restored = VecDeque::new();
+        for place in 0..self.history_size {
+            let known = self.history.get(place);
+            let [moved, change] = match known {
+                Some(own) => [&own.moved, &own.change].map(|x| x.values("a checkpoint").clone()),
+                None => [zeros.clone(), zeros.clone()],
+            };
+            let products = known.map_or([0.0; 2], |own| [own.curvature, own.change_square]);
+            let products = Tensor::from_slice(&products, [2], &Device::cpu());
+            let arrays = [moved, change, products.values("a checkpoint").clone()];
+            let names =
+                ["moved", "change", "products"].map(|name| format!("history.{place}.{name}"));
+            if let Some(Some(new)) = state.optional(known.is_some(), names.into_iter().zip(arrays))
+            {
+                let [moved, change, products] = [0, 1, 2].map(|i| Tensor::from(new[i].clone()));
+                let products = products.to_doubles().expect("values on the host");
+                let (curvature, change_square) = (products[0], products[1]);
+                restored.push_back(Secant { moved, change, curvature, change_square });
+            }
+        }
+        if state.is_restoring() {
+            self.history = restored;
+        }
     }
 }
 

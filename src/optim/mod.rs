@@ -1,23 +1,41 @@
-//! Optimizers. A first-order one updates a parameter and its state in place, in one kernel.
+//! Optimizers, and what goes with them: groups, clipping, schedules and weight averaging.
 
-mod adamw;
+mod adam;
+mod average;
+mod clip;
+mod group;
 mod lbfgs;
 mod line_search;
+mod muon;
+mod rmsprop;
+mod schedule;
 mod sgd;
 mod step;
 
-pub use adamw::AdamW;
+pub use adam::{Adam, AdamW};
+pub use average::WeightAverage;
+pub use clip::clip_grad_norm;
+pub use group::Group;
 pub use lbfgs::{Lbfgs, LbfgsProgress};
+pub use muon::Muon;
+pub use rmsprop::RmsProp;
+pub use schedule::Schedule;
 pub use sgd::Sgd;
 
 use crate::Gradients;
+use crate::io::Stateful;
+use crate::ir::{Expr, Func};
 
 /// Updates the parameters of the module that it was made for.
-pub trait Optimizer {
-    /// Updates each parameter that has a gradient, and starts all pending work without waiting.
+///
+/// To write your own, [`set`](crate::Param::set) each parameter from its gradient, and end the step with
+/// [`Device::flush`](crate::Device::flush).
+pub trait Optimizer: Stateful {
+    /// Updates each parameter that has a gradient and is not frozen, and starts all pending work without
+    /// waiting.
     ///
-    /// If a gradient depends on a fault, such as a label out of range, the step changes nothing.
-    /// The next read that depends on the parameters reports that, once.
+    /// If a gradient depends on a fault, such as a label out of range, the optimizers of this crate
+    /// change nothing. The next read that depends on the parameters reports that, once.
     fn step(&mut self, gradients: &Gradients);
 
     /// The learning rate.
@@ -27,6 +45,61 @@ pub trait Optimizer {
     fn set_lr(&mut self, lr: f64);
 }
 
+/// What the optimizers that consist of `slots` and a `rule` have in common.
+macro_rules! first_order {
+    ($optimizer:ident, $decay:literal) => {
+        impl $optimizer {
+            #[doc = $decay]
+            #[must_use]
+            #[track_caller]
+            pub fn weight_decay(mut self, weight_decay: f64) -> Self {
+                self.slots.weight_decay = $crate::optim::non_negative("weight_decay", weight_decay);
+                self
+            }
+
+            /// Gives some parameters settings of their own. None may be in two groups.
+            #[must_use]
+            #[track_caller]
+            pub fn group(mut self, group: $crate::optim::Group) -> Self {
+                self.slots.add_group(&group);
+                self
+            }
+        }
+
+        impl $crate::optim::Optimizer for $optimizer {
+            #[track_caller]
+            fn step(&mut self, gradients: &$crate::Gradients) {
+                self.slots.step(gradients, self.rule.updater());
+            }
+
+            fn lr(&self) -> f64 {
+                self.slots.lr
+            }
+
+            #[track_caller]
+            fn set_lr(&mut self, lr: f64) {
+                self.slots.lr = $crate::optim::non_negative("lr", lr);
+            }
+        }
+
+        impl $crate::io::Stateful for $optimizer {
+            fn visit_state(&mut self, state: &mut $crate::io::StateVisitor) {
+                self.slots.visit_state(state, &self.rule.state_names());
+            }
+        }
+    };
+}
+use first_order;
+
+/// How an optimizer updates one parameter.
+trait Rule {
+    /// The state that it keeps for each.
+    fn state_names(&self) -> Vec<&'static str>;
+
+    /// From a parameter's value, gradient and state to the new value and state, for one step.
+    fn updater(&mut self) -> impl FnMut(step::Update) -> (crate::tensor::Array, step::State);
+}
+
 #[track_caller]
 fn non_negative(setting: &str, value: f64) -> f64 {
     assert!(
@@ -34,4 +107,16 @@ fn non_negative(setting: &str, value: f64) -> f64 {
         "{setting} must be finite and not negative, but is {value}"
     );
     value
+}
+
+#[track_caller]
+fn fraction(setting: &str, value: f64) -> f64 {
+    assert!((0.0..=1.0).contains(&value), "{setting} must be from 0 to 1, but is {value}");
+    value
+}
+
+/// `gradient + decay · value`. Without decay the term is left out, since 0 · ∞ would turn a masked
+/// value into NaN.
+fn decayed<'a>(gradient: Expr<'a>, decay: Expr<'a>, value: Expr<'a>) -> Expr<'a> {
+    decay.is(Func::Eq, 0).select(gradient, gradient + decay * value)
 }

@@ -2,33 +2,109 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
+use super::{Group, non_negative};
 use crate::autograd::param::ParamLock;
+use crate::autograd::stored_values;
+use crate::io::StateVisitor;
 use crate::tensor::{Array, Doubts, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
-/// Parameters, each with `N` arrays of state from its first step on.
-pub(super) struct Slots<const N: usize> {
-    slots: Vec<(Param, Option<[Array; N]>)>,
+/// The name of the one piece of state that is a number, where the others have the parameter's shape.
+pub(super) const COUNT: &str = "step";
+
+/// A parameter's state, under PyTorch's names. It has none before its first step.
+pub(super) type State = SmallVec<[(&'static str, Array); 3]>;
+
+/// Parameters, each with its state, and the settings that a group can change.
+pub(super) struct Slots {
+    optimizer: &'static str,
+    slots: Vec<Slot>,
     reports: Reports,
+    pub lr: f64,
+    pub weight_decay: f64,
+}
+
+struct Slot {
+    names: Vec<String>,
+    param: Param,
+    group: Option<Group>,
+    state: State,
 }
 
 /// The inputs of one parameter's update. Halves come as f32, so that state is never kept in them.
-pub(super) struct Update<'a, const N: usize> {
+pub(super) struct Update<'a> {
     pub value: &'a Array,
     pub gradient: &'a Array,
-    pub state: Option<&'a [Array; N]>,
     /// A rank-0 bool. Where it is false, the update must return the value and state as they are.
     pub proceed: &'a Array,
+    pub lr: f64,
+    pub weight_decay: f64,
+    state: &'a State,
 }
 
-impl<const N: usize> Slots<N> {
+impl Update<'_> {
+    /// A piece of state, if it has begun. It follows a parameter that has been moved or converted.
+    pub fn known(&self, name: &str) -> Option<Array> {
+        let (_, array) = self.state.iter().find(|(own, _)| *own == name)?;
+        let is_narrower = self.value.dtype().size() < array.dtype().size();
+        let array = if is_narrower { array.cast(self.value.dtype()) } else { array.clone() };
+        Some(array.to_device(self.value.device()).cast(self.value.dtype()))
+    }
+
+    /// A piece of state, which starts at zero.
+    pub fn state(&self, name: &str) -> Array {
+        self.known(name).unwrap_or_else(|| self.value.scalar_like(0.0))
+    }
+}
+
+impl Slots {
     #[track_caller]
-    pub fn new(optimizer: &str, module: &(impl Module + ?Sized)) -> Self {
-        let parameters = module.parameters();
-        assert!(!parameters.is_empty(), "{optimizer}: the module has no parameters");
-        Self {
-            slots: parameters.into_iter().map(|param| (param, None)).collect(),
-            reports: Reports::default(),
+    pub fn new(
+        optimizer: &'static str,
+        module: &(impl Module + ?Sized),
+        lr: f64,
+        weight_decay: f64,
+    ) -> Self {
+        let trained = stored_values(module).into_iter().filter(|own| own.is_trained);
+        let slots = Vec::from_iter(trained.map(|own| Slot {
+            names: own.names,
+            param: own.param,
+            group: None,
+            state: State::new(),
+        }));
+        assert!(!slots.is_empty(), "{optimizer}: the module has no parameters");
+        let lr = non_negative("lr", lr);
+        Self { optimizer, slots, reports: Reports::default(), lr, weight_decay }
+    }
+
+    #[track_caller]
+    pub fn add_group(&mut self, group: &Group) {
+        let mut members = 0;
+        for slot in self.slots.iter_mut().filter(|slot| group.holds(&slot.names, &slot.param)) {
+            assert!(slot.group.is_none(), "group: {:?} is already in a group", slot.names[0]);
+            (slot.group, members) = (Some(group.clone()), members + 1);
+        }
+        assert!(members > 0, "group: it has none of this optimizer's parameters");
+    }
+
+    /// Visits the learning rate, and the state called `kept` of each parameter that has had a step.
+    pub fn visit_state(&mut self, visitor: &mut StateVisitor, kept: &[&'static str]) {
+        visitor.setting("kind", self.optimizer);
+        visitor.field("lr", &mut self.lr);
+        for Slot { names, param, state, .. } in self.slots.iter_mut().filter(|_| !kept.is_empty()) {
+            let value = param.array();
+            let zero = Array::constant(0.into(), value.dtype().register(), &[], value.device());
+            let arrays = kept.iter().map(|&name| {
+                let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving());
+                let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
+                let path = [&names[0], name].join(if names[0].is_empty() { "" } else { "." });
+                (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))
+            });
+            if let Some(restored) = visitor.optional(!state.is_empty(), Vec::from_iter(arrays)) {
+                *state = kept.iter().copied().zip(restored.into_iter().flatten()).collect();
+            }
         }
     }
 
@@ -37,32 +113,42 @@ impl<const N: usize> Slots<N> {
     pub fn step(
         &mut self,
         gradients: &Gradients,
-        mut update: impl FnMut(Update<N>) -> (Array, [Array; N]),
+        mut update: impl FnMut(Update) -> (Array, State),
     ) {
         let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
-            .filter_map(|slot| Some((gradients.get(&slot.0)?.values("step"), slot)))
+            .filter(|slot| !slot.param.is_frozen())
+            .filter_map(|slot| Some((gradients.get(&slot.param)?.values("step"), slot)))
             .collect();
         assert!(
             !stepped.is_empty(),
-            "step: no parameter of this optimizer has a gradient; is the loss from another model?"
+            "step: no parameter of this optimizer has a gradient; is the loss from another model, or \
+             are they all frozen?"
         );
 
         let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
         let mut verdicts: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
-        for (gradient, (param, state)) in stepped {
-            let device = gradient.device();
+        for (gradient, Slot { names, param, group, state }) in stepped {
+            let (device, before) = (gradient.device(), param.array());
+            assert!(
+                (device, gradient.dtype()) == (before.device(), before.dtype()),
+                "step: {:?} has been moved or converted since its gradient was computed",
+                names[0]
+            );
             let proceed = find_or_add(
                 &mut verdicts,
                 |known| known.device() == device,
                 || guard.passed(device),
             );
-            let before = param.array();
             let (value, gradient) = (&before.widened(), &gradient.widened());
-            let (value, after) = update(Update { value, gradient, state: state.as_ref(), proceed });
-            let after = after.map(|array| array.with_doubts(Doubts::default()));
-            let new = (value.cast(before.dtype()), Some(after));
+            let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
+            let weight_decay = group.as_ref().and_then(|group| group.weight_decay);
+            let weight_decay = weight_decay.unwrap_or(self.weight_decay);
+            let (value, after) =
+                update(Update { value, gradient, proceed, lr, weight_decay, state });
+            let after = after.into_iter().map(|(name, x)| (name, x.with_doubts(Doubts::default())));
+            let new = (value.cast(before.dtype()), after.collect());
             changes.push(Change { param, old: (before, state.clone()), new, state });
         }
         let devices = Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.device().clone()));
@@ -80,25 +166,25 @@ impl<const N: usize> Slots<N> {
 }
 
 /// A parameter's value and its state.
-type Version<const N: usize> = (Array, Option<[Array; N]>);
+type Version = (Array, State);
 
-struct Change<'a, const N: usize> {
+struct Change<'a> {
     param: &'a Param,
-    state: &'a mut Option<[Array; N]>,
-    old: Version<N>,
-    new: Version<N>,
+    state: &'a mut State,
+    old: Version,
+    new: Version,
 }
 
 /// The parameters let go of their old values before the new ones are computed, so that those can be
 /// overwritten. No other thread sees them meanwhile, and unless it is kept, dropping this undoes it.
-struct Trial<'a, const N: usize> {
-    changes: Vec<Change<'a, N>>,
+struct Trial<'a> {
+    changes: Vec<Change<'a>>,
     locks: Vec<ParamLock<'a>>,
     notice: Doubts,
     is_kept: bool,
 }
 
-impl<'a, const N: usize> Trial<'a, N> {
+impl<'a> Trial<'a> {
     fn run(&mut self, devices: &[Device]) -> Result<()> {
         self.install(|change| &change.new);
         let (old, new) = (&self.arrays(|change| &change.old), &self.arrays(|change| &change.new));
@@ -109,7 +195,7 @@ impl<'a, const N: usize> Trial<'a, N> {
         new.iter().try_for_each(|array| array.known_fault())
     }
 
-    fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a, N>) -> &'c Version<N>) {
+    fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) {
         for (change, lock) in self.changes.iter_mut().zip(&mut self.locks) {
             let (value, state) = version(change).clone();
             lock.replace(value.with_doubts(Doubts::merge([change.old.0.doubts(), &self.notice])));
@@ -117,15 +203,17 @@ impl<'a, const N: usize> Trial<'a, N> {
         }
     }
 
-    fn arrays(&self, version: impl for<'c> Fn(&'c Change<'a, N>) -> &'c Version<N>) -> Vec<&Array> {
+    fn arrays(&self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) -> Vec<&Array> {
         let versions = self.changes.iter().map(version);
         versions
-            .flat_map(|(value, state)| [value].into_iter().chain(state.iter().flatten()))
+            .flat_map(|(value, state)| {
+                [value].into_iter().chain(state.iter().map(|(_, array)| array))
+            })
             .collect()
     }
 }
 
-impl<const N: usize> Drop for Trial<'_, N> {
+impl Drop for Trial<'_> {
     fn drop(&mut self) {
         if !self.is_kept {
             self.install(|change| &change.old);
@@ -133,9 +221,9 @@ impl<const N: usize> Drop for Trial<'_, N> {
     }
 }
 
-impl<const N: usize> fmt::Debug for Slots<N> {
+impl fmt::Debug for Slots {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} parameters", self.slots.len())
+        write!(f, "{} parameters, lr {}", self.slots.len(), self.lr)
     }
 }
 

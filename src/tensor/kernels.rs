@@ -7,8 +7,8 @@ use smallvec::smallvec;
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output, Program, Reducer,
-    Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
+    Attention, DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output, Program,
+    Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -209,6 +209,26 @@ impl Array {
         shapes: [&[usize]; OUTPUTS],
     ) -> [Self; OUTPUTS] {
         launch(Kernel::Rows(kernel), inputs, shapes)
+    }
+
+    /// Runs one pass of attention, on inputs that are as [`Attention`] requires.
+    pub fn attention<const OUTPUTS: usize>(
+        attention: Attention,
+        inputs: &[&Self],
+        shapes: [&[usize]; OUTPUTS],
+    ) -> [Self; OUTPUTS] {
+        launch(Kernel::Attention(attention), inputs, shapes)
+    }
+
+    /// The same values, in rows that can be read as aligned vectors of four.
+    pub fn in_quads(&self) -> Self {
+        let Layout { shape, strides, offset } = &self.layout;
+        let mut outer = shape.iter().zip(strides).rev().skip(1);
+        let is_aligned = self.has_storage()
+            && self.layout.inner_stride() == 1
+            && offset.is_multiple_of(4)
+            && outer.all(|(&size, stride)| size == 1 || stride % 4 == 0);
+        if is_aligned { self.clone() } else { self.copy() }
     }
 
     pub fn random(

@@ -20,6 +20,7 @@ pub(crate) use array::Array;
 pub(crate) use contraction::Labels;
 pub use device::{Device, GpuOptions};
 pub(crate) use doubts::{Doubts, Guard, Reports};
+pub(crate) use pending::flush_thread;
 pub(crate) use planner::Replacement;
 pub use profile::Profile;
 pub(crate) use read::Waiting;

@@ -166,6 +166,18 @@ pub(super) fn flush(device: &Device, wanted: Option<&Array>) {
     flush_with(device, wanted, Replacement::default());
 }
 
+/// Runs this thread's pending work on every device.
+pub(crate) fn flush_thread() {
+    let device_of = |queue: &Queue| {
+        let jobs = queue.jobs.iter().filter_map(Weak::upgrade);
+        let mut targets = jobs.flat_map(|job| job.targets.clone());
+        targets.find_map(|target| Some(target.upgrade()?.device.clone()))
+    };
+    let devices =
+        QUEUES.with_borrow(|queues| Vec::from_iter(queues.values().filter_map(device_of)));
+    devices.iter().for_each(|device| flush(device, None));
+}
+
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
     let (recorded, Faults { mut first, mut open_checks }) = with_queue(device, |queue| {
         queue.uploaded_bytes = 0;

@@ -1,6 +1,6 @@
 //! Checking gradients against central differences.
 
-use crate::autograd::{Recording, suspend_derivatives};
+use crate::autograd::{Recording, Weights, suspend_derivatives};
 use crate::{
     BackwardOptions, Device, Error, Generator, Gradients, Module, Precision, Result, Tensor,
 };
@@ -50,8 +50,8 @@ pub fn gradcheck_module(
     module: &(impl Module + ?Sized),
     forward: impl FnOnce() -> Tensor,
 ) -> Result<()> {
-    let parameters =
-        module.named_parameters().into_iter().map(|(name, param)| (name, param.value()));
+    let weights = Weights::of(module);
+    let parameters = weights.iter().map(|(name, value)| (name.to_owned(), value.clone()));
     check(&parameters.collect::<Vec<_>>(), forward)
 }
 

@@ -170,3 +170,39 @@ fn a_step_of_the_mlp_benchmark_takes_at_most_twenty() {
         assert!(count <= 20, "{count} on {device}");
     });
 }
+
+#[test]
+fn a_layer_norm_is_one_kernel() {
+    on_each_device(|device, rng| {
+        let (norm, x) = (nn::LayerNorm::new(64, device), Tensor::randn([8, 64], rng));
+        norm.parameters().iter().for_each(|param| param.set(Tensor::randn([64], rng)));
+        assert_eq!(dispatches(device, || norm.forward(&x)), 1, "on {device}");
+    });
+}
+
+#[test]
+fn clipping_runs_nothing_by_itself() {
+    on_each_device(|device, rng| {
+        let (model, x) = (nn::Linear::new(4, 4, rng), Tensor::randn([8, 4], rng));
+        device.sync().unwrap();
+        let (before, mut gradients) = (device.stats().dispatches, model.forward(&x).sum(..).backward());
+        let _norm = optim::clip_grad_norm(&mut gradients, &model, 1.0);
+        assert_eq!(device.stats().dispatches, before, "on {device}");
+    });
+}
+
+#[test]
+fn a_resumed_optimizer_takes_no_more_kernels() {
+    on_each_device(|device, rng| {
+        let (folder, model) = (tempfile::tempdir().unwrap(), [(); 6].map(|()| Param::new(Tensor::randn([4], rng))));
+        let (path, mut optimizer) = (folder.path().join("run"), optim::AdamW::new(&model, 0.1));
+        let step = |optimizer: &mut optim::AdamW| {
+            let loss = Tensor::stack(&model.each_ref().map(Param::value), 0).square().sum(..);
+            dispatches(device, || optimizer.step(&loss.backward()))
+        };
+        let [_, steady] = [(); 2].map(|()| step(&mut optimizer));
+        let mut checkpoint = tapegrad::io::Checkpoint::new().part("optimizer", &mut optimizer);
+        checkpoint.save(&path).and_then(|()| checkpoint.load(&path)).unwrap();
+        assert_eq!(step(&mut optimizer), steady, "on {device}");
+    });
+}

@@ -82,3 +82,32 @@ fn a_process_exits_cleanly_with_work_under_way() {
         }
     }
 }
+
+/// On the CPU the weights themselves are on the host, so they are left out of the count.
+#[test]
+#[cfg(target_os = "linux")]
+fn loading_holds_about_one_tensor_on_the_host() {
+    const FILE: &str = "TAPEGRAD_TEST_WEIGHTS";
+    const TENSOR_KIB: u64 = 4096;
+    let model = [(); 32].map(|()| Param::new(Tensor::zeros([1 << 20], &Device::cpu())));
+    let Some(path) = std::env::var_os(FILE) else {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("weights");
+        on_each_device(|device, _| {
+            if !device.is_gpu() {
+                model.cast_to(DType::BF16);
+                model.save_safetensors(&path).unwrap();
+            }
+        });
+        return passes_in_a_child("processes::loading_holds_about_one_tensor_on_the_host", FILE, &path);
+    };
+    let peak_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+    };
+    let before = peak_kib();
+    model.load_safetensors(path).unwrap();
+    let growth = peak_kib() - before;
+    assert!((31 * TENSOR_KIB..35 * TENSOR_KIB).contains(&growth), "{growth} KiB");
+}

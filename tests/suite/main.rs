@@ -1,7 +1,9 @@
 //! The tests of the public API, in one binary so that it links once.
 
+mod attention;
 mod autograd;
 mod backward;
+mod batches;
 mod checkpoint;
 mod custom_ops;
 mod debugging;
@@ -12,13 +14,19 @@ mod faults;
 mod files;
 mod fusion;
 mod gradcheck;
+mod language_models;
+mod layers;
 mod lbfgs;
+mod lora;
 mod matmul;
 mod mistakes;
 mod modules;
+mod npy;
 mod numerics;
 mod programs;
+mod published;
 mod random;
+mod resuming;
 mod sizes;
 mod support;
 mod table;

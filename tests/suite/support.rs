@@ -47,6 +47,11 @@ pub fn doubles(tensor: &Tensor) -> Vec<f64> {
     in_f64(tensor).to_vec().unwrap()
 }
 
+/// The values of every parameter, one after another.
+pub fn all_values(module: &impl Module) -> Vec<f64> {
+    module.parameters().iter().flat_map(|param| doubles(&param.value())).collect()
+}
+
 /// NaN and infinities must be met exactly.
 pub fn is_within(actual: f64, expected: f64, allowed: f64) -> bool {
     match expected.is_finite() {

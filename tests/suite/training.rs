@@ -1,44 +1,171 @@
-//! Layers and optimizers.
+//! Optimizers, and what goes with them.
 
-use tapegrad::prelude::*;
-use tapegrad::{nn, optim};
+use tapegrad::optim::{self, Group, Schedule, WeightAverage};
+use tapegrad::{nn, prelude::*};
 
 use crate::support::*;
 
-type Model = [nn::Linear; 2];
+pub type Model = [nn::Linear; 2];
 type MakeOptimizer = fn(&Model) -> Box<dyn Optimizer>;
+
+/// Each has a twin in `scripts/fixtures.py`.
+#[rustfmt::skip]
+pub const OPTIMIZERS: [(&str, MakeOptimizer); 11] = [
+    ("sgd", |m| Box::new(optim::Sgd::new(m, 0.1).weight_decay(0.1))),
+    ("momentum", |m| Box::new(optim::Sgd::new(m, 0.1).momentum(0.9).weight_decay(0.1))),
+    ("nesterov", |m| Box::new(optim::Sgd::new(m, 0.1).momentum(0.9).weight_decay(0.1).nesterov(true))),
+    ("adam", |m| Box::new(optim::Adam::new(m, 0.1).weight_decay(0.1))),
+    ("adamw", |m| Box::new(optim::AdamW::new(m, 0.1))),
+    ("adamw_options", |m| Box::new(optim::AdamW::new(m, 0.1).betas(0.0, 0.9).eps(1e-2).weight_decay(0.3))),
+    ("groups", |m| Box::new(optim::AdamW::new(m, 0.1).group(Group::of(&m[1]).lr_scale(0.3))
+        .group(Group::matching(|name, _| name == "0.bias").weight_decay(0.0)).weight_decay(0.2))),
+    ("rmsprop", |m| Box::new(optim::RmsProp::new(m, 0.01))),
+    ("rmsprop_options", |m| Box::new(optim::RmsProp::new(m, 0.01).alpha(0.9).eps(1e-3).weight_decay(0.1)
+        .momentum(0.5).centered(true))),
+    ("muon", |m| Box::new(optim::Muon::new(&[&m[0].weight, &m[1].weight], 0.1))),
+    ("muon_options", |m| Box::new(optim::Muon::new(&[&m[0].weight, &m[1].weight], 0.1).weight_decay(0.3)
+        .momentum(0.8).nesterov(false).ns_steps(3).match_rms_adamw(true))),
+];
+
+/// The problem of the fixture.
+pub struct Problem {
+    pub model: Model,
+    known: std::collections::BTreeMap<String, Tensor>,
+}
+
+impl Problem {
+    pub fn on(device: &Device) -> Self {
+        let (known, rng) = (fixture("training", device), Generator::new(0, device));
+        let model = [nn::Linear::new(5, 6, &rng), nn::Linear::new(6, 6, &rng)];
+        for (name, param) in model.named_parameters() {
+            param.set(&known[&format!("start/{name}")]);
+        }
+        Self { model, known }
+    }
+
+    pub fn gradients(&self, step: usize) -> Gradients {
+        let hidden = self.model[0].forward(&self.known["x"]).tanh();
+        let output = if step.is_multiple_of(3) { hidden } else { self.model[1].forward(&hidden) };
+        nn::mse_loss(&output, &self.known["y"]).backward()
+    }
+
+    fn expect(&self, model: &Model, key: &str, row: usize) {
+        let (expected, context) = (doubles(&self.known[key]), format!("{key}, row {row}"));
+        let actual = all_values(model);
+        assert_near(&actual, &expected[row * actual.len()..][..actual.len()], 5e-6, &context);
+    }
+}
 
 #[test]
 fn optimizers_follow_pytorch_step_for_step() {
-    let optimizers: [(&str, MakeOptimizer); 4] = [
-        ("sgd", |model| Box::new(optim::Sgd::new(model, 0.1).weight_decay(0.1))),
-        ("momentum", |model| Box::new(optim::Sgd::new(model, 0.1).momentum(0.9).weight_decay(0.1))),
-        ("adamw", |model| Box::new(optim::AdamW::new(model, 0.1))),
-        ("adamw_options", |model| {
-            Box::new(optim::AdamW::new(model, 0.1).betas(0.0, 0.9).eps(1e-2).weight_decay(0.3))
-        }),
-    ];
     for device in both().into_iter().chain(weakest_gpu()) {
-        let (known, rng) = (fixture("training", &device), Generator::new(0, &device));
-        for (label, make) in optimizers {
-            let model = [nn::Linear::new(5, 6, &rng), nn::Linear::new(6, 6, &rng)];
-            model
-                .named_parameters()
-                .iter()
-                .for_each(|(name, param)| param.set(&known[&format!("start/{name}")]));
-            let mut optimizer = make(&model);
+        for (label, make) in OPTIMIZERS {
+            let problem = Problem::on(&device);
+            let mut optimizer = make(&problem.model);
             for step in 0..8 {
-                let hidden = model[0].forward(&known["x"]).tanh();
-                let output = if step % 3 == 0 { hidden } else { model[1].forward(&hidden) };
-                optimizer.step(&nn::mse_loss(&output, &known["y"]).backward());
+                optimizer.step(&problem.gradients(step));
                 optimizer.set_lr(optimizer.lr() * 0.9);
-            }
-            for (name, param) in model.named_parameters() {
-                let key = format!("{label}/{name}");
-                assert_close(&param.value(), &known[&key], 5e-6, &key);
+                problem.expect(&problem.model, label, step);
             }
         }
     }
+}
+
+#[test]
+fn clipping_and_averages_follow_pytorch() {
+    for device in both() {
+        let problem @ Problem { model, known } = &Problem::on(&device);
+        let (mut optimizer, mut norms) = (optim::Sgd::new(model, 0.5), Vec::new());
+        let mut averages = [WeightAverage::equal(model), WeightAverage::exponential(model, 0.7)];
+        for step in 0..8 {
+            let mut gradients = problem.gradients(step);
+            norms.extend(doubles(&optim::clip_grad_norm(&mut gradients, model, 0.3)));
+            optimizer.step(&gradients);
+            optimizer.set_lr(optimizer.lr() * 0.9);
+            averages.iter_mut().for_each(WeightAverage::update);
+            problem.expect(model, "clipped", step);
+        }
+        assert!(norms.iter().any(|&norm| norm > 0.3) && norms.iter().any(|&norm| norm < 0.3));
+        assert_values(&known["norms"], &norms, 5e-6);
+        (0..2).for_each(|kind| problem.expect(averages[kind].model(), "averages", kind));
+    }
+}
+
+#[test]
+fn an_average_of_halves_keeps_small_changes() {
+    let weight = Param::new(Tensor::ones([], &Device::cpu()).to_dtype(DType::BF16));
+    let mut average = WeightAverage::exponential(&weight, 0.999);
+    average.update();
+    weight.set(weight.value() * 2);
+    (0..1000).for_each(|_| average.update());
+    assert_values(&average.model().value(), &[2.0 - 0.999f64.powi(1000)], 4e-3);
+}
+
+#[test]
+fn schedules_give_pytorchs_rates() {
+    let known = fixture("schedules", &Device::cpu());
+    for (label, schedule) in [
+        ("constant", Schedule::constant(0.1)),
+        ("cosine", Schedule::cosine(0.1, 14).min_lr(0.01)),
+        ("linear", Schedule::linear(0.1, 10).min_lr(0.01)),
+        ("step", Schedule::step(0.1, 4, 0.5)),
+    ] {
+        let mut schedule = schedule.warm_up(3);
+        assert_values(&known[label], &[(); 15].map(|()| schedule.next_lr()), 1e-7);
+    }
+    assert_eq!(Schedule::cosine(0.1, 2).warm_up(5).min_lr(0.01).lr_at(u64::MAX), 0.01);
+}
+
+#[test]
+fn every_optimizer_skips_a_faulted_step_and_what_is_frozen() {
+    for device in quick_devices() {
+        for (label, make) in OPTIMIZERS {
+            let problem @ Problem { model, .. } = &Problem::on(&device);
+            let mut optimizer = make(model);
+            for step in 0..3 {
+                let (x, label) = (Tensor::ones([5], &device), Tensor::ones([], &device) * 9);
+                let logits = model[1].forward(&model[0].forward(&x));
+                optimizer.step(&nn::cross_entropy(&logits, &label.to_dtype(DType::I64)).backward());
+                assert_fails(model[0].weight.value().to_vec::<f32>(), "step was skipped");
+                optimizer.step(&problem.gradients(step));
+                optimizer.set_lr(optimizer.lr() * 0.9);
+            }
+            problem.expect(model, label, 2);
+
+            let (gradients, before) = (problem.gradients(1), all_values(&model[0]));
+            model[0].freeze();
+            optimizer.step(&gradients);
+            assert_eq!(all_values(&model[0]), before, "{label}");
+        }
+    }
+}
+
+#[test]
+fn state_follows_a_model_to_another_device_and_dtype() {
+    for (device, (label, make)) in quick_devices().iter().flat_map(|x| OPTIMIZERS.map(|y| (x, y))) {
+        let mut problem = Problem::on(device);
+        let mut optimizer = make(&problem.model);
+        for step in 0..4 {
+            if step == 2 {
+                problem.model.move_to(&Device::cpu()).unwrap();
+                problem.model.cast_to(DType::F64);
+                problem.known.values_mut().for_each(|x| *x = in_f64(x));
+            }
+            optimizer.step(&problem.gradients(step));
+            optimizer.set_lr(optimizer.lr() * 0.9);
+        }
+        problem.expect(&problem.model, label, 3);
+    }
+}
+
+#[test]
+fn mistaken_groups_and_parameters_are_refused() {
+    let Problem { model, .. } = &Problem::on(&Device::cpu());
+    let sgd = || optim::Sgd::new(model, 0.1).group(Group::of(&model[0]));
+    refuses("\"0.bias\" is already in a group", || sgd().group(Group::of(&model[0].bias)));
+    refuses("has none of this optimizer's", || sgd().group(Group::matching(|_, _| false)));
+    refuses("but \"0.bias\" has shape [6]", || optim::Muon::new(model, 0.1));
+    refuses("has a gradient", || optim::clip_grad_norm(&mut Gradients::default(), model, 1.0));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
+mod attention;
 mod gamma;
 mod interpreter;
 mod lines;
@@ -203,6 +204,7 @@ impl Cpu {
                 random::run(distribution, seed, counter, outputs[0])
             }
             Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
+            Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
             Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),
         }
         Ok(())

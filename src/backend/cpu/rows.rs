@@ -6,12 +6,12 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::{TASK, elements, for_each_task, split_outputs, zip_strided};
 use crate::backend::Input;
-use crate::ir::RowKernel;
+use crate::ir::{Norm, RowKernel};
 
 pub(super) fn run(kernel: RowKernel, inputs: &[Input], outputs: &mut [&mut [u8]]) {
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
     let (units, unit_size) = match kernel {
-        RowKernel::RmsNormWeightBackward => {
+        RowKernel::NormWeightBackward(_) => {
             (rows.div_ceil(RowKernel::BAND), RowKernel::BAND * width)
         }
         _ => (rows, width),
@@ -45,24 +45,33 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
             let along = sum(width, |i| grad[i] * y[i]);
             fill(out, |i| y[i] * (grad[i] - along));
         }
-        RowKernel::RmsNorm { eps } => {
+        RowKernel::Norm { norm, eps } => {
             let (x, weight) = (floats(0), row::<f32>(&inputs[1], 0));
-            let scale = (sum(width, |i| x[i] * x[i]) / width as f32 + eps.to_f32()).sqrt().recip();
-            fill(out, |i| x[i] * scale * weight[i]);
-            extra[0] = scale;
+            let mean = if norm == Norm::Layer { average(width, |i| x[i] - x[0]) } else { 0.0 };
+            let centred = centred(norm, &x, mean);
+            let scale = (average(width, |i| centred(i).powi(2)) + eps.to_f32()).sqrt().recip();
+            fill(out, |i| centred(i) * scale * weight[i]);
+            if let Some(bias) = inputs.get(2) {
+                out.iter_mut().zip(&*row::<f32>(bias, 0)).for_each(|(y, bias)| *y += bias);
+            }
+            extra.copy_from_slice(&[scale, mean]);
         }
-        RowKernel::RmsNormBackward => {
-            let (x, weight, scale, grad) =
-                (floats(0), row::<f32>(&inputs[1], 0), floats(2)[0], floats(3));
-            let along = sum(width, |i| grad[i] * weight[i] * (x[i] * scale)) / width as f32;
-            fill(out, |i| scale * (grad[i] * weight[i] - x[i] * scale * along));
+        RowKernel::NormBackward(norm) => {
+            let (x, weight, stats, grad) =
+                (floats(0), row::<f32>(&inputs[1], 0), floats(2), floats(3));
+            let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
+            let weighted = |i: usize| grad[i] * weight[i];
+            let along = average(width, |i| weighted(i) * (centred(i) * scale));
+            let shared = if norm == Norm::Layer { average(width, weighted) } else { 0.0 };
+            fill(out, |i| scale * (weighted(i) - shared - centred(i) * scale * along));
         }
-        RowKernel::RmsNormWeightBackward => {
+        RowKernel::NormWeightBackward(norm) => {
             out.fill(0.0);
             for at in (index * RowKernel::BAND..inputs[0].layout.shape[0]).take(RowKernel::BAND) {
-                let [x, scale, grad] = [0, 1, 2].map(|input| row::<f32>(&inputs[input], at));
-                for (total, (x, grad)) in out.iter_mut().zip(x.iter().zip(grad.iter())) {
-                    *total += grad * (x * scale[0]);
+                let [x, stats, grad] = [0, 1, 2].map(|input| row::<f32>(&inputs[input], at));
+                let centred = centred(norm, &x, stats[1]);
+                for (i, (total, grad)) in out.iter_mut().zip(grad.iter()).enumerate() {
+                    *total += grad * (centred(i) * stats[0]);
                 }
             }
         }
@@ -96,11 +105,21 @@ fn fill(out: &mut [f32], value: impl Fn(usize) -> f32) {
     out.iter_mut().enumerate().for_each(|(i, slot)| *slot = value(i));
 }
 
-fn sum(len: usize, term: impl Fn(usize) -> f32) -> f32 {
+pub(super) fn sum(len: usize, term: impl Fn(usize) -> f32) -> f32 {
     (0..len).map(|i| f64::from(term(i))).sum::<f64>() as f32
 }
 
+fn average(len: usize, term: impl Fn(usize) -> f32) -> f32 {
+    sum(len, term) / len as f32
+}
+
+/// The row less its mean, which is relative to its first value.
+fn centred(norm: Norm, x: &[f32], mean: f32) -> impl Fn(usize) -> f32 {
+    let first = if norm == Norm::Layer { x[0] } else { 0.0 };
+    move |i| (x[i] - first) - mean
+}
+
 /// Skips NaN, which then reaches the result through the sum of exponentials.
-fn peak(x: &[f32]) -> f32 {
+pub(super) fn peak(x: &[f32]) -> f32 {
     x.iter().copied().fold(f32::NEG_INFINITY, f32::max)
 }

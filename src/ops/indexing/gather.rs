@@ -26,6 +26,13 @@ impl Tensor {
         self.at_least_1d().viewed(region).gathered(axis, &positions).with_shape(index.shape())
     }
 
+    /// [`Tensor::index_select`] along the first axis, on behalf of `op`.
+    #[track_caller]
+    pub(crate) fn rows_at(&self, op: &'static str, index: &Self) -> Self {
+        expect_countable(op, &self.shape_with(0, index.numel()));
+        self.selected(0, &self.listed_positions(op, 0, index))
+    }
+
     /// Checks a vector of indices along `axis`.
     #[track_caller]
     pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {

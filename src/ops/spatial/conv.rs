@@ -28,7 +28,7 @@ pub struct ConvOptions {
     padding: Option<PerAxis>,
     output_padding: PerAxis,
     dilation: PerAxis,
-    groups: usize,
+    pub(crate) groups: usize,
 }
 
 impl Default for ConvOptions {

@@ -10,6 +10,10 @@ const READS: [&str; 2] = ["to_vec", "item"];
 
 /// The public functions of `Tensor` under `path`, and its public free functions.
 fn public_ops(path: &Path, found: &mut BTreeSet<String>) {
+    // Initialisers change a parameter, and are not ops.
+    if path.ends_with("nn/init.rs") {
+        return;
+    }
     if path.is_dir() {
         return path
             .read_dir()

@@ -13,6 +13,7 @@ use std::panic::Location;
 use tapegrad::prelude::*;
 
 use self::samples::Input;
+pub use self::samples::upstream;
 use crate::support::*;
 
 /// Relative to the largest expected value.

@@ -1,9 +1,9 @@
 //! The rows. After a change to one, run `scripts/fixtures.py`.
 
 use tapegrad::ScatterReduction::{Max, Mean, Min, Prod, Sum};
-use tapegrad::nn::{self, CrossEntropyLoss, Reduction};
+use tapegrad::nn::{self, BceWithLogitsLoss, CrossEntropyLoss, KlDivLoss, Reduction};
 use tapegrad::prelude::*;
-use tapegrad::{ConvOptions, Interpolation, PadMode, PoolOptions, Sizes};
+use tapegrad::{AttentionOptions, ConvOptions, Interpolation, PadMode, PoolOptions, Sizes};
 
 use super::Trait::*;
 use super::samples::{Input, between, given, indices, mask, positive, real};
@@ -22,6 +22,8 @@ const PAIR: [Input; 2] = [real(&[2, 1, 5]), real(&[3, 1])];
 const DIVISION: [Input; 2] = [between(-7.0, 7.0, &[2, 1, 5]), positive(&[3, 1])];
 const LAYER: [Input; 3] = [real(&[2, 3, 5]), real(&[7, 5]), real(&[7])];
 const SCATTER: [Input; 3] = [real(&[3, 5]), indices(5, &[2, 7]), real(&[2, 7])];
+const ALIKE: [Input; 2] = [real(&[3, 5]), real(&[3, 5])];
+const HEADS: [Input; 3] = [real(&[2, 6, 5, 4]), real(&[2, 3, 7, 4]), real(&[2, 3, 7, 8])];
 const WEIGHTS: [Input; 1] = [given(&[3.0, 0.0, 1.0, 0.5, 2.0], &[5])];
 const TIES: [Input; 1] = [given(&[0.0, 2.0, 2.0, 1.0, 1.0, 1.0, 0.0, 1.0], &[2, 4])];
 const ZEROS: [Input; 1] =
@@ -656,6 +658,48 @@ pub fn table() -> Vec<Row> { rows![
         |[a, b]| CrossEntropyLoss::new().reduction(Reduction::None).forward(a, b)).is(Fixed),
     row("mse_loss", [real(&[3, 5]), real(&[3, 5])], "F.mse_loss(a, b)", |[a, b]| nn::mse_loss(a, b))
         .refuses("shapes [3, 5] and [1, 3, 5] differ", |[a, b]| nn::mse_loss(a, &b.unsqueeze(0))),
+    row("cross_entropy: ignored", [real(&[9, 3]), indices(3, &[9])], "F.cross_entropy(a, b.masked_fill(b == 1, -100))",
+        |[a, b]| nn::cross_entropy(a, &b.masked_fill(&b.eq(1), -100)))
+        .faults("index -1 is out of range for size 3", |[a, b]| nn::cross_entropy(a, &b.full_like(-1))),
+    row("cross_entropy: options", [real(&[2, 3, 5]), indices(3, &[2, 5]), indices(9, &[3])],
+        "F.cross_entropy(a, b, c.double() + 1, ignore_index=1, label_smoothing=0.2)",
+        |[a, b, c]| CrossEntropyLoss::new().weight(&(c + 1)).ignore_index(1).label_smoothing(0.2).forward(a, b))
+        .is(Fixed)
+        .refuses("weight [2] does not fit logits", |[a, b, c]| CrossEntropyLoss::new().weight(&c.narrow(0, 0, 2)).forward(a, b))
+        .refuses("must be from 0 to 1, but is 2", |[a, b, _]| CrossEntropyLoss::new().label_smoothing(2.0).forward(a, b)),
+    row("cross_entropy: probabilities", [real(&[2, 3, 5]), between(0.0, 1.0, &[2, 3, 5])],
+        "F.cross_entropy(a, b, torch.tensor([1., 3., 2.]).double(), label_smoothing=0.2)",
+        |[a, b]| CrossEntropyLoss::new().weight(&Tensor::from_slice(&[1, 3, 2], [3], a.device())).label_smoothing(0.2)
+            .forward(a, b)).is(Fixed),
+    row("l1_loss", ALIKE, "F.l1_loss(a, b)", |[a, b]| nn::l1_loss(a, b))
+        .refuses("shapes [3, 5] and [5, 3] differ", |[a, b]| nn::l1_loss(a, &b.t())),
+    row("huber_loss", ALIKE, "F.huber_loss(a, b, delta=1.5)", |[a, b]| nn::huber_loss(a, b, 1.5))
+        .refuses("delta must be positive, but is 0", |[a, b]| nn::huber_loss(a, b, 0.0)),
+    row("binary_cross_entropy_with_logits", [between(-30.0, 30.0, &[3, 5]), between(0.0, 1.0, &[3, 5])],
+        "F.binary_cross_entropy_with_logits(a, b)", |[a, b]| nn::binary_cross_entropy_with_logits(a, b)).is(Unlike("inf"))
+        .refuses("shapes [3, 5] and [5, 3] differ", |[a, b]| nn::binary_cross_entropy_with_logits(a, &b.t())),
+    row("binary_cross_entropy_with_logits: weights", [real(&[3, 5]), between(0.0, 1.0, &[3, 5])],
+        "F.binary_cross_entropy_with_logits(a, b, torch.arange(3.)[:, None], reduction='none', pos_weight=torch.arange(5.))",
+        |[a, b]| BceWithLogitsLoss::new().weight(&Tensor::arange(0, 3, 1, a.device()).unsqueeze(1))
+            .pos_weight(&Tensor::arange(0, 5, 1, a.device())).reduction(Reduction::None).forward(a, b)).is(Fixed)
+        .refuses("shape [5, 3] does not broadcast", |[a, b]| BceWithLogitsLoss::new().weight(&a.t()).forward(a, b)),
+    row("kl_div", [real(&[3, 5]), between(0.1, 1.0, &[3, 5])], "F.kl_div(a, b)", |[a, b]| nn::kl_div(a, b))
+        .refuses("shapes [3, 5] and [5, 3] differ", |[a, b]| nn::kl_div(a, &b.t())),
+    row("kl_div: logarithms", ALIKE, "F.kl_div(a, b, reduction='batchmean', log_target=True)",
+        |[a, b]| KlDivLoss::new().log_target(true).reduction(Reduction::BatchMean).forward(a, b)).is(Fixed),
+
+    // Attention. `attention.rs` tries more sizes.
+    row("scaled_dot_product_attention", HEADS, "F.scaled_dot_product_attention(a, b, c, is_causal=True, enable_gqa=True)",
+        |[a, b, c]| a.scaled_dot_product_attention(b, c, &attention().causal(true)))
+        .is(Unlike("nan")).is(Unlike("inf")).is(Unlike("empty 3"))
+        .refuses("keys [2, 3, 7, 8] and values [2, 3, 7, 4] do not fit", |[a, b, c]| a.scaled_dot_product_attention(c, b, &attention()))
+        .refuses("does not broadcast to the scores", |[a, b, c]| a.scaled_dot_product_attention(b, c, &attention().mask(a))),
+    row("scaled_dot_product_attention: masked", [real(&[2, 5, 3]), real(&[2, 7, 3]), real(&[2, 7, 2]), mask(&[5, 7])],
+        "F.scaled_dot_product_attention(a, b, c, d, scale=0.7)",
+        |[a, b, c, d]| a.scaled_dot_product_attention(b, c, &attention().mask(d).scale(0.7))).is(Fixed),
+    row("scaled_dot_product_attention: bias", [real(&[2, 5, 3]), real(&[2, 7, 3]), real(&[2, 7, 2]), real(&[2, 1, 7])],
+        "F.scaled_dot_product_attention(a, b, c, d)",
+        |[a, b, c, d]| a.scaled_dot_product_attention(b, c, &attention().mask(d))).is(Fixed),
 ]}
 
 // `scripts/fixtures.py` has twins of the helpers that PyTorch's side of a row names.
@@ -687,6 +731,10 @@ fn long(x: &Tensor) -> Tensor {
 
 fn whole(x: &Tensor) -> Tensor {
     if x.dtype().is_float() { x.gt(0) } else { x.clone() }
+}
+
+fn attention() -> AttentionOptions {
+    AttentionOptions::new()
 }
 
 fn conv() -> ConvOptions {

@@ -1,5 +1,6 @@
 //! Turns each kind of kernel into dispatches of the shaders in `wgsl/`.
 
+mod attention;
 mod custom;
 mod elements;
 mod folding;
@@ -70,6 +71,7 @@ pub(super) fn encode(
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
+        Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs),
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
         }

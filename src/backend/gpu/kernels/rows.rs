@@ -1,4 +1,4 @@
-//! The fused kernels along rows: softmax, RMSNorm and cross-entropy, forward and backward.
+//! The fused kernels along rows: softmax, the norms and cross-entropy, forward and backward.
 
 use std::hash::{Hash, Hasher};
 
@@ -9,7 +9,7 @@ use super::{GpuPass, Memory, THREADS};
 use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{DType, RowKernel};
+use crate::ir::{DType, Norm, RowKernel};
 
 /// A kernel's `eps`, if any, is a parameter, and no part of its key.
 struct Rows {
@@ -20,7 +20,7 @@ struct Rows {
 
 impl Rows {
     fn key(&self) -> impl Eq + Hash {
-        (std::mem::discriminant(&self.kernel), self.held)
+        (self.kernel.name(), self.held)
     }
 }
 
@@ -45,15 +45,22 @@ impl Shader for Rows {
         let files: &[&str] = match self.kernel {
             RowKernel::Softmax => &[wgsl!("exponentials"), wgsl!("softmax")],
             RowKernel::SoftmaxBackward => &[wgsl!("softmax_backward")],
-            RowKernel::RmsNorm { .. } => &[wgsl!("rms_norm")],
-            RowKernel::RmsNormBackward => &[wgsl!("rms_norm_backward")],
-            RowKernel::RmsNormWeightBackward => &[wgsl!("rms_norm_weight_backward")],
+            RowKernel::Norm { .. } => &[wgsl!("centring"), wgsl!("norm")],
+            RowKernel::NormBackward(_) => &[wgsl!("centring"), wgsl!("norm_backward")],
+            RowKernel::NormWeightBackward(_) => &[wgsl!("centring"), wgsl!("norm_weight_backward")],
             RowKernel::CrossEntropy => &[wgsl!("exponentials"), wgsl!("cross_entropy")],
             RowKernel::CrossEntropyBackward => {
                 &[wgsl!("exponentials"), wgsl!("cross_entropy_backward")]
             }
         };
+        let centres = matches!(
+            self.kernel,
+            RowKernel::Norm { norm: Norm::Layer, .. }
+                | RowKernel::NormBackward(Norm::Layer)
+                | RowKernel::NormWeightBackward(Norm::Layer)
+        );
         let shared = Source::new()
+            .flag("CENTRES", centres)
             .constant("BAND", RowKernel::BAND)
             .constant("HELD", self.held)
             .values(DType::F32)
@@ -73,13 +80,13 @@ pub(super) fn encode(pass: &mut GpuPass, kernel: RowKernel, inputs: &[Input], ou
     };
     let held = if holds { teams.batch(width) } else { 1 };
     let groups = match kernel {
-        RowKernel::RmsNormWeightBackward => {
+        RowKernel::NormWeightBackward(_) => {
             (rows.div_ceil(RowKernel::BAND) * width).div_ceil(THREADS)
         }
         _ => teams.groups(rows),
     };
-    let eps = if let RowKernel::RmsNorm { eps } = kernel { eps.to_f32() } else { 0.0 };
-    let mut params = teams.params().sizes([rows, width]).bits([eps.to_bits()]);
+    let eps = if let RowKernel::Norm { eps, .. } = kernel { eps.to_f32() } else { 0.0 };
+    let mut params = teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]);
     for Input { layout, .. } in inputs {
         params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
     }

@@ -7,6 +7,8 @@ struct Params {
     rows: u32,
     width: u32,
     eps: f32,
+    // What no compiler can know to be 0.
+    zero: u32,
     // For each input: its offset, its stride between rows, and its stride between columns.
     views: array<vec4u, 4>,
 }

@@ -1,7 +1,9 @@
 //! Runs whole programs on each back end.
 
-#[path = "../../suite/devices.rs"]
+mod cnn;
+#[path = "../../../suite/devices.rs"]
 mod devices;
+mod lm;
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -16,6 +18,7 @@ fn run(program: &str, device: &str, arguments: &[&str]) -> Output {
     let scratch = tempdir().unwrap();
     let mut command = Command::new(program);
     command.args(arguments).current_dir(ROOT).env("TAPEGRAD_DEVICE", device);
+    command.env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", scratch.path());
     command.env("TMPDIR", scratch.path()).output().unwrap()
 }
 
@@ -24,6 +27,19 @@ fn succeed(program: &str, device: &Device, arguments: &[&str]) -> String {
     let output = run(program, if device.is_gpu() { "gpu" } else { "cpu" }, arguments);
     assert!(output.status.success(), "on {device}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// The CPU, and the GPU if it is a real one: lavapipe would spend minutes on shaders that the suite checks.
+fn quick_devices() -> Vec<Device> {
+    devices::both().into_iter().filter(|device| !device.name().contains("llvmpipe")).collect()
+}
+
+/// A run that must fail with one clear message.
+#[track_caller]
+fn refused(program: &str, arguments: &[&str], cause: &str) {
+    let output = run(program, "cpu", arguments);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && message.contains(cause), "{message:?} lacks {cause:?}");
 }
 
 fn number_after(prefix: &str, text: &str) -> f64 {

@@ -1,0 +1,70 @@
+//! Trains, evaluates and samples GPT-2 and Llama models in Hugging Face folders.
+//!
+//!     cargo run --release --features hub --example lm -- train --text FILE --out DIR
+
+mod eval;
+mod generate;
+mod hub;
+mod output;
+mod progress;
+mod settings;
+mod text;
+mod train;
+mod vocabulary;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tapegrad::prelude::*;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Trains, evaluates and samples language models. TAPEGRAD_DEVICE=cpu|gpu|gpu:N chooses the device.
+#[derive(Parser)]
+#[command(name = "lm")]
+enum Command {
+    /// Fine-tunes a model on a text, or trains a small byte-level GPT from scratch
+    Train(train::Arguments),
+    /// Prints the mean cross-entropy of each token of a text after the first
+    Eval(eval::Arguments),
+    /// Continues a prompt
+    Generate(generate::Arguments),
+}
+
+fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(message) => {
+            _ = message.print();
+            return ExitCode::from(u8::from(message.use_stderr()));
+        }
+    };
+    let outcome = Device::auto().map_err(Into::into).and_then(|device| match command {
+        Command::Train(arguments) => train::run(&arguments, &device),
+        Command::Eval(arguments) => eval::run(&arguments, &device),
+        Command::Generate(arguments) => generate::run(&arguments, &device),
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Like `eprintln!`, but a closed pipe does not end a run before it is saved.
+fn note(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// Adds the path to an error about a file.
+fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+fn row(tokens: &[i32], device: &Device) -> Tensor {
+    Tensor::from_slice(tokens, [1, tokens.len()], device)
+}

@@ -1,0 +1,120 @@
+//! The flags that decide how a run goes. A resumed run takes them from its folder.
+
+use std::path::Path;
+
+use clap::{Parser, ValueEnum, value_parser};
+use serde_json::{Value, json};
+use tapegrad::Precision;
+
+use crate::{Result, about, text};
+
+#[derive(Clone, Debug, Parser)]
+pub struct Settings {
+    /// A Hugging Face folder or a name on the hub [default: a small byte-level GPT, from scratch]
+    #[arg(long, value_name = "M")]
+    pub model: Option<String>,
+    /// The step at which to stop, those before a resumption included [default: 1000]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub steps: Option<u32>,
+    /// The tokens that each example predicts [default: 128, or the model's context if that is less]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    pub context: Option<u32>,
+    /// The examples of a step [default: 8]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1 << 16))]
+    pub batch: Option<u32>,
+    /// The learning rate [default: 1e-3 from scratch, 5e-5 to fine-tune, 5e-4 with LoRA]
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = non_negative)]
+    pub lr: Option<f64>,
+    /// Train only adapters of this rank, which are merged into the saved weights
+    #[arg(long, value_name = "RANK", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=4096))]
+    pub lora: Option<u32>,
+    /// The arithmetic of matmuls [default: f32]
+    #[arg(long, value_name = "P")]
+    pub precision: Option<Mode>,
+    /// Seeds new weights, dropout and the order of the examples [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Mode {
+    Strict,
+    F32,
+    Fast,
+}
+
+impl Settings {
+    /// Fills in each default, so that a later version's defaults cannot change this run.
+    pub fn completed(self, model_context: usize) -> Self {
+        let lr = match (&self.model, self.lora) {
+            (None, _) => 1e-3,
+            (Some(_), None) => 5e-5,
+            (Some(_), Some(_)) => 5e-4,
+        };
+        Self {
+            steps: self.steps.or(Some(1000)),
+            context: self.context.or(Some(model_context.min(Self::CONTEXT) as u32)),
+            batch: self.batch.or(Some(8)),
+            lr: self.lr.or(Some(lr)),
+            precision: self.precision.or(Some(Mode::F32)),
+            seed: self.seed.or(Some(0)),
+            ..self
+        }
+    }
+
+    pub const CONTEXT: usize = 128;
+
+    pub fn precision(&self) -> Precision {
+        match self.precision {
+            Some(Mode::Strict) => Precision::Strict,
+            Some(Mode::F32) | None => Precision::F32,
+            Some(Mode::Fast) => Precision::Fast,
+        }
+    }
+
+    /// Each flag's value as text, or null.
+    pub fn to_json(&self) -> Value {
+        fn shown(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let precision = self.precision.and_then(|mode| mode.to_possible_value());
+        json!({
+            "model": self.model,
+            "steps": shown(self.steps),
+            "context": shown(self.context),
+            "batch": shown(self.batch),
+            "lr": shown(self.lr),
+            "lora": shown(self.lora),
+            "precision": shown(precision.as_ref().map(|mode| mode.get_name())),
+            "seed": shown(self.seed),
+        })
+    }
+
+    /// The settings at `path`. Of those given again, only the steps may differ.
+    pub fn resumed(&self, path: &Path) -> Result<Self> {
+        let saved: serde_json::Map<_, _> =
+            serde_json::from_str(&text::read(path)?).map_err(about(path))?;
+        let flags =
+            saved.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_str()?)));
+        let saved =
+            Self::try_parse_from(["lm".into()].into_iter().chain(flags)).map_err(about(path))?;
+        let (given, known) = (self.to_json(), saved.to_json());
+        for (name, value) in given.as_object().into_iter().flatten() {
+            if name != "steps" && !value.is_null() && *value != known[name] {
+                let was =
+                    known[name].as_str().map_or("without it".into(), |was| format!("with {was:?}"));
+                return Err(
+                    format!("--{name} is {value}, but this run began {was}; leave it out").into()
+                );
+            }
+        }
+        Ok(Self { steps: self.steps.or(saved.steps), ..saved })
+    }
+}
+
+pub fn non_negative(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|x| (0.0..=1e30).contains(x))
+        .ok_or("this must be a number from 0 to 1e30")
+}

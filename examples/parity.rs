@@ -1,0 +1,54 @@
+//! Our side of `scripts/parity.py`, which compares a language model with `transformers`.
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use tapegrad::prelude::*;
+use tapegrad::{io, nn, optim};
+
+/// As in the script.
+const STEPS: usize = 10;
+const LR: f64 = 1e-4;
+const PROMPT_TOKENS: usize = 8;
+const NEW_TOKENS: usize = 32;
+
+/// Saves a model's greedy continuation, its gradients, and its losses over ten steps of AdamW.
+#[derive(Parser)]
+struct Arguments {
+    /// A Hugging Face folder
+    model: PathBuf,
+    /// A .npy file of tokens [batch, positions]
+    tokens: PathBuf,
+    /// The safetensors file to write
+    out: PathBuf,
+}
+
+fn main() -> tapegrad::Result<()> {
+    let (arguments, device) = (Arguments::parse(), Device::auto()?);
+    println!("device: {device}");
+    let model = nn::CausalLm::from_pretrained(&arguments.model, &Generator::new(0, &device))?;
+    let tokens = io::load_npy(&arguments.tokens, &device)?;
+
+    let (mut greedy, mut cache) = (tokens.slice(s![..1, ..PROMPT_TOKENS]), nn::KvCache::new());
+    for _ in 0..NEW_TOKENS {
+        let logits =
+            no_grad(|| model.forward_cached(&greedy.slice(s![.., cache.len()..]), &mut cache));
+        greedy = Tensor::cat(&[greedy, logits.select(1, -1).argmax_keepdim(1)], 1);
+        device.flush();
+    }
+
+    let mut results = vec![("greedy".into(), greedy)];
+    let (mut optimizer, mut losses) = (optim::AdamW::new(&model, LR), Vec::new());
+    for step in 0..STEPS {
+        let loss = model.loss(&tokens);
+        let gradients = loss.backward();
+        if step == 0 {
+            let named = model.named_parameters().into_iter();
+            results.extend(named.map(|(name, param)| (name, gradients[&param].clone())));
+        }
+        optimizer.step(&gradients);
+        losses.push(loss.detach());
+    }
+    results.push(("losses".into(), Tensor::stack(&losses, 0)));
+    io::save(&arguments.out, results)
+}

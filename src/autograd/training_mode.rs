@@ -1,0 +1,46 @@
+//! Whether a layer is being trained.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::offers;
+use crate::{Module, Visitor};
+
+/// A field for a layer that behaves otherwise in training, as dropout does.
+///
+/// It starts in training, and [`Module::train`] and [`Module::eval`] of any module that holds it
+/// switch it. A clone is a switch of its own.
+#[derive(Debug, Default)]
+pub struct TrainingMode {
+    is_evaluating: Arc<AtomicBool>,
+}
+
+impl TrainingMode {
+    /// A switch that is set to training.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// False after [`Module::eval`].
+    pub fn is_training(&self) -> bool {
+        !self.is_evaluating.load(Ordering::Relaxed)
+    }
+}
+
+impl Clone for TrainingMode {
+    fn clone(&self) -> Self {
+        Self { is_evaluating: Arc::new((!self.is_training()).into()) }
+    }
+}
+
+impl Module for TrainingMode {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.offer(|| Self { is_evaluating: self.is_evaluating.clone() });
+    }
+}
+
+pub(super) fn set_all(module: &(impl Module + ?Sized), is_training: bool) {
+    for (_, mode) in offers::<TrainingMode>(module) {
+        mode.is_evaluating.store(!is_training, Ordering::Relaxed);
+    }
+}

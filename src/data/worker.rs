@@ -1,0 +1,54 @@
+//! The thread that loads batches ahead.
+
+use std::panic::resume_unwind;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::{self, JoinHandle};
+
+use super::Load;
+use super::order::{Order, Plan};
+use crate::tensor::flush_thread;
+
+pub(super) struct Worker<T> {
+    running: Option<(Receiver<T>, JoinHandle<()>)>,
+}
+
+impl<T: Send + 'static> Worker<T> {
+    pub fn start(plan: Plan, load: Load<T>, first: u64, ahead: usize) -> Self {
+        // One more waits in `send`.
+        let (sender, receiver) = sync_channel(ahead - 1);
+        let work = move || {
+            let mut order = Order::new(plan);
+            for offset in 0.. {
+                let batch = load(&order.batch(first.wrapping_add(offset)));
+                // Otherwise timing would decide which thread runs its ops, and so how they fuse.
+                flush_thread();
+                if sender.send(batch).is_err() {
+                    return;
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("tapegrad batcher".into()).spawn(work);
+        let thread = thread.expect("Batcher: cannot start a thread; prefetch(0) needs none");
+        Self { running: Some((receiver, thread)) }
+    }
+
+    pub fn receive(&mut self) -> T {
+        let batch = self.running.as_ref().and_then(|(receiver, _)| receiver.recv().ok());
+        batch.unwrap_or_else(|| resume_unwind(self.stop().expect_err("only a panic ends it")))
+    }
+}
+
+impl<T> Worker<T> {
+    fn stop(&mut self) -> thread::Result<()> {
+        let Some((receiver, thread)) = self.running.take() else { return Ok(()) };
+        drop(receiver);
+        thread.join()
+    }
+}
+
+/// Waits for the batch in hand, so that no thread is using a device as the process exits.
+impl<T> Drop for Worker<T> {
+    fn drop(&mut self) {
+        _ = self.stop();
+    }
+}

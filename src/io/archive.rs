@@ -1,0 +1,101 @@
+//! Named tensors in one file, or in shards with an index.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use super::reader::{Entry, Reader};
+use super::{file, format_error};
+use crate::Result;
+
+/// What a Hugging Face folder holds, in the order in which `transformers` looks for it.
+const IN_A_FOLDER: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
+
+pub(super) struct Archive {
+    /// The file, or the index.
+    pub path: PathBuf,
+    shards: Vec<Reader>,
+    /// Each tensor's shard, and its name there.
+    places: BTreeMap<String, (usize, String)>,
+}
+
+impl Archive {
+    /// Opens a file, an index or a folder, and checks the header of every shard.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            let mut found = IN_A_FOLDER.iter().map(|name| path.join(name));
+            let found = found.find(|file| file.symlink_metadata().is_ok() && !file.is_dir());
+            return Self::open(&found.ok_or_else(|| format_error(path, describe_folder(path)))?);
+        }
+        if path.extension().is_some_and(|extension| extension == "json") {
+            return Self::of_index(path);
+        }
+        Reader::open(path).map(Self::from)
+    }
+
+    fn of_index(path: &Path) -> Result<Self> {
+        let Some(Value::Object(listed)) = file::read_json(path)?.remove("weight_map") else {
+            return Err(format_error(path, "this is not an index of shards: it has no weight_map"));
+        };
+        let (mut shards, mut places, mut numbers) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for (name, shard) in &listed {
+            let Some(shard) = shard.as_str().filter(|shard| stays_inside(shard)) else {
+                let reason = format!("the shard of {name:?} is {shard}, not a file in this folder");
+                return Err(format_error(path, reason));
+            };
+            let number = *numbers.entry(shard).or_insert(shards.len());
+            if number == shards.len() {
+                shards.push(Reader::open(&path.with_file_name(shard))?);
+            }
+            if shards[number].entry(name).is_none() {
+                return Err(format_error(path, format!("{shard:?} lacks the tensor {name:?}")));
+            }
+            places.insert(name.clone(), (number, name.clone()));
+        }
+        Ok(Self { path: path.into(), shards, places })
+    }
+
+    /// Gives each tensor the name that `rename` returns, and forgets those for which there is none.
+    pub fn rename(&mut self, rename: impl Fn(&str) -> Option<String>) -> Result<()> {
+        for (old, place) in std::mem::take(&mut self.places) {
+            let Some(new) = rename(&old) else { continue };
+            if let Some((_, other)) = self.places.insert(new.clone(), place) {
+                let reason = format!("both {other:?} and {old:?} would be loaded as {new:?}");
+                return Err(format_error(&self.path, reason));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn entry(&self, name: &str) -> Option<Entry<'_>> {
+        self.places.get(name).and_then(|(shard, name)| self.shards[*shard].entry(name))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, Entry<'_>)> {
+        self.places.keys().filter_map(|name| Some((name, self.entry(name)?)))
+    }
+}
+
+impl From<Reader> for Archive {
+    fn from(reader: Reader) -> Self {
+        let places = reader.names().into_iter().map(|name| (name.clone(), (0, name))).collect();
+        Self { path: reader.path.clone(), shards: vec![reader], places }
+    }
+}
+
+/// By the name alone, since the files of the hub's cache are links to another folder.
+fn stays_inside(shard: &str) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    !shard.is_empty()
+        && !shard.contains(char::is_control)
+        && Path::new(shard).components().all(is_plain)
+}
+
+fn describe_folder(path: &Path) -> String {
+    let hint = match path.join("pytorch_model.bin").exists() {
+        true => "; its pytorch_model.bin is a pickle, which transformers' save_pretrained converts",
+        false => "",
+    };
+    format!("this is a folder, with neither {}{hint}", IN_A_FOLDER.join(" nor "))
+}

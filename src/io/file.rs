@@ -1,0 +1,99 @@
+//! Opening a file, and replacing one whole.
+
+use std::fs::{File, OpenOptions};
+use std::io::Read;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::{format_error, io_error};
+use crate::Result;
+
+/// The largest `config.json` or index of shards.
+const MAX_JSON_BYTES: u64 = 64 << 20;
+
+/// How other files that get mistaken for ours begin.
+const IMPOSTORS: [(&[u8], &str); 8] = [
+    (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to get the real file"),
+    (b"<", "an HTML or XML page; the download probably failed"),
+    (b"{", "JSON text"),
+    (b"PK\x03\x04", "a zip archive, as torch.save and numpy.savez write; convert it in Python"),
+    (b"\x80", "a Python pickle; convert it with safetensors.torch.save_file"),
+    (b"GGUF", "a GGUF file"),
+    (b"\x93NUMPY", "a NumPy array; read it with load_npy"),
+    (b"\x1f\x8b", "compressed with gzip; unpack it first"),
+];
+
+/// A regular file, and its length.
+pub(super) fn open(path: &Path) -> Result<(File, u64)> {
+    let failed = io_error("read", path);
+    // Opening a pipe would block.
+    match path.metadata().map_err(&failed)? {
+        about if about.is_file() => Ok((File::open(path).map_err(&failed)?, about.len())),
+        about if about.is_dir() => Err(format_error(path, "this is a folder")),
+        _ => Err(format_error(path, "this is not a regular file")),
+    }
+}
+
+/// What a file that begins with `start` is, if that is well known.
+pub(super) fn impostor(start: &[u8]) -> Option<&'static str> {
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    IMPOSTORS.iter().find(|(magic, _)| text.starts_with(magic)).map(|&(_, what)| what)
+}
+
+/// A JSON object, in UTF-8 or, after a byte-order mark, UTF-16.
+pub(crate) fn read_json(path: &Path) -> Result<Map<String, Value>> {
+    let (file, len) = open(path)?;
+    if len > MAX_JSON_BYTES {
+        let reason = format!("it has {len} bytes, and the limit is {MAX_JSON_BYTES}");
+        return Err(format_error(path, reason));
+    }
+    let mut bytes = Vec::new();
+    file.take(MAX_JSON_BYTES).read_to_end(&mut bytes).map_err(io_error("read", path))?;
+    parse_json(&bytes).map_err(|reason| format_error(path, reason))
+}
+
+pub(crate) fn parse_json(bytes: &[u8]) -> Result<Map<String, Value>, String> {
+    let text = match bytes {
+        [] => return Err("the file is empty".into()),
+        [0xef, 0xbb, 0xbf, rest @ ..] => rest,
+        [0xff, 0xfe, rest @ ..] => &from_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => &from_utf16(rest, u16::from_be_bytes),
+        _ => bytes,
+    };
+    serde_json::from_slice(text).map_err(|error| {
+        match impostor(text).filter(|_| !text.trim_ascii_start().starts_with(b"{")) {
+            Some(what) => format!("this is not JSON, but {what}"),
+            None if error.is_data() => "this is JSON, but not an object".into(),
+            None => format!("this is not valid JSON: {error}"),
+        }
+    })
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
+    let units = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit));
+    String::from_utf16_lossy(&units).into_bytes()
+}
+
+/// Has `fill` write a file beside `path`, which takes its place once it is whole and on the disk.
+pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let failed = io_error("write", path);
+    let existing = path.metadata().ok();
+    if existing.as_ref().is_some_and(|about| !about.is_file()) {
+        let reason = "cannot save here: this is a folder or a device, not a file";
+        return Err(format_error(path, reason));
+    }
+    // Opened by hand, since a temporary file would otherwise be readable by its owner alone.
+    let create = |draft: &Path| OpenOptions::new().write(true).create_new(true).open(draft);
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = tempfile::Builder::new().make_in(folder, create).map_err(&failed)?;
+    let file = draft.as_file_mut();
+    fill(file)?;
+    existing.map_or(Ok(()), |about| file.set_permissions(about.permissions())).map_err(&failed)?;
+    file.sync_all().map_err(&failed)?;
+    draft.persist(path).map_err(|refusal| failed(refusal.error))?;
+    // Makes the new name outlast a power cut, where the system can open a folder.
+    _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Matching a file's tensors with the values that they replace.
+
+use std::collections::HashSet;
+
+use super::archive::Archive;
+use super::format_error;
+use super::reader::Entry;
+use crate::tensor::Array;
+use crate::{Error, Result};
+
+/// A value to load: any of its names will do, and it gets the shape, dtype and device of `like`.
+pub(super) struct Wanted {
+    pub names: Vec<String>,
+    pub like: Array,
+}
+
+/// How the names and shapes differ.
+#[derive(Default)]
+pub(super) struct Misfits {
+    pub missing: Vec<String>,
+    pub unused: Vec<String>,
+    pub misshapen: Vec<(String, Vec<usize>, Vec<usize>)>,
+}
+
+impl Misfits {
+    pub fn between(archive: &Archive, wanted: &[Wanted]) -> Result<Self> {
+        let (mut known, mut misfits) = (HashSet::new(), Self::default());
+        for Wanted { names, like } in wanted {
+            if names.iter().all(|name| archive.entry(name).is_none()) {
+                misfits.missing.push(names[0].clone());
+            }
+            for name in names {
+                if !known.insert(name) {
+                    let reason = format!("cannot load: two values are named {name:?}");
+                    return Err(format_error(&archive.path, reason));
+                }
+                if let Some(entry) = archive.entry(name).filter(|own| own.shape() != like.shape()) {
+                    misfits.misshapen.push((
+                        name.clone(),
+                        like.shape().into(),
+                        entry.shape().into(),
+                    ));
+                }
+            }
+        }
+        let names = archive.entries().map(|(name, _)| name);
+        misfits.unused = names.filter(|name| !known.contains(name)).cloned().collect();
+        Ok(misfits)
+    }
+
+    pub fn expect_none(self, archive: &Archive) -> Result<()> {
+        let Self { missing, unused, misshapen } = self;
+        if missing.is_empty() && unused.is_empty() && misshapen.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Mismatch { path: archive.path.clone(), missing, unused, misshapen })
+    }
+}
+
+impl Wanted {
+    /// The value's first entry in the file, and its bytes as the dtype that is wanted.
+    pub fn read<'a>(&self, archive: &'a Archive) -> Result<Option<(Entry<'a>, Vec<u8>)>> {
+        let mut entries = self.names.iter().filter_map(|name| archive.entry(name));
+        let Some(first) = entries.next() else { return Ok(None) };
+        let (dtype, device) = (self.like.dtype(), self.like.device());
+        let bytes = first.bytes_for(dtype, device)?;
+        for other in entries {
+            if other.bytes_for(dtype, device)? != bytes {
+                let reason = format!("differs from {:?}, to which it is tied", first.name);
+                return Err(other.refuse(reason));
+            }
+        }
+        Ok(Some((first, bytes)))
+    }
+
+    pub fn load(&self, archive: &Archive) -> Result<Option<Array>> {
+        let (dtype, device) = (self.like.dtype(), self.like.device());
+        self.read(archive)?.map(|(entry, bytes)| entry.upload(&bytes, dtype, device)).transpose()
+    }
+}

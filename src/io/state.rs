@@ -1,0 +1,227 @@
+//! Finding the state that a checkpoint keeps.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{Display, Write};
+use std::ops::Range;
+
+use super::fit::Wanted;
+use crate::autograd::{Stored, offers, stored_values};
+use crate::tensor::{Array, Waiting};
+use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
+
+/// Anything whose state a [`Checkpoint`](super::Checkpoint) can save and restore.
+///
+/// A load keeps each tensor's shape, dtype and device, and each collection's keys. So state must
+/// exist before it is loaded: start it at zeros, which take no memory.
+///
+/// ```
+/// use tapegrad::io::{StateVisitor, Stateful};
+///
+/// struct EarlyStop {
+///     patience: u64,
+///     best_loss: f64,
+///     bad_epochs: u64,
+/// }
+///
+/// impl Stateful for EarlyStop {
+///     fn visit_state(&mut self, state: &mut StateVisitor) {
+///         state.setting("patience", self.patience);
+///         state.field("best_loss", &mut self.best_loss);
+///         state.field("bad_epochs", &mut self.bad_epochs);
+///     }
+/// }
+/// ```
+pub trait Stateful {
+    /// Passes each part of the state to the visitor, which may replace it. It must pass the same
+    /// parts each time.
+    fn visit_state(&mut self, state: &mut StateVisitor);
+}
+
+/// Walks a [`Stateful`] value, to gather its state or to replace it.
+#[derive(Default)]
+pub struct StateVisitor {
+    path: String,
+    pub(super) found: Vec<Wanted>,
+    /// The runs of `found` that a file holds whole or not at all, and whether each has values now.
+    pub(super) optional: Vec<(Range<usize>, bool)>,
+    pub(super) settings: BTreeMap<String, String>,
+    is_saving: bool,
+    /// When restoring: the new values, by their first names.
+    restored: Option<HashMap<String, Array>>,
+}
+
+impl StateVisitor {
+    /// Visits `part`, with `name` added to the path.
+    pub fn field(&mut self, name: impl Display, part: &mut (impl Stateful + ?Sized)) {
+        self.within(name, |visitor| part.visit_state(visitor));
+    }
+
+    /// Visits the parameters, buffers and generators of `module`, with `name` added to the path.
+    pub fn module(&mut self, name: impl Display, module: &(impl Module + ?Sized)) {
+        self.within(name, |visitor| {
+            for Stored { names, param, .. } in stored_values(module) {
+                let names = names.iter().map(|name| visitor.name_of(name)).collect();
+                visitor.array(names, param.array()).into_iter().for_each(|new| param.replace(new));
+            }
+            for (name, mut generator) in offers::<Generator>(module) {
+                visitor.field(name, &mut generator);
+            }
+        });
+    }
+
+    /// Records something that gives the state its meaning. A load is refused if it has changed.
+    pub fn setting(&mut self, name: impl Display, value: impl Display) {
+        self.settings.insert(self.name_of(name), value.to_string());
+    }
+
+    /// Visits named arrays that exist together or not at all, as an optimizer's do from its first
+    /// step. Unless `is_set`, their values mean nothing. Returns what replaces them, when restoring.
+    pub(crate) fn optional(
+        &mut self,
+        is_set: bool,
+        arrays: impl IntoIterator<Item = (String, Array)>,
+    ) -> Option<Option<Vec<Array>>> {
+        let (start, mut restored) = (self.found.len(), Vec::new());
+        for (name, array) in arrays {
+            restored.push(self.array(vec![self.name_of(name)], array));
+        }
+        self.optional.push((start..self.found.len(), is_set));
+        self.is_restoring().then(|| restored.into_iter().collect())
+    }
+
+    pub(crate) fn is_restoring(&self) -> bool {
+        self.restored.is_some()
+    }
+
+    /// Otherwise the arrays that it is shown only tell what to load, or are about to be replaced.
+    pub(crate) fn is_saving(&self) -> bool {
+        self.is_saving
+    }
+
+    pub(super) fn saving() -> Self {
+        Self { is_saving: true, ..Self::default() }
+    }
+
+    pub(super) fn restoring(values: HashMap<String, Array>) -> Self {
+        Self { restored: Some(values), ..Self::default() }
+    }
+
+    fn within(&mut self, name: impl Display, visit: impl FnOnce(&mut Self)) {
+        let path = self.name_of(name);
+        let parent = std::mem::replace(&mut self.path, path);
+        visit(self);
+        self.path = parent;
+    }
+
+    fn name_of(&self, name: impl Display) -> String {
+        let (mut path, name) = (self.path.clone(), name.to_string());
+        _ = write!(path, "{}{name}", if path.is_empty() || name.is_empty() { "" } else { "." });
+        path
+    }
+
+    /// Returns what replaces `current`, when restoring.
+    fn array(&mut self, names: Vec<String>, current: Array) -> Option<Array> {
+        if let Some(restored) = &mut self.restored {
+            return restored.remove(&names[0]);
+        }
+        self.found.push(Wanted { names, like: current });
+        None
+    }
+
+    fn here(&mut self, current: Array) -> Option<Array> {
+        self.array(vec![self.path.clone()], current)
+    }
+
+    /// Visits numbers of the host by their bits.
+    fn words(&mut self, words: &mut [u64], dtype: DType, shape: &[usize]) {
+        let current = Array::from_bytes(bytemuck::cast_slice(words), dtype, shape, &Device::cpu());
+        if let Some(new) = self.here(current) {
+            let bytes = pollster::block_on(new.read_sound::<u8>(Waiting::Block));
+            bytemuck::cast_slice_mut(words).copy_from_slice(&bytes.expect("a value on the host"));
+        }
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty as $dtype:ident: $encode:expr, $decode:expr;)*) => {$(
+        impl Stateful for $number {
+            fn visit_state(&mut self, state: &mut StateVisitor) {
+                let (encode, decode): (fn(Self) -> u64, fn(u64) -> Self) = ($encode, $decode);
+                let mut words = [encode(*self)];
+                state.words(&mut words, DType::$dtype, &[]);
+                *self = decode(words[0]);
+            }
+        }
+    )*};
+}
+
+numbers! {
+    u64 as I64: |x| x, |word| word;
+    u32 as I64: u64::from, |word| word as u32;
+    usize as I64: |x| x as u64, |word| word as usize;
+    i64 as I64: i64::cast_unsigned, u64::cast_signed;
+    i32 as I64: |x| x as u64, |word| word as i32;
+    bool as I64: u64::from, |word| word != 0;
+    f64 as F64: f64::to_bits, f64::from_bits;
+    f32 as F64: |x| f64::from(x).to_bits(), |word| f64::from_bits(word) as f32;
+}
+
+impl Stateful for Generator {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        let mut words = self.state();
+        state.words(&mut words, DType::I64, &[2]);
+        if state.is_restoring() {
+            self.set_state(words);
+        }
+    }
+}
+
+/// A restored tensor has no history.
+impl Stateful for Tensor {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        if let Some(new) = state.here(self.values("a checkpoint").clone()) {
+            *self = new.into();
+        }
+    }
+}
+
+impl Stateful for Param {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        state.module("", self);
+    }
+}
+
+impl Stateful for Buffer {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        state.module("", self);
+    }
+}
+
+impl<S: Stateful + ?Sized> Stateful for Box<S> {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        S::visit_state(self, state);
+    }
+}
+
+impl<S: Stateful> Stateful for Option<S> {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        self.iter_mut().for_each(|part| part.visit_state(state));
+    }
+}
+
+macro_rules! collections {
+    ($([$($generics:tt)*] $collection:ty: $(.$numbered:ident())?;)*) => {$(
+        impl<S: Stateful, $($generics)*> Stateful for $collection {
+            fn visit_state(&mut self, state: &mut StateVisitor) {
+                self.iter_mut()$(.$numbered())?.for_each(|(name, part)| state.field(name, part));
+            }
+        }
+    )*};
+}
+
+collections! {
+    [] [S]: .enumerate();
+    [const N: usize] [S; N]: .enumerate();
+    [] Vec<S>: .enumerate();
+    [K: Display] BTreeMap<K, S>:;
+}

@@ -1,0 +1,56 @@
+//! Attention that never stores its scores.
+
+use super::{Layout, Scalar};
+
+/// The inputs have the axes `[batch, heads, positions, size]`, and f32 rows of whole, aligned quads.
+/// They are the queries, keys and values; for a backward pass the output's gradient and the stats; and
+/// last an i32 mask over queries and keys, if there is one, any of whose sizes may be 1. Keys and values
+/// may have fewer heads, each of which serves a group of neighbouring query heads.
+///
+/// The outputs have the axes `[batch, positions, heads, size]`, so that joining the heads copies nothing.
+///
+/// A query's four stats are its greatest product with a key, before scaling; the sum of its
+/// exponentials, which is 0 if it sees no key; and, for a backward pass, its output · gradient twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Attention {
+    pub pass: AttentionPass,
+    /// Positive.
+    pub scale: Scalar,
+    /// Query `i` sees no key past `i + reach`. At most the number of keys.
+    pub reach: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum AttentionPass {
+    /// Gives the output and the stats.
+    Forward,
+    /// Gives the queries' gradient.
+    ToQueries,
+    /// Gives the keys' and the values' gradients.
+    ToKeys,
+}
+
+impl Attention {
+    /// A thread's sums for a larger head would not fit its registers.
+    pub const MAX_HEAD_SIZE: usize = 256;
+
+    /// The strides of an input, with 0 for the axes that it is broadcast along.
+    pub fn strides(input: &Layout) -> [isize; 4] {
+        std::array::from_fn(|axis| if input.shape[axis] == 1 { 0 } else { input.strides[axis] })
+    }
+}
+
+impl AttentionPass {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forward => "attention",
+            Self::ToQueries => "attention_query_backward",
+            Self::ToKeys => "attention_key_backward",
+        }
+    }
+
+    /// Where the mask is among the inputs.
+    pub fn mask_input(self) -> usize {
+        if self == Self::Forward { 3 } else { 5 }
+    }
+}

@@ -1,0 +1,115 @@
+//! Attention with its projections.
+
+use super::lora::Adaptable;
+use super::{Dropout, Linear, init};
+use crate::autograd::expose;
+use crate::{AttentionOptions, Generator, Module, Param, Tensor, Visitor};
+
+/// Projects queries, keys and values, attends with several heads, and projects the result.
+///
+/// As in PyTorch, inputs are `[positions, batch, width]` unless [`batch_first`](Self::batch_first) is
+/// set, or `[positions, width]`. Unlike there, a mask of bools is true where a query *sees* a key.
+#[derive(Clone, Debug)]
+pub struct MultiheadAttention {
+    /// To the queries, keys and values, side by side. It is saved as `in_proj_weight` and `in_proj_bias`.
+    pub in_proj: Linear,
+    /// From the heads to the output.
+    pub out_proj: Linear,
+    heads: usize,
+    is_batch_first: bool,
+    dropout: Dropout,
+}
+
+impl MultiheadAttention {
+    /// A layer whose `heads` divide `width` among them.
+    #[track_caller]
+    pub fn new(width: usize, heads: usize, rng: &Generator) -> Self {
+        assert!(
+            heads > 0 && width.is_multiple_of(heads),
+            "MultiheadAttention: a width of {width} does not divide into {heads} heads"
+        );
+        let [in_proj, out_proj] = [3 * width, width].map(|outputs| {
+            let mut layer = Linear::without_bias(width, outputs, rng);
+            layer.bias = Some(Param::new(Tensor::zeros([outputs], rng.device())));
+            layer
+        });
+        init::xavier_uniform(&in_proj.weight, 1.0, rng);
+        Self { in_proj, out_proj, heads, is_batch_first: false, dropout: Dropout::new(0.0, rng) }
+    }
+
+    /// Sets whether inputs and outputs are `[batch, positions, width]`.
+    #[must_use]
+    pub fn batch_first(self, is_batch_first: bool) -> Self {
+        Self { is_batch_first, ..self }
+    }
+
+    /// Sets the rate of dropout on the weights of attention: 0 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn dropout(self, p: f64) -> Self {
+        Self { dropout: self.dropout.at_rate(p), ..self }
+    }
+
+    /// What `query` gathers from `value`. A mask broadcasts to `[batch, heads, queries, keys]`.
+    #[track_caller]
+    pub fn forward(
+        &self,
+        query: &Tensor,
+        key: &Tensor,
+        value: &Tensor,
+        options: &AttentionOptions,
+    ) -> Tensor {
+        let width = self.in_proj.weight.shape()[1];
+        let is_swapped = !self.is_batch_first && query.ndim() == 3;
+        let batch_of = |x: &Tensor| (x.ndim() == 3).then(|| x.shape()[usize::from(is_swapped)]);
+        assert!(
+            [query, key, value]
+                .iter()
+                .all(|x| (2..=3).contains(&x.ndim()) && batch_of(x) == batch_of(query)),
+            "MultiheadAttention: query {:?}, key {:?} and value {:?} are not all {}",
+            query.shape(),
+            key.shape(),
+            value.shape(),
+            if self.is_batch_first {
+                "[batch, positions, width]"
+            } else {
+                "[positions, batch, width]"
+            }
+        );
+        let is_self_attention = std::ptr::eq(query, key) && std::ptr::eq(query, value);
+        let mut projected = Vec::new();
+        if is_self_attention {
+            projected = self.in_proj.forward(query).split_with_sizes([width; 3], -1);
+        } else {
+            for (x, start) in [(query, 0), (key, width), (value, 2 * width)] {
+                projected.push(self.in_proj.outputs(x, Some(start..start + width)));
+            }
+        }
+        let swapped = |x: &Tensor| if is_swapped { x.transpose(0, 1) } else { x.clone() };
+        let [q, k, v] = [0, 1, 2].map(|part| split_heads(&swapped(&projected[part]), self.heads));
+        let options = self.dropout.of_weights(options.clone(), query);
+        let mixed = swapped(&join_heads(&q.scaled_dot_product_attention(&k, &v, &options)));
+        expose(self, "output", self.out_proj.forward(&mixed))
+    }
+}
+
+impl Module for MultiheadAttention {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("in_proj_weight", &self.in_proj.weight);
+        visitor.field("in_proj_bias", &self.in_proj.bias);
+        visitor.field("in_proj", &Adaptable(&self.in_proj));
+        visitor.field("out_proj", &self.out_proj);
+        visitor.field("dropout", &self.dropout);
+    }
+}
+
+/// From `[.., positions, heads · size]` to `[.., heads, positions, size]`.
+pub(super) fn split_heads(x: &Tensor, heads: usize) -> Tensor {
+    let (outer, width) = x.shape().split_at(x.ndim() - 1);
+    x.reshape([outer, &[heads, width[0] / heads]].concat()).transpose(-3, -2)
+}
+
+/// Undoes [`split_heads`].
+pub(super) fn join_heads(x: &Tensor) -> Tensor {
+    x.transpose(-3, -2).flatten(-2, -1)
+}

@@ -1,0 +1,82 @@
+//! Convolutions as layers.
+
+use super::init::default_uniform;
+use crate::autograd::expose;
+use crate::{ConvOptions, Generator, Module, Param, Sizes, Tensor};
+
+macro_rules! convolutions {
+    ($($layer:ident: $op:ident, $axes:literal, is_transposed: $is_transposed:literal;)*) => {$(
+        #[doc = concat!("[`Tensor::", stringify!($op), "`] with a weight and a bias of its own.")]
+        #[derive(Clone, Debug, Module)]
+        pub struct $layer {
+            #[doc = concat!("As [`Tensor::", stringify!($op), "`] takes it.")]
+            pub weight: Param,
+            /// `[outputs]`
+            pub bias: Option<Param>,
+            #[module(skip)]
+            options: ConvOptions,
+        }
+
+        impl $layer {
+            /// A layer between these numbers of channels. All values start uniform within ±1/√fan-in.
+            #[track_caller]
+            pub fn new(
+                inputs: usize,
+                outputs: usize,
+                kernel_size: impl Sizes,
+                options: &ConvOptions,
+                rng: &Generator,
+            ) -> Self {
+                let layer = Self::without_bias(inputs, outputs, kernel_size, options, rng);
+                let fan_in = layer.weight.shape()[1..].iter().product();
+                Self { bias: Some(default_uniform(&[outputs], fan_in, rng)), ..layer }
+            }
+
+            /// A layer with a weight alone.
+            #[track_caller]
+            pub fn without_bias(
+                inputs: usize,
+                outputs: usize,
+                kernel_size: impl Sizes,
+                options: &ConvOptions,
+                rng: &Generator,
+            ) -> Self {
+                let channels = if $is_transposed { [inputs, outputs] } else { [outputs, inputs] };
+                let taps = kernel_size.per_axis().resolve(stringify!($layer), "kernel_size", $axes, 1);
+                let weight = filters(stringify!($layer), channels, &taps, options.groups, rng);
+                Self { weight, bias: None, options: options.clone() }
+            }
+
+            /// From `[batch, inputs, ..]` to `[batch, outputs, ..]`.
+            #[track_caller]
+            pub fn forward(&self, x: &Tensor) -> Tensor {
+                let bias = self.bias.as_ref().map(Param::value);
+                expose(self, "output", x.$op(&self.weight.value(), bias.as_ref(), &self.options))
+            }
+        }
+    )*};
+}
+
+convolutions! {
+    Conv1d: conv1d, 1, is_transposed: false;
+    Conv2d: conv2d, 2, is_transposed: false;
+    Conv3d: conv3d, 3, is_transposed: false;
+    ConvTranspose1d: conv_transpose1d, 1, is_transposed: true;
+    ConvTranspose2d: conv_transpose2d, 2, is_transposed: true;
+}
+
+#[track_caller]
+fn filters(
+    layer: &str,
+    [rows, columns]: [usize; 2],
+    taps: &[usize],
+    groups: usize,
+    rng: &Generator,
+) -> Param {
+    assert!(
+        groups > 0 && rows.is_multiple_of(groups) && columns.is_multiple_of(groups),
+        "{layer}: {rows} and {columns} channels do not both divide into {groups} groups"
+    );
+    let shape = [&[rows, columns / groups], taps].concat();
+    default_uniform(&shape, shape[1..].iter().fold(1, |all, &size| size.saturating_mul(all)), rng)
+}

@@ -1,0 +1,134 @@
+//! Cross-entropy, with its options.
+
+use super::Reduction;
+use super::loss::with_reduction;
+use crate::Tensor;
+use crate::ir::Kind;
+
+const OP: &str = "cross_entropy";
+
+/// The mean cross-entropy between logits `[batch, classes, ..]` and integer labels `[batch, ..]`, or
+/// between logits `[classes]` and one label. Floats of the logits' shape are taken as probabilities.
+///
+/// A label of −100 is ignored. Any other out of range makes reading the loss an error, and an
+/// optimizer skip its step.
+#[track_caller]
+pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Tensor {
+    CrossEntropyLoss::new().forward(logits, labels)
+}
+
+/// [`cross_entropy`] with options.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CrossEntropyLoss {
+    reduction: Reduction,
+    ignore_index: i64,
+    weight: Option<Tensor>,
+    label_smoothing: f64,
+}
+
+impl Default for CrossEntropyLoss {
+    fn default() -> Self {
+        Self { reduction: Reduction::Mean, ignore_index: -100, weight: None, label_smoothing: 0.0 }
+    }
+}
+
+with_reduction!(CrossEntropyLoss);
+
+impl CrossEntropyLoss {
+    /// Sets the label that has no loss and does not count in a mean: −100 by default.
+    pub fn ignore_index(self, ignore_index: i64) -> Self {
+        Self { ignore_index, ..self }
+    }
+
+    /// Weighs each class. A mean over labels then divides by the sum of their weights.
+    pub fn weight(self, weight: &Tensor) -> Self {
+        Self { weight: Some(weight.clone()), ..self }
+    }
+
+    /// Spreads this share of each target evenly over the classes.
+    #[track_caller]
+    pub fn label_smoothing(self, share: f64) -> Self {
+        assert!(
+            (0.0..=1.0).contains(&share),
+            "{OP}: label_smoothing must be from 0 to 1, but is {share}"
+        );
+        Self { label_smoothing: share, ..self }
+    }
+
+    /// The loss, for the arguments that [`cross_entropy`] takes.
+    #[track_caller]
+    pub fn forward(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
+        let smoothing = self.label_smoothing;
+        if labels.dtype().is_float() && labels.shape() == logits.shape() {
+            let mut losses = self.summed_over_classes(logits, Some(labels));
+            if smoothing > 0.0 {
+                losses =
+                    losses * (1.0 - smoothing) + self.summed_over_classes(logits, None) * smoothing;
+            }
+            return self.reduction.of(losses, logits.dtype());
+        }
+        let counts = self.may_ignore(labels).then(|| labels.ne(self.ignore_index));
+        let labels = if let Some(counts) = &counts { &counts.where_(labels, 0) } else { labels };
+        let (mut losses, mut weights) = (logits.cross_entropies(labels), None);
+        if let Some(weight) = self.class_weights(logits) {
+            let listed = weight.rows_at(OP, &labels.reshape([labels.numel()]));
+            losses *= &*weights.insert(listed.reshape(labels.shape()));
+        }
+        if smoothing > 0.0 {
+            losses =
+                losses * (1.0 - smoothing) + self.summed_over_classes(logits, None) * smoothing;
+        }
+        if let Some(counts) = counts {
+            losses = counts.where_(losses, 0);
+            weights = Some(counts.where_(weights.unwrap_or_else(|| losses.ones_like()), 0));
+        }
+        match weights.filter(|_| self.reduction == Reduction::Mean) {
+            Some(weights) => (losses.sum(..) / weights.sum(..)).to_dtype(logits.dtype()),
+            None => self.reduction.of(losses, logits.dtype()),
+        }
+    }
+
+    /// False where the host can tell, which spares the device a count.
+    fn may_ignore(&self, labels: &Tensor) -> bool {
+        labels.dtype().kind() == Kind::Int
+            && labels.dtype().holds(self.ignore_index.into())
+            && labels
+                .whole_batch()
+                .known_range()
+                .is_none_or(|range| range.contains(&self.ignore_index))
+    }
+
+    #[track_caller]
+    fn class_weights(&self, logits: &Tensor) -> Option<Tensor> {
+        let weight = self.weight.as_ref()?;
+        logits.expect_same_device(OP, weight);
+        assert!(
+            weight.shape() == [logits.shape()[class_axis(logits)]],
+            "{OP}: weight {:?} does not fit logits {:?}; the classes are axis 1",
+            weight.shape(),
+            logits.shape()
+        );
+        Some(weight.to_dtype(logits.dtype().register()))
+    }
+
+    /// The losses against `probabilities`, or else against even ones.
+    #[track_caller]
+    fn summed_over_classes(&self, logits: &Tensor, probabilities: Option<&Tensor>) -> Tensor {
+        logits.expect_float(OP);
+        logits.expect_axes(OP, 1);
+        let axis = class_axis(logits);
+        let mut terms = -logits.widened().movedim(axis, -1).log_softmax(-1);
+        if let Some(weight) = self.class_weights(logits) {
+            terms *= weight;
+        }
+        match probabilities {
+            Some(probabilities) => (terms * probabilities.movedim(axis, -1)).sum(-1),
+            None => terms.mean(-1),
+        }
+    }
+}
+
+fn class_axis(logits: &Tensor) -> usize {
+    usize::from(logits.ndim() > 1)
+}

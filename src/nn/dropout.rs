@@ -1,0 +1,42 @@
+//! Dropout as a layer.
+
+use crate::autograd::expose;
+use crate::{AttentionOptions, Generator, Module, Tensor, TrainingMode};
+
+/// [`Tensor::dropout`] in training, and nothing after [`Module::eval`].
+#[derive(Clone, Debug, Module)]
+pub struct Dropout {
+    p: f64,
+    rng: Generator,
+    mode: TrainingMode,
+}
+
+impl Dropout {
+    /// Zeroes each value with probability `p`. It goes on drawing from the stream of `rng`.
+    #[track_caller]
+    pub fn new(p: f64, rng: &Generator) -> Self {
+        assert!((0.0..=1.0).contains(&p), "Dropout: the rate must be from 0 to 1, but is {p}");
+        Self { p, rng: rng.clone(), mode: TrainingMode::new() }
+    }
+
+    /// Any shape to the same.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        let p = if self.mode.is_training() { self.p } else { 0.0 };
+        expose(self, "output", x.dropout(p, &self.rng.on(x.device())))
+    }
+
+    /// The same layer at another rate.
+    #[track_caller]
+    pub(super) fn at_rate(&self, p: f64) -> Self {
+        Self { mode: self.mode.clone(), ..Self::new(p, &self.rng) }
+    }
+
+    /// `options`, with this dropout on the weights of attention to `x`.
+    pub(super) fn of_weights(&self, options: AttentionOptions, x: &Tensor) -> AttentionOptions {
+        match self.mode.is_training() && self.p > 0.0 {
+            true => options.dropout(self.p, &self.rng.on(x.device())),
+            false => options,
+        }
+    }
+}

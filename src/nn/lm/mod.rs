@@ -1,0 +1,243 @@
+//! Language models in the form that Hugging Face publishes.
+
+mod config;
+mod gpt2;
+mod llama;
+
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use self::config::{Checked, Config};
+use self::gpt2::Gpt2;
+use self::llama::Llama;
+use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init};
+use crate::autograd::expose;
+use crate::io::{LoadOptions, Safetensors, file, format_error, io_error};
+use crate::{AttentionOptions, DType, Device, Generator, Module, Param, Result, Tensor, Visitor};
+
+const CONFIG: &str = "config.json";
+/// Constants that older versions of `transformers` saved with the weights.
+const LEFTOVERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"];
+
+/// GPT-2 or Llama: a transformer that predicts each next token, with the parameter names and the results
+/// of `transformers`.
+///
+/// ```no_run
+/// use tapegrad::{nn, optim, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let model = nn::CausalLm::from_pretrained("SmolLM2-135M", &rng)?;
+/// model.train();
+/// let mut optimizer = optim::AdamW::new(&model, 1e-4);
+/// let tokens = Tensor::from_slice(&[504, 2644, 2643, 335, 260, 1171], [1, 6], rng.device());
+/// optimizer.step(&model.loss(&tokens).backward());
+/// model.save_pretrained("tuned")?;
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CausalLm {
+    body: Body,
+    lm_head: Linear,
+    config: Map<String, Value>,
+}
+
+#[derive(Clone, Debug)]
+enum Body {
+    Gpt2(Gpt2),
+    Llama(Llama),
+}
+
+impl CausalLm {
+    /// Loads `config.json` and the weights of a folder, as f32, onto the device of `rng`, which serves
+    /// its dropout. The model is in [`eval`](Module::eval) mode, as in `transformers`.
+    ///
+    /// A setting that would change the results and is not supported is an error that names it.
+    pub fn from_pretrained(folder: impl AsRef<Path>, rng: &Generator) -> Result<Self> {
+        let path = folder.as_ref().join(CONFIG);
+        let model =
+            Self::blank(file::read_json(&path)?, rng).map_err(|why| format_error(&path, why))?;
+        // Some files name the body's weights without this.
+        let prefix = format!("{}.", model.body.name());
+        let options = LoadOptions::new()
+            .skip(|name| LEFTOVERS.iter().any(|leftover| name.ends_with(leftover)))
+            .rename(move |name| match name.starts_with(&prefix) || name.starts_with("lm_head.") {
+                true => name.into(),
+                false => format!("{prefix}{name}"),
+            });
+        model.load_safetensors_with(folder, &options)?;
+        model.eval();
+        Ok(model)
+    }
+
+    /// A model to train from scratch, from the text of a `config.json`.
+    ///
+    /// ```
+    /// use tapegrad::{nn, prelude::*};
+    ///
+    /// let config = r#"{"model_type": "gpt2", "vocab_size": 256, "n_embd": 32, "n_layer": 2, "n_head": 4}"#;
+    /// let model = nn::CausalLm::from_config(config, &Generator::new(0, &Device::auto()?))?;
+    /// assert_eq!(model.context(), 1024);
+    /// # Ok::<(), tapegrad::Error>(())
+    /// ```
+    pub fn from_config(json: &str, rng: &Generator) -> Result<Self> {
+        let refuse = |reason: String| format_error(Path::new(CONFIG), reason);
+        let config = file::parse_json(json.as_bytes()).map_err(refuse)?;
+        let spread = Config(&config).number("initializer_range", 0.02).map_err(refuse)?;
+        let model = Self::blank(config, rng).map_err(refuse)?;
+        for (name, param) in model.named_parameters().iter().filter(|(_, x)| x.shape().len() == 2) {
+            // GPT-2 keeps the sum over its branches as large as one.
+            let branches = match &model.body {
+                Body::Gpt2(body) if name.ends_with("c_proj.weight") => 2 * body.h.len(),
+                _ => 1,
+            };
+            init::normal(param, 0.0, spread / (branches as f64).sqrt(), rng);
+        }
+        model.body.embedding().zero_padding();
+        Ok(model)
+    }
+
+    /// Writes `model.safetensors` and `config.json` into a folder, for this type or for `transformers`.
+    /// LoRA adapters are merged in the file, and stay as they are in the model.
+    pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let (folder, merged) = (folder.as_ref(), self.deep_copy());
+        std::fs::create_dir_all(folder).map_err(io_error("create", folder))?;
+        Lora::merge(&merged);
+        merged.save_safetensors(folder.join("model.safetensors"))?;
+
+        // `transformers` converts the weights to the dtype that it finds here.
+        let dtype = match self.lm_head.weight.array().dtype() {
+            DType::BF16 => "bfloat16".into(),
+            other => format!("float{}", 8 * other.size()),
+        };
+        let class = match self.body {
+            Body::Gpt2(_) => "GPT2LMHeadModel",
+            Body::Llama(_) => "LlamaForCausalLM",
+        };
+        let (mut config, path) = (self.config.clone(), folder.join(CONFIG));
+        config.extend(["dtype", "torch_dtype"].map(|name| (name.into(), json!(dtype))));
+        config.insert("architectures".into(), json!([class]));
+        let text = format!("{:#}\n", Value::Object(config));
+        file::replace(&path, |file| {
+            file.write_all(text.as_bytes()).map_err(io_error("write", &path))
+        })
+    }
+
+    /// The most positions that it was made for. GPT-2 can take no more.
+    pub fn context(&self) -> usize {
+        match &self.body {
+            Body::Gpt2(body) => body.wpe.weight.shape()[0],
+            Body::Llama(body) => body.context,
+        }
+    }
+
+    /// The number of different tokens.
+    pub fn vocab_size(&self) -> usize {
+        self.lm_head.weight.shape()[0]
+    }
+
+    /// From tokens `[batch, positions]` to the logits of each next one, `[batch, positions, vocab_size]`.
+    /// Pad shorter texts at their ends, where no earlier token can see it.
+    #[track_caller]
+    pub fn forward(&self, tokens: &Tensor) -> Tensor {
+        self.logits(tokens, &mut Past { len: 0, cache: None })
+    }
+
+    /// [`forward`](Self::forward), for tokens that follow those that `cache` has seen.
+    #[track_caller]
+    pub fn forward_cached(&self, tokens: &Tensor, cache: &mut KvCache) -> Tensor {
+        self.logits(tokens, &mut Past { len: cache.len(), cache: Some(cache) })
+    }
+
+    /// The mean cross-entropy of each token of `[batch, positions]` after the first.
+    #[track_caller]
+    pub fn loss(&self, tokens: &Tensor) -> Tensor {
+        let &[_, len @ (2..)] = tokens.shape() else {
+            panic!("CausalLm: tokens {:?} are not [batch, 2 or more positions]", tokens.shape());
+        };
+        let logits = self.forward(&tokens.narrow(1, 0, len - 1));
+        cross_entropy(&logits.flatten(0, 1), &tokens.narrow(1, 1, len - 1).flatten(0, 1))
+    }
+
+    #[track_caller]
+    fn logits(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
+        assert!(
+            tokens.ndim() == 2,
+            "CausalLm: tokens {:?} are not [batch, positions]",
+            tokens.shape()
+        );
+        let hidden = match &self.body {
+            Body::Gpt2(body) => body.forward(tokens, past),
+            Body::Llama(body) => body.forward(tokens, past),
+        };
+        expose(self, "output", self.lm_head.forward(&hidden))
+    }
+
+    /// With weights of zero, which take no memory.
+    fn blank(settings: Map<String, Value>, rng: &Generator) -> Checked<Self> {
+        let config = Config(&settings);
+        let (body, is_tied_by_default) = match config.text("model_type", "")? {
+            "gpt2" => (Body::Gpt2(Gpt2::new(config, rng)?), true),
+            "llama" => (Body::Llama(Llama::new(config, rng)?), false),
+            _ => return Err(config.unsupported("model_type") + "; gpt2 and llama are"),
+        };
+        config.expect_a_plain_decoder()?;
+        let table = &body.embedding().weight;
+        let is_tied = config.flag("tie_word_embeddings", is_tied_by_default)?;
+        let head = if is_tied { table.clone() } else { zeros(table.shape(), rng.device()) };
+        Ok(Self { body, lm_head: Linear::from_parts(head, None), config: settings })
+    }
+}
+
+impl Module for CausalLm {
+    fn visit(&self, visitor: &mut Visitor) {
+        let name = self.body.name();
+        match &self.body {
+            Body::Gpt2(body) => visitor.field(name, body),
+            Body::Llama(body) => visitor.field(name, body),
+        }
+        visitor.field("lm_head", &self.lm_head);
+    }
+}
+
+impl Body {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Gpt2(_) => "transformer",
+            Self::Llama(_) => "model",
+        }
+    }
+
+    fn embedding(&self) -> &Embedding {
+        match self {
+            Self::Gpt2(body) => &body.wte,
+            Self::Llama(body) => &body.embed_tokens,
+        }
+    }
+}
+
+/// The positions before those of a forward pass.
+struct Past<'a> {
+    len: usize,
+    cache: Option<&'a mut KvCache>,
+}
+
+impl Past<'_> {
+    fn causal(&self) -> AttentionOptions {
+        AttentionOptions::new().causal(true).first_query(self.len)
+    }
+
+    /// A layer's earlier keys and values, followed by these.
+    #[track_caller]
+    fn with(&mut self, layer: usize, keys: Tensor, values: Tensor) -> (Tensor, Tensor) {
+        match &mut self.cache {
+            Some(cache) => cache.append(layer, &keys, &values),
+            None => (keys, values),
+        }
+    }
+}
+
+fn zeros(shape: impl AsRef<[usize]>, device: &Device) -> Param {
+    Param::new(Tensor::zeros(shape, device))
+}

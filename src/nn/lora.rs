@@ -1,0 +1,194 @@
+//! Low-rank adaptation.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::init::default_uniform;
+use super::{Dropout, Linear};
+use crate::autograd::{offers, stored_values};
+use crate::{Generator, Module, Param, Precision, Tensor, Visitor, with_precision};
+
+type Targets = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// Fine-tunes the [`Linear`] layers inside any model through small matrices: a layer then computes
+/// `x · (weight + alpha / rank · B · A)ᵀ`. A and B have PEFT's names, `lora_A.weight` and `lora_B.weight`.
+///
+/// ```
+/// use tapegrad::{nn, optim, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let model = nn::SwiGlu::new(64, 256, &rng);
+/// nn::Lora::new(4).targets(|path| path != "gate").attach(&model, &rng);
+/// // Made afterwards, an optimizer finds the adapters.
+/// let optimizer = optim::AdamW::new(&model, 1e-3);
+/// assert_eq!(nn::Lora::adapters(&model).len(), 4);
+/// nn::Lora::merge(&model);
+/// assert_eq!(model.parameters().len(), 3);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Lora {
+    rank: usize,
+    alpha: f64,
+    dropout: f64,
+    targets: Option<Targets>,
+}
+
+impl Lora {
+    /// Adapters of this rank, for every layer whose weight is not tied.
+    #[track_caller]
+    pub fn new(rank: usize) -> Self {
+        assert!(rank > 0, "Lora: the rank must be at least 1");
+        Self { rank, alpha: rank as f64, dropout: 0.0, targets: None }
+    }
+
+    /// Sets alpha, which is the rank by default.
+    #[track_caller]
+    pub fn alpha(self, alpha: f64) -> Self {
+        assert!(alpha.is_finite(), "Lora: alpha is {alpha}");
+        Self { alpha, ..self }
+    }
+
+    /// Sets the rate of dropout on the adapters' inputs.
+    pub fn dropout(self, dropout: f64) -> Self {
+        Self { dropout, ..self }
+    }
+
+    /// Adapts only the layers whose paths `is_target` picks, such as `layers.0.self_attn.q_proj`.
+    pub fn targets(self, is_target: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { targets: Some(Arc::new(is_target)), ..self }
+    }
+
+    /// Freezes `model` and adds the adapters. B starts at zeros, so its outputs do not change yet.
+    #[track_caller]
+    pub fn attach(&self, model: &(impl Module + ?Sized), rng: &Generator) {
+        let tied = stored_values(model).into_iter().filter(|own| own.names.len() > 1);
+        let tied: HashSet<_> = tied.map(|own| own.param.id()).collect();
+        let mut attached = Vec::new();
+        for (path, layer) in offers::<Target>(model) {
+            let is_tied = tied.contains(&layer.weight.id());
+            if !self.targets.as_ref().map_or(!is_tied, |is_target| is_target(&path)) {
+                continue;
+            }
+            assert!(!is_tied, "Lora: the weight of {path:?} is tied, so it could not be merged");
+            assert!(layer.slot.read().is_none(), "Lora: {path:?} already has an adapter");
+            attached.push((self.adapter_for(&layer, rng), layer));
+        }
+        assert!(!attached.is_empty(), "Lora: no Linear layer of this model is a target");
+        let earlier = Self::adapters(model).into_values().filter(|param| !param.is_frozen());
+        let earlier = Vec::from_iter(earlier);
+        model.freeze();
+        earlier.unfreeze();
+        attached.into_iter().for_each(|(adapter, layer)| *layer.slot.write() = Some(adapter));
+    }
+
+    /// Adds each adapter's product to its layer's weight, and removes it. What was frozen stays so.
+    pub fn merge(model: &(impl Module + ?Sized)) {
+        for (_, Target { weight, is_transposed, slot }) in offers::<Target>(model) {
+            let Some(Adapter { down, up, scale, .. }) = slot.write().take() else { continue };
+            let [old, down, up] = [&weight, &down, &up].map(|param| Tensor::from(param.array()));
+            let product = with_precision(Precision::F32, || match is_transposed {
+                true => down.widened().t().matmul(&up.widened().t()),
+                false => up.widened().matmul(&down.widened()),
+            });
+            weight.set((old.widened() + product * scale).to_dtype(old.dtype()));
+        }
+    }
+
+    /// The adapters' parameters by name: a module to save or load without the rest of `model`.
+    pub fn adapters(model: &(impl Module + ?Sized)) -> BTreeMap<String, Param> {
+        let mut adapters = BTreeMap::new();
+        for (path, layer) in offers::<Target>(model) {
+            let dot = if path.is_empty() { "" } else { "." };
+            let named = layer.slot.read().named_parameters().into_iter();
+            adapters.extend(named.map(|(name, param)| (format!("{path}{dot}{name}"), param)));
+        }
+        adapters
+    }
+
+    #[track_caller]
+    fn adapter_for(&self, layer: &Target, rng: &Generator) -> Adapter {
+        let (weight, axis) = (layer.weight.array(), usize::from(layer.is_transposed));
+        let (outputs, inputs) = (weight.shape()[axis], weight.shape()[1 - axis]);
+        let adapter = Adapter {
+            down: default_uniform(&[self.rank, inputs], inputs, &rng.on(weight.device())),
+            up: Param::new(Tensor::zeros([outputs, self.rank], weight.device())),
+            dropout: (self.dropout != 0.0).then(|| Dropout::new(self.dropout, rng)),
+            scale: self.alpha / self.rank as f64,
+        };
+        adapter.cast_to(weight.dtype());
+        adapter
+    }
+}
+
+impl fmt::Debug for Lora {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lora")
+            .field("rank", &self.rank)
+            .field("alpha", &self.alpha)
+            .field("dropout", &self.dropout)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Adapter {
+    down: Param,
+    up: Param,
+    dropout: Option<Dropout>,
+    scale: f64,
+}
+
+impl Module for Adapter {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("lora_A.weight", &self.down);
+        visitor.field("lora_B.weight", &self.up);
+        visitor.field("lora_dropout", &self.dropout);
+    }
+}
+
+/// Where a layer keeps its adapter. A clone is a slot of its own.
+#[derive(Debug, Default)]
+pub(super) struct AdapterSlot(Arc<RwLock<Option<Adapter>>>);
+
+impl AdapterSlot {
+    /// If there is an adapter: `x` at its rank, and the weight that leads from there to the outputs.
+    #[track_caller]
+    pub fn factors(&self, x: &Tensor) -> Option<[Tensor; 2]> {
+        let slot = self.0.read();
+        let Adapter { down, up, dropout, scale } = slot.as_ref()?;
+        let x = if let Some(dropout) = dropout { &dropout.forward(x) } else { x };
+        Some([x.linear(&down.value(), None) * *scale, up.value()])
+    }
+}
+
+impl Clone for AdapterSlot {
+    fn clone(&self) -> Self {
+        Self(Arc::new(self.0.read().clone().into()))
+    }
+}
+
+struct Target {
+    weight: Param,
+    is_transposed: bool,
+    slot: Arc<RwLock<Option<Adapter>>>,
+}
+
+/// The part of a layer that LoRA finds and changes.
+pub(super) struct Adaptable<'a>(pub &'a Linear);
+
+impl Module for Adaptable<'_> {
+    fn visit(&self, visitor: &mut Visitor) {
+        let Linear { weight, is_transposed, adapter: AdapterSlot(slot), .. } = self.0;
+        visitor.offer(|| Target {
+            weight: weight.clone(),
+            is_transposed: *is_transposed,
+            slot: slot.clone(),
+        });
+        visitor.inner(&*slot.read());
+    }
+}

@@ -1,0 +1,207 @@
+//! Recurrent layers.
+
+use super::Dropout;
+use super::init::default_uniform;
+use crate::autograd::expose;
+use crate::{Generator, Module, Param, Tensor, Visitor};
+
+/// The depth, directions and layout of an [`Lstm`] or a [`Gru`]. The defaults are PyTorch's: one layer,
+/// one direction, and inputs `[positions, batch, features]`.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct RnnOptions {
+    layers: usize,
+    directions: usize,
+    is_batch_first: bool,
+    dropout: f64,
+}
+
+impl Default for RnnOptions {
+    fn default() -> Self {
+        Self { layers: 1, directions: 1, is_batch_first: false, dropout: 0.0 }
+    }
+}
+
+impl RnnOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how many layers are stacked.
+    pub fn num_layers(self, layers: usize) -> Self {
+        Self { layers, ..self }
+    }
+
+    /// Sets whether each layer also reads backwards, which doubles its outputs.
+    pub fn bidirectional(self, is_bidirectional: bool) -> Self {
+        Self { directions: 1 + usize::from(is_bidirectional), ..self }
+    }
+
+    /// Sets whether inputs and outputs are `[batch, positions, features]`. States are not affected.
+    pub fn batch_first(self, is_batch_first: bool) -> Self {
+        Self { is_batch_first, ..self }
+    }
+
+    /// Sets the rate of dropout between layers.
+    pub fn dropout(self, dropout: f64) -> Self {
+        Self { dropout, ..self }
+    }
+}
+
+/// Long short-term memory.
+#[derive(Clone, Debug, Module)]
+pub struct Lstm(Stack);
+
+impl Lstm {
+    /// All values start uniform within ±1/√`hidden`.
+    #[track_caller]
+    pub fn new(inputs: usize, hidden: usize, options: &RnnOptions, rng: &Generator) -> Self {
+        Self(Stack::new("Lstm", 4, [inputs, hidden], options, rng))
+    }
+
+    /// The last layer's outputs, and the final hidden and cell states. Each state is
+    /// `[layers · directions, batch, hidden]`, and starts at zeros unless given. The batch axis may be
+    /// left out of them all.
+    #[track_caller]
+    pub fn forward(
+        &self,
+        x: &Tensor,
+        state: Option<&(Tensor, Tensor)>,
+    ) -> (Tensor, (Tensor, Tensor)) {
+        let state = state.map(|(hidden, cell)| [hidden, cell]);
+        let (outputs, state) = self.0.run(x, state, |from_input, from_hidden, [_, cell]| {
+            let [input, forget, candidate, output] = gates(&(from_input + from_hidden));
+            let cell = forget.sigmoid() * cell + input.sigmoid() * candidate.tanh();
+            [output.sigmoid() * cell.tanh(), cell]
+        });
+        (expose(self, "output", outputs), state.into())
+    }
+}
+
+/// Gated recurrent units.
+#[derive(Clone, Debug, Module)]
+pub struct Gru(Stack);
+
+impl Gru {
+    /// All values start uniform within ±1/√`hidden`.
+    #[track_caller]
+    pub fn new(inputs: usize, hidden: usize, options: &RnnOptions, rng: &Generator) -> Self {
+        Self(Stack::new("Gru", 3, [inputs, hidden], options, rng))
+    }
+
+    /// The last layer's outputs, and the final state. That is `[layers · directions, batch, hidden]`, and
+    /// starts at zeros unless given. The batch axis may be left out of both.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor, state: Option<&Tensor>) -> (Tensor, Tensor) {
+        let state = state.map(|hidden| [hidden]);
+        let (outputs, [state]) = self.0.run(x, state, |from_input, from_hidden, [hidden]| {
+            let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
+                [from_input, from_hidden].map(gates);
+            let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
+            [(keep_x + keep_h).sigmoid() * (hidden - &candidate) + candidate]
+        });
+        (expose(self, "output", outputs), state)
+    }
+}
+
+fn gates<const N: usize>(joined: &Tensor) -> [Tensor; N] {
+    joined.chunk(N, -1).try_into().expect("a size that the gates divide")
+}
+
+/// The parameters of each layer and direction, and the loops over them.
+#[derive(Clone, Debug)]
+struct Stack {
+    kind: &'static str,
+    /// In the order of [`PARAMETERS`].
+    cells: Vec<[Param; 4]>,
+    options: RnnOptions,
+    dropout: Dropout,
+}
+
+const PARAMETERS: [&str; 4] = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
+
+impl Module for Stack {
+    fn visit(&self, visitor: &mut Visitor) {
+        for (layer, cells) in self.cells.chunks(self.options.directions).enumerate() {
+            for (cell, suffix) in cells.iter().zip(["", "_reverse"]) {
+                for (name, param) in PARAMETERS.iter().zip(cell) {
+                    visitor.field(format_args!("{name}_l{layer}{suffix}"), param);
+                }
+            }
+        }
+        visitor.field("dropout", &self.dropout);
+    }
+}
+
+impl Stack {
+    #[track_caller]
+    fn new(
+        kind: &'static str,
+        gates: usize,
+        [inputs, hidden]: [usize; 2],
+        options: &RnnOptions,
+        rng: &Generator,
+    ) -> Self {
+        let RnnOptions { layers, directions, .. } = *options;
+        assert!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
+        let cell = |place: usize| {
+            let (rows, below) =
+                (gates * hidden, if place < directions { inputs } else { directions * hidden });
+            [&[rows, below][..], &[rows, hidden], &[rows], &[rows]]
+                .map(|shape| default_uniform(shape, hidden, rng))
+        };
+        let cells = (0..layers * directions).map(cell).collect();
+        Self { kind, cells, options: options.clone(), dropout: Dropout::new(options.dropout, rng) }
+    }
+
+    /// `step` takes the projections of the input and of the hidden state, which is the first of `N`.
+    #[track_caller]
+    fn run<const N: usize>(
+        &self,
+        x: &Tensor,
+        start: Option<[&Tensor; N]>,
+        step: impl Fn(&Tensor, &Tensor, &[Tensor; N]) -> [Tensor; N],
+    ) -> (Tensor, [Tensor; N]) {
+        let Self { kind, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
+        let [inputs, hidden] = [0, 1].map(|weight| cells[0][weight].shape()[1]);
+        let time = usize::from(*is_batch_first && x.ndim() == 3);
+        assert!(
+            (2..=3).contains(&x.ndim()) && x.shape().ends_with(&[inputs]) && x.shape()[time] > 0,
+            "{kind}: input {:?} is not a sequence of {inputs} features",
+            x.shape()
+        );
+        let mut x = x.movedim(time, 0);
+        let state_shape = [&[cells.len()], &x.shape()[1..x.ndim() - 1], &[hidden]].concat();
+        let zeros = x.zeros_of(&state_shape);
+        let start = start.unwrap_or([&zeros; N]);
+        if let Some(given) = start.iter().find(|given| !given.is_like(&zeros)) {
+            panic!("{kind}: the state is {given:?}, but must be {zeros:?}");
+        }
+        let mut ends = Vec::new();
+        for (layer, cells) in cells.chunks(*directions).enumerate() {
+            if layer > 0 {
+                x = self.dropout.forward(&x);
+            }
+            let mut outputs = Vec::new();
+            for (direction, cell) in cells.iter().enumerate() {
+                let [weight_ih, weight_hh, bias_ih, bias_hh] = cell.each_ref().map(Param::value);
+                let mut state = start.map(|all| all.select(0, ends.len()));
+                // Each position's projected input gives way to its output.
+                let mut sequence = x.linear(&weight_ih, Some(&bias_ih)).unbind(0);
+                let last = sequence.len() - 1;
+                for position in (0..=last).map(|i| if direction == 0 { i } else { last - i }) {
+                    let from_hidden = state[0].linear(&weight_hh, Some(&bias_hh));
+                    state = step(&sequence[position], &from_hidden, &state);
+                    sequence[position] = state[0].clone();
+                }
+                outputs.push(Tensor::stack(&sequence, 0));
+                ends.push(state);
+            }
+            x = Tensor::cat(&outputs, -1);
+        }
+        let stacked =
+            |part: usize| Tensor::stack(&Vec::from_iter(ends.iter().map(|end| &end[part])), 0);
+        (x.movedim(0, time), std::array::from_fn(stacked))
+    }
+}

@@ -1,0 +1,129 @@
+//! Layers in a row.
+
+use std::fmt;
+
+use super::*;
+use crate::autograd::expose;
+use crate::{Activation, Module, Tensor, Visitor};
+
+/// A module from one tensor to one, which can therefore stand in a [`Sequential`].
+pub trait Layer: Module {
+    /// The layer's output.
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Tensor;
+}
+
+macro_rules! layers {
+    ($($layer:ty),*) => {$(
+        impl Layer for $layer {
+            fn forward(&self, x: &Tensor) -> Tensor {
+                <$layer>::forward(self, x)
+            }
+        }
+    )*};
+}
+
+layers!(Linear, SwiGlu, Embedding, Dropout, Flatten, Sequential);
+layers!(RmsNorm, LayerNorm, GroupNorm, BatchNorm);
+layers!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d);
+layers!(MaxPool1d, MaxPool2d, AvgPool1d, AvgPool2d, AdaptiveAvgPool1d, AdaptiveAvgPool2d);
+
+impl Layer for Activation {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        Activation::forward(*self, x)
+    }
+}
+
+/// Without a mask.
+impl Layer for TransformerEncoderLayer {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        TransformerEncoderLayer::forward(self, x, &crate::AttentionOptions::new())
+    }
+}
+
+/// Passes a tensor through layers in turn. They are named by their places, as in PyTorch.
+///
+/// ```
+/// use tapegrad::{nn, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let model = nn::Sequential::new()
+///     .then(nn::Linear::new(4, 16, &rng))
+///     .then_fn(Tensor::tanh)
+///     .then(nn::Linear::new(16, 2, &rng));
+/// assert_eq!(model.named_parameters()[2].0, "2.weight");
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Sequential(Vec<Box<dyn Stage>>);
+
+impl Sequential {
+    /// No layers yet, so that its output is its input.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a layer at the end.
+    pub fn then(mut self, layer: impl Layer + Clone + Send + Sync + 'static) -> Self {
+        self.0.push(Box::new(layer));
+        self
+    }
+
+    /// Adds a function at the end. It can capture nothing, so no parameter can hide in it.
+    pub fn then_fn(self, function: fn(&Tensor) -> Tensor) -> Self {
+        self.then(Function(function))
+    }
+
+    /// The last layer's output.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        let mut x = x.clone();
+        for layer in &self.0 {
+            x = layer.forward(&x);
+        }
+        expose(self, "output", x)
+    }
+}
+
+impl Module for Sequential {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.0.visit(visitor);
+    }
+}
+
+impl Clone for Sequential {
+    fn clone(&self) -> Self {
+        Self(self.0.iter().map(|layer| layer.boxed_clone()).collect())
+    }
+}
+
+impl fmt::Debug for Sequential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|layer| layer.kind())).finish()
+    }
+}
+
+trait Stage: Layer + Send + Sync {
+    fn boxed_clone(&self) -> Box<dyn Stage>;
+    fn kind(&self) -> &'static str;
+}
+
+impl<L: Layer + Clone + Send + Sync + 'static> Stage for L {
+    fn boxed_clone(&self) -> Box<dyn Stage> {
+        Box::new(self.clone())
+    }
+
+    fn kind(&self) -> &'static str {
+        std::any::type_name::<L>()
+    }
+}
+
+#[derive(Clone, Module)]
+struct Function(#[module(skip)] fn(&Tensor) -> Tensor);
+
+impl Layer for Function {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        expose(self, "output", self.0(x))
+    }
+}

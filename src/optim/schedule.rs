@@ -1,0 +1,114 @@
+//! Learning rates that change with the step.
+
+use std::f64::consts::PI;
+
+use super::non_negative;
+use crate::io::{StateVisitor, Stateful};
+
+/// A learning rate for each step, and a count of the steps taken.
+///
+/// ```
+/// use tapegrad::{nn, optim, prelude::*};
+///
+/// # let model = nn::LayerNorm::new(8, &Device::cpu());
+/// # let mut optimizer = optim::AdamW::new(&model, 0.0);
+/// let mut schedule = optim::Schedule::cosine(3e-4, 10_000).warm_up(100).min_lr(3e-5);
+/// // Before each step:
+/// optimizer.set_lr(schedule.next_lr());
+/// assert_eq!(schedule.lr_at(100), 3e-4);
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Schedule {
+    peak: f64,
+    floor: f64,
+    warm_up: u64,
+    decay: Decay,
+    taken: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Decay {
+    None,
+    Cosine { end: u64 },
+    Linear { end: u64 },
+    Step { every: u64, gamma: f64 },
+}
+
+impl Schedule {
+    /// Always `lr`.
+    #[track_caller]
+    pub fn constant(lr: f64) -> Self {
+        Self::new(lr, Decay::None)
+    }
+
+    /// Falls from `lr` along half a cosine, and stays at the bottom after `steps`, any warm-up included.
+    #[track_caller]
+    pub fn cosine(lr: f64, steps: u64) -> Self {
+        Self::new(lr, Decay::Cosine { end: steps })
+    }
+
+    /// Falls from `lr` along a line, and stays at the bottom after `steps`, any warm-up included.
+    #[track_caller]
+    pub fn linear(lr: f64, steps: u64) -> Self {
+        Self::new(lr, Decay::Linear { end: steps })
+    }
+
+    /// Starts at `lr`, and multiplies it by `gamma` each `step_size` steps after any warm-up.
+    #[track_caller]
+    pub fn step(lr: f64, step_size: u64, gamma: f64) -> Self {
+        assert!(step_size > 0, "step_size must be at least 1");
+        Self::new(lr, Decay::Step { every: step_size, gamma: non_negative("gamma", gamma) })
+    }
+
+    /// Starts with `steps` whose rates rise evenly towards the peak, from 1 / (`steps` + 1) of it.
+    pub fn warm_up(self, steps: u64) -> Self {
+        Self { warm_up: steps, ..self }
+    }
+
+    /// Sets the bottom of the decay: 0 by default.
+    #[track_caller]
+    pub fn min_lr(self, lr: f64) -> Self {
+        assert!(lr <= self.peak, "min_lr is {lr}, which is over the peak of {}", self.peak);
+        Self { floor: non_negative("min_lr", lr), ..self }
+    }
+
+    /// The rate of a step. The first is step 0.
+    pub fn lr_at(&self, step: u64) -> f64 {
+        let Some(after) = step.checked_sub(self.warm_up) else {
+            return self.peak * (step as f64 + 1.0) / (self.warm_up as f64 + 1.0);
+        };
+        let progress = |end: u64| match step < end {
+            true => after as f64 / (end - self.warm_up) as f64,
+            false => 1.0,
+        };
+        let left = match self.decay {
+            Decay::None => 1.0,
+            Decay::Cosine { end } => (1.0 + (PI * progress(end)).cos()) / 2.0,
+            Decay::Linear { end } => 1.0 - progress(end),
+            Decay::Step { every, gamma } => {
+                return (self.peak * gamma.powf((after / every) as f64)).max(self.floor);
+            }
+        };
+        self.peak * left + self.floor * (1.0 - left)
+    }
+
+    /// The rate of the next step, which it counts as taken.
+    pub fn next_lr(&mut self) -> f64 {
+        let lr = self.lr_at(self.taken);
+        self.taken = self.taken.saturating_add(1);
+        lr
+    }
+
+    #[track_caller]
+    fn new(lr: f64, decay: Decay) -> Self {
+        Self { peak: non_negative("lr", lr), floor: 0.0, warm_up: 0, decay, taken: 0 }
+    }
+}
+
+/// The state is the count alone, so a resumed run may have a longer schedule.
+impl Stateful for Schedule {
+    fn visit_state(&mut self, state: &mut StateVisitor) {
+        state.field("step", &mut self.taken);
+    }
+}

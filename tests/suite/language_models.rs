@@ -1,0 +1,196 @@
+//! Tiny models that `transformers` saved, against what it computes with them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tapegrad::nn::{self, CausalLm};
+use tapegrad::prelude::*;
+use tapegrad::{io, optim};
+use tempfile::{TempDir, tempdir};
+
+use crate::support::*;
+
+const KINDS: [&str; 2] = ["gpt2", "llama"];
+
+fn folder(kind: &str) -> PathBuf {
+    Path::new("tests/fixtures").join(kind)
+}
+
+fn load(folder: &Path, device: &Device) -> tapegrad::Result<CausalLm> {
+    CausalLm::from_pretrained(folder, &Generator::new(0, device))
+}
+
+fn published(kind: &str, device: &Device) -> (CausalLm, BTreeMap<String, Tensor>) {
+    (load(&folder(kind), device).unwrap(), fixture(&format!("{kind}/answers"), device))
+}
+
+fn json_at(path: PathBuf) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// A copy of a model's folder, with some settings replaced.
+fn changed(kind: &str, changes: &Value) -> TempDir {
+    let (copy, mut config) = (tempdir().unwrap(), json_at(folder(kind).join("config.json")));
+    for file in folder(kind).read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    std::fs::write(copy.path().join("config.json"), format!("{config:#}")).unwrap();
+    copy
+}
+
+#[test]
+fn logits_gradients_and_steps_are_those_of_transformers() {
+    for (device, kind) in both().iter().flat_map(|device| KINDS.map(|kind| (device, kind))) {
+        let (model, known) = published(kind, device);
+        assert_close(&model.forward(&known["tokens"]), &known["logits"], 1e-5, kind);
+        let (mut optimizer, mut losses) = (optim::AdamW::new(&model, 1e-2), Vec::new());
+        for step in 0..4 {
+            let loss = model.loss(&known["tokens"]);
+            let grads = loss.backward();
+            optimizer.step(&grads);
+            losses.extend(doubles(&loss));
+            for (name, param) in model.named_parameters().iter().filter(|_| step == 0) {
+                assert_close(&grads[param], &known[&format!("grad/{name}")], 2e-5, name);
+            }
+        }
+        assert_values(&known["losses"], &losses, 1e-5);
+    }
+}
+
+#[test]
+fn generating_with_a_cache_gives_the_same_tokens() {
+    for (device, kind) in quick_devices().iter().flat_map(|device| KINDS.map(|kind| (device, kind)))
+    {
+        let ((model, known), mut cache) = (published(kind, device), nn::KvCache::new());
+        let mut tokens = known["greedy"].narrow(1, 0, 3);
+        for _ in 0..16 {
+            let logits =
+                no_grad(|| model.forward_cached(&tokens.slice(s![.., cache.len()..]), &mut cache));
+            tokens = Tensor::cat(&[tokens, logits.select(1, -1).argmax_keepdim(1)], 1);
+        }
+        assert_eq!(doubles(&tokens), doubles(&known["greedy"]));
+
+        cache.truncate(0);
+        _ = model.forward_cached(&known["tokens"].narrow(1, 0, 9), &mut cache);
+        cache.truncate(4);
+        let rest = model.forward_cached(&known["tokens"].slice(s![.., 4..]), &mut cache);
+        assert_close(&rest, &known["logits"].slice(s![.., 4..]), 1e-5, kind);
+    }
+}
+
+#[test]
+fn each_supported_setting_has_its_effect_in_both_spellings() {
+    for kind in KINDS {
+        let (device, variants) = (&Device::cpu(), json_at(folder(kind).join("variants.json")));
+        let (_, known) = published(kind, device);
+        for (number, changes) in variants.as_array().unwrap().iter().enumerate() {
+            let logits =
+                load(changed(kind, changes).path(), device).unwrap().forward(&known["tokens"]);
+            assert_close(&logits, &known[&format!("logits/{number}")], 1e-5, &changes.to_string());
+        }
+    }
+}
+
+#[test]
+fn a_setting_that_is_unsupported_or_invalid_is_refused_by_name() {
+    for (kind, name, value) in [
+        ("gpt2", "model_type", json!("bert")),
+        ("gpt2", "model_type", Value::Null),
+        ("gpt2", "activation_function", json!("mish")),
+        ("gpt2", "add_cross_attention", json!(true)),
+        ("gpt2", "pruned_heads", json!({"0": [1]})),
+        ("gpt2", "n_head", json!(3)),
+        ("gpt2", "n_head", json!(0)),
+        ("gpt2", "n_layer", json!(1_000_000_000)),
+        ("gpt2", "n_embd", json!("8")),
+        ("gpt2", "attn_pdrop", json!(1.5)),
+        ("llama", "quantization_config", json!({"bits": 4})),
+        ("llama", "auto_map", json!({"AutoModel": "custom.Model"})),
+        ("llama", "rope_parameters", json!({"rope_type": "yarn", "factor": 2})),
+        ("llama", "rope_scaling", json!({"type": "dynamic", "factor": 2})),
+        ("llama", "rope_scaling", json!({"rope_type": "llama3"})),
+        ("llama", "rope_parameters", json!({"rope_theta": 0})),
+        ("llama", "partial_rotary_factor", json!(0.5)),
+        ("llama", "sliding_window", json!(4)),
+        ("llama", "layer_types", json!(["full_attention", "sliding_attention"])),
+        ("llama", "is_causal", json!(false)),
+        ("llama", "head_dim", json!(7)),
+        ("llama", "num_key_value_heads", json!(3)),
+        ("llama", "pad_token_id", json!(23)),
+        ("llama", "rms_norm_eps", json!(-1)),
+    ] {
+        let refusal = load(changed(kind, &json!({name: value})).path(), &Device::cpu());
+        assert_fails(refusal.clone(), name);
+        assert_fails(refusal, "config.json");
+    }
+    let tied = changed("llama", &json!({"tie_word_embeddings": true}));
+    assert_fails(load(tied.path(), &Device::cpu()), "to which it is tied");
+}
+
+#[test]
+fn files_as_people_save_them_load() {
+    let (device, copy) = (&Device::cpu(), changed("gpt2", &json!({})));
+    let (config, weights) =
+        (copy.path().join("config.json"), copy.path().join("model.safetensors"));
+    let known = published("gpt2", device).1;
+    // As the first GPT-2 was published: no prefix, and its masks among the weights.
+    let old = io::load(&weights, device).unwrap().into_iter();
+    let old = old.map(|(name, x)| (name.replace("transformer.", ""), x));
+    io::save(&weights, old.chain([("h.0.attn.bias".into(), Tensor::ones([4], device))])).unwrap();
+
+    let text =
+        format!("\u{feff}{}", std::fs::read_to_string(&config).unwrap().replace('\n', "\r\n"));
+    let utf16 = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
+    for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        std::fs::write(&config, bytes).unwrap();
+        let logits = load(copy.path(), device).unwrap().forward(&known["tokens"]);
+        assert_close(&logits, &known["logits"], 1e-5, "respelled");
+    }
+    for (text, cause) in
+        [("", "empty"), ("[]", "not an object"), ("{\"a\"", "EOF"), ("<html>", "HTML")]
+    {
+        std::fs::write(&config, text).unwrap();
+        assert_fails(load(copy.path(), device), cause);
+    }
+}
+
+#[test]
+fn a_model_with_adapters_is_saved_merged_with_its_true_dtype() {
+    for kind in KINDS {
+        let (rng, out) = (&Generator::new(0, &Device::cpu()), tempdir().unwrap());
+        let (model, known) = published(kind, rng.device());
+        nn::Lora::new(2).attach(&model, rng);
+        optim::AdamW::new(&model, 0.1).step(&model.loss(&known["tokens"]).backward());
+        model.save_pretrained(out.path().join("new")).unwrap();
+        let [tuned, saved] = [model, load(&out.path().join("new"), rng.device()).unwrap()]
+            .map(|model| model.forward(&known["tokens"]));
+        assert_close(&saved, &tuned, 1e-5, kind);
+        assert!(doubles(&(tuned - &known["logits"]).abs().max(..))[0] > 0.1);
+        assert_eq!(json_at(out.path().join("new/config.json"))["dtype"], "float32");
+        let names = |folder| Vec::from_iter(io::load(folder, rng.device()).unwrap().into_keys());
+        assert_eq!(names(out.path().join("new")), names(folder(kind)));
+    }
+}
+
+#[test]
+fn a_new_model_starts_as_in_transformers_and_drops_out_in_training() {
+    let rng = &Generator::new(0, &Device::cpu());
+    let config = json!({"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 64});
+    let model = CausalLm::from_config(&config.to_string(), rng).unwrap();
+    for (name, param) in model.named_parameters() {
+        let spread = match param.shape().len() {
+            1 => f64::from(name.ends_with("weight")),
+            _ if name.contains("c_proj") => 0.01,
+            _ => 0.02,
+        };
+        assert_values(&param.value().square().mean(..).sqrt(), &[spread], 0.05);
+    }
+    let tokens = Tensor::randint(0, 99, [1, 66], rng);
+    assert_ne!(
+        read(&model.loss(&tokens.narrow(1, 0, 65))),
+        read(&model.loss(&tokens.narrow(1, 0, 65)))
+    );
+    refuses("65 positions are more than this model's context of 64", || model.loss(&tokens));
+}
