@@ -80,4 +80,7 @@ extern crate self as tapegrad;
 #[doc = include_str!("../docs/execution.md")]
 #[doc = include_str!("../docs/modules.md")]
 #[doc = include_str!("../docs/pytorch.md")]
+#[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/transformers.md")]
+#[doc = include_str!("../docs/weights.md")]
 struct Manual;

@@ -185,7 +185,8 @@ fn clipping_runs_nothing_by_itself() {
     on_each_device(|device, rng| {
         let (model, x) = (nn::Linear::new(4, 4, rng), Tensor::randn([8, 4], rng));
         device.sync().unwrap();
-        let (before, mut gradients) = (device.stats().dispatches, model.forward(&x).sum(..).backward());
+        let (before, mut gradients) =
+            (device.stats().dispatches, model.forward(&x).sum(..).backward());
         let _norm = optim::clip_grad_norm(&mut gradients, &model, 1.0);
         assert_eq!(device.stats().dispatches, before, "on {device}");
     });
@@ -194,7 +195,8 @@ fn clipping_runs_nothing_by_itself() {
 #[test]
 fn a_resumed_optimizer_takes_no_more_kernels() {
     on_each_device(|device, rng| {
-        let (folder, model) = (tempfile::tempdir().unwrap(), [(); 6].map(|()| Param::new(Tensor::randn([4], rng))));
+        let (folder, model) =
+            (tempfile::tempdir().unwrap(), [(); 6].map(|()| Param::new(Tensor::randn([4], rng))));
         let (path, mut optimizer) = (folder.path().join("run"), optim::AdamW::new(&model, 0.1));
         let step = |optimizer: &mut optim::AdamW| {
             let loss = Tensor::stack(&model.each_ref().map(Param::value), 0).square().sum(..);

@@ -183,10 +183,13 @@ fn neither_fusing_nor_reusing_keeps_many_temporaries_alive() {
 fn attention_takes_memory_in_proportion_to_its_length() {
     on_each_device(|device, rng| {
         let [short, long] = [512, 2048].map(|tokens| {
-            let [q, k, v] = [2, 1, 1].map(|heads| Tensor::randn([heads, tokens, 8], rng).requires_grad());
+            let [q, k, v] =
+                [2, 1, 1].map(|heads| Tensor::randn([heads, tokens, 8], rng).requires_grad());
             let padding = Tensor::rand([tokens], rng).lt(0.1);
             let options = AttentionOptions::new().causal(true).key_padding_mask(&padding);
-            peak_growth(device, || q.scaled_dot_product_attention(&k, &v, &options).square().sum(..).backward())
+            peak_growth(device, || {
+                q.scaled_dot_product_attention(&k, &v, &options).square().sum(..).backward()
+            })
         });
         // The scores of one head would take 16 MiB.
         assert!(long <= 4 * short && long < 2 << 20, "{short} and {long} on {device}");

@@ -99,7 +99,11 @@ fn loading_holds_about_one_tensor_on_the_host() {
                 model.save_safetensors(&path).unwrap();
             }
         });
-        return passes_in_a_child("processes::loading_holds_about_one_tensor_on_the_host", FILE, &path);
+        return passes_in_a_child(
+            "processes::loading_holds_about_one_tensor_on_the_host",
+            FILE,
+            &path,
+        );
     };
     let peak_kib = || {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();

@@ -111,9 +111,6 @@ fn a_run_resumed_in_a_new_process_ends_on_the_same_bits() {
 fn a_checkpoint_of_format_1_opens_whole_and_goes_on() {
     let (folder, old) = (tempdir().unwrap(), "tests/fixtures/checkpoint-format-1.safetensors");
     let (path, cpu) = (folder.path().join("again"), &Device::cpu());
-    if std::env::var_os("WRITE_ONCE").is_some() {
-        Run::new(0, cpu).train_until(4).saved(old.as_ref());
-    }
     let expect_saved = |run: &mut Run, expected: &BTreeMap<String, Tensor>, tolerance| {
         run.saved(&path);
         let actual = io::load(&path, cpu).unwrap();

@@ -50,7 +50,10 @@ impl Desk {
 
     /// A model that has hardly been trained.
     fn start(&self, device: &Device, out: &str) {
-        self.lm(device, &format!("train --text @text --out @{out} --steps 2 --context 16 --batch 2"));
+        self.lm(
+            device,
+            &format!("train --text @text --out @{out} --steps 2 --context 16 --batch 2"),
+        );
     }
 
     fn loss(&self, device: &Device, model: &str) -> f64 {
@@ -59,14 +62,22 @@ impl Desk {
 
     fn logged_losses(&self, out: &str) -> Vec<Value> {
         let metrics = self.read(&format!("{out}/metrics.jsonl"));
-        let lines = metrics.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-        lines.zip(1..).inspect(|(line, step)| assert_eq!(line["step"], *step)).map(|(line, _)| line["loss"].clone()).collect()
+        let lines =
+            metrics.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        lines
+            .zip(1..)
+            .inspect(|(line, step)| assert_eq!(line["step"], *step))
+            .map(|(line, _)| line["loss"].clone())
+            .collect()
     }
 
     #[track_caller]
     fn expect_same_run(&self, first: &str, second: &str) {
         for file in ["model.safetensors", "checkpoint.safetensors"] {
-            assert!(self.read(&format!("{first}/{file}")) == self.read(&format!("{second}/{file}")), "{file}");
+            assert!(
+                self.read(&format!("{first}/{file}")) == self.read(&format!("{second}/{file}")),
+                "{file}"
+            );
         }
         assert_eq!(self.logged_losses(first), self.logged_losses(second));
     }
@@ -76,12 +87,21 @@ impl Desk {
 fn it_learns_a_verse_and_recites_it_past_its_context() {
     for device in quick_devices() {
         let desk = Desk::new();
-        let printed = desk.lm(&device, "train --text @text --out @run --steps 150 --context 32 --batch 4");
-        assert!(printed.contains("step 150/150  loss ") && printed.contains(" tokens/s "), "{printed}");
+        let printed =
+            desk.lm(&device, "train --text @text --out @run --steps 150 --context 32 --batch 4");
+        assert!(
+            printed.contains("step 150/150  loss ") && printed.contains(" tokens/s "),
+            "{printed}"
+        );
         assert!(desk.loss(&device, "run") < 0.5);
         let recital = desk.lm(&device, "generate --model @run --prompt é --tokens 40");
         assert_eq!(recital, "é\nthe tide goes out\nthe tide comes in, é\n");
-        let draw = |seed| desk.lm(&device, &format!("generate --model @run --prompt t --temperature 3 --seed {seed}"));
+        let draw = |seed| {
+            desk.lm(
+                &device,
+                &format!("generate --model @run --prompt t --temperature 3 --seed {seed}"),
+            )
+        };
         assert!(draw(1) == draw(1) && draw(1) != draw(2));
     }
 }
@@ -104,7 +124,8 @@ fn eval_scores_each_token_once_however_the_text_was_saved() {
     assert!((loss * (verses.len() - 1) as f64 / total - 1.0).abs() < 1e-6);
 
     let marked = format!("\u{feff}{}", verses.replace('\n', "\r\n"));
-    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
+    let utf16 =
+        |text: &str, unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
     let (little, big) = (utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes));
     for bytes in [marked.as_bytes(), &little, &big, &little[2..], &big[2..]] {
         desk.write("text", bytes);
@@ -122,13 +143,18 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
         desk.start(&device, "base");
         let config = String::from_utf8(desk.read("base/config.json")).unwrap();
         desk.write("base/config.json", config.replace("pdrop\": 0.0", "pdrop\": 0.1"));
-        for (name, flags) in [("new", "--context 8"), ("full", "--model @base"), ("lora", "--model @base --lora 2")] {
+        for (name, flags) in
+            [("new", "--context 8"), ("full", "--model @base"), ("lora", "--model @base --lora 2")]
+        {
             let train = format!("train --text @text --batch 3 --lr 2e-3 {flags} --out @{name}");
             desk.lm(&device, &format!("{train}-whole --steps 7"));
             desk.lm(&device, &format!("{train} --steps 2"));
             desk.lm(&device, &format!("{train} --steps 4 --resume"));
             // As a run that was killed would leave it.
-            desk.write(&format!("{name}/metrics.jsonl"), [&desk.read(&format!("{name}/metrics.jsonl"))[..], b"{\"st"].concat());
+            desk.write(
+                &format!("{name}/metrics.jsonl"),
+                [&desk.read(&format!("{name}/metrics.jsonl"))[..], b"{\"st"].concat(),
+            );
             desk.lm(&device, &format!("train --text @text --out @{name} --steps 7 --resume"));
             desk.expect_same_run(name, &format!("{name}-whole"));
             assert!(desk.loss(&device, name) < desk.loss(&device, "base") - 0.01, "{name}");
@@ -142,12 +168,20 @@ fn ctrl_c_saves_and_stops() {
     let (desk, cpu) = (Desk::new(), &Device::cpu());
     let train = "train --text @text --context 4 --batch 1 --out";
     let mut command = Command::new(LM);
-    command.args(desk.words(&format!("{train} @run --steps 1000000"))).env("TAPEGRAD_DEVICE", "cpu");
+    command
+        .args(desk.words(&format!("{train} @run --steps 1000000")))
+        .env("TAPEGRAD_DEVICE", "cpu");
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     assert!(first.starts_with("step 1/1000000"), "{first}");
     desk.refuses(&format!("{train} @run"), "another run is writing");
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
     assert!(child.wait().unwrap().success());
 
     let steps = desk.logged_losses("run").len() + 2;
@@ -167,7 +201,10 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
     desk.write("cut", b"\xff\xfea\0b");
     std::fs::File::create(desk.path("huge")).unwrap().set_len(65 << 20).unwrap();
     for (line, cause) in [
-        ("train --text @short --out @new", "too short to train on: it has 1 tokens, and a context of 128 needs 129"),
+        (
+            "train --text @short --out @new",
+            "too short to train on: it has 1 tokens, and a context of 128 needs 129",
+        ),
         ("train --text @latin --out @new", "neither UTF-8 nor UTF-16 (see byte 3)"),
         ("train --text @cut --out @new", "UTF-16 is damaged"),
         ("train --text @huge --out @new", "at most 64 MiB"),
@@ -180,7 +217,10 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
         ("train --text @text --out @new --model some/name", "HF_HUB_OFFLINE is set"),
         ("train --text @text --out @new --resume", "holds no run to resume"),
         ("train --text @text --out @run", "add --resume"),
-        ("train --text @text --out @run --resume --batch 3", "--batch is \"3\", but this run began with \"2\""),
+        (
+            "train --text @text --out @run --resume --batch 3",
+            "--batch is \"3\", but this run began with \"2\"",
+        ),
         ("train --text @text --out @run --resume --steps 1", "has taken 2 steps"),
         ("train --text @other --out @run --resume --steps 3", "text_checksum was"),
         ("train --text @text --out @diverged --context 4 --lr 1e30", "these weights are not saved"),
@@ -191,5 +231,7 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
     ] {
         desk.refuses(line, cause);
     }
-    assert!(!Path::new(&desk.path("new")).exists() && desk.read("run/checkpoint.safetensors") == saved);
+    assert!(
+        !Path::new(&desk.path("new")).exists() && desk.read("run/checkpoint.safetensors") == saved
+    );
 }

@@ -39,7 +39,10 @@ fn quick_devices() -> Vec<Device> {
 fn refused(program: &str, arguments: &[&str], cause: &str) {
     let output = run(program, "cpu", arguments);
     let message = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(1) && message.contains(cause), "{message:?} lacks {cause:?}");
+    assert!(
+        output.status.code() == Some(1) && message.contains(cause),
+        "{message:?} lacks {cause:?}"
+    );
 }
 
 fn number_after(prefix: &str, text: &str) -> f64 {
