@@ -9,6 +9,7 @@ TAPEGRAD_DEVICE chooses our device. PyTorch runs on the CPU.
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,7 @@ TEXT = (
     "village was closed, so they stood about with their bags, looking at the hills and at one another. "
     "At length an old man pointed to a path behind the boathouse, and said that it was only three miles, "
     "most of it uphill. They set off in single file, and it began to rain before they reached the first gate.\n"
+    "\n1. Keep left at the 14th post.\n  2. Café Élan opens at 07:30.\n"
 )
 # What differs, by how much, and how much it may.
 Difference = tuple[str, float, float]
@@ -50,6 +52,19 @@ def relative(ours: Tensor, theirs: Tensor) -> float:
     return float((ours - theirs).double().norm() / theirs.double().norm())
 
 
+def gradients(model: Any, tokens: Tensor, is_stock: bool) -> dict[str, Tensor]:
+    """The stock loss, or the same through `logsumexp`, which sums a wide row more exactly on the CPU."""
+    output = model(tokens, labels=tokens if is_stock else None)
+    logits = output.logits[:, :-1]
+    loss = output.loss if is_stock else (logits.logsumexp(2) - logits.gather(2, tokens[:, 1:, None])[..., 0]).mean()
+    names, params = zip(*model.named_parameters())
+    return dict(zip(names, torch.autograd.grad(loss, params)))
+
+
+def worst(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> float:
+    return float(np.max([relative(ours[name], gradient) for name, gradient in theirs.items()]))
+
+
 def compare(folder: Path, examples: Path, scratch: Path) -> Iterator[Difference]:
     tokens = encode(folder)[:96].reshape(2, 48)
     np.save(scratch / "tokens.npy", tokens.numpy())
@@ -59,6 +74,13 @@ def compare(folder: Path, examples: Path, scratch: Path) -> Iterator[Difference]
     prompt = tokens[:1, :PROMPT_TOKENS]
     greedy = model.generate(prompt, max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=None, pad_token_id=0)
     yield "greedy tokens that differ", int((greedy != ours["greedy"]).sum()), 0
+    yield "worst gradient", worst(ours, gradients(model, tokens, is_stock=False)), 1e-3
+    # The stock loss's gradients may themselves be over 1e-3 from the truth, so they are only reported.
+    stock, exact = gradients(model, tokens, is_stock=True), gradients(load(folder).double(), tokens, is_stock=False)
+    yield "worst gradient against f64", worst(ours, exact), 1e-3
+    yield "worst gradient against the stock loss's", worst(ours, stock), math.inf
+    yield "the stock loss's against f64", worst(stock, exact), math.inf
+    del stock, exact
     optimizer, losses = torch.optim.AdamW(model.parameters(), LR), []
     for step in range(STEPS):
         optimizer.zero_grad()
@@ -66,8 +88,6 @@ def compare(folder: Path, examples: Path, scratch: Path) -> Iterator[Difference]
         loss.backward()
         if step == 0:
             yield "loss", abs(float(ours["losses"][0] - loss.detach())), 1e-4
-            errors = [relative(ours[name], param.grad) for name, param in model.named_parameters()]
-            yield "worst gradient, relative", float(np.max(errors)), 1e-3
         optimizer.step()
         losses.append(loss.detach())
     yield "worst loss of ten steps", float((ours["losses"] - torch.stack(losses)).abs().max()), 1e-3

@@ -3,13 +3,13 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use serde_json::Value;
 use tapegrad::{nn, prelude::*};
 
 use crate::eval::PIECE;
+use crate::output::read_json;
 use crate::settings::non_negative;
 use crate::vocabulary::Vocabulary;
-use crate::{Result, hub, row, text};
+use crate::{Result, hub, row};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -92,7 +92,7 @@ fn emit(text: &str) -> Result<bool> {
 /// The token or tokens of a setting, from the first file that has it.
 fn special_tokens(folder: &Path, setting: &str) -> Vec<i32> {
     let in_file = |name: &str| {
-        let config: Value = serde_json::from_str(&text::read(&folder.join(name)).ok()?).ok()?;
+        let config = read_json(&folder.join(name)).ok()?;
         let value = config.get(setting).filter(|value| !value.is_null())?;
         let listed = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         listed.iter().map(|id| id.as_i64()?.try_into().ok()).collect()

@@ -6,16 +6,20 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{Result, about, vocabulary};
+use crate::settings::MARK;
+use crate::{Result, about, text, vocabulary};
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const SETTINGS: &str = "run.json";
 const METRICS: &str = "metrics.jsonl";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+/// The class with which `transformers` follows `tokenizer.json` exactly, as we do.
+const PLAIN_CLASS: &str = "PreTrainedTokenizerFast";
 
 /// What a model's folder holds beside its configuration and its weights.
 pub const COMPANIONS: [&str; 9] = [
     vocabulary::FILE,
-    "tokenizer_config.json",
+    TOKENIZER_CONFIG,
     "special_tokens_map.json",
     "added_tokens.json",
     "tokenizer.model",
@@ -41,27 +45,41 @@ impl Output {
             .into());
         }
         let weights = ["model.safetensors", "model.safetensors.index.json", "config.json"];
-        let is_ours = folder.join(SETTINGS).exists();
-        let others = COMPANIONS.iter().chain(&[METRICS]).filter(|_| !is_ours);
+        let is_ours = read_json(&folder.join(SETTINGS)).is_ok_and(|run| run.get(MARK).is_some());
+        let others = COMPANIONS.iter().chain(&[METRICS, SETTINGS]).filter(|_| !is_ours);
         match weights.iter().chain(others).find(|name| folder.join(name).exists()) {
             Some(name) => Err(format!("{shown} already holds {name}: choose another --out").into()),
             None => Ok(()),
         }
     }
 
-    /// Takes the folder for this process alone, and forgets the metrics of steps after `done`.
-    pub fn open(folder: &Path, done: u64) -> Result<Self> {
+    /// Takes the folder for this process alone.
+    pub fn open(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder).map_err(about(folder))?;
-        let (path, mut old) = (folder.join(METRICS), Vec::new());
+        let path = folder.join(METRICS);
         let opened = File::options().read(true).append(true).create(true).open(&path);
-        let mut metrics = opened.map_err(about(&path))?;
+        let metrics = opened.map_err(about(&path))?;
         if let Err(fs::TryLockError::WouldBlock) = metrics.try_lock() {
             return Err(format!("another run is writing to {}", folder.display()).into());
         }
-        metrics.read_to_end(&mut old).map_err(about(&path))?;
-        let kept = old.split_inclusive(|&byte| byte == b'\n').take(done as usize).map(<[u8]>::len);
-        metrics.set_len(kept.sum::<usize>() as u64).map_err(about(&path))?;
         Ok(Self { folder: folder.into(), metrics })
+    }
+
+    /// [`open`](Self::open), for a new run. Another may have come and gone since the first look.
+    pub fn create(folder: &Path) -> Result<Self> {
+        let output = Self::open(folder)?;
+        if folder.join(CHECKPOINT).exists() {
+            Self::expect_unused(folder)?;
+        }
+        Ok(output)
+    }
+
+    /// Forgets the metrics of steps after `done`.
+    pub fn rewind(&mut self, done: u64) -> Result<()> {
+        let (path, mut old) = (self.folder.join(METRICS), Vec::new());
+        self.metrics.read_to_end(&mut old).map_err(about(&path))?;
+        let kept = old.split_inclusive(|&byte| byte == b'\n').take(done as usize).map(<[u8]>::len);
+        Ok(self.metrics.set_len(kept.sum::<usize>() as u64).map_err(about(&path))?)
     }
 
     pub fn log(&mut self, metrics: &Value) -> Result<()> {
@@ -83,16 +101,29 @@ impl Output {
         }
         let Some(source) = source else {
             replace(&self.folder.join(vocabulary::FILE), &mut vocabulary::byte_level().as_bytes())?;
-            let class = json!({"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": false});
-            return self.write_json("tokenizer_config.json", &class);
+            let class =
+                json!({"tokenizer_class": PLAIN_CLASS, "clean_up_tokenization_spaces": false});
+            return self.write_json(TOKENIZER_CONFIG, &class);
         };
         for (name, path) in COMPANIONS.map(|name| (name, source.join(name))) {
             if path.is_file() {
                 replace(&self.folder.join(name), &mut File::open(&path).map_err(about(&path))?)?;
             }
         }
-        Ok(())
+        // A model's own class may rebuild the tokenizer otherwise. It is needed only where the file
+        // leaves the special tokens to it.
+        match read_json(&self.folder.join(TOKENIZER_CONFIG)) {
+            Ok(mut config) if config.get("eos_token").is_some() => {
+                config["tokenizer_class"] = PLAIN_CLASS.into();
+                self.write_json(TOKENIZER_CONFIG, &config)
+            }
+            _ => Ok(()),
+        }
     }
+}
+
+pub fn read_json(path: &Path) -> Result<Value> {
+    Ok(serde_json::from_str(&text::read(path)?).map_err(about(path))?)
 }
 
 /// Writes a file whole or not at all.

@@ -8,6 +8,9 @@ use tapegrad::Precision;
 
 use crate::{Result, about, text};
 
+/// Tells our file of settings from any other tool's.
+pub const MARK: &str = "tapegrad_lm";
+
 #[derive(Clone, Debug, Parser)]
 pub struct Settings {
     /// A Hugging Face folder or a name on the hub [default: a small byte-level GPT, from scratch]
@@ -79,6 +82,7 @@ impl Settings {
         }
         let precision = self.precision.and_then(|mode| mode.to_possible_value());
         json!({
+            MARK: 1,
             "model": self.model,
             "steps": shown(self.steps),
             "context": shown(self.context),

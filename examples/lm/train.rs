@@ -52,11 +52,12 @@ struct Run {
 
 pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let Arguments { out, resume, .. } = arguments;
-    let settings = if !resume {
+    let (settings, resumed) = if !resume {
         Output::expect_unused(out)?;
-        arguments.settings.clone()
+        (arguments.settings.clone(), None)
     } else if out.join(CHECKPOINT).exists() {
-        arguments.settings.resumed(&out.join(SETTINGS))?
+        let output = Output::open(out)?;
+        (arguments.settings.resumed(&out.join(SETTINGS))?, Some(output))
     } else {
         return Err(
             format!("{} holds no run to resume: it has no {CHECKPOINT}", out.display()).into()
@@ -88,7 +89,8 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
         .into());
     }
 
-    let mut output = Output::open(out, run.step)?;
+    let mut output = resumed.map_or_else(|| Output::create(out), Ok)?;
+    output.rewind(run.step)?;
     output.write_json(SETTINGS, &settings.to_json())?;
     if !resume {
         output.add_tokenizer(source.as_deref())?;

@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Param, Tensor};
 use crate::tensor::{Array, Doubts, Guard};
@@ -31,7 +32,7 @@ impl Buffer {
         self.0.assign("Buffer::set", value.borrow());
     }
 
-    /// Replaces every buffer's value, unless the device finds a fault behind one of the new ones.
+    /// Replaces every buffer's value, unless there is a fault behind one of the new ones.
     /// What else is computed from that fault reports it.
     #[track_caller]
     pub(crate) fn update_all<const N: usize>(op: &str, updates: [(&Self, &Tensor); N]) {
@@ -40,11 +41,15 @@ impl Buffer {
             arrays.push(value.detach().values(op).clone());
         }
         let proceed = Guard::new(arrays.iter()).passed(arrays[0].device());
-        for ((buffer, _), new) in updates.iter().zip(&arrays) {
+        let kept = Arc::<[_]>::from_iter(updates.iter().zip(&arrays).map(|((buffer, _), new)| {
             let [kept] = Array::map([&proceed, new, &buffer.0.array()], |[proceed, new, old]| {
                 [proceed.select(new.cast_like(old), old)]
             });
-            buffer.0.replace(kept.with_doubts(Doubts::default()));
+            kept.with_doubts(Doubts::default())
+        }));
+        // The device undoes the update for the faults that it finds, and the host for its own.
+        for ((buffer, _), new) in updates.iter().zip(&*kept) {
+            buffer.0.replace_tentatively(new.clone(), kept.clone());
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Copying a module, and moving it to another device or dtype.
 
+use std::any::Any;
 use std::cell::Cell;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -9,12 +11,31 @@ use crate::tensor::{borrowed, scoped};
 use crate::{DType, Device, Module, Result};
 
 thread_local! {
-    /// While a deep copy clones a module: what each of its parameters becomes, by id.
-    static COUNTERPARTS: Cell<Option<FxHashMap<u64, Param>>> = const { Cell::new(None) };
+    /// Set while a deep copy clones a module.
+    static COUNTERPARTS: Cell<Option<Counterparts>> = const { Cell::new(None) };
+}
+
+/// What each parameter becomes, by id, and each other shared part, by address.
+struct Counterparts {
+    params: FxHashMap<u64, Param>,
+    parts: FxHashMap<usize, Arc<dyn Any + Send + Sync>>,
 }
 
 pub(super) fn counterpart(param: &Param) -> Option<Param> {
-    borrowed(&COUNTERPARTS, |counterparts| counterparts.get(&param.id()).cloned())?
+    borrowed(&COUNTERPARTS, |known| known.params.get(&param.id()).cloned())?
+}
+
+/// Clones a handle as a parameter is cloned: it shares `part`, but in a deep copy one `copy` of it.
+pub(crate) fn shared<T: Any + Send + Sync>(part: &Arc<T>, copy: impl FnOnce(&T) -> T) -> Arc<T> {
+    let address = Arc::as_ptr(part).addr();
+    let Some(known) = borrowed(&COUNTERPARTS, |known| known.parts.get(&address).cloned()) else {
+        return part.clone();
+    };
+    known.and_then(|known| known.downcast().ok()).unwrap_or_else(|| {
+        let new = Arc::new(copy(part));
+        borrowed(&COUNTERPARTS, |known| known.parts.insert(address, new.clone()));
+        new
+    })
 }
 
 #[track_caller]
@@ -25,7 +46,8 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
         (param.id(), copy)
     };
     let counterparts: FxHashMap<_, _> = stored_values(module).into_iter().map(copy_of).collect();
-    let copy = scoped(&COUNTERPARTS, Some(counterparts.clone()), || module.clone());
+    let known = Counterparts { params: counterparts.clone(), parts: FxHashMap::default() };
+    let copy = scoped(&COUNTERPARTS, Some(known), || module.clone());
     for Stored { names, param, .. } in stored_values(&copy) {
         assert!(
             !counterparts.contains_key(&param.id()),

@@ -49,6 +49,7 @@ mod weights;
 pub use activations::{capture, expose};
 pub(crate) use apply::{Mapped, Primitive, apply};
 pub use checkpoint::checkpoint;
+pub(crate) use copy::shared;
 pub(crate) use custom::{Custom, apply_custom, apply_without_rules};
 pub(crate) use custom_batch::on_whole_batches;
 pub use dot::to_dot;

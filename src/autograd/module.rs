@@ -79,8 +79,8 @@ pub trait Module {
         self.parameters().iter().for_each(|param| param.set_frozen(false));
     }
 
-    /// A clone with parameters and buffers of its own, tied among themselves as the originals are.
-    /// A plain clone shares them.
+    /// A clone with parameters, buffers, adapters and training modes of its own, tied among themselves
+    /// as the originals are. A plain clone shares them.
     #[must_use]
     #[track_caller]
     fn deep_copy(&self) -> Self

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::level::Level;
 use super::node::Node;
@@ -22,6 +22,13 @@ struct Shared {
     node: Arc<Node>,
     value: RwLock<Tensor>,
     is_frozen: AtomicBool,
+    undo: Mutex<Option<Undo>>,
+}
+
+/// What a buffer returns to if the host fails to compute any of the `witnesses`.
+struct Undo {
+    before: Array,
+    witnesses: Arc<[Array]>,
 }
 
 impl Param {
@@ -36,7 +43,7 @@ impl Param {
     pub(super) fn holding(array: Array) -> Self {
         let node = Node::wanted(array.shape(), None);
         let value = RwLock::new(tracked(array, &node));
-        Self(Arc::new(Shared { value, node, is_frozen: false.into() }))
+        Self(Arc::new(Shared { value, node, is_frozen: false.into(), undo: None.into() }))
     }
 
     /// The current value. Gradients of what is computed from it flow to this parameter, unless it
@@ -82,11 +89,27 @@ impl Param {
     }
 
     pub(crate) fn array(&self) -> Array {
+        if let Some(Undo { before, witnesses }) = &*self.0.undo.lock()
+            && witnesses.iter().any(|witness| witness.known_fault().is_err())
+        {
+            return before.clone();
+        }
         self.0.value.read().core().array().clone()
     }
 
     pub(crate) fn replace(&self, array: Array) {
         self.lock().replace(array);
+        *self.0.undo.lock() = None;
+    }
+
+    /// Replaces a buffer's value, for as long as none of `witnesses` turns out faulted.
+    pub(super) fn replace_tentatively(&self, array: Array, witnesses: Arc<[Array]>) {
+        let current = self.array();
+        // An earlier update that has not run yet may fail too.
+        let earlier = self.0.undo.lock().take().filter(|_| current.is_pending());
+        self.replace(array);
+        let before = earlier.map_or(current, |undo| undo.before);
+        *self.0.undo.lock() = Some(Undo { before, witnesses });
     }
 
     /// Readers wait until the lock drops. To lock several, go in the order of their ids.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::offers;
+use super::{offers, shared};
 use crate::{Module, Visitor};
 
 /// A field for a layer that behaves otherwise in training, as dropout does.
 ///
 /// It starts in training, and [`Module::train`] and [`Module::eval`] of any module that holds it
-/// switch it. A clone is a switch of its own.
+/// switch it. A clone is the same switch, except in a [`deep_copy`](Module::deep_copy).
 #[derive(Debug, Default)]
 pub struct TrainingMode {
     is_evaluating: Arc<AtomicBool>,
@@ -29,13 +29,13 @@ impl TrainingMode {
 
 impl Clone for TrainingMode {
     fn clone(&self) -> Self {
-        Self { is_evaluating: Arc::new((!self.is_training()).into()) }
+        Self { is_evaluating: shared(&self.is_evaluating, |_| (!self.is_training()).into()) }
     }
 }
 
 impl Module for TrainingMode {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.offer(|| Self { is_evaluating: self.is_evaluating.clone() });
+        visitor.offer(|| self.clone());
     }
 }
 

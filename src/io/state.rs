@@ -12,7 +12,7 @@ use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 /// Anything whose state a [`Checkpoint`](super::Checkpoint) can save and restore.
 ///
 /// A load keeps each tensor's shape, dtype and device, and each collection's keys. So state must
-/// exist before it is loaded: start it at zeros, which take no memory.
+/// exist before it is loaded, and no collection may grow: start it at zeros, which take no memory.
 ///
 /// ```
 /// use tapegrad::io::{StateVisitor, Stateful};
@@ -63,8 +63,13 @@ impl StateVisitor {
                 let names = names.iter().map(|name| visitor.name_of(name)).collect();
                 visitor.array(names, param.array()).into_iter().for_each(|new| param.replace(new));
             }
-            for (name, mut generator) in offers::<Generator>(module) {
-                visitor.field(name, &mut generator);
+            // By number, since the paths to them are private to their layers.
+            let mut streams: Vec<Generator> = Vec::new();
+            for (_, generator) in offers::<Generator>(module) {
+                if !streams.iter().any(|known| known.shares_stream_with(&generator)) {
+                    let name = format!("rng#{}", streams.len());
+                    visitor.field(name, streams.push_mut(generator));
+                }
             }
         });
     }
@@ -147,6 +152,10 @@ macro_rules! numbers {
         impl Stateful for $number {
             fn visit_state(&mut self, state: &mut StateVisitor) {
                 let (encode, decode): (fn(Self) -> u64, fn(u64) -> Self) = ($encode, $decode);
+                // So that a wider integer is never cut short.
+                if ["u32", "i32"].contains(&stringify!($number)) {
+                    state.setting("type", stringify!($number));
+                }
                 let mut words = [encode(*self)];
                 state.words(&mut words, DType::$dtype, &[]);
                 *self = decode(words[0]);
@@ -200,12 +209,6 @@ impl Stateful for Buffer {
 impl<S: Stateful + ?Sized> Stateful for Box<S> {
     fn visit_state(&mut self, state: &mut StateVisitor) {
         S::visit_state(self, state);
-    }
-}
-
-impl<S: Stateful> Stateful for Option<S> {
-    fn visit_state(&mut self, state: &mut StateVisitor) {
-        self.iter_mut().for_each(|part| part.visit_state(state));
     }
 }
 

@@ -9,30 +9,37 @@ pub struct Embedding {
     /// `[entries, width]`
     pub weight: Param,
     padding_idx: Option<usize>,
+    is_random: bool,
 }
 
 impl Embedding {
     /// A table whose values start standard normal.
     #[track_caller]
     pub fn new(entries: usize, width: usize, rng: &Generator) -> Self {
-        Self::from_weight(Param::new(Tensor::randn([entries, width], rng)))
+        Self {
+            is_random: true,
+            ..Self::from_weight(Param::new(Tensor::randn([entries, width], rng)))
+        }
     }
 
     /// A layer with this table.
     #[track_caller]
     pub fn from_weight(weight: Param) -> Self {
         assert!(weight.shape().len() == 2, "Embedding: {weight:?} is not [entries, width]");
-        Self { weight, padding_idx: None }
+        Self { weight, padding_idx: None, is_random: false }
     }
 
-    /// Zeroes the vector of `index`, and gives it no gradient from this layer.
+    /// Gives the vector of `index` no gradient from this layer. In a [`new`](Self::new) table it
+    /// starts at zeros.
     #[must_use]
     #[track_caller]
     pub fn padding_idx(self, index: usize) -> Self {
         let entries = self.weight.shape()[0];
         assert!(index < entries, "Embedding: padding_idx {index} is not among {entries} entries");
         let layer = Self { padding_idx: Some(index), ..self };
-        layer.zero_padding();
+        if layer.is_random {
+            layer.zero_padding();
+        }
         layer
     }
 

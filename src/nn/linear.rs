@@ -69,7 +69,8 @@ impl Linear {
         let Some([low, up]) = self.adapter.factors(x) else {
             return x.affine(&weight, bias.as_ref(), self.activation);
         };
-        let sum = x.linear(&weight, bias.as_ref()) + low.linear(&part(up), None);
+        let sum =
+            (x.linear(&weight, bias.as_ref()) + low.linear(&part(up), None)).to_dtype(x.dtype());
         self.activation.iter().fold(sum, |sum, activation| activation.forward(&sum))
     }
 }

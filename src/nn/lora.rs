@@ -8,13 +8,14 @@ use parking_lot::RwLock;
 
 use super::init::default_uniform;
 use super::{Dropout, Linear};
-use crate::autograd::{offers, stored_values};
+use crate::autograd::{offers, shared, stored_values};
 use crate::{Generator, Module, Param, Precision, Tensor, Visitor, with_precision};
 
 type Targets = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// Fine-tunes the [`Linear`] layers inside any model through small matrices: a layer then computes
-/// `x · (weight + alpha / rank · B · A)ᵀ`. A and B have PEFT's names, `lora_A.weight` and `lora_B.weight`.
+/// `x · (weight + alpha / rank · B · A)ᵀ`. A and B are named `lora_A.weight` and `lora_B.weight`, and
+/// are f32 beside a half, whose rounding would swallow their steps.
 ///
 /// ```
 /// use tapegrad::{nn, optim, prelude::*};
@@ -63,12 +64,13 @@ impl Lora {
         Self { targets: Some(Arc::new(is_target)), ..self }
     }
 
-    /// Freezes `model` and adds the adapters. B starts at zeros, so its outputs do not change yet.
+    /// Freezes `model` and adds the adapters. B starts at zeros, so its outputs do not change yet. Pass
+    /// the whole model, since a part does not show its ties to the rest.
     #[track_caller]
     pub fn attach(&self, model: &(impl Module + ?Sized), rng: &Generator) {
         let tied = stored_values(model).into_iter().filter(|own| own.names.len() > 1);
         let tied: HashSet<_> = tied.map(|own| own.param.id()).collect();
-        let mut attached = Vec::new();
+        let (mut attached, mut slots) = (Vec::new(), HashSet::new());
         for (path, layer) in offers::<Target>(model) {
             let is_tied = tied.contains(&layer.weight.id());
             if !self.targets.as_ref().map_or(!is_tied, |is_target| is_target(&path)) {
@@ -76,6 +78,10 @@ impl Lora {
             }
             assert!(!is_tied, "Lora: the weight of {path:?} is tied, so it could not be merged");
             assert!(layer.slot.read().is_none(), "Lora: {path:?} already has an adapter");
+            assert!(
+                slots.insert(Arc::as_ptr(&layer.slot)),
+                "Lora: {path:?} is a clone of another layer, with a new weight; use Linear::from_parts"
+            );
             attached.push((self.adapter_for(&layer, rng), layer));
         }
         assert!(!attached.is_empty(), "Lora: no Linear layer of this model is a target");
@@ -120,7 +126,7 @@ impl Lora {
             dropout: (self.dropout != 0.0).then(|| Dropout::new(self.dropout, rng)),
             scale: self.alpha / self.rank as f64,
         };
-        adapter.cast_to(weight.dtype());
+        adapter.cast_to(weight.dtype().register());
         adapter
     }
 }
@@ -151,7 +157,7 @@ impl Module for Adapter {
     }
 }
 
-/// Where a layer keeps its adapter. A clone is a slot of its own.
+/// Where a layer keeps its adapter. Clones share it, as they do the weight that it is merged into.
 #[derive(Debug, Default)]
 pub(super) struct AdapterSlot(Arc<RwLock<Option<Adapter>>>);
 
@@ -162,13 +168,14 @@ impl AdapterSlot {
         let slot = self.0.read();
         let Adapter { down, up, dropout, scale } = slot.as_ref()?;
         let x = if let Some(dropout) = dropout { &dropout.forward(x) } else { x };
-        Some([x.linear(&down.value(), None) * *scale, up.value()])
+        let down = down.value();
+        Some([x.to_dtype(down.dtype()).linear(&down, None) * *scale, up.value()])
     }
 }
 
 impl Clone for AdapterSlot {
     fn clone(&self) -> Self {
-        Self(Arc::new(self.0.read().clone().into()))
+        Self(shared(&self.0, |slot| slot.read().clone().into()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Layers, losses and language models. Parameters have PyTorch's names, layouts and initial
 //! distributions.
 //!
-//! A clone of a layer shares its parameters, and [`deep_copy`](crate::Module::deep_copy) does not.
+//! A clone of a layer shares its parameters and its mode, and [`deep_copy`](crate::Module::deep_copy) does not.
 
 mod attention;
 mod batch_norm;

@@ -66,7 +66,8 @@ impl Tensor {
     ///
     /// Keys and values may have fewer heads, each of which then serves a group of neighbouring
     /// query heads. A query that sees no key gives zeros. The scores are not stored, in either
-    /// direction, unless there is dropout, a mask of floats or a head size over 256.
+    /// direction, except with dropout, a mask of floats, a head size over 256, a scale that is not
+    /// positive, f64, `vmap`, forward mode or second derivatives.
     ///
     /// ```
     /// use tapegrad::{AttentionOptions, prelude::*};

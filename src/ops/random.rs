@@ -43,6 +43,10 @@ impl Generator {
         *self.state.lock() = state;
     }
 
+    pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.state, &other.state)
+    }
+
     /// A handle on the same stream and position, whose tensors are made on `device`.
     #[must_use]
     pub fn on(&self, device: &Device) -> Self {

@@ -14,6 +14,7 @@ use crate::{DType, Device, Error, Module, Param, Result, Tensor};
 ///
 /// It suits a smooth loss that is the same at each evaluation. It evaluates that loss itself, so it is
 /// not an [`Optimizer`](super::Optimizer). All parameters are on one device, and fit in one tensor.
+/// Freezing, moving or converting any of them makes it forget its history.
 ///
 /// ```
 /// use tapegrad::{optim, prelude::*};
@@ -24,9 +25,11 @@ use crate::{DType, Device, Error, Module, Param, Result, Tensor};
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 pub struct Lbfgs {
+    all: Vec<(String, Param)>,
+    /// Those that are not frozen, and the dtype and device of the flat vectors.
     params: Vec<Param>,
-    /// The dtype of the flat vectors.
     dtype: DType,
+    device: Device,
     lr: f64,
     max_iterations: usize,
     history_size: usize,
@@ -69,26 +72,46 @@ impl Lbfgs {
     /// tries, and 1 is best.
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
-        let mut params = module.parameters();
-        params.retain(|param| !param.is_frozen());
-        let arrays = Vec::from_iter(params.iter().map(Param::array));
-        assert!(
-            arrays.iter().any(|array| array.count() > 0),
-            "Lbfgs: the module has no parameters to train"
-        );
-        if let Some(other) = arrays.iter().find(|array| array.device() != arrays[0].device()) {
-            panic!("Lbfgs: the parameters' devices differ: {:?} and {other:?}", arrays[0]);
-        }
         assert!(lr > 0.0 && lr.is_finite(), "lr must be finite and positive, but is {lr}");
-        Self {
-            dtype: arrays.iter().fold(DType::F32, |widest, array| widest.promote(array.dtype())),
-            params,
+        let mut optimizer = Self {
+            all: module.named_parameters(),
+            params: Vec::new(),
+            dtype: DType::F32,
+            device: Device::cpu(),
             lr,
             max_iterations: 20,
             history_size: 100,
             gradient_tolerance: 1e-7,
             change_tolerance: 1e-9,
             history: VecDeque::new(),
+        };
+        optimizer.follow_model();
+        optimizer.expect_work();
+        optimizer
+    }
+
+    /// Forgets the history if a parameter has been frozen, unfrozen, moved or converted.
+    fn follow_model(&mut self) {
+        let all = self.all.iter().map(|(_, param)| param);
+        let params = Vec::from_iter(all.filter(|param| !param.is_frozen()).cloned());
+        let dtype = params.iter().fold(DType::F32, |widest, x| widest.promote(x.array().dtype()));
+        let device = params.first().map_or_else(Device::cpu, |x| x.array().device().clone());
+        let is_same = params.iter().map(Param::id).eq(self.params.iter().map(Param::id));
+        if !is_same || (dtype, &device) != (self.dtype, &self.device) {
+            self.history.clear();
+        }
+        (self.params, self.dtype, self.device) = (params, dtype, device);
+    }
+
+    #[track_caller]
+    fn expect_work(&self) {
+        let arrays = Vec::from_iter(self.params.iter().map(Param::array));
+        assert!(
+            arrays.iter().any(|array| array.count() > 0),
+            "Lbfgs: the module has no parameters to train"
+        );
+        if let Some(other) = arrays.iter().find(|array| *array.device() != self.device) {
+            panic!("Lbfgs: the parameters' devices differ: {:?} and {other:?}", arrays[0]);
         }
     }
 
@@ -129,6 +152,8 @@ impl Lbfgs {
     #[track_caller]
     pub fn step(&mut self, mut loss: impl FnMut() -> Tensor) -> Result<LbfgsProgress> {
         let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
+        self.follow_model();
+        self.expect_work();
         let mut accepted = Accepted::now(&self.params);
         let position = self.flat(self.params.iter().map(|param| param.array().into()));
         let mut here = self.evaluate(site, &mut loss, position, None)?;
@@ -275,11 +300,14 @@ impl Lbfgs {
 
 impl Stateful for Lbfgs {
     fn visit_state(&mut self, state: &mut StateVisitor) {
+        self.follow_model();
+        let trained = self.all.iter().filter(|(_, param)| !param.is_frozen());
         state.setting("kind", "Lbfgs");
+        // The history is flat, so their order gives it its meaning.
+        state.setting("parameters", Vec::from_iter(trained.map(|(name, _)| &**name)).join(" "));
         state.setting("history_size", self.history_size);
         let count = self.params.iter().map(|param| param.array().count()).sum();
-        let zeros =
-            Array::constant(0.into(), self.dtype, &[count], self.params[0].array().device());
+        let zeros = Array::constant(0.into(), self.dtype, &[count], &self.device);
         let mut restored = VecDeque::new();
         for place in 0..self.history_size {
             let known = self.history.get(place);

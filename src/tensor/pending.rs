@@ -231,6 +231,10 @@ impl Array {
         }
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.job().is_some()
+    }
+
     /// Where the values are, once a flush has covered this array.
     pub(super) fn source(&self) -> Result<Source> {
         match &*self.storage.contents.lock() {

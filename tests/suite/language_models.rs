@@ -94,6 +94,16 @@ fn each_supported_setting_has_its_effect_in_both_spellings() {
 }
 
 #[test]
+fn an_empty_older_setting_does_not_hide_the_newer() {
+    let (cpu, newer) = (&Device::cpu(), json!({"rope_theta": 3}));
+    let [alone, beside] = [Value::Null, json!({})].map(|older| {
+        let copy = changed("llama", &json!({"rope_scaling": older, "rope_parameters": newer}));
+        read(&load(copy.path(), cpu).unwrap().forward(&published("llama", cpu).1["tokens"]))
+    });
+    assert_eq!(alone, beside);
+}
+
+#[test]
 fn a_setting_that_is_unsupported_or_invalid_is_refused_by_name() {
     for (kind, name, value) in [
         ("gpt2", "model_type", json!("bert")),
@@ -107,6 +117,7 @@ fn a_setting_that_is_unsupported_or_invalid_is_refused_by_name() {
         ("gpt2", "n_embd", json!("8")),
         ("gpt2", "attn_pdrop", json!(1.5)),
         ("llama", "quantization_config", json!({"bits": 4})),
+        ("llama", "transformers_weights", json!("other.safetensors")),
         ("llama", "auto_map", json!({"AutoModel": "custom.Model"})),
         ("llama", "rope_parameters", json!({"rope_type": "yarn", "factor": 2})),
         ("llama", "rope_scaling", json!({"type": "dynamic", "factor": 2})),

@@ -184,6 +184,32 @@ fn a_faulted_batch_leaves_the_running_statistics() {
     }
 }
 
+#[test]
+fn a_batch_too_large_for_the_device_leaves_the_running_statistics() {
+    let Some(device) = weakest_gpu() else { return };
+    let (norm, rng) = (nn::BatchNorm::new(2, &device).momentum(None), Generator::new(0, &device));
+    let train = |value: f32| _ = norm.forward(&Tensor::full([4, 2], value, &device));
+    train(1.0);
+    device.sync().unwrap();
+    // The second builds on the first before either has run.
+    let too_large = Tensor::randn([1 << 25, 2], &rng).cumsum(0);
+    (0..2).for_each(|_| _ = norm.forward(&too_large));
+    assert_fails(device.sync(), "limit");
+    assert_eq!(read(&norm.running_mean.value()), [1.0; 2]);
+    train(3.0);
+    assert_eq!(read(&norm.running_mean.value()), [2.0; 2]);
+}
+
+#[test]
+fn a_clone_shares_its_mode_and_a_given_table_keeps_its_padding() {
+    let (rng, ones) = (&Generator::new(0, &Device::cpu()), Tensor::ones([9, 2], &Device::cpu()));
+    let part = nn::Dropout::new(0.5, rng);
+    let model = Sequential::new().then(part.clone());
+    part.eval();
+    assert_eq!(read(&model.forward(&ones)), [1.0; 18]);
+    assert_eq!(all_values(&nn::Embedding::from_weight(Param::new(ones)).padding_idx(1)), [1.0; 18]);
+}
+
 fn mixed_model(rng: &Generator) -> (nn::Embedding, Sequential) {
     let embedding = nn::Embedding::new(4, 3, rng);
     let head = nn::Linear::from_parts(embedding.weight.clone(), None);

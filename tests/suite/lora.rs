@@ -65,3 +65,37 @@ fn what_cannot_be_adapted_is_refused_before_anything_changes() {
     assert!(Lora::adapters(model).into_keys().eq(["0.lora_A.weight", "0.lora_B.weight"]));
     refuses("\"0\" already has an adapter", || Lora::new(1).attach(model, rng));
 }
+
+#[test]
+fn clones_share_an_adapter_which_is_merged_once() {
+    let rng = &Generator::new(0, &Device::cpu());
+    let (layer, x) = (nn::Linear::new(3, 3, rng), Tensor::randn([2, 3], rng));
+    let clones = [layer.clone(), layer.clone()];
+    Lora::new(2).attach(&layer, rng);
+    Lora::adapters(&layer).values().for_each(|param| nn::init::normal(param, 0.0, 1.0, rng));
+    let (adapted, copies) = (layer.forward(&x), clones.deep_copy());
+    Lora::merge(&copies);
+    assert_eq!(Lora::adapters(&layer).len(), 2);
+    Lora::merge(&clones);
+    for each in [&layer, &clones[0], &copies[1]] {
+        assert_close(&each.forward(&x), &adapted, 1e-5, "merged");
+    }
+
+    let mut other = layer.clone();
+    other.weight = Param::new(Tensor::ones([3, 3], rng.device()));
+    refuses("a clone of another layer", || Lora::new(1).attach(&[&layer, &other], rng));
+}
+
+#[test]
+fn a_half_model_has_adapters_that_keep_small_steps() {
+    let rng = &Generator::new(0, &Device::cpu());
+    let (layer, x) = (nn::Linear::new(3, 3, rng), Tensor::randn([2, 3], rng).to_dtype(DType::BF16));
+    layer.cast_to(DType::BF16);
+    Lora::new(2).attach(&layer, rng);
+    let (mut optimizer, down) =
+        (optim::Adam::new(&layer, 1e-5), &Lora::adapters(&layer)["lora_A.weight"]);
+    let before = all_values(down);
+    (0..2).for_each(|_| optimizer.step(&layer.forward(&x).sum(..).backward()));
+    assert!(all_values(down).iter().zip(before).all(|(&after, before)| after != before));
+    assert_eq!(layer.forward(&x).dtype(), DType::BF16);
+}

@@ -294,3 +294,36 @@ fn a_failed_save_leaves_the_old_checkpoint() {
     assert_fails(run.checkpoint().part("last", &mut faulted).save(&path), "out of range");
     assert!(std::fs::read(&path).unwrap() == old && folder.path().read_dir().unwrap().count() == 1);
 }
+
+#[test]
+fn a_modules_generators_are_saved_once_each_and_no_number_is_cut_short() {
+    let (folder, cpu) = (tempdir().unwrap(), &Device::cpu());
+    let (path, [first, second]) =
+        (folder.path().join("run"), [1, 2].map(|x| Generator::new(x, cpu)));
+    let model = [&first, &second, &first].map(|rng| nn::Dropout::new(0.5, rng));
+    Checkpoint::new().module("m", &model).part("n", &mut (1u64 << 40)).save(&path).unwrap();
+    let saved = io::load(&path, cpu).unwrap();
+    assert!(saved.keys().eq(["m.rng#0", "m.rng#1", "n"]));
+    assert_eq!(saved["m.rng#1"].to_vec::<i64>().unwrap(), [2, 0]);
+    assert_fails(
+        Checkpoint::new().part("n", &mut 0u32).load_parts(&path),
+        "n.type was absent, and is u32",
+    );
+}
+
+#[test]
+fn lbfgs_follows_a_model_that_is_frozen_or_converted() {
+    let model = [1.0, 2.0].map(|x| Param::new(vector(&[x, -3.0], &Device::cpu())));
+    let loss = || (model[0].value().pow(4) + model[1].value().pow(4)).sum(..);
+    let mut optimizer = optim::Lbfgs::new(&model, 1.0).max_iterations(2);
+    optimizer.step(loss).unwrap();
+    model[0].freeze();
+    let before = all_values(&model);
+    optimizer.step(loss).unwrap();
+    assert!(all_values(&model)[..2] == before[..2] && all_values(&model)[2..] != before[2..]);
+    model.unfreeze();
+    model.cast_to(DType::F64);
+    optimizer.step(loss).unwrap();
+    let values = model[0].value().to_vec::<f64>().unwrap();
+    assert!(values.iter().all(|&x| f64::from(x as f32) != x), "{values:?}");
+}

@@ -89,6 +89,7 @@ impl<'a> Config<'a> {
     /// Refuses what any kind of model may ask for.
     pub fn expect_a_plain_decoder(self) -> Checked<()> {
         self.expect("quantization_config", Value::Null)?;
+        self.expect("transformers_weights", Value::Null)?;
         self.expect("auto_map", json!({}))?;
         self.expect("pruned_heads", json!({}))?;
         self.expect("add_cross_attention", json!(false))?;

@@ -147,7 +147,9 @@ impl Block {
 
 /// From `rope_theta` and `rope_scaling`, or from the `rope_parameters` of transformers 5.
 fn rope(config: Config, head_size: usize, context: usize) -> Checked<Rope> {
-    let (name, nothing) = (config.either("rope_scaling", "rope_parameters"), Default::default());
+    let is_older = config.get("rope_scaling").is_some_and(|scaling| *scaling != json!({}));
+    let (name, nothing) =
+        (if is_older { "rope_scaling" } else { "rope_parameters" }, Default::default());
     let section = config.section(name)?.unwrap_or(Config(&nothing));
     config.expect("rope_interleaved", json!(false))?;
     [config, section].iter().try_for_each(|each| each.expect("partial_rotary_factor", json!(1)))?;

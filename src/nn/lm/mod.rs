@@ -150,7 +150,8 @@ impl CausalLm {
         self.logits(tokens, &mut Past { len: cache.len(), cache: Some(cache) })
     }
 
-    /// The mean cross-entropy of each token of `[batch, positions]` after the first.
+    /// The mean cross-entropy of each token of `[batch, positions]` after the first, padding
+    /// included. To leave that out, give [`cross_entropy`] the logits, and labels of −100 there.
     #[track_caller]
     pub fn loss(&self, tokens: &Tensor) -> Tensor {
         let &[_, len @ (2..)] = tokens.shape() else {

@@ -143,6 +143,7 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
         desk.start(&device, "base");
         let config = String::from_utf8(desk.read("base/config.json")).unwrap();
         desk.write("base/config.json", config.replace("pdrop\": 0.0", "pdrop\": 0.1"));
+        desk.write("base/tokenizer_config.json", r#"{"tokenizer_class": "Own", "eos_token": "."}"#);
         for (name, flags) in
             [("new", "--context 8"), ("full", "--model @base"), ("lora", "--model @base --lora 2")]
         {
@@ -157,6 +158,8 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
             );
             desk.lm(&device, &format!("train --text @text --out @{name} --steps 7 --resume"));
             desk.expect_same_run(name, &format!("{name}-whole"));
+            let tokenizer = String::from_utf8(desk.read(&format!("{name}/tokenizer_config.json")));
+            assert!(tokenizer.unwrap().contains("PreTrainedTokenizerFast"));
             assert!(desk.loss(&device, name) < desk.loss(&device, "base") - 0.01, "{name}");
         }
     }
@@ -196,6 +199,7 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
     desk.start(&Device::cpu(), "run");
     let saved = desk.read("run/checkpoint.safetensors");
     desk.write("short", "x");
+    desk.write("run.json", r#"{"of": "another tool"}"#);
     desk.write("other", VERSE.repeat(4));
     desk.write("latin", b"caf\xe9 au lait");
     desk.write("cut", b"\xff\xfea\0b");
@@ -217,6 +221,7 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
         ("train --text @text --out @new --model some/name", "HF_HUB_OFFLINE is set"),
         ("train --text @text --out @new --resume", "holds no run to resume"),
         ("train --text @text --out @run", "add --resume"),
+        ("train --text @text --out @. --context 4", "already holds run.json"),
         (
             "train --text @text --out @run --resume --batch 3",
             "--batch is \"3\", but this run began with \"2\"",
