@@ -43,7 +43,7 @@ def whole(x: Tensor) -> Tensor:
     return x > 0 if x.is_floating_point() else x
 
 
-def assign(x: Tensor, where: object, values: Tensor | int) -> Tensor:
+def assign(x: Tensor, where: Any, values: Tensor | int) -> Tensor:
     x = x.clone()
     x[where] = values
     return x

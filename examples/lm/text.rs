@@ -9,7 +9,7 @@ use crate::{Result, about};
 /// Tokenizing takes over a hundred times a text's size in memory.
 const MAX_BYTES: u64 = 64 << 20;
 
-/// UTF-8 or UTF-16, without any byte-order mark, and with CRLF turned into LF.
+/// UTF-8 or UTF-16, without any byte-order mark, and with CRLF and CR turned into LF, as Python reads it.
 pub fn read(path: &Path) -> Result<String> {
     let (file, mut bytes) = (File::open(path).map_err(about(path))?, Vec::new());
     file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(about(path))?;
@@ -17,7 +17,7 @@ pub fn read(path: &Path) -> Result<String> {
         return Err(about(path)(format!("a text may have at most {} MiB", MAX_BYTES >> 20)).into());
     }
     let text = decode(bytes).map_err(about(path))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n"))
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn decode(bytes: Vec<u8>) -> std::result::Result<String, String> {

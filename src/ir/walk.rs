@@ -72,13 +72,29 @@ impl Walk {
         view: usize,
         positions: std::ops::Range<usize>,
     ) -> impl Iterator<Item = (isize, std::ops::Range<usize>)> {
-        let mut next = positions.start;
+        let (sizes, strides) = (&self.sizes[..], &self.strides[view][..]);
+        let (inner, len) = (sizes.len() - 1, positions.len());
+        // An odometer, since dividing for each of a window's short runs would outweigh reading it.
+        let (mut digits, mut rest): (Dims, _) = (smallvec![0; sizes.len()], positions.start);
+        for (digit, &size) in digits.iter_mut().zip(sizes).rev() {
+            (*digit, rest) = (rest % size.max(1), rest / size.max(1));
+        }
+        let mut line: isize = (0..inner).map(|axis| digits[axis] as isize * strides[axis]).sum();
+        let (mut skipped, mut next) = (digits[inner], 0);
         std::iter::from_fn(move || {
-            let start = next;
-            (start < positions.end).then(|| {
-                next = positions.end.min(start - start % self.inner_size() + self.inner_size());
-                (self.distance(view, start), start - positions.start..next - positions.start)
-            })
+            if next == len {
+                return None;
+            }
+            let (start, distance) = (next, line + skipped as isize * strides[inner]);
+            (next, skipped) = (len.min(start + sizes[inner] - skipped), 0);
+            for (axis, digit) in digits[..inner].iter_mut().enumerate().rev() {
+                if *digit + 1 < sizes[axis] {
+                    (*digit, line) = (*digit + 1, line + strides[axis]);
+                    break;
+                }
+                (*digit, line) = (0, line - *digit as isize * strides[axis]);
+            }
+            Some((distance, start..next))
         })
     }
 }

@@ -270,18 +270,24 @@ fn a_summary_lists_each_value_once() {
 fn initialisers_have_their_spreads() {
     let rng = &Generator::new(0, &Device::cpu());
     let param = &Param::new(Tensor::zeros([60, 20, 5], rng.device()));
-    let expect = |(), mean: f64, variance: f64, is_uniform: bool| {
+    let expect = |mean: f64, variance: f64, is_uniform: bool| {
         let centred = param.value() - mean;
         assert_values(&centred.square().mean(..), &[variance], 0.06);
         let widest = doubles(&centred.abs().max(..))[0];
         assert_eq!(widest <= (3.0 * variance).sqrt() * (1.0 + 1e-6), is_uniform);
     };
-    expect(init::uniform(param, 1.0, 4.0, rng), 2.5, 0.75, true);
-    expect(init::normal(param, 1.0, 2.0, rng), 1.0, 4.0, false);
-    expect(init::xavier_uniform(param, 2.0, rng), 0.0, 8.0 / 400.0, true);
-    expect(init::xavier_normal(param, 2.0, rng), 0.0, 8.0 / 400.0, false);
-    expect(init::kaiming_uniform(param, 2.0, rng), 0.0, 4.0 / 100.0, true);
-    expect(init::kaiming_normal(param, 2.0, rng), 0.0, 4.0 / 100.0, false);
+    init::uniform(param, 1.0, 4.0, rng);
+    expect(2.5, 0.75, true);
+    init::normal(param, 1.0, 2.0, rng);
+    expect(1.0, 4.0, false);
+    init::xavier_uniform(param, 2.0, rng);
+    expect(0.0, 8.0 / 400.0, true);
+    init::xavier_normal(param, 2.0, rng);
+    expect(0.0, 8.0 / 400.0, false);
+    init::kaiming_uniform(param, 2.0, rng);
+    expect(0.0, 4.0 / 100.0, true);
+    init::kaiming_normal(param, 2.0, rng);
+    expect(0.0, 4.0 / 100.0, false);
     for shape in [[5, 9], [9, 5]] {
         let param = Param::new(Tensor::zeros(shape, rng.device()));
         init::orthogonal(&param, 3.0, rng);

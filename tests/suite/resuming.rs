@@ -118,7 +118,7 @@ fn a_checkpoint_of_format_1_opens_whole_and_goes_on() {
     };
     Run::new(0, cpu).train_until(8).saved(&path);
     let unbroken = io::load(&path, cpu).unwrap();
-    for device in quick_devices() {
+    for device in both() {
         let mut run = Run::new(5, &device);
         run.checkpoint().load(old).unwrap();
         assert_eq!((run.step, run.loss_scale, run.batches.epochs_done()), (4, 81.0, 1));

@@ -8,16 +8,18 @@ use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{Attention, AttentionPass};
 
-/// As in `attention.wgsl`: the positions of a step, and the columns of a block.
+/// As in `attention.wgsl`: the positions of a workgroup, those of a step, and the columns of a block.
+const OWN: usize = 32;
 const OTHERS: usize = 64;
 /// The steps of one dispatch. Lavapipe cuts longer loops short, and a desktop's watchdog long kernels.
 const STEPS_IN_SOFTWARE: usize = 64;
 const STEPS: usize = 256;
+/// A whole slab of products.
+const UNROLL: usize = 8;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Tiles {
     pass: AttentionPass,
-    own: usize,
     blocks: usize,
     has_mask: bool,
     unroll: usize,
@@ -31,7 +33,6 @@ impl Shader for Tiles {
 
     fn source(&self) -> Source {
         Source::new()
-            .constant("OWN", self.own)
             .constant("BLOCKS", self.blocks)
             .constant("UNROLL", self.unroll)
             .constant("MASK", self.pass.mask_input())
@@ -57,11 +58,9 @@ pub(super) fn encode(
         (shape(0), shape(2));
     let (group, mask) = (heads / key_heads, inputs.get(attention.pass.mask_input()));
     let is_software = pass.capabilities().is_software;
-    let knob = |name: &str, or: usize| std::env::var(name).map_or(or, |x| x.parse().unwrap());
-    let own = knob("OWN", 32);
     let (tiles, steps) = match attention.pass {
-        AttentionPass::ToKeys => (key_heads * keys.div_ceil(own), group * queries.div_ceil(OTHERS)),
-        _ => (heads * queries.div_ceil(own), keys.div_ceil(OTHERS)),
+        AttentionPass::ToKeys => (key_heads * keys.div_ceil(OWN), group * queries.div_ceil(OTHERS)),
+        _ => (heads * queries.div_ceil(OWN), keys.div_ceil(OTHERS)),
     };
     let buffers: SmallVec<[_; 6]> = inputs.iter().map(Input::memory).collect();
     let at_once = if is_software { STEPS_IN_SOFTWARE } else { STEPS };
@@ -78,10 +77,9 @@ pub(super) fn encode(
         }
         let shader = Tiles {
             pass: attention.pass,
-            own,
             blocks: key_size.max(value_size).div_ceil(OTHERS),
             has_mask: mask.is_some(),
-            unroll: if is_software { 1 } else { knob("UNROLL", 8) },
+            unroll: if is_software { 1 } else { UNROLL },
         };
         pass.dispatch(shader, &buffers, outputs, &params, batches * tiles);
     }

@@ -5,6 +5,8 @@
 // Each mat4x4f here is four rows. A long walk is cut into dispatches, which carry their sums in the
 // outputs.
 
+// Twice as many would pass WebGPU's 16 KiB of workgroup memory, for at most 6% more speed on an H200.
+const OWN = 32u;
 const LANES = 16u;
 const OTHERS = 4u * LANES;
 const GROUP_THREADS = OWN / 4u * LANES;

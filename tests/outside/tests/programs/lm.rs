@@ -127,7 +127,8 @@ fn eval_scores_each_token_once_however_the_text_was_saved() {
     let utf16 =
         |text: &str, unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
     let (little, big) = (utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes));
-    for bytes in [marked.as_bytes(), &little, &big, &little[2..], &big[2..]] {
+    let old_mac = verses.replace('\n', "\r");
+    for bytes in [marked.as_bytes(), old_mac.as_bytes(), &little, &big, &little[2..], &big[2..]] {
         desk.write("text", bytes);
         assert_eq!(desk.loss(cpu, "run"), loss);
     }
