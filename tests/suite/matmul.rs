@@ -144,3 +144,15 @@ fn long_inner_dimensions_keep_every_term() {
         assert_values(&x.matmul(&x), &[doubles(&x).iter().map(|x| x * x).sum()], 2e-6);
     }
 }
+
+/// As in an output head's backward: the target's term, then a vocabulary of tiny ones.
+#[test]
+fn tiny_terms_of_a_long_sum_outlast_a_large_one() {
+    let (m, k, n, tiny) = (24, 49_152, 576, 5e-8);
+    for device in both() {
+        let terms = [Tensor::ones([m, 1], &device), Tensor::full([m, k - 1], tiny, &device)];
+        let product = Tensor::cat(&terms, 1).matmul(&Tensor::ones([k, n], &device));
+        // One chain of f32 sums would drop them all, and be 2.5e-3 short.
+        assert_values(&product, &vec![1.0 + (k - 1) as f64 * tiny; m * n], 1.5e-4);
+    }
+}

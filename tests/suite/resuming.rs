@@ -29,11 +29,12 @@ impl Run {
     fn new(seed: u64, device: &Device) -> Self {
         let (rng, target) = (Generator::new(seed, device), device.clone());
         let model = nn::Sequential::new()
-            .then(nn::Embedding::new(10, 4, &rng))
+            .then(nn::Embedding::new(11, 4, &rng))
             .then(nn::BatchNorm::new(4, device))
             .then(nn::Dropout::new(0.25, &Generator::new(seed + 1, device)))
             .then(nn::Linear::new(4, 4, &rng));
-        let batches = Batcher::new(10, 4, move |batch| {
+        // A last batch of two would give BatchNorm's input a gradient of rounding errors.
+        let batches = Batcher::new(11, 4, move |batch| {
             let indices = Vec::from_iter(batch.indices.iter().map(|&index| index as i32));
             Tensor::from_slice(&indices, [indices.len()], &target)
         });

@@ -114,12 +114,13 @@ impl<'a> Problem<'a> {
         self.count().saturating_mul(self.k)
     }
 
-    /// Covers C with square tiles, and splits k in multiples of `depth` until there are up to
-    /// `wanted` workgroups. Returns the splits and the number of workgroups.
-    fn tiled(&self, tile: usize, depth: usize, wanted: usize) -> (Splits, usize) {
+    /// Covers C with square tiles, and splits k in multiples of `depth`: into `fewest` parts, or
+    /// until there are up to `wanted` workgroups. Returns the splits and the number of workgroups.
+    fn tiled(&self, tile: usize, depth: usize, fewest: usize, wanted: usize) -> (Splits, usize) {
         let tiles = self.batch.count() * self.m().div_ceil(tile) * self.n().div_ceil(tile);
         let to_fill = (wanted / tiles).min(self.k / MIN_CHUNK);
-        let splits = Splits::new(self.k, to_fill.max(self.k.div_ceil(MAX_CHUNK)), depth);
+        let parts = to_fill.max(fewest).max(self.k.div_ceil(MAX_CHUNK));
+        let splits = Splits::new(self.k, parts, depth);
         (splits, splits.count * tiles)
     }
 

@@ -49,7 +49,7 @@ impl TensorCoreTiling {
     }
 
     fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
-        problem.tiled(self.tile(), self.depth(), RESIDENT * capabilities.width)
+        problem.tiled(self.tile(), self.depth(), 1, RESIDENT * capabilities.width)
     }
 
     fn packing(&self, problem: &Problem, side: usize, splits: Splits) -> Packing {

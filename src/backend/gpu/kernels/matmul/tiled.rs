@@ -6,6 +6,11 @@ use crate::backend::gpu::adapter::Capabilities;
 
 /// Workgroups that share a multiprocessor. On an H200, splitting k for five measured best.
 const RESIDENT: usize = 5;
+/// A chain of sums drops the tiny terms that follow a large one, as in an output head's backward.
+/// Chains of 16,384 put SmolLM2's gradients 1e-3 out, and chains of this length 2e-4.
+const ACCURATE_CHUNK: usize = 2048;
+/// The partial products of those splits may take the larger operand's size over this.
+const PARTIALS_SHARE: usize = 8;
 
 /// The constants of `matmul_tiled.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +43,10 @@ impl Tiling {
     }
 
     fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
-        problem.tiled(self.tile, self.depth, RESIDENT * capabilities.width)
+        let operand = problem.m().max(problem.n()).saturating_mul(problem.k);
+        let room = (operand / PARTIALS_SHARE).min(capabilities.buffer_bytes as usize / 4);
+        let for_accuracy = (problem.k / ACCURATE_CHUNK).min(room / problem.count());
+        problem.tiled(self.tile, self.depth, for_accuracy, RESIDENT * capabilities.width)
     }
 
     pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
