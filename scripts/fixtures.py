@@ -104,6 +104,10 @@ class WideMuon(torch.optim.Muon):
             return super().step(closure)
 
 
+def groups(p: list[nn.Parameter]) -> list[dict[str, Any]]:
+    return [{"params": p[:1]}, {"params": p[1:2], "weight_decay": 0.0}, {"params": p[2:], "lr": 0.03}]
+
+
 def training() -> Iterator[tuple[str, Tensor]]:
     """Eight steps of each optimizer. The second layer rests in every third, and the rate falls."""
     torch.manual_seed(0)
@@ -118,11 +122,7 @@ def training() -> Iterator[tuple[str, Tensor]]:
         "adam": lambda p: torch.optim.Adam(p, 0.1, weight_decay=0.1),
         "adamw": lambda p: torch.optim.AdamW(p, 0.1),
         "adamw_options": lambda p: torch.optim.AdamW(p, 0.1, (0.0, 0.9), 1e-2, 0.3),
-        "groups": lambda p: torch.optim.AdamW(
-            [{"params": p[:1]}, {"params": p[1:2], "weight_decay": 0.0}, {"params": p[2:], "lr": 0.03}],
-            0.1,
-            weight_decay=0.2,
-        ),
+        "groups": lambda p: torch.optim.AdamW(groups(p), 0.1, weight_decay=0.2),
         "rmsprop": lambda p: torch.optim.RMSprop(p, 0.01),
         "rmsprop_options": lambda p: torch.optim.RMSprop(p, 0.01, 0.9, 1e-3, 0.1, 0.5, centered=True),
         "muon": lambda p: WideMuon(p[::2], 0.1),

@@ -68,7 +68,9 @@ fn training_at_every_length_stays_within_the_caps() {
 #[test]
 fn slices_at_random_offsets_share_pipelines() {
     on_each_device(|device, rng| {
-        let (data, before) = (Tensor::randn([100], rng), device.stats().pipelines_compiled);
+        let data = Tensor::randn([100], rng);
+        device.sync().unwrap();
+        let before = device.stats().pipelines_compiled;
         for pattern in 0..64 {
             let slice = |bit: usize| data.narrow(0, 8 + 8 * bit + (pattern >> bit & 1), 8);
             dispatches(device, || (1..6).fold(slice(0), |product, bit| product * slice(bit)));
