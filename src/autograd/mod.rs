@@ -56,7 +56,7 @@ pub use dot::to_dot;
 pub(crate) use fused::{Fused, Residuals, apply_fused};
 pub(crate) use gradients::Gradients;
 pub(crate) use level::{Mode, Transform, suspend_derivatives};
-pub(crate) use module::{Stored, offers, stored_values};
+pub(crate) use module::{Stored, dotted, offers, stored_values};
 pub(crate) use param::Param;
 pub(crate) use reads::Reads;
 pub(crate) use recording::Recording;

@@ -218,6 +218,11 @@ pub(crate) fn stored_values(module: &(impl Module + ?Sized)) -> Vec<Stored> {
     Visitor::over(module, None, None).found
 }
 
+/// Two parts of a path, either of which may be empty, as one.
+pub(crate) fn dotted(parent: &str, name: &str) -> String {
+    [parent, name].join(if parent.is_empty() || name.is_empty() { "" } else { "." })
+}
+
 /// Each `T` that a part [offers](Visitor::offer), and that part's path.
 pub(crate) fn offers<T: Any>(module: &(impl Module + ?Sized)) -> Vec<(String, T)> {
     let offered = Visitor::over(module, None, Some(TypeId::of::<T>())).offered.into_iter();

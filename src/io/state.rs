@@ -1,11 +1,11 @@
 //! Finding the state that a checkpoint keeps.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::ops::Range;
 
 use super::fit::Wanted;
-use crate::autograd::{Stored, offers, stored_values};
+use crate::autograd::{Stored, dotted, offers, stored_values};
 use crate::tensor::{Array, Waiting};
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 
@@ -119,9 +119,7 @@ impl StateVisitor {
     }
 
     fn name_of(&self, name: impl Display) -> String {
-        let (mut path, name) = (self.path.clone(), name.to_string());
-        _ = write!(path, "{}{name}", if path.is_empty() || name.is_empty() { "" } else { "." });
-        path
+        dotted(&self.path, &name.to_string())
     }
 
     /// Returns what replaces `current`, when restoring.

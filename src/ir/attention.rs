@@ -36,7 +36,7 @@ impl Attention {
 
     /// The strides of an input, with 0 for the axes that it is broadcast along.
     pub fn strides(input: &Layout) -> [isize; 4] {
-        std::array::from_fn(|axis| if input.shape[axis] == 1 { 0 } else { input.strides[axis] })
+        std::array::from_fn(|axis| input.broadcast_stride(axis))
     }
 }
 

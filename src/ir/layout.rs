@@ -62,6 +62,11 @@ impl Layout {
         self.strides[self.strides.len() - 1]
     }
 
+    /// The stride of `axis`, or 0 if it has one element and so may be broadcast.
+    pub fn broadcast_stride(&self, axis: usize) -> isize {
+        if self.shape[axis] == 1 { 0 } else { self.strides[axis] }
+    }
+
     /// Row-major without gaps, at any offset.
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;

@@ -59,13 +59,8 @@ impl CrossEntropyLoss {
     /// The loss, for the arguments that [`cross_entropy`] takes.
     #[track_caller]
     pub fn forward(&self, logits: &Tensor, labels: &Tensor) -> Tensor {
-        let smoothing = self.label_smoothing;
         if labels.dtype().is_float() && labels.shape() == logits.shape() {
-            let mut losses = self.summed_over_classes(logits, Some(labels));
-            if smoothing > 0.0 {
-                losses =
-                    losses * (1.0 - smoothing) + self.summed_over_classes(logits, None) * smoothing;
-            }
+            let losses = self.smoothed(self.summed_over_classes(logits, Some(labels)), logits);
             return self.reduction.of(losses, logits.dtype());
         }
         let counts = self.may_ignore(labels).then(|| labels.ne(self.ignore_index));
@@ -75,10 +70,7 @@ impl CrossEntropyLoss {
             let listed = weight.rows_at(OP, &labels.reshape([labels.numel()]));
             losses *= &*weights.insert(listed.reshape(labels.shape()));
         }
-        if smoothing > 0.0 {
-            losses =
-                losses * (1.0 - smoothing) + self.summed_over_classes(logits, None) * smoothing;
-        }
+        losses = self.smoothed(losses, logits);
         if let Some(counts) = counts {
             losses = counts.where_(losses, 0);
             weights = Some(counts.where_(weights.unwrap_or_else(|| losses.ones_like()), 0));
@@ -86,6 +78,14 @@ impl CrossEntropyLoss {
         match weights.filter(|_| self.reduction == Reduction::Mean) {
             Some(weights) => (losses.sum(..) / weights.sum(..)).to_dtype(logits.dtype()),
             None => self.reduction.of(losses, logits.dtype()),
+        }
+    }
+
+    #[track_caller]
+    fn smoothed(&self, losses: Tensor, logits: &Tensor) -> Tensor {
+        match self.label_smoothing {
+            0.0 => losses,
+            share => losses * (1.0 - share) + self.summed_over_classes(logits, None) * share,
         }
     }
 

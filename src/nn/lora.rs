@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::init::default_uniform;
 use super::{Dropout, Linear};
-use crate::autograd::{offers, shared, stored_values};
+use crate::autograd::{dotted, offers, shared, stored_values};
 use crate::{Generator, Module, Param, Precision, Tensor, Visitor, with_precision};
 
 type Targets = Arc<dyn Fn(&str) -> bool + Send + Sync>;
@@ -109,9 +109,8 @@ impl Lora {
     pub fn adapters(model: &(impl Module + ?Sized)) -> BTreeMap<String, Param> {
         let mut adapters = BTreeMap::new();
         for (path, layer) in offers::<Target>(model) {
-            let dot = if path.is_empty() { "" } else { "." };
             let named = layer.slot.read().named_parameters().into_iter();
-            adapters.extend(named.map(|(name, param)| (format!("{path}{dot}{name}"), param)));
+            adapters.extend(named.map(|(name, param)| (dotted(&path, &name), param)));
         }
         adapters
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Group, non_negative};
 use crate::autograd::param::ParamLock;
-use crate::autograd::stored_values;
+use crate::autograd::{dotted, stored_values};
 use crate::io::StateVisitor;
 use crate::tensor::{Array, Doubts, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
@@ -99,7 +99,7 @@ impl Slots {
             let arrays = kept.iter().map(|&name| {
                 let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving());
                 let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
-                let path = [&names[0], name].join(if names[0].is_empty() { "" } else { "." });
+                let path = dotted(&names[0], name);
                 (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))
             });
             if let Some(restored) = visitor.optional(!state.is_empty(), Vec::from_iter(arrays)) {

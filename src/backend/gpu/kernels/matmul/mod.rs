@@ -78,17 +78,12 @@ impl Route {
 impl<'a> Problem<'a> {
     fn new(a: (&'a Memory, &Layout), b: (&'a Memory, &Layout)) -> Self {
         let axes = a.1.shape.len() - 2;
-        let operand = |(memory, layout): (&'a Memory, &Layout), lines: usize, k: usize| {
-            let stride =
-                |axis: usize| if layout.shape[axis] == 1 { 0 } else { layout.strides[axis] };
-            let offset = layout.offset;
-            Operand {
-                memory,
-                offset,
-                lines: layout.shape[lines],
-                line_stride: stride(lines),
-                k_stride: stride(k),
-            }
+        let operand = |(memory, layout): (&'a Memory, &Layout), lines: usize, k: usize| Operand {
+            memory,
+            offset: layout.offset,
+            lines: layout.shape[lines],
+            line_stride: layout.broadcast_stride(lines),
+            k_stride: layout.broadcast_stride(k),
         };
         Self {
             operands: [operand(a, axes, axes + 1), operand(b, axes + 1, axes)],
