@@ -23,6 +23,8 @@ pub enum Precision {
     /// Operands are scaled into range and rounded to f16, and summed in f32, where the device has
     /// tensor cores and the matmul is large enough to gain. About as accurate as TF32.
     Fast,
+    /// Matmuls, convolutions and attention take and give f16, and sum in f32. Weights stay f32.
+    Mixed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -149,12 +149,17 @@ impl Array {
 
     /// `[batch.., m, k]` times `[batch.., k, n]`, with the batch axes broadcast.
     pub fn matmul(&self, other: &Self) -> Self {
+        self.matmul_unrounded(other).cast(self.dtype())
+    }
+
+    /// [`Self::matmul`], as its sums are in their register type. Halves may meet f32 here.
+    pub fn matmul_unrounded(&self, other: &Self) -> Self {
         let ((own_batch, own), (other_batch, others)) = (self.split_matrix(), other.split_matrix());
         let batch = broadcast_shapes(own_batch, other_batch).expect("the op checked the shapes");
         let batched = |matrix: [usize; 2]| batch.iter().copied().chain(matrix).collect::<Dims>();
         let shape = batched([own[0], others[1]]);
         if own[1] == 0 {
-            return Self::filled(Scalar::Int(0), &shape, &[self, other]);
+            return Self::filled(Scalar::Int(0), &shape, &[self, other]).widened();
         }
         let epilogue = Program::result(self.dtype().register());
         let kernel = Kernel::Matmul { precision: precision(), epilogue };
@@ -163,7 +168,7 @@ impl Array {
             &[&self.widened().expand(&batched(own)), &other.widened().expand(&batched(others))],
             [&shape],
         );
-        product.cast(self.dtype())
+        product
     }
 
     /// An array of `shape`, with each part written in turn to its window. They must cover it.
