@@ -2,10 +2,11 @@
 
 use super::{Layout, Scalar};
 
-/// The inputs have the axes `[batch, heads, positions, size]`, and f32 rows of whole, aligned quads.
+/// The inputs have the axes `[batch, heads, positions, size]`, and rows of whole, aligned quads.
 /// They are the queries, keys and values; for a backward pass the output's gradient and the stats; and
 /// last an i32 mask over queries and keys, if there is one, any of whose sizes may be 1. Keys and values
 /// may have fewer heads, each of which serves a group of neighbouring query heads.
+/// The stats are f32. The other floats have one dtype: f32, or on a GPU also f16.
 ///
 /// The outputs have the axes `[batch, positions, heads, size]`, so that joining the heads copies nothing.
 ///
@@ -18,6 +19,9 @@ pub(crate) struct Attention {
     pub scale: Scalar,
     /// Query `i` sees no key past `i + reach`. At most the number of keys.
     pub reach: usize,
+    /// Whether the operands of its products may be rounded to f16, for tensor cores. The first two stats
+    /// then serve only a backward pass that may round too.
+    pub may_round: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

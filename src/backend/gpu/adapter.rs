@@ -10,7 +10,9 @@ use crate::{Error, Result};
 const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
 const TENSOR_CORE_FEATURES: Features =
-    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP).union(Features::SUBGROUP_BARRIER);
+/// Two more than the planner counts on.
+const TENSOR_CORE_BINDINGS: u32 = 10;
 const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,8 @@ pub(super) struct TensorCores {
     pub fragment: usize,
     /// The largest subgroup that the driver may choose.
     pub subgroup: usize,
+    /// Whether it chooses no other.
+    pub is_subgroup_exact: bool,
 }
 
 pub(crate) struct Adapter(wgpu::Adapter);
@@ -86,8 +90,8 @@ impl Adapter {
         }
         if tensor_cores.is_some() {
             descriptor.required_features |= TENSOR_CORE_FEATURES;
-            // SAFETY: the one experimental feature is cooperative matrices. Only our own kernel
-            // uses them, in a shape that the adapter lists and within its own workgroup memory.
+            // SAFETY: the one experimental feature is cooperative matrices. Only our own kernels
+            // use them, in a shape that the adapter lists and within their own workgroup memory.
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
         let refused = |error| Error::NoDevice { reason: format!("{}: {error}", self.name()) };
@@ -114,9 +118,10 @@ impl Adapter {
 
     fn tensor_cores(&self) -> Option<TensorCores> {
         let info = self.0.get_info();
-        // The kernel loads fragments through vector pointers, which only SPIR-V allows.
+        // The kernels load fragments through vector pointers, which only SPIR-V allows.
         if info.backend != wgpu::Backend::Vulkan
             || !self.0.features().contains(TENSOR_CORE_FEATURES)
+            || self.0.limits().max_storage_buffers_per_shader_stage < TENSOR_CORE_BINDINGS
         {
             return None;
         }
@@ -128,6 +133,9 @@ impl Adapter {
                 && [shape.n_size, shape.k_size] == [shape.m_size; 2]
         });
         let fragment = usable.map(|shape| shape.m_size as usize).max()?;
-        Some(TensorCores { fragment, subgroup: info.subgroup_max_size as usize })
+        let subgroup = info.subgroup_max_size as usize;
+        let is_subgroup_exact = info.subgroup_min_size == info.subgroup_max_size;
+        // Each thread moves at least a quad of a fragment.
+        (4 * subgroup <= fragment * fragment).then_some(TensorCores { fragment, subgroup, is_subgroup_exact })
     }
 }

@@ -129,7 +129,9 @@ impl Backend for Gpu {
     }
 
     fn limits(&self) -> Limits {
-        let Capabilities { bindings, width, .. } = self.capabilities;
+        let Capabilities { bindings, width, tensor_cores, .. } = self.capabilities;
+        // A matmul on tensor cores also binds its scales and its doubts.
+        let bindings = bindings - 2 * usize::from(tensor_cores.is_some());
         Limits { bindings: bindings.min(MAX_BINDINGS), launch_bound: 512 * width }
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use lru::LruCache;
 use parking_lot::MutexGuard;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
@@ -36,8 +36,8 @@ pub(super) struct State {
     evictions_seen: u64,
     pub params: wgpu::Buffer,
     staged_bytes: usize,
-    /// Whether the tensor-core kernel passed its trial, once it has had one.
-    pub tensor_cores_trusted: Option<bool>,
+    /// Whether each kind of work on tensor cores passed its trial, once it has had one.
+    pub trusted: FxHashMap<&'static str, bool>,
 }
 
 impl State {
@@ -53,7 +53,7 @@ impl State {
                 mapped_at_creation: false,
             }),
             staged_bytes: 0,
-            tensor_cores_trusted: None,
+            trusted: FxHashMap::default(),
         }
     }
 

@@ -4,6 +4,7 @@ mod attention;
 mod custom;
 mod elements;
 mod folding;
+mod fragments;
 mod lines;
 mod map;
 mod matmul;
@@ -51,7 +52,7 @@ pub(super) fn encode(
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
-            matmul::encode(pass, precision, [inputs[0].view(), inputs[1].view()], epilogue)?
+            matmul::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
         Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
         Kernel::Fold { axis, spacing } => {
@@ -71,7 +72,7 @@ pub(super) fn encode(
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
-        Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs),
+        Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs)?,
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
         }

@@ -1,24 +1,5 @@
-// What attention's passes share. A workgroup owns OWN positions of one head, queries or keys, and
-// steps through those of the other side, OTHERS at a time. A thread holds a patch of 4 own positions
-// by 4 others, and BLOCKS patches of 4 own positions by 4 columns of each result.
-//
-// Each mat4x4f here is four rows. A long walk is cut into dispatches, which carry their sums in the
-// outputs.
-
-// Twice as many would pass WebGPU's 16 KiB of workgroup memory, for at most 6% more speed on an H200.
-const OWN = 32u;
-const LANES = 16u;
-const OTHERS = 4u * LANES;
-const GROUP_THREADS = OWN / 4u * LANES;
-// Products are taken in slabs of this many quads of columns. The spare quad spreads rows over banks.
-const DEPTH = 8u;
-const PITCH = DEPTH + 1u;
-const OWN_FETCHES = OWN * DEPTH / GROUP_THREADS;
-const OTHER_FETCHES = OTHERS * DEPTH / GROUP_THREADS;
-// Weighted sums are taken in slabs of this many rows, which lie behind the weights.
-const SLAB_ROWS = 32u;
-const SLAB_FETCHES = SLAB_ROWS * LANES / GROUP_THREADS;
-const WEIGHTS = OWN * LANES;
+// Part of every attention kernel. A workgroup owns OWN positions of one head, queries or keys, and
+// steps through those of the other side. The inputs and the results are f16 if HALVES, else f32.
 
 const QUERIES = 0u;
 const KEYS = 1u;
@@ -36,8 +17,9 @@ struct Params {
     key_quads: u32,
     value_quads: u32,
     reach: u32,
-    first_step: u32,
-    end_step: u32,
+    // This dispatch's share of the work: steps in f32, and workgroups on tensor cores.
+    first: u32,
+    end: u32,
     mask_key_stride: u32,
     scale: f32,
     // Each input's offset, and its strides between batches, heads and positions: in quads, but the
@@ -45,41 +27,45 @@ struct Params {
     views: array<vec4u, 6>,
 }
 
+@if(HALVES) {
+    alias Quad = vec2u;
+    fn widened(quad: Quad) -> vec4f {
+        return vec4f(unpack_f16(quad.x), unpack_f16(quad.x >> 16u), unpack_f16(quad.y), unpack_f16(quad.y >> 16u));
+    }
+    fn pair(low: f32, high: f32) -> u32 { return pack_f16(narrow_f16(low)) | (pack_f16(narrow_f16(high)) << 16u); }
+    fn narrowed(values: vec4f) -> Quad { return vec2u(pair(values.x, values.y), pair(values.z, values.w)); }
+} @else {
+    alias Quad = vec4f;
+    fn widened(quad: Quad) -> vec4f { return quad; }
+    fn narrowed(values: vec4f) -> Quad { return values; }
+}
+
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> queries: array<vec4f>;
-@group(0) @binding(2) var<storage, read> keys: array<vec4f>;
-@group(0) @binding(3) var<storage, read> values: array<vec4f>;
+@group(0) @binding(1) var<storage, read> queries: array<Quad>;
+@group(0) @binding(2) var<storage, read> keys: array<Quad>;
+@group(0) @binding(3) var<storage, read> values: array<Quad>;
 @if(IS_BACKWARD) {
-    @group(0) @binding(4) var<storage, read> grad: array<vec4f>;
+    @group(0) @binding(4) var<storage, read> grad: array<Quad>;
     @group(0) @binding(5) var<storage, read> stats: array<vec4f>;
+
+    // Past the last query, that one's.
+    fn stats_of(head: u32, query: u32) -> vec4f {
+        return stats[dot(params.views[STATS], vec4u(1u, batch, head, min(query, params.queries - 1u)))];
+    }
 }
 @if(HAS_MASK) {
     @group(0) @binding(MASK + 1u) var<storage, read> mask: array<u32>;
 }
 
-alias Sums = array<mat4x4f, BLOCKS>;
+// Finite, so that subtracting it from itself gives 0.
+const LOWEST = -0x1.fffffep127f;
 
-var<workgroup> tile: array<vec4f, max((OWN + OTHERS) * PITCH, WEIGHTS + SLAB_ROWS * LANES)>;
 var<private> thread: u32;
 var<private> batch: u32;
-
-fn lane() -> u32 { return thread % LANES; }
-// The first of the thread's own positions, within the workgroup's.
-fn first_row() -> u32 { return thread / LANES * 4u; }
 
 struct Place {
     head: u32,
     first: u32,
-}
-
-// Sets `thread` and `batch`. A spare workgroup gets a batch that is out of range.
-fn enter(invocation: Invocation, heads: u32, positions: u32, last_first: bool) -> Place {
-    let tiles = div_ceil(positions, OWN);
-    let index = group_index(invocation);
-    thread = invocation.thread;
-    batch = index / tiles / heads;
-    let own_tile = select(index % tiles, tiles - 1u - index % tiles, last_first);
-    return Place(index / tiles % heads, own_tile * OWN);
 }
 
 // An input's rows for one head, from some position on.
@@ -96,20 +82,17 @@ fn rows_of(input: u32, head: u32, first: u32) -> Rows {
     return Rows(input, dot(params.views[input], vec4u(1u, batch, head, first)), positions - first, quads);
 }
 
-// Zeros past the last row or column.
-fn load(rows: Rows, row: u32, quad: u32) -> vec4f {
+// Past the last row or column, that one's quad.
+fn load_nearest(rows: Rows, row: u32, quad: u32) -> Quad {
     let at = rows.start + min(row, rows.count - 1u) * params.views[rows.input].w + min(quad, rows.quads - 1u);
-    var value: vec4f;
     switch rows.input {
-        case QUERIES: { value = queries[at]; }
-        case KEYS: { value = keys[at]; }
+        case QUERIES: { return queries[at]; }
+        case KEYS: { return keys[at]; }
         @if(IS_BACKWARD) {
-            case GRAD: { value = grad[at]; }
-            case STATS: { value = stats[at]; }
+            case GRAD: { return grad[at]; }
         }
-        default: { value = values[at]; }
+        default: { return values[at]; }
     }
-    return select(vec4f(), value, (row < rows.count) & (quad < rows.quads));
 }
 
 fn sees(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
@@ -124,100 +107,9 @@ fn sees(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
     return seen;
 }
 
-// The positions of the thread's patch, among the others from `first`.
-fn others_from(first: u32) -> vec4u {
-    return first + 4u * lane() + vec4u(0u, 1u, 2u, 3u);
-}
-
-// The last step that a workgroup of queries needs in this dispatch, plus one.
-fn end_of_keys(place: Place) -> u32 {
-    let seen = min(params.keys, min(place.first + OWN, params.queries) + params.reach);
-    return min(params.end_step, div_ceil(seen, OTHERS));
-}
-
-fn exponentials(products: vec4f, peaks: vec4f) -> vec4f {
-    let x = (products - peaks) * params.scale;
-    return vec4f(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w));
-}
-
 // What turns a query's exponentials into weights: 0 if it sees no key.
 fn share_of(total: f32) -> f32 {
     return select(1.0 / total, 0.0, magnitude_bits(total) == 0u);
-}
-
-// Explicit, so that each pass finds the same bits for a product, whichever side it owns.
-fn multiply_add(sums: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
-    var result = sums;
-    @unroll for (var k = 0u; k < 4u; k++) {
-        @unroll for (var r = 0u; r < 4u; r++) {
-            result[r] = fma(vec4f(a[r][k]), b[k], result[r]);
-        }
-    }
-    return result;
-}
-
-fn staged(at: u32, pitch: u32) -> mat4x4f {
-    return mat4x4f(tile[at], tile[at + pitch], tile[at + 2u * pitch], tile[at + 3u * pitch]);
-}
-
-// The thread's patch of own · othersᵀ. All threads must call it, and likewise `add_weighted`.
-fn products(own: Rows, others: Rows) -> mat4x4f {
-    var sums = mat4x4f();
-    let column = thread % DEPTH;
-    for (var first = 0u; first < own.quads; first += DEPTH) {
-        var fetched: array<vec4f, OWN_FETCHES + OTHER_FETCHES>;
-        @unroll for (var i = 0u; i < OWN_FETCHES; i++) {
-            fetched[i] = load(own, (thread + i * GROUP_THREADS) / DEPTH, first + column);
-        }
-        @unroll for (var i = 0u; i < OTHER_FETCHES; i++) {
-            fetched[OWN_FETCHES + i] = load(others, (thread + i * GROUP_THREADS) / DEPTH, first + column);
-        }
-        workgroupBarrier();
-        @unroll for (var i = 0u; i < OWN_FETCHES; i++) {
-            tile[(thread + i * GROUP_THREADS) / DEPTH * PITCH + column] = fetched[i];
-        }
-        @unroll for (var i = 0u; i < OTHER_FETCHES; i++) {
-            // Dealt out so that neighbouring lanes read neighbouring slots.
-            let row = (thread + i * GROUP_THREADS) / DEPTH;
-            tile[(OWN + row % 4u * LANES + row / 4u) * PITCH + column] = fetched[OWN_FETCHES + i];
-        }
-        workgroupBarrier();
-        for (var quad = 0u; quad < DEPTH; quad += UNROLL) {
-            @unroll for (var i = 0u; i < UNROLL; i++) {
-                let of_others = staged((OWN + lane()) * PITCH + quad + i, LANES * PITCH);
-                sums = multiply_add(sums, staged(first_row() * PITCH + quad + i, PITCH), transpose(of_others));
-            }
-        }
-    }
-    return sums;
-}
-
-// Adds weights · others to `sums`, given the thread's patch of the weights.
-fn add_weighted(sums: ptr<function, Sums>, weights: mat4x4f, others: Rows) {
-    workgroupBarrier();
-    @unroll for (var r = 0u; r < 4u; r++) {
-        tile[(first_row() + r) * LANES + lane()] = weights[r];
-    }
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        for (var first = 0u; first < OTHERS; first += SLAB_ROWS) {
-            var fetched: array<vec4f, SLAB_FETCHES>;
-            @unroll for (var i = 0u; i < SLAB_FETCHES; i++) {
-                fetched[i] = load(others, first + (thread + i * GROUP_THREADS) / LANES, block * LANES + lane());
-            }
-            workgroupBarrier();
-            @unroll for (var i = 0u; i < SLAB_FETCHES; i++) {
-                tile[WEIGHTS + thread + i * GROUP_THREADS] = fetched[i];
-            }
-            workgroupBarrier();
-            for (var quad = 0u; quad < SLAB_ROWS / 4u; quad += UNROLL) {
-                @unroll for (var i = 0u; i < UNROLL; i++) {
-                    let own = staged(first_row() * LANES + first / 4u + quad + i, LANES);
-                    let slab = staged(WEIGHTS + 4u * (quad + i) * LANES + lane(), LANES);
-                    (*sums)[block] = multiply_add((*sums)[block], own, slab);
-                }
-            }
-        }
-    }
 }
 
 // A result's sizes.
@@ -229,10 +121,8 @@ struct Extent {
 
 const NOWHERE = 0xffffffffu;
 
-// Where row `r` of the thread's `block` of a result belongs, if anywhere.
-fn address(extent: Extent, place: Place, block: u32, r: u32) -> u32 {
-    let position = place.first + first_row() + r;
-    let quad = block * LANES + lane();
-    let at = ((batch * extent.positions + position) * extent.heads + place.head) * extent.quads + quad;
+// Where a quad of a result belongs, if anywhere.
+fn address_of(extent: Extent, head: u32, position: u32, quad: u32) -> u32 {
+    let at = ((batch * extent.positions + position) * extent.heads + head) * extent.quads + quad;
     return select(NOWHERE, at, (position < extent.positions) & (quad < extent.quads));
 }

@@ -1,11 +1,8 @@
 // output = softmax(queries · keysᵀ · scale) · values. Each step rescales the sums so far to the
 // greatest product so far.
 
-@group(0) @binding(100) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(100) var<storage, read_write> output: array<Quad>;
 @group(0) @binding(101) var<storage, read_write> stats: array<vec4f>;
-
-// Finite, so that subtracting it from itself gives 0.
-const LOWEST = -0x1.fffffep127f;
 
 // Folds a value for each of the thread's four rows over all lanes.
 fn across_lanes(own: vec4f, takes_max: bool) -> vec4f {
@@ -30,7 +27,7 @@ fn main(invocation: Invocation) {
     // Later queries see more keys, so they start first.
     let place = enter(invocation, params.heads, params.queries, true);
     let end = end_of_keys(place);
-    if batch >= params.batches || end <= params.first_step {
+    if batch >= params.batches || end <= params.first {
         return;
     }
     let extent = Extent(params.queries, params.heads, params.value_quads);
@@ -39,19 +36,19 @@ fn main(invocation: Invocation) {
     // This lane's part of each row's total.
     var totals = vec4f();
     var sums = Sums();
-    if params.first_step > 0u {
+    if params.first > 0u {
         @unroll for (var r = 0u; r < 4u; r++) {
             let so_far = stats[stats_address(place, r)];
             peaks[r] = so_far.x;
             totals[r] = select(0.0, so_far.y, lane() == 0u);
             @unroll for (var block = 0u; block < BLOCKS; block++) {
                 let at = address(extent, place, block, r);
-                if at != NOWHERE { sums[block][r] = output[at] * so_far.y; }
+                if at != NOWHERE { sums[block][r] = widened(output[at]) * so_far.y; }
             }
         }
     }
 
-    for (var step = params.first_step; step < end; step++) {
+    for (var step = params.first; step < end; step++) {
         let first = step * OTHERS;
         var weights = products(rows_of(QUERIES, place.head, place.first), rows_of(KEYS, key_head, first));
         var highest = peaks;
@@ -80,7 +77,7 @@ fn main(invocation: Invocation) {
     @unroll for (var r = 0u; r < 4u; r++) {
         @unroll for (var block = 0u; block < BLOCKS; block++) {
             let at = address(extent, place, block, r);
-            if at != NOWHERE { output[at] = sums[block][r] * share_of(totals[r]); }
+            if at != NOWHERE { output[at] = narrowed(sums[block][r] * share_of(totals[r])); }
         }
         if lane() == 0u && address(extent, place, 0u, r) != NOWHERE {
             stats[stats_address(place, r)] = vec4f(peaks[r], totals[r], 0.0, 0.0);

@@ -1,8 +1,8 @@
 // The values' gradient is weightsᵀ · grad, and the keys' is slopesᵀ · queries. The steps go through the
 // queries of each head of the group in turn, so no two workgroups add to one place.
 
-@group(0) @binding(100) var<storage, read_write> of_keys: array<vec4f>;
-@group(0) @binding(101) var<storage, read_write> of_values: array<vec4f>;
+@group(0) @binding(100) var<storage, read_write> of_keys: array<Quad>;
+@group(0) @binding(101) var<storage, read_write> of_values: array<Quad>;
 
 @compute @workgroup_size(GROUP_THREADS)
 fn main(invocation: Invocation) {
@@ -15,7 +15,7 @@ fn main(invocation: Invocation) {
 
     var key_sums = Sums();
     var value_sums = Sums();
-    for (var step = params.first_step; step < params.end_step; step++) {
+    for (var step = params.first; step < params.end; step++) {
         let head = place.head * params.group + step / steps_a_head;
         let first = step % steps_a_head * OTHERS;
         if first + OTHERS + params.reach <= place.first {
@@ -28,7 +28,7 @@ fn main(invocation: Invocation) {
 
         var by_query: mat4x4f;
         @unroll for (var i = 0u; i < 4u; i++) {
-            by_query[i] = load(rows_of(STATS, head, first), 4u * lane() + i, 0u);
+            by_query[i] = stats_of(head, first + 4u * lane() + i);
             by_query[i].y = share_of(by_query[i].y);
         }
         let by_stat = transpose(by_query);
@@ -46,13 +46,13 @@ fn main(invocation: Invocation) {
         @unroll for (var r = 0u; r < 4u; r++) {
             let key_at = address(Extent(params.keys, key_heads, params.key_quads), place, block, r);
             if key_at != NOWHERE {
-                if params.first_step > 0u { key_sums[block][r] += of_keys[key_at]; }
-                of_keys[key_at] = key_sums[block][r];
+                if params.first > 0u { key_sums[block][r] += widened(of_keys[key_at]); }
+                of_keys[key_at] = narrowed(key_sums[block][r]);
             }
             let value_at = address(Extent(params.keys, key_heads, params.value_quads), place, block, r);
             if value_at != NOWHERE {
-                if params.first_step > 0u { value_sums[block][r] += of_values[value_at]; }
-                of_values[value_at] = value_sums[block][r];
+                if params.first > 0u { value_sums[block][r] += widened(of_values[value_at]); }
+                of_values[value_at] = narrowed(value_sums[block][r]);
             }
         }
     }

@@ -3,8 +3,6 @@
 // Both operands are seen as lines that run along k: the rows of A, and the columns of B.
 // A long k is split into chunks, and C is then [splits, matrices, m, n].
 
-const SIDE_A = 0u;
-const SIDE_B = 1u;
 // Tiles are walked in bands of this many rows, so that those in flight share operands in the cache.
 const BAND = 8u;
 
@@ -14,6 +12,9 @@ struct Operand {
     k_stride: u32,
     // The last position of the buffer.
     last: u32,
+    // Once it is packed: where its lines' scales start, and how far apart those of its matrices are.
+    first_scale: u32,
+    @size(12) scales_stride: u32,
 }
 
 struct Params {
@@ -26,12 +27,21 @@ struct Params {
     k: u32,
     matrices: u32,
     batch_rank: u32,
+    // Loops count with this where NVIDIA's compiler must not unroll them.
+    one: u32,
     @align(16) operands: array<Operand, 2>,
     words: array<vec4u, WORD_QUADS>,
     axes: array<vec4u, MAX_AXES>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
+
+// What a thread stores at once. C_QUADS says that rows of C are whole quads.
+@if(C_QUADS) { alias Sums = vec4f; } @else { alias Sums = f32; }
+
+fn line_strides() -> vec2u {
+    return vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
+}
 
 // One chunk of one matrix.
 struct Part {
@@ -43,9 +53,12 @@ struct Part {
 }
 
 fn part_of(index: u32) -> Part {
-    let split = index / params.matrices;
-    let offsets = vec2u(params.operands[SIDE_A].offset, params.operands[SIDE_B].offset);
-    let bases = offsets + distances(index % params.matrices, 0u, params.batch_rank);
+    var split = index;
+    var bases = vec2u(params.operands[SIDE_A].offset, params.operands[SIDE_B].offset);
+    if params.matrices > 1u {
+        split /= params.matrices;
+        bases += distances(index % params.matrices, 0u, params.batch_rank);
+    }
     return Part(split, bases, split * params.chunk, min(params.k, (split + 1u) * params.chunk));
 }
 
@@ -66,19 +79,9 @@ fn tile_of(group: u32, size: vec2u) -> Tile {
     return Tile(group / (rows * columns), vec2u(top + within % height, within / height) * size);
 }
 
-// Runs the epilogue on what lies inside C of four sums from `column` on. C_QUADS says that rows of C
-// are whole quads.
-fn store_quad(part: u32, row: u32, column: u32, sums: vec4f, ahead: Ahead) {
-    if row >= params.m || column >= params.n {
-        return;
-    }
-    let position = (part * params.m + row) * params.n + column;
-    @if(C_QUADS) {
-        finish(position, column, sums, ahead);
-    } @else {
-        // Not unrolled, since callers are: each copy of the epilogue adds to the time to compile.
-        for (var i = 0u; i < min(4u, params.n - column); i++) {
-            finish(position + i, column + i, sums[i], ahead);
-        }
-    }
+// The split route has a word for each square of C with sides DOUBT_TILE, which it sets if plain f32 must
+// compute that square again.
+fn doubt_index(part: u32, place: vec2u) -> u32 {
+    let square = place / DOUBT_TILE;
+    return (part * div_ceil(params.m, DOUBT_TILE) + square.x) * div_ceil(params.n, DOUBT_TILE) + square.y;
 }

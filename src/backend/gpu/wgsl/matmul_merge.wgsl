@@ -2,14 +2,6 @@
 
 const UNROLL = 4u;
 
-@if(C_QUADS) {
-    const LANES = 4u;
-    alias Sums = vec4f;
-} @else {
-    const LANES = 1u;
-    alias Sums = f32;
-}
-
 @group(0) @binding(1) var<storage, read> partials: array<Sums>;
 
 @compute @workgroup_size(THREADS)

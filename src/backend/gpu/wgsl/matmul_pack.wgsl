@@ -1,105 +1,184 @@
-// Prepares one operand for the tensor cores: scales it into f16's range, rounds it and pads it.
+// Prepares both operands for the tensor cores: scales them into f16's range, rounds or splits them,
+// and pads them with zeros.
 //
-// Each chunk of each line has a team, and its own power of two. So rows of A and columns of B may
-// differ in size by any amount. A packed matrix is [octets + splits, padded lines] of vec4u: an
-// octet is 8 values along k, and the extra rows hold the exponents that undo the scaling.
-// QUADS says that the operand is made of aligned vectors along k.
+// Each chunk of each line has its own power of two, so rows of A and columns of B may differ in size by
+// any amount. A workgroup reads one chunk of a few lines twice: for their peaks, and to convert them.
+// A thread takes quads along the axis that memory runs along, and the result keeps that orientation:
+// [k / DEPTH, lines, DEPTH] if ALONG_K, else [k, lines].
 
-// A line's largest value lands in [2¹⁴, 2¹⁵), so that rounding cannot take it past 65,504.
-const TARGET_EXPONENT = 14;
-// Octets in flight for each thread.
-const UNROLL = 2u;
+const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
+const PARTS = select(1u, 2u, IS_SPLIT);
+// Quads in flight for each thread.
+const UNROLL = 8u;
+// Below this, a scaled value has bits that its low half cannot hold.
+const LEAST_HELD = 0x1p-13f;
 
-struct Params {
-    team_size: u32,
-    team_step: u32,
-    splits: u32,
-    chunk_octets: u32,
-    lines: u32,
-    padded_lines: u32,
-    k: u32,
-    octets: u32,
-    matrices: u32,
-    batch_rank: u32,
+struct Side {
     offset: u32,
     line_stride: u32,
     k_stride: u32,
+    last: u32,
+    lines: u32,
+    padded_lines: u32,
+    matrices: u32,
+    first_scale: u32,
+    // The threads side by side along memory, a power of two.
+    abreast: u32,
+    lines_a_group: u32,
+    @size(8) first_group_of_a: u32,
+}
+
+struct Params {
+    splits: u32,
+    chunk: u32,
+    k: u32,
+    padded_k: u32,
+    batch_rank: u32,
+    // What no compiler can know to be 0.
+    zero: u32,
+    doubts: u32,
+    @align(16) sides: array<Side, 2>,
     axes: array<vec4u, MAX_AXES>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@if(QUADS) {
-    @group(0) @binding(1) var<storage, read> operand: array<vec4f>;
-} @else {
-    @group(0) @binding(1) var<storage, read> operand: array<f32>;
-}
-@group(0) @binding(100) var<storage, read_write> packed: array<vec4u>;
-
-// Four values of the line at `base`, from `k` on, with zeros past its end.
-fn load(base: u32, k: u32) -> vec4f {
-    let ks = k + vec4u(0u, 1u, 2u, 3u);
-    @if(QUADS) {
-        let values = operand[(base + min(k, params.k - 1u)) / 4u];
-    } @else {
-        let at = base + min(ks, vec4u(params.k - 1u)) * params.k_stride;
-        let values = vec4f(operand[at.x], operand[at.y], operand[at.z], operand[at.w]);
-    }
-    return select(vec4f(), values, ks < vec4u(params.k));
+@group(0) @binding(100) var<storage, read_write> packed_a: array<vec2u>;
+@group(0) @binding(101) var<storage, read_write> packed_b: array<vec2u>;
+@group(0) @binding(102) var<storage, read_write> scales: array<u32>;
+@if(IS_SPLIT) {
+    @group(0) @binding(103) var<storage, read_write> doubts: array<u32>;
 }
 
-// NaN and infinity count as zero here. They pass through the scaling as they are.
-fn finite_magnitudes(values: vec4f) -> vec4u {
-    let bits = bitcast<vec4u>(values) & vec4u(~SIGN_BIT);
-    return select(vec4u(), bits, bits < vec4u(INFINITY_BITS));
+// For each line, the bits of its greatest finite magnitude, and those of its least other than 0, less one.
+var<workgroup> peaks: array<atomic<u32>, THREADS>;
+var<workgroup> troughs: array<atomic<u32>, THREADS>;
+
+// The quad from `line` and `k`, with zeros past the operand's edges and from `end` on.
+fn load(side: u32, base: u32, line: u32, k: u32, end: u32) -> vec4f {
+    let own = params.sides[side];
+    let lanes = vec4u(0u, 1u, 2u, 3u);
+    let at = base + line * own.line_stride + k * own.k_stride;
+    let values = load_quad(side, at, select(own.line_stride, own.k_stride, ALONG_K[side]), own.last);
+    let lines = line + select(lanes, vec4u(), ALONG_K[side]);
+    let ks = k + select(vec4u(), lanes, ALONG_K[side]);
+    return select(vec4f(), values, (lines < vec4u(own.lines)) & (ks < vec4u(min(end, params.k))));
+}
+
+// Half the exponent that undoes a line's scaling.
+fn half_exponent(peak: u32) -> i32 {
+    return max((i32(peak >> 23u) - 127 - PEAK_EXPONENT + 1) >> 1u, -63);
+}
+
+fn scale_for(peak: u32) -> f32 {
+    return power_of_two(-2 * half_exponent(peak));
+}
+
+fn scale_word(line: u32) -> u32 {
+    let peak = atomicLoad(&peaks[line]);
+    let is_cut = from_bits(atomicLoad(&troughs[line]) + 1u) * scale_for(peak) < LEAST_HELD;
+    let grade = select(select(ALL_HELD, SOME_CUT, is_cut), ALL_ZEROS, peak == 0u);
+    return bitcast<u32>(power_of_two(half_exponent(peak))) | grade;
 }
 
 fn halves(values: vec4f) -> vec2u {
     return vec2u(pack2x16float(values.xy), pack2x16float(values.zw));
 }
 
-@compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_team(invocation);
-    let line = member.team % params.padded_lines;
-    let split = member.team / params.padded_lines % params.splits;
-    let matrix = group_index(invocation) * params.team_step / params.padded_lines / params.splits;
-    if matrix >= params.matrices {
+fn put(side: u32, matrix: u32, line: u32, step: u32, quad: vec2u) {
+    let lines = params.sides[side].padded_lines;
+    let within = select(step * lines + line, (step / DEPTH * lines + line) * DEPTH + step % DEPTH, ALONG_K[side]);
+    let at = (matrix * PARTS * params.padded_k * lines + within) / 4u;
+    if side == SIDE_A { packed_a[at] = quad; } else { packed_b[at] = quad; }
+}
+
+fn store(side: u32, matrix: u32, line: u32, k: u32, scaled: vec4f) {
+    let high = halves(scaled);
+    let step = k / FRAGMENT * PARTS * FRAGMENT + k % FRAGMENT;
+    put(side, matrix, line, step, high);
+    if IS_SPLIT {
+        // Else a driver may cancel the rounding against its inverse.
+        let words = high + params.zero;
+        let rest = scaled - vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
+        put(side, matrix, line, step + FRAGMENT, halves(rest * LOW_SCALE));
+    }
+}
+
+fn pack(side: u32, group: u32, thread: u32) {
+    let own = params.sides[side];
+    let blocks = div_ceil(own.padded_lines, own.lines_a_group);
+    let first_line = group % blocks * own.lines_a_group;
+    let split = group / blocks % params.splits;
+    let matrix = group / blocks / params.splits;
+    if matrix >= own.matrices {
         return;
     }
-    // Padding repeats the last line, whose extra sums are never stored.
-    let base = params.offset + distances(matrix, 0u, params.batch_rank).x
-        + min(line, params.lines - 1u) * params.line_stride;
-    let start = split * params.chunk_octets + member.rank;
-    let end = min(params.octets, (split + 1u) * params.chunk_octets);
+    let base = own.offset + distances(matrix, 0u, params.batch_rank)[side];
+    let near_and_far = vec2u(4u * (thread & (own.abreast - 1u)), thread >> firstTrailingBit(own.abreast));
+    let place = select(near_and_far, near_and_far.yx, ALONG_K[side]);
+    let line = first_line + place.x;
+    let start = split * params.chunk + place.y;
+    let end = min(params.padded_k, (split + 1u) * params.chunk);
+    let stride = select(THREADS / own.abreast, 4u * own.abreast, ALONG_K[side]);
+    let rounds = div_ceil(end - split * params.chunk, UNROLL * stride);
 
-    var peaks = vec4u();
-    for (var first = start; first < end; first += UNROLL * params.team_size) {
+    atomicStore(&peaks[thread], 0u);
+    atomicStore(&troughs[thread], INFINITY_BITS - 1u);
+    var most = vec4u();
+    var least = vec4u(INFINITY_BITS - 1u);
+    for (var round = 0u; round < rounds; round++) {
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let k = 8u * min(first + i * params.team_size, end - 1u);
-            peaks = max(peaks, finite_magnitudes(load(base, k)));
-            peaks = max(peaks, finite_magnitudes(load(base, k + 4u)));
+            let values = load(side, base, line, start + (round * UNROLL + i) * stride, end);
+            // NaN and infinity count as zero here. They pass through the scaling as they are.
+            let bits = bitcast<vec4u>(values) & vec4u(~SIGN_BIT);
+            most = max(most, select(vec4u(), bits, bits < vec4u(INFINITY_BITS)));
+            least = min(least, bits - 1u);
         }
     }
-    let peak = team_fold(MAX, member, i32(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w))));
-    let exponent = max((peak >> 23u) - 127 - TARGET_EXPONENT, -126);
-    let scale = power_of_two(-exponent);
+    workgroupBarrier();
+    if ALONG_K[side] {
+        atomicMax(&peaks[place.x], max(max(most.x, most.y), max(most.z, most.w)));
+        if IS_SPLIT { atomicMin(&troughs[place.x], min(min(least.x, least.y), min(least.z, least.w))); }
+    } else {
+        @unroll for (var i = 0u; i < 4u; i++) {
+            atomicMax(&peaks[place.x + i], most[i]);
+            if IS_SPLIT { atomicMin(&troughs[place.x + i], least[i]); }
+        }
+    }
+    workgroupBarrier();
+    if thread < own.lines_a_group && first_line + thread < own.lines {
+        scales[own.first_scale + (matrix * params.splits + split) * own.lines + first_line + thread] = scale_word(thread);
+    }
 
-    let column = matrix * (params.octets + params.splits) * params.padded_lines + line;
-    for (var first = start; first < end; first += UNROLL * params.team_size) {
-        var octets: array<vec4u, UNROLL>;
+    var factors: vec4f;
+    @unroll for (var i = 0u; i < 4u; i++) {
+        factors[i] = scale_for(atomicLoad(&peaks[place.x + select(i, 0u, ALONG_K[side])]));
+    }
+    // Backwards, since what was read last is the likeliest to be in the cache.
+    for (var left = rounds; left > 0u; left--) {
+        let first = start + (left - 1u) * UNROLL * stride;
+        var quads: array<vec4f, UNROLL>;
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let k = 8u * (first + i * params.team_size);
-            octets[i] = vec4u(halves(load(base, k) * scale), halves(load(base, k + 4u) * scale));
+            quads[i] = load(side, base, line, first + i * stride, end) * factors;
         }
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let octet = first + i * params.team_size;
-            if octet < end {
-                packed[column + octet * params.padded_lines] = octets[i];
+            if line < own.padded_lines && first + i * stride < end {
+                store(side, matrix, line, first + i * stride, quads[i]);
             }
         }
     }
-    if member.rank == 0u {
-        let row = params.octets + split;
-        packed[column + row * params.padded_lines] = vec4u(bitcast<u32>(exponent));
+}
+
+@compute @workgroup_size(THREADS)
+fn main(invocation: Invocation) {
+    @if(IS_SPLIT) {
+        let threads = invocation.groups.x * invocation.groups.y * THREADS;
+        for (var at = global_index(invocation); at < params.doubts; at += threads) { doubts[at] = 0u; }
+    }
+    // B is most often the weights, whose few workgroups have far to go. So they start first.
+    let group = group_index(invocation);
+    if group < params.sides[SIDE_A].first_group_of_a {
+        @if(B_IS_SCALED) { pack(SIDE_B, group, invocation.thread); }
+    } else {
+        @if(A_IS_SCALED) { pack(SIDE_A, group - params.sides[SIDE_A].first_group_of_a, invocation.thread); }
     }
 }

@@ -4,9 +4,6 @@
 // Loads in flight for each thread, from each operand.
 const UNROLL = 8u;
 
-@group(0) @binding(1) var<storage, read> a: array<f32>;
-@group(0) @binding(2) var<storage, read> b: array<f32>;
-
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let member = join_team(invocation);
@@ -24,7 +21,7 @@ fn main(invocation: Invocation) {
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let k = first + i * params.team_size;
             let at = lines + min(k, part.end_k - 1u) * vec2u(left.k_stride, right.k_stride);
-            batch += select(0.0, a[at.x] * b[at.y], k < part.end_k);
+            batch += select(0.0, element_of_a(at.x) * element_of_b(at.y), k < part.end_k);
         }
         sum += batch;
     }

@@ -3,7 +3,9 @@
 // slabs DEPTH deep; the next slab is fetched while this one is multiplied, UNROLL steps a pass.
 //
 // A and B are read in place, in 4 × 4 blocks. A_ALONG_K says that memory runs along k, so that a
-// block must be transposed; A_QUADS that a block is four aligned vectors. Likewise for B.
+// block must be transposed. Likewise for B.
+//
+// IS_FALLBACK says that the split route has run, and that only the tiles that it doubts are wanted.
 
 const TILE_QUADS = TILE / 4u;
 const DEPTH_QUADS = DEPTH / 4u;
@@ -17,30 +19,8 @@ const LAYER = 4u * TILE_QUADS + 8u / DEPTH_QUADS;
 const SLAB = DEPTH_QUADS * LAYER;
 const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 
-@if(A_QUADS) {
-    @group(0) @binding(1) var<storage, read> a: array<vec4f>;
-    fn load_a(at: u32, stride: u32) -> vec4f {
-        return a[min(at, params.operands[SIDE_A].last) / 4u];
-    }
-} @else {
-    @group(0) @binding(1) var<storage, read> a: array<f32>;
-    fn load_a(at: u32, stride: u32) -> vec4f {
-        let places = min(at + vec4u(0u, 1u, 2u, 3u) * stride, vec4u(params.operands[SIDE_A].last));
-        return vec4f(a[places.x], a[places.y], a[places.z], a[places.w]);
-    }
-}
-
-@if(B_QUADS) {
-    @group(0) @binding(2) var<storage, read> b: array<vec4f>;
-    fn load_b(at: u32, stride: u32) -> vec4f {
-        return b[min(at, params.operands[SIDE_B].last) / 4u];
-    }
-} @else {
-    @group(0) @binding(2) var<storage, read> b: array<f32>;
-    fn load_b(at: u32, stride: u32) -> vec4f {
-        let places = min(at + vec4u(0u, 1u, 2u, 3u) * stride, vec4u(params.operands[SIDE_B].last));
-        return vec4f(b[places.x], b[places.y], b[places.z], b[places.w]);
-    }
+@if(IS_FALLBACK) {
+    @group(0) @binding(3) var<storage, read> doubts: array<u32>;
 }
 
 // A's slab, then B's. Each vector holds four lines at one k.
@@ -67,11 +47,8 @@ fn fetch(corners: vec2u, thread: u32, k: u32) {
             // Between the block's vectors, and within one.
             let steps = select(strides.yx, strides, ALONG_K[side]);
             @unroll for (var j = 0u; j < 4u; j++) {
-                if side == SIDE_A {
-                    fetched[side * FETCHES + i][j] = load_a(first + j * steps.x, steps.y);
-                } else {
-                    fetched[side * FETCHES + i][j] = load_b(first + j * steps.x, steps.y);
-                }
+                fetched[side * FETCHES + i][j] =
+                    load_quad(side, first + j * steps.x, steps.y, params.operands[side].last);
             }
         }
     }
@@ -131,6 +108,22 @@ fn ahead_of_quad(part: u32, row: u32, column: u32) -> Ahead {
     return ahead_of((part * params.m + inside.x) * params.n + inside.y);
 }
 
+// Runs the epilogue on what lies inside C of four sums from `column` on.
+fn store_quad(part: u32, row: u32, column: u32, sums: vec4f, ahead: Ahead) {
+    if row >= params.m || column >= params.n {
+        return;
+    }
+    let position = (part * params.m + row) * params.n + column;
+    @if(C_QUADS) {
+        finish(position, column, sums, ahead);
+    } @else {
+        // Not unrolled, since callers are: each copy of the epilogue adds to the time to compile.
+        for (var i = 0u; i < min(4u, params.n - column); i++) {
+            finish(position + i, column + i, sums[i], ahead);
+        }
+    }
+}
+
 @compute @workgroup_size(TILE_THREADS)
 fn main(invocation: Invocation) {
     let tile = tile_of(group_index(invocation), vec2u(TILE));
@@ -138,12 +131,15 @@ fn main(invocation: Invocation) {
     if part.split >= params.splits {
         return;
     }
+    @if(IS_FALLBACK) {
+        if doubts[doubt_index(tile.part, tile.corner)] == 0u {
+            return;
+        }
+    }
     let thread = invocation.thread;
     let down = thread / SIDE_THREADS;
     let across = thread % SIDE_THREADS;
-    let line_strides =
-        vec2u(params.operands[SIDE_A].line_stride, params.operands[SIDE_B].line_stride);
-    let corners = part.bases + tile.corner * line_strides;
+    let corners = part.bases + tile.corner * line_strides();
 
     fetch(corners, thread, part.first_k);
     for (var k = part.first_k; k < part.end_k; k += DEPTH) {

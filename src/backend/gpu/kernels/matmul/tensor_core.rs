@@ -1,229 +1,217 @@
-//! The route of `fast` precision: both operands are packed into f16, then multiplied as
-//! cooperative matrices.
+//! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
 
+use super::super::fragments::{self, read_floats};
+use super::pack::Packing;
 use super::{
-    Epilogue, GpuPass, Layout, MatmulShader, Memory, Operand, Problem, Program, Route, Shader,
-    Source, Splits, Store, Teams, Tiling, Walk, wgsl,
+    Epilogue, GpuPass, Grid, MIN_CHUNK, Problem, Program, Route, Shader, Source, Splits, Store,
+    Teams, Tiling, wgsl,
 };
 use crate::backend::gpu::adapter::{Capabilities, TensorCores};
-use crate::{DType, Error, Result};
+use crate::backend::gpu::interface::FIRST_OUTPUT_BINDING;
+use crate::ir::{Layout, Precision};
+use crate::{DType, Result};
 
-/// Values along k in one vector of a packed operand.
-const OCTET: usize = 8;
-const OCTET_BYTES: usize = 16;
-/// Below this many multiply-adds for each workgroup that the device runs at once, packing costs
-/// more than tensor cores save.
-const MIN_WORK: usize = 1 << 21;
+/// The fewest multiply-adds, for each multiprocessor, that repay a route's dispatches: with no packing,
+/// with rounded operands, and with split ones.
+const MIN_WORK: [usize; 3] = [1 << 17, 1 << 21, 1 << 22];
+/// The fewest fragments along each side that repay them.
+const MIN_SIDE: [usize; 3] = [2, 4, 8];
 
+/// A workgroup has this many subgroups down, and as many across.
+const PATCHES: usize = 2;
 /// Workgroups that share a multiprocessor.
 const RESIDENT: usize = 2;
 
-/// The sides of a workgroup's tile and of a subgroup's patch, and the depth of a slab, in fragments.
-const TILE: usize = 8;
-const PATCH: usize = 4;
-const DEPTH: usize = 2;
-
-/// The constants of `matmul_tensor_core.wgsl`, which follow from the adapter's fragments.
+/// A subgroup's rows and columns and a slab's depth, in fragments, and the nanoseconds that a step of k
+/// takes. That time and those below were measured on an H200; only their ratios matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct TensorCoreTiling(pub TensorCores);
+pub(super) struct Shape {
+    patch: [usize; 2],
+    depth: usize,
+    step_time: usize,
+}
+
+pub(super) const SHAPES: [Shape; 3] = [
+    Shape { patch: [4, 4], depth: 2, step_time: 29 },
+    Shape { patch: [4, 3], depth: 2, step_time: 25 },
+    Shape { patch: [2, 2], depth: 4, step_time: 12 },
+];
+const SPLIT_SLOWDOWN: f64 = 2.4;
+/// The time of a workgroup that has a multiprocessor to itself.
+const ALONE: f64 = 0.65;
+/// Starting a tile and storing it take as long as this many steps.
+const TILE_OVERHEAD: usize = 112;
+const MERGE_TIME: f64 = 3000.0;
+/// For each multiprocessor, to write a partial sum and read it again.
+const PARTIAL_TIME: f64 = 0.33;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TensorCoreTiling {
+    pub cores: TensorCores,
+    pub shape: Shape,
+    pub is_split: bool,
+}
 
 impl TensorCoreTiling {
-    fn tile(&self) -> usize {
-        TILE * self.0.fragment
-    }
-
-    fn depth(&self) -> usize {
-        DEPTH * self.0.fragment
-    }
-
-    /// The tiling, if the adapter has tensor cores and the problem gains from them.
-    pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<Self> {
-        let tiling = Self(capabilities.tensor_cores?);
-        let (splits, _) = tiling.grid(problem, capabilities);
-        let fits = |side| {
-            tiling.packing(problem, side, splits).bytes() as u64 <= capabilities.buffer_bytes
+    /// The quickest tiling, if the adapter has tensor cores and the problem gains from them.
+    pub fn choose(problem: &Problem, precision: Precision, capabilities: &Capabilities) -> Option<Self> {
+        let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
+        let in_halves = problem.operands.iter().all(|operand| operand.in_halves);
+        let is_split = precision == Precision::F32 && !in_halves;
+        let packs = usize::from(!(problem.is_in_octets(0) && problem.is_in_octets(1)));
+        let effort = packs + usize::from(is_split);
+        // Software imitates tensor cores slowly, so it uses them only when asked to.
+        let gains = !(capabilities.is_software && precision == Precision::F32)
+            && problem.m().min(problem.n()).min(problem.k) >= MIN_SIDE[effort] * cores.fragment
+            && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.width;
+        let fits = |tiling: &Self| {
+            let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
+            tiling.divides_evenly() && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
         };
-        let gains = 2 * problem.m().min(problem.n()).min(problem.k) >= tiling.tile()
-            && problem.multiply_adds() >= MIN_WORK * capabilities.width;
-        (gains && fits(0) && fits(1)).then_some(tiling)
+        let tilings = SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
+        tilings.filter(fits).min_by_key(|tiling| tiling.plan(problem, capabilities).0)
     }
 
-    fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
-        problem.tiled(self.tile(), self.depth(), 1, RESIDENT * capabilities.width)
+    fn tile(&self) -> [usize; 2] {
+        self.shape.patch.map(|fragments| PATCHES * fragments * self.cores.fragment)
     }
 
-    fn packing(&self, problem: &Problem, side: usize, splits: Splits) -> Packing {
-        let is_shared = problem.batch.strides[side].iter().all(|&stride| stride == 0);
+    /// Whether the threads cover a slab in whole rounds, whichever way it lies.
+    pub fn divides_evenly(&self) -> bool {
+        let (depth, threads) = (self.shape.depth * self.cores.fragment, PATCHES * PATCHES * self.cores.subgroup);
+        let covers = |rows: usize, length: usize| (rows << (length / 8).trailing_zeros()).is_multiple_of(threads);
+        self.tile().into_iter().all(|lines| covers(lines, depth) && covers(depth, lines))
+    }
+
+    fn packing(&self, problem: &Problem) -> Packing {
         Packing {
-            matrices: if is_shared { 1 } else { problem.batch.count() },
-            lines: problem.operands[side].lines.next_multiple_of(self.tile()),
-            octets: problem.k.next_multiple_of(self.depth()) / OCTET,
-            splits,
+            depth: self.shape.depth * self.cores.fragment,
+            fragment: self.cores.fragment,
+            is_split: self.is_split,
+            sides: [0, 1].map(|side| self.is_split || !problem.is_in_octets(side)),
         }
     }
 
-    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let (splits, groups) = self.grid(problem, pass.capabilities());
-        let packings = [0, 1].map(|side| self.packing(problem, side, splits));
-        let memories =
-            [packings[0].encode(pass, problem, 0)?, packings[1].encode(pass, problem, 1)?];
-        let matrix_strides = packings.each_ref().map(|packing| [packing.matrix_stride()]);
-        let packed = Problem {
-            operands: [0, 1].map(|side| Operand {
-                memory: &memories[side],
-                offset: 0,
-                lines: problem.operands[side].lines,
-                line_stride: 1,
-                k_stride: packings[side].lines as isize,
-            }),
-            k: OCTET * packings[0].octets,
-            batch: Walk::new(
-                &[problem.batch.count()],
-                matrix_strides.iter().map(|stride| &stride[..]),
-            ),
+    /// The splits of k that should be quickest, and their time. Workgroups run in waves, and a wave that
+    /// is partly empty takes as long as a full one.
+    fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
+        let (tiles, width) = (problem.tiles(self.tile()), capabilities.width);
+        let step_time = self.shape.step_time as f64 * if self.is_split { SPLIT_SLOWDOWN } else { 1.0 };
+        let time = |splits: Splits| {
+            let groups = tiles * splits.count;
+            let waves = if groups <= width { ALONE } else { groups.div_ceil(RESIDENT * width) as f64 };
+            let partials = (splits.count * problem.count()) as f64 / width as f64;
+            let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
+            (waves * (splits.chunk + TILE_OVERHEAD) as f64 * step_time + merge) as u64
         };
-        let shader = |store| TensorCore { tiling: self, store };
-        packed.launch(
-            pass,
-            (epilogue, problem.store_width()),
-            (Teams::NONE, splits),
-            groups,
-            shader,
-        )
-    }
-}
-
-/// The padded sizes of a packed operand. `matmul_pack.wgsl` describes its layout.
-struct Packing {
-    matrices: usize,
-    lines: usize,
-    octets: usize,
-    splits: Splits,
-}
-
-impl Packing {
-    fn matrix_size(&self) -> usize {
-        (self.octets + self.splits.count) * self.lines
+        // The fallback shares these splits, and must be as accurate as it is alone.
+        let fewest = if self.is_split { Tiling::splits_for_accuracy(problem, capabilities) } else { 1 };
+        let room = capabilities.buffer_bytes as usize / 4 / problem.count();
+        let most = (2 * problem.k / MIN_CHUNK).min(4 * RESIDENT * width / tiles).min(room);
+        let steps = self.packing(problem).steps();
+        let choices = (fewest..=most.max(fewest)).map(|count| problem.splits(count, steps));
+        let timed = choices.map(|splits| (time(splits), splits));
+        timed.min_by_key(|&(time, _)| time).expect("the range is not empty")
     }
 
-    fn matrix_stride(&self) -> isize {
-        if self.matrices == 1 { 0 } else { self.matrix_size() as isize }
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+        let (packing, (_, splits)) = (self.packing(problem), self.plan(problem, pass.capabilities()));
+        let squares = splits.count * problem.tiles([Tiling::LARGE.tile; 2]);
+        let doubts = self.is_split.then(|| pass.lease(4 * squares)).transpose()?;
+        let packed = (packing.sides != [false; 2])
+            .then(|| packing.encode(pass, problem, splits, doubts.as_ref().map(|doubts| (doubts, squares))))
+            .transpose()?;
+        let of_halves = packed.as_ref().map(|packed| packed.problem(problem));
+        let of_halves = of_halves.as_ref().unwrap_or(problem);
+
+        let grid = Grid {
+            teams: Teams::NONE,
+            splits: Splits { chunk: packing.parts() * splits.chunk, ..splits },
+            width: problem.store_width(),
+            groups: splits.count * problem.tiles(self.tile()),
+        };
+        problem.launch(pass, epilogue, (splits, grid.width), |pass, epilogue| {
+            let shader = |store| TensorCore {
+                tiling: self,
+                along_k: problem.operands.map(|operand| operand.along_k),
+                is_scaled: packing.sides,
+                outputs: epilogue.outputs.len(),
+                store,
+            };
+            let operands = of_halves.operands.iter().map(|operand| operand.memory);
+            let inputs = Vec::from_iter(operands.chain(packed.iter().map(|packed| &packed.scales)));
+            of_halves.dispatch(pass, shader, [&inputs, doubts.as_ref().as_slice()], epilogue, grid);
+            if let Some(doubts) = &doubts {
+                Tiling::fall_back(pass, problem, epilogue, splits, doubts);
+            }
+        })
     }
 
-    fn bytes(&self) -> usize {
-        OCTET_BYTES * self.matrices * self.matrix_size()
+    pub fn is_trusted(self, pass: &mut GpuPass) -> bool {
+        let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
+        fragments::is_trusted(pass, work, |pass| self.agrees_with_the_plain_route(pass))
     }
 
-    fn encode(&self, pass: &mut GpuPass, problem: &Problem, side: usize) -> Result<Memory> {
-        let (operand, packed) = (&problem.operands[side], pass.lease(self.bytes())?);
-        // Enough lines to a workgroup for whole sectors of memory, few enough for many workgroups.
-        let teams = Teams::interleaved(if operand.runs_along_k() { 8 } else { 16 });
-        let batch = Walk::new(&problem.batch.sizes, [&problem.batch.strides[side][..]]);
-        let params = teams
-            .params()
-            .sizes([self.splits.count, self.splits.chunk / OCTET, operand.lines, self.lines])
-            .sizes([problem.k, self.octets, self.matrices, batch.rank(), operand.offset])
-            .strides([operand.line_stride, operand.k_stride])
-            .axes(&batch);
-        let shader = Pack { in_quads: operand.runs_along_k() && problem.is_in_quads(side) };
-        let groups = teams.groups(self.matrices * self.splits.count * self.lines);
-        pass.dispatch(shader, &[operand.memory], &[&packed], &params, groups);
-        Ok(packed)
-    }
-}
+    /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
+    fn agrees_with_the_plain_route(self, pass: &mut GpuPass) -> Result<bool> {
+        let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.fragment + 4, self.tile()[1] + 12);
+        let most = if self.is_split { 4099 } else { 31 };
+        let whole_numbers = |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
+        let (mut a, mut b) = (whole_numbers(m * k, most), whole_numbers(k * n, 7));
+        if self.is_split {
+            // This peak meets only zeros, and makes the rest of its row subnormal halves.
+            a[0] = 2f32.powi(31);
+            b[..n].fill(0.0);
+        }
+        let memory = pass.upload(bytemuck::cast_slice(&[a, b].concat()))?;
+        let layouts = [Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) }];
+        let problem = Problem::new(layouts.each_ref().map(|layout| (&memory, layout, DType::F32)));
 
-#[derive(PartialEq, Eq, Hash)]
-struct Pack {
-    in_quads: bool,
-}
-
-impl Shader for Pack {
-    const NAME: &str = "matmul_pack";
-
-    fn source(&self) -> Source {
-        Source::new()
-            .flag("QUADS", self.in_quads)
-            .values(DType::I32)
-            .include(wgsl!("axes"))
-            .include(wgsl!("team"))
-            .include(wgsl!("matmul_pack"))
+        let plain = Route::Tiled(Tiling::LARGE.briefly());
+        let outputs = [pass.lease(4 * m * n)?, pass.lease(4 * m * n)?];
+        for (route, output) in [Route::TensorCore(self), plain].into_iter().zip(&outputs) {
+            let program = &Program::result(DType::F32);
+            route.encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[output] })?;
+        }
+        Ok(read_floats(pass, &outputs[0], m * n)? == read_floats(pass, &outputs[1], m * n)?)
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct TensorCore {
     tiling: TensorCoreTiling,
+    along_k: [bool; 2],
+    is_scaled: [bool; 2],
+    /// Of the epilogue.
+    outputs: usize,
     store: Store,
-}
-
-impl MatmulShader for TensorCore {
-    // It stores in narrow strips between barriers, where each load would stall the tensor cores.
-    const STREAMS: bool = false;
 }
 
 impl Shader for TensorCore {
     const NAME: &str = "matmul_tensor_core";
 
-    // Operands are padded to whole tiles and slabs, stores are tested against m and n, and workgroup
-    // memory is indexed by thread, patch and constants. No size is zero, and loops count up to an end.
-    // The epilogue is safe as it is in the tiled kernel.
+    // Loads are clamped to their buffer's last position or to the last line, stores are tested against m
+    // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops
+    // count up to an end. The epilogue is safe as it is in the tiled kernel.
     const UNCHECKED: bool = true;
 
     fn source(&self) -> Source {
-        let TensorCoreTiling(cores) = self.tiling;
+        let TensorCoreTiling { cores, shape, is_split } = self.tiling;
         self.store
             .source()
-            .flag("LARGE_FRAGMENTS", cores.fragment == 16)
-            .constant("FRAGMENT", cores.fragment)
-            .constant("SUBGROUP", cores.subgroup)
-            .constant("TILE_M", self.tiling.tile())
-            .constant("TILE_N", self.tiling.tile())
-            .constant("ROWS", PATCH)
-            .constant("COLUMNS", PATCH)
-            .constant("DEPTH", self.tiling.depth())
+            .fragments(cores)
+            .constant("PATCHES_DOWN", PATCHES)
+            .constant("PATCHES_ACROSS", PATCHES)
+            .constant("ROWS", shape.patch[0])
+            .constant("COLUMNS", shape.patch[1])
+            .constant("DEPTH", shape.depth * cores.fragment)
+            .constant("DOUBTS_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
+            .flag("IS_SPLIT", is_split)
+            .flag("HAS_SCALES", self.is_scaled != [false; 2])
+            .flags("IS_SCALED", self.is_scaled)
+            .flags("ALONG_K", self.along_k)
+            .include(wgsl!("matmul_scales"))
+            .include(wgsl!("matmul_slabs"))
             .include(wgsl!("matmul_tensor_core"))
     }
-}
-
-/// Nothing checks a cooperative-matrix shader against the adapter, and a driver that mishandles one
-/// may just return zeros. So before its first use the route must agree with the plain one.
-pub(super) fn is_trusted(pass: &mut GpuPass, tiling: TensorCoreTiling) -> bool {
-    if let Some(trusted) = pass.state.tensor_cores_trusted {
-        return trusted;
-    }
-    pass.submit();
-    let verdict = trial(pass, tiling);
-    if let Err(error) = &verdict {
-        // Not through `log` alone, which prints nothing until a program installs a logger.
-        eprintln!("tapegrad: `fast` matmuls will run in f32 on {}: {error}", pass.gpu.name);
-    }
-    *pass.state.tensor_cores_trusted.insert(verdict.is_ok())
-}
-
-fn trial(pass: &mut GpuPass, tiling: TensorCoreTiling) -> Result<()> {
-    // Small integers, which both routes multiply exactly, in a shape with edges on every side.
-    let (m, k, n) = (tiling.tile() + 5, 2 * tiling.depth() + 4, tiling.tile() + 12);
-    let values = (0..(m + n) * k).map(|i| (i * i % 31) as f32 - 15.0).collect::<Vec<_>>();
-    let memory = pass.upload(bytemuck::cast_slice(&values))?;
-    let (a, b) = (Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) });
-    let problem = Problem::new((&memory, &a), (&memory, &b));
-
-    let plain = Route::Tiled(Tiling::choose(&problem, pass.capabilities()));
-    let mut product = |route: Route| {
-        let output = pass.lease(4 * m * n)?;
-        let program = &Program::result(DType::F32);
-        route.encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[&output] })?;
-        read_floats(pass, output, m * n)
-    };
-    if product(Route::TensorCore(tiling))? == product(plain)? {
-        Ok(())
-    } else {
-        Err(Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() })
-    }
-}
-
-/// Runs the pass so far, and waits for the first `count` values of `memory`.
-pub(super) fn read_floats(pass: &mut GpuPass, memory: Memory, count: usize) -> Result<Vec<f32>> {
-    pass.try_submit()?;
-    pass.gpu.read(&memory, count)
 }

@@ -1,6 +1,7 @@
 //! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
-use super::{Epilogue, GpuPass, MatmulShader, Problem, Shader, Source, Store, Teams, Width, wgsl};
+use super::problem::Reads;
+use super::{Epilogue, GpuPass, Grid, Problem, Shader, Source, Store, Teams, Width, wgsl};
 use crate::{DType, Result};
 
 /// This route reads an operand once for each line of the other, so a narrow side must be very
@@ -15,25 +16,22 @@ pub(super) fn suits(problem: &Problem) -> bool {
 pub(super) fn encode(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
     let larger = &problem.operands[usize::from(problem.n() >= problem.m())];
     let (runs, width) = (problem.count(), pass.capabilities().width);
-    let (teams, splits) = Teams::plan(runs, problem.k, !larger.runs_along_k(), width);
-    problem.launch(
-        pass,
-        (epilogue, Width::One),
-        (teams, splits),
-        teams.groups(splits.count * runs),
-        Thin,
-    )
+    let (teams, splits) = Teams::plan(runs, problem.k, !larger.along_k, width);
+    let grid = Grid { teams, splits, width: Width::One, groups: teams.groups(splits.count * runs) };
+    let reads = Reads { in_halves: problem.reads().in_halves, ..Reads::default() };
+    problem.launch(pass, epilogue, (splits, grid.width), |pass, epilogue| {
+        let operands = problem.operands.map(|operand| operand.memory);
+        problem.dispatch(pass, |store| Thin(reads, store), [&operands, &[]], epilogue, grid);
+    })
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Thin(Store);
-
-impl MatmulShader for Thin {}
+struct Thin(Reads, Store);
 
 impl Shader for Thin {
     const NAME: &str = "matmul_thin";
 
     fn source(&self) -> Source {
-        self.0.source().values(DType::F32).include(wgsl!("team")).include(wgsl!("matmul_thin"))
+        self.1.source().operands(self.0).values(DType::F32).include(wgsl!("team")).include(wgsl!("matmul_thin"))
     }
 }

@@ -1,6 +1,9 @@
 //! The register-tiled f32 route.
 
-use super::{Epilogue, GpuPass, MatmulShader, Problem, Shader, Source, Splits, Store, Teams, wgsl};
+use smallvec::SmallVec;
+
+use super::problem::Reads;
+use super::{Epilogue, GpuPass, Grid, MIN_CHUNK, Memory, Problem, Shader, Source, Splits, Store, Teams, wgsl};
 use crate::Result;
 use crate::backend::gpu::adapter::Capabilities;
 
@@ -15,7 +18,7 @@ const PARTIALS_SHARE: usize = 8;
 /// The constants of `matmul_tiled.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Tiling {
-    tile: usize,
+    pub tile: usize,
     depth: usize,
     /// A thread's sums are a square of this many 4 × 4 blocks a side.
     quads: usize,
@@ -30,7 +33,7 @@ impl Tiling {
     /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
     /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
-        let (_, groups) = Self::LARGE.grid(problem, capabilities);
+        let groups = Self::LARGE.grid(problem, Self::LARGE.splits(problem, capabilities)).groups;
         let fills =
             2 * problem.m().min(problem.n()) > Self::LARGE.tile && groups >= 2 * capabilities.width;
         if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
@@ -39,42 +42,59 @@ impl Tiling {
 
     /// A software adapter takes seconds to compile an unrolled slab, and gains nothing by it.
     pub fn compiled_for(self, capabilities: &Capabilities) -> Self {
-        if capabilities.is_software { Self { unroll: 1, ..self } } else { self }
+        if capabilities.is_software { self.briefly() } else { self }
     }
 
-    fn grid(&self, problem: &Problem, capabilities: &Capabilities) -> (Splits, usize) {
+    /// Slower to run, and quicker to compile.
+    pub fn briefly(self) -> Self {
+        Self { unroll: 1, ..self }
+    }
+
+    pub fn splits_for_accuracy(problem: &Problem, capabilities: &Capabilities) -> usize {
         let operand = problem.m().max(problem.n()).saturating_mul(problem.k);
         let room = (operand / PARTIALS_SHARE).min(capabilities.buffer_bytes as usize / 4);
-        let for_accuracy = (problem.k / ACCURATE_CHUNK).min(room / problem.count());
-        problem.tiled(self.tile, self.depth, for_accuracy, RESIDENT * capabilities.width)
+        (problem.k / ACCURATE_CHUNK).min(room / problem.count())
+    }
+
+    fn splits(self, problem: &Problem, capabilities: &Capabilities) -> Splits {
+        let to_fill = RESIDENT * capabilities.width / problem.tiles([self.tile; 2]);
+        let for_accuracy = Self::splits_for_accuracy(problem, capabilities);
+        problem.splits(to_fill.min(problem.k / MIN_CHUNK).max(for_accuracy), self.depth)
+    }
+
+    fn grid(self, problem: &Problem, splits: Splits) -> Grid {
+        let groups = splits.count * problem.tiles([self.tile; 2]);
+        Grid { teams: Teams::NONE, splits, width: problem.store_width(), groups }
     }
 
     pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let (splits, groups) = self.grid(problem, pass.capabilities());
-        problem.launch(
-            pass,
-            (epilogue, problem.store_width()),
-            (Teams::NONE, splits),
-            groups,
-            |store| Tiled {
-                tiling: self,
-                along_k: problem.operands.map(|operand| operand.runs_along_k()),
-                in_quads: [0, 1].map(|side| problem.is_in_quads(side)),
-                store,
-            },
-        )
+        let splits = self.splits(problem, pass.capabilities());
+        problem.launch(pass, epilogue, (splits, problem.store_width()), |pass, epilogue| {
+            self.dispatch(pass, problem, epilogue, splits, None);
+        })
+    }
+
+    /// Computes again the tiles that the split route has marked in `doubts`.
+    pub fn fall_back(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue, splits: Splits, doubts: &Memory) {
+        let tiling = Self::LARGE.compiled_for(pass.capabilities());
+        tiling.dispatch(pass, problem, epilogue, splits, Some(doubts));
+    }
+
+    fn dispatch(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue, splits: Splits, doubts: Option<&Memory>) {
+        let operands = problem.operands.iter().map(|operand| operand.memory);
+        let inputs: SmallVec<[_; 3]> = operands.chain(doubts).collect();
+        let shader = |store| Tiled { tiling: self, reads: problem.reads(), is_fallback: doubts.is_some(), store };
+        problem.dispatch(pass, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Tiled {
     tiling: Tiling,
-    along_k: [bool; 2],
-    in_quads: [bool; 2],
+    reads: Reads,
+    is_fallback: bool,
     store: Store,
 }
-
-impl MatmulShader for Tiled {}
 
 impl Shader for Tiled {
     const NAME: &str = "matmul_tiled";
@@ -91,10 +111,8 @@ impl Shader for Tiled {
             .constant("DEPTH", self.tiling.depth)
             .constant("QUADS", self.tiling.quads)
             .constant("UNROLL", self.tiling.unroll)
-            .flag("A_ALONG_K", self.along_k[0])
-            .flag("B_ALONG_K", self.along_k[1])
-            .flag("A_QUADS", self.in_quads[0])
-            .flag("B_QUADS", self.in_quads[1])
+            .flag("IS_FALLBACK", self.is_fallback)
+            .operands(self.reads)
             .include(wgsl!("matmul_tiled"))
     }
 }

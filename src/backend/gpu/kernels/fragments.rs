@@ -1,0 +1,45 @@
+//! What the kernels on tensor cores share.
+
+use super::{GpuPass, Memory};
+use crate::backend::gpu::adapter::TensorCores;
+use crate::backend::gpu::source::{Source, wgsl};
+use crate::{Error, Result};
+
+impl Source {
+    /// Includes `fragments.wgsl`.
+    pub(super) fn fragments(self, cores: TensorCores) -> Self {
+        self.flag("LARGE_FRAGMENTS", cores.fragment == 16)
+            .flag("EXACT_SUBGROUPS", cores.is_subgroup_exact)
+            .constant("FRAGMENT", cores.fragment)
+            .constant("SUBGROUP", cores.subgroup)
+            .include(wgsl!("fragments"))
+    }
+}
+
+/// Nothing checks a cooperative-matrix shader against the adapter, and a driver that mishandles one
+/// may just return zeros. So before its first use, each kind of `work` must agree with the plain kernel.
+pub(super) fn is_trusted(
+    pass: &mut GpuPass,
+    work: &'static str,
+    agrees: impl FnOnce(&mut GpuPass) -> Result<bool>,
+) -> bool {
+    if let Some(&trusted) = pass.state.trusted.get(work) {
+        return trusted;
+    }
+    pass.submit();
+    let disagreement =
+        || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
+    let verdict = agrees(pass).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
+    if let Err(error) = &verdict {
+        // Not through `log` alone, which prints nothing until a program installs a logger.
+        eprintln!("tapegrad: {work} will not use the tensor cores of {}: {error}", pass.gpu.name);
+    }
+    pass.state.trusted.insert(work, verdict.is_ok());
+    verdict.is_ok()
+}
+
+/// Runs the pass so far, and waits for the first `count` values of `memory`.
+pub(super) fn read_floats(pass: &mut GpuPass, memory: &Memory, count: usize) -> Result<Vec<f32>> {
+    pass.try_submit()?;
+    pass.gpu.read(memory, count)
+}

@@ -1,0 +1,30 @@
+// Part of every kernel that uses tensor cores: square fragments with sides FRAGMENT, which a subgroup
+// of SUBGROUP threads holds together.
+//
+// Fragments cannot be indexed, so values enter and leave them through workgroup memory. There they
+// lie side by side in FRAGMENT long rows, each padded once against bank conflicts. Padding every
+// fragment would cost too much: NVIDIA gives all the workgroups of a multiprocessor 48 KiB together.
+enable f16;
+enable wgpu_cooperative_matrix;
+// naga cannot tell that a whole workgroup or subgroup takes a branch.
+diagnostic(off, derivative_uniformity);
+
+@if(LARGE_FRAGMENTS) {
+    alias FragmentA = coop_mat16x16<f16, A>;
+    alias FragmentB = coop_mat16x16<f16, B>;
+    alias FragmentC = coop_mat16x16<f32, C>;
+} @else {
+    alias FragmentA = coop_mat8x8<f16, A>;
+    alias FragmentB = coop_mat8x8<f16, B>;
+    alias FragmentC = coop_mat8x8<f32, C>;
+}
+
+const FRAGMENT_QUADS = FRAGMENT / 4u;
+// In quads.
+const ROW_PADDING = 2u;
+
+// Orders a subgroup's use of its own part of workgroup memory. Where the driver may choose smaller
+// subgroups, other threads than a fragment's holders read it, so all must take part.
+fn sync_subgroup() {
+    @if(EXACT_SUBGROUPS) { subgroupBarrier(); } @else { workgroupBarrier(); }
+}
