@@ -1,5 +1,6 @@
 // Conversions. Kernels compute in three register types, and WGSL stores nothing smaller than a
-// word. Its own f16 conversions leave rounding and overflow to the driver, so they are done in bits.
+// word. Its own f16 conversions leave rounding and overflow to the driver, so they get only
+// values that f16 holds exactly.
 
 alias register_f32 = f32;
 alias register_i32 = i32;
@@ -37,10 +38,11 @@ fn f32_from_i64(x: Long) -> f32 {
     return select(rounded, -rounded, is_negative(x));
 }
 
-// The f32 bits of the smallest normal f16 and of 65,536, and the difference of the two biases.
+// The f32 bits of the smallest normal f16, and of 65,520, from which on values round to infinity.
 const F16_NORMAL_BITS = 0x38800000u;
-const F16_OVERFLOW_BITS = 0x47800000u;
-const F16_BIAS_BITS = 112u << 23u;
+const F16_OVERFLOW_BITS = 0x477ff000u;
+const F16_FRACTION_BITS = 10u;
+const ONE_BITS = 0x3f800000u;
 
 // Clears the last `dropped` bits, rounding to the nearest and ties to even.
 fn rounded_bits(bits: u32, dropped: u32) -> u32 {
@@ -55,35 +57,45 @@ fn narrow_bf16(x: f32) -> f32 {
     return bitcast<f32>(select(rounded_bits(bitcast<u32>(x), 16u), NAN_BITS, is_nan(x)));
 }
 
+// Rounds to a multiple of the gap between f16 values near x. That is a power of two, so scaling is exact.
 fn narrow_f16(x: f32) -> f32 {
-    var bits = rounded_bits(magnitude_bits(x), 13u);
-    bits = select(bits, INFINITY_BITS, bits >= F16_OVERFLOW_BITS);
-    let subnormal = bitcast<u32>(round(abs(x) * 0x1p24f) * 0x1p-24f);
-    bits = select(bits, subnormal, magnitude_bits(x) < F16_NORMAL_BITS);
-    return with_sign_of(x, bitcast<f32>(select(bits, NAN_BITS, is_nan(x))));
+    let gap = max(bitcast<u32>(x) & INFINITY_BITS, F16_NORMAL_BITS) - (F16_FRACTION_BITS << 23u);
+    let rounded = round(x * bitcast<f32>(2u * ONE_BITS - gap)) * bitcast<f32>(gap);
+    return select(rounded, x * infinity(), magnitude_bits(x) >= F16_OVERFLOW_BITS);
 }
 
 // From a word to a register. An element starts at the word's lowest bit.
 fn unpack_u8(word: u32) -> i32 { return i32(word & 0xffu); }
 fn unpack_bool(word: u32) -> i32 { return unpack_u8(word); }
 fn unpack_bf16(word: u32) -> f32 { return bitcast<f32>(word << 16u); }
-
-fn unpack_f16(word: u32) -> f32 {
-    let magnitude = word & 0x7fffu;
-    var bits = (magnitude << 13u) + F16_BIAS_BITS;
-    bits = select(bits, bits | INFINITY_BITS, bits >= F16_OVERFLOW_BITS);
-    bits = select(bits, bitcast<u32>(f32(magnitude) * 0x1p-24f), bits < F16_NORMAL_BITS);
-    return bitcast<f32>(bits | ((word << 16u) & SIGN_BIT));
-}
+fn unpack_f16(word: u32) -> f32 { return unpack2x16float(word).x; }
 
 // From a register that has been narrowed to an element's bits.
 fn pack_u8(x: i32) -> u32 { return u32(x); }
 fn pack_bool(x: i32) -> u32 { return u32(x); }
 fn pack_bf16(x: f32) -> u32 { return bitcast<u32>(x) >> 16u; }
+fn pack_f16(x: f32) -> u32 { return pack2x16float(vec2f(x, 0.0)); }
 
-fn pack_f16(x: f32) -> u32 {
-    var bits = (magnitude_bits(x) - F16_BIAS_BITS) >> 13u;
-    bits = select(bits, u32(abs(x) * 0x1p24f), magnitude_bits(x) < F16_NORMAL_BITS);
-    bits = select(bits, (bits & 0x3ffu) | 0x7c00u, !is_finite(x));
-    return bits | ((bitcast<u32>(x) & SIGN_BIT) >> 16u);
+// Four floats as they are stored, the way from there to registers, and the way back.
+alias quad_f32 = vec4f;
+alias quad_f16 = vec2u;
+alias quad_bf16 = vec2u;
+
+fn unpack_quad_f32(quad: vec4f) -> vec4f { return quad; }
+fn unpack_quad_f16(quad: vec2u) -> vec4f { return vec4f(unpack2x16float(quad.x), unpack2x16float(quad.y)); }
+
+fn unpack_quad_bf16(quad: vec2u) -> vec4f {
+    return bitcast<vec4f>((quad.xxyy >> vec4u(0u, 16u, 0u, 16u)) << vec4u(16u));
+}
+
+fn round_quad_f32(x: vec4f) -> vec4f { return x; }
+
+fn round_quad_f16(x: vec4f) -> vec2u {
+    let narrow = vec4f(narrow_f16(x.x), narrow_f16(x.y), narrow_f16(x.z), narrow_f16(x.w));
+    return vec2u(pack2x16float(narrow.xy), pack2x16float(narrow.zw));
+}
+
+fn round_quad_bf16(x: vec4f) -> vec2u {
+    let narrow = vec4f(narrow_bf16(x.x), narrow_bf16(x.y), narrow_bf16(x.z), narrow_bf16(x.w));
+    return (bitcast<vec2u>(narrow.xz) >> vec2u(16u)) | bitcast<vec2u>(narrow.yw);
 }
