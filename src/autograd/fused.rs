@@ -16,8 +16,10 @@ use crate::tensor::{Array, Site};
 /// What a forward kernel leaves for its backward kernel, beside the inputs.
 pub(crate) type Residuals = Vec<Array>;
 
-/// The kernels serve f32 inputs that are not empty, under at most one reverse level. The definition
+/// The kernels serve f32 and halves that are not empty, under at most one reverse level. The definition
 /// serves the rest: higher orders, `jvp`, `vmap` and f64. So a fast path cannot lose a derivative.
+///
+/// Halves come as they are, so that no wider copy is saved. Both ways compute in f32.
 pub(crate) trait Fused: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
@@ -38,21 +40,20 @@ pub(crate) trait Fused: Send + Sync + 'static {
     /// The output and the residuals. Those are dropped unwritten if no backward pass can follow.
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals);
 
-    /// The gradients of the first inputs; any others have none. Work for those that nobody wants
-    /// is dropped unrun.
+    /// The gradients of the first inputs, in their dtypes; any others have none. Work for those that
+    /// nobody wants is dropped unrun.
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array>;
 }
 
 #[track_caller]
 pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
-    debug_assert!(!inputs[0].dtype().is_half(), "an op widens halves, and rounds once at its end");
     let _site = Site::of(op.name()).enter();
     let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
     let has_kernel = level.is_none_or(|level| level.mode == Mode::Reverse)
         && values.iter().all(|value| value.trace().is_none() && value.numel() > 0)
-        && values[0].dtype() == DType::F32
+        && values[0].dtype().register() == DType::F32
         && op.has_kernel(values[0].shape());
     if !has_kernel {
         return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::{Residuals, Tensor};
-use crate::ir::Dims;
+use crate::ir::Output;
 use crate::tensor::Array;
 
 /// A set of an op's inputs and its output.
@@ -44,7 +44,7 @@ impl Saves {
 /// What a rule may read of the op that it differentiates.
 #[derive(Clone)]
 pub(crate) struct Saved {
-    pub(super) inputs: SmallVec<[(Dims, Option<Tensor>); 2]>,
+    pub(super) inputs: SmallVec<[(Output, Option<Tensor>); 2]>,
     /// All of them, or none.
     pub(super) outputs: SmallVec<[Tensor; 1]>,
     pub(super) residuals: Residuals,
@@ -55,7 +55,8 @@ pub(crate) struct Saved {
 impl Saved {
     pub(super) fn new(saves: Saves, inputs: &[&Tensor], outputs: &[Tensor]) -> Self {
         let input = |(index, &input): (usize, &&Tensor)| {
-            (input.shape().into(), saves.contains(Saves::input(index)).then(|| input.clone()))
+            let form = Output::new(input.dtype(), input.shape());
+            (form, saves.contains(Saves::input(index)).then(|| input.clone()))
         };
         Self {
             inputs: inputs.iter().enumerate().map(input).collect(),
@@ -74,13 +75,13 @@ impl Saved {
         if input == 0 { [stand_in, self.input(1)] } else { [self.input(0), stand_in] }
     }
 
-    pub(super) fn input_or_zeros(&self, index: usize, like: &Tensor) -> Tensor {
-        let (shape, value) = &self.inputs[index];
-        value.clone().unwrap_or_else(|| like.zeros_of(shape))
+    pub(super) fn input_or_zeros(&self, index: usize, beside: &Tensor) -> Tensor {
+        let (Output { dtype, shape }, value) = &self.inputs[index];
+        value.clone().unwrap_or_else(|| Tensor::constant(0.into(), *dtype, shape, beside.device()))
     }
 
     pub fn input_shape(&self, index: usize) -> &[usize] {
-        &self.inputs[index].0
+        &self.inputs[index].0.shape
     }
 
     pub fn output(&self) -> &Tensor {

@@ -77,6 +77,11 @@ impl<'a> Expr<'a> {
         }
     }
 
+    /// The value in its register type.
+    pub fn widened(self) -> Self {
+        self.cast(self.dtype.register())
+    }
+
     pub fn cast_like(self, other: Self) -> Self {
         self.cast(other.dtype)
     }

@@ -23,7 +23,9 @@ pub enum Precision {
     /// Operands are scaled into range and rounded to f16, and summed in f32, where the device has
     /// tensor cores and the matmul is large enough to gain. About as accurate as TF32.
     Fast,
-    /// Matmuls, convolutions and attention take and give f16, and sum in f32. Weights stay f32.
+    /// As under PyTorch's `autocast`: matmuls, convolutions and attention round f32 to f16, sum in f32
+    /// and give f16, while norms, softmax and losses give f32. Weights and their gradients stay f32,
+    /// and f64 and bf16 are left alone. Train with a [`LossScaler`](crate::optim::LossScaler).
     Mixed,
 }
 
@@ -231,7 +233,8 @@ impl Distribution {
 }
 
 /// Fused f32 kernels along rows. Every input is a matrix: `x` and `grad` are `[rows, width]`, a
-/// value for each row is `[rows, 1]`, and one for each column is `[1, width]`.
+/// value for each row is `[rows, 1]`, and one for each column is `[1, width]`. A GPU also reads
+/// halves, and stores them where [`Self::can_store_halves`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RowKernel {
     /// `x` → `y`
@@ -241,9 +244,10 @@ pub(crate) enum RowKernel {
     /// `x, weight` and for a layer norm `bias` → `y, stats`. A row's two stats are its scale, which is
     /// the reciprocal root mean square, and its mean less its first value, or 0 for an RMS norm.
     Norm { norm: Norm, eps: Scalar },
-    /// `x, weight, stats, grad` → `dx`
+    /// `x, weight, stats, grad` → `dx`. On a GPU there may be a second output: `dweight` and for a
+    /// layer norm `dbias`, summed over each band of [`Self::BAND`] rows, as `[bands, 1 or 2, width]`.
     NormBackward(Norm),
-    /// `x, stats, grad` → `dweight`, summed over each band of [`Self::BAND`] rows.
+    /// On the CPU: `x, stats, grad` → `dweight`, summed over each band.
     NormWeightBackward(Norm),
     /// `x, label` → `loss, stats`, where a row's two stats are its maximum and the sum of
     /// exp(x − maximum). Labels are i32 and in range.
@@ -263,6 +267,17 @@ impl RowKernel {
     pub const BAND: usize = 32;
     /// Wider rows need a reduction that spans workgroups, so they take an op's plain definition.
     pub const MAX_WIDTH: usize = 1 << 20;
+
+    /// For its first output. Halves share words, so a thread must store whole quads of them.
+    pub fn can_store_halves(self, width: usize) -> bool {
+        match self {
+            Self::CrossEntropyBackward => true,
+            Self::SoftmaxBackward | Self::Norm { .. } | Self::NormBackward(_) => {
+                width.is_multiple_of(4)
+            }
+            Self::Softmax | Self::NormWeightBackward(_) | Self::CrossEntropy => false,
+        }
+    }
 
     pub fn name(self) -> &'static str {
         match self {

@@ -76,7 +76,7 @@ impl CrossEntropyLoss {
             weights = Some(counts.where_(weights.unwrap_or_else(|| losses.ones_like()), 0));
         }
         match weights.filter(|_| self.reduction == Reduction::Mean) {
-            Some(weights) => (losses.sum(..) / weights.sum(..)).to_dtype(logits.dtype()),
+            Some(weights) => Reduction::None.of(losses.sum(..) / weights.sum(..), logits.dtype()),
             None => self.reduction.of(losses, logits.dtype()),
         }
     }

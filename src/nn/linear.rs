@@ -69,8 +69,8 @@ impl Linear {
         let Some([low, up]) = self.adapter.factors(x) else {
             return x.affine(&weight, bias.as_ref(), self.activation);
         };
-        let sum =
-            (x.linear(&weight, bias.as_ref()) + low.linear(&part(up), None)).to_dtype(x.dtype());
+        let base = x.linear(&weight, bias.as_ref());
+        let sum = (&base + low.linear(&part(up), None)).to_dtype(base.dtype());
         self.activation.iter().fold(sum, |sum, activation| activation.forward(&sum))
     }
 }

@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use super::init::default_uniform;
 use super::{Dropout, Linear};
 use crate::autograd::{dotted, offers, shared, stored_values};
+use crate::ops::autocast::autocasts;
 use crate::{Generator, Module, Param, Precision, Tensor, Visitor, with_precision};
 
 type Targets = Arc<dyn Fn(&str) -> bool + Send + Sync>;
@@ -168,7 +169,8 @@ impl AdapterSlot {
         let Adapter { down, up, dropout, scale } = slot.as_ref()?;
         let x = if let Some(dropout) = dropout { &dropout.forward(x) } else { x };
         let down = down.value();
-        Some([x.to_dtype(down.dtype()).linear(&down, None) * *scale, up.value()])
+        let x = if autocasts([x, &down]) { x } else { &x.to_dtype(down.dtype()) };
+        Some([x.linear(&down, None) * *scale, up.value()])
     }
 }
 

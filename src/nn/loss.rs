@@ -1,6 +1,7 @@
 //! Losses that compare an input with a target, element by element. The shapes must be equal:
 //! broadcasting `[n, 1]` against `[n]` is rarely what was meant.
 
+use crate::ops::autocast::precise_dtype;
 use crate::{DType, Tensor};
 
 /// The mean of the squared differences between tensors of one shape.
@@ -58,7 +59,7 @@ impl Reduction {
             Self::BatchMean => terms.sum(..) / *terms.shape().first().unwrap_or(&1) as f64,
             Self::None => terms,
         };
-        combined.to_dtype(dtype)
+        combined.to_dtype(precise_dtype(dtype))
     }
 }
 

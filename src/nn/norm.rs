@@ -1,6 +1,7 @@
 //! Normalisation layers.
 
 use crate::autograd::expose;
+use crate::ops::autocast::{autocasts, precise_dtype};
 use crate::{Device, Module, Param, Tensor};
 
 /// Divides the last axis by its root mean square, and scales it by a weight.
@@ -105,10 +106,11 @@ impl GroupNorm {
         let [weight, bias] = [&self.weight, &self.bias].map(Param::value);
         expect_channels("GroupNorm", x, &weight);
         let in_group = x.shape()[1..].iter().product::<usize>() / self.groups;
-        let grouped = x.widened().reshape([x.shape()[0], self.groups, in_group]);
+        let grouped = x.to_dtype(if autocasts([x]) { x.dtype() } else { x.dtype().register() });
+        let grouped = grouped.reshape([x.shape()[0], self.groups, in_group]);
         let normal = grouped.layer_norm(None, None, self.eps).reshape(x.shape());
         let output = normal * per_channel(&weight, x) + per_channel(&bias, x);
-        expose(self, "output", output.to_dtype(x.dtype()))
+        expose(self, "output", output.to_dtype(precise_dtype(x.dtype())))
     }
 }
 
@@ -119,7 +121,7 @@ pub(super) fn scale_and_shift(channels: usize, device: &Device) -> [Param; 2] {
 
 #[track_caller]
 pub(super) fn expect_channels(layer: &str, x: &Tensor, weight: &Tensor) {
-    x.expect_matching_floats(layer, weight);
+    x.expect_mixable_floats(layer, weight);
     assert!(
         x.shape().get(1) == weight.shape().first(),
         "{layer}: input {:?} is not [batch, {}, ..]",

@@ -3,6 +3,7 @@
 use super::Dropout;
 use super::init::default_uniform;
 use crate::autograd::expose;
+use crate::ops::autocast::precise_dtype;
 use crate::{Generator, Module, Param, Tensor, Visitor};
 
 /// The depth, directions and layout of an [`Lstm`] or a [`Gru`]. The defaults are PyTorch's: one layer,
@@ -173,8 +174,10 @@ impl Stack {
         );
         let mut x = x.movedim(time, 0);
         let state_shape = [&[cells.len()], &x.shape()[1..x.ndim() - 1], &[hidden]].concat();
-        let zeros = x.zeros_of(&state_shape);
-        let start = start.unwrap_or([&zeros; N]);
+        // Mixed precision keeps the states in f32, since they are sums over many steps.
+        let precise = |state: &Tensor| state.to_dtype(precise_dtype(state.dtype()));
+        let zeros = precise(&x.zeros_of(&state_shape));
+        let start = start.unwrap_or([&zeros; N]).map(precise);
         if let Some(given) = start.iter().find(|given| !given.is_like(&zeros)) {
             panic!("{kind}: the state is {given:?}, but must be {zeros:?}");
         }
@@ -186,7 +189,7 @@ impl Stack {
             let mut outputs = Vec::new();
             for (direction, cell) in cells.iter().enumerate() {
                 let [weight_ih, weight_hh, bias_ih, bias_hh] = cell.each_ref().map(Param::value);
-                let mut state = start.map(|all| all.select(0, ends.len()));
+                let mut state = start.each_ref().map(|all| all.select(0, ends.len()));
                 // Each position's projected input gives way to its output.
                 let mut sequence = x.linear(&weight_ih, Some(&bias_ih)).unbind(0);
                 let last = sequence.len() - 1;

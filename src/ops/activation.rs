@@ -193,7 +193,7 @@ impl Tensor {
     #[track_caller]
     pub fn swiglu(&self, up: &Self) -> Self {
         let [gate, up] = self.paired("swiglu", up, Kind::Float);
-        apply_fused(SwiGlu, &[&gate.widened(), &up.widened()]).to_dtype(gate.dtype())
+        apply_fused(SwiGlu, &[&gate, &up])
     }
 }
 
@@ -205,18 +205,21 @@ impl Fused for SwiGlu {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        inputs[0].silu() * &inputs[1]
+        (inputs[0].widened().silu() * inputs[1].widened()).to_dtype(inputs[0].dtype())
     }
 
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let [output] =
-            Array::map([inputs[0], inputs[1]], |[gate, up]| [gate.apply(Func::Silu) * up]);
+        let [output] = Array::map([inputs[0], inputs[1]], |[gate, up]| {
+            [(gate.widened().apply(Func::Silu) * up.widened()).cast_like(gate)]
+        });
         (output, Residuals::new())
     }
 
     fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Vec<Array> {
-        let gradients = Array::map([inputs[0], inputs[1], grad], |[gate, up, grad]| {
+        let gradients = Array::map([inputs[0], inputs[1], grad], |arguments| {
+            let [gate, up, grad] = arguments.map(Expr::widened);
             [grad * up * gate.apply(Func::SiluSlope), grad * gate.apply(Func::Silu)]
+                .map(|gradient| gradient.cast_like(arguments[0]))
         });
         gradients.into()
     }

@@ -27,14 +27,14 @@ impl Tensor {
             self.shape(),
             labels.shape()
         );
-        let logits = self.widened().permute([others, vec![class_axis]].concat()).as_rows();
+        let logits = self.permute([others, vec![class_axis]].concat()).as_rows();
         let column =
             labels.checked_indices(OP, self.shape()[class_axis]).with_shape(&[labels.numel(), 1]);
         apply_fused(CrossEntropy, &[&logits, &column]).with_shape(labels.shape())
     }
 }
 
-/// Logits `[rows, classes]` and labels `[rows, 1]` give losses `[rows, 1]`.
+/// Logits `[rows, classes]` and labels `[rows, 1]` give widened losses `[rows, 1]`.
 struct CrossEntropy;
 
 impl Fused for CrossEntropy {
@@ -44,7 +44,7 @@ impl Fused for CrossEntropy {
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
         let (logits, labels) = (&inputs[0], &inputs[1]);
-        -logits.log_softmax(1).gathered(1, labels)
+        -logits.widened().log_softmax(1).gathered(1, labels)
     }
 
     fn has_kernel(&self, shape: &[usize]) -> bool {
@@ -60,6 +60,8 @@ impl Fused for CrossEntropy {
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
         let arguments = [inputs[0], inputs[1], &residuals[0], grad];
-        Array::rows(RowKernel::CrossEntropyBackward, &arguments, [inputs[0].shape()]).into()
+        let [of_logits] =
+            Array::rows(RowKernel::CrossEntropyBackward, &arguments, [inputs[0].shape()]);
+        vec![of_logits.cast(inputs[0].dtype())]
     }
 }

@@ -69,9 +69,7 @@ impl<const N: usize> Primitive for Elementwise<N> {
         let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
         let [output] = Array::map(inputs, |arguments| match self.body {
             Body::Func(func) => [Expr::call(func, &arguments)],
-            Body::Formula(_, body) => {
-                [body(arguments.map(|x| x.cast(x.dtype().register()))).cast_like(arguments[0])]
-            }
+            Body::Formula(_, body) => [body(arguments.map(Expr::widened)).cast_like(arguments[0])],
         });
         output
     }

@@ -5,9 +5,9 @@ use std::borrow::Borrow;
 use super::Integer;
 use super::arguments::wrapped;
 use super::checks::expect_countable;
-use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::tensor::{Array, Site};
+use crate::{DType, Tensor};
 
 impl Tensor {
     /// The `parts` side by side along `axis`. Their dtypes are promoted, and an empty vector
@@ -119,6 +119,12 @@ pub(super) fn promoted(op: &str, parts: &[impl Borrow<Tensor>]) -> Vec<Tensor> {
     let Some(dtype) = dtypes.reduce(|a, b| a.promote(b)) else {
         panic!("{op}: there are no tensors")
     };
+    converted(op, parts, dtype)
+}
+
+/// Tensors on one device, as `dtype`.
+#[track_caller]
+pub(super) fn converted(op: &str, parts: &[impl Borrow<Tensor>], dtype: DType) -> Vec<Tensor> {
     let mut converted = Vec::with_capacity(parts.len());
     for part in parts {
         parts[0].borrow().expect_same_device(op, part.borrow());

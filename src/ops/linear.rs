@@ -2,11 +2,15 @@
 
 use smallvec::SmallVec;
 
+use super::autocast::{autocasts, exempt};
 use super::checks::expect_countable;
 use crate::autograd::{Fused, Residuals, Saves, apply_fused};
-use crate::ir::{Dims, Func, Reducer};
+use crate::ir::{Dims, Expr, Func, Reducer};
 use crate::tensor::{Array, Site};
-use crate::{Activation, Tensor};
+use crate::{Activation, DType, Tensor};
+
+/// With fewer multiply-adds, a dispatch that rounds an f32 weight costs more than it saves.
+const MIN_WORK_TO_ROUND: usize = 1 << 27;
 
 impl Tensor {
     /// `self · weightᵀ + bias` along the last axis, for a weight `[out, in]` and a bias `[out]`.
@@ -34,7 +38,7 @@ impl Tensor {
         activation: Option<Activation>,
     ) -> Self {
         let _site = Site::of("linear").enter();
-        self.expect_matching_floats("linear", weight);
+        self.expect_mixable_floats("linear", weight);
         let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
         assert!(
             fits,
@@ -44,7 +48,7 @@ impl Tensor {
         );
         let outputs = &weight.shape()[..1];
         if let Some(bias) = bias {
-            self.expect_matching_floats("linear", bias);
+            self.expect_mixable_floats("linear", bias);
             assert!(
                 bias.shape() == outputs,
                 "linear: bias {:?} does not fit weight {:?}",
@@ -54,13 +58,14 @@ impl Tensor {
         }
         let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
-        let inputs: SmallVec<[_; 3]> =
-            [&self.as_rows(), weight].into_iter().chain(bias).map(Self::widened).collect();
-        let inputs: SmallVec<[_; 3]> = inputs.iter().collect();
-        apply_fused(Linear(activation), &inputs).with_shape(&shape).to_dtype(self.dtype())
+        let x = if autocasts([self]) { &self.to_dtype(DType::F16) } else { self };
+        let (rows, _exempt) = (x.as_rows(), exempt(x.dtype()));
+        let inputs: SmallVec<[_; 3]> = [&rows, weight].into_iter().chain(bias).collect();
+        apply_fused(Linear(activation), &inputs).with_shape(&shape)
     }
 }
 
+/// The output has the dtype of the rows. Beside rows of f16, the weight and the bias may be f32.
 struct Linear(Option<Activation>);
 
 impl Fused for Linear {
@@ -69,9 +74,11 @@ impl Fused for Linear {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let product = inputs[0].matmul(&inputs[1].t());
-        let sum = inputs[2..].iter().fold(product, |product, bias| product + bias);
-        self.0.iter().fold(sum, |sum, activation| activation.forward(&sum))
+        let (x, weight) = (&inputs[0], inputs[1].t());
+        let product =
+            if autocasts([x]) { x.matmul(&weight) } else { x.widened().matmul(&weight.widened()) };
+        let sum = inputs[2..].iter().fold(product, |product, bias| product + bias.widened());
+        self.0.iter().fold(sum, |sum, activation| activation.forward(&sum)).to_dtype(x.dtype())
     }
 
     fn saves(&self, input: usize) -> Saves {
@@ -82,43 +89,68 @@ impl Fused for Linear {
         }
     }
 
+    /// The residuals are what the activation's slope needs, and then the rounded weight.
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let mut argument = inputs[0].matmul(&inputs[1].t());
+        let (x, weight, dtype) = (inputs[0], inputs[1], inputs[0].dtype());
+        let rounded = rounds_weight(x, weight).then(|| match is_transposed(weight) {
+            true => weight.t().cast(dtype).t(),
+            false => weight.cast(dtype),
+        });
+        let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(weight).t());
         if let Some(bias) = inputs.get(2) {
-            [argument] = Array::map([&argument, bias], |[product, bias]| [product + bias]);
+            [argument] =
+                Array::map(
+                    [&argument, bias],
+                    |[product, bias]| [product + bias.cast_like(product)],
+                );
         }
-        let Some(activation) = self.0 else { return (argument, Residuals::new()) };
+        let Some(activation) = self.0 else {
+            return (argument.cast(dtype), Residuals::from_iter(rounded));
+        };
         let func = match activation {
             Activation::Relu => Func::Relu,
             Activation::Gelu => Func::Gelu,
             Activation::Silu => Func::Silu,
         };
-        let [output] = Array::map([&argument], |[x]| [x.apply(func)]);
+        let [output] = Array::map([&argument], |[x]| [x.apply(func).cast(dtype)]);
         // ReLU's slope follows from its output. The others need their argument.
-        let kept = if activation == Activation::Relu { output.clone() } else { argument };
-        (output, vec![kept])
+        let kept =
+            if activation == Activation::Relu { output.clone() } else { argument.cast(dtype) };
+        (output, [kept].into_iter().chain(rounded).collect())
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        let (x, weight, dtype) = (inputs[0], inputs[1], grad.dtype());
         let [grad] = match self.0 {
             None => [grad.clone()],
-            Some(activation) => {
-                Array::map([grad, &residuals[0]], |[grad, kept]| match activation {
-                    Activation::Relu => {
-                        [kept.with(Func::Le, kept.literal(0)).select(grad.literal(0), grad)]
-                    }
-                    Activation::Gelu => [grad * kept.apply(Func::GeluSlope)],
-                    Activation::Silu => [grad * kept.apply(Func::SiluSlope)],
-                })
-            }
+            Some(activation) => Array::map([grad, &residuals[0]], |arguments| {
+                let [grad, kept] = arguments.map(Expr::widened);
+                let product = match activation {
+                    Activation::Relu => kept.is(Func::Le, 0).select(grad.literal(0), grad),
+                    Activation::Gelu => grad * kept.apply(Func::GeluSlope),
+                    Activation::Silu => grad * kept.apply(Func::SiluSlope),
+                };
+                [product.cast(dtype)]
+            }),
         };
-        let of_bias =
-            inputs.get(2).map(|bias| grad.reduce(Reducer::Sum, &[0]).reshape(bias.shape()));
+        let of_bias = inputs.get(2).map(|bias| {
+            grad.widened().reduce(Reducer::Sum, &[0]).cast(bias.dtype()).reshape(bias.shape())
+        });
         // In the weight's own order in memory, so that an optimizer streams through both.
-        let of_weight = match inputs[1].layout().strides[..] {
-            [1, across] if across > 1 => inputs[0].t().matmul(&grad).t(),
-            _ => grad.t().matmul(inputs[0]),
+        let of_weight = match is_transposed(weight) {
+            true => x.t().matmul_unrounded(&grad).cast(weight.dtype()).t(),
+            false => grad.t().matmul_unrounded(x).cast(weight.dtype()),
         };
-        [grad.matmul(inputs[1]), of_weight].into_iter().chain(of_bias).collect()
+        let rounded = residuals.get(usize::from(self.0.is_some()));
+        let of_x = grad.matmul_unrounded(rounded.unwrap_or(weight)).cast(dtype);
+        [of_x, of_weight].into_iter().chain(of_bias).collect()
     }
+}
+
+fn rounds_weight(x: &Array, weight: &Array) -> bool {
+    x.dtype() != weight.dtype() && x.shape()[0].saturating_mul(weight.count()) >= MIN_WORK_TO_ROUND
+}
+
+fn is_transposed(weight: &Array) -> bool {
+    matches!(weight.layout().strides[..], [1, across] if across > 1)
 }

@@ -1,5 +1,6 @@
 //! Matrix products.
 
+use super::autocast::{autocast, exempt};
 use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
@@ -13,16 +14,16 @@ impl Tensor {
     /// removed. Transposed and other views are read in place.
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
-        self.expect_matching_floats("matmul", other);
+        self.expect_mixable_floats("matmul", other);
         let Some(shape) = product_shape(self.shape(), other.shape()) else {
             panic!("matmul: cannot multiply shapes {:?} and {:?}", self.shape(), other.shape());
         };
         expect_countable("matmul", &shape);
-        let right = if other.ndim() == 1 { other.unsqueeze(1) } else { other.clone() };
+        let ([left, right], _exempt) = (autocast([self, other]), exempt(self.dtype()));
+        let right = if right.ndim() == 1 { right.unsqueeze(1) } else { right };
         // With one matrix on the right, a batch is just more rows, and that matrix's gradient is
         // one product instead of a sum of many.
-        let left =
-            if self.ndim() == 1 || right.ndim() == 2 { self.as_rows() } else { self.clone() };
+        let left = if left.ndim() == 1 || right.ndim() == 2 { left.as_rows() } else { left };
         apply(Matmul, &[&left, &right]).with_shape(&shape)
     }
 }

@@ -4,6 +4,7 @@ mod activation;
 mod arguments;
 mod arithmetic;
 mod attention;
+pub(crate) mod autocast;
 mod bounds;
 mod checks;
 mod contraction;

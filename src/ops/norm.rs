@@ -1,5 +1,6 @@
 //! Normalisation.
 
+use super::autocast::precise_dtype;
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Norm, Reducer, RowKernel};
@@ -37,16 +38,13 @@ impl Tensor {
 
     #[track_caller]
     fn normalized(&self, op: Normalize, per_column: &[&Self]) -> Self {
-        let mut inputs = vec![self.widened().as_rows()];
-        for part in per_column {
-            inputs.push(part.widened());
-        }
-        apply_fused(op, &Vec::from_iter(&inputs)).with_shape(self.shape()).to_dtype(self.dtype())
+        let wide = apply_fused(op, &[&[&self.as_rows()], per_column].concat());
+        wide.with_shape(self.shape()).to_dtype(precise_dtype(self.dtype()))
     }
 
     #[track_caller]
     fn expect_per_column(&self, op: &str, name: &str, part: &Self) {
-        self.expect_matching_floats(op, part);
+        self.expect_mixable_floats(op, part);
         assert!(
             part.ndim() == 1 && self.shape().ends_with(part.shape()),
             "{op}: input {:?} does not fit {name} {:?}",
@@ -56,7 +54,7 @@ impl Tensor {
     }
 }
 
-/// Of rows, a weight and, for a layer norm, a bias.
+/// Of rows, a weight and, for a layer norm, a bias. The output is widened.
 struct Normalize {
     norm: Norm,
     eps: f64,
@@ -71,7 +69,8 @@ impl Fused for Normalize {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let x = if self.norm == Norm::Layer { inputs[0].centred(&[1]) } else { inputs[0].clone() };
+        let x = inputs[0].widened();
+        let x = if self.norm == Norm::Layer { x.centred(&[1]) } else { x };
         let scaled = &x * (x.square().mean_keepdim(1) + self.eps).rsqrt() * &inputs[1];
         inputs[2..].iter().fold(scaled, |scaled, bias| scaled + bias)
     }
@@ -90,18 +89,22 @@ impl Fused for Normalize {
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
         let (x, weight, stats) = (inputs[0], as_row(inputs[1]), &residuals[0]);
-        let [of_x] = Array::rows(
-            RowKernel::NormBackward(self.norm),
-            &[x, &weight, stats, grad],
-            [x.shape()],
-        );
-        let bands = [x.shape()[0].div_ceil(RowKernel::BAND), x.shape()[1]];
-        let [by_band] =
-            Array::rows(RowKernel::NormWeightBackward(self.norm), &[x, stats, grad], [&bands]);
-        let totals = [&by_band, grad].into_iter().zip(&inputs[1..]);
-        let totals =
-            totals.map(|(terms, own)| terms.reduce(Reducer::Sum, &[0]).reshape(own.shape()));
-        [of_x].into_iter().chain(totals).collect()
+        let (kernel, arguments) = (RowKernel::NormBackward(self.norm), [x, &weight, stats, grad]);
+        let (bands, width) = (x.shape()[0].div_ceil(RowKernel::BAND), x.shape()[1]);
+        let total = |terms: &Array| terms.reduce(Reducer::Sum, &[0]);
+        let (of_x, totals) = if x.device().is_gpu() {
+            let shape = [bands, inputs.len() - 1, width];
+            let [of_x, by_band] = Array::rows(kernel, &arguments, [x.shape(), &shape]);
+            let totals = total(&by_band);
+            (of_x, Vec::from_iter((0..shape[1]).map(|part| totals.slice(1, part, 1, 1))))
+        } else {
+            let [of_x] = Array::rows(kernel, &arguments, [x.shape()]);
+            let kernel = RowKernel::NormWeightBackward(self.norm);
+            let [by_band] = Array::rows(kernel, &[x, stats, grad], [&[bands, width]]);
+            (of_x, vec![total(&by_band), total(grad)])
+        };
+        let gradients = [of_x].into_iter().chain(totals).zip(inputs);
+        gradients.map(|(wide, own)| wide.reshape(own.shape()).cast(own.dtype())).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Softmax and its logarithm.
 
 use super::Integer;
+use super::autocast::precise_dtype;
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::RowKernel;
@@ -12,11 +13,11 @@ impl Tensor {
     pub fn softmax(&self, axis: impl Integer) -> Self {
         self.expect_float("softmax");
         let axis = self.axis("softmax", axis);
-        let along_last = self.widened().transpose(axis, -1);
+        let along_last = self.transpose(axis, -1);
         apply_fused(Softmax, &[&along_last.as_rows()])
             .with_shape(along_last.shape())
             .transpose(axis, -1)
-            .to_dtype(self.dtype())
+            .to_dtype(precise_dtype(self.dtype()))
     }
 
     /// The logarithm of [`Tensor::softmax`], accurate where that would underflow.
@@ -25,7 +26,7 @@ impl Tensor {
         self.expect_float("log_softmax");
         let axis = self.axis("log_softmax", axis);
         let shifted = self.widened().below_peak(axis);
-        (&shifted - shifted.exp().sum_keepdim(axis).log()).to_dtype(self.dtype())
+        (&shifted - shifted.exp().sum_keepdim(axis).log()).to_dtype(precise_dtype(self.dtype()))
     }
 
     /// The shift changes neither a softmax nor any of its derivatives, so it counts as a constant.
@@ -35,6 +36,7 @@ impl Tensor {
     }
 }
 
+/// The output is widened.
 struct Softmax;
 
 impl Fused for Softmax {
@@ -43,7 +45,7 @@ impl Fused for Softmax {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let exponentials = inputs[0].below_peak(1).exp();
+        let exponentials = inputs[0].widened().below_peak(1).exp();
         &exponentials / exponentials.sum_keepdim(1)
     }
 
@@ -56,7 +58,9 @@ impl Fused for Softmax {
         (y.clone(), vec![y])
     }
 
-    fn backward(&self, _: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
-        Array::rows(RowKernel::SoftmaxBackward, &[&residuals[0], grad], [grad.shape()]).into()
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        let [of_x] =
+            Array::rows(RowKernel::SoftmaxBackward, &[&residuals[0], grad], [grad.shape()]);
+        vec![of_x.cast(inputs[0].dtype())]
     }
 }

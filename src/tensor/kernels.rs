@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
@@ -207,13 +207,18 @@ impl Array {
         Self::place(self.shape(), [(self, whole), (values, window)])
     }
 
-    /// Runs a kernel along the rows of matrices that are not empty.
+    /// Runs a kernel along the rows of matrices that are not empty. The outputs are f32, but on a GPU
+    /// the planner can have the kernel store what a cast would make of the first.
     pub fn rows<const OUTPUTS: usize>(
         kernel: RowKernel,
         inputs: &[&Self],
         shapes: [&[usize]; OUTPUTS],
     ) -> [Self; OUTPUTS] {
-        launch(Kernel::Rows(kernel), inputs, shapes)
+        if inputs[0].device().is_gpu() {
+            return launch_as(DType::F32, Kernel::Rows(kernel), inputs, shapes);
+        }
+        let wide: SmallVec<[_; 4]> = inputs.iter().map(|input| input.widened()).collect();
+        launch(Kernel::Rows(kernel), &wide.iter().collect::<SmallVec<[_; 4]>>(), shapes)
     }
 
     /// Runs one pass of attention, on inputs that are as [`Attention`] requires.

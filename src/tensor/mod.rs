@@ -25,6 +25,6 @@ pub(crate) use planner::Replacement;
 pub use profile::Profile;
 pub(crate) use read::Waiting;
 pub(crate) use replay::{Rehearsal, Replays};
-pub(crate) use scoped::{Scope, borrowed, precision, scoped};
+pub(crate) use scoped::{Scope, borrowed, enter_precision, precision, scoped};
 pub use scoped::{with_fusion, with_precision};
 pub(crate) use site::Site;

@@ -25,11 +25,15 @@ static FUSION_BY_DEFAULT: LazyLock<bool> = LazyLock::new(|| {
     }
 });
 
-/// Runs `body` with matmuls recorded at `precision`, on this thread.
+/// Runs `body` with its ops recorded at `precision`, on this thread.
 ///
 /// An op keeps its precision, and its backward pass inherits it, even outside the scope.
 pub fn with_precision<R>(precision: Precision, body: impl FnOnce() -> R) -> R {
     scoped(&PRECISION, precision, body)
+}
+
+pub(crate) fn enter_precision(precision: Precision) -> Scope<Precision> {
+    Scope::enter(&PRECISION, precision)
 }
 
 pub(crate) fn precision() -> Precision {

@@ -8,6 +8,7 @@ use crate::autograd::tree::{blank, misfit, with_leaves};
 use crate::autograd::{
     Custom, Reads, Substitutes, Tree, apply_custom, apply_without_rules, on_whole_batches,
 };
+use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
 
 type Forward<X, Y> = Arc<dyn Fn(&X) -> Y + Send + Sync>;
@@ -150,6 +151,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let y = with_leaves(self.outputs(), &mut leaves);
             let (from, to) = sides(&x, &y);
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
+            let derivative = with_dtypes_of(derivative, to);
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
             if let Some(misfit) = misfit(&derivative, to, is_float) {
                 panic!("{site}: the result of its {name} rule does not fit: {misfit}");
@@ -161,6 +163,17 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             if reads.with_history { last_derivative(site, name, results, tensors) } else { results }
         })
     }
+}
+
+/// Under mixed precision a rule's products give f16, whatever the dtypes that it is to return.
+fn with_dtypes_of<T: Tree>(derivative: T, like: &T) -> T {
+    let mut leaves = derivative.leaves();
+    for (own, like) in leaves.iter_mut().zip(like.leaves()) {
+        if autocasts([&*own, &like]) {
+            *own = own.to_dtype(like.dtype());
+        }
+    }
+    with_leaves(&derivative, leaves)
 }
 
 /// The `results` of a rule that read some of its `arguments`, so that their own derivative is unknown.

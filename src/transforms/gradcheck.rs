@@ -24,8 +24,8 @@ const HALF_ROUNDING: f64 = 8.0;
 /// tensors and models, and draw random numbers. Inputs that are not floats are passed unchecked.
 ///
 /// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, 8e-3
-/// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`]. Keep inputs
-/// away from kinks, such as ReLU's at 0.
+/// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`] or
+/// [`Precision::Mixed`]. Keep inputs away from kinks, such as ReLU's at 0.
 ///
 /// A [WGSL kernel](crate::wgsl), or a [`CustomOp`](super::CustomOp) that reads values, runs again on
 /// its own device and dtypes. The differences then take larger steps, and allow for its rounding.
@@ -77,7 +77,7 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
     for (name, variable) in variables {
         let [a, b] = [variable, &output].map(|tensor| tensor.dtype().epsilon_and_largest().0);
         let epsilon = a.max(b).max(recording.epsilon());
-        let tolerance = match recording.uses(Precision::Fast) {
+        let tolerance = match recording.uses(Precision::Fast) || recording.uses(Precision::Mixed) {
             _ if epsilon == f64::EPSILON => 1e-6,
             true => (HALF_ROUNDING * epsilon).max(1e-2),
             false => (HALF_ROUNDING * epsilon).max(1e-3),

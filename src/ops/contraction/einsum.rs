@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use super::contract;
 use super::equation::{Equation, describe};
-use crate::Tensor;
 use crate::ir::Dims;
-use crate::ops::join::promoted;
+use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::join::{converted, promoted};
+use crate::{DType, Tensor};
 
 const OP: &str = "einsum";
 
@@ -21,7 +22,9 @@ impl Tensor {
     /// once, in alphabetical order. Operands are multiplied in pairs, those first that shrink most.
     #[track_caller]
     pub fn einsum(equation: &str, operands: &[impl Borrow<Self>]) -> Self {
-        let operands = promoted(OP, operands);
+        let is_mixed = !operands.is_empty() && autocasts(operands.iter().map(Borrow::borrow));
+        let operands =
+            if is_mixed { converted(OP, operands, DType::F16) } else { promoted(OP, operands) };
         let shapes: Vec<_> = operands.iter().map(Self::shape).collect();
         let checked = Equation::parse(equation, &shapes)
             .and_then(|parsed| Ok((sizes(&parsed, &shapes)?, parsed)));
@@ -31,9 +34,10 @@ impl Tensor {
         };
 
         let dtype = operands[0].dtype();
+        let (widens, _exempt) = (dtype.is_half() && !is_mixed, exempt(dtype));
         let mut factors = Vec::new();
         for (tensor, labels) in operands.iter().zip(labels) {
-            let tensor = if dtype.is_half() { tensor.widened() } else { tensor.clone() };
+            let tensor = if widens { tensor.widened() } else { tensor.clone() };
             factors.push(Factor { tensor, labels }.simplified(&sizes));
         }
         loop {
@@ -50,7 +54,7 @@ impl Tensor {
         let Factor { tensor, labels } = &factors[0];
         let order = result.iter().filter_map(|label| labels.iter().position(|own| own == label));
         let product = tensor.permuted(order.collect());
-        if dtype.is_half() { product.to_dtype(dtype) } else { product }
+        if widens { product.to_dtype(dtype) } else { product }
     }
 }
 

@@ -4,6 +4,7 @@ mod einsum;
 mod equation;
 
 use super::NewShape;
+use super::autocast::{autocast, exempt};
 use super::checks::expect_countable;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
@@ -58,7 +59,9 @@ impl Tensor {
         other: &Self,
         [batch, contracted]: [[&[isize]; 2]; 2],
     ) -> Self {
-        self.expect_same_dtype(op, other);
+        self.expect_same_device(op, other);
+        let ([left, right], _exempt) = (autocast([self, other]), exempt(self.dtype()));
+        left.expect_same_dtype(op, &right);
         let (own, others) = (self.shape(), other.shape());
         // This tensor's axes label themselves.
         let mut labels: Labels = [
@@ -83,7 +86,7 @@ impl Tensor {
         }
         let free = labels[..2].concat().into_iter().filter(|label| !paired.contains(label));
         labels[2] = paired[..batch[0].len()].iter().copied().chain(free).collect();
-        contract(op, [self, other], labels)
+        contract(op, [&left, &right], labels)
     }
 }
 

@@ -2,11 +2,12 @@
 
 use super::convolution::{Convolution, Role};
 use super::sweep::Sweep;
-use crate::Tensor;
 use crate::ir::{Dims, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
+use crate::ops::autocast::{autocasts, exempt};
 use crate::ops::checks::expect_countable;
+use crate::{DType, Tensor};
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
 ///
@@ -185,7 +186,7 @@ impl Tensor {
         bias: Option<&Self>,
         options: &ConvOptions,
     ) -> Self {
-        self.expect_matching_floats(op, weight);
+        self.expect_mixable_floats(op, weight);
         let (first, groups) = (self.first_spatial_axis(op, axes), options.groups);
         let (batch, channels) = (&self.shape()[..first - 1], self.shape()[first - 1]);
         let grouped = weight.shape().split_first_chunk().filter(|&(&[rows, _], taps)| {
@@ -215,26 +216,31 @@ impl Tensor {
                 .concat(),
         );
 
-        let x = self.widened().with_shape(
+        let (dtype, working) = match autocasts([self]) {
+            true => (DType::F16, DType::F16),
+            false => (self.dtype(), self.dtype().register()),
+        };
+        let _exempt = exempt(dtype);
+        let x = self.to_dtype(working).with_shape(
             &[&[batch.iter().product(), groups, inputs], &self.shape()[first..]].concat(),
         );
         let filters = weight
-            .widened()
+            .to_dtype(working)
             .with_shape(&[&[groups, weight.shape()[0] / groups], &weight.shape()[1..]].concat());
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let convolution =
             Convolution { sweeps: sweeps.into(), roles: [given, Role::Weight, wanted] };
         let mut output = convolution.of([&x, &filters]).with_shape(&shape);
         if let Some(bias) = bias {
-            self.expect_same_dtype(op, bias);
+            self.expect_mixable_floats(op, bias);
             assert!(
                 bias.shape() == [groups * outputs],
                 "{op}: bias {:?} does not fit weight {:?} in {groups} groups",
                 bias.shape(),
                 weight.shape()
             );
-            output += bias.widened().along(first - 1, shape.len());
+            output += bias.to_dtype(working).along(first - 1, shape.len());
         }
-        output.to_dtype(self.dtype())
+        output.to_dtype(dtype)
     }
 }

@@ -1,8 +1,8 @@
 //! Turns the jobs of one flush into kernels, and runs them.
 //!
 //! `capture` parts the jobs' structure, a graph, from their run-time values. A graph that is not in
-//! the `cache` passes through `repeats`, `inline`, `merge`, `memory` and `batch` to become a plan,
-//! which `execute` follows.
+//! the `cache` passes through `repeats`, `inline`, `merge`, `halves`, `memory` and `batch` to become a
+//! plan, which `execute` follows.
 
 mod batch;
 mod cache;
@@ -11,6 +11,7 @@ mod describe;
 mod execute;
 mod graph;
 mod group;
+mod halves;
 mod inline;
 mod memory;
 mod merge;
@@ -31,7 +32,7 @@ use self::repeats::Repeats;
 use super::pending::Job;
 use super::{Array, Device, profile};
 use crate::Error;
-use crate::backend::{Limits, Pass};
+use crate::backend::Pass;
 use crate::ir::Kernel;
 
 /// Arrays that take the place of others if all of them can be computed, as in an optimizer's step.
@@ -67,10 +68,17 @@ struct Written {
 }
 
 impl Plan {
-    fn new(capture: &Capture, limits: Limits) -> Self {
-        let (ref graph, repeats) = repeats::remove(&capture.graph, &capture.slots);
+    fn new(capture: &Capture, device: &Device) -> Self {
+        let (mut graph, repeats) = repeats::remove(&capture.graph, &capture.slots);
+        if device.is_gpu() {
+            halves::skip_widening(&mut graph);
+        }
+        let (graph, limits) = (&graph, device.backend().limits());
         let groups = merge::merge(graph, inline::inline(graph, limits), limits);
         let mut steps = splice::steps(graph, &groups);
+        if device.is_gpu() {
+            halves::skip_rounding(graph, &mut steps);
+        }
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
@@ -112,7 +120,7 @@ pub(super) fn run(
     let mut capture = Capture::new(jobs, replacement);
     let plan = plans.get_or_make(&capture, || {
         device.note_plan();
-        Plan::new(&capture, device.backend().limits())
+        Plan::new(&capture, device)
     });
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = Run::new(&mut capture, pass, labels).follow(plan);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::graph::{Graph, Value, View};
 use super::group::{Group, Member};
 use super::{Step, Written};
-use crate::ir::{DType, Instruction, Kernel, Layout, Op, Program};
+use crate::ir::{DType, Instruction, Kernel, Layout, Op, Program, RowKernel};
 
 pub(super) fn steps(graph: &Graph, groups: &[Group]) -> Vec<Step> {
     let mut is_needed = Vec::from_iter(graph.values.iter().map(Value::is_held));
@@ -52,6 +52,10 @@ fn step(graph: &Graph, group: &Group, needed: &[usize]) -> Step {
         let (program, views) = splicer.finish(&stored);
         inputs.extend(views);
         (kernel, outputs) = (kernel.ending_with(program), needed);
+    }
+    // A frozen norm needs no sums for its weight.
+    if matches!(kernel, Kernel::Rows(RowKernel::NormBackward(_))) && needed == &outputs[..1] {
+        outputs = needed;
     }
     let outputs = outputs.iter().map(|&value| Written { value, over: None }).collect();
     Step { kernel, inputs, outputs, releases: Vec::new(), fuses: node.fuses }

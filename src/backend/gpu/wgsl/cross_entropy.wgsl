@@ -11,7 +11,7 @@ fn main(invocation: Invocation) {
     let stats = row_stats(member);
     if leads_row(member) {
         // The two large terms cancel first, so logits far from zero lose nothing.
-        let gap = stats.peak - x[at(0u, row, labels[at(1u, row, 0u)])];
+        let gap = stats.peak - x_at(row, labels[at(1u, row, 0u)]);
         losses[row] = maximum_f32(gap, 0.0) + log_f32(stats.total);
         saved[row] = stats;
     }

@@ -1,27 +1,20 @@
 // The statistics that softmax and cross-entropy share, of the logits `x` in input 0.
 
-@group(0) @binding(1) var<storage, read> x: array<f32>;
-
 struct Stats {
     peak: f32,
     // The sum of exp(x − peak).
     total: f32,
 }
 
-// A member works on HELD columns at a time: their loads are in flight together, and a row that is
-// no wider than its team can hold is read only once.
+// A row that is no wider than its team can hold is read only once.
 var<private> held: array<f32, HELD>;
-
-fn batch_width() -> u32 {
-    return HELD * params.team_size;
-}
 
 // Loads the member's columns of the batch that starts at `first`. Past the row's end they are −∞.
 fn hold(member: Member, first: u32) {
     let start = at(0u, row_for(member), 0u);
     @unroll for (var i = 0u; i < HELD; i++) {
         let column = first + i * params.team_size + member.rank;
-        let value = x[start + min(column, params.width - 1u) * params.views[0].z];
+        let value = x_load(start + min(column, params.width - 1u) * params.views[0].z);
         held[i] = select(-infinity(), value, column < params.width);
     }
 }

@@ -1,5 +1,7 @@
 // Part of every fused kernel along rows. Each row has a team, whose members take its columns
-// in turn.
+// in turn, one or four at a time.
+
+const LANES = vec4u(0u, 1u, 2u, 3u);
 
 struct Params {
     team_size: u32,
@@ -9,6 +11,8 @@ struct Params {
     eps: f32,
     // What no compiler can know to be 0.
     zero: u32,
+    // The workgroups that come before those of the first row.
+    extra_groups: u32,
     // For each input: its offset, its stride between rows, and its stride between columns.
     views: array<vec4u, 4>,
 }
@@ -31,4 +35,24 @@ fn row_for(member: Member) -> u32 {
 
 fn leads_row(member: Member) -> bool {
     return member.rank == 0u && member.team < params.rows;
+}
+
+// A member works on HELD columns at a time, whose loads are in flight together.
+fn batch_width() -> u32 {
+    return HELD * params.team_size;
+}
+
+// Where a member's quad `index` starts, in the batch that starts at `first`.
+fn quad_column(member: Member, first: u32, index: u32) -> u32 {
+    return first + 4u * (index * params.team_size + member.rank);
+}
+
+// A quad, with zeros past the row's end.
+fn within_row(column: u32, values: vec4f) -> vec4f {
+    return select(vec4f(), values, column + LANES < vec4u(params.width));
+}
+
+// The sum of all the values of a team's members.
+fn row_sum(member: Member, own: vec4f) -> f32 {
+    return team_fold(SUM, member, (own.x + own.y) + (own.z + own.w));
 }
