@@ -67,25 +67,21 @@ impl BatchNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let [weight, bias] = [&self.weight, &self.bias].map(Param::value);
         expect_channels(LAYER, x, &weight);
-        let wide = x.widened();
-        let [mean, variance] = if self.mode.is_training() && x.numel() > 0 {
-            let (count, axes) =
-                (x.numel() / weight.numel(), (0..x.ndim()).filter(|&axis| axis != 1));
+        if self.mode.is_training() && x.numel() > 0 {
+            let count = x.numel() / weight.numel();
             assert!(
                 count > 1,
                 "{LAYER}: training needs more than one value a channel, but the input is {:?}",
                 x.shape()
             );
-            let axes = Vec::from_iter(axes);
-            let (mean, variance) = (wide.mean(&axes[..]), wide.var(&axes[..], 0));
-            self.track(&mean.detach(), &(variance.detach() * (count as f64 / (count - 1) as f64)));
-            [mean, variance]
-        } else {
-            [self.running_mean.value(), self.running_var.value()]
-        };
-        let scale = (variance.widened() + self.eps).rsqrt() * weight.widened();
-        let output =
-            (wide - per_channel(&mean, x)) * per_channel(&scale, x) + per_channel(&bias, x);
+            let (output, [mean, variance]) =
+                x.batch_normalized(&per_channel(&weight, x), &per_channel(&bias, x), self.eps);
+            self.track(&mean, &(variance * (count as f64 / (count - 1) as f64)));
+            return expose(self, "output", output);
+        }
+        let scale = (self.running_var.value().widened() + self.eps).rsqrt() * weight.widened();
+        let centred = x.widened() - per_channel(&self.running_mean.value(), x);
+        let output = centred * per_channel(&scale, x) + per_channel(&bias, x);
         expose(self, "output", output.to_dtype(x.dtype()))
     }
 

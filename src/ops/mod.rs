@@ -5,6 +5,7 @@ mod arguments;
 mod arithmetic;
 mod attention;
 pub(crate) mod autocast;
+mod batch_norm;
 mod bounds;
 mod checks;
 mod contraction;
