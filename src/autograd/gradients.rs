@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Index};
+use std::sync::OnceLock;
 
 use super::level::Level;
 use super::{Param, Tensor, Weights};
+use crate::DType;
+use crate::tensor::Array;
 
 /// What [`Tensor::backward`] returns. Index it with a `&Param` or a marked `&Tensor`.
 ///
@@ -15,17 +18,63 @@ use super::{Param, Tensor, Weights};
 #[must_use = "backward changes no tensor: pass its result to an optimizer, or index it"]
 pub struct Gradients {
     /// In a fixed order, so that their sums have the same plan at every step.
-    by_node: BTreeMap<u64, Tensor>,
+    by_node: BTreeMap<u64, Gradient>,
+    /// If a loss scaler made any of them, a rank-0 i32: how many of its passes overflowed.
+    overflows: Option<Array>,
+}
+
+/// One gradient, which may still be multiplied by a loss scale.
+///
+/// A step stores every pending value that is held. So the division is recorded only on demand, and an
+/// optimizer's own copy of it fuses into the update.
+#[derive(Clone)]
+pub(crate) struct Gradient {
+    stored: Tensor,
+    scale: Option<Array>,
+    unscaled: OnceLock<Tensor>,
+}
+
+impl Gradient {
+    /// The values, perhaps scaled.
+    #[track_caller]
+    pub fn stored(&self, op: &str) -> &Array {
+        self.stored.values(op)
+    }
+
+    /// The gradient itself, in a handle that this does not keep.
+    pub fn transient(&self) -> Tensor {
+        let Some(scale) = &self.scale else { return self.stored.clone() };
+        let [unscaled] = Array::map([self.stored.array(), scale], |[scaled, scale]| {
+            let wide = scaled.widened();
+            [(wide / scale.cast_like(wide)).cast_like(scaled)]
+        });
+        unscaled.into()
+    }
+
+    fn kept(&self) -> &Tensor {
+        if self.scale.is_some() {
+            self.unscaled.get_or_init(|| self.transient())
+        } else {
+            &self.stored
+        }
+    }
+}
+
+impl From<Tensor> for Gradient {
+    fn from(stored: Tensor) -> Self {
+        Self { stored, scale: None, unscaled: OnceLock::new() }
+    }
 }
 
 impl Gradients {
-    pub(super) fn new(by_node: BTreeMap<u64, Tensor>) -> Self {
-        Self { by_node }
+    pub(super) fn new(by_node: impl IntoIterator<Item = (u64, Tensor)>) -> Self {
+        let by_node = by_node.into_iter().map(|(id, gradient)| (id, gradient.into())).collect();
+        Self { by_node, overflows: None }
     }
 
     /// The gradient of `key`, if the loss depends on it.
     pub fn get(&self, key: &impl GradientKey) -> Option<&Tensor> {
-        self.by_node.get(&key.node_id()?)
+        self.entry(key).map(Gradient::kept)
     }
 
     /// Sets the gradient of `param`, which must have its shape, dtype and device.
@@ -35,24 +84,50 @@ impl Gradients {
             gradient.is_like(&param.array().into()),
             "Gradients::insert: {gradient:?} does not fit {param:?}"
         );
-        self.by_node.insert(param.id(), gradient);
+        self.by_node.insert(param.id(), gradient.into());
     }
 
     /// Takes out the gradient of `key`, so that an optimizer leaves that parameter alone.
     pub fn remove(&mut self, key: &impl GradientKey) -> Option<Tensor> {
-        self.by_node.remove(&key.node_id()?)
+        self.by_node.remove(&key.node_id()?).map(|gradient| gradient.transient())
     }
 
-    /// What `change` makes of each gradient, as in `grads.map(|g| g / loss_scale)`.
+    /// What `change` makes of each gradient, as in `grads.map(|g| g.clamp(-1, 1))`.
     #[track_caller]
     pub fn map(&self, mut change: impl FnMut(&Tensor) -> Tensor) -> Self {
         let mut by_node = BTreeMap::new();
         for (&id, old) in &self.by_node {
+            let old = &old.transient();
             let new = change(old);
             assert!(new.is_like(old), "Gradients::map: cannot replace {old:?} with {new:?}");
-            by_node.insert(id, new);
+            by_node.insert(id, new.into());
         }
-        Self { by_node }
+        Self { by_node, overflows: self.overflows.clone() }
+    }
+
+    /// If a [`LossScaler`](crate::optim::LossScaler) made any of these, a bool of rank 0: whether one was
+    /// infinite or NaN then. It outlasts every change to them.
+    ///
+    /// Where it is true, the optimizers of this crate skip their step. One of your own should too.
+    pub fn overflowed(&self) -> Option<Tensor> {
+        self.overflows.as_ref().map(|count| count.cast(DType::Bool).into())
+    }
+
+    pub(crate) fn entry(&self, key: &impl GradientKey) -> Option<&Gradient> {
+        self.by_node.get(&key.node_id()?)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Gradient> + Clone {
+        self.by_node.values()
+    }
+
+    /// Takes these, which have no history, for the gradients of a loss times `scale`.
+    pub(crate) fn scaled_by(mut self, scale: &Array, overflows: Array) -> Self {
+        for gradient in self.by_node.values_mut() {
+            gradient.stored = gradient.stored.detach();
+            gradient.scale = Some(scale.to_device(gradient.stored.device()));
+        }
+        Self { overflows: Some(overflows), ..self }
     }
 }
 
@@ -74,16 +149,21 @@ impl AddAssign for Gradients {
         for (id, gradient) in other.by_node {
             let sum = match self.by_node.get(&id) {
                 Some(so_far) => {
+                    let (so_far, gradient) = (so_far.transient(), gradient.transient());
                     assert!(
                         so_far.is_like(&gradient),
                         "cannot add gradient {gradient:?} to {so_far:?}"
                     );
-                    so_far.plus(&gradient)
+                    so_far.plus(&gradient).into()
                 }
                 None => gradient,
             };
             self.by_node.insert(id, sum);
         }
+        self.overflows = self.overflows.take().into_iter().chain(other.overflows).reduce(|a, b| {
+            let [sum] = Array::map([&a, &b.to_device(a.device())], |[a, b]| [a + b]);
+            sum
+        });
     }
 }
 
@@ -108,13 +188,13 @@ impl From<Weights> for Gradients {
     #[track_caller]
     fn from(weights: Weights) -> Self {
         weights.expect_fit("Gradients::from");
-        Self::new(weights.by_param().map(|(param, value)| (param.id(), value.clone())).collect())
+        Self::new(weights.by_param().map(|(param, value)| (param.id(), value.clone())))
     }
 }
 
 impl fmt::Debug for Gradients {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.by_node.values()).finish()
+        f.debug_list().entries(self.entries().map(|gradient| &gradient.stored)).finish()
     }
 }
 

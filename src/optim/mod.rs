@@ -1,4 +1,4 @@
-//! Optimizers, and what goes with them: groups, clipping, schedules and weight averaging.
+//! Optimizers, and what goes with them: groups, clipping, loss scaling, schedules and weight averaging.
 
 mod adam;
 mod average;
@@ -6,6 +6,7 @@ mod clip;
 mod group;
 mod lbfgs;
 mod line_search;
+mod loss_scaler;
 mod muon;
 mod rmsprop;
 mod schedule;
@@ -17,6 +18,7 @@ pub use average::WeightAverage;
 pub use clip::clip_grad_norm;
 pub use group::Group;
 pub use lbfgs::{Lbfgs, LbfgsProgress};
+pub use loss_scaler::LossScaler;
 pub use muon::Muon;
 pub use rmsprop::RmsProp;
 pub use schedule::Schedule;
@@ -35,7 +37,8 @@ pub trait Optimizer: Stateful {
     /// waiting.
     ///
     /// If a gradient depends on a fault, such as a label out of range, the optimizers of this crate
-    /// change nothing. The next read that depends on the parameters reports that, once.
+    /// change nothing. The next read that depends on the parameters reports that, once. They also
+    /// change nothing, and report nothing, if the gradients [`overflowed`](Gradients::overflowed).
     fn step(&mut self, gradients: &Gradients);
 
     /// The learning rate.

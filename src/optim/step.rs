@@ -118,7 +118,7 @@ impl Slots {
         let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter(|slot| !slot.param.is_frozen())
-            .filter_map(|slot| Some((gradients.get(&slot.param)?.values("step"), slot)))
+            .filter_map(|slot| Some((gradients.entry(&slot.param)?, slot)))
             .collect();
         assert!(
             !stepped.is_empty(),
@@ -126,10 +126,11 @@ impl Slots {
              are they all frozen?"
         );
 
-        let guard = Guard::new(stepped.iter().map(|&(gradient, _)| gradient));
+        let guard = Guard::new(stepped.iter().map(|(gradient, _)| gradient.stored("step")));
         let mut verdicts: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
         for (gradient, Slot { names, param, group, state }) in stepped {
+            let gradient = gradient.transient().values("step").clone();
             let (device, before) = (gradient.device(), param.array());
             assert!(
                 (device, gradient.dtype()) == (before.device(), before.dtype()),
@@ -139,7 +140,7 @@ impl Slots {
             let proceed = find_or_add(
                 &mut verdicts,
                 |known| known.device() == device,
-                || guard.passed(device),
+                || may_proceed(&guard, gradients, device),
             );
             let (value, gradient) = (&before.widened(), &gradient.widened());
             let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
@@ -163,6 +164,17 @@ impl Slots {
             Err(fault) => trial.notice = guard.notice(Some(fault), &self.reports),
         }
     }
+}
+
+/// A rank-0 bool on `device`: whether the gradients are free of faults, and of overflows under a loss scale.
+fn may_proceed(guard: &Guard, gradients: &Gradients, device: &Device) -> Array {
+    let passed = guard.passed(device);
+    let Some(overflowed) = gradients.overflowed() else { return passed };
+    let [both] = Array::map(
+        [&passed, &overflowed.values("step").to_device(device)],
+        |[passed, overflowed]| [overflowed.select(passed.literal(0), passed)],
+    );
+    both
 }
 
 /// A parameter's value and its state.

@@ -84,6 +84,26 @@ impl Array {
         total.cast(dtype)
     }
 
+    /// The greatest magnitude in all of `arrays` as a rank-0 f32, or NaN if they hold one. It takes a few
+    /// dispatches, however many they are.
+    pub fn peak<'a>(arrays: impl IntoIterator<Item = &'a Self>, device: &Device) -> Self {
+        let vector = |array: &Self| {
+            let (distinct, rank) = (array.view(array.layout.compact()), array.shape().len());
+            let mut order: Dims = (0..rank).collect();
+            order.sort_by_key(|&axis| std::cmp::Reverse(distinct.layout.strides[axis]));
+            distinct.permute(&order).cast(DType::F32).reshape(&[distinct.count()]).in_quads()
+        };
+        let vectors: SmallVec<_> =
+            arrays.into_iter().filter(|array| array.count() > 0).map(vector).collect();
+        if vectors.is_empty() {
+            return Self::constant(Scalar::Int(0), DType::F32, &[], device);
+        }
+        let spans = vectors.iter().map(|vector: &Self| vector.count().div_ceil(Kernel::PEAK_SPAN));
+        let output = Output::new(DType::F32, &[spans.sum()]);
+        let [peaks] = all(record(device, Kernel::Peaks, vectors, [output].into()));
+        peaks.reduce(Reducer::Max, &[0]).reshape(&[])
+    }
+
     /// The running fold along `axis`.
     pub fn scan(&self, reducer: Reducer, axis: usize) -> Self {
         let terms = self.cast(reducer.accumulator(self.dtype()));

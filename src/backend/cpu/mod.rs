@@ -6,6 +6,7 @@ mod interpreter;
 mod lines;
 mod map;
 mod matmul;
+mod peaks;
 mod place;
 mod random;
 mod reduce;
@@ -203,6 +204,7 @@ impl Cpu {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, outputs[0])
             }
+            Kernel::Peaks => peaks::run(inputs, outputs[0]),
             Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
             Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
             Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),

@@ -7,6 +7,7 @@ mod folding;
 mod lines;
 mod map;
 mod matmul;
+mod peaks;
 mod place;
 mod program;
 mod random;
@@ -70,6 +71,7 @@ pub(super) fn encode(
             let seed_and_counter = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
+        Kernel::Peaks => peaks::encode(pass, inputs, output),
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, (outputs, dtype)),
         Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs),
         Kernel::Custom { ref entry, workgroups } => {

@@ -1,0 +1,224 @@
+//! Dynamic loss scaling.
+
+use std::ops::RangeInclusive;
+
+use super::step::find_or_add;
+use crate::io::{StateVisitor, Stateful};
+use crate::ir::{Func, Scalar};
+use crate::tensor::{Array, Doubts, Site};
+use crate::{BackwardOptions, DType, Device, Gradients, Tensor};
+
+const OP: &str = "LossScaler";
+/// From 2⁻⁶⁴ to 2⁶⁴, which is far beyond all use, and far from 0 and infinity in f32.
+const SCALES: RangeInclusive<f64> = 1.0 / (1u128 << 64) as f64..=(1u128 << 64) as f64;
+
+/// Keeps small gradients from vanishing in f16, as `torch.amp.GradScaler` does, and with its defaults.
+///
+/// It runs the backward pass on a multiple of the loss. The gradients that it returns are true to
+/// scale again, and know whether they [`overflowed`](Gradients::overflowed), in which case an optimizer
+/// skips its step. The scale then falls, and it grows after a run of good steps. The device decides
+/// all this, so the host never waits.
+///
+/// ```
+/// use tapegrad::{nn, optim, prelude::*};
+///
+/// let device = Device::auto()?;
+/// let rng = Generator::new(0, &device);
+/// let (model, x) = (nn::SwiGlu::new(16, 64, &rng), Tensor::randn([8, 16], &rng));
+/// let (mut optimizer, mut scaler) = (optim::AdamW::new(&model, 1e-3), optim::LossScaler::new(&device));
+/// for _ in 0..3 {
+///     let loss = with_precision(Precision::Mixed, || nn::mse_loss(&model.forward(&x), &x));
+///     optimizer.step(&scaler.backward(&loss));
+/// }
+/// assert_eq!(scaler.skipped_steps().item::<i64>()?, 0);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct LossScaler {
+    growth_factor: f64,
+    backoff_factor: f64,
+    growth_interval: u32,
+    latest: State,
+    /// The latest that is known to have been computed, to go on from after a fault.
+    sound: State,
+}
+
+/// Arrays of rank 0.
+#[derive(Clone, Debug)]
+struct State {
+    scale: Array,
+    /// The good steps since the scale was last due to change.
+    streak: Array,
+    skipped: Array,
+}
+
+impl LossScaler {
+    /// A scaler for losses on `device`.
+    pub fn new(device: &Device) -> Self {
+        let number = |value: i64, dtype| Array::constant(Scalar::Int(value), dtype, &[], device);
+        let start = State {
+            scale: number(1 << 16, DType::F32),
+            streak: number(0, DType::I64),
+            skipped: number(0, DType::I64),
+        };
+        Self {
+            growth_factor: 2.0,
+            backoff_factor: 0.5,
+            growth_interval: 2000,
+            latest: start.clone(),
+            sound: start,
+        }
+    }
+
+    /// Sets the first scale: 65,536 by default. Every scale stays between 2⁻⁶⁴ and 2⁶⁴.
+    #[must_use]
+    #[track_caller]
+    pub fn init_scale(self, scale: f64) -> Self {
+        assert!(
+            SCALES.contains(&scale),
+            "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
+        );
+        let start = State { scale: self.latest.scale.scalar_like(scale), ..self.state().clone() };
+        Self { latest: start.clone(), sound: start, ..self }
+    }
+
+    /// Sets what a run of good steps multiplies the scale by: 2 by default. With 1 it never grows.
+    #[must_use]
+    #[track_caller]
+    pub fn growth_factor(self, growth_factor: f64) -> Self {
+        assert!(
+            growth_factor >= 1.0 && growth_factor.is_finite(),
+            "{OP}: growth_factor must be finite and at least 1, but is {growth_factor}"
+        );
+        Self { growth_factor, ..self }
+    }
+
+    /// Sets what an overflow multiplies the scale by: 0.5 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn backoff_factor(self, backoff_factor: f64) -> Self {
+        assert!(
+            backoff_factor > 0.0 && backoff_factor < 1.0,
+            "{OP}: backoff_factor must be between 0 and 1, but is {backoff_factor}"
+        );
+        Self { backoff_factor, ..self }
+    }
+
+    /// Sets how many good steps in a row make the scale grow: 2,000 by default.
+    #[must_use]
+    #[track_caller]
+    pub fn growth_interval(self, growth_interval: u32) -> Self {
+        assert!(growth_interval > 0, "{OP}: growth_interval must be at least 1");
+        Self { growth_interval, ..self }
+    }
+
+    /// [`Tensor::backward`] under the current scale, which it then updates. Each call counts as one step.
+    #[track_caller]
+    pub fn backward(&mut self, loss: &Tensor) -> Gradients {
+        self.accumulate([loss.clone()])
+    }
+
+    /// The sum of the gradients of `losses`, under one scale and as one step. Each has its backward pass
+    /// before the next is drawn, so an iterator can compute one micro-batch at a time.
+    #[track_caller]
+    pub fn accumulate(&mut self, losses: impl IntoIterator<Item = Tensor>) -> Gradients {
+        let before = self.state().clone();
+        if !before.arrays().into_iter().any(Array::is_pending) {
+            self.sound = before.clone();
+        }
+        let (scale, mut scaled) = (&before.scale, Gradients::default());
+        for loss in losses {
+            assert!(
+                loss.numel() == 1 && loss.dtype().is_float(),
+                "{OP}: the loss must be one float, but is {loss:?}"
+            );
+            assert!(
+                loss.device() == scale.device(),
+                "{OP}: it was made for {}, but the loss is {loss:?}",
+                scale.device()
+            );
+            let seed = scale.cast(loss.dtype()).expand(loss.shape()).into();
+            scaled += loss.backward_with(&BackwardOptions::new().upstream(&seed));
+        }
+        assert!(scaled.entries().next().is_some(), "{OP}: there are no losses");
+        let _site = Site::of(OP).enter();
+        let overflows = overflows(&scaled, scale);
+        self.latest = self.after(&before, &overflows);
+        scaled.scaled_by(scale, overflows)
+    }
+
+    /// The scale of the next step, as an f32 of rank 0.
+    pub fn scale(&self) -> Tensor {
+        self.state().scale.clone().into()
+    }
+
+    /// How many steps have overflowed, as an i64 of rank 0.
+    pub fn skipped_steps(&self) -> Tensor {
+        self.state().skipped.clone().into()
+    }
+
+    fn state(&self) -> &State {
+        let has_fault = self.latest.arrays().iter().any(|array| array.known_fault().is_err());
+        if has_fault { &self.sound } else { &self.latest }
+    }
+
+    fn after(&self, State { scale, streak, skipped }: &State, overflows: &Array) -> State {
+        let [scale, streak] =
+            Array::map([scale, streak, overflows], |[scale, streak, overflows]| {
+                let (overflowed, longer) = (overflows.is(Func::Ne, 0), streak + streak.literal(1));
+                let goes_on = longer.is(Func::Lt, i64::from(self.growth_interval));
+                let grown = goes_on.select(scale, scale * scale.literal(self.growth_factor));
+                let scale = overflowed
+                    .select(scale * scale.literal(self.backoff_factor), grown)
+                    .with(Func::Maximum, scale.literal(*SCALES.start()))
+                    .with(Func::Minimum, scale.literal(*SCALES.end()));
+                let zero = streak.literal(0);
+                [scale, overflowed.select(zero, goes_on.select(longer, zero))]
+            });
+        let [skipped] =
+            Array::map([skipped, overflows], |[so_far, new]| [so_far + new.cast_like(so_far)]);
+        State { scale, streak, skipped }
+    }
+}
+
+impl State {
+    fn arrays(&self) -> [&Array; 3] {
+        [&self.scale, &self.streak, &self.skipped]
+    }
+}
+
+/// An i32 beside `scale`: 1 if any gradient is not finite once it is unscaled, else 0.
+fn overflows(scaled: &Gradients, scale: &Array) -> Array {
+    let (arrays, mut devices) = (scaled.entries().map(|gradient| gradient.stored(OP)), Vec::new());
+    for device in arrays.clone().map(Array::device) {
+        find_or_add(&mut devices, |known| *known == device, || device);
+    }
+    let peaks = Vec::from_iter(devices.into_iter().map(|device| {
+        let local = arrays.clone().filter(|array| array.device() == device);
+        // A failed check, such as of a label, belongs to this step, and must not cling to the scale.
+        Array::peak(local, device).with_doubts(Doubts::default()).to_device(scale.device())
+    }));
+    let peak = match &peaks[..] {
+        [only] => only,
+        several => &Array::peak(several, scale.device()),
+    };
+    let [overflows] = Array::map([peak, scale], |[peak, scale]| {
+        let is_finite = (peak / scale).is(Func::Lt, f64::INFINITY).cast(DType::I32);
+        [is_finite.literal(1) - is_finite]
+    });
+    overflows
+}
+
+impl Stateful for LossScaler {
+    fn visit_state(&mut self, visitor: &mut StateVisitor) {
+        let mut parts = self.state().arrays().map(|array| Tensor::from(array.clone()));
+        for (name, part) in ["scale", "growth_tracker", "skipped_steps"].iter().zip(&mut parts) {
+            visitor.field(name, part);
+        }
+        if visitor.is_restoring() {
+            let [scale, streak, skipped] = parts.map(|part| part.values(OP).clone());
+            self.latest = State { scale, streak, skipped };
+            self.sound = self.latest.clone();
+        }
+    }
+}
