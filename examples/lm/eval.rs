@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 use tapegrad::{nn, prelude::*};
 
+use crate::settings::Mode;
 use crate::vocabulary::Vocabulary;
 use crate::{Result, hub, row, text};
 
@@ -20,6 +21,9 @@ pub struct Arguments {
     /// A text in UTF-8 or UTF-16, of at most 64 MiB
     #[arg(long, value_name = "FILE")]
     text: PathBuf,
+    /// The arithmetic of matmuls
+    #[arg(long, value_name = "P", default_value = "f32")]
+    pub precision: Mode,
 }
 
 pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {

@@ -7,7 +7,7 @@ use tapegrad::{nn, prelude::*};
 
 use crate::eval::PIECE;
 use crate::output::read_json;
-use crate::settings::non_negative;
+use crate::settings::{Mode, non_negative};
 use crate::vocabulary::Vocabulary;
 use crate::{Result, hub, row};
 
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Seeds the draws
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     seed: u64,
+    /// The arithmetic of matmuls
+    #[arg(long, value_name = "P", default_value = "f32")]
+    pub precision: Mode,
 }
 
 pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
@@ -58,7 +61,7 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
         let feed =
             |_, piece| Some(no_grad(|| model.forward_cached(&row(piece, device), &mut cache)));
         let logits = pieces.fold(None, feed).expect("a new token").slice(s![0, -1]);
-        let token = choose(&logits, arguments.temperature, &rng)?;
+        let token = choose(&logits.to_dtype(DType::F32), arguments.temperature, &rng)?;
         if ends.contains(&token) {
             break;
         }

@@ -43,8 +43,12 @@ fn main() -> ExitCode {
     };
     let outcome = Device::auto().map_err(Into::into).and_then(|device| match command {
         Command::Train(arguments) => train::run(&arguments, &device),
-        Command::Eval(arguments) => eval::run(&arguments, &device),
-        Command::Generate(arguments) => generate::run(&arguments, &device),
+        Command::Eval(arguments) => {
+            with_precision(arguments.precision.into(), || eval::run(&arguments, &device))
+        }
+        Command::Generate(arguments) => {
+            with_precision(arguments.precision.into(), || generate::run(&arguments, &device))
+        }
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

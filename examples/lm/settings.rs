@@ -31,7 +31,10 @@ pub struct Settings {
     /// Train only adapters of this rank, which are merged into the saved weights
     #[arg(long, value_name = "RANK", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=4096))]
     pub lora: Option<u32>,
-    /// The arithmetic of matmuls [default: f32]
+    /// The width of a model from scratch, which has 4 layers and 4 heads [default: 128]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, conflicts_with = "model", value_parser = width)]
+    pub width: Option<u32>,
+    /// The arithmetic of matmuls; mixed also scales the loss [default: f32]
     #[arg(long, value_name = "P")]
     pub precision: Option<Mode>,
     /// Seeds new weights, dropout and the order of the examples [default: 0]
@@ -44,6 +47,18 @@ pub enum Mode {
     Strict,
     F32,
     Fast,
+    Mixed,
+}
+
+impl From<Mode> for Precision {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Strict => Self::Strict,
+            Mode::F32 => Self::F32,
+            Mode::Fast => Self::Fast,
+            Mode::Mixed => Self::Mixed,
+        }
+    }
 }
 
 impl Settings {
@@ -68,11 +83,7 @@ impl Settings {
     pub const CONTEXT: usize = 128;
 
     pub fn precision(&self) -> Precision {
-        match self.precision {
-            Some(Mode::Strict) => Precision::Strict,
-            Some(Mode::F32) | None => Precision::F32,
-            Some(Mode::Fast) => Precision::Fast,
-        }
+        self.precision.unwrap_or(Mode::F32).into()
     }
 
     /// Each flag's value as text, or null.
@@ -89,6 +100,7 @@ impl Settings {
             "batch": shown(self.batch),
             "lr": shown(self.lr),
             "lora": shown(self.lora),
+            "width": shown(self.width),
             "precision": shown(precision.as_ref().map(|mode| mode.get_name())),
             "seed": shown(self.seed),
         })
@@ -114,6 +126,13 @@ impl Settings {
         }
         Ok(Self { steps: self.steps.or(saved.steps), ..saved })
     }
+}
+
+fn width(text: &str) -> std::result::Result<u32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|width| (4..=4096).contains(width) && width % 4 == 0)
+        .ok_or("this must be a multiple of 4, from 4 to 4096")
 }
 
 pub fn non_negative(text: &str) -> std::result::Result<f64, &'static str> {

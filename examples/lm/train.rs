@@ -43,6 +43,8 @@ pub struct Arguments {
 struct Run {
     model: nn::CausalLm,
     optimizer: optim::AdamW,
+    /// Under mixed precision.
+    scaler: Option<optim::LossScaler>,
     schedule: Schedule,
     batches: Batcher<Tensor>,
     rng: Generator,
@@ -120,7 +122,8 @@ fn open(
         let config = json!({
             "model_type": "gpt2", "vocab_size": 256, "bos_token_id": null, "eos_token_id": null,
             "n_positions": settings.context.map_or(Settings::CONTEXT, |context| context as usize),
-            "n_embd": 128, "n_layer": 4, "n_head": 4, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0,
+            "n_embd": settings.width.unwrap_or(128), "n_layer": 4, "n_head": 4,
+            "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0,
         });
         let model = nn::CausalLm::from_config(&config.to_string(), rng)?;
         return Ok((model, Vocabulary::parse(&vocabulary::byte_level())?));
@@ -173,6 +176,8 @@ impl Run {
         tokens.iter().for_each(|token| checksum.update(&token.to_le_bytes()));
         Ok(Self {
             optimizer: optim::AdamW::new(&model, 0.0).group(vectors.weight_decay(0.0)),
+            scaler: (settings.precision() == Precision::Mixed)
+                .then(|| optim::LossScaler::new(rng.device())),
             schedule: Schedule::constant(settings.lr.unwrap_or_default()).warm_up(WARM_UP_STEPS),
             batches: windows(tokens, context, batch, rng.device())
                 .shuffle(settings.seed.unwrap_or_default()),
@@ -189,17 +194,22 @@ impl Run {
             let (start, batch, lr) =
                 (Instant::now(), self.batches.next_batch(), self.schedule.next_lr());
             let loss = self.model.loss(&batch);
-            let mut gradients = loss.backward();
+            let mut gradients = match &mut self.scaler {
+                Some(scaler) => scaler.backward(&loss),
+                None => loss.backward(),
+            };
             let norm = optim::clip_grad_norm(&mut gradients, &self.model, MAX_GRADIENT_NORM);
-            let report = Tensor::stack(&[loss.detach(), norm], 0);
+            let mut report = vec![loss.detach(), norm];
+            report.extend(self.scaler.as_ref().map(optim::LossScaler::scale));
+            let report = Tensor::stack(&report, 0);
             self.optimizer.set_lr(lr);
             self.optimizer.step(&gradients);
             self.step += 1;
 
-            let [loss, norm] = report.to_vec::<f32>()?[..] else {
-                unreachable!("two were stacked")
-            };
-            if !(loss + norm).is_finite() {
+            let report = report.to_vec::<f32>()?;
+            let (loss, norm, scale) = (report[0], report[1], report.get(2));
+            // Under a loss scale, gradients overflow now and then, and that step is skipped.
+            if !loss.is_finite() || !norm.is_finite() && scale.is_none() {
                 return Err(format!(
                     "at step {} the loss is {loss} and the gradient's norm {norm}; these weights are not \
                      saved, and a lower --lr may help",
@@ -209,10 +219,14 @@ impl Run {
             }
             let (tokens, seconds) =
                 (batch.numel() - batch.shape()[0], start.elapsed().as_secs_f64());
-            output.log(&json!({
+            let mut line = json!({
                 "step": self.step, "loss": loss, "lr": lr, "grad_norm": norm,
                 "tokens_per_second": (tokens as f64 / seconds).round(),
-            }))?;
+            });
+            if let Some(&scale) = scale {
+                line["loss_scale"] = scale.into();
+            }
+            output.log(&line)?;
             progress.show(self.step, loss, tokens, seconds);
             if saved.elapsed() > BETWEEN_SAVES {
                 self.save(&output.folder)?;
@@ -229,14 +243,17 @@ impl Run {
     }
 
     fn checkpoint(&mut self) -> Checkpoint<'_> {
-        Checkpoint::new()
+        let checkpoint = Checkpoint::new()
             .module("model", &self.model)
             .part("optimizer", &mut self.optimizer)
             .part("schedule", &mut self.schedule)
             .part("data", &mut self.batches)
             .part("rng", &mut self.rng)
             .part("step", &mut self.step)
-            .setting("text_checksum", self.text_checksum)
+            .setting("text_checksum", self.text_checksum);
+        self.scaler
+            .iter_mut()
+            .fold(checkpoint, |checkpoint, scaler| checkpoint.part("scaler", scaler))
     }
 }
 

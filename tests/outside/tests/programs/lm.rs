@@ -107,6 +107,27 @@ fn it_learns_a_verse_and_recites_it_past_its_context() {
 }
 
 #[test]
+fn mixed_precision_trains_scores_and_generates() {
+    for device in quick_devices() {
+        let desk = Desk::new();
+        let train = "train --text @text --out @run --steps 3 --context 8 --batch 4";
+        desk.lm(&device, &format!("{train} --width 32 --precision mixed"));
+        let [metrics, config] = ["run/metrics.jsonl", "run/config.json"]
+            .map(|name| String::from_utf8(desk.read(name)).unwrap());
+        assert!(metrics.contains("\"loss_scale\":65536") && config.contains("\"n_embd\": 32"));
+        let printed = desk.lm(&device, "eval --model @run --text @text --precision mixed");
+        let error = (number_after("loss ", &printed) / desk.loss(&device, "run") - 1.0).abs();
+        assert!(0.0 < error && error < 1e-3, "{error}");
+        let generate = "generate --model @run --prompt t --tokens 3";
+        assert_eq!(
+            desk.lm(&device, &format!("{generate} --precision mixed")),
+            desk.lm(&device, generate)
+        );
+        desk.refuses("train --text @text --out @other --width 30", "a multiple of 4");
+    }
+}
+
+#[test]
 fn eval_scores_each_token_once_however_the_text_was_saved() {
     let (desk, cpu) = (Desk::new(), &Device::cpu());
     let verses = VERSE.repeat(20);
@@ -145,9 +166,12 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
         let config = String::from_utf8(desk.read("base/config.json")).unwrap();
         desk.write("base/config.json", config.replace("pdrop\": 0.0", "pdrop\": 0.1"));
         desk.write("base/tokenizer_config.json", r#"{"tokenizer_class": "Own", "eos_token": "."}"#);
-        for (name, flags) in
-            [("new", "--context 8"), ("full", "--model @base"), ("lora", "--model @base --lora 2")]
-        {
+        for (name, flags) in [
+            ("new", "--context 8"),
+            ("mixed", "--model @base --precision mixed"),
+            ("full", "--model @base"),
+            ("lora", "--model @base --lora 2"),
+        ] {
             let train = format!("train --text @text --batch 3 --lr 2e-3 {flags} --out @{name}");
             desk.lm(&device, &format!("{train}-whole --steps 7"));
             desk.lm(&device, &format!("{train} --steps 2"));
