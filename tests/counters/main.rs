@@ -5,6 +5,7 @@ mod caches;
 mod devices;
 mod dispatches;
 mod memory;
+mod mixed;
 mod processes;
 mod tapes;
 

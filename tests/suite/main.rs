@@ -20,6 +20,7 @@ mod lbfgs;
 mod lora;
 mod matmul;
 mod mistakes;
+mod mixed;
 mod modules;
 mod npy;
 mod numerics;
