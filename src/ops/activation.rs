@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::elementwise::{A, OUTPUT, Partial, elementwise, formula};
+use super::elementwise::{A, OUTPUT, Partial, elementwise};
 use super::{Integer, Operand};
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
@@ -78,26 +78,6 @@ impl Tensor {
             Func::Gelu,
             Partial(A, |g, v| g * v.input(0).real_function(Func::GeluSlope, CURVATURE)),
         )
-    }
-
-    /// GELU by its tanh approximation, as in GPT-2.
-    #[track_caller]
-    pub fn gelu_tanh(&self) -> Self {
-        // x · (1 + tanh(u)) / 2 is x · sigmoid(2u), which does not cancel for negative x.
-        const LINEAR: f64 = 1.595_769_121_605_730_8;
-        const CUBIC: f64 = 0.044_715 * LINEAR;
-        /// Beyond this the slope is 0 or 1, even in f64, and its formula could overflow.
-        const FLAT_BEYOND: f64 = 100.0;
-        fn body([x]: [Expr; 1]) -> Expr {
-            x * (x * (x.literal(LINEAR) + x.literal(CUBIC) * x * x)).apply(Func::Sigmoid)
-        }
-        let slope = Partial(A, |g, v| {
-            let x = v.input(0).widened().clamp(-FLAT_BEYOND, FLAT_BEYOND);
-            let cubic = CUBIC * x.square();
-            let gate = (&x * (LINEAR + &cubic)).sigmoid();
-            g * (&gate * (1 + x * (1 - &gate) * (LINEAR + 3 * cubic))).to_dtype(g.dtype())
-        });
-        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [slope])
     }
 
     /// `x` where it is positive, else `slope · x`. With a tensor of slopes it is PReLU.

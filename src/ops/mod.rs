@@ -18,6 +18,7 @@ mod display;
 mod division;
 mod elementwise;
 mod extremes;
+mod gelu_tanh;
 mod indexing;
 mod join;
 mod linear;

@@ -407,7 +407,8 @@ fn the_scale_reaches_neither_zero_nor_infinity() {
 
 #[test]
 fn an_overflow_skips_every_optimizers_step_whatever_is_done_to_the_gradients() {
-    let optimizers: [fn(&Param) -> Box<dyn Optimizer>; 4] = [
+    type MakeOptimizer = fn(&Param) -> Box<dyn Optimizer>;
+    let optimizers: [MakeOptimizer; 4] = [
         |param| Box::new(optim::Sgd::new(param, 0.1).momentum(0.9)),
         |param| Box::new(optim::AdamW::new(param, 0.1)),
         |param| Box::new(optim::RmsProp::new(param, 0.1)),

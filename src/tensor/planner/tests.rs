@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::*;
+use crate::backend::Limits;
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, Buffer, Input, OnDownload, Stats, Target, Timing};
 use crate::tensor::Waiting;
