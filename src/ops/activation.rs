@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::elementwise::{A, OUTPUT, Partial, elementwise, formula};
+use super::elementwise::{A, OUTPUT, Partial, elementwise};
 use super::{Integer, Operand};
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
@@ -78,26 +78,6 @@ impl Tensor {
             Func::Gelu,
             Partial(A, |g, v| g * v.input(0).real_function(Func::GeluSlope, CURVATURE)),
         )
-    }
-
-    /// GELU by its tanh approximation, as in GPT-2.
-    #[track_caller]
-    pub fn gelu_tanh(&self) -> Self {
-        // x · (1 + tanh(u)) / 2 is x · sigmoid(2u), which does not cancel for negative x.
-        const LINEAR: f64 = 1.595_769_121_605_730_8;
-        const CUBIC: f64 = 0.044_715 * LINEAR;
-        /// Beyond this the slope is 0 or 1, even in f64, and its formula could overflow.
-        const FLAT_BEYOND: f64 = 100.0;
-        fn body([x]: [Expr; 1]) -> Expr {
-            x * (x * (x.literal(LINEAR) + x.literal(CUBIC) * x * x)).apply(Func::Sigmoid)
-        }
-        let slope = Partial(A, |g, v| {
-            let x = v.input(0).widened().clamp(-FLAT_BEYOND, FLAT_BEYOND);
-            let cubic = CUBIC * x.square();
-            let gate = (&x * (LINEAR + &cubic)).sigmoid();
-            g * (&gate * (1 + x * (1 - &gate) * (LINEAR + 3 * cubic))).to_dtype(g.dtype())
-        });
-        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [slope])
     }
 
     /// `x` where it is positive, else `slope · x`. With a tensor of slopes it is PReLU.
@@ -193,7 +173,7 @@ impl Tensor {
     #[track_caller]
     pub fn swiglu(&self, up: &Self) -> Self {
         let [gate, up] = self.paired("swiglu", up, Kind::Float);
-        apply_fused(SwiGlu, &[&gate.widened(), &up.widened()]).to_dtype(gate.dtype())
+        apply_fused(SwiGlu, &[&gate, &up])
     }
 }
 
@@ -205,18 +185,21 @@ impl Fused for SwiGlu {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        inputs[0].silu() * &inputs[1]
+        (inputs[0].widened().silu() * inputs[1].widened()).to_dtype(inputs[0].dtype())
     }
 
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let [output] =
-            Array::map([inputs[0], inputs[1]], |[gate, up]| [gate.apply(Func::Silu) * up]);
+        let [output] = Array::map([inputs[0], inputs[1]], |[gate, up]| {
+            [(gate.widened().apply(Func::Silu) * up.widened()).cast_like(gate)]
+        });
         (output, Residuals::new())
     }
 
     fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Vec<Array> {
-        let gradients = Array::map([inputs[0], inputs[1], grad], |[gate, up, grad]| {
+        let gradients = Array::map([inputs[0], inputs[1], grad], |arguments| {
+            let [gate, up, grad] = arguments.map(Expr::widened);
             [grad * up * gate.apply(Func::SiluSlope), grad * gate.apply(Func::Silu)]
+                .map(|gradient| gradient.cast_like(arguments[0]))
         });
         gradients.into()
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
@@ -82,6 +82,26 @@ impl Array {
         };
         let [total] = all(record(self.device(), kernel, smallvec![terms], [total].into()));
         total.cast(dtype)
+    }
+
+    /// The greatest magnitude in all of `arrays` as a rank-0 f32, or NaN if they hold one. It takes a few
+    /// dispatches, however many they are.
+    pub fn peak<'a>(arrays: impl IntoIterator<Item = &'a Self>, device: &Device) -> Self {
+        let vector = |array: &Self| {
+            let (distinct, rank) = (array.view(array.layout.compact()), array.shape().len());
+            let mut order: Dims = (0..rank).collect();
+            order.sort_by_key(|&axis| std::cmp::Reverse(distinct.layout.strides[axis]));
+            distinct.permute(&order).cast(DType::F32).reshape(&[distinct.count()]).in_quads()
+        };
+        let vectors: SmallVec<_> =
+            arrays.into_iter().filter(|array| array.count() > 0).map(vector).collect();
+        if vectors.is_empty() {
+            return Self::constant(Scalar::Int(0), DType::F32, &[], device);
+        }
+        let spans = vectors.iter().map(|vector: &Self| vector.count().div_ceil(Kernel::PEAK_SPAN));
+        let output = Output::new(DType::F32, &[spans.sum()]);
+        let [peaks] = all(record(device, Kernel::Peaks, vectors, [output].into()));
+        peaks.reduce(Reducer::Max, &[0]).reshape(&[])
     }
 
     /// The running fold along `axis`.
@@ -207,13 +227,18 @@ impl Array {
         Self::place(self.shape(), [(self, whole), (values, window)])
     }
 
-    /// Runs a kernel along the rows of matrices that are not empty.
+    /// Runs a kernel along the rows of matrices that are not empty. The outputs are f32, but on a GPU
+    /// the planner can have the kernel store what a cast would make of the first.
     pub fn rows<const OUTPUTS: usize>(
         kernel: RowKernel,
         inputs: &[&Self],
         shapes: [&[usize]; OUTPUTS],
     ) -> [Self; OUTPUTS] {
-        launch(Kernel::Rows(kernel), inputs, shapes)
+        if inputs[0].device().is_gpu() {
+            return launch_as(DType::F32, Kernel::Rows(kernel), inputs, shapes);
+        }
+        let wide: SmallVec<[_; 4]> = inputs.iter().map(|input| input.widened()).collect();
+        launch(Kernel::Rows(kernel), &wide.iter().collect::<SmallVec<[_; 4]>>(), shapes)
     }
 
     /// Runs one pass of attention, on inputs that are as [`Attention`] requires.

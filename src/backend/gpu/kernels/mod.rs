@@ -8,6 +8,7 @@ mod fragments;
 mod lines;
 mod map;
 mod matmul;
+mod peaks;
 mod place;
 mod program;
 mod random;
@@ -71,8 +72,9 @@ pub(super) fn encode(
             let seed_and_counter = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
-        Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, outputs),
         Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs)?,
+        Kernel::Peaks => peaks::encode(pass, inputs, output),
+        Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, (outputs, dtype)),
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
         }
