@@ -45,6 +45,14 @@ pub fn capture<R>(
     (body(), capture.found.take())
 }
 
+/// Whether some [`capture`] would see what `module` exposes.
+pub(crate) fn is_captured(module: &(impl Module + ?Sized)) -> bool {
+    CAPTURES.with_borrow(|captures| {
+        let mut running = captures.iter().filter_map(Weak::upgrade);
+        running.any(|capture| capture.paths.contains_key(&module.__place()))
+    })
+}
+
 /// Returns `value`, and shows it under `name` to any [`capture`] of a model that `module` is part of.
 ///
 /// Call it in a forward pass: `let hidden = expose(self, "hidden", x.tanh());`.

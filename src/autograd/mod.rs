@@ -46,6 +46,7 @@ pub(crate) mod training_mode;
 pub(crate) mod tree;
 mod weights;
 
+pub(crate) use activations::is_captured;
 pub use activations::{capture, expose};
 pub(crate) use apply::{Mapped, Primitive, apply};
 pub use checkpoint::checkpoint;

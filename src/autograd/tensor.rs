@@ -106,6 +106,11 @@ impl Tensor {
             == (other.shape(), other.dtype(), other.device())
     }
 
+    /// Whether the tape or any transform follows the ops on it.
+    pub(crate) fn is_traced(&self) -> bool {
+        self.awake().trace().is_some()
+    }
+
     /// Whether it has a value for each example of an enclosing `vmap`.
     pub(crate) fn is_batched(&self) -> bool {
         self.wrappers().any(|trace| trace.level.mode == Mode::Batch)

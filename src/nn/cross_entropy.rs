@@ -21,10 +21,10 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Tensor {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CrossEntropyLoss {
-    reduction: Reduction,
+    pub(super) reduction: Reduction,
     ignore_index: i64,
-    weight: Option<Tensor>,
-    label_smoothing: f64,
+    pub(super) weight: Option<Tensor>,
+    pub(super) label_smoothing: f64,
 }
 
 impl Default for CrossEntropyLoss {
@@ -63,8 +63,7 @@ impl CrossEntropyLoss {
             let losses = self.smoothed(self.summed_over_classes(logits, Some(labels)), logits);
             return self.reduction.of(losses, logits.dtype());
         }
-        let counts = self.may_ignore(labels).then(|| labels.ne(self.ignore_index));
-        let labels = if let Some(counts) = &counts { &counts.where_(labels, 0) } else { labels };
+        let (counts, ref labels) = self.counted(labels);
         let (mut losses, mut weights) = (logits.cross_entropies(labels), None);
         if let Some(weight) = self.class_weights(logits) {
             let listed = weight.rows_at(OP, &labels.reshape([labels.numel()]));
@@ -87,6 +86,17 @@ impl CrossEntropyLoss {
             0.0 => losses,
             share => losses * (1.0 - share) + self.summed_over_classes(logits, None) * share,
         }
+    }
+
+    /// Which labels count, unless all do, and the labels with 0 for the others.
+    #[track_caller]
+    pub(super) fn counted(&self, labels: &Tensor) -> (Option<Tensor>, Tensor) {
+        if !self.may_ignore(labels) {
+            return (None, labels.clone());
+        }
+        let counts = labels.ne(self.ignore_index);
+        let labels = counts.where_(labels, 0);
+        (Some(counts), labels)
     }
 
     /// False where the host can tell, which spares the device a count.

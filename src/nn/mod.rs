@@ -12,6 +12,7 @@ mod embedding;
 pub mod init;
 mod kv_cache;
 mod linear;
+mod linear_cross_entropy;
 mod lm;
 mod lora;
 mod loss;
@@ -30,6 +31,7 @@ pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use kv_cache::KvCache;
 pub use linear::{Linear, SwiGlu};
+pub use linear_cross_entropy::linear_cross_entropy;
 pub use lm::CausalLm;
 pub use lora::Lora;
 pub use loss::{

@@ -172,6 +172,30 @@ fn a_step_of_the_mlp_benchmark_takes_at_most_twenty() {
 }
 
 #[test]
+fn a_small_head_costs_what_its_parts_do() {
+    on_each_device(|device, rng| {
+        let [hidden, weight] =
+            [[12, 8], [10, 8]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        let frozen = weight.detach();
+        for label in [3, -100] {
+            let labels = Tensor::from_slice(&[[3, label]; 6].concat(), [12], device);
+            let step = |loss: Tensor| (loss.backward(), loss);
+            let fused = |weight| nn::linear_cross_entropy(&hidden, weight, None, &labels);
+            let plain = || nn::cross_entropy(&hidden.linear(&weight, None), &labels);
+            let [own, theirs] =
+                [dispatches(device, || step(fused(&weight))), dispatches(device, || step(plain()))];
+            assert!(own <= theirs + 1, "{own} against {theirs} on {device}");
+
+            // Gradients come with the loss, but only those that can be asked for.
+            let alone = dispatches(device, || tapegrad::no_grad(|| fused(&weight)));
+            assert!(alone <= dispatches(device, plain) + 1, "{alone} on {device}");
+            let [some, all] = [&frozen, &weight].map(|weight| dispatches(device, || fused(weight)));
+            assert!(alone + 2 <= some && some + 1 == all, "{alone}, {some}, {all} on {device}");
+        }
+    });
+}
+
+#[test]
 fn a_layer_norm_is_one_kernel() {
     on_each_device(|device, rng| {
         let (norm, x) = (nn::LayerNorm::new(64, device), Tensor::randn([8, 64], rng));

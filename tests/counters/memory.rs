@@ -180,6 +180,24 @@ fn neither_fusing_nor_reusing_keeps_many_temporaries_alive() {
 }
 
 #[test]
+fn a_head_holds_one_chunk_of_its_logits() {
+    on_each_device(|device, rng| {
+        // Lavapipe would take long over the products, and follows the same plan.
+        if device.name().contains("llvmpipe") {
+            return;
+        }
+        let [hidden, weight] =
+            [[2048, 4], [16_380, 4]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        let labels = Tensor::from_slice(&[3; 2048], [2048], device);
+        let peak = peak_growth(device, || {
+            nn::linear_cross_entropy(&hidden, &weight, None, &labels).backward()
+        });
+        // All would take 128 MiB.
+        assert!(peak < 40 << 20, "{peak} on {device}");
+    });
+}
+
+#[test]
 fn attention_takes_memory_in_proportion_to_its_length() {
     on_each_device(|device, rng| {
         let [short, long] = [512, 2048].map(|tokens| {

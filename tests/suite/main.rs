@@ -17,6 +17,7 @@ mod gradcheck;
 mod language_models;
 mod layers;
 mod lbfgs;
+mod linear_cross_entropy;
 mod lora;
 mod matmul;
 mod mistakes;

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 use self::config::{Checked, Config};
 use self::gpt2::Gpt2;
 use self::llama::Llama;
-use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init};
-use crate::autograd::expose;
+use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
+use crate::autograd::{expose, is_captured};
 use crate::io::{LoadOptions, Safetensors, file, format_error, io_error};
 use crate::{AttentionOptions, DType, Device, Generator, Module, Param, Result, Tensor, Visitor};
 
@@ -152,27 +152,45 @@ impl CausalLm {
 
     /// The mean cross-entropy of each token of `[batch, positions]` after the first, padding
     /// included. To leave that out, give [`cross_entropy`] the logits, and labels of −100 there.
+    ///
+    /// The logits exist only in chunks, by [`linear_cross_entropy`], unless a
+    /// [`capture`](crate::autograd::capture) wants them.
     #[track_caller]
     pub fn loss(&self, tokens: &Tensor) -> Tensor {
         let &[_, len @ (2..)] = tokens.shape() else {
             panic!("CausalLm: tokens {:?} are not [batch, 2 or more positions]", tokens.shape());
         };
-        let logits = self.forward(&tokens.narrow(1, 0, len - 1));
-        cross_entropy(&logits.flatten(0, 1), &tokens.narrow(1, 1, len - 1).flatten(0, 1))
+        let (inputs, labels) = (tokens.narrow(1, 0, len - 1), tokens.narrow(1, 1, len - 1));
+        if is_captured(&self.lm_head) {
+            return cross_entropy(&self.forward(&inputs).flatten(0, 1), &labels.flatten(0, 1));
+        }
+        let hidden = self.hidden(&inputs, &mut Past { len: 0, cache: None });
+        let weight = self.lm_head.weight.value();
+        let Some([low, up]) = self.lm_head.adapter.factors(&hidden) else {
+            return linear_cross_entropy(&hidden, &weight, None, &labels);
+        };
+        // An adapter's product is that of a few more columns on both sides.
+        let [wide_hidden, wide_weight] = [[hidden, low], [weight, up]]
+            .map(|[own, added]| Tensor::cat(&[&own, &added.to_dtype(own.dtype())], -1));
+        linear_cross_entropy(&wide_hidden, &wide_weight, None, &labels)
     }
 
     #[track_caller]
     fn logits(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
+        expose(self, "output", self.lm_head.forward(&self.hidden(tokens, past)))
+    }
+
+    #[track_caller]
+    fn hidden(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
         assert!(
             tokens.ndim() == 2,
             "CausalLm: tokens {:?} are not [batch, positions]",
             tokens.shape()
         );
-        let hidden = match &self.body {
+        match &self.body {
             Body::Gpt2(body) => body.forward(tokens, past),
             Body::Llama(body) => body.forward(tokens, past),
-        };
-        expose(self, "output", self.lm_head.forward(&hidden))
+        }
     }
 
     /// With weights of zero, which take no memory.

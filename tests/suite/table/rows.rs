@@ -656,6 +656,16 @@ pub fn table() -> Vec<Row> { rows![
         |[a, b]| CrossEntropyLoss::new().reduction(Reduction::Sum).forward(a, b)),
     row("cross_entropy: awkward rows", [AWKWARD[0], indices(1, &[6])], "F.cross_entropy(a.detach(), b, reduction='none')",
         |[a, b]| CrossEntropyLoss::new().reduction(Reduction::None).forward(a, b)).is(Fixed),
+    row("linear_cross_entropy", [real(&[2, 3, 5]), real(&[7, 5]), real(&[7]), indices(7, &[2, 3])],
+        "F.cross_entropy(F.linear(a, b, c).reshape(d.numel(), len(b)), d.flatten())",
+        |[a, b, c, d]| nn::linear_cross_entropy(a, b, Some(c), d)).is(FloatsOnly)
+        .refuses("input [7] does not fit weight [7, 5]", |[_, b, c, d]| nn::linear_cross_entropy(c, b, None, d))
+        .refuses("bias [7, 5] does not fit weight [7, 5]", |[a, b, _, d]| nn::linear_cross_entropy(a, b, Some(b), d))
+        .refuses("input [2, 3, 5] does not fit labels [3, 2]", |[a, b, _, d]| nn::linear_cross_entropy(a, b, None, &d.t()))
+        .refuses("labels must be integers", |[a, b, _, d]| nn::linear_cross_entropy(a, b, None, &(d * 1.0)))
+        .refuses("the dtypes differ", |[a, b, _, d]| nn::linear_cross_entropy(a, &b.to_dtype(DType::F16), None, d))
+        .refuses("class weights [7, 5] do not fit", |[a, b, _, d]| CrossEntropyLoss::new().weight(b).forward_linear(a, b, None, d))
+        .faults("index 7 is out of range for size 7", |[a, b, _, d]| nn::linear_cross_entropy(a, b, None, &d.full_like(7))),
     row("mse_loss", [real(&[3, 5]), real(&[3, 5])], "F.mse_loss(a, b)", |[a, b]| nn::mse_loss(a, b))
         .refuses("shapes [3, 5] and [1, 3, 5] differ", |[a, b]| nn::mse_loss(a, &b.unsqueeze(0))),
     row("cross_entropy: ignored", [real(&[9, 3]), indices(3, &[9])], "F.cross_entropy(a, b.masked_fill(b == 1, -100))",

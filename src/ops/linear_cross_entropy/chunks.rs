@@ -1,0 +1,226 @@
+//! The kernels of an output head, recorded one chunk of rows after another. The planner keeps that
+//! order, so each chunk's logits are freed before the next one's are made.
+
+use crate::DType;
+use crate::ir::{Func, Reducer, RowKernel, Scalar};
+use crate::tensor::Array;
+
+const MAX_CHUNK_BYTES: usize = 256 << 20;
+/// Each chunk passes once over the weight and its gradient. With this many times their bytes, and
+/// enough to fill a device, a larger one would gain nothing.
+const AMPLE_WEIGHTS: usize = 4;
+const AMPLE_BYTES: usize = 32 << 20;
+/// A matmul's largest tile.
+const ROW_STEP: usize = 128;
+/// Rows of logits that are padded to a multiple of this are aligned for vector loads and stores.
+const CLASS_STEP: usize = 64;
+/// The logits' gradient is at most 1. Stored as f16 times this, it keeps small probabilities.
+const HALF_SCALE: f64 = (1 << 14) as f64;
+
+/// What each row's loss is multiplied by: `[rows, 1]`.
+pub(super) struct Shares<'a> {
+    pub values: &'a Array,
+    pub at_most_one: bool,
+}
+
+pub(super) struct Head {
+    /// In the dtype of the logits, as is the weight.
+    hidden: Array,
+    /// Padded with zeros, as is the bias.
+    weight: Array,
+    bias: Option<Array>,
+    labels: Array,
+    /// Without the padding.
+    classes: usize,
+    chunk_rows: usize,
+}
+
+struct Chunk {
+    first: usize,
+    hidden: Array,
+    labels: Array,
+    logits: Array,
+    losses: Array,
+    stats: Array,
+}
+
+impl Head {
+    /// Takes f32, and stores the matmuls' operands as `dtype`.
+    pub fn new(
+        hidden: &Array,
+        weight: &Array,
+        bias: Option<&Array>,
+        labels: &Array,
+        dtype: DType,
+    ) -> Self {
+        let (rows, classes, width) = (hidden.shape()[0], weight.shape()[0], weight.shape()[1]);
+        let aligned = classes.next_multiple_of(CLASS_STEP);
+        // Sums may be stored as f32 on their way to halves.
+        let storable_rows = hidden.device().max_bytes() / (aligned * DType::F32.size());
+        let row_bytes = aligned * dtype.size();
+        let ample_rows = (AMPLE_WEIGHTS * width).max(AMPLE_BYTES / row_bytes);
+        let most_rows = ample_rows.min(MAX_CHUNK_BYTES / row_bytes).min(storable_rows);
+        let chunk_rows = chunk_rows(rows, most_rows.max(1));
+        // Padding copies the weight, which pays if it serves several chunks or is rounded anyway.
+        let pads = (chunk_rows < rows || dtype != weight.dtype()) && width <= storable_rows;
+        let size = if pads { aligned } else { classes };
+        Self {
+            hidden: hidden.cast(dtype),
+            weight: padded(weight, size).cast(dtype),
+            bias: bias.map(|bias| padded(&bias.reshape(&[classes, 1]), size).t()),
+            labels: labels.clone(),
+            classes,
+            chunk_rows,
+        }
+    }
+
+    /// `[rows, 1]`
+    pub fn losses(&self) -> Array {
+        stacked(self.chunks().map(|chunk| chunk.losses).collect())
+    }
+
+    /// The losses, and the gradients of their weighted sum for the rows, the weight and any bias.
+    /// Those that are not `wanted` are zeros.
+    pub fn with_gradients(&self, shares: Shares, wanted: [bool; 3]) -> (Array, Vec<Array>) {
+        let (shares, unit) = self.in_range(shares);
+        let (mut losses, mut of_hidden) = (Vec::new(), Vec::new());
+        let (mut of_weight, mut of_bias) = (None, None);
+        for chunk in self.chunks() {
+            let grad = self.of_logits(&chunk, &shares);
+            losses.push(chunk.losses);
+            of_hidden.push(grad.matmul_unrounded(&self.weight));
+            accumulate(&mut of_weight, grad.t().matmul_unrounded(&chunk.hidden));
+            accumulate(&mut of_bias, grad.widened().reduce(Reducer::Sum, &[0]));
+        }
+        let unpadded =
+            |sum: Option<Array>, axis| sum.expect("a chunk").slice(axis, 0, self.classes, 1);
+        let of_bias = self.bias.is_some().then(|| unpadded(of_bias, 1).reshape(&[self.classes]));
+        let gradients = [stacked(of_hidden), unpadded(of_weight, 0)].into_iter().chain(of_bias);
+        let finished =
+            gradients.zip(wanted).map(|(gradient, is_wanted)| match (is_wanted, &unit) {
+                (false, _) => gradient.scalar_like(0.0).expand(gradient.shape()),
+                (true, None) => gradient,
+                (true, Some(unit)) => {
+                    let [gradient] = Array::map([&gradient, unit], |[x, unit]| [x * unit]);
+                    gradient
+                }
+            });
+        (stacked(losses), finished.collect())
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = Chunk> {
+        let rows = self.hidden.shape()[0];
+        (0..rows).step_by(self.chunk_rows).map(move |first| {
+            let len = self.chunk_rows.min(rows - first);
+            let [hidden, labels] = [&self.hidden, &self.labels].map(|x| x.slice(0, first, len, 1));
+            let mut sums = hidden.matmul_unrounded(&self.weight.t());
+            if let Some(bias) = &self.bias {
+                [sums] = Array::map([&sums, bias], |[product, bias]| [product + bias]);
+            }
+            let logits = sums.cast(hidden.dtype());
+            let arguments = [&logits.slice(1, 0, self.classes, 1).widened(), &labels];
+            let [losses, stats] =
+                Array::rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]]);
+            Chunk { first, hidden, labels, logits, losses, stats }
+        })
+    }
+
+    /// Shares that suit the logits' dtype, and what one of them is worth if they are scaled.
+    fn in_range(&self, Shares { values, at_most_one }: Shares) -> (Array, Option<Array>) {
+        if !self.hidden.dtype().is_half() {
+            return (values.clone(), None);
+        }
+        if at_most_one {
+            let [scaled] = Array::map([values], |[x]| [x * x.literal(HALF_SCALE)]);
+            return (scaled, Some(values.scalar_like(HALF_SCALE.recip())));
+        }
+        let least = f64::from(f32::MIN_POSITIVE) * HALF_SCALE;
+        let [sizes] = Array::map([values], |[x]| [x.apply(Func::Abs)]);
+        let [unit] = Array::map([&sizes.reduce(Reducer::Max, &[0, 1]).reshape(&[])], |[peak]| {
+            [peak.with(Func::Maximum, peak.literal(least)) * peak.literal(HALF_SCALE.recip())]
+        });
+        let [scaled] = Array::map([values, &unit], |[x, unit]| [x / unit]);
+        (scaled, Some(unit))
+    }
+
+    /// The gradient of a chunk's logits, which takes their buffer. It is zero in the padding.
+    fn of_logits(&self, chunk: &Chunk, shares: &Array) -> Array {
+        let Chunk { logits, labels, stats, .. } = chunk;
+        let shares = shares.slice(0, chunk.first, labels.count(), 1);
+        let [peaks, totals] = [0, 1].map(|stat| stats.slice(1, stat, 1, 1));
+        let [columns, classes] = places(logits.shape()[1], self.classes, logits);
+        let [grad] = Array::map(
+            [logits, &peaks, &totals, &shares, labels, &columns, &classes],
+            |[logit, peak, total, share, label, column, classes]| {
+                let probability = (logit.cast_like(peak) - peak).apply(Func::Exp) / total;
+                let slope = share * (probability - column.with(Func::Eq, label).cast_like(peak));
+                [column.with(Func::Lt, classes).select(slope, slope.literal(0)).cast_like(logit)]
+            },
+        );
+        grad
+    }
+}
+
+/// The rows of a chunk, at most `most`. Equal chunks can share buffers, which is worth a few more.
+fn chunk_rows(rows: usize, most: usize) -> usize {
+    if rows <= most {
+        return rows;
+    }
+    let step = if most < ROW_STEP { 1 } else { ROW_STEP };
+    let fewest = rows.div_ceil(most / step * step);
+    let even = (fewest..=fewest + fewest / 2).find(|count| rows.is_multiple_of(count * step));
+    rows.div_ceil(even.unwrap_or(fewest)).next_multiple_of(step)
+}
+
+/// 0, 1, 2, … below `size`, and `classes` to compare them with.
+fn places(size: usize, classes: usize, beside: &Array) -> [Array; 2] {
+    let classes = Array::constant(Scalar::Int(classes as i64), DType::I32, &[], beside.device());
+    [Array::positions(size as i32, beside.device()), classes]
+}
+
+/// With rows of zeros up to `size`. As maps, this joins a rounding that follows in one kernel.
+fn padded(matrix: &Array, size: usize) -> Array {
+    let classes = matrix.shape()[0];
+    if size == classes {
+        return matrix.clone();
+    }
+    let [rows, classes] = places(size, classes, matrix);
+    let rows = rows.reshape(&[size, 1]);
+    let [sources] = Array::map([&rows, &classes], |[row, classes]| {
+        [row.with(Func::Lt, classes).select(row, row.literal(0))]
+    });
+    let [padded] =
+        Array::map([&matrix.gather(0, &sources), &rows, &classes], |[x, row, classes]| {
+            [row.with(Func::Lt, classes).select(x, x.literal(0))]
+        });
+    padded
+}
+
+fn accumulate(sum: &mut Option<Array>, term: Array) {
+    let [total] = match sum.take() {
+        Some(sum) => Array::map([&sum, &term], |[sum, term]| [sum + term]),
+        None => [term],
+    };
+    *sum = Some(total);
+}
+
+fn stacked(parts: Vec<Array>) -> Array {
+    match &parts[..] {
+        [whole] => whole.clone(),
+        _ => Array::concatenate(&Vec::from_iter(&parts), 0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_are_whole_tiles_and_equal_if_they_can_be() {
+        assert_eq!(chunk_rows(1000, 1334), 1000);
+        assert_eq!(chunk_rows(8192, 1334), 1024);
+        assert_eq!(chunk_rows(8184, 1334), 1280);
+        assert_eq!(chunk_rows(1400, 1334), 768);
+        assert_eq!(chunk_rows(100, 64), 50);
+    }
+}
