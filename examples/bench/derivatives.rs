@@ -5,13 +5,13 @@ use tapegrad::autograd::{Weights, checkpoint, grad, vmap, with_weights};
 use tapegrad::prelude::*;
 
 use crate::compute::{Block, Mlp, ffn};
-use crate::{Result, Step, median, rounded, timed};
+use crate::{Bench, Result, Step, median, rounded, timed};
 
 const DEEP_BLOCKS: usize = 24;
 
 /// The gradient of `mlp` for each example of its batch, by `vmap` and by a loop of `backward`.
 pub fn per_sample(rng: &Generator) -> Result<Vec<Value>> {
-    let mlp = std::rc::Rc::new(Mlp::new(rng));
+    let mlp = std::rc::Rc::new(Mlp::new(1, rng));
     let [batched, looped] = [by_vmap, by_loop].map(|method| {
         let mlp = mlp.clone();
         Box::new(move || last_element(&method(&mlp))) as Step
@@ -54,10 +54,11 @@ fn last_element(gradients: &[Tensor]) -> Tensor {
 }
 
 /// Training steps of a deep `ffn`, with a checkpoint around each block and with none.
-pub fn checkpointing(rng: &Generator) -> Result<Vec<Value>> {
-    let device = rng.device();
+pub fn checkpointing(bench: &Bench) -> Result<Vec<Value>> {
+    let device = bench.rng.device();
     let measure = |call: fn(&Block, &Tensor) -> Tensor| -> Result<(f64, f64, f32)> {
-        let mut step = ffn(DEEP_BLOCKS, call, &Generator::from_state(rng.state(), device));
+        let rng = Generator::from_state(bench.rng.state(), device);
+        let mut step = ffn(DEEP_BLOCKS, call, &Bench { rng, ..bench.clone() });
         let (_, second_loss) = timed(&mut step, 2)?;
         // What rests between steps is the weights, the optimizer's state and the batch.
         let resting = device.stats().live_bytes;

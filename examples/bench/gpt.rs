@@ -4,8 +4,8 @@ use rand::prelude::*;
 use tapegrad::prelude::*;
 use tapegrad::{AttentionOptions, nn};
 
-use crate::Step;
 use crate::compute::{adamw, training};
+use crate::{Bench, Step};
 
 #[derive(Clone, Copy)]
 pub struct Sizes {
@@ -23,16 +23,15 @@ pub const GPT2: Sizes =
     Sizes { batch: 8, context: 1024, vocabulary: 50_257, layers: 12, width: 768, heads: 12 };
 
 impl Sizes {
-    pub fn steps(self, rng: &Generator) -> Step {
+    pub fn steps(self, bench: &Bench) -> Step {
+        let (rng, batch) = (&bench.rng, self.batch * bench.batch_scale);
         let (model, mut host_rng) = (Gpt::new(self, rng), StdRng::seed_from_u64(0));
         let [tokens, labels] = [(); 2].map(|()| {
             let draw = |_| host_rng.random_range(0..self.vocabulary as i32);
-            let ids = Vec::from_iter((0..self.batch * self.context).map(draw));
-            Tensor::from_slice(&ids, [self.batch, self.context], rng.device())
+            let ids = Vec::from_iter((0..batch * self.context).map(draw));
+            Tensor::from_slice(&ids, [batch, self.context], rng.device())
         });
-        training(adamw(&model), move || {
-            nn::cross_entropy(&model.forward(&tokens).flatten(0, 1), &labels.flatten(0, 1))
-        })
+        training(adamw(&model), bench, move || model.loss(&tokens, &labels))
     }
 }
 
@@ -58,10 +57,10 @@ impl Gpt {
         }
     }
 
-    fn forward(&self, tokens: &Tensor) -> Tensor {
+    fn loss(&self, tokens: &Tensor, labels: &Tensor) -> Tensor {
         let x = self.tokens.forward(tokens) + self.positions.value();
         let x = self.blocks.iter().fold(x, |x, block| block.forward(&x));
-        self.norm.forward(&x).linear(&self.tokens.weight.value(), None)
+        nn::linear_cross_entropy(&self.norm.forward(&x), &self.tokens.weight.value(), None, labels)
     }
 }
 

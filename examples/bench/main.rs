@@ -1,15 +1,17 @@
 //! Times the workloads of `docs/performance.md`, and prints one JSON line for each.
 //!
-//!     cargo run --release --example bench -- matmul mlp ffn --modes strict f32 fast
+//!     cargo run --release --example bench -- matmul mlp ffn --modes strict f32 fast mixed
 
 mod attention;
 mod bandwidth;
 mod compute;
 mod derivatives;
 mod gpt;
+mod resnet;
+mod shapes;
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -31,6 +33,9 @@ struct Arguments {
     /// The precisions to time each workload at
     #[arg(long, num_args = 1.., default_value = "f32")]
     modes: Vec<Mode>,
+    /// Multiplies the batch of each training workload
+    #[arg(long, value_name = "N", default_value = "1")]
+    batch_scale: NonZero<usize>,
     /// The columns of the 256 MiB matrices that `bandwidth` works on
     #[arg(long, num_args = 1.., default_value = "8192")]
     widths: Vec<NonZero<usize>>,
@@ -43,21 +48,53 @@ struct Arguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {
     Matmul,
+    Shapes,
     Mlp,
     Ffn,
     GptMini,
     Gpt2,
+    Resnet18,
     Attention,
     Bandwidth,
     PerSample,
     Checkpoint,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Mode {
     Strict,
     F32,
     Fast,
+    Mixed,
+}
+
+/// One workload in one mode.
+#[derive(Clone)]
+struct Bench {
+    mode: Mode,
+    batch_scale: usize,
+    rng: Generator,
+    /// How the paths of its profiles start, if any are wanted.
+    profile_stem: Option<PathBuf>,
+}
+
+impl Bench {
+    /// Normal values, in the dtype that this mode multiplies.
+    fn operand(&self, shape: impl AsRef<[usize]>) -> Tensor {
+        let dtype = if self.mode == Mode::Mixed { DType::F16 } else { DType::F32 };
+        Tensor::randn(shape, &self.rng).to_dtype(dtype)
+    }
+
+    /// Profiles one step, if that is wanted. `suffix` sets its files apart from the workload's others.
+    fn profile(&self, step: &mut Step, suffix: &str) -> Result<()> {
+        let Some(mut stem) = self.profile_stem.clone() else { return Ok(()) };
+        stem.as_mut_os_string().push(suffix);
+        let (_, profile) = self.rng.device().profile(step);
+        eprintln!("{profile}");
+        std::fs::write(stem.with_extension("txt"), profile.describe_plans())?;
+        std::fs::write(stem.with_extension("wgsl"), profile.wgsl())?;
+        Ok(profile.save_chrome_trace(stem.with_extension("json"))?)
+    }
 }
 
 /// Does one step's work, and returns a scalar that depends on it.
@@ -73,7 +110,7 @@ fn computed(result: Tensor) -> Tensor {
 fn timed(step: &mut Step, count: usize) -> Result<(f64, f32)> {
     let start = Instant::now();
     (1..count).for_each(|_| drop(step()));
-    let result = step().item()?;
+    let result = step().to_dtype(DType::F32).item()?;
     Ok((start.elapsed().as_secs_f64() / count as f64, result))
 }
 
@@ -104,16 +141,21 @@ fn measure(
     device: &Device,
 ) -> Result<Vec<Value>> {
     device.reset_peak_bytes();
-    let rng = Generator::new(0, device);
+    let stem = format!("{}-{}", name(workload), name(mode));
+    let profile_stem = arguments.profile.as_ref().map(|folder| folder.join(stem));
+    let batch_scale = arguments.batch_scale.get();
+    let bench = Bench { mode, batch_scale, rng: Generator::new(0, device), profile_stem };
     let step = &mut match workload {
-        Workload::Matmul => compute::matmul(&rng),
-        Workload::Mlp => compute::mlp(&rng),
-        Workload::Ffn => compute::ffn(4, compute::Block::forward, &rng),
-        Workload::GptMini => gpt::MINI.steps(&rng),
-        Workload::Gpt2 => gpt::GPT2.steps(&rng),
-        Workload::Attention => return attention::by_length(&rng),
-        Workload::PerSample => return derivatives::per_sample(&rng),
-        Workload::Checkpoint => return derivatives::checkpointing(&rng),
+        Workload::Matmul => compute::matmul(&bench),
+        Workload::Mlp => compute::mlp(&bench),
+        Workload::Ffn => compute::ffn(4, compute::Block::forward, &bench),
+        Workload::GptMini => gpt::MINI.steps(&bench),
+        Workload::Gpt2 => gpt::GPT2.steps(&bench),
+        Workload::Resnet18 => resnet::steps(&bench),
+        Workload::Shapes => return shapes::measure(&bench),
+        Workload::Attention => return attention::by_length(&bench),
+        Workload::PerSample => return derivatives::per_sample(&bench.rng),
+        Workload::Checkpoint => return derivatives::checkpointing(&bench),
         Workload::Bandwidth => {
             let each = arguments.widths.iter().map(|width| bandwidth::measure(width.get(), device));
             return Ok(each.collect::<Result<Vec<_>>>()?.concat());
@@ -132,19 +174,10 @@ fn measure(
         row["tflops"] = rounded(2.0 * compute::MATMUL_SIDE.pow(3) as f64 / seconds / 1e12).into();
     } else {
         row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);
+        row["batch_scale"] = batch_scale.into();
     }
-    if let Some(folder) = &arguments.profile {
-        profile(step, &folder.join(format!("{}-{}", name(workload), name(mode))), device)?;
-    }
+    bench.profile(step, "")?;
     Ok(vec![row])
-}
-
-fn profile(step: &mut Step, stem: &Path, device: &Device) -> Result<()> {
-    let (_, profile) = device.profile(step);
-    eprintln!("{profile}");
-    std::fs::write(stem.with_extension("txt"), profile.describe_plans())?;
-    std::fs::write(stem.with_extension("wgsl"), profile.wgsl())?;
-    Ok(profile.save_chrome_trace(stem.with_extension("json"))?)
 }
 
 fn rounded(value: f64) -> f64 {
@@ -163,6 +196,7 @@ fn run(arguments: &Arguments) -> Result<()> {
                 Mode::Strict => Precision::Strict,
                 Mode::F32 => Precision::F32,
                 Mode::Fast => Precision::Fast,
+                Mode::Mixed => Precision::Mixed,
             };
             for mut row in
                 with_precision(precision, || measure(workload, mode, arguments, &device))?
