@@ -4,7 +4,7 @@ use rand::prelude::*;
 use tapegrad::prelude::*;
 use tapegrad::{nn, optim};
 
-use crate::{Bench, Step, computed};
+use crate::{Bench, Mode, Step, computed};
 
 pub const MATMUL_SIDE: usize = 4096;
 
@@ -81,12 +81,16 @@ pub fn adamw(model: &impl Module) -> optim::AdamW {
 
 pub fn training(
     mut optimizer: optim::AdamW,
-    _bench: &Bench,
+    bench: &Bench,
     loss: impl Fn() -> Tensor + 'static,
 ) -> Step {
+    let mut scaler =
+        (bench.mode == Mode::Mixed).then(|| optim::LossScaler::new(bench.rng.device()));
     Box::new(move || {
         let loss = loss();
-        optimizer.step(&loss.backward());
+        optimizer.step(
+            &scaler.as_mut().map_or_else(|| loss.backward(), |scaler| scaler.backward(&loss)),
+        );
         loss
     })
 }

@@ -5,7 +5,7 @@
 //! A program counts positions in row-major order, so its inputs need only have the right count, each
 //! under a shape of its own. Only programs take inputs without storage. An epilogue is a program
 //! that runs on each result before it is stored; its inputs come last, and its outputs are the
-//! kernel's, none of a dtype under four bytes.
+//! kernel's. They have a dtype under four bytes only for a matmul whose rows are whole quads.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ pub(crate) enum Kernel {
         terms: Arc<Program>,
         epilogue: Arc<Program>,
     },
-    /// `[batch.., m, k]` times `[batch.., k, n]`.
+    /// `[batch.., m, k]` times `[batch.., k, n]`, of one register type. On a GPU either may be f16.
     Matmul {
         precision: Precision,
         epilogue: Arc<Program>,

@@ -1,10 +1,11 @@
 //! Scaled dot-product attention.
 
+use super::autocast::{autocasts, exempt};
 use super::checks::{expect_countable, expect_indexable};
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Attention, AttentionPass, Dims, Func, Reducer, broadcast_shapes};
-use crate::tensor::{Array, Site};
-use crate::{DType, Generator, Tensor};
+use crate::tensor::{Array, Site, precision};
+use crate::{DType, Generator, Precision, Tensor};
 
 const OP: &str = "scaled_dot_product_attention";
 
@@ -69,6 +70,8 @@ impl Tensor {
     /// direction, except with dropout, a mask of floats, a head size over 256, a scale that is not
     /// positive, f64, `vmap`, forward mode or second derivatives.
     ///
+    /// Under [`Precision::Fast`] and [`Precision::Mixed`] it uses tensor cores, for head sizes up to 128.
+    ///
     /// ```
     /// use tapegrad::{AttentionOptions, prelude::*};
     ///
@@ -86,8 +89,8 @@ impl Tensor {
         options: &AttentionOptions,
     ) -> Self {
         let _site = Site::of(OP).enter();
-        self.expect_matching_floats(OP, keys);
-        self.expect_matching_floats(OP, values);
+        self.expect_mixable_floats(OP, keys);
+        self.expect_mixable_floats(OP, values);
         let Some(Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size }) =
             Sizes::of([self, keys, values].map(Self::shape))
         else {
@@ -109,12 +112,20 @@ impl Tensor {
         let scale = options.scale.unwrap_or((key_size.max(1) as f64).sqrt().recip());
         assert!((scale as f32).is_finite(), "{OP}: the scale is {scale}");
         let reach = if options.is_causal { options.first_query.min(key_count) } else { key_count };
-        let attend = Attend { scale, reach };
+        let is_mixed = autocasts([self]);
+        let attend = Attend { scale, reach, may_round: is_mixed || precision() == Precision::Fast };
+        let (dtype, working) = if is_mixed {
+            (DType::F16, DType::F16)
+        } else {
+            (self.dtype(), self.dtype().register())
+        };
+        let _exempt = exempt(dtype);
 
         let (seen, bias) = self.masks(options, &shape_for(key_count), batch.len());
         let [seen, bias] = [seen, bias].map(|mask| mask.map(|mask| mask.in_batches(&batch, None)));
-        let q = self.widened().in_batches(&batch, Some(heads));
-        let [k, v] = [keys, values].map(|x| x.widened().in_batches(&batch, Some(key_heads)));
+        let q = self.to_dtype(working).in_batches(&batch, Some(heads));
+        let [k, v] =
+            [keys, values].map(|x| x.to_dtype(working).in_batches(&batch, Some(key_heads)));
         let has_kernel = bias.is_none()
             && options.dropout.is_none()
             && (scale as f32).is_normal()
@@ -131,7 +142,7 @@ impl Tensor {
             }
             weights.by_groups(&v)
         };
-        mixed.with_shape(&shape_for(value_size)).to_dtype(self.dtype())
+        mixed.with_shape(&shape_for(value_size)).to_dtype(dtype)
     }
 
     /// The keys that are seen, and what is added to the scores, which have the shape `scores`.
@@ -240,6 +251,7 @@ impl Sizes {
 struct Attend {
     scale: f64,
     reach: usize,
+    may_round: bool,
 }
 
 impl Attend {
@@ -250,7 +262,11 @@ impl Attend {
         seen: Option<&Tensor>,
         bias: Option<&Tensor>,
     ) -> Tensor {
-        let mut scores = q.by_groups(&k.transpose(2, 3)) * self.scale;
+        let mut scores = match q.dtype() {
+            // Scaled first, since the bare products could overflow f16.
+            DType::F16 => (q * self.scale).by_groups(&k.transpose(2, 3)).widened(),
+            _ => q.by_groups(&k.transpose(2, 3)) * self.scale,
+        };
         scores = bias.iter().fold(scores, |scores, &bias| scores + bias);
         if self.reach + 1 < k.shape()[2] {
             let [queries, keys] = [q, k].map(|x| Tensor::positions(OP, x.shape()[2], x.device()));
@@ -267,7 +283,8 @@ impl Attend {
         inputs: &[Array],
         like: [&[usize]; OUTPUTS],
     ) -> [Array; OUTPUTS] {
-        let kernel = Attention { pass, scale: self.scale.into(), reach: self.reach };
+        let Self { scale, reach, may_round } = self;
+        let kernel = Attention { pass, scale: scale.into(), reach, may_round };
         let shapes = like.map(|shape| [shape[0], shape[2], shape[1], shape[3]]);
         Array::attention(kernel, &Vec::from_iter(inputs), shapes.each_ref().map(|shape| &shape[..]))
             .map(|output| output.permute(&[0, 2, 1, 3]))
@@ -276,7 +293,7 @@ impl Attend {
 
 /// The op's `inputs` as the kernels take them, with `others` before the mask.
 fn arguments(inputs: &[&Array], others: &[&Array]) -> Vec<Array> {
-    let floats = inputs[..3].iter().chain(others).map(|input| input.in_quads());
+    let floats = inputs[..3].iter().chain(others).map(|input| input.as_operand().in_quads());
     let mask = inputs.get(3).map(|mask| mask.view(mask.layout().compact()).widened());
     floats.chain(mask).collect()
 }
@@ -295,13 +312,15 @@ impl Fused for Attend {
             [inputs[2].shape()[3], 4].map(|size| [&inputs[0].shape()[..3], &[size]].concat());
         let [output, stats] =
             self.run(AttentionPass::Forward, &arguments(inputs, &[]), [&shapes[0], &shapes[1]]);
+        let output = output.cast(inputs[0].dtype());
         (output.clone(), vec![output, stats])
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
         let [grad, output, stats] =
             [&grad.in_quads(), &residuals[0], &residuals[1]].map(|x| x.permute(&[0, 2, 1, 3]));
-        let [terms] = Array::map([&grad, &output], |[grad, output]| [grad * output]);
+        let [terms] =
+            Array::map([&grad, &output], |[grad, output]| [grad.widened() * output.widened()]);
         let (along, columns) =
             (terms.reduce(Reducer::Sum, &[3]), Array::positions(4, grad.device()));
         // In one buffer with the others, which keeps a pass within WebGPU's eight.
@@ -312,6 +331,8 @@ impl Fused for Attend {
         let arguments = arguments(inputs, &[&grad, &stats]);
         let [q, k, v] = [0, 1, 2].map(|input| inputs[input].shape());
         let of_queries = self.run(AttentionPass::ToQueries, &arguments, [q]);
-        of_queries.into_iter().chain(self.run(AttentionPass::ToKeys, &arguments, [k, v])).collect()
+        let gradients =
+            of_queries.into_iter().chain(self.run(AttentionPass::ToKeys, &arguments, [k, v]));
+        gradients.map(|gradient| gradient.cast(inputs[0].dtype())).collect()
     }
 }

@@ -1,11 +1,13 @@
 //! Joining tensors along an axis, and cutting them apart.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 use super::Integer;
 use super::arguments::wrapped;
 use super::checks::expect_countable;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::autograd::{Custom, Mapped, Primitive, Saved, apply, apply_custom};
+use crate::ir::Dims;
 use crate::tensor::{Array, Site};
 use crate::{DType, Tensor};
 
@@ -98,18 +100,58 @@ impl Tensor {
         parts.iter().map(|part| part.without_axes(&[axis])).collect()
     }
 
-    /// Cuts in halves, again and again. Each view's gradient is padded to the size of what it was cut
-    /// from, so cutting all from the whole would make the backward pass quadratic.
     #[track_caller]
     fn cut(&self, sizes: &[usize], axis: usize) -> Vec<Self> {
         if sizes.len() <= 1 {
             return vec![self.unchanged(); sizes.len()];
         }
-        let (early, late) = sizes.split_at(sizes.len() / 2);
-        let boundary = early.iter().sum();
-        let mut parts = self.narrow(axis, 0, boundary).cut(early, axis);
-        parts.extend(self.narrow(axis, boundary, self.shape()[axis] - boundary).cut(late, axis));
-        parts
+        let op = Cut { shape: self.shape().into(), axis, sizes: sizes.into() };
+        apply_custom(Arc::new(op), std::slice::from_ref(self))
+    }
+}
+
+/// One op for all the views, so that their gradients are joined once, not each padded and added.
+struct Cut {
+    shape: Dims,
+    axis: usize,
+    sizes: Dims,
+}
+
+impl Custom for Cut {
+    fn name(&self) -> &'static str {
+        "split"
+    }
+
+    fn saves(&self) -> bool {
+        false
+    }
+
+    fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+        let mut end = 0;
+        let view = |&size: &usize| {
+            end += size;
+            inputs[0].narrow(self.axis, end - size, size)
+        };
+        self.sizes.iter().map(view).collect()
+    }
+
+    fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+        let any = grads.iter().flatten().next().expect("some view has a gradient");
+        let (mut parts, mut shape) = (Vec::new(), self.shape.clone());
+        let views = Vec::from_iter(
+            (0..)
+                .zip(&self.sizes)
+                .map(|(index, &size)| (grads.get(index).and_then(Option::as_ref), size)),
+        );
+        for run in views.chunk_by(|a, b| a.0.is_none() && b.0.is_none()) {
+            shape[self.axis] = run.iter().map(|(_, size)| size).sum();
+            parts.push(run[0].0.cloned().unwrap_or_else(|| any.zeros_of(&shape)));
+        }
+        vec![concatenated(&parts, self.axis)]
+    }
+
+    fn jvp(&self, _: &[Tensor], _: &[Tensor], tangents: &[Option<Tensor>]) -> Vec<Tensor> {
+        tangents[0].as_ref().expect("its one input has a tangent").cut(&self.sizes, self.axis)
     }
 }
 

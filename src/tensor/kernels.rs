@@ -7,8 +7,8 @@ use smallvec::{SmallVec, smallvec};
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    Attention, DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output, Program,
-    Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
+    Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output,
+    Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -183,12 +183,21 @@ impl Array {
         }
         let epilogue = Program::result(self.dtype().register());
         let kernel = Kernel::Matmul { precision: precision(), epilogue };
-        let [product] = launch(
-            kernel,
-            &[&self.widened().expand(&batched(own)), &other.widened().expand(&batched(others))],
-            [&shape],
-        );
+        let operands = [
+            &self.as_operand().expand(&batched(own)),
+            &other.as_operand().expand(&batched(others)),
+        ];
+        let [product] = launch_as(self.dtype().register(), kernel, &operands, [&shape]);
         product
+    }
+
+    /// The values as a matmul or attention takes them: widened, but for f16 on a GPU.
+    pub fn as_operand(&self) -> Self {
+        if self.dtype() == DType::F16 && self.device().is_gpu() {
+            self.clone()
+        } else {
+            self.widened()
+        }
     }
 
     /// An array of `shape`, with each part written in turn to its window. They must cover it.
@@ -247,7 +256,11 @@ impl Array {
         inputs: &[&Self],
         shapes: [&[usize]; OUTPUTS],
     ) -> [Self; OUTPUTS] {
-        launch(Kernel::Attention(attention), inputs, shapes)
+        let is_stats = |output| attention.pass == AttentionPass::Forward && output == 1;
+        let dtype = |output| if is_stats(output) { DType::F32 } else { inputs[0].dtype() };
+        let outputs = (0..).zip(shapes).map(|(index, shape)| Output::new(dtype(index), shape));
+        let stored = inputs.iter().map(|input| input.stored()).collect();
+        all(record(inputs[0].device(), Kernel::Attention(attention), stored, outputs.collect()))
     }
 
     /// The same values, in rows that can be read as aligned vectors of four.

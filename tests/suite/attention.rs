@@ -15,10 +15,20 @@ struct Case {
     sizes: [usize; 2],
     first_query: Option<usize>,
     is_masked: bool,
+    precision: Precision,
+    /// What the queries, keys and values are multiplied by.
+    scales: [f64; 3],
 }
 
-const PLAIN: Case =
-    Case { heads: [2, 2], lengths: [70, 70], sizes: [8, 8], first_query: None, is_masked: false };
+const PLAIN: Case = Case {
+    heads: [2, 2],
+    lengths: [70, 70],
+    sizes: [8, 8],
+    first_query: None,
+    is_masked: false,
+    precision: Precision::F32,
+    scales: [1.0; 3],
+};
 
 fn definition([q, k, v]: &[Tensor; 3], seen: &Tensor) -> Tensor {
     let [k, v] = [k, v].map(|x| x.repeat_interleave(q.shape()[1] / x.shape()[1], 1));
@@ -40,7 +50,9 @@ fn check(case: Case, device: &Device) {
     let rng = Generator::new(1, cpu);
     let shapes =
         [[heads, queries, sizes[0]], [key_heads, keys, sizes[0]], [key_heads, keys, sizes[1]]];
-    let inputs = shapes.map(|[a, b, c]| Tensor::randn([batch, a, b, c], &rng));
+    let inputs = [0, 1, 2].map(|input| {
+        Tensor::randn([&[batch][..], &shapes[input]].concat(), &rng) * case.scales[input]
+    });
     let (mut seen, mut options) = (Tensor::full([queries, keys], 1, cpu), AttentionOptions::new());
     if let Some(first) = case.first_query {
         (seen, options) = (seen.tril(first), options.causal(true).first_query(first));
@@ -54,10 +66,17 @@ fn check(case: Case, device: &Device) {
     }
     let expected = with_gradients(inputs.each_ref().map(in_f64), |x| definition(x, &seen));
     let actual = with_gradients(inputs.map(|x| x.to_device(device)), |[q, k, v]| {
-        q.scaled_dot_product_attention(k, v, &options)
+        with_precision(case.precision, || q.scaled_dot_product_attention(k, v, &options))
+            .to_dtype(DType::F32)
     });
+    // Rounding moves each score in proportion to its size.
+    let tolerance = if case.precision == Precision::F32 {
+        5e-6
+    } else {
+        2e-3 * case.scales[0] * case.scales[1]
+    };
     for (part, name) in ["dq", "dk", "dv", "output"].iter().enumerate() {
-        assert_close(&actual[part], &expected[part], 5e-6, &format!("{name} of {case:?}"));
+        assert_close(&actual[part], &expected[part], tolerance, &format!("{name} of {case:?}"));
     }
 }
 
@@ -79,6 +98,42 @@ fn any_length_mask_and_grouping_gives_the_definition() {
         ] {
             check(case, &device);
         }
+    }
+}
+
+#[test]
+fn tensor_cores_give_the_definition_at_any_scale() {
+    for (device, precision) in
+        both().iter().flat_map(|device| [(device, Precision::Fast), (device, Precision::Mixed)])
+    {
+        let plain = Case { precision, ..PLAIN };
+        let causal = Case { first_query: Some(0), ..plain };
+        let mut cases = vec![
+            causal,
+            Case { heads: [6, 2], lengths: [33, 129], sizes: [5, 7], ..plain },
+            Case { heads: [3, 1], lengths: [131, 65], ..causal },
+            Case { lengths: [40, 140], first_query: Some(100), ..plain },
+            Case { lengths: [20, 140], ..causal },
+            // Scores so far apart that peaks move again and again.
+            Case { lengths: [70, 300], scales: [3.0, 3.0, 1.0], ..plain },
+            // Too few queries for tensor cores.
+            Case { lengths: [1, 200], first_query: Some(199), ..plain },
+        ];
+        if precision == Precision::Fast {
+            cases.extend(
+                [[1e-15, 1e15, 1e-12], [1e9, 1e-9, 1e20]].map(|scales| Case { scales, ..causal }),
+            );
+            cases.push(Case { heads: [4, 2], sizes: [12, 20], is_masked: true, ..causal });
+        }
+        if !is_software(device) {
+            cases.push(Case { is_masked: true, ..plain });
+            cases.extend([[64, 64], [80, 48], [128, 128], [132, 132]].map(|sizes| Case {
+                lengths: [200, 200],
+                sizes,
+                ..causal
+            }));
+        }
+        cases.into_iter().for_each(|case| check(case, device));
     }
 }
 
@@ -117,12 +172,16 @@ fn a_query_that_sees_nothing_gives_zeros_and_low_scores_are_not_masked() {
 
 #[test]
 fn a_nan_reaches_the_queries_that_see_it() {
-    for device in both() {
+    for (device, precision) in both()
+        .into_iter()
+        .flat_map(|device| [(device.clone(), Precision::F32), (device, Precision::Fast)])
+    {
         let clean = Tensor::randn([100, 8], &Generator::new(0, &device));
         let spoiled = clean.slice_assign(s![70, 3], f32::NAN);
         let nans = |[q, k, v]: [&Tensor; 3]| {
+            let causal = AttentionOptions::new().causal(true);
             let output =
-                q.scaled_dot_product_attention(k, v, &AttentionOptions::new().causal(true));
+                with_precision(precision, || q.scaled_dot_product_attention(k, v, &causal));
             Vec::from_iter(read(&output).chunks(8).map(|row| row[3].is_nan()))
         };
         assert_eq!(nans([&spoiled, &clean, &clean]), Vec::from_iter((0..100).map(|i| i == 70)));

@@ -60,7 +60,7 @@ fn random_shapes_layouts_and_scales_agree_with_f64() {
             let second = choices.random_range((-20).max(-28 - first)..=20.min(28 - first));
             let a = operand(&[left, &[m, k]].concat(), 10f64.powi(first), &mut choices, &rng);
             let b = operand(&[right, &[k, n]].concat(), 10f64.powi(second), &mut choices, &rng);
-            for precision in [Precision::Strict, Precision::Fast] {
+            for precision in [Precision::Strict, Precision::F32, Precision::Fast] {
                 let error = worst_error(&with_precision(precision, || a.matmul(&b)), &a, &b);
                 assert!(
                     error < tolerance(precision),
@@ -71,9 +71,9 @@ fn random_shapes_layouts_and_scales_agree_with_f64() {
     }
 }
 
-/// A side at which `fast` takes the tensor cores of any adapter that has them.
+/// A side at which a matmul takes the tensor cores of any adapter that has them, if its precision allows.
 fn large_side(device: &Device) -> usize {
-    if device.is_gpu() && !device.name().contains("llvmpipe") { 700 } else { 212 }
+    if device.is_gpu() && !device.name().contains("llvmpipe") { 830 } else { 212 }
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn nan_and_infinity_reach_their_own_rows_alone() {
         let mut values = vec![1.0; side * side];
         (values[side + 5], values[3 * side - 1]) = (f32::NAN, f32::NEG_INFINITY);
         let a = Tensor::from_slice(&values, [side, side], &device);
-        for precision in [Precision::Strict, Precision::Fast] {
+        for precision in [Precision::Strict, Precision::F32, Precision::Fast] {
             let product = read(&with_precision(precision, || a.matmul(&a.ones_like())));
             let is_right = |(index, &value): (usize, &f32)| match index / side {
                 1 => value.is_nan(),
@@ -110,6 +110,50 @@ fn nan_and_infinity_reach_their_own_rows_alone() {
                 _ => value == side as f32,
             };
             assert!(product.iter().enumerate().all(is_right), "{precision:?} on {device}");
+        }
+    }
+}
+
+#[test]
+fn the_default_is_as_accurate_as_strict_in_batches_too() {
+    for device in quick_devices() {
+        let (rng, side) = (Generator::new(5, &device), large_side(&device));
+        let ramp = Tensor::full([], 10.0, &device).pow(Tensor::linspace(-9.0, 9.0, side, &device));
+        let a = Tensor::randn([2, 1, side / 2, side], &rng);
+        let b = Tensor::randn([2, side / 2 + 1, side], &rng);
+        for (a, b) in [(&a * &ramp, &b / &ramp), (a, b)] {
+            let b = b.transpose(1, 2);
+            let [default, strict] = [Precision::F32, Precision::Strict]
+                .map(|precision| worst_error(&with_precision(precision, || a.matmul(&b)), &a, &b));
+            assert!(default <= 2.0 * strict, "{default:e} against {strict:e} on {device}");
+        }
+    }
+}
+
+#[test]
+fn halves_are_multiplied_where_they_lie() {
+    for device in both() {
+        let (mut choices, rng) = (StdRng::seed_from_u64(6), Generator::new(6, &device));
+        let side = large_side(&device).next_multiple_of(8);
+        let sizes = [
+            [side; 3],
+            [side + 1, side - 3, side + 4],
+            [side, side, side - 1],
+            [2, side, 8],
+            [40, 50, 12],
+        ];
+        for [m, k, n] in sizes {
+            let half = |rows, columns, is_transposed: bool| match is_transposed {
+                true => {
+                    Tensor::randn([2, columns, rows], &rng).to_dtype(DType::F16).transpose(1, 2)
+                }
+                false => Tensor::randn([2, rows, columns], &rng).to_dtype(DType::F16),
+            };
+            let (a, b) = (half(m, k, choices.random()), half(k, n, choices.random()));
+            let product = with_precision(Precision::Mixed, || a.matmul(&b));
+            // One rounding, of a result that may be five times the usual size.
+            let error = worst_error(&product, &a, &b);
+            assert!(product.dtype() == DType::F16 && error < 2.5e-3, "{a:?} {b:?}: {error:e}");
         }
     }
 }

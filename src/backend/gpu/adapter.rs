@@ -9,8 +9,10 @@ use crate::{Error, Result};
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
 const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
-const TENSOR_CORE_FEATURES: Features =
-    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP).union(Features::SUBGROUP_BARRIER);
+const TENSOR_CORE_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+    .union(Features::SHADER_F16)
+    .union(Features::SUBGROUP)
+    .union(Features::SUBGROUP_BARRIER);
 /// Two more than the planner counts on.
 const TENSOR_CORE_BINDINGS: u32 = 10;
 const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
@@ -136,6 +138,10 @@ impl Adapter {
         let subgroup = info.subgroup_max_size as usize;
         let is_subgroup_exact = info.subgroup_min_size == info.subgroup_max_size;
         // Each thread moves at least a quad of a fragment.
-        (4 * subgroup <= fragment * fragment).then_some(TensorCores { fragment, subgroup, is_subgroup_exact })
+        (4 * subgroup <= fragment * fragment).then_some(TensorCores {
+            fragment,
+            subgroup,
+            is_subgroup_exact,
+        })
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! A map never moves before a kernel that it depends on, so no cycle can arise.
 
-use super::graph::{Graph, View};
+use super::graph::{Graph, Node, View};
 use super::group::Group;
 use crate::backend::Limits;
 use crate::ir::Kernel;
@@ -39,12 +39,18 @@ fn gains(graph: &Graph, host: &Group, guest: &Group, is_adjacent: bool) -> bool 
     let is_fed = guest.last.size.reads.iter().any(|value| host.writes.contains(value));
     match host.node(graph).kernel {
         Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, host, guest),
-        // These may store one element at a time, and narrow ones share words.
+        // Narrow elements share words, so only a kernel that stores whole quads can write them.
         Kernel::Reduce { .. } | Kernel::Matmul { .. } => {
-            is_fed && guest.writes.iter().all(|&value| graph.values[value].form.dtype.size() >= 4)
+            let is_wide = |&value: &usize| graph.values[value].form.dtype.size() >= 4;
+            is_fed && (guest.writes.iter().all(is_wide) || stores_quads(host.node(graph)))
         }
         _ => false,
     }
+}
+
+fn stores_quads(node: &Node) -> bool {
+    matches!(node.kernel, Kernel::Matmul { .. })
+        && node.inputs[1].layout.inner_size().is_multiple_of(4)
 }
 
 fn accepts(graph: &Graph, host: &Group, guest: &Group, limits: Limits) -> bool {

@@ -67,7 +67,18 @@ impl<'a> Problem<'a> {
         let shape = |input: usize| std::array::from_fn(|axis| inputs[input].layout.shape[axis]);
         let ([batches, heads, queries, key_size], [_, key_heads, keys, value_size]) =
             (shape(0), shape(2));
-        Self { attention, inputs, outputs, batches, heads, key_heads, queries, keys, key_size, value_size }
+        Self {
+            attention,
+            inputs,
+            outputs,
+            batches,
+            heads,
+            key_heads,
+            queries,
+            keys,
+            key_size,
+            value_size,
+        }
     }
 
     fn group(&self) -> usize {
@@ -93,9 +104,10 @@ impl<'a> Problem<'a> {
     /// The workgroups that own `own` positions each, and the steps of `others` that each takes.
     fn grid(&self, own: usize, others: usize) -> (usize, usize) {
         let (tiles, steps) = match self.attention.pass {
-            AttentionPass::ToKeys => {
-                (self.key_heads * self.keys.div_ceil(own), self.group() * self.queries.div_ceil(others))
-            }
+            AttentionPass::ToKeys => (
+                self.key_heads * self.keys.div_ceil(own),
+                self.group() * self.queries.div_ceil(others),
+            ),
             _ => (self.heads * self.queries.div_ceil(own), self.keys.div_ceil(others)),
         };
         (self.batches * tiles, steps)
@@ -146,7 +158,13 @@ impl<'a> Problem<'a> {
     fn params(&self, share: Range<usize>) -> Params {
         let mut params = Params::default()
             .sizes([self.batches, self.heads, self.group(), self.queries, self.keys])
-            .sizes([self.key_size / 4, self.value_size / 4, self.attention.reach, share.start, share.end])
+            .sizes([
+                self.key_size / 4,
+                self.value_size / 4,
+                self.attention.reach,
+                share.start,
+                share.end,
+            ])
             .strides([self.mask().map_or(0, |mask| Attention::strides(mask.layout)[3])])
             .bits([self.attention.scale.to_f32().to_bits()]);
         for (index, Input { layout, .. }) in self.inputs.iter().enumerate() {
@@ -170,13 +188,18 @@ fn is_trusted(pass: &mut GpuPass, cores: TensorCores) -> bool {
         let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
         let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
         let source = backend::Source::Buffer(Arc::new(pass.upload(bytemuck::cast_slice(&values))?));
-        let inputs = [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
+        let inputs =
+            [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
         let scale = (1.0 / count as f64).into();
-        let attention = Attention { pass: AttentionPass::Forward, scale, reach: 0, may_round: true };
-        let [actual, expected, stats] = [pass.lease(4 * count)?, pass.lease(4 * count)?, pass.lease(16 * positions)?];
+        let attention =
+            Attention { pass: AttentionPass::Forward, scale, reach: 0, may_round: true };
+        let [actual, expected, stats] =
+            [pass.lease(4 * count)?, pass.lease(4 * count)?, pass.lease(16 * positions)?];
         Problem::new(attention, &inputs, &[&actual, &stats]).in_fragments(pass, cores)?;
         Problem::new(attention, &inputs, &[&expected, &stats]).in_tiles(pass);
-        let pairs = read_floats(pass, &actual, count)?.into_iter().zip(read_floats(pass, &expected, count)?);
+        let pairs = read_floats(pass, &actual, count)?
+            .into_iter()
+            .zip(read_floats(pass, &expected, count)?);
         Ok({ pairs }.all(|(actual, expected)| (actual - expected).abs() <= TOLERANCE * expected))
     })
 }

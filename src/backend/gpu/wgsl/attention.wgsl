@@ -29,11 +29,8 @@ struct Params {
 
 @if(HALVES) {
     alias Quad = vec2u;
-    fn widened(quad: Quad) -> vec4f {
-        return vec4f(unpack_f16(quad.x), unpack_f16(quad.x >> 16u), unpack_f16(quad.y), unpack_f16(quad.y >> 16u));
-    }
-    fn pair(low: f32, high: f32) -> u32 { return pack_f16(narrow_f16(low)) | (pack_f16(narrow_f16(high)) << 16u); }
-    fn narrowed(values: vec4f) -> Quad { return vec2u(pair(values.x, values.y), pair(values.z, values.w)); }
+    fn widened(quad: Quad) -> vec4f { return unpack_quad_f16(quad); }
+    fn narrowed(values: vec4f) -> Quad { return round_quad_f16(values); }
 } @else {
     alias Quad = vec4f;
     fn widened(quad: Quad) -> vec4f { return quad; }

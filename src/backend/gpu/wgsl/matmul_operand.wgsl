@@ -3,7 +3,7 @@
 @if(LETTER_QUADS) {
     @if(LETTER_HALVES) {
         @group(0) @binding(SIDE_LETTER + 1u) var<storage, read> NAME: array<vec2u>;
-        fn quad_of_NAME(at: u32, stride: u32, last: u32) -> vec4f { return widened(NAME[min(at, last) / 4u]); }
+        fn quad_of_NAME(at: u32, stride: u32, last: u32) -> vec4f { return unpack_quad_f16(NAME[min(at, last) / 4u]); }
     } @else {
         @group(0) @binding(SIDE_LETTER + 1u) var<storage, read> NAME: array<vec4f>;
         fn quad_of_NAME(at: u32, stride: u32, last: u32) -> vec4f { return NAME[min(at, last) / 4u]; }

@@ -5,10 +5,6 @@ fn half_of(word: u32, at: u32) -> f32 {
     return unpack_f16(word >> (at % 2u * 16u));
 }
 
-fn widened(words: vec2u) -> vec4f {
-    return vec4f(half_of(words.x, 0u), half_of(words.x, 1u), half_of(words.y, 0u), half_of(words.y, 1u));
-}
-
 // Four values `stride` apart. Past `last`, the end of the buffer, they are some others.
 fn load_quad(side: u32, at: u32, stride: u32, last: u32) -> vec4f {
     if side == SIDE_A {

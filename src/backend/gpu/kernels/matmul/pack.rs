@@ -80,10 +80,15 @@ impl Packing {
 
         let width = pass.capabilities().width;
         let teams = [0, 1].map(|side| {
-            let (operand, chunks) = (&problem.operands[side], self.matrices(problem, side) * splits.count);
+            let (operand, chunks) =
+                (&problem.operands[side], self.matrices(problem, side) * splits.count);
             let groups = |lines| chunks * Self::padded_lines(operand).div_ceil(lines);
             let abreast = match operand.along_k {
-                true => splits.chunk.div_ceil(IN_FLIGHT).next_power_of_two().clamp(2 * FEWEST_ABREAST, THREADS),
+                true => splits
+                    .chunk
+                    .div_ceil(IN_FLIGHT)
+                    .next_power_of_two()
+                    .clamp(2 * FEWEST_ABREAST, THREADS),
                 false if groups(4 * MOST_ACROSS_LINES) < width / 2 => FEWEST_ABREAST,
                 false => MOST_ACROSS_LINES,
             };
@@ -91,7 +96,12 @@ impl Packing {
             (abreast, lines, groups(lines))
         });
         let mut params = Params::default()
-            .sizes([splits.count, splits.chunk, problem.k, problem.k.next_multiple_of(self.steps())])
+            .sizes([
+                splits.count,
+                splits.chunk,
+                problem.k,
+                problem.k.next_multiple_of(self.steps()),
+            ])
             .sizes([problem.batch.rank(), 0, doubts.map_or(0, |(_, words)| words)]);
         for (side, operand) in problem.operands.iter().enumerate() {
             let (abreast, lines, _) = teams[side];
@@ -138,13 +148,21 @@ impl Packed {
         let strides = [0, 1].map(|side| -> Strides {
             let size = (is_batched(side) * packing.matrix_size(original, side)) as isize;
             match packing.sides[side] {
-                true => Layout::dense(&original.batch.sizes).strides.iter().map(|stride| stride * size).collect(),
+                true => Layout::dense(&original.batch.sizes)
+                    .strides
+                    .iter()
+                    .map(|stride| stride * size)
+                    .collect(),
                 false => original.batch.strides[side].clone(),
             }
         });
         Problem {
             operands: [0, 1].map(operand),
-            k: if packing.is_split { 2 * original.k.next_multiple_of(packing.steps()) } else { original.k },
+            k: if packing.is_split {
+                2 * original.k.next_multiple_of(packing.steps())
+            } else {
+                original.k
+            },
             batch: Walk::new(&original.batch.sizes, strides.iter().map(|strides| &strides[..])),
         }
     }

@@ -146,7 +146,8 @@ impl Source {
     }
 
     pub(super) fn operands(self, reads: Reads) -> Self {
-        let side = |letter, name| wgsl!("matmul_operand").replace("LETTER", letter).replace("NAME", name);
+        let side =
+            |letter, name| wgsl!("matmul_operand").replace("LETTER", letter).replace("NAME", name);
         self.flags("ALONG_K", reads.along_k)
             .flags("QUADS", reads.in_quads)
             .flags("HALVES", reads.in_halves)

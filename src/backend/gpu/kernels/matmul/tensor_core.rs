@@ -54,7 +54,11 @@ pub(super) struct TensorCoreTiling {
 
 impl TensorCoreTiling {
     /// The quickest tiling, if the adapter has tensor cores and the problem gains from them.
-    pub fn choose(problem: &Problem, precision: Precision, capabilities: &Capabilities) -> Option<Self> {
+    pub fn choose(
+        problem: &Problem,
+        precision: Precision,
+        capabilities: &Capabilities,
+    ) -> Option<Self> {
         let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
         let in_halves = problem.operands.iter().all(|operand| operand.in_halves);
         let is_split = precision == Precision::F32 && !in_halves;
@@ -68,7 +72,8 @@ impl TensorCoreTiling {
             let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
             tiling.divides_evenly() && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
         };
-        let tilings = SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
+        let tilings =
+            SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
         tilings.filter(fits).min_by_key(|tiling| tiling.plan(problem, capabilities).0)
     }
 
@@ -78,8 +83,11 @@ impl TensorCoreTiling {
 
     /// Whether the threads cover a slab in whole rounds, whichever way it lies.
     pub fn divides_evenly(&self) -> bool {
-        let (depth, threads) = (self.shape.depth * self.cores.fragment, PATCHES * PATCHES * self.cores.subgroup);
-        let covers = |rows: usize, length: usize| (rows << (length / 8).trailing_zeros()).is_multiple_of(threads);
+        let (depth, threads) =
+            (self.shape.depth * self.cores.fragment, PATCHES * PATCHES * self.cores.subgroup);
+        let covers = |rows: usize, length: usize| {
+            (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
+        };
         self.tile().into_iter().all(|lines| covers(lines, depth) && covers(depth, lines))
     }
 
@@ -96,16 +104,19 @@ impl TensorCoreTiling {
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
         let (tiles, width) = (problem.tiles(self.tile()), capabilities.width);
-        let step_time = self.shape.step_time as f64 * if self.is_split { SPLIT_SLOWDOWN } else { 1.0 };
+        let step_time =
+            self.shape.step_time as f64 * if self.is_split { SPLIT_SLOWDOWN } else { 1.0 };
         let time = |splits: Splits| {
             let groups = tiles * splits.count;
-            let waves = if groups <= width { ALONE } else { groups.div_ceil(RESIDENT * width) as f64 };
+            let waves =
+                if groups <= width { ALONE } else { groups.div_ceil(RESIDENT * width) as f64 };
             let partials = (splits.count * problem.count()) as f64 / width as f64;
             let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
             (waves * (splits.chunk + TILE_OVERHEAD) as f64 * step_time + merge) as u64
         };
         // The fallback shares these splits, and must be as accurate as it is alone.
-        let fewest = if self.is_split { Tiling::splits_for_accuracy(problem, capabilities) } else { 1 };
+        let fewest =
+            if self.is_split { Tiling::splits_for_accuracy(problem, capabilities) } else { 1 };
         let room = capabilities.buffer_bytes as usize / 4 / problem.count();
         let most = (2 * problem.k / MIN_CHUNK).min(4 * RESIDENT * width / tiles).min(room);
         let steps = self.packing(problem).steps();
@@ -115,11 +126,19 @@ impl TensorCoreTiling {
     }
 
     pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let (packing, (_, splits)) = (self.packing(problem), self.plan(problem, pass.capabilities()));
+        let (packing, (_, splits)) =
+            (self.packing(problem), self.plan(problem, pass.capabilities()));
         let squares = splits.count * problem.tiles([Tiling::LARGE.tile; 2]);
         let doubts = self.is_split.then(|| pass.lease(4 * squares)).transpose()?;
         let packed = (packing.sides != [false; 2])
-            .then(|| packing.encode(pass, problem, splits, doubts.as_ref().map(|doubts| (doubts, squares))))
+            .then(|| {
+                packing.encode(
+                    pass,
+                    problem,
+                    splits,
+                    doubts.as_ref().map(|doubts| (doubts, squares)),
+                )
+            })
             .transpose()?;
         let of_halves = packed.as_ref().map(|packed| packed.problem(problem));
         let of_halves = of_halves.as_ref().unwrap_or(problem);
@@ -156,7 +175,8 @@ impl TensorCoreTiling {
     fn agrees_with_the_plain_route(self, pass: &mut GpuPass) -> Result<bool> {
         let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.fragment + 4, self.tile()[1] + 12);
         let most = if self.is_split { 4099 } else { 31 };
-        let whole_numbers = |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
+        let whole_numbers =
+            |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
         let (mut a, mut b) = (whole_numbers(m * k, most), whole_numbers(k * n, 7));
         if self.is_split {
             // This peak meets only zeros, and makes the rest of its row subnormal halves.

@@ -32,6 +32,11 @@ impl Shader for Thin {
     const NAME: &str = "matmul_thin";
 
     fn source(&self) -> Source {
-        self.1.source().operands(self.0).values(DType::F32).include(wgsl!("team")).include(wgsl!("matmul_thin"))
+        self.1
+            .source()
+            .operands(self.0)
+            .values(DType::F32)
+            .include(wgsl!("team"))
+            .include(wgsl!("matmul_thin"))
     }
 }

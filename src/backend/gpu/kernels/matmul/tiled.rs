@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::problem::Reads;
-use super::{Epilogue, GpuPass, Grid, MIN_CHUNK, Memory, Problem, Shader, Source, Splits, Store, Teams, wgsl};
+use super::{
+    Epilogue, GpuPass, Grid, MIN_CHUNK, Memory, Problem, Shader, Source, Splits, Store, Teams, wgsl,
+};
 use crate::Result;
 use crate::backend::gpu::adapter::Capabilities;
 
@@ -75,15 +77,33 @@ impl Tiling {
     }
 
     /// Computes again the tiles that the split route has marked in `doubts`.
-    pub fn fall_back(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue, splits: Splits, doubts: &Memory) {
+    pub fn fall_back(
+        pass: &mut GpuPass,
+        problem: &Problem,
+        epilogue: Epilogue,
+        splits: Splits,
+        doubts: &Memory,
+    ) {
         let tiling = Self::LARGE.compiled_for(pass.capabilities());
         tiling.dispatch(pass, problem, epilogue, splits, Some(doubts));
     }
 
-    fn dispatch(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue, splits: Splits, doubts: Option<&Memory>) {
+    fn dispatch(
+        self,
+        pass: &mut GpuPass,
+        problem: &Problem,
+        epilogue: Epilogue,
+        splits: Splits,
+        doubts: Option<&Memory>,
+    ) {
         let operands = problem.operands.iter().map(|operand| operand.memory);
         let inputs: SmallVec<[_; 3]> = operands.chain(doubts).collect();
-        let shader = |store| Tiled { tiling: self, reads: problem.reads(), is_fallback: doubts.is_some(), store };
+        let shader = |store| Tiled {
+            tiling: self,
+            reads: problem.reads(),
+            is_fallback: doubts.is_some(),
+            store,
+        };
         problem.dispatch(pass, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
     }
 }
