@@ -99,6 +99,17 @@ fn small_probabilities_survive_in_halves() {
 }
 
 #[test]
+fn mixed_precision_leaves_bf16_its_range() {
+    let brain = |values| vector(values, &Device::cpu()).to_dtype(DType::BF16).unsqueeze(1);
+    let (hidden, weight) = (brain(&[131_072.0]), brain(&[0.0, 1.0]));
+    let labels = Tensor::from_slice(&[0], [1], hidden.device());
+    let loss = with_precision(Precision::Mixed, || {
+        nn::linear_cross_entropy(&hidden, &weight, None, &labels)
+    });
+    assert_eq!((loss.dtype(), doubles(&loss)), (DType::BF16, vec![131_072.0]));
+}
+
+#[test]
 fn a_batch_with_no_labels_has_no_gradient() {
     for device in quick_devices() {
         let ([hidden, weight, ..], labels) = sample([5, 4, 6], &device);

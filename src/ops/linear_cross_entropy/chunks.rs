@@ -118,7 +118,7 @@ impl Head {
                 [sums] = Array::map([&sums, bias], |[product, bias]| [product + bias]);
             }
             let logits = sums.cast(hidden.dtype());
-            let arguments = [&logits.slice(1, 0, self.classes, 1).widened(), &labels];
+            let arguments = [&logits.slice(1, 0, self.classes, 1), &labels];
             let [losses, stats] =
                 Array::rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]]);
             Chunk { first, hidden, labels, logits, losses, stats }

@@ -3,10 +3,11 @@
 mod chunks;
 
 use self::chunks::{Head, Shares};
+use super::autocast::{autocasts, exempt, precise_dtype};
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Func, Kind, Reducer, RowKernel};
-use crate::tensor::{Array, precision};
-use crate::{DType, Precision, Tensor};
+use crate::tensor::Array;
+use crate::{DType, Tensor};
 
 const OP: &str = "linear_cross_entropy";
 
@@ -27,14 +28,8 @@ pub(crate) struct LabelledRows {
 impl LabelledRows {
     #[track_caller]
     pub fn new(hidden: &Tensor, weight: &Tensor, bias: Option<&Tensor>, labels: &Tensor) -> Self {
-        hidden.expect_float(OP);
-        let is_mixed = precision() == Precision::Mixed;
         for other in [weight].into_iter().chain(bias) {
-            if is_mixed && other.dtype().register() == hidden.dtype().register() {
-                hidden.expect_same_device(OP, other);
-            } else {
-                hidden.expect_same_dtype(OP, other);
-            }
+            hidden.expect_mixable_floats(OP, other);
         }
         assert!(
             weight.ndim() == 2 && hidden.shape().last() == weight.shape().last(),
@@ -67,7 +62,7 @@ impl LabelledRows {
             weight: weight.widened(),
             bias: bias.map(Tensor::widened),
             labels: labels.checked_indices(OP, weight.shape()[0]).with_shape(&[labels.numel()]),
-            dtype: if is_mixed { hidden.dtype().register() } else { hidden.dtype() },
+            dtype: precise_dtype(hidden.dtype()),
         }
     }
 
@@ -85,6 +80,7 @@ impl LabelledRows {
 
     #[track_caller]
     fn apply(&self, total: Option<(&Tensor, bool)>) -> Tensor {
+        let _exempt = exempt(self.dtype);
         let column = [self.labels.numel(), 1];
         let labels = self.labels.with_shape(&column);
         let shares = total.map(|(shares, _)| shares.with_shape(&column));
@@ -92,7 +88,7 @@ impl LabelledRows {
         let op = LinearCrossEntropy {
             classes: self.weight.shape()[0],
             has_bias: self.bias.is_some(),
-            is_mixed: precision() == Precision::Mixed,
+            is_mixed: autocasts([&self.hidden]),
             wanted: layer.map(|input| input.is_some_and(Tensor::is_traced)),
             result: total.map_or(Outcome::Each, |(_, at_most_one)| Outcome::Total { at_most_one }),
         };
