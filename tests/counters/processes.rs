@@ -3,19 +3,25 @@
 use std::path::Path;
 use std::process::Command;
 
+use tapegrad::nn;
 use tapegrad::prelude::*;
 
 use crate::{dispatches, on_each_device};
 
 const CHILD: &str = "TAPEGRAD_TEST_CHILD";
 
-/// Runs the test `name` in a process of its own, with one more variable set.
-fn passes_in_a_child(name: &str, variable: &str, value: &Path) {
+/// Runs the test `name` in a process of its own, with one more variable set, and returns its report.
+fn passes_in_a_child(name: &str, variable: &str, value: &Path) -> String {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    let output =
-        command.args(["--exact", name]).env(CHILD, "1").env(variable, value).output().unwrap();
+    let output = command
+        .args(["--exact", name, "--show-output"])
+        .env(CHILD, "1")
+        .env(variable, value)
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    report.into_owned()
 }
 
 #[test]
@@ -66,10 +72,35 @@ fn a_variable_turns_fusion_off() {
 }
 
 #[test]
+fn the_number_of_threads_changes_no_bit() {
+    const DIGEST: &str = "digest: ";
+    if std::env::var_os(CHILD).is_some() {
+        let rng = Generator::new(0, &Device::cpu());
+        let (layer, x) = (nn::Linear::new(600, 200, &rng), Tensor::randn([400, 600], &rng));
+        let gradients = layer.forward(&x).softmax(1).square().sum(..).backward();
+        let values = layer
+            .parameters()
+            .into_iter()
+            .flat_map(|param| gradients[&param].to_vec::<f32>().unwrap());
+        return println!(
+            "{DIGEST}{}",
+            crc32fast::hash(&Vec::from_iter(values.flat_map(f32::to_ne_bytes)))
+        );
+    }
+    let [alone, shared] = ["1", "5"].map(|threads| {
+        let name = "processes::the_number_of_threads_changes_no_bit";
+        let report = passes_in_a_child(name, "RAYON_NUM_THREADS", Path::new(threads));
+        report.split_once(DIGEST).unwrap().1.lines().next().unwrap().to_owned()
+    });
+    assert_eq!(alone, shared);
+}
+
+#[test]
 fn a_process_exits_cleanly_with_work_under_way() {
     if std::env::var_os(CHILD).is_none() {
         let name = "processes::a_process_exits_cleanly_with_work_under_way";
-        return (0..5).for_each(|_| passes_in_a_child(name, "TAPEGRAD_CACHE_DIR", Path::new("")));
+        return (0..5)
+            .for_each(|_| _ = passes_in_a_child(name, "TAPEGRAD_CACHE_DIR", Path::new("")));
     }
     for device in crate::devices::both() {
         let mut x = Tensor::ones([1000], &device);
@@ -99,11 +130,8 @@ fn loading_holds_about_one_tensor_on_the_host() {
                 model.save_safetensors(&path).unwrap();
             }
         });
-        return passes_in_a_child(
-            "processes::loading_holds_about_one_tensor_on_the_host",
-            FILE,
-            &path,
-        );
+        passes_in_a_child("processes::loading_holds_about_one_tensor_on_the_host", FILE, &path);
+        return;
     };
     let peak_kib = || {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();

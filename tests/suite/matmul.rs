@@ -159,6 +159,19 @@ fn halves_are_multiplied_where_they_lie() {
 }
 
 #[test]
+fn the_cpus_tiles_and_panels_cover_ragged_edges() {
+    let rng = Generator::new(2, &Device::cpu());
+    // The first has tiles wider than a panel, and the second has more terms than one.
+    for [m, k, n] in [[19, 21, 8803], [401, 531, 139]] {
+        let [a, b] = [[m, k], [n, k]].map(|shape| Tensor::randn(shape, &rng));
+        for b in [b.t(), b.flip(0).t(), b.t().contiguous()] {
+            let error = worst_error(&a.matmul(&b), &a, &b);
+            assert!(error < tolerance(Precision::F32), "{a:?} {b:?}: {error:e}");
+        }
+    }
+}
+
+#[test]
 fn backward_inherits_the_precision_of_its_op() {
     for device in both() {
         let (rng, side) = (Generator::new(3, &device), large_side(&device));

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use gemm::Parallelism;
 
-use super::matmul::Matrix;
-use super::rows::{peak, sum};
+use super::exponential::exp;
+use super::loops::{peak, sum, update, vectorized};
+use super::matrix::{Matrix, Window};
 use super::{elements, for_each_task, split_outputs};
 use crate::backend::Input;
 use crate::ir::{Attention, AttentionPass};
@@ -63,9 +63,14 @@ impl<'a> Example<'a> {
         let mut weights = self.scores(head, &queries, &keys);
         for (row, stats) in weights.chunks_mut(keys.len()).zip(stats.chunks_mut(pitch)) {
             let peak = peak(row).max(f32::MIN);
-            row.iter_mut().for_each(|x| *x = ((*x - peak) * scale).exp());
-            let total = sum(row.len(), |i| row[i]);
-            row.iter_mut().for_each(|x| *x *= share_of(total));
+            update(
+                row,
+                #[inline(always)]
+                move |x| exp((x - peak) * scale),
+            );
+            let total = sum(row) as f32;
+            let share = share_of(total);
+            update(row, move |x| x * share);
             stats[..2].copy_from_slice(&[peak, total]);
         }
         add(Matrix::dense(&weights, keys.len()), self.rows(VALUES, head, &keys), output);
@@ -101,16 +106,20 @@ impl<'a> Example<'a> {
         let rows = weights.chunks_mut(keys.len()).zip(slopes.chunks_mut(keys.len()));
         for (row, (weights, slopes)) in rows.enumerate() {
             let [peak, total, along] = [0, 1, 2].map(|stat| stats.at(row, stat));
-            for (weight, slope) in weights.iter_mut().zip(slopes) {
-                if *weight == f32::NEG_INFINITY {
-                    (*weight, *slope) = (0.0, 0.0);
-                } else {
-                    // Another block size may round a product otherwise, and so above the peak.
-                    let gap = if *weight > peak { 0.0 } else { *weight - peak };
-                    *weight = (gap * scale).exp() * share_of(total);
-                    *slope = *weight * scale * (*slope - along);
-                }
-            }
+            let share = share_of(total);
+            vectorized(
+                #[inline(always)]
+                move || {
+                    for (weight, slope) in weights.iter_mut().zip(slopes) {
+                        // Another block size may round a product otherwise, and so above the peak.
+                        let gap = if *weight > peak { 0.0 } else { *weight - peak };
+                        let own = exp(gap * scale) * share;
+                        let both = (own, own * scale * (*slope - along));
+                        (*weight, *slope) =
+                            if *weight == f32::NEG_INFINITY { (0.0, 0.0) } else { both };
+                    }
+                },
+            );
         }
         [weights, slopes]
     }
@@ -163,10 +172,10 @@ fn share_of(total: f32) -> f32 {
 /// `a · bᵀ`
 fn products(a: Matrix<f32>, b: Matrix<f32>) -> Vec<f32> {
     let mut products = vec![0.0; a.shape[0] * b.shape[0]];
-    a.multiply(b.t(), (&mut products, b.shape[0]), false, Parallelism::None);
+    a.multiply(b.t(), Window::new(&mut products, [a.shape[0], b.shape[0]], b.shape[0]), false);
     products
 }
 
-fn add(a: Matrix<f32>, b: Matrix<f32>, sums: Rows) {
-    a.multiply(b, sums, true, Parallelism::None);
+fn add(a: Matrix<f32>, b: Matrix<f32>, (sums, pitch): Rows) {
+    a.multiply(b, Window::new(sums, [a.shape[0], b.shape[1]], pitch), true);
 }

@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use num_traits::AsPrimitive;
 
-use super::scalar::{self, unary};
-use super::{elements, zip_strided};
+use super::loops::{select, unary, update};
+use super::prefetch::Prefetch;
+use super::words::Words;
+use super::{elements, scalar, zip_strided};
 use crate::backend::{Input, Source};
 use crate::ir::{DType, Func, Instruction, Layout, Op, Program, Scalar, Walk};
 
@@ -18,6 +21,12 @@ pub(super) struct Interpreter<'a> {
     program: &'a Program,
     inputs: &'a [Input<'a>],
     walks: Vec<Walk>,
+    /// Which instructions have one value at all positions. A task computes those once.
+    is_uniform: Vec<bool>,
+    /// How many others there are, and at least one.
+    steps: usize,
+    /// The inputs that are read from end to end: their bytes, and those of an element.
+    streams: Vec<(&'a [u8], usize)>,
     /// Each instruction's register. One is used again once its value is dead.
     registers: Vec<usize>,
 }
@@ -36,12 +45,16 @@ impl Present<'_> {
 }
 
 /// One task's registers.
-pub(super) struct Scratch(Vec<Vec<u64>>);
+pub(super) struct Scratch {
+    words: Vec<Words>,
+    /// At how many positions they hold the uniform values.
+    filled: usize,
+}
 
 /// The `len` values of each instruction that is still alive.
 #[derive(Clone, Copy)]
 pub(super) struct Registers<'a> {
-    words: &'a [Vec<u64>],
+    words: &'a [Words],
     of_instruction: &'a [usize],
     len: usize,
 }
@@ -54,26 +67,61 @@ impl<'a> Registers<'a> {
 
 impl<'a> Interpreter<'a> {
     pub fn new(program: &'a Program, inputs: &'a [Input<'a>]) -> Self {
-        let walks = inputs.iter().map(|input| Walk::of(input.layout)).collect();
-        Self { program, inputs, walks, registers: assign_registers(program) }
+        let walks: Vec<_> = inputs.iter().map(|input| Walk::of(input.layout)).collect();
+        let mut is_uniform = Vec::with_capacity(program.instructions.len());
+        for op in program.ops() {
+            is_uniform.push(match *op {
+                Op::Input(index) => match inputs[index].source {
+                    Source::Constant(_) => true,
+                    Source::Overwritten(_) => false,
+                    _ => walks[index].strides[0][..] == [0],
+                },
+                Op::Result | Op::Gather { .. } => false,
+                _ => op.arguments().into_iter().all(|argument| is_uniform[argument]),
+            });
+        }
+        let registers = assign_registers(program, &is_uniform);
+        let varying = program
+            .ops()
+            .zip(&is_uniform)
+            .filter(|&(op, &is_uniform)| !is_uniform && !matches!(op, Op::Settle { .. }));
+        let steps = varying.count().max(1);
+        let streams = inputs.iter().zip(&walks).filter_map(|(input, walk)| {
+            let (Source::Buffer(buffer), [1]) = (&input.source, &walk.strides[0][..]) else {
+                return None;
+            };
+            let size = input.dtype.size();
+            Some((&elements(buffer)[input.layout.offset * size..], size))
+        });
+        Self { program, inputs, streams: streams.collect(), walks, is_uniform, steps, registers }
     }
 
     /// For a task of `positions` in all.
     pub fn scratch(&self, positions: usize) -> Scratch {
         let count = self.registers.iter().max().map_or(0, |last| last + 1);
-        Scratch(vec![vec![0; positions.min(BLOCK)]; count])
+        Scratch {
+            words: (0..count).map(|_| Words::zeros(positions.min(BLOCK))).collect(),
+            filled: 0,
+        }
     }
 
     pub fn evaluate<'s>(
         &'s self,
         block: Range<usize>,
         present: &Present,
-        Scratch(words): &'s mut Scratch,
+        Scratch { words, filled }: &'s mut Scratch,
     ) -> Registers<'s> {
         let (len, of_instruction) = (block.len(), &self.registers[..]);
-        for (Instruction { op, dtype }, &register) in
-            self.program.instructions.iter().zip(of_instruction)
-        {
+        let streams =
+            self.streams.iter().map(|&(bytes, size)| &bytes[block.start * size..block.end * size]);
+        let outputs = present.outputs.iter().map(|output| &**output);
+        let mut prefetch = Prefetch::beyond(streams.chain(outputs), self.steps);
+        for (position, Instruction { op, dtype }) in self.program.instructions.iter().enumerate() {
+            if self.is_uniform[position] && len <= *filled || matches!(op, Op::Settle { .. }) {
+                continue;
+            }
+            prefetch.advance();
+            let register = of_instruction[position];
             let mut taken = std::mem::take(&mut words[register]);
             let (earlier, out) = (Registers { words, of_instruction, len }, &mut taken[..len]);
             match op {
@@ -98,6 +146,7 @@ impl<'a> Interpreter<'a> {
             }
             words[register] = taken;
         }
+        *filled = len.max(*filled);
         Registers { words, of_instruction, len }
     }
 
@@ -136,12 +185,7 @@ impl<'a> Interpreter<'a> {
         ) {
             let (first, last) = (arguments[0], earlier.get::<T>(arguments[arguments.len() - 1]));
             if func == Func::Where {
-                scalar::select(
-                    cast_slice_mut(out),
-                    earlier.get(first),
-                    earlier.get(arguments[1]),
-                    last,
-                );
+                select(cast_slice_mut(out), earlier.get(first), earlier.get(arguments[1]), last);
             } else if func.is_comparison() {
                 scalar::compare(func, cast_slice_mut(out), earlier.get(first), last);
             } else {
@@ -158,7 +202,7 @@ impl<'a> Interpreter<'a> {
 }
 
 /// A settled value keeps its register: the CPU rounds every result as it is.
-fn assign_registers(program: &Program) -> Vec<usize> {
+fn assign_registers(program: &Program, is_uniform: &[bool]) -> Vec<usize> {
     let mut origins = Vec::new();
     let mut last_uses = Vec::from_iter(0..program.instructions.len());
     for (position, op) in program.ops().enumerate() {
@@ -173,10 +217,11 @@ fn assign_registers(program: &Program) -> Vec<usize> {
             registers.push(registers[origin]);
             continue;
         }
-        let register =
-            busy_until.iter().position(|&end| end < position).unwrap_or(busy_until.len());
+        // A uniform value must outlast the block, so it shares with none before it or after it.
+        let vacant = busy_until.iter().position(|&end| end < position && !is_uniform[position]);
+        let register = vacant.unwrap_or(busy_until.len());
         busy_until.resize(busy_until.len().max(register + 1), 0);
-        busy_until[register] = last_uses[position];
+        busy_until[register] = if is_uniform[position] { usize::MAX } else { last_uses[position] };
         registers.push(register);
     }
     registers
@@ -197,6 +242,9 @@ fn widen(out: &mut [u64], dtype: DType, memory: &[u8], stretch: Stretch) {
             return unary(out, data, R::from);
         };
         let stride = walk.inner_stride(0);
+        if walk.rank() == 1 && stride == 1 && lookups.is_none() {
+            return unary(out, &data[layout.offset..][block], R::from);
+        }
         for (distance, run) in walk.runs(0, block) {
             let start = layout.offset.wrapping_add_signed(distance);
             let Some((counts, table_stride)) = lookups else {
@@ -258,15 +306,18 @@ fn cast(out: &mut [u64], to: DType, earlier: Registers, source: usize, from: DTy
 
 /// Leaves in a register only values that `dtype` can hold.
 fn narrow(register: &mut [u64], dtype: DType) {
-    fn update<T: Pod>(register: &mut [u64], narrowed: impl Fn(T) -> T) {
-        let len = register.len();
-        cast_slice_mut(register)[..len].iter_mut().for_each(|x| *x = narrowed(*x));
-    }
+    let len = register.len();
+    let words = &mut cast_slice_mut::<_, i32>(register)[..len];
     match dtype {
-        DType::U8 => update(register, |x: i32| x & 0xff),
-        DType::Bool => update(register, |x: i32| (x != 0).into()),
-        DType::F16 => update(register, |x| f16::from_f32(x).into()),
-        DType::BF16 => update(register, |x| bf16::from_f32(x).into()),
+        DType::U8 => update(words, |x| x & 0xff),
+        DType::Bool => update(words, |x| (x != 0).into()),
+        DType::F16 => {
+            // The slice conversions find the processor's own instructions.
+            let (floats, halves) = (cast_slice_mut(words), &mut [f16::ZERO; BLOCK][..len]);
+            halves.convert_from_f32_slice(floats);
+            halves.convert_to_f32_slice(floats);
+        }
+        DType::BF16 => update(cast_slice_mut(words), |x: f32| bf16::from_f32(x).into()),
         DType::F32 | DType::F64 | DType::I32 | DType::I64 => {}
     }
 }

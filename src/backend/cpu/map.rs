@@ -5,7 +5,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::interpreter::{BLOCK, Interpreter, Present};
-use super::scalar::unary;
+use super::loops::unary;
 use super::{TASK, for_each_task, split_outputs};
 use crate::backend::Input;
 use crate::ir::{DType, Program};

@@ -1,31 +1,36 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
 mod attention;
+mod exponential;
 mod gamma;
 mod interpreter;
 mod lines;
+mod loops;
 mod map;
 mod matmul;
+mod matrix;
 mod peaks;
 mod place;
+mod prefetch;
 mod random;
 mod reduce;
 mod rows;
 mod scalar;
 mod sort;
+mod tasks;
 mod term;
+mod words;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytemuck::Pod;
 use parking_lot::{Mutex, MutexGuard};
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use smallvec::SmallVec;
 
+use self::tasks::{for_each_task, split_outputs};
+use self::words::Words;
 use super::pool::{Lease, Pool};
 use super::{
     Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing,
@@ -36,11 +41,10 @@ use crate::ir::{DType, Kernel, Output, Program};
 /// Elements that are worth one task on another thread.
 const TASK: usize = 1 << 14;
 
-/// Words, so that every dtype is aligned.
-type Memory = Lease<Vec<u64>>;
+type Memory = Lease<Words>;
 
 pub(crate) struct Cpu {
-    pool: Pool<Vec<u64>>,
+    pool: Pool<Words>,
     turn: Mutex<()>,
     dispatches: AtomicU64,
 }
@@ -51,7 +55,7 @@ impl Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        let create = |capacity| bytemuck::try_zeroed_vec(capacity as usize / 8).ok();
+        let create = |capacity| Words::try_zeros(capacity as usize / 8);
         self.pool.lease(bytes, create).or_else(|_| {
             self.pool.clear();
             self.pool.lease(bytes, create)
@@ -257,43 +261,4 @@ fn zip_strided<S, T: Copy>(
             update(slot, data[start.wrapping_add_signed(i as isize * stride)]);
         }),
     }
-}
-
-/// The threads to spread work over, if any.
-///
-/// They are not rayon's global pool, whose workers might all be waiting for the pass that this
-/// thread holds. And a rayon worker computes alone: while it waited for ours it would run its own
-/// pool's other jobs, one of which could ask for that pass.
-fn workers() -> Option<&'static ThreadPool> {
-    static WORKERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-        let pool =
-            ThreadPoolBuilder::new().thread_name(|index| format!("tapegrad-{index}")).build();
-        pool.ok().filter(|pool| pool.current_num_threads() > 1)
-    });
-    WORKERS.as_ref().filter(|_| rayon::current_thread_index().is_none())
-}
-
-/// Runs `work` on each numbered task. Tasks never depend on the number of threads, so nor do results.
-fn for_each_task<T: Send>(tasks: impl Iterator<Item = T>, work: impl Fn(usize, T) + Sync) {
-    let tasks: Vec<_> = tasks.enumerate().collect();
-    match workers().filter(|_| tasks.len() > 1) {
-        Some(workers) => {
-            workers.install(|| tasks.into_par_iter().for_each(|(index, task)| work(index, task)))
-        }
-        None => tasks.into_iter().for_each(|(index, task)| work(index, task)),
-    }
-}
-
-/// Cuts outputs of `units` equal parts into tasks of `per_task` parts: each task's share of each.
-fn split_outputs<'a>(
-    outputs: &'a mut [&mut [u8]],
-    units: usize,
-    per_task: usize,
-) -> impl Iterator<Item = SmallVec<[&'a mut [u8]; 3]>> {
-    let cut = |output: &'a mut &mut [u8]| {
-        let unit = output.len() / units;
-        output.chunks_mut(unit * per_task)
-    };
-    let mut shares: SmallVec<[_; 3]> = outputs.iter_mut().map(cut).collect();
-    std::iter::from_fn(move || shares.iter_mut().map(Iterator::next).collect())
 }

@@ -6,7 +6,7 @@ use bytemuck::cast_slice_mut;
 use num_traits::AsPrimitive;
 
 use super::interpreter::{BLOCK, Interpreter, Present};
-use super::scalar::unary;
+use super::loops::{unary, vectorized};
 use super::term::{Term, Total};
 use super::{TASK, for_each_task};
 use crate::backend::Input;
@@ -18,6 +18,9 @@ const CHUNK: usize = 1 << 16;
 const LANES: usize = 32;
 /// Fewer runs than this are not worth accumulating side by side.
 const MIN_COLUMNS: usize = 8;
+/// Enough tasks for many cores, and the fewest rows of columns that are worth one.
+const TASKS: usize = 32;
+const MIN_ROWS: usize = 128;
 
 pub(super) fn run(reduction: Reduction, terms: &Program, inputs: &[Input], output: &mut [u8]) {
     let dtype = terms.instructions[terms.outputs[0]].dtype;
@@ -50,7 +53,12 @@ fn fold<T: Term, R: Copy + 'static>(
     let identity = T::Total::identity(reducer, terms.instructions[source].dtype);
 
     // Factors are multiplied in order, since a group of them could overflow though the whole does not.
-    let chunk_len = if reducer == Reducer::Product { len } else { CHUNK };
+    let chunk_len = match reducer {
+        Reducer::Product => len,
+        // Few columns give few tasks, unless their rows are shared out too.
+        _ if by_columns && runs < BLOCK * TASKS => len.div_ceil(TASKS).clamp(MIN_ROWS, CHUNK),
+        _ => CHUNK,
+    };
     let per_task = (TASK / len).max(if by_columns { BLOCK } else { 1 });
     let mut partials = vec![identity; len.div_ceil(chunk_len) * runs];
     let tasks = partials.chunks_mut(runs).enumerate().flat_map(|(chunk, totals)| {
@@ -110,13 +118,20 @@ fn blocks(
     })
 }
 
-/// Combines each total with one value, in a loop that is compiled for its reducer.
+/// Deals the values out to the totals in turn, in a loop that is compiled for its reducer.
 fn absorb<T: Term>(reducer: Reducer, totals: &mut [T::Total], values: &[T]) {
     macro_rules! with {
         ($reducer:ident) => {
-            for (total, &value) in totals.iter_mut().zip(values) {
-                *total = total.combine(Reducer::$reducer, value.into());
-            }
+            vectorized(
+                #[inline(always)]
+                move || {
+                    for values in values.chunks(totals.len()) {
+                        for (total, &value) in totals.iter_mut().zip(values) {
+                            *total = total.combine(Reducer::$reducer, value.into());
+                        }
+                    }
+                },
+            )
         };
     }
     match reducer {
@@ -138,6 +153,6 @@ fn absorbed<T: Term>(
         return values.iter().fold(total, |total, &value| total.combine(reducer, value.into()));
     }
     let mut lanes = [identity; LANES];
-    values.chunks(LANES).for_each(|values| absorb(reducer, &mut lanes, values));
+    absorb(reducer, &mut lanes, values);
     lanes.into_iter().fold(total, |total, lane| total.combine(reducer, lane))
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use bytemuck::{Pod, cast_slice_mut};
 
+use super::exponential::exp;
+use super::loops::{binary, peak, sum, unary, update, update_with, update_with_both};
 use super::{TASK, elements, for_each_task, split_outputs, zip_strided};
 use crate::backend::Input;
 use crate::ir::{Norm, RowKernel};
@@ -28,31 +30,36 @@ pub(super) fn run(kernel: RowKernel, inputs: &[Input], outputs: &mut [&mut [u8]]
     });
 }
 
+/// `out` also holds the terms of each sum.
 fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], extra: &mut [f32]) {
     let floats = |input: usize| row::<f32>(&inputs[input], index);
     let label = || row::<i32>(&inputs[1], index)[0] as usize;
-    let width = inputs[0].layout.shape[1];
     match kernel {
         RowKernel::Softmax => {
             let x = floats(0);
-            let peak = peak(&x);
-            fill(out, |i| (x[i] - peak).exp());
-            let total = sum(width, |i| out[i]);
-            out.iter_mut().for_each(|y| *y /= total);
+            exponentials(out, &x, peak(&x));
+            let total = sum(out) as f32;
+            update(out, move |y| y / total);
         }
         RowKernel::SoftmaxBackward => {
             let (y, grad) = (floats(0), floats(1));
-            let along = sum(width, |i| grad[i] * y[i]);
-            fill(out, |i| y[i] * (grad[i] - along));
+            binary(out, &y, &grad, |y, grad| grad * y);
+            let along = sum(out) as f32;
+            binary(out, &y, &grad, move |y, grad| y * (grad - along));
         }
         RowKernel::Norm { norm, eps } => {
             let (x, weight) = (floats(0), row::<f32>(&inputs[1], 0));
-            let mean = if norm == Norm::Layer { average(width, |i| x[i] - x[0]) } else { 0.0 };
+            let mut mean = 0.0;
+            if norm == Norm::Layer {
+                unary(out, &x, centred(norm, &x, 0.0));
+                mean = average(out);
+            }
             let centred = centred(norm, &x, mean);
-            let scale = (average(width, |i| centred(i).powi(2)) + eps.to_f32()).sqrt().recip();
-            fill(out, |i| centred(i) * scale * weight[i]);
+            unary(out, &x, move |x| centred(x) * centred(x));
+            let scale = (average(out) + eps.to_f32()).sqrt().recip();
+            binary(out, &x, &weight, move |x, weight| centred(x) * scale * weight);
             if let Some(bias) = inputs.get(2) {
-                out.iter_mut().zip(&*row::<f32>(bias, 0)).for_each(|(y, bias)| *y += bias);
+                update_with(out, &row::<f32>(bias, 0), |y, bias| y + bias);
             }
             extra.copy_from_slice(&[scale, mean]);
         }
@@ -60,31 +67,43 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
             let (x, weight, stats, grad) =
                 (floats(0), row::<f32>(&inputs[1], 0), floats(2), floats(3));
             let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
-            let weighted = |i: usize| grad[i] * weight[i];
-            let along = average(width, |i| weighted(i) * (centred(i) * scale));
-            let shared = if norm == Norm::Layer { average(width, weighted) } else { 0.0 };
-            fill(out, |i| scale * (weighted(i) - shared - centred(i) * scale * along));
+            let weigh = |out: &mut [f32]| binary(out, &grad, &weight, |grad, weight| grad * weight);
+            weigh(out);
+            let shared = if norm == Norm::Layer { average(out) } else { 0.0 };
+            update_with(out, &x, move |weighted, x| weighted * (centred(x) * scale));
+            let along = average(out);
+            weigh(out);
+            update_with(out, &x, move |weighted, x| {
+                scale * (weighted - shared - centred(x) * scale * along)
+            });
         }
         RowKernel::NormWeightBackward(norm) => {
             out.fill(0.0);
             for at in (index * RowKernel::BAND..inputs[0].layout.shape[0]).take(RowKernel::BAND) {
                 let [x, stats, grad] = [0, 1, 2].map(|input| row::<f32>(&inputs[input], at));
-                let centred = centred(norm, &x, stats[1]);
-                for (i, (total, grad)) in out.iter_mut().zip(grad.iter()).enumerate() {
-                    *total += grad * (centred(i) * stats[0]);
-                }
+                let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
+                update_with_both(out, &x, &grad, move |total, x, grad| {
+                    *total += grad * (centred(x) * scale);
+                });
             }
         }
         RowKernel::CrossEntropy => {
             let x = floats(0);
-            let peak = peak(&x);
-            let total = sum(width, |i| (x[i] - peak).exp());
+            let (peak, mut terms) = (peak(&x), [0.0; 256]);
+            let sums = x.chunks(terms.len()).map(|x| {
+                exponentials(&mut terms, x, peak);
+                sum(&terms[..x.len()])
+            });
+            let total = sums.sum::<f64>() as f32;
             out[0] = (peak - x[label()]) + total.ln();
             extra.copy_from_slice(&[peak, total]);
         }
         RowKernel::CrossEntropyBackward => {
-            let (x, label, stats, grad) = (floats(0), label(), floats(2), floats(3)[0]);
-            fill(out, |i| grad * ((x[i] - stats[0]).exp() / stats[1] - f32::from(i == label)));
+            let (label, stats, grad) = (label(), floats(2), floats(3)[0]);
+            exponentials(out, &floats(0), stats[0]);
+            let (at_label, total) = (out[label], stats[1]);
+            update(out, move |term| grad * (term / total));
+            out[label] = grad * (at_label / total - 1.0);
         }
     }
 }
@@ -101,25 +120,21 @@ fn row<'a, T: Pod>(input: &'a Input, index: usize) -> Cow<'a, [T]> {
     Cow::Owned(gathered)
 }
 
-fn fill(out: &mut [f32], value: impl Fn(usize) -> f32) {
-    out.iter_mut().enumerate().for_each(|(i, slot)| *slot = value(i));
+fn exponentials(out: &mut [f32], x: &[f32], peak: f32) {
+    unary(
+        out,
+        x,
+        #[inline(always)]
+        move |x| exp(x - peak),
+    );
 }
 
-pub(super) fn sum(len: usize, term: impl Fn(usize) -> f32) -> f32 {
-    (0..len).map(|i| f64::from(term(i))).sum::<f64>() as f32
+fn average(x: &[f32]) -> f32 {
+    sum(x) as f32 / x.len() as f32
 }
 
-fn average(len: usize, term: impl Fn(usize) -> f32) -> f32 {
-    sum(len, term) / len as f32
-}
-
-/// The row less its mean, which is relative to its first value.
-fn centred(norm: Norm, x: &[f32], mean: f32) -> impl Fn(usize) -> f32 {
-    let first = if norm == Norm::Layer { x[0] } else { 0.0 };
-    move |i| (x[i] - first) - mean
-}
-
-/// Skips NaN, which then reaches the result through the sum of exponentials.
-pub(super) fn peak(x: &[f32]) -> f32 {
-    x.iter().copied().fold(f32::NEG_INFINITY, f32::max)
+/// Subtracts the row's mean, which is relative to its first value.
+fn centred(norm: Norm, row: &[f32], mean: f32) -> impl Fn(f32) -> f32 + Copy + use<> {
+    let first = if norm == Norm::Layer { row[0] } else { 0.0 };
+    move |x| (x - first) - mean
 }

@@ -5,12 +5,16 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use bytemuck::Pod;
 use num_traits::{Float, PrimInt, Signed, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 
+use super::exponential;
 use super::gamma::polygamma;
+use super::loops::{binary, unary};
 use crate::ir::Func;
 
 pub(super) trait Real: Float + Pod + Send + Sync + Into<f64> {
     fn of(value: f64) -> Self;
     fn erfc(self) -> Self;
+    fn exponential(self) -> Self;
+    fn hyperbolic_tangent(self) -> Self;
 
     /// For functions that the standard library lacks, or computes poorly.
     fn through(function: impl Fn(f64) -> f64) -> impl Fn(Self) -> Self {
@@ -26,6 +30,16 @@ impl Real for f32 {
     fn erfc(self) -> Self {
         libm::erfcf(self)
     }
+
+    #[inline(always)]
+    fn exponential(self) -> Self {
+        exponential::exp(self)
+    }
+
+    #[inline(always)]
+    fn hyperbolic_tangent(self) -> Self {
+        exponential::tanh(self)
+    }
 }
 
 impl Real for f64 {
@@ -36,13 +50,22 @@ impl Real for f64 {
     fn erfc(self) -> Self {
         libm::erfc(self)
     }
+
+    fn exponential(self) -> Self {
+        self.exp()
+    }
+
+    fn hyperbolic_tangent(self) -> Self {
+        self.tanh()
+    }
 }
 
-pub(super) fn unary<A: Copy, R>(out: &mut [R], a: &[A], f: impl Fn(A) -> R) {
+/// For functions that call libm, and would gain nothing from a copy for each set of instructions.
+fn each<T: Copy>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {
     out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a));
 }
 
-fn binary<A: Copy, R>(out: &mut [R], a: &[A], b: &[A], f: impl Fn(A, A) -> R) {
+fn each_pair<T: Copy>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
     out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (&a, &b))| *out = f(a, b));
 }
 
@@ -52,53 +75,78 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
     match func {
         Func::Neg => unary(out, a, T::neg),
         Func::Abs => unary(out, a, T::abs),
-        Func::Sign => unary(out, a, |x| if x.abs() > zero { x.signum() } else { zero }),
+        Func::Sign => unary(out, a, move |x| if x.abs() > zero { x.signum() } else { zero }),
         Func::Floor => unary(out, a, T::floor),
         Func::Ceil => unary(out, a, T::ceil),
         Func::Round => unary(out, a, T::through(f64::round_ties_even)),
         Func::Trunc => unary(out, a, T::trunc),
-        Func::Exp => unary(out, a, T::exp),
-        Func::Expm1 => unary(out, a, T::exp_m1),
-        Func::Log => unary(out, a, T::ln),
-        Func::Log1p => unary(out, a, T::ln_1p),
-        Func::Log2 => unary(out, a, T::log2),
-        Func::Log10 => unary(out, a, T::log10),
+        Func::Exp => unary(
+            out,
+            a,
+            #[inline(always)]
+            |x| x.exponential(),
+        ),
+        Func::Expm1 => each(out, a, T::exp_m1),
+        Func::Log => each(out, a, T::ln),
+        Func::Log1p => each(out, a, T::ln_1p),
+        Func::Log2 => each(out, a, T::log2),
+        Func::Log10 => each(out, a, T::log10),
         Func::Sqrt => unary(out, a, T::sqrt),
         Func::Rsqrt => unary(out, a, |x| x.sqrt().recip()),
-        Func::Sin => unary(out, a, T::sin),
-        Func::Cos => unary(out, a, T::cos),
-        Func::Tan => unary(out, a, T::tan),
-        Func::Asin => unary(out, a, T::asin),
-        Func::Acos => unary(out, a, T::acos),
-        Func::Atan => unary(out, a, T::atan),
-        Func::Sinh => unary(out, a, T::sinh),
-        Func::Cosh => unary(out, a, T::cosh),
-        Func::Tanh => unary(out, a, T::tanh),
-        Func::Asinh => unary(out, a, T::through(libm::asinh)),
+        Func::Sin => each(out, a, T::sin),
+        Func::Cos => each(out, a, T::cos),
+        Func::Tan => each(out, a, T::tan),
+        Func::Asin => each(out, a, T::asin),
+        Func::Acos => each(out, a, T::acos),
+        Func::Atan => each(out, a, T::atan),
+        Func::Sinh => each(out, a, T::sinh),
+        Func::Cosh => each(out, a, T::cosh),
+        Func::Tanh => unary(
+            out,
+            a,
+            #[inline(always)]
+            |x| x.hyperbolic_tangent(),
+        ),
+        Func::Asinh => each(out, a, T::through(libm::asinh)),
         Func::Acosh => {
-            unary(out, a, T::through(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }))
+            each(out, a, T::through(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }))
         }
-        Func::Atanh => unary(out, a, T::through(libm::atanh)),
-        Func::Erf => unary(out, a, T::through(libm::erf)),
-        Func::Erfc => unary(out, a, T::erfc),
-        Func::Lgamma => unary(out, a, T::through(libm::lgamma)),
-        Func::Sigmoid => unary(out, a, sigmoid),
-        Func::Relu => unary(out, a, |x| maximum(x, zero)),
-        Func::Silu => unary(out, a, |x| x * sigmoid(x)),
-        Func::SiluSlope => unary(out, a, |x| {
-            let gate = sigmoid(x);
-            gate * (one + x * (one - gate))
-        }),
-        Func::Gelu => unary(out, a, |x| x * normal_cdf(x)),
-        Func::GeluSlope => unary(out, a, |x| normal_cdf(x) + x * normal_density(x)),
+        Func::Atanh => each(out, a, T::through(libm::atanh)),
+        Func::Erf => each(out, a, T::through(libm::erf)),
+        Func::Erfc => each(out, a, T::erfc),
+        Func::Lgamma => each(out, a, T::through(libm::lgamma)),
+        Func::Sigmoid => unary(
+            out,
+            a,
+            #[inline(always)]
+            |x| sigmoid(x),
+        ),
+        Func::Relu => unary(out, a, move |x| maximum(x, zero)),
+        Func::Silu => unary(
+            out,
+            a,
+            #[inline(always)]
+            |x| x * sigmoid(x),
+        ),
+        Func::SiluSlope => unary(
+            out,
+            a,
+            #[inline(always)]
+            move |x| {
+                let gate = sigmoid(x);
+                gate * (one + x * (one - gate))
+            },
+        ),
+        Func::Gelu => each(out, a, |x| x * normal_cdf(x)),
+        Func::GeluSlope => each(out, a, |x| normal_cdf(x) + x * normal_density(x)),
         Func::Add => binary(out, a, b, T::add),
         Func::Sub => binary(out, a, b, T::sub),
         Func::Mul => binary(out, a, b, T::mul),
         Func::Div => binary(out, a, b, T::div),
-        Func::Fmod => binary(out, a, b, T::rem),
-        Func::Pow => binary(out, a, b, T::powf),
-        Func::Atan2 => binary(out, a, b, T::atan2),
-        Func::Polygamma => binary(out, a, b, |n, x| T::of(polygamma(n.into() as i32, x.into()))),
+        Func::Fmod => each_pair(out, a, b, T::rem),
+        Func::Pow => each_pair(out, a, b, T::powf),
+        Func::Atan2 => each_pair(out, a, b, T::atan2),
+        Func::Polygamma => each_pair(out, a, b, |n, x| T::of(polygamma(n.into() as i32, x.into()))),
         Func::Maximum => binary(out, a, b, maximum),
         Func::Minimum => binary(out, a, b, minimum),
         _ => unreachable!("{func:?} does not map floats to floats"),
@@ -126,10 +174,10 @@ pub(super) fn integer<T: Whole>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::Sub => binary(out, a, b, |a, b| a.wrapping_sub(&b)),
         Func::Mul => binary(out, a, b, |a, b| a.wrapping_mul(&b)),
         Func::Div => {
-            binary(out, a, b, |a, b| if is_unit_or_zero(b) { a.wrapping_mul(&b) } else { a / b })
+            each_pair(out, a, b, |a, b| if is_unit_or_zero(b) { a.wrapping_mul(&b) } else { a / b })
         }
-        Func::Fmod => binary(out, a, b, |a, b| if is_unit_or_zero(b) { zero } else { a % b }),
-        Func::Pow => binary(out, a, b, power),
+        Func::Fmod => each_pair(out, a, b, |a, b| if is_unit_or_zero(b) { zero } else { a % b }),
+        Func::Pow => each_pair(out, a, b, power),
         Func::And => binary(out, a, b, T::bitand),
         Func::Or => binary(out, a, b, T::bitor),
         Func::Xor => binary(out, a, b, T::bitxor),
@@ -162,12 +210,6 @@ pub(super) fn compare<T: Copy + PartialOrd>(func: Func, out: &mut [i32], a: &[T]
     }
 }
 
-pub(super) fn select<T: Copy>(out: &mut [T], condition: &[i32], a: &[T], b: &[T]) {
-    for ((out, &condition), (&a, &b)) in out.iter_mut().zip(condition).zip(a.iter().zip(b)) {
-        *out = if condition != 0 { a } else { b };
-    }
-}
-
 /// NaN wins, unlike in `f32::max`.
 pub(super) fn maximum<T: Float>(a: T, b: T) -> T {
     if a > b || a.is_nan() { a } else { b }
@@ -177,8 +219,9 @@ pub(super) fn minimum<T: Float>(a: T, b: T) -> T {
     if a < b || a.is_nan() { a } else { b }
 }
 
+#[inline(always)]
 fn sigmoid<T: Real>(x: T) -> T {
-    (T::one() + (-x).exp()).recip()
+    (T::one() + (-x).exponential()).recip()
 }
 
 fn normal_cdf<T: Real>(x: T) -> T {

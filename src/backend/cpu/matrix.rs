@@ -1,0 +1,207 @@
+//! Strided matrices, and their product on one thread through the `gemm` crate.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::cast_slice_mut;
+use gemm::Parallelism;
+
+use super::elements;
+use super::loops::vectorized;
+use super::scalar::Real;
+use crate::backend::Input;
+use crate::ir::Layout;
+
+/// `gemm` sums its matrix-vector products in one chain, whose error grows with its length.
+const CHUNK: usize = 1 << 12;
+/// `gemm` packs a transposed right operand one element at a time. It gets panels of at most this
+/// shape instead, which stay in the cache.
+const PANEL: [usize; 2] = [512, 256];
+/// A transposition moves squares with this side. A thinner product is not worth one.
+const SQUARE: usize = 8;
+
+thread_local! {
+    static PANEL_WORDS: RefCell<Vec<u64>> = RefCell::new(vec![0; PANEL[0] * PANEL[1]]);
+}
+
+/// Part of a row-major matrix, which nothing else can reach.
+pub(super) struct Window<'a, T> {
+    first: *mut T,
+    shape: [usize; 2],
+    /// How far apart its rows lie.
+    pitch: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it stands for an exclusive borrow of its elements.
+unsafe impl<T: Send> Send for Window<'_, T> {}
+
+impl<'a, T> Window<'a, T> {
+    pub fn new(data: &'a mut [T], shape @ [rows, columns]: [usize; 2], pitch: usize) -> Self {
+        assert!(columns <= pitch && (rows - 1) * pitch + columns <= data.len());
+        Self { first: data.as_mut_ptr(), shape, pitch, borrow: PhantomData }
+    }
+
+    /// Cuts it into windows of at most this shape, each with its rows and its columns.
+    pub fn tiles(self, tile: [usize; 2]) -> impl Iterator<Item = ([Range<usize>; 2], Self)> {
+        let Self { first, shape, pitch, borrow } = self;
+        pieces(shape[0], tile[0]).flat_map(move |rows| {
+            pieces(shape[1], tile[1]).map(move |columns| {
+                let first = first.wrapping_add(rows.start * pitch + columns.start);
+                let window = Self { first, shape: [rows.len(), columns.len()], pitch, borrow };
+                ([rows.clone(), columns], window)
+            })
+        })
+    }
+}
+
+fn pieces(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(most).map(move |start| start..len.min(start + most))
+}
+
+/// A matrix within a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Matrix<'a, T> {
+    pub data: &'a [T],
+    pub start: usize,
+    pub shape: [usize; 2],
+    pub strides: [isize; 2],
+}
+
+impl<'a, T: Real> Matrix<'a, T> {
+    /// The last two axes of `input`, at this distance from its first element.
+    pub fn within(input: &'a Input, distance: isize) -> Self {
+        let Layout { shape, strides, offset } = input.layout;
+        let split = shape.len() - 2;
+        Self {
+            data: elements(input.buffer()),
+            start: offset.wrapping_add_signed(distance),
+            shape: [shape[split], shape[split + 1]],
+            strides: [strides[split], strides[split + 1]],
+        }
+    }
+
+    pub fn dense(data: &'a [T], columns: usize) -> Self {
+        Self {
+            data,
+            start: 0,
+            shape: [data.len() / columns, columns],
+            strides: [columns as isize, 1],
+        }
+    }
+
+    pub fn t(self) -> Self {
+        let ([rows, columns], [down, across]) = (self.shape, self.strides);
+        Self { shape: [columns, rows], strides: [across, down], ..self }
+    }
+
+    pub fn rows(self, rows: Range<usize>) -> Self {
+        Self { start: self.position(rows.start, 0), shape: [rows.len(), self.shape[1]], ..self }
+    }
+
+    pub fn columns(self, columns: Range<usize>) -> Self {
+        self.t().rows(columns).t()
+    }
+
+    pub fn at(&self, row: usize, column: usize) -> T {
+        self.data[self.position(row, column)]
+    }
+
+    fn position(&self, row: usize, column: usize) -> usize {
+        let distance = row as isize * self.strides[0] + column as isize * self.strides[1];
+        self.start.wrapping_add_signed(distance)
+    }
+
+    fn is_in_bounds(&self) -> bool {
+        let [down, across] = self.shape.map(|size| size - 1);
+        let corners = [[0, 0], [down, 0], [0, across], [down, across]];
+        corners.iter().all(|&[row, column]| self.position(row, column) < self.data.len())
+    }
+
+    /// Writes or adds `self · other` to `product`. Nothing is empty.
+    pub fn multiply(self, other: Self, mut product: Window<T>, adds: bool) {
+        let ([m, k], n) = (self.shape, other.shape[1]);
+        if other.strides[0] != 1 || other.strides[1] == 1 || m.min(k).min(n) < 2 * SQUARE {
+            for terms in pieces(k, CHUNK) {
+                let adds = adds || terms.start > 0;
+                self.columns(terms.clone()).gemm(other.rows(terms), &mut product, adds);
+            }
+            return;
+        }
+        PANEL_WORDS.with_borrow_mut(|words| {
+            for ([_, columns], mut product) in product.tiles([m, PANEL[1]]) {
+                for terms in pieces(k, k.div_ceil(k.div_ceil(PANEL[0])).next_multiple_of(SQUARE)) {
+                    let panel = &mut cast_slice_mut(words)[..terms.len() * columns.len()];
+                    other.rows(terms.clone()).columns(columns.clone()).transpose_into(panel);
+                    let (panel, adds) =
+                        (Matrix::dense(panel, columns.len()), adds || terms.start > 0);
+                    self.columns(terms).gemm(panel, &mut product, adds);
+                }
+            }
+        });
+    }
+
+    /// Copies a matrix whose columns are contiguous to `out`, row by row.
+    fn transpose_into(self, out: &mut [T]) {
+        let [rows, columns] = self.shape;
+        let whole = self.shape.map(|size| size / SQUARE * SQUARE);
+        vectorized(
+            #[inline(always)]
+            || {
+                for left in (0..whole[1]).step_by(SQUARE) {
+                    let lines: [&[[T; SQUARE]]; SQUARE] = std::array::from_fn(|column| {
+                        self.data[self.position(0, left + column)..][..rows].as_chunks().0
+                    });
+                    for (band, out) in out.chunks_exact_mut(SQUARE * columns).enumerate() {
+                        let mut square = [[T::zero(); SQUARE]; SQUARE];
+                        for (column, line) in square.iter_mut().zip(lines) {
+                            *column = line[band];
+                        }
+                        for row in 0..SQUARE {
+                            let out = &mut out[row * columns + left..][..SQUARE];
+                            for (out, column) in out.iter_mut().zip(&square) {
+                                *out = column[row];
+                            }
+                        }
+                    }
+                }
+            },
+        );
+        for (row, out) in out.chunks_mut(columns).enumerate() {
+            let rest = if row < whole[0] { whole[1] } else { 0 }..columns;
+            rest.for_each(|column| out[column] = self.at(row, column));
+        }
+    }
+
+    fn gemm(self, other: Matrix<T>, product: &mut Window<T>, adds: bool) {
+        let ([m, k], n) = (self.shape, other.shape[1]);
+        assert!(self.is_in_bounds() && other.is_in_bounds());
+        assert!(other.shape[0] == k && product.shape == [m, n]);
+        // SAFETY: the assertions keep the operands within their slices, and the product within its
+        // window, which nothing else can reach.
+        unsafe {
+            gemm::gemm(
+                m,
+                n,
+                k,
+                product.first,
+                1,
+                product.pitch as isize,
+                adds,
+                self.data.as_ptr().add(self.start),
+                self.strides[1],
+                self.strides[0],
+                other.data.as_ptr().add(other.start),
+                other.strides[1],
+                other.strides[0],
+                T::one(),
+                T::one(),
+                false,
+                false,
+                false,
+                Parallelism::None,
+            );
+        }
+    }
+}
