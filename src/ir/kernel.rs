@@ -49,7 +49,7 @@ pub(crate) enum Kernel {
         windows: Vec<Layout>,
     },
     /// Sums overlapping windows of floats. They lie along `axis` of the input, and their taps along
-    /// its last axis; the output has their sum along `axis`.
+    /// its last axis; the output has their sum along `axis`. On a GPU the input may be f16.
     Fold {
         axis: usize,
         spacing: Spacing,

@@ -163,7 +163,8 @@ impl Array {
         if self.count() == 0 {
             return Self::filled(Scalar::Int(0), &shape, &[self]);
         }
-        let [sums] = launch(Kernel::Fold { axis, spacing }, &[&self.widened()], [&shape]);
+        let (kernel, windows) = (Kernel::Fold { axis, spacing }, self.as_operand());
+        let [sums] = launch_as(self.dtype().register(), kernel, &[&windows], [&shape]);
         sums.cast(self.dtype())
     }
 
@@ -191,7 +192,7 @@ impl Array {
         product
     }
 
-    /// The values as a matmul or attention takes them: widened, but for f16 on a GPU.
+    /// The values as a matmul, a fold or attention takes them: widened, but for f16 on a GPU.
     pub fn as_operand(&self) -> Self {
         if self.dtype() == DType::F16 && self.device().is_gpu() {
             self.clone()

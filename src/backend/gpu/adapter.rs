@@ -22,7 +22,10 @@ pub(super) struct Capabilities {
     pub buffer_bytes: u64,
     /// The storage buffers of one dispatch.
     pub bindings: usize,
+    pub workgroup_bytes: usize,
     pub is_software: bool,
+    /// Whether its conversion to f16 is known to round to the nearest, and to overflow to infinity.
+    pub rounds_halves: bool,
     pub params_alignment: usize,
     /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
     pub width: usize,
@@ -98,6 +101,7 @@ impl Adapter {
         }
         let refused = |error| Error::NoDevice { reason: format!("{}: {error}", self.name()) };
         let (device, queue) = self.0.request_device(&descriptor).await.map_err(refused)?;
+        let info = self.0.get_info();
         let capabilities = Capabilities {
             buffer_bytes: MAX_BUFFER_BYTES
                 .min(limits.max_storage_buffer_binding_size)
@@ -106,9 +110,11 @@ impl Adapter {
             bindings: (limits.max_storage_buffers_per_shader_stage)
                 .min(limits.max_buffers_and_acceleration_structures_per_shader_stage - 2)
                 as usize,
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: self.is_software(),
+            rounds_halves: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
-            width: match self.0.get_info().device_type {
+            width: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
                 DeviceType::Cpu => 4,
                 _ => 16,

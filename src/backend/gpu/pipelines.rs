@@ -175,7 +175,8 @@ impl Pipelines {
         interface: Arc<Interface>,
     ) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
-            let (name, unchecked, text) = (S::NAME, S::UNCHECKED, Text::Ours(shader.source()));
+            let source = shader.source().rounding_natively(gpu.capabilities.rounds_halves);
+            let (name, unchecked, text) = (S::NAME, S::UNCHECKED, Text::Ours(source));
             self.add(
                 gpu,
                 shader,

@@ -42,6 +42,10 @@ impl Source {
         self.include(&format!("const {name} = {value};"))
     }
 
+    pub fn rounding_natively(self, is_exact: bool) -> Self {
+        if is_exact { self.include(wgsl!("native_rounding")) } else { self }
+    }
+
     /// Plain WGSL.
     pub fn render(&self) -> String {
         let (directives, mut code): (Vec<_>, Vec<_>) = uncommented(&self.text)

@@ -26,9 +26,11 @@ pub(super) struct Shares<'a> {
 pub(super) struct Head {
     /// In the dtype of the logits, as is the weight.
     hidden: Array,
-    /// Padded with zeros, as is the bias.
+    /// Padded with zeros.
     weight: Array,
+    /// Padded with −∞, so that the extra classes have no probability and no gradient.
     bias: Option<Array>,
+    has_own_bias: bool,
     labels: Array,
     /// Without the padding.
     classes: usize,
@@ -63,11 +65,14 @@ impl Head {
         let chunk_rows = chunk_rows(rows, most_rows.max(1));
         // Padding copies the weight, which pays if it serves several chunks or is rounded anyway.
         let pads = (chunk_rows < rows || dtype != weight.dtype()) && width <= storable_rows;
-        let size = if pads { aligned } else { classes };
+        let (size, has_own_bias) = (if pads { aligned } else { classes }, bias.is_some());
+        let zeros = (size > classes).then(|| weight.scalar_like(0.0).expand(&[classes]));
+        let bias = bias.or(zeros.as_ref()).map(|bias| bias.reshape(&[classes, 1]));
         Self {
             hidden: hidden.cast(dtype),
-            weight: padded(weight, size).cast(dtype),
-            bias: bias.map(|bias| padded(&bias.reshape(&[classes, 1]), size).t()),
+            weight: padded(weight, size, 0.0).cast(dtype),
+            bias: bias.map(|bias| padded(&bias, size, f64::NEG_INFINITY).t()),
+            has_own_bias,
             labels: labels.clone(),
             classes,
             chunk_rows,
@@ -86,7 +91,7 @@ impl Head {
         let (mut losses, mut of_hidden) = (Vec::new(), Vec::new());
         let (mut of_weight, mut of_bias) = (None, None);
         for chunk in self.chunks() {
-            let grad = self.of_logits(&chunk, &shares);
+            let grad = chunk.of_logits(&shares);
             losses.push(chunk.losses);
             of_hidden.push(grad.matmul_unrounded(&self.weight));
             accumulate(&mut of_weight, grad.t().matmul_unrounded(&chunk.hidden));
@@ -94,7 +99,7 @@ impl Head {
         }
         let unpadded =
             |sum: Option<Array>, axis| sum.expect("a chunk").slice(axis, 0, self.classes, 1);
-        let of_bias = self.bias.is_some().then(|| unpadded(of_bias, 1).reshape(&[self.classes]));
+        let of_bias = self.has_own_bias.then(|| unpadded(of_bias, 1).reshape(&[self.classes]));
         let gradients = [stacked(of_hidden), unpadded(of_weight, 0)].into_iter().chain(of_bias);
         let finished =
             gradients.zip(wanted).map(|(gradient, is_wanted)| match (is_wanted, &unit) {
@@ -118,7 +123,7 @@ impl Head {
                 [sums] = Array::map([&sums, bias], |[product, bias]| [product + bias]);
             }
             let logits = sums.cast(hidden.dtype());
-            let arguments = [&logits.slice(1, 0, self.classes, 1), &labels];
+            let arguments = [&logits, &labels];
             let [losses, stats] =
                 Array::rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]]);
             Chunk { first, hidden, labels, logits, losses, stats }
@@ -142,22 +147,15 @@ impl Head {
         let [scaled] = Array::map([values, &unit], |[x, unit]| [x / unit]);
         (scaled, Some(unit))
     }
+}
 
-    /// The gradient of a chunk's logits, which takes their buffer. It is zero in the padding.
-    fn of_logits(&self, chunk: &Chunk, shares: &Array) -> Array {
-        let Chunk { logits, labels, stats, .. } = chunk;
-        let shares = shares.slice(0, chunk.first, labels.count(), 1);
-        let [peaks, totals] = [0, 1].map(|stat| stats.slice(1, stat, 1, 1));
-        let [columns, classes] = places(logits.shape()[1], self.classes, logits);
-        let [grad] = Array::map(
-            [logits, &peaks, &totals, &shares, labels, &columns, &classes],
-            |[logit, peak, total, share, label, column, classes]| {
-                let probability = (logit.cast_like(peak) - peak).apply(Func::Exp) / total;
-                let slope = share * (probability - column.with(Func::Eq, label).cast_like(peak));
-                [column.with(Func::Lt, classes).select(slope, slope.literal(0)).cast_like(logit)]
-            },
-        );
-        grad
+impl Chunk {
+    fn of_logits(&self, shares: &Array) -> Array {
+        let shares = shares.slice(0, self.first, self.labels.count(), 1);
+        let arguments = [&self.logits, &self.labels, &self.stats, &shares];
+        let [grad] =
+            Array::rows(RowKernel::CrossEntropyBackward, &arguments, [self.logits.shape()]);
+        grad.cast(self.logits.dtype())
     }
 }
 
@@ -172,26 +170,20 @@ fn chunk_rows(rows: usize, most: usize) -> usize {
     rows.div_ceil(even.unwrap_or(fewest)).next_multiple_of(step)
 }
 
-/// 0, 1, 2, … below `size`, and `classes` to compare them with.
-fn places(size: usize, classes: usize, beside: &Array) -> [Array; 2] {
-    let classes = Array::constant(Scalar::Int(classes as i64), DType::I32, &[], beside.device());
-    [Array::positions(size as i32, beside.device()), classes]
-}
-
-/// With rows of zeros up to `size`. As maps, this joins a rounding that follows in one kernel.
-fn padded(matrix: &Array, size: usize) -> Array {
-    let classes = matrix.shape()[0];
+/// With rows of `fill` up to `size`. As maps, this joins a rounding that follows in one kernel.
+fn padded(matrix: &Array, size: usize, fill: f64) -> Array {
+    let (classes, device) = (matrix.shape()[0], matrix.device());
     if size == classes {
         return matrix.clone();
     }
-    let [rows, classes] = places(size, classes, matrix);
-    let rows = rows.reshape(&[size, 1]);
+    let rows = Array::positions(size as i32, device).reshape(&[size, 1]);
+    let classes = Array::constant(Scalar::Int(classes as i64), DType::I32, &[], device);
     let [sources] = Array::map([&rows, &classes], |[row, classes]| {
         [row.with(Func::Lt, classes).select(row, row.literal(0))]
     });
     let [padded] =
         Array::map([&matrix.gather(0, &sources), &rows, &classes], |[x, row, classes]| {
-            [row.with(Func::Lt, classes).select(x, x.literal(0))]
+            [row.with(Func::Lt, classes).select(x, x.literal(fill))]
         });
     padded
 }

@@ -28,6 +28,8 @@ const OWN_FRAGMENTS: usize = 4;
 const STEP_FRAGMENTS: usize = 2;
 /// The sums of a larger head would not fit a subgroup's registers.
 const MAX_BLOCKS: usize = 8;
+/// The workgroup memory that those take.
+const FRAGMENTS_BYTES: usize = 30 << 10;
 /// On tensor cores a walk cannot be cut, so it must stay within lavapipe's loop limit.
 const MAX_WALK: usize = 1 << 19;
 /// The pairs of positions that one dispatch takes there, for each multiprocessor.
@@ -96,6 +98,7 @@ impl<'a> Problem<'a> {
                 && cores.is_subgroup_exact
                 && [cores.fragment, 2 * cores.fragment].contains(&cores.subgroup)
                 && self.blocks(cores.fragment) <= MAX_BLOCKS
+                && capabilities.workgroup_bytes >= FRAGMENTS_BYTES
                 && self.queries.min(self.keys) >= cores.fragment
                 && self.keys.max(self.group() * self.queries) <= MAX_WALK
         })

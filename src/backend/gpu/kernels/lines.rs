@@ -16,6 +16,8 @@ const SHORT_CHUNK: usize = 8;
 const MOST_CACHED: usize = 1 << 18;
 /// A scatter's blocks are about the root of its line's length, which keeps every loop as short.
 const MIN_BLOCK: usize = 64;
+/// Where all lines share their positions, this many searches are worth a dispatch that does each once.
+const MANY_SEARCHES: usize = 1 << 19;
 
 /// An output, and its size along the lines.
 type Target<'a> = (&'a Memory, usize);
@@ -94,13 +96,29 @@ pub(super) fn scan(
 struct Scatter {
     folding: Folding,
     blocks: bool,
+    has_ranks: bool,
 }
 
 impl Shader for Scatter {
     const NAME: &str = "scatter";
 
     fn source(&self) -> Source {
-        self.folding.reading_source().flag("BLOCKS", self.blocks).on_lines(wgsl!("scatter"))
+        (self.folding.reading_source())
+            .flag("BLOCKS", self.blocks)
+            .flag("HAS_RANKS", self.has_ranks)
+            .include(wgsl!("search"))
+            .on_lines(wgsl!("scatter"))
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Ranks;
+
+impl Shader for Ranks {
+    const NAME: &str = "scatter_ranks";
+
+    fn source(&self) -> Source {
+        Source::new().include(wgsl!("search")).include(wgsl!("scatter_ranks"))
     }
 }
 
@@ -124,17 +142,31 @@ pub(super) fn scatter(
 
     let (line_count, block) =
         (values.layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
-    let launch = |pass: &mut GpuPass, blocks, block_totals: &Memory, (output, places): Target| {
-        pass.dispatch(
-            Scatter { folding: Folding::new(reducer, dtype, dtype), blocks },
-            &[values.memory(), &destinations, &order, block_totals],
-            &[output],
-            &Params::default()
-                .sizes([sources, block, places])
-                .lines(axis, &[values.layout, &sorted_rows]),
-            (line_count * places).div_ceil(THREADS),
-        );
-    };
+    let shares_search =
+        rows.count() == sources && line_count > 1 && line_count * places >= MANY_SEARCHES;
+    let ranks = shares_search.then(|| pass.lease(4 * places)).transpose()?;
+    if let Some(ranks) = &ranks {
+        let params = Params::default().sizes([sources, places]);
+        pass.dispatch(Ranks, &[&destinations], &[ranks], &params, places.div_ceil(THREADS));
+    }
+    let launch =
+        |pass: &mut GpuPass, blocks: bool, block_totals: &Memory, (output, places): Target| {
+            let ranks = ranks.as_ref().filter(|_| !blocks);
+            let inputs = [values.memory(), &destinations, &order, block_totals];
+            pass.dispatch(
+                Scatter {
+                    folding: Folding::new(reducer, dtype, dtype),
+                    blocks,
+                    has_ranks: ranks.is_some(),
+                },
+                &Vec::from_iter(inputs.into_iter().chain(ranks)),
+                &[output],
+                &Params::default()
+                    .sizes([sources, block, places])
+                    .lines(axis, &[values.layout, &sorted_rows]),
+                (line_count * places).div_ceil(THREADS),
+            );
+        };
     // Where no totals are read, the values fill their binding.
     let blocks = sources / block;
     let totals =
@@ -147,13 +179,15 @@ pub(super) fn scatter(
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Fold;
+struct Fold {
+    in_halves: bool,
+}
 
 impl Shader for Fold {
     const NAME: &str = "fold";
 
     fn source(&self) -> Source {
-        Source::new().on_lines(wgsl!("fold"))
+        Source::new().flag("HALVES", self.in_halves).on_lines(wgsl!("fold"))
     }
 }
 
@@ -161,9 +195,10 @@ pub(super) fn fold(
     pass: &mut GpuPass,
     axis: usize,
     spacing: Spacing,
-    (input, layout): View,
+    input: &Input,
     (output, places): Target,
 ) {
+    let (shader, (input, layout)) = (Fold { in_halves: input.dtype == DType::F16 }, input.view());
     let last = layout.shape.len() - 1;
     let mut pair = [(axis, spacing.step), (last, spacing.dilation)]
         .map(|(axis, spacing)| (layout.shape[axis], spacing.min(places), layout.strides[axis]));
@@ -176,5 +211,5 @@ pub(super) fn fold(
         .strides([short.2])
         .lines(axis, &[&along_long]);
     let count = along_long.count() / long.0 * places;
-    pass.dispatch(Fold, &[input], &[output], &params, count.div_ceil(THREADS));
+    pass.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
 }

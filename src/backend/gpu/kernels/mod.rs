@@ -57,7 +57,7 @@ pub(super) fn encode(
         }
         Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
         Kernel::Fold { axis, spacing } => {
-            lines::fold(pass, axis, spacing, inputs[0].view(), (output, first.shape[axis]))
+            lines::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
         }
         Kernel::Scatter { reducer, axis } => {
             lines::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?

@@ -3,11 +3,14 @@
 use smallvec::SmallVec;
 
 use super::teams::Teams;
-use super::{GpuPass, Memory, THREADS, elements, quad_aligned};
+use super::{GpuPass, Memory, elements, quad_aligned};
 use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Layout, Norm, RowKernel};
+
+/// The quads of a band that one workgroup sums, for a norm's weights.
+const BAND_QUADS: usize = 32;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Rows {
@@ -52,6 +55,7 @@ impl Shader for Rows {
             .flag("CENTRES", centres)
             .flag("SUMS_BANDS", self.sums_bands)
             .constant("BAND", RowKernel::BAND)
+            .constant("BAND_QUADS", BAND_QUADS)
             .constant("HELD", self.held)
             .values(DType::F32)
             .include(wgsl!("team"))
@@ -89,16 +93,17 @@ pub(super) fn encode(
         other => (other, 0.0),
     };
     let sums_bands = matches!(kernel, RowKernel::NormBackward(_)) && outputs.len() > 1;
-    let band_quads =
-        if sums_bands { rows.div_ceil(RowKernel::BAND) * width.div_ceil(4) } else { 0 };
-    let extra_groups = band_quads.div_ceil(THREADS);
+    let extra_groups =
+        usize::from(sums_bands) * rows.div_ceil(RowKernel::BAND) * width.div_ceil(4 * BAND_QUADS);
     let mut params =
         teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]).sizes([extra_groups]);
     for Input { layout, .. } in inputs {
         params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
     }
     let in_quads = !matches!(kernel, RowKernel::Softmax | RowKernel::CrossEntropy);
-    let read = |input: &Input| (input.dtype, in_quads && is_aligned(input.layout, width));
+    let read = |input: &Input| {
+        (input.dtype, kernel != RowKernel::Softmax && is_aligned(input.layout, width))
+    };
     let shader = Rows {
         kernel,
         held: if kernel == RowKernel::CrossEntropyBackward { 1 } else { teams.batch(width) },

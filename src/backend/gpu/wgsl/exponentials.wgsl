@@ -11,11 +11,19 @@ var<private> held: array<f32, HELD>;
 
 // Loads the member's columns of the batch that starts at `first`. Past the row's end they are −∞.
 fn hold(member: Member, first: u32) {
-    let start = at(0u, row_for(member), 0u);
-    @unroll for (var i = 0u; i < HELD; i++) {
-        let column = first + i * params.team_size + member.rank;
-        let value = x_load(start + min(column, params.width - 1u) * params.views[0].z);
-        held[i] = select(-infinity(), value, column < params.width);
+    @if(x_is_aligned) {
+        @unroll for (var i = 0u; i < HELD / 4u; i++) {
+            let column = quad_column(member, first, i);
+            let values = select(vec4f(-infinity()), x_quad(row_for(member), column), column < params.width);
+            @unroll for (var lane = 0u; lane < 4u; lane++) { held[4u * i + lane] = values[lane]; }
+        }
+    } @else {
+        let start = at(0u, row_for(member), 0u);
+        @unroll for (var i = 0u; i < HELD; i++) {
+            let column = first + i * params.team_size + member.rank;
+            let value = x_load(start + min(column, params.width - 1u) * params.views[0].z);
+            held[i] = select(-infinity(), value, column < params.width);
+        }
     }
 }
 

@@ -12,8 +12,12 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<f32>;
+@group(0) @binding(1) var<storage, read> input: array<u32>;
 @group(0) @binding(100) var<storage, read_write> output: array<f32>;
+
+fn value_at(at: u32) -> f32 {
+    @if(HALVES) { return unpack_f16(input[at / 2u] >> (at % 2u * 16u)); } @else { return bitcast<f32>(input[at]); }
+}
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
@@ -27,7 +31,7 @@ fn main(invocation: Invocation) {
         let rest = spot.place - a * params.spacings.x;
         let b = rest / params.spacings.y;
         if b * params.spacings.y == rest && b < params.lengths.y {
-            sum += input[address(spot, b) + a * params.short_stride];
+            sum += value_at(address(spot, b) + a * params.short_stride);
         }
     }
     output[position] = sum;

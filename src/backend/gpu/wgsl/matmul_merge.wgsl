@@ -11,7 +11,7 @@ fn main(invocation: Invocation) {
     if index >= count {
         return;
     }
-    let ahead = ahead_of(LANES * index);
+    let ahead = ahead_of(LANES * index, LANES * index % params.n);
     var sum = partials[index];
     for (var first = 1u; first < params.splits; first += UNROLL) {
         var batch = Sums();

@@ -109,10 +109,10 @@ fn store_place(store: u32) -> vec2u {
     return vec2u(lane / STRIP_WIDTH + store * (SUBGROUP / STRIP_WIDTH), lane % STRIP_WIDTH * LANES);
 }
 
-// Where the tile's `place`, or the nearest inside C, is among C's positions.
-fn position_of(tile: Tile, place: vec2u) -> u32 {
+// What the epilogue reads for the tile's `place`, or for the nearest one inside C.
+fn ahead_of_place(tile: Tile, place: vec2u) -> Ahead {
     let inside = min(tile.corner + place, vec2u(params.m - 1u, params.n - LANES));
-    return (tile.part * params.m + inside.x) * params.n + inside.y;
+    return ahead_of((tile.part * params.m + inside.x) * params.n + inside.y, inside.y);
 }
 
 fn store(tile: Tile, place: vec2u, scaled: Sums, ahead: Ahead) {
@@ -143,7 +143,7 @@ fn store_row(tile: Tile, sums: ptr<function, Patch>, own_patch: u32, i: u32) {
         if params.m > 0u {
             @unroll for (var s = 0u; s < COLUMNS * STORES; s++) {
                 let place = corner + vec2u(0u, s / STORES * FRAGMENT) + store_place(s % STORES);
-                ahead[s] = ahead_of(position_of(tile, place));
+                ahead[s] = ahead_of_place(tile, place);
             }
         }
     }

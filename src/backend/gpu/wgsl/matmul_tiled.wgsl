@@ -105,7 +105,7 @@ fn multiply(step: u32, down: u32, across: u32) {
 // since there are too few threads to hide the latency of one after another.
 fn ahead_of_quad(part: u32, row: u32, column: u32) -> Ahead {
     let inside = min(vec2u(row, column), vec2u(params.m - 1u, params.n - 4u));
-    return ahead_of((part * params.m + inside.x) * params.n + inside.y);
+    return ahead_of((part * params.m + inside.x) * params.n + inside.y, inside.y);
 }
 
 // Runs the epilogue on what lies inside C of four sums from `column` on.

@@ -2,37 +2,39 @@
 // An RMS norm leaves out mean(g).
 //
 // If it SUMS_BANDS, extra workgroups find Σ grad · n, and for a layer norm Σ grad, down the columns of
-// each BAND of rows. They come first, since their threads have the most to do.
-
-// The rows of a band whose loads are in flight together.
-const ROWS_AT_ONCE = 4u;
+// each BAND of rows. Each takes BAND_QUADS quads of one band, in slices of a few rows a thread.
 
 @if(SUMS_BANDS) {
     @group(0) @binding(101) var<storage, read_write> by_band: array<f32>;
 
-    // A thread owns one quad of one band.
-    fn sum_band(index: u32) {
-        let quads = div_ceil(params.width, 4u);
-        let band = index / quads;
-        let column = index % quads * 4u;
-        let end = min((band + 1u) * BAND, params.rows);
-        var of_weight = vec4f();
-        var of_bias = vec4f();
-        for (var first = band * BAND; first < end; first += ROWS_AT_ONCE) {
-            @unroll for (var i = 0u; i < ROWS_AT_ONCE; i++) {
-                let row = min(first + i, end - 1u);
-                let g = grad_quad(row, column);
-                let n = centred(row, column, origin_of(row), stats_at(row, 1u)) * stats_at(row, 0u);
-                of_weight += select(vec4f(), g * n, first + i < end);
-                of_bias += select(vec4f(), g, first + i < end);
-            }
+    var<workgroup> by_slice: array<vec4f, THREADS>;
+
+    fn sum_band(group: u32, thread: u32) {
+        let groups_across = div_ceil(params.width, 4u * BAND_QUADS);
+        let band = group / groups_across;
+        let first_column = group % groups_across * 4u * BAND_QUADS;
+        let column = first_column + thread % BAND_QUADS * 4u;
+        // Of the weight, and of the bias.
+        var sums: array<vec4f, 2>;
+        @unroll for (var i = 0u; i < BAND * BAND_QUADS / THREADS; i++) {
+            let wanted = band * BAND + i * (THREADS / BAND_QUADS) + thread / BAND_QUADS;
+            let row = min(wanted, params.rows - 1u);
+            let g = grad_quad(row, column);
+            let n = centred(row, column, origin_of(row), stats_at(row, 1u)) * stats_at(row, 0u);
+            sums[0] += select(vec4f(), g * n, wanted == row);
+            sums[1] += select(vec4f(), g, wanted == row);
         }
-        let start = band * (1u + u32(CENTRES)) * params.width + column;
-        let lanes = select(0u, min(4u, params.width - column), band * BAND < params.rows);
-        for (var lane = 0u; lane < lanes; lane++) {
-            by_band[start + lane] = of_weight[lane];
-            @if(CENTRES) {
-                by_band[start + params.width + lane] = of_bias[lane];
+        const PARTS = 1u + u32(CENTRES);
+        for (var part = 0u; part < PARTS; part++) {
+            workgroupBarrier();
+            by_slice[thread] = select(sums[0], sums[1], part == 1u);
+            workgroupBarrier();
+            if thread < 4u * BAND_QUADS && first_column + thread < params.width {
+                var total = 0.0;
+                @unroll for (var slice = 0u; slice < THREADS / BAND_QUADS; slice++) {
+                    total += by_slice[slice * BAND_QUADS + thread / 4u][thread % 4u];
+                }
+                by_band[(band * PARTS + part) * params.width + first_column + thread] = total;
             }
         }
     }
@@ -47,9 +49,9 @@ fn main(invocation: Invocation) {
     var member = join_team(invocation);
     @if(SUMS_BANDS) {
         if group_index(invocation) < params.extra_groups {
-            sum_band(global_index(invocation));
+            sum_band(group_index(invocation), invocation.thread);
+            return;
         }
-        // The extra workgroups' teams wrap around to past the last row.
         member.team -= params.extra_groups * (THREADS / params.team_size);
     }
     let row = row_for(member);

@@ -17,6 +17,9 @@ struct Params {
 @group(0) @binding(2) var<storage, read> destinations: array<u32>;
 @group(0) @binding(3) var<storage, read> order: array<u32>;
 @group(0) @binding(4) var<storage, read> block_totals: array<Value>;
+@if(HAS_RANKS) {
+    @group(0) @binding(5) var<storage, read> ranks: array<u32>;
+}
 @group(0) @binding(100) var<storage, read_write> output: array<Value>;
 
 fn destination(spot: Spot, rank: u32) -> u32 {
@@ -47,12 +50,7 @@ fn fold_block(spot: Spot) -> Value {
 }
 
 fn fold_place(spot: Spot) -> Value {
-    var rank = 0u;
-    for (var step = 1u << firstLeadingBit(params.sources); step > 0u; step /= 2u) {
-        if rank + step <= params.sources && destination(spot, rank + step - 1u) < spot.place {
-            rank += step;
-        }
-    }
+    @if(HAS_RANKS) { var rank = ranks[spot.place]; } @else { var rank = rank_of(spot.starts.y, spot.place); }
     // Blocks have a total of their own, so that single values are not rounded against a large one.
     var of_blocks = identity();
     var of_values = identity();

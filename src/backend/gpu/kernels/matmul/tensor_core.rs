@@ -17,27 +17,27 @@ const MIN_WORK: [usize; 3] = [1 << 17, 1 << 21, 1 << 22];
 /// The fewest fragments along each side that repay them.
 const MIN_SIDE: [usize; 3] = [2, 4, 8];
 
-/// A workgroup has this many subgroups down, and as many across.
-const PATCHES: usize = 2;
-/// Workgroups that share a multiprocessor.
-const RESIDENT: usize = 2;
-
-/// A subgroup's rows and columns and a slab's depth, in fragments, and the nanoseconds that a step of k
-/// takes. That time and those below were measured on an H200; only their ratios matter.
+/// The times here and below were measured on an H200, in nanoseconds. Only their ratios matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
+    /// A workgroup's subgroups, down and across.
+    patches: [usize; 2],
+    /// A subgroup's rows and columns, and a slab's depth, in fragments.
     patch: [usize; 2],
     depth: usize,
-    step_time: usize,
+    /// Workgroups that share a multiprocessor.
+    resident: usize,
+    /// Of ten steps of k, rounded and split.
+    step_times: [usize; 2],
 }
 
-pub(super) const SHAPES: [Shape; 3] = [
-    Shape { patch: [4, 4], depth: 2, step_time: 29 },
-    Shape { patch: [4, 3], depth: 2, step_time: 25 },
-    Shape { patch: [2, 2], depth: 4, step_time: 12 },
+pub(super) const SHAPES: [Shape; 4] = [
+    Shape { patches: [2, 2], patch: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
+    Shape { patches: [2, 2], patch: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
+    Shape { patches: [4, 2], patch: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
+    Shape { patches: [2, 2], patch: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
 ];
-const SPLIT_SLOWDOWN: f64 = 2.4;
-/// The time of a workgroup that has a multiprocessor to itself.
+/// The time of a workgroup that could share its multiprocessor, and has it to itself.
 const ALONE: f64 = 0.65;
 /// Starting a tile and storing it take as long as this many steps.
 const TILE_OVERHEAD: usize = 112;
@@ -70,7 +70,9 @@ impl TensorCoreTiling {
             && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.width;
         let fits = |tiling: &Self| {
             let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
-            tiling.divides_evenly() && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
+            tiling.divides_evenly()
+                && tiling.workgroup_bytes() <= capabilities.workgroup_bytes
+                && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
         };
         let tilings =
             SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
@@ -78,13 +80,24 @@ impl TensorCoreTiling {
     }
 
     fn tile(&self) -> [usize; 2] {
-        self.shape.patch.map(|fragments| PATCHES * fragments * self.cores.fragment)
+        [0, 1].map(|side| self.shape.patches[side] * self.shape.patch[side] * self.cores.fragment)
+    }
+
+    /// For the slabs, the strip and the scales.
+    fn workgroup_bytes(&self) -> usize {
+        const ROW_PADDING: usize = 48;
+        let (fragment, [down, across]) = (self.cores.fragment, self.shape.patches);
+        let lines: usize = self.tile().iter().sum();
+        fragment * (2 * lines * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
+            + 4 * lines
     }
 
     /// Whether the threads cover a slab in whole rounds, whichever way it lies.
     pub fn divides_evenly(&self) -> bool {
-        let (depth, threads) =
-            (self.shape.depth * self.cores.fragment, PATCHES * PATCHES * self.cores.subgroup);
+        let (depth, threads) = (
+            self.shape.depth * self.cores.fragment,
+            self.shape.patches[0] * self.shape.patches[1] * self.cores.subgroup,
+        );
         let covers = |rows: usize, length: usize| {
             (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
         };
@@ -104,12 +117,17 @@ impl TensorCoreTiling {
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
         let (tiles, width) = (problem.tiles(self.tile()), capabilities.width);
-        let step_time =
-            self.shape.step_time as f64 * if self.is_split { SPLIT_SLOWDOWN } else { 1.0 };
+        let (step_time, at_once) = (
+            self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0,
+            self.shape.resident * width,
+        );
         let time = |splits: Splits| {
             let groups = tiles * splits.count;
-            let waves =
-                if groups <= width { ALONE } else { groups.div_ceil(RESIDENT * width) as f64 };
+            let waves = if groups <= width && at_once > width {
+                ALONE
+            } else {
+                groups.div_ceil(at_once) as f64
+            };
             let partials = (splits.count * problem.count()) as f64 / width as f64;
             let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
             (waves * (splits.chunk + TILE_OVERHEAD) as f64 * step_time + merge) as u64
@@ -118,7 +136,7 @@ impl TensorCoreTiling {
         let fewest =
             if self.is_split { Tiling::splits_for_accuracy(problem, capabilities) } else { 1 };
         let room = capabilities.buffer_bytes as usize / 4 / problem.count();
-        let most = (2 * problem.k / MIN_CHUNK).min(4 * RESIDENT * width / tiles).min(room);
+        let most = (2 * problem.k / MIN_CHUNK).min(4 * at_once / tiles).min(room);
         let steps = self.packing(problem).steps();
         let choices = (fewest..=most.max(fewest)).map(|count| problem.splits(count, steps));
         let timed = choices.map(|splits| (time(splits), splits));
@@ -220,8 +238,8 @@ impl Shader for TensorCore {
         self.store
             .source()
             .fragments(cores)
-            .constant("PATCHES_DOWN", PATCHES)
-            .constant("PATCHES_ACROSS", PATCHES)
+            .constant("PATCHES_DOWN", shape.patches[0])
+            .constant("PATCHES_ACROSS", shape.patches[1])
             .constant("ROWS", shape.patch[0])
             .constant("COLUMNS", shape.patch[1])
             .constant("DEPTH", shape.depth * cores.fragment)

@@ -78,10 +78,12 @@ impl Code {
         self.width
     }
 
-    /// The inputs of an epilogue that it reads in vectors, and not again for every row.
-    pub fn streamed(&self) -> impl Iterator<Item = usize> {
-        let is_streamed = |load: Load| load.access == Access::Vector && !load.by_column;
-        (0..self.loads.len()).filter(move |&input| is_streamed(self.loads[input]))
+    /// The inputs of an epilogue that it reads in vectors: those that depend on the column alone, or
+    /// else the others.
+    fn vectors(&self, by_column: bool) -> impl Iterator<Item = usize> {
+        let is_wanted =
+            move |load: Load| load.access == Access::Vector && load.by_column == by_column;
+        (0..self.loads.len()).filter(move |&input| is_wanted(self.loads[input]))
     }
 
     pub fn is_scattered(&self, input: usize) -> bool {

@@ -7,7 +7,7 @@ use crate::backend::gpu::interface::FIRST_OUTPUT_BINDING;
 use crate::backend::gpu::source::{Source, wgsl};
 use crate::ir::{DType, Func, Instruction, Op};
 
-/// An epilogue reads this many inputs ahead of their use. More would not fit the registers.
+/// An epilogue reads this many inputs ahead of their use, and a bias. More would not fit the registers.
 const MAX_AHEAD: usize = 2;
 
 impl Source {
@@ -21,7 +21,7 @@ impl Source {
     }
 
     /// Declares `finish(position, column, results, ahead)`, which runs `code` on results of `dtype`.
-    /// If READS_AHEAD, `ahead` must be `ahead_of(position)`. With `terms`, it also declares
+    /// If READS_AHEAD, `ahead` must be `ahead_of(position, column)`. With `terms`, it also declares
     /// `starts_of(run)` and `element_at(starts, term)`.
     pub(in super::super) fn epilogue(
         self,
@@ -34,7 +34,8 @@ impl Source {
             Width::Quad => elements::quad_type(dtype),
         };
         let head = format!("finish(position: u32, column: u32, results: {results}, ahead: Ahead)");
-        let ahead = Vec::from_iter(code.streamed().take(MAX_AHEAD));
+        let ahead =
+            Vec::from_iter(code.vectors(false).take(MAX_AHEAD).chain(code.vectors(true).take(1)));
         self.shared(&Vec::from_iter(terms.into_iter().chain([code])), 1)
             .include(&terms.map_or_else(String::new, Code::terms))
             .flag("READS_AHEAD", !ahead.is_empty())
@@ -195,7 +196,7 @@ impl Code {
             inputs.iter().map(|&i| format!("ahead.in{i} = {};", self.loads[i].found(false)));
         format!(
             "struct Ahead {{ never_empty: u32{} }}\n\
-             fn ahead_of(position: u32) -> Ahead {{ var ahead: Ahead; {} return ahead; }}",
+             fn ahead_of(position: u32, column: u32) -> Ahead {{ var ahead: Ahead; {} return ahead; }}",
             joined(fields, ""),
             joined(reads, " "),
         )
