@@ -30,6 +30,34 @@ fn row_kernels_stand_in_for_the_casts_around_them() {
 }
 
 #[test]
+fn the_casts_of_weights_share_dispatches_while_they_are_small() {
+    const LAYERS: usize = 4;
+    on_each_device(|device, rng| {
+        // The CPU widens them again for its matmuls.
+        if !device.is_gpu() {
+            return;
+        }
+        let chain = |x: &Tensor, weights: &[Tensor]| {
+            let layer = |x: Tensor, weight| x.matmul(weight);
+            with_precision(Precision::Mixed, || weights.iter().fold(x.clone(), layer))
+        };
+        let model = |width: usize, layers: usize| {
+            let weights = Vec::from_iter((0..layers).map(|_| Tensor::randn([width; 2], rng)));
+            (Tensor::randn([4, width], rng).to_dtype(DType::F16), weights)
+        };
+        let (x, weights) = model(16, LAYERS);
+        let halves = Vec::from_iter(weights.iter().map(|weight| weight.to_dtype(DType::F16)));
+        let products = dispatches(device, || chain(&x, &halves));
+        assert_eq!(dispatches(device, || chain(&x, &weights)), products + 1);
+
+        // Each takes 2 MiB as halves, so two at most can be early.
+        let (x, weights) = model(1024, 2 * LAYERS);
+        let growth = peak_growth(device, || chain(&x, &weights));
+        assert!(growth < 7 << 20, "{growth} bytes");
+    });
+}
+
+#[test]
 fn the_tape_holds_no_f32_copy_of_an_activation() {
     const SHAPE: [usize; 2] = [512, 64];
     const HALF_BYTES: u64 = 2 * 512 * 64;

@@ -8,7 +8,7 @@ use crate::ir::Kernel;
 /// A map with more positions fills a device by itself, and its launch hardly counts.
 const MAX_COUNT: usize = 1 << 20;
 /// Each number of parts is a pipeline of its own.
-const MAX_PARTS: usize = 8;
+pub(super) const MAX_PARTS: usize = 8;
 
 pub(super) fn batch(graph: &Graph, steps: Vec<Step>, bindings: usize) -> Vec<Step> {
     let mut batched: Vec<Step> = Vec::with_capacity(steps.len());
@@ -24,15 +24,15 @@ pub(super) fn batch(graph: &Graph, steps: Vec<Step>, bindings: usize) -> Vec<Ste
     batched
 }
 
+/// Whether `step` is a map that may share a dispatch.
+pub(super) fn is_small_map(graph: &Graph, step: &Step) -> bool {
+    matches!(&step.kernel, Kernel::Map(program) if program.tables.is_empty())
+        && step.fuses
+        && graph.values[step.outputs[0].value].form.count() <= MAX_COUNT
+}
+
 fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
-    let Kernel::Map(program) = &step.kernel else { return false };
-    let is_small =
-        |step: &Step| step.fuses && graph.values[step.outputs[0].value].form.count() <= MAX_COUNT;
-    if batch.kernel != step.kernel
-        || !is_small(batch)
-        || !is_small(step)
-        || !program.tables.is_empty()
-    {
+    if batch.kernel != step.kernel || !is_small_map(graph, batch) || !is_small_map(graph, step) {
         return false;
     }
     let reads = |step: &Step, value| step.inputs.iter().any(|view| view.value == value);
@@ -53,7 +53,7 @@ fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
     buffers.sort_unstable();
     buffers.dedup();
     is_independent
-        && batch.outputs.len() < MAX_PARTS * program.outputs.len()
+        && batch.parts() < MAX_PARTS
         && buffers.len() <= bindings
         && views().map(View::words).sum::<usize>() <= MAX_WORDS
 }

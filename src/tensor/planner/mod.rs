@@ -1,8 +1,8 @@
 //! Turns the jobs of one flush into kernels, and runs them.
 //!
 //! `capture` parts the jobs' structure, a graph, from their run-time values. A graph that is not in
-//! the `cache` passes through `repeats`, `inline`, `merge`, `halves`, `memory` and `batch` to become a
-//! plan, which `execute` follows.
+//! the `cache` passes through `repeats`, `inline`, `merge`, `halves`, `hoist`, `memory` and `batch` to
+//! become a plan, which `execute` follows.
 
 mod batch;
 mod cache;
@@ -12,6 +12,7 @@ mod execute;
 mod graph;
 mod group;
 mod halves;
+mod hoist;
 mod inline;
 mod memory;
 mod merge;
@@ -79,6 +80,7 @@ impl Plan {
         if device.is_gpu() {
             halves::skip_rounding(graph, &mut steps);
         }
+        let mut steps = hoist::hoist(graph, steps);
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
