@@ -92,20 +92,27 @@ impl Fused for Linear {
     /// The residuals are what the activation's slope needs, and then the rounded weight.
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
         let (x, weight, dtype) = (inputs[0], inputs[1], inputs[0].dtype());
-        let rounded = rounds_weight(x, weight).then(|| match is_transposed(weight) {
-            true => weight.t().cast(dtype).t(),
-            false => weight.cast(dtype),
+        let (outputs, columns) = (weight.shape()[0], x.aligned_columns(&weight.t()));
+        let padded = weight.lengthened(0, columns);
+        let rounded = rounds_weight(x, weight).then(|| match is_transposed(&padded) {
+            true => padded.t().cast(dtype).t(),
+            false => padded.cast(dtype),
         });
-        let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(weight).t());
-        if let Some(bias) = inputs.get(2) {
+        let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(&padded).t());
+        if let Some(&bias) = inputs.get(2) {
+            // Not `lengthened`, since a matmul's epilogue cannot gather.
+            let padding =
+                (columns > outputs).then(|| bias.scalar_like(0.0).expand(&[columns - outputs]));
+            let padded = padding.map(|padding| Array::concatenate(&[bias, &padding], 0));
             [argument] =
-                Array::map(
-                    [&argument, bias],
-                    |[product, bias]| [product + bias.cast_like(product)],
-                );
+                Array::map([&argument, padded.as_ref().unwrap_or(bias)], |[product, bias]| {
+                    [product + bias.cast_like(product)]
+                });
         }
+        let rounded = rounded.map(|rounded| rounded.slice(0, 0, outputs, 1));
+        let finished = |wide: &Array| wide.cast(dtype).slice(1, 0, outputs, 1);
         let Some(activation) = self.0 else {
-            return (argument.cast(dtype), Residuals::from_iter(rounded));
+            return (finished(&argument), Residuals::from_iter(rounded));
         };
         let func = match activation {
             Activation::Relu => Func::Relu,
@@ -113,9 +120,10 @@ impl Fused for Linear {
             Activation::Silu => Func::Silu,
         };
         let [output] = Array::map([&argument], |[x]| [x.apply(func).cast(dtype)]);
+        let output = finished(&output);
         // ReLU's slope follows from its output. The others need their argument.
         let kept =
-            if activation == Activation::Relu { output.clone() } else { argument.cast(dtype) };
+            if activation == Activation::Relu { output.clone() } else { finished(&argument) };
         (output, [kept].into_iter().chain(rounded).collect())
     }
 

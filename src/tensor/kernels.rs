@@ -7,8 +7,8 @@ use smallvec::{SmallVec, smallvec};
 use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
-    Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Kernel, Layout, Output,
-    Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
+    Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Func, Kernel, Layout,
+    Output, Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -170,7 +170,40 @@ impl Array {
 
     /// `[batch.., m, k]` times `[batch.., k, n]`, with the batch axes broadcast.
     pub fn matmul(&self, other: &Self) -> Self {
-        self.matmul_unrounded(other).cast(self.dtype())
+        let last = other.shape().len() - 1;
+        let product = self.matmul_unrounded(&other.lengthened(last, self.aligned_columns(other)));
+        product.cast(self.dtype()).slice(product.shape().len() - 1, 0, other.shape()[last], 1)
+    }
+
+    /// The columns that a product with `other` should be computed with. A GPU's matmul stores halves
+    /// only in aligned rows, which are worth a copy of `other` if that is small beside the product.
+    pub fn aligned_columns(&self, other: &Self) -> usize {
+        const MIN_PRODUCT: usize = 1 << 20;
+        let ([rows, inner], [_, columns]) = (self.split_matrix().1, other.split_matrix().1);
+        let pays = self.dtype().is_half()
+            && self.device().is_gpu()
+            && !columns.is_multiple_of(4)
+            && rows >= inner
+            && rows.saturating_mul(columns) >= MIN_PRODUCT;
+        if pays { columns.next_multiple_of(8) } else { columns }
+    }
+
+    /// With its last position along `axis` repeated up to `size`, and its axes in memory as they were.
+    /// As maps, this joins a rounding that follows in one kernel.
+    pub fn lengthened(&self, axis: usize, size: usize) -> Self {
+        let (len, rank) = (self.shape()[axis], self.shape().len());
+        if size == len {
+            return self.clone();
+        }
+        let mut order: Dims = (0..rank).collect();
+        if rank >= 2 && self.layout.strides[rank - 2].abs() < self.layout.strides[rank - 1].abs() {
+            order.swap(rank - 2, rank - 1);
+        }
+        let along: Dims = order.iter().map(|&own| if own == axis { size } else { 1 }).collect();
+        let last = Self::constant(Scalar::Int(len as i64 - 1), DType::I32, &[], self.device());
+        let positions = Self::positions(size as i32, self.device()).reshape(&along);
+        let [sources] = Self::map([&positions, &last], |[at, last]| [at.with(Func::Minimum, last)]);
+        self.permute(&order).gather(order[axis], &sources).permute(&order)
     }
 
     /// [`Self::matmul`], as its sums are in their register type. Halves may meet f32 here.

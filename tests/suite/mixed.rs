@@ -523,3 +523,25 @@ fn a_scaler_refuses_what_makes_no_sense() {
         refuses("it was made for", || scaler().backward(&loss));
     }
 }
+
+#[test]
+fn a_large_layer_of_odd_width_agrees_with_f64() {
+    for device in both() {
+        let rng = Generator::new(7, &device);
+        let inputs =
+            [&[1100, 16][..], &[1001, 16], &[1001]].map(|shape| Tensor::randn(shape, &rng));
+        let results = |[x, weight, bias]: [Tensor; 3]| {
+            let [x, weight, bias] = [x, weight, bias].map(|input| input.requires_grad());
+            let layer = x.linear_activation(&weight, Some(&bias), Activation::Silu);
+            let product = x.matmul(&weight.t().contiguous());
+            let grads =
+                (layer.to_dtype(x.dtype()) * product.to_dtype(x.dtype())).sum(..).backward();
+            [layer, product, grads[&x].clone(), grads[&weight].clone(), grads[&bias].clone()]
+        };
+        let expected = results(inputs.each_ref().map(in_f64));
+        let actual = with_precision(Precision::Mixed, || results(inputs));
+        for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+            assert_close(actual, expected, 2e-3, &format!("result {index}"));
+        }
+    }
+}

@@ -248,3 +248,18 @@ fn a_convolution_whose_windows_exceed_a_buffer_runs_in_parts() {
         }
     }
 }
+
+#[test]
+fn a_large_tables_gradient_sums_the_rows_that_were_picked() {
+    let (rows, width, picks) = (4100, 130, [7, 4099, 7, 0, 2000, 7]);
+    for device in both() {
+        let table = Tensor::zeros([rows, width], &device).requires_grad();
+        let upstream = Tensor::randn([picks.len(), width], &Generator::new(0, &device));
+        let picked = table.index_select(0, &Tensor::from_slice(&picks, [picks.len()], &device));
+        let mut expected = vec![0.0; rows * width];
+        for (at, value) in doubles(&upstream).into_iter().enumerate() {
+            expected[picks[at / width] as usize * width + at % width] += value;
+        }
+        assert_values(&(picked * &upstream).sum(..).backward()[&table], &expected, 1e-6);
+    }
+}

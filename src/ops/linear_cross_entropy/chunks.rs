@@ -2,7 +2,7 @@
 //! order, so each chunk's logits are freed before the next one's are made.
 
 use crate::DType;
-use crate::ir::{Func, Reducer, RowKernel, Scalar};
+use crate::ir::{Func, Reducer, RowKernel};
 use crate::tensor::Array;
 
 const MAX_CHUNK_BYTES: usize = 256 << 20;
@@ -26,7 +26,7 @@ pub(super) struct Shares<'a> {
 pub(super) struct Head {
     /// In the dtype of the logits, as is the weight.
     hidden: Array,
-    /// Padded with zeros.
+    /// Padded with copies of its last row.
     weight: Array,
     /// Padded with −∞, so that the extra classes have no probability and no gradient.
     bias: Option<Array>,
@@ -66,12 +66,15 @@ impl Head {
         // Padding copies the weight, which pays if it serves several chunks or is rounded anyway.
         let pads = (chunk_rows < rows || dtype != weight.dtype()) && width <= storable_rows;
         let (size, has_own_bias) = (if pads { aligned } else { classes }, bias.is_some());
-        let zeros = (size > classes).then(|| weight.scalar_like(0.0).expand(&[classes]));
-        let bias = bias.or(zeros.as_ref()).map(|bias| bias.reshape(&[classes, 1]));
+        let filled = |value, len| weight.scalar_like(value).expand(&[len]);
+        let own = bias.cloned().or_else(|| (size > classes).then(|| filled(0.0, classes)));
+        let padding = filled(f64::NEG_INFINITY, size - classes);
         Self {
             hidden: hidden.cast(dtype),
-            weight: padded(weight, size, 0.0).cast(dtype),
-            bias: bias.map(|bias| padded(&bias, size, f64::NEG_INFINITY).t()),
+            weight: weight.lengthened(0, size).cast(dtype),
+            bias: own.map(|own| {
+                if size > classes { Array::concatenate(&[&own, &padding], 0) } else { own }
+            }),
             has_own_bias,
             labels: labels.clone(),
             classes,
@@ -168,24 +171,6 @@ fn chunk_rows(rows: usize, most: usize) -> usize {
     let fewest = rows.div_ceil(most / step * step);
     let even = (fewest..=fewest + fewest / 2).find(|count| rows.is_multiple_of(count * step));
     rows.div_ceil(even.unwrap_or(fewest)).next_multiple_of(step)
-}
-
-/// With rows of `fill` up to `size`. As maps, this joins a rounding that follows in one kernel.
-fn padded(matrix: &Array, size: usize, fill: f64) -> Array {
-    let (classes, device) = (matrix.shape()[0], matrix.device());
-    if size == classes {
-        return matrix.clone();
-    }
-    let rows = Array::positions(size as i32, device).reshape(&[size, 1]);
-    let classes = Array::constant(Scalar::Int(classes as i64), DType::I32, &[], device);
-    let [sources] = Array::map([&rows, &classes], |[row, classes]| {
-        [row.with(Func::Lt, classes).select(row, row.literal(0))]
-    });
-    let [padded] =
-        Array::map([&matrix.gather(0, &sources), &rows, &classes], |[x, row, classes]| {
-            [row.with(Func::Lt, classes).select(x, x.literal(fill))]
-        });
-    padded
 }
 
 fn accumulate(sum: &mut Option<Array>, term: Array) {

@@ -24,7 +24,6 @@ fn stats_address(place: Place, r: u32) -> u32 {
 
 @compute @workgroup_size(GROUP_THREADS)
 fn main(invocation: Invocation) {
-    // Later queries see more keys, so they start first.
     let place = enter(invocation, params.heads, params.queries, true);
     let end = end_of_keys(place);
     if batch >= params.batches || end <= params.first {

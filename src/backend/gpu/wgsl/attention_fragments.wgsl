@@ -70,8 +70,8 @@ fn times_power(x: vec4f, exponent: i32) -> vec4f {
     return bitcast<vec4f>(bitcast<vec4u>(half) + (params.end >> 31u)) * power_of_two(within - (within >> 1u));
 }
 
-// Sets the thread's variables. Workgroups with the longest walks come first, in all heads, so that
-// the short ones fill the gaps at the end. A spare one gets a position that is out of range.
+// Sets the thread's variables. Workgroups come in the order of `attention_tiles.wgsl`, and
+// a spare one gets a position that is out of range.
 fn enter(invocation: Invocation, lanes: Lanes, owns_keys: bool) -> Place {
     let heads = select(params.heads, params.heads / params.group, owns_keys);
     let index = params.first + group_index(invocation);

@@ -26,14 +26,15 @@ fn lane() -> u32 { return thread % LANES; }
 // The first of the thread's own positions, within the workgroup's.
 fn first_row() -> u32 { return thread / LANES * 4u; }
 
-// Sets `thread` and `batch`. A spare workgroup gets a batch that is out of range.
+// Sets `thread` and `batch`. Workgroups with the longest walks come first, in all heads, so that the short
+// ones fill the gaps at the end. A spare one gets a batch that is out of range.
 fn enter(invocation: Invocation, heads: u32, positions: u32, last_first: bool) -> Place {
     let tiles = div_ceil(positions, OWN);
     let index = group_index(invocation);
     thread = invocation.thread;
-    batch = index / tiles / heads;
-    let own_tile = select(index % tiles, tiles - 1u - index % tiles, last_first);
-    return Place(index / tiles % heads, own_tile * OWN);
+    let rank = index / (params.batches * heads);
+    batch = select(params.batches, index / heads % params.batches, rank < tiles);
+    return Place(index % heads, select(rank, tiles - 1u - rank, last_first) * OWN);
 }
 
 // The positions of the thread's patch, among the others from `first`.

@@ -123,9 +123,11 @@ fn pack(side: u32, group: u32, thread: u32) {
 
     atomicStore(&peaks[thread], 0u);
     atomicStore(&troughs[thread], INFINITY_BITS - 1u);
-    var most = vec4u();
+    // Halves that stay whole need only be aligned, so they count as scaled already.
+    let is_copied = vec2(A_HALVES, B_HALVES)[side] && !IS_SPLIT;
+    var most = vec4u(select(0u, bitcast<u32>(power_of_two(PEAK_EXPONENT)), is_copied));
     var least = vec4u(INFINITY_BITS - 1u);
-    for (var round = 0u; round < rounds; round++) {
+    for (var round = 0u; round < select(rounds, 0u, is_copied); round++) {
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let values = load(side, base, line, start + (round * UNROLL + i) * stride, end);
             // NaN and infinity count as zero here. They pass through the scaling as they are.

@@ -7,10 +7,10 @@ use crate::ir::{Layout, Strides, Walk};
 
 /// As in `matmul_pack.wgsl`: the values that a thread has in flight.
 const IN_FLIGHT: usize = 32;
-/// The threads abreast. Fewer waste a part of each transfer from memory.
-const FEWEST_ABREAST: usize = 4;
-/// Across lines, more would leave few workgroups, whose second reading misses the cache.
-const MOST_ACROSS_LINES: usize = 8;
+/// Fewer threads side by side would waste a part of each transfer from memory.
+const FEWEST_ALONG_K: usize = 8;
+/// Across lines, more of them leave fewer workgroups. Each choice needs this many for a multiprocessor.
+const ACROSS_LINES: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0)];
 
 /// The choices of a packing, which are also its shader.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -83,14 +83,16 @@ impl Packing {
             let (operand, chunks) =
                 (&problem.operands[side], self.matrices(problem, side) * splits.count);
             let groups = |lines| chunks * Self::padded_lines(operand).div_ceil(lines);
+            let fills = |&(abreast, wanted): &(usize, f64)| {
+                groups(4 * abreast) as f64 >= wanted * width as f64
+            };
             let abreast = match operand.along_k {
                 true => splits
                     .chunk
                     .div_ceil(IN_FLIGHT)
                     .next_power_of_two()
-                    .clamp(2 * FEWEST_ABREAST, THREADS),
-                false if groups(4 * MOST_ACROSS_LINES) < width / 2 => FEWEST_ABREAST,
-                false => MOST_ACROSS_LINES,
+                    .clamp(FEWEST_ALONG_K, THREADS),
+                false => ACROSS_LINES.into_iter().find(fills).expect("the last always does").0,
             };
             let lines = if operand.along_k { THREADS / abreast } else { 4 * abreast };
             (abreast, lines, groups(lines))

@@ -1,6 +1,6 @@
 // Conversions. Kernels compute in three register types, and WGSL stores nothing smaller than a
 // word. Its own f16 conversions leave rounding and overflow to the driver, so they get only
-// values that f16 holds exactly.
+// values that f16 holds exactly, but for `native_rounding.wgsl`.
 
 alias register_f32 = f32;
 alias register_i32 = i32;
