@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use super::{Attention, DType, Dims, EntryPoint, Layout, Program, Scalar};
 
-/// The arithmetic that matmuls may use. Set it with [`with_precision`](crate::with_precision).
+/// The arithmetic that matmuls, convolutions and attention may use. Set it with [`with_precision`](crate::with_precision).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
     /// f32 multiply-adds only: the reference.
     Strict,
-    /// Any route whose error is that of f32.
+    /// Any route whose error is that of f32. Large matmuls use tensor cores, on values split into two f16.
     #[default]
     F32,
     /// Operands are scaled into range and rounded to f16, and summed in f32, where the device has

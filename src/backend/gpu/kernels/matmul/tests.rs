@@ -180,26 +180,28 @@ fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
 #[test]
 fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    for (is_split, dtypes, tolerance) in
-        [(false, SINGLES, 1.5e-3), (true, SINGLES, 3e-6), (false, HALVES, 3e-5)]
-    {
-        let [first, others @ ..] = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
-        assert!(first.is_trusted(&mut GpuPass::new(&gpu)));
-        check_route(&gpu, Route::TensorCore(first), dtypes, tolerance);
-        for tiling in others.into_iter().filter(TensorCoreTiling::divides_evenly) {
-            for (a, b, margin) in &LAYOUTS[..2] {
-                check(
-                    &gpu,
-                    Route::TensorCore(tiling),
-                    [133, 75, 100],
-                    (*a, *b, *margin, dtypes),
-                    false,
-                    tolerance,
-                );
+    let modes = [(false, SINGLES, 1.5e-3), (true, SINGLES, 3e-6), (false, HALVES, 3e-5)];
+    for (mode, (is_split, dtypes, tolerance)) in modes.into_iter().enumerate() {
+        let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
+        assert!(tilings[0].is_trusted(&mut GpuPass::new(&gpu)));
+        for (index, tiling) in
+            tilings.into_iter().filter(TensorCoreTiling::divides_evenly).enumerate()
+        {
+            let route = Route::TensorCore(tiling);
+            if !gpu.capabilities.is_software {
+                check_route(&gpu, route, dtypes, tolerance);
+                continue;
+            }
+            // It takes seconds to compile each, so the tilings take turns at the layouts.
+            let (a, b, margin) = LAYOUTS[(index + mode) % LAYOUTS.len()];
+            let (variant, n) = ((a, b, margin, dtypes), 68 - margin % 2);
+            check(&gpu, route, [133, 75, n], variant, index == 1, tolerance);
+            if index == SHAPES.len() - 1 {
+                check(&gpu, route, [5, 3 * MIN_CHUNK + 7, n % 8], variant, false, tolerance);
             }
         }
     }
-    let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[0], is_split: false });
+    let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
     check(&gpu, route, [133, 43, 68], (false, true, 8, [DType::F16, DType::F32]), false, 1.5e-3);
 }
 
@@ -238,7 +240,7 @@ fn products(
     let memories = [&a, &b].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
     let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
     let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[0], is_split: true });
+    let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
     let actual = [split, Route::Tiled(Tiling::choose(&problem, &gpu.capabilities))].map(|route| {
         let (output, program) = (pass.lease(4 * m * n).unwrap(), &Program::result(DType::F32));
         route
