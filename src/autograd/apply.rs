@@ -99,13 +99,17 @@ pub(super) type Inputs<'a> = SmallVec<[&'a Tensor; 3]>;
 #[track_caller]
 pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
     let _site = Site::of(op.name()).enter();
+    // Most ops of a backward pass go no further, and need no handle on `op`.
+    if inputs.iter().all(|input| input.trace().is_none()) && !recording::is_active() {
+        return op.run(&arrays(inputs)).into();
+    }
     descend(&(Arc::new(op) as Arc<dyn Primitive>), inputs)
 }
 
 /// Handles the newest level among the inputs, and recurses for the older ones.
 #[track_caller]
 fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
-    let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
+    let inputs: Inputs = each(inputs, Tensor::awake);
     let Some(level) = newest_level(&inputs) else {
         let output = Tensor::from(op.run(&arrays(&inputs)));
         recording::note(|| Replay::Primitive(op.clone()), &inputs, &output);
@@ -141,12 +145,20 @@ pub(super) fn newest_level<'a>(inputs: &[&'a Tensor]) -> Option<&'a Level> {
 }
 
 pub(super) fn values_below<'a>(level: &Level, inputs: &[&'a Tensor]) -> Inputs<'a> {
-    inputs
-        .iter()
-        .map(|&input| input.trace_at(level).map_or(input, |trace| trace.value.awake()))
-        .collect()
+    each(inputs, |input| input.trace_at(level).map_or(input, |trace| trace.value.awake()))
 }
 
 pub(super) fn arrays<'a>(plain: &[&'a Tensor]) -> SmallVec<[&'a Array; 3]> {
-    plain.iter().map(|tensor| tensor.array()).collect()
+    each(plain, Tensor::array)
+}
+
+/// What `part` finds in each input. For so few, `collect` takes several times as long.
+#[inline]
+pub(super) fn each<'a, T, const N: usize>(
+    inputs: &[&'a Tensor],
+    mut part: impl FnMut(&'a Tensor) -> T,
+) -> SmallVec<[T; N]> {
+    let mut parts = SmallVec::new();
+    inputs.iter().for_each(|input| parts.push(part(input)));
+    parts
 }

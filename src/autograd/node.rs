@@ -7,9 +7,10 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
+use super::apply::each;
 use super::level::Level;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
-use crate::ir::{Dims, Precision};
+use crate::ir::{Dims, Precision, copied};
 use crate::tensor::{Scope, Site, borrowed, precision};
 
 pub(super) enum Op {
@@ -65,7 +66,7 @@ impl Node {
     fn new(shape: &[usize], parents: Parents, kind: Kind) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { id, shape: shape.into(), parents, kind })
+        Arc::new(Self { id, shape: copied(shape), parents, kind })
     }
 
     pub(super) fn wanted(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
@@ -79,7 +80,7 @@ impl Node {
         shape: &[usize],
         saved: Saved,
     ) -> Arc<Self> {
-        let parents = inputs.iter().map(|input| input.node_at(level).cloned()).collect();
+        let parents = each(inputs, |input| input.node_at(level).cloned());
         let (site, saved) = (Site::of(op.name()), Mutex::new(Some(saved)));
         let node =
             Self::new(shape, parents, Kind::Op(Rule { op, precision: precision(), site, saved }));
@@ -121,8 +122,10 @@ impl Drop for Node {
     fn drop(&mut self) {
         let mut orphans = std::mem::take(&mut self.parents);
         while let Some(parent) = orphans.pop() {
-            if let Some(mut node) = parent.and_then(Arc::into_inner) {
-                orphans.append(&mut node.parents);
+            if let Some(node) = &mut parent.and_then(Arc::into_inner) {
+                while let Some(grandparent) = node.parents.pop() {
+                    orphans.push(grandparent);
+                }
             }
         }
         if let Kind::Op(Rule { op: Op::Custom(op, _), .. }) = &self.kind {

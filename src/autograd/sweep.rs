@@ -70,7 +70,9 @@ impl Frontier {
     #[track_caller]
     fn add(&mut self, node: &Arc<Node>, output: usize, share: Tensor) {
         let (_, grads) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Shares::new()));
-        grads.resize(grads.len().max(output + 1), None);
+        while grads.len() <= output {
+            grads.push(None);
+        }
         grads[output] = Some(match &grads[output] {
             Some(so_far) => so_far.plus(&share),
             None => share,

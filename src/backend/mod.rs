@@ -13,6 +13,8 @@ use crate::ir::{DType, Kernel, Layout, Output, Scalar};
 
 /// Memory of some back end. It returns to that back end's pool when the last handle drops.
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
+/// What a back end remembers of one step of a plan, from one run to the next.
+pub(crate) type Memo = Option<Box<dyn Any>>;
 pub(crate) type OnDownload = Box<dyn FnOnce(Result<&[u8]>) + Send>;
 
 #[derive(Clone)]
@@ -94,6 +96,18 @@ pub(crate) trait Pass {
 
     /// Adds a kernel. An error concerns this kernel's outputs alone. A map allocates nothing.
     fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
+
+    /// [`Self::run`], where all calls with this `memo` differ only in their buffers, their constants and
+    /// the offsets of their inputs.
+    fn run_again(
+        &mut self,
+        kernel: &Kernel,
+        inputs: &[Input],
+        targets: &mut [Target],
+        _memo: &mut Memo,
+    ) -> Result<()> {
+        self.run(kernel, inputs, targets)
+    }
 
     /// While this stays the same, none of the kernels added meanwhile has touched a buffer. That
     /// matters only to a pass that then fails to finish.

@@ -1,9 +1,9 @@
 //! A pool of whole buffers, shelved by size.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::Stats;
 use crate::{Error, Result};
@@ -21,9 +21,9 @@ pub(super) struct Pool<T> {
 }
 
 struct Shelves<T> {
-    /// By capacity, then by id. The lowest id leaves first, so that a repeated step gets the same
-    /// buffers and finds its bind groups cached.
-    idle: BTreeMap<(u64, u64), Idle<T>>,
+    /// By capacity, and then in falling order of id. The lowest id leaves first, so that a repeated step
+    /// gets the same buffers and finds its bind groups cached.
+    idle: FxHashMap<u64, Vec<Idle<T>>>,
     high_water: u64,
     returns: u64,
     evictions: u64,
@@ -32,6 +32,7 @@ struct Shelves<T> {
 
 struct Idle<T> {
     memory: T,
+    id: u64,
     returned_at: u64,
 }
 
@@ -46,7 +47,7 @@ pub(super) struct Lease<T> {
 impl<T> Pool<T> {
     pub fn new(limit: u64) -> Self {
         let shelves = Shelves {
-            idle: BTreeMap::new(),
+            idle: FxHashMap::default(),
             high_water: 0,
             returns: 0,
             evictions: 0,
@@ -69,9 +70,10 @@ impl<T> Pool<T> {
         let capacity = bytes.max(1).next_multiple_of(step.max(SMALLEST)).min(self.limit);
 
         let mut shelves = self.shelves.lock();
-        let fitting = shelves.idle.range((capacity, 0)..=(capacity, u64::MAX)).next();
-        let (id, memory) = if let Some((&key, _)) = fitting {
-            (key.1, shelves.remove(key))
+        let fitting = shelves.idle.get_mut(&capacity).and_then(Vec::pop);
+        let (id, memory) = if let Some(Idle { id, memory, .. }) = fitting {
+            shelves.stats.idle_bytes -= capacity;
+            (id, memory)
         } else {
             shelves.trim();
             let in_use = shelves.stats.live_bytes;
@@ -109,17 +111,21 @@ impl<T> Pool<T> {
 }
 
 impl<T> Shelves<T> {
-    fn remove(&mut self, key: (u64, u64)) -> T {
-        self.stats.idle_bytes -= key.0;
-        self.idle.remove(&key).expect("the key came from this map").memory
+    /// The capacity of the buffer that has been idle longest, and its place on that shelf.
+    fn oldest(&self) -> Option<(u64, usize)> {
+        let all = self.idle.iter().flat_map(|(&capacity, shelf)| {
+            shelf.iter().enumerate().map(move |(place, idle)| (idle.returned_at, capacity, place))
+        });
+        all.min().map(|(_, capacity, place)| (capacity, place))
     }
 
     /// Frees the buffers that have been idle longest, until the pool is within its cap.
     fn trim(&mut self) {
         while self.stats.live_bytes + self.stats.idle_bytes > 2 * self.high_water + SLACK
-            && let Some((&key, _)) = self.idle.iter().min_by_key(|(_, idle)| idle.returned_at)
+            && let Some((capacity, place)) = self.oldest()
         {
-            self.remove(key);
+            self.idle.entry(capacity).or_default().remove(place);
+            self.stats.idle_bytes -= capacity;
             self.evictions += 1;
         }
     }
@@ -147,7 +153,9 @@ impl<T> Drop for Lease<T> {
         shelves.stats.idle_bytes += self.capacity;
         shelves.returns += 1;
         let returned_at = shelves.returns;
-        shelves.idle.insert((self.capacity, self.id), Idle { memory, returned_at });
+        let shelf = shelves.idle.entry(self.capacity).or_default();
+        let place = shelf.partition_point(|idle| idle.id > self.id);
+        shelf.insert(place, Idle { memory, id: self.id, returned_at });
     }
 }
 

@@ -2,13 +2,29 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dims, Layout, Strides, Walk};
+use super::{Dims, Layout, Strides};
 
 impl Layout {
     /// The same function with the fewest axes, so that equal functions are equal layouts.
     pub fn merged(&self) -> Self {
-        let Walk { sizes, mut strides } = Walk::of(self);
-        Self { shape: sizes, strides: strides.swap_remove(0), offset: self.offset }
+        let mut merged = Self { offset: self.offset, ..Self::repeated(&[]) };
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|&(&size, _)| size != 1)
+        {
+            match (merged.shape.last_mut(), merged.strides.last_mut()) {
+                (Some(run), Some(step)) if *step == stride * size as isize => {
+                    (*run, *step) = (*run * size, stride);
+                }
+                _ => {
+                    merged.shape.push(size);
+                    merged.strides.push(stride);
+                }
+            }
+        }
+        if merged.shape.is_empty() {
+            merged.shape.push(1);
+            merged.strides.push(0);
+        }
+        merged
     }
 
     /// Whether it takes each of `len` positions to itself.

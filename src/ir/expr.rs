@@ -1,6 +1,7 @@
 //! Writing a program as Rust expressions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -8,17 +9,21 @@ use super::{DType, Func, Instruction, Op, Program, Scalar};
 
 impl Program {
     /// Records what `body` computes from inputs of the given dtypes.
-    pub fn trace<const OUTPUTS: usize>(
-        inputs: impl IntoIterator<Item = DType>,
-        body: impl for<'a> FnOnce(&[Expr<'a>]) -> [Expr<'a>; OUTPUTS],
-    ) -> Self {
-        let code = RefCell::new(Vec::with_capacity(4));
-        let input = |(index, dtype)| Expr::emit(&code, Op::Input(index), dtype);
-        let outputs = {
-            let inputs: SmallVec<[Expr; 12]> = inputs.into_iter().enumerate().map(input).collect();
-            body(&inputs).iter().map(|output| output.position).collect()
-        };
-        Self::new(code.into_inner(), outputs)
+    pub fn trace<const INPUTS: usize, const OUTPUTS: usize>(
+        inputs: [DType; INPUTS],
+        body: impl for<'a> FnOnce([Expr<'a>; INPUTS]) -> [Expr<'a>; OUTPUTS],
+    ) -> Arc<Self> {
+        thread_local! {
+            static SPARE: Cell<Vec<Instruction>> = const { Cell::new(Vec::new()) };
+        }
+        let code = RefCell::new(SPARE.try_with(Cell::take).unwrap_or_default());
+        let inputs = std::array::from_fn(|i| Expr::emit(&code, Op::Input(i), inputs[i]));
+        let outputs = body(inputs).map(|output| output.position);
+        let mut instructions = code.into_inner();
+        let program = Self::shared(&instructions, &outputs);
+        instructions.clear();
+        _ = SPARE.try_with(|spare| spare.set(instructions));
+        program
     }
 }
 
@@ -40,7 +45,9 @@ impl<'a> Expr<'a> {
     pub fn call(func: Func, arguments: &[Self]) -> Self {
         let last = arguments[arguments.len() - 1];
         let dtype = if func.is_comparison() { DType::Bool } else { last.dtype };
-        Self::emit(last.code, Op::Call(func, arguments.iter().map(|a| a.position).collect()), dtype)
+        let mut positions = SmallVec::new();
+        arguments.iter().for_each(|argument| positions.push(argument.position));
+        Self::emit(last.code, Op::Call(func, positions), dtype)
     }
 
     pub fn apply(self, func: Func) -> Self {

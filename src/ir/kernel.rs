@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{Attention, DType, Dims, EntryPoint, Layout, Program, Scalar};
+use super::{Attention, DType, Dims, EntryPoint, Layout, Program, Scalar, copied};
 
 /// The arithmetic that matmuls, convolutions and attention may use. Set it with [`with_precision`](crate::with_precision).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -149,7 +149,7 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn new(dtype: DType, shape: &[usize]) -> Self {
-        Self { dtype, shape: Dims::from_slice(shape) }
+        Self { dtype, shape: copied(shape) }
     }
 
     pub fn count(&self) -> usize {

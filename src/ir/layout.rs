@@ -17,17 +17,26 @@ pub(crate) struct Layout {
 
 /// Recording an op copies many layouts, and `SmallVec::clone` takes several times as long as this.
 impl Clone for Layout {
+    #[inline]
     fn clone(&self) -> Self {
-        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+        if self.shape.spilled() || self.strides.spilled() {
+            return self.spilled_copy();
+        }
+        // SAFETY: a `SmallVec` that has not spilled owns nothing but its elements, which are `Copy`.
+        unsafe { std::ptr::read(self) }
     }
 }
 
-fn copied<T: Copy + Default>(axes: &[T]) -> SmallVec<[T; 4]> {
-    match axes.len() {
-        len @ ..=4 => SmallVec::from_buf_and_len(
-            std::array::from_fn(|i| axes.get(i).copied().unwrap_or_default()),
-            len,
-        ),
+/// `SmallVec::from_slice`, without its call to copy a few words.
+#[inline]
+pub(crate) fn copied<T: Copy + Default>(axes: &[T]) -> SmallVec<[T; 4]> {
+    let zero = T::default();
+    match *axes {
+        [] => SmallVec::new(),
+        [a] => SmallVec::from_buf_and_len([a, zero, zero, zero], 1),
+        [a, b] => SmallVec::from_buf_and_len([a, b, zero, zero], 2),
+        [a, b, c] => SmallVec::from_buf_and_len([a, b, c, zero], 3),
+        [a, b, c, d] => SmallVec::from_buf([a, b, c, d]),
         _ => SmallVec::from_slice(axes),
     }
 }
@@ -44,9 +53,18 @@ impl Layout {
     }
 
     /// One element, seen at every position.
+    #[inline]
     pub fn repeated(shape: &[usize]) -> Self {
-        let strides = [0; 4].get(..shape.len()).map_or_else(|| smallvec![0; shape.len()], copied);
+        let strides = match shape.len() {
+            rank @ ..=4 => SmallVec::from_buf_and_len([0; 4], rank),
+            rank => smallvec![0; rank],
+        };
         Self { shape: copied(shape), strides, offset: 0 }
+    }
+
+    #[cold]
+    fn spilled_copy(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }
 
     pub fn count(&self) -> usize {
@@ -78,11 +96,12 @@ impl Layout {
     }
 
     pub fn permute(&self, order: &[usize]) -> Self {
-        Self {
-            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
-            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
-            offset: self.offset,
+        let mut permuted = Self { offset: self.offset, ..Self::repeated(order) };
+        let slots = permuted.shape.iter_mut().zip(&mut permuted.strides);
+        for ((size, stride), &axis) in slots.zip(order) {
+            (*size, *stride) = (self.shape[axis], self.strides[axis]);
         }
+        permuted
     }
 
     pub fn expand(&self, shape: &[usize]) -> Self {
@@ -150,13 +169,14 @@ impl Layout {
 
     /// The same elements under `shape`, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
-        let mut reshaped = Self { offset: self.offset, ..Self::dense(shape) };
+        let mut reshaped = Self::dense(shape);
+        reshaped.offset = self.offset;
         if self.count() == 0 || self.is_contiguous() {
             return Some(reshaped);
         }
         // Each evenly strided run of old axes must be cut, whole, into new axes.
-        let walk = super::Walk::of(self);
-        let mut runs = walk.sizes.iter().copied().zip(walk.strides[0].iter().copied()).rev();
+        let merged = self.merged();
+        let mut runs = merged.shape.iter().copied().zip(merged.strides.iter().copied()).rev();
         let (mut left, mut stride) = (1, 0);
         for (slot, &size) in reshaped.strides.iter_mut().zip(shape).rev() {
             if left == 1 && size != 1 {

@@ -24,7 +24,7 @@ pub use kernel::Precision;
 pub(crate) use kernel::{
     Distribution, Kernel, Norm, Output, Reducer, Reduction, RowKernel, Spacing,
 };
-pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count};
+pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use scalar::Scalar;
 pub(crate) use walk::{Lines, Walk};

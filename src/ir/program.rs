@@ -1,5 +1,6 @@
 //! Elementwise programs with any number of inputs and outputs.
 
+use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
@@ -95,6 +96,13 @@ impl Hash for Program {
 /// A program for each dtype, made when it is first needed.
 type ByDType = [OnceLock<Arc<Program>>; 8];
 
+/// The programs that a thread keeps for [`Program::shared`], each in a place that its hash picks.
+const KEPT_PROGRAMS: usize = 1024;
+
+fn hash_of(instructions: &[Instruction], outputs: &[usize]) -> u64 {
+    FxBuildHasher.hash_one((instructions, outputs))
+}
+
 impl Program {
     pub fn new(instructions: Vec<Instruction>, outputs: SmallVec<[usize; 3]>) -> Self {
         let ops = || instructions.iter().map(|instruction| &instruction.op);
@@ -103,8 +111,34 @@ impl Program {
                 if let Op::Gather { table, .. } = op { Some(*table) } else { None }
             }));
         let input_count = tables.len() + ops().filter(|op| matches!(op, Op::Input(_))).count();
-        let hash = FxBuildHasher.hash_one((&instructions, &outputs));
+        let hash = hash_of(&instructions, &outputs);
         Self { hash, instructions, input_count, tables, outputs }
+    }
+
+    /// The same handle as the last time, as a rule. So a repeated op allocates no program, and the
+    /// caches compare it by its address.
+    pub(super) fn shared(instructions: &[Instruction], outputs: &[usize]) -> Arc<Self> {
+        thread_local! {
+            static KEPT: RefCell<Vec<Option<Arc<Program>>>> = vec![None; KEPT_PROGRAMS].into();
+        }
+        let make = || Arc::new(Self::new(instructions.to_vec(), outputs.into()));
+        let find = |kept: &RefCell<Vec<Option<Arc<Self>>>>| {
+            let place = hash_of(instructions, outputs) as usize % KEPT_PROGRAMS;
+            match &mut kept.borrow_mut()[place] {
+                Some(known) if known.instructions == instructions && *known.outputs == *outputs => {
+                    known.clone()
+                }
+                place => place.insert(make()).clone(),
+            }
+        };
+        KEPT.try_with(find).unwrap_or_else(|_| make())
+    }
+
+    /// Converts its one input.
+    pub fn cast(from: DType, to: DType) -> Arc<Self> {
+        static PROGRAMS: [ByDType; 8] = [const { [const { OnceLock::new() }; _] }; _];
+        let make = || Self::trace([from], |[x]| [x.cast(to)]);
+        PROGRAMS[from as usize][to as usize].get_or_init(make).clone()
     }
 
     /// Passes its one input on.
@@ -125,13 +159,13 @@ impl Program {
     }
 
     /// From positions, a stride and a table of `dtype` to the table's values there.
-    pub fn gather(dtype: DType) -> Self {
-        let instructions = vec![
+    pub fn gather(dtype: DType) -> Arc<Self> {
+        let instructions = [
             Instruction { op: Op::Input(0), dtype: DType::I32 },
             Instruction { op: Op::Input(1), dtype: DType::I64 },
             Instruction { op: Op::Gather { table: 2, position: 0, stride: 1 }, dtype },
         ];
-        Self::new(instructions, smallvec![2])
+        Self::shared(&instructions, &[2])
     }
 
     pub fn output_dtypes(&self) -> impl Iterator<Item = DType> {

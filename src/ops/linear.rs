@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::autocast::{autocasts, exempt};
+use super::by_rows::apply_by_rows;
 use super::checks::expect_countable;
-use crate::autograd::{Fused, Residuals, Saves, apply_fused};
+use crate::autograd::{Fused, Residuals, Saves};
 use crate::ir::{Dims, Expr, Func, Reducer};
 use crate::tensor::{Array, Site};
 use crate::{Activation, DType, Tensor};
@@ -59,9 +60,9 @@ impl Tensor {
         let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
         let x = if autocasts([self]) { &self.to_dtype(DType::F16) } else { self };
-        let (rows, _exempt) = (x.as_rows(), exempt(x.dtype()));
-        let inputs: SmallVec<[_; 3]> = [&rows, weight].into_iter().chain(bias).collect();
-        apply_fused(Linear(activation), &inputs).with_shape(&shape)
+        let _exempt = exempt(x.dtype());
+        let inputs: SmallVec<[_; 3]> = [x, weight].into_iter().chain(bias).collect();
+        apply_by_rows(Linear(activation), &inputs)
     }
 }
 

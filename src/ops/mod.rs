@@ -7,6 +7,7 @@ mod attention;
 pub(crate) mod autocast;
 mod batch_norm;
 mod bounds;
+mod by_rows;
 mod checks;
 mod contraction;
 mod convert;

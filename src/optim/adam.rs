@@ -125,11 +125,9 @@ struct Kernel {
 
 impl Kernel {
     fn new(settings: [f64; 6], is_decoupled: bool, value: &Array) -> Self {
-        let program = Program::trace([value.dtype(); 12], |inputs| {
-            update(std::array::from_fn(|i| inputs[i]), is_decoupled)
-        });
+        let program = Program::trace([value.dtype(); 12], |inputs| update(inputs, is_decoupled));
         let scalars = settings.map(|x| value.scalar_like(x));
-        Self { program: Arc::new(program), settings, scalars }
+        Self { program, settings, scalars }
     }
 }
 

@@ -48,6 +48,9 @@ impl Update<'_> {
     /// A piece of state, if it has begun. It follows a parameter that has been moved or converted.
     pub fn known(&self, name: &str) -> Option<Array> {
         let (_, array) = self.state.iter().find(|(own, _)| *own == name)?;
+        if (array.dtype(), array.device()) == (self.value.dtype(), self.value.device()) {
+            return Some(array.clone());
+        }
         let is_narrower = self.value.dtype().size() < array.dtype().size();
         let array = if is_narrower { array.cast(self.value.dtype()) } else { array.clone() };
         Some(array.to_device(self.value.device()).cast(self.value.dtype()))
@@ -130,7 +133,8 @@ impl Slots {
         let mut verdicts: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
         for (gradient, Slot { names, param, group, state }) in stepped {
-            let gradient = gradient.transient().values("step").clone();
+            let gradient = gradient.transient();
+            let gradient = gradient.values("step");
             let (device, before) = (gradient.device(), param.array());
             assert!(
                 (device, gradient.dtype()) == (before.device(), before.dtype()),
@@ -146,15 +150,16 @@ impl Slots {
             let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
             let weight_decay = group.as_ref().and_then(|group| group.weight_decay);
             let weight_decay = weight_decay.unwrap_or(self.weight_decay);
-            let (value, after) =
+            let (value, mut after) =
                 update(Update { value, gradient, proceed, lr, weight_decay, state });
-            let after = after.into_iter().map(|(name, x)| (name, x.with_doubts(Doubts::default())));
-            let new = (value.cast(before.dtype()), after.collect());
+            after.iter_mut().for_each(|(_, array)| array.forget_doubts());
+            let dtype = before.dtype();
+            let new = (if value.dtype() == dtype { value } else { value.cast(dtype) }, after);
             changes.push(Change { param, old: (before, state.clone()), new, state });
         }
         let devices = Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.device().clone()));
 
-        changes.sort_by_key(|change| change.param.id());
+        changes.sort_by_cached_key(|change| change.param.id());
         let locks = changes.iter().map(|change| change.param.lock()).collect();
         let mut trial =
             Trial { changes, locks, notice: guard.notice(None, &self.reports), is_kept: false };

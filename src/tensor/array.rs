@@ -113,6 +113,10 @@ impl Array {
         Self { doubts, ..self }
     }
 
+    pub fn forget_doubts(&mut self) {
+        self.doubts = Doubts::default();
+    }
+
     /// The same for all views of one storage, and for no other while a handle on it is left.
     pub(super) fn address(&self) -> usize {
         Arc::as_ptr(&self.storage).addr()

@@ -64,9 +64,12 @@ struct Questions {
 
 impl Doubts {
     pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut sets: SmallVec<[_; 4]> =
-            all.into_iter().filter_map(|doubts| doubts.0.as_ref()).collect();
-        sets.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let mut sets = SmallVec::<[&Arc<Questions>; 4]>::new();
+        for set in all.into_iter().filter_map(|doubts| doubts.0.as_ref()) {
+            if !sets.last().is_some_and(|last| Arc::ptr_eq(last, set)) {
+                sets.push(set);
+            }
+        }
         if sets.len() <= 1 {
             return Self(sets.pop().cloned());
         }

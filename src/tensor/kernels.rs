@@ -17,25 +17,26 @@ impl Array {
         inputs: [&Self; INPUTS],
         body: impl for<'a> FnOnce([Expr<'a>; INPUTS]) -> [Expr<'a>; OUTPUTS],
     ) -> [Self; OUTPUTS] {
-        let program = Program::trace(inputs.map(Self::dtype), |values| {
-            body(std::array::from_fn(|i| values[i]))
-        });
-        Self::run(Arc::new(program), &inputs)
+        Self::run(Program::trace(inputs.map(Self::dtype), body), &inputs)
     }
 
     /// [`Self::map`], for a program that was traced with these inputs' dtypes.
     pub fn run<const OUTPUTS: usize>(program: Arc<Program>, inputs: &[&Self]) -> [Self; OUTPUTS] {
         let mut shape = Dims::new();
-        for input in inputs.iter().filter(|input| !input.shape().is_empty()) {
-            shape = broadcast_shapes(&shape, input.shape()).expect("the op checked the shapes");
+        for input in inputs {
+            if !input.shape().is_empty() && !input.shape().iter().eq(&shape) {
+                shape = broadcast_shapes(&shape, input.shape()).expect("the op checked the shapes");
+            }
         }
-        let outputs = program.output_dtypes().map(|dtype| Output::new(dtype, &shape)).collect();
-        let expanded = inputs.iter().map(|input| input.expand(&shape)).collect();
+        let (mut expanded, mut outputs) =
+            (SmallVec::with_capacity(inputs.len()), SmallVec::with_capacity(OUTPUTS));
+        inputs.iter().for_each(|input| expanded.push(input.expand(&shape)));
+        program.output_dtypes().for_each(|dtype| outputs.push(Output::new(dtype, &shape)));
         all(record(inputs[0].device(), Kernel::Map(program), expanded, outputs))
     }
 
     pub(super) fn copy(&self) -> Self {
-        let [copy] = Self::map([self], |same| same);
+        let [copy] = Self::run(Program::input(self.dtype()), &[self]);
         copy
     }
 
@@ -47,7 +48,7 @@ impl Array {
             return Self::constant(value, dtype, self.shape(), self.device())
                 .with_doubts(self.doubts.clone());
         }
-        let [cast] = Self::map([self], |[x]| [x.cast(dtype)]);
+        let [cast] = Self::run(Program::cast(self.dtype(), dtype), &[self]);
         cast
     }
 
@@ -88,6 +89,9 @@ impl Array {
     /// dispatches, however many they are.
     pub fn peak<'a>(arrays: impl IntoIterator<Item = &'a Self>, device: &Device) -> Self {
         let vector = |array: &Self| {
+            if array.dtype() == DType::F32 && array.layout.is_contiguous() {
+                return array.reshape(&[array.count()]).in_quads();
+            }
             let (distinct, rank) = (array.view(array.layout.compact()), array.shape().len());
             let mut order: Dims = (0..rank).collect();
             order.sort_by_key(|&axis| std::cmp::Reverse(distinct.layout.strides[axis]));
@@ -131,7 +135,7 @@ impl Array {
         let table = stored.slice(axis, 0, 1, 1).expand(&shape);
         let stride = Scalar::Int(stored.layout.strides[axis] as i64);
         let stride = Self::constant(stride, DType::I64, &shape, self.device());
-        let kernel = Kernel::Map(Arc::new(Program::gather(self.dtype())));
+        let kernel = Kernel::Map(Program::gather(self.dtype()));
         let inputs = smallvec![positions.expand(&shape), stride, table];
         let [gathered] =
             all(record(self.device(), kernel, inputs, [Output::new(self.dtype(), &shape)].into()));
@@ -376,13 +380,10 @@ fn launch_as<const OUTPUTS: usize>(
     inputs: &[&Array],
     shapes: [&[usize]; OUTPUTS],
 ) -> [Array; OUTPUTS] {
-    let outputs = shapes.iter().map(|shape| Output::new(dtype, shape)).collect();
-    all(record(
-        inputs[0].device(),
-        kernel,
-        inputs.iter().map(|input| input.stored()).collect(),
-        outputs,
-    ))
+    let (mut stored, mut outputs) = (SmallVec::with_capacity(inputs.len()), SmallVec::new());
+    inputs.iter().for_each(|input| stored.push(input.stored()));
+    shapes.iter().for_each(|shape| outputs.push(Output::new(dtype, shape)));
+    all(record(inputs[0].device(), kernel, stored, outputs))
 }
 
 fn all<const OUTPUTS: usize>(mut arrays: impl Iterator<Item = Array>) -> [Array; OUTPUTS] {

@@ -3,7 +3,7 @@
 //! A job is owned by its outputs and owns its inputs. So work that nobody can observe is dropped
 //! unrun, and the count of handles on a value tells whether anything but other jobs can read it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -33,7 +33,7 @@ pub(super) struct Job {
     pub kernel: Kernel,
     pub inputs: SmallVec<[Array; 2]>,
     pub outputs: SmallVec<[Output; 1]>,
-    pub targets: SmallVec<[Weak<Storage>; 1]>,
+    pub targets: SmallVec<[Weak<Storage>; 3]>,
     pub manner: Manner,
     claimed: AtomicBool,
     /// The check whose evidence this job computes.
@@ -110,16 +110,17 @@ pub(super) fn record_in(
         flush(device, None);
     }
     let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
-    // An empty output has no values to compute, and stays a constant.
-    let blank = |output: &Output| {
-        let contents = Contents::Constant(Scalar::Int(0));
-        Array::new(contents, output.dtype, Layout::dense(&output.shape), device)
-            .with_doubts(doubts.clone())
-    };
-    let arrays: SmallVec<[Array; 1]> = outputs.iter().map(blank).collect();
+    let (mut arrays, mut targets) =
+        (SmallVec::<[Array; 1]>::with_capacity(outputs.len()), SmallVec::new());
+    for Output { dtype, shape } in &outputs {
+        // An empty output has no values to compute, and stays a constant.
+        let blank =
+            Array::new(Contents::Constant(Scalar::Int(0)), *dtype, Layout::dense(shape), device);
+        targets.push(Arc::downgrade(&blank.storage));
+        arrays.push(blank.with_doubts(doubts.clone()));
+    }
     if outputs[0].count() > 0 {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let targets = arrays.iter().map(|array| Arc::downgrade(&array.storage)).collect();
         let job = Arc::new(Job {
             order,
             kernel,
@@ -181,7 +182,8 @@ pub(crate) fn flush_thread() {
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
     let (recorded, Faults { mut first, mut open_checks }) = with_queue(device, |queue| {
         queue.uploaded_bytes = 0;
-        (std::mem::take(&mut queue.jobs), std::mem::take(&mut queue.unsynced))
+        let room = Vec::with_capacity(queue.jobs.len());
+        (std::mem::replace(&mut queue.jobs, room), std::mem::take(&mut queue.unsynced))
     });
     // Even with nothing to run, this waits for any thread that is computing `wanted`.
     let mut pass = device.backend().begin(profile::is_running(device));
@@ -196,7 +198,9 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
         };
         first = first.or(with_queue(device, run));
     }
-    drop((pass, jobs));
+    drop(pass);
+    // From the last, so that none outlives its turn and has to be unlinked from a chain.
+    jobs.into_iter().rev().for_each(drop);
     open_checks[watched..].iter().for_each(Check::watch);
     open_checks.retain(|check| {
         let verdict = check.verdict();
@@ -206,17 +210,26 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
     with_queue(device, |queue| queue.unsynced = Faults { first, open_checks });
 }
 
-/// The unclaimed jobs that `stack` leads to, in the order of their recording.
-fn claim(mut stack: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
-    let mut claimed = Vec::with_capacity(stack.len());
-    while let Some(job) = stack.pop() {
-        if !job.claimed.swap(true, Ordering::Relaxed) {
-            stack.extend(job.inputs.iter().filter_map(Array::job));
-            claimed.push(job);
+/// The unclaimed jobs that `jobs` lead to, in the order of their recording.
+fn claim(mut jobs: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
+    let is_first_claim = |job: &Job| {
+        !job.claimed.load(Ordering::Relaxed) && !job.claimed.swap(true, Ordering::Relaxed)
+    };
+    jobs.retain(|job| is_first_claim(job));
+    let (mut next, mut found) = (0, Vec::new());
+    while let Some(job) = jobs.get(next) {
+        for input in &job.inputs {
+            if let Contents::Pending(job) = &*input.storage.contents.lock()
+                && is_first_claim(job)
+            {
+                found.push(job.clone());
+            }
         }
+        jobs.append(&mut found);
+        next += 1;
     }
-    claimed.sort_unstable_by_key(|job| job.order);
-    claimed
+    jobs.sort_unstable_by_key(|job| job.order);
+    jobs
 }
 
 fn interrupted() -> Error {
@@ -249,8 +262,18 @@ impl Array {
 }
 
 impl Drop for Job {
-    /// Unlinks a chain of jobs in a loop, since recursion could overflow the stack.
+    /// Unlinks a long chain of jobs in a loop, since recursion could overflow the stack.
     fn drop(&mut self) {
+        const MAX_DEPTH: usize = 8;
+        thread_local! {
+            static DEPTH: Cell<usize> = const { Cell::new(0) };
+        }
+        let depth = DEPTH.get();
+        if depth < MAX_DEPTH {
+            DEPTH.set(depth + 1);
+            self.inputs.clear();
+            return DEPTH.set(depth);
+        }
         let mut orphans = std::mem::take(&mut self.inputs);
         while let Some(array) = orphans.pop() {
             if let Some(storage) = Arc::into_inner(array.storage)

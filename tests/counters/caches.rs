@@ -36,6 +36,29 @@ fn a_thousand_warm_steps_build_nothing() {
 }
 
 #[test]
+fn a_cached_plan_follows_its_constants_offsets_and_buffers() {
+    on_each_device(|device, _| {
+        let values = |first: i32| Vec::from_iter((first..first + 8).map(|x| x as f32));
+        let [data, other] = [0, 10].map(|first| Tensor::from_slice(&values(first), [8], device));
+        // A repeat shares its original's buffer.
+        let [same, twin] = [(); 2].map(|()| &data + 10);
+        device.sync().unwrap();
+        let mut plans = None;
+        let cases = [(&twin, 4, 2), (&twin, 4, 2), (&data, 4, 2), (&data, 4, 3), (&other, 1, 3)];
+        for (second, start, factor) in cases {
+            let result = same.narrow(0, start, 4) * factor + second.narrow(0, start, 4);
+            let found = result.to_vec::<f32>().unwrap();
+            let seconds = second.to_vec::<f32>().unwrap();
+            let expected =
+                (start..start + 4).map(|i| ((10 + i) * factor) as f32 + seconds[i as usize]);
+            assert_eq!(found, Vec::from_iter(expected), "on {device}");
+            let built = device.stats().plans_built;
+            assert_eq!(*plans.get_or_insert(built), built, "on {device}");
+        }
+    });
+}
+
+#[test]
 fn training_at_every_length_stays_within_the_caps() {
     on_each_device(|device, rng| {
         let (model, data) = (nn::Linear::new(8, 8, rng), Tensor::randn([2000, 8], rng));

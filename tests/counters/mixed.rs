@@ -50,10 +50,10 @@ fn the_casts_of_weights_share_dispatches_while_they_are_small() {
         let products = dispatches(device, || chain(&x, &halves));
         assert_eq!(dispatches(device, || chain(&x, &weights)), products + 1);
 
-        // Each takes 2 MiB as halves, so two at most can be early.
-        let (x, weights) = model(1024, 2 * LAYERS);
+        // These would be most of the memory, so each waits for its turn.
+        let (x, weights) = model(256, LAYERS);
         let growth = peak_growth(device, || chain(&x, &weights));
-        assert!(growth < 7 << 20, "{growth} bytes");
+        assert!(growth < 2 * 2 * 256 * 256, "{growth} bytes");
     });
 }
 

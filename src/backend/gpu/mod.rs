@@ -10,6 +10,7 @@ mod params;
 mod pass;
 mod pipelines;
 mod readback;
+mod recipe;
 mod reflection;
 mod source;
 mod timing;

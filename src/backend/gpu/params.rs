@@ -1,6 +1,7 @@
 //! The run-time values of a dispatch.
 
 /// The words of a kernel's `Params` struct, in order.
+#[derive(Clone)]
 pub(super) struct Params(Vec<u32>);
 
 impl Default for Params {

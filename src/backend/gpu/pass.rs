@@ -14,9 +14,10 @@ use super::adapter::Capabilities;
 use super::courier::Batch;
 use super::interface::Interface;
 use super::params::Params;
-use super::pipelines::{Pipeline, Pipelines, Shader};
+use super::pipelines::{self, Pipeline, Pipelines, Shader};
+use super::recipe::{Call, Draft, Recipe};
 use super::{Gpu, Memory, kernels};
-use crate::backend::{Buffer, Input, Pass, Target, Timing};
+use crate::backend::{Buffer, Input, Memo, Pass, Target, Timing};
 use crate::ir::{Kernel, MAX_PARAMS_BYTES, MAX_WORKGROUPS};
 use crate::{Error, Result};
 
@@ -26,7 +27,7 @@ const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 14).unwrap();
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
 
-type Binding = (Arc<Interface>, wgpu::BindGroup);
+pub(super) type Binding = (Arc<Interface>, Arc<wgpu::BindGroup>);
 
 /// What lasts from one pass to the next.
 pub(super) struct State {
@@ -36,6 +37,8 @@ pub(super) struct State {
     evictions_seen: u64,
     pub params: wgpu::Buffer,
     staged_bytes: usize,
+    /// The dispatches of the last submission, which the next is likely to have too.
+    usual_dispatches: usize,
     /// Whether each kind of work on tensor cores passed its trial, once it has had one.
     pub trusted: FxHashMap<&'static str, bool>,
 }
@@ -53,6 +56,7 @@ impl State {
                 mapped_at_creation: false,
             }),
             staged_bytes: 0,
+            usual_dispatches: 0,
             trusted: FxHashMap::default(),
         }
     }
@@ -67,7 +71,7 @@ pub(super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     /// Which call of [`Pass::run`] it belongs to.
     pub call: usize,
-    bind_group: wgpu::BindGroup,
+    bind_group: Arc<wgpu::BindGroup>,
     params_offset: u32,
     workgroups: [u32; 3],
 }
@@ -76,7 +80,7 @@ impl Dispatch {
     pub fn encode(&self, pass: &mut wgpu::ComputePass) {
         let [x, y, z] = self.workgroups;
         pass.set_pipeline(self.pipeline.built());
-        pass.set_bind_group(0, &self.bind_group, &[self.params_offset]);
+        pass.set_bind_group(0, &*self.bind_group, &[self.params_offset]);
         pass.dispatch_workgroups(x, y, z);
     }
 }
@@ -87,6 +91,8 @@ pub(super) struct GpuPass<'a> {
     dispatches: Vec<Dispatch>,
     params: Vec<u32>,
     failure: Option<Error>,
+    /// Of the current call, for as long as that only leases and dispatches.
+    draft: Option<Draft>,
     calls: usize,
     submissions: usize,
     pub timings: Option<Vec<Timing>>,
@@ -100,6 +106,7 @@ impl<'a> GpuPass<'a> {
             dispatches: Vec::new(),
             params: Vec::new(),
             failure: None,
+            draft: None,
             calls: 0,
             submissions: 0,
             timings: None,
@@ -121,7 +128,9 @@ impl<'a> GpuPass<'a> {
                 gpu.reclaim(Some(&mut self.state))?;
                 lease()
             }
-            leased => leased,
+            leased => leased.inspect(|memory| {
+                self.draft.iter_mut().for_each(|draft| draft.note_lease(memory));
+            }),
         }
     }
 
@@ -158,25 +167,29 @@ impl<'a> GpuPass<'a> {
         params: &Params,
         groups: usize,
     ) {
-        match self.bind(inputs, outputs) {
-            Ok((interface, bind_group)) => {
-                let pipeline = self.state.pipelines.get(self.gpu, shader, interface);
-                let rows = groups.div_ceil(MAX_WORKGROUPS);
-                self.enqueue(pipeline, bind_group, params, [groups.div_ceil(rows), rows, 1]);
-            }
-            Err(error) => _ = self.failure.get_or_insert(error),
-        }
+        let (key, draft) = (pipelines::key(&shader), self.draft.take());
+        let Some((interface, bind_group)) = self.bind(inputs, outputs) else { return };
+        let pipeline = self.state.pipelines.get(self.gpu, shader, interface);
+        self.enqueue(pipeline, bind_group, params, grid(groups));
+        self.draft =
+            draft.and_then(|draft| draft.with_dispatch(key, [inputs, outputs], params, groups));
     }
 
     pub fn enqueue(
         &mut self,
         pipeline: Arc<Pipeline>,
-        bind_group: wgpu::BindGroup,
+        bind_group: Arc<wgpu::BindGroup>,
         params: &Params,
         workgroups: [usize; 3],
     ) {
+        self.draft = None;
         if 4 * self.params.len() >= PARAMS_BYTES {
             self.submit();
+        }
+        let alignment = self.gpu.capabilities.params_alignment / 4;
+        if self.dispatches.is_empty() {
+            self.dispatches.reserve(self.state.usual_dispatches);
+            self.params.reserve(2 * alignment * self.state.usual_dispatches);
         }
         self.dispatches.push(Dispatch {
             bind_group,
@@ -186,11 +199,11 @@ impl<'a> GpuPass<'a> {
             workgroups: workgroups.map(|count| count as u32),
         });
         self.params.extend_from_slice(params.as_words());
-        let alignment = self.gpu.capabilities.params_alignment / 4;
         self.params.resize(self.params.len().next_multiple_of(alignment), 0);
     }
 
-    fn bind(&mut self, inputs: &[&Memory], outputs: &[&Memory]) -> Result<Binding> {
+    /// A failure is kept for [`Pass::finish`].
+    pub fn bind(&mut self, inputs: &[&Memory], outputs: &[&Memory]) -> Option<Binding> {
         let (gpu, state) = (self.gpu, &mut *self.state);
         let buffers = || inputs.iter().chain(outputs);
         let key = (inputs.len(), buffers().map(|memory| memory.id).collect());
@@ -201,9 +214,10 @@ impl<'a> GpuPass<'a> {
                 &state.params,
                 buffers().map(|memory| (&***memory, None)),
             );
-            (interface, bind_group)
+            (interface, Arc::new(bind_group))
         };
-        state.bind_groups.try_get_or_insert(key, || gpu.guarded(create)).cloned()
+        let bound = state.bind_groups.try_get_or_insert(key, || gpu.guarded(create));
+        bound.cloned().map_err(|error| self.failure.get_or_insert(error)).ok()
     }
 
     /// Submits the dispatches so far. A failure is kept for [`Pass::finish`].
@@ -214,6 +228,7 @@ impl<'a> GpuPass<'a> {
     }
 
     pub fn try_submit(&mut self) -> Result<()> {
+        self.draft = None;
         let (dispatches, params) =
             (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
         // After a failure the pass has no use, and it must not overwrite anything.
@@ -224,6 +239,7 @@ impl<'a> GpuPass<'a> {
         let gpu = self.gpu;
         Pipeline::build_all(gpu, dispatches.iter().map(|dispatch| &*dispatch.pipeline))?;
         self.submissions += 1;
+        self.state.usual_dispatches = dispatches.len();
         gpu.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
         let Some(timings) = &mut self.timings else {
             return self.post(Batch { dispatches, params });
@@ -248,6 +264,11 @@ impl<'a> GpuPass<'a> {
     }
 }
 
+pub(super) fn grid(groups: usize) -> [usize; 3] {
+    let rows = groups.div_ceil(MAX_WORKGROUPS);
+    [groups.div_ceil(rows), rows, 1]
+}
+
 impl Pass for GpuPass<'_> {
     fn allocate(&mut self, bytes: usize) -> Result<Buffer> {
         Ok(Arc::new(self.lease(bytes)?))
@@ -265,6 +286,30 @@ impl Pass for GpuPass<'_> {
             None => self.gpu.alive().and_then(|()| kernels::encode(self, kernel, inputs, targets)),
         };
         self.calls += 1;
+        outcome
+    }
+
+    fn run_again(
+        &mut self,
+        kernel: &Kernel,
+        inputs: &[Input],
+        targets: &mut [Target],
+        memo: &mut Memo,
+    ) -> Result<()> {
+        let call = Call::new(inputs, targets);
+        if let Some(recipe) = memo.as_mut().and_then(|memo| memo.downcast_mut::<Recipe>())
+            && recipe.suits(&call, self)
+        {
+            let outcome = self.gpu.alive().and_then(|()| recipe.follow(&call, self));
+            self.calls += 1;
+            return outcome;
+        }
+        self.draft = Some(Draft::new(&call, self));
+        drop(call);
+        let outcome = self.run(kernel, inputs, targets);
+        if let (Some(draft), Ok(())) = (self.draft.take(), &outcome) {
+            *memo = Some(Box::new(draft.recipe));
+        }
         outcome
     }
 

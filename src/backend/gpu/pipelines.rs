@@ -141,13 +141,16 @@ impl Pipeline {
     }
 }
 
+/// A shader's type and hash.
+pub(super) type PipelineKey = (TypeId, u64);
+
 /// A shader, and its pipeline.
 type Entry = (Box<dyn Any + Send>, Arc<Pipeline>);
 
 pub(super) struct Pipelines {
     interfaces: FxHashMap<(usize, usize), Arc<Interface>>,
-    /// By the shader's type and hash.
-    recent: LruCache<(TypeId, u64), Entry, FxBuildHasher>,
+    recent: LruCache<PipelineKey, Entry, FxBuildHasher>,
+    displaced: u64,
 }
 
 impl Pipelines {
@@ -155,7 +158,18 @@ impl Pipelines {
         Self {
             interfaces: FxHashMap::default(),
             recent: LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher),
+            displaced: 0,
         }
+    }
+
+    /// How many pipelines have made way for others.
+    pub fn displaced(&self) -> u64 {
+        self.displaced
+    }
+
+    /// The pipeline that had `key` when [`Self::displaced`] was as it is now.
+    pub fn known(&mut self, key: &PipelineKey) -> Arc<Pipeline> {
+        self.recent.get(key).expect("none has been displaced").1.clone()
     }
 
     pub fn interface(
@@ -211,12 +225,13 @@ impl Pipelines {
         pipeline: Pipeline,
     ) -> Arc<Pipeline> {
         let pipeline = Arc::new(pipeline);
-        self.recent.put(key(&shader), (Box::new(shader), pipeline.clone()));
+        let displaced = self.recent.push(key(&shader), (Box::new(shader), pipeline.clone()));
+        self.displaced += u64::from(displaced.is_some());
         gpu.live_pipelines.store(self.recent.len() as u64, Ordering::Relaxed);
         pipeline
     }
 }
 
-fn key<S: Hash + 'static>(shader: &S) -> (TypeId, u64) {
+pub(super) fn key<S: Hash + 'static>(shader: &S) -> PipelineKey {
     (TypeId::of::<S>(), FxBuildHasher.hash_one(shader))
 }

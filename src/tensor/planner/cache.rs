@@ -5,14 +5,13 @@ use rustc_hash::FxBuildHasher;
 
 use super::Plan;
 use super::capture::Capture;
-use super::graph::Graph;
 
 const MAX_PLANS: usize = 256;
-/// The inputs of all nodes of all plans. With its share of the rest, each takes about 500 bytes.
+/// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes.
 const MAX_INPUTS: usize = 1 << 17;
 
 pub(in crate::tensor) struct Plans {
-    recent: LruCache<Graph, Plan, FxBuildHasher>,
+    recent: LruCache<Vec<usize>, Plan, FxBuildHasher>,
     inputs: usize,
 }
 
@@ -23,21 +22,25 @@ impl Default for Plans {
 }
 
 impl Plans {
-    pub(super) fn get_or_make(&mut self, capture: &Capture, make: impl FnOnce() -> Plan) -> &Plan {
-        let graph = &capture.graph;
-        match self.recent.get_mut(graph) {
-            Some(plan) if plan.repeats.hold_for(&capture.slots) => {}
+    pub(super) fn get_or_make(
+        &mut self,
+        capture: &Capture,
+        make: impl FnOnce() -> Plan,
+    ) -> &mut Plan {
+        match self.recent.get_mut(&capture.key) {
+            Some(plan) if plan.suits(capture) => debug_assert!(plan.graph == capture.graph()),
             Some(plan) => *plan = make(),
             None => {
-                self.inputs += graph.input_count();
+                let plan = make();
+                self.inputs += plan.graph.input_count();
                 while (self.inputs > MAX_INPUTS || self.recent.len() >= MAX_PLANS)
-                    && let Some((oldest, _)) = self.recent.pop_lru()
+                    && let Some((_, oldest)) = self.recent.pop_lru()
                 {
-                    self.inputs -= oldest.input_count();
+                    self.inputs -= oldest.graph.input_count();
                 }
-                self.recent.put(graph.clone(), make());
+                self.recent.put(capture.key.clone(), plan);
             }
         }
-        self.recent.peek_mru().expect("it was just used").1
+        self.recent.iter_mut().next().expect("it was just used").1
     }
 }

@@ -1,14 +1,17 @@
 //! From jobs to their graph and their run-time values, and from the results back to the arrays.
+//!
+//! Most flushes find their plan in the cache, so the graph is built only on demand.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Replacement;
 use super::graph::{Fate, Graph, Node, Origin, Value, View};
 use crate::Result;
 use crate::backend::Source;
-use crate::ir::{Layout, Output};
+use crate::ir::{Kernel, Layout, Output};
 use crate::tensor::Array;
 use crate::tensor::array::{Contents, Storage};
 use crate::tensor::pending::{Job, Manner};
@@ -17,22 +20,29 @@ use crate::tensor::pending::{Job, Manner};
 pub(super) type Slot = Option<Result<Source>>;
 
 pub(super) struct Capture<'a> {
-    pub graph: Graph,
+    jobs: &'a [Arc<Job>],
+    /// The graph as words, which spell out all of it but its kernels. Those give only their hashes.
+    pub key: Vec<usize>,
     pub slots: Vec<Slot>,
     pub shifts: Vec<usize>,
     homes: Vec<Home<'a>>,
+    /// For each input of each job, its value and its shift.
+    reads: Vec<[usize; 2]>,
 }
 
 /// A value's storage, and how many handles on it are accounted for.
 struct Home<'a> {
     storage: Handle<'a>,
+    origin: Origin,
+    fate: Fate,
     readers: usize,
     offers: usize,
 }
 
+#[derive(Clone, Copy)]
 enum Handle<'a> {
     Input(&'a Arc<Storage>),
-    Output(&'a Weak<Storage>),
+    Output(&'a Weak<Storage>, &'a Output),
 }
 
 /// The numbers given so far: to values by their storage's address, and to shifts.
@@ -46,41 +56,68 @@ impl<'a> Capture<'a> {
     pub fn new(jobs: &'a [Arc<Job>], replacement: Replacement) -> Self {
         let values = jobs.iter().map(|job| job.inputs.len() + 1).sum();
         let mut capture = Self {
-            graph: Graph {
-                nodes: Vec::with_capacity(jobs.len()),
-                values: Vec::with_capacity(values),
-            },
+            jobs,
+            key: Vec::with_capacity(12 * values),
             slots: Vec::with_capacity(values),
             shifts: vec![0],
             homes: Vec::with_capacity(values),
+            reads: Vec::with_capacity(values),
         };
         let mut numbers = Numbers::default();
         numbers.values.reserve(values);
+        capture.key.push(jobs.len());
         for (index, job) in jobs.iter().enumerate() {
-            let inputs = job.inputs.iter().map(|array| capture.view(array, &mut numbers)).collect();
-            let first = capture.slots.len();
-            for (form, target) in job.outputs.iter().zip(&job.targets) {
-                let value =
-                    capture.add(form.clone(), Origin::Node(index), None, Handle::Output(target));
-                numbers.values.insert(target.as_ptr().addr(), value);
-            }
-            let (kernel, outputs) = (job.kernel.clone(), first..capture.slots.len());
             let Manner { fuses, is_replay } = job.manner;
-            capture.graph.nodes.push(Node { kernel, inputs, outputs, fuses, is_replay });
+            capture.key.extend([
+                FxBuildHasher.hash_one(&job.kernel) as usize,
+                usize::from(fuses) + 2 * usize::from(is_replay),
+                job.inputs.len(),
+                job.outputs.len(),
+            ]);
+            job.inputs.iter().for_each(|array| capture.read(array, &mut numbers));
+            for (form, target) in job.outputs.iter().zip(&job.targets) {
+                let value = capture.add(Origin::Node(index), None, Handle::Output(target, form));
+                numbers.values.insert(target.as_ptr().addr(), value);
+                capture.key.extend([form.dtype as usize, form.shape.len()]);
+                form.shape.iter().for_each(|&size| capture.key.push(size));
+            }
         }
         capture.note(replacement, &numbers);
         (0..capture.homes.len()).for_each(|value| capture.decide_fate(value));
+        capture.homes.iter().for_each(|home| home.spell(&mut capture.key));
         capture
     }
 
-    fn add(&mut self, form: Output, origin: Origin, slot: Slot, storage: Handle<'a>) -> usize {
-        self.graph.values.push(Value { form, origin, fate: Fate::Dropped });
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.jobs.iter().map(|job| &job.kernel)
+    }
+
+    pub fn graph(&self) -> Graph {
+        let (mut reads, mut end) = (self.reads.iter(), 0);
+        let node = |job: &Arc<Job>| {
+            let view = |array: &Array| {
+                let &[value, shift] = reads.next().expect("one for each input");
+                end = end.max(value + 1);
+                let offset = array.layout.offset.wrapping_sub(self.shifts[shift]);
+                View { value, shift, layout: Layout { offset, ..array.layout.clone() } }
+            };
+            let inputs = job.inputs.iter().map(view).collect();
+            let outputs = end..end + job.outputs.len();
+            end = outputs.end;
+            let Manner { fuses, is_replay } = job.manner;
+            Node { kernel: job.kernel.clone(), inputs, outputs, fuses, is_replay }
+        };
+        let nodes = self.jobs.iter().map(node).collect();
+        Graph { nodes, values: self.homes.iter().map(Home::value).collect() }
+    }
+
+    fn add(&mut self, origin: Origin, slot: Slot, storage: Handle<'a>) -> usize {
         self.slots.push(slot);
-        self.homes.push(Home { storage, readers: 0, offers: 0 });
+        self.homes.push(Home { storage, origin, fate: Fate::Dropped, readers: 0, offers: 0 });
         self.slots.len() - 1
     }
 
-    fn view(&mut self, array: &'a Array, numbers: &mut Numbers) -> View {
+    fn read(&mut self, array: &'a Array, numbers: &mut Numbers) {
         let value = *numbers.values.entry(array.address()).or_insert_with(|| {
             let source = array.source();
             let origin = match source {
@@ -88,30 +125,30 @@ impl<'a> Capture<'a> {
                 Ok(Source::Addresses) => Origin::Addresses,
                 _ => Origin::Memory,
             };
-            self.add(
-                Output::new(array.dtype(), &[]),
-                origin,
-                Some(source),
-                Handle::Input(&array.storage),
-            )
+            self.add(origin, Some(source), Handle::Input(&array.storage))
         });
         self.homes[value].readers += 1;
-        let offset = array.layout.offset;
-        if offset == 0 || matches!(self.graph.values[value].origin, Origin::Node(_)) {
-            return View { value, shift: 0, layout: array.layout.clone() };
+        let Layout { shape, strides, offset } = &array.layout;
+        let (mut shift, mut offset) = (0, *offset);
+        if offset != 0 && !matches!(self.homes[value].origin, Origin::Node(_)) {
+            shift = *numbers.shifts.entry((value, offset)).or_insert_with(|| {
+                self.shifts.push(offset);
+                self.shifts.len() - 1
+            });
+            offset = 0;
         }
-        let shift = *numbers.shifts.entry((value, offset)).or_insert_with(|| {
-            self.shifts.push(offset);
-            self.shifts.len() - 1
-        });
-        View { value, shift, layout: Layout { offset: 0, ..array.layout.clone() } }
+        self.reads.push([value, shift]);
+        self.key.extend([value, shift, offset, shape.len()]);
+        for (&size, &stride) in shape.iter().zip(strides) {
+            self.key.extend([size, stride as usize]);
+        }
     }
 
     fn note(&mut self, replacement: Replacement, numbers: &Numbers) {
         let value_of = |array: &Array| numbers.values.get(&array.address()).copied();
         for new in replacement.new {
             match value_of(new) {
-                Some(value) => self.graph.values[value].fate = Fate::Replacing,
+                Some(value) => self.homes[value].fate = Fate::Replacing,
                 // An earlier flush failed to compute it, so the old arrays will stay.
                 None if new.source().is_err() => return,
                 None => {}
@@ -127,18 +164,19 @@ impl<'a> Capture<'a> {
 
     /// Where the jobs have every handle on a storage, no thread can come by another.
     fn decide_fate(&mut self, index: usize) {
-        let (value, home) = (&mut self.graph.values[index], &self.homes[index]);
-        if !value.has_memory() || value.fate == Fate::Replacing {
+        let home = &mut self.homes[index];
+        if !home.origin.has_memory() || home.fate == Fate::Replacing {
             return;
         }
-        value.fate = match (&home.storage, &self.slots[index]) {
-            (Handle::Output(storage), _) if storage.strong_count() == home.readers => Fate::Dropped,
+        home.fate = match (home.storage, &self.slots[index]) {
+            (Handle::Output(storage, _), _) if storage.strong_count() == home.readers => {
+                Fate::Dropped
+            }
             // Beside the storage and the slot, a repeat of the same op could have this buffer.
             (Handle::Input(storage), Some(Ok(Source::Buffer(buffer))))
                 if Arc::strong_count(storage) == home.readers + home.offers
                     && Arc::strong_count(buffer) == 2 =>
             {
-                value.form.shape.push(storage.len);
                 if home.offers > 0 {
                     Fate::Offered
                 } else {
@@ -154,11 +192,42 @@ impl<'a> Capture<'a> {
     pub fn publish(&self, value: usize, contents: Contents) {
         match self.homes[value].storage {
             Handle::Input(storage) => *storage.contents.lock() = contents,
-            Handle::Output(storage) => {
+            Handle::Output(storage, _) => {
                 if let Some(storage) = storage.upgrade() {
                     *storage.contents.lock() = contents;
                 }
             }
+        }
+    }
+}
+
+impl Home<'_> {
+    /// The length of memory from outside that the plan may take.
+    fn spare_len(&self, storage: &Storage) -> Option<usize> {
+        let is_spare = matches!(self.fate, Fate::Dropped | Fate::Offered);
+        (self.origin == Origin::Memory && is_spare).then_some(storage.len)
+    }
+
+    fn value(&self) -> Value {
+        let form = match self.storage {
+            Handle::Input(storage) => {
+                Output::new(storage.dtype, self.spare_len(storage).as_slice())
+            }
+            Handle::Output(_, form) => form.clone(),
+        };
+        Value { form, origin: self.origin, fate: self.fate }
+    }
+
+    /// Adds to the key what the jobs have not said of this value.
+    fn spell(&self, key: &mut Vec<usize>) {
+        key.push(self.fate as usize);
+        if let Handle::Input(storage) = self.storage {
+            key.extend([
+                storage.dtype as usize,
+                usize::from(self.origin == Origin::Constant),
+                usize::from(self.origin == Origin::Addresses),
+                self.spare_len(storage).unwrap_or(0),
+            ]);
         }
     }
 }

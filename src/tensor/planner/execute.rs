@@ -5,14 +5,16 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 
 use super::capture::Capture;
-use super::graph::View;
+use super::graph::{Graph, View};
+use super::repeats::Repeats;
 use super::{Plan, Step, Written};
-use crate::backend::{Buffer, Input, Pass, Source, Target};
+use crate::backend::{Buffer, Input, Memo, Pass, Source, Target};
 use crate::ir::{Layout, Program};
 use crate::tensor::array::Contents;
 use crate::{Error, Result};
 
-pub(super) struct Run<'a, 'jobs> {
+struct Run<'a, 'jobs> {
+    graph: &'a Graph,
     capture: &'a mut Capture<'jobs>,
     pass: &'a mut dyn Pass,
     /// The buffers of the steps after a commit, in order.
@@ -26,36 +28,32 @@ pub(super) struct Run<'a, 'jobs> {
     labels: Option<Vec<String>>,
 }
 
-impl<'a, 'jobs> Run<'a, 'jobs> {
-    pub fn new(
-        capture: &'a mut Capture<'jobs>,
-        pass: &'a mut dyn Pass,
-        labels: Option<Vec<String>>,
-    ) -> Self {
-        Self {
-            capture,
-            pass,
-            reserved: VecDeque::new(),
-            heirs: Vec::new(),
-            submissions: 0,
-            fault: None,
-            labels,
+/// Returns the first fault, and the labels.
+pub(super) fn follow(
+    Plan { graph, steps, memos, repeats, commit }: &mut Plan,
+    capture: &mut Capture,
+    pass: &mut dyn Pass,
+    labels: Option<Vec<String>>,
+) -> (Option<Error>, Option<Vec<String>>) {
+    let (reserved, heirs) = (VecDeque::new(), Vec::new());
+    let mut run =
+        Run { graph, capture, pass, reserved, heirs, submissions: 0, fault: None, labels };
+    for (index, (step, memo)) in steps.iter().zip(memos).enumerate() {
+        if *commit == Some(index) {
+            run.commit(&steps[index..]);
         }
+        if run.heirs.is_empty() && step.overwrites_offered(graph) {
+            run.launch_apart(step);
+        } else if let Err(error) = run.launch(step, memo) {
+            run.recover(step, error);
+        }
+        step.releases.iter().for_each(|&value| run.capture.slots[value] = None);
     }
+    run.finish(repeats)
+}
 
-    /// Returns the first fault, and the labels.
-    pub fn follow(mut self, plan: &Plan) -> (Option<Error>, Option<Vec<String>>) {
-        for (index, step) in plan.steps.iter().enumerate() {
-            if plan.commit == Some(index) {
-                self.commit(&plan.steps[index..]);
-            }
-            if self.heirs.is_empty() && step.overwrites_offered(&self.capture.graph) {
-                self.launch_apart(step);
-            } else if let Err(error) = self.launch(step) {
-                self.recover(step, error);
-            }
-            step.releases.iter().for_each(|&value| self.capture.slots[value] = None);
-        }
+impl Run<'_, '_> {
+    fn finish(self, repeats: &Repeats) -> (Option<Error>, Option<Vec<String>>) {
         let finished = self.pass.finish();
         let contents = |value: usize, outcome: &Result<()>| {
             let source = self.capture.slots[value].clone().expect("the plan computes what is held");
@@ -65,7 +63,7 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
                 Err(error) => Contents::Faulted(error),
             }
         };
-        for &(value, original) in &plan.repeats.deliveries {
+        for &(value, original) in &repeats.deliveries {
             self.capture.publish(value, contents(original, &finished));
         }
         if finished.is_err() {
@@ -80,7 +78,7 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
 
     /// Gives up the offered values that the `last` steps overwrite, if nothing has failed or can.
     fn commit(&mut self, last: &[Step]) {
-        let Capture { graph, slots, .. } = &*self.capture;
+        let (graph, slots) = (self.graph, &self.capture.slots);
         if self.fault.is_some() || slots.iter().flatten().any(Result::is_err) {
             return;
         }
@@ -98,8 +96,8 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
         }
     }
 
-    fn launch(&mut self, step: &Step) -> Result<()> {
-        let Capture { graph, slots, shifts, .. } = &mut *self.capture;
+    fn launch(&mut self, step: &Step, memo: &mut Memo) -> Result<()> {
+        let (graph, Capture { slots, shifts, .. }) = (self.graph, &mut *self.capture);
         let is_shifted = |view: &&View| view.shift > 0;
         let shifted = Vec::from_iter(step.inputs.iter().filter(is_shifted).map(|view| Layout {
             offset: view.layout.offset.wrapping_add(shifts[view.shift]),
@@ -111,10 +109,13 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
                 Ok(source) => source,
                 Err(error) => return Err(error.clone()),
             };
-            let output = step.outputs.iter().position(|written| written.over == Some(view.value));
+            let value = &graph.values[view.value];
+            let heirs =
+                if value.has_memory() && !value.is_held() { &step.outputs[..] } else { &[] };
+            let output = heirs.iter().position(|written| written.over == Some(view.value));
             inputs.push(Input {
                 source: output.map_or_else(|| source.clone(), Source::Overwritten),
-                dtype: graph.values[view.value].form.dtype,
+                dtype: value.form.dtype,
                 layout: if is_shifted(&view) {
                     shifted.next().expect("one for each")
                 } else {
@@ -136,9 +137,10 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
             };
             Target { buffer, output: &graph.values[written.value].form }
         };
-        let mut targets: SmallVec<[_; 4]> = step.outputs.iter().map(target).collect();
+        let mut targets = SmallVec::<[_; 4]>::with_capacity(step.outputs.len());
+        step.outputs.iter().map(target).for_each(|target| targets.push(target));
         self.labels.iter_mut().for_each(|labels| labels.push(step.label(graph)));
-        let outcome = self.pass.run(&step.kernel, &inputs, &mut targets);
+        let outcome = self.pass.run_again(&step.kernel, &inputs, &mut targets, memo);
         for (written, target) in step.outputs.iter().zip(targets) {
             slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
         }
@@ -162,7 +164,7 @@ impl<'a, 'jobs> Run<'a, 'jobs> {
     fn launch_apart(&mut self, step: &Step) {
         for output in 0..step.outputs.len() {
             let single = step.only(output);
-            if let Err(error) = self.launch(&single) {
+            if let Err(error) = self.launch(&single, &mut None) {
                 self.recover(&single, error);
             }
         }

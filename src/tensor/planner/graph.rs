@@ -1,4 +1,4 @@
-//! The structure of some work: all that its plan depends on, and its key in the cache.
+//! The structure of some work: all that its plan depends on.
 
 use std::ops::Range;
 
@@ -7,13 +7,13 @@ use smallvec::SmallVec;
 use crate::ir::{Kernel, Layout, Output, Program};
 
 /// A node reads only values from outside and those of earlier nodes.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Graph {
     pub nodes: Vec<Node>,
     pub values: Vec<Value>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Node {
     pub kernel: Kernel,
     pub inputs: SmallVec<[View; 2]>,
@@ -32,7 +32,7 @@ pub(super) struct View {
     pub layout: Layout,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Value {
     /// For memory from outside, the shape is that of a vector, and is known only if it is not held.
     pub form: Output,
@@ -40,7 +40,7 @@ pub(super) struct Value {
     pub fate: Fate,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
     Constant,
     Addresses,
@@ -48,7 +48,7 @@ pub(super) enum Origin {
     Node(usize),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
     /// Only this work can see it.
     Dropped,
@@ -100,9 +100,15 @@ impl View {
     }
 }
 
+impl Origin {
+    pub fn has_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Node(_))
+    }
+}
+
 impl Value {
     pub fn has_memory(&self) -> bool {
-        matches!(self.origin, Origin::Memory | Origin::Node(_))
+        self.origin.has_memory()
     }
 
     pub fn is_held(&self) -> bool {

@@ -3,12 +3,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Step;
 use super::batch::{MAX_PARTS, is_small_map};
 use super::graph::{Fate, Graph, Origin};
+use super::{Step, memory};
 
-/// At any step, results that were computed ahead of their turn take at most this much memory.
-const MAX_EARLY_BYTES: usize = 4 << 20;
+/// At any step, results that were computed ahead of their turn take at most one part in this many of
+/// the plan's peak, or else a negligible amount.
+const PARTS_OF_PEAK: usize = 32;
+const NEGLIGIBLE_BYTES: usize = 1 << 12;
 
 /// The step that others move up to, and how many they are with it.
 struct Leader {
@@ -18,6 +20,7 @@ struct Leader {
 
 pub(super) fn hoist(graph: &Graph, steps: Vec<Step>) -> Vec<Step> {
     let (mut leaders, mut early_bytes) = (FxHashMap::default(), vec![0; steps.len()]);
+    let allowance = (memory::peak_bytes(graph, &steps) / PARTS_OF_PEAK).max(NEGLIGIBLE_BYTES);
     let mut places = Vec::from_iter(0..steps.len());
     for (index, step) in steps.iter().enumerate().filter(|(_, step)| is_free(graph, step)) {
         let forms = step.outputs.iter().map(|written| &graph.values[written.value].form);
@@ -25,7 +28,7 @@ pub(super) fn hoist(graph: &Graph, steps: Vec<Step>) -> Vec<Step> {
         match leaders.get_mut(&step.kernel) {
             Some(Leader { place, parts })
                 if *parts < MAX_PARTS
-                    && early_bytes[*place..index].iter().all(|&b| b + bytes <= MAX_EARLY_BYTES) =>
+                    && early_bytes[*place..index].iter().all(|&b| b + bytes <= allowance) =>
             {
                 early_bytes[*place..index].iter_mut().for_each(|early| *early += bytes);
                 (places[index], *parts) = (*place, *parts + 1);

@@ -17,6 +17,24 @@ fn last_uses(graph: &Graph, steps: &[Step]) -> Vec<Option<usize>> {
     last_uses
 }
 
+/// The most that the steps' results take at once, if none overwrites another.
+pub(super) fn peak_bytes(graph: &Graph, steps: &[Step]) -> usize {
+    let (last_uses, mut freed) = (last_uses(graph, steps), vec![0; steps.len()]);
+    let (mut live, mut peak) = (0usize, 0);
+    for (index, step) in steps.iter().enumerate() {
+        for written in &step.outputs {
+            let value = &graph.values[written.value];
+            live = live.saturating_add(value.form.bytes());
+            if let Some(last_use) = last_uses[written.value].filter(|_| !value.is_held()) {
+                freed[last_use] = value.form.bytes().saturating_add(freed[last_use]);
+            }
+        }
+        peak = peak.max(live);
+        live = live.saturating_sub(freed[index]);
+    }
+    peak
+}
+
 /// A map's output takes the buffer of an input that dies there, if each position reads only its own
 /// element of it. An offered value is overwritten only among the maps that end the plan: once those
 /// have their buffers, nothing can fail.

@@ -27,13 +27,12 @@ use smallvec::SmallVec;
 
 pub(super) use self::cache::Plans;
 use self::capture::Capture;
-use self::execute::Run;
 use self::graph::{Graph, View};
 use self::repeats::Repeats;
 use super::pending::Job;
 use super::{Array, Device, profile};
 use crate::Error;
-use crate::backend::Pass;
+use crate::backend::{Memo, Pass};
 use crate::ir::Kernel;
 
 /// Arrays that take the place of others if all of them can be computed, as in an optimizer's step.
@@ -45,7 +44,11 @@ pub(crate) struct Replacement<'a> {
 }
 
 struct Plan {
+    /// As it was recorded.
+    graph: Graph,
     steps: Vec<Step>,
+    /// One for each step.
+    memos: Vec<Memo>,
     repeats: Repeats,
     /// The first step that overwrites an offered value. All from there on are maps.
     commit: Option<usize>,
@@ -70,7 +73,8 @@ struct Written {
 
 impl Plan {
     fn new(capture: &Capture, device: &Device) -> Self {
-        let (mut graph, repeats) = repeats::remove(&capture.graph, &capture.slots);
+        let recorded = capture.graph();
+        let (mut graph, repeats) = repeats::remove(&recorded, &capture.slots);
         if device.is_gpu() {
             halves::skip_widening(&mut graph);
         }
@@ -85,7 +89,14 @@ impl Plan {
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
         let commit = steps.iter().position(|step| step.overwrites_offered(graph));
-        Self { steps, repeats, commit }
+        let memos = steps.iter().map(|_| None).collect();
+        Self { graph: recorded, steps, memos, repeats, commit }
+    }
+
+    /// Whether it is right for a capture that has its key.
+    fn suits(&self, capture: &Capture) -> bool {
+        capture.kernels().eq(self.graph.nodes.iter().map(|node| &node.kernel))
+            && self.repeats.hold_for(&capture.slots)
     }
 }
 
@@ -125,9 +136,9 @@ pub(super) fn run(
         Plan::new(&capture, device)
     });
     let labels = profile::is_running(device).then(Vec::new);
-    let (fault, labels) = Run::new(&mut capture, pass, labels).follow(plan);
+    let (fault, labels) = execute::follow(plan, &mut capture, pass, labels);
     if let Some(labels) = labels {
-        profile::note(device, &plan.describe(&capture.graph), &labels, &pass.timings());
+        profile::note(device, &plan.describe(&plan.graph), &labels, &pass.timings());
     }
     fault
 }

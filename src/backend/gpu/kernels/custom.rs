@@ -45,7 +45,7 @@ pub(super) fn encode(
     for (uniform, input) in entry.uniforms.iter().zip(uniforms) {
         words[uniform.place] = input.constant().to_i64() as u32;
     }
-    pass.enqueue(pipeline, bind_group, &Params::default().bits(words), workgroups);
+    pass.enqueue(pipeline, bind_group.into(), &Params::default().bits(words), workgroups);
     Ok(())
 }
 

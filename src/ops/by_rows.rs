@@ -1,0 +1,75 @@
+//! A fused op on the rows of a matrix, for a first input of any rank.
+
+use smallvec::SmallVec;
+
+use crate::Tensor;
+use crate::autograd::{Fused, Residuals, Saves, apply_fused};
+use crate::ir::{Dims, copied};
+use crate::tensor::Array;
+
+/// Applies `op` to the rows of `inputs[0]`, which has axes. The output keeps its leading ones.
+#[track_caller]
+pub(super) fn apply_by_rows(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
+    let x = inputs[0];
+    // Reshaping within the op spares the tape two nodes. But a copy must be on the tape, or the
+    // backward pass would make it again.
+    if x.ndim() != 2 && x.whole_batch().layout().is_contiguous() {
+        return apply_fused(ByRows(op), inputs);
+    }
+    let output = apply_fused(op, &with_first(inputs, &x.as_rows()));
+    output.with_shape(&with_width(x.shape(), output.shape()[1]))
+}
+
+struct ByRows<Op>(Op);
+
+impl<Op: Fused> Fused for ByRows<Op> {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let output = self.0.define(&[&[inputs[0].as_rows()], &inputs[1..]].concat());
+        output.with_shape(&with_width(inputs[0].shape(), output.shape()[1]))
+    }
+
+    fn has_kernel(&self, shape: &[usize]) -> bool {
+        self.0.has_kernel(&as_matrix(shape))
+    }
+
+    fn saves(&self, input: usize) -> Saves {
+        self.0.saves(input)
+    }
+
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+        let (output, residuals) = self.0.forward(&with_first(inputs, &rows_of(inputs[0])));
+        (output.reshape(&with_width(inputs[0].shape(), output.shape()[1])), residuals)
+    }
+
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        let (rows, grad) = (rows_of(inputs[0]), rows_of(grad));
+        let mut gradients = self.0.backward(&with_first(inputs, &rows), residuals, &grad);
+        gradients[0] = gradients[0].reshape(inputs[0].shape());
+        gradients
+    }
+}
+
+fn with_first<'a, T>(inputs: &[&'a T], first: &'a T) -> SmallVec<[&'a T; 4]> {
+    let mut changed = SmallVec::from_slice(inputs);
+    changed[0] = first;
+    changed
+}
+
+fn rows_of(x: &Array) -> Array {
+    x.reshape(&as_matrix(x.shape()))
+}
+
+fn as_matrix(shape: &[usize]) -> [usize; 2] {
+    let (&width, leading) = shape.split_last().expect("it has axes");
+    [leading.iter().product(), width]
+}
+
+fn with_width(shape: &[usize], width: usize) -> Dims {
+    let mut changed = copied(shape);
+    changed[shape.len() - 1] = width;
+    changed
+}
