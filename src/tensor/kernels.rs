@@ -8,7 +8,7 @@ use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
     Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Func, Kernel, Layout,
-    Output, Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
+    Output, Precision, Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
 };
 
 impl Array {
@@ -180,14 +180,19 @@ impl Array {
     }
 
     /// The columns that a product with `other` should be computed with. A GPU's matmul stores halves
-    /// only in aligned rows, which are worth a copy of `other` if that is small beside the product.
+    /// only in aligned rows, and in `Fast` is bound by its stores. That is worth a copy of `other` if the
+    /// product is larger.
     pub fn aligned_columns(&self, other: &Self) -> usize {
         const MIN_PRODUCT: usize = 1 << 20;
         let ([rows, inner], [_, columns]) = (self.split_matrix().1, other.split_matrix().1);
-        let pays = self.dtype().is_half()
-            && self.device().is_gpu()
+        let least_rows = match (self.dtype().is_half(), precision()) {
+            (true, _) => inner,
+            (false, Precision::Fast) => inner.saturating_mul(4),
+            _ => usize::MAX,
+        };
+        let pays = self.device().is_gpu()
             && !columns.is_multiple_of(4)
-            && rows >= inner
+            && rows >= least_rows
             && rows.saturating_mul(columns) >= MIN_PRODUCT;
         if pays { columns.next_multiple_of(8) } else { columns }
     }

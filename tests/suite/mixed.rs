@@ -539,9 +539,11 @@ fn a_large_layer_of_odd_width_agrees_with_f64() {
             [layer, product, grads[&x].clone(), grads[&weight].clone(), grads[&bias].clone()]
         };
         let expected = results(inputs.each_ref().map(in_f64));
-        let actual = with_precision(Precision::Mixed, || results(inputs));
-        for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-            assert_close(actual, expected, 2e-3, &format!("result {index}"));
+        for precision in [Precision::Mixed, Precision::Fast] {
+            let actual = with_precision(precision, || results(inputs.clone()));
+            for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+                assert_close(actual, expected, 2e-3, &format!("{precision:?} result {index}"));
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ const MAX_CHUNK_BYTES: usize = 256 << 20;
 /// Each chunk passes once over the weight and its gradient. With this many times their bytes, and
 /// enough to fill a device, a larger one would gain nothing.
 const AMPLE_WEIGHTS: usize = 4;
-const AMPLE_BYTES: usize = 32 << 20;
+const AMPLE_BYTES: usize = 16 << 20;
 /// A matmul's largest tile.
 const ROW_STEP: usize = 128;
 /// Rows of logits that are padded to a multiple of this are aligned for vector loads and stores.
