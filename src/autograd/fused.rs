@@ -19,7 +19,7 @@ pub(crate) type Residuals = Vec<Array>;
 /// The kernels serve f32 and halves that are not empty, under at most one reverse level. The definition
 /// serves the rest: higher orders, `jvp`, `vmap` and f64. So a fast path cannot lose a derivative.
 ///
-/// Halves come as they are, so that no wider copy is saved. Both ways compute in f32.
+/// Halves come as they are, so that no wider copy is saved. Sums are in f32 either way.
 pub(crate) trait Fused: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 

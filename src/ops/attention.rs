@@ -70,7 +70,8 @@ impl Tensor {
     /// direction, except with dropout, a mask of floats, a head size over 256, a scale that is not
     /// positive, f64, `vmap`, forward mode or second derivatives.
     ///
-    /// Under [`Precision::Fast`] and [`Precision::Mixed`] it uses tensor cores, for head sizes up to 128.
+    /// Under [`Precision::Fast`] and [`Precision::Mixed`] it uses tensor cores where the adapter has
+    /// suitable ones: on NVIDIA, for head sizes up to 128 and at least 16 queries and keys.
     ///
     /// ```
     /// use tapegrad::{AttentionOptions, prelude::*};

@@ -184,6 +184,7 @@ impl Array {
     /// product is larger.
     pub fn aligned_columns(&self, other: &Self) -> usize {
         const MIN_PRODUCT: usize = 1 << 20;
+        const MIN_COLUMNS: usize = 128;
         let ([rows, inner], [_, columns]) = (self.split_matrix().1, other.split_matrix().1);
         let least_rows = match (self.dtype().is_half(), precision()) {
             (true, _) => inner,
@@ -193,8 +194,13 @@ impl Array {
         let pays = self.device().is_gpu()
             && !columns.is_multiple_of(4)
             && rows >= least_rows
+            && columns >= MIN_COLUMNS
             && rows.saturating_mul(columns) >= MIN_PRODUCT;
-        if pays { columns.next_multiple_of(8) } else { columns }
+        let aligned = columns.next_multiple_of(8);
+        let matrices =
+            broadcast_shapes(self.split_matrix().0, other.split_matrix().0).into_iter().flatten();
+        let bytes = matrices.chain([rows, aligned]).fold(DType::F32.size(), usize::saturating_mul);
+        if pays && bytes <= self.device().max_bytes() { aligned } else { columns }
     }
 
     /// With its last position along `axis` repeated up to `size`, and its axes in memory as they were.

@@ -138,6 +138,33 @@ fn tensor_cores_give_the_definition_at_any_scale() {
 }
 
 #[test]
+fn outliers_cost_the_other_rows_no_precision_in_fast() {
+    for device in both() {
+        let rng = Generator::new(2, &Device::cpu());
+        let [q, k, v, grad] = [(); 4].map(|()| Tensor::randn([1, 1, 100, 8], &rng));
+        // A value that only the last query sees, and a gradient for a query that sees only one key.
+        let (v, grad) =
+            (v.slice_assign(s![.., .., 99], 1e6), grad.slice_assign(s![.., .., 0], 1e5));
+        let grad = grad.slice_assign(s![.., .., 99], 0);
+        let gradients = |inputs: [Tensor; 4], op: &dyn Fn(&[Tensor; 3]) -> Tensor| {
+            let [q, k, v, grad] = inputs.map(|x| x.requires_grad());
+            let inputs = [q, k, v];
+            let grads = (op(&inputs) * grad).sum(..).backward();
+            [0, 1].map(|input| grads[&inputs[input]].slice(s![.., .., 1..]))
+        };
+        let seen = Tensor::ones([100, 100], &Device::cpu()).tril(0);
+        let expected = gradients([&q, &k, &v, &grad].map(in_f64), &|x| definition(x, &seen));
+        let actual = gradients([q, k, v, grad].map(|x| x.to_device(&device)), &|[q, k, v]| {
+            let causal = AttentionOptions::new().causal(true);
+            with_precision(Precision::Fast, || q.scaled_dot_product_attention(k, v, &causal))
+        });
+        for (part, name) in ["dq", "dk"].iter().enumerate() {
+            assert_close(&actual[part], &expected[part], 2e-3, name);
+        }
+    }
+}
+
+#[test]
 fn walks_that_take_several_dispatches_give_the_definition() {
     for device in both() {
         check(Case { heads: [1, 1], lengths: [3, 17_000], ..PLAIN }, &device);

@@ -547,3 +547,25 @@ fn a_large_layer_of_odd_width_agrees_with_f64() {
         }
     }
 }
+
+#[test]
+fn a_cast_between_halves_before_a_row_kernel_still_rounds() {
+    for device in both() {
+        let x = vector(&[1000.0, 1001.0], &device).to_dtype(DType::F16).unsqueeze(0);
+        device.sync().unwrap();
+        // In bf16 the two are equal.
+        assert_values(&x.to_dtype(DType::BF16).softmax(1), &[0.5, 0.5], 0.0);
+    }
+}
+
+#[test]
+fn padding_never_makes_a_product_too_large() {
+    // Each fills most of the 128 MiB that a buffer may have there.
+    for (device, [rows, columns]) in
+        weakest_gpu().iter().flat_map(|gpu| [(gpu, [5_000_000, 1]), (gpu, [260_000, 129])])
+    {
+        let (a, b) = (Tensor::ones([rows, 1], device), Tensor::ones([1, columns], device));
+        let product = with_precision(Precision::Fast, || a.matmul(&b));
+        assert_eq!(read(&product.slice(s![-1])), vec![1.0; columns]);
+    }
+}

@@ -70,5 +70,6 @@ fn conversion(program: &Program) -> Option<[DType; 2]> {
     };
     let dtypes = [input.dtype, cast.dtype];
     let is_cast = (&input.op, &cast.op) == (&Op::Input(0), &Op::Cast(0));
-    (is_cast && dtypes.map(DType::register) == [DType::F32; 2]).then_some(dtypes)
+    (is_cast && dtypes.contains(&DType::F32) && dtypes.iter().any(|dtype| dtype.is_half()))
+        .then_some(dtypes)
 }

@@ -22,8 +22,6 @@ const PITCH = SUBGROUPS * OTHERS / 4u + ROW_PADDING;
 
 // The exponent of a scaled peak, and of a weight of 1 in a backward pass.
 const PEAK_EXPONENT = 14;
-// Scaled slopes are under 2⁵², and this brings them into f16's range. Halves keep their own size.
-const SLOPE_EXPONENT = select(-37, -PEAK_EXPONENT, HALVES);
 const LOG2_E = 1.44269504089;
 
 var<workgroup> slabs: array<vec4<f16>, FRAGMENT * SLAB_PITCH>;
@@ -204,6 +202,25 @@ fn add_weighted(sums: ptr<function, Sums>, held: Held, slab: u32) {
     }
 }
 
+// The value of the other thread that holds a part of this row, or else `alone`.
+fn partners(own: f32, alone: f32) -> f32 {
+    return select(alone, subgroupShuffleXor(own, FRAGMENT % SUBGROUP), SUBGROUP > FRAGMENT);
+}
+
+fn rescale(sums: ptr<function, Sums>, row_factor: f32) {
+    @unroll for (var block = 0u; block < BLOCKS; block++) {
+        sync_subgroup();
+        spill((*sums)[block], 0u);
+        sync_subgroup();
+        @unroll for (var i = 0u; i < MOVES; i++) {
+            let at = moved(i);
+            products[scratch(at.x, at.y)] *= subgroupShuffle(row_factor, at.x);
+        }
+        sync_subgroup();
+        (*sums)[block] = coopLoadT<FragmentC>(&products[scratch(0u, 0u)], PITCH);
+    }
+}
+
 // A block of results, for the thread's moves. Each row's holder gives a factor for it.
 fn results_of(sum: FragmentC, row_factor: f32, exponent: i32) -> array<Quad, MOVES> {
     sync_subgroup();
@@ -225,14 +242,48 @@ fn address(extent: Extent, place: Place, block: u32, i: u32) -> u32 {
 // scaled as its slopes are.
 fn scaled_stats(found: vec4f) -> vec3f {
     let bias = select(f32(PEAK_EXPONENT) - log2(found.y), 0.0, magnitude_bits(found.y) == 0u);
-    return vec3f(found.x, bias, times_power(found.zzzz, SLOPE_EXPONENT - exponents[GRAD] - exponents[VALUES]).x);
+    return vec3f(found.x, bias, times_power(found.zzzz, -PEAK_EXPONENT - exponents[GRAD] - exponents[VALUES]).x);
 }
 
 fn slopes_of(weights: vec4f, products: vec4f, along: vec4f) -> vec4f {
-    return weights * (products * power_of_two(SLOPE_EXPONENT) - along);
+    return weights * (products * power_of_two(-PEAK_EXPONENT) - along);
 }
 
-// What undoes the scaling of slopes · `input`.
-fn slope_sum_exponent(input: u32) -> i32 {
-    return exponents[GRAD] + exponents[VALUES] + exponents[input] - PEAK_EXPONENT - SLOPE_EXPONENT;
+// Nothing bounds slopes closely enough for f16, so each row has a power of two of its own, which falls
+// whenever a slope would overflow. Slopes of halves need none: their range is the loss scaler's business.
+var<private> slope_factor: f32 = select(0x1p30f, 1.0, HALVES);
+var<private> has_slope_sums: bool;
+
+// Adds slopes · the first slab to `sums`, which are in units of 1 / `slope_factor`.
+fn add_slopes(sums: ptr<function, Sums>, slopes: Held) {
+    // The exponent that a row's largest slope gets, which leaves the next ones room to grow.
+    const FITTED_EXPONENT = 9;
+    var fitted = slopes;
+    if !HALVES {
+        var most = vec4f();
+        @unroll for (var i = 0u; i < QUADS; i++) { most = max(most, abs(slopes[i])); }
+        var highest = max(max(most.x, most.y), max(most.z, most.w));
+        if subgroupAny(highest * slope_factor > 0x1p15f) {
+            highest = max(highest, partners(highest, 0.0));
+            let exponent = i32(magnitude_bits(highest) >> 23u) - 127;
+            let lower = min(slope_factor, power_of_two(min(FITTED_EXPONENT - exponent, 127)));
+            if has_slope_sums {
+                rescale(sums, lower * reciprocal_of_power(slope_factor));
+            }
+            slope_factor = lower;
+        }
+        has_slope_sums = true;
+        @unroll for (var i = 0u; i < QUADS; i++) { fitted[i] *= slope_factor; }
+    }
+    add_weighted(sums, fitted, 0u);
+}
+
+fn reciprocal_of_power(power: f32) -> f32 {
+    return power_of_two(127 - i32(bitcast<u32>(power) >> 23u));
+}
+
+// A block of the results of `add_slopes`, whose slab had `input`.
+fn slope_results_of(sum: FragmentC, input: u32) -> array<Quad, MOVES> {
+    let exponent = exponents[GRAD] + exponents[VALUES] + exponents[input];
+    return results_of(sum, params.scale * reciprocal_of_power(slope_factor), exponent);
 }

@@ -11,25 +11,6 @@ const HEADROOM = 4.0;
 const SLACK = 11.0;
 const INPUTS = vec2u(KEYS, VALUES);
 
-// The value of the other thread that holds a part of this row, or else `alone`.
-fn partners(own: f32, alone: f32) -> f32 {
-    return select(alone, subgroupShuffleXor(own, FRAGMENT % SUBGROUP), SUBGROUP > FRAGMENT);
-}
-
-fn rescale(sums: ptr<function, Sums>, row_factor: f32) {
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        sync_subgroup();
-        spill((*sums)[block], 0u);
-        sync_subgroup();
-        @unroll for (var i = 0u; i < MOVES; i++) {
-            let at = moved(i);
-            products[scratch(at.x, at.y)] *= subgroupShuffle(row_factor, at.x);
-        }
-        sync_subgroup();
-        (*sums)[block] = coopLoadT<FragmentC>(&products[scratch(0u, 0u)], PITCH);
-    }
-}
-
 @compute @workgroup_size(GROUP_THREADS)
 fn main(invocation: Invocation, lanes: Lanes) {
     let place = enter(invocation, lanes, false);

@@ -59,13 +59,13 @@ fn main(invocation: Invocation, lanes: Lanes) {
                 slopes[i] = slopes_of(weights[i], slopes[i], stat_quad(2u, quad));
             }
             add_weighted(&value_sums, weights, 1u);
-            add_weighted(&key_sums, slopes, 0u);
+            add_slopes(&key_sums, slopes);
         }
     }
 
     let key_heads = params.heads / params.group;
     @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let for_keys = results_of(key_sums[block], params.scale, slope_sum_exponent(QUERIES));
+        let for_keys = slope_results_of(key_sums[block], QUERIES);
         let for_values = results_of(value_sums[block], 1.0, exponents[GRAD] - PEAK_EXPONENT);
         @unroll for (var i = 0u; i < MOVES; i++) {
             let key_at = address(Extent(params.keys, key_heads, params.key_quads), place, block, i);

@@ -39,11 +39,11 @@ fn main(invocation: Invocation, lanes: Lanes) {
         @unroll for (var i = 0u; i < QUADS; i++) {
             slopes[i] = slopes_of(exp2((scores[i] - own_stats.x) * rate + own_stats.y), slopes[i], own_stats.zzzz);
         }
-        add_weighted(&sums, slopes, 0u);
+        add_slopes(&sums, slopes);
     }
 
     @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let results = results_of(sums[block], params.scale, slope_sum_exponent(KEYS));
+        let results = slope_results_of(sums[block], KEYS);
         @unroll for (var i = 0u; i < MOVES; i++) {
             let at = address(Extent(params.queries, params.heads, params.key_quads), place, block, i);
             if at != NOWHERE { of_queries[at] = results[i]; }

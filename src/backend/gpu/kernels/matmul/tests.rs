@@ -180,25 +180,27 @@ fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
 #[test]
 fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    let modes = [(false, SINGLES, 1.5e-3), (true, SINGLES, 3e-6), (false, HALVES, 3e-5)];
-    for (mode, (is_split, dtypes, tolerance)) in modes.into_iter().enumerate() {
+    // Software takes seconds to compile each variant, so there a mode has only the shapes listed.
+    let modes = [
+        (false, SINGLES, 1.5e-3, [1, 3]),
+        (true, SINGLES, 3e-6, [2, 3]),
+        (false, HALVES, 3e-5, [0, 3]),
+    ];
+    for (mode, (is_split, dtypes, tolerance, in_software)) in modes.into_iter().enumerate() {
         let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
-        assert!(tilings[0].is_trusted(&mut GpuPass::new(&gpu)));
-        for (index, tiling) in
-            tilings.into_iter().filter(TensorCoreTiling::divides_evenly).enumerate()
-        {
-            let route = Route::TensorCore(tiling);
-            if !gpu.capabilities.is_software {
-                check_route(&gpu, route, dtypes, tolerance);
-                continue;
-            }
-            // It takes seconds to compile each, so the tilings take turns at the layouts.
-            let (a, b, margin) = LAYOUTS[(index + mode) % LAYOUTS.len()];
-            let (variant, n) = ((a, b, margin, dtypes), 68 - margin % 2);
-            check(&gpu, route, [133, 75, n], variant, index == 1, tolerance);
-            if index == SHAPES.len() - 1 {
-                check(&gpu, route, [5, 3 * MIN_CHUNK + 7, n % 8], variant, false, tolerance);
-            }
+        assert!(tilings[3].is_trusted(&mut GpuPass::new(&gpu)));
+        if !gpu.capabilities.is_software {
+            let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
+            usable
+                .for_each(|tiling| check_route(&gpu, Route::TensorCore(tiling), dtypes, tolerance));
+            continue;
+        }
+        for (turn, shape) in in_software.into_iter().enumerate() {
+            let (a, b, margin) = LAYOUTS[(mode + 3 * turn + 2) % LAYOUTS.len()];
+            let (route, variant, n) =
+                (Route::TensorCore(tilings[shape]), (a, b, margin, dtypes), 68 - margin % 2);
+            check(&gpu, route, [133, 75, n], variant, false, tolerance);
+            check(&gpu, route, [5, 3 * MIN_CHUNK + 7, n % 8], variant, false, tolerance);
         }
     }
     let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
@@ -210,7 +212,7 @@ fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     // With too few threads, half the patches have no subgroup.
     let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
-    let misjudged = TensorCoreTiling { cores, shape: SHAPES[0], is_split: false };
+    let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     assert!(!misjudged.is_trusted(&mut GpuPass::new(&gpu)));
 }
 
@@ -218,7 +220,7 @@ fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
 fn subgroups_smaller_than_the_largest_repeat_patches() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let cores = TensorCores { subgroup: 2 * cores.subgroup, is_subgroup_exact: false, ..cores };
-    let tiling = TensorCoreTiling { cores, shape: SHAPES[0], is_split: false };
+    let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     check(&gpu, Route::TensorCore(tiling), [133, 43, 68], (false, false, 8, SINGLES), true, 1.5e-3);
 }
 
