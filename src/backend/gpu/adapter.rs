@@ -40,6 +40,8 @@ pub(super) struct TensorCores {
     pub subgroup: usize,
     /// Whether it chooses no other.
     pub is_subgroup_exact: bool,
+    /// Whether a subgroup is the lanes of a processor's vector.
+    pub is_in_lockstep: bool,
 }
 
 pub(crate) struct Adapter(wgpu::Adapter);
@@ -148,6 +150,7 @@ impl Adapter {
             fragment,
             subgroup,
             is_subgroup_exact,
+            is_in_lockstep: self.is_software(),
         })
     }
 }

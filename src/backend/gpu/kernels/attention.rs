@@ -290,3 +290,16 @@ impl Shader for Fragments {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::open_with_tensor_cores;
+    use super::*;
+
+    /// Otherwise every other test would pass, on the plain kernels.
+    #[test]
+    fn tensor_cores_pass_their_trial() {
+        let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+        assert!(!cores.is_subgroup_exact || is_trusted(&mut GpuPass::new(&gpu), cores));
+    }
+}

@@ -10,6 +10,7 @@ impl Source {
     pub(super) fn fragments(self, cores: TensorCores) -> Self {
         self.flag("LARGE_FRAGMENTS", cores.fragment == 16)
             .flag("EXACT_SUBGROUPS", cores.is_subgroup_exact)
+            .flag("IN_LOCKSTEP", cores.is_in_lockstep)
             .constant("FRAGMENT", cores.fragment)
             .constant("SUBGROUP", cores.subgroup)
             .include(wgsl!("fragments"))

@@ -16,6 +16,8 @@ mod reduce;
 mod rows;
 mod sort;
 mod teams;
+#[cfg(test)]
+mod testing;
 
 use std::sync::Arc;
 

@@ -26,5 +26,10 @@ const ROW_PADDING = 2u;
 // Orders a subgroup's use of its own part of workgroup memory. Where the driver may choose smaller
 // subgroups, other threads than a fragment's holders read it, so all must take part.
 fn sync_subgroup() {
-    @if(EXACT_SUBGROUPS) { subgroupBarrier(); } @else { workgroupBarrier(); }
+    @if(EXACT_SUBGROUPS) {
+        // Lavapipe runs a subgroup as one vector, and would take this for a barrier of the workgroup.
+        @if(IN_LOCKSTEP) {} @else { subgroupBarrier(); }
+    } @else {
+        workgroupBarrier();
+    }
 }

@@ -1,31 +1,18 @@
 //! Every route on the same awkward problems, whichever the rules would choose for this adapter.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use rand::prelude::*;
 
 use super::super::fragments::read_floats;
+use super::super::testing::{open, open_with_tensor_cores};
 use super::problem::MAX_CHUNK;
 use super::tensor_core::SHAPES;
 use super::*;
+use crate::backend::gpu::Gpu;
 use crate::backend::gpu::adapter::TensorCores;
-use crate::backend::gpu::{Adapter, Gpu};
 use crate::backend::{self, Input};
 use crate::ir::{Func, Instruction, Layout, Op};
-
-fn is_set(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|value| value == "1")
-}
-
-fn open() -> Option<Gpu> {
-    let Some(adapter) = pollster::block_on(Adapter::all()).first() else {
-        assert!(!is_set("TAPEGRAD_REQUIRE_GPU"), "no GPU adapter was found");
-        _ = writeln!(std::io::stderr(), "GPU tests are NOT run: no adapter was found");
-        return None;
-    };
-    Some(pollster::block_on(Gpu::open(adapter, false)).unwrap())
-}
 
 /// A `[2, rows, columns]` view whose surroundings hold NaN, so that a stray read shows.
 struct Matrices {
@@ -165,16 +152,6 @@ fn the_f32_routes_agree_with_f64() {
         check(&gpu, route, [33, 43, 68], (true, false, 8, HALVES), false, 3e-6);
         check(&gpu, route, [33, 43, 67], (false, true, 1, [DType::F16, DType::F32]), false, 3e-6);
     }
-}
-
-fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
-    let gpu = open()?;
-    let Some(cores) = gpu.capabilities.tensor_cores else {
-        assert!(!is_set("TAPEGRAD_REQUIRE_TENSOR_CORES"), "{} has no tensor cores", gpu.name);
-        _ = writeln!(std::io::stderr(), "tensor-core tests are NOT run: {} has none", gpu.name);
-        return None;
-    };
-    Some((gpu, cores))
 }
 
 #[test]

@@ -1,0 +1,29 @@
+//! Opening a GPU for the tests of kernels.
+
+use std::io::Write;
+
+use crate::backend::gpu::adapter::TensorCores;
+use crate::backend::gpu::{Adapter, Gpu};
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+pub(super) fn open() -> Option<Gpu> {
+    let Some(adapter) = pollster::block_on(Adapter::all()).first() else {
+        assert!(!is_set("TAPEGRAD_REQUIRE_GPU"), "no GPU adapter was found");
+        _ = writeln!(std::io::stderr(), "GPU tests are NOT run: no adapter was found");
+        return None;
+    };
+    Some(pollster::block_on(Gpu::open(adapter, false)).unwrap())
+}
+
+pub(super) fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
+    let gpu = open()?;
+    let Some(cores) = gpu.capabilities.tensor_cores else {
+        assert!(!is_set("TAPEGRAD_REQUIRE_TENSOR_CORES"), "{} has no tensor cores", gpu.name);
+        _ = writeln!(std::io::stderr(), "tensor-core tests are NOT run: {} has none", gpu.name);
+        return None;
+    };
+    Some((gpu, cores))
+}
