@@ -21,11 +21,12 @@ pub(super) use wgsl;
 
 pub(super) struct Source {
     text: String,
+    has_program: bool,
 }
 
 impl Source {
     pub fn new() -> Self {
-        Self { text: wgsl!("common").into() }
+        Self { text: wgsl!("common").into(), has_program: false }
     }
 
     pub fn include(mut self, code: &str) -> Self {
@@ -42,8 +43,13 @@ impl Source {
         self.include(&format!("const {name} = {value};"))
     }
 
+    /// Includes `program.wgsl`.
+    pub fn program(self) -> Self {
+        Self { has_program: true, ..self }.include(wgsl!("program"))
+    }
+
     pub fn rounding_natively(self, is_exact: bool) -> Self {
-        if is_exact { self.include(wgsl!("native_rounding")) } else { self }
+        if is_exact && self.has_program { self.include(wgsl!("native_rounding")) } else { self }
     }
 
     /// Plain WGSL.
@@ -145,7 +151,10 @@ mod tests {
         let code = "const END = (N + 2u) * 3u / 4u - 1u; // 2\n\
                     @unroll for (var i = 0u; i < END; i++) { @if(ON) { on(i); } @else { off(); } }\n\
                     enable f16;";
-        let source = Source { text: String::new() }.constant("N", 2).flag("ON", true).include(code);
+        let source = Source { text: String::new(), has_program: false }
+            .constant("N", 2)
+            .flag("ON", true)
+            .include(code);
         let rendered = source.render().replace(char::is_whitespace, "");
         assert!(rendered.starts_with("enablef16;"), "{rendered}");
         assert!(rendered.ends_with("-1u;{consti=0u;on(i);}{consti=1u;on(i);}"), "{rendered}");

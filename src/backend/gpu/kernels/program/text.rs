@@ -47,8 +47,7 @@ impl Source {
     fn shared(mut self, codes: &[&Code], parts: usize) -> Self {
         let loads = || codes.iter().flat_map(|code| &code.loads);
         let words = loads().map(|load| usize::from(load.first_word) + load.word_count()).max();
-        self =
-            self.constant("WORD_QUADS", words.unwrap_or(1).div_ceil(4)).include(wgsl!("program"));
+        self = self.constant("WORD_QUADS", words.unwrap_or(1).div_ceil(4)).program();
         for rank in BTreeSet::from_iter(loads().flat_map(Load::ranks).filter(|&rank| rank > 0)) {
             self = self.include(&wgsl!("view").replace("RANK", &format!("{rank}u")));
         }
