@@ -1,12 +1,13 @@
 //! Named tensors in one file, or in shards with an index.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
 use super::reader::{Entry, Reader};
-use super::{file, format_error};
+use super::{file, format_error, io_error};
 use crate::Result;
 
 /// What a Hugging Face folder holds, in the order in which `transformers` looks for it.
@@ -28,7 +29,7 @@ impl Archive {
             let found = found.find(|file| file.symlink_metadata().is_ok() && !file.is_dir());
             return Self::open(&found.ok_or_else(|| format_error(path, describe_folder(path)))?);
         }
-        if path.extension().is_some_and(|extension| extension == "json") {
+        if path.extension().is_some_and(|extension| extension == "json") && !has_header(path)? {
             return Self::of_index(path);
         }
         Reader::open(path).map(Self::from)
@@ -83,6 +84,14 @@ impl From<Reader> for Archive {
         let places = reader.names().into_iter().map(|name| (name.clone(), (0, name))).collect();
         Self { path: reader.path.clone(), shards: vec![reader], places }
     }
+}
+
+/// Whether the file begins with the length of a safetensors header, whose four high bytes are zero.
+/// No JSON text does, even in UTF-16.
+fn has_header(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    file::open(path)?.0.take(8).read_to_end(&mut start).map_err(io_error("read", path))?;
+    Ok(matches!(start[..], [_, _, _, _, 0, 0, 0, 0]))
 }
 
 /// The one spelling of a shard's path, unless it leaves the folder. By the name alone, since the

@@ -311,3 +311,30 @@ fn a_save_refuses_what_would_lose_data() {
     assert_fails(io::save(scratch.path().join("below"), [("a", &x)]), "cannot write");
     assert_eq!(scratch.0.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn what_is_saved_under_any_name_loads_again() {
+    let (scratch, cpu) = (tempdir().unwrap(), &Device::cpu());
+    let model = |value| BTreeMap::from([("w", Param::new(vector(&[value], cpu)))]);
+    for name in ["w.json", "w.JSON", "w.npy", "w.bin", "w", "model.safetensors.index.json"] {
+        let (path, loaded) = (scratch.path().join(name), model(0.0));
+        model(1.0).save_safetensors(&path).unwrap();
+        loaded.load_safetensors(&path).unwrap();
+        assert_eq!(all_values(&loaded), [1.0], "{name}");
+
+        io::save_npy(&path, &vector(&[2.0], cpu)).unwrap();
+        assert_eq!(read(&io::load_npy(&path, cpu).unwrap()), [2.0], "{name}");
+
+        io::Checkpoint::new().module("", &model(3.0)).save(&path).unwrap();
+        io::Checkpoint::new().module("", &loaded).load(&path).unwrap();
+        assert_eq!(all_values(&loaded), [3.0], "{name}");
+
+        io::save(&path, [("w", vector(&[4.0], cpu))]).unwrap();
+        assert_eq!(read(&io::load(&path, cpu).unwrap()["w"]), [4.0], "{name}");
+    }
+    assert_eq!(read(&io::load(scratch.path(), cpu).unwrap()["w"]), [4.0]);
+
+    let (cut, whole) = (scratch.path().join("cut.json"), single("F32", 2, &[0; 8]));
+    std::fs::write(&cut, &whole[..whole.len() - 1]).unwrap();
+    assert_fails(io::load(&cut, cpu), "truncated");
+}
