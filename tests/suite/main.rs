@@ -34,6 +34,7 @@ mod parsers;
 mod programs;
 mod published;
 mod random;
+mod released;
 mod resuming;
 mod saving;
 mod sizes;
