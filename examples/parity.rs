@@ -1,6 +1,10 @@
 //! Our side of `scripts/parity.py`, which compares a language model with `transformers`.
 
+#[path = "shared/paths.rs"]
+mod paths;
+
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Parser;
 use tapegrad::prelude::*;
@@ -23,8 +27,19 @@ struct Arguments {
     out: PathBuf,
 }
 
-fn main() -> tapegrad::Result<()> {
-    let (arguments, device) = (Arguments::parse(), Device::auto()?);
+fn main() -> ExitCode {
+    let outcome = run(&Arguments::parse()).inspect_err(|error| eprintln!("error: {error}"));
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn run(arguments: &Arguments) -> Result<(), Box<dyn std::error::Error>> {
+    let mut files = paths::weight_files(&arguments.model);
+    files.push(arguments.model.join("config.json"));
+    let mut inputs = Vec::from_iter(files.iter().map(|file| ("the model", &**file)));
+    inputs.push(("the tokens", &arguments.tokens));
+    paths::expect_distinct(&[("the output", &arguments.out)], &inputs)?;
+
+    let device = Device::auto()?;
     println!("device: {device}");
     let model = nn::CausalLm::from_pretrained(&arguments.model, &Generator::new(0, &device))?;
     let tokens = io::load_npy(&arguments.tokens, &device)?;
@@ -50,5 +65,5 @@ fn main() -> tapegrad::Result<()> {
         losses.push(loss.detach());
     }
     results.push(("losses".into(), Tensor::stack(&losses, 0)));
-    io::save(&arguments.out, results)
+    Ok(io::save(&arguments.out, results)?)
 }

@@ -5,6 +5,8 @@
 mod curve;
 mod data;
 mod model;
+#[path = "../shared/paths.rs"]
+mod paths;
 
 use std::error::Error;
 use std::io::Write;
@@ -74,24 +76,29 @@ macro_rules! say {
 
 fn run(arguments: Arguments, device: &Device) -> Result<()> {
     let architecture = arguments.model;
+    let is_own_start = arguments.weights.is_some();
     let weights = arguments
         .weights
         .unwrap_or_else(|| shipped(&format!("models/digits-{architecture}.safetensors")));
     let out = arguments
         .out
         .unwrap_or_else(|| format!("digits-{architecture}-trained.safetensors").into());
+    let data = shipped("data/digits.safetensors");
+
     // Before the training, so that none is lost to a mistyped path.
-    [&out].into_iter().chain(&arguments.logits).try_for_each(|path| expect_writable(path))?;
-    if arguments
-        .logits
-        .as_ref()
-        .is_some_and(|logits| [&out, &weights].iter().any(|other| is_same_file(logits, other)))
-    {
-        return Err("--logits would overwrite weights: give it a file of its own".into());
+    let mut outputs = vec![("--out", &*out)];
+    outputs.extend(arguments.logits.as_deref().map(|path| ("--logits", path)));
+    outputs.iter().try_for_each(|(_, path)| expect_writable(path))?;
+    let mut starts = paths::weight_files(&weights);
+    // The user's own file may be trained in place.
+    if is_own_start && matches!(&starts[..], [file] if paths::is_same_file(file, &out)) {
+        starts.clear();
     }
+    let starts = starts.iter().map(|file| ("the starting weights", &**file));
+    paths::expect_distinct(&outputs, &Vec::from_iter(starts.chain([("the digits", &*data)])))?;
+
     let model = Classifier::load(architecture, &weights, device)?;
-    let (training, test) =
-        Digits::load(&shipped("data/digits.safetensors"))?.hold_out_every_fifth();
+    let (training, test) = Digits::load(&data)?.hold_out_every_fifth();
 
     say!("device: {}{device}", if device.is_gpu() { "GPU, " } else { "" });
     say!("model: {architecture}, from {}", weights.display());
@@ -176,16 +183,11 @@ fn train(
 /// A file of this repository: where the example was built, or else below the current folder.
 fn shipped(file: &str) -> PathBuf {
     let beside_source = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
-    if is_same_file(&beside_source, Path::new(file)) || !beside_source.exists() {
+    if paths::is_same_file(&beside_source, Path::new(file)) || !beside_source.exists() {
         file.into()
     } else {
         beside_source
     }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    resolved(a) == resolved(b)
 }
 
 fn expect_writable(path: &Path) -> Result<()> {

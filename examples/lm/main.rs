@@ -6,6 +6,8 @@ mod eval;
 mod generate;
 mod hub;
 mod output;
+#[path = "../shared/paths.rs"]
+mod paths;
 mod progress;
 mod settings;
 mod stop;

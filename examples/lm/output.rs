@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::settings::MARK;
-use crate::{Result, about, text, vocabulary};
+use crate::{Result, about, paths, text, vocabulary};
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const SETTINGS: &str = "run.json";
+const WEIGHTS: &str = "model.safetensors";
+const CONFIG: &str = "config.json";
 const METRICS: &str = "metrics.jsonl";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 /// The class with which `transformers` follows `tokenizer.json` exactly, as we do.
@@ -37,20 +39,44 @@ pub struct Output {
 impl Output {
     /// Refuses a folder whose run or model a new run would overwrite.
     pub fn expect_unused(folder: &Path) -> Result<()> {
-        let shown = folder.display();
+        // `new/../old` leads nowhere until `new` is made.
+        let (shown, folder) = (folder.display(), paths::resolved(folder));
         if folder.join(CHECKPOINT).exists() {
             return Err(format!(
                 "{shown} already holds a run: add --resume, or choose another --out"
             )
             .into());
         }
-        let weights = ["model.safetensors", "model.safetensors.index.json", "config.json"];
+        let weights = [WEIGHTS, "model.safetensors.index.json", CONFIG];
         let is_ours = read_json(&folder.join(SETTINGS)).is_ok_and(|run| run.get(MARK).is_some());
         let others = COMPANIONS.iter().chain(&[METRICS, SETTINGS]).filter(|_| !is_ours);
         match weights.iter().chain(others).find(|name| folder.join(name).exists()) {
             Some(name) => Err(format!("{shown} already holds {name}: choose another --out").into()),
             None => Ok(()),
         }
+    }
+
+    /// Refuses a run that would write over its text, over the model in `source`, or twice to one file.
+    pub fn expect_distinct(
+        folder: &Path,
+        is_resumed: bool,
+        text: &Path,
+        source: Option<&Path>,
+    ) -> Result<()> {
+        let (mut names, mut model) = (vec![WEIGHTS, CONFIG, CHECKPOINT, SETTINGS, METRICS], vec![]);
+        // A resumed run is its own source, and keeps its tokenizer.
+        if !is_resumed {
+            names.extend(COMPANIONS);
+            if let Some(source) = source {
+                model = paths::weight_files(source);
+                model.extend(COMPANIONS.iter().chain(&[CONFIG]).map(|name| source.join(name)));
+            }
+        }
+        let written = names.iter().map(|name| (format!("{name} in --out"), folder.join(name)));
+        let written = Vec::from_iter(written);
+        let outputs = Vec::from_iter(written.iter().map(|(name, path)| (&**name, &**path)));
+        let inputs = model.iter().map(|file| ("the model", &**file)).chain([("--text", text)]);
+        Ok(paths::expect_distinct(&outputs, &Vec::from_iter(inputs))?)
     }
 
     /// Takes the folder for this process alone.

@@ -83,6 +83,8 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
         _ if *resume => Some(out.clone()),
         model => model.as_deref().map(|model| hub::folder_for_all(model, world)).transpose()?,
     };
+    let check = || Output::expect_distinct(out, *resume, &arguments.text, source.as_deref());
+    world.agree(is_writer.then(check).transpose())?;
     let (mut run, settings) =
         world.agree(prepare(arguments, settings, text, source.as_deref(), world, device))?;
     world.expect_same(format_args!(

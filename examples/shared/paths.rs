@@ -1,0 +1,77 @@
+//! Keeping a program's outputs from overwriting its inputs, or each other.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+/// As on Linux.
+const MAX_LINKS: usize = 40;
+
+/// A file, and what to call it in an error.
+pub type Named<'a> = (&'a str, &'a Path);
+
+/// Refuses an output that is the same file as an input or an earlier output.
+pub fn expect_distinct(outputs: &[Named], inputs: &[Named]) -> Result<(), String> {
+    for (index, (name, path)) in outputs.iter().enumerate() {
+        let mut others = outputs[..index].iter().chain(inputs);
+        if let Some((other, its_path)) = others.find(|(_, other)| is_same_file(path, other)) {
+            let (path, its_path) = (path.display(), its_path.display());
+            return Err(format!(
+                "{name} would overwrite {other}: {path} and {its_path} are one file"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Through `..` and links of both kinds, whether or not the file exists yet.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let (a, b) = (resolved(a), resolved(b));
+    // The comparison opens both, which would block on a pipe.
+    a == b || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+}
+
+/// Where `path` will lead once its folders exist. `canonicalize` needs every part to exist already.
+pub fn resolved(path: &Path) -> PathBuf {
+    fn follow(mut end: PathBuf, path: &Path, links: &mut usize) -> PathBuf {
+        for part in path.components() {
+            match part {
+                Component::ParentDir => _ = end.pop(),
+                Component::CurDir => {}
+                _ => end.push(part),
+            }
+            if *links < MAX_LINKS
+                && let Ok(target) = end.read_link()
+            {
+                *links += 1;
+                end.pop();
+                end = follow(end, &target, links);
+            }
+        }
+        end
+    }
+    follow(std::env::current_dir().unwrap_or_default(), path, &mut 0)
+}
+
+/// The files that a load of weights reads, from a file, an index of shards or a folder with either.
+pub fn weight_files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() {
+        let names = ["model.safetensors", "model.safetensors.index.json"];
+        let found = names.iter().map(|name| path.join(name)).find(|file| file.is_file());
+        return found.map_or(Vec::new(), |file| weight_files(&file));
+    }
+    [path.to_owned()].into_iter().chain(shards(path).into_iter().flatten()).collect()
+}
+
+fn shards(index: &Path) -> Option<Vec<PathBuf>> {
+    if index.extension()? != "json" || !index.is_file() {
+        return None;
+    }
+    // Without a byte-order mark, or the zeros of UTF-16.
+    let text = std::fs::read(index).ok()?.into_iter().skip_while(|&byte| byte != b'{');
+    let text = Vec::from_iter(text.filter(|&byte| byte != 0));
+    let listed: Value = serde_json::from_slice(&text).ok()?;
+    let names = listed["weight_map"].as_object()?.values().filter_map(Value::as_str);
+    let names = std::collections::BTreeSet::from_iter(names);
+    Some(names.iter().map(|name| index.with_file_name(name)).collect())
+}
