@@ -21,9 +21,16 @@ pub(super) struct Link {
 impl Link {
     pub fn open() -> Result<Self, &'static str> {
         // Other threads compute, but never call MPI.
-        let (universe, _) = mpi::initialize_with_threading(Threading::Funneled)
+        let (universe, granted) = mpi::initialize_with_threading(Threading::Funneled)
             .ok_or("it has started MPI before, which a process can do only once")?;
-        Ok(Self { world: universe.world(), universe: ManuallyDrop::new(Some(universe)) })
+        let link = Self { world: universe.world(), universe: ManuallyDrop::new(Some(universe)) };
+        if granted < Threading::Funneled {
+            return Err(
+                "its MPI library grants only MPI_THREAD_SINGLE, and tapegrad computes on other \
+                        threads; use one that supports MPI_THREAD_FUNNELED",
+            );
+        }
+        Ok(link)
     }
 
     pub fn rank(&self) -> usize {
