@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 
 use super::*;
 
-const CNN: &str = env!("CARGO_BIN_EXE_cnn-under-test");
+const CNN: &str = "cnn-under-test";
 
 fn idx(shape: &[u32], values: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let sizes = shape.iter().flat_map(|size| size.to_be_bytes());

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const RANKS: &str = env!("CARGO_BIN_EXE_ranks");
+pub const RANKS: &str = "ranks";
 
 #[test]
 fn without_a_launcher_it_is_a_world_of_one() {
@@ -13,7 +13,7 @@ fn without_a_launcher_it_is_a_world_of_one() {
 fn processes_that_cannot_reach_each_other_refuse_to_start() {
     let folder = tempdir().unwrap();
     let out = folder.path().join("run");
-    let mut command = Command::new(lm::LM);
+    let mut command = Command::new(built(lm::LM));
     command.args(["train", "--steps", "1", "--text", "Cargo.toml", "--out", text(&out)]);
     // As `srun` starts them when it offers no PMIx.
     command.env("SLURM_STEP_NUM_TASKS", "2").env("OMPI_MCA_ess_singleton_isolated", "1");
@@ -24,7 +24,7 @@ fn processes_that_cannot_reach_each_other_refuse_to_start() {
     assert!(!out.exists());
 }
 
-const SHARED_MEMORY_ONLY: [(&str, &str); 5] = [
+pub const SHARED_MEMORY_ONLY: [(&str, &str); 5] = [
     ("OMPI_MCA_plm", "isolated"),
     ("OMPI_MCA_oob_tcp_if_include", "lo"),
     ("OMPI_MCA_pml", "ob1"),
@@ -34,7 +34,7 @@ const SHARED_MEMORY_ONLY: [(&str, &str); 5] = [
 ];
 
 #[track_caller]
-fn expect_failure(output: &Output, causes: &[&str]) {
+pub fn expect_failure(output: &Output, causes: &[&str]) {
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success(), "{message}");
     for cause in causes {
@@ -69,7 +69,7 @@ mod under_mpirun {
 
     fn lm_job(desk: &Desk, ranks: usize, device: &Device, line: &str) -> Command {
         let mut command = mpirun(ranks, device);
-        command.arg(LM).args(desk.words(line));
+        command.arg(built(LM)).args(desk.words(line));
         command
     }
 
@@ -128,7 +128,7 @@ mod under_mpirun {
     #[test]
     fn three_ranks_pass_the_hard_cases() {
         for device in quick_devices() {
-            let printed = finish(mpirun(3, &device).arg(RANKS));
+            let printed = finish(mpirun(3, &device).arg(built(RANKS)));
             assert!((0..3).all(|rank| printed.contains(&format!("rank {rank} of 3 passed"))));
         }
     }
@@ -136,25 +136,41 @@ mod under_mpirun {
     #[test]
     fn ranks_open_a_gpu_and_lm_refuses_one_that_has_none() {
         let Some(gpu) = &devices::both().get(1).cloned() else { return };
-        let printed = finish(mpirun(2, gpu).args([RANKS, "brief"]));
+        let printed = finish(mpirun(2, gpu).args([&built(RANKS), "brief"]));
         assert_eq!(printed.matches(&format!("of 2 passed on {gpu}")).count(), 2, "{printed}");
 
         let desk = Desk::new();
         let line = format!("{TRAIN} --out @run");
         let mut job = lm_job(&desk, 1, gpu, &line);
-        job.args([":", "-n", "1", "env", "TAPEGRAD_DEVICE=cpu", LM]).args(desk.words(&line));
+        job.args([":", "-n", "1", "env", "TAPEGRAD_DEVICE=cpu", &built(LM)])
+            .args(desk.words(&line));
         expect_failure(&job.output().unwrap(), &["has `a GPU` where rank 1 has `the CPU`"]);
     }
 
     #[test]
     fn a_panic_or_an_early_error_on_one_rank_ends_the_job() {
-        let job = |failure| mpirun(2, &Device::cpu()).args([RANKS, failure]).output().unwrap();
+        let job =
+            |failure| mpirun(2, &Device::cpu()).arg(built(RANKS)).arg(failure).output().unwrap();
         let panicked = job("panic");
         expect_failure(&panicked, &["a mistake on one rank"]);
         assert_eq!(panicked.status.code(), Some(101));
         let returned = job("error");
         expect_failure(&returned, &["bad luck on one rank", "rank 1 has left the job"]);
         assert_eq!(returned.status.code(), Some(1));
+    }
+
+    #[test]
+    fn an_mpi_that_allows_no_threads_is_refused() {
+        const ONE_THREAD: &str = "#include <mpi.h>
+            int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+                return PMPI_Init_thread(argc, argv, MPI_THREAD_SINGLE, provided);
+            }";
+        let desk = Desk::new();
+        desk.write("single.c", ONE_THREAD);
+        finish(Command::new("mpicc").args(desk.words("-shared -fPIC @single.c -o @single.so")));
+        let preload = format!("LD_PRELOAD={}", desk.path("single.so"));
+        let job = mpirun(2, &Device::cpu()).args(["-x", &preload, &built(RANKS), "brief"]).output();
+        expect_failure(&job.unwrap(), &["grants only MPI_THREAD_SINGLE"]);
     }
 
     #[test]

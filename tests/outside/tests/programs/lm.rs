@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-pub const LM: &str = env!("CARGO_BIN_EXE_lm-under-test");
+pub const LM: &str = "lm-under-test";
 const VERSE: &str = "the tide comes in, é\nthe tide goes out\n";
 
 pub struct Desk(TempDir);
@@ -25,7 +25,7 @@ impl Desk {
         text(&self.0.path().join(name)).into()
     }
 
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
     }
 
@@ -49,7 +49,7 @@ impl Desk {
     }
 
     /// A model that has hardly been trained.
-    fn start(&self, device: &Device, out: &str) {
+    pub fn start(&self, device: &Device, out: &str) {
         self.lm(
             device,
             &format!("train --text @text --out @{out} --steps 2 --context 16 --batch 2"),
@@ -200,7 +200,7 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
 fn ctrl_c_saves_and_stops() {
     let (desk, cpu) = (Desk::new(), &Device::cpu());
     let train = "train --text @text --context 4 --batch 1 --out";
-    let mut command = Command::new(LM);
+    let mut command = Command::new(built(LM));
     command
         .args(desk.words(&format!("{train} @run --steps 1000000")))
         .env("TAPEGRAD_DEVICE", "cpu");

@@ -6,6 +6,11 @@ mod devices;
 mod distributed;
 mod lm;
 mod newcomer;
+#[cfg(unix)]
+mod paths;
+mod released;
+#[cfg(target_os = "linux")]
+mod slurm;
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -13,12 +18,19 @@ use std::process::{Command, Output};
 use tapegrad::prelude::*;
 use tempfile::tempdir;
 
-const DIGITS: &str = env!("CARGO_BIN_EXE_digits-under-test");
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const DIGITS: &str = "digits-under-test";
+/// Tests run in their package's folder.
+const ROOT: &str = "../..";
+
+/// Where a program is. Read at run time, since `scripts/pack` moves them to other machines.
+fn built(program: &str) -> String {
+    let variable = format!("CARGO_BIN_EXE_{program}");
+    std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set; use cargo test"))
+}
 
 fn run(program: &str, device: &str, arguments: &[&str]) -> Output {
     let scratch = tempdir().unwrap();
-    let mut command = Command::new(program);
+    let mut command = Command::new(built(program));
     command.args(arguments).current_dir(ROOT).env("TAPEGRAD_DEVICE", device);
     command.env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", scratch.path());
     command.env("TMPDIR", scratch.path()).output().unwrap()
@@ -56,10 +68,18 @@ fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
+/// Copies a folder that holds only files.
+fn copy_folder(from: &str, to: &str) {
+    std::fs::create_dir(to).unwrap();
+    for file in Path::new(from).read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), Path::new(to).join(file.file_name())).unwrap();
+    }
+}
+
 #[test]
 fn the_first_program_learns() {
     for device in devices::both() {
-        let printed = succeed(env!("CARGO_BIN_EXE_train"), &device, &[]);
+        let printed = succeed("train", &device, &[]);
         assert!(
             number_after("step 150: loss ", &printed)
                 < 0.3 * number_after("step 0: loss ", &printed)
@@ -71,7 +91,7 @@ fn the_first_program_learns() {
 #[cfg(feature = "wgpu-31")]
 fn a_network_paints_the_applications_picture_into_its_buffer() {
     let Some(device) = devices::both().into_iter().find(Device::is_gpu) else { return };
-    let printed = succeed(env!("CARGO_BIN_EXE_wgpu-app-under-test"), &device, &[]);
+    let printed = succeed("wgpu-app-under-test", &device, &[]);
     assert!(number_after("loss ", &printed) < 0.01, "{printed}");
     // The ring crosses the middle row twice, and leaves its centre dark.
     let row = printed.lines().nth(12).unwrap();
@@ -82,8 +102,8 @@ fn a_network_paints_the_applications_picture_into_its_buffer() {
 #[test]
 fn the_research_and_tensor_programs_pass_their_own_assertions() {
     for device in devices::both() {
-        succeed(env!("CARGO_BIN_EXE_research"), &device, &[]);
-        succeed(env!("CARGO_BIN_EXE_tensors"), &device, &[]);
+        succeed("research", &device, &[]);
+        succeed("tensors", &device, &[]);
     }
 }
 
@@ -146,7 +166,7 @@ fn digits_refuses_bad_input_before_it_trains() {
         ("cpu", &["--weights", text(&poisoned)], "head.bias holds NaN"),
         ("cpu", &["--logits", "no/such/folder/file"], "cannot write no/such/folder/file"),
         ("cpu", &["--logits", "models"], "a folder"),
-        ("cpu", &["--logits", text(&out)], "would overwrite weights"),
+        ("cpu", &["--logits", text(&out)], "--logits would overwrite --out"),
         ("cpu", &["--model", "cnn"], "invalid value 'cnn'"),
         ("cpu", &["--epochs", "-1"], "invalid value '-1'"),
         ("cuda", &[], "must be cpu, gpu or gpu:N"),
@@ -165,7 +185,7 @@ fn digits_refuses_bad_input_before_it_trains() {
 
 #[test]
 fn pinn_solves_its_problem_and_draws_it() {
-    const PINN: &str = env!("CARGO_BIN_EXE_pinn-under-test");
+    const PINN: &str = "pinn-under-test";
     let folder = tempdir().unwrap();
     let out = folder.path().join("pinn.svg");
     let printed = succeed(PINN, &Device::cpu(), &["--out", text(&out)]);
@@ -180,7 +200,7 @@ fn pinn_solves_its_problem_and_draws_it() {
 
 #[test]
 fn custom_kernel_checks_its_op_or_says_that_it_needs_a_gpu() {
-    const CUSTOM_KERNEL: &str = env!("CARGO_BIN_EXE_custom-kernel-under-test");
+    const CUSTOM_KERNEL: &str = "custom-kernel-under-test";
     let Some(gpu) = devices::both().into_iter().nth(1) else {
         let refused = run(CUSTOM_KERNEL, "auto", &[]);
         return assert!(String::from_utf8_lossy(&refused.stderr).contains("no GPU adapter"));

@@ -1,0 +1,151 @@
+//! Two paths of an example that name one file, however they are spelled.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use super::lm::{Desk, LM};
+use super::*;
+
+/// Every file, folder and link below `folder`.
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let mut all = BTreeMap::new();
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() && !path.is_symlink() {
+            all.extend(contents(&path));
+        }
+        all.insert(path.clone(), fs::read(path).ok());
+    }
+    all
+}
+
+/// Runs `program` on the desk. It must be refused before it prints or changes anything.
+#[track_caller]
+fn loses_nothing(desk: &Desk, program: &str, line: &str, cause: &str) {
+    let folder = PathBuf::from(desk.path(""));
+    let (before, mut command) = (contents(&folder), Command::new(built(program)));
+    command.args(line.split(' ')).current_dir(&folder).env("TAPEGRAD_DEVICE", "cpu");
+    let output = command.output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(contents(&folder) == before, "{line}: files changed");
+    assert!(output.status.code() == Some(1) && message.contains(cause), "{line}: {message}");
+    assert!(output.stdout.is_empty(), "{line}");
+}
+
+/// A desk with the files that `digits` starts from.
+fn digits_desk() -> Desk {
+    let desk = Desk::new();
+    for name in ["data", "models"] {
+        copy_folder(&format!("{ROOT}/{name}"), &desk.path(name));
+    }
+    desk.write("w", desk.read("models/digits-ffn.safetensors"));
+    desk
+}
+
+#[test]
+fn digits_keeps_its_outputs_apart() {
+    let desk = digits_desk();
+    fs::create_dir_all(desk.path("sub/deep")).unwrap();
+    symlink("sub/deep", desk.path("deep")).unwrap();
+    symlink("new", desk.path("dangling")).unwrap();
+    fs::hard_link(desk.path("w"), desk.path("hard")).unwrap();
+    for (out, logits) in [
+        ("new", "sub/../new"),
+        ("new", "dangling"),
+        ("dangling", "new"),
+        ("sub/deep/new", "deep/new"),
+        ("sub/new", "deep/../new"),
+        ("w", "hard"),
+    ] {
+        let line = format!("--epochs 0 --out {out} --logits {logits}");
+        loses_nothing(&desk, DIGITS, &line, "--logits would overwrite --out");
+    }
+}
+
+#[test]
+fn digits_keeps_its_inputs() {
+    let desk = digits_desk();
+    for folder in ["whole", "shards"] {
+        fs::create_dir(desk.path(folder)).unwrap();
+    }
+    desk.write("whole/model.safetensors", desk.read("w"));
+    desk.write("shards/one", desk.read("w"));
+    let names = tapegrad::io::load(desk.path("w"), &Device::cpu()).unwrap().into_keys();
+    let shards = BTreeMap::from_iter(names.map(|name| (name, "one")));
+    let index = "shards/model.safetensors.index.json";
+    desk.write(index, format!("\u{feff}{}", serde_json::json!({ "weight_map": shards })));
+    for (flags, cause) in [
+        ("--out data/digits.safetensors", "--out would overwrite the digits"),
+        ("--logits data/digits.safetensors", "--logits would overwrite the digits"),
+        ("--out models/digits-ffn.safetensors", "--out would overwrite the starting weights"),
+        ("--weights w --logits data/../w", "--logits would overwrite the starting weights"),
+        ("--weights whole --logits whole/model.safetensors", "the starting weights"),
+        ("--weights shards --out shards/one", "the starting weights"),
+        (&format!("--weights {index} --logits shards/one"), "the starting weights"),
+        (&format!("--weights {index} --out {index}"), "the starting weights"),
+    ] {
+        loses_nothing(&desk, DIGITS, &format!("--epochs 0 {flags}"), cause);
+    }
+}
+
+#[test]
+fn digits_reloads_its_weights_under_any_name_and_trains_them_in_place() {
+    let (desk, cpu) = (Desk::new(), &Device::cpu());
+    let file = desk.path("w.json");
+    let once = ["--model", "mlp", "--epochs", "1", "--out", &file];
+    let first = succeed(DIGITS, cpu, &once);
+    let second = succeed(DIGITS, cpu, &[&once[..], &["--weights", &file]].concat());
+    let [first, second] = [first, second].map(|printed| number_after("epoch 1/1  loss ", &printed));
+    assert!(second < 0.5 * first, "{first}, then {second}");
+}
+
+#[test]
+fn parity_keeps_its_inputs() {
+    let desk = Desk::new();
+    copy_folder(&format!("{ROOT}/tests/fixtures/llama"), &desk.path("model"));
+    let tokens = Tensor::arange(0, 10, 1, &Device::cpu()).reshape([1, 10]);
+    tapegrad::io::save_npy(desk.path("tokens"), &tokens).unwrap();
+    for (out, cause) in [
+        ("model/../tokens", "the output would overwrite the tokens"),
+        ("model/config.json", "the output would overwrite the model"),
+        ("model/model-00002-of-00002.safetensors", "the output would overwrite the model"),
+    ] {
+        loses_nothing(&desk, "parity-under-test", &format!("model tokens {out}"), cause);
+    }
+}
+
+const TRAIN: &str = "train --steps 1 --context 4 --batch 1";
+
+#[test]
+fn lm_keeps_a_model_that_is_reached_through_a_new_folder() {
+    let desk = Desk::new();
+    desk.start(&Device::cpu(), "base");
+    fs::remove_file(desk.path("base/checkpoint.safetensors")).unwrap();
+    let line = format!("{TRAIN} --text text --out new/../base");
+    loses_nothing(&desk, LM, &line, "already holds model.safetensors");
+}
+
+#[test]
+fn lm_keeps_its_inputs_and_its_outputs_apart() {
+    let desk = Desk::new();
+    desk.start(&Device::cpu(), "base");
+    // As a run leaves its folder if it fails before its first save.
+    fs::create_dir(desk.path("run")).unwrap();
+    desk.write("run/run.json", desk.read("base/run.json"));
+
+    desk.write("run/merges.txt", desk.read("text"));
+    let line = format!("{TRAIN} --out run --text run/merges.txt");
+    loses_nothing(&desk, LM, &line, "merges.txt in --out would overwrite --text");
+
+    let line = format!("{TRAIN} --out run --text text --model base");
+    let metrics = desk.path("run/metrics.jsonl");
+    for (input, cause) in [("text", "--text"), ("base/model.safetensors", "the model")] {
+        fs::hard_link(desk.path(input), &metrics).unwrap();
+        loses_nothing(&desk, LM, &line, &format!("metrics.jsonl in --out would overwrite {cause}"));
+        fs::remove_file(&metrics).unwrap();
+    }
+
+    symlink("model.safetensors", desk.path("run/checkpoint.safetensors")).unwrap();
+    loses_nothing(&desk, LM, &line, "would overwrite model.safetensors in --out");
+}
