@@ -26,6 +26,8 @@ def cargo(*arguments: str) -> str:
 
 
 def document(target: Path, *features: str) -> Json:
+    # Cargo looks for this to decide that the JSON is up to date, whichever features that was made with.
+    (target / "doc/tapegrad/index.html").unlink(missing_ok=True)
     # The whole workspace, whose dependencies the other steps of CI have checked already.
     cargo("doc", "--quiet", "--workspace", "--no-deps", *features)
     return json.loads((target / "doc/tapegrad.json").read_text())
