@@ -20,11 +20,9 @@ pub enum Error {
     NoDevice { reason: String },
 
     /// An allocation was refused, by the device or else by the
-    /// [`budget`](crate::Device::set_memory_budget).
-    #[error(
-        "out of memory: asked for {requested} bytes with {in_use} in use{}",
-        budget.map(|bytes| format!(", under a budget of {bytes}")).unwrap_or_default()
-    )]
+    /// [`budget`](crate::Device::set_memory_budget). `requested` is 0 if the memory was for the
+    /// driver's own use.
+    #[error("out of memory: {}", shortage(*requested, *in_use, *budget))]
     #[non_exhaustive]
     OutOfMemory { requested: u64, in_use: u64, budget: Option<u64> },
 
@@ -57,6 +55,11 @@ pub enum Error {
     #[error("an optimizer step was skipped and changed nothing: {cause}")]
     #[non_exhaustive]
     StepSkipped { cause: Arc<Error> },
+
+    /// A cast, a merge or another change of weights met a fault and left them as they were. Reported once.
+    #[error("{op} was skipped and changed nothing: {cause}")]
+    #[non_exhaustive]
+    ChangeSkipped { op: &'static str, cause: Arc<Error> },
 
     /// The operating system could not read or write a file.
     #[error("cannot {action} {}: {cause}", path.display())]
@@ -110,6 +113,14 @@ pub struct Misshapen {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self, f)
+    }
+}
+
+fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {
+    let budget = budget.map(|bytes| format!(", under a budget of {bytes}")).unwrap_or_default();
+    match requested {
+        0 => "the driver has no room for its own work".into(),
+        _ => format!("asked for {requested} bytes with {in_use} in use{budget}"),
     }
 }
 

@@ -17,6 +17,7 @@
 
 // In the order of the layers: each uses only those before it.
 mod error;
+mod warning;
 
 mod ir;
 

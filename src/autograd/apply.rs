@@ -56,10 +56,8 @@ pub(crate) struct Mapped<'a> {
 impl<'a> Mapped<'a> {
     /// What lies inside the wrappers of `level`, a `vmap`'s.
     pub(super) fn at(level: &Level, inputs: &[&'a Tensor]) -> SmallVec<[Self; 3]> {
-        let mapped = |(input, value): (&&Tensor, _)| Self {
-            value,
-            is_batched: input.trace_at(level).is_some(),
-        };
+        let mapped =
+            |(input, value): (&&Tensor, _)| Self { value, is_batched: input.is_batched_at(level) };
         inputs.iter().zip(values_below(level, inputs)).map(mapped).collect()
     }
 
@@ -115,6 +113,9 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
         recording::note(|| Replay::Primitive(op.clone()), &inputs, &output);
         return output;
     };
+    if let Some(role) = shared_role(level, &inputs) {
+        return Tensor::traced(level, descend(op, &values_below(level, &inputs)), role);
+    }
     if level.mode == Mode::Batch {
         level.expect_running(op.name());
         return Tensor::traced(level, op.batch(&Mapped::at(level, &inputs)), Role::Batch);
@@ -142,6 +143,14 @@ pub(super) fn newest_level<'a>(inputs: &[&'a Tensor]) -> Option<&'a Level> {
         .filter_map(|input| input.newest_trace())
         .map(|trace| &trace.level)
         .max_by_key(|level| level.id)
+}
+
+/// The role of a result at `level`, if that is a `vmap`'s whose examples share all the inputs.
+pub(super) fn shared_role(level: &Level, inputs: &[&Tensor]) -> Option<Role> {
+    if level.mode != Mode::Batch || inputs.iter().any(|input| input.is_batched_at(level)) {
+        return None;
+    }
+    inputs.iter().find_map(|input| Some(input.trace_at(level)?.role.clone()))
 }
 
 pub(super) fn values_below<'a>(level: &Level, inputs: &[&'a Tensor]) -> Inputs<'a> {

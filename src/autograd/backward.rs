@@ -95,6 +95,7 @@ impl Tensor {
     fn expect_outside_transforms(&self, op: &str) {
         let is_inside = self.wrappers().any(|trace| {
             trace.level.id != Level::TAPE.id
+                && !trace.role.is_shared()
                 && (trace.level.mode == Mode::Batch || !trace.level.has_ended())
         });
         assert!(

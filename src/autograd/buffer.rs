@@ -4,7 +4,8 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Param, Tensor};
+use super::{Locks, Param, Tensor};
+use crate::ir::Reducer;
 use crate::tensor::{Array, Doubts, Guard};
 
 /// A module's state that is saved and loaded with its parameters but never trained, such as a
@@ -26,30 +27,46 @@ impl Buffer {
         self.0.array().into()
     }
 
-    /// Replaces the value with one of the same shape, dtype and device.
+    /// Replaces the value with one of the same shape, dtype and device, as [`Param::set`] does.
     #[track_caller]
     pub fn set(&self, value: impl Borrow<Tensor>) {
         self.0.assign("Buffer::set", value.borrow());
     }
 
-    /// Replaces every buffer's value, unless there is a fault behind one of the new ones.
-    /// What else is computed from that fault reports it.
+    /// Replaces the buffers' values with what `update` makes of them, unless one of those is not finite
+    /// or has a fault behind it. What else is computed from that fault reports it. The new floats have one
+    /// shape.
     #[track_caller]
-    pub(crate) fn update_all<const N: usize>(op: &str, updates: [(&Self, &Tensor); N]) {
-        let mut arrays = Vec::new();
-        for (_, value) in updates {
-            arrays.push(value.detach().values(op).clone());
+    pub(crate) fn update_all<const N: usize>(
+        op: &str,
+        buffers: [&Self; N],
+        update: impl FnOnce(&[Tensor; N]) -> [Tensor; N],
+    ) {
+        let mut locks = Locks::of(buffers.map(|buffer| &buffer.0));
+        let old = buffers.map(|buffer| Tensor::from(locks.array(&buffer.0)));
+        let mut new = update(&old);
+        let mut is_finite: Option<Tensor> = None;
+        for (new, old) in new.iter_mut().zip(&old) {
+            *new = new.detach().to_dtype(old.dtype());
+            if new.dtype().is_float() {
+                is_finite = is_finite.into_iter().chain([new.isfinite()]).reduce(|a, b| a & b);
+            }
         }
-        let proceed = Guard::new(arrays.iter()).passed(arrays[0].device());
-        let kept = Arc::<[_]>::from_iter(updates.iter().zip(&arrays).map(|((buffer, _), new)| {
-            let [kept] = Array::map([&proceed, new, &buffer.0.array()], |[proceed, new, old]| {
-                [proceed.select(new.cast_like(old), old)]
-            });
+        let passed = Guard::new(new.iter().map(Tensor::whole_batch)).passed(old[0].device());
+        let proceed = match is_finite {
+            Some(each) => (each & Tensor::from(passed)).values(op).fold_all(Reducer::Min),
+            None => passed,
+        };
+        let kept = Arc::<[_]>::from_iter(new.iter().zip(&old).map(|(new, old)| {
+            let [kept] =
+                Array::map([&proceed, new.values(op), old.array()], |[proceed, new, old]| {
+                    [proceed.select(new, old)]
+                });
             kept.with_doubts(Doubts::default())
         }));
         // The device undoes the update for the faults that it finds, and the host for its own.
-        for ((buffer, _), new) in updates.iter().zip(&*kept) {
-            buffer.0.replace_tentatively(new.clone(), kept.clone());
+        for (buffer, new) in buffers.iter().zip(&*kept) {
+            locks.replace_tentatively(&buffer.0, new.clone(), kept.clone(), None);
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Param, Stored, stored_values};
-use crate::tensor::{borrowed, scoped};
+use super::{Locks, Param, Stored, snapshot, stored_values};
+use crate::tensor::{Replacement, borrowed, scoped};
+use crate::warning::warn;
 use crate::{DType, Device, Module, Result};
 
 thread_local! {
@@ -40,12 +42,14 @@ pub(crate) fn shared<T: Any + Send + Sync>(part: &Arc<T>, copy: impl FnOnce(&T) 
 
 #[track_caller]
 pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
-    let copy_of = |Stored { param, .. }| {
-        let copy = Param::holding(param.array());
+    let params = Vec::from_iter(stored_values(module).into_iter().map(|stored| stored.param));
+    let copy_of = |(param, array): (&Param, _)| {
+        let copy =
+            param.setting().cloned().into_iter().fold(Param::holding(array), Param::with_setting);
         copy.set_frozen(param.is_frozen());
         (param.id(), copy)
     };
-    let counterparts: FxHashMap<_, _> = stored_values(module).into_iter().map(copy_of).collect();
+    let counterparts: FxHashMap<_, _> = params.iter().zip(snapshot(&params)).map(copy_of).collect();
     let known = Counterparts { params: counterparts.clone(), parts: FxHashMap::default() };
     let copy = scoped(&COUNTERPARTS, Some(known), || module.clone());
     for Stored { names, param, .. } in stored_values(&copy) {
@@ -61,8 +65,9 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
 #[track_caller]
 pub(super) fn move_all(module: &(impl Module + ?Sized), device: &Device) -> Result<()> {
     let (stored, mut moved) = (stored_values(module), Vec::new());
+    let mut locks = Locks::of(stored.iter().map(|own| &own.param));
     for Stored { names, param, .. } in &stored {
-        let array = param.array();
+        let array = locks.array(param);
         assert!(
             device.supports(array.dtype()),
             "move_to: {:?} is {}, which {device} cannot hold; convert with cast_to",
@@ -71,17 +76,32 @@ pub(super) fn move_all(module: &(impl Module + ?Sized), device: &Device) -> Resu
         );
         moved.push_mut(array.to_device(device)).known_fault()?;
     }
-    stored.iter().zip(moved).for_each(|(own, array)| own.param.replace(array));
+    stored.iter().zip(moved).for_each(|(own, array)| locks.replace(&own.param, array));
     Ok(())
 }
 
 #[track_caller]
 pub(super) fn cast_all(module: &(impl Module + ?Sized), dtype: DType) {
     assert!(dtype.is_float(), "cast_to: parameters are floats, not {dtype}");
-    let mut floats = Vec::from_iter(stored_values(module).into_iter().map(|stored| stored.param));
-    floats.retain(|param| param.array().dtype().is_float());
-    if let Some(param) = floats.iter().find(|param| !param.array().device().supports(dtype)) {
-        panic!("cast_to: {} cannot hold {dtype}; move_to the CPU first", param.array().device());
+    let params = Vec::from_iter(stored_values(module).into_iter().map(|stored| stored.param));
+    let (mut locks, mut changes) = (Locks::of(&params), Vec::new());
+    for param in &params {
+        let old = locks.array(param);
+        if old.dtype().is_float() && old.dtype() != dtype {
+            let device = old.device();
+            assert!(
+                device.supports(dtype),
+                "cast_to: {device} cannot hold {dtype}; move_to the CPU first"
+            );
+            changes.push((param, old.cast(dtype)));
+        }
     }
-    floats.iter().for_each(|param| param.replace(param.array().cast(dtype)));
+    // A new model then never exists in its first dtype.
+    if !locks.has_computed_values() {
+        return changes.into_iter().for_each(|(param, new)| locks.replace(param, new));
+    }
+    // A program may well stumble over the old dtype before it reads anything.
+    if let Err(cause) = locks.try_replace("cast_to", &changes, Replacement::default()) {
+        warn(format_args!("cast_to at {} changed nothing: {cause}", Location::caller()));
+    }
 }

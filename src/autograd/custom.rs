@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::apply::{Inputs, newest_level, values_below};
+use super::apply::{Inputs, newest_level, shared_role, values_below};
 use super::custom_batch::Vmapped;
 use super::node::{Node, Op};
-use super::{Mode, Reads, Role, Saved, Saves, Tensor, recording};
+use super::{Examples, Mode, Reads, Role, Saved, Saves, Tensor, recording};
 use crate::tensor::Site;
 
 /// In a list of gradients or tangents, `None` and all beyond its end stand for zeros. A rule returns
@@ -85,25 +85,32 @@ fn descend(op: Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
     let owned = |values: &[&Tensor]| Vec::from_iter(values.iter().copied().cloned());
     let Some(level) = newest_level(&inputs) else {
         let (outputs, reads) = Reads::during(|| op.run(&owned(&inputs)));
-        let outputs = Vec::from_iter(outputs.iter().map(|output| output.awake().clone()));
         assert!(
-            outputs.iter().all(|output| output.newest_trace().is_none()),
+            !outputs.iter().any(Tensor::is_traced),
             "{}: its result depends on a tensor that has history or is batched, and is not among \
              its inputs; pass that tensor as an input, or detach it",
             op.name()
         );
+        let outputs = Vec::from_iter(outputs.iter().map(|output| output.core().clone()));
         return if reads.any { recording::note_opaque(&op, &inputs, &outputs) } else { outputs };
     };
     let values = values_below(level, &inputs);
-    let roles = inputs.iter().map(|input| input.trace_at(level).map(|trace| &trace.role));
     match level.mode {
         Mode::Batch => {
             level.expect_running(op.name());
-            let is_batched = Vec::from_iter(roles.map(|role| role.is_some()));
-            let leader = is_batched.iter().position(|&is| is).expect("an input has this level");
-            let size = values[leader].shape()[0];
-            let outputs = descend(Arc::new(Vmapped { op, is_batched, size }), &values);
-            outputs.into_iter().map(|output| Tensor::traced(level, output, Role::Batch)).collect()
+            let is_batched = Vec::from_iter(inputs.iter().map(|input| input.is_batched_at(level)));
+            let (op, _running): (Arc<dyn Custom>, _) = match is_batched.iter().position(|&is| is) {
+                // The op's own run over the examples stands in for this level.
+                Some(leader) => {
+                    let (running, size) = (Examples::running(), values[leader].shape()[0]);
+                    let op = Vmapped { op, is_batched, size, is_users: running.has(level) };
+                    (Arc::new(op), Some(running.without(level).enter()))
+                }
+                None => (op, None),
+            };
+            let role = shared_role(level, &inputs).unwrap_or(Role::Batch);
+            let traced = |output| Tensor::traced(level, output, role.clone());
+            descend(op, &values).into_iter().map(traced).collect()
         }
         Mode::Reverse => {
             let outputs = descend(op.clone(), &values);
@@ -114,7 +121,9 @@ fn descend(op: Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
         }
         Mode::Forward => {
             let outputs = descend(op.clone(), &values);
-            let tangents = Vec::from_iter(roles.map(|role| role?.tangent().cloned()));
+            let tangents = Vec::from_iter(
+                inputs.iter().map(|own| own.trace_at(level)?.role.tangent().cloned()),
+            );
             let tangents = op.jvp(&owned(&values), &outputs, &tangents);
             let traced = |(output, tangent): (Tensor, Tensor)| match output.dtype().is_float() {
                 true => Tensor::traced(level, output, Role::Forward(tangent)),

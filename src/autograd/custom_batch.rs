@@ -2,27 +2,31 @@
 
 use std::sync::Arc;
 
-use super::apply::{Inputs, newest_level};
-use super::{Custom, Mapped, Mode, Role, Tensor, Transform};
+use super::apply::{Inputs, newest_level, shared_role, values_below};
+use super::{Custom, Examples, Mapped, Mode, Role, Tensor, Transform};
 
 /// An op on a batch, which is the first axis of all its outputs and of some inputs.
 pub(super) struct Vmapped {
     pub op: Arc<dyn Custom>,
     pub is_batched: Vec<bool>,
     pub size: usize,
+    /// False for the batch of a Jacobian, which no draw differs within.
+    pub is_users: bool,
 }
 
 /// One run of a rule of [`Vmapped`].
-struct Examples<'a>(&'a Vmapped, Transform);
+struct Run<'a>(&'a Vmapped, Transform);
 
 impl Vmapped {
-    fn each_example(&self, rule: impl FnOnce(&Examples) -> Vec<Tensor>) -> Vec<Tensor> {
-        let examples = Examples(self, Transform::begin(Mode::Batch));
+    fn each_example(&self, rule: impl FnOnce(&Run) -> Vec<Tensor>) -> Vec<Tensor> {
+        let examples = Run(self, Transform::begin(Mode::Batch));
+        let _running =
+            self.is_users.then(|| Examples::running().with(&examples.1, self.size).enter());
         rule(&examples).iter().map(|result| examples.1.stacked(result, self.size)).collect()
     }
 }
 
-impl Examples<'_> {
+impl Run<'_> {
     fn input(&self, index: usize, value: &Tensor) -> Tensor {
         if self.0.is_batched[index] { self.output(value) } else { value.clone() }
     }
@@ -86,6 +90,11 @@ pub(crate) fn on_whole_batches(
     let Some(level) = newest_level(&awake).filter(|level| level.mode == Mode::Batch) else {
         return body(inputs, sizes);
     };
+    if shared_role(level, &awake).is_some() {
+        let values = Vec::from_iter(values_below(level, &awake).into_iter().cloned());
+        return on_whole_batches(&values, sizes, body);
+    }
+    let _running = Examples::running().without(level).enter();
     let batched = Mapped::all_batched(&Mapped::at(level, &awake));
     let sizes = [&batched[0].shape()[..1], sizes].concat();
     let hide_batch = |result: &Tensor| {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::level::Level;
 use super::{Param, Tensor, Weights};
-use crate::tensor::Array;
+use crate::tensor::{Array, Doubts};
 use crate::{DType, Device};
 
 /// What [`Tensor::backward`] returns. Index it with a `&Param` or a marked `&Tensor`.
@@ -32,7 +32,7 @@ pub struct Gradients {
 #[derive(Clone, Debug)]
 pub(crate) struct ScaleState {
     pub scale: Array,
-    /// The good steps since the scale was last due to change.
+    /// The good steps since the scale was last due to change, or minus the steps skipped in a row.
     pub streak: Array,
     pub skipped: Array,
 }
@@ -120,7 +120,7 @@ impl Gradients {
     }
 
     /// If a [`LossScaler`](crate::optim::LossScaler) made any of these, a bool of rank 0: whether one was
-    /// infinite or NaN then. It outlasts every change to them.
+    /// infinite or NaN then, or all had vanished under a scale that had fallen far. It outlasts every change to them.
     ///
     /// Where it is true, the optimizers of this crate skip their step. One of your own should too.
     pub fn overflowed(&self) -> Option<Tensor> {
@@ -147,6 +147,15 @@ impl Gradients {
     pub(crate) fn set_overflowed(&mut self, overflowed: bool, device: &Device) {
         let count = i64::from(overflowed).into();
         self.overflows = Some(Array::constant(count, DType::I32, &[], device));
+    }
+
+    /// Makes every gradient, none of which has history, depend on `doubts`.
+    pub(crate) fn share_doubts(&mut self, doubts: &Doubts) {
+        for gradient in self.by_node.values_mut() {
+            let array = gradient.stored.whole_batch();
+            gradient.stored =
+                array.clone().with_doubts(Doubts::merge([array.doubts(), doubts])).into();
+        }
     }
 
     /// Takes these, which have no history, for the gradients of a loss times `scale`.

@@ -182,6 +182,7 @@ pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> Paths {
 impl Module for Param {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.store(self, true);
+        self.setting().iter().for_each(|&own| visitor.offer(|| (self.id(), own.clone())));
     }
 }
 

@@ -61,7 +61,9 @@ pub trait ModuleExt: Module {
         copy::move_all(self, device)
     }
 
-    /// Converts every float parameter and buffer to `dtype`.
+    /// Converts every float parameter and buffer to `dtype`, or on a fault none. It needs room for both.
+    ///
+    /// The next read that depends on them reports a fault, and so does [`Device::sync`].
     #[track_caller]
     fn cast_to(&self, dtype: DType) {
         copy::cast_all(self, dtype);

@@ -2,14 +2,14 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use parking_lot::RwLock;
 
-use super::level::Level;
 use super::node::Node;
-use super::{Role, Tensor, copy, weights};
+use super::replace::{Locks, State};
+use super::{Setting, Tensor, copy, weights};
 use crate::tensor::Array;
 use crate::{DType, Device};
 
@@ -30,17 +30,12 @@ pub struct Param(Arc<Shared>);
 
 struct Shared {
     node: Arc<Node>,
-    value: RwLock<Tensor>,
+    state: RwLock<State>,
     is_frozen: AtomicBool,
-    undo: Mutex<Option<Undo>>,
     /// The optimizer steps that the host gave up, since the last broadcast. Replicas compare them.
     missed_steps: AtomicU32,
-}
-
-/// What a buffer returns to if the host fails to compute any of the `witnesses`.
-struct Undo {
-    before: Array,
-    witnesses: Arc<[Array]>,
+    /// One that goes wherever this parameter is saved, even without its layer.
+    setting: OnceLock<Setting>,
 }
 
 impl Param {
@@ -54,9 +49,9 @@ impl Param {
 
     pub(super) fn holding(array: Array) -> Self {
         let node = Node::wanted(array.shape(), None);
-        let value = RwLock::new(tracked(array, &node));
-        let (is_frozen, undo, missed_steps) = Default::default();
-        Self(Arc::new(Shared { value, node, is_frozen, undo, missed_steps }))
+        let state = RwLock::new(State::new(array, &node));
+        let (is_frozen, missed_steps, setting) = Default::default();
+        Self(Arc::new(Shared { state, node, is_frozen, missed_steps, setting }))
     }
 
     /// The current value. Gradients of what is computed from it flow to this parameter, unless it
@@ -64,10 +59,22 @@ impl Param {
     ///
     /// Inside [`with_weights`](super::with_weights), it is the substitute.
     pub fn value(&self) -> Tensor {
-        weights::substitute(self).unwrap_or_else(|| {
-            let value = self.0.value.read();
-            if self.is_frozen() { value.detach() } else { value.clone() }
-        })
+        self.value_given(|| self.read(|state| state.value().clone()))
+    }
+
+    /// [`Self::value`], where `own` gives the one that it holds.
+    pub(super) fn value_given(&self, own: impl FnOnce() -> Tensor) -> Tensor {
+        weights::substitute(self)
+            .unwrap_or_else(|| if self.is_frozen() { own().detach() } else { own() })
+    }
+
+    fn read<T>(&self, part: impl FnOnce(&State) -> T) -> T {
+        let state = self.0.state.read();
+        if state.is_settled() {
+            return part(&state);
+        }
+        drop(state);
+        part(self.0.state.write().settle(&self.0.node))
     }
 
     /// Whether [`ModuleExt::freeze`](crate::ModuleExt::freeze) has made it a constant.
@@ -95,16 +102,20 @@ impl Param {
     }
 
     /// Replaces the value with one of the same shape, dtype and device.
+    ///
+    /// If the new one turns out to have a fault, the old one stays, and the next read that depends on it
+    /// returns [`Error::ChangeSkipped`](crate::Error::ChangeSkipped).
     #[track_caller]
     pub fn set(&self, value: impl Borrow<Tensor>) {
         self.assign("Param::set", value.borrow());
     }
 
     #[track_caller]
-    pub(super) fn assign(&self, op: &str, new: &Tensor) {
-        let old = Tensor::from(self.array());
+    pub(super) fn assign(&self, op: &'static str, new: &Tensor) {
+        let mut locks = Locks::of([self]);
+        let old = Tensor::from(locks.array(self));
         assert!(old.is_like(new), "{op}: cannot replace {old:?} with {new:?}");
-        self.replace(new.values(op).clone());
+        locks.set(op, self, new.values(op).clone());
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -112,27 +123,20 @@ impl Param {
     }
 
     pub(crate) fn array(&self) -> Array {
-        if let Some(Undo { before, witnesses }) = &*self.0.undo.lock()
-            && witnesses.iter().any(|witness| witness.known_fault().is_err())
-        {
-            return before.clone();
-        }
-        self.0.value.read().core().array().clone()
+        self.read(State::array)
     }
 
     pub(crate) fn replace(&self, array: Array) {
-        self.lock().replace(array);
-        *self.0.undo.lock() = None;
+        Locks::of([self]).replace(self, array);
     }
 
-    /// Replaces a buffer's value, for as long as none of `witnesses` turns out faulted.
-    pub(super) fn replace_tentatively(&self, array: Array, witnesses: Arc<[Array]>) {
-        let current = self.array();
-        // An earlier update that has not run yet may fail too.
-        let earlier = self.0.undo.lock().take().filter(|_| current.is_pending());
-        self.replace(array);
-        let before = earlier.map_or(current, |undo| undo.before);
-        *self.0.undo.lock() = Some(Undo { before, witnesses });
+    pub(super) fn setting(&self) -> Option<&Setting> {
+        self.0.setting.get()
+    }
+
+    pub(crate) fn with_setting(self, setting: Setting) -> Self {
+        _ = self.0.setting.set(setting);
+        self
     }
 
     pub(crate) fn missed_steps(&self) -> u32 {
@@ -147,9 +151,8 @@ impl Param {
         self.0.missed_steps.store(0, Ordering::Relaxed);
     }
 
-    /// Readers wait until the lock drops. To lock several, go in the order of their ids.
-    pub(crate) fn lock(&self) -> ParamLock<'_> {
-        ParamLock { value: self.0.value.write(), node: &self.0.node }
+    pub(super) fn parts(&self) -> (&RwLock<State>, &Arc<Node>) {
+        (&self.0.state, &self.0.node)
     }
 }
 
@@ -157,21 +160,6 @@ impl Clone for Param {
     fn clone(&self) -> Self {
         copy::counterpart(self).unwrap_or_else(|| Self(self.0.clone()))
     }
-}
-
-pub(crate) struct ParamLock<'a> {
-    value: RwLockWriteGuard<'a, Tensor>,
-    node: &'a Arc<Node>,
-}
-
-impl ParamLock<'_> {
-    pub fn replace(&mut self, array: Array) {
-        *self.value = tracked(array, self.node);
-    }
-}
-
-fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
-    Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(node.clone()))
 }
 
 impl fmt::Debug for Param {

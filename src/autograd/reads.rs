@@ -19,7 +19,7 @@ thread_local! {
 
 pub(super) fn note(tensor: &Tensor) {
     let [all, with_history] = COUNTS.get();
-    COUNTS.set([all + 1, with_history + u64::from(tensor.awake().newest_trace().is_some())]);
+    COUNTS.set([all + 1, with_history + u64::from(tensor.is_traced())]);
 }
 
 impl Reads {

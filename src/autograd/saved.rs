@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::{Residuals, Tensor};
-use crate::ir::Output;
+use crate::ir::{DType, Output};
 use crate::tensor::Array;
 
 /// A set of an op's inputs and its output.
@@ -82,6 +82,10 @@ impl Saved {
 
     pub fn input_shape(&self, index: usize) -> &[usize] {
         &self.inputs[index].0.shape
+    }
+
+    pub fn input_dtype(&self, index: usize) -> DType {
+        self.inputs[index].0.dtype
     }
 
     pub fn output(&self) -> &Tensor {

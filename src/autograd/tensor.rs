@@ -56,9 +56,22 @@ pub(crate) enum Role {
     Forward(Tensor),
     /// The value's first axis is the batch, which the wrapper hides.
     Batch,
+    /// The value derives from a batch of `size` examples, but is the same for all, as `zeros_like` is.
+    Shared { size: usize },
+}
+
+impl Trace {
+    /// Whether ops look through it.
+    pub fn is_dormant(&self) -> bool {
+        self.level.is_dormant() || self.role.is_shared() && self.level.has_ended()
+    }
 }
 
 impl Role {
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Shared { .. })
+    }
+
     pub fn tangent(&self) -> Option<&Tensor> {
         if let Self::Forward(tangent) = self { Some(tangent) } else { None }
     }
@@ -98,8 +111,8 @@ impl Tensor {
     pub fn detach(&self) -> Self {
         match self.newest_trace() {
             None => self.clone(),
-            Some(Trace { level, value, role: Role::Batch }) => {
-                Self::traced(level, value.detach(), Role::Batch)
+            Some(Trace { level, value, role }) if level.mode == Mode::Batch => {
+                Self::traced(level, value.detach(), role.clone())
             }
             Some(trace) => trace.value.detach(),
         }
@@ -127,12 +140,12 @@ impl Tensor {
 
     /// Whether the tape or any transform follows the ops on it.
     pub(crate) fn is_traced(&self) -> bool {
-        self.awake().newest_trace().is_some()
+        self.wrappers().any(|trace| !trace.is_dormant() && !trace.role.is_shared())
     }
 
     /// Whether it has a value for each example of an enclosing `vmap`.
     pub(crate) fn is_batched(&self) -> bool {
-        self.wrappers().any(|trace| trace.level.mode == Mode::Batch)
+        self.wrappers().any(|trace| matches!(trace.role, Role::Batch))
     }
 
     /// Whether it varies with the newest level that any of `variables` has.
@@ -157,16 +170,6 @@ impl Tensor {
     /// The array inside every wrapper, behind the batch axis of each enclosing `vmap`.
     pub(crate) fn whole_batch(&self) -> &Array {
         self.core().array()
-    }
-
-    /// A tensor of `shape` that differs between the same examples as this one. `make` gets the
-    /// shape behind their batch axes.
-    pub(crate) fn per_example(&self, shape: &[usize], make: impl FnOnce(&[usize]) -> Self) -> Self {
-        let Some(trace) = self.wrappers().find(|trace| trace.level.mode == Mode::Batch) else {
-            return make(shape);
-        };
-        let batched = trace.value.per_example(&[&trace.value.shape()[..1], shape].concat(), make);
-        Self::traced(&trace.level, batched, Role::Batch)
     }
 
     pub(super) fn traced(level: &Level, value: Self, role: Role) -> Self {
@@ -195,6 +198,11 @@ impl Tensor {
         self.newest_trace().filter(|trace| trace.level.id == level.id)
     }
 
+    /// Whether it has a value for each example of `level`.
+    pub(super) fn is_batched_at(&self, level: &Level) -> bool {
+        self.trace_at(level).is_some_and(|trace| matches!(trace.role, Role::Batch))
+    }
+
     pub(super) fn wrappers(&self) -> impl Iterator<Item = &Trace> {
         std::iter::successors(self.newest_trace(), |trace| trace.value.newest_trace())
     }
@@ -202,7 +210,7 @@ impl Tensor {
     /// This tensor without the outer wrappers that ops look through.
     pub(super) fn awake(&self) -> &Self {
         self.wrappers()
-            .take_while(|trace| trace.level.is_dormant())
+            .take_while(|trace| trace.is_dormant())
             .last()
             .map_or(self, |trace| &trace.value)
     }
@@ -235,11 +243,13 @@ impl Transform {
 
     /// The value inside this transform's wrapper, and its role if it varies with the transform.
     pub fn unwrap(&self, tensor: &Tensor) -> (Tensor, Option<Role>) {
-        let ended = |trace: &&Trace| trace.level.mode != Mode::Batch && trace.level.has_ended();
+        let ended = |trace: &&Trace| !matches!(trace.role, Role::Batch) && trace.level.has_ended();
         let tensor =
             tensor.wrappers().take_while(ended).last().map_or(tensor, |trace| &trace.value);
         match tensor.trace_at(&self.0) {
-            Some(trace) => (trace.value.clone(), Some(trace.role.clone())),
+            Some(trace) => {
+                (trace.value.clone(), Some(trace.role.clone()).filter(|role| !role.is_shared()))
+            }
             None => (tensor.clone(), None),
         }
     }

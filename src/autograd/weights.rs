@@ -1,17 +1,20 @@
 //! A module's parameters as a value, and calling the module with others in their place.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashMap;
 
 use super::module::Module;
 use super::module_ext::ModuleExt;
 use super::tree::{Parts, named_parts};
-use super::{Param, Tensor, Tree};
+use super::{Locks, Param, Tensor, Tree};
 use crate::tensor::{Scope, scoped};
+use crate::warning::warn_ignored;
 
 /// A tensor for each parameter of a module: its values, their gradients, or a batch of either.
 ///
@@ -39,15 +42,24 @@ struct Keys {
     places: FxHashMap<u64, usize>,
 }
 
+impl Keys {
+    fn new(params: Vec<(String, Param)>) -> Arc<Self> {
+        let places = params.iter().map(|(_, param)| param.id()).zip(0..).collect();
+        Arc::new(Self { params, places })
+    }
+}
+
 impl Weights {
     /// The [`value`](Param::value) of each parameter that is not frozen, through which gradients
     /// reach it.
     pub fn of(module: &(impl Module + ?Sized)) -> Self {
         let mut params = module.named_parameters();
         params.retain(|(_, param)| !param.is_frozen());
-        let values = params.iter().map(|(_, param)| param.value()).collect();
-        let places = params.iter().map(|(_, param)| param.id()).zip(0..).collect();
-        Self { keys: Arc::new(Keys { params, places }), values }
+        let values = {
+            let locks = Locks::of(params.iter().map(|(_, param)| param));
+            params.iter().map(|(_, param)| locks.value(param)).collect()
+        };
+        Self { keys: Keys::new(params), values }
     }
 
     pub(super) fn by_param(&self) -> impl Iterator<Item = (&Param, &Tensor)> {
@@ -69,6 +81,42 @@ impl<T> Weights<T> {
     /// The entry of `param`, if it is one of the module's.
     pub fn get(&self, param: &Param) -> Option<&T> {
         self.keys.places.get(&param.id()).map(|&place| &self.values[place])
+    }
+
+    /// The same entries, for the parameters of `module` that have their names. Each of its parameters
+    /// that is not frozen must get one. Its buffers stay its own.
+    ///
+    /// ```
+    /// use tapegrad::autograd::{Weights, with_weights};
+    /// use tapegrad::{nn, prelude::*};
+    ///
+    /// let rng = Generator::new(0, &Device::auto()?);
+    /// let ([a, b], x) = ([(); 2].map(|()| nn::Linear::new(3, 2, &rng)), Tensor::randn([3], &rng));
+    /// let as_b = with_weights(&Weights::of(&b).bound_to(&a), || a.forward(&x));
+    /// assert_eq!(as_b.to_vec::<f32>()?, b.forward(&x).to_vec::<f32>()?);
+    /// # Ok::<(), tapegrad::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn bound_to(self, module: &(impl Module + ?Sized)) -> Self {
+        let names = self.keys.params.iter().map(|(name, _)| &**name);
+        let mut entries = BTreeMap::from_iter(names.zip(self.values));
+        let (mut params, mut values) = (Vec::new(), Vec::new());
+        for (name, param) in module.named_parameters() {
+            match entries.remove(&*name) {
+                Some(value) => {
+                    values.push(value);
+                    params.push((name, param));
+                }
+                None => {
+                    assert!(param.is_frozen(), "bound_to: the weights have no entry for {name:?}")
+                }
+            }
+        }
+        if let Some(name) = entries.keys().next() {
+            panic!("bound_to: the module has no parameter {name:?}");
+        }
+        Self { keys: Keys::new(params), values }
     }
 
     /// Each parameter's name and entry, in the order of [`ModuleExt::named_parameters`].
@@ -129,9 +177,12 @@ impl<P: Tree> Tree for Weights<P> {
     }
 }
 
-/// The values that stand in for parameters, by the parameters' ids.
+/// The values that stand in for parameters, by the parameters' ids. With each is whether its scope has
+/// used any of its values.
 #[derive(Clone, Default)]
-pub(crate) struct Substitutes(Option<Arc<FxHashMap<u64, Tensor>>>);
+pub(crate) struct Substitutes(Option<Arc<FxHashMap<u64, Substitute>>>);
+
+type Substitute = (Tensor, Arc<AtomicBool>);
 
 thread_local! {
     static SUBSTITUTES: Cell<Substitutes> = const { Cell::new(Substitutes(None)) };
@@ -159,16 +210,27 @@ impl Substitutes {
 /// Runs `body` with `weights` as the [`value`](Param::value)s of their parameters, on this thread.
 ///
 /// The parameters themselves do not change: other threads, optimizers and saves see their own values.
+/// Those of another module need [`Weights::bound_to`], and it warns if `body` uses none of them.
 #[track_caller]
 pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
     weights.expect_fit("with_weights");
     let mut values = Substitutes::current().0.map(Arc::unwrap_or_clone).unwrap_or_default();
-    values.extend(weights.by_param().map(|(param, value)| (param.id(), value.clone())));
-    scoped(&SUBSTITUTES, Substitutes(Some(Arc::new(values))), body)
+    let is_used = Arc::new(AtomicBool::new(weights.values.is_empty()));
+    values.extend(
+        weights.by_param().map(|(own, value)| (own.id(), (value.clone(), is_used.clone()))),
+    );
+    let result = scoped(&SUBSTITUTES, Substitutes(Some(Arc::new(values))), body);
+    if !is_used.load(Ordering::Relaxed) {
+        let reason = "the closure uses none of their parameters; Weights::bound_to binds them to \
+                      another module by name";
+        warn_ignored("with_weights", "its first argument", reason);
+    }
+    result
 }
 
 pub(super) fn substitute(param: &Param) -> Option<Tensor> {
-    let value = Substitutes::current().0?.get(&param.id())?.clone();
+    let (value, is_used) = Substitutes::current().0?.get(&param.id())?.clone();
+    is_used.store(true, Ordering::Relaxed);
     SUBSTITUTIONS.set(SUBSTITUTIONS.get() + 1);
     Some(value)
 }

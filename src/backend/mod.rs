@@ -24,7 +24,7 @@ pub(crate) enum Source {
     Constant(Scalar),
     /// i32 values, each equal to its own address.
     Addresses,
-    /// What this output of a map holds before the map writes it, position for position.
+    /// What this output holds before the kernel writes it, position for position.
     Overwritten(usize),
 }
 
@@ -89,7 +89,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Blocks until all finished passes have run.
     fn wait(&self) -> Result<()>;
 
-    /// Opens a pass, once no other is open.
+    /// Opens a pass, once no other is open. Other passes may still run before it finishes.
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_>;
 }
 
@@ -98,7 +98,8 @@ pub(crate) trait Pass {
     /// A buffer for a later kernel of this pass to write.
     fn allocate(&mut self, bytes: usize) -> Result<Buffer>;
 
-    /// Adds a kernel. An error concerns this kernel's outputs alone. A map allocates nothing.
+    /// Adds a kernel. An error concerns this kernel's outputs alone. One that
+    /// [`Kernel::can_overwrite`] allocates nothing.
     fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
 
     /// [`Self::run`], where all calls with this `memo` differ only in their buffers, their constants and

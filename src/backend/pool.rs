@@ -1,5 +1,7 @@
 //! A pool of whole buffers, shelved by size.
 
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -21,9 +23,10 @@ pub(super) struct Pool<T> {
 }
 
 struct Shelves<T> {
-    /// By capacity, and then in falling order of id. The lowest id leaves first, so that a repeated step
-    /// gets the same buffers and finds its bind groups cached.
-    idle: FxHashMap<u64, Vec<Idle<T>>>,
+    /// By capacity.
+    idle: FxHashMap<u64, BinaryHeap<Idle<T>>>,
+    /// Idle buffers that unsubmitted work still uses, by the [`Pool::mark`] that they were returned after.
+    withheld: Vec<(u64, Vec<Idle<T>>)>,
     /// The most that buffers in use and idle ones may take together.
     budget: Option<u64>,
     high_water: u64,
@@ -35,8 +38,30 @@ struct Shelves<T> {
 struct Idle<T> {
     memory: T,
     id: u64,
+    capacity: u64,
     returned_at: u64,
 }
+
+/// The lowest id leaves first, so that a repeated step gets the same buffers and finds its bind groups cached.
+impl<T> Ord for Idle<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.id.cmp(&self.id)
+    }
+}
+
+impl<T> PartialOrd for Idle<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> PartialEq for Idle<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl<T> Eq for Idle<T> {}
 
 /// A buffer on loan. Its contents start as whatever the last user left.
 pub(super) struct Lease<T> {
@@ -50,6 +75,7 @@ impl<T> Pool<T> {
     pub fn new(limit: u64) -> Self {
         let shelves = Shelves {
             idle: FxHashMap::default(),
+            withheld: Vec::new(),
             budget: None,
             high_water: 0,
             returns: 0,
@@ -106,7 +132,7 @@ impl<T> Pool<T> {
         {
             return Err(refused(Some(budget)));
         }
-        let fitting = shelves.idle.get_mut(&capacity).and_then(Vec::pop);
+        let fitting = shelves.idle.get_mut(&capacity).and_then(BinaryHeap::pop);
         let (id, memory) = if let Some(Idle { id, memory, .. }) = fitting {
             shelves.stats.idle_bytes -= capacity;
             (id, memory)
@@ -127,6 +153,26 @@ impl<T> Pool<T> {
         self.shelves.lock().clear();
     }
 
+    /// A moment in the order of returns, which no other call gets.
+    pub fn mark(&self) -> u64 {
+        let mut shelves = self.shelves.lock();
+        shelves.returns += 1;
+        shelves.returns
+    }
+
+    /// Lends none of the buffers that have been returned since `mark`, until [`Self::release`].
+    pub fn withhold(&self, mark: u64) {
+        let mut shelves = self.shelves.lock();
+        let recent = shelves.remove(|idle| idle.returned_at > mark);
+        shelves.withheld.push((mark, recent));
+    }
+
+    pub fn release(&self, mark: u64) {
+        let mut shelves = self.shelves.lock();
+        let own = Vec::from_iter(shelves.withheld.extract_if(.., |(since, _)| *since == mark));
+        own.into_iter().flat_map(|(_, buffers)| buffers).for_each(|idle| shelves.shelve(idle));
+    }
+
     /// Changes whenever buffers are freed, which tells caches to let go of them.
     pub fn evictions(&self) -> u64 {
         self.shelves.lock().evictions
@@ -145,27 +191,42 @@ impl<T> Pool<T> {
 impl<T> Shelves<T> {
     fn clear(&mut self) {
         self.idle.clear();
+        self.withheld.clear();
         self.stats.idle_bytes = 0;
         self.evictions += 1;
     }
 
-    /// The capacity of the buffer that has been idle longest, and its place on that shelf.
-    fn oldest(&self) -> Option<(u64, usize)> {
-        let all = self.idle.iter().flat_map(|(&capacity, shelf)| {
-            shelf.iter().enumerate().map(move |(place, idle)| (idle.returned_at, capacity, place))
-        });
-        all.min().map(|(_, capacity, place)| (capacity, place))
+    fn shelve(&mut self, idle: Idle<T>) {
+        self.idle.entry(idle.capacity).or_default().push(idle);
     }
 
-    /// Frees the buffers that have been idle longest, until the pool is within its cap.
-    fn trim(&mut self) {
-        while self.stats.live_bytes + self.stats.idle_bytes > 2 * self.high_water + SLACK
-            && let Some((capacity, place)) = self.oldest()
-        {
-            self.idle.entry(capacity).or_default().remove(place);
-            self.stats.idle_bytes -= capacity;
-            self.evictions += 1;
+    fn remove(&mut self, is_picked: impl Fn(&Idle<T>) -> bool) -> Vec<Idle<T>> {
+        let mut picked = Vec::new();
+        for shelf in self.idle.values_mut() {
+            let mut rest = std::mem::take(shelf).into_vec();
+            picked.extend(rest.extract_if(.., |idle| is_picked(idle)));
+            *shelf = rest.into();
         }
+        picked
+    }
+
+    /// Over the cap, frees the buffers that have been idle longest. Finding them takes a look at all, so
+    /// it frees enough for the next look to be far off.
+    fn trim(&mut self) {
+        let cap = 2 * self.high_water + SLACK;
+        if self.stats.live_bytes + self.stats.idle_bytes <= cap {
+            return;
+        }
+        let mut all = self.remove(|_| true);
+        all.sort_unstable_by_key(|idle| idle.returned_at);
+        for idle in all {
+            if self.stats.live_bytes + self.stats.idle_bytes > cap - cap / 8 {
+                self.stats.idle_bytes -= idle.capacity;
+            } else {
+                self.shelve(idle);
+            }
+        }
+        self.evictions += 1;
     }
 }
 
@@ -191,9 +252,7 @@ impl<T> Drop for Lease<T> {
         shelves.stats.idle_bytes += self.capacity;
         shelves.returns += 1;
         let returned_at = shelves.returns;
-        let shelf = shelves.idle.entry(self.capacity).or_default();
-        let place = shelf.partition_point(|idle| idle.id > self.id);
-        shelf.insert(place, Idle { memory, id: self.id, returned_at });
+        shelves.shelve(Idle { memory, id: self.id, capacity: self.capacity, returned_at });
     }
 }
 
@@ -212,6 +271,35 @@ mod tests {
         }
         let shelves = pool.shelves.lock();
         assert!(shelves.stats.idle_bytes <= 3 * shelves.stats.peak_bytes + SLACK);
+    }
+
+    /// At a cost that grew with the shelf, either half of this would take hours.
+    #[test]
+    fn millions_of_buffers_are_returned_and_freed() {
+        let pool = Pool::new(1 << 40);
+        for bytes in [256, 512, 768, 1024] {
+            drop(Vec::from_iter(
+                (0..(512 << 20) / bytes).map(|_| pool.lease(bytes, Some).unwrap()),
+            ));
+        }
+        let stats = pool.stats();
+        assert!(stats.idle_bytes <= 2 * stats.peak_bytes + SLACK + 1024);
+        let [first, second] = [(); 2].map(|()| pool.lease(1024, |_| None).unwrap());
+        assert_eq!(first.id + 1, second.id);
+    }
+
+    #[test]
+    fn a_withheld_buffer_is_lent_only_after_its_release() {
+        let pool = Pool::new(1 << 20);
+        let [early, late] = [(); 2].map(|()| pool.lease(256, Some).unwrap());
+        drop(early);
+        let mark = pool.mark();
+        drop(late);
+        pool.withhold(mark);
+        let early = pool.lease(256, |_| None).unwrap();
+        assert!(early.id == 1 && pool.lease(256, |_| None).is_err());
+        pool.release(mark);
+        assert_eq!(pool.lease(256, |_| None).unwrap().id, 2);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::archive::Archive;
 use super::fit::{Misfits, Wanted};
 use super::reader::Reader;
-use super::{StateVisitor, Stateful, draft, format_error, writer};
+use super::{StateVisitor, Stateful, draft, format_error, settings, writer};
 use crate::tensor::Array;
 use crate::{Module, Result};
 
@@ -73,15 +73,16 @@ impl<'a> Checkpoint<'a> {
 
     /// Saves every part. The file at `path` is replaced only once the new one is whole.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let StateVisitor { found, optional, settings, .. } = self.visited(StateVisitor::saving());
+        let StateVisitor { found, optional, settings, .. } =
+            self.visited(StateVisitor::saving()).with_one_snapshot();
+        let mut notes = settings::to_notes(&found);
         let mut found = Vec::from_iter(found.into_iter().map(Some));
         for (run, _) in optional.into_iter().filter(|(_, is_set)| !is_set) {
             found[run].fill_with(|| None);
         }
-        let named = |mut own: Wanted| (own.names.swap_remove(0), own.like);
         let settings = settings.into_iter().map(|(name, x)| (format!("{SETTING_PREFIX}{name}"), x));
-        let notes = settings.chain([(VERSION_KEY.into(), VERSION.to_string())]).collect();
-        let arrays = found.into_iter().flatten().map(named).collect();
+        notes.extend(settings.chain([(VERSION_KEY.into(), VERSION.to_string())]));
+        let arrays = found.into_iter().flatten().map(Wanted::into_named).collect();
         writer::write(&draft::through_links(path.as_ref())?, arrays, notes)
     }
 
@@ -116,6 +117,7 @@ impl<'a> Checkpoint<'a> {
         }
         let wanted = Vec::from_iter(found.into_iter().flatten());
         Misfits::between(&archive, &wanted)?.expect_none(&archive)?;
+        settings::compare(&archive, &wanted)?;
         self.visited(StateVisitor::restoring(load_all(&archive, &wanted)?));
         Ok(())
     }
@@ -176,7 +178,7 @@ fn expect_same_run(
 
 fn load_all(archive: &Archive, wanted: &[Wanted]) -> Result<HashMap<String, Array>> {
     let (mut loaded, mut scalars) = (HashMap::new(), HashMap::<_, Array>::new());
-    for own @ Wanted { names, like } in wanted {
+    for own @ Wanted { names, like, .. } in wanted {
         let Some((entry, bytes)) = own.read(archive)? else { continue };
         let upload = |bytes: &[u8]| entry.upload(bytes, like.dtype(), like.device());
         // Equal numbers share their storage, so that Adam's counts still take one kernel a step.

@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use super::archive::Archive;
 use super::format_error;
 use super::reader::Entry;
+use crate::autograd::{Setting, Stored, settings, snapshot, stored_values};
 use crate::tensor::Array;
-use crate::{Error, Result};
+use crate::{Error, Module, Param, Result};
 
 /// A value to load: any of its names will do, and it gets the shape, dtype and device of `like`.
 pub(super) struct Wanted {
     pub names: Vec<String>,
     pub like: Array,
+    pub settings: Vec<Setting>,
 }
 
 /// How the names and shapes differ.
@@ -25,7 +27,7 @@ pub(super) struct Misfits {
 impl Misfits {
     pub fn between(archive: &Archive, wanted: &[Wanted]) -> Result<Self> {
         let (mut known, mut misfits) = (HashSet::new(), Self::default());
-        for Wanted { names, like } in wanted {
+        for Wanted { names, like, .. } in wanted {
             if names.iter().all(|name| archive.entry(name).is_none()) {
                 misfits.missing.push(names[0].clone());
             }
@@ -58,6 +60,21 @@ impl Misfits {
 }
 
 impl Wanted {
+    /// The parameters and buffers of `module`, and their values at one moment.
+    pub fn all_of(module: &(impl Module + ?Sized)) -> (Vec<Param>, Vec<Self>) {
+        let (stored, mut settings) = (stored_values(module), settings(module));
+        let arrays = snapshot(stored.iter().map(|own| &own.param));
+        let want = |(Stored { names, param, .. }, like)| {
+            let settings = settings.remove(&param.id()).unwrap_or_default();
+            (param, Self { names, like, settings })
+        };
+        stored.into_iter().zip(arrays).map(want).unzip()
+    }
+
+    pub fn into_named(mut self) -> (String, Array) {
+        (self.names.swap_remove(0), self.like)
+    }
+
     /// The value's first entry in the file, and its bytes as the dtype that is wanted.
     pub fn read<'a>(&self, archive: &'a Archive) -> Result<Option<(Entry<'a>, Vec<u8>)>> {
         let mut entries = self.names.iter().filter_map(|name| archive.entry(name));

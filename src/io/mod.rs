@@ -20,6 +20,7 @@ mod floats;
 mod module;
 mod npy;
 mod reader;
+mod settings;
 mod state;
 mod writer;
 

@@ -1,6 +1,5 @@
 //! Saving and loading a module's parameters and buffers.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::take;
 use std::path::Path;
@@ -8,8 +7,8 @@ use std::sync::Arc;
 
 use super::archive::Archive;
 use super::fit::{Misfits, Wanted};
-use super::{draft, writer};
-use crate::autograd::{Stored, stored_values};
+use super::{draft, settings, writer};
+use crate::autograd::replace_all;
 use crate::{Module, Result};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.
@@ -24,7 +23,8 @@ pub trait Safetensors: Module {
     /// an index of shards, or a Hugging Face folder with either.
     ///
     /// It must hold exactly the module's names and shapes. A tied parameter needs only one of its
-    /// names. F16, BF16, F32 and F64 are converted to the parameter's dtype.
+    /// names. F16, BF16, F32 and F64 are converted to the parameter's dtype. LoRA adapters that were saved
+    /// with another alpha are refused, and a layer's other settings that differ get a warning.
     fn load_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
         self.load_safetensors_with(path, &LoadOptions::new()).map(drop)
     }
@@ -37,10 +37,8 @@ pub trait Safetensors: Module {
         path: impl AsRef<Path>,
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        let (mut archive, stored) = (Archive::open(path.as_ref())?, stored_values(self));
+        let (mut archive, (params, wanted)) = (Archive::open(path.as_ref())?, Wanted::all_of(self));
         archive.rename(|name| options.name_for(name))?;
-        let want = |own: &Stored| Wanted { names: own.names.clone(), like: own.param.array() };
-        let wanted = Vec::from_iter(stored.iter().map(want));
         let mut misfits = Misfits::between(&archive, &wanted)?;
         let loads_some = misfits.missing.len() < wanted.len();
         let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
@@ -52,10 +50,10 @@ pub trait Safetensors: Module {
             unused: excused(options.allows_unused, &mut misfits.unused),
         };
         misfits.expect_none(&archive)?;
+        settings::compare(&archive, &wanted)?;
         let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
-        for (own, array) in stored.iter().zip(loaded) {
-            array.into_iter().for_each(|array| own.param.replace(array));
-        }
+        let changes = params.iter().zip(loaded).filter_map(|(param, array)| Some((param, array?)));
+        replace_all(&Vec::from_iter(changes));
         Ok(report)
     }
 }
@@ -64,8 +62,9 @@ impl<M: Module + ?Sized> Safetensors for M {}
 
 /// A symbolic link at `path` is replaced, not followed.
 pub(crate) fn save_module(module: &(impl Module + ?Sized), path: &Path) -> Result<()> {
-    let named = |mut own: Stored| (own.names.swap_remove(0), own.param.array());
-    writer::write(path, stored_values(module).into_iter().map(named).collect(), BTreeMap::new())
+    let (_, values) = Wanted::all_of(module);
+    let notes = settings::to_notes(&values);
+    writer::write(path, values.into_iter().map(Wanted::into_named).collect(), notes)
 }
 
 type NameRule = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;

@@ -51,7 +51,8 @@ impl Reader {
             return Err(cut_short(data_start));
         }
 
-        let mut text = vec![0; header_len as usize];
+        let mut text = allocate(header_len as usize)?;
+        text.resize(header_len as usize, 0);
         file.seek(SeekFrom::Start(LENGTH_BYTES))
             .and_then(|_| file.read_exact(&mut text))
             .map_err(&failed)?;
@@ -94,6 +95,11 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     pub fn shape(&self) -> &[usize] {
         &self.info.shape
+    }
+
+    /// An entry of its file's metadata.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.reader.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
     /// The tensor as it is stored.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use super::fit::Wanted;
-use crate::autograd::{Stored, dotted, offers, stored_values};
+use crate::autograd::{dotted, offers, replace_all, snapshot};
 use crate::tensor::{Array, Waiting};
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 
@@ -41,6 +41,8 @@ pub trait Stateful {
 pub struct StateVisitor {
     path: String,
     pub(super) found: Vec<Wanted>,
+    /// The parameters among `found`, by their places.
+    params: Vec<(usize, Param)>,
     /// The runs of `found` that a file holds whole or not at all, and whether each has values now.
     pub(super) optional: Vec<(Range<usize>, bool)>,
     pub(super) settings: BTreeMap<String, String>,
@@ -64,10 +66,13 @@ impl StateVisitor {
     /// Visits the parameters, buffers and generators of `module`, with `name` added to the path.
     pub fn module(&mut self, name: impl Display, module: &(impl Module + ?Sized)) {
         self.within(name, |visitor| {
-            for Stored { names, param, .. } in stored_values(module) {
-                let names = names.iter().map(|name| visitor.name_of(name)).collect();
-                visitor.array(names, param.array()).into_iter().for_each(|new| param.replace(new));
+            let ((params, values), mut changes) = (Wanted::all_of(module), Vec::new());
+            for (param, own) in params.iter().zip(values) {
+                let names = own.names.iter().map(|name| visitor.name_of(name)).collect();
+                visitor.params.push((visitor.found.len(), param.clone()));
+                changes.extend(visitor.value(Wanted { names, ..own }).map(|new| (param, new)));
             }
+            replace_all(&changes);
             // By number, since the paths to them are private to their layers.
             let mut streams: Vec<Generator> = Vec::new();
             for (_, generator) in offers::<Generator>(module) {
@@ -93,7 +98,7 @@ impl StateVisitor {
     ) -> Option<Option<Vec<Array>>> {
         let (start, mut restored) = (self.found.len(), Vec::new());
         for (name, array) in arrays {
-            restored.push(self.array(vec![self.name_of(name)], array));
+            restored.push(self.array(self.name_of(name), array));
         }
         self.optional.push((start..self.found.len(), is_set));
         self.is_restoring().then(|| restored.into_iter().collect())
@@ -113,6 +118,7 @@ impl StateVisitor {
         Self {
             path: String::new(),
             found: Vec::new(),
+            params: Vec::new(),
             optional: Vec::new(),
             settings: BTreeMap::new(),
             is_saving: false,
@@ -139,17 +145,31 @@ impl StateVisitor {
         dotted(&self.path, &name.to_string())
     }
 
+    /// Takes the values of all modules' parameters again, at one moment.
+    pub(super) fn with_one_snapshot(mut self) -> Self {
+        let arrays = snapshot(self.params.iter().map(|(_, param)| param));
+        self.params
+            .iter()
+            .zip(arrays)
+            .for_each(|(&(place, _), array)| self.found[place].like = array);
+        self
+    }
+
     /// Returns what replaces `current`, when restoring.
-    fn array(&mut self, names: Vec<String>, current: Array) -> Option<Array> {
+    fn value(&mut self, current: Wanted) -> Option<Array> {
         if let Some(restored) = &mut self.restored {
-            return restored.remove(&names[0]);
+            return restored.remove(&current.names[0]);
         }
-        self.found.push(Wanted { names, like: current });
+        self.found.push(current);
         None
     }
 
+    fn array(&mut self, name: String, like: Array) -> Option<Array> {
+        self.value(Wanted { names: vec![name], like, settings: Vec::new() })
+    }
+
     fn here(&mut self, current: Array) -> Option<Array> {
-        self.array(vec![self.path.clone()], current)
+        self.array(self.path.clone(), current)
     }
 
     /// Visits numbers of the host by their bits.

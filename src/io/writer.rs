@@ -11,6 +11,7 @@ use super::reader::MAX_HEADER_BYTES;
 use super::{DTYPES, draft, format_error, io_error};
 use crate::Result;
 use crate::tensor::{Array, Doubts, Waiting};
+use crate::warning::warn;
 
 /// The key of a header's free-form text.
 const NOTES: &str = "__metadata__";
@@ -39,7 +40,7 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
         Ok(())
     })?;
     if let Some(skipped) = Doubts::merge(arrays.iter().map(|array| array.doubts())).skipped_step() {
-        log::warn!("{} holds the last good weights: {skipped}", path.display());
+        warn(format_args!("{} holds the last good weights: {skipped}", path.display()));
     }
     Ok(())
 }

@@ -48,6 +48,8 @@ pub(crate) enum Kernel {
     Place {
         windows: Vec<Layout>,
     },
+    /// Copies its first input, unless it has taken that one's buffer, and writes the second over part of it.
+    Update(Destination),
     /// Sums overlapping windows of floats. They lie along `axis` of the input, and their taps along
     /// its last axis; the output has their sum along `axis`. On a GPU the input may be f16.
     Fold {
@@ -92,9 +94,12 @@ impl Kernel {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Map(_) => "map",
-            Self::Reduce { reduction, .. } => reduction.reducer.name(),
+            Self::Reduce { reduction, .. } => {
+                reduction.moment.map_or(reduction.reducer.name(), Moment::name)
+            }
             Self::Matmul { .. } => "matmul",
             Self::Place { .. } => "place",
+            Self::Update(_) => "update",
             Self::Fold { .. } => "fold",
             Self::Scatter { .. } => "scatter",
             Self::Scan { .. } => "scan",
@@ -105,6 +110,11 @@ impl Kernel {
             Self::Attention(attention) => attention.pass.name(),
             Self::Custom { .. } => "custom",
         }
+    }
+
+    /// Whether it needs no memory but its outputs, which may then be those of its inputs.
+    pub fn can_overwrite(&self) -> bool {
+        matches!(self, Self::Map(_) | Self::Update(_))
     }
 
     /// The program that makes its outputs, if one does.
@@ -139,6 +149,49 @@ pub(crate) struct Reduction {
     pub len: usize,
     /// Whether neighbouring runs lie closer in memory than the terms of one.
     pub runs_are_adjacent: bool,
+    /// For a sum of floats.
+    pub moment: Option<Moment>,
+}
+
+/// A sum of values or of their squares, over a divisor, and perhaps the root of that. Only the result
+/// has to be in range: neither a square nor the sum overflows or vanishes on the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Moment {
+    pub squares: bool,
+    pub divisor: usize,
+    pub takes_root: bool,
+}
+
+impl Moment {
+    pub fn mean(divisor: usize) -> Self {
+        Self { squares: false, divisor, takes_root: false }
+    }
+
+    pub fn mean_square(divisor: usize) -> Self {
+        Self { squares: true, ..Self::mean(divisor) }
+    }
+
+    pub fn root_mean_square(divisor: usize) -> Self {
+        Self { takes_root: true, ..Self::mean_square(divisor) }
+    }
+
+    pub fn name(self) -> &'static str {
+        match (self.squares, self.takes_root) {
+            (false, _) => "mean",
+            (true, false) => "mean_square",
+            (true, true) => "norm",
+        }
+    }
+}
+
+/// Where [`Kernel::Update`] writes, by its third input. That is a run-time value, so one plan serves
+/// every place.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Destination {
+    /// This window, at the offset that an i64 constant gives.
+    Window(Layout),
+    /// A dense i32 address for each value. They are distinct, but a negative one drops its value.
+    Addresses,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -19,11 +19,7 @@ pub(crate) struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        if self.shape.spilled() || self.strides.spilled() {
-            return self.spilled_copy();
-        }
-        // SAFETY: a `SmallVec` that has not spilled owns nothing but its elements, which are `Copy`.
-        unsafe { std::ptr::read(self) }
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }
 }
 
@@ -60,11 +56,6 @@ impl Layout {
             rank => smallvec![0; rank],
         };
         Self { shape: copied(shape), strides, offset: 0 }
-    }
-
-    #[cold]
-    fn spilled_copy(&self) -> Self {
-        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }
 
     pub fn count(&self) -> usize {

@@ -22,7 +22,7 @@ pub(crate) use expr::Expr;
 pub(crate) use func::Func;
 pub use kernel::Precision;
 pub(crate) use kernel::{
-    Distribution, Kernel, Norm, Output, Reducer, Reduction, RowKernel, Spacing,
+    Destination, Distribution, Kernel, Moment, Norm, Output, Reducer, Reduction, RowKernel, Spacing,
 };
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
 pub(crate) use program::{Instruction, Op, Program};

@@ -185,6 +185,16 @@ impl Program {
         self.instructions.iter().map(cost).sum::<usize>().max(1)
     }
 
+    /// Whether it gathers or divides integers, and so must not run without a shader's run-time checks.
+    pub fn needs_checks(&self) -> bool {
+        let needs = |Instruction { op, dtype }: &Instruction| match op {
+            Op::Call(Func::Div | Func::Fmod | Func::Pow, _) => !dtype.is_float(),
+            Op::Gather { .. } => true,
+            _ => false,
+        };
+        self.instructions.iter().any(needs)
+    }
+
     /// The part of `instructions` that `outputs` need, and the old number of each of its inputs.
     pub fn needed_for(instructions: &[Instruction], outputs: &[usize]) -> (Self, Vec<usize>) {
         let mut is_needed = vec![false; instructions.len()];
@@ -215,5 +225,20 @@ impl Program {
 
     pub fn ops(&self) -> impl Iterator<Item = &Op> {
         self.instructions.iter().map(|instruction| &instruction.op)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_can_trap_needs_checks_whatever_it_costs() {
+        let of =
+            |func, dtype| Program::trace([dtype; 2], |[a, b]| [a.with(func, b)]).needs_checks();
+        for func in [Func::Div, Func::Fmod, Func::Pow] {
+            assert!(of(func, DType::I32) && of(func, DType::I64) && !of(func, DType::F32));
+        }
+        assert!(Program::gather(DType::F32).needs_checks() && !of(Func::Mul, DType::I32));
     }
 }

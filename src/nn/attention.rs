@@ -119,6 +119,7 @@ impl Module for MultiheadAttention {
         visitor.field("in_proj", &Adaptable(&self.in_proj));
         visitor.field("out_proj", &self.out_proj);
         visitor.field("dropout", &self.dropout);
+        visitor.setting(Some(&self.in_proj.weight), "heads", Some(self.heads));
     }
 }
 

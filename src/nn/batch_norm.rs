@@ -3,15 +3,16 @@
 use super::norm::{expect_channels, per_channel, scale_and_shift, values};
 use super::optional::kept;
 use crate::autograd::expose;
-use crate::{Buffer, Device, Module, Param, Tensor, TrainingMode};
+use crate::{Buffer, Device, Module, Param, Tensor, TrainingMode, Visitor};
 
 const LAYER: &str = "BatchNorm";
 
 /// Gives each channel a mean of 0 and a variance of 1 over the batch and all positions, and then scales
 /// and shifts it. After [`ModuleExt::eval`](crate::ModuleExt::eval) it uses the running statistics instead.
+/// A batch that would make those infinite or NaN leaves them as they are.
 ///
 /// It stands for PyTorch's `BatchNorm1d`, `BatchNorm2d` and `BatchNorm3d`.
-#[derive(Clone, Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct BatchNorm {
     /// `[channels]`
     pub weight: Option<Param>,
@@ -121,18 +122,27 @@ impl BatchNorm {
     #[track_caller]
     fn track(&self, running: [&Buffer; 3], mean: &Tensor, variance: &Tensor) {
         assert!(!mean.is_batched(), "{LAYER}: cannot update its statistics inside vmap; call eval");
-        let [running_mean, running_var, num_batches_tracked] = running;
-        let batches = num_batches_tracked.value() + 1;
-        let share = match self.momentum {
-            Some(share) => mean.full_like(share),
-            None => batches.to_dtype(mean.dtype()).reciprocal(),
-        };
-        let blend = |old: &Buffer, new: &Tensor| old.value() * (1.0 - &share) + new * &share;
-        let updates = [
-            (running_mean, &blend(running_mean, mean)),
-            (running_var, &blend(running_var, variance)),
-            (num_batches_tracked, &batches),
-        ];
-        Buffer::update_all(LAYER, updates);
+        Buffer::update_all(LAYER, running, |[running_mean, running_var, batches]| {
+            let batches = batches + 1;
+            let share = match self.momentum {
+                Some(share) => mean.full_like(share),
+                None => batches.to_dtype(mean.dtype()).reciprocal(),
+            };
+            let blend = |old: &Tensor, new: &Tensor| old * (1.0 - &share) + new * &share;
+            [blend(running_mean, mean), blend(running_var, variance), batches]
+        });
+    }
+}
+
+impl Module for BatchNorm {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.field("bias", &self.bias);
+        visitor.field("running_mean", &self.running_mean);
+        visitor.field("running_var", &self.running_var);
+        visitor.field("num_batches_tracked", &self.num_batches_tracked);
+        visitor.field("mode", &self.mode);
+        let bearer = self.weight.as_ref().or(self.running_var.as_ref().map(Buffer::as_param));
+        visitor.setting(bearer, "eps", Some(self.eps));
     }
 }

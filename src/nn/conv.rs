@@ -2,18 +2,17 @@
 
 use super::init::default_uniform;
 use crate::autograd::expose;
-use crate::{ConvOptions, Generator, Module, Param, Sizes, Tensor};
+use crate::{ConvOptions, Generator, Module, Param, Sizes, Tensor, Visitor};
 
 macro_rules! convolutions {
     ($($layer:ident: $op:ident, $axes:literal, is_transposed: $is_transposed:literal;)*) => {$(
         #[doc = concat!("[`Tensor::", stringify!($op), "`] with a weight and a bias of its own.")]
-        #[derive(Clone, Debug, Module)]
+        #[derive(Clone, Debug)]
         pub struct $layer {
             #[doc = concat!("As [`Tensor::", stringify!($op), "`] takes it.")]
             pub weight: Param,
             /// `[outputs]`
             pub bias: Option<Param>,
-            #[module(skip)]
             options: ConvOptions,
         }
 
@@ -39,6 +38,16 @@ macro_rules! convolutions {
             pub fn forward(&self, x: &Tensor) -> Tensor {
                 let bias = self.bias.as_ref().map(Param::value);
                 expose(self, "output", x.$op(&self.weight.value(), bias.as_ref(), &self.options))
+            }
+        }
+
+        impl Module for $layer {
+            fn visit(&self, visitor: &mut Visitor) {
+                visitor.field("weight", &self.weight);
+                visitor.field("bias", &self.bias);
+                for (name, value) in self.options.settings() {
+                    visitor.setting(Some(&self.weight), name, Some(value));
+                }
             }
         }
     )*};

@@ -28,7 +28,13 @@ impl Dropout {
     /// The same layer at another rate.
     #[track_caller]
     pub(super) fn at_rate(&self, p: f64) -> Self {
-        Self { mode: self.mode.clone(), ..Self::new(p, &self.rng) }
+        Self::following(&self.mode, p, &self.rng)
+    }
+
+    /// A layer that is in training whenever `mode` is.
+    #[track_caller]
+    pub(super) fn following(mode: &TrainingMode, p: f64, rng: &Generator) -> Self {
+        Self { mode: mode.clone(), ..Self::new(p, rng) }
     }
 
     /// `options`, with this dropout on the weights of attention to `x`.

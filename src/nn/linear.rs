@@ -1,5 +1,6 @@
 //! Dense layers.
 
+use std::fmt;
 use std::ops::Range;
 
 use super::init::default_uniform;
@@ -78,6 +79,11 @@ impl Module for Linear {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.field("weight", &self.weight);
         visitor.field("bias", &self.bias);
+        visitor.setting(
+            Some(&self.weight),
+            "activation",
+            self.activation.map(|own| fmt::from_fn(move |f| write!(f, "{own:?}"))),
+        );
         visitor.inner(&Adaptable(self));
     }
 }

@@ -8,9 +8,13 @@ use parking_lot::RwLock;
 
 use super::init::default_uniform;
 use super::{Dropout, Linear};
-use crate::autograd::{dotted, offers, shared, stored_values};
+use crate::autograd::{Locks, Setting, dotted, offers, shared, stored_values};
 use crate::ops::autocast::autocasts;
-use crate::{Generator, Module, ModuleExt, Param, Precision, Tensor, Visitor, with_precision};
+use crate::tensor::Replacement;
+use crate::{
+    Generator, Module, ModuleExt, Param, Precision, Result, Tensor, TrainingMode, Visitor,
+    with_precision,
+};
 
 type Targets = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
@@ -48,14 +52,14 @@ impl Lora {
         Self { rank, alpha: rank as f64, dropout: 0.0, targets: None }
     }
 
-    /// Sets alpha, which is the rank by default.
+    /// Sets alpha, which is the rank by default. Saved adapters load only under the same.
     #[track_caller]
     pub fn alpha(self, alpha: f64) -> Self {
         assert!(alpha.is_finite(), "Lora: alpha is {alpha}");
         Self { alpha, ..self }
     }
 
-    /// Sets the rate of dropout on the adapters' inputs.
+    /// Sets the rate of dropout on the adapters' inputs, while their layers are in training.
     #[track_caller]
     pub fn dropout(self, dropout: f64) -> Self {
         Self { dropout: super::dropout::checked_rate(dropout), ..self }
@@ -95,16 +99,39 @@ impl Lora {
     }
 
     /// Adds each adapter's product to its layer's weight, and removes it. What was frozen stays so.
+    ///
+    /// It needs room for a second copy of those weights. On a fault it changes nothing, which the next read
+    /// that depends on them reports, and so does [`Device::sync`](crate::Device::sync).
     pub fn merge(model: &(impl Module + ?Sized)) {
-        for (_, Target { weight, is_transposed, slot }) in offers::<Target>(model) {
-            let Some(Adapter { down, up, scale, .. }) = slot.write().take() else { continue };
-            let [old, down, up] = [&weight, &down, &up].map(|param| Tensor::from(param.array()));
-            let product = with_precision(Precision::F32, || match is_transposed {
-                true => down.widened().t().matmul(&up.widened().t()),
-                false => up.widened().matmul(&down.widened()),
-            });
-            weight.set((old.widened() + product * scale).to_dtype(old.dtype()));
+        _ = Self::try_merge(model);
+    }
+
+    pub(super) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
+        let (mut layers, mut slots) = (Vec::new(), HashSet::new());
+        for (_, layer) in offers::<Target>(model) {
+            let adapter =
+                layer.slot.read().clone().filter(|_| slots.insert(Arc::as_ptr(&layer.slot)));
+            layers.extend(adapter.map(|adapter| (layer, adapter)));
         }
+        // The slots come first, since a forward pass holds one while it reads its adapter.
+        layers.sort_by_key(|(layer, _)| layer.weight.id());
+        let mut slots = Vec::from_iter(layers.iter().map(|(layer, _)| layer.slot.write()));
+        let params = layers.iter().flat_map(|(layer, own)| [&layer.weight, &own.down, &own.up]);
+        let mut locks = Locks::of(params);
+        let changes =
+            Vec::from_iter(layers.iter().map(|(layer, Adapter { down, up, scale, .. })| {
+                let [old, down, up] =
+                    [&layer.weight, down, up].map(|own| Tensor::from(locks.array(own)));
+                let product = with_precision(Precision::F32, || match layer.is_transposed {
+                    true => down.widened().t().matmul(&up.widened().t()),
+                    false => up.widened().matmul(&down.widened()),
+                });
+                let merged = (old.widened() + product * *scale).to_dtype(old.dtype());
+                (&layer.weight, merged.values("Lora::merge").clone())
+            }));
+        locks.try_replace("Lora::merge", &changes, Replacement::default())?;
+        slots.iter_mut().for_each(|slot| **slot = None);
+        Ok(())
     }
 
     /// The adapters' parameters by name: a module to save or load without the rest of `model`.
@@ -121,10 +148,15 @@ impl Lora {
     fn adapter_for(&self, layer: &Target, rng: &Generator) -> Adapter {
         let (weight, axis) = (layer.weight.array(), usize::from(layer.is_transposed));
         let (outputs, inputs) = (weight.shape()[axis], weight.shape()[1 - axis]);
+        let alpha =
+            Setting { name: "LoRA alpha", value: Some(self.alpha.to_string()), is_binding: true };
+        let down = default_uniform(&[self.rank, inputs], inputs, &rng.on(weight.device()));
         let adapter = Adapter {
-            down: default_uniform(&[self.rank, inputs], inputs, &rng.on(weight.device())),
-            up: Param::new(Tensor::zeros([outputs, self.rank], weight.device())),
-            dropout: (self.dropout != 0.0).then(|| Dropout::new(self.dropout, rng)),
+            down: down.with_setting(alpha.clone()),
+            up: Param::new(Tensor::zeros([outputs, self.rank], weight.device()))
+                .with_setting(alpha),
+            dropout: (self.dropout != 0.0)
+                .then(|| Dropout::following(&layer.mode, self.dropout, rng)),
             scale: self.alpha / self.rank as f64,
         };
         adapter.cast_to(weight.dtype().register());
@@ -160,13 +192,17 @@ impl Module for Adapter {
 
 /// Where a layer keeps its adapter. Clones share it, as they do the weight that it is merged into.
 #[derive(Debug, Default)]
-pub(super) struct AdapterSlot(Arc<RwLock<Option<Adapter>>>);
+pub(super) struct AdapterSlot {
+    slot: Arc<RwLock<Option<Adapter>>>,
+    /// The layer's, for an adapter that is attached later.
+    mode: TrainingMode,
+}
 
 impl AdapterSlot {
     /// If there is an adapter: `x` at its rank, and the weight that leads from there to the outputs.
     #[track_caller]
     pub fn factors(&self, x: &Tensor) -> Option<[Tensor; 2]> {
-        let slot = self.0.read();
+        let slot = self.slot.read();
         let Adapter { down, up, dropout, scale } = slot.as_ref()?;
         let x = if let Some(dropout) = dropout { &dropout.forward(x) } else { x };
         let down = down.value();
@@ -177,7 +213,10 @@ impl AdapterSlot {
 
 impl Clone for AdapterSlot {
     fn clone(&self) -> Self {
-        Self(shared(&self.0, |slot| slot.read().clone().into()))
+        Self {
+            slot: shared(&self.slot, |slot| slot.read().clone().into()),
+            mode: self.mode.clone(),
+        }
     }
 }
 
@@ -185,6 +224,7 @@ struct Target {
     weight: Param,
     is_transposed: bool,
     slot: Arc<RwLock<Option<Adapter>>>,
+    mode: TrainingMode,
 }
 
 /// The part of a layer that LoRA finds and changes.
@@ -192,12 +232,14 @@ pub(super) struct Adaptable<'a>(pub &'a Linear);
 
 impl Module for Adaptable<'_> {
     fn visit(&self, visitor: &mut Visitor) {
-        let Linear { weight, is_transposed, adapter: AdapterSlot(slot), .. } = self.0;
+        let Linear { weight, is_transposed, adapter: AdapterSlot { slot, mode }, .. } = self.0;
         visitor.offer(|| Target {
             weight: weight.clone(),
             is_transposed: *is_transposed,
             slot: slot.clone(),
+            mode: mode.clone(),
         });
+        mode.visit(visitor);
         visitor.inner(&*slot.read());
     }
 }

@@ -3,15 +3,15 @@
 use super::optional::kept;
 use crate::autograd::expose;
 use crate::ops::autocast::{autocasts, precise_dtype};
-use crate::{Device, Module, Param, Tensor};
+use crate::{Device, Module, Param, Tensor, Visitor};
 
 /// Divides the last axis by its root mean square, and scales it by a weight.
-#[derive(Clone, Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct RmsNorm {
     /// `[width]`
     pub weight: Option<Param>,
     width: usize,
-    eps: f64,
+    eps: Option<f64>,
 }
 
 impl RmsNorm {
@@ -19,7 +19,7 @@ impl RmsNorm {
     #[track_caller]
     pub fn new(width: usize, device: &Device) -> Self {
         let weight = Some(Param::new(Tensor::ones([width], device)));
-        Self { weight, width, eps: f32::EPSILON.into() }
+        Self { weight, width, eps: None }
     }
 
     /// Sets whether the layer keeps its weight, as it does by default.
@@ -29,11 +29,12 @@ impl RmsNorm {
         Self { weight: kept("elementwise_affine", is_affine, self.weight), ..self }
     }
 
-    /// Sets what is added to the mean square. The default is f32's epsilon, 1.19e-7.
+    /// Sets what is added to the mean square. The default is the epsilon of the dtype that it computes
+    /// in: 2.2e-16 for f64, and 1.19e-7 for all others.
     #[must_use]
     #[track_caller]
     pub fn eps(self, eps: f64) -> Self {
-        Self { eps: checked_eps(eps), ..self }
+        Self { eps: Some(checked_eps(eps)), ..self }
     }
 
     /// From `[.., width]` to the same shape.
@@ -41,12 +42,20 @@ impl RmsNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         expect_width("RmsNorm", x, self.width);
         let weight = self.weight.as_ref().map(Param::value);
-        expose(self, "output", x.rms_norm(weight.as_ref(), self.eps))
+        let eps = self.eps.unwrap_or_else(|| x.dtype().register().epsilon_and_largest().0);
+        expose(self, "output", x.rms_norm(weight.as_ref(), eps))
+    }
+}
+
+impl Module for RmsNorm {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.setting(self.weight.as_ref(), "eps", self.eps);
     }
 }
 
 /// Gives the last axis a mean of 0 and a variance of 1, and then scales and shifts it.
-#[derive(Clone, Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct LayerNorm {
     /// `[width]`
     pub weight: Option<Param>,
@@ -88,9 +97,17 @@ impl LayerNorm {
     }
 }
 
+impl Module for LayerNorm {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.field("bias", &self.bias);
+        visitor.setting(self.weight.as_ref(), "eps", Some(self.eps));
+    }
+}
+
 /// Gives each group of channels of each example a mean of 0 and a variance of 1, and then scales and
 /// shifts each channel.
-#[derive(Clone, Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct GroupNorm {
     /// `[channels]`
     pub weight: Option<Param>,
@@ -139,6 +156,15 @@ impl GroupNorm {
         let normal = grouped.layer_norm(None, None, self.eps).reshape(x.shape());
         let output = normal * per_channel(weight, 1, x) + per_channel(bias, 0, x);
         expose(self, "output", output.to_dtype(precise_dtype(x.dtype())))
+    }
+}
+
+impl Module for GroupNorm {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.field("bias", &self.bias);
+        visitor.setting(self.weight.as_ref(), "groups", Some(self.groups));
+        visitor.setting(self.weight.as_ref(), "eps", Some(self.eps));
     }
 }
 

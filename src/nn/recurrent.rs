@@ -4,6 +4,7 @@ use super::Dropout;
 use super::init::default_uniform;
 use crate::autograd::expose;
 use crate::ops::autocast::precise_dtype;
+use crate::warning::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};
 
 /// The depth, directions and layout of an [`Lstm`] or a [`Gru`]. The defaults are PyTorch's: one layer,
@@ -145,6 +146,9 @@ impl Stack {
     ) -> Self {
         let RnnOptions { layers, directions, .. } = *options;
         assert!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
+        if layers == 1 && options.dropout > 0.0 {
+            warn_ignored(kind, "dropout", "it acts between layers, and there is only one layer");
+        }
         let cell = |place: usize| {
             let (rows, below) =
                 (gates * hidden, if place < directions { inputs } else { directions * hidden });

@@ -6,7 +6,7 @@ use std::ops::Index;
 
 use super::*;
 use crate::autograd::expose;
-use crate::{Activation, Module, Tensor, Visitor};
+use crate::{Activation, Module, ModuleExt, Tensor, TrainingMode, Visitor};
 
 /// A module from one tensor to one, which can therefore stand in a [`Sequential`].
 pub trait Layer: Module {
@@ -75,7 +75,10 @@ impl Layer for TransformerEncoderLayer {
 /// ```
 #[derive(Default)]
 #[must_use]
-pub struct Sequential(Vec<Box<dyn Stage>>);
+pub struct Sequential {
+    layers: Vec<Box<dyn Stage>>,
+    mode: TrainingMode,
+}
 
 impl Sequential {
     /// No layers yet, so that its output is its input.
@@ -83,9 +86,12 @@ impl Sequential {
         Self::default()
     }
 
-    /// Adds a layer at the end.
+    /// Adds a layer at the end. After [`eval`](ModuleExt::eval), the layer is put in that mode too.
     pub fn then(mut self, layer: impl Layer + Clone + Send + Sync + 'static) -> Self {
-        self.0.push(Box::new(layer));
+        if !self.mode.is_training() {
+            layer.eval();
+        }
+        self.layers.push(Box::new(layer));
         self
     }
 
@@ -96,17 +102,17 @@ impl Sequential {
 
     /// The number of layers.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.layers.len()
     }
 
     /// Whether it has no layers.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.layers.is_empty()
     }
 
     /// The layer at `place`, if there is one and it is an `L`.
     pub fn get<L: Layer + 'static>(&self, place: usize) -> Option<&L> {
-        let layer: &dyn Any = &**self.0.get(place)?;
+        let layer: &dyn Any = &**self.layers.get(place)?;
         layer.downcast_ref()
     }
 
@@ -122,7 +128,7 @@ impl Sequential {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let mut x = x.clone();
-        for layer in &self.0 {
+        for layer in &self.layers {
             x = layer.forward(&x);
         }
         expose(self, "output", x)
@@ -135,25 +141,27 @@ impl Index<usize> for Sequential {
     #[track_caller]
     fn index(&self, place: usize) -> &Self::Output {
         assert!(place < self.len(), "Sequential: place {place} is not among {} layers", self.len());
-        &*self.0[place]
+        &*self.layers[place]
     }
 }
 
 impl Module for Sequential {
     fn visit(&self, visitor: &mut Visitor) {
-        self.0.visit(visitor);
+        self.layers.visit(visitor);
+        self.mode.visit(visitor);
     }
 }
 
 impl Clone for Sequential {
     fn clone(&self) -> Self {
-        Self(self.0.iter().map(|layer| (**layer).boxed_clone()).collect())
+        let layers = self.layers.iter().map(|layer| (**layer).boxed_clone()).collect();
+        Self { layers, mode: self.mode.clone() }
     }
 }
 
 impl fmt::Debug for Sequential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|layer| (**layer).kind())).finish()
+        f.debug_list().entries(self.layers.iter().map(|layer| (**layer).kind())).finish()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Dropout, LayerNorm, Linear, MultiheadAttention};
 use crate::autograd::expose;
-use crate::{Activation, AttentionOptions, Generator, Module, Tensor};
+use crate::{Activation, AttentionOptions, Generator, Module, Tensor, Visitor};
 
 /// Self-attention and a feed-forward network, each with a residual connection and a layer norm. With a
 /// causal mask it is a decoder's block too.
@@ -19,7 +19,7 @@ use crate::{Activation, AttentionOptions, Generator, Module, Tensor};
 /// assert_eq!(y.shape(), [2, 10, 32]);
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
-#[derive(Clone, Debug, Module)]
+#[derive(Clone, Debug)]
 pub struct TransformerEncoderLayer {
     /// The attention.
     pub self_attn: MultiheadAttention,
@@ -118,5 +118,17 @@ impl TransformerEncoderLayer {
     fn feed_forward(&self, x: &Tensor) -> Tensor {
         let hidden = self.dropout.forward(&self.linear1.forward(x));
         self.dropout.forward(&self.linear2.forward(&hidden))
+    }
+}
+
+impl Module for TransformerEncoderLayer {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("self_attn", &self.self_attn);
+        visitor.field("linear1", &self.linear1);
+        visitor.field("linear2", &self.linear2);
+        visitor.field("norm1", &self.norm1);
+        visitor.field("norm2", &self.norm2);
+        visitor.field("dropout", &self.dropout);
+        visitor.setting(Some(&self.linear1.weight), "norm_first", Some(self.is_norm_first));
     }
 }

@@ -5,9 +5,14 @@ use super::checks::{expect_countable, expect_indexable};
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Attention, AttentionPass, Dims, Func, Reducer, broadcast_shapes};
 use crate::tensor::{Array, Site, precision};
+use crate::warning::warn_ignored;
 use crate::{DType, Generator, Precision, Tensor};
 
 const OP: &str = "scaled_dot_product_attention";
+/// Equal weights on more keys come near the least normal f16. They are then multiplied by a power of two
+/// before they are rounded, but by no more than leaves room for dropout's factor.
+const MANY_KEYS: usize = 1 << 12;
+const MAX_LIFT: usize = 1 << 8;
 
 /// Which keys each query sees, and how they are weighed. All the restrictions apply together.
 #[derive(Clone, Debug, Default)]
@@ -112,6 +117,9 @@ impl Tensor {
         expect_countable(OP, &shape_for(value_size));
         let scale = options.scale.unwrap_or((key_size.max(1) as f64).sqrt().recip());
         assert!((scale as f32).is_finite(), "{OP}: the scale is {scale}");
+        if options.first_query > 0 && !options.is_causal {
+            warn_ignored(OP, "first_query", "the options are not causal");
+        }
         let reach = if options.is_causal { options.first_query.min(key_count) } else { key_count };
         let is_mixed = autocasts([self]);
         let attend = Attend { scale, reach, may_round: is_mixed || precision() == Precision::Fast };
@@ -124,9 +132,9 @@ impl Tensor {
 
         let (seen, bias) = self.masks(options, &shape_for(key_count), batch.len());
         let [seen, bias] = [seen, bias].map(|mask| mask.map(|mask| mask.in_batches(&batch, None)));
-        let q = self.to_dtype(working).in_batches(&batch, Some(heads));
+        let q = self.to_operand(working).in_batches(&batch, Some(heads));
         let [k, v] =
-            [keys, values].map(|x| x.to_dtype(working).in_batches(&batch, Some(key_heads)));
+            [keys, values].map(|x| x.to_operand(working).in_batches(&batch, Some(key_heads)));
         let has_kernel = bias.is_none()
             && options.dropout.is_none()
             && (scale as f32).is_normal()
@@ -141,7 +149,7 @@ impl Tensor {
             if let Some((p, rng)) = &options.dropout {
                 weights = weights.dropout(*p, rng);
             }
-            weights.by_groups(&v)
+            weights.mix(&v)
         };
         mixed.with_shape(&shape_for(value_size)).to_dtype(dtype)
     }
@@ -203,12 +211,22 @@ impl Tensor {
         }
     }
 
+    /// The sums of `values` with these weights.
+    fn mix(&self, values: &Self) -> Self {
+        let lift = (values.shape()[2] / MANY_KEYS).next_power_of_two().min(MAX_LIFT) as f64;
+        if values.dtype() != DType::F16 || lift == 1.0 {
+            return self.by_groups(values, Self::matmul);
+        }
+        let lifted = (self * lift).to_dtype(DType::F16);
+        lifted.by_groups(values, |a, b| a.matmul_unrounded(b, lift.recip())).to_dtype(DType::F16)
+    }
+
     /// The product of each head's matrix with that of its group in `shared`.
-    fn by_groups(&self, shared: &Self) -> Self {
+    fn by_groups(&self, shared: &Self, product: impl FnOnce(&Self, &Self) -> Self) -> Self {
         let [batch, heads, rows, inner] = std::array::from_fn(|axis| self.shape()[axis]);
         let (groups, columns) = (shared.shape()[1], shared.shape()[3]);
         let stacked = self.with_shape(&[batch, groups, heads / groups.max(1) * rows, inner]);
-        stacked.matmul(shared).with_shape(&[batch, heads, rows, columns])
+        product(&stacked, shared).with_shape(&[batch, heads, rows, columns])
     }
 }
 
@@ -264,9 +282,8 @@ impl Attend {
         bias: Option<&Tensor>,
     ) -> Tensor {
         let mut scores = match q.dtype() {
-            // Scaled first, since the bare products could overflow f16.
-            DType::F16 => (q * self.scale).by_groups(&k.transpose(2, 3)).widened(),
-            _ => q.by_groups(&k.transpose(2, 3)) * self.scale,
+            DType::F16 => q.by_groups(&k.transpose(2, 3), |q, k| q.matmul_unrounded(k, self.scale)),
+            _ => q.by_groups(&k.transpose(2, 3), Tensor::matmul) * self.scale,
         };
         scores = bias.iter().fold(scores, |scores, &bias| scores + bias);
         if self.reach + 1 < k.shape()[2] {
@@ -305,7 +322,7 @@ impl Fused for Attend {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        self.weights(&inputs[0], &inputs[1], inputs.get(3), None).by_groups(&inputs[2])
+        self.weights(&inputs[0], &inputs[1], inputs.get(3), None).mix(&inputs[2])
     }
 
     fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {

@@ -16,7 +16,7 @@ pub(crate) fn autocasts<'a>(operands: impl IntoIterator<Item = &'a Tensor>) -> b
 #[track_caller]
 pub(crate) fn autocast(operands: [&Tensor; 2]) -> [Tensor; 2] {
     match autocasts(operands) {
-        true => [operands[0].to_dtype(DType::F16), operands[1].to_dtype(DType::F16)],
+        true => [operands[0].to_operand(DType::F16), operands[1].to_operand(DType::F16)],
         false => operands.map(Tensor::clone),
     }
 }

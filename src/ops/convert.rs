@@ -17,7 +17,18 @@ impl Tensor {
         if dtype == self.dtype() {
             self.unchanged()
         } else {
-            apply(Cast { from: self.dtype(), to: dtype }, &[self])
+            apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
+        }
+    }
+
+    /// [`Self::to_dtype`], for a product. All products of the same values share one copy in f16.
+    #[track_caller]
+    pub(super) fn to_operand(&self, dtype: DType) -> Self {
+        match (self.dtype(), dtype) {
+            (from @ DType::F32, to @ DType::F16) => {
+                apply(Cast { from, to, is_shared: true }, &[self])
+            }
+            _ => self.to_dtype(dtype),
         }
     }
 
@@ -32,9 +43,11 @@ impl Tensor {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Cast {
     from: DType,
     to: DType,
+    is_shared: bool,
 }
 
 impl Primitive for Cast {
@@ -43,7 +56,8 @@ impl Primitive for Cast {
     }
 
     fn run(&self, inputs: &[&Array]) -> Array {
-        inputs[0].cast(self.to)
+        let cast = || inputs[0].cast(self.to);
+        if self.is_shared { inputs[0].rounded_once(None, cast) } else { cast() }
     }
 
     fn run_in_f64(&self, inputs: &[&Array]) -> Array {
@@ -59,7 +73,7 @@ impl Primitive for Cast {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        inputs[0].value.to_dtype(self.to)
+        apply(*self, &[inputs[0].value])
     }
 }
 

@@ -54,18 +54,19 @@ impl Tensor {
 
     /// Zeros with this tensor's shape, dtype and device.
     pub fn zeros_like(&self) -> Self {
-        self.zeros_of(self.shape())
+        self.zeros_of(self.shape()).derived_from(self)
     }
 
     /// Ones with this tensor's shape, dtype and device.
     pub fn ones_like(&self) -> Self {
-        Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device())
+        Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device()).derived_from(self)
     }
 
     /// `value` at every position, with this tensor's shape, dtype and device.
     #[track_caller]
     pub fn full_like(&self, value: impl Number) -> Self {
         Self::filled("full_like", value.scalar(), self.dtype(), self.shape(), self.device())
+            .derived_from(self)
     }
 
     /// From `start` up to `end`, which is left out, `step` apart: i64 for integers, f32 for floats.

@@ -184,7 +184,7 @@ pub(super) fn converted(op: &str, parts: &[impl Borrow<Tensor>], dtype: DType) -
     let mut converted = Vec::with_capacity(parts.len());
     for part in parts {
         parts[0].borrow().expect_same_device(op, part.borrow());
-        converted.push(part.borrow().to_dtype(dtype));
+        converted.push(part.borrow().to_operand(dtype));
     }
     converted
 }

@@ -59,7 +59,7 @@ impl Tensor {
         }
         let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
-        let x = if autocasts([self]) { &self.to_dtype(DType::F16) } else { self };
+        let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
         let _exempt = exempt(x.dtype());
         let inputs: SmallVec<[_; 3]> = [x, weight].into_iter().chain(bias).collect();
         apply_by_rows(Linear(activation), &inputs)
@@ -76,8 +76,11 @@ impl Fused for Linear {
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
         let (x, weight) = (&inputs[0], inputs[1].t());
-        let product =
-            if autocasts([x]) { x.matmul(&weight) } else { x.widened().matmul(&weight.widened()) };
+        let product = if autocasts([x]) {
+            x.matmul_unrounded(&weight, 1.0)
+        } else {
+            x.widened().matmul(&weight.widened())
+        };
         let sum = inputs[2..].iter().fold(product, |product, bias| product + bias.widened());
         self.0.iter().fold(sum, |sum, activation| activation.forward(&sum)).to_dtype(x.dtype())
     }
@@ -95,10 +98,11 @@ impl Fused for Linear {
         let (x, weight, dtype) = (inputs[0], inputs[1], inputs[0].dtype());
         let (outputs, columns) = (weight.shape()[0], x.aligned_columns(&weight.t()));
         let padded = weight.lengthened(0, columns);
-        let rounded = rounds_weight(x, weight).then(|| match is_transposed(&padded) {
+        let round = || match is_transposed(&padded) {
             true => padded.t().cast(dtype).t(),
             false => padded.cast(dtype),
-        });
+        };
+        let rounded = rounds_weight(x, weight).then(|| weight.rounded_once(Some(columns), round));
         let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(&padded).t());
         if let Some(&bias) = inputs.get(2) {
             // Not `lengthened`, since a matmul's epilogue cannot gather.

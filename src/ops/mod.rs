@@ -28,6 +28,7 @@ mod linear_cross_entropy;
 mod logic;
 mod math;
 mod matmul;
+mod moment;
 mod norm;
 mod operand;
 mod pad;

@@ -69,7 +69,7 @@ impl Fused for Normalize {
     fn define(&self, inputs: &[Tensor]) -> Tensor {
         let x = inputs[0].widened();
         let x = if self.norm == Norm::Layer { x.centred(&[1]) } else { x };
-        let scaled = &x * (x.square().mean_keepdim(1) + self.eps).rsqrt() * &inputs[1];
+        let scaled = x.over_root_mean_square(&[1], self.eps) * &inputs[1];
         inputs[2..].iter().fold(scaled, |scaled, bias| scaled + bias)
     }
 

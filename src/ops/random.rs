@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::checks::expect_countable;
+use crate::autograd::Examples;
 use crate::ir::Distribution;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
@@ -15,8 +16,7 @@ use crate::{DType, Device, Module, Tensor, Visitor};
 /// A clone shares the position. Integers and uniform values are the same on every device, and
 /// normal ones agree to rounding.
 ///
-/// Inside `vmap`, a draw for a batched tensor, such as its `dropout` or `randn_like`, differs between
-/// examples. All examples share any other.
+/// Inside `vmap`, [`Randomness`](crate::autograd::Randomness) says which draws differ between examples.
 #[derive(Clone)]
 pub struct Generator {
     state: Arc<Mutex<[u64; 2]>>,
@@ -60,6 +60,18 @@ impl Generator {
 
     #[track_caller]
     fn draw(&self, op: &str, distribution: Distribution, shape: &[usize]) -> Tensor {
+        self.draw_for(op, distribution, shape, &Examples::of_draw(None))
+    }
+
+    #[track_caller]
+    fn draw_for(
+        &self,
+        op: &str,
+        distribution: Distribution,
+        shape: &[usize],
+        examples: &Examples,
+    ) -> Tensor {
+        let shape = &examples.shape_for(shape);
         expect_countable(op, shape);
         let counters = distribution.counters(shape.iter().product());
         let [seed, counter] = {
@@ -68,7 +80,7 @@ impl Generator {
             state[1] = before[1].wrapping_add(counters as u64);
             before
         };
-        Array::random(distribution, seed, counter, shape, &self.device).into()
+        examples.each_of(Array::random(distribution, seed, counter, shape, &self.device).into())
     }
 
     #[track_caller]
@@ -84,8 +96,7 @@ impl Generator {
             "{op}: the generator is on {}, but the tensor is {tensor:?}",
             self.device
         );
-        expect_countable(op, shape);
-        tensor.per_example(shape, |shape| self.draw(op, distribution, shape))
+        self.draw_for(op, distribution, shape, &Examples::of_draw(Some(tensor)))
     }
 }
 

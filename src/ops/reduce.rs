@@ -1,7 +1,7 @@
 //! Sums and other plain reductions over any axes.
 
 use super::Axes;
-use crate::ir::{Dims, Reducer};
+use crate::ir::{Dims, Moment, Reducer};
 use crate::{DType, Tensor};
 
 impl Tensor {
@@ -78,7 +78,7 @@ impl Tensor {
     #[track_caller]
     pub(super) fn average(&self, axes: &[usize]) -> Self {
         self.expect_float("mean");
-        (self.widened().total(axes) / self.terms(axes)).to_dtype(self.dtype())
+        self.widened().moment(Moment::mean(self.terms(axes)), axes).to_dtype(self.dtype())
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use super::Axes;
 use crate::Tensor;
-use crate::ir::Reducer;
+use crate::ir::{Moment, Reducer};
 
 impl Tensor {
     /// The variance over `axes`: the sum of squared deviations over their count less `correction`.
@@ -10,26 +10,32 @@ impl Tensor {
     #[track_caller]
     pub fn var(&self, axes: impl Axes, correction: usize) -> Self {
         let axes = self.axes("var", axes);
-        self.variance("var", &axes, correction).to_dtype(self.dtype()).without_axes(&axes)
+        self.spread("var", &axes, Moment::mean_square, correction)
+            .to_dtype(self.dtype())
+            .without_axes(&axes)
     }
 
     /// [`Tensor::var`], with `axes` kept at size one.
     #[track_caller]
     pub fn var_keepdim(&self, axes: impl Axes, correction: usize) -> Self {
-        self.variance("var", &self.axes("var", axes), correction).to_dtype(self.dtype())
+        self.spread("var", &self.axes("var", axes), Moment::mean_square, correction)
+            .to_dtype(self.dtype())
     }
 
     /// The square root of [`Tensor::var`]. Its gradient is 0 where the values are all equal.
     #[track_caller]
     pub fn std(&self, axes: impl Axes, correction: usize) -> Self {
         let axes = self.axes("std", axes);
-        self.variance("std", &axes, correction).root(2.0).to_dtype(self.dtype()).without_axes(&axes)
+        self.spread("std", &axes, Moment::root_mean_square, correction)
+            .to_dtype(self.dtype())
+            .without_axes(&axes)
     }
 
     /// [`Tensor::std`], with `axes` kept at size one.
     #[track_caller]
     pub fn std_keepdim(&self, axes: impl Axes, correction: usize) -> Self {
-        self.variance("std", &self.axes("std", axes), correction).root(2.0).to_dtype(self.dtype())
+        self.spread("std", &self.axes("std", axes), Moment::root_mean_square, correction)
+            .to_dtype(self.dtype())
     }
 
     /// The `p`-norm over `axes`, taken as one vector. `p` may be infinite, and 0 counts the values
@@ -67,10 +73,17 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn variance(&self, op: &str, axes: &[usize], correction: usize) -> Self {
+    fn spread(
+        &self,
+        op: &str,
+        axes: &[usize],
+        moment: fn(usize) -> Moment,
+        correction: usize,
+    ) -> Self {
         self.expect_float(op);
-        self.widened().centred(axes).square().total(axes)
-            / self.terms(axes).saturating_sub(correction)
+        self.widened()
+            .centred(axes)
+            .moment(moment(self.terms(axes).saturating_sub(correction)), axes)
     }
 
     #[track_caller]
@@ -81,16 +94,28 @@ impl Tensor {
         match p {
             f64::INFINITY => x.abs().attained(op, axes, Reducer::Max),
             f64::NEG_INFINITY => x.abs().attained(op, axes, Reducer::Min),
-            2.0 => x.square().total(axes).root(p),
+            2.0 => x.moment(Moment::root_mean_square(1), axes),
             1.0 => x.abs().total(axes),
             0.0 => x.ne(0).total(axes),
             ..0.0 => {
                 let vanishes = x.eq(0);
-                let of_others = vanishes.where_(1, x.abs()).pow(p).total(axes).pow(p.recip());
+                let (sizes, unit) = vanishes.where_(1, x.abs()).in_units_of(Reducer::Min, axes);
+                let of_others = sizes.pow(p).total(axes).pow(p.recip()) * unit;
                 (vanishes.extreme(axes, Reducer::Max) & !of_others.isnan()).where_(0, of_others)
             }
-            _ => x.abs().root(p.recip()).total(axes).root(p),
+            _ => {
+                let (sizes, unit) = x.abs().in_units_of(Reducer::Max, axes);
+                sizes.root(p.recip()).total(axes).root(p) * unit
+            }
         }
+    }
+
+    /// These sizes over their extreme, so that their powers stay in range, and that extreme. It changes
+    /// neither a norm nor its derivatives, so it counts as a constant.
+    #[track_caller]
+    fn in_units_of(&self, reducer: Reducer, axes: &[usize]) -> (Self, Self) {
+        let unit = self.detach().extreme(axes, reducer).as_unit();
+        (self / &unit, unit)
     }
 
     /// The root of a positive `degree`, with a gradient of 0 at zero, where it may be infinite.

@@ -48,8 +48,8 @@ impl Tensor {
     pub fn atan2(&self, x: impl Operand) -> Self {
         let ([y, x], dtype) = self.paired_unrounded("atan2", x, Kind::Float);
         let partials = [
-            Partial(A.and(B), |g, v| g * over_squared_radius(v.input(1), v)),
-            Partial(A.and(B), |g, v| -g * over_squared_radius(v.input(0), v)),
+            Partial(A.and(B), |g, v| g * over_squared_radius(1, v)),
+            Partial(A.and(B), |g, v| -g * over_squared_radius(0, v)),
         ];
         elementwise(Func::Atan2, [&y, &x], partials).to_dtype(dtype)
     }
@@ -77,7 +77,10 @@ impl Tensor {
     pub fn asinh(&self) -> Self {
         self.real_function(
             Func::Asinh,
-            Partial(A, |g, v| g * (1 + v.input(0).widened().square()).rsqrt().to_dtype(g.dtype())),
+            Partial(A, |g, v| {
+                let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
+                g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
+            }),
         )
     }
 
@@ -102,7 +105,16 @@ fn one_less_square(x: &Tensor) -> Tensor {
     (1 - x) * (1 + x)
 }
 
-fn over_squared_radius(leg: &Tensor, point: &Saved) -> Tensor {
-    let squared = point.input(0).widened().square() + point.input(1).widened().square();
-    (leg.widened() / squared.eq(0).where_(1, &squared)).to_dtype(leg.dtype())
+/// A point's coordinates, widened and over the larger of them so that their squares stay in range, and
+/// that unit. It cancels out, so it counts as a constant.
+fn in_range(point: [&Tensor; 2]) -> ([Tensor; 2], Tensor) {
+    let [a, b] = point.map(Tensor::widened);
+    let unit = a.detach().abs().maximum(b.detach().abs()).as_unit();
+    ([a / &unit, b / &unit], unit)
+}
+
+fn over_squared_radius(leg: usize, point: &Saved) -> Tensor {
+    let (legs, unit) = in_range([point.input(0), point.input(1)]);
+    let squared = legs[0].square() + legs[1].square();
+    (&legs[leg] / squared.eq(0).where_(1, &squared) / unit).to_dtype(point.input(leg).dtype())
 }

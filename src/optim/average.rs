@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::fraction;
-use crate::autograd::stored_values;
+use crate::autograd::{Locks, snapshot, stored_values};
 use crate::io::{StateVisitor, Stateful};
-use crate::tensor::Array;
+use crate::tensor::{Array, Replacement};
 use crate::{Module, ModuleExt, Param, Tensor};
 
 /// A copy of a model whose parameters are averages of that model's, as in
@@ -53,7 +53,7 @@ impl<M: Module + Clone> WeightAverage<M> {
         let pairs = stored_values(model).into_iter().zip(stored_values(&copy));
         let values = Vec::from_iter(pairs.map(|(mut source, target)| Averaged {
             name: source.names.swap_remove(0),
-            mean: kept_form(source.param.array()).into(),
+            mean: kept_form(target.param.array()).into(),
             source: source.param,
             target: target.param,
             is_trained: source.is_trained,
@@ -63,35 +63,49 @@ impl<M: Module + Clone> WeightAverage<M> {
 }
 
 impl<M> WeightAverage<M> {
-    /// Takes in the model's current values.
+    /// Takes in the model's current values, and starts all pending work.
+    ///
+    /// On a fault it changes nothing, and the next read that depends on the average reports that.
     pub fn update(&mut self) {
+        const OP: &str = "WeightAverage::update";
         let share = self.decay.map_or((self.updates as f64 + 1.0).recip(), |decay| 1.0 - decay);
-        for own in &mut self.values {
-            let (current, mean) = (kept_form(own.source.array()), own.mean.values("update"));
-            let is_copied =
-                self.updates == 0 || !own.is_trained || mean.shares_storage_with(&current);
-            let current = Tensor::from(current);
-            own.mean = if is_copied {
+        let (mut means, mut changes) = (Vec::new(), Vec::new());
+        for (own, source) in
+            self.values.iter().zip(snapshot(self.values.iter().map(|own| &own.source)))
+        {
+            let (dtype, current) = (source.dtype(), kept_form(source));
+            let is_copied = self.updates == 0
+                || !own.is_trained
+                || own.mean.values(OP).shares_storage_with(&current);
+            let mean = if is_copied {
                 current
             } else {
+                let current = Tensor::from(current);
                 let mean = own.mean.to_dtype(current.dtype()).to_device(current.device());
                 // An infinite value, such as a mask, would give ∞ − ∞.
-                current.eq(&mean).where_(&mean, &mean + (&current - &mean) * share)
+                current
+                    .eq(&mean)
+                    .where_(&mean, &mean + (&current - &mean) * share)
+                    .values(OP)
+                    .clone()
             };
-            own.publish();
+            changes.push((&own.target, mean.cast(dtype)));
+            means.push(mean);
         }
-        self.updates = self.updates.saturating_add(1);
+        let old = &Vec::from_iter(self.values.iter().map(|own| own.mean.values(OP)));
+        let others = Replacement { old, new: &Vec::from_iter(&means) };
+        if Locks::of(changes.iter().map(|&(target, _)| target))
+            .try_replace(OP, &changes, others)
+            .is_ok()
+        {
+            self.values.iter_mut().zip(means).for_each(|(own, mean)| own.mean = mean.into());
+            self.updates = self.updates.saturating_add(1);
+        }
     }
 
     /// The copy, to evaluate or to save.
     pub fn model(&self) -> &M {
         &self.copy
-    }
-}
-
-impl Averaged {
-    fn publish(&self) {
-        self.target.replace(self.mean.values("update").cast(self.source.array().dtype()));
     }
 }
 
@@ -105,7 +119,7 @@ impl<M> Stateful for WeightAverage<M> {
         for own in &mut self.values {
             state.field(format_args!("mean.{}", own.name), &mut own.mean);
             if state.is_restoring() {
-                own.publish();
+                own.target.replace(own.mean.values("a checkpoint").cast(own.source.dtype()));
             }
         }
     }

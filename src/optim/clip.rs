@@ -23,10 +23,10 @@ pub fn clip_grad_norm(
     let device = found[0].1.device().clone();
     let all_wide = found.iter().all(|(_, gradient)| gradient.dtype() == DType::F64);
     let dtype = if all_wide { DType::F64 } else { DType::F32 };
-    let square = |(_, gradient): &(_, Tensor)| {
-        gradient.widened().square().sum(..).to_dtype(dtype).to_device(&device)
+    let own_norm = |(_, gradient): &(_, Tensor)| {
+        gradient.widened().norm(2.0, ..).to_dtype(dtype).to_device(&device)
     };
-    let norm = Tensor::stack(&Vec::from_iter(found.iter().map(square)), 0).sum(..).sqrt();
+    let norm = Tensor::stack(&Vec::from_iter(found.iter().map(own_norm)), 0).norm(2.0, ..);
     let scale = ((&norm + 1e-6).reciprocal() * max_norm).clamp_max(1.0);
     for (param, gradient) in found {
         let clipped = gradient.widened() * scale.to_device(gradient.device());

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::line_search::{Sample, strong_wolfe};
 use super::non_negative;
+use super::trials::Trials;
 use crate::autograd::suspend_derivatives;
 use crate::io::{StateVisitor, Stateful};
 use crate::tensor::{Array, Site};
@@ -154,8 +155,8 @@ impl Lbfgs {
         let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
         self.follow_model();
         self.expect_work();
-        let mut accepted = Accepted::now(&self.params);
-        let position = self.flat(self.params.iter().map(|param| param.array().into()));
+        let mut trials = Trials::begin(site, &self.params);
+        let position = self.flat(trials.accepted.iter().cloned().map(Tensor::from));
         let mut here = self.evaluate(site, &mut loss, position, None)?;
         if !here.loss.is_finite() || !here.state.largest_gradient.is_finite() {
             let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
@@ -167,7 +168,9 @@ impl Lbfgs {
         }
         let mut iterations = 0;
         while iterations < self.max_iter && here.state.largest_gradient > self.tolerance_grad {
-            let Some((there, distance)) = self.search(site, &mut loss, &here)? else { break };
+            let Some((there, distance)) = self.search(&mut trials, &mut loss, &here)? else {
+                break;
+            };
             iterations += 1;
             if distance == 0.0 {
                 // The history has misled it. With none, rounding hides any progress.
@@ -176,8 +179,7 @@ impl Lbfgs {
                 }
                 continue;
             }
-            self.assign(&there.state.position);
-            accepted.update();
+            trials.accept(&there.state.position)?;
             let before = std::mem::replace(&mut here, there);
             self.remember(&before.state, &here.state)?;
             if distance.min(before.loss - here.loss) <= self.tolerance_change {
@@ -194,7 +196,7 @@ impl Lbfgs {
     /// The next point and how far any parameter moves, unless the slope promises too little.
     fn search(
         &self,
-        site: Site,
+        trials: &mut Trials,
         loss: &mut impl FnMut() -> Tensor,
         here: &Sample<Point>,
     ) -> Result<Option<(Sample<Point>, f64)>> {
@@ -214,8 +216,8 @@ impl Lbfgs {
         let end = strong_wolfe(&start, first_step, limits, |step| {
             let trial = position
                 + &direction * Tensor::constant(step.into(), self.dtype, &[], position.device());
-            self.assign(&trial);
-            Ok(Sample { step, ..self.evaluate(site, loss, trial, Some(&direction))? })
+            trials.move_to(&trial);
+            Ok(Sample { step, ..self.evaluate(trials.site, loss, trial, Some(&direction))? })
         })?;
         let distance = if end.step > 0.0 { end.step * reach } else { 0.0 };
         Ok(Some((end, distance)))
@@ -224,13 +226,6 @@ impl Lbfgs {
     fn flat(&self, parts: impl Iterator<Item = Tensor>) -> Tensor {
         let vector = |part: Tensor| part.with_shape(&[part.numel()]).to_dtype(self.dtype);
         Tensor::cat(&Vec::from_iter(parts.map(vector)), 0)
-    }
-
-    fn assign(&self, position: &Tensor) {
-        let sizes = Vec::from_iter(self.params.iter().map(|param| param.array().count()));
-        for (param, part) in self.params.iter().zip(position.split_with_sizes(sizes, 0)) {
-            param.set(part.with_shape(param.shape()).to_dtype(param.array().dtype()));
-        }
     }
 
     /// The loss at the parameters' values, which are `position`, and its slope along `direction`.
@@ -340,25 +335,6 @@ impl fmt::Debug for Lbfgs {
             self.params.len(),
             self.history.len()
         )
-    }
-}
-
-/// The values that the parameters return to when a step ends, however it ends.
-struct Accepted(Vec<(Param, Tensor)>);
-
-impl Accepted {
-    fn now(params: &[Param]) -> Self {
-        Self(params.iter().map(|param| (param.clone(), param.array().into())).collect())
-    }
-
-    fn update(&mut self) {
-        self.0.iter_mut().for_each(|(param, value)| *value = param.array().into());
-    }
-}
-
-impl Drop for Accepted {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|(param, value)| param.set(value));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Dynamic loss scaling.
 
 use std::ops::RangeInclusive;
+use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,13 +9,21 @@ use parking_lot::Mutex;
 use super::step::find_or_add;
 use crate::autograd::gradients::ScaleState as State;
 use crate::io::{StateVisitor, Stateful};
-use crate::ir::{Func, Scalar};
+use crate::ir::{Expr, Func, Scalar};
 use crate::tensor::{Array, Doubts, Site};
 use crate::{BackwardOptions, DType, Device, Gradients, Tensor};
 
 const OP: &str = "LossScaler";
 /// From 2⁻⁶⁴ to 2⁶⁴, which is far beyond all use, and far from 0 and infinity in f32.
 const SCALES: RangeInclusive<f64> = 1.0 / (1u128 << 64) as f64..=(1u128 << 64) as f64;
+/// A scale under this part of the first has fallen far. It starts afresh if the scaled gradients are all
+/// under `SMALL_PEAK`, since what made it fall has passed.
+const FAR: f64 = 1.0 / 256.0;
+const SMALL_PEAK: f64 = 1.0;
+/// Under this they have also lost most of their bits in f16, and the step is skipped.
+const LEAST_PEAK: f64 = 1.0 / 1024.0;
+/// A run is checked for a stall once in this many steps, since a check costs a read.
+const CHECK_INTERVAL: u64 = 128;
 
 /// Keeps small gradients from vanishing in f16, as `torch.amp.GradScaler` does, and with its defaults.
 ///
@@ -22,6 +31,9 @@ const SCALES: RangeInclusive<f64> = 1.0 / (1u128 << 64) as f64..=(1u128 << 64) a
 /// scale again, and know whether they [`overflowed`](Gradients::overflowed), in which case an optimizer
 /// skips its step. The scale then falls, and it grows after a run of good steps. The device decides
 /// all this, so the host never waits.
+///
+/// Unlike PyTorch's, it recovers from any number of bad batches, and a run that goes on skipping every
+/// step is an error.
 ///
 /// ```
 /// use tapegrad::{nn, optim, prelude::*};
@@ -42,6 +54,8 @@ pub struct LossScaler {
     growth_factor: f64,
     backoff_factor: f64,
     growth_interval: u32,
+    init_scale: f64,
+    steps: u64,
     /// Averaging its gradients over ranks corrects this.
     latest: Arc<Mutex<State>>,
     /// The latest that is known to have been computed, to go on from after a fault.
@@ -61,6 +75,8 @@ impl LossScaler {
             growth_factor: 2.0,
             backoff_factor: 0.5,
             growth_interval: 2000,
+            init_scale: 65536.0,
+            steps: 0,
             latest: Arc::new(start.clone().into()),
             sound: start,
         }
@@ -75,7 +91,7 @@ impl LossScaler {
             "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
         );
         let start = State { scale: self.sound.scale.scalar_like(scale), ..self.state() };
-        Self { latest: Arc::new(start.clone().into()), sound: start, ..self }
+        Self { latest: Arc::new(start.clone().into()), sound: start, init_scale: scale, ..self }
     }
 
     /// Sets what a run of good steps multiplies the scale by: 2 by default. With 1 it never grows.
@@ -122,7 +138,7 @@ impl LossScaler {
         if !before.arrays().into_iter().any(Array::is_pending) {
             self.sound = before.clone();
         }
-        let (scale, mut scaled) = (&before.scale, Gradients::default());
+        let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Tensor>);
         for loss in losses {
             assert!(
                 loss.numel() == 1 && loss.dtype().is_float(),
@@ -135,12 +151,34 @@ impl LossScaler {
             );
             let seed = scale.cast(loss.dtype()).expand(loss.shape()).into();
             scaled += loss.backward_with(&BackwardOptions::new().upstream(&seed));
+            let own = Tensor::from(loss.values(OP).clone().with_doubts(Doubts::default()));
+            total = total
+                .into_iter()
+                .chain([own.with_shape(&[]).to_dtype(DType::F32)])
+                .reduce(|a, b| a + b);
         }
-        assert!(scaled.entries().next().is_some(), "{OP}: there are no losses");
+        let Some(total) = total else { panic!("{OP}: there are no losses") };
         let _site = Site::of(OP).enter();
-        let overflows = overflows(&scaled, scale);
-        *self.latest.lock() = self.after(&before, &overflows);
+        let (after, overflows) =
+            self.after(&before, &peak(&scaled, scale.device()), total.values(OP));
+        self.steps += 1;
+        if self.steps.is_multiple_of(CHECK_INTERVAL) {
+            scaled.share_doubts(self.expect_progress(&after.streak).doubts());
+        }
+        *self.latest.lock() = after;
         scaled.scaled_by(scale, overflows, &self.latest)
+    }
+
+    /// A fault, if more steps in a row have been skipped than it takes to try every scale.
+    #[track_caller]
+    fn expect_progress(&self, streak: &Array) -> Array {
+        const STALLED: &str = "every step is skipped, and no scale helps: the loss or a gradient is \
+                               always NaN or infinite; detect_anomalies finds out why";
+        let most = ((SCALES.end() / SCALES.start()).log2() / -self.backoff_factor.log2()).ceil();
+        let least = -(most as i64).max(CHECK_INTERVAL as i64);
+        let [goes_on] =
+            Array::map([streak], |[streak]| [streak.literal(least).with(Func::Lt, streak)]);
+        goes_on.verified(STALLED, OP, Location::caller())
     }
 
     /// The scale of the next step, as an f32 of rank 0.
@@ -159,22 +197,47 @@ impl LossScaler {
         if has_fault { self.sound.clone() } else { latest }
     }
 
-    fn after(&self, State { scale, streak, skipped }: &State, overflows: &Array) -> State {
-        let [scale, streak] =
-            Array::map([scale, streak, overflows], |[scale, streak, overflows]| {
-                let (overflowed, longer) = (overflows.is(Func::Ne, 0), streak + streak.literal(1));
+    /// The next state, and an i32 that is 1 if the step is to be skipped. `peak` is the greatest magnitude
+    /// among the scaled gradients.
+    fn after(
+        &self,
+        State { scale, streak, skipped }: &State,
+        peak: &Array,
+        loss: &Array,
+    ) -> (State, Array) {
+        let first = &scale.scalar_like(self.init_scale);
+        let [scale, streak, overflows] =
+            Array::map([scale, streak, peak, loss, first], |[scale, streak, peak, loss, first]| {
+                fn is_finite(x: Expr) -> Expr {
+                    x.apply(Func::Abs).is(Func::Lt, f64::INFINITY)
+                }
+                let (fits, is_far) =
+                    (is_finite(peak / scale), scale.with(Func::Lt, first * first.literal(FAR)));
+                let [restarts, vanishes] =
+                    [SMALL_PEAK, LEAST_PEAK].map(|most| is_far * peak.is(Func::Lt, most));
+                let is_taken = vanishes.select(fits.literal(0), fits);
+
+                let [zero, one] = [0, 1].map(|count| streak.literal(count));
+                let longer = streak.with(Func::Maximum, zero) + one;
                 let goes_on = longer.is(Func::Lt, i64::from(self.growth_interval));
                 let grown = goes_on.select(scale, scale * scale.literal(self.growth_factor));
-                let scale = overflowed
-                    .select(scale * scale.literal(self.backoff_factor), grown)
+                // No scale mends a loss that is not finite, so those never take it under 1.
+                let floor = is_finite(loss)
+                    .select(scale.literal(0), scale.with(Func::Minimum, scale.literal(1)));
+                let shrunk =
+                    (scale * scale.literal(self.backoff_factor)).with(Func::Maximum, floor);
+                let scale = restarts
+                    .select(first, fits.select(grown, shrunk))
                     .with(Func::Maximum, scale.literal(*SCALES.start()))
                     .with(Func::Minimum, scale.literal(*SCALES.end()));
-                let zero = streak.literal(0);
-                [scale, overflowed.select(zero, goes_on.select(longer, zero))]
+                let streak = is_taken
+                    .select(goes_on.select(longer, zero), streak.with(Func::Minimum, zero) - one);
+                let is_taken = is_taken.cast(DType::I32);
+                [scale, streak, is_taken.literal(1) - is_taken]
             });
         let [skipped] =
-            Array::map([skipped, overflows], |[so_far, new]| [so_far + new.cast_like(so_far)]);
-        State { scale, streak, skipped }
+            Array::map([skipped, &overflows], |[so_far, new]| [so_far + new.cast_like(so_far)]);
+        (State { scale, streak, skipped }, overflows)
     }
 }
 
@@ -184,8 +247,8 @@ impl State {
     }
 }
 
-/// An i32 beside `scale`: 1 if any gradient is not finite once it is unscaled, else 0.
-fn overflows(scaled: &Gradients, scale: &Array) -> Array {
+/// The greatest magnitude among the gradients, or NaN, on `home`.
+fn peak(scaled: &Gradients, home: &Device) -> Array {
     let (arrays, mut devices) = (scaled.entries().map(|gradient| gradient.stored(OP)), Vec::new());
     for device in arrays.clone().map(Array::device) {
         find_or_add(&mut devices, |known| *known == device, || device);
@@ -193,17 +256,12 @@ fn overflows(scaled: &Gradients, scale: &Array) -> Array {
     let peaks = Vec::from_iter(devices.into_iter().map(|device| {
         let local = arrays.clone().filter(|array| array.device() == device);
         // A failed check, such as of a label, belongs to this step, and must not cling to the scale.
-        Array::peak(local, device).with_doubts(Doubts::default()).to_device(scale.device())
+        Array::peak(local, device).with_doubts(Doubts::default()).to_device(home)
     }));
-    let peak = match &peaks[..] {
-        [only] => only,
-        several => &Array::peak(several, scale.device()),
-    };
-    let [overflows] = Array::map([peak, scale], |[peak, scale]| {
-        let is_finite = (peak / scale).is(Func::Lt, f64::INFINITY).cast(DType::I32);
-        [is_finite.literal(1) - is_finite]
-    });
-    overflows
+    match &peaks[..] {
+        [only] => only.clone(),
+        several => Array::peak(several, home),
+    }
 }
 
 impl Stateful for LossScaler {

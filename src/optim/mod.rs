@@ -28,6 +28,7 @@ mod rmsprop;
 mod schedule;
 mod sgd;
 mod step;
+mod trials;
 
 pub use adam::{Adam, AdamW};
 pub use average::WeightAverage;

@@ -4,6 +4,7 @@ use std::f64::consts::PI;
 
 use super::non_negative;
 use crate::io::{StateVisitor, Stateful};
+use crate::warning::warn_ignored;
 
 /// A learning rate for each step, and a count of the steps taken.
 ///
@@ -70,6 +71,9 @@ impl Schedule {
     #[track_caller]
     pub fn min_lr(self, lr: f64) -> Self {
         assert!(lr <= self.peak, "min_lr is {lr}, which is over the peak of {}", self.peak);
+        if matches!(self.decay, Decay::None) {
+            warn_ignored("Schedule", "min_lr", "a constant rate does not decay");
+        }
         Self { floor: non_negative("min_lr", lr), ..self }
     }
 

@@ -6,6 +6,7 @@ use super::step::{Slots, State, Update};
 use super::{Rule, decayed, first_order, non_negative};
 use crate::Module;
 use crate::tensor::Array;
+use crate::warning::warn;
 
 const VELOCITY: &str = "momentum_buffer";
 
@@ -53,6 +54,9 @@ impl Rule for Descent {
     }
 
     fn updater(&mut self) -> impl FnMut(Update) -> (Array, State) {
+        if self.nesterov && self.momentum == 0.0 {
+            warn("Sgd: nesterov has no effect, since the momentum is 0");
+        }
         |update @ Update { value, gradient, proceed, .. }| {
             let [lr, decay, momentum] =
                 [update.lr, update.weight_decay, self.momentum].map(|x| value.scalar_like(x));

@@ -5,8 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{Group, non_negative};
-use crate::autograd::param::ParamLock;
-use crate::autograd::{dotted, stored_values};
+use crate::autograd::{Locks, dotted, stored_values};
 use crate::io::StateVisitor;
 use crate::tensor::{Array, Doubts, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
@@ -121,7 +120,9 @@ impl Slots {
         let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter(|slot| !slot.param.is_frozen())
-            .filter_map(|slot| Some((gradients.entry(&slot.param)?, slot)))
+            .filter_map(|Slot { names, param, group, state }| {
+                Some((gradients.entry(param)?, &*param, (&*names, &*group, state)))
+            })
             .collect();
         assert!(
             !stepped.is_empty(),
@@ -129,13 +130,15 @@ impl Slots {
              are they all frozen?"
         );
 
-        let guard = Guard::new(stepped.iter().map(|(gradient, _)| gradient.stored("step")));
+        // From before the values are read, so that another thread's step comes wholly before or after.
+        let locks = Locks::of(stepped.iter().map(|&(_, param, _)| param));
+        let guard = Guard::new(stepped.iter().map(|(gradient, ..)| gradient.stored("step")));
         let mut verdicts: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
-        for (gradient, Slot { names, param, group, state }) in stepped {
+        for (gradient, param, (names, group, state)) in stepped {
             let gradient = gradient.transient();
             let gradient = gradient.values("step");
-            let (device, before) = (gradient.device(), param.array());
+            let (device, before) = (gradient.device(), locks.array(param));
             assert!(
                 (device, gradient.dtype()) == (before.device(), before.dtype()),
                 "step: {:?} has been moved or converted since its gradient was computed",
@@ -157,16 +160,18 @@ impl Slots {
             let new = (if value.dtype() == dtype { value } else { value.cast(dtype) }, after);
             changes.push(Change { param, old: (before, state.clone()), new, state });
         }
-        let devices = Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.device().clone()));
+        drop(verdicts);
 
-        changes.sort_by_cached_key(|change| change.param.id());
-        let locks = changes.iter().map(|change| change.param.lock()).collect();
-        let mut trial =
-            Trial { changes, locks, notice: guard.notice(None, &self.reports), is_kept: false };
+        let mut trial = Trial {
+            changes,
+            locks,
+            notice: guard.notice(None, None, &self.reports),
+            is_kept: false,
+        };
         // The device skips the step for the faults that it finds, and the host for its own.
-        match trial.run(&devices) {
+        match trial.run() {
             Ok(()) => trial.is_kept = true,
-            Err(fault) => trial.notice = guard.notice(Some(fault), &self.reports),
+            Err(fault) => trial.notice = guard.notice(None, Some(fault), &self.reports),
         }
     }
 }
@@ -196,26 +201,23 @@ struct Change<'a> {
 /// overwritten. No other thread sees them meanwhile, and unless it is kept, dropping this undoes it.
 struct Trial<'a> {
     changes: Vec<Change<'a>>,
-    locks: Vec<ParamLock<'a>>,
+    locks: Locks<'a>,
     notice: Doubts,
     is_kept: bool,
 }
 
 impl<'a> Trial<'a> {
-    fn run(&mut self, devices: &[Device]) -> Result<()> {
+    fn run(&mut self) -> Result<()> {
         self.install(|change| &change.new);
         let (old, new) = (&self.arrays(|change| &change.old), &self.arrays(|change| &change.new));
-        match devices {
-            [device] => device.flush_replacing(Replacement { old, new }),
-            several => several.iter().for_each(Device::flush),
-        }
-        new.iter().try_for_each(|array| array.known_fault())
+        Replacement { old, new }.run()
     }
 
     fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) {
-        for (change, lock) in self.changes.iter_mut().zip(&mut self.locks) {
+        for change in &mut self.changes {
             let (value, state) = version(change).clone();
-            lock.replace(value.with_doubts(Doubts::merge([change.old.0.doubts(), &self.notice])));
+            let doubts = Doubts::merge([change.old.0.doubts(), &self.notice]);
+            self.locks.advance(change.param, value.with_doubts(doubts));
             *change.state = state;
         }
     }

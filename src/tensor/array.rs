@@ -5,9 +5,12 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
+use super::arrivals::Maker;
+use super::copies::KnownCopy;
 use super::pending::{self, Job};
 use super::replay::Script;
 use super::{Device, Doubts};
@@ -30,6 +33,9 @@ pub(super) struct Storage {
     pub len: usize,
     /// Bounds that the host knows for these integers, which may spare the device a check.
     pub range: Option<RangeInclusive<i64>>,
+    /// A [`Maker`].
+    pub maker: AtomicU64,
+    pub copies: Mutex<Vec<KnownCopy>>,
 }
 
 #[derive(Clone)]
@@ -47,19 +53,39 @@ pub(super) enum Contents {
     Faulted(Error),
 }
 
-impl Contents {
-    /// The `bytes` that `bring` copies to `device` from outside, or its fault.
-    pub fn brought(device: &Device, bytes: usize, bring: impl FnOnce() -> Result<Buffer>) -> Self {
-        pending::note_upload(device, bytes);
-        let brought = bring().inspect_err(|fault| pending::note_fault(device, fault));
-        brought.map_or_else(Self::Faulted, Self::Ready)
+impl Storage {
+    fn new(contents: Contents, dtype: DType, len: usize, device: &Device) -> Self {
+        let (contents, maker) = (Mutex::new(contents), Maker::NOBODY.0.into());
+        Self {
+            device: device.clone(),
+            dtype,
+            contents,
+            len,
+            range: None,
+            maker,
+            copies: Mutex::default(),
+        }
     }
 }
 
 impl Array {
     pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
-        let (contents, len) = (Mutex::new(contents), layout.count());
-        let storage = Storage { device: device.clone(), dtype, contents, len, range: None };
+        let storage = Storage::new(contents, dtype, layout.count(), device);
+        Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
+    }
+
+    /// Row-major elements that were copied to `device` from outside, or the fault of that.
+    pub(super) fn brought(
+        buffer: Result<Buffer>,
+        (dtype, shape): (DType, &[usize]),
+        range: Option<RangeInclusive<i64>>,
+        device: &Device,
+    ) -> Self {
+        let buffer = buffer.inspect_err(|fault| pending::note_fault(device, fault));
+        let (contents, layout) =
+            (buffer.map_or_else(Contents::Faulted, Contents::Ready), Layout::dense(shape));
+        let storage = Storage::new(contents, dtype, layout.count(), device);
+        let storage = Storage { range, maker: Maker::HOST.0.into(), ..storage };
         Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
     }
 
@@ -82,16 +108,13 @@ impl Array {
         if bytes.is_empty() {
             return Self::constant(Scalar::Int(0), dtype, shape, device);
         }
-        let contents = Contents::brought(device, bytes.len(), || device.backend().upload(bytes));
         let range = match dtype {
             DType::I64 => Some(range_of(bytes, i64::from_ne_bytes)),
             DType::I32 => Some(range_of(bytes, |word| i32::from_ne_bytes(word).into())),
             DType::U8 => Some(range_of(bytes, |[byte]| byte.into())),
             _ => None,
         };
-        let (contents, len) = (Mutex::new(contents), bytes.len() / dtype.size());
-        let storage = Storage { device: device.clone(), dtype, contents, len, range };
-        Self { storage: Arc::new(storage), layout: Layout::dense(shape), doubts: Doubts::default() }
+        Self::brought(device.backend().upload(bytes), (dtype, shape), range, device)
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -158,6 +181,11 @@ impl Array {
     /// Whether the values are in memory, or will be.
     pub(super) fn has_storage(&self) -> bool {
         !matches!(*self.storage.contents.lock(), Contents::Constant(_) | Contents::Addresses)
+    }
+
+    /// Whether the values are in memory now.
+    pub fn is_stored(&self) -> bool {
+        matches!(*self.storage.contents.lock(), Contents::Ready(_))
     }
 
     pub fn layout(&self) -> &Layout {

@@ -126,7 +126,7 @@ impl Array {
         self.clone().doubted(evidence, Objection::Invalid { reason }, op, location)
     }
 
-    pub(super) fn fold_all(&self, reducer: Reducer) -> Self {
+    pub fn fold_all(&self, reducer: Reducer) -> Self {
         self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
     }
 

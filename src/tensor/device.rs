@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Replacement, Waiting, pending};
+use super::claim::Flushes;
+use super::{Waiting, pending};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapter, Gpu};
 use crate::backend::{Backend, Stats};
@@ -21,12 +22,13 @@ pub struct Device(Arc<Shared<dyn Backend>>);
 
 pub(super) struct Shared<B: ?Sized> {
     plans_built: AtomicU64,
+    flushes: Flushes,
     backend: B,
 }
 
 impl Device {
-    pub(super) fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(Shared { plans_built: 0.into(), backend }))
+    pub(crate) fn new(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(Shared { plans_built: 0.into(), flushes: Flushes::default(), backend }))
     }
 
     /// The best real GPU, or the CPU where there is none.
@@ -143,11 +145,6 @@ impl Device {
         self.backend().empty_cache();
     }
 
-    /// [`Device::flush`], in which the new arrays may overwrite the old.
-    pub(crate) fn flush_replacing(&self, replacement: Replacement) {
-        pending::flush_with(self, None, replacement);
-    }
-
     pub(super) fn note_plan(&self) {
         self.0.plans_built.fetch_add(1, Ordering::Relaxed);
     }
@@ -163,6 +160,15 @@ impl Device {
 
     pub(super) fn backend(&self) -> &dyn Backend {
         &self.0.backend
+    }
+
+    #[cfg(any(test, feature = "wgpu-31"))]
+    pub(crate) fn as_gpu(&self) -> &Gpu {
+        (self.backend() as &dyn std::any::Any).downcast_ref().expect("the caller has checked")
+    }
+
+    pub(super) fn flushes(&self) -> &Flushes {
+        &self.0.flushes
     }
 
     pub(super) fn id(&self) -> usize {

@@ -14,8 +14,10 @@ use super::{Array, Device, Waiting};
 use crate::ir::{DType, Scalar};
 use crate::{Error, Result};
 
-/// An optimizer step that was skipped if one of its checks failed, or if it met `fault`.
+/// A change of weights that was skipped if one of its checks failed, or if it met `fault`.
 struct Step {
+    /// `None` for an optimizer's step.
+    op: Option<&'static str>,
     /// Greater for later steps.
     order: u64,
     checks: SmallVec<[Arc<Check>; 1]>,
@@ -117,8 +119,13 @@ impl Doubts {
 
     /// Why a step behind these settled values was skipped, unless that has been reported.
     pub fn skipped_step(&self) -> Option<Error> {
-        let cause = self.steps().iter().find_map(|step| step.answer()?.err())?;
-        Some(Error::StepSkipped { cause: Arc::new(cause.clone()) })
+        self.steps().iter().find_map(|step| {
+            let cause = Arc::new(step.answer()?.err()?.clone());
+            Some(match step.op {
+                Some(op) => Error::ChangeSkipped { op, cause },
+                None => Error::StepSkipped { cause },
+            })
+        })
     }
 
     pub(super) fn report_skipped_step(&self) -> Result<()> {
@@ -148,11 +155,16 @@ fn still_relevant<'a, Q: Question + 'a>(
 }
 
 /// Lets an optimizer step depend on the checks behind its gradients, without waiting for them.
+#[derive(Default)]
 pub(crate) struct Guard(SmallVec<[Arc<Check>; 1]>);
 
 impl Guard {
     pub fn new<'a>(gradients: impl Iterator<Item = &'a Array>) -> Self {
         Self(still_relevant(gradients.flat_map(|gradient| gradient.doubts.checks())))
+    }
+
+    pub fn has_checks(&self) -> bool {
+        !self.0.is_empty()
     }
 
     /// A rank-0 bool on `device`: whether every check passed.
@@ -161,15 +173,20 @@ impl Guard {
         self.0.iter().fold(unchecked, |so_far, check| check.and_passed(&so_far))
     }
 
-    /// What the weights carry after the step, so that a read reports it if it was skipped.
-    pub fn notice(&self, fault: Option<Error>, reports: &Reports) -> Doubts {
+    /// What the weights carry after `op` or a step, so that a read reports it if it was skipped.
+    pub fn notice(
+        &self,
+        op: Option<&'static str>,
+        fault: Option<Error>,
+        reports: &Reports,
+    ) -> Doubts {
         if self.0.is_empty() && fault.is_none() {
             return Doubts::default();
         }
         static NEXT_ORDER: AtomicU64 = AtomicU64::new(1);
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
         let step =
-            Arc::new(Step { order, checks: self.0.clone(), fault, reports: reports.clone() });
+            Arc::new(Step { op, order, checks: self.0.clone(), fault, reports: reports.clone() });
         Doubts::of(Questions { steps: [step].into(), ..Default::default() })
     }
 }

@@ -1,13 +1,10 @@
 //! Arrays on a device that an application owns.
 
-use std::any::Any;
-
-use super::array::Contents;
 use super::{Array, Device, Waiting, pending};
 use crate::Result;
 use crate::backend::Source;
 use crate::backend::gpu::{Adapter, Gpu};
-use crate::ir::{DType, Layout};
+use crate::ir::DType;
 
 impl Device {
     pub(crate) fn adopt(
@@ -16,10 +13,6 @@ impl Device {
         queue: &wgpu::Queue,
     ) -> Result<Self> {
         Gpu::adopt(adapter, device, queue).map(Self::new)
-    }
-
-    fn as_gpu(&self) -> &Gpu {
-        (self.backend() as &dyn Any).downcast_ref().expect("the caller has checked")
     }
 }
 
@@ -34,9 +27,7 @@ impl Array {
         if source.size() == 0 {
             return Self::from_bytes(&[], dtype, shape, device);
         }
-        let contents =
-            Contents::brought(device, source.size() as usize, || device.as_gpu().import(source));
-        Self::new(contents, dtype, Layout::dense(shape), device)
+        Self::brought(device.as_gpu().import(source), (dtype, shape), None, device)
     }
 
     /// Copies the row-major values to `target`, unless a read would fail.

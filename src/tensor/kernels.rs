@@ -8,7 +8,8 @@ use super::pending::record;
 use super::{Array, Device, Doubts, precision};
 use crate::ir::{
     Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Func, Kernel, Layout,
-    Output, Precision, Program, Reducer, Reduction, RowKernel, Scalar, Spacing, broadcast_shapes,
+    Moment, Output, Precision, Program, Reducer, Reduction, RowKernel, Scalar, Spacing,
+    broadcast_shapes, copied,
 };
 
 impl Array {
@@ -59,25 +60,60 @@ impl Array {
 
     /// Folds `axes`, which are sorted, and keeps them with size one.
     pub fn reduce(&self, reducer: Reducer, axes: &[usize]) -> Self {
-        let (mut shape, dtype) = (self.layout.shape.clone(), reducer.result(self.dtype()));
-        axes.iter().for_each(|&axis| shape[axis] = 1);
+        let (shape, dtype) = (self.shape_without(axes), reducer.result(self.dtype()));
         if shape == self.layout.shape {
             return self.cast(dtype);
         }
         if self.count() == 0 {
             return Self::filled(reducer.identity(dtype), &shape, &[&self.cast(dtype)]);
         }
+        self.fold_runs(reducer, None, axes, &shape)
+    }
+
+    /// A moment of f32 or f64 values over `axes`, as for [`Self::reduce`].
+    pub fn moment(&self, moment: Moment, axes: &[usize]) -> Self {
+        let (shape, divisor) = (self.shape_without(axes), moment.divisor as f64);
+        if self.count() == 0 {
+            return Self::filled(Scalar::Float(0.0 / divisor), &shape, &[self]);
+        }
+        if shape != self.layout.shape {
+            return self.fold_runs(Reducer::Sum, Some(moment), axes, &shape);
+        }
+        let [alone] = Self::map([self, &self.scalar_like(divisor)], |[x, divisor]| {
+            [match (moment.squares, moment.takes_root) {
+                (false, _) => x / divisor,
+                (true, false) => x * x / divisor,
+                (true, true) => x.apply(Func::Abs) / divisor.apply(Func::Sqrt),
+            }]
+        });
+        alone
+    }
+
+    fn shape_without(&self, axes: &[usize]) -> Dims {
+        let mut shape = copied(self.shape());
+        axes.iter().for_each(|&axis| shape[axis] = 1);
+        shape
+    }
+
+    fn fold_runs(
+        &self,
+        reducer: Reducer,
+        moment: Option<Moment>,
+        axes: &[usize],
+        shape: &[usize],
+    ) -> Self {
+        let dtype = reducer.result(self.dtype());
         // Terms are visited in the order of memory, whatever the order of the axes.
         let mut folded = Dims::from_slice(axes);
         folded.sort_by_key(|&axis| std::cmp::Reverse(self.layout.strides[axis].abs()));
         let order: Dims =
             (0..shape.len()).filter(|axis| !axes.contains(axis)).chain(folded).collect();
-        let (terms, total) = (self.permute(&order), Output::new(dtype.register(), &shape));
+        let (terms, total) = (self.permute(&order), Output::new(dtype.register(), shape));
         let len = self.count() / total.count();
         let (starts, run) = terms.layout.merged().split(len).expect("runs are whole axes");
         let runs_are_adjacent = starts.inner_stride().abs() < run.inner_stride().abs();
         let kernel = Kernel::Reduce {
-            reduction: Reduction { reducer, len, runs_are_adjacent },
+            reduction: Reduction { reducer, len, runs_are_adjacent, moment },
             terms: Program::input(self.dtype()),
             epilogue: Program::result(total.dtype),
         };
@@ -275,16 +311,6 @@ impl Array {
         Self::place(&shape, windows)
     }
 
-    /// This array, with `values` at the positions that `window` picks from a layout of its shape.
-    pub fn overwritten(&self, window: impl FnOnce(&Layout) -> Layout, values: &Self) -> Self {
-        let whole = Layout::dense(self.shape());
-        let window = window(&whole);
-        if window == whole {
-            return values.clone();
-        }
-        Self::place(self.shape(), [(self, whole), (values, window)])
-    }
-
     /// Runs a kernel along the rows of matrices that are not empty. The outputs are f32, but on a GPU
     /// the planner can have the kernel store what a cast would make of the first.
     pub fn rows<const OUTPUTS: usize>(
@@ -368,7 +394,7 @@ impl Array {
     }
 
     /// The same values, in memory. What is broadcast is stored once.
-    fn stored(&self) -> Self {
+    pub(super) fn stored(&self) -> Self {
         if self.has_storage() {
             return self.clone();
         }
@@ -397,6 +423,8 @@ fn launch_as<const OUTPUTS: usize>(
     all(record(inputs[0].device(), kernel, stored, outputs))
 }
 
-fn all<const OUTPUTS: usize>(mut arrays: impl Iterator<Item = Array>) -> [Array; OUTPUTS] {
+pub(super) fn all<const OUTPUTS: usize>(
+    mut arrays: impl Iterator<Item = Array>,
+) -> [Array; OUTPUTS] {
     std::array::from_fn(|_| arrays.next().expect("an array for each output"))
 }

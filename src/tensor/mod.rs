@@ -2,8 +2,11 @@
 
 mod anomaly;
 mod array;
+mod arrivals;
 mod check;
+mod claim;
 mod contraction;
+mod copies;
 mod device;
 mod doubts;
 #[cfg(feature = "wgpu-31")]
@@ -16,6 +19,7 @@ mod read;
 mod replay;
 mod scoped;
 mod site;
+mod update;
 
 pub use anomaly::detect_anomalies;
 pub(crate) use array::Array;
@@ -23,7 +27,7 @@ pub(crate) use contraction::Labels;
 pub use device::{Device, GpuOptions};
 pub(crate) use doubts::{Doubts, Guard, Reports};
 pub(crate) use pending::flush_thread;
-pub(crate) use planner::Replacement;
+pub(crate) use planner::{Fallback, Replacement};
 pub use profile::Profile;
 pub(crate) use read::Waiting;
 pub(crate) use replay::{Rehearsal, Replays};

@@ -4,18 +4,21 @@
 //! unrun, and the count of handles on a value tells whether anything but other jobs can read it.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
+use super::arrivals::{Arrivals, Maker};
 use super::check::Check;
+use super::claim::UNCLAIMED;
 use super::device::Shared;
 use super::planner::{self, Plans};
 use super::scoped::fusion;
-use super::{Array, Device, Doubts, Replacement, anomaly, profile, replay};
+use super::{Array, Device, Doubts, Fallback, Replacement, anomaly, profile, replay};
 use crate::backend::{Backend, Source};
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
@@ -23,20 +26,19 @@ use crate::{Error, Result};
 /// Past this many jobs, a thread's work runs unasked when its first job seems to come round again.
 /// So a loop is cut at the same place each time, and finds its plan in the cache.
 const MANY_JOBS: usize = 4096;
-/// It runs in any case once it has this many jobs,
+/// It runs in any case once it has this many jobs.
 const MAX_JOBS: usize = 6144;
-/// or has uploaded this many bytes, which those jobs may be all that keeps alive.
-const MAX_UPLOADED_BYTES: usize = 1 << 30;
 
 pub(super) struct Job {
     /// Greater than that of every job that this one depends on.
-    order: u64,
+    pub order: u64,
     pub kernel: Kernel,
     pub inputs: SmallVec<[Array; 2]>,
     pub outputs: SmallVec<[Output; 1]>,
     pub targets: SmallVec<[Weak<Storage>; 3]>,
     pub manner: Manner,
-    claimed: AtomicBool,
+    /// The number of the flush that runs it.
+    pub claimant: AtomicU64,
     /// The check whose evidence this job computes.
     check: OnceLock<Weak<Check>>,
 }
@@ -55,19 +57,23 @@ struct Queue {
     device: Option<Weak<Shared<dyn Backend>>>,
     jobs: Vec<Weak<Job>>,
     first: Option<(Kernel, Output)>,
-    uploaded_bytes: usize,
+    arrivals: Arrivals,
+    fallbacks: Vec<Weak<Fallback>>,
     unsynced: Faults,
     plans: Plans,
 }
 
 impl Queue {
-    fn is_due(&self, kernel: &Kernel, output: &Output) -> bool {
+    fn is_due(&self, kernel: &Kernel, output: &Output, arrivals: Arrivals) -> bool {
         let comes_round =
             || self.first.as_ref().is_some_and(|first| (&first.0, &first.1) == (kernel, output));
-        self.jobs.len() >= MAX_JOBS || self.jobs.len() >= MANY_JOBS && comes_round()
+        self.jobs.len() >= MAX_JOBS
+            || self.jobs.len() >= MANY_JOBS && comes_round()
+            || self.arrivals.must_make_way_for(arrivals)
     }
 
-    fn push(&mut self, job: &Arc<Job>) {
+    fn push(&mut self, job: &Arc<Job>, arrivals: Arrivals) {
+        self.arrivals.add(arrivals);
         if self.jobs.is_empty() {
             self.first = Some((job.kernel.clone(), job.outputs[0].clone()));
         }
@@ -115,7 +121,9 @@ pub(super) fn record_in(
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
-    if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0])) {
+    let thread = Maker::this_thread();
+    let arrivals = Arrivals::among(&inputs, thread);
+    if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0], arrivals)) {
         flush(device, None);
     }
     let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
@@ -137,12 +145,13 @@ pub(super) fn record_in(
             outputs,
             targets,
             manner,
-            claimed: false.into(),
+            claimant: UNCLAIMED.into(),
             check: OnceLock::new(),
         });
-        with_queue(device, |queue| queue.push(&job));
+        with_queue(device, |queue| queue.push(&job, arrivals));
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
+            array.storage.maker.store(thread.0, Ordering::Relaxed);
         }
         replay::note(&job, &arrays);
         anomaly::note(&job, &arrays);
@@ -150,11 +159,9 @@ pub(super) fn record_in(
     arrays.into_iter()
 }
 
-pub(super) fn note_upload(device: &Device, bytes: usize) {
-    if with_queue(device, |queue| queue.uploaded_bytes >= MAX_UPLOADED_BYTES) {
-        flush(device, None);
-    }
-    with_queue(device, |queue| queue.uploaded_bytes += bytes);
+/// Lets this thread's next flush overwrite the old array of `fallback`, if nothing else holds that.
+pub(super) fn offer(fallback: &Arc<Fallback>) {
+    with_queue(fallback.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(fallback)));
 }
 
 pub(super) fn note_fault(device: &Device, fault: &Error) {
@@ -189,25 +196,32 @@ pub(crate) fn flush_thread() {
 }
 
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
-    let (recorded, Faults { mut first, mut open_checks }) = with_queue(device, |queue| {
-        queue.uploaded_bytes = 0;
-        let room = Vec::with_capacity(queue.jobs.len());
-        (std::mem::replace(&mut queue.jobs, room), std::mem::take(&mut queue.unsynced))
-    });
-    // Even with nothing to run, this waits for any thread that is computing `wanted`.
-    let mut pass = device.backend().begin(profile::is_running(device));
-    let jobs = claim(
-        recorded.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job)).collect(),
+    let (recorded, fallbacks, Faults { mut first, mut open_checks }) =
+        with_queue(device, |queue| {
+            queue.arrivals = Arrivals::default();
+            let room = Vec::with_capacity(queue.jobs.len());
+            let fallbacks =
+                Vec::from_iter(queue.fallbacks.drain(..).filter_map(|own| own.upgrade()));
+            (
+                std::mem::replace(&mut queue.jobs, room),
+                fallbacks,
+                std::mem::take(&mut queue.unsynced),
+            )
+        });
+    let mut jobs = Vec::from_iter(
+        recorded.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job)),
     );
+    let claim = device.flushes().claim(&mut jobs);
     let watched = open_checks.len();
     open_checks.extend(jobs.iter().filter_map(|job| job.check.get()?.upgrade()));
     if !jobs.is_empty() {
+        let mut pass = device.backend().begin(profile::is_running(device));
         let run = |queue: &mut Queue| {
-            planner::run(device, &mut *pass, &mut queue.plans, &jobs, replacement)
+            planner::run(device, &mut *pass, &mut queue.plans, &jobs, (replacement, &fallbacks))
         };
         first = first.or(with_queue(device, run));
     }
-    drop(pass);
+    drop(claim);
     // From the last, so that none outlives its turn and has to be unlinked from a chain.
     jobs.into_iter().rev().for_each(drop);
     open_checks[watched..].iter().for_each(Check::watch);
@@ -217,28 +231,6 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
         verdict.is_none()
     });
     with_queue(device, |queue| queue.unsynced = Faults { first, open_checks });
-}
-
-/// The unclaimed jobs that `jobs` lead to, in the order of their recording.
-fn claim(mut jobs: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
-    let is_first_claim = |job: &Job| {
-        !job.claimed.load(Ordering::Relaxed) && !job.claimed.swap(true, Ordering::Relaxed)
-    };
-    jobs.retain(|job| is_first_claim(job));
-    let (mut next, mut found) = (0, Vec::new());
-    while let Some(job) = jobs.get(next) {
-        for input in &job.inputs {
-            if let Contents::Pending(job) = &*input.storage.contents.lock()
-                && is_first_claim(job)
-            {
-                found.push(job.clone());
-            }
-        }
-        jobs.append(&mut found);
-        next += 1;
-    }
-    jobs.sort_unstable_by_key(|job| job.order);
-    jobs
 }
 
 fn interrupted() -> Error {
@@ -271,26 +263,25 @@ impl Array {
 }
 
 impl Drop for Job {
-    /// Unlinks a long chain of jobs in a loop, since recursion could overflow the stack.
+    /// A job holds others through its inputs and their checks. Past some depth, their inputs wait for
+    /// the outermost job to drop them, since recursion could overflow the stack.
     fn drop(&mut self) {
         const MAX_DEPTH: usize = 8;
+        // Without destructors, so that they outlast any other thread-local that holds a tensor.
         thread_local! {
             static DEPTH: Cell<usize> = const { Cell::new(0) };
+            static WAITING: RefCell<ManuallyDrop<Vec<Array>>> =
+                const { RefCell::new(ManuallyDrop::new(Vec::new())) };
         }
         let depth = DEPTH.get();
-        if depth < MAX_DEPTH {
-            DEPTH.set(depth + 1);
-            self.inputs.clear();
-            return DEPTH.set(depth);
+        if depth == MAX_DEPTH {
+            return WAITING.with_borrow_mut(|waiting| waiting.extend(self.inputs.drain(..)));
         }
-        let mut orphans = std::mem::take(&mut self.inputs);
-        while let Some(array) = orphans.pop() {
-            if let Some(storage) = Arc::into_inner(array.storage)
-                && let Contents::Pending(job) = storage.contents.into_inner()
-                && let Some(mut job) = Arc::into_inner(job)
-            {
-                orphans.append(&mut job.inputs);
-            }
+        DEPTH.set(depth + 1);
+        self.inputs.clear();
+        while depth == 0 && WAITING.with_borrow(|waiting| !waiting.is_empty()) {
+            drop(WAITING.with_borrow_mut(|waiting| std::mem::take(&mut **waiting)));
         }
+        DEPTH.set(depth);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::thread::LocalKey;
 
 use crate::Precision;
+use crate::warning::warn;
 
 thread_local! {
     static PRECISION: Cell<Precision> = const { Cell::new(Precision::F32) };
@@ -17,9 +18,7 @@ static FUSION_BY_DEFAULT: LazyLock<bool> = LazyLock::new(|| {
         "" | "1" | "on" | "true" => true,
         "0" | "off" | "false" => false,
         other => {
-            eprintln!(
-                "tapegrad: TAPEGRAD_FUSION is {other:?}, but must be 0 or 1; fusion stays on"
-            );
+            warn(format_args!("TAPEGRAD_FUSION is {other:?}, but must be 0 or 1; fusion stays on"));
             true
         }
     }

@@ -38,7 +38,7 @@ pub(super) fn push_forward<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     let variables = pairs.map(|(x, tangent)| transform.wrap(x, Role::Forward(tangent))).collect();
     let traced = call(site, function, x, variables);
     let tangent = traced.0.map_leaves(|leaf| match transform.unwrap(leaf) {
-        (_, Some(Role::Forward(tangent))) => tangent,
+        (value, Some(Role::Forward(tangent))) => tangent.derived_from(&value),
         (value, _) => value.zeros_like(),
     });
     let (value, aux) = traced.map_leaves(|leaf| transform.unwrap(leaf).0);

@@ -108,8 +108,12 @@ pub(super) struct WayBack<X> {
 
 impl<X: Tree> WayBack<X> {
     pub fn pull(&self, upstream: Vec<Tensor>, history: History) -> X {
-        let gradients = self.tape.pull(self.site, upstream, history).into_iter();
-        let or_zeros = |(gradient, zeros): (Option<_>, _)| gradient.unwrap_or(zeros);
+        let gradients = self.tape.pull(self.site, upstream.clone(), history).into_iter();
+        // A gradient belongs to the examples of both ends, even where it is a constant.
+        let or_zeros = |(gradient, zeros): (Option<Tensor>, Tensor)| {
+            let gradient = gradient.unwrap_or_else(|| zeros.clone()).derived_from(&zeros);
+            upstream.iter().fold(gradient, Tensor::derived_from)
+        };
         with_leaves(&self.zeros, gradients.zip(self.zeros.leaves()).map(or_zeros))
     }
 }
@@ -123,5 +127,5 @@ pub(super) fn record<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     let run = |leaves| traced.insert(call(site, function, &x, leaves)).leaves();
     let (leaves, tape) = Tape::record(&variables(site, &x), |_| true, run);
     let (value, aux) = with_leaves(&traced.expect("the function has run"), leaves);
-    (value, aux, WayBack { site, tape, zeros: blank(&x) })
+    (value, aux, WayBack { site, tape, zeros: x.map_leaves(Tensor::zeros_like) })
 }

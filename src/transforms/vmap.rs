@@ -2,13 +2,14 @@
 
 use super::outcome::{Outcome, call};
 use crate::autograd::tree::{part_sizes, with_leaves};
-use crate::autograd::{Mode, Role, Transform, Tree};
+use crate::autograd::{Examples, Mode, Role, Transform, Tree};
 use crate::ops::wrapped;
 use crate::tensor::Site;
 use crate::{Integer, Tensor};
 
 /// `function` on each example along the first axis of its argument's tensors, with the results along
 /// their first axis. Each op runs once, on the whole batch. What `function` captures is shared.
+/// [`Randomness`](crate::autograd::Randomness) says which random draws are.
 #[track_caller]
 pub fn vmap<X, Y>(function: impl Fn(&X) -> Y) -> impl Fn(&X) -> Y::With<Y::Value>
 where
@@ -43,7 +44,9 @@ where
     move |x| {
         let x = x.to_owned();
         let batch = Batch::begin(site, &x.leaves(), &by_leaf(site, &inputs, &part_sizes(&x)));
+        let running = Examples::running().with(&batch.transform, batch.size).enter();
         let results = call(site, &function, &x, batch.examples.clone());
+        drop(running);
         let parts = if Y::HAS_AUX { part_sizes(&results) } else { part_sizes(&results.0) };
         let leaves = results.leaves().into_iter().zip(by_leaf(site, &outputs, &parts));
         let (value, aux) =

@@ -20,10 +20,10 @@ fn one_and_one(device: &Device) -> f32 {
 }
 
 /// Allows `bytes` more than are in use, until it is dropped.
-struct Budget<'a>(&'a Device);
+pub struct Budget<'a>(&'a Device);
 
 impl<'a> Budget<'a> {
-    fn of(bytes: u64, device: &'a Device) -> Self {
+    pub fn of(bytes: u64, device: &'a Device) -> Self {
         device.sync().unwrap();
         device.set_memory_budget(Some(device.stats().live_bytes + bytes));
         Self(device)
@@ -134,6 +134,41 @@ fn fill_and_recover(sizes: &[u64], rng: &Generator) {
     assert_eq!(one_and_one(device), 2.0);
 }
 
+#[cfg(target_os = "linux")]
+fn limit_address_space(limit: &str) {
+    let arguments = [format!("--pid={}", std::process::id()), format!("--as={limit}:")];
+    assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
+}
+
+/// There is room for each op's inputs and outputs, and none for its scratch memory.
+#[test]
+#[cfg(target_os = "linux")]
+fn refused_scratch_memory_is_an_error_too() {
+    if !is_child() {
+        let name = "exhaustion::refused_scratch_memory_is_an_error_too";
+        return print!("{}", passes_in_a_child(name, &[("MALLOC_ARENA_MAX", "1".as_ref())]));
+    }
+    let rng = &Generator::new(0, &Device::cpu());
+    let (x, few) = (allocate(120 * MIB, rng).unwrap(), Tensor::from_indices(&[0], rng.device()));
+    let ops: [&dyn Fn() -> Tensor; 4] = [
+        &|| x.topk(1, 0, true).0,
+        &|| x.cumsum(0),
+        &|| x.reshape([2, x.numel() / 2]).sum(0),
+        &|| {
+            let x = x.requires_grad();
+            x.index_select(0, &few).sum(..).backward()[&x].clone()
+        },
+    ];
+    for op in ops {
+        rng.device().empty_cache();
+        limit_address_space(&(crate::processes::status_bytes("VmSize") + 150 * MIB).to_string());
+        let refused = op().narrow(0, 0, 1).to_vec::<f32>();
+        limit_address_space("unlimited");
+        assert!(matches!(refused, Err(Error::OutOfMemory { .. })), "{refused:?}");
+    }
+    assert_eq!(one_and_one(rng.device()), 2.0);
+}
+
 /// The CPU's memory and lavapipe's are the process's, which a limit can make small.
 #[test]
 #[cfg(target_os = "linux")]
@@ -142,10 +177,6 @@ fn the_systems_refusal_is_an_error_too() {
         let name = "exhaustion::the_systems_refusal_is_an_error_too";
         return print!("{}", passes_in_a_child(name, &[("MALLOC_ARENA_MAX", "1".as_ref())]));
     }
-    let limit_address_space = |limit: &str| {
-        let arguments = [format!("--pid={}", std::process::id()), format!("--as={limit}:")];
-        assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
-    };
     on_each_device(|device, rng| {
         // Only Debian 12's: lavapipe 26 reports success for memory that it failed to map.
         if device.is_gpu() && !device.name().contains("llvmpipe (LLVM 15.") {

@@ -8,9 +8,11 @@ mod devices;
 mod dispatches;
 mod endurance;
 mod exhaustion;
+mod growth;
 mod memory;
 mod mixed;
 mod processes;
+mod replacing;
 mod tapes;
 
 use std::sync::{Mutex, PoisonError};

@@ -114,10 +114,14 @@ fn loss_scaling_adds_a_few_dispatches_and_no_plans_or_copies() {
         let model = [(); COUNT].map(|()| Param::new(Tensor::randn([SIZE], &rng.on(device))));
         let loss = || Tensor::stack(&model.each_ref().map(Param::value), 0).sin().sum(..);
         let mut scaler = optim::LossScaler::new(device);
-        let mut check =
-            || (dispatches(device, || scaler.backward(&loss())), device.stats().plans_built);
+        // A scaler computes the loss even if the program drops it, so both sides keep it.
+        let mut check = || {
+            let scaled = || Some(loss()).map(|loss| (scaler.backward(&loss), loss));
+            (dispatches(device, scaled), device.stats().plans_built)
+        };
         let [_, (_, plans), (scaled, later_plans)] = [(); 3].map(|()| check());
         assert_eq!(plans, later_plans, "on {device}");
-        assert_eq!(scaled, dispatches(device, || loss().backward()) + extra, "on {device}");
+        let plain = || Some(loss()).map(|loss| (loss.backward(), loss));
+        assert_eq!(scaled, dispatches(device, plain) + extra, "on {device}");
     });
 }

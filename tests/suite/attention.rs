@@ -174,7 +174,7 @@ fn walks_that_take_several_dispatches_give_the_definition() {
 
 #[test]
 fn the_widest_heads_and_the_weakest_gpu_give_the_definition() {
-    for device in quick_devices() {
+    for device in both() {
         [256, 260].into_iter().for_each(|size| check(Case { sizes: [size; 2], ..PLAIN }, &device));
     }
     weakest_gpu().iter().for_each(|device| check(Case { is_masked: true, ..PLAIN }, device));
@@ -219,7 +219,7 @@ fn a_nan_reaches_the_queries_that_see_it() {
 
 #[test]
 fn dropout_zeroes_weights_and_scales_the_rest() {
-    for device in quick_devices() {
+    for device in both() {
         let (rng, same) = (Generator::new(0, &device), Tensor::zeros([100, 4], &device));
         let options = AttentionOptions::new().dropout(0.2, &rng);
         let weights =

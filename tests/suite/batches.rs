@@ -55,7 +55,7 @@ fn a_thread_loads_ahead_and_its_panic_reaches_the_caller() {
 fn it_resumes_with_the_same_examples_and_random_numbers() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("position");
-    for device in quick_devices() {
+    for device in both() {
         let noisy = |batch_size| {
             let device = device.clone();
             Batcher::new(10, batch_size, move |batch| {

@@ -41,7 +41,7 @@ fn training_with_dropout_ends_on_the_same_bits() {
 
 #[test]
 fn checkpoints_nest_and_work_under_every_transform() {
-    expect_no_change(quick_devices(), |wrap, rng| {
+    expect_no_change(both(), |wrap, rng| {
         let (x, weight) = (Tensor::randn([3, 3], rng), Param::new(Tensor::randn([3], rng)));
         let layer =
             |x: &Tensor| wrap(&|| (x.dropout(0.3, rng) * weight.value()).tanh().flip(0).exp());
@@ -60,7 +60,7 @@ fn checkpoints_nest_and_work_under_every_transform() {
 
 #[test]
 fn a_replay_uses_the_weights_and_the_precision_of_its_forward_pass() {
-    expect_no_change(quick_devices(), |wrap, rng| {
+    expect_no_change(both(), |wrap, rng| {
         let (layer, x) = (nn::Linear::new(256, 256, rng), Tensor::randn([256, 256], rng));
         let output = with_precision(Precision::Fast, || wrap(&|| layer.forward(&x).tanh()));
         // This step would overwrite the weights, if the checkpoint did not hold them.

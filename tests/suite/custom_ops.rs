@@ -26,7 +26,7 @@ fn custom_polar() -> CustomOp<Pair, Pair> {
 
 #[test]
 fn right_rules_agree_with_the_engine_under_every_nesting() {
-    for device in quick_devices() {
+    for device in both() {
         let point = (vector(&[1.5, 0.7], &device), vector(&[0.3, -2.0], &device));
         let derivatives = |op: &dyn Fn(&Pair) -> Pair| {
             let loss = |p: &Pair| (op(p).0.pow(3) * op(&(p.1.exp(), p.0.clone())).1).sum(..);

@@ -43,7 +43,7 @@ fn the_first_anomaly_is_reported_with_its_op_line_and_direction() {
 
 #[test]
 fn masks_are_no_anomaly_and_detection_changes_no_result() {
-    for device in quick_devices() {
+    for device in both() {
         let train = || {
             let rng = Generator::new(0, &device);
             let (layer, x) = (nn::Linear::new(3, 3, &rng), Tensor::randn([3, 3], &rng));

@@ -61,8 +61,7 @@ fn logits_gradients_and_steps_are_those_of_transformers() {
 
 #[test]
 fn generating_with_a_cache_gives_the_same_tokens() {
-    for (device, kind) in quick_devices().iter().flat_map(|device| KINDS.map(|kind| (device, kind)))
-    {
+    for (device, kind) in both().iter().flat_map(|device| KINDS.map(|kind| (device, kind))) {
         let ((model, known), mut cache) = (published(kind, device), nn::KvCache::new());
         let mut tokens = known["greedy"].narrow(1, 0, 3);
         for _ in 0..16 {

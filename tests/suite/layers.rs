@@ -90,7 +90,7 @@ fn embeddings_and_norms_are_pytorchs() {
 
 #[test]
 fn layers_with_parts_left_out_are_pytorchs() {
-    for device in &quick_devices() {
+    for device in &both() {
         let cases @ Cases { rng, .. } = &Cases::on(device);
         let norms = Sequential::new()
             .then(nn::LayerNorm::new(5, device).elementwise_affine(false))
@@ -112,7 +112,7 @@ fn layers_with_parts_left_out_are_pytorchs() {
 
 #[test]
 fn the_options_of_losses_are_pytorchs() {
-    for device in &quick_devices() {
+    for device in &both() {
         let (weight, labels) =
             (vector(&[1.0, 3.0, 2.0], device), Tensor::from_indices(&[2, 0, 1, 1], device));
         let each = nn::Reduction::None;
@@ -129,7 +129,7 @@ fn the_options_of_losses_are_pytorchs() {
 
 #[test]
 fn certain_probabilities_have_finite_losses_and_gradients() {
-    for device in &quick_devices() {
+    for device in &both() {
         let input = vector(&[0.0, 0.0, 1.0, 1.0], device).requires_grad();
         let each = nn::BceLoss::new().reduction(nn::Reduction::None);
         let losses = each.forward(&input, &vector(&[0.0, 1.0, 0.0, 1.0], device));
@@ -154,7 +154,7 @@ fn a_sequential_gives_its_layers_by_place() {
 
 #[test]
 fn convolutions_and_pooling_are_pytorchs() {
-    for device in quick_devices() {
+    for device in both() {
         let cases @ Cases { rng, .. } = &Cases::on(&device);
         let (plain, grouped) = (&ConvOptions::new(), &ConvOptions::new().stride(2).groups(2));
         cases.check_layer("conv1d", nn::Conv1d::new(4, 6, 3, grouped, rng));
@@ -178,7 +178,7 @@ fn convolutions_and_pooling_are_pytorchs() {
 
 #[test]
 fn attention_layers_are_pytorchs() {
-    for device in quick_devices() {
+    for device in both() {
         let cases @ Cases { rng, .. } = &Cases::on(&device);
         let count = |end: i32| Tensor::arange(0, end, 1, &device);
         let causal = AttentionOptions::new().causal(true);
@@ -204,7 +204,7 @@ fn attention_layers_are_pytorchs() {
 
 #[test]
 fn recurrent_layers_are_pytorchs() {
-    for device in quick_devices() {
+    for device in both() {
         let cases @ Cases { rng, .. } = &Cases::on(&device);
         let plain = &RnnOptions::new();
         let deep = &RnnOptions::new().num_layers(2).bidirectional(true).batch_first(true);
@@ -244,7 +244,7 @@ fn mistaken_inputs_are_blamed_on_the_caller() {
 
 #[test]
 fn a_faulted_batch_leaves_the_running_statistics() {
-    for device in quick_devices() {
+    for device in both() {
         let (norm, x) = (nn::BatchNorm::new(2, &device), Tensor::ones([4, 2], &device));
         let faulted = x.index_select(0, &(Tensor::arange(0, 4, 1, &device) + 1));
         assert_fails(norm.forward(&faulted).to_vec::<f32>(), "out of range");
@@ -303,7 +303,7 @@ fn a_deep_copy_has_its_own_values_and_mode_and_keeps_its_ties() {
 
 #[test]
 fn a_module_moves_to_another_device_and_dtype() {
-    for device in quick_devices() {
+    for device in both() {
         let rng = &Generator::new(0, &Device::cpu());
         let (model, x) = (mixed_model(rng), Tensor::randn([5, 3], rng));
         model.eval();
@@ -371,7 +371,7 @@ fn initialisers_have_their_spreads() {
 
 #[test]
 fn impossible_targets_add_nothing_to_a_divergence() {
-    for device in quick_devices() {
+    for device in both() {
         let input = vector(&[0.0, 0.25], &device).log().requires_grad();
         let loss = nn::kl_div(&input, &vector(&[0.0, 1.0], &device));
         assert_values(&loss, &[2f64.ln()], 1e-6);

@@ -62,7 +62,7 @@ fn every_option_is_honoured() {
         |loss, weights| loss.weight(weights).label_smoothing(0.2),
         |loss, weights| loss.weight(weights).label_smoothing(0.2).reduction(Reduction::None),
     ];
-    for device in quick_devices() {
+    for device in both() {
         for options in [MEAN, EACH, WEIGHTED].into_iter().chain(others) {
             check([11, 8, 70], options, Precision::F32, &device);
             check([11, 8, 70], options, Precision::Mixed, &device);
@@ -77,7 +77,7 @@ fn halves_are_padded_on_every_device() {
 
 #[test]
 fn chunks_add_up() {
-    for device in quick_devices() {
+    for device in both() {
         // 384 rows and then 136.
         check([520, 4, 16_390], MEAN, Precision::F32, &device);
         check([520, 4, 16_390], EACH, Precision::F32, &device);
@@ -86,7 +86,7 @@ fn chunks_add_up() {
 
 #[test]
 fn small_probabilities_survive_in_halves() {
-    for device in quick_devices() {
+    for device in both() {
         let (hidden, labels) =
             (Tensor::ones([1, 1], &device), Tensor::from_slice(&[0], [1], &device));
         let weight = vector(&[0.0, -18.0], &device).unsqueeze(1).requires_grad();
@@ -111,7 +111,7 @@ fn mixed_precision_leaves_bf16_its_range() {
 
 #[test]
 fn a_batch_with_no_labels_has_no_gradient() {
-    for device in quick_devices() {
+    for device in both() {
         let ([hidden, weight, ..], labels) = sample([5, 4, 6], &device);
         let weight = weight.requires_grad();
         let loss = nn::linear_cross_entropy(&hidden, &weight, None, &labels.full_like(-100));

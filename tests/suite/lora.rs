@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn adapters_are_pefts_and_merge_into_the_same_function() {
-    for device in quick_devices() {
+    for device in both() {
         let cases @ Cases { rng, .. } = &Cases::on(&device);
         let first = nn::Linear::new(4, 5, rng).activation(Activation::Gelu);
         let model =
@@ -98,4 +98,23 @@ fn a_half_model_has_adapters_that_keep_small_steps() {
     (0..2).for_each(|_| optimizer.step(&layer.forward(&x).sum(..).backward()));
     assert!(all_values(down).iter().zip(before).all(|(&after, before)| after != before));
     assert_eq!(layer.forward(&x).dtype(), DType::BF16);
+}
+
+#[test]
+fn a_part_that_is_added_takes_its_models_mode() {
+    for device in both() {
+        let rng = &Generator::new(0, &device);
+        let (layer, x) = (nn::Linear::new(8, 8, rng), Tensor::randn([4, 8], rng));
+        let model = Sequential::new().then(layer.deep_copy());
+        (&layer, &model).eval();
+        Lora::new(2).dropout(0.5).attach(&layer, rng);
+        Lora::adapters(&layer).values().for_each(|param| nn::init::normal(param, 0.0, 1.0, rng));
+        let longer = model.then(nn::Dropout::new(0.5, rng));
+
+        let varies = |part: &dyn nn::Layer| read(&part.forward(&x)) != read(&part.forward(&x));
+        let copies = (layer.deep_copy(), longer.deep_copy());
+        assert!(!varies(&layer) && !varies(&longer));
+        copies.train();
+        assert!(varies(&copies.0) && varies(&copies.1) && !varies(&layer) && !varies(&longer));
+    }
 }

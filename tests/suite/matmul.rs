@@ -114,9 +114,10 @@ fn nan_and_infinity_reach_their_own_rows_alone() {
     }
 }
 
+/// Software never chooses the split route, so a test of the kernels has the same batches on it.
 #[test]
 fn the_default_is_as_accurate_as_strict_in_batches_too() {
-    for device in quick_devices() {
+    for device in both() {
         let (rng, side) = (Generator::new(5, &device), large_side(&device));
         let ramp = Tensor::full([], 10.0, &device).pow(Tensor::linspace(-9.0, 9.0, side, &device));
         let a = Tensor::randn([2, 1, side / 2, side], &rng);
@@ -125,6 +126,7 @@ fn the_default_is_as_accurate_as_strict_in_batches_too() {
             let b = b.transpose(1, 2);
             let [default, strict] = [Precision::F32, Precision::Strict]
                 .map(|precision| worst_error(&with_precision(precision, || a.matmul(&b)), &a, &b));
+            assert!(strict < tolerance(Precision::Strict), "{strict:e} on {device}");
             assert!(default <= 2.0 * strict, "{default:e} against {strict:e} on {device}");
         }
     }

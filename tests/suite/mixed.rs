@@ -65,7 +65,7 @@ const OPS: [(&str, Op, DType); 12] = [
 
 #[test]
 fn ops_give_pytorchs_dtypes_and_gradients_keep_their_inputs() {
-    for device in quick_devices() {
+    for device in both() {
         let rng = Generator::new(0, &device);
         let [x, w] = [(); 2].map(|()| exact(&[4, 4], &rng) * 0.5);
         for ((name, op, dtype), given) in OPS.iter().flat_map(|op| [(op, F32), (op, F16)]) {
@@ -118,7 +118,7 @@ fn transforms_compose_with_autocast() {
 
 #[test]
 fn bf16_is_left_alone_and_mixes_with_nothing() {
-    for device in quick_devices() {
+    for device in both() {
         let rng = Generator::new(0, &device);
         // Far beyond the range of f16.
         let [x, w] = [(); 2].map(|()| (Tensor::randn([4, 4], &rng) * 1e6).to_dtype(BF16));
@@ -233,7 +233,7 @@ fn tiny_model(kind: &str, rng: &Generator) -> nn::CausalLm {
 
 #[test]
 fn layers_follow_their_f32_results() {
-    for device in quick_devices() {
+    for device in both() {
         let rng = Generator::new(0, &device);
         let x = exact(&[3, 4, 8], &rng);
         let compare = |name: &str, module: &dyn Module, forward: &dyn Fn() -> Tensor, dtype| {
@@ -307,7 +307,7 @@ fn a_gpts_loss_curve_stays_within_a_hundredth_of_f32s() {
     const TEXT: &[u8] = b"It was the best of times, it was the worst of times, it was the age of wisdom, it was \
         the age of foolishness, it was the epoch of belief, it was the epoch of incredulity, it was the season \
         of Light, it was the season of Darkness, it was the spring of hope, it was the winter of despair";
-    for device in quick_devices() {
+    for device in both() {
         let [found, expected] = [Precision::Mixed, Precision::F32].map(|precision| {
             let model = tiny_model("gpt2", &Generator::new(0, &device));
             let (mut optimizer, mut scaler) =
@@ -396,8 +396,13 @@ fn the_scale_reaches_neither_zero_nor_infinity() {
     let param = Param::new(vector(&[0.0], &device));
     let mut scaler =
         LossScaler::new(&device).growth_factor(1e300).backoff_factor(1e-300).growth_interval(1);
-    for (slope, exponent) in [(0.0, 64), (0.0, 64), (f32::NAN, -64), (f32::NAN, -64)] {
-        drop(scaler.backward(&sloping(&param, slope)));
+    // A NaN loss takes the scale down to 1, and an infinite gradient of a finite loss all the way.
+    let [flat, nan] = [0.0, f32::NAN].map(|slope| move |param: &Param| sloping(param, slope));
+    let steep = |param: &Param| param.value().sqrt().sum(..);
+    let steps: [(&dyn Fn(&Param) -> Tensor, i32); 6] =
+        [(&flat, 64), (&flat, 64), (&nan, 0), (&nan, 0), (&steep, -64), (&steep, -64)];
+    for (loss, exponent) in steps {
+        drop(scaler.backward(&loss(&param)));
         assert_values(&scaler.scale(), &[2f64.powi(exponent)], 0.0);
     }
     // It is finite only while it is scaled.
@@ -414,9 +419,7 @@ fn an_overflow_skips_every_optimizers_step_whatever_is_done_to_the_gradients() {
         |param| Box::new(optim::RmsProp::new(param, 0.1)),
         |param| Box::new(optim::Muon::new(param, 0.1)),
     ];
-    for (device, make) in
-        quick_devices().iter().flat_map(|device| optimizers.map(|make| (device, make)))
-    {
+    for (device, make) in both().iter().flat_map(|device| optimizers.map(|make| (device, make))) {
         let [param, twin] = [(); 2].map(|()| Param::new(Tensor::ones([2, 2], device)));
         let (mut optimizer, mut plain, mut scaler) =
             (make(&param), make(&twin), LossScaler::new(device));
@@ -487,7 +490,7 @@ fn one_bad_value_is_found_wherever_it_is() {
 
 #[test]
 fn a_fault_is_reported_and_leaves_the_scaler_working() {
-    for device in quick_devices() {
+    for device in both() {
         let param = Param::new(vector(&[0.0, 0.0], &device));
         let (mut optimizer, mut scaler) = (optim::Sgd::new(&param, 1.0), LossScaler::new(&device));
         let impossible = || Tensor::rand([1 << 58], &Generator::new(0, &device)).slice(s![0]);

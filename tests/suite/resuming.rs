@@ -132,7 +132,7 @@ fn a_checkpoint_of_format_1_opens_whole_and_goes_on() {
 fn every_optimizer_resumes_from_any_step() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("run");
-    for (device, (label, make)) in quick_devices().iter().flat_map(|x| OPTIMIZERS.map(|y| (x, y))) {
+    for (device, (label, make)) in both().iter().flat_map(|x| OPTIMIZERS.map(|y| (x, y))) {
         let [(mut unbroken, first), (mut resumed, second)] =
             [(); 2].map(|()| Problem::on(device)).map(|problem| (make(&problem.model), problem));
         for step in 0..4 {

@@ -1,6 +1,6 @@
 //! What the tests share.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
@@ -18,12 +18,6 @@ pub fn weakest_gpu() -> Option<Device> {
 /// Lavapipe takes long to compile a shader.
 pub fn is_software(device: &Device) -> bool {
     device.name().contains("llvmpipe")
-}
-
-/// The CPU, and the GPU if it is a real one, for checks of the host's logic that would cost lavapipe
-/// many shaders.
-pub fn quick_devices() -> Vec<Device> {
-    both().into_iter().filter(|device| !is_software(device)).collect()
 }
 
 /// A file that `scripts/fixtures.py` wrote.
@@ -130,4 +124,43 @@ pub fn refuses<T>(expected: &str, mistake: impl FnOnce() -> T) {
     let Panic { message, place } = caught(mistake).err().expect("a panic");
     assert!(message.contains(expected), "{message:?} lacks {expected:?}");
     assert!(place == here || message.contains(&here), "{message:?} blames {place}, not {here}");
+}
+
+/// The warnings that `body` gives on this thread.
+fn warnings<T>(body: impl FnOnce() -> T) -> Vec<String> {
+    thread_local! {
+        static SEEN: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+    }
+    struct Listener;
+    impl log::Log for Listener {
+        fn enabled(&self, metadata: &log::Metadata) -> bool {
+            metadata.target().starts_with("tapegrad")
+        }
+
+        fn log(&self, record: &log::Record) {
+            if self.enabled(record.metadata()) {
+                eprintln!("{}", record.args());
+                SEEN.with_borrow_mut(|seen| seen.push(record.args().to_string()));
+            }
+        }
+
+        fn flush(&self) {}
+    }
+    _ = log::set_logger(&Listener);
+    log::set_max_level(log::LevelFilter::Warn);
+    SEEN.take();
+    body();
+    SEEN.take()
+}
+
+/// `body` must give one warning, which has `expected`.
+#[track_caller]
+pub fn assert_warns<T>(expected: &str, body: impl FnOnce() -> T) {
+    let warnings = warnings(body);
+    assert!(matches!(&warnings[..], [only] if only.contains(expected)), "{warnings:?}");
+}
+
+#[track_caller]
+pub fn assert_quiet<T>(body: impl FnOnce() -> T) {
+    assert_eq!(warnings(body), [""; 0]);
 }

@@ -118,7 +118,7 @@ fn schedules_give_pytorchs_rates() {
 
 #[test]
 fn every_optimizer_skips_a_faulted_step_and_what_is_frozen() {
-    for device in quick_devices() {
+    for device in both() {
         for (label, make) in OPTIMIZERS {
             let problem @ Problem { model, .. } = &Problem::on(&device);
             let mut optimizer = make(model);
@@ -142,7 +142,7 @@ fn every_optimizer_skips_a_faulted_step_and_what_is_frozen() {
 
 #[test]
 fn state_follows_a_model_to_another_device_and_dtype() {
-    for (device, (label, make)) in quick_devices().iter().flat_map(|x| OPTIMIZERS.map(|y| (x, y))) {
+    for (device, (label, make)) in both().iter().flat_map(|x| OPTIMIZERS.map(|y| (x, y))) {
         let mut problem = Problem::on(device);
         let mut optimizer = make(&problem.model);
         for step in 0..4 {

@@ -1,4 +1,7 @@
-//! Attention's three passes. A task owns a block of positions, and holds only that block's scores.
+//! Attention's three passes. A task owns a block of positions, and holds one tile of scores at a time.
+//!
+//! A product's rounding depends on the shapes that it is computed in, and the exponential of a large
+//! score magnifies any difference. So every pass computes the same tiles, and finds the same bits.
 
 use std::ops::Range;
 
@@ -12,6 +15,8 @@ use crate::backend::Input;
 use crate::ir::{Attention, AttentionPass};
 
 const BLOCK: usize = 64;
+
+type Tile = [f32; BLOCK * BLOCK];
 
 const QUERIES: usize = 0;
 const KEYS: usize = 1;
@@ -58,50 +63,73 @@ struct Example<'a> {
 }
 
 impl<'a> Example<'a> {
+    /// Each tile rescales the sums so far to the greatest product so far.
     fn forward(self, head: usize, queries: Range<usize>, output: Rows, (stats, pitch): Rows) {
-        let (keys, scale) = (self.seen_by(&queries), self.attention.scale.to_f32());
-        let mut weights = self.scores(head, &queries, &keys);
-        for (row, stats) in weights.chunks_mut(keys.len()).zip(stats.chunks_mut(pitch)) {
-            let peak = peak(row).max(f32::MIN);
-            update(
-                row,
-                #[inline(always)]
-                move |x| exp((x - peak) * scale),
-            );
-            let total = sum(row) as f32;
-            let share = share_of(total);
-            update(row, move |x| x * share);
-            stats[..2].copy_from_slice(&[peak, total]);
+        let (scale, size) = (self.attention.scale.to_f32(), self.size(VALUES, 3));
+        let (mut tile, mut peaks, mut totals) = ([0.0; _], [f32::MIN; BLOCK], [0.0; BLOCK]);
+        for (keys, seen) in self.key_blocks(&queries) {
+            let weights = self.scores(head, &queries, &keys, &mut tile);
+            for (query, row) in weights.chunks_mut(keys.len()).enumerate() {
+                let highest = peak(row).max(peaks[query]);
+                if highest > peaks[query] && keys.start > 0 {
+                    let shrink = exp((peaks[query] - highest) * scale);
+                    totals[query] *= f64::from(shrink);
+                    update(&mut output.0[query * output.1..][..size], move |x| x * shrink);
+                }
+                update(
+                    row,
+                    #[inline(always)]
+                    move |x| exp((x - highest) * scale),
+                );
+                peaks[query] = highest;
+                totals[query] += sum(row);
+            }
+            let weights = Matrix::dense(weights, keys.len()).columns(0..seen.len());
+            add(weights, self.rows(VALUES, head, &seen), (output.0, output.1));
         }
-        add(Matrix::dense(&weights, keys.len()), self.rows(VALUES, head, &keys), output);
+        for query in 0..queries.len() {
+            let share = share_of(totals[query] as f32);
+            update(&mut output.0[query * output.1..][..size], move |x| x * share);
+            stats[query * pitch..][..2].copy_from_slice(&[peaks[query], totals[query] as f32]);
+        }
     }
 
     fn to_queries(self, head: usize, queries: Range<usize>, of_queries: Rows) {
-        let keys = self.seen_by(&queries);
-        let [_, slopes] = self.weights_and_slopes(head, &queries, &keys);
-        add(Matrix::dense(&slopes, keys.len()), self.rows(KEYS, head, &keys), of_queries);
+        let mut tiles = [[0.0; _]; 2];
+        for (keys, seen) in self.key_blocks(&queries) {
+            let [_, slopes] = self.weights_and_slopes(head, &queries, &keys, &mut tiles);
+            let of_queries = (&mut *of_queries.0, of_queries.1);
+            add(slopes.columns(0..seen.len()), self.rows(KEYS, head, &seen), of_queries);
+        }
     }
 
     fn to_keys(self, key_head: usize, keys: Range<usize>, of_keys: Rows, of_values: Rows) {
-        let queries = keys.start.saturating_sub(self.attention.reach)..self.size(QUERIES, 2);
-        let heads = key_head * self.group()..(key_head + 1) * self.group();
-        for head in heads.filter(|_| !queries.is_empty()) {
-            let both = self.weights_and_slopes(head, &queries, &keys);
-            let [weights, slopes] = both.each_ref().map(|x| Matrix::dense(x, keys.len()).t());
-            add(weights, self.rows(GRAD, head, &queries), (of_values.0, of_values.1));
-            add(slopes, self.rows(QUERIES, head, &queries), (of_keys.0, of_keys.1));
+        let (first, end) = (keys.start.saturating_sub(self.attention.reach), self.size(QUERIES, 2));
+        let (mut tiles, heads) =
+            ([[0.0; _]; 2], key_head * self.group()..(key_head + 1) * self.group());
+        for head in heads.filter(|_| first < end) {
+            for queries in blocks(first, end) {
+                let seeing = queries.start.max(first)..queries.end;
+                let [weights, slopes] = (self
+                    .weights_and_slopes(head, &queries, &keys, &mut tiles))
+                .map(|tile| tile.rows(seeing.start - queries.start..queries.len()).t());
+                add(weights, self.rows(GRAD, head, &seeing), (of_values.0, of_values.1));
+                add(slopes, self.rows(QUERIES, head, &seeing), (of_keys.0, of_keys.1));
+            }
         }
     }
 
     /// The softmax of the scores, and the gradient of the products behind it.
-    fn weights_and_slopes(
+    fn weights_and_slopes<'t>(
         self,
         head: usize,
         queries: &Range<usize>,
         keys: &Range<usize>,
-    ) -> [Vec<f32>; 2] {
-        let mut weights = self.scores(head, queries, keys);
-        let mut slopes = products(self.rows(GRAD, head, queries), self.rows(VALUES, head, keys));
+        [first, second]: &'t mut [Tile; 2],
+    ) -> [Matrix<'t, f32>; 2] {
+        let weights = self.scores(head, queries, keys, first);
+        let slopes =
+            products(self.rows(GRAD, head, queries), self.rows(VALUES, head, keys), second);
         let (stats, scale) = (self.rows(STATS, head, queries), self.attention.scale.to_f32());
         let rows = weights.chunks_mut(keys.len()).zip(slopes.chunks_mut(keys.len()));
         for (row, (weights, slopes)) in rows.enumerate() {
@@ -111,9 +139,7 @@ impl<'a> Example<'a> {
                 #[inline(always)]
                 move || {
                     for (weight, slope) in weights.iter_mut().zip(slopes) {
-                        // Another block size may round a product otherwise, and so above the peak.
-                        let gap = if *weight > peak { 0.0 } else { *weight - peak };
-                        let own = exp(gap * scale) * share;
+                        let own = exp((*weight - peak) * scale) * share;
                         let both = (own, own * scale * (*slope - along));
                         (*weight, *slope) =
                             if *weight == f32::NEG_INFINITY { (0.0, 0.0) } else { both };
@@ -121,12 +147,18 @@ impl<'a> Example<'a> {
                 },
             );
         }
-        [weights, slopes]
+        [weights, slopes].map(|tile| Matrix::dense(tile, keys.len()))
     }
 
-    /// The products of queries and keys, with −∞ for those that are not seen.
-    fn scores(self, head: usize, queries: &Range<usize>, keys: &Range<usize>) -> Vec<f32> {
-        let mut scores = products(self.rows(QUERIES, head, queries), self.rows(KEYS, head, keys));
+    /// The products of a block of queries and a block of keys, with −∞ for those that are not seen.
+    fn scores<'t>(
+        self,
+        head: usize,
+        queries: &Range<usize>,
+        keys: &Range<usize>,
+        tile: &'t mut Tile,
+    ) -> &'t mut [f32] {
+        let scores = products(self.rows(QUERIES, head, queries), self.rows(KEYS, head, keys), tile);
         for (query, row) in queries.clone().zip(scores.chunks_mut(keys.len())) {
             let seen = (query + self.attention.reach + 1).clamp(keys.start, keys.end) - keys.start;
             row[seen..].fill(f32::NEG_INFINITY);
@@ -144,8 +176,14 @@ impl<'a> Example<'a> {
         scores
     }
 
-    fn seen_by(self, queries: &Range<usize>) -> Range<usize> {
-        0..self.size(KEYS, 2).min(queries.end + self.attention.reach)
+    /// Each block of keys that some of `queries` see, and the part of it that they see.
+    fn key_blocks(
+        self,
+        queries: &Range<usize>,
+    ) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let end = queries.end + self.attention.reach;
+        let seen = blocks(0, self.size(KEYS, 2)).take_while(move |keys| keys.start < end);
+        seen.map(move |keys| (keys.clone(), keys.start..keys.end.min(end)))
     }
 
     /// The rows of an input that serve this head of queries.
@@ -169,10 +207,15 @@ fn share_of(total: f32) -> f32 {
     if total == 0.0 { 0.0 } else { total.recip() }
 }
 
+/// The blocks of `len` positions, from the one that has `first`.
+fn blocks(first: usize, len: usize) -> impl Iterator<Item = Range<usize>> {
+    (first / BLOCK * BLOCK..len).step_by(BLOCK).map(move |start| start..len.min(start + BLOCK))
+}
+
 /// `a · bᵀ`
-fn products(a: Matrix<f32>, b: Matrix<f32>) -> Vec<f32> {
-    let mut products = vec![0.0; a.shape[0] * b.shape[0]];
-    a.multiply(b.t(), Window::new(&mut products, [a.shape[0], b.shape[0]], b.shape[0]), false);
+fn products<'t>(a: Matrix<f32>, b: Matrix<f32>, tile: &'t mut Tile) -> &'t mut [f32] {
+    let products = &mut tile[..a.shape[0] * b.shape[0]];
+    a.multiply(b.t(), Window::new(products, [a.shape[0], b.shape[0]], b.shape[0]), false);
     products
 }
 

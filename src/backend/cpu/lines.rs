@@ -4,7 +4,8 @@ use bytemuck::cast_slice_mut;
 use num_traits::AsPrimitive;
 
 use super::term::{Term, Total};
-use super::{TASK, elements, for_each_task};
+use super::{Cpu, TASK, elements, try_for_each_task};
+use crate::Result;
 use crate::backend::Input;
 use crate::ir::{Lines, Reducer, Spacing};
 
@@ -13,10 +14,16 @@ const MAX_BUNDLE: usize = 32;
 /// and the most totals that they may hold, unless one line needs more.
 const MAX_TOTALS: usize = 1 << 21;
 
-pub(super) fn scan<T: Term>(reducer: Reducer, axis: usize, input: &Input, output: &mut [u8]) {
+pub(super) fn scan<T: Term>(
+    cpu: &Cpu,
+    reducer: Reducer,
+    axis: usize,
+    input: &Input,
+    output: &mut [u8],
+) -> Result<()> {
     let (lines, value) = (Lines::new(axis, &[input.layout]), reader::<T>(input));
     let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
-    accumulate::<T>(&lines, input.layout.shape[axis], identity, output, |starts, totals| {
+    accumulate::<T>(cpu, &lines, input.layout.shape[axis], identity, output, |starts, totals| {
         let mut running = [identity; MAX_BUNDLE];
         for (place, totals) in (0..).zip(totals.chunks_mut(starts.len())) {
             for ((total, running), start) in totals.iter_mut().zip(&mut running).zip(starts) {
@@ -24,10 +31,16 @@ pub(super) fn scan<T: Term>(reducer: Reducer, axis: usize, input: &Input, output
                 *total = *running;
             }
         }
-    });
+    })
 }
 
-pub(super) fn scatter<T: Term>(reducer: Reducer, axis: usize, inputs: &[Input], output: &mut [u8]) {
+pub(super) fn scatter<T: Term>(
+    cpu: &Cpu,
+    reducer: Reducer,
+    axis: usize,
+    inputs: &[Input],
+    output: &mut [u8],
+) -> Result<()> {
     let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
     let shape = &values.layout.shape;
     let spread = positions.layout.expand(shape);
@@ -35,6 +48,7 @@ pub(super) fn scatter<T: Term>(reducer: Reducer, axis: usize, inputs: &[Input], 
     let (value, position) = (reader::<T>(values), reader::<i32>(positions));
     let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
     accumulate::<T>(
+        cpu,
         &lines,
         shape[axis],
         T::Total::identity(reducer, values.dtype),
@@ -48,15 +62,21 @@ pub(super) fn scatter<T: Term>(reducer: Reducer, axis: usize, inputs: &[Input], 
                 }
             }
         },
-    );
+    )
 }
 
-pub(super) fn fold<T: Term>(axis: usize, spacing: Spacing, input: &Input, output: &mut [u8]) {
+pub(super) fn fold<T: Term>(
+    cpu: &Cpu,
+    axis: usize,
+    spacing: Spacing,
+    input: &Input,
+    output: &mut [u8],
+) -> Result<()> {
     let (layout, last) = (input.layout, input.layout.shape.len() - 1);
     let (lines, value) = (Lines::new(axis, &[&layout.without(last)]), reader::<T>(input));
     let (windows, taps) = (layout.shape[axis], layout.shape[last]);
     let zero = T::Total::identity(Reducer::Sum, input.dtype);
-    accumulate::<T>(&lines, windows * taps, zero, output, |starts, totals| {
+    accumulate::<T>(cpu, &lines, windows * taps, zero, output, |starts, totals| {
         for (tap, window) in (0..taps).flat_map(|tap| (0..windows).map(move |window| (tap, window)))
         {
             let place = window * spacing.step + tap * spacing.dilation;
@@ -66,7 +86,7 @@ pub(super) fn fold<T: Term>(axis: usize, spacing: Spacing, input: &Input, output
                 *total = total.combine(Reducer::Sum, value(start[0] + distance).into());
             }
         }
-    });
+    })
 }
 
 /// Reads an input at a distance from its first element.
@@ -78,28 +98,32 @@ fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
 /// Fills the output one bundle of lines at a time. `work` gets where each line starts in each view,
 /// and totals `[place, line]` that begin as `identity`. It reads `terms` values a line.
 fn accumulate<T: Term>(
+    cpu: &Cpu,
     lines: &Lines,
     terms: usize,
     identity: T::Total,
     output: &mut [u8],
     work: impl Fn(&[[isize; 2]], &mut [T::Total]) + Sync,
-) {
+) -> Result<()> {
     let (output, inner) = (cast_slice_mut::<_, T>(output), lines.inner);
     let size = output.len() / lines.count();
     let bundle = (MAX_TOTALS / size).clamp(1, MAX_BUNDLE);
     let per_task = (TASK / size.max(terms)).max(bundle).next_multiple_of(inner);
     let last_view = lines.starts.strides.len() - 1;
-    for_each_task(output.chunks_mut(per_task * size), |task, output| {
-        let (count, mut starts, mut totals) = (output.len() / size, Vec::new(), Vec::new());
+    try_for_each_task(output.chunks_mut(per_task * size), |task, output| {
+        let (count, mut starts) = (output.len() / size, Vec::new());
+        let mut scratch = cpu.scratch(bundle.min(count) * size, identity)?;
         for first in (0..count).step_by(bundle) {
             let members = first..count.min(first + bundle);
             let start = |line| {
                 [0, last_view].map(|view| lines.starts.distance(view, task * per_task + line))
             };
             starts.splice(.., members.clone().map(start));
-            totals.clear();
-            totals.resize(starts.len() * size, identity);
-            work(&starts, &mut totals);
+            let totals = &mut scratch[..starts.len() * size];
+            if first > 0 {
+                totals.fill(identity);
+            }
+            work(&starts, totals);
 
             let mut targets = [0; MAX_BUNDLE];
             targets
@@ -113,5 +137,6 @@ fn accumulate<T: Term>(
                     .for_each(|(total, target)| output[target + place * inner] = total.as_());
             }
         }
-    });
+        Ok(())
+    })
 }

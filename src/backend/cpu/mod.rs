@@ -30,14 +30,14 @@ use bytemuck::Pod;
 use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use self::tasks::limit_threads;
-use self::tasks::{for_each_task, split_outputs};
+use self::tasks::{for_each_task, split_outputs, try_for_each_task};
 use self::words::Words;
 use super::pool::{Lease, Pool};
 use super::{
     Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing,
 };
-use crate::Result;
 use crate::ir::{DType, Kernel, Output, Program};
+use crate::{Error, Result};
 
 /// Elements that are worth one task on another thread.
 const TASK: usize = 1 << 14;
@@ -58,6 +58,22 @@ impl Cpu {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         let create = |capacity| Words::try_zeros(capacity as usize / 8);
         self.pool.lease(bytes, create).or_else(|_| self.pool.lease_afresh(bytes, create))
+    }
+
+    /// `len` copies of `value`. A kernel takes from here whatever grows with its inputs, since a plain
+    /// allocation that is refused ends the process.
+    fn scratch<T: Clone>(&self, len: usize, value: T) -> Result<Vec<T>> {
+        let mut scratch = Vec::new();
+        if scratch.try_reserve_exact(len).is_err() {
+            self.pool.clear();
+            scratch.try_reserve_exact(len).map_err(|_| Error::OutOfMemory {
+                requested: len.saturating_mul(size_of::<T>()) as u64,
+                in_use: self.pool.stats().live_bytes,
+                budget: None,
+            })?;
+        }
+        scratch.resize(len, value);
+        Ok(scratch)
     }
 }
 
@@ -180,14 +196,17 @@ impl Cpu {
                 let (own, others) = inputs.split_at(terms.input_count);
                 let dtype =
                     reduction.reducer.accumulator(terms.instructions[terms.outputs[0]].dtype);
-                let fold = |totals: &mut [u8]| reduce::run(reduction, terms, own, totals);
+                let fold = |totals: &mut [u8]| reduce::run(self, reduction, terms, own, totals);
                 self.then(fold, Output::new(dtype, &first.shape), epilogue, others, outputs)?;
             }
             Kernel::Matmul { ref epilogue, .. } => {
                 let dtype = inputs[0].dtype;
-                let multiply = |products: &mut [u8]| match dtype {
-                    DType::F64 => matmul::run::<f64>(inputs, products),
-                    _ => matmul::run::<f32>(inputs, products),
+                let multiply = |products: &mut [u8]| {
+                    match dtype {
+                        DType::F64 => matmul::run::<f64>(inputs, products),
+                        _ => matmul::run::<f32>(inputs, products),
+                    }
+                    Ok(())
                 };
                 self.then(
                     multiply,
@@ -198,24 +217,25 @@ impl Cpu {
                 )?;
             }
             Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
+            Kernel::Update(ref destination) => place::update(destination, inputs, outputs[0]),
             Kernel::Fold { axis, spacing } => {
-                by_register!(first.dtype, lines::fold(axis, spacing, &inputs[0], outputs[0]))
+                by_register!(first.dtype, lines::fold(self, axis, spacing, &inputs[0], outputs[0]))?
             }
             Kernel::Scatter { reducer, axis } => {
-                by_register!(first.dtype, lines::scatter(reducer, axis, inputs, outputs[0]))
+                by_register!(first.dtype, lines::scatter(self, reducer, axis, inputs, outputs[0]))?
             }
             Kernel::Scan { reducer, axis } => {
-                by_register!(first.dtype, lines::scan(reducer, axis, &inputs[0], outputs[0]))
+                by_register!(first.dtype, lines::scan(self, reducer, axis, &inputs[0], outputs[0]))?
             }
             Kernel::Sort { descending } => {
-                by_register!(inputs[0].dtype, sort::run(descending, &inputs[0], outputs[0]))
+                by_register!(inputs[0].dtype, sort::run(self, descending, &inputs[0], outputs[0]))?
             }
             Kernel::Random(distribution) => {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, outputs[0])
             }
             Kernel::Peaks => peaks::run(inputs, outputs[0]),
-            Kernel::Rows(kernel) => rows::run(kernel, inputs, outputs),
+            Kernel::Rows(kernel) => rows::run(self, kernel, inputs, outputs)?,
             Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
             Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),
         }
@@ -225,7 +245,7 @@ impl Cpu {
     /// Has `compute` write `results`, where possible into an output, and runs `epilogue` over them.
     fn then(
         &self,
-        compute: impl FnOnce(&mut [u8]),
+        compute: impl FnOnce(&mut [u8]) -> Result<()>,
         results: Output,
         epilogue: &Program,
         inputs: &[Input],
@@ -239,7 +259,7 @@ impl Cpu {
             spare = self.allocate(results.bytes())?;
             outputs.push(&mut bytemuck::cast_slice_mut(&mut spare)[..results.bytes()]);
         }
-        compute(outputs[host]);
+        compute(outputs[host])?;
         if *epilogue != *Program::result(results.dtype) {
             map::run_part(epilogue, inputs, &mut outputs, 0, Some(host));
         }

@@ -8,7 +8,8 @@ use num_traits::AsPrimitive;
 use super::interpreter::{BLOCK, Interpreter, Present};
 use super::loops::{unary, vectorized};
 use super::term::{Term, Total};
-use super::{TASK, for_each_task};
+use super::{Cpu, TASK, for_each_task};
+use crate::Result;
 use crate::backend::Input;
 use crate::ir::{DType, Layout, Program, Reducer, Reduction};
 
@@ -22,26 +23,74 @@ const MIN_COLUMNS: usize = 8;
 const TASKS: usize = 32;
 const MIN_ROWS: usize = 128;
 
-pub(super) fn run(reduction: Reduction, terms: &Program, inputs: &[Input], output: &mut [u8]) {
+/// How a term joins a total.
+#[derive(Clone, Copy)]
+enum Step {
+    Plain(Reducer),
+    /// It is multiplied by `factor`, perhaps squared, and added.
+    Scaled {
+        factor: f64,
+        squares: bool,
+    },
+}
+
+pub(super) fn run(
+    cpu: &Cpu,
+    reduction: Reduction,
+    terms: &Program,
+    inputs: &[Input],
+    output: &mut [u8],
+) -> Result<()> {
     let dtype = terms.instructions[terms.outputs[0]].dtype;
     match (dtype.register(), reduction.reducer.accumulator(dtype)) {
-        (DType::F32, _) => fold::<f32, f32>(reduction, terms, inputs, cast_slice_mut(output)),
-        (DType::F64, _) => fold::<f64, f64>(reduction, terms, inputs, cast_slice_mut(output)),
-        (DType::I64, _) => fold::<i64, i64>(reduction, terms, inputs, cast_slice_mut(output)),
-        (_, DType::I64) => fold::<i32, i64>(reduction, terms, inputs, cast_slice_mut(output)),
-        _ => fold::<i32, i32>(reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::F32, _) => fold::<f32, f32>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::F64, _) => fold::<f64, f64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::I64, _) => fold::<i64, i64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
+        (_, DType::I64) => fold::<i32, i64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
+        _ => fold::<i32, i32>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
     }
 }
 
 fn fold<T: Term, R: Copy + 'static>(
+    cpu: &Cpu,
     reduction: Reduction,
     terms: &Program,
     inputs: &[Input],
     output: &mut [R],
-) where
+) -> Result<()>
+where
     T::Total: AsPrimitive<R>,
 {
-    let (Reduction { reducer, len, runs_are_adjacent }, runs) = (reduction, output.len());
+    let runs = output.len();
+    let totals_by = |step| totals::<T>(cpu, (reduction, runs), step, terms, inputs);
+    let Some(moment) = reduction.moment else {
+        unary(output, &totals_by(Step::Plain(reduction.reducer))?, AsPrimitive::as_);
+        return Ok(());
+    };
+    let sums_by = |factor| totals_by(Step::Scaled { factor, squares: moment.squares });
+    let mut rescaled: Vec<(f64, Vec<T::Total>)> = Vec::new();
+    for (run, sum) in sums_by(1.0)?.into_iter().enumerate() {
+        let (mut value, better) = sum.finished(moment, 1.0);
+        // Sums of f32 cannot leave the range of f64.
+        if let Some(factor) = better.filter(|_| size_of::<T>() == size_of::<f64>()) {
+            let sums = match rescaled.iter().position(|&(known, _)| known == factor) {
+                Some(known) => &rescaled[known].1,
+                None => &rescaled.push_mut((factor, sums_by(factor)?)).1,
+            };
+            value = sums[run].finished(moment, factor).0;
+        }
+        output[run] = value.as_();
+    }
+    Ok(())
+}
+
+fn totals<T: Term>(
+    cpu: &Cpu,
+    (Reduction { reducer, len, runs_are_adjacent, .. }, runs): (Reduction, usize),
+    step: Step,
+    terms: &Program,
+    inputs: &[Input],
+) -> Result<Vec<T::Total>> {
     let by_columns = runs_are_adjacent && runs >= MIN_COLUMNS;
     let layouts: Vec<_> = (inputs.iter())
         .map(|input| if by_columns { transposed(input.layout, len) } else { input.layout.clone() })
@@ -60,7 +109,7 @@ fn fold<T: Term, R: Copy + 'static>(
         _ => CHUNK,
     };
     let per_task = (TASK / len).max(if by_columns { BLOCK } else { 1 });
-    let mut partials = vec![identity; len.div_ceil(chunk_len) * runs];
+    let mut partials = cpu.scratch(len.div_ceil(chunk_len) * runs, identity)?;
     let tasks = partials.chunks_mut(runs).enumerate().flat_map(|(chunk, totals)| {
         let shares = totals.chunks_mut(per_task).enumerate();
         shares.map(move |(index, totals)| (chunk, index * per_task, totals))
@@ -76,10 +125,9 @@ fn fold<T: Term, R: Copy + 'static>(
                 interpreter.evaluate(block.clone(), &Present::NOTHING, scratch).get::<T>(source);
             for (line, values) in (block.start / pitch..).zip(values.chunks(width)) {
                 if by_columns {
-                    absorb(reducer, &mut totals[block.start % pitch - first..], values);
+                    absorb(step, &mut totals[block.start % pitch - first..], values);
                 } else {
-                    totals[line - first] =
-                        absorbed(reducer, totals[line - first], identity, values);
+                    totals[line - first] = absorbed(step, totals[line - first], identity, values);
                 }
             }
         }
@@ -91,7 +139,8 @@ fn fold<T: Term, R: Copy + 'static>(
             .zip(partials)
             .for_each(|(total, &partial)| *total = total.combine(reducer, partial));
     }
-    unary(output, totals, AsPrimitive::as_);
+    partials.truncate(runs);
+    Ok(partials)
 }
 
 /// With the runs as its inner axes.
@@ -118,41 +167,51 @@ fn blocks(
     })
 }
 
-/// Deals the values out to the totals in turn, in a loop that is compiled for its reducer.
-fn absorb<T: Term>(reducer: Reducer, totals: &mut [T::Total], values: &[T]) {
+impl Step {
+    #[inline(always)]
+    fn take<T: Term>(self, total: T::Total, value: T) -> T::Total {
+        match self {
+            Self::Plain(reducer) => total.combine(reducer, value.into()),
+            Self::Scaled { factor, squares } => {
+                total.combine(Reducer::Sum, value.into().scaled(factor, squares))
+            }
+        }
+    }
+}
+
+/// Deals the values out to the totals in turn, in a loop that is compiled for its step.
+fn absorb<T: Term>(step: Step, totals: &mut [T::Total], values: &[T]) {
     macro_rules! with {
-        ($reducer:ident) => {
+        ($step:expr) => {
             vectorized(
                 #[inline(always)]
                 move || {
                     for values in values.chunks(totals.len()) {
                         for (total, &value) in totals.iter_mut().zip(values) {
-                            *total = total.combine(Reducer::$reducer, value.into());
+                            *total = $step.take(*total, value);
                         }
                     }
                 },
             )
         };
     }
-    match reducer {
-        Reducer::Sum => with!(Sum),
-        Reducer::Product => with!(Product),
-        Reducer::Max => with!(Max),
-        Reducer::Min => with!(Min),
+    match step {
+        Step::Plain(Reducer::Sum) => with!(Step::Plain(Reducer::Sum)),
+        Step::Plain(Reducer::Product) => with!(Step::Plain(Reducer::Product)),
+        Step::Plain(Reducer::Max) => with!(Step::Plain(Reducer::Max)),
+        Step::Plain(Reducer::Min) => with!(Step::Plain(Reducer::Min)),
+        Step::Scaled { factor, squares: false } => with!(Step::Scaled { factor, squares: false }),
+        Step::Scaled { factor, squares: true } => with!(Step::Scaled { factor, squares: true }),
     }
 }
 
 /// `total` combined with all the values.
-fn absorbed<T: Term>(
-    reducer: Reducer,
-    total: T::Total,
-    identity: T::Total,
-    values: &[T],
-) -> T::Total {
+fn absorbed<T: Term>(step: Step, total: T::Total, identity: T::Total, values: &[T]) -> T::Total {
+    let reducer = if let Step::Plain(reducer) = step { reducer } else { Reducer::Sum };
     if reducer == Reducer::Product || values.len() <= LANES {
-        return values.iter().fold(total, |total, &value| total.combine(reducer, value.into()));
+        return values.iter().fold(total, |total, &value| step.take(total, value));
     }
     let mut lanes = [identity; LANES];
-    absorb(reducer, &mut lanes, values);
+    absorb(step, &mut lanes, values);
     lanes.into_iter().fold(total, |total, lane| total.combine(reducer, lane))
 }

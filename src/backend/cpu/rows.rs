@@ -6,11 +6,20 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::exponential::exp;
 use super::loops::{binary, peak, sum, unary, update, update_with, update_with_both};
-use super::{TASK, elements, for_each_task, split_outputs, zip_strided};
+use super::{Cpu, TASK, elements, split_outputs, try_for_each_task, zip_strided};
+use crate::Result;
 use crate::backend::Input;
 use crate::ir::{Norm, RowKernel};
 
-pub(super) fn run(kernel: RowKernel, inputs: &[Input], outputs: &mut [&mut [u8]]) {
+/// A smaller mean square may have lost terms that vanished.
+const LEAST_MEAN_SQUARE: f32 = 1e-28;
+
+pub(super) fn run(
+    cpu: &Cpu,
+    kernel: RowKernel,
+    inputs: &[Input],
+    outputs: &mut [&mut [u8]],
+) -> Result<()> {
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
     let (units, unit_size) = match kernel {
         RowKernel::NormWeightBackward(_) => {
@@ -19,36 +28,44 @@ pub(super) fn run(kernel: RowKernel, inputs: &[Input], outputs: &mut [&mut [u8]]
         _ => (rows, width),
     };
     let per_task = TASK.div_ceil(unit_size);
-    for_each_task(split_outputs(outputs, units, per_task), |task, mut outputs| {
+    try_for_each_task(split_outputs(outputs, units, per_task), |task, mut outputs| {
         let first = task * per_task;
         for (index, unit) in split_outputs(&mut outputs, per_task.min(units - first), 1).enumerate()
         {
             let mut unit = unit.into_iter().map(cast_slice_mut);
             let (out, extra) = (unit.next().unwrap_or_default(), unit.next().unwrap_or_default());
-            compute(kernel, inputs, first + index, out, extra);
+            compute(cpu, kernel, inputs, first + index, out, extra)?;
         }
-    });
+        Ok(())
+    })
 }
 
 /// `out` also holds the terms of each sum.
-fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], extra: &mut [f32]) {
-    let floats = |input: usize| row::<f32>(&inputs[input], index);
-    let label = || row::<i32>(&inputs[1], index)[0] as usize;
+fn compute(
+    cpu: &Cpu,
+    kernel: RowKernel,
+    inputs: &[Input],
+    index: usize,
+    out: &mut [f32],
+    extra: &mut [f32],
+) -> Result<()> {
+    let floats = |input: usize| row::<f32>(cpu, &inputs[input], index);
+    let label = || row::<i32>(cpu, &inputs[1], index).map(|labels| labels[0] as usize);
     match kernel {
         RowKernel::Softmax => {
-            let x = floats(0);
+            let x = floats(0)?;
             exponentials(out, &x, peak(&x));
             let total = sum(out) as f32;
             update(out, move |y| y / total);
         }
         RowKernel::SoftmaxBackward => {
-            let (y, grad) = (floats(0), floats(1));
+            let (y, grad) = (floats(0)?, floats(1)?);
             binary(out, &y, &grad, |y, grad| grad * y);
             let along = sum(out) as f32;
             binary(out, &y, &grad, move |y, grad| y * (grad - along));
         }
         RowKernel::Norm { norm, eps } => {
-            let (x, weight) = (floats(0), row::<f32>(&inputs[1], 0));
+            let (x, weight) = (floats(0)?, row::<f32>(cpu, &inputs[1], 0)?);
             let mut mean = 0.0;
             if norm == Norm::Layer {
                 unary(out, &x, centred(norm, &x, 0.0));
@@ -56,16 +73,22 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
             }
             let centred = centred(norm, &x, mean);
             unary(out, &x, move |x| centred(x) * centred(x));
-            let scale = (average(out) + eps.to_f32()).sqrt().recip();
+            let mean_square = average(out) + eps.to_f32();
+            let scale = if (LEAST_MEAN_SQUARE..f32::INFINITY).contains(&mean_square) {
+                mean_square.sqrt().recip()
+            } else {
+                let squares = x.iter().map(|&x| f64::from(centred(x)).powi(2));
+                (squares.sum::<f64>() / x.len() as f64 + eps.to_f64()).sqrt().recip() as f32
+            };
             binary(out, &x, &weight, move |x, weight| centred(x) * scale * weight);
             if let Some(bias) = inputs.get(2) {
-                update_with(out, &row::<f32>(bias, 0), |y, bias| y + bias);
+                update_with(out, &row::<f32>(cpu, bias, 0)?, |y, bias| y + bias);
             }
             extra.copy_from_slice(&[scale, mean]);
         }
         RowKernel::NormBackward(norm) => {
             let (x, weight, stats, grad) =
-                (floats(0), row::<f32>(&inputs[1], 0), floats(2), floats(3));
+                (floats(0)?, row::<f32>(cpu, &inputs[1], 0)?, floats(2)?, floats(3)?);
             let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
             let weigh = |out: &mut [f32]| binary(out, &grad, &weight, |grad, weight| grad * weight);
             weigh(out);
@@ -80,7 +103,8 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
         RowKernel::NormWeightBackward(norm) => {
             out.fill(0.0);
             for at in (index * RowKernel::BAND..inputs[0].layout.shape[0]).take(RowKernel::BAND) {
-                let [x, stats, grad] = [0, 1, 2].map(|input| row::<f32>(&inputs[input], at));
+                let [x, stats, grad] = [0, 1, 2].map(|input| row::<f32>(cpu, &inputs[input], at));
+                let (x, stats, grad) = (x?, stats?, grad?);
                 let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
                 update_with_both(out, &x, &grad, move |total, x, grad| {
                     *total += grad * (centred(x) * scale);
@@ -88,36 +112,37 @@ fn compute(kernel: RowKernel, inputs: &[Input], index: usize, out: &mut [f32], e
             }
         }
         RowKernel::CrossEntropy => {
-            let x = floats(0);
+            let x = floats(0)?;
             let (peak, mut terms) = (peak(&x), [0.0; 256]);
             let sums = x.chunks(terms.len()).map(|x| {
                 exponentials(&mut terms, x, peak);
                 sum(&terms[..x.len()])
             });
             let total = sums.sum::<f64>() as f32;
-            out[0] = (peak - x[label()]) + total.ln();
+            out[0] = (peak - x[label()?]) + total.ln();
             extra.copy_from_slice(&[peak, total]);
         }
         RowKernel::CrossEntropyBackward => {
-            let (label, stats, grad) = (label(), floats(2), floats(3)[0]);
-            exponentials(out, &floats(0), stats[0]);
+            let (label, stats, grad) = (label()?, floats(2)?, floats(3)?[0]);
+            exponentials(out, &floats(0)?, stats[0]);
             let (at_label, total) = (out[label], stats[1]);
             update(out, move |term| grad * (term / total));
             out[label] = grad * (at_label / total - 1.0);
         }
     }
+    Ok(())
 }
 
-fn row<'a, T: Pod>(input: &'a Input, index: usize) -> Cow<'a, [T]> {
+fn row<'a, T: Pod>(cpu: &Cpu, input: &'a Input, index: usize) -> Result<Cow<'a, [T]>> {
     let (layout, data) = (input.layout, elements::<T>(input.buffer()));
     let start = layout.offset.wrapping_add_signed(index as isize * layout.strides[0]);
     let (width, stride) = (layout.shape[1], layout.strides[1]);
     if stride == 1 || width == 1 {
-        return Cow::Borrowed(&data[start..start + width]);
+        return Ok(Cow::Borrowed(&data[start..start + width]));
     }
-    let mut gathered = vec![T::zeroed(); width];
+    let mut gathered = cpu.scratch(width, T::zeroed())?;
     zip_strided(&mut gathered, data, start, stride, |slot, value| *slot = value);
-    Cow::Owned(gathered)
+    Ok(Cow::Owned(gathered))
 }
 
 fn exponentials(out: &mut [f32], x: &[f32], peak: f32) {
@@ -130,7 +155,7 @@ fn exponentials(out: &mut [f32], x: &[f32], peak: f32) {
 }
 
 fn average(x: &[f32]) -> f32 {
-    sum(x) as f32 / x.len() as f32
+    (sum(x) / x.len() as f64) as f32
 }
 
 /// Subtracts the row's mean, which is relative to its first value.

@@ -3,26 +3,36 @@
 use bytemuck::cast_slice_mut;
 
 use super::term::{Term, Total};
-use super::{TASK, elements, for_each_task, zip_strided};
+use super::{Cpu, TASK, elements, try_for_each_task, zip_strided};
+use crate::Result;
 use crate::backend::Input;
 use crate::ir::Lines;
 
-pub(super) fn run<T: Term>(descending: bool, input: &Input, output: &mut [u8]) {
+pub(super) fn run<T: Term>(
+    cpu: &Cpu,
+    descending: bool,
+    input: &Input,
+    output: &mut [u8],
+) -> Result<()> {
     let (layout, data) = (input.layout, elements::<T>(input.buffer()));
     let axis = layout.shape.len() - 1;
     let (rows, len) = (Lines::new(axis, &[layout]), layout.shape[axis]);
     let (per_task, inversion) = (TASK.div_ceil(len), -i64::from(descending));
-    for_each_task(cast_slice_mut::<_, i32>(output).chunks_mut(per_task * len), |task, orders| {
-        // A position makes each entry unique, and so any sort stable.
-        let mut entries = Vec::with_capacity(len);
-        for (row, order) in (task * per_task..).zip(orders.chunks_mut(len)) {
-            let start = layout.offset.wrapping_add_signed(rows.starts.distance(0, row));
-            entries.extend((0..len as i32).map(|position| (0, position)));
-            zip_strided(&mut entries, data, start, layout.strides[axis], |entry, value| {
-                entry.0 = value.into().sort_key() ^ inversion;
-            });
-            entries.sort_unstable();
-            order.iter_mut().zip(entries.drain(..)).for_each(|(slot, entry)| *slot = entry.1);
-        }
-    });
+    try_for_each_task(
+        cast_slice_mut::<_, i32>(output).chunks_mut(per_task * len),
+        |task, orders| {
+            // A position makes each entry unique, and so any sort stable.
+            let mut entries = cpu.scratch(len, (0, 0))?;
+            for (row, order) in (task * per_task..).zip(orders.chunks_mut(len)) {
+                let start = layout.offset.wrapping_add_signed(rows.starts.distance(0, row));
+                entries.iter_mut().zip(0..).for_each(|(entry, position)| entry.1 = position);
+                zip_strided(&mut entries, data, start, layout.strides[axis], |entry, value| {
+                    entry.0 = value.into().sort_key() ^ inversion;
+                });
+                entries.sort_unstable();
+                order.iter_mut().zip(&entries).for_each(|(slot, entry)| *slot = entry.1);
+            }
+            Ok(())
+        },
+    )
 }

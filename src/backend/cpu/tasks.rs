@@ -1,13 +1,15 @@
 //! Sharing a kernel's work among threads.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::SmallVec;
+
+use crate::Result;
 
 /// How long a thread waits for the others before it sleeps. Waking can take as long as a small kernel.
 const PATIENCE: Duration = Duration::from_micros(200);
@@ -44,6 +46,22 @@ pub(super) fn for_each_task<T: Send>(
         let task = tasks[index].lock().take();
         work(index, task.expect("each index is drawn once"));
     });
+}
+
+/// [`for_each_task`], which starts no task once one has failed.
+pub(super) fn try_for_each_task<T: Send>(
+    tasks: impl Iterator<Item = T>,
+    work: impl Fn(usize, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_each_task(tasks, |index, task| {
+        if failure.get().is_none()
+            && let Err(error) = work(index, task)
+        {
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// The calling thread takes part, so the work starts while the others wake.

@@ -4,11 +4,26 @@ use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
 use super::scalar::{maximum, minimum};
-use crate::ir::{DType, Reducer};
+use crate::ir::{DType, Moment, Reducer};
+
+/// The exponent of a factor that brings the squares of the largest or of the least f64 into range.
+const RESCALING: i32 = 600;
+/// A smaller sum of squares may have lost terms that vanished.
+const LEAST_SQUARES: f64 = 1e-270;
 
 pub(super) trait Total: Copy + Send + Sync + 'static {
     fn identity(reducer: Reducer, dtype: DType) -> Self;
     fn combine(self, reducer: Reducer, other: Self) -> Self;
+
+    /// What it adds to a sum of values, or of their squares, that are multiplied by `factor`.
+    fn scaled(self, _factor: f64, _squares: bool) -> Self {
+        unreachable!("moments are of floats")
+    }
+
+    /// The moment that this sum of [`Self::scaled`] terms gives, and a better factor if it is out of range.
+    fn finished(self, _moment: Moment, _factor: f64) -> (Self, Option<f64>) {
+        unreachable!("moments are of floats")
+    }
 
     /// Integers in this order sort as the values do, with NaN last and both zeros equal.
     fn sort_key(self) -> i64;
@@ -27,6 +42,27 @@ impl Total for f64 {
             Reducer::Max => maximum(self, other),
             Reducer::Min => minimum(self, other),
         }
+    }
+
+    #[inline(always)]
+    fn scaled(self, factor: f64, squares: bool) -> Self {
+        let scaled = self * factor;
+        if squares { scaled * scaled } else { scaled }
+    }
+
+    fn finished(self, moment: Moment, factor: f64) -> (Self, Option<f64>) {
+        let better = match self {
+            _ if !self.is_finite() => Some(2f64.powi(-RESCALING)),
+            ..LEAST_SQUARES if moment.squares => Some(2f64.powi(RESCALING)),
+            _ => None,
+        };
+        let mean = self / moment.divisor as f64;
+        let value = match (moment.squares, moment.takes_root) {
+            (false, _) => mean / factor,
+            (true, false) => mean / factor / factor,
+            (true, true) => mean.sqrt() / factor,
+        };
+        (value, better)
     }
 
     fn sort_key(self) -> i64 {

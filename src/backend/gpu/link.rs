@@ -15,7 +15,7 @@ use crate::{Error, Result};
 pub(super) struct Link {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
-    core_device: Arc<wgc::device::Device>,
+    pub core_device: Arc<wgc::device::Device>,
     core_queue: Arc<wgc::device::queue::Queue>,
     /// Why the device stopped working.
     lost: Arc<OnceLock<String>>,
@@ -66,12 +66,12 @@ impl Link {
     pub fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
         match self.scoped(calls)? {
             (value, None) => Ok(value),
-            (_, Some(reason)) => Err(Error::Kernel { reason }),
+            (_, Some(error)) => Err(error),
         }
     }
 
     /// What `calls` return, and the errors that they raise.
-    fn scoped<T>(&self, calls: impl FnOnce() -> T) -> Result<(T, Option<String>)> {
+    fn scoped<T>(&self, calls: impl FnOnce() -> T) -> Result<(T, Option<Error>)> {
         self.alive()?;
         let _visit = exit::enter_driver();
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
@@ -79,10 +79,15 @@ impl Link {
         // wgpu panics on some failures of the driver, and naga on some shaders.
         let outcome = catch_unwind(AssertUnwindSafe(calls));
         let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
-        let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+        let errors = Vec::from_iter(errors);
         self.alive()?;
         let value = outcome.map_err(|_| Error::Kernel { reason: "wgpu panicked".into() })?;
-        Ok((value, (!errors.is_empty()).then(|| errors.join("; "))))
+        // What is built on an object that found no memory is invalid too, for that reason alone.
+        if errors.iter().any(|error| matches!(error, wgpu::Error::OutOfMemory { .. })) {
+            return Ok((value, Some(out_of_memory())));
+        }
+        let reason = Vec::from_iter(errors.iter().map(ToString::to_string)).join("; ");
+        Ok((value, (!errors.is_empty()).then_some(Error::Kernel { reason })))
     }
 
     /// Submits what `encode` records.
@@ -98,7 +103,7 @@ impl Link {
                 log_foreign(errors);
                 Ok(ticket)
             }
-            (None, Some(reason)) => Err(Error::Kernel { reason }),
+            (None, Some(error)) => Err(error),
             (None, None) => Err(self.lose("its queue refused a submission")),
         }
     }
@@ -121,8 +126,13 @@ impl Link {
     }
 }
 
+/// The driver does not say how much it wanted.
+pub(super) fn out_of_memory() -> Error {
+    Error::OutOfMemory { requested: 0, in_use: 0, budget: None }
+}
+
 /// A submission and a wait run an application's callbacks, whose errors say nothing about our work.
-fn log_foreign(errors: Option<String>) {
+fn log_foreign(errors: Option<Error>) {
     if let Some(errors) = errors {
         log::error!("in a wgpu callback: {errors}");
     }

@@ -18,6 +18,8 @@ mod readback;
 mod recipe;
 mod reflection;
 mod source;
+#[cfg(test)]
+mod tests;
 mod timing;
 
 use std::ops::Range;
@@ -51,11 +53,13 @@ pub(crate) struct Gpu {
     pool: Pool<wgpu::Buffer>,
     spare_staging: Spares,
     disk_cache: Option<DiskCache>,
-    /// Held by the open pass.
+    /// Held by the open pass, except while it compiles.
     state: Mutex<State>,
     dispatches: AtomicU64,
     pipelines_compiled: AtomicU64,
     live_pipelines: AtomicU64,
+    #[cfg(test)]
+    interference: Mutex<Vec<tests::Interference>>,
 }
 
 impl Gpu {
@@ -81,6 +85,8 @@ impl Gpu {
             dispatches: 0.into(),
             pipelines_compiled: 0.into(),
             live_pipelines: 0.into(),
+            #[cfg(test)]
+            interference: Mutex::default(),
         })
     }
 

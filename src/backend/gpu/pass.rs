@@ -88,6 +88,8 @@ impl Dispatch {
 pub(super) struct GpuPass<'a> {
     pub gpu: &'a Gpu,
     pub state: MutexGuard<'a, State>,
+    /// The pool's mark from its start. Its dispatches may use any buffer that was returned since.
+    start: u64,
     dispatches: Vec<Dispatch>,
     params: Vec<u32>,
     failure: Option<Error>,
@@ -103,6 +105,7 @@ impl<'a> GpuPass<'a> {
         Self {
             gpu,
             state: gpu.state.lock(),
+            start: gpu.pool.mark(),
             dispatches: Vec::new(),
             params: Vec::new(),
             failure: None,
@@ -226,14 +229,47 @@ impl<'a> GpuPass<'a> {
         bound.cloned().map_err(|error| self.failure.get_or_insert(error)).ok()
     }
 
+    /// Compiles `pipelines`. That can take seconds, so other threads may run passes meanwhile.
+    pub fn build(&mut self, pipelines: &[Arc<Pipeline>]) -> Result<()> {
+        let (gpu, start) = (self.gpu, self.start);
+        let build = || Pipeline::build_all(gpu, pipelines.iter().map(|pipeline| &**pipeline));
+        if !pipelines.iter().any(|pipeline| pipeline.is_new()) {
+            return build();
+        }
+        self.draft = None;
+        gpu.pool.withhold(start);
+        let mut outcome = MutexGuard::unlocked(&mut self.state, build);
+        if let Err(Error::OutOfMemory { .. }) = outcome {
+            outcome = gpu.reclaim(Some(&mut self.state)).and_then(|()| build());
+        }
+        gpu.pool.release(start);
+        outcome
+    }
+
+    /// [`Self::try_submit`], between kernels: other threads may run while its shaders compile.
+    pub fn build_and_submit(&mut self) -> Result<()> {
+        let all = self.dispatches.iter().map(|dispatch| &dispatch.pipeline);
+        let new = Vec::from_iter(all.filter(|pipeline| pipeline.is_new()).cloned());
+        let outcome = self.failure.clone().map_or_else(|| self.build(&new), Err);
+        if outcome.is_err() {
+            (self.dispatches, self.params) = Default::default();
+        }
+        outcome.and_then(|()| self.try_submit())
+    }
+
+    /// [`Self::build_and_submit`], for work whose failure is that of the whole pass.
+    pub fn submit_all(&mut self) -> Result<()> {
+        self.build_and_submit().inspect_err(|error| _ = self.failure.get_or_insert(error.clone()))
+    }
+
     /// Submits the dispatches so far. A failure is kept for [`Pass::finish`].
-    pub fn submit(&mut self) {
+    fn submit(&mut self) {
         if let Err(error) = self.try_submit() {
             self.failure.get_or_insert(error);
         }
     }
 
-    pub fn try_submit(&mut self) -> Result<()> {
+    fn try_submit(&mut self) -> Result<()> {
         self.draft = None;
         let (dispatches, params) =
             (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
@@ -326,8 +362,7 @@ impl Pass for GpuPass<'_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.submit();
-        self.failure.take().map_or(Ok(()), Err)
+        self.submit_all()
     }
 
     fn timings(&mut self) -> Vec<Timing> {

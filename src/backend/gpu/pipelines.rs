@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::interface::Interface;
 use super::source::Source;
-use super::{Gpu, exit};
+use super::{Gpu, exit, link};
 use crate::ir::EntryPoint;
 use crate::{Error, Result};
 
@@ -24,7 +25,9 @@ pub(super) trait Shader: Hash + Eq + Send + 'static {
 
     /// Whether to compile without naga's run-time checks, which slow the largest kernels.
     /// Such a shader must itself keep every index in bounds, end every loop and never divide by 0.
-    const UNCHECKED: bool = false;
+    fn is_unchecked(&self) -> bool {
+        false
+    }
 
     fn source(&self) -> Source;
 }
@@ -41,6 +44,7 @@ pub(super) struct Pipeline {
     text: Text,
     pub interface: Arc<Interface>,
     compiled: OnceLock<Result<wgpu::ComputePipeline>>,
+    building: Mutex<()>,
 }
 
 impl Pipeline {
@@ -60,19 +64,35 @@ impl Pipeline {
         self.compiled.get().and_then(|compiled| compiled.as_ref().ok()).expect("it was built")
     }
 
+    pub fn is_new(&self) -> bool {
+        self.compiled.get().is_none()
+    }
+
     pub fn build_all<'a>(
         gpu: &Gpu,
         mut pipelines: impl Iterator<Item = &'a Self> + Clone,
     ) -> Result<()> {
         Self::compile_together(
             gpu,
-            pipelines.clone().filter(|pipeline| pipeline.compiled.get().is_none()).collect(),
+            pipelines.clone().filter(|pipeline| pipeline.is_new()).collect(),
         );
-        pipelines.try_for_each(|pipeline| pipeline.compiled(gpu))
+        // Only a lack of memory leaves one new.
+        let refused = || Err(link::out_of_memory());
+        pipelines.try_for_each(|pipeline| {
+            let compiled = pipeline.compiled.get();
+            compiled.map_or_else(refused, |own| own.as_ref().map(drop).map_err(Clone::clone))
+        })
     }
 
-    fn compiled(&self, gpu: &Gpu) -> Result<()> {
-        self.compiled.get_or_init(|| self.compile(gpu)).as_ref().map(drop).map_err(Clone::clone)
+    /// A lack of memory says nothing of the shader, so its next use tries again.
+    fn build(&self, gpu: &Gpu) {
+        let _turn = self.building.lock();
+        if self.is_new() {
+            match self.compile(gpu) {
+                Err(Error::OutOfMemory { .. }) => {}
+                outcome => _ = self.compiled.set(outcome),
+            }
+        }
     }
 
     /// Side by side, since a driver can take a second over one.
@@ -85,7 +105,7 @@ impl Pipeline {
         let (next, cores) = (AtomicUsize::new(0), std::thread::available_parallelism());
         let work = || {
             while let Some(pipeline) = new.get(next.fetch_add(1, Ordering::Relaxed)) {
-                _ = pipeline.compiled(gpu);
+                pipeline.build(gpu);
             }
         };
         // Even one shader gets a thread: compilers recurse, and the caller's stack may be small.
@@ -104,6 +124,8 @@ impl Pipeline {
     fn compile(&self, gpu: &Gpu) -> Result<wgpu::ComputePipeline> {
         let (start, mut messages) = (std::time::Instant::now(), Vec::new());
         let compiled = gpu.link.guarded(|| {
+            #[cfg(test)]
+            gpu.interfere();
             let module = self.module(gpu);
             messages = pollster::block_on(module.get_compilation_info()).messages;
             self.link(gpu, &module)
@@ -113,10 +135,11 @@ impl Pipeline {
         }
         gpu.disk_cache.iter().for_each(|cache| cache.note_change());
         log::debug!("compiled {} in {:?}", self.name, start.elapsed());
-        // The error scope says only that the shader is invalid.
-        let explained =
-            |message: &wgpu::CompilationMessage| Error::Kernel { reason: message.message.clone() };
-        compiled.map_err(|error| messages.first().map_or(error, explained))
+        compiled.map_err(|error| match (error, messages.first()) {
+            // The error scope says only that the shader is invalid.
+            (Error::Kernel { .. }, Some(first)) => Error::Kernel { reason: first.message.clone() },
+            (error, _) => error,
+        })
     }
 
     fn module(&self, gpu: &Gpu) -> wgpu::ShaderModule {
@@ -125,7 +148,7 @@ impl Pipeline {
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };
         if self.unchecked {
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
-            // SAFETY: the shader has promised, through `Shader::UNCHECKED`, all that the checks
+            // SAFETY: the shader has promised, through `Shader::is_unchecked`, all that the checks
             // would enforce, and says there why it holds.
             unsafe { gpu.link.device.create_shader_module_trusted(descriptor, checks) }
         } else {
@@ -198,11 +221,18 @@ impl Pipelines {
     ) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
             let source = shader.source().rounding_natively(gpu.capabilities.rounds_halves);
-            let (name, unchecked, text) = (S::NAME, S::UNCHECKED, Text::Ours(source));
+            let (name, unchecked, text) = (S::NAME, shader.is_unchecked(), Text::Ours(source));
             self.add(
                 gpu,
                 shader,
-                Pipeline { name, unchecked, text, interface, compiled: OnceLock::new() },
+                Pipeline {
+                    name,
+                    unchecked,
+                    text,
+                    interface,
+                    compiled: OnceLock::new(),
+                    building: Mutex::new(()),
+                },
             )
         })
     }
@@ -217,6 +247,7 @@ impl Pipelines {
             text: Text::Custom(entry.clone()),
             interface: Arc::new(gpu.link.guarded(|| Interface::custom(&gpu.link.device, entry))?),
             compiled: OnceLock::new(),
+            building: Mutex::new(()),
         };
         Ok(self.add(gpu, entry.clone(), pipeline))
     }

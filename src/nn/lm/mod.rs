@@ -117,7 +117,7 @@ impl CausalLm {
     pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
         let (folder, merged) = (folder.as_ref(), self.deep_copy());
         std::fs::create_dir_all(folder).map_err(io_error("create", folder))?;
-        Lora::merge(&merged);
+        Lora::try_merge(&merged)?;
         // Links are replaced: those of the hub's cache lead to files that other models share.
         io::save_module(&merged, &folder.join("model.safetensors"))?;
 

@@ -1,6 +1,6 @@
 //! Indexing several axes at once, by NumPy's rules.
 
-use super::scatter::Delivery;
+use super::scatter::{Arrival, Delivery};
 use crate::ir::Dims;
 use crate::ops::Operand;
 use crate::ops::checks::{expect_countable, expect_indexable};
@@ -63,7 +63,7 @@ impl Tensor {
         let delivery =
             Delivery { op: OP, axis, positions: positions.along(axis, merged.ndim()), values };
         let written =
-            if accumulate { delivery.add_to(&merged) } else { delivery.replace_in(&merged) };
+            delivery.write_to(&merged, if accumulate { Arrival::ADD } else { Arrival::Replace });
         written
             .with_shape(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>())
             .unpermuted(&order)

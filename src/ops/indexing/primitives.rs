@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::Reducer;
+use crate::ops::checks::expect_indexable;
 use crate::tensor::Array;
 
 const POSITIONS: Saves = Saves::input(1);
@@ -33,6 +34,14 @@ impl Tensor {
         size: usize,
     ) -> Self {
         apply(Scatter { reducer, axis, size }, &[self, positions])
+    }
+
+    /// This tensor, with `values` at `positions` along `axis`. Those are distinct, but a negative one drops
+    /// its value.
+    #[track_caller]
+    pub(super) fn put(&self, axis: usize, positions: &Self, values: &Self) -> Self {
+        expect_indexable("index_put", self.numel());
+        apply(Put { axis }, &[self, positions, values])
     }
 }
 
@@ -134,5 +143,49 @@ impl Primitive for Scatter {
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
         let batched = with_batch_axis(inputs);
         apply(Self { axis: self.axis + 1, ..*self }, &[&batched[0], &batched[1]])
+    }
+}
+
+struct Put {
+    axis: usize,
+}
+
+impl Put {
+    /// The op with `value` as one input, and zeros as the other.
+    fn with_only(&self, input: usize, value: &Tensor, saved: &Saved) -> Tensor {
+        let zeros = &value.zeros_of(saved.input_shape(2 - input));
+        let [target, values] = if input == 0 { [value, zeros] } else { [zeros, value] };
+        target.put(self.axis, saved.input(1), values)
+    }
+}
+
+impl Primitive for Put {
+    fn name(&self) -> &'static str {
+        "index_put"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].put(self.axis, inputs[1], inputs[2])
+    }
+
+    fn saves(&self, _: usize) -> Saves {
+        POSITIONS
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        if input == 0 {
+            return self.with_only(0, grad, saved);
+        }
+        let positions = saved.input(1);
+        positions.lt(0).where_(0, grad.gathered(self.axis, &positions.clamp_min(0)))
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        self.with_only(input, tangent, saved)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        let batched = Mapped::all_batched(inputs);
+        batched[0].put(self.axis + 1, &batched[1], &batched[2])
     }
 }

@@ -7,6 +7,11 @@ use crate::ops::{Integer, Operand};
 use crate::tensor::Site;
 use crate::{DType, Tensor};
 
+/// A write is worth confining to the places that it reaches if those are at most one in this many,
+const SPARSENESS: usize = 16;
+/// and the target has this many elements, and no more than an i32 can address.
+const LARGE_TARGET: std::ops::RangeInclusive<usize> = 1 << 15..=i32::MAX as usize;
+
 /// How [`Tensor::scatter_reduce`] combines the values that meet at one place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -32,9 +37,13 @@ pub(super) struct Delivery {
 }
 
 #[derive(Clone, Copy)]
-enum Arrival {
+pub(super) enum Arrival {
     Replace,
     Reduce { reduction: ScatterReduction, include_self: bool },
+}
+
+impl Arrival {
+    pub const ADD: Self = Self::Reduce { reduction: ScatterReduction::Sum, include_self: true };
 }
 
 impl Tensor {
@@ -48,8 +57,7 @@ impl Tensor {
     /// Adds `source`, a tensor or a number, where [`Tensor::gather`] would read.
     #[track_caller]
     pub fn scatter_add(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
-        let arrival = Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true };
-        self.receive("scatter_add", axis, index, source, arrival)
+        self.receive("scatter_add", axis, index, source, Arrival::ADD)
     }
 
     /// Combines `source` where [`Tensor::gather`] would read. A place that gets any value counts its
@@ -87,7 +95,9 @@ impl Tensor {
             index.numel(),
             self.shape()
         );
-        Delivery { op: OP, axis, positions, values }.add_to(&x).with_shape(self.shape())
+        Delivery { op: OP, axis, positions, values }
+            .write_to(&x, Arrival::ADD)
+            .with_shape(self.shape())
     }
 
     #[track_caller]
@@ -113,26 +123,63 @@ impl Tensor {
             positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
         let delivery = Delivery { op, axis, values: values.viewed(corner.collect()), positions };
         let x = self.at_least_1d();
-        let old = x.viewed(region.clone());
-        let new = match arrival {
-            Arrival::Replace => delivery.replace_in(&old),
-            Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
-                delivery.add_to(&old)
-            }
-            Arrival::Reduce { reduction, include_self: true } => {
-                delivery.after(&old).reduce_onto(&old, reduction)
-            }
-            Arrival::Reduce { reduction, include_self: false } => {
-                delivery.reduce_onto(&old, reduction)
-            }
-        };
+        let new = delivery.write_to(&x.viewed(region.clone()), arrival);
         x.assigned(region, &new).with_shape(self.shape())
     }
 }
 
 impl Delivery {
+    /// A few values are combined with a copy of their places alone, which is then put back. So the work
+    /// does not grow with a target that nothing else holds.
     #[track_caller]
-    pub fn add_to(&self, target: &Tensor) -> Tensor {
+    pub fn write_to(self, target: &Tensor, arrival: Arrival) -> Tensor {
+        let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
+        let is_sparse = (1..=target.shape()[axis] / SPARSENESS).contains(&count);
+        if !is_sparse || !LARGE_TARGET.contains(&target.whole_batch().count().max(target.numel())) {
+            return self.combine_with(target, arrival);
+        }
+        let (places, compact) = self.compacted();
+        let combined = compact.combine_with(&target.gathered(axis, &places.clamp_min(0)), arrival);
+        target.put(axis, &places, &combined)
+    }
+
+    /// The distinct positions, followed by negative numbers, and the same values on their way to that list.
+    #[track_caller]
+    fn compacted(self) -> (Tensor, Self) {
+        let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
+        if count == 1 {
+            return (
+                self.positions.clone(),
+                Self { positions: self.positions.zeros_like(), ..self },
+            );
+        }
+        let order = self.positions.sorting_order(self.op, axis, false);
+        let sorted = self.positions.gathered(axis, &order);
+        let before =
+            Tensor::cat(&[sorted.narrow(axis, 0, 1), sorted.narrow(axis, 0, count - 1)], axis);
+        let positions = sorted.ne(before).cumsum(axis).to_dtype(DType::I32);
+        let places = sorted.scattered(Reducer::Max, axis, &positions, count);
+        (places, Self { positions, values: self.values.gathered(axis, &order), ..self })
+    }
+
+    #[track_caller]
+    fn combine_with(self, target: &Tensor, arrival: Arrival) -> Tensor {
+        match arrival {
+            Arrival::Replace => self.replace_in(target),
+            Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
+                self.add_to(target)
+            }
+            Arrival::Reduce { reduction, include_self: true } => {
+                self.after(target).reduce_onto(target, reduction)
+            }
+            Arrival::Reduce { reduction, include_self: false } => {
+                self.reduce_onto(target, reduction)
+            }
+        }
+    }
+
+    #[track_caller]
+    fn add_to(&self, target: &Tensor) -> Tensor {
         let wide = target.dtype().register();
         (target.to_dtype(wide) + self.fold(&self.values.to_dtype(wide), Reducer::Sum, target))
             .to_dtype(target.dtype())
@@ -140,7 +187,7 @@ impl Delivery {
 
     /// Each place reads the last value that was sent to it.
     #[track_caller]
-    pub fn replace_in(&self, target: &Tensor) -> Tensor {
+    fn replace_in(&self, target: &Tensor) -> Tensor {
         let senders = self.positions.positions_over(self.op, &[self.axis]);
         let last = self.fold(&senders, Reducer::Max, target);
         last.lt(0).where_(target, self.values.gathered(self.axis, &last.clamp_min(0)))

@@ -32,6 +32,25 @@ pub struct ConvOptions {
     pub(crate) groups: usize,
 }
 
+impl ConvOptions {
+    /// What a layer saves with its weight, in one spelling however it was given.
+    pub(crate) fn settings(&self) -> [(&'static str, String); 3] {
+        let spelled = |sizes: &PerAxis| match sizes {
+            PerAxis::Each(each) if each.iter().any(|size| *size != each[0]) || each.is_empty() => {
+                format!("{each:?}")
+            }
+            PerAxis::Each(each) => each[0].to_string(),
+            PerAxis::All(size) => size.to_string(),
+        };
+        let padding = self.padding.as_ref().map_or("same".into(), spelled);
+        [
+            ("stride", spelled(&self.stride)),
+            ("padding", padding),
+            ("dilation", spelled(&self.dilation)),
+        ]
+    }
+}
+
 impl Default for ConvOptions {
     fn default() -> Self {
         let (zero, one) = (PerAxis::All(0), PerAxis::All(1));
@@ -221,11 +240,11 @@ impl Tensor {
             false => (self.dtype(), self.dtype().register()),
         };
         let _exempt = exempt(dtype);
-        let x = self.to_dtype(working).with_shape(
+        let x = self.to_operand(working).with_shape(
             &[&[batch.iter().product(), groups, inputs], &self.shape()[first..]].concat(),
         );
         let filters = weight
-            .to_dtype(working)
+            .to_operand(working)
             .with_shape(&[&[groups, weight.shape()[0] / groups], &weight.shape()[1..]].concat());
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let convolution =
@@ -239,7 +258,7 @@ impl Tensor {
                 bias.shape(),
                 weight.shape()
             );
-            output += bias.to_dtype(working).along(first - 1, shape.len());
+            output += bias.to_operand(working).along(first - 1, shape.len());
         }
         output.to_dtype(dtype)
     }

@@ -6,6 +6,7 @@ use crate::ir::{Reducer, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
 use crate::ops::checks::expect_countable;
+use crate::warning::warn_ignored;
 
 /// The windows of a pooling. A size alone converts to these: `x.max_pool2d(2)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,6 +134,9 @@ impl Tensor {
         let steps = options.stride.resolve(op, "stride", axes, 1);
         let paddings = options.padding.resolve(op, "padding", axes, 0);
         let dilations = options.dilation.resolve(op, "dilation", axes, 1);
+        if statistic == Statistic::Max && !options.count_include_pad {
+            warn_ignored(op, "count_include_pad", "only an average counts its values");
+        }
         let identity = if statistic == Statistic::Max { Reducer::Max } else { Reducer::Sum }
             .identity(x.dtype());
         let filler = Self::constant(identity, x.dtype(), &[], x.device());
@@ -172,7 +176,8 @@ impl Tensor {
                     let starts = (0..count).map(|window| window * step);
                     let counts = starts
                         .map(|start| (start + taps).min(counted.end) - start.max(counted.start));
-                    windows.sum(-1) / x.table_along(axis, counts.map(|count| count as f64))
+                    windows.mean(-1)
+                        * x.table_along(axis, counts.map(|count| taps as f64 / count as f64))
                 }
             };
         }
@@ -211,7 +216,8 @@ impl Tensor {
                 Statistic::Mean => {
                     let lens = windows.table_along(axis, spans().map(|span| span.len() as f64));
                     let is_inside = windows.positions_over(op, &[axis + 1]).lt(&lens);
-                    (is_inside.where_(windows, 0).sum_keepdim(axis + 1) / lens).squeeze(axis + 1)
+                    (is_inside.where_(windows, 0).mean_keepdim(axis + 1) * (taps as f64 / lens))
+                        .squeeze(axis + 1)
                 }
             };
         }

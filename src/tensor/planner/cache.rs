@@ -10,8 +10,15 @@ const MAX_PLANS: usize = 256;
 /// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes.
 const MAX_INPUTS: usize = 1 << 17;
 
+struct Entry {
+    plan: Plan,
+    /// Where each of [`Capture::slices`] has always started, or `None` once it has moved. Work fuses
+    /// through a slice that stays, while one that moves takes its offset at run time.
+    offsets: Vec<Option<usize>>,
+}
+
 pub(in crate::tensor) struct Plans {
-    recent: LruCache<Vec<usize>, Plan, FxBuildHasher>,
+    recent: LruCache<Vec<usize>, Entry, FxBuildHasher>,
     inputs: usize,
 }
 
@@ -24,23 +31,33 @@ impl Default for Plans {
 impl Plans {
     pub(super) fn get_or_make(
         &mut self,
-        capture: &Capture,
-        make: impl FnOnce() -> Plan,
+        capture: &mut Capture,
+        make: impl FnOnce(&Capture) -> Plan,
     ) -> &mut Plan {
-        match self.recent.get_mut(&capture.key) {
-            Some(plan) if plan.suits(capture) => debug_assert!(plan.graph == capture.graph()),
-            Some(plan) => *plan = make(),
-            None => {
-                let plan = make();
-                self.inputs += plan.graph.input_count();
-                while (self.inputs > MAX_INPUTS || self.recent.len() >= MAX_PLANS)
-                    && let Some((_, oldest)) = self.recent.pop_lru()
-                {
-                    self.inputs -= oldest.graph.input_count();
+        if let Some(Entry { plan, offsets }) = self.recent.get_mut(&capture.key) {
+            let mut has_moved = false;
+            for (slice, offset) in offsets.iter_mut().enumerate() {
+                has_moved |=
+                    offset.take_if(|known| *known != capture.slices[slice].offset).is_some();
+                if offset.is_none() {
+                    capture.shift(slice);
                 }
-                self.recent.put(capture.key.clone(), plan);
             }
+            if has_moved || !plan.suits(capture) {
+                *plan = make(capture);
+            }
+            debug_assert!(plan.graph == capture.graph());
+        } else {
+            let plan = make(capture);
+            self.inputs += plan.graph.input_count();
+            while (self.inputs > MAX_INPUTS || self.recent.len() >= MAX_PLANS)
+                && let Some((_, oldest)) = self.recent.pop_lru()
+            {
+                self.inputs -= oldest.plan.graph.input_count();
+            }
+            let offsets = capture.slices.iter().map(|slice| Some(slice.offset)).collect();
+            self.recent.put(capture.key.clone(), Entry { plan, offsets });
         }
-        self.recent.iter_mut().next().expect("it was just used").1
+        &mut self.recent.iter_mut().next().expect("it was just used").1.plan
     }
 }

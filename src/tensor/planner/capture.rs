@@ -7,8 +7,8 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Replacement;
 use super::graph::{Fate, Graph, Node, Origin, Value, View};
+use super::{Fallback, Replacement};
 use crate::Result;
 use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output};
@@ -21,13 +21,21 @@ pub(super) type Slot = Option<Result<Source>>;
 
 pub(super) struct Capture<'a> {
     jobs: &'a [Arc<Job>],
-    /// The graph as words, which spell out all of it but its kernels. Those give only their hashes.
+    /// The graph as words, which spell out all of it but its kernels, which give only their hashes,
+    /// and the offsets of `slices`.
     pub key: Vec<usize>,
     pub slots: Vec<Slot>,
     pub shifts: Vec<usize>,
+    pub slices: Vec<Slice>,
     homes: Vec<Home<'a>>,
     /// For each input of each job, its value and its shift.
     reads: Vec<[usize; 2]>,
+}
+
+/// A read of part of a value that these jobs compute.
+pub(super) struct Slice {
+    read: usize,
+    pub offset: usize,
 }
 
 /// A value's storage, and how many handles on it are accounted for.
@@ -53,13 +61,17 @@ struct Numbers {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(jobs: &'a [Arc<Job>], replacement: Replacement) -> Self {
+    pub fn new(
+        jobs: &'a [Arc<Job>],
+        (replacement, fallbacks): (Replacement, &[Arc<Fallback>]),
+    ) -> Self {
         let values = jobs.iter().map(|job| job.inputs.len() + 1).sum();
         let mut capture = Self {
             jobs,
             key: Vec::with_capacity(12 * values),
             slots: Vec::with_capacity(values),
             shifts: vec![0],
+            slices: Vec::new(),
             homes: Vec::with_capacity(values),
             reads: Vec::with_capacity(values),
         };
@@ -83,9 +95,17 @@ impl<'a> Capture<'a> {
             }
         }
         capture.note(replacement, &numbers);
+        fallbacks.iter().for_each(|fallback| capture.note_fallback(fallback, &numbers));
         (0..capture.homes.len()).for_each(|value| capture.decide_fate(value));
         capture.homes.iter().for_each(|home| home.spell(&mut capture.key));
         capture
+    }
+
+    /// Makes the offset of one of [`Self::slices`] a run-time value.
+    pub fn shift(&mut self, slice: usize) {
+        let Slice { read, offset } = self.slices[slice];
+        self.reads[read][1] = self.shifts.len();
+        self.shifts.push(offset);
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
@@ -129,16 +149,22 @@ impl<'a> Capture<'a> {
         });
         self.homes[value].readers += 1;
         let Layout { shape, strides, offset } = &array.layout;
-        let (mut shift, mut offset) = (0, *offset);
-        if offset != 0 && !matches!(self.homes[value].origin, Origin::Node(_)) {
-            shift = *numbers.shifts.entry((value, offset)).or_insert_with(|| {
-                self.shifts.push(offset);
-                self.shifts.len() - 1
-            });
-            offset = 0;
+        let may_move = *offset != 0 || array.count() < array.storage.len;
+        let mut shift = 0;
+        match self.homes[value].origin {
+            Origin::Node(_) if may_move => {
+                self.slices.push(Slice { read: self.reads.len(), offset: *offset });
+            }
+            Origin::Memory | Origin::Addresses if may_move => {
+                shift = *numbers.shifts.entry((value, *offset)).or_insert_with(|| {
+                    self.shifts.push(*offset);
+                    self.shifts.len() - 1
+                });
+            }
+            _ => {}
         }
         self.reads.push([value, shift]);
-        self.key.extend([value, shift, offset, shape.len()]);
+        self.key.extend([value, shift, usize::from(may_move), shape.len()]);
         for (&size, &stride) in shape.iter().zip(strides) {
             self.key.extend([size, stride as usize]);
         }
@@ -162,7 +188,19 @@ impl<'a> Capture<'a> {
             .for_each(|value| self.homes[value].offers += 1);
     }
 
-    /// Where the jobs have every handle on a storage, no thread can come by another.
+    fn note_fallback(&mut self, Fallback { old, new }: &Fallback, numbers: &Numbers) {
+        let value_of = |array: &Array| numbers.values.get(&array.address()).copied();
+        let is_computed = |value: usize| matches!(self.homes[value].origin, Origin::Node(_));
+        if new.iter().all(|new| value_of(new).is_some_and(is_computed))
+            && let Some(value) = value_of(old)
+        {
+            self.homes[value].offers += 1;
+        }
+    }
+
+    /// Where the jobs have every handle on a storage, a thread can come by another only through
+    /// [`Array::rounded_once`]. That takes only what is in memory, and looks under the storage's lock.
+    /// An offered value stays in memory for now, so it must have no weak handle either.
     fn decide_fate(&mut self, index: usize) {
         let home = &mut self.homes[index];
         if !home.origin.has_memory() || home.fate == Fate::Replacing {
@@ -173,14 +211,17 @@ impl<'a> Capture<'a> {
                 Fate::Dropped
             }
             // Beside the storage and the slot, a repeat of the same op could have this buffer.
-            (Handle::Input(storage), Some(Ok(Source::Buffer(buffer))))
-                if Arc::strong_count(storage) == home.readers + home.offers
-                    && Arc::strong_count(buffer) == 2 =>
-            {
-                if home.offers > 0 {
+            (Handle::Input(storage), Some(Ok(Source::Buffer(buffer)))) => {
+                let mut contents = storage.contents.lock();
+                if Arc::strong_count(storage) != home.readers + home.offers
+                    || Arc::strong_count(buffer) != 2
+                    || home.offers > 0 && Arc::weak_count(storage) > 0
+                {
+                    Fate::Held
+                } else if home.offers > 0 {
                     Fate::Offered
                 } else {
-                    *storage.contents.lock() = Contents::Taken;
+                    *contents = Contents::Taken;
                     Fate::Dropped
                 }
             }

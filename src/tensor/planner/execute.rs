@@ -63,15 +63,16 @@ impl Run<'_, '_> {
                 Err(error) => Contents::Faulted(error),
             }
         };
-        for &(value, original) in &repeats.deliveries {
-            self.capture.publish(value, contents(original, &finished));
-        }
+        // The old values first, since a thread that sees a new one fail turns to those.
         if finished.is_err() {
             let is_untouched = self.pass.submissions() == self.submissions;
             for (heir, old) in self.heirs.iter().filter_map(|heir| Some((heir.value, heir.over?))) {
                 self.capture
                     .publish(old, contents(heir, if is_untouched { &Ok(()) } else { &finished }));
             }
+        }
+        for &(value, original) in &repeats.deliveries {
+            self.capture.publish(value, contents(original, &finished));
         }
         (self.fault.or(finished.err()), self.labels)
     }
@@ -174,19 +175,21 @@ impl Run<'_, '_> {
 impl Step {
     /// What it takes to compute one output, in a buffer of its own.
     fn only(&self, output: usize) -> Self {
-        let program = self.kernel.last_program().expect("a program makes these outputs");
+        let outputs = [Written { over: None, ..self.outputs[output] }].into_iter().collect();
+        let single =
+            |kernel, inputs| Self { kernel, inputs, outputs, releases: Vec::new(), fuses: false };
+        let Some(program) = self.kernel.last_program() else {
+            return single(self.kernel.clone(), self.inputs.clone());
+        };
         let (part, within) = (output / program.outputs.len(), output % program.outputs.len());
         let own = self.operand_count();
         let first = own + part * program.input_count;
         let (program, kept) =
             Program::needed_for(&program.instructions, &[program.outputs[within]]);
         let inputs = (0..own).chain(kept.into_iter().map(|input| first + input));
-        Self {
-            kernel: self.kernel.ending_with(program),
-            inputs: inputs.map(|input| self.inputs[input].clone()).collect(),
-            outputs: [Written { over: None, ..self.outputs[output] }].into_iter().collect(),
-            releases: Vec::new(),
-            fuses: false,
-        }
+        single(
+            self.kernel.ending_with(program),
+            inputs.map(|input| self.inputs[input].clone()).collect(),
+        )
     }
 }

@@ -8,7 +8,7 @@ use crate::ir::{Kernel, Layout};
 
 /// Caps on [`crate::ir::Program::cost`]. They bound the time to compile: a reduction has 8 copies
 /// of its terms' code, and a matmul up to 64 of its epilogue. They also keep the 1,024 terms of a
-/// thread within lavapipe's loop limit, and integer division out of the unchecked matmuls.
+/// thread within lavapipe's loop limit.
 const MAX_COST: usize = 256;
 const MAX_TERM_COST: usize = 48;
 const MAX_MATMUL_EPILOGUE_COST: usize = 28;

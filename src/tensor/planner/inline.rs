@@ -103,7 +103,7 @@ impl Inliner<'_> {
         self.needed_until[view.value] = self.needed_until[view.value].max(root);
         let Origin::Node(node) = self.graph.values[view.value].origin else { return };
         let (demand, reader) = (&mut self.demands[node], (root, view.layout.clone()));
-        demand.in_memory |= in_memory || demand.readers.len() > MAX_COPIES;
+        demand.in_memory |= in_memory || view.shift > 0 || demand.readers.len() > MAX_COPIES;
         if !demand.in_memory && !demand.readers.contains(&reader) {
             demand.readers.push(reader);
         }

@@ -35,14 +35,20 @@ pub(super) fn peak_bytes(graph: &Graph, steps: &[Step]) -> usize {
     peak
 }
 
-/// A map's output takes the buffer of an input that dies there, if each position reads only its own
-/// element of it. An offered value is overwritten only among the maps that end the plan: once those
-/// have their buffers, nothing can fail.
+/// An output takes the buffer of an input that dies there: a map's if each position reads only its own
+/// element of it, and an update's of the array that it updates. An offered value is overwritten only
+/// among the kernels of those kinds that end the plan: once they have their buffers, nothing can fail.
 pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
     let last_uses = last_uses(graph, steps);
-    let last_other_kernel = steps.iter().rposition(|step| !matches!(step.kernel, Kernel::Map(_)));
+    let last_other_kernel = steps.iter().rposition(|step| !step.kernel.can_overwrite());
     for (index, Step { kernel, inputs, outputs, fuses, .. }) in steps.iter_mut().enumerate() {
-        let (Kernel::Map(program), true) = (kernel, fuses) else { continue };
+        if !kernel.can_overwrite() || !*fuses {
+            continue;
+        }
+        let reads_in_step = |input: usize| match &*kernel {
+            Kernel::Map(program) => !program.is_table(input),
+            _ => input == 0,
+        };
         let is_spare = |&value: &usize| {
             let own = &graph.values[value];
             let mut views = (0..).zip(&*inputs).filter(|(_, view)| view.value == value);
@@ -50,9 +56,8 @@ pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
                 && (own.fate == Fate::Dropped
                     || own.is_offered() && Some(index) > last_other_kernel)
                 && last_uses[value] == Some(index)
-                && views.all(|(input, view)| {
-                    view.is_identity(own.form.count()) && !program.is_table(input)
-                })
+                && views
+                    .all(|(input, view)| view.is_identity(own.form.count()) && reads_in_step(input))
         };
         let mut spare = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_spare));
         for written in outputs {

@@ -29,11 +29,11 @@ pub(super) use self::cache::Plans;
 use self::capture::Capture;
 use self::graph::{Graph, View};
 use self::repeats::Repeats;
-use super::pending::Job;
+use super::pending::{self, Job};
 use super::{Array, Device, profile};
-use crate::Error;
 use crate::backend::{Memo, Pass};
 use crate::ir::Kernel;
+use crate::{Error, Result};
 
 /// Arrays that take the place of others if all of them can be computed, as in an optimizer's step.
 /// The old ones may then be overwritten. If not, they are intact, unless the device itself failed.
@@ -43,6 +43,37 @@ pub(crate) struct Replacement<'a> {
     pub new: &'a [&'a Array],
 }
 
+impl Replacement<'_> {
+    /// Runs this thread's pending work, and returns the first fault that the host meets in the new arrays.
+    pub fn run(self) -> Result<()> {
+        let mut devices = SmallVec::<[&Device; 2]>::new();
+        for device in self.new.iter().map(|array| array.device()) {
+            if !devices.contains(&device) {
+                devices.push(device);
+            }
+        }
+        match devices[..] {
+            [device] => pending::flush_with(device, None, self),
+            // One device's success does not show that its old arrays can go.
+            _ => devices.into_iter().for_each(Device::flush),
+        }
+        self.new.iter().try_for_each(|array| array.known_fault())
+    }
+}
+
+/// An array to return to if any of the pending ones that follow it cannot be computed.
+pub(crate) struct Fallback {
+    pub old: Array,
+    pub new: Arc<[Array]>,
+}
+
+impl Fallback {
+    /// Lets this thread's next flush treat the two as a [`Replacement`], if it computes the new ones.
+    pub fn offer(self: &Arc<Self>) {
+        pending::offer(self);
+    }
+}
+
 struct Plan {
     /// As it was recorded.
     graph: Graph,
@@ -50,7 +81,7 @@ struct Plan {
     /// One for each step.
     memos: Vec<Memo>,
     repeats: Repeats,
-    /// The first step that overwrites an offered value. All from there on are maps.
+    /// The first step that overwrites an offered value. All from there on [`Kernel::can_overwrite`].
     commit: Option<usize>,
 }
 
@@ -128,12 +159,12 @@ pub(super) fn run(
     pass: &mut dyn Pass,
     plans: &mut Plans,
     jobs: &[Arc<Job>],
-    replacement: Replacement,
+    offers: (Replacement, &[Arc<Fallback>]),
 ) -> Option<Error> {
-    let mut capture = Capture::new(jobs, replacement);
-    let plan = plans.get_or_make(&capture, || {
+    let mut capture = Capture::new(jobs, offers);
+    let plan = plans.get_or_make(&mut capture, |capture| {
         device.note_plan();
-        Plan::new(&capture, device)
+        Plan::new(capture, device)
     });
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = execute::follow(plan, &mut capture, pass, labels);

@@ -88,8 +88,7 @@ fn after_a_failed_replacement(runs_kernels: bool) -> Result<Vec<f32>> {
     let device = Device::new(Failing { cpu: Cpu::new(), runs_kernels });
     let old = Array::from_bytes(bytemuck::cast_slice(&[1.0f32, 2.0]), DType::F32, &[2], &device);
     let [new] = Array::map([&old], |[x]| [x + x]);
-    device.flush_replacing(Replacement { old: &[&old], new: &[&new] });
-    assert!(new.known_fault().is_err());
+    assert!(Replacement { old: &[&old], new: &[&new] }.run().is_err());
     assert_eq!(device.stats().buffers_created, 1, "the update was planned in place");
     pollster::block_on(old.read(Waiting::Block))
 }

@@ -7,7 +7,7 @@ use tapegrad::BackwardOptions;
 use tapegrad::prelude::*;
 
 use super::samples::upstream;
-use super::{Row, TOLERANCE, Trait, for_each_row};
+use super::{Row, TOLERANCE, Trait, for_each_row, for_most_rows};
 use crate::support::*;
 
 type ByInput = Vec<(usize, Tensor)>;
@@ -117,7 +117,7 @@ fn jvp_and_vjp_meet_the_dot_product_identity() {
 /// `second_derivatives_pass_gradcheck` anchors the first of these routes.
 #[test]
 fn every_route_gives_the_same_second_derivative() {
-    for_each_row(quick_devices(), |row, device| {
+    for_most_rows(|row, device| {
         let Some((inputs, _)) = row.differentiable(device) else { return };
         let loss = |x: &[Tensor]| weighted(row.of_floats(&inputs)(x).square());
         let (x, v) = (floats(&inputs), floats(&inputs).map_leaves(upstream));
@@ -146,7 +146,7 @@ fn every_route_gives_the_same_second_derivative() {
 
 #[test]
 fn a_checkpoint_changes_no_bit_of_a_gradient() {
-    for_each_row(quick_devices(), |row, device| {
+    for_most_rows(|row, device| {
         let Some((inputs, _)) = row.differentiable(device) else { return };
         // The op's inputs are made inside too, so that all it saves is replayed.
         let loss = |x: &Vec<Tensor>| weighted(row.of_floats(&inputs)(&x.map_leaves(|x| x * 1)));

@@ -117,9 +117,12 @@ impl Row {
 /// the ops run one by one, unless `check` turns fusion on.
 fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, &Device)) {
     let (wanted, mut failures) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), Vec::new());
+    let mut rows = rows::table();
+    rows.retain(|row| row.name.contains(&wanted));
+    assert!(!rows.is_empty(), "TAPEGRAD_ROWS is {wanted:?}, which is in the name of no row");
     for device in devices {
         let fuses = !is_software(&device);
-        for row in rows::table().iter().filter(|row| row.name.contains(&wanted)) {
+        for row in &rows {
             if let Err(Panic { message, place }) =
                 caught(|| tapegrad::with_fusion(fuses, || check(row, &device)))
             {
@@ -128,4 +131,15 @@ fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, 
         }
     }
     assert!(failures.is_empty(), "{} rows failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// [`for_each_row`] on both devices, for a check with many shaders a row. Lavapipe takes a sample.
+fn for_most_rows(check: impl Fn(&Row, &Device)) {
+    const ONE_IN: usize = 8;
+    let rows_seen = std::cell::Cell::new(0);
+    for_each_row(both(), |row, device| {
+        if !is_software(device) || rows_seen.replace(rows_seen.get() + 1) % ONE_IN == 0 {
+            check(row, device);
+        }
+    });
 }

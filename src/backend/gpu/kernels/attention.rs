@@ -238,7 +238,9 @@ impl Shader for Tiles {
     const NAME: &str = "attention";
     // Loads are clamped to their input and stores guarded by `address_of`. Each loop counts to a size,
     // and the divisors are sizes, none of which is 0.
-    const UNCHECKED: bool = true;
+    fn is_unchecked(&self) -> bool {
+        true
+    }
 
     fn source(&self) -> Source {
         (self.variant.source())
@@ -274,7 +276,9 @@ struct Fragments {
 impl Shader for Fragments {
     const NAME: &str = "attention_tensor_core";
     // As for the tiles. Workgroup memory is indexed by subgroup and lane, whose numbers are exact.
-    const UNCHECKED: bool = true;
+    fn is_unchecked(&self) -> bool {
+        true
+    }
 
     fn source(&self) -> Source {
         let Variant { pass, has_mask, .. } = self.variant;

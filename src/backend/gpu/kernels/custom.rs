@@ -57,7 +57,7 @@ fn prepare<'a>(
 ) -> Result<(Arc<Pipeline>, wgpu::BindGroup)> {
     let gpu = pass.gpu;
     let pipeline = pass.state.pipelines.custom(gpu, entry)?;
-    Pipeline::build_all(gpu, std::iter::once(&*pipeline))?;
+    pass.build(std::slice::from_ref(&pipeline))?;
     let buffers = buffers.map(|(memory, bytes)| (&**memory, Some(bytes.next_multiple_of(4))));
     let bind_group = gpu
         .link

@@ -2,7 +2,7 @@
 
 use super::elements;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{DType, Reducer};
+use crate::ir::{DType, Moment, Reducer};
 
 impl Source {
     /// Declares what `values.wgsl` does, for a register type.
@@ -11,13 +11,15 @@ impl Source {
     }
 }
 
-/// One stage of a fold. Floats are multiplied as the pairs of `scalar/scaled.wgsl`, and pass from
-/// one stage to the next as such.
+/// One stage of a fold. Products of floats and moments are kept as the pairs of `scalar/scaled.wgsl`,
+/// and pass from one stage to the next as such.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Folding {
     reducer: Reducer,
     terms: DType,
     accumulator: DType,
+    /// Without its divisor, which is a parameter.
+    moment: Option<Moment>,
     reads_scaled: bool,
     writes_scaled: bool,
 }
@@ -25,7 +27,18 @@ pub(super) struct Folding {
 impl Folding {
     /// `accumulator` is the dtype of the kernel's output.
     pub fn new(reducer: Reducer, terms: DType, accumulator: DType) -> Self {
-        Self { reducer, terms, accumulator, reads_scaled: false, writes_scaled: false }
+        Self {
+            reducer,
+            terms,
+            accumulator,
+            moment: None,
+            reads_scaled: false,
+            writes_scaled: false,
+        }
+    }
+
+    pub fn with_moment(self, moment: Option<Moment>) -> Self {
+        Self { moment: moment.map(|moment| Moment { divisor: 1, ..moment }), ..self }
     }
 
     /// This stage, leaving partial results for another.
@@ -51,10 +64,10 @@ impl Folding {
         let mut identity = elements::literal(self.reducer.identity(accumulator), accumulator);
         let mut source = Source::new();
         if self.is_scaled() {
-            // Only its product differs from an i64's.
-            source = source.include(
-                &wgsl!("values").replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"),
-            );
+            // Only its sum and its product differ from an i64's.
+            let values = wgsl!("values").replace("add_DTYPE", "add_scaled");
+            source =
+                source.include(&values.replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"));
             [term, identity] = [term, identity].map(|value| format!("scaled_from_f32({value})"));
         } else {
             source = source.values(accumulator);
@@ -62,15 +75,24 @@ impl Folding {
         if self.reads_scaled {
             term = "x".into();
         }
-        let conversion =
-            if self.is_scaled() && !self.writes_scaled { "f32_from_scaled" } else { "" };
+        let finished = match self.moment {
+            _ if !self.is_scaled() || self.writes_scaled => "x",
+            None => "f32_from_scaled(x)",
+            Some(Moment { takes_root: false, .. }) => {
+                "f32_from_scaled(divide_scaled(x, params.divisor))"
+            }
+            Some(_) => "root_of_scaled(divide_scaled(x, params.divisor), false)",
+        };
         let (element, outcome) = (self.element().register(), self.outcome());
         source
+            .flag("BRACKETS", self.moment.is_some() && !self.reads_scaled)
+            .flag("SQUARES", self.moment.is_some_and(|moment| moment.squares))
+            .include(&format!("alias Element = register_{element};"))
             .include(&format!("const REDUCER = {};", self.reducer.name().to_uppercase()))
             .include(&format!("alias Outcome = register_{outcome};"))
             .include(&format!("fn identity() -> Value {{ return {identity}; }}"))
-            .include(&format!("fn term_of(x: register_{element}) -> Value {{ return {term}; }}"))
-            .include(&format!("fn outcome_of(x: Value) -> Outcome {{ return {conversion}(x); }}"))
+            .include(&format!("fn term_of(x: Element) -> Value {{ return {term}; }}"))
+            .include(&format!("fn outcome_of(x: Value) -> Outcome {{ return {finished}; }}"))
     }
 
     /// [`Self::source`], and `term_at`, which reads an `input` of `Stored`, a register type.
@@ -85,6 +107,6 @@ impl Folding {
     }
 
     fn is_scaled(self) -> bool {
-        self.reducer == Reducer::Product && self.terms.is_float()
+        self.moment.is_some() || self.reducer == Reducer::Product && self.terms.is_float()
     }
 }

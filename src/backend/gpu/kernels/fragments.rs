@@ -3,6 +3,7 @@
 use super::{GpuPass, Memory};
 use crate::backend::gpu::adapter::TensorCores;
 use crate::backend::gpu::source::{Source, wgsl};
+use crate::warning::warn;
 use crate::{Error, Result};
 
 impl Source {
@@ -27,7 +28,8 @@ pub(super) fn is_trusted(
     if let Some(&trusted) = pass.state.trusted.get(work) {
         return Ok(trusted);
     }
-    pass.submit();
+    // A failure of earlier work must not count against the trial.
+    pass.submit_all()?;
     let disagreement =
         || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
     let verdict = agrees(pass).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
@@ -37,12 +39,8 @@ pub(super) fn is_trusted(
         Err(error @ (Error::OutOfMemory { .. } | Error::DeviceLost { .. })) => {
             return Err(error.clone());
         }
-        // Not through `log` alone, which prints nothing until a program installs a logger.
         Err(error) => {
-            eprintln!(
-                "tapegrad: {work} will not use the tensor cores of {}: {error}",
-                pass.gpu.name
-            )
+            warn(format_args!("{work} will not use the tensor cores of {}: {error}", pass.gpu.name))
         }
     }
     pass.state.trusted.insert(work, verdict.is_ok());
@@ -51,6 +49,6 @@ pub(super) fn is_trusted(
 
 /// Runs the pass so far, and waits for the first `count` values of `memory`.
 pub(super) fn read_floats(pass: &mut GpuPass, memory: &Memory, count: usize) -> Result<Vec<f32>> {
-    pass.try_submit()?;
+    pass.build_and_submit()?;
     pass.gpu.read(memory, count)
 }

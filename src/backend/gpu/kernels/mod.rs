@@ -17,7 +17,7 @@ mod rows;
 mod sort;
 mod teams;
 #[cfg(test)]
-mod testing;
+pub(super) mod testing;
 
 use std::sync::Arc;
 
@@ -49,7 +49,8 @@ pub(super) fn encode(
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
-            let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype));
+            let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype))
+                .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
             reduce::encode(pass, folding, (reduction, first.count()), (terms, own), epilogue)?
         }
@@ -58,6 +59,7 @@ pub(super) fn encode(
             matmul::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
         Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
+        Kernel::Update(ref destination) => place::update(pass, destination, inputs, output),
         Kernel::Fold { axis, spacing } => {
             lines::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
         }

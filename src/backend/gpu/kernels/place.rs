@@ -1,16 +1,19 @@
 //! Copying views into windows of one output: a dispatch for each, so no number of them is too many.
 
+use smallvec::SmallVec;
+
 use super::{GpuPass, Memory, Params, THREADS};
-use crate::backend::Input;
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::ir::{Layout, Walk};
+use crate::backend::{self, Input};
+use crate::ir::{Destination, Layout, Walk};
 
 const WIDEST_UNIT: usize = 16;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Place {
     unit_bytes: usize,
+    is_indexed: bool,
 }
 
 impl Shader for Place {
@@ -22,6 +25,7 @@ impl Shader for Place {
         Source::new()
             .include(&format!("alias Unit = {unit};"))
             .flag("PARTS", self.unit_bytes < 4)
+            .flag("INDEXED", self.is_indexed)
             .constant("BITS", 8 * self.unit_bytes)
             .include(wgsl!("axes"))
             .include(wgsl!("place"))
@@ -30,17 +34,45 @@ impl Shader for Place {
 
 pub(super) fn encode(pass: &mut GpuPass, windows: &[Layout], inputs: &[Input], output: &Memory) {
     for (window, input) in windows.iter().zip(inputs) {
-        let mut walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
-        let (mut offsets, mut unit_bytes) =
-            ([input.layout.offset, window.offset], input.dtype.size());
-        while unit_bytes < WIDEST_UNIT && pair_up(&mut walk, &mut offsets) {
-            unit_bytes *= 2;
-        }
-        let params =
-            Params::default().sizes([walk.count(), walk.rank()]).sizes(offsets).axes(&walk);
-        let groups = walk.count().div_ceil(THREADS);
-        pass.dispatch(Place { unit_bytes }, &[input.memory()], &[output], &params, groups);
+        copy(pass, input, window, None, output);
     }
+}
+
+pub(super) fn update(
+    pass: &mut GpuPass,
+    destination: &Destination,
+    inputs: &[Input],
+    output: &Memory,
+) {
+    let [base, values, place] = inputs else { unreachable!("an update has three inputs") };
+    if !matches!(base.source, backend::Source::Overwritten(_)) {
+        copy(pass, base, &Layout::dense(&base.layout.shape), None, output);
+    }
+    match destination {
+        Destination::Window(window) => {
+            let window = Layout { offset: place.constant().to_i64() as usize, ..window.clone() };
+            copy(pass, values, &window, None, output);
+        }
+        Destination::Addresses => copy(pass, values, place.layout, Some(place.memory()), output),
+    }
+}
+
+fn copy(
+    pass: &mut GpuPass,
+    input: &Input,
+    window: &Layout,
+    addresses: Option<&Memory>,
+    output: &Memory,
+) {
+    let mut walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
+    let (mut offsets, mut unit_bytes) = ([input.layout.offset, window.offset], input.dtype.size());
+    while addresses.is_none() && unit_bytes < WIDEST_UNIT && pair_up(&mut walk, &mut offsets) {
+        unit_bytes *= 2;
+    }
+    let params = Params::default().sizes([walk.count(), walk.rank()]).sizes(offsets).axes(&walk);
+    let inputs: SmallVec<[_; 2]> = [input.memory()].into_iter().chain(addresses).collect();
+    let shader = Place { unit_bytes, is_indexed: addresses.is_some() };
+    pass.dispatch(shader, &inputs, &[output], &params, walk.count().div_ceil(THREADS));
 }
 
 /// Counts in pairs of units instead, if both views are made of aligned pairs.

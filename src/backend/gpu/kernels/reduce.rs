@@ -44,7 +44,9 @@ pub(super) fn encode(
         let mut wiring = Wiring::new(&[]);
         let terms = wiring.terms(program, inputs, len);
         let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, None);
-        let params = teams.params().sizes([splits.count, splits.chunk, runs, len]).words(&wiring);
+        let params = teams.params().sizes([splits.count, splits.chunk, runs, len]);
+        let divisor = reduction.moment.map_or(1.0, |moment| moment.divisor as f32);
+        let params = params.bits([divisor.to_bits()]).words(&wiring);
         let (shader, groups) =
             (Reduce { folding, terms, epilogue: code }, teams.groups(splits.count * runs));
         pass.dispatch(shader, &wiring.buffers, epilogue.outputs, &params, groups);

@@ -9,7 +9,7 @@ fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 
-pub(super) fn open() -> Option<Gpu> {
+pub(in crate::backend::gpu) fn open() -> Option<Gpu> {
     let Some(adapter) = pollster::block_on(Adapter::all()).first() else {
         assert!(!is_set("TAPEGRAD_REQUIRE_GPU"), "no GPU adapter was found");
         _ = writeln!(std::io::stderr(), "GPU tests are NOT run: no adapter was found");

@@ -2,6 +2,22 @@
 
 @group(0) @binding(101) var<storage, read_write> stats: array<vec2f>;
 
+// The team adds up brackets, so that neither a sum nor a square leaves the range of f32.
+alias Value = Bracket;
+const SUM = 0u;
+
+fn combine(reducer: u32, a: Value, b: Value) -> Value { return a + b; }
+
+fn quad_sum(column: u32, values: vec4f, squares: bool) -> Bracket {
+    let own = within_row(column, values);
+    return (bracket(own.x, squares, params.zero) + bracket(own.y, squares, params.zero))
+        + (bracket(own.z, squares, params.zero) + bracket(own.w, squares, params.zero));
+}
+
+fn row_mean(member: Member, own: Bracket, squares: bool) -> Scaled {
+    return divide_scaled(scaled_from_bracket(team_fold(SUM, member, own), squares), f32(params.width));
+}
+
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let member = join_team(invocation);
@@ -9,24 +25,23 @@ fn main(invocation: Invocation) {
     let origin = origin_of(row);
     var mean = 0.0;
     @if(CENTRES) {
-        var sums = vec4f();
+        var sums = Bracket();
         for (var first = 0u; first < width_for(member); first += batch_width()) {
             @unroll for (var i = 0u; i < HELD / 4u; i++) {
                 let column = quad_column(member, first, i);
-                sums += within_row(column, centred(row, column, origin, 0.0));
+                sums += quad_sum(column, centred(row, column, origin, 0.0), false);
             }
         }
-        mean = row_sum(member, sums) / f32(params.width);
+        mean = f32_from_scaled(row_mean(member, sums, false));
     }
-    var squares = vec4f();
+    var squares = Bracket();
     for (var first = 0u; first < width_for(member); first += batch_width()) {
         @unroll for (var i = 0u; i < HELD / 4u; i++) {
             let column = quad_column(member, first, i);
-            let values = within_row(column, centred(row, column, origin, mean));
-            squares += values * values;
+            squares += quad_sum(column, centred(row, column, origin, mean), true);
         }
     }
-    let scale = inverseSqrt(row_sum(member, squares) / f32(params.width) + params.eps);
+    let scale = root_of_scaled(add_scaled(row_mean(member, squares, true), scaled_from_f32(params.eps)), true);
     for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
         var values = centred(row, column, origin, mean) * scale * weight_quad(0u, column);
         @if(CENTRES) {

@@ -1,5 +1,6 @@
 // Copies a view into a window of the output, one `Unit` a thread. Where units are PARTS of words,
 // of BITS each, several threads write to one word. They do so by atomics, on different bits.
+// If INDEXED, each unit has an address in place of the window, and a negative one drops it.
 
 struct Params {
     count: u32,
@@ -11,6 +12,9 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Unit>;
+@if(INDEXED) {
+    @group(0) @binding(2) var<storage, read> addresses: array<i32>;
+}
 @if(PARTS) {
     @group(0) @binding(100) var<storage, read_write> output: array<atomic<u32>>;
 } @else {
@@ -23,7 +27,13 @@ fn main(invocation: Invocation) {
     if position >= params.count {
         return;
     }
-    let at = params.offsets + distances(position, 0u, params.rank);
+    var at = params.offsets + distances(position, 0u, params.rank);
+    @if(INDEXED) {
+        if addresses[position] < 0 {
+            return;
+        }
+        at.y = u32(addresses[position]);
+    }
     @if(PARTS) {
         const MASK = (1u << BITS) - 1u;
         let words = at / (32u / BITS);

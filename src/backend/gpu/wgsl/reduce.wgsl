@@ -12,10 +12,25 @@ struct Params {
     chunk: u32,
     outputs: u32,
     terms: u32,
+    // Of a moment.
+    divisor: f32,
     @align(16) words: array<vec4u, WORD_QUADS>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
+
+// What a thread folds its own terms in.
+@if(BRACKETS) {
+    fn blank() -> Bracket { return Bracket(); }
+    fn own_term(x: Element) -> Bracket { return bracket(x, SQUARES, word(0u)); }
+    fn joined(a: Bracket, b: Bracket) -> Bracket { return a + b; }
+    fn share_of(own: Bracket) -> Value { return scaled_from_bracket(own, SQUARES); }
+} @else {
+    fn blank() -> Value { return identity(); }
+    fn own_term(x: Element) -> Value { return term_of(x); }
+    fn joined(a: Value, b: Value) -> Value { return combine(REDUCER, a, b); }
+    fn share_of(own: Value) -> Value { return own; }
+}
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
@@ -24,18 +39,18 @@ fn main(invocation: Invocation) {
     let starts = starts_of(member.team % params.outputs);
     let end = min(params.terms, (split + 1u) * params.chunk);
 
-    var total = identity();
+    var own = blank();
     let stride = UNROLL * params.team_size;
     for (var first = split * params.chunk + member.rank; first < end; first += stride) {
-        var batch = identity();
+        var batch = blank();
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let term = first + i * params.team_size;
-            let value = term_of(element_at(starts, min(term, end - 1u)));
-            batch = combine(REDUCER, batch, select(identity(), value, term < end));
+            let value = own_term(element_at(starts, min(term, end - 1u)));
+            batch = joined(batch, select(blank(), value, term < end));
         }
-        total = combine(REDUCER, total, batch);
+        own = joined(own, batch);
     }
-    total = team_fold(REDUCER, member, total);
+    let total = team_fold(REDUCER, member, share_of(own));
     if member.rank == 0u && split < params.splits {
         finish(member.team, 0u, outcome_of(total), Ahead());
     }

@@ -38,7 +38,7 @@ fn write_stripes(folder: &Path) {
 fn it_learns_from_files_gzipped_or_not() {
     let folder = tempdir().unwrap();
     write_stripes(folder.path());
-    for device in quick_devices() {
+    for device in devices::both() {
         let printed = succeed(CNN, &device, &["--data", text(folder.path()), "--epochs", "10"]);
         assert_eq!(number_after("test accuracy ", &printed), 1.0, "{printed}");
     }

@@ -127,7 +127,7 @@ mod under_mpirun {
 
     #[test]
     fn three_ranks_pass_the_hard_cases() {
-        for device in quick_devices() {
+        for device in devices::both() {
             let printed = finish(mpirun(3, &device).arg(built(RANKS)));
             assert!((0..3).all(|rank| printed.contains(&format!("rank {rank} of 3 passed"))));
         }
@@ -175,7 +175,7 @@ mod under_mpirun {
 
     #[test]
     fn two_ranks_match_one_process_with_twice_the_batch() {
-        for device in quick_devices() {
+        for device in devices::both() {
             let desk = Desk::new();
             let train = format!("{TRAIN} --batch 6 --steps 20 --out");
             desk.lm(&device, &format!("{train} @one"));

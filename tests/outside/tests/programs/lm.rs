@@ -91,7 +91,7 @@ impl Desk {
 
 #[test]
 fn it_learns_a_verse_and_recites_it_past_its_context() {
-    for device in quick_devices() {
+    for device in devices::both() {
         let desk = Desk::new();
         let printed =
             desk.lm(&device, "train --text @text --out @run --steps 150 --context 32 --batch 4");
@@ -114,7 +114,7 @@ fn it_learns_a_verse_and_recites_it_past_its_context() {
 
 #[test]
 fn mixed_precision_trains_scores_and_generates() {
-    for device in quick_devices() {
+    for device in devices::both() {
         let desk = Desk::new();
         let train = "train --text @text --out @run --steps 3 --context 8 --batch 4";
         desk.lm(&device, &format!("{train} --width 32 --precision mixed"));
@@ -166,7 +166,7 @@ fn eval_scores_each_token_once_however_the_text_was_saved() {
 
 #[test]
 fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
-    for device in quick_devices() {
+    for device in devices::both() {
         let desk = Desk::new();
         desk.start(&device, "base");
         desk.add_dropout("base");

@@ -43,11 +43,6 @@ fn succeed(program: &str, device: &Device, arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// The CPU, and the GPU if it is a real one: lavapipe would spend minutes on shaders that the suite checks.
-fn quick_devices() -> Vec<Device> {
-    devices::both().into_iter().filter(|device| !device.name().contains("llvmpipe")).collect()
-}
-
 /// A run that must fail with one clear message.
 #[track_caller]
 fn refused(program: &str, arguments: &[&str], cause: &str) {

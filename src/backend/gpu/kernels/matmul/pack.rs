@@ -179,7 +179,9 @@ impl Shader for Pack {
     // Loads are clamped to their buffer's last position, and stores tested against the padded sizes.
     // Workgroup memory is indexed by a line of the group, of which there are at most THREADS. No
     // divisor is zero, and each loop counts to a size.
-    const UNCHECKED: bool = true;
+    fn is_unchecked(&self) -> bool {
+        true
+    }
 
     fn source(&self) -> Source {
         let Self(Packing { depth, fragment, is_split, sides }, reads) = *self;

@@ -231,7 +231,9 @@ impl Shader for TensorCore {
     // Loads are clamped to their buffer's last position or to the last line, stores are tested against m
     // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops
     // count up to an end. The epilogue is safe as it is in the tiled kernel.
-    const UNCHECKED: bool = true;
+    fn is_unchecked(&self) -> bool {
+        !self.store.0.needs_checks()
+    }
 
     fn source(&self) -> Source {
         let TensorCoreTiling { cores, shape, is_split } = self.tiling;

@@ -203,6 +203,19 @@ fn subgroups_smaller_than_the_largest_repeat_patches() {
 
 const SIDES: [usize; 3] = [136, 512, 132];
 
+/// The products of the split and of the plain route.
+fn by_both_routes(pass: &mut GpuPass, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
+    let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
+    [split, Route::Tiled(Tiling::choose(problem, pass.capabilities()))].map(|route| {
+        let (output, program) =
+            (pass.lease(4 * problem.count()).unwrap(), &Program::result(DType::F32));
+        route
+            .encode(pass, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
+            .unwrap();
+        read_floats(pass, &output, problem.count()).unwrap()
+    })
+}
+
 /// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
 /// `value(side, line, step, normal)` gives the operands.
 fn products(
@@ -219,14 +232,7 @@ fn products(
     let memories = [&a, &b].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
     let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
     let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
-    let actual = [split, Route::Tiled(Tiling::choose(&problem, &gpu.capabilities))].map(|route| {
-        let (output, program) = (pass.lease(4 * m * n).unwrap(), &Program::result(DType::F32));
-        route
-            .encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[&output] })
-            .unwrap();
-        read_floats(pass, &output, m * n).unwrap()
-    });
+    let actual = by_both_routes(pass, cores, &problem);
     let exact = (0..m * n).map(|at| {
         let terms = (0..k).map(|i| f64::from(a[at / n * k + i]) * f64::from(b[i * n + at % n]));
         [terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt()]
@@ -275,6 +281,46 @@ fn split_operands_are_at_most_twice_as_far_out_as_plain_ones() {
             "{name}: {split:?} against {plain:?}"
         );
     }
+}
+
+/// Each matrix has scales of its own, and the second of each side has values over 18 decades.
+#[test]
+fn split_operands_are_as_accurate_in_broadcast_batches() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let ([m, k, n], rng) = ([70, 212, 67], &mut StdRng::seed_from_u64(5));
+    let mut operands = [([m, k], false), ([k, n], true)]
+        .map(|(shape, is_transposed)| Matrices::new(shape, is_transposed, 8, 1.0, rng));
+    for (side, lines) in [m, n].into_iter().enumerate() {
+        for (line, step) in (0..lines).flat_map(|line| (0..k).map(move |step| (line, step))) {
+            let at =
+                operands[side].position(if side == 0 { [1, line, step] } else { [1, step, line] });
+            let exponent = 18.0 * step as f32 / k as f32 - 9.0;
+            operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
+        }
+    }
+    let pass = &mut GpuPass::new(&gpu);
+    let memories = operands.each_mut().map(|own| own.upload(pass, DType::F32));
+    let [a, b] = &operands;
+    let layouts =
+        [a.layout.expand(&[2, 2, m, k]).permute(&[1, 0, 2, 3]), b.layout.expand(&[2, 2, k, n])];
+    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
+    let [split, plain] = by_both_routes(pass, cores, &problem).map(|products| {
+        let error = |(index, actual): (usize, f32)| {
+            let (pair, row, column) = (index / (m * n), index / n % m, index % n);
+            let terms = (0..k).map(|i| a.get([pair / 2, row, i]) * b.get([pair % 2, i, column]));
+            let size = terms.clone().map(|term| term * term).sum::<f64>().sqrt();
+            (f64::from(actual) - terms.sum::<f64>()).abs() / size
+        };
+        Vec::from_iter(products.into_iter().enumerate().map(error))
+    });
+    let worst = |errors: &[f64]| errors.iter().copied().max_by(f64::total_cmp).unwrap();
+    assert!(
+        worst(&split) <= 2.0 * worst(&plain),
+        "{:e} against {:e}",
+        worst(&split),
+        worst(&plain)
+    );
+    assert!(split[..m * n] != plain[..m * n], "the first product fell back");
 }
 
 #[test]

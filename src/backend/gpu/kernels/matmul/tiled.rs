@@ -121,8 +121,10 @@ impl Shader for Tiled {
 
     // Loads are clamped to their buffer's last position, stores are tested against m and n, and
     // workgroup memory is indexed by thread and constants. No size is zero, and k counts up to an end.
-    // The epilogue reads its views inside C, and the planner gives it no table and no integer divisor.
-    const UNCHECKED: bool = true;
+    // The epilogue reads its views inside C.
+    fn is_unchecked(&self) -> bool {
+        !self.store.0.needs_checks()
+    }
 
     fn source(&self) -> Source {
         self.store

@@ -78,6 +78,10 @@ impl Code {
         self.width
     }
 
+    pub fn needs_checks(&self) -> bool {
+        self.program.needs_checks()
+    }
+
     /// The inputs of an epilogue that it reads in vectors: those that depend on the column alone, or
     /// else the others.
     fn vectors(&self, by_column: bool) -> impl Iterator<Item = usize> {

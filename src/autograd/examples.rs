@@ -1,0 +1,125 @@
+//! Which tensors belong to the examples of a `vmap`, and so which random draws differ between them.
+
+use std::cell::Cell;
+
+use super::level::Level;
+use super::{Role, Tensor, Transform};
+use crate::tensor::{Scope, scoped};
+
+/// Whether a random draw inside [`vmap`](super::vmap) differs between examples. Set it with [`with_randomness`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Randomness {
+    /// A draw for a tensor that derives from an example differs, as its `dropout` or `randn_like` does.
+    /// All examples share any other, such as [`Tensor::randn`] or the dropout of a captured weight.
+    #[default]
+    Auto,
+    /// All examples share every draw.
+    Same,
+    /// Every draw differs.
+    Different,
+}
+
+thread_local! {
+    static RANDOMNESS: Cell<Randomness> = const { Cell::new(Randomness::Auto) };
+    static RUNNING: Cell<Examples> = const { Cell::new(Examples(Vec::new())) };
+}
+
+/// Runs `body` with `randomness` for the draws that it makes inside any `vmap`, on this thread. The scope
+/// may lie around the call of a mapped function, or inside it.
+///
+/// ```
+/// use tapegrad::autograd::{Randomness, vmap, with_randomness};
+/// use tapegrad::prelude::*;
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let batch = Tensor::ones([2, 50], rng.device());
+/// let masks = with_randomness(Randomness::Same, || vmap(|x: &Tensor| x.dropout(0.5, &rng))(&batch));
+/// assert_eq!(masks.select(0, 0).to_vec::<f32>()?, masks.select(0, 1).to_vec::<f32>()?);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+pub fn with_randomness<R>(randomness: Randomness, body: impl FnOnce() -> R) -> R {
+    scoped(&RANDOMNESS, randomness, body)
+}
+
+/// Levels of `vmap`, oldest first, each with its number of examples.
+#[derive(Clone, Default)]
+pub(crate) struct Examples(Vec<(Level, usize)>);
+
+impl Examples {
+    /// Those that `tensor` derives from.
+    fn of(tensor: &Tensor) -> Self {
+        let own = tensor.wrappers().filter_map(|trace| match trace.role {
+            Role::Batch => Some((trace.level.clone(), trace.value.shape()[0])),
+            Role::Shared { size } if !trace.is_dormant() => Some((trace.level.clone(), size)),
+            _ => None,
+        });
+        let mut levels = Vec::from_iter(own);
+        levels.reverse();
+        Self(levels)
+    }
+
+    /// Those of the user's `vmap`s that are running on this thread.
+    pub fn running() -> Self {
+        let running = RUNNING.take();
+        RUNNING.set(running.clone());
+        running
+    }
+
+    /// Those that a draw differs between, if it is for `tensor`.
+    pub fn of_draw(tensor: Option<&Tensor>) -> Self {
+        match RANDOMNESS.get() {
+            Randomness::Auto => tensor.map(Self::of).unwrap_or_default(),
+            Randomness::Same => Self::default(),
+            Randomness::Different => Self::running(),
+        }
+    }
+
+    #[must_use]
+    pub fn with(mut self, transform: &Transform, size: usize) -> Self {
+        self.0.push((transform.0.clone(), size));
+        self
+    }
+
+    pub(super) fn has(&self, level: &Level) -> bool {
+        self.0.iter().any(|(own, _)| own.id == level.id)
+    }
+
+    #[must_use]
+    pub(super) fn without(mut self, level: &Level) -> Self {
+        self.0.retain(|(own, _)| own.id != level.id);
+        self
+    }
+
+    /// Until the result drops, these are [`Self::running`].
+    pub fn enter(self) -> Scope<Self> {
+        Scope::enter(&RUNNING, self)
+    }
+
+    /// The shape of a tensor of `shape` for each example.
+    pub fn shape_for(&self, shape: &[usize]) -> Vec<usize> {
+        self.0.iter().map(|&(_, size)| size).chain(shape.iter().copied()).collect()
+    }
+
+    /// Hides the batch axes of `all`, which has such a shape.
+    pub fn each_of(&self, all: Tensor) -> Tensor {
+        self.0.iter().fold(all, |inner, (level, _)| Tensor::traced(level, inner, Role::Batch))
+    }
+}
+
+impl Tensor {
+    /// The same values, which now count as derived from the examples that `source` derives from.
+    pub(crate) fn derived_from(self, source: &Self) -> Self {
+        Examples::of(source).0.iter().fold(self, |own, (level, size)| own.shared_at(level, *size))
+    }
+
+    fn shared_at(&self, level: &Level, size: usize) -> Self {
+        match self.newest_trace() {
+            Some(own) if own.level.id == level.id => self.clone(),
+            Some(own) if own.level.id > level.id => {
+                Self::traced(&own.level, own.value.shared_at(level, size), own.role.clone())
+            }
+            _ => Self::traced(level, self.clone(), Role::Shared { size }),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Reading and replacing the values of parameters: several at one moment, and whole or not at all.
+
+use std::sync::Arc;
+
+use parking_lot::RwLockWriteGuard;
+use smallvec::SmallVec;
+
+use super::level::Level;
+use super::node::Node;
+use super::{Param, Role, Tensor};
+use crate::Result;
+use crate::tensor::{Array, Doubts, Fallback, Guard, Replacement, Reports};
+
+thread_local! {
+    /// Shared, so that a loop which sets many parameters from one bad gradient is reported once.
+    static REPORTS: Reports = Reports::default();
+}
+
+/// What a parameter's lock guards.
+pub(super) struct State {
+    value: Tensor,
+    /// While the value is not known to be sound: the way back, and the op to report if it is taken.
+    undo: Option<(Arc<Fallback>, Option<&'static str>)>,
+}
+
+impl State {
+    pub fn new(array: Array, node: &Arc<Node>) -> Self {
+        Self { value: tracked(array, node), undo: None }
+    }
+
+    pub fn value(&self) -> &Tensor {
+        &self.value
+    }
+
+    pub fn array(&self) -> Array {
+        self.value.core().array().clone()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.undo.is_none()
+    }
+
+    /// Takes the way back or forgets it, if the new values have been computed by now.
+    pub fn settle(&mut self, node: &Arc<Node>) -> &mut Self {
+        let Some((fallback, op)) = &self.undo else { return self };
+        // In this order, since another thread may be computing them.
+        let is_pending = fallback.new.iter().any(Array::is_pending);
+        if let Err(fault) = fallback.new.iter().try_for_each(Array::known_fault) {
+            let notice = op.map(|op| notice(op, &Guard::default(), Some(fault)));
+            *self = Self::new(with_notice(&fallback.old, &notice.unwrap_or_default()), node);
+        } else if !is_pending {
+            self.undo = None;
+        }
+        self
+    }
+}
+
+fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
+    array.mark_long_lived();
+    Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(node.clone()))
+}
+
+fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> Doubts {
+    REPORTS.with(|reports| guard.notice(Some(op), fault, reports))
+}
+
+fn with_notice(array: &Array, notice: &Doubts) -> Array {
+    array.clone().with_doubts(Doubts::merge([array.doubts(), notice]))
+}
+
+/// The values of `params` at one moment, whatever other threads are stepping.
+pub(crate) fn snapshot<'a>(params: impl IntoIterator<Item = &'a Param> + Clone) -> Vec<Array> {
+    let locks = Locks::of(params.clone());
+    params.into_iter().map(|param| locks.array(param)).collect()
+}
+
+/// Gives each parameter its array, at one moment.
+pub(crate) fn replace_all(changes: &[(&Param, Array)]) {
+    let mut locks = Locks::of(changes.iter().map(|&(param, _)| param));
+    changes.iter().for_each(|(param, array)| locks.replace(param, array.clone()));
+}
+
+/// Parameters that no other thread can read or change until this drops. Nor can this thread, but
+/// through these methods.
+pub(crate) struct Locks<'a>(SmallVec<[(u64, RwLockWriteGuard<'a, State>); 3]>);
+
+impl<'a> Locks<'a> {
+    pub fn of(params: impl IntoIterator<Item = &'a Param>) -> Self {
+        // All threads lock in the order of the ids, so none waits for another that waits for it.
+        let mut params = SmallVec::<[_; 3]>::from_iter(params);
+        params.sort_unstable_by_key(|param| param.id());
+        params.dedup_by_key(|param| param.id());
+        let lock = |param: &'a Param| {
+            let (state, node) = param.parts();
+            let mut state = state.write();
+            state.settle(node);
+            (param.id(), state)
+        };
+        Self(params.into_iter().map(lock).collect())
+    }
+
+    fn place(&self, param: &Param) -> usize {
+        self.0.binary_search_by_key(&param.id(), |&(id, _)| id).expect("it is locked")
+    }
+
+    fn state(&mut self, param: &Param) -> &mut State {
+        let place = self.place(param);
+        &mut self.0[place].1
+    }
+
+    pub fn array(&self, param: &Param) -> Array {
+        self.0[self.place(param)].1.array()
+    }
+
+    /// As [`Param::value`].
+    pub fn value(&self, param: &Param) -> Tensor {
+        param.value_given(|| self.0[self.place(param)].1.value.clone())
+    }
+
+    /// Whether a failure to compute a new value could lose anything that has been computed.
+    pub fn has_computed_values(&self) -> bool {
+        self.0.iter().any(|(_, state)| state.array().is_stored() || !state.is_settled())
+    }
+
+    pub fn replace(&mut self, param: &Param, array: Array) {
+        *self.state(param) = State::new(array, param.parts().1);
+    }
+
+    /// [`Self::replace`], for an array that is computed from the present one, and so fails if that does.
+    pub fn advance(&mut self, param: &Param, array: Array) {
+        self.state(param).value = tracked(array, param.parts().1);
+    }
+
+    /// Replaces the value now, and takes it back if it turns out to have a fault.
+    pub(super) fn set(&mut self, op: &'static str, param: &Param, mut new: Array) {
+        // The device undoes the change for the faults that it finds, and the host for its own.
+        let guard = Guard::new([&new].into_iter());
+        if guard.has_checks() {
+            let old = with_notice(&self.array(param), &notice(op, &guard, None));
+            let [kept] =
+                Array::map([&guard.passed(old.device()), &new, &old], |[passed, new, old]| {
+                    [passed.select(new, old)]
+                });
+            new = kept.with_doubts(old.doubts().clone());
+        }
+        if new.is_pending() || new.known_fault().is_err() {
+            let witnesses = [new.clone()].into();
+            let fallback = self.replace_tentatively(param, new, witnesses, Some(op));
+            fallback.iter().for_each(Fallback::offer);
+        } else {
+            self.replace(param, new);
+        }
+    }
+
+    /// Replaces the value for as long as none of `witnesses` turns out faulted. If one does, a read
+    /// reports `op`, if there is one.
+    pub(super) fn replace_tentatively(
+        &mut self,
+        param: &Param,
+        array: Array,
+        witnesses: Arc<[Array]>,
+        op: Option<&'static str>,
+    ) -> Option<Arc<Fallback>> {
+        let state = self.state(param);
+        // An earlier change that has not run yet may fail too. A first value that has not been computed
+        // is not worth keeping, since that would have it computed.
+        let earlier = state.undo.take().map(|(fallback, _)| fallback.old.clone());
+        let old =
+            earlier.or_else(|| Some(state.array()).filter(|old| op.is_none() || !old.is_pending()));
+        let fallback = old.map(|old| Arc::new(Fallback { old, new: witnesses }));
+        *state = State {
+            value: tracked(array, param.parts().1),
+            undo: fallback.clone().map(|own| (own, op)),
+        };
+        fallback
+    }
+
+    /// Computes each parameter's new array now, together with the new ones of `others`. If any fails, every
+    /// old array stays, and the next read that depends on the parameters reports `op`.
+    pub fn try_replace(
+        &mut self,
+        op: &'static str,
+        changes: &[(&Param, Array)],
+        others: Replacement,
+    ) -> Result<()> {
+        let before = Vec::from_iter(changes.iter().map(|(param, _)| self.array(param)));
+        // The parameters let go of their old values, so that those can be overwritten.
+        changes.iter().for_each(|(param, new)| self.advance(param, new.clone()));
+        let old = &Vec::from_iter(before.iter().chain(others.old.iter().copied()));
+        let new =
+            &Vec::from_iter(changes.iter().map(|(_, new)| new).chain(others.new.iter().copied()));
+        Replacement { old, new }.run().inspect_err(|fault| {
+            let notice = notice(op, &Guard::default(), Some(fault.clone()));
+            for ((param, _), old) in changes.iter().zip(&before) {
+                self.advance(param, with_notice(old, &notice));
+            }
+        })
+    }
+}

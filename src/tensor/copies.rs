@@ -1,0 +1,41 @@
+//! Using a converted copy of an array again, for as long as something else keeps it alive.
+
+use std::sync::{Arc, Weak};
+
+use super::Array;
+use super::array::Storage;
+use crate::ir::Layout;
+
+/// The copies that a storage knows of, such as one for each of a weight's parts.
+const MAX_COPIES: usize = 8;
+
+pub(super) struct KnownCopy {
+    of: Layout,
+    rows: Option<usize>,
+    storage: Weak<Storage>,
+    layout: Layout,
+}
+
+impl Array {
+    /// These values in f16, as `round` makes them, which may pad them to some number of `rows`. A tape
+    /// that uses one weight many times would otherwise hold a copy for each use.
+    pub fn rounded_once(&self, rows: Option<usize>, round: impl FnOnce() -> Self) -> Self {
+        let is_it = |known: &KnownCopy| known.of == self.layout && known.rows == rows;
+        let known =
+            self.storage.copies.lock().iter().find(|known| is_it(known)).and_then(|known| {
+                let (storage, layout) = (known.storage.upgrade()?, known.layout.clone());
+                // A plan that saw no handle on it may have taken its memory, or may never store it.
+                Some(Self { storage, layout, doubts: self.doubts.clone() }).filter(Self::is_stored)
+            });
+        known.unwrap_or_else(|| {
+            let (copy, mut copies) = (round(), self.storage.copies.lock());
+            copies.retain(|known| known.storage.strong_count() > 0 && !is_it(known));
+            if copies.len() == MAX_COPIES {
+                copies.remove(0);
+            }
+            let (storage, layout) = (Arc::downgrade(&copy.storage), copy.layout.clone());
+            copies.push(KnownCopy { of: self.layout.clone(), rows, storage, layout });
+            copy
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! Telling the user of something that is allowed, but is probably a mistake.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::panic::Location;
+
+use parking_lot::Mutex;
+
+/// `log` prints nothing until a program installs a logger, so without one each text goes to stderr, once.
+pub(crate) fn warn(message: impl Display) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if log::log_enabled!(log::Level::Warn) {
+        log::warn!("{message}");
+    } else if PRINTED.lock().insert(message.to_string()) {
+        eprintln!("tapegrad: {message}");
+    }
+}
+
+/// Warns, with the caller's line, that `argument` of `op` has no effect because of `reason`.
+#[track_caller]
+pub(crate) fn warn_ignored(op: &str, argument: &str, reason: &str) {
+    warn(format_args!("{op} at {}: {argument} has no effect, since {reason}", Location::caller()));
+}
