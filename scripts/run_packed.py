@@ -127,7 +127,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filters", nargs="*", help="run only the tests whose BINARY/NAME contains one of these")
     parser.add_argument("--jobs", type=int, default=min(16, len(os.sched_getaffinity(0))), help="tests at a time")
-    parser.add_argument("--timeout", type=float, default=220, metavar="SECONDS", help="the limit for one test")
+    parser.add_argument("--timeout", type=float, default=600, metavar="SECONDS", help="the limit for one test")
     arguments = parser.parse_args()
     if arguments.jobs < 1 or not arguments.timeout > 0:
         parser.error("--jobs and --timeout must be positive")

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Locks, Param, Tensor};
-use crate::ir::Reducer;
+use crate::ir::{Func, Reducer};
 use crate::tensor::{Array, Doubts, Guard};
 
 /// A module's state that is saved and loaded with its parameters but never trained, such as a
@@ -53,14 +53,13 @@ impl Buffer {
             }
         }
         let passed = Guard::new(new.iter().map(Tensor::whole_batch)).passed(old[0].device());
-        let proceed = match is_finite {
-            Some(each) => (each & Tensor::from(passed)).values(op).fold_all(Reducer::Min),
-            None => passed,
-        };
+        // In i32, since a reduction's epilogue cannot store a bool.
+        let conditions = is_finite.into_iter().fold(Tensor::from(passed), |all, more| all & more);
+        let proceed = conditions.values(op).widened().fold_all(Reducer::Min);
         let kept = Arc::<[_]>::from_iter(new.iter().zip(&old).map(|(new, old)| {
             let [kept] =
                 Array::map([&proceed, new.values(op), old.array()], |[proceed, new, old]| {
-                    [proceed.select(new, old)]
+                    [proceed.is(Func::Ne, 0).select(new, old)]
                 });
             kept.with_doubts(Doubts::default())
         }));

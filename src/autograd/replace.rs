@@ -65,7 +65,7 @@ fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> Doubt
 }
 
 fn with_notice(array: &Array, notice: &Doubts) -> Array {
-    array.clone().with_doubts(Doubts::merge([array.doubts(), notice]))
+    array.clone().with_doubts(array.doubts().and_notice(notice))
 }
 
 /// The values of `params` at one moment, whatever other threads are stepping.

@@ -7,7 +7,7 @@ use super::error;
 use super::sums::{self, Total};
 use super::team::Team;
 use crate::autograd::gradients::ScaleState;
-use crate::autograd::{Stored, offers, stored_values};
+use crate::autograd::{Stored, offers, replace_all, snapshot, stored_values};
 use crate::ir::Scalar;
 use crate::tensor::{Array, Waiting};
 use crate::{Device, Element, Generator, Gradients, Module, Result};
@@ -137,9 +137,9 @@ fn copy_from_first<'a>(team: &Team, values: impl IntoIterator<Item = &'a Stored>
     let params = Vec::from_iter(values.into_iter().map(|stored| &stored.param));
     // What the others hold does not matter, even if it is a fault.
     let offered = |array| if team.rank == 0 { array } else { zeros_like(&array) };
-    let arrays = params.iter().map(|param| offered(param.array())).collect();
+    let arrays = snapshot(params.iter().copied()).into_iter().map(offered).collect();
     let copies = buckets::exchange(team, arrays, |bytes, _| team.link.broadcast(0, bytes))?;
-    params.into_iter().zip(copies).for_each(|(param, copy)| param.replace(copy));
+    replace_all(&Vec::from_iter(params.into_iter().zip(copies)));
     Ok(())
 }
 

@@ -189,7 +189,7 @@ impl Moment {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Destination {
     /// This window, at the offset that an i64 constant gives.
-    Window(Layout),
+    Window(Arc<Layout>),
     /// A dense i32 address for each value. They are distinct, but a negative one drops its value.
     Addresses,
 }

@@ -5,6 +5,9 @@ use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Dims, Expr, Func, Moment, Reducer};
 use crate::tensor::Array;
 
+/// One example in this many gives a first estimate of the mean.
+const SAMPLE: usize = 16;
+
 impl Tensor {
     /// Normalises `[batch, channels, ..]` by its own statistics. The weight and the bias are widened, and
     /// broadcast against the channels. Also returns each channel's mean and variance, without history.
@@ -16,14 +19,16 @@ impl Tensor {
         eps: f64,
     ) -> (Self, [Self; 2]) {
         let (x, axes) = (self.detach().widened(), across_channels(self.ndim()));
-        // A large mean is rounded, so a second one finds what it missed.
-        let mean = x.average(&axes);
+        // A large mean would be rounded, so it comes in two parts. The first, that of a sample, is
+        // within √SAMPLE standard deviations of it.
+        let sample = x.narrow(0, 0, x.shape()[0].div_ceil(SAMPLE));
+        let mean = sample.average(&axes);
         let missed = (&x - &mean).average(&axes);
         let deviation =
             (&x - &mean - &missed).moment(Moment::root_mean_square(x.terms(&axes)), &axes);
         let output =
             apply_fused(BatchNorm { eps }, &[self, weight, bias, &mean, &missed, &deviation]);
-        (output, [mean, deviation.square()].map(|each| each.with_shape(&[each.numel()])))
+        (output, [mean + missed, deviation.square()].map(|each| each.with_shape(&[each.numel()])))
     }
 }
 
@@ -52,44 +57,44 @@ impl Fused for BatchNorm {
         let &[x, weight, bias, mean, missed, deviation] = inputs else {
             unreachable!("it has six inputs")
         };
-        let floor = &deviation.scalar_like(self.eps.sqrt());
-        let [spread, shift] =
-            Array::map([deviation, floor, missed], |[deviation, floor, missed]| {
+        // What is the same for a whole channel is found first, since each such value that a large kernel
+        // reads costs it a division for the address.
+        let by_channel = [deviation, &deviation.scalar_like(self.eps.sqrt()), missed, weight, bias];
+        let [spread, gain, offset] =
+            Array::map(by_channel, |[deviation, floor, missed, weight, bias]| {
                 // 1 / √(deviation² + eps), where the square may be out of range.
                 let larger = deviation.with(Func::Maximum, floor);
                 let ratio = deviation.with(Func::Minimum, floor) / larger;
                 let spread = (ratio.literal(1) + ratio * ratio).apply(Func::Rsqrt) / larger;
-                [spread, missed * spread]
+                [spread, spread * weight, bias - missed * spread * weight]
             });
-        let [output] = Array::map(
-            [x, mean, &spread, &shift, weight, bias],
-            |[x, mean, spread, shift, weight, bias]| {
-                [(((x.widened() - mean) * spread - shift) * weight + bias).cast_like(x)]
-            },
-        );
-        (output, vec![spread, shift])
+        let [output] = Array::map([x, mean, &gain, &offset], |[x, mean, gain, offset]| {
+            [((x.widened() - mean) * gain + offset).cast_like(x)]
+        });
+        (output, vec![spread, gain])
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
-        let (x, weight, mean, spread, shift) =
-            (inputs[0], inputs[1], inputs[3], &residuals[0], &residuals[1]);
-        let [products] =
-            Array::map([grad, x, mean, spread, shift], |[grad, x, mean, spread, shift]| {
-                [grad.widened() * ((x.widened() - mean) * spread - shift)]
-            });
-        let axes = across_channels(x.shape().len());
-        let [of_weight, of_bias] =
-            [products, grad.widened()].map(|terms| terms.reduce(Reducer::Sum, &axes));
-        // Apart, which keeps the next kernel within WebGPU's eight buffers.
-        let [rest] = Array::map([&of_bias, shift, &of_weight], |[total, shift, along]| {
-            [total - shift * along]
+        let (x, weight, mean, missed) = (inputs[0], inputs[1], inputs[3], inputs[4]);
+        let (spread, gain) = (&residuals[0], &residuals[1]);
+        let [products] = Array::map([grad, x, mean, spread], |[grad, x, mean, spread]| {
+            [grad.widened() * ((x.widened() - mean) * spread)]
         });
+        let axes = across_channels(x.shape().len());
+        let [rough, of_bias] =
+            [products, grad.widened()].map(|terms| terms.reduce(Reducer::Sum, &axes));
         let share = mean.scalar_like(mean.count() as f64 / x.count() as f64);
-        let arguments = [grad, x, mean, spread, weight, &of_weight, &rest, &share];
-        let [of_x] = Array::map(arguments, |arguments| {
-            let [grad, x, mean, spread, weight, along, rest, share] = arguments.map(Expr::widened);
-            let common_part = ((x - mean) * spread * along + rest) * share;
-            [((grad - common_part) * (spread * weight)).cast_like(arguments[1])]
+        let [of_weight, slope, level] = Array::map(
+            [&rough, &of_bias, missed, spread, &share],
+            |[rough, total, missed, spread, share]| {
+                let shift = missed * spread;
+                let along = rough - shift * total;
+                [along, along * share * spread, (total - shift * along) * share]
+            },
+        );
+        let [of_x] = Array::map([grad, x, mean, &slope, &level, gain], |arguments| {
+            let [grad, x, mean, slope, level, gain] = arguments.map(Expr::widened);
+            [((grad - ((x - mean) * slope + level)) * gain).cast_like(arguments[1])]
         });
         vec![of_x, of_weight.reshape(weight.shape()), of_bias.reshape(weight.shape())]
     }

@@ -1,27 +1,19 @@
 //! Dynamic loss scaling.
 
-use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::scale_rule::{SCALES, ScaleRule};
 use super::step::find_or_add;
 use crate::autograd::gradients::ScaleState as State;
 use crate::io::{StateVisitor, Stateful};
-use crate::ir::{Expr, Func, Scalar};
+use crate::ir::{Func, Program, Scalar};
 use crate::tensor::{Array, Doubts, Site};
 use crate::{BackwardOptions, DType, Device, Gradients, Tensor};
 
 const OP: &str = "LossScaler";
-/// From 2⁻⁶⁴ to 2⁶⁴, which is far beyond all use, and far from 0 and infinity in f32.
-const SCALES: RangeInclusive<f64> = 1.0 / (1u128 << 64) as f64..=(1u128 << 64) as f64;
-/// A scale under this part of the first has fallen far. It starts afresh if the scaled gradients are all
-/// under `SMALL_PEAK`, since what made it fall has passed.
-const FAR: f64 = 1.0 / 256.0;
-const SMALL_PEAK: f64 = 1.0;
-/// Under this they have also lost most of their bits in f16, and the step is skipped.
-const LEAST_PEAK: f64 = 1.0 / 1024.0;
 /// A run is checked for a stall once in this many steps, since a check costs a read.
 const CHECK_INTERVAL: u64 = 128;
 
@@ -51,10 +43,9 @@ const CHECK_INTERVAL: u64 = 128;
 /// ```
 #[derive(Debug)]
 pub struct LossScaler {
-    growth_factor: f64,
-    backoff_factor: f64,
-    growth_interval: u32,
-    init_scale: f64,
+    rule: ScaleRule,
+    /// The rule, once it has been traced.
+    program: Option<Arc<Program>>,
     steps: u64,
     /// Averaging its gradients over ranks corrects this.
     latest: Arc<Mutex<State>>,
@@ -72,10 +63,13 @@ impl LossScaler {
             skipped: number(0, DType::I64),
         };
         Self {
-            growth_factor: 2.0,
-            backoff_factor: 0.5,
-            growth_interval: 2000,
-            init_scale: 65536.0,
+            rule: ScaleRule {
+                init_scale: 65536.0,
+                growth_factor: 2.0,
+                backoff_factor: 0.5,
+                growth_interval: 2000,
+            },
+            program: None,
             steps: 0,
             latest: Arc::new(start.clone().into()),
             sound: start,
@@ -91,7 +85,8 @@ impl LossScaler {
             "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
         );
         let start = State { scale: self.sound.scale.scalar_like(scale), ..self.state() };
-        Self { latest: Arc::new(start.clone().into()), sound: start, init_scale: scale, ..self }
+        let started = Self { latest: Arc::new(start.clone().into()), sound: start, ..self };
+        started.with_rule(|rule| ScaleRule { init_scale: scale, ..rule })
     }
 
     /// Sets what a run of good steps multiplies the scale by: 2 by default. With 1 it never grows.
@@ -102,7 +97,7 @@ impl LossScaler {
             growth_factor >= 1.0 && growth_factor.is_finite(),
             "{OP}: growth_factor must be finite and at least 1, but is {growth_factor}"
         );
-        Self { growth_factor, ..self }
+        self.with_rule(|rule| ScaleRule { growth_factor, ..rule })
     }
 
     /// Sets what an overflow multiplies the scale by: 0.5 by default.
@@ -113,7 +108,7 @@ impl LossScaler {
             backoff_factor > 0.0 && backoff_factor < 1.0,
             "{OP}: backoff_factor must be between 0 and 1, but is {backoff_factor}"
         );
-        Self { backoff_factor, ..self }
+        self.with_rule(|rule| ScaleRule { backoff_factor, ..rule })
     }
 
     /// Sets how many good steps in a row make the scale grow: 2,000 by default.
@@ -121,7 +116,11 @@ impl LossScaler {
     #[track_caller]
     pub fn growth_interval(self, growth_interval: u32) -> Self {
         assert!(growth_interval > 0, "{OP}: growth_interval must be at least 1");
-        Self { growth_interval, ..self }
+        self.with_rule(|rule| ScaleRule { growth_interval, ..rule })
+    }
+
+    fn with_rule(self, change: impl FnOnce(ScaleRule) -> ScaleRule) -> Self {
+        Self { rule: change(self.rule), program: None, ..self }
     }
 
     /// [`Tensor::backward`] under the current scale, which it then updates. Each call counts as one step.
@@ -138,7 +137,7 @@ impl LossScaler {
         if !before.arrays().into_iter().any(Array::is_pending) {
             self.sound = before.clone();
         }
-        let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Tensor>);
+        let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Array>);
         for loss in losses {
             assert!(
                 loss.numel() == 1 && loss.dtype().is_float(),
@@ -151,16 +150,16 @@ impl LossScaler {
             );
             let seed = scale.cast(loss.dtype()).expand(loss.shape()).into();
             scaled += loss.backward_with(&BackwardOptions::new().upstream(&seed));
-            let own = Tensor::from(loss.values(OP).clone().with_doubts(Doubts::default()));
-            total = total
-                .into_iter()
-                .chain([own.with_shape(&[]).to_dtype(DType::F32)])
-                .reduce(|a, b| a + b);
+            let own =
+                loss.whole_batch().cast(DType::F32).reshape(&[]).with_doubts(Doubts::default());
+            total = total.into_iter().chain([own]).reduce(|so_far, own| {
+                let [sum] = Array::map([&so_far, &own], |[so_far, own]| [so_far + own]);
+                sum
+            });
         }
         let Some(total) = total else { panic!("{OP}: there are no losses") };
         let _site = Site::of(OP).enter();
-        let (after, overflows) =
-            self.after(&before, &peak(&scaled, scale.device()), total.values(OP));
+        let (after, overflows) = self.after(&before, &peak(&scaled, scale.device()), &total);
         self.steps += 1;
         if self.steps.is_multiple_of(CHECK_INTERVAL) {
             scaled.share_doubts(self.expect_progress(&after.streak).doubts());
@@ -174,8 +173,7 @@ impl LossScaler {
     fn expect_progress(&self, streak: &Array) -> Array {
         const STALLED: &str = "every step is skipped, and no scale helps: the loss or a gradient is \
                                always NaN or infinite; detect_anomalies finds out why";
-        let most = ((SCALES.end() / SCALES.start()).log2() / -self.backoff_factor.log2()).ceil();
-        let least = -(most as i64).max(CHECK_INTERVAL as i64);
+        let least = -self.rule.steps_through_all_scales().max(CHECK_INTERVAL as i64);
         let [goes_on] =
             Array::map([streak], |[streak]| [streak.literal(least).with(Func::Lt, streak)]);
         goes_on.verified(STALLED, OP, Location::caller())
@@ -197,44 +195,15 @@ impl LossScaler {
         if has_fault { self.sound.clone() } else { latest }
     }
 
-    /// The next state, and an i32 that is 1 if the step is to be skipped. `peak` is the greatest magnitude
-    /// among the scaled gradients.
+    /// The next state, and an i32 that is 1 if the step is to be skipped.
     fn after(
-        &self,
+        &mut self,
         State { scale, streak, skipped }: &State,
         peak: &Array,
         loss: &Array,
     ) -> (State, Array) {
-        let first = &scale.scalar_like(self.init_scale);
-        let [scale, streak, overflows] =
-            Array::map([scale, streak, peak, loss, first], |[scale, streak, peak, loss, first]| {
-                fn is_finite(x: Expr) -> Expr {
-                    x.apply(Func::Abs).is(Func::Lt, f64::INFINITY)
-                }
-                let (fits, is_far) =
-                    (is_finite(peak / scale), scale.with(Func::Lt, first * first.literal(FAR)));
-                let [restarts, vanishes] =
-                    [SMALL_PEAK, LEAST_PEAK].map(|most| is_far * peak.is(Func::Lt, most));
-                let is_taken = vanishes.select(fits.literal(0), fits);
-
-                let [zero, one] = [0, 1].map(|count| streak.literal(count));
-                let longer = streak.with(Func::Maximum, zero) + one;
-                let goes_on = longer.is(Func::Lt, i64::from(self.growth_interval));
-                let grown = goes_on.select(scale, scale * scale.literal(self.growth_factor));
-                // No scale mends a loss that is not finite, so those never take it under 1.
-                let floor = is_finite(loss)
-                    .select(scale.literal(0), scale.with(Func::Minimum, scale.literal(1)));
-                let shrunk =
-                    (scale * scale.literal(self.backoff_factor)).with(Func::Maximum, floor);
-                let scale = restarts
-                    .select(first, fits.select(grown, shrunk))
-                    .with(Func::Maximum, scale.literal(*SCALES.start()))
-                    .with(Func::Minimum, scale.literal(*SCALES.end()));
-                let streak = is_taken
-                    .select(goes_on.select(longer, zero), streak.with(Func::Minimum, zero) - one);
-                let is_taken = is_taken.cast(DType::I32);
-                [scale, streak, is_taken.literal(1) - is_taken]
-            });
+        let program = self.program.get_or_insert_with(|| self.rule.traced());
+        let [scale, streak, overflows] = Array::run(program.clone(), &[scale, streak, peak, loss]);
         let [skipped] =
             Array::map([skipped, &overflows], |[so_far, new]| [so_far + new.cast_like(so_far)]);
         (State { scale, streak, skipped }, overflows)

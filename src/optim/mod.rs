@@ -25,6 +25,7 @@ mod line_search;
 mod loss_scaler;
 mod muon;
 mod rmsprop;
+mod scale_rule;
 mod schedule;
 mod sgd;
 mod step;

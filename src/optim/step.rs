@@ -216,7 +216,7 @@ impl<'a> Trial<'a> {
     fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) {
         for change in &mut self.changes {
             let (value, state) = version(change).clone();
-            let doubts = Doubts::merge([change.old.0.doubts(), &self.notice]);
+            let doubts = change.old.0.doubts().and_notice(&self.notice);
             self.locks.advance(change.param, value.with_doubts(doubts));
             *change.state = state;
         }

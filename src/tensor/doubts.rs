@@ -75,6 +75,17 @@ impl Doubts {
         if sets.len() <= 1 {
             return Self(sets.pop().cloned());
         }
+        Self::still_open_among(&sets)
+    }
+
+    /// These and `notice`, for weights. It drops what has been answered even if there is no notice, since
+    /// every op on them would merge that for the rest of the run.
+    pub fn and_notice(&self, notice: &Self) -> Self {
+        let Some(own) = &self.0 else { return notice.clone() };
+        Self::still_open_among(&SmallVec::<[_; 2]>::from_iter([own].into_iter().chain(&notice.0)))
+    }
+
+    fn still_open_among(sets: &[&Arc<Questions>]) -> Self {
         // The newest skipped step is the one to keep: an older one may be reported by a value that
         // was computed before it.
         let mut steps: SmallVec<[_; 8]> = sets.iter().flat_map(|set| &set.steps).collect();

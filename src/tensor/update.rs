@@ -17,7 +17,7 @@ impl Array {
         }
         let offset =
             Self::constant(Scalar::Int(window.offset as i64), DType::I64, &[], self.device());
-        self.updated(Destination::Window(Layout { offset: 0, ..window }), values, offset)
+        self.updated(Destination::Window(Layout { offset: 0, ..window }.into()), values, offset)
     }
 
     /// This array, with `values` at i32 `positions` along `axis`. Those broadcast along the other axes,

@@ -36,9 +36,10 @@ fn a_hundred_thousand_steps_leave_memory_flat() {
         let model = nn::Linear::new(4, 3, rng);
         let mut optimizer = optim::AdamW::new(&model, 0.1);
         // Each step has an upload, random numbers, a new rate and a check on the device.
-        let mut train = |steps: std::ops::Range<usize>| {
+        let mut train = |steps: std::ops::Range<usize>, ballast: Option<Tensor>| {
             let mut loss = f32::NAN;
             for step in steps {
+                let _slow = ballast.as_ref().map(|matrix| matrix.matmul(matrix));
                 let offset = Tensor::from_slice(&[(step % 5) as f32], [], device);
                 let x = Tensor::randn([8, 4], rng) + offset;
                 let error = nn::cross_entropy(&model.forward(&x), &x.narrow(1, 0, 3).argmax(1));
@@ -50,7 +51,11 @@ fn a_hundred_thousand_steps_leave_memory_flat() {
             }
             (memory(device), loss)
         };
-        let ((before, _), (after, loss)) = (train(0..1000), train(1000..1000 + steps));
+        // NVIDIA's driver takes 8 MiB for good when its queue first fills, which these steps alone would
+        // leave to chance. So some steps are slow, and the host gets as far ahead as it may.
+        let side = if device.is_gpu() && steps > 2000 { 4096 } else { 64 };
+        train(0..50, Some(Tensor::randn([side, side], rng)));
+        let ((before, _), (after, loss)) = (train(50..1000, None), train(1000..1000 + steps, None));
         let report = format!("{before:?} became {after:?} in {steps} steps on {device}");
         println!("{report}");
         assert!(loss < 0.7, "{loss}");

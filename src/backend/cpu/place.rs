@@ -32,7 +32,8 @@ pub(super) fn update(destination: &Destination, inputs: &[Input], output: &mut [
     }
     match destination {
         Destination::Window(window) => {
-            let window = Layout { offset: place.constant().to_i64() as usize, ..window.clone() };
+            let window =
+                Layout { offset: place.constant().to_i64() as usize, ..Layout::clone(window) };
             by_size!(size, copy(&window, values, output));
         }
         Destination::Addresses => by_size!(size, put(elements(place.buffer()), values, output)),

@@ -149,9 +149,11 @@ impl<'a> Capture<'a> {
         });
         self.homes[value].readers += 1;
         let Layout { shape, strides, offset } = &array.layout;
-        let may_move = *offset != 0 || array.count() < array.storage.len;
+        let origin = self.homes[value].origin;
+        let may_move =
+            origin != Origin::Constant && (*offset != 0 || array.count() < array.storage.len);
         let mut shift = 0;
-        match self.homes[value].origin {
+        match origin {
             Origin::Node(_) if may_move => {
                 self.slices.push(Slice { read: self.reads.len(), offset: *offset });
             }
@@ -164,7 +166,7 @@ impl<'a> Capture<'a> {
             _ => {}
         }
         self.reads.push([value, shift]);
-        self.key.extend([value, shift, usize::from(may_move), shape.len()]);
+        self.key.extend([value, shift, 2 * shape.len() + usize::from(may_move)]);
         for (&size, &stride) in shape.iter().zip(strides) {
             self.key.extend([size, stride as usize]);
         }

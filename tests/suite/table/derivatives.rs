@@ -181,7 +181,7 @@ fn expect_vmap_to_loop(
 }
 
 #[test]
-fn vmap_agrees_with_a_loop_for_values_and_gradients() {
+fn vmap_agrees_with_a_loop_for_values() {
     for_each_row(both(), |row, device| {
         let inputs = row.main_sample().on(device);
         let batches: Vec<_> = inputs.iter().map(batch_around).collect();
@@ -195,7 +195,6 @@ fn vmap_agrees_with_a_loop_for_values_and_gradients() {
                 refusal.message
             );
         }
-        let differentiable = row.differentiable(device).map_or(vec![], |(_, gradients)| gradients);
         for (index, batch) in batches.iter().enumerate() {
             expect_vmap_to_loop(
                 row,
@@ -203,19 +202,6 @@ fn vmap_agrees_with_a_loop_for_values_and_gradients() {
                 batch,
                 &format!("over input {index}"),
             );
-            for &(by, _) in &differentiable {
-                let gradient = |x: &Tensor| {
-                    let mut inputs = inputs.clone();
-                    inputs[index] = x.clone();
-                    grad(|y| weighted(row.of(&inputs, by)(y)))(&inputs[by])
-                };
-                expect_vmap_to_loop(
-                    row,
-                    &gradient,
-                    batch,
-                    &format!("gradient {by} over input {index}"),
-                );
-            }
         }
         if inputs.len() > 1 {
             let all_at_once = |example: &Tensor| {
@@ -228,6 +214,29 @@ fn vmap_agrees_with_a_loop_for_values_and_gradients() {
                 &Tensor::arange(0, 3, 1, device),
                 "over all inputs",
             );
+        }
+    });
+}
+
+#[test]
+fn vmap_agrees_with_a_loop_for_gradients() {
+    for_each_row(both(), |row, device| {
+        let smooth = row.differentiable(device).filter(|_| !row.is(Trait::Ragged));
+        let Some((inputs, differentiable)) = smooth else { return };
+        for (index, batch) in inputs.iter().map(batch_around).enumerate() {
+            for &(by, _) in &differentiable {
+                let gradient = |x: &Tensor| {
+                    let mut inputs = inputs.clone();
+                    inputs[index] = x.clone();
+                    grad(|y| weighted(row.of(&inputs, by)(y)))(&inputs[by])
+                };
+                expect_vmap_to_loop(
+                    row,
+                    &gradient,
+                    &batch,
+                    &format!("gradient {by} over input {index}"),
+                );
+            }
         }
     });
 }

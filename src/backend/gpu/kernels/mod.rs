@@ -59,7 +59,9 @@ pub(super) fn encode(
             matmul::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
         Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
-        Kernel::Update(ref destination) => place::update(pass, destination, inputs, output),
+        Kernel::Update(ref destination) => {
+            place::update(pass, destination, inputs, (targets, output))
+        }
         Kernel::Fold { axis, spacing } => {
             lines::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
         }

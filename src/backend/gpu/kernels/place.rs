@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::{GpuPass, Memory, Params, THREADS};
+use super::{GpuPass, Memory, Params, THREADS, map};
 use crate::backend::gpu::pipelines::Shader;
 use crate::backend::gpu::source::{Source, wgsl};
-use crate::backend::{self, Input};
-use crate::ir::{Destination, Layout, Walk};
+use crate::backend::{self, Input, Target};
+use crate::ir::{Destination, Layout, Program, Walk};
 
 const WIDEST_UNIT: usize = 16;
 
@@ -42,15 +42,18 @@ pub(super) fn update(
     pass: &mut GpuPass,
     destination: &Destination,
     inputs: &[Input],
-    output: &Memory,
+    (targets, output): (&[Target], &Memory),
 ) {
     let [base, values, place] = inputs else { unreachable!("an update has three inputs") };
     if !matches!(base.source, backend::Source::Overwritten(_)) {
-        copy(pass, base, &Layout::dense(&base.layout.shape), None, output);
+        // A map fills four elements a thread, even from one value, as for padding.
+        let base = Input { source: base.source.clone(), layout: &base.layout.merged(), ..*base };
+        map::encode(pass, &Program::input(base.dtype), &[base], targets, &[output]);
     }
     match destination {
         Destination::Window(window) => {
-            let window = Layout { offset: place.constant().to_i64() as usize, ..window.clone() };
+            let window =
+                Layout { offset: place.constant().to_i64() as usize, ..Layout::clone(window) };
             copy(pass, values, &window, None, output);
         }
         Destination::Addresses => copy(pass, values, place.layout, Some(place.memory()), output),
