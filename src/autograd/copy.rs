@@ -65,7 +65,7 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
 #[track_caller]
 pub(super) fn move_all(module: &(impl Module + ?Sized), device: &Device) -> Result<()> {
     let (stored, mut moved) = (stored_values(module), Vec::new());
-    let mut locks = Locks::of(stored.iter().map(|own| &own.param));
+    let mut locks = Locks::of_completed(stored.iter().map(|own| &own.param));
     for Stored { names, param, .. } in &stored {
         let array = locks.array(param);
         assert!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::apply::{Inputs, newest_level, shared_role, values_below};
+use super::apply::{Inputs, newest_level, values_below};
 use super::custom_batch::Vmapped;
 use super::node::{Node, Op};
 use super::{Examples, Mode, Reads, Role, Saved, Saves, Tensor, recording};
@@ -31,7 +31,9 @@ pub(crate) trait Custom: Send + Sync + 'static {
 #[track_caller]
 pub(crate) fn apply_custom(op: Arc<dyn Custom>, inputs: &[Tensor]) -> Vec<Tensor> {
     let _site = Site::of(op.name()).enter();
-    descend(op, &Vec::from_iter(inputs))
+    // Where every draw differs, the op may draw for examples that its inputs know nothing of.
+    let first = inputs.first().map(|first| Examples::of_draw(None).sharing(first.clone()));
+    descend(op, &Vec::from_iter(first.iter().chain(inputs.iter().skip(1))))
 }
 
 /// Runs `function` as an op that refuses any derivative, with the message that `refusal` makes of the
@@ -98,19 +100,11 @@ fn descend(op: Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
     match level.mode {
         Mode::Batch => {
             level.expect_running(op.name());
-            let is_batched = Vec::from_iter(inputs.iter().map(|input| input.is_batched_at(level)));
-            let (op, _running): (Arc<dyn Custom>, _) = match is_batched.iter().position(|&is| is) {
-                // The op's own run over the examples stands in for this level.
-                Some(leader) => {
-                    let (running, size) = (Examples::running(), values[leader].shape()[0]);
-                    let op = Vmapped { op, is_batched, size, is_users: running.has(level) };
-                    (Arc::new(op), Some(running.without(level).enter()))
-                }
-                None => (op, None),
-            };
-            let role = shared_role(level, &inputs).unwrap_or(Role::Batch);
-            let traced = |output| Tensor::traced(level, output, role.clone());
-            descend(op, &values).into_iter().map(traced).collect()
+            let op = Arc::new(Vmapped::new(op, level, &inputs));
+            // The op's own run over the examples stands in for this level.
+            let _running = Examples::running().without(level).enter();
+            let outputs = descend(op.clone(), &values);
+            outputs.into_iter().map(|output| Tensor::traced(level, output, op.role())).collect()
         }
         Mode::Reverse => {
             let outputs = descend(op.clone(), &values);

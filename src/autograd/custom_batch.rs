@@ -1,34 +1,68 @@
 //! Custom ops under `vmap`.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::apply::{Inputs, newest_level, shared_role, values_below};
+use super::level::Level;
+use super::tensor::Trace;
 use super::{Custom, Examples, Mapped, Mode, Role, Tensor, Transform};
 
-/// An op on a batch, which is the first axis of all its outputs and of some inputs.
+/// An op on a batch, which is the first axis of some inputs, and of all outputs or none.
 pub(super) struct Vmapped {
-    pub op: Arc<dyn Custom>,
-    pub is_batched: Vec<bool>,
-    pub size: usize,
+    op: Arc<dyn Custom>,
+    /// `None` for an input that does not derive from an example.
+    roles: Vec<Option<Role>>,
+    size: usize,
     /// False for the batch of a Jacobian, which no draw differs within.
-    pub is_users: bool,
+    is_users: bool,
+    /// Whether the outputs have that axis. Without a batched input, only a random draw gives them one.
+    has_batch: AtomicBool,
 }
 
 /// One run of a rule of [`Vmapped`].
 struct Run<'a>(&'a Vmapped, Transform);
 
 impl Vmapped {
+    pub fn new(op: Arc<dyn Custom>, level: &Level, inputs: &[&Tensor]) -> Self {
+        let traces = || inputs.iter().map(|input| input.trace_at(level));
+        let size = match traces().flatten().next().expect("the level is an input's") {
+            Trace { role: Role::Shared { size }, .. } => *size,
+            Trace { value, .. } => value.shape()[0],
+        };
+        Self {
+            op,
+            roles: traces().map(|trace| Some(trace?.role.clone())).collect(),
+            size,
+            is_users: Examples::running().has(level),
+            has_batch: shared_role(level, inputs).is_none().into(),
+        }
+    }
+
+    /// That of its outputs, once it has run.
+    pub fn role(&self) -> Role {
+        if self.has_batch() { Role::Batch } else { Role::Shared { size: self.size } }
+    }
+
+    fn has_batch(&self) -> bool {
+        self.has_batch.load(Ordering::Relaxed)
+    }
+
     fn each_example(&self, rule: impl FnOnce(&Run) -> Vec<Tensor>) -> Vec<Tensor> {
         let examples = Run(self, Transform::begin(Mode::Batch));
         let _running =
             self.is_users.then(|| Examples::running().with(&examples.1, self.size).enter());
-        rule(&examples).iter().map(|result| examples.1.stacked(result, self.size)).collect()
+        let whole = |result| match self.has_batch() {
+            true => examples.1.stacked(result, self.size),
+            false => examples.1.unwrap(result).0,
+        };
+        rule(&examples).iter().map(whole).collect()
     }
 }
 
 impl Run<'_> {
     fn input(&self, index: usize, value: &Tensor) -> Tensor {
-        if self.0.is_batched[index] { self.output(value) } else { value.clone() }
+        self.0.roles[index].clone().map_or_else(|| value.clone(), |role| self.1.wrap(value, role))
     }
 
     fn inputs(&self, values: &[Tensor]) -> Vec<Tensor> {
@@ -54,11 +88,19 @@ impl Custom for Vmapped {
     }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
-        self.each_example(|each| self.op.run(&each.inputs(inputs)))
+        self.each_example(|each| {
+            let outputs = self.op.run(&each.inputs(inputs));
+            let has_batch = outputs.iter().any(|output| each.1.unwrap(output).1.is_some());
+            self.has_batch.fetch_or(has_batch, Ordering::Relaxed);
+            outputs
+        })
     }
 
     /// The engine sums the gradient of a shared input over the batch, as for any broadcast.
     fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+        if !self.has_batch() {
+            return self.op.vjp(inputs, outputs, grads);
+        }
         self.each_example(|each| {
             let grads = Vec::from_iter(grads.iter().map(|grad| Some(each.output(grad.as_ref()?))));
             self.op.vjp(&each.inputs(inputs), &each.outputs(outputs), &grads)
@@ -71,6 +113,9 @@ impl Custom for Vmapped {
         outputs: &[Tensor],
         tangents: &[Option<Tensor>],
     ) -> Vec<Tensor> {
+        if !self.has_batch() {
+            return self.op.jvp(inputs, outputs, tangents);
+        }
         self.each_example(|each| {
             let tangent = |(index, own): (_, &Option<_>)| Some(each.input(index, own.as_ref()?));
             let tangents = Vec::from_iter((0..).zip(tangents).map(tangent));

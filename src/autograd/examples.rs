@@ -101,6 +101,11 @@ impl Examples {
         self.0.iter().map(|&(_, size)| size).chain(shape.iter().copied()).collect()
     }
 
+    /// The same values for all, which now count as derived from these examples.
+    pub fn sharing(&self, tensor: Tensor) -> Tensor {
+        self.0.iter().fold(tensor, |own, (level, size)| own.shared_at(level, *size))
+    }
+
     /// Hides the batch axes of `all`, which has such a shape.
     pub fn each_of(&self, all: Tensor) -> Tensor {
         self.0.iter().fold(all, |inner, (level, _)| Tensor::traced(level, inner, Role::Batch))
@@ -110,7 +115,7 @@ impl Examples {
 impl Tensor {
     /// The same values, which now count as derived from the examples that `source` derives from.
     pub(crate) fn derived_from(self, source: &Self) -> Self {
-        Examples::of(source).0.iter().fold(self, |own, (level, size)| own.shared_at(level, *size))
+        Examples::of(source).sharing(self)
     }
 
     fn shared_at(&self, level: &Level, size: usize) -> Self {

@@ -104,7 +104,8 @@ impl Param {
     /// Replaces the value with one of the same shape, dtype and device.
     ///
     /// If the new one turns out to have a fault, the old one stays, and the next read that depends on it
-    /// returns [`Error::ChangeSkipped`](crate::Error::ChangeSkipped).
+    /// returns [`Error::ChangeSkipped`](crate::Error::ChangeSkipped). Calls with no work run between them are
+    /// undone together, and a first value that was never computed is not kept.
     #[track_caller]
     pub fn set(&self, value: impl Borrow<Tensor>) {
         self.assign("Param::set", value.borrow());

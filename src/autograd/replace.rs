@@ -53,6 +53,27 @@ impl State {
         }
         self
     }
+
+    /// Computes the new values if need be, so that it is known which stay.
+    fn complete(&mut self, node: &Arc<Node>) {
+        if let Some((fallback, _)) = &self.undo {
+            fallback.new.iter().for_each(Array::compute);
+            self.settle(node);
+        }
+    }
+
+    /// The value to return to if the next change fails, which takes back the pending ones too.
+    fn take_earlier(&mut self, node: &Arc<Node>) -> Option<Array> {
+        let (fallback, op) = self.undo.take()?;
+        let fallback = match Arc::try_unwrap(fallback) {
+            Ok(own) if own.new.iter().all(Array::is_pending) => return Some(own.old),
+            // Another thread's flush has come to it, and may overwrite the old value.
+            other => other.map_or_else(|shared| shared, Arc::new),
+        };
+        self.undo = Some((fallback, op));
+        self.complete(node);
+        None
+    }
 }
 
 fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
@@ -70,7 +91,7 @@ fn with_notice(array: &Array, notice: &Doubts) -> Array {
 
 /// The values of `params` at one moment, whatever other threads are stepping.
 pub(crate) fn snapshot<'a>(params: impl IntoIterator<Item = &'a Param> + Clone) -> Vec<Array> {
-    let locks = Locks::of(params.clone());
+    let locks = Locks::of_completed(params.clone());
     params.into_iter().map(|param| locks.array(param)).collect()
 }
 
@@ -97,6 +118,13 @@ impl<'a> Locks<'a> {
             (param.id(), state)
         };
         Self(params.into_iter().map(lock).collect())
+    }
+
+    /// For a caller that keeps the values. One that has been set is computed first, since it may yet be undone.
+    pub fn of_completed(params: impl IntoIterator<Item = &'a Param> + Clone) -> Self {
+        let mut locks = Self::of(params.clone());
+        params.into_iter().for_each(|param| locks.state(param).complete(param.parts().1));
+        locks
     }
 
     fn place(&self, param: &Param) -> usize {
@@ -162,9 +190,8 @@ impl<'a> Locks<'a> {
         op: Option<&'static str>,
     ) -> Option<Arc<Fallback>> {
         let state = self.state(param);
-        // An earlier change that has not run yet may fail too. A first value that has not been computed
-        // is not worth keeping, since that would have it computed.
-        let earlier = state.undo.take().map(|(fallback, _)| fallback.old.clone());
+        let earlier = state.take_earlier(param.parts().1);
+        // A first value that has not been computed is not worth keeping, since that would have it computed.
         let old =
             earlier.or_else(|| Some(state.array()).filter(|old| op.is_none() || !old.is_pending()));
         let fallback = old.map(|old| Arc::new(Fallback { old, new: witnesses }));
@@ -190,7 +217,8 @@ impl<'a> Locks<'a> {
         let new =
             &Vec::from_iter(changes.iter().map(|(_, new)| new).chain(others.new.iter().copied()));
         Replacement { old, new }.run().inspect_err(|fault| {
-            let notice = notice(op, &Guard::default(), Some(fault.clone()));
+            let notice =
+                Guard::default().notice(Some(op), Some(fault.clone()), &Reports::default());
             for ((param, _), old) in changes.iter().zip(&before) {
                 self.advance(param, with_notice(old, &notice));
             }

@@ -11,8 +11,7 @@ use crate::{Buffer, Module, Visitor};
 #[derive(Clone)]
 pub(crate) struct Setting {
     pub name: &'static str,
-    /// `None` is not saved, which spares most layers an entry.
-    pub value: Option<String>,
+    pub value: String,
     /// Whether a load is refused if it differs. Otherwise that may be on purpose, and gets a warning.
     pub is_binding: bool,
 }
@@ -26,7 +25,7 @@ impl Visitor {
         value: Option<impl Display>,
     ) {
         if let Some(param) = param {
-            let value = || value.map(|value| value.to_string());
+            let value = || value.map_or("unset".into(), |value| value.to_string());
             self.offer(|| (param.id(), Setting { name, value: value(), is_binding: false }));
         }
     }

@@ -16,7 +16,7 @@ pub(super) fn to_notes<'a>(
     values: impl IntoIterator<Item = &'a Wanted>,
 ) -> BTreeMap<String, String> {
     let notes = values.into_iter().flat_map(|Wanted { names, settings, .. }| {
-        settings.iter().filter_map(|own| Some((key(&names[0], own), own.value.clone()?)))
+        settings.iter().map(|own| (key(&names[0], own), own.value.clone()))
     });
     notes.collect()
 }
@@ -28,10 +28,10 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
         let Some(entry) = names.iter().find_map(|name| archive.entry(name)) else { continue };
         for own in settings {
             let saved = entry.note(&key(entry.name, own));
-            let Some(saved) = saved.filter(|&saved| Some(saved) != own.value.as_deref()) else {
+            let Some(saved) = saved.filter(|&saved| saved != own.value) else {
                 continue;
             };
-            let (saved, now) = (saved.escape_debug(), own.value.as_deref().unwrap_or("none"));
+            let (saved, now) = (saved.escape_debug(), &own.value);
             let difference = entry
                 .refuse(format!("was saved with {} {saved}, but its layer has {now}", own.name));
             if own.is_binding {

@@ -107,15 +107,15 @@ impl Lora {
     }
 
     pub(super) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
-        let (mut layers, mut slots) = (Vec::new(), HashSet::new());
-        for (_, layer) in offers::<Target>(model) {
-            let adapter =
-                layer.slot.read().clone().filter(|_| slots.insert(Arc::as_ptr(&layer.slot)));
-            layers.extend(adapter.map(|adapter| (layer, adapter)));
-        }
+        let mut layers = Vec::from_iter(offers::<Target>(model).into_iter().map(|(_, own)| own));
+        layers.sort_by_key(|layer| Arc::as_ptr(&layer.slot));
+        layers.dedup_by_key(|layer| Arc::as_ptr(&layer.slot));
         // The slots come first, since a forward pass holds one while it reads its adapter.
+        let mut slots = Vec::from_iter(layers.iter().map(|layer| layer.slot.write()));
+        let adapted =
+            layers.iter().zip(&slots).filter_map(|(layer, own)| Some((layer, own.as_ref()?)));
+        let mut layers = Vec::from_iter(adapted.map(|(layer, own)| (layer, own.clone())));
         layers.sort_by_key(|(layer, _)| layer.weight.id());
-        let mut slots = Vec::from_iter(layers.iter().map(|(layer, _)| layer.slot.write()));
         let params = layers.iter().flat_map(|(layer, own)| [&layer.weight, &own.down, &own.up]);
         let mut locks = Locks::of(params);
         let changes =
@@ -148,8 +148,7 @@ impl Lora {
     fn adapter_for(&self, layer: &Target, rng: &Generator) -> Adapter {
         let (weight, axis) = (layer.weight.array(), usize::from(layer.is_transposed));
         let (outputs, inputs) = (weight.shape()[axis], weight.shape()[1 - axis]);
-        let alpha =
-            Setting { name: "LoRA alpha", value: Some(self.alpha.to_string()), is_binding: true };
+        let alpha = Setting { name: "LoRA alpha", value: self.alpha.to_string(), is_binding: true };
         let down = default_uniform(&[self.rank, inputs], inputs, &rng.on(weight.device()));
         let adapter = Adapter {
             down: down.with_setting(alpha.clone()),

@@ -60,6 +60,13 @@ thread_local! {
     static WATCH: Cell<Option<Watch>> = const { Cell::new(None) };
 }
 
+pub(super) fn is_watching() -> bool {
+    let watch = WATCH.take();
+    let is_watching = watch.is_some();
+    WATCH.set(watch);
+    is_watching
+}
+
 struct Watch {
     /// Stands for a job that has no site.
     scope: Site,

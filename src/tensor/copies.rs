@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Array;
 use super::array::Storage;
+use super::{Array, anomaly};
 use crate::ir::Layout;
 
 /// The copies that a storage knows of, such as one for each of a weight's parts.
@@ -20,6 +20,10 @@ impl Array {
     /// These values in f16, as `round` makes them, which may pad them to some number of `rows`. A tape
     /// that uses one weight many times would otherwise hold a copy for each use.
     pub fn rounded_once(&self, rows: Option<usize>, round: impl FnOnce() -> Self) -> Self {
+        // An overflow is an anomaly only where it arises.
+        if anomaly::is_watching() {
+            return round();
+        }
         let is_it = |known: &KnownCopy| known.of == self.layout && known.rows == rows;
         let known =
             self.storage.copies.lock().iter().find(|known| is_it(known)).and_then(|known| {

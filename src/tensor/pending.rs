@@ -64,12 +64,12 @@ struct Queue {
 }
 
 impl Queue {
-    fn is_due(&self, kernel: &Kernel, output: &Output, arrivals: Arrivals) -> bool {
+    fn is_due(&mut self, kernel: &Kernel, output: &Output, arrivals: Arrivals) -> bool {
         let comes_round =
             || self.first.as_ref().is_some_and(|first| (&first.0, &first.1) == (kernel, output));
         self.jobs.len() >= MAX_JOBS
             || self.jobs.len() >= MANY_JOBS && comes_round()
-            || self.arrivals.must_make_way_for(arrivals)
+            || self.arrivals.must_make_way_for(arrivals, &self.jobs)
     }
 
     fn push(&mut self, job: &Arc<Job>, arrivals: Arrivals) {
@@ -247,6 +247,13 @@ impl Array {
 
     pub fn is_pending(&self) -> bool {
         self.job().is_some()
+    }
+
+    /// Starts the work behind this array, if that is still pending, and this thread's other work with it.
+    pub fn compute(&self) {
+        if self.is_pending() {
+            flush(self.device(), Some(self));
+        }
     }
 
     /// Where the values are, once a flush has covered this array.

@@ -25,7 +25,9 @@ impl Array {
     pub fn put(&self, axis: usize, positions: &Self, values: &Self) -> Self {
         let whole = Layout::dense(self.shape());
         let starts = Self::positions(self.count() as i32, self.device());
-        let starts = starts.view(whole.slice(axis, 0, 1, 1).expand(values.shape()));
+        let mut lines = Layout { shape: values.layout.shape.clone(), ..whole.clone() };
+        lines.strides[axis] = 0;
+        let starts = starts.view(lines);
         let stride = Scalar::Int(whole.strides[axis] as i64);
         let stride = Self::constant(stride, DType::I32, &[], self.device());
         let [addresses] = Self::map([&starts, positions, &stride], |[start, at, stride]| {

@@ -2,8 +2,9 @@
 
 use tapegrad::autograd::vmap;
 use tapegrad::data::Batcher;
+use tapegrad::io::Checkpoint;
 use tapegrad::prelude::*;
-use tapegrad::{Buffer, nn};
+use tapegrad::{Buffer, nn, optim};
 
 use crate::{on_each_device, peak_growth};
 
@@ -15,13 +16,14 @@ fn a_row_is_written_in_place() {
     fn at(row: usize, x: &Tensor) -> Tensor {
         Tensor::from_indices(&[row], x.device())
     }
-    let writes: [Write; 6] = [
+    let writes: [Write; 7] = [
         |x, row, new| x.slice_assign(s![row], new),
         |x, row, new| x.slice_assign(s![row], x.select(0, row) + new),
         |x, row, new| x.index_put(&[at(row, x)], new, false),
         |x, row, new| x.index_put(&[at(row, x).repeat([2])], new / 2, true),
         |x, row, new| x.index_add(0, &at(row, x), &new.unsqueeze(0)),
         |x, row, new| x.scatter(0, &at(row, x).expand([1, 64]), new.unsqueeze(0)),
+        |x, row, new| x.scatter(0, &at(row, x).expand([1, 32]), new.unsqueeze(0) * 2),
     ];
     on_each_device(|device, _| {
         let ones = Tensor::from_slice(&[1.0f32; 64], [64], device);
@@ -82,6 +84,19 @@ fn a_moving_slice_keeps_its_plan() {
 }
 
 #[test]
+fn a_moving_row_of_a_large_value_is_all_that_is_computed() {
+    on_each_device(|device, _| {
+        let growth = peak_growth(device, || {
+            for row in 0..4 {
+                let seen = Tensor::ones([4096, 4096], device).tril(0).select(0, row).sum(..);
+                assert_eq!(seen.item::<f32>().unwrap(), row as f32 + 1.0);
+            }
+        });
+        assert!(growth < MIB, "{growth} bytes on {device}");
+    });
+}
+
+#[test]
 fn a_broadcast_matrix_gets_its_gradient_from_one_product() {
     type Product = fn(&Tensor, &Tensor) -> Tensor;
     let products: [Product; 4] = [
@@ -124,6 +139,39 @@ fn a_sum_over_an_epoch_holds_a_few_batches() {
             assert!(growth <= 9 * 4 * MIB, "epoch {place} took {growth} bytes on {device}");
             assert_eq!(total.item::<f32>().unwrap(), 180.0);
         }
+    });
+}
+
+#[test]
+fn an_upload_amid_an_expression_does_not_store_its_operands() {
+    const LEN: usize = 1 << 20;
+    on_each_device(|device, _| {
+        let upload = |value: f32, len| Tensor::from_slice(&vec![value; len], [len], device);
+        let growth = peak_growth(device, || {
+            let spread = (upload(3.0, LEN) - upload(1.0, LEN)).expand([24, LEN]).square();
+            let mean = (&spread * upload(2.0, 1)).mean(..);
+            drop(spread);
+            assert_eq!(mean.item::<f32>().unwrap(), 8.0);
+        });
+        assert!(growth < 24 * MIB, "{growth} bytes on {device}");
+    });
+}
+
+#[test]
+fn the_first_step_after_a_load_is_in_place() {
+    on_each_device(|device, rng| {
+        let model = [(); 6].map(|()| Param::new(Tensor::randn([1 << 20], rng)));
+        let gradients = Tensor::stack(&model.each_ref().map(|own| own.value().sum(..)), 0);
+        let gradients = gradients.sum(..).backward();
+        let mut optimizer = optim::AdamW::new(&model, 0.1);
+        optimizer.step(&gradients);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut checkpoint = Checkpoint::new().module("model", &model).part("adam", &mut optimizer);
+        checkpoint.save(file.path()).unwrap();
+        checkpoint.load(file.path()).unwrap();
+        drop(checkpoint);
+        let growth = peak_growth(device, || optimizer.step(&gradients));
+        assert!(growth < 4 * MIB, "{growth} bytes on {device}");
     });
 }
 

@@ -1,5 +1,7 @@
 //! Whatever replaces a model's state does so whole or not at all.
 
+use std::collections::BTreeMap;
+
 use tapegrad::nn::{self, Lora};
 use tapegrad::prelude::*;
 use tapegrad::{Buffer, optim};
@@ -119,5 +121,65 @@ fn a_value_that_cannot_be_computed_is_not_set() {
         drop(budget);
         assert!(buffer.value().to_vec::<f32>().is_err());
         assert!(buffer.value().to_vec::<f32>().unwrap() == before);
+    });
+}
+
+#[test]
+fn what_keeps_a_value_that_was_just_set_gets_a_sound_one() {
+    on_each_device(|device, rng| {
+        let weight = nn::Linear::new(512, 512, rng).weight;
+        let (before, file) = (values(&weight), tempfile::NamedTempFile::new().unwrap());
+        let named = BTreeMap::from([("weight".to_string(), weight.clone())]);
+        let keepers: [&dyn Fn(); 4] = [
+            &|| weight.move_to(device).unwrap(),
+            &|| named.save_safetensors(file.path()).unwrap(),
+            &|| weight.set(weight.deep_copy().value()),
+            &|| _ = optim::Lbfgs::new(&weight, 1.0).step(|| weight.value().square().sum(..)),
+        ];
+        for keep in keepers {
+            let budget = Budget::of(ROOM, device);
+            weight.set(weight.value().t() * 2);
+            keep();
+            assert!(device.sync().is_err());
+            drop(budget);
+            _ = weight.value().to_vec::<f32>();
+            assert!(values(&weight) == before);
+        }
+    });
+}
+
+#[test]
+fn each_refused_change_has_its_own_report() {
+    on_each_device(|device, rng| {
+        let models = [(); 2].map(|()| nn::Linear::new(512, 512, rng));
+        device.sync().unwrap();
+        let budget = Budget::of(ROOM, device);
+        models.iter().for_each(|model| model.cast_to(DType::F16));
+        assert!(device.sync().is_err());
+        drop(budget);
+        assert!(models.iter().rev().all(|model| model.weight.value().to_vec::<f32>().is_err()));
+    });
+}
+
+#[test]
+fn a_failed_set_does_not_return_to_what_another_thread_has_overwritten() {
+    on_each_device(|device, _| {
+        let weight = &Param::new(Tensor::ones([256, 256], device).contiguous());
+        let _budget = Budget::of(16 * ROOM, device);
+        let too_large = Tensor::ones([4096, 4096], device).cumsum(0).slice(s![..256, ..256]);
+        assert!(too_large.to_vec::<f32>().is_err());
+        std::thread::scope(|scope| {
+            let negating = scope.spawn(|| {
+                for _ in 0..300 {
+                    weight.set(-weight.value().detach());
+                    device.flush();
+                }
+            });
+            while !negating.is_finished() {
+                weight.set(&too_large);
+            }
+        });
+        _ = weight.value().to_vec::<f32>();
+        assert!(values(weight)[0].iter().all(|value| value.abs() == 1.0));
     });
 }

@@ -7,6 +7,8 @@ use tapegrad::prelude::*;
 
 use crate::support::*;
 
+type Function<'a> = &'a dyn Fn(&Tensor) -> Tensor;
+
 /// How many of the examples along the first axis differ.
 fn distinct(batch: &Tensor) -> usize {
     let rows = Vec::from_iter(batch.unbind(0).iter().map(doubles));
@@ -16,7 +18,7 @@ fn distinct(batch: &Tensor) -> usize {
 #[test]
 fn what_derives_from_an_example_draws_for_that_example() {
     let blank = CustomOp::new("blank", |x: &Tensor| Tensor::ones(x.shape(), x.device()));
-    let derivations: [&dyn Fn(&Tensor) -> Tensor; 9] = [
+    let derivations: [Function; 9] = [
         &|x| x.full_like(0.5),
         &|x| x.zeros_like(),
         &|x| (x.ones_like() * 2).softmax(0).detach(),
@@ -45,7 +47,7 @@ fn a_constant_like_an_example_is_still_one_value() {
         let batch = Tensor::zeros([3, 2], &device);
         let shared = vmap_axes(0, None::<isize>, |x: &Tensor| {
             assert_eq!(read(&(x.ones_like() + 1)), [2.0, 2.0]);
-            x.full_like(7)
+            CustomOp::new("more", |x: &Tensor| x + 1).apply(&x.full_like(6))
         });
         assert_eq!(read(&shared(&batch).exp().log().round()), [7.0, 7.0]);
     }
@@ -57,7 +59,12 @@ fn the_user_chooses_the_same_or_different_draws() {
         let (rng, batch) = (Generator::new(0, &device), Tensor::ones([2, 3, 64], &device));
         let own = rng.clone();
         let noisy = CustomOp::new("noisy", move |x: &Tensor| x + Tensor::rand(x.shape(), &own));
-        let draws: [(&dyn Fn(&Tensor) -> Tensor, usize); 3] = [
+        let own = rng.clone();
+        let coins = CustomOp::new("coins", move |chances: &Tensor| chances.bernoulli(&own));
+        let even = Tensor::full([64], 0.5, &device);
+        let draws: [(Function, usize); 5] = [
+            (&|x| coins.apply(&x.full_like(0.5)), 6),
+            (&|_| coins.apply(&even), 1),
             (&|x| x.dropout(0.5, &rng), 6),
             (&|_| Tensor::randn([64], &rng), 1),
             (&|x| noisy.apply(x), 1),
@@ -79,5 +86,21 @@ fn the_user_chooses_the_same_or_different_draws() {
             distinct(&with_randomness(Randomness::Different, || jacobian_forward(scaled)(&point))),
             1
         );
+    }
+}
+
+#[test]
+fn a_shared_input_gets_the_gradient_of_each_examples_draw() {
+    for device in both() {
+        let rng = Generator::new(0, &device);
+        let masked = CustomOp::new("masked", move |x: &Tensor| x.dropout(0.5, &rng))
+            .backward(|x, y, grad| grad * y / x);
+        let weight = Tensor::ones([64], &device).requires_grad();
+        let all = vmap(|x: &Tensor| masked.apply(&(x.zeros_like() + &weight)))(&Tensor::ones(
+            [3, 64],
+            &device,
+        ));
+        assert_eq!(distinct(&all), 3);
+        assert_eq!(read(&all.sum(..).backward()[&weight]), read(&all.sum(0)));
     }
 }

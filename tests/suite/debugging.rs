@@ -91,3 +91,15 @@ fn graphviz_shows_the_tape_and_keeps_names_as_text() {
     assert_eq!(to_dot(&loss, &model).matches("released").count(), 2);
     refuses("has no history", || to_dot(&x.detach(), &()));
 }
+
+#[test]
+fn an_overflow_is_found_though_an_earlier_call_has_rounded_the_weight() {
+    for device in both() {
+        let weight = Tensor::full([2, 2], 1e5, &device).contiguous();
+        let x = Tensor::ones([2, 2], &device).requires_grad();
+        let product = || with_precision(Precision::Mixed, || x.matmul(&weight));
+        let earlier = product();
+        assert_eq!(doubles(&earlier), [f64::INFINITY; 4]);
+        assert_fails(detect_anomalies(product), "made an infinity");
+    }
+}

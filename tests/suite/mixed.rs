@@ -399,7 +399,8 @@ fn the_scale_reaches_neither_zero_nor_infinity() {
     // A NaN loss takes the scale down to 1, and an infinite gradient of a finite loss all the way.
     let [flat, nan] = [0.0, f32::NAN].map(|slope| move |param: &Param| sloping(param, slope));
     let steep = |param: &Param| param.value().sqrt().sum(..);
-    let steps: [(&dyn Fn(&Param) -> Tensor, i32); 6] =
+    type Loss<'a> = &'a dyn Fn(&Param) -> Tensor;
+    let steps: [(Loss, i32); 6] =
         [(&flat, 64), (&flat, 64), (&nan, 0), (&nan, 0), (&steep, -64), (&steep, -64)];
     for (loss, exponent) in steps {
         drop(scaler.backward(&loss(&param)));

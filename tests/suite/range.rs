@@ -76,6 +76,14 @@ fn f64_holds_at_both_ends_of_its_own_range() {
 }
 
 #[test]
+fn attention_on_the_cpu_averages_the_largest_values() {
+    let zeros = Tensor::zeros([1, 1, 100, 4], &Device::cpu());
+    let mean =
+        zeros.scaled_dot_product_attention(&zeros, &zeros.full_like(1e38), &Default::default());
+    assert_values(&mean, &[1e38; 400], 1e-6);
+}
+
+#[test]
 fn a_huge_gradient_is_clipped_and_not_erased() {
     for device in both() {
         let params = [2, 2].map(|len| Param::new(Tensor::zeros([len], &device)));

@@ -26,7 +26,8 @@ fn adapters_are_refused_under_another_alpha() {
         trained.deep_copy().save_safetensors(&whole).unwrap();
         Checkpoint::new().module("model", &trained).save(&run).unwrap();
 
-        let loads: [&dyn Fn(&nn::Linear) -> tapegrad::Result<()>; 4] = [
+        type Load<'a> = &'a dyn Fn(&nn::Linear) -> tapegrad::Result<()>;
+        let loads: [Load; 4] = [
             &|layer| Lora::adapters(layer).load_safetensors(&alone),
             &|layer| layer.load_safetensors(&whole),
             &|layer| Checkpoint::new().module("model", layer).load(&run),
@@ -64,6 +65,8 @@ fn other_settings_that_differ_get_a_warning() {
     check("heads 2, but its layer has 4", attention(2), attention(4));
     let linear = || nn::Linear::new(2, 2, rng);
     check("activation", linear().activation(Activation::Gelu), linear());
+    check("activation unset", linear(), linear().activation(Activation::Gelu));
+    check("eps unset", nn::RmsNorm::new(2, device), nn::RmsNorm::new(2, device).eps(1e-5));
     let conv = |options| nn::Conv2d::new(1, 1, 3, &options, rng);
     check("stride", conv(ConvOptions::new().stride(2)), conv(ConvOptions::new()));
     check("groups", nn::GroupNorm::new(1, 4, device), nn::GroupNorm::new(2, 4, device));

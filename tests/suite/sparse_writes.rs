@@ -13,7 +13,7 @@ const LARGE: usize = 12_000;
 type Write = fn(&Tensor, &Tensor, &Tensor) -> Tensor;
 
 /// The rows of `values` go to those that `at` lists, or each value to the row at its own place in `each`.
-fn writes() -> [Write; 6] {
+fn writes() -> [Write; 7] {
     fn each(at: &Tensor) -> Tensor {
         Tensor::stack(&[at.clone(), at.flip(0), at.zeros_like()], 1)
     }
@@ -22,6 +22,7 @@ fn writes() -> [Write; 6] {
         |x, at, values| x.t().index_put(&[None, Some(at)], values.t(), true).t(),
         |x, at, values| x.index_add(0, at, values),
         |x, at, values| x.scatter(0, &each(at), values),
+        |x, at, values| x.scatter_add(0, &each(at).narrow(1, 0, 2), values),
         |x, at, values| x.scatter_reduce(0, &each(at), values, ScatterReduction::Mean, true),
         |x, at, values| x.scatter_reduce(0, &each(at), values, ScatterReduction::Max, false),
     ]

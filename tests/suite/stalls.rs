@@ -32,7 +32,7 @@ impl Run {
 
 const GOOD: fn(Tensor) -> Tensor = |loss| loss;
 const NAN_LOSS: fn(Tensor) -> Tensor = |loss| loss * f64::NAN;
-const NAN_GRADIENT: fn(Tensor) -> Tensor = |loss| (&loss * 0).sqrt() + loss;
+const NAN_GRADIENT: fn(Tensor) -> Tensor = |loss| (loss.zeros_like() * &loss).sqrt() + loss;
 
 #[test]
 fn the_first_step_that_is_taken_after_many_bad_ones_is_right() {
@@ -46,6 +46,32 @@ fn the_first_step_that_is_taken_after_many_bad_ones_is_right() {
                 assert_close(&gradient, &due, 1e-3, "the gradient");
             }
         }
+    }
+}
+
+#[test]
+fn bad_batches_among_good_ones_do_not_wear_the_scale_down() {
+    for device in both() {
+        let mut run = Run::on(&device);
+        for _ in 0..40 {
+            assert!(run.step(NAN_GRADIENT).is_none());
+            assert!(run.step(GOOD).is_some());
+        }
+        assert!(run.scaler.scale().item::<f32>().unwrap() >= 1.0);
+    }
+}
+
+#[test]
+fn a_run_that_needs_a_small_scale_keeps_it() {
+    for device in both() {
+        let mut run = Run::on(&device);
+        // The loss is infinite, and its gradient fits f16 only under a scale far below 1.
+        let steep: fn(Tensor) -> Tensor = |loss| loss * 1e7 + f64::INFINITY;
+        let flat: fn(Tensor) -> Tensor = |loss| loss.clamp_max(-1);
+        run.optimizer.set_lr(0.0);
+        let mut round = || [flat, steep, steep].map(|spoil| run.step(spoil).is_some());
+        assert!((0..20).any(|_| round() == [true; 3]));
+        assert!((0..3).all(|_| round() == [true; 3]));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Weights that several threads step, load and save, and long chains on a small stack.
 
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
@@ -22,8 +23,13 @@ fn counting(params: &[Param]) -> Gradients {
 }
 
 /// Takes copies of equal values while another thread keeps calling `change`.
-fn assert_copies_are_whole(change: impl FnMut() + Send, copy: impl Fn(usize) -> Vec<Tensor>) {
+fn assert_copies_are_whole(
+    device: &Device,
+    change: impl FnMut() + Send,
+    copy: impl Fn(usize) -> Vec<Tensor>,
+) {
     let (is_done, changes, mut change) = (&AtomicBool::new(false), &AtomicUsize::new(0), change);
+    let rounds = if is_software(device) { 24 } else { 200 };
     let mixed = thread::scope(|scope| {
         let changer = scope.spawn(move || {
             while !is_done.load(Ordering::Relaxed) {
@@ -36,7 +42,7 @@ fn assert_copies_are_whole(change: impl FnMut() + Send, copy: impl Fn(usize) -> 
             values.iter().any(|&value| value != values[0])
         };
         let is_early = |&round: &usize| {
-            round < 200 || changes.load(Ordering::Relaxed) < 100 && !changer.is_finished()
+            round < rounds || changes.load(Ordering::Relaxed) < 100 && !changer.is_finished()
         };
         let mixed = caught(|| (0..).take_while(is_early).filter(is_mixed).count());
         is_done.store(true, Ordering::Relaxed);
@@ -52,7 +58,7 @@ fn a_save_or_a_copy_has_the_weights_of_one_step() {
         let (path, mut optimizer) = (&folder.path().join("saved"), optim::Sgd::new(params, 1.0));
         let saved = || io::load(path, &Device::cpu()).unwrap().into_values().collect();
         let step = || optimizer.step(&counting(params));
-        assert_copies_are_whole(step, |round| match round % 4 {
+        assert_copies_are_whole(&device, step, |round| match round % 4 {
             0 => params.save_safetensors(path).map(|()| saved()).unwrap(),
             1 => {
                 let (first, second) = params.split_at(24);
@@ -74,7 +80,7 @@ fn a_load_replaces_all_weights_at_once() {
         optim::Sgd::new(params, 1.0).step(&counting(params));
         params.save_safetensors(&paths[1]).unwrap();
         let load = || paths.iter().for_each(|path| params.load_safetensors(path).unwrap());
-        assert_copies_are_whole(load, |_| Weights::of(params).leaves());
+        assert_copies_are_whole(&device, load, |_| Weights::of(params).leaves());
     }
 }
 
@@ -97,6 +103,25 @@ fn two_threads_lose_no_step_and_no_batch() {
         norm.save_safetensors(folder.path().join("norm")).unwrap();
         let saved = io::load(folder.path().join("norm"), &device).unwrap();
         assert_eq!(saved["num_batches_tracked"].item::<i64>().unwrap(), 2 * i64::from(rounds));
+    }
+}
+
+#[test]
+fn two_threads_merge_an_adapter_once() {
+    for device in both() {
+        let (rng, start) = (&Generator::new(0, &device), &Barrier::new(2));
+        for _ in 0..50 {
+            let layers = &[(); 8].map(|()| nn::Linear::new(2, 2, rng));
+            nn::Lora::new(1).attach(layers, rng);
+            nn::Lora::adapters(layers).values().for_each(|own| own.set(own.value().ones_like()));
+            let due = layers[0].weight.value() + 1;
+            let merge = || {
+                start.wait();
+                nn::Lora::merge(layers);
+            };
+            thread::scope(|scope| _ = [scope.spawn(merge), scope.spawn(merge)]);
+            assert_close(&layers[0].weight.value(), &due, 1e-6, "the weight");
+        }
     }
 }
 

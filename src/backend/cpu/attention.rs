@@ -67,6 +67,8 @@ impl<'a> Example<'a> {
     fn forward(self, head: usize, queries: Range<usize>, output: Rows, (stats, pitch): Rows) {
         let (scale, size) = (self.attention.scale.to_f32(), self.size(VALUES, 3));
         let (mut tile, mut peaks, mut totals) = ([0.0; _], [f32::MIN; BLOCK], [0.0; BLOCK]);
+        // The weights then add up to at most 1, so the sums overflow only if the result does.
+        let unit = (self.size(KEYS, 2).next_power_of_two() as f32).recip();
         for (keys, seen) in self.key_blocks(&queries) {
             let weights = self.scores(head, &queries, &keys, &mut tile);
             for (query, row) in weights.chunks_mut(keys.len()).enumerate() {
@@ -79,7 +81,7 @@ impl<'a> Example<'a> {
                 update(
                     row,
                     #[inline(always)]
-                    move |x| exp((x - highest) * scale),
+                    move |x| exp((x - highest) * scale) * unit,
                 );
                 peaks[query] = highest;
                 totals[query] += sum(row);
@@ -90,7 +92,8 @@ impl<'a> Example<'a> {
         for query in 0..queries.len() {
             let share = share_of(totals[query] as f32);
             update(&mut output.0[query * output.1..][..size], move |x| x * share);
-            stats[query * pitch..][..2].copy_from_slice(&[peaks[query], totals[query] as f32]);
+            stats[query * pitch..][..2]
+                .copy_from_slice(&[peaks[query], totals[query] as f32 / unit]);
         }
     }
 

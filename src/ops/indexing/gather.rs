@@ -60,7 +60,12 @@ impl Tensor {
             index.shape(),
             self.shape()
         );
-        let region = others().map(|other| Window::new(other, 0, raised.shape()[other])).collect();
-        (region, raised.checked_indices(op, x.shape()[axis]))
+        (region(raised.shape(), axis), raised.checked_indices(op, x.shape()[axis]))
     }
+}
+
+/// The part of a tensor that indices of `shape` can reach along `axis`.
+pub(super) fn region(shape: &[usize], axis: usize) -> Pattern {
+    let others = shape.iter().enumerate().filter(|&(other, _)| other != axis);
+    others.map(|(other, &len)| Window::new(other, 0, len)).collect()
 }

@@ -4,6 +4,7 @@
 
 use smallvec::SmallVec;
 
+use super::gather::region;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::Reducer;
@@ -37,7 +38,7 @@ impl Tensor {
     }
 
     /// This tensor, with `values` at `positions` along `axis`. Those are distinct, but a negative one drops
-    /// its value.
+    /// its value. Along the other axes the values may be fewer, and go to the first places.
     #[track_caller]
     pub(super) fn put(&self, axis: usize, positions: &Self, values: &Self) -> Self {
         expect_indexable("index_put", self.numel());
@@ -177,7 +178,8 @@ impl Primitive for Put {
             return self.with_only(0, grad, saved);
         }
         let positions = saved.input(1);
-        positions.lt(0).where_(0, grad.gathered(self.axis, &positions.clamp_min(0)))
+        let reached = grad.viewed(region(saved.input_shape(2), self.axis));
+        positions.lt(0).where_(0, reached.gathered(self.axis, &positions.clamp_min(0)))
     }
 
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {

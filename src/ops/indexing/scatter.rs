@@ -1,5 +1,6 @@
 //! Writing along one axis.
 
+use super::gather::region;
 use crate::ir::Reducer;
 use crate::ops::scan::doublings;
 use crate::ops::view::Window;
@@ -110,7 +111,7 @@ impl Tensor {
         arrival: Arrival,
     ) -> Self {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
-        let (region, positions) = self.region_of(op, axis, index);
+        let (_, positions) = self.region_of(op, axis, index);
         let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
         assert!(
             values.ndim() == positions.ndim()
@@ -122,9 +123,7 @@ impl Tensor {
         let corner =
             positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
         let delivery = Delivery { op, axis, values: values.viewed(corner.collect()), positions };
-        let x = self.at_least_1d();
-        let new = delivery.write_to(&x.viewed(region.clone()), arrival);
-        x.assigned(region, &new).with_shape(self.shape())
+        delivery.write_to(&self.at_least_1d(), arrival).with_shape(self.shape())
     }
 }
 
@@ -134,12 +133,15 @@ impl Delivery {
     #[track_caller]
     pub fn write_to(self, target: &Tensor, arrival: Arrival) -> Tensor {
         let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
+        let region = region(self.values.shape(), axis);
+        let reached = target.viewed(region.clone());
         let is_sparse = (1..=target.shape()[axis] / SPARSENESS).contains(&count);
         if !is_sparse || !LARGE_TARGET.contains(&target.whole_batch().count().max(target.numel())) {
-            return self.combine_with(target, arrival);
+            let new = self.combine_with(&reached, arrival);
+            return if new.shape() == target.shape() { new } else { target.assigned(region, &new) };
         }
         let (places, compact) = self.compacted();
-        let combined = compact.combine_with(&target.gathered(axis, &places.clamp_min(0)), arrival);
+        let combined = compact.combine_with(&reached.gathered(axis, &places.clamp_min(0)), arrival);
         target.put(axis, &places, &combined)
     }
 

@@ -4,16 +4,18 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::Plan;
-use super::capture::Capture;
+use super::capture::{Capture, Slice};
 
 const MAX_PLANS: usize = 256;
 /// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes.
 const MAX_INPUTS: usize = 1 << 17;
+/// Computing this many elements that nothing reads costs about as much as a new plan.
+const MOST_WASTED: usize = 1 << 20;
 
 struct Entry {
     plan: Plan,
-    /// Where each of [`Capture::slices`] has always started, or `None` once it has moved. Work fuses
-    /// through a slice that stays, while one that moves takes its offset at run time.
+    /// Where each of [`Capture::slices`] starts, or `None` if that is a run-time value. Work fuses through
+    /// the first kind alone, so a slice changes kind only when it moves, and if its source is cheap to store.
     offsets: Vec<Option<usize>>,
 }
 
@@ -36,10 +38,13 @@ impl Plans {
     ) -> &mut Plan {
         if let Some(Entry { plan, offsets }) = self.recent.get_mut(&capture.key) {
             let mut has_moved = false;
-            for (slice, offset) in offsets.iter_mut().enumerate() {
-                has_moved |=
-                    offset.take_if(|known| *known != capture.slices[slice].offset).is_some();
-                if offset.is_none() {
+            for (slice, known) in offsets.iter_mut().enumerate() {
+                let Slice { value, offset, unread, .. } = capture.slices[slice];
+                if known.is_some_and(|known| known != offset) {
+                    has_moved = true;
+                    *known = (unread > MOST_WASTED && !plan.stores(value)).then_some(offset);
+                }
+                if known.is_none() {
                     capture.shift(slice);
                 }
             }

@@ -34,8 +34,11 @@ pub(super) struct Capture<'a> {
 
 /// A read of part of a value that these jobs compute.
 pub(super) struct Slice {
-    read: usize,
+    pub read: usize,
+    pub value: usize,
     pub offset: usize,
+    /// The elements of the value that lie outside it.
+    pub unread: usize,
 }
 
 /// A value's storage, and how many handles on it are accounted for.
@@ -103,7 +106,7 @@ impl<'a> Capture<'a> {
 
     /// Makes the offset of one of [`Self::slices`] a run-time value.
     pub fn shift(&mut self, slice: usize) {
-        let Slice { read, offset } = self.slices[slice];
+        let Slice { read, offset, .. } = self.slices[slice];
         self.reads[read][1] = self.shifts.len();
         self.shifts.push(offset);
     }
@@ -155,7 +158,8 @@ impl<'a> Capture<'a> {
         let mut shift = 0;
         match origin {
             Origin::Node(_) if may_move => {
-                self.slices.push(Slice { read: self.reads.len(), offset: *offset });
+                let unread = array.storage.len.saturating_sub(array.layout.compact().count());
+                self.slices.push(Slice { read: self.reads.len(), value, offset: *offset, unread });
             }
             Origin::Memory | Origin::Addresses if may_move => {
                 shift = *numbers.shifts.entry((value, *offset)).or_insert_with(|| {
@@ -202,7 +206,8 @@ impl<'a> Capture<'a> {
 
     /// Where the jobs have every handle on a storage, a thread can come by another only through
     /// [`Array::rounded_once`]. That takes only what is in memory, and looks under the storage's lock.
-    /// An offered value stays in memory for now, so it must have no weak handle either.
+    /// An offered value stays in memory for now, so it must have no weak handle either, and nothing takes it
+    /// from a [`Fallback`] that a flush holds.
     fn decide_fate(&mut self, index: usize) {
         let home = &mut self.homes[index];
         if !home.origin.has_memory() || home.fate == Fate::Replacing {

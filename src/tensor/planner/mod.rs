@@ -124,6 +124,10 @@ impl Plan {
         Self { graph: recorded, steps, memos, repeats, commit }
     }
 
+    fn stores(&self, value: usize) -> bool {
+        self.steps.iter().flat_map(|step| &step.outputs).any(|written| written.value == value)
+    }
+
     /// Whether it is right for a capture that has its key.
     fn suits(&self, capture: &Capture) -> bool {
         capture.kernels().eq(self.graph.nodes.iter().map(|node| &node.kernel))

@@ -136,9 +136,9 @@ fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, 
 /// [`for_each_row`] on both devices, for a check with many shaders a row. Lavapipe takes a sample.
 fn for_most_rows(check: impl Fn(&Row, &Device)) {
     const ONE_IN: usize = 8;
-    let rows_seen = std::cell::Cell::new(0);
+    let rows_seen = std::cell::Cell::new(0usize);
     for_each_row(both(), |row, device| {
-        if !is_software(device) || rows_seen.replace(rows_seen.get() + 1) % ONE_IN == 0 {
+        if !is_software(device) || rows_seen.replace(rows_seen.get() + 1).is_multiple_of(ONE_IN) {
             check(row, device);
         }
     });
