@@ -50,6 +50,17 @@ fn spreads_and_norms_hold_at_both_ends_of_the_range() {
 }
 
 #[test]
+fn an_extreme_row_changes_no_bit_of_its_neighbours_norms() {
+    for device in both() {
+        let plain = Tensor::randn([5, 12], &Generator::new(0, &device));
+        let mixed = plain.slice_assign(s![4], plain.select(0, 4) * 1e30);
+        let [due, normed] = [plain, mixed].map(|x| x.layer_norm(None, None, 1e-12));
+        assert_eq!(read(&normed.narrow(0, 0, 4)), read(&due.narrow(0, 0, 4)));
+        assert_close(&normed, &due, 1e-5, "the extreme row");
+    }
+}
+
+#[test]
 fn means_hold_where_their_sums_would_not() {
     for device in both() {
         let uniform = Tensor::rand([2, 70_000], &Generator::new(0, &device));

@@ -51,16 +51,13 @@ impl Shader for Rows {
             self.kernel,
             RowKernel::Norm { norm: Norm::Layer, .. } | RowKernel::NormBackward(Norm::Layer)
         );
-        // A norm's forward pass declares its own `Value`.
-        let folds_floats = !matches!(self.kernel, RowKernel::Norm { .. });
-        let start = if folds_floats { Source::new().values(DType::F32) } else { Source::new() };
-        let mut source = start
-            .flag("FOLDS_FLOATS", folds_floats)
+        let mut source = Source::new()
             .flag("CENTRES", centres)
             .flag("SUMS_BANDS", self.sums_bands)
             .constant("BAND", RowKernel::BAND)
             .constant("BAND_QUADS", BAND_QUADS)
             .constant("HELD", self.held)
+            .values(DType::F32)
             .include(wgsl!("team"))
             .include(wgsl!("rows"));
         let inputs = names.iter().zip(&self.inputs).enumerate();

@@ -2,20 +2,21 @@
 
 @group(0) @binding(101) var<storage, read_write> stats: array<vec2f>;
 
-// The team adds up brackets, so that neither a sum nor a square leaves the range of f32.
-alias Value = Bracket;
-const SUM = 0u;
+// Under this, a variance may have lost squares that vanished.
+const LEAST_VARIANCE = 0x1p-70f;
 
-fn combine(reducer: u32, a: Value, b: Value) -> Value { return a + b; }
+var<workgroup> some_row_is_extreme: atomic<u32>;
 
-fn quad_sum(column: u32, values: vec4f, squares: bool) -> Bracket {
-    let own = within_row(column, values);
-    return (bracket(own.x, squares, params.zero) + bracket(own.y, squares, params.zero))
-        + (bracket(own.z, squares, params.zero) + bracket(own.w, squares, params.zero));
-}
-
-fn row_mean(member: Member, own: Bracket, squares: bool) -> Scaled {
-    return divide_scaled(scaled_from_bracket(team_fold(SUM, member, own), squares), f32(params.width));
+// The mean of the centred row or of its squares, whatever their size. It is too slow for every row.
+fn extreme_mean(member: Member, row: u32, origin: f32, mean: f32, squares: bool) -> Scaled {
+    var own = Bracket();
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
+        let values = within_row(column, centred(row, column, origin, mean));
+        own += (bracket(values.x, squares, params.zero) + bracket(values.y, squares, params.zero))
+            + (bracket(values.z, squares, params.zero) + bracket(values.w, squares, params.zero));
+    }
+    let sums = Bracket(team_fold(SUM, member, own.x), team_fold(SUM, member, own.y), team_fold(SUM, member, own.z));
+    return divide_scaled(scaled_from_bracket(sums, squares), f32(params.width));
 }
 
 @compute @workgroup_size(THREADS)
@@ -23,25 +24,44 @@ fn main(invocation: Invocation) {
     let member = join_team(invocation);
     let row = row_for(member);
     let origin = origin_of(row);
+    if member.thread == 0u {
+        atomicStore(&some_row_is_extreme, 0u);
+    }
     var mean = 0.0;
     @if(CENTRES) {
-        var sums = Bracket();
+        var sums = vec4f();
         for (var first = 0u; first < width_for(member); first += batch_width()) {
             @unroll for (var i = 0u; i < HELD / 4u; i++) {
                 let column = quad_column(member, first, i);
-                sums += quad_sum(column, centred(row, column, origin, 0.0), false);
+                sums += within_row(column, centred(row, column, origin, 0.0));
             }
         }
-        mean = f32_from_scaled(row_mean(member, sums, false));
+        mean = row_sum(member, sums) / f32(params.width);
     }
-    var squares = Bracket();
+    var squares = vec4f();
     for (var first = 0u; first < width_for(member); first += batch_width()) {
         @unroll for (var i = 0u; i < HELD / 4u; i++) {
             let column = quad_column(member, first, i);
-            squares += quad_sum(column, centred(row, column, origin, mean), true);
+            let values = within_row(column, centred(row, column, origin, mean));
+            squares += values * values;
         }
     }
-    let scale = root_of_scaled(add_scaled(row_mean(member, squares, true), scaled_from_f32(params.eps)), true);
+    let variance = row_sum(member, squares) / f32(params.width) + params.eps;
+    var scale = inverseSqrt(variance);
+
+    // All teams must reach the same barriers, so all measure again if one has to.
+    let is_extreme = member.team < params.rows && (!is_finite(variance) || variance < LEAST_VARIANCE);
+    if is_extreme {
+        atomicStore(&some_row_is_extreme, 1u);
+    }
+    if workgroupUniformLoad(&some_row_is_extreme) != 0u {
+        @if(CENTRES) {
+            mean = select(mean, f32_from_scaled(extreme_mean(member, row, origin, 0.0, false)), is_extreme);
+        }
+        let exact = add_scaled(extreme_mean(member, row, origin, mean, true), scaled_from_f32(params.eps));
+        scale = select(scale, root_of_scaled(exact, true), is_extreme);
+    }
+
     for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
         var values = centred(row, column, origin, mean) * scale * weight_quad(0u, column);
         @if(CENTRES) {

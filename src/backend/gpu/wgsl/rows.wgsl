@@ -52,9 +52,7 @@ fn within_row(column: u32, values: vec4f) -> vec4f {
     return select(vec4f(), values, column + LANES < vec4u(params.width));
 }
 
-@if(FOLDS_FLOATS) {
-    // The sum of all the values of a team's members.
-    fn row_sum(member: Member, own: vec4f) -> f32 {
-        return team_fold(SUM, member, (own.x + own.y) + (own.z + own.w));
-    }
+// The sum of all the values of a team's members.
+fn row_sum(member: Member, own: vec4f) -> f32 {
+    return team_fold(SUM, member, (own.x + own.y) + (own.z + own.w));
 }
