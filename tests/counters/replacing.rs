@@ -167,7 +167,7 @@ fn a_failed_set_does_not_return_to_what_another_thread_has_overwritten() {
         let weight = &Param::new(Tensor::ones([256, 256], device).contiguous());
         let _budget = Budget::of(16 * ROOM, device);
         let too_large = Tensor::ones([4096, 4096], device).cumsum(0).slice(s![..256, ..256]);
-        assert!(too_large.to_vec::<f32>().is_err());
+        assert!(device.sync().is_err());
         std::thread::scope(|scope| {
             let negating = scope.spawn(|| {
                 for _ in 0..300 {
