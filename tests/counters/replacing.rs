@@ -84,7 +84,7 @@ fn an_average_goes_on_after_a_refused_update() {
     on_each_device(|device, rng| {
         let model = small_and_large(rng);
         let fill = |value: f64| {
-            model.parameters().iter().for_each(|own| own.set((own.value() * 0 + value).detach()));
+            model.parameters().iter().for_each(|own| own.set((own.value() * 0.0 + value).detach()));
         };
         let mut average = optim::WeightAverage::equal(&model);
         fill(1.0);
