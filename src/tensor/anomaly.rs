@@ -61,10 +61,7 @@ thread_local! {
 }
 
 pub(super) fn is_watching() -> bool {
-    let watch = WATCH.take();
-    let is_watching = watch.is_some();
-    WATCH.set(watch);
-    is_watching
+    borrowed(&WATCH, |_| ()).is_some()
 }
 
 struct Watch {

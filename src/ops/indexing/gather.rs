@@ -23,7 +23,8 @@ impl Tensor {
     pub fn gather(&self, axis: impl Integer, index: &Self) -> Self {
         const OP: &str = "gather";
         let axis = self.axis(OP, axis);
-        let (region, positions) = self.region_of(OP, axis, index);
+        let positions = self.positions_within(OP, axis, index);
+        let region = region(positions.shape(), axis);
         self.at_least_1d().viewed(region).gathered(axis, &positions).with_shape(index.shape())
     }
 
@@ -47,20 +48,20 @@ impl Tensor {
         index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
     }
 
-    /// Checks indices with this tensor's rank, and finds the part of it that they can reach.
+    /// Checks indices with this tensor's rank, which must fit within it outside `axis`.
     #[track_caller]
-    pub(super) fn region_of(&self, op: &'static str, axis: usize, index: &Self) -> (Pattern, Self) {
+    pub(super) fn positions_within(&self, op: &'static str, axis: usize, index: &Self) -> Self {
         self.expect_same_device(op, index);
         let (x, raised) = (self.at_least_1d(), index.at_least_1d());
-        let others = || (0..x.ndim()).filter(|&other| other != axis);
+        let mut others = (0..x.ndim()).filter(|&other| other != axis);
         assert!(
             raised.ndim() == x.ndim()
-                && others().all(|other| raised.shape()[other] <= x.shape()[other]),
+                && others.all(|other| raised.shape()[other] <= x.shape()[other]),
             "{op}: index {:?} does not fit within shape {:?} outside axis {axis}",
             index.shape(),
             self.shape()
         );
-        (region(raised.shape(), axis), raised.checked_indices(op, x.shape()[axis]))
+        raised.checked_indices(op, x.shape()[axis])
     }
 }
 

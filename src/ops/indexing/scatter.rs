@@ -111,7 +111,7 @@ impl Tensor {
         arrival: Arrival,
     ) -> Self {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
-        let (_, positions) = self.region_of(op, axis, index);
+        let positions = self.positions_within(op, axis, index);
         let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
         assert!(
             values.ndim() == positions.ndim()

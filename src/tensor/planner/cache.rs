@@ -4,7 +4,7 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::Plan;
-use super::capture::{Capture, Slice};
+use super::capture::Capture;
 
 const MAX_PLANS: usize = 256;
 /// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes.
@@ -38,14 +38,15 @@ impl Plans {
     ) -> &mut Plan {
         if let Some(Entry { plan, offsets }) = self.recent.get_mut(&capture.key) {
             let mut has_moved = false;
-            for (slice, known) in offsets.iter_mut().enumerate() {
-                let Slice { value, offset, unread, .. } = capture.slices[slice];
-                if known.is_some_and(|known| known != offset) {
+            for (index, known) in offsets.iter_mut().enumerate() {
+                let slice = &capture.slices[index];
+                if known.is_some_and(|known| known != slice.offset()) {
                     has_moved = true;
-                    *known = (unread > MOST_WASTED && !plan.stores(value)).then_some(offset);
+                    let stays_fused = slice.unread() > MOST_WASTED && !plan.stores(slice.value);
+                    *known = stays_fused.then_some(slice.offset());
                 }
                 if known.is_none() {
-                    capture.shift(slice);
+                    capture.shift(index);
                 }
             }
             if has_moved || !plan.suits(capture) {
@@ -60,7 +61,7 @@ impl Plans {
             {
                 self.inputs -= oldest.plan.graph.input_count();
             }
-            let offsets = capture.slices.iter().map(|slice| Some(slice.offset)).collect();
+            let offsets = capture.slices.iter().map(|slice| Some(slice.offset())).collect();
             self.recent.put(capture.key.clone(), Entry { plan, offsets });
         }
         &mut self.recent.iter_mut().next().expect("it was just used").1.plan

@@ -26,19 +26,28 @@ pub(super) struct Capture<'a> {
     pub key: Vec<usize>,
     pub slots: Vec<Slot>,
     pub shifts: Vec<usize>,
-    pub slices: Vec<Slice>,
+    pub slices: Vec<Slice<'a>>,
     homes: Vec<Home<'a>>,
     /// For each input of each job, its value and its shift.
     reads: Vec<[usize; 2]>,
 }
 
 /// A read of part of a value that these jobs compute.
-pub(super) struct Slice {
-    pub read: usize,
+pub(super) struct Slice<'a> {
+    read: usize,
     pub value: usize,
-    pub offset: usize,
+    array: &'a Array,
+}
+
+impl Slice<'_> {
+    pub fn offset(&self) -> usize {
+        self.array.layout.offset
+    }
+
     /// The elements of the value that lie outside it.
-    pub unread: usize,
+    pub fn unread(&self) -> usize {
+        self.array.storage.len.saturating_sub(self.array.layout.compact().count())
+    }
 }
 
 /// A value's storage, and how many handles on it are accounted for.
@@ -106,9 +115,9 @@ impl<'a> Capture<'a> {
 
     /// Makes the offset of one of [`Self::slices`] a run-time value.
     pub fn shift(&mut self, slice: usize) {
-        let Slice { read, offset, .. } = self.slices[slice];
-        self.reads[read][1] = self.shifts.len();
-        self.shifts.push(offset);
+        let slice = &self.slices[slice];
+        self.reads[slice.read][1] = self.shifts.len();
+        self.shifts.push(slice.offset());
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
@@ -158,8 +167,7 @@ impl<'a> Capture<'a> {
         let mut shift = 0;
         match origin {
             Origin::Node(_) if may_move => {
-                let unread = array.storage.len.saturating_sub(array.layout.compact().count());
-                self.slices.push(Slice { read: self.reads.len(), value, offset: *offset, unread });
+                self.slices.push(Slice { read: self.reads.len(), value, array });
             }
             Origin::Memory | Origin::Addresses if may_move => {
                 shift = *numbers.shifts.entry((value, *offset)).or_insert_with(|| {
