@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes what PyTorch computes for the op table and for the optimizers' tests into tests/fixtures/.
 
-The table (tests/suite/table/rows.rs) holds each op's inputs and its expression in PyTorch, and a
+The table (tests/suite/ops/table/rows.rs) holds each op's inputs and its expression in PyTorch, and a
 test exports them. Floats are computed in f64 and stored as f32. What PyTorch refuses is left out.
 """
 
@@ -64,7 +64,7 @@ NAMES = {"torch": torch, "F": F, "np": np, "N": N} | {
 
 
 def upstream(like: Tensor) -> Tensor:
-    """As in tests/suite/table/samples.rs."""
+    """As in tests/suite/ops/table/samples.rs."""
     return ((torch.arange(like.numel()) * 37 + 11) % 64 / 32 - 0.890625).reshape(like.shape)
 
 

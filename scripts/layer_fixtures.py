@@ -58,7 +58,7 @@ def with_lora(model: nn.Module) -> nn.Module:
 
 
 def layer_cases() -> dict[str, tuple[nn.Module, tuple[int, ...], Call]]:
-    """As in tests/suite/layers.rs."""
+    """As in tests/suite/nn/layers.rs."""
     deep: dict[str, Any] = {"num_layers": 2, "bidirectional": True, "batch_first": True}
     cnn = nn.Sequential(
         nn.Conv2d(2, 3, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.AvgPool2d(2, 1), nn.Tanh(),

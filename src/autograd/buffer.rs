@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Locks, Param, Tensor};
 use crate::ir::{Func, Reducer};
-use crate::tensor::{Array, Doubts, Guard};
+use crate::tensor::{Array, DeferredChecks, Guard};
 
 /// A module's state that is saved and loaded with its parameters but never trained, such as a
 /// running mean. It keeps no history, so one that is updated from tracked values takes flat memory.
@@ -61,7 +61,7 @@ impl Buffer {
                 Array::map([&proceed, new.values(op), old.array()], |[proceed, new, old]| {
                     [proceed.is(Func::Ne, 0).select(new, old)]
                 });
-            kept.with_doubts(Doubts::default())
+            kept.with_checks(DeferredChecks::default())
         }));
         // The device undoes the update for the faults that it finds, and the host for its own.
         for (buffer, new) in buffers.iter().zip(&*kept) {

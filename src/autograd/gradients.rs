@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::level::Level;
 use super::{Param, Tensor, Weights};
-use crate::tensor::{Array, Doubts};
+use crate::tensor::{Array, DeferredChecks};
 use crate::{DType, Device};
 
 /// What [`Tensor::backward`] returns. Index it with a `&Param` or a marked `&Tensor`.
@@ -149,12 +149,12 @@ impl Gradients {
         self.overflows = Some(Array::constant(count, DType::I32, &[], device));
     }
 
-    /// Makes every gradient, none of which has history, depend on `doubts`.
-    pub(crate) fn share_doubts(&mut self, doubts: &Doubts) {
+    /// Makes every gradient, none of which has history, depend on `checks`.
+    pub(crate) fn share_checks(&mut self, checks: &DeferredChecks) {
         for gradient in self.by_node.values_mut() {
             let array = gradient.stored.whole_batch();
             gradient.stored =
-                array.clone().with_doubts(Doubts::merge([array.doubts(), doubts])).into();
+                array.clone().with_checks(DeferredChecks::merge([array.checks(), checks])).into();
         }
     }
 

@@ -9,7 +9,7 @@ use super::level::Level;
 use super::node::Node;
 use super::{Param, Role, Tensor};
 use crate::Result;
-use crate::tensor::{Array, Doubts, Fallback, Guard, Replacement, Reports};
+use crate::tensor::{Array, DeferredChecks, Fallback, Guard, Replacement, Reports};
 
 thread_local! {
     /// Shared, so that a loop which sets many parameters from one bad gradient is reported once.
@@ -81,12 +81,12 @@ fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
     Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(node.clone()))
 }
 
-fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> Doubts {
+fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> DeferredChecks {
     REPORTS.with(|reports| guard.notice(Some(op), fault, reports))
 }
 
-fn with_notice(array: &Array, notice: &Doubts) -> Array {
-    array.clone().with_doubts(array.doubts().and_notice(notice))
+fn with_notice(array: &Array, notice: &DeferredChecks) -> Array {
+    array.clone().with_checks(array.checks().and_notice(notice))
 }
 
 /// The values of `params` at one moment, whatever other threads are stepping.
@@ -169,7 +169,7 @@ impl<'a> Locks<'a> {
                 Array::map([&guard.passed(old.device()), &new, &old], |[passed, new, old]| {
                     [passed.select(new, old)]
                 });
-            new = kept.with_doubts(old.doubts().clone());
+            new = kept.with_checks(old.checks().clone());
         }
         if new.is_pending() || new.known_fault().is_err() {
             let witnesses = [new.clone()].into();

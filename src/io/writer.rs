@@ -10,7 +10,7 @@ use serde_json::json;
 use super::reader::MAX_HEADER_BYTES;
 use super::{DTYPES, draft, format_error, io_error};
 use crate::Result;
-use crate::tensor::{Array, Doubts, Waiting};
+use crate::tensor::{Array, DeferredChecks, Waiting};
 use crate::warning::warn;
 
 /// The key of a header's free-form text.
@@ -39,7 +39,9 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
         }
         Ok(())
     })?;
-    if let Some(skipped) = Doubts::merge(arrays.iter().map(|array| array.doubts())).skipped_step() {
+    if let Some(skipped) =
+        DeferredChecks::merge(arrays.iter().map(|array| array.checks())).skipped_step()
+    {
         warn(format_args!("{} holds the last good weights: {skipped}", path.display()));
     }
     Ok(())

@@ -17,8 +17,8 @@ pub(crate) struct Attention {
     pub pass: AttentionPass,
     /// Positive.
     pub scale: Scalar,
-    /// Query `i` sees no key past `i + reach`. At most the number of keys.
-    pub reach: usize,
+    /// Query `i` sees no key past `i + causal_offset`. At most the number of keys.
+    pub causal_offset: usize,
     /// Whether the operands of its products may be rounded to f16, for tensor cores. The first two stats
     /// then serve only a backward pass that may round too.
     pub may_round: bool,
@@ -29,9 +29,9 @@ pub(crate) enum AttentionPass {
     /// Gives the output and the stats.
     Forward,
     /// Gives the queries' gradient.
-    ToQueries,
+    BackwardDq,
     /// Gives the keys' and the values' gradients.
-    ToKeys,
+    BackwardDkDv,
 }
 
 impl Attention {
@@ -48,8 +48,8 @@ impl AttentionPass {
     pub fn name(self) -> &'static str {
         match self {
             Self::Forward => "attention",
-            Self::ToQueries => "attention_query_backward",
-            Self::ToKeys => "attention_key_backward",
+            Self::BackwardDq => "attention_backward_dq",
+            Self::BackwardDkDv => "attention_backward_dkdv",
         }
     }
 

@@ -54,9 +54,9 @@ scalar_functions! {
     Sigmoid "sigmoid",
     Relu "relu",
     Silu "silu",
-    SiluSlope "silu_slope",
+    SiluDerivative "silu_derivative",
     Gelu "gelu",
-    GeluSlope "gelu_slope",
+    GeluDerivative "gelu_derivative",
     Add "add",
     Sub "sub",
     Mul "mul",
@@ -91,9 +91,9 @@ impl Func {
             Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Relu | Add | Sub | Mul | And | Or
             | Xor | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
             Div | Sqrt | Rsqrt => 3,
-            Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluSlope => 6,
+            Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluDerivative => 6,
             Log2 | Log10 | Sin | Cos | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh
-            | Atanh | Erf | Erfc | Gelu | GeluSlope | Pow => 12,
+            | Atanh | Erf | Erfc | Gelu | GeluDerivative | Pow => 12,
             Tan | Lgamma | Fmod => 36,
             Polygamma => 128,
         }

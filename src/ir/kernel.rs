@@ -75,9 +75,9 @@ pub(crate) enum Kernel {
     /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
     /// seed and the first counter.
     Random(Distribution),
-    /// The greatest magnitude in each span of [`Self::PEAK_SPAN`] values, or NaN if it has one, of any
+    /// The greatest magnitude in each span of [`Self::AMAX_SPAN`] values, or NaN if it has one, of any
     /// number of f32 vectors in turn. Each is dense, and starts on a boundary of four.
-    Peaks,
+    Amax,
     Rows(RowKernel),
     Attention(Attention),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
@@ -89,7 +89,7 @@ pub(crate) enum Kernel {
 }
 
 impl Kernel {
-    pub const PEAK_SPAN: usize = 1 << 13;
+    pub const AMAX_SPAN: usize = 1 << 13;
 
     pub fn name(&self) -> &'static str {
         match self {
@@ -105,7 +105,7 @@ impl Kernel {
             Self::Scan { .. } => "scan",
             Self::Sort { .. } => "sort",
             Self::Random(_) => "random",
-            Self::Peaks => "peaks",
+            Self::Amax => "amax",
             Self::Rows(kernel) => kernel.name(),
             Self::Attention(attention) => attention.pass.name(),
             Self::Custom { .. } => "custom",

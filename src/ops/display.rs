@@ -40,7 +40,7 @@ impl fmt::Display for Tensor {
             Err(fault) => return write!(f, "<{fault}>"),
         }
         // Printing returns no error, so it leaves the report for a read that can.
-        whole.doubts().skipped_step().map_or(Ok(()), |skipped| write!(f, " <{skipped}>"))
+        whole.checks().skipped_step().map_or(Ok(()), |skipped| write!(f, " <{skipped}>"))
     }
 }
 

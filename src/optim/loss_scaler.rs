@@ -10,7 +10,7 @@ use super::step::find_or_add;
 use crate::autograd::gradients::ScaleState as State;
 use crate::io::{StateVisitor, Stateful};
 use crate::ir::{Func, Program, Scalar};
-use crate::tensor::{Array, Doubts, Site};
+use crate::tensor::{Array, DeferredChecks, Site};
 use crate::{BackwardOptions, DType, Device, Gradients, Tensor};
 
 const OP: &str = "LossScaler";
@@ -150,8 +150,11 @@ impl LossScaler {
             );
             let seed = scale.cast(loss.dtype()).expand(loss.shape()).into();
             scaled += loss.backward_with(&BackwardOptions::new().upstream(&seed));
-            let own =
-                loss.whole_batch().cast(DType::F32).reshape(&[]).with_doubts(Doubts::default());
+            let own = loss
+                .whole_batch()
+                .cast(DType::F32)
+                .reshape(&[])
+                .with_checks(DeferredChecks::default());
             total = total.into_iter().chain([own]).reduce(|so_far, own| {
                 let [sum] = Array::map([&so_far, &own], |[so_far, own]| [so_far + own]);
                 sum
@@ -162,7 +165,7 @@ impl LossScaler {
         let (after, overflows) = self.after(&before, &peak(&scaled, scale.device()), &total);
         self.steps += 1;
         if self.steps.is_multiple_of(CHECK_INTERVAL) {
-            scaled.share_doubts(self.expect_progress(&after.streak).doubts());
+            scaled.share_checks(self.expect_progress(&after.streak).checks());
         }
         *self.latest.lock() = after;
         scaled.scaled_by(scale, overflows, &self.latest)
@@ -225,11 +228,11 @@ fn peak(scaled: &Gradients, home: &Device) -> Array {
     let peaks = Vec::from_iter(devices.into_iter().map(|device| {
         let local = arrays.clone().filter(|array| array.device() == device);
         // A failed check, such as of a label, belongs to this step, and must not cling to the scale.
-        Array::peak(local, device).with_doubts(Doubts::default()).to_device(home)
+        Array::amax(local, device).with_checks(DeferredChecks::default()).to_device(home)
     }));
     match &peaks[..] {
         [only] => only.clone(),
-        several => Array::peak(several, home),
+        several => Array::amax(several, home),
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Group, non_negative};
 use crate::autograd::{Locks, dotted, stored_values};
 use crate::io::StateVisitor;
-use crate::tensor::{Array, Doubts, Guard, Replacement, Reports, Site};
+use crate::tensor::{Array, DeferredChecks, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
 /// The name of the one piece of state that is a number, where the others have the parameter's shape.
@@ -155,7 +155,7 @@ impl Slots {
             let weight_decay = weight_decay.unwrap_or(self.weight_decay);
             let (value, mut after) =
                 update(Update { value, gradient, proceed, lr, weight_decay, state });
-            after.iter_mut().for_each(|(_, array)| array.forget_doubts());
+            after.iter_mut().for_each(|(_, array)| array.forget_checks());
             let dtype = before.dtype();
             let new = (if value.dtype() == dtype { value } else { value.cast(dtype) }, after);
             changes.push(Change { param, old: (before, state.clone()), new, state });
@@ -202,7 +202,7 @@ struct Change<'a> {
 struct Trial<'a> {
     changes: Vec<Change<'a>>,
     locks: Locks<'a>,
-    notice: Doubts,
+    notice: DeferredChecks,
     is_kept: bool,
 }
 
@@ -216,8 +216,8 @@ impl<'a> Trial<'a> {
     fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) {
         for change in &mut self.changes {
             let (value, state) = version(change).clone();
-            let doubts = change.old.0.doubts().and_notice(&self.notice);
-            self.locks.advance(change.param, value.with_doubts(doubts));
+            let checks = change.old.0.checks().and_notice(&self.notice);
+            self.locks.advance(change.param, value.with_checks(checks));
             *change.state = state;
         }
     }

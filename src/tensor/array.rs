@@ -13,7 +13,7 @@ use super::arrivals::Maker;
 use super::copies::KnownCopy;
 use super::pending::{self, Job};
 use super::replay::Script;
-use super::{Device, Doubts};
+use super::{DeferredChecks, Device};
 use crate::backend::Buffer;
 use crate::ir::{DType, Layout, Scalar};
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 pub(crate) struct Array {
     pub(super) storage: Arc<Storage>,
     pub(super) layout: Layout,
-    pub(super) doubts: Doubts,
+    pub(super) checks: DeferredChecks,
 }
 
 pub(super) struct Storage {
@@ -71,7 +71,7 @@ impl Storage {
 impl Array {
     pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
         let storage = Storage::new(contents, dtype, layout.count(), device);
-        Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
+        Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
     }
 
     /// Row-major elements that were copied to `device` from outside, or the fault of that.
@@ -86,7 +86,7 @@ impl Array {
             (buffer.map_or_else(Contents::Faulted, Contents::Ready), Layout::dense(shape));
         let storage = Storage::new(contents, dtype, layout.count(), device);
         let storage = Storage { range, maker: Maker::HOST.0.into(), ..storage };
-        Self { storage: Arc::new(storage), layout, doubts: Doubts::default() }
+        Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
     }
 
     pub fn constant(value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
@@ -133,17 +133,17 @@ impl Array {
         self.layout.count()
     }
 
-    pub fn doubts(&self) -> &Doubts {
-        &self.doubts
+    pub fn checks(&self) -> &DeferredChecks {
+        &self.checks
     }
 
     #[must_use]
-    pub fn with_doubts(self, doubts: Doubts) -> Self {
-        Self { doubts, ..self }
+    pub fn with_checks(self, checks: DeferredChecks) -> Self {
+        Self { checks, ..self }
     }
 
-    pub fn forget_doubts(&mut self) {
-        self.doubts = Doubts::default();
+    pub fn forget_checks(&mut self) {
+        self.checks = DeferredChecks::default();
     }
 
     /// The same for all views of one storage, and for no other while a handle on it is left.
@@ -194,7 +194,7 @@ impl Array {
 
     /// Other positions of the same storage.
     pub fn view(&self, layout: Layout) -> Self {
-        Self { storage: self.storage.clone(), layout, doubts: self.doubts.clone() }
+        Self { storage: self.storage.clone(), layout, checks: self.checks.clone() }
     }
 
     pub fn permute(&self, order: &[usize]) -> Self {

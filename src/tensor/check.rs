@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use super::{Array, Doubts, Waiting, pending};
+use super::{Array, DeferredChecks, Waiting, pending};
 use crate::ir::{DType, Dims, Func, Reducer};
 use crate::{Error, Result};
 
@@ -101,7 +101,7 @@ impl Array {
                 in_range.select(index.literal(NO_OFFENDER), offender),
             ]
         });
-        indices.doubted(
+        indices.with_check(
             offenders.fold_all(Reducer::Max),
             Objection::OutOfRange { size },
             op,
@@ -123,25 +123,25 @@ impl Array {
             let evidence = all_hold.cast(DType::I64);
             [all_hold.select(evidence.literal(NO_OFFENDER), evidence)]
         });
-        self.clone().doubted(evidence, Objection::Invalid { reason }, op, location)
+        self.clone().with_check(evidence, Objection::Invalid { reason }, op, location)
     }
 
     pub fn fold_all(&self, reducer: Reducer) -> Self {
         self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
     }
 
-    fn doubted(
+    fn with_check(
         self,
         evidence: Self,
         objection: Objection,
         op: &'static str,
         location: &'static Location,
     ) -> Self {
-        let evidence = evidence.with_doubts(Doubts::default());
+        let evidence = evidence.with_checks(DeferredChecks::default());
         let case = Arc::new(Case { op, location, objection, verdict: OnceLock::new() });
         let check = Arc::new(Check { evidence, case });
         pending::attach(&check, &check.evidence);
-        let doubts = Doubts::merge([&self.doubts, &Doubts::about(check)]);
-        self.with_doubts(doubts)
+        let checks = DeferredChecks::merge([&self.checks, &DeferredChecks::about(check)]);
+        self.with_checks(checks)
     }
 }

@@ -37,8 +37,8 @@ impl Array {
         let dense = if is_aligned { self.contiguous() } else { self.copy() };
         pending::flush(self.device(), Some(&dense));
         let source = dense.source()?;
-        self.doubts.settle(waiting).await?;
-        self.doubts.report_skipped_step()?;
+        self.checks.settle(waiting).await?;
+        self.checks.report_skipped_step()?;
         match source {
             Source::Buffer(buffer) => self.device().as_gpu().export(&buffer, start(&dense), target),
             // It is empty.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::pending::record;
-use super::{Array, Device, Doubts, precision};
+use super::{Array, DeferredChecks, Device, precision};
 use crate::ir::{
     Attention, AttentionPass, DType, Dims, Distribution, EntryPoint, Expr, Func, Kernel, Layout,
     Moment, Output, Precision, Program, Reducer, Reduction, RowKernel, Scalar, Spacing,
@@ -47,7 +47,7 @@ impl Array {
         }
         if let Some(value) = self.as_constant() {
             return Self::constant(value, dtype, self.shape(), self.device())
-                .with_doubts(self.doubts.clone());
+                .with_checks(self.checks.clone());
         }
         let [cast] = Self::run(Program::cast(self.dtype(), dtype), &[self]);
         cast
@@ -123,7 +123,7 @@ impl Array {
 
     /// The greatest magnitude in all of `arrays` as a rank-0 f32, or NaN if they hold one. It takes a few
     /// dispatches, however many they are.
-    pub fn peak<'a>(arrays: impl IntoIterator<Item = &'a Self>, device: &Device) -> Self {
+    pub fn amax<'a>(arrays: impl IntoIterator<Item = &'a Self>, device: &Device) -> Self {
         let vector = |array: &Self| {
             if array.dtype() == DType::F32 && array.layout.is_contiguous() {
                 return array.reshape(&[array.count()]).in_quads();
@@ -138,9 +138,9 @@ impl Array {
         if vectors.is_empty() {
             return Self::constant(Scalar::Int(0), DType::F32, &[], device);
         }
-        let spans = vectors.iter().map(|vector: &Self| vector.count().div_ceil(Kernel::PEAK_SPAN));
+        let spans = vectors.iter().map(|vector: &Self| vector.count().div_ceil(Kernel::AMAX_SPAN));
         let output = Output::new(DType::F32, &[spans.sum()]);
-        let [peaks] = all(record(device, Kernel::Peaks, vectors, [output].into()));
+        let [peaks] = all(record(device, Kernel::Amax, vectors, [output].into()));
         peaks.reduce(Reducer::Max, &[0]).reshape(&[])
     }
 
@@ -295,7 +295,7 @@ impl Array {
         windows.retain(|window| window.count() > 0);
         let inputs: Vec<_> = arrays.into_iter().filter(|array| array.count() > 0).collect();
         let [placed] = launch(Kernel::Place { windows }, &inputs, [shape]);
-        placed.with_doubts(blank.doubts)
+        placed.with_checks(blank.checks)
     }
 
     /// The parts side by side along `axis`.
@@ -389,8 +389,8 @@ impl Array {
 
     /// A constant result, which is still no more certain than its inputs.
     fn filled(value: Scalar, shape: &[usize], inputs: &[&Self]) -> Self {
-        let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
-        Self::constant(value, inputs[0].dtype(), shape, inputs[0].device()).with_doubts(doubts)
+        let checks = DeferredChecks::merge(inputs.iter().map(|input| &input.checks));
+        Self::constant(value, inputs[0].dtype(), shape, inputs[0].device()).with_checks(checks)
     }
 
     /// The same values, in memory. What is broadcast is stored once.

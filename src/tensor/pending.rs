@@ -18,7 +18,7 @@ use super::claim::UNCLAIMED;
 use super::device::Shared;
 use super::planner::{self, Plans};
 use super::scoped::fusion;
-use super::{Array, Device, Doubts, Fallback, Replacement, anomaly, profile, replay};
+use super::{Array, DeferredChecks, Device, Fallback, Replacement, anomaly, profile, replay};
 use crate::backend::{Backend, Source};
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
@@ -126,7 +126,7 @@ pub(super) fn record_in(
     if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0], arrivals)) {
         flush(device, None);
     }
-    let doubts = Doubts::merge(inputs.iter().map(|input| &input.doubts));
+    let checks = DeferredChecks::merge(inputs.iter().map(|input| &input.checks));
     let (mut arrays, mut targets) =
         (SmallVec::<[Array; 1]>::with_capacity(outputs.len()), SmallVec::new());
     for Output { dtype, shape } in &outputs {
@@ -134,7 +134,7 @@ pub(super) fn record_in(
         let blank =
             Array::new(Contents::Constant(Scalar::Int(0)), *dtype, Layout::dense(shape), device);
         targets.push(Arc::downgrade(&blank.storage));
-        arrays.push(blank.with_doubts(doubts.clone()));
+        arrays.push(blank.with_checks(checks.clone()));
     }
     if outputs[0].count() > 0 {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);

@@ -31,13 +31,13 @@ impl Array {
     /// The row-major values, or a fault that they depend on, or a step that was skipped before them.
     pub async fn read<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
         let values = self.read_sound(waiting).await?;
-        self.doubts.report_skipped_step().map(|()| values)
+        self.checks.report_skipped_step().map(|()| values)
     }
 
     /// Like [`Self::read`], but leaves a skipped step for a later read to report.
     pub async fn read_sound<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
         let values = self.fetch(waiting).await?;
-        self.doubts.settle(waiting).await.map(|()| values)
+        self.checks.settle(waiting).await.map(|()| values)
     }
 
     /// The same values on `device`, by way of the host. A fault moves with them.
@@ -54,10 +54,10 @@ impl Array {
                 device,
             ),
         }
-        .with_doubts(self.doubts.clone())
+        .with_checks(self.checks.clone())
     }
 
-    /// The values, whatever the doubts about them.
+    /// The values, whatever the checks about them.
     pub(super) async fn fetch<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
         if self.count() == 0 {
             return Ok(Vec::new());

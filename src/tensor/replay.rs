@@ -112,7 +112,7 @@ impl Rehearsal {
             is_forgotten[value] = true;
             let contents = Contents::Forgotten(script.clone(), value);
             Array::new(contents, array.dtype(), array.layout.clone(), array.device())
-                .with_doubts(array.doubts.clone())
+                .with_checks(array.checks.clone())
         };
         holders(&mut forget);
         for inner in draft.inner.iter().filter_map(Weak::upgrade) {
@@ -171,7 +171,7 @@ impl Replays {
             self.0.push((script, values));
             self.0.len() - 1
         });
-        self.0[place].1[&value].view(array.layout.clone()).with_doubts(array.doubts.clone())
+        self.0[place].1[&value].view(array.layout.clone()).with_checks(array.checks.clone())
     }
 
     fn replay(&mut self, script: &Script) -> Values {

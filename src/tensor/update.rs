@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::kernels::all;
 use super::pending::record;
-use super::{Array, Doubts};
+use super::{Array, DeferredChecks};
 use crate::ir::{DType, Destination, Func, Kernel, Layout, Output, Scalar};
 
 impl Array {
@@ -38,8 +38,8 @@ impl Array {
 
     fn updated(&self, destination: Destination, values: &Self, place: Self) -> Self {
         if values.count() == 0 {
-            let doubts = Doubts::merge([&self.doubts, &values.doubts, &place.doubts]);
-            return self.clone().with_doubts(doubts);
+            let checks = DeferredChecks::merge([&self.checks, &values.checks, &place.checks]);
+            return self.clone().with_checks(checks);
         }
         // A kernel cannot read the buffer that it writes.
         let values = if values.shares_storage_with(self) { values.copy() } else { values.stored() };

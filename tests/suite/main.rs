@@ -1,55 +1,23 @@
-//! The tests of the public API, in one binary so that it links once.
+//! The tests of the public API, in one binary so that it links once. The folders mirror those of `src`.
 
 mod api;
-#[cfg(feature = "wgpu-31")]
-mod application;
-mod attention;
 mod autograd;
-mod backward;
-mod batched_draws;
-mod batches;
-mod checkpoint;
-mod custom_ops;
-mod debugging;
+mod backend;
+mod data;
 mod devices;
-mod dtypes;
-mod execution;
-mod faults;
-mod files;
-mod fusion;
-mod gradcheck;
 #[path = "../../examples/cnn/idx.rs"]
 mod idx;
-mod language_models;
-mod layers;
-mod lbfgs;
-mod linear_cross_entropy;
-mod lora;
-mod matmul;
+mod io;
 mod mistakes;
-mod mixed;
-mod modules;
-mod npy;
-mod numerics;
+mod models;
+mod module;
+mod nn;
+mod ops;
+mod optim;
 mod parsers;
-mod programs;
-mod published;
-mod random;
-mod range;
 mod released;
-mod resuming;
-mod routes;
-mod saving;
-mod settings;
-mod sizes;
-mod sparse_writes;
-mod stalls;
 mod support;
-mod table;
-mod tensors;
-mod threads;
-mod training;
+mod tensor;
 mod transforms;
 mod warnings;
-mod weights;
 mod wgsl;

@@ -25,7 +25,7 @@ const GRAD: usize = 3;
 const STATS: usize = 4;
 
 pub(super) fn run(attention: Attention, inputs: &[Input], outputs: &mut [&mut [u8]]) {
-    let owns_keys = attention.pass == AttentionPass::ToKeys;
+    let owns_keys = attention.pass == AttentionPass::BackwardDkDv;
     let shape = &inputs[if owns_keys { KEYS } else { QUERIES }].layout.shape;
     let (heads, positions) = (shape[1], shape[2]);
     let mut examples = Vec::from_iter(split_outputs(outputs, shape[0], 1));
@@ -45,8 +45,8 @@ pub(super) fn run(attention: Attention, inputs: &[Input], outputs: &mut [&mut [u
             let example = Example { attention, inputs, batch };
             match attention.pass {
                 AttentionPass::Forward => example.forward(head, own.clone(), next(), next()),
-                AttentionPass::ToQueries => example.to_queries(head, own.clone(), next()),
-                AttentionPass::ToKeys => example.to_keys(head, own.clone(), next(), next()),
+                AttentionPass::BackwardDq => example.to_queries(head, own.clone(), next()),
+                AttentionPass::BackwardDkDv => example.to_keys(head, own.clone(), next(), next()),
             }
         }
     });
@@ -107,7 +107,8 @@ impl<'a> Example<'a> {
     }
 
     fn to_keys(self, key_head: usize, keys: Range<usize>, of_keys: Rows, of_values: Rows) {
-        let (first, end) = (keys.start.saturating_sub(self.attention.reach), self.size(QUERIES, 2));
+        let (first, end) =
+            (keys.start.saturating_sub(self.attention.causal_offset), self.size(QUERIES, 2));
         let (mut tiles, heads) =
             ([[0.0; _]; 2], key_head * self.group()..(key_head + 1) * self.group());
         for head in heads.filter(|_| first < end) {
@@ -163,7 +164,8 @@ impl<'a> Example<'a> {
     ) -> &'t mut [f32] {
         let scores = products(self.rows(QUERIES, head, queries), self.rows(KEYS, head, keys), tile);
         for (query, row) in queries.clone().zip(scores.chunks_mut(keys.len())) {
-            let seen = (query + self.attention.reach + 1).clamp(keys.start, keys.end) - keys.start;
+            let seen =
+                (query + self.attention.causal_offset + 1).clamp(keys.start, keys.end) - keys.start;
             row[seen..].fill(f32::NEG_INFINITY);
             let Some(mask) = self.inputs.get(self.attention.pass.mask_input()) else { continue };
             let (flags, strides) =
@@ -184,7 +186,7 @@ impl<'a> Example<'a> {
         self,
         queries: &Range<usize>,
     ) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let end = queries.end + self.attention.reach;
+        let end = queries.end + self.attention.causal_offset;
         let seen = blocks(0, self.size(KEYS, 2)).take_while(move |keys| keys.start < end);
         seen.map(move |keys| (keys.clone(), keys.start..keys.end.min(end)))
     }

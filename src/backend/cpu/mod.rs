@@ -234,7 +234,7 @@ impl Cpu {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, outputs[0])
             }
-            Kernel::Peaks => peaks::run(inputs, outputs[0]),
+            Kernel::Amax => peaks::run(inputs, outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel, inputs, outputs)?,
             Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
             Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),

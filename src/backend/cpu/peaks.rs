@@ -12,7 +12,7 @@ const SPANS_A_TASK: usize = 16;
 pub(super) fn run(inputs: &[Input], output: &mut [u8]) {
     let spans = Vec::from_iter(inputs.iter().flat_map(|input| {
         let values = &elements::<u32>(input.buffer())[input.layout.offset..];
-        values[..input.layout.count()].chunks(Kernel::PEAK_SPAN)
+        values[..input.layout.count()].chunks(Kernel::AMAX_SPAN)
     }));
     for_each_task(cast_slice_mut::<_, u32>(output).chunks_mut(SPANS_A_TASK), |task, peaks| {
         for (peak, span) in peaks.iter_mut().zip(&spans[task * SPANS_A_TASK..]) {

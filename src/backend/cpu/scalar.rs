@@ -129,7 +129,7 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
             #[inline(always)]
             |x| x * sigmoid(x),
         ),
-        Func::SiluSlope => unary(
+        Func::SiluDerivative => unary(
             out,
             a,
             #[inline(always)]
@@ -139,7 +139,7 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
             },
         ),
         Func::Gelu => each(out, a, |x| x * normal_cdf(x)),
-        Func::GeluSlope => each(out, a, |x| normal_cdf(x) + x * normal_density(x)),
+        Func::GeluDerivative => each(out, a, |x| normal_cdf(x) + x * normal_density(x)),
         Func::Add => binary(out, a, b, T::add),
         Func::Sub => binary(out, a, b, T::sub),
         Func::Mul => binary(out, a, b, T::mul),

@@ -107,7 +107,7 @@ impl<'a> Problem<'a> {
     /// The workgroups that own `own` positions each, and the steps of `others` that each takes.
     fn grid(&self, own: usize, others: usize) -> (usize, usize) {
         let (tiles, steps) = match self.attention.pass {
-            AttentionPass::ToKeys => (
+            AttentionPass::BackwardDkDv => (
                 self.key_heads * self.keys.div_ceil(own),
                 self.group() * self.queries.div_ceil(others),
             ),
@@ -164,7 +164,7 @@ impl<'a> Problem<'a> {
             .sizes([
                 self.key_size / 4,
                 self.value_size / 4,
-                self.attention.reach,
+                self.attention.causal_offset,
                 share.start,
                 share.end,
             ])
@@ -195,7 +195,7 @@ fn is_trusted(pass: &mut GpuPass, cores: TensorCores) -> Result<bool> {
             [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
         let scale = (1.0 / count as f64).into();
         let attention =
-            Attention { pass: AttentionPass::Forward, scale, reach: 0, may_round: true };
+            Attention { pass: AttentionPass::Forward, scale, causal_offset: 0, may_round: true };
         let [actual, expected, stats] =
             [pass.lease(4 * count)?, pass.lease(4 * count)?, pass.lease(16 * positions)?];
         Problem::new(attention, &inputs, &[&actual, &stats]).in_fragments(pass, cores)?;
@@ -249,8 +249,8 @@ impl Shader for Tiles {
             .include(wgsl!("attention_tiles"))
             .include(match self.variant.pass {
                 AttentionPass::Forward => wgsl!("attention_forward"),
-                AttentionPass::ToQueries => wgsl!("attention_to_queries"),
-                AttentionPass::ToKeys => wgsl!("attention_to_keys"),
+                AttentionPass::BackwardDq => wgsl!("attention_to_queries"),
+                AttentionPass::BackwardDkDv => wgsl!("attention_to_keys"),
             })
     }
 }
@@ -289,8 +289,8 @@ impl Shader for Fragments {
             .include(wgsl!("attention_fragments"))
             .include(match pass {
                 AttentionPass::Forward => wgsl!("attention_fragments_forward"),
-                AttentionPass::ToQueries => wgsl!("attention_fragments_to_queries"),
-                AttentionPass::ToKeys => wgsl!("attention_fragments_to_keys"),
+                AttentionPass::BackwardDq => wgsl!("attention_fragments_to_queries"),
+                AttentionPass::BackwardDkDv => wgsl!("attention_fragments_to_keys"),
             })
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn encode(
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs)?,
-        Kernel::Peaks => peaks::encode(pass, inputs, output),
+        Kernel::Amax => peaks::encode(pass, inputs, output),
         Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, (outputs, dtype)),
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?

@@ -21,14 +21,14 @@ impl Shader for Peaks {
         let cases = for_each_part("case INDEXu { return peak_in_INDEX(span); }\n");
         Source::new()
             .constant("PARTS", self.parts)
-            .constant("SPAN", Kernel::PEAK_SPAN)
+            .constant("SPAN", Kernel::AMAX_SPAN)
             .include(&wgsl!("peaks").replace("CASES", &cases))
             .include(&for_each_part(wgsl!("peaks_part")))
     }
 }
 
 pub(super) fn encode(pass: &mut GpuPass, inputs: &[Input], output: &Memory) {
-    let spans = |input: &Input| input.layout.count().div_ceil(Kernel::PEAK_SPAN);
+    let spans = |input: &Input| input.layout.count().div_ceil(Kernel::AMAX_SPAN);
     let mut first_output = 0;
     for parts in inputs.chunks(pass.gpu.limits().bindings - 1) {
         let groups = parts.iter().map(spans).sum();

@@ -16,7 +16,7 @@ struct Params {
     keys: u32,
     key_quads: u32,
     value_quads: u32,
-    reach: u32,
+    causal_offset: u32,
     // This dispatch's share of the work: steps in f32, and workgroups on tensor cores.
     first: u32,
     end: u32,
@@ -94,7 +94,7 @@ fn load_nearest(rows: Rows, row: u32, quad: u32) -> Quad {
 
 fn sees(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
     let inside = (query < vec4u(params.queries)) & (key < vec4u(params.keys));
-    var seen = inside & (key <= query + params.reach);
+    var seen = inside & (key <= query + params.causal_offset);
     @if(HAS_MASK) {
         let view = params.views[MASK];
         let within = select(vec4u(), query * view.w + key * params.mask_key_stride, inside);

@@ -176,7 +176,7 @@ fn multiply(own: ptr<function, Own>, slab: u32) -> Held {
 
 // Whether some of the queries from `query` do not see some of the keys from `key`.
 fn may_hide(query: u32, queries: u32, key: u32, keys: u32) -> bool {
-    return HAS_MASK || key + keys > query + params.reach + 1u || key + keys > params.keys || query + queries > params.queries;
+    return HAS_MASK || key + keys > query + params.causal_offset + 1u || key + keys > params.keys || query + queries > params.queries;
 }
 
 // Sets the products that are not seen to −∞. The thread's row is at `own`, and the step at `first`.

@@ -19,7 +19,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
     }
     let top = top_of(place);
     let key_head = place.head / params.group;
-    let end = min(params.keys, place.first + OWN + params.reach);
+    let end = min(params.keys, place.first + OWN + params.causal_offset);
     fetch(INPUTS, key_head, 0u);
     var own: Own;
     load_own(&own, QUERIES, place);
@@ -34,7 +34,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
         if first + OTHERS < end {
             fetch(INPUTS, key_head, first + OTHERS);
         }
-        if first >= top + FRAGMENT + params.reach {
+        if first >= top + FRAGMENT + params.causal_offset {
             continue;
         }
         var weights = multiply(&own, 0u);

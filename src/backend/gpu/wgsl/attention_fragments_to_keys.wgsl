@@ -21,7 +21,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
     }
     let top = top_of(place);
     // The first step with a query that sees one of the workgroup's keys.
-    let start = (max(place.first, params.reach) - params.reach) / OTHERS * OTHERS;
+    let start = (max(place.first, params.causal_offset) - params.causal_offset) / OTHERS * OTHERS;
     var own_keys: Own;
     var own_values: Own;
     load_own(&own_keys, KEYS, place);
@@ -45,7 +45,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
                 fetch(INPUTS, head, first + OTHERS);
                 fetched_stats = stats_of(head, first + OTHERS + thread % OTHERS);
             }
-            if first + OTHERS + params.reach <= top {
+            if first + OTHERS + params.causal_offset <= top {
                 continue;
             }
             var weights = multiply(&own_keys, 0u);

@@ -12,7 +12,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
     }
     let top = top_of(place);
     let key_head = place.head / params.group;
-    let end = min(params.keys, place.first + OWN + params.reach);
+    let end = min(params.keys, place.first + OWN + params.causal_offset);
     fetch(INPUTS, key_head, 0u);
     let own_stats = scaled_stats(stats_of(place.head, top + own_row()));
     var own_queries: Own;
@@ -28,7 +28,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
         if first + OTHERS < end {
             fetch(INPUTS, key_head, first + OTHERS);
         }
-        if first >= top + FRAGMENT + params.reach {
+        if first >= top + FRAGMENT + params.causal_offset {
             continue;
         }
         var scores = multiply(&own_queries, 0u);

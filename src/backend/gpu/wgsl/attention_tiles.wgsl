@@ -44,7 +44,7 @@ fn others_from(first: u32) -> vec4u {
 
 // The last step that a workgroup of queries needs in this dispatch, plus one.
 fn end_of_keys(place: Place) -> u32 {
-    let seen = min(params.keys, min(place.first + OWN, params.queries) + params.reach);
+    let seen = min(params.keys, min(place.first + OWN, params.queries) + params.causal_offset);
     return min(params.end, div_ceil(seen, OTHERS));
 }
 

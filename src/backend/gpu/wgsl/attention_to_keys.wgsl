@@ -18,7 +18,7 @@ fn main(invocation: Invocation) {
     for (var step = params.first; step < params.end; step++) {
         let head = place.head * params.group + step / steps_a_head;
         let first = step % steps_a_head * OTHERS;
-        if first + OTHERS + params.reach <= place.first {
+        if first + OTHERS + params.causal_offset <= place.first {
             continue;
         }
         let these_queries = rows_of(QUERIES, head, first);

@@ -117,7 +117,7 @@ fn sigmoid_f32(x: f32) -> f32 { return 1.0 / (1.0 + exp_f32(-x)); }
 
 fn silu_f32(x: f32) -> f32 { return x * sigmoid_f32(x); }
 
-fn silu_slope_f32(x: f32) -> f32 {
+fn silu_derivative_f32(x: f32) -> f32 {
     let gate = sigmoid_f32(x);
     return gate * (1.0 + x * (1.0 - gate));
 }

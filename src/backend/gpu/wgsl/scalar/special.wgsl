@@ -40,7 +40,7 @@ fn normal_cdf(x: f32) -> f32 {
 }
 
 fn gelu_f32(x: f32) -> f32 { return x * normal_cdf(x); }
-fn gelu_slope_f32(x: f32) -> f32 { return normal_cdf(x) + x * (0.39894228 * exp_f32(-0.5 * x * x)); }
+fn gelu_derivative_f32(x: f32) -> f32 { return normal_cdf(x) + x * (0.39894228 * exp_f32(-0.5 * x * x)); }
 
 // log Γ(x) / ((x − 1)(x − 2)) for x from 1 to 3, within 1e-8. The zeros are left to the caller.
 fn lgamma_over_zeros(x: f32) -> f32 {

@@ -1,0 +1,212 @@
+//! Activations, alone and gated.
+
+use std::f64::consts::TAU;
+
+use super::primitive::{A, OUTPUT, Partial, elementwise};
+use crate::Tensor;
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::{Expr, Func, Kind};
+use crate::ops::{Integer, Operand};
+use crate::tensor::Array;
+
+/// An activation that a matmul can apply as it stores its result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// [`Tensor::relu`]
+    Relu,
+    /// [`Tensor::gelu`]
+    Gelu,
+    /// [`Tensor::silu`]
+    Silu,
+    /// [`Tensor::tanh`]
+    Tanh,
+    /// [`Tensor::sigmoid`]
+    Sigmoid,
+}
+
+impl Activation {
+    /// Applies the activation to each element.
+    #[track_caller]
+    pub fn forward(self, x: &Tensor) -> Tensor {
+        match self {
+            Self::Relu => x.relu(),
+            Self::Gelu => x.gelu(),
+            Self::Silu => x.silu(),
+            Self::Tanh => x.tanh(),
+            Self::Sigmoid => x.sigmoid(),
+        }
+    }
+}
+
+impl crate::Module for Activation {
+    fn visit(&self, _: &mut crate::Visitor) {}
+}
+
+impl Tensor {
+    /// `max(x, 0)`. Its gradient at 0 is 0.
+    #[track_caller]
+    pub fn relu(&self) -> Self {
+        self.expect_numbers("relu");
+        elementwise(Func::Relu, [self], [Partial(OUTPUT, |g, v| v.output().le(0).where_(0, g))])
+    }
+
+    /// `1 / (1 + exp(-x))`.
+    #[track_caller]
+    pub fn sigmoid(&self) -> Self {
+        self.real_function(
+            Func::Sigmoid,
+            Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output())),
+        )
+    }
+
+    /// `x · sigmoid(x)`.
+    #[track_caller]
+    pub fn silu(&self) -> Self {
+        const CURVATURE: Partial = Partial(A, |g, v| {
+            let (x, gate) = (v.input(0), v.input(0).sigmoid());
+            g * &gate * (1.0 - &gate) * (2.0 + x * (1.0 - 2.0 * gate))
+        });
+        self.real_function(
+            Func::Silu,
+            Partial(A, |g, v| g * v.input(0).real_function(Func::SiluDerivative, CURVATURE)),
+        )
+    }
+
+    /// `x · Φ(x)`, with Φ the normal distribution function itself, not its tanh approximation.
+    #[track_caller]
+    pub fn gelu(&self) -> Self {
+        const CURVATURE: Partial = Partial(A, |g, v| {
+            let square = v.input(0).square();
+            g * (-0.5 * &square).exp() * (2.0 - square) / TAU.sqrt()
+        });
+        self.real_function(
+            Func::Gelu,
+            Partial(A, |g, v| g * v.input(0).real_function(Func::GeluDerivative, CURVATURE)),
+        )
+    }
+
+    /// `x` where it is positive, else `slope · x`. With a tensor of slopes it is PReLU.
+    #[track_caller]
+    pub fn leaky_relu(&self, slope: impl Operand) -> Self {
+        let ([x, slope], dtype) = self.paired_unrounded("leaky_relu", slope, Kind::Float);
+        x.gt(0).where_(&x, x.clamp_max(0) * slope).to_dtype(dtype)
+    }
+
+    /// `x` where it is positive, else `alpha · (exp(x) - 1)`.
+    #[track_caller]
+    pub fn elu(&self, alpha: f64) -> Self {
+        let x = self.widened();
+        x.gt(0).where_(&x, x.clamp_max(0).expm1() * alpha).to_dtype(self.real_dtype())
+    }
+
+    /// The scaled [`Tensor::elu`] of self-normalising networks.
+    #[track_caller]
+    pub fn selu(&self) -> Self {
+        const ALPHA: f64 = 1.673_263_242_354_377_2;
+        const SCALE: f64 = 1.050_700_987_355_480_5;
+        (self.widened().elu(ALPHA) * SCALE).to_dtype(self.real_dtype())
+    }
+
+    /// `log(1 + exp(x))`, without overflow.
+    #[track_caller]
+    pub fn softplus(&self) -> Self {
+        self.logaddexp(self.zeros_like())
+    }
+
+    /// `log(sigmoid(x))`, without underflow.
+    #[track_caller]
+    pub fn log_sigmoid(&self) -> Self {
+        -(-self.to_dtype(self.real_dtype())).softplus()
+    }
+
+    /// `x · tanh(softplus(x))`.
+    #[track_caller]
+    pub fn mish(&self) -> Self {
+        let x = self.widened();
+        (x.softplus().tanh() * x).to_dtype(self.real_dtype())
+    }
+
+    /// `x / (1 + |x|)`.
+    #[track_caller]
+    pub fn softsign(&self) -> Self {
+        let x = self.widened();
+        (&x / (x.abs() + 1)).to_dtype(self.real_dtype())
+    }
+
+    /// [`Tensor::clamp`], but with no gradient on the bounds.
+    #[track_caller]
+    pub fn hardtanh(&self, min: f64, max: f64) -> Self {
+        const OP: &str = "hardtanh";
+        assert!(min <= max, "{OP}: min {min} is not at most max {max}");
+        let (min, max) = (self.filling(OP, min), self.filling(OP, max));
+        self.le(&min).where_(&min, self.ge(&max).where_(&max, self))
+    }
+
+    /// [`Tensor::hardtanh`] from 0 to 6.
+    #[track_caller]
+    pub fn relu6(&self) -> Self {
+        self.hardtanh(0.0, 6.0)
+    }
+
+    /// `relu6(x + 3) / 6`.
+    #[track_caller]
+    pub fn hardsigmoid(&self) -> Self {
+        ((self.widened() + 3).relu6() / 6).to_dtype(self.real_dtype())
+    }
+
+    /// `x · hardsigmoid(x)`.
+    #[track_caller]
+    pub fn hardswish(&self) -> Self {
+        let x = self.widened();
+        (x.hardsigmoid() * x).to_dtype(self.real_dtype())
+    }
+
+    /// The first half of `axis`, times the sigmoid of the second half.
+    #[track_caller]
+    pub fn glu(&self, axis: impl Integer) -> Self {
+        let (axis, x) = (self.existing_axis("glu", axis), self.widened());
+        let half = self.shape()[axis] / 2;
+        assert!(
+            2 * half == self.shape()[axis],
+            "glu: axis {axis} of shape {:?} has an odd size",
+            self.shape()
+        );
+        (x.narrow(axis, 0, half) * x.narrow(axis, half, half).sigmoid()).to_dtype(self.real_dtype())
+    }
+
+    /// `silu(self) · up`, as one kernel in each direction.
+    #[track_caller]
+    pub fn swiglu(&self, up: &Self) -> Self {
+        let [gate, up] = self.paired("swiglu", up, Kind::Float);
+        apply_fused(SwiGlu, &[&gate, &up])
+    }
+}
+
+struct SwiGlu;
+
+impl Fused for SwiGlu {
+    fn name(&self) -> &'static str {
+        "swiglu"
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        (inputs[0].widened().silu() * inputs[1].widened()).to_dtype(inputs[0].dtype())
+    }
+
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+        let [output] = Array::map([inputs[0], inputs[1]], |[gate, up]| {
+            [(gate.widened().apply(Func::Silu) * up.widened()).cast_like(gate)]
+        });
+        (output, Residuals::new())
+    }
+
+    fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Vec<Array> {
+        let gradients = Array::map([inputs[0], inputs[1], grad], |arguments| {
+            let [gate, up, grad] = arguments.map(Expr::widened);
+            [grad * up * gate.apply(Func::SiluDerivative), grad * gate.apply(Func::Silu)]
+                .map(|gradient| gradient.cast_like(arguments[0]))
+        });
+        gradients.into()
+    }
+}

@@ -1,0 +1,176 @@
+//! Comparisons and logic, and choosing by them.
+
+use std::ops::Not;
+
+use super::primitive::{A, FLAT, Partial, elementwise};
+use crate::ir::{Func, Kind};
+use crate::ops::Operand;
+use crate::ops::operand::{Value, broadcast, promote};
+use crate::{DType, Tensor};
+
+impl Tensor {
+    /// `self == other` for each pair, as bools.
+    #[track_caller]
+    pub fn eq(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("eq", other, Kind::Bool);
+        elementwise(Func::Eq, [&a, &b], [FLAT; 2])
+    }
+
+    /// `self != other` for each pair, as bools.
+    #[track_caller]
+    pub fn ne(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("ne", other, Kind::Bool);
+        elementwise(Func::Ne, [&a, &b], [FLAT; 2])
+    }
+
+    /// `self < other` for each pair, as bools.
+    #[track_caller]
+    pub fn lt(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("lt", other, Kind::Bool);
+        elementwise(Func::Lt, [&a, &b], [FLAT; 2])
+    }
+
+    /// `self <= other` for each pair, as bools.
+    #[track_caller]
+    pub fn le(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("le", other, Kind::Bool);
+        elementwise(Func::Le, [&a, &b], [FLAT; 2])
+    }
+
+    /// `self > other` for each pair, as bools.
+    #[track_caller]
+    pub fn gt(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("gt", other, Kind::Bool);
+        elementwise(Func::Lt, [&b, &a], [FLAT; 2])
+    }
+
+    /// `self >= other` for each pair, as bools.
+    #[track_caller]
+    pub fn ge(&self, other: impl Operand) -> Self {
+        let [a, b] = self.paired("ge", other, Kind::Bool);
+        elementwise(Func::Le, [&b, &a], [FLAT; 2])
+    }
+
+    /// Whether each value is NaN.
+    #[track_caller]
+    pub fn isnan(&self) -> Self {
+        self.ne(self)
+    }
+
+    /// Whether each value is ∞ or -∞.
+    #[track_caller]
+    pub fn isinf(&self) -> Self {
+        if self.dtype().is_float() { self.detach().abs().eq(f64::INFINITY) } else { self.isnan() }
+    }
+
+    /// Whether each value is neither NaN nor infinite.
+    #[track_caller]
+    pub fn isfinite(&self) -> Self {
+        if self.dtype().is_float() { self.detach().abs().lt(f64::INFINITY) } else { self.eq(self) }
+    }
+
+    /// Whether both of each pair are other than zero. For bools, `&` does the same.
+    #[track_caller]
+    pub fn logical_and(&self, other: &Self) -> Self {
+        self.logical("logical_and", Func::And, other)
+    }
+
+    /// Whether either of each pair is other than zero. For bools, `|` does the same.
+    #[track_caller]
+    pub fn logical_or(&self, other: &Self) -> Self {
+        self.logical("logical_or", Func::Or, other)
+    }
+
+    /// Whether just one of each pair is other than zero. For bools, `^` does the same.
+    #[track_caller]
+    pub fn logical_xor(&self, other: &Self) -> Self {
+        self.logical("logical_xor", Func::Xor, other)
+    }
+
+    /// Whether each value is zero. For bools, `!` does the same.
+    #[track_caller]
+    pub fn logical_not(&self) -> Self {
+        self.eq(false)
+    }
+
+    #[track_caller]
+    fn logical(&self, op: &str, func: Func, other: &Self) -> Self {
+        let [a, b] = self.to_dtype(DType::Bool).paired(op, other.to_dtype(DType::Bool), Kind::Bool);
+        elementwise(func, [&a, &b], [FLAT; 2])
+    }
+
+    /// `value` where the bool `mask` holds. The mask and this tensor broadcast.
+    #[track_caller]
+    pub fn masked_fill(&self, mask: &Self, value: impl Operand) -> Self {
+        const OP: &str = "masked_fill";
+        self.expect_mask(OP, mask);
+        let shape = broadcast(OP, self.shape(), mask.shape());
+        mask.where_(self.filling(OP, value).spread_over(OP, &shape), self)
+    }
+
+    #[track_caller]
+    pub(in crate::ops) fn expect_mask(&self, op: &str, mask: &Self) {
+        self.expect_same_device(op, mask);
+        assert!(mask.dtype() == DType::Bool, "{op}: the mask must be bool, not {}", mask.dtype());
+    }
+
+    /// `then` where this bool tensor holds, else `otherwise`: `torch.where(self, then, otherwise)`.
+    #[track_caller]
+    pub fn where_(&self, then: impl Operand, otherwise: impl Operand) -> Self {
+        assert!(
+            self.dtype() == DType::Bool,
+            "where_: the condition comes first and must be bool, but is {self:?}"
+        );
+        let [then, otherwise] =
+            promote("where_", [then.value(), otherwise.value()], Kind::Bool, self);
+        broadcast("where_", self.shape(), &broadcast("where_", then.shape(), otherwise.shape()));
+        let partials = [
+            FLAT,
+            Partial(A, |g, v| v.input(0).where_(g, 0)),
+            Partial(A, |g, v| v.input(0).where_(0, g)),
+        ];
+        elementwise(Func::Where, [self, &then, &otherwise], partials)
+    }
+}
+
+#[track_caller]
+pub(super) fn bitand(operands: [Value; 2], beside: &Tensor) -> Tensor {
+    bitwise("bitand", Func::And, operands, beside)
+}
+
+#[track_caller]
+pub(super) fn bitor(operands: [Value; 2], beside: &Tensor) -> Tensor {
+    bitwise("bitor", Func::Or, operands, beside)
+}
+
+#[track_caller]
+pub(super) fn bitxor(operands: [Value; 2], beside: &Tensor) -> Tensor {
+    bitwise("bitxor", Func::Xor, operands, beside)
+}
+
+#[track_caller]
+fn bitwise(op: &str, func: Func, operands: [Value; 2], beside: &Tensor) -> Tensor {
+    let [a, b] = promote(op, operands, Kind::Bool, beside);
+    assert!(!a.dtype().is_float(), "{op}: needs integers or bools, not {}", a.dtype());
+    elementwise(func, [&a, &b], [FLAT; 2])
+}
+
+/// Inverts bools, or each bit of integers.
+impl Not for &Tensor {
+    type Output = Tensor;
+
+    #[track_caller]
+    fn not(self) -> Tensor {
+        let all_bits = Tensor::constant((-1).into(), self.dtype(), &[], self.device());
+        bitwise("not", Func::Xor, [self.clone(), all_bits].map(Value::Tensor), self)
+    }
+}
+
+impl Not for Tensor {
+    type Output = Tensor;
+
+    #[track_caller]
+    fn not(self) -> Tensor {
+        !&self
+    }
+}

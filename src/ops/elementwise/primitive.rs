@@ -1,0 +1,93 @@
+//! The primitive behind elementwise ops. One rule for each input serves both modes of
+//! differentiation, since the Jacobian is diagonal.
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::ir::{Expr, Func};
+use crate::tensor::Array;
+
+/// What a rule reads: the first or the second input, or the output.
+pub(in crate::ops) const A: Saves = Saves::input(0);
+pub(in crate::ops) const B: Saves = Saves::input(1);
+pub(in crate::ops) const OUTPUT: Saves = Saves::OUTPUT;
+pub(in crate::ops) const NOTHING: Saves = Saves::NOTHING;
+
+/// What it reads, and how it multiplies a gradient or a tangent by one partial derivative.
+#[derive(Clone, Copy)]
+pub(in crate::ops) struct Partial(pub Saves, pub fn(&Tensor, &Saved) -> Tensor);
+
+/// For functions that are constant between their jumps.
+pub(super) const FLAT: Partial = Partial(NOTHING, |g, _| g.zeros_like());
+
+pub(super) const SAME: Partial = Partial(NOTHING, |g, _| g.clone());
+
+/// Several scalar functions that run as one kernel, in the register type of their result.
+pub(super) type Formula<const N: usize> = for<'a> fn([Expr<'a>; N]) -> Expr<'a>;
+
+#[derive(Clone, Copy)]
+enum Body<const N: usize> {
+    Func(Func),
+    Formula(&'static str, Formula<N>),
+}
+
+#[derive(Clone, Copy)]
+struct Elementwise<const N: usize> {
+    body: Body<N>,
+    partials: [Partial; N],
+}
+
+/// Applies `func` to broadcastable inputs whose dtypes suit it.
+#[track_caller]
+pub(in crate::ops) fn elementwise<const N: usize>(
+    func: Func,
+    inputs: [&Tensor; N],
+    partials: [Partial; N],
+) -> Tensor {
+    apply(Elementwise { body: Body::Func(func), partials }, &inputs)
+}
+
+/// Applies `body` to broadcastable inputs of one dtype, which the result has too.
+#[track_caller]
+pub(in crate::ops) fn formula<const N: usize>(
+    name: &'static str,
+    inputs: [&Tensor; N],
+    body: Formula<N>,
+    partials: [Partial; N],
+) -> Tensor {
+    apply(Elementwise { body: Body::Formula(name, body), partials }, &inputs)
+}
+
+impl<const N: usize> Primitive for Elementwise<N> {
+    fn name(&self) -> &'static str {
+        match self.body {
+            Body::Func(func) => func.name(),
+            Body::Formula(name, _) => name,
+        }
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
+        let [output] = Array::map(inputs, |arguments| match self.body {
+            Body::Func(func) => [Expr::call(func, &arguments)],
+            Body::Formula(_, body) => [body(arguments.map(Expr::widened)).cast_like(arguments[0])],
+        });
+        output
+    }
+
+    fn saves(&self, input: usize) -> Saves {
+        self.partials[input].0
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        self.partials[input].1(grad, saved)
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        self.partials[input].1(tangent, saved)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        let aligned = Mapped::aligned(inputs);
+        apply(*self, &std::array::from_fn::<_, N, _>(|index| &aligned[index]))
+    }
+}

@@ -1,0 +1,45 @@
+//! The error and gamma functions.
+
+use std::f64::consts::FRAC_2_SQRT_PI;
+
+use super::primitive::{A, B, FLAT, Partial, elementwise};
+use crate::Tensor;
+use crate::ir::Func;
+
+impl Tensor {
+    /// The error function.
+    #[track_caller]
+    pub fn erf(&self) -> Self {
+        self.real_function(Func::Erf, Partial(A, |g, v| g * erf_slope(v.input(0))))
+    }
+
+    /// `1 - erf(x)`, accurate where that is small.
+    #[track_caller]
+    pub fn erfc(&self) -> Self {
+        self.real_function(Func::Erfc, Partial(A, |g, v| -g * erf_slope(v.input(0))))
+    }
+
+    /// The logarithm of the magnitude of the gamma function.
+    #[track_caller]
+    pub fn lgamma(&self) -> Self {
+        self.real_function(Func::Lgamma, Partial(A, |g, v| g * v.input(0).digamma()))
+    }
+
+    /// The derivative of [`Tensor::lgamma`].
+    #[track_caller]
+    pub fn digamma(&self) -> Self {
+        let x = self.to_dtype(self.real_dtype());
+        polygamma(&x.filling("digamma", 0), &x)
+    }
+}
+
+fn erf_slope(x: &Tensor) -> Tensor {
+    ((-x.widened().square()).exp() * FRAC_2_SQRT_PI).to_dtype(x.dtype())
+}
+
+/// The derivative of digamma of the given order.
+#[track_caller]
+fn polygamma(order: &Tensor, x: &Tensor) -> Tensor {
+    let next = Partial(A.and(B), |g, v| g * polygamma(&(v.input(0) + 1), v.input(1)));
+    elementwise(Func::Polygamma, [order, x], [FLAT, next])
+}

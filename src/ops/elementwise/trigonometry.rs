@@ -1,0 +1,120 @@
+//! The circular and hyperbolic functions, and their inverses. Angles are in radians.
+
+use super::primitive::{A, B, OUTPUT, Partial, elementwise};
+use crate::Tensor;
+use crate::autograd::Saved;
+use crate::ir::{Func, Kind};
+use crate::ops::Operand;
+
+impl Tensor {
+    /// The sine.
+    #[track_caller]
+    pub fn sin(&self) -> Self {
+        self.real_function(Func::Sin, Partial(A, |g, v| g * v.input(0).cos()))
+    }
+
+    /// The cosine.
+    #[track_caller]
+    pub fn cos(&self) -> Self {
+        self.real_function(Func::Cos, Partial(A, |g, v| -g * v.input(0).sin()))
+    }
+
+    /// The tangent.
+    #[track_caller]
+    pub fn tan(&self) -> Self {
+        self.real_function(Func::Tan, Partial(OUTPUT, |g, v| g * (1 + v.output().square())))
+    }
+
+    /// The inverse sine.
+    #[track_caller]
+    pub fn asin(&self) -> Self {
+        self.real_function(Func::Asin, Partial(A, |g, v| g * one_less_square(v.input(0)).rsqrt()))
+    }
+
+    /// The inverse cosine.
+    #[track_caller]
+    pub fn acos(&self) -> Self {
+        self.real_function(Func::Acos, Partial(A, |g, v| -g * one_less_square(v.input(0)).rsqrt()))
+    }
+
+    /// The inverse tangent.
+    #[track_caller]
+    pub fn atan(&self) -> Self {
+        self.real_function(Func::Atan, Partial(A, |g, v| g / (1 + v.input(0).square())))
+    }
+
+    /// The angle of the point (`x`, `self`), from -π to π. Its gradient at the origin is 0.
+    #[track_caller]
+    pub fn atan2(&self, x: impl Operand) -> Self {
+        let ([y, x], dtype) = self.paired_unrounded("atan2", x, Kind::Float);
+        let partials = [
+            Partial(A.and(B), |g, v| g * over_squared_radius(1, v)),
+            Partial(A.and(B), |g, v| -g * over_squared_radius(0, v)),
+        ];
+        elementwise(Func::Atan2, [&y, &x], partials).to_dtype(dtype)
+    }
+
+    /// The hyperbolic sine.
+    #[track_caller]
+    pub fn sinh(&self) -> Self {
+        self.real_function(Func::Sinh, Partial(A, |g, v| g * v.input(0).cosh()))
+    }
+
+    /// The hyperbolic cosine.
+    #[track_caller]
+    pub fn cosh(&self) -> Self {
+        self.real_function(Func::Cosh, Partial(A, |g, v| g * v.input(0).sinh()))
+    }
+
+    /// The hyperbolic tangent.
+    #[track_caller]
+    pub fn tanh(&self) -> Self {
+        self.real_function(Func::Tanh, Partial(OUTPUT, |g, v| g * (1.0 - v.output().square())))
+    }
+
+    /// The inverse hyperbolic sine.
+    #[track_caller]
+    pub fn asinh(&self) -> Self {
+        self.real_function(
+            Func::Asinh,
+            Partial(A, |g, v| {
+                let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
+                g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
+            }),
+        )
+    }
+
+    /// The inverse hyperbolic cosine.
+    #[track_caller]
+    pub fn acosh(&self) -> Self {
+        self.real_function(
+            Func::Acosh,
+            Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) + 1).rsqrt()),
+        )
+    }
+
+    /// The inverse hyperbolic tangent.
+    #[track_caller]
+    pub fn atanh(&self) -> Self {
+        self.real_function(Func::Atanh, Partial(A, |g, v| g / one_less_square(v.input(0))))
+    }
+}
+
+/// 1 − x², factored so that it stays accurate near ±1.
+fn one_less_square(x: &Tensor) -> Tensor {
+    (1 - x) * (1 + x)
+}
+
+/// A point's coordinates, widened and over the larger of them so that their squares stay in range, and
+/// that unit. It cancels out, so it counts as a constant.
+fn in_range(point: [&Tensor; 2]) -> ([Tensor; 2], Tensor) {
+    let [a, b] = point.map(Tensor::widened);
+    let unit = a.detach().abs().maximum(b.detach().abs()).as_unit();
+    ([a / &unit, b / &unit], unit)
+}
+
+fn over_squared_radius(leg: usize, point: &Saved) -> Tensor {
+    let (legs, unit) = in_range([point.input(0), point.input(1)]);
+    let squared = legs[0].square() + legs[1].square();
+    (&legs[leg] / squared.eq(0).where_(1, &squared) / unit).to_dtype(point.input(leg).dtype())
+}

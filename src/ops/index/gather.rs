@@ -1,0 +1,72 @@
+//! Reading along one axis.
+
+use crate::Tensor;
+use crate::ops::Integer;
+use crate::ops::checks::expect_countable;
+use crate::ops::shape::view::{Pattern, Window};
+
+impl Tensor {
+    /// The positions of `axis` that the vector `index` lists.
+    #[track_caller]
+    pub fn index_select(&self, axis: impl Integer, index: &Self) -> Self {
+        const OP: &str = "index_select";
+        let (axis, x) = (self.axis(OP, axis), self.at_least_1d());
+        expect_countable(OP, &x.shape_with(axis, index.numel()));
+        let selected = x.selected(axis, &self.listed_positions(OP, axis, index));
+        if self.ndim() == 0 && index.numel() == 1 { selected.with_shape(&[]) } else { selected }
+    }
+
+    /// For each element of `index`, the value at its own coordinates, but at the position that it
+    /// holds along `axis`. Along the other axes `index` may be shorter than this tensor. It has any integer
+    /// dtype, and a position out of range is an error when the result is read.
+    #[track_caller]
+    pub fn gather(&self, axis: impl Integer, index: &Self) -> Self {
+        const OP: &str = "gather";
+        let axis = self.axis(OP, axis);
+        let positions = self.positions_within(OP, axis, index);
+        let region = region(positions.shape(), axis);
+        self.at_least_1d().viewed(region).gathered(axis, &positions).with_shape(index.shape())
+    }
+
+    /// [`Tensor::index_select`] along the first axis, on behalf of `op`.
+    #[track_caller]
+    pub(crate) fn rows_at(&self, op: &'static str, index: &Self) -> Self {
+        expect_countable(op, &self.shape_with(0, index.numel()));
+        self.selected(0, &self.listed_positions(op, 0, index))
+    }
+
+    /// Checks a vector of indices along `axis`.
+    #[track_caller]
+    pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {
+        self.expect_same_device(op, index);
+        assert!(
+            index.ndim() <= 1,
+            "{op}: the index into shape {:?} must be a vector, not shape {:?}",
+            self.shape(),
+            index.shape()
+        );
+        index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
+    }
+
+    /// Checks indices with this tensor's rank, which must fit within it outside `axis`.
+    #[track_caller]
+    pub(super) fn positions_within(&self, op: &'static str, axis: usize, index: &Self) -> Self {
+        self.expect_same_device(op, index);
+        let (x, raised) = (self.at_least_1d(), index.at_least_1d());
+        let mut others = (0..x.ndim()).filter(|&other| other != axis);
+        assert!(
+            raised.ndim() == x.ndim()
+                && others.all(|other| raised.shape()[other] <= x.shape()[other]),
+            "{op}: index {:?} does not fit within shape {:?} outside axis {axis}",
+            index.shape(),
+            self.shape()
+        );
+        raised.checked_indices(op, x.shape()[axis])
+    }
+}
+
+/// The part of a tensor that indices of `shape` can reach along `axis`.
+pub(super) fn region(shape: &[usize], axis: usize) -> Pattern {
+    let others = shape.iter().enumerate().filter(|&(other, _)| other != axis);
+    others.map(|(other, &len)| Window::new(other, 0, len)).collect()
+}

@@ -1,0 +1,248 @@
+//! Writing along one axis.
+
+use super::gather::region;
+use crate::ir::Reducer;
+use crate::ops::reduce::scan::doublings;
+use crate::ops::shape::view::Window;
+use crate::ops::{Integer, Operand};
+use crate::tensor::Site;
+use crate::{DType, Tensor};
+
+/// A write is worth confining to the places that it reaches if those are at most one in this many,
+const SPARSENESS: usize = 16;
+/// and the target has this many elements, and no more than an i32 can address.
+const LARGE_TARGET: std::ops::RangeInclusive<usize> = 1 << 15..=i32::MAX as usize;
+
+/// How [`Tensor::scatter_reduce`] combines the values that meet at one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScatterReduction {
+    /// Their sum.
+    Sum,
+    /// Their product.
+    Prod,
+    /// Their mean, rounded down for integers.
+    Mean,
+    /// The greatest. Ties share the gradient.
+    Max,
+    /// The least. Ties share the gradient.
+    Min,
+}
+
+/// Values on their way to i32 positions along one axis.
+pub(super) struct Delivery {
+    pub op: &'static str,
+    pub axis: usize,
+    pub positions: Tensor,
+    pub values: Tensor,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    Replace,
+    Reduce { reduction: ScatterReduction, include_self: bool },
+}
+
+impl Arrival {
+    pub const ADD: Self = Self::Reduce { reduction: ScatterReduction::Sum, include_self: true };
+}
+
+impl Tensor {
+    /// Writes `source`, a tensor or a number, where [`Tensor::gather`] would read. Of several values
+    /// for one place, the last is kept, and it alone has a gradient.
+    #[track_caller]
+    pub fn scatter(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
+        self.receive("scatter", axis, index, source, Arrival::Replace)
+    }
+
+    /// Adds `source`, a tensor or a number, where [`Tensor::gather`] would read.
+    #[track_caller]
+    pub fn scatter_add(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
+        self.receive("scatter_add", axis, index, source, Arrival::ADD)
+    }
+
+    /// Combines `source` where [`Tensor::gather`] would read. A place that gets any value counts its
+    /// old one among them only with `include_self`.
+    #[track_caller]
+    pub fn scatter_reduce(
+        &self,
+        axis: impl Integer,
+        index: &Self,
+        source: &Self,
+        reduction: ScatterReduction,
+        include_self: bool,
+    ) -> Self {
+        let _site = Site::of("scatter_reduce").enter();
+        self.receive(
+            "scatter_reduce",
+            axis,
+            index,
+            source,
+            Arrival::Reduce { reduction, include_self },
+        )
+    }
+
+    /// Adds `source` where [`Tensor::index_select`] would read.
+    #[track_caller]
+    pub fn index_add(&self, axis: impl Integer, index: &Self, source: &Self) -> Self {
+        const OP: &str = "index_add";
+        self.expect_same_dtype(OP, source);
+        let (axis, x, values) = (self.axis(OP, axis), self.at_least_1d(), source.at_least_1d());
+        let positions = self.listed_positions(OP, axis, index).along(axis, x.ndim());
+        assert!(
+            *values.shape() == *x.shape_with(axis, index.numel()),
+            "{OP}: source {:?} does not fit {} positions of axis {axis} of shape {:?}",
+            source.shape(),
+            index.numel(),
+            self.shape()
+        );
+        Delivery { op: OP, axis, positions, values }
+            .write_to(&x, Arrival::ADD)
+            .with_shape(self.shape())
+    }
+
+    #[track_caller]
+    fn receive(
+        &self,
+        op: &'static str,
+        axis: impl Integer,
+        index: &Self,
+        source: impl Operand,
+        arrival: Arrival,
+    ) -> Self {
+        let (axis, source) = (self.axis(op, axis), self.filling(op, source));
+        let positions = self.positions_within(op, axis, index);
+        let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
+        assert!(
+            values.ndim() == positions.ndim()
+                && values.shape().iter().zip(positions.shape()).all(|(has, needs)| has >= needs),
+            "{op}: index {:?} does not fit within source {:?}",
+            index.shape(),
+            values.shape()
+        );
+        let corner =
+            positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
+        let delivery = Delivery { op, axis, values: values.viewed(corner.collect()), positions };
+        delivery.write_to(&self.at_least_1d(), arrival).with_shape(self.shape())
+    }
+}
+
+impl Delivery {
+    /// A few values are combined with a copy of their places alone, which is then put back. So the work
+    /// does not grow with a target that nothing else holds.
+    #[track_caller]
+    pub fn write_to(self, target: &Tensor, arrival: Arrival) -> Tensor {
+        let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
+        let region = region(self.values.shape(), axis);
+        let reached = target.viewed(region.clone());
+        let is_sparse = (1..=target.shape()[axis] / SPARSENESS).contains(&count);
+        if !is_sparse || !LARGE_TARGET.contains(&target.whole_batch().count().max(target.numel())) {
+            let new = self.combine_with(&reached, arrival);
+            return if new.shape() == target.shape() { new } else { target.assigned(region, &new) };
+        }
+        let (places, compact) = self.compacted();
+        let combined = compact.combine_with(&reached.gathered(axis, &places.clamp_min(0)), arrival);
+        target.put(axis, &places, &combined)
+    }
+
+    /// The distinct positions, followed by negative numbers, and the same values on their way to that list.
+    #[track_caller]
+    fn compacted(self) -> (Tensor, Self) {
+        let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
+        if count == 1 {
+            return (
+                self.positions.clone(),
+                Self { positions: self.positions.zeros_like(), ..self },
+            );
+        }
+        let order = self.positions.sorting_order(self.op, axis, false);
+        let sorted = self.positions.gathered(axis, &order);
+        let before =
+            Tensor::cat(&[sorted.narrow(axis, 0, 1), sorted.narrow(axis, 0, count - 1)], axis);
+        let positions = sorted.ne(before).cumsum(axis).to_dtype(DType::I32);
+        let places = sorted.scattered(Reducer::Max, axis, &positions, count);
+        (places, Self { positions, values: self.values.gathered(axis, &order), ..self })
+    }
+
+    #[track_caller]
+    fn combine_with(self, target: &Tensor, arrival: Arrival) -> Tensor {
+        match arrival {
+            Arrival::Replace => self.replace_in(target),
+            Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
+                self.add_to(target)
+            }
+            Arrival::Reduce { reduction, include_self: true } => {
+                self.after(target).reduce_onto(target, reduction)
+            }
+            Arrival::Reduce { reduction, include_self: false } => {
+                self.reduce_onto(target, reduction)
+            }
+        }
+    }
+
+    #[track_caller]
+    fn add_to(&self, target: &Tensor) -> Tensor {
+        let wide = target.dtype().register();
+        (target.to_dtype(wide) + self.fold(&self.values.to_dtype(wide), Reducer::Sum, target))
+            .to_dtype(target.dtype())
+    }
+
+    /// Each place reads the last value that was sent to it.
+    #[track_caller]
+    fn replace_in(&self, target: &Tensor) -> Tensor {
+        let senders = self.positions.positions_over(self.op, &[self.axis]);
+        let last = self.fold(&senders, Reducer::Max, target);
+        last.lt(0).where_(target, self.values.gathered(self.axis, &last.clamp_min(0)))
+    }
+
+    #[track_caller]
+    fn fold(&self, values: &Tensor, reducer: Reducer, target: &Tensor) -> Tensor {
+        values.scattered(reducer, self.axis, &self.positions, target.shape()[self.axis])
+    }
+
+    /// First sends each of the target's values to its own place.
+    #[track_caller]
+    fn after(self, target: &Tensor) -> Self {
+        let own = target.positions_over(self.op, &[self.axis]).expanded(target.shape());
+        let positions = Tensor::cat(&[&own, &self.positions], self.axis);
+        Self { positions, values: Tensor::cat(&[target, &self.values], self.axis), ..self }
+    }
+
+    #[track_caller]
+    fn reduce_onto(&self, target: &Tensor, reduction: ScatterReduction) -> Tensor {
+        let values = self.values.to_dtype(target.dtype().register());
+        let counts = self.fold(&self.positions.ones_like(), Reducer::Sum, target);
+        let combined = match reduction {
+            ScatterReduction::Prod => return self.with_running_products().replace_in(target),
+            ScatterReduction::Sum => self.fold(&values, Reducer::Sum, target),
+            ScatterReduction::Max => self.fold(&values, Reducer::Max, target),
+            ScatterReduction::Min => self.fold(&values, Reducer::Min, target),
+            ScatterReduction::Mean if values.dtype().is_float() => {
+                self.fold(&values, Reducer::Sum, target) / counts.clamp_min(1)
+            }
+            ScatterReduction::Mean => self
+                .fold(&values.to_dtype(DType::I64), Reducer::Sum, target)
+                .floor_divide(counts.clamp_min(1)),
+        };
+        counts.eq(0).where_(target, combined.to_dtype(target.dtype()))
+    }
+
+    /// Sorted by place, with each value times all before it that go to the same place. Plain
+    /// products keep every derivative right at zeros.
+    fn with_running_products(&self) -> Self {
+        let (axis, size, dtype) = (self.axis, self.values.shape()[self.axis], self.values.dtype());
+        let order = self.positions.sorting_order(self.op, axis, false);
+        let positions = self.positions.gathered(axis, &order);
+        let mut products = self.values.gathered(axis, &order).to_dtype(dtype.register());
+        for reach in doublings(size) {
+            let (early, late) = (
+                |x: &Tensor| x.narrow(axis, 0, size - reach),
+                |x: &Tensor| x.narrow(axis, reach, size - reach),
+            );
+            let carried = early(&positions).eq(late(&positions)).where_(early(&products), 1);
+            products =
+                Tensor::cat(&[products.narrow(axis, 0, reach), late(&products) * carried], axis);
+        }
+        Self { positions, values: products.to_dtype(dtype), ..*self }
+    }
+}

@@ -1,0 +1,184 @@
+//! A linear layer and the cross-entropy of its outputs, which never all exist at once.
+
+mod chunks;
+
+use self::chunks::{Head, Shares};
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::{Func, Kind, Reducer, RowKernel};
+use crate::ops::autocast::{autocasts, exempt, precise_dtype};
+use crate::tensor::Array;
+use crate::{DType, Tensor};
+
+const OP: &str = "linear_cross_entropy";
+
+/// A layer and its inputs, checked and widened.
+pub(crate) struct LabelledRows {
+    /// `[rows, width]`
+    pub hidden: Tensor,
+    /// `[classes, width]`
+    pub weight: Tensor,
+    /// `[classes]`
+    pub bias: Option<Tensor>,
+    /// `[rows]`, in range.
+    pub labels: Tensor,
+    /// That of the loss.
+    pub dtype: DType,
+}
+
+impl LabelledRows {
+    #[track_caller]
+    pub fn new(hidden: &Tensor, weight: &Tensor, bias: Option<&Tensor>, labels: &Tensor) -> Self {
+        for other in [weight].into_iter().chain(bias) {
+            hidden.expect_mixable_floats(OP, other);
+        }
+        assert!(
+            weight.ndim() == 2 && hidden.shape().last() == weight.shape().last(),
+            "{OP}: input {:?} does not fit weight {:?}, which is [classes, in]",
+            hidden.shape(),
+            weight.shape()
+        );
+        if let Some(bias) = bias {
+            assert!(
+                bias.shape() == &weight.shape()[..1],
+                "{OP}: bias {:?} does not fit weight {:?}",
+                bias.shape(),
+                weight.shape()
+            );
+        }
+        hidden.expect_same_device(OP, labels);
+        assert!(
+            labels.dtype().kind() == Kind::Int,
+            "{OP}: labels must be integers, not {}",
+            labels.dtype()
+        );
+        assert!(
+            labels.shape() == &hidden.shape()[..hidden.ndim() - 1],
+            "{OP}: input {:?} does not fit labels {:?}, which must lack only its last axis",
+            hidden.shape(),
+            labels.shape()
+        );
+        Self {
+            hidden: hidden.as_rows().widened(),
+            weight: weight.widened(),
+            bias: bias.map(Tensor::widened),
+            labels: labels.checked_indices(OP, weight.shape()[0]).with_shape(&[labels.numel()]),
+            dtype: precise_dtype(hidden.dtype()),
+        }
+    }
+
+    /// The loss of each row. Its backward pass computes the logits again.
+    #[track_caller]
+    pub fn losses(&self) -> Tensor {
+        self.apply(None).with_shape(self.labels.shape())
+    }
+
+    /// The sum of the losses, each times its share.
+    #[track_caller]
+    pub fn total(&self, shares: &Tensor, shares_are_at_most_one: bool) -> Tensor {
+        self.apply(Some((shares, shares_are_at_most_one)))
+    }
+
+    #[track_caller]
+    fn apply(&self, total: Option<(&Tensor, bool)>) -> Tensor {
+        let _exempt = exempt(self.dtype);
+        let column = [self.labels.numel(), 1];
+        let labels = self.labels.with_shape(&column);
+        let shares = total.map(|(shares, _)| shares.with_shape(&column));
+        let layer = [Some(&self.hidden), Some(&self.weight), self.bias.as_ref()];
+        let op = LinearCrossEntropy {
+            classes: self.weight.shape()[0],
+            has_bias: self.bias.is_some(),
+            is_mixed: autocasts([&self.hidden]),
+            wanted: layer.map(|input| input.is_some_and(Tensor::is_traced)),
+            result: total.map_or(Outcome::Each, |(_, at_most_one)| Outcome::Total { at_most_one }),
+        };
+        let inputs = layer.into_iter().chain([shares.as_ref(), Some(&labels)]).flatten();
+        apply_fused(op, &Vec::from_iter(inputs))
+    }
+}
+
+/// The inputs are the rows, the weight, any bias, for a total the shares, and last the labels.
+/// Those two are columns.
+struct LinearCrossEntropy {
+    classes: usize,
+    has_bias: bool,
+    is_mixed: bool,
+    /// Which of the first three may need a gradient. A read of the loss would compute any residual.
+    wanted: [bool; 3],
+    result: Outcome,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Each,
+    /// Its gradient is one number, so the forward pass can compute the inputs' up to that factor.
+    Total {
+        at_most_one: bool,
+    },
+}
+
+impl LinearCrossEntropy {
+    fn layer_inputs(&self) -> usize {
+        2 + usize::from(self.has_bias)
+    }
+
+    fn head(&self, inputs: &[&Array]) -> Head {
+        let (bias, labels) = (self.has_bias.then(|| inputs[2]), inputs[inputs.len() - 1]);
+        let dtype = if self.is_mixed { DType::F16 } else { DType::F32 };
+        Head::new(inputs[0], inputs[1], bias, labels, dtype)
+    }
+}
+
+impl Fused for LinearCrossEntropy {
+    fn name(&self) -> &'static str {
+        OP
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let logits = inputs[0].linear(&inputs[1], self.has_bias.then(|| &inputs[2])).widened();
+        let losses = -logits.log_softmax(1).gathered(1, &inputs[inputs.len() - 1]);
+        match self.result {
+            Outcome::Each => losses,
+            Outcome::Total { .. } => {
+                let shares = &inputs[self.layer_inputs()];
+                let is_ignored = shares.eq(0) & losses.isfinite().logical_not();
+                (losses.masked_fill(&is_ignored, 0) * shares).sum(..)
+            }
+        }
+    }
+
+    fn has_kernel(&self, _shape: &[usize]) -> bool {
+        self.classes <= RowKernel::MAX_WIDTH
+    }
+
+    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+        let head = self.head(inputs);
+        let Outcome::Total { at_most_one } = self.result else {
+            return (head.losses(), Residuals::new());
+        };
+        let shares = inputs[self.layer_inputs()];
+        let (losses, mut residuals) =
+            head.with_gradients(Shares { values: shares, at_most_one }, self.wanted);
+        let [terms] = Array::map([&losses, shares], |[loss, share]| {
+            [share.is(Func::Eq, 0).select(share, loss * share)]
+        });
+        // They are the gradient of the shares.
+        residuals.push(losses);
+        (terms.reduce(Reducer::Sum, &[0, 1]).reshape(&[]), residuals)
+    }
+
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+        if self.result == Outcome::Each {
+            let shares = Shares { values: grad, at_most_one: false };
+            return self.head(inputs).with_gradients(shares, self.wanted).1;
+        }
+        // A mean over no labels has an infinite `grad`, which must not reach the weights.
+        let scaled = |residual| {
+            let [gradient] = Array::map([residual, grad], |[residual, grad]| {
+                [residual.is(Func::Eq, 0).select(residual, residual * grad)]
+            });
+            gradient
+        };
+        residuals.iter().map(scaled).collect()
+    }
+}

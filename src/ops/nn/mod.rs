@@ -1,0 +1,15 @@
+//! The ops of neural networks. Most have fused kernels beside their definitions.
+
+mod attention;
+mod batch_norm;
+mod by_rows;
+mod cross_entropy;
+mod linear;
+mod linear_cross_entropy;
+mod norm;
+mod softmax;
+mod spatial;
+
+pub use attention::AttentionOptions;
+pub(crate) use linear_cross_entropy::LabelledRows;
+pub use spatial::{ConvOptions, InterpolateOptions, Interpolation, PoolOptions};

@@ -1,0 +1,79 @@
+//! Primitives with integer or bool results, which are not differentiable: checks of values that
+//! only the device can see, and the order of a sort.
+
+use std::panic::Location;
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::ir::Kind;
+use crate::ops::checks::expect_indexable;
+use crate::tensor::Array;
+
+/// A function of one array that treats leading axes alike, and so needs no rule for batches.
+#[derive(Clone)]
+struct Discrete<F>(&'static str, F);
+
+impl<F: Fn(&Array) -> Array + Clone + Send + Sync + 'static> Primitive for Discrete<F> {
+    fn name(&self) -> &'static str {
+        self.0
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        self.1(inputs[0])
+    }
+
+    fn vjp(&self, _: usize, _: &Tensor, _: &Saved) -> Tensor {
+        unreachable!("integers are not differentiable")
+    }
+
+    fn jvp(&self, _: usize, _: &Tensor, _: &Saved) -> Tensor {
+        unreachable!("integers are not differentiable")
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(self.clone(), &[inputs[0].value])
+    }
+}
+
+impl Tensor {
+    /// These integers as i32 indices below `size`. One out of range faults all that is computed
+    /// from them.
+    #[track_caller]
+    pub(in crate::ops) fn checked_indices(&self, op: &'static str, size: usize) -> Self {
+        self.indices_from(0, op, size)
+    }
+
+    /// Like [`Self::checked_indices`], but negative ones count from the end.
+    #[track_caller]
+    pub(in crate::ops) fn wrapped_indices(&self, op: &'static str, size: usize) -> Self {
+        self.indices_from(-(size as i64), op, size)
+    }
+
+    #[track_caller]
+    fn indices_from(&self, lowest: i64, op: &'static str, size: usize) -> Self {
+        let (dtype, at) = (self.dtype(), Location::caller());
+        assert!(dtype.kind() == Kind::Int, "{op}: indices must be integers, not {dtype}");
+        expect_indexable(op, size);
+        apply(Discrete(op, move |x: &Array| x.checked_indices((lowest, size), op, at)), &[self])
+    }
+
+    /// These bools. Unless all are true, what is computed from them is faulted, for `reason`.
+    #[track_caller]
+    pub(crate) fn verified(&self, op: &'static str, reason: &'static str) -> Self {
+        let at = Location::caller();
+        apply(Discrete(op, move |x: &Array| x.verified(reason, op, at)), &[self])
+    }
+
+    /// The i32 positions that sort `axis`.
+    #[track_caller]
+    pub(in crate::ops) fn sorting_order(
+        &self,
+        op: &'static str,
+        axis: usize,
+        descending: bool,
+    ) -> Self {
+        expect_indexable(op, self.shape()[axis]);
+        let sort = Discrete(op, move |x: &Array| x.sorting_order(descending));
+        apply(sort, &[&self.transpose(axis, -1)]).transpose(axis, -1)
+    }
+}

@@ -1,0 +1,85 @@
+//! Means, mean squares and norms, which hold wherever their results are in range.
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::ir::{Dims, Moment};
+use crate::tensor::Array;
+
+impl Tensor {
+    /// Of f32 or f64 values, with `axes` kept at size one. A root's gradient is 0 where it is 0.
+    #[track_caller]
+    pub(in crate::ops) fn moment(&self, moment: Moment, axes: &[usize]) -> Self {
+        apply(OverAxes { moment, axes: axes.into() }, &[self])
+    }
+
+    /// These f32 or f64 values over the root of their mean square along `axes`, with `eps` added to that.
+    #[track_caller]
+    pub(in crate::ops) fn over_root_mean_square(&self, axes: &[usize], eps: f64) -> Self {
+        // The unit changes neither the result nor its derivatives, so it counts as a constant.
+        let size = self.detach().moment(Moment::root_mean_square(self.terms(axes)), axes);
+        let unit = size.clamp_min(eps.sqrt()).as_unit();
+        let (x, floor) = (self / &unit, eps.sqrt() / unit);
+        &x * (x.moment(Moment::mean_square(self.terms(axes)), axes) + floor.square()).rsqrt()
+    }
+
+    /// These sizes, but 1 for those that nothing can be measured in.
+    #[track_caller]
+    pub(in crate::ops) fn as_unit(&self) -> Self {
+        (self.gt(0) & self.isfinite()).where_(self, 1)
+    }
+}
+
+struct OverAxes {
+    moment: Moment,
+    axes: Dims,
+}
+
+impl OverAxes {
+    /// What a square adds to the result as its value grows, times the divisor.
+    fn rise(&self, saved: &Saved) -> Tensor {
+        let x = saved.input(0);
+        if !self.moment.takes_root {
+            return x * 2;
+        }
+        let vanishes = saved.output().eq(0);
+        vanishes.where_(0, x / vanishes.where_(1, saved.output()))
+    }
+}
+
+impl Primitive for OverAxes {
+    fn name(&self) -> &'static str {
+        self.moment.name()
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].moment(self.moment, &self.axes)
+    }
+
+    fn saves(&self, _: usize) -> Saves {
+        match (self.moment.squares, self.moment.takes_root) {
+            (false, _) => Saves::NOTHING,
+            (true, false) => Saves::input(0),
+            (true, true) => Saves::input(0).and(Saves::OUTPUT),
+        }
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        let share = grad / self.moment.divisor;
+        if self.moment.squares {
+            share * self.rise(saved)
+        } else {
+            share.expanded(saved.input_shape(0))
+        }
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        let terms = if self.moment.squares { &(tangent * self.rise(saved)) } else { tangent };
+        terms.moment(Moment::mean(self.moment.divisor), &self.axes)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        inputs[0]
+            .value
+            .moment(self.moment, &self.axes.iter().map(|axis| axis + 1).collect::<Dims>())
+    }
+}

@@ -1,0 +1,80 @@
+//! Sorting, and searching what is sorted. Equal values keep their order, and NaN is the greatest.
+
+use super::scan::doublings;
+use crate::ops::Integer;
+use crate::ops::checks::expect_indexable;
+use crate::{DType, Tensor};
+
+impl Tensor {
+    /// The values sorted along `axis`, and the i64 positions that they came from. It is stable, and
+    /// NaN counts as the greatest.
+    #[track_caller]
+    pub fn sort(&self, axis: impl Integer, descending: bool) -> (Self, Self) {
+        self.leading("sort", None, self.axis("sort", axis), descending)
+    }
+
+    /// The positions that [`Tensor::sort`] returns.
+    #[track_caller]
+    pub fn argsort(&self, axis: impl Integer, descending: bool) -> Self {
+        let (axis, x) = (self.axis("argsort", axis), self.at_least_1d().detach());
+        x.sorting_order("argsort", axis, descending).to_dtype(DType::I64).with_shape(self.shape())
+    }
+
+    /// The `k` largest or smallest values along `axis`, the most extreme first, and their positions.
+    #[track_caller]
+    pub fn topk(&self, k: usize, axis: impl Integer, largest: bool) -> (Self, Self) {
+        self.leading("topk", Some(k), self.axis("topk", axis), largest)
+    }
+
+    /// For each of `values`, how many of this tensor's sorted last axis are less, or with `right`
+    /// not greater, as i64. This tensor is a vector, or has the same earlier axes as `values`.
+    #[track_caller]
+    pub fn searchsorted(&self, values: &Self, right: bool) -> Self {
+        const OP: &str = "searchsorted";
+        self.expect_axes(OP, 1);
+        self.expect_same_device(OP, values);
+        let (axis, size) = (self.ndim() - 1, self.shape()[self.ndim() - 1]);
+        assert!(
+            axis == 0
+                || values.ndim() == self.ndim() && values.shape()[..axis] == self.shape()[..axis],
+            "{OP}: shapes {:?} and {:?} differ before the last axis",
+            self.shape(),
+            values.shape()
+        );
+        expect_indexable(OP, size);
+        let sought = if axis == 0 { values.reshape([values.numel()]) } else { values.clone() };
+        let (sorted, seeks_nan) = (self.detach(), sought.isnan());
+        // Bisection, in which `passed` is the last position that is known to go before.
+        let mut passed = Self::constant((-1).into(), DType::I32, sought.shape(), self.device());
+        for step in doublings(size + 1).rev() {
+            let probe = passed.clamp_max(size as i64 - 1 - step as i64) + step;
+            let found = sorted.gathered(axis, &probe);
+            let goes_before = match right {
+                true => found.le(&sought) | &seeks_nan,
+                false => !(found.ge(&sought) | found.isnan()),
+            };
+            passed = goes_before.where_(probe, passed);
+        }
+        (passed.to_dtype(DType::I64) + 1).with_shape(values.shape())
+    }
+
+    #[track_caller]
+    fn leading(
+        &self,
+        op: &'static str,
+        k: Option<usize>,
+        axis: usize,
+        descending: bool,
+    ) -> (Self, Self) {
+        let x = self.at_least_1d();
+        let k = k.unwrap_or(x.shape()[axis]);
+        assert!(
+            k <= x.shape()[axis],
+            "{op}: cannot take {k} from axis {axis} of shape {:?}",
+            self.shape()
+        );
+        let order = x.detach().sorting_order(op, axis, descending).narrow(axis, 0, k);
+        let shape = if self.ndim() == 0 && k == 1 { &[] } else { order.shape() };
+        (x.gathered(axis, &order).with_shape(shape), order.to_dtype(DType::I64).with_shape(shape))
+    }
+}

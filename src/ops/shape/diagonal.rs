@@ -1,0 +1,66 @@
+//! Diagonals and triangles of matrices. A positive offset counts diagonals above the main one.
+
+use super::view::Pattern;
+use crate::Tensor;
+use crate::ops::Integer;
+use crate::ops::checks::expect_countable;
+
+impl Tensor {
+    /// Zeros above the diagonal at `offset`, in the matrices that the last two axes hold.
+    #[track_caller]
+    pub fn tril(&self, offset: impl Integer) -> Self {
+        let (diagonals, offset) = self.diagonal_numbers("tril", offset.signed());
+        diagonals.le(offset).where_(self, self.zeros_of(&[]))
+    }
+
+    /// Zeros below the diagonal at `offset`, in the matrices that the last two axes hold.
+    #[track_caller]
+    pub fn triu(&self, offset: impl Integer) -> Self {
+        let (diagonals, offset) = self.diagonal_numbers("triu", offset.signed());
+        diagonals.ge(offset).where_(self, self.zeros_of(&[]))
+    }
+
+    /// A view of the diagonal at `offset` of two axes. They are removed, and it becomes the last.
+    #[track_caller]
+    pub fn diagonal(
+        &self,
+        offset: impl Integer,
+        rows: impl Integer,
+        columns: impl Integer,
+    ) -> Self {
+        const OP: &str = "diagonal";
+        let (offset, rows, columns) =
+            (offset.signed(), self.axis(OP, rows), self.axis(OP, columns));
+        assert!(rows != columns, "{OP}: both axes are axis {rows} of shape {:?}", self.shape());
+        let axis = if offset < 0 { rows } else { columns };
+        let skipped = offset.unsigned_abs().min(self.shape()[axis]);
+        self.narrow(axis, skipped, self.shape()[axis] - skipped)
+            .viewed(Pattern::Diagonal(rows, columns))
+    }
+
+    /// The sum of a matrix's main diagonal. For a batch of matrices, sum [`Tensor::diagonal`].
+    #[track_caller]
+    pub fn trace(&self) -> Self {
+        assert!(self.ndim() == 2, "trace: needs a matrix, but the shape is {:?}", self.shape());
+        self.diagonal(0, 0, 1).sum(..)
+    }
+
+    /// Square matrices with the last axis on their diagonals, and zeros elsewhere.
+    #[track_caller]
+    pub fn diag_embed(&self) -> Self {
+        self.expect_axes("diag_embed", 1);
+        let last = self.ndim() - 1;
+        let shape = [self.shape(), &self.shape()[last..]].concat();
+        expect_countable("diag_embed", &shape);
+        self.zeros_of(&shape).assigned(Pattern::Diagonal(last, last + 1), self)
+    }
+
+    /// Each element's diagonal, and `offset` clipped to their dtype.
+    #[track_caller]
+    fn diagonal_numbers(&self, op: &str, offset: isize) -> (Self, i64) {
+        self.expect_axes(op, 2);
+        let numbers = self.positions_over(op, &[self.ndim() - 1])
+            - self.positions_over(op, &[self.ndim() - 2]);
+        (numbers, (offset as i64).clamp(i32::MIN.into(), i32::MAX.into()))
+    }
+}

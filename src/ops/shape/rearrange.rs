@@ -1,0 +1,89 @@
+//! Reversing, rotating and repeating.
+
+use super::view::Pattern;
+use crate::ir::{Dims, Kind};
+use crate::ops::checks::expect_countable;
+use crate::ops::{Axes, Integer};
+use crate::{DType, Tensor};
+
+impl Tensor {
+    /// A view with `axes` reversed.
+    #[track_caller]
+    pub fn flip(&self, axes: impl Axes) -> Self {
+        self.viewed(Pattern::Flip(self.axes("flip", axes)))
+    }
+
+    /// Moves each value `shift` positions along `axis`. Those that leave at one end enter at the other.
+    #[track_caller]
+    pub fn roll(&self, shift: impl Integer, axis: impl Integer) -> Self {
+        let axis = self.existing_axis("roll", axis);
+        let size = self.shape()[axis];
+        match shift.signed().rem_euclid(size.max(1) as isize) as usize {
+            0 => self.unchanged(),
+            shift => Self::cat(
+                &[self.narrow(axis, size - shift, shift), self.narrow(axis, 0, size - shift)],
+                axis,
+            ),
+        }
+    }
+
+    /// The whole tensor, `times[axis]` times along each axis. More entries than axes add axes in front.
+    #[track_caller]
+    pub fn repeat(&self, times: impl AsRef<[usize]>) -> Self {
+        let times = times.as_ref();
+        let Some(added) = times.len().checked_sub(self.ndim()) else {
+            panic!("repeat: {times:?} lacks an entry for some axis of shape {:?}", self.shape());
+        };
+        let sizes = || std::iter::repeat_n(1, added).chain(self.shape().iter().copied());
+        let spread: Dims = sizes().zip(times).flat_map(|(size, &times)| [times, size]).collect();
+        expect_countable("repeat", &spread);
+        let shape: Dims = sizes().zip(times).map(|(size, times)| size * times).collect();
+        let spaced: Dims = sizes().flat_map(|size| [1, size]).collect();
+        self.with_shape(&spaced).expanded(&spread).with_shape(&shape)
+    }
+
+    /// Each position of `axis`, `times` times in a row.
+    #[track_caller]
+    pub fn repeat_interleave(&self, times: usize, axis: impl Integer) -> Self {
+        const OP: &str = "repeat_interleave";
+        let axis = self.existing_axis(OP, axis);
+        let spaced = self.unsqueeze(axis + 1);
+        let spread = spaced.shape_with(axis + 1, times);
+        expect_countable(OP, &spread);
+        spaced.expanded(&spread).flatten(axis, axis + 1)
+    }
+
+    /// Each position of `axis`, as many times in a row as the integer vector `times` says.
+    ///
+    /// `output_size` is their sum, given so that nothing need be read. Another sum is a fault.
+    #[track_caller]
+    pub fn repeat_interleave_by(
+        &self,
+        times: &Self,
+        axis: impl Integer,
+        output_size: usize,
+    ) -> Self {
+        const OP: &str = "repeat_interleave_by";
+        self.expect_axes(OP, 1);
+        self.expect_same_device(OP, times);
+        let axis = self.axis(OP, axis);
+        assert!(
+            times.dtype().kind() == Kind::Int,
+            "{OP}: needs integer counts, not {}",
+            times.dtype()
+        );
+        assert!(
+            times.ndim() <= 1 && [1, self.shape()[axis]].contains(&times.numel()),
+            "{OP}: counts {:?} do not fit axis {axis} of shape {:?}",
+            times.shape(),
+            self.shape()
+        );
+        let times = times.to_dtype(DType::I64).expanded(&self.shape()[axis..=axis]);
+        let is_valid = ((times.ge(0) & times.le(output_size)).all(0)
+            & times.sum(0).eq(output_size))
+        .verified(OP, "the counts must not be negative, and must add up to output_size");
+        let sources =
+            times.cumsum(0).searchsorted(&Self::positions(OP, output_size, self.device()), true);
+        self.selected(axis, &is_valid.where_(sources, 0).to_dtype(DType::I32))
+    }
+}

@@ -1,0 +1,91 @@
+//! Windows that may overlap. The derivative of taking them is to add them up, and the reverse.
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::ir::Spacing;
+use crate::ops::Integer;
+use crate::ops::checks::expect_countable;
+use crate::tensor::Array;
+
+impl Tensor {
+    /// A view of each whole window of `size` positions along `axis`, their starts `step` apart.
+    /// `axis` then counts the windows, and a new last axis runs along each.
+    #[track_caller]
+    pub fn unfold(&self, axis: impl Integer, size: usize, step: usize) -> Self {
+        let axis = self.existing_axis("unfold", axis);
+        assert!(
+            size <= self.shape()[axis] && step > 0,
+            "unfold: windows of {size}, {step} apart, do not fit axis {axis} of shape {:?}",
+            self.shape()
+        );
+        let count = (self.shape()[axis] - size) / step + 1;
+        expect_countable("unfold", &[&self.shape_with(axis, count)[..], &[size]].concat());
+        self.windows(axis, size, Spacing { step, dilation: 1 })
+    }
+
+    #[track_caller]
+    pub(in crate::ops) fn windows(&self, axis: usize, taps: usize, spacing: Spacing) -> Self {
+        apply(Unfold { axis, size: self.shape()[axis], taps, spacing }, &[self])
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Unfold {
+    axis: usize,
+    size: usize,
+    taps: usize,
+    spacing: Spacing,
+}
+
+impl Unfold {
+    fn behind_batch(self) -> Self {
+        Self { axis: self.axis + 1, ..self }
+    }
+}
+
+impl Primitive for Unfold {
+    fn name(&self) -> &'static str {
+        "unfold"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].view(inputs[0].layout().unfold(self.axis, self.taps, self.spacing))
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        apply(Fold(*self), &[grad])
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        apply(*self, &[tangent])
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(self.behind_batch(), &[inputs[0].value])
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Fold(Unfold);
+
+impl Primitive for Fold {
+    fn name(&self) -> &'static str {
+        "fold"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].fold(self.0.axis, self.0.spacing, self.0.size)
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        apply(self.0, &[grad])
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        apply(*self, &[tangent])
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(Self(self.0.behind_batch()), &[inputs[0].value])
+    }
+}

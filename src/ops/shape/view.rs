@@ -1,0 +1,139 @@
+//! The primitives behind views that pick distinct positions, and behind writing to those positions.
+//! Each is the other's derivative.
+
+use smallvec::SmallVec;
+
+use crate::Tensor;
+use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::ir::{Dims, Layout};
+use crate::tensor::Array;
+
+/// `len` positions of `axis`, from `start`, `step` apart.
+#[derive(Clone, Copy)]
+pub(in crate::ops) struct Window {
+    pub axis: usize,
+    pub start: usize,
+    pub len: usize,
+    pub step: usize,
+}
+
+impl Window {
+    pub fn new(axis: usize, start: usize, len: usize) -> Self {
+        Self { axis, start, len, step: 1 }
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::ops) enum Pattern {
+    Windows(SmallVec<[Window; 2]>),
+    Flip(Dims),
+    Diagonal(usize, usize),
+}
+
+impl FromIterator<Window> for Pattern {
+    fn from_iter<I: IntoIterator<Item = Window>>(windows: I) -> Self {
+        Self::Windows(windows.into_iter().collect())
+    }
+}
+
+impl Tensor {
+    #[track_caller]
+    pub(in crate::ops) fn viewed(&self, pattern: Pattern) -> Self {
+        let is_whole = |window: &Window| window.len == self.shape()[window.axis];
+        match &pattern {
+            Pattern::Windows(windows) if windows.iter().all(is_whole) => self.unchanged(),
+            _ => apply(View { pattern, rank: self.ndim() }, &[self]),
+        }
+    }
+
+    /// This tensor, but with `values` as its view through `pattern`, whose shape they have.
+    #[track_caller]
+    pub(in crate::ops) fn assigned(&self, pattern: Pattern, values: &Self) -> Self {
+        apply(Assign(View { pattern, rank: self.ndim() }), &[self, values])
+    }
+}
+
+/// A pattern over the last `rank` axes, so that it serves a batch as it is.
+#[derive(Clone)]
+struct View {
+    pattern: Pattern,
+    rank: usize,
+}
+
+impl View {
+    fn of(&self, whole: &Layout) -> Layout {
+        let first = whole.shape.len() - self.rank;
+        match &self.pattern {
+            Pattern::Windows(windows) => windows.iter().fold(whole.clone(), |layout, window| {
+                layout.slice(first + window.axis, window.start, window.len, window.step)
+            }),
+            Pattern::Flip(axes) => {
+                axes.iter().fold(whole.clone(), |layout, axis| layout.flip(first + axis))
+            }
+            Pattern::Diagonal(rows, columns) => whole.diagonal(first + rows, first + columns),
+        }
+    }
+}
+
+impl Primitive for View {
+    fn name(&self) -> &'static str {
+        match self.pattern {
+            Pattern::Windows(_) => "slice",
+            Pattern::Flip(_) => "flip",
+            Pattern::Diagonal(..) => "diagonal",
+        }
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].view(self.of(inputs[0].layout()))
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        match self.pattern {
+            Pattern::Flip(_) => apply(self.clone(), &[grad]),
+            _ => apply(Assign(self.clone()), &[&grad.zeros_of(saved.input_shape(0)), grad]),
+        }
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        apply(self.clone(), &[tangent])
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(self.clone(), &[inputs[0].value])
+    }
+}
+
+#[derive(Clone)]
+struct Assign(View);
+
+impl Assign {
+    /// The op with `value` as one input, and zeros as the other.
+    fn with_only(&self, input: usize, value: &Tensor, saved: &Saved) -> Tensor {
+        let zeros = &value.zeros_of(saved.input_shape(1 - input));
+        apply(self.clone(), &if input == 0 { [value, zeros] } else { [zeros, value] })
+    }
+}
+
+impl Primitive for Assign {
+    fn name(&self) -> &'static str {
+        "slice_assign"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].overwritten(|whole| self.0.of(whole), inputs[1])
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        if input == 0 { self.with_only(0, grad, saved) } else { apply(self.0.clone(), &[grad]) }
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        self.with_only(input, tangent, saved)
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        let batched = Mapped::all_batched(inputs);
+        apply(self.clone(), &[&batched[0], &batched[1]])
+    }
+}

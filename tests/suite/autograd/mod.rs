@@ -1,0 +1,6 @@
+//! The tape, and what watches it.
+
+mod backward;
+mod checkpoint;
+mod debugging;
+mod tape;

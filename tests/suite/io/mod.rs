@@ -1,0 +1,8 @@
+//! Files of tensors, weights and checkpoints.
+
+mod files;
+mod npy;
+mod published;
+mod resuming;
+mod saving;
+mod settings;

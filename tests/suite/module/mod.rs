@@ -1,0 +1,5 @@
+//! Modules and their weights.
+
+mod derive;
+mod threads;
+mod weights;

@@ -1,0 +1,4 @@
+//! Layers.
+
+pub mod layers;
+mod lora;

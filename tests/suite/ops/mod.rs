@@ -1,0 +1,11 @@
+//! The public ops.
+
+mod dtypes;
+mod linear_cross_entropy;
+mod mixed;
+mod random;
+mod range;
+mod routes;
+mod sparse_writes;
+pub mod table;
+mod tensors;

@@ -1,0 +1,5 @@
+//! Optimizers.
+
+mod lbfgs;
+mod stalls;
+pub mod training;

@@ -1,0 +1,6 @@
+//! Transforms of functions, and custom ops.
+
+mod batched_draws;
+mod custom_ops;
+mod gradcheck;
+mod trees;
