@@ -4,7 +4,7 @@ use super::DType;
 
 macro_rules! scalar_functions {
     ($($func:ident $name:literal,)*) => {
-        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/wgsl/scalar/`.
+        /// A scalar function that each back end implements: `cpu/scalar.rs`, `gpu/shader/scalar/`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum Func {
             $($func,)*

@@ -1,4 +1,4 @@
-//! The derivatives of log Γ. `gpu/wgsl/scalar/special.wgsl` is its twin.
+//! The derivatives of log Γ. `gpu/shader/scalar/special.wgsl` is its twin.
 
 /// Terms that are summed before the Euler–Maclaurin formula takes over.
 const DIRECT_TERMS: i32 = 16;

@@ -1,4 +1,4 @@
-//! Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). `gpu/wgsl/random.wgsl` is its twin.
+//! Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). `gpu/kernels/random/random.wgsl` is its twin.
 
 use std::f32::consts::TAU;
 

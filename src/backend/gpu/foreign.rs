@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::adapter::Capabilities;
-use super::link::Link;
-use super::pass::GpuPass;
+use super::runtime::adapter::Capabilities;
+use super::runtime::device::Link;
+use super::runtime::pass::GpuPass;
 use super::{Adapter, Gpu, memory};
 use crate::backend::Buffer;
 use crate::{Error, Result};

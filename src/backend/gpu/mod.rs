@@ -1,26 +1,12 @@
 //! The wgpu back end.
 
-mod adapter;
-mod courier;
-mod disk_cache;
-mod exit;
 #[cfg(feature = "wgpu-31")]
 mod foreign;
-mod interface;
 mod kernels;
-mod library;
-mod link;
-mod params;
-mod pass;
-mod peers;
-mod pipelines;
-mod readback;
-mod recipe;
-mod reflection;
-mod source;
+mod runtime;
+mod shader;
 #[cfg(test)]
 mod tests;
-mod timing;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,17 +15,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
-pub(crate) use self::adapter::Adapter;
-use self::adapter::Capabilities;
-use self::courier::Courier;
-use self::disk_cache::DiskCache;
-use self::link::Link;
-use self::pass::{GpuPass, State};
-pub(crate) use self::peers::adapter_in_turn;
-use self::readback::Spares;
-pub(crate) use self::reflection::entry_points;
+pub(crate) use self::runtime::adapter::Adapter;
+use self::runtime::adapter::Capabilities;
+use self::runtime::device::Link;
+use self::runtime::disk_cache::DiskCache;
+use self::runtime::exit;
+use self::runtime::pass::{GpuPass, State};
+pub(crate) use self::runtime::peers::adapter_in_turn;
+use self::runtime::readback::Spares;
+use self::runtime::submitter::Courier;
+pub(crate) use self::shader::entry_points;
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, Limits, MAX_BINDINGS, OnDownload, Pass, Stats};
+use super::{Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats};
 use crate::Result;
 
 type Memory = Lease<wgpu::Buffer>;
@@ -177,4 +164,10 @@ impl Backend for Gpu {
 
 fn memory(buffer: &Buffer) -> &Memory {
     buffer.downcast_ref().expect("a GPU buffer")
+}
+
+impl Input<'_> {
+    fn memory(&self) -> &Memory {
+        memory(self.buffer())
+    }
 }

@@ -1,38 +1,31 @@
-//! Turns each kind of kernel into dispatches of the shaders in `wgsl/`.
+//! Turns each kind of kernel into dispatches. A family's folder has its launchers and their WGSL.
 
+mod amax;
 mod attention;
+mod common;
+mod conv;
 mod custom;
-mod elements;
-mod folding;
-mod fragments;
-mod lines;
-mod map;
-mod matmul;
-mod peaks;
-mod place;
-mod program;
+mod elementwise;
+mod gemm;
+mod index;
+mod norm;
 mod random;
 mod reduce;
 mod rows;
+mod scan;
+mod softmax;
 mod sort;
-mod teams;
+mod tensor_cores;
 #[cfg(test)]
 pub(super) mod testing;
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
-use self::folding::Folding;
-use super::Memory;
-use super::params::Params;
-use super::pass::GpuPass;
+use self::common::{Epilogue, Folding};
+use super::runtime::{GpuPass, memory};
 use crate::Result;
 use crate::backend::{Input, Target};
-use crate::ir::{Kernel, Layout, Program, Walk};
-
-/// As in `common.wgsl`.
-const THREADS: usize = 256;
+use crate::ir::{Kernel, RowKernel};
 
 pub(super) fn encode(
     pass: &mut GpuPass,
@@ -41,11 +34,11 @@ pub(super) fn encode(
     targets: &[Target],
 ) -> Result<()> {
     let outputs: &[_] =
-        &targets.iter().map(|target| super::memory(&target.buffer)).collect::<SmallVec<[_; 4]>>();
+        &targets.iter().map(|target| memory(&target.buffer)).collect::<SmallVec<[_; 4]>>();
     let (first, output) = (targets[0].output, outputs[0]);
     let dtype = first.dtype;
     match *kernel {
-        Kernel::Map(ref program) => map::encode(pass, program, inputs, targets, outputs),
+        Kernel::Map(ref program) => elementwise::encode(pass, program, inputs, targets, outputs),
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
@@ -56,20 +49,20 @@ pub(super) fn encode(
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
-            matmul::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
+            gemm::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
-        Kernel::Place { ref windows } => place::encode(pass, windows, inputs, output),
+        Kernel::Place { ref windows } => index::place(pass, windows, inputs, output),
         Kernel::Update(ref destination) => {
-            place::update(pass, destination, inputs, (targets, output))
+            index::update(pass, destination, inputs, (targets, output))
         }
         Kernel::Fold { axis, spacing } => {
-            lines::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
+            conv::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
         }
         Kernel::Scatter { reducer, axis } => {
-            lines::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?
+            index::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?
         }
         Kernel::Scan { reducer, axis } => {
-            lines::scan(pass, Folding::new(reducer, dtype, dtype), axis, inputs[0].view(), output)?
+            scan::encode(pass, Folding::new(reducer, dtype, dtype), axis, inputs[0].view(), output)?
         }
         Kernel::Sort { descending } => {
             drop(sort::encode(pass, inputs[0].dtype, descending, inputs[0].view(), output)?)
@@ -79,45 +72,22 @@ pub(super) fn encode(
             random::encode(pass, distribution, seed_and_counter, first.count(), output)
         }
         Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs)?,
-        Kernel::Amax => peaks::encode(pass, inputs, output),
-        Kernel::Rows(kernel) => rows::encode(pass, kernel, inputs, (outputs, dtype)),
+        Kernel::Amax => amax::encode(pass, inputs, output),
+        Kernel::Rows(kernel) => {
+            let call = rows::Call { inputs, outputs, dtype };
+            match kernel {
+                RowKernel::Softmax => call.encode(pass, softmax::Softmax),
+                RowKernel::SoftmaxBackward => call.encode(pass, softmax::SoftmaxBackward),
+                RowKernel::CrossEntropy => call.encode(pass, softmax::CrossEntropy),
+                RowKernel::CrossEntropyBackward => call.encode(pass, softmax::CrossEntropyBackward),
+                RowKernel::Norm { norm, eps } => norm::forward(pass, norm, eps, call),
+                RowKernel::NormBackward(norm) => norm::backward(pass, norm, call),
+                RowKernel::NormWeightBackward(_) => unreachable!("only the CPU has this kernel"),
+            }
+        }
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
         }
     }
     Ok(())
-}
-
-/// An epilogue, and the buffers that it uses.
-#[derive(Clone, Copy)]
-struct Epilogue<'a> {
-    program: &'a Arc<Program>,
-    inputs: &'a [Input<'a>],
-    outputs: &'a [&'a Memory],
-}
-
-type View<'a> = (&'a Memory, &'a Layout);
-
-impl Input<'_> {
-    fn memory(&self) -> &Memory {
-        super::memory(self.buffer())
-    }
-
-    fn view(&self) -> View<'_> {
-        (self.memory(), self.layout)
-    }
-}
-
-impl Params {
-    /// The `axes` of `axes.wgsl`.
-    fn axes(self, walk: &Walk) -> Self {
-        walk.sizes.iter().enumerate().fold(self.align(), |params, (axis, &size)| {
-            params.sizes([size]).strides(walk.strides.iter().map(|strides| strides[axis])).align()
-        })
-    }
-}
-
-/// Whether steps of these `strides` from `offset` stay on boundaries of four elements.
-fn quad_aligned<'a>(offset: usize, strides: impl IntoIterator<Item = &'a isize>) -> bool {
-    offset.is_multiple_of(4) && strides.into_iter().all(|stride| stride % 4 == 0)
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::backend::gpu::adapter::TensorCores;
+use crate::backend::gpu::runtime::TensorCores;
 use crate::backend::gpu::{Adapter, Gpu};
 
 fn is_set(variable: &str) -> bool {

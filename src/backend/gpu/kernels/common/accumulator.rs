@@ -1,0 +1,111 @@
+//! What the kernels that fold values share: the types that they read, compute in and write.
+
+use crate::backend::gpu::shader::{Source, elements};
+use crate::ir::{DType, Moment, Reducer};
+
+impl Source {
+    /// Declares what `values.wgsl` does, for a register type.
+    pub fn values(self, dtype: DType) -> Self {
+        self.include(&include_str!("combine.wgsl").replace("DTYPE", &dtype.to_string()))
+    }
+}
+
+/// One stage of a fold. Products of floats and moments are kept as the pairs of `scalar/scaled.wgsl`,
+/// and pass from one stage to the next as such.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Folding {
+    reducer: Reducer,
+    terms: DType,
+    accumulator: DType,
+    /// Without its divisor, which is a parameter.
+    moment: Option<Moment>,
+    reads_scaled: bool,
+    writes_scaled: bool,
+}
+
+impl Folding {
+    /// `accumulator` is the dtype of the kernel's output.
+    pub fn new(reducer: Reducer, terms: DType, accumulator: DType) -> Self {
+        Self {
+            reducer,
+            terms,
+            accumulator,
+            moment: None,
+            reads_scaled: false,
+            writes_scaled: false,
+        }
+    }
+
+    pub fn with_moment(self, moment: Option<Moment>) -> Self {
+        Self { moment: moment.map(|moment| Moment { divisor: 1, ..moment }), ..self }
+    }
+
+    /// This stage, leaving partial results for another.
+    pub fn into_partials(self) -> Self {
+        Self { writes_scaled: self.is_scaled(), ..self }
+    }
+
+    /// The stage that reads those, and writes what this one would.
+    pub fn of_partials(self) -> Self {
+        Self { terms: self.accumulator, reads_scaled: self.is_scaled(), ..self }
+    }
+
+    /// The dtype that it writes. A scaled pair has the type of an i64.
+    pub fn outcome(self) -> DType {
+        if self.writes_scaled { DType::I64 } else { self.accumulator }
+    }
+
+    /// Declares [`Source::values`], the `REDUCER` and its `identity()`; `term_of`, which takes an
+    /// element that was read; and `outcome_of`, which makes an `Outcome` to write.
+    pub fn source(self) -> Source {
+        let (terms, accumulator) = (self.terms, self.accumulator);
+        let mut term = elements::cast(terms, accumulator, "x".into());
+        let mut identity = elements::literal(self.reducer.identity(accumulator), accumulator);
+        let mut source = Source::new();
+        if self.is_scaled() {
+            // Only its sum and its product differ from an i64's.
+            let values = include_str!("combine.wgsl").replace("add_DTYPE", "add_scaled");
+            source =
+                source.include(&values.replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"));
+            [term, identity] = [term, identity].map(|value| format!("scaled_from_f32({value})"));
+        } else {
+            source = source.values(accumulator);
+        }
+        if self.reads_scaled {
+            term = "x".into();
+        }
+        let finished = match self.moment {
+            _ if !self.is_scaled() || self.writes_scaled => "x",
+            None => "f32_from_scaled(x)",
+            Some(Moment { takes_root: false, .. }) => {
+                "f32_from_scaled(divide_scaled(x, params.divisor))"
+            }
+            Some(_) => "root_of_scaled(divide_scaled(x, params.divisor), false)",
+        };
+        let (element, outcome) = (self.element().register(), self.outcome());
+        source
+            .flag("BRACKETS", self.moment.is_some() && !self.reads_scaled)
+            .flag("SQUARES", self.moment.is_some_and(|moment| moment.squares))
+            .include(&format!("alias Element = register_{element};"))
+            .include(&format!("const REDUCER = {};", self.reducer.name().to_uppercase()))
+            .include(&format!("alias Outcome = register_{outcome};"))
+            .include(&format!("fn identity() -> Value {{ return {identity}; }}"))
+            .include(&format!("fn term_of(x: Element) -> Value {{ return {term}; }}"))
+            .include(&format!("fn outcome_of(x: Value) -> Outcome {{ return {finished}; }}"))
+    }
+
+    /// [`Self::source`], and `term_at`, which reads an `input` of `Stored`, a register type.
+    pub fn reading_source(self) -> Source {
+        self.source()
+            .include(&format!("alias Stored = register_{};", self.element()))
+            .include("fn term_at(at: u32) -> Value { return term_of(input[at]); }")
+    }
+
+    fn element(self) -> DType {
+        if self.reads_scaled { DType::I64 } else { self.terms }
+    }
+
+    fn is_scaled(self) -> bool {
+        self.moment.is_some() || self.reducer == Reducer::Product && self.terms.is_float()
+    }
+}

@@ -1,0 +1,10 @@
+//! What several families of kernels share.
+
+mod accumulator;
+mod arguments;
+mod axis_rows;
+mod thread_groups;
+
+pub(super) use self::accumulator::Folding;
+pub(super) use self::arguments::{Epilogue, View};
+pub(super) use self::thread_groups::{Splits, Teams};

@@ -1,0 +1,101 @@
+//! How `team.wgsl` divides runs of terms among threads.
+
+use crate::backend::gpu::shader::{Params, Source, THREADS};
+
+/// With fewer terms a thread, the barriers cost more than the loads.
+const MIN_TERMS: usize = 8;
+/// With this many, the barriers hardly show.
+const AMPLE_TERMS: usize = 32;
+/// A smaller team would read less than memory's smallest transfer, 32 bytes, at a time.
+const MIN_AMPLE_TEAM: usize = 8;
+/// A run is split, to occupy an idle device, down to this many terms a thread.
+const SPLIT_TERMS: usize = 64;
+/// Bounds the rounding error of a thread's sum, and its loop: lavapipe cuts long ones short.
+const MAX_TERMS: usize = 1024;
+/// Runs that lie side by side in memory are read this many at a time.
+const INTERLEAVED_RUNS: usize = 32;
+/// Workgroups wanted for each that the device runs at once, to hide the latency of memory.
+const OVERSUBSCRIPTION: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Teams {
+    size: usize,
+    step: usize,
+}
+
+/// A run of terms cut into `count` chunks, none of them empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Splits {
+    pub count: usize,
+    pub chunk: usize,
+}
+
+impl Teams {
+    /// For kernels that have no teams.
+    pub const NONE: Self = Self { size: 1, step: 1 };
+
+    /// Neighbouring threads share a run: right where its terms are adjacent in memory.
+    pub fn adjacent(terms: usize) -> Self {
+        Self { size: terms.div_ceil(MIN_TERMS).next_power_of_two().min(THREADS), step: 1 }
+    }
+
+    /// Like [`Self::adjacent`], but with more terms a thread where there are runs enough to keep a
+    /// device of the given width busy.
+    pub fn ample(runs: usize, terms: usize, width: usize) -> Self {
+        let (most, fewest) =
+            (Self::adjacent(terms).size, terms.div_ceil(AMPLE_TERMS).max(MIN_AMPLE_TEAM));
+        let to_fill = (OVERSUBSCRIPTION * width * THREADS).div_ceil(runs);
+        Self { size: fewest.max(to_fill).next_power_of_two().min(most), step: 1 }
+    }
+
+    /// How many of a run's terms a thread takes at once: all, if that is few enough.
+    pub fn batch(self, terms: usize) -> usize {
+        terms.div_ceil(self.size).next_multiple_of(MIN_TERMS).min(AMPLE_TERMS)
+    }
+
+    /// Neighbouring threads take neighbouring runs, `runs` to a workgroup.
+    pub fn interleaved(runs: usize) -> Self {
+        Self { size: THREADS / runs, step: runs }
+    }
+
+    /// Teams and splits for `runs` runs of `terms` terms, on a device of the given width.
+    pub fn plan(
+        runs: usize,
+        terms: usize,
+        runs_are_adjacent: bool,
+        width: usize,
+    ) -> (Self, Splits) {
+        let teams = if runs_are_adjacent {
+            let fewest = THREADS / Self::adjacent(terms).size;
+            Self::interleaved(runs.next_power_of_two().min(INTERLEAVED_RUNS).max(fewest))
+        } else {
+            Self::ample(runs, terms, width)
+        };
+        let terms_each = terms.div_ceil(teams.size);
+        let to_fill = (OVERSUBSCRIPTION * width / teams.groups(runs)).min(terms_each / SPLIT_TERMS);
+        (teams, Splits::new(terms, to_fill.max(terms_each.div_ceil(MAX_TERMS)), teams.size))
+    }
+
+    pub fn groups(self, runs: usize) -> usize {
+        runs.div_ceil(THREADS / self.size)
+    }
+
+    /// `team_size` and `team_step`, with which the `Params` of such kernels start.
+    pub fn params(self) -> Params {
+        Params::default().sizes([self.size, self.step])
+    }
+}
+
+impl Splits {
+    /// At most `wanted` chunks, each a multiple of `unit` long.
+    pub fn new(terms: usize, wanted: usize, unit: usize) -> Self {
+        let chunk = terms.div_ceil(wanted.max(1)).next_multiple_of(unit);
+        Self { count: terms.div_ceil(chunk), chunk }
+    }
+}
+
+impl Source {
+    pub fn teams(self) -> Self {
+        self.include(include_str!("thread_groups.wgsl"))
+    }
+}

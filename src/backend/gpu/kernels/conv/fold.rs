@@ -1,0 +1,42 @@
+//! Sums overlapping windows (col2im), for the gradients of `unfold`, pooling and convolution.
+
+use crate::backend::Input;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::ir::{DType, Spacing};
+
+#[derive(PartialEq, Eq, Hash)]
+struct Fold {
+    in_halves: bool,
+}
+
+impl Shader for Fold {
+    const NAME: &str = "fold";
+
+    fn source(&self) -> Source {
+        Source::new().flag("HALVES", self.in_halves).on_lines(include_str!("fold.wgsl"))
+    }
+}
+
+pub fn fold(
+    pass: &mut GpuPass,
+    axis: usize,
+    spacing: Spacing,
+    input: &Input,
+    (output, places): (&Memory, usize),
+) {
+    let (shader, (input, layout)) = (Fold { in_halves: input.dtype == DType::F16 }, input.view());
+    let last = layout.shape.len() - 1;
+    let mut pair = [(axis, spacing.step), (last, spacing.dilation)]
+        .map(|(axis, spacing)| (layout.shape[axis], spacing.min(places), layout.strides[axis]));
+    pair.sort_unstable();
+    let [short, long] = pair;
+    let mut along_long = layout.without(last);
+    (along_long.shape[axis], along_long.strides[axis]) = (long.0, long.2);
+    let params = Params::default()
+        .sizes([short.0, long.0, short.1, long.1, places])
+        .strides([short.2])
+        .lines(axis, &[&along_long]);
+    let count = along_long.count() / long.0 * places;
+    pass.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
+}

@@ -1,0 +1,5 @@
+//! The kernels of convolution and pooling.
+
+mod fold;
+
+pub(super) use self::fold::fold;

@@ -1,0 +1,77 @@
+//! Elementwise programs.
+
+use std::sync::Arc;
+
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
+use crate::backend::{Input, Target};
+use crate::ir::{Layout, Program};
+
+/// The width of a workgroup's tile, where an input is transposed.
+const TILE_QUADS: usize = 8;
+const TILE_ROWS: usize = THREADS / TILE_QUADS;
+/// A workgroup takes this many blocks of quads, and so starts up less often, where there are ample
+/// blocks for each workgroup that the device runs at once.
+const ROUNDS: usize = 4;
+const MIN_BLOCKS_FOR_ROUNDS: usize = 128;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Map {
+    code: Code,
+    parts: usize,
+    may_tile: bool,
+}
+
+impl Shader for Map {
+    const NAME: &str = "map";
+
+    fn source(&self) -> Source {
+        Source::new()
+            .constant("PARTS", self.parts)
+            .constant("TILE_QUADS", TILE_QUADS)
+            .flag("MAY_TILE", self.may_tile)
+            .include(include_str!("map.wgsl"))
+            .map(&self.code, self.parts)
+    }
+}
+
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    program: &Arc<Program>,
+    inputs: &[Input],
+    targets: &[Target],
+    outputs: &[&Memory],
+) {
+    let mut wiring = Wiring::new(&[]);
+    let code = wiring.code(program, inputs, Width::Quad, None);
+    let parts = targets.len() / program.outputs.len();
+    let (mut params, mut groups, reads) = (Params::default(), 0, inputs.len() / parts);
+    for (part, target) in targets.iter().step_by(program.outputs.len()).enumerate() {
+        let scattered =
+            (part * reads..(part + 1) * reads).filter(|&input| code.is_scattered(input));
+        let pitch = { scattered }.find_map(|input| transposed_pitch(inputs[input].layout));
+        let count = target.output.count();
+        let blocks = match pitch {
+            Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_QUADS),
+            None => count.div_ceil(4 * THREADS),
+        };
+        let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * pass.capabilities().width;
+        // Tiles share what they fetch with their neighbours, which must run at the same time.
+        let rounds = if is_ample && pitch.is_none() { ROUNDS } else { 1 };
+        params = params.sizes([groups, count, pitch.unwrap_or(0), rounds]);
+        groups += blocks.div_ceil(rounds);
+    }
+    let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
+    let params = params.words(&wiring);
+    pass.dispatch(Map { code, parts, may_tile }, &wiring.buffers, outputs, &params, groups);
+}
+
+/// How far apart the output holds values that are neighbours in this input, if that is wider
+/// than a tile.
+fn transposed_pitch(input: &Layout) -> Option<usize> {
+    let moving = (0..input.shape.len()).filter(|&axis| input.strides[axis] != 0);
+    let nearest = moving.min_by_key(|&axis| input.strides[axis].abs())?;
+    let pitch = input.shape[nearest + 1..].iter().product();
+    let is_wide = pitch > 4 * TILE_QUADS && input.count() / pitch >= TILE_ROWS / 2;
+    (input.inner_stride().abs() > 1 && is_wide).then_some(pitch)
+}

@@ -1,0 +1,257 @@
+//! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
+
+use super::super::tensor_cores::{self, read_floats};
+use super::pack::Packing;
+use super::{
+    Epilogue, GpuPass, Grid, MIN_CHUNK, Problem, Program, Route, Shader, Source, Splits, Store,
+    Teams, Tiling,
+};
+use crate::backend::gpu::runtime::{Capabilities, TensorCores};
+use crate::backend::gpu::shader::FIRST_OUTPUT_BINDING;
+use crate::ir::{Layout, Precision};
+use crate::{DType, Result};
+
+/// The fewest multiply-adds, for each multiprocessor, that repay a route's dispatches: with no packing,
+/// with rounded operands, and with split ones.
+const MIN_WORK: [usize; 3] = [1 << 17, 1 << 21, 1 << 22];
+/// The fewest fragments along each side that repay them.
+const MIN_SIDE: [usize; 3] = [2, 4, 8];
+
+/// The times here and below were measured on an H200, in nanoseconds. Only their ratios matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    /// A workgroup's subgroups, down and across.
+    patches: [usize; 2],
+    /// A subgroup's rows and columns, and a slab's depth, in fragments.
+    patch: [usize; 2],
+    depth: usize,
+    /// Workgroups that share a multiprocessor.
+    resident: usize,
+    /// Of ten steps of k, rounded and split.
+    step_times: [usize; 2],
+}
+
+pub(super) const SHAPES: [Shape; 4] = [
+    Shape { patches: [2, 2], patch: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
+    Shape { patches: [2, 2], patch: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
+    Shape { patches: [4, 2], patch: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
+    Shape { patches: [2, 2], patch: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
+];
+/// The time of a workgroup that could share its multiprocessor, and has it to itself.
+const ALONE: f64 = 0.65;
+/// Starting a tile and storing it take as long as this many steps.
+const TILE_OVERHEAD: usize = 112;
+const MERGE_TIME: f64 = 3000.0;
+/// For each multiprocessor, to write a partial sum and read it again.
+const PARTIAL_TIME: f64 = 0.33;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct TensorCoreTiling {
+    pub cores: TensorCores,
+    pub shape: Shape,
+    pub is_split: bool,
+}
+
+impl TensorCoreTiling {
+    /// The quickest tiling, if the adapter has tensor cores and the problem gains from them.
+    pub fn choose(
+        problem: &Problem,
+        precision: Precision,
+        capabilities: &Capabilities,
+    ) -> Option<Self> {
+        let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
+        let in_halves = problem.operands.iter().all(|operand| operand.in_halves);
+        let is_split = precision == Precision::F32 && !in_halves;
+        let packs = usize::from(!(problem.is_in_octets(0) && problem.is_in_octets(1)));
+        let effort = packs + usize::from(is_split);
+        // Software imitates tensor cores slowly, so it uses them only when asked to.
+        let gains = !(capabilities.is_software && precision == Precision::F32)
+            && problem.m().min(problem.n()).min(problem.k) >= MIN_SIDE[effort] * cores.fragment
+            && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.width;
+        let fits = |tiling: &Self| {
+            let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
+            tiling.divides_evenly()
+                && tiling.workgroup_bytes() <= capabilities.workgroup_bytes
+                && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
+        };
+        let tilings =
+            SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
+        tilings.filter(fits).min_by_key(|tiling| tiling.plan(problem, capabilities).0)
+    }
+
+    fn tile(&self) -> [usize; 2] {
+        [0, 1].map(|side| self.shape.patches[side] * self.shape.patch[side] * self.cores.fragment)
+    }
+
+    /// For the slabs, the strip and the scales.
+    fn workgroup_bytes(&self) -> usize {
+        const ROW_PADDING: usize = 48;
+        let (fragment, [down, across]) = (self.cores.fragment, self.shape.patches);
+        let lines: usize = self.tile().iter().sum();
+        fragment * (2 * lines * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
+            + 4 * lines
+    }
+
+    /// Whether the threads cover a slab in whole rounds, whichever way it lies.
+    pub fn divides_evenly(&self) -> bool {
+        let (depth, threads) = (
+            self.shape.depth * self.cores.fragment,
+            self.shape.patches[0] * self.shape.patches[1] * self.cores.subgroup,
+        );
+        let covers = |rows: usize, length: usize| {
+            (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
+        };
+        self.tile().into_iter().all(|lines| covers(lines, depth) && covers(depth, lines))
+    }
+
+    fn packing(&self, problem: &Problem) -> Packing {
+        Packing {
+            depth: self.shape.depth * self.cores.fragment,
+            fragment: self.cores.fragment,
+            is_split: self.is_split,
+            sides: [0, 1].map(|side| self.is_split || !problem.is_in_octets(side)),
+        }
+    }
+
+    /// The splits of k that should be quickest, and their time. Workgroups run in waves, and a wave that
+    /// is partly empty takes as long as a full one.
+    fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
+        let (tiles, width) = (problem.tiles(self.tile()), capabilities.width);
+        let (step_time, at_once) = (
+            self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0,
+            self.shape.resident * width,
+        );
+        let time = |splits: Splits| {
+            let groups = tiles * splits.count;
+            let waves = if groups <= width && at_once > width {
+                ALONE
+            } else {
+                groups.div_ceil(at_once) as f64
+            };
+            let partials = (splits.count * problem.count()) as f64 / width as f64;
+            let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
+            (waves * (splits.chunk + TILE_OVERHEAD) as f64 * step_time + merge) as u64
+        };
+        // The fallback shares these splits, and must be as accurate as it is alone.
+        let fewest =
+            if self.is_split { Tiling::splits_for_accuracy(problem, capabilities) } else { 1 };
+        let room = capabilities.buffer_bytes as usize / 4 / problem.count();
+        let most = (2 * problem.k / MIN_CHUNK).min(4 * at_once / tiles).min(room);
+        let steps = self.packing(problem).steps();
+        let choices = (fewest..=most.max(fewest)).map(|count| problem.splits(count, steps));
+        let timed = choices.map(|splits| (time(splits), splits));
+        timed.min_by_key(|&(time, _)| time).expect("the range is not empty")
+    }
+
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+        let (packing, (_, splits)) =
+            (self.packing(problem), self.plan(problem, pass.capabilities()));
+        let squares = splits.count * problem.tiles([Tiling::LARGE.tile; 2]);
+        let doubts = self.is_split.then(|| pass.lease(4 * squares)).transpose()?;
+        let packed = (packing.sides != [false; 2])
+            .then(|| {
+                packing.encode(
+                    pass,
+                    problem,
+                    splits,
+                    doubts.as_ref().map(|doubts| (doubts, squares)),
+                )
+            })
+            .transpose()?;
+        let of_halves = packed.as_ref().map(|packed| packed.problem(problem));
+        let of_halves = of_halves.as_ref().unwrap_or(problem);
+
+        let grid = Grid {
+            teams: Teams::NONE,
+            splits: Splits { chunk: packing.parts() * splits.chunk, ..splits },
+            width: problem.store_width(),
+            groups: splits.count * problem.tiles(self.tile()),
+        };
+        problem.launch(pass, epilogue, (splits, grid.width), |pass, epilogue| {
+            let shader = |store| TensorCore {
+                tiling: self,
+                along_k: problem.operands.map(|operand| operand.along_k),
+                is_scaled: packing.sides,
+                outputs: epilogue.outputs.len(),
+                store,
+            };
+            let operands = of_halves.operands.iter().map(|operand| operand.memory);
+            let inputs = Vec::from_iter(operands.chain(packed.iter().map(|packed| &packed.scales)));
+            of_halves.dispatch(pass, shader, [&inputs, doubts.as_ref().as_slice()], epilogue, grid);
+            if let Some(doubts) = &doubts {
+                Tiling::fall_back(pass, problem, epilogue, splits, doubts);
+            }
+        })
+    }
+
+    pub fn is_trusted(self, pass: &mut GpuPass) -> Result<bool> {
+        let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
+        tensor_cores::is_trusted(pass, work, |pass| self.agrees_with_the_plain_route(pass))
+    }
+
+    /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
+    fn agrees_with_the_plain_route(self, pass: &mut GpuPass) -> Result<bool> {
+        let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.fragment + 4, self.tile()[1] + 12);
+        let most = if self.is_split { 4099 } else { 31 };
+        let whole_numbers =
+            |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
+        let (mut a, mut b) = (whole_numbers(m * k, most), whole_numbers(k * n, 7));
+        if self.is_split {
+            // This peak meets only zeros, and makes the rest of its row subnormal halves.
+            a[0] = 2f32.powi(31);
+            b[..n].fill(0.0);
+        }
+        let memory = pass.upload(bytemuck::cast_slice(&[a, b].concat()))?;
+        let layouts = [Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) }];
+        let problem = Problem::new(layouts.each_ref().map(|layout| (&memory, layout, DType::F32)));
+
+        let plain = Route::Tiled(Tiling::LARGE.briefly());
+        let outputs = [pass.lease(4 * m * n)?, pass.lease(4 * m * n)?];
+        for (route, output) in [Route::TensorCore(self), plain].into_iter().zip(&outputs) {
+            let program = &Program::result(DType::F32);
+            route.encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[output] })?;
+        }
+        Ok(read_floats(pass, &outputs[0], m * n)? == read_floats(pass, &outputs[1], m * n)?)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct TensorCore {
+    tiling: TensorCoreTiling,
+    along_k: [bool; 2],
+    is_scaled: [bool; 2],
+    /// Of the epilogue.
+    outputs: usize,
+    store: Store,
+}
+
+impl Shader for TensorCore {
+    const NAME: &str = "matmul_tensor_core";
+
+    // Loads are clamped to their buffer's last position or to the last line, stores are tested against m
+    // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops
+    // count up to an end. The epilogue is safe as it is in the tiled kernel.
+    fn is_unchecked(&self) -> bool {
+        !self.store.0.needs_checks()
+    }
+
+    fn source(&self) -> Source {
+        let TensorCoreTiling { cores, shape, is_split } = self.tiling;
+        self.store
+            .source()
+            .fragments(cores)
+            .constant("PATCHES_DOWN", shape.patches[0])
+            .constant("PATCHES_ACROSS", shape.patches[1])
+            .constant("ROWS", shape.patch[0])
+            .constant("COLUMNS", shape.patch[1])
+            .constant("DEPTH", shape.depth * cores.fragment)
+            .constant("DOUBTS_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
+            .flag("IS_SPLIT", is_split)
+            .flag("HAS_SCALES", self.is_scaled != [false; 2])
+            .flags("IS_SCALED", self.is_scaled)
+            .flags("ALONG_K", self.along_k)
+            .include(include_str!("scales.wgsl"))
+            .include(include_str!("k_tiles.wgsl"))
+            .include(include_str!("tensor_core.wgsl"))
+    }
+}

@@ -1,0 +1,372 @@
+//! Every route on the same awkward problems, whichever the rules would choose for this adapter.
+
+use std::sync::Arc;
+
+use rand::prelude::*;
+
+use super::super::tensor_cores::read_floats;
+use super::super::testing::{open, open_with_tensor_cores};
+use super::problem::MAX_CHUNK;
+use super::tensor_core::SHAPES;
+use super::*;
+use crate::backend::gpu::Gpu;
+use crate::backend::gpu::runtime::TensorCores;
+use crate::backend::{self, Input};
+use crate::ir::{Func, Instruction, Layout, Op};
+
+/// A `[2, rows, columns]` view whose surroundings hold NaN, so that a stray read shows.
+struct Matrices {
+    layout: Layout,
+    data: Vec<f32>,
+}
+
+impl Matrices {
+    fn new(
+        [rows, columns]: [usize; 2],
+        transposed: bool,
+        margin: usize,
+        scale: f32,
+        rng: &mut StdRng,
+    ) -> Self {
+        let [outer, inner] = if transposed { [columns, rows] } else { [rows, columns] };
+        let storage = Layout::dense(&[2, outer + 1, inner.next_multiple_of(8) + margin]);
+        let layout = storage.slice(1, 0, outer, 1).slice(2, margin, inner, 1);
+        let layout = if transposed { layout.permute(&[0, 2, 1]) } else { layout };
+        let mut matrices = Self { layout, data: vec![f32::NAN; storage.count()] };
+        for index in 0..2 * rows * columns {
+            let at = matrices.position([
+                index / columns / rows,
+                index / columns % rows,
+                index % columns,
+            ]);
+            matrices.data[at] = scale * rng.random_range(-1.0..1.0);
+        }
+        matrices
+    }
+
+    fn position(&self, at: [usize; 3]) -> usize {
+        self.layout.offset
+            + at.iter()
+                .zip(&self.layout.strides)
+                .map(|(&i, &stride)| i * stride as usize)
+                .sum::<usize>()
+    }
+
+    /// Rounds the values first if `dtype` is f16.
+    fn upload(&mut self, pass: &mut GpuPass, dtype: DType) -> Memory {
+        if dtype == DType::F32 {
+            return pass.upload(bytemuck::cast_slice(&self.data)).unwrap();
+        }
+        let halves = Vec::from_iter(self.data.iter().copied().map(half::f16::from_f32));
+        self.data = halves.iter().map(|half| half.to_f32()).collect();
+        pass.upload(bytemuck::cast_slice(&halves)).unwrap()
+    }
+
+    fn get(&self, at: [usize; 3]) -> f64 {
+        self.data[self.position(at)].into()
+    }
+}
+
+/// Transposition of A and of B, the margin that makes their rows aligned or not, and their dtypes.
+type Variant = (bool, bool, usize, [DType; 2]);
+
+const SINGLES: [DType; 2] = [DType::F32; 2];
+const HALVES: [DType; 2] = [DType::F16; 2];
+const LAYOUTS: [(bool, bool, usize); 4] =
+    [(false, false, 8), (true, true, 8), (false, true, 1), (true, false, 1)];
+
+fn biased_silu() -> Arc<Program> {
+    let call = |func, arguments: &[usize]| Op::Call(func, arguments.into());
+    let ops = [Op::Result, Op::Input(0), call(Func::Add, &[0, 1]), call(Func::Silu, &[2])];
+    let instructions = ops.map(|op| Instruction { op, dtype: DType::F32 });
+    Arc::new(Program::new(instructions.into(), [3, 2][..].into()))
+}
+
+/// Checks `silu(A·B + bias)` and its argument. Without `fused`, just `A·B`.
+fn check(
+    gpu: &Gpu,
+    route: Route,
+    [m, k, n]: [usize; 3],
+    variant: Variant,
+    fused: bool,
+    tolerance: f64,
+) {
+    let rng = &mut StdRng::seed_from_u64((m * k * n) as u64);
+    let (dtypes, scale) = (variant.3, if variant.3 == SINGLES { 1e20 } else { 1.0 });
+    let mut a = Matrices::new([m, k], variant.0, variant.2, 1.0 / scale, rng);
+    let mut b = Matrices::new([k, n], variant.1, variant.2, scale, rng);
+    let (bias, bias_layout) = (
+        (0..=2 * n).map(|i| i as f32 / n as f32).collect::<Vec<_>>(),
+        Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged(),
+    );
+
+    let pass = &mut GpuPass::new(gpu);
+    let (left, right) = (a.upload(pass, dtypes[0]), b.upload(pass, dtypes[1]));
+    let bias_memory = pass.upload(bytemuck::cast_slice(&bias)).unwrap();
+    let outputs = [(); 2].map(|()| pass.upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
+    let source = backend::Source::Buffer(Arc::new(bias_memory));
+    let epilogue = Epilogue {
+        program: &if fused { biased_silu() } else { Program::result(DType::F32) },
+        inputs: &[Input { source, dtype: DType::F32, layout: &bias_layout }][..usize::from(fused)],
+        outputs: &outputs.each_ref()[..1 + usize::from(fused)],
+    };
+    let problem = Problem::new([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
+    route.encode(pass, &problem, epilogue).unwrap();
+    let [values, arguments] = outputs.map(|output| read_floats(pass, &output, 2 * m * n).unwrap());
+
+    for index in 0..2 * m * n {
+        let (matrix, row, column) = (index / n / m, index / n % m, index % n);
+        let sum: f64 = (0..k).map(|i| a.get([matrix, row, i]) * b.get([matrix, i, column])).sum();
+        let argument = sum + f64::from(bias[1 + 2 * column]);
+        let pairs =
+            [(values[index], argument / (1.0 + (-argument).exp())), (arguments[index], argument)];
+        for (actual, expected) in if fused { pairs.to_vec() } else { vec![(values[index], sum)] } {
+            let typical_sum = (k as f64).sqrt() / 3.0;
+            assert!(
+                (f64::from(actual) - expected).abs() < tolerance * typical_sum,
+                "{route:?} {m}×{k}×{n} {variant:?}: element {index} is {actual}, not {expected}"
+            );
+        }
+    }
+}
+
+fn check_route(gpu: &Gpu, route: Route, dtypes: [DType; 2], tolerance: f64) {
+    // With edges on every side, then with k split.
+    let variants = LAYOUTS.map(|(a, b, margin)| (a, b, margin, dtypes));
+    for (variant, n) in variants.into_iter().zip([132, 68, 131, 67]) {
+        check(gpu, route, [133, 43, n], variant, false, tolerance);
+        check(gpu, route, [5, MAX_CHUNK + 7, n % 8], variant, false, 4.0 * tolerance);
+    }
+    check(gpu, route, [70, 33, 36], variants[0], true, tolerance);
+    check(gpu, route, [5, MAX_CHUNK + 7, 4], variants[0], true, 4.0 * tolerance);
+}
+
+#[test]
+fn the_f32_routes_agree_with_f64() {
+    let Some(gpu) = open() else { return };
+    check_route(&gpu, Route::Thin, SINGLES, 3e-6);
+    for tiling in [Tiling::LARGE, Tiling::SMALL] {
+        check_route(&gpu, Route::Tiled(tiling.compiled_for(&gpu.capabilities)), SINGLES, 3e-6);
+    }
+    for route in [Route::Thin, Route::Tiled(Tiling::LARGE.compiled_for(&gpu.capabilities))] {
+        check(&gpu, route, [33, 43, 68], (true, false, 8, HALVES), false, 3e-6);
+        check(&gpu, route, [33, 43, 67], (false, true, 1, [DType::F16, DType::F32]), false, 3e-6);
+    }
+}
+
+#[test]
+fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    // Software takes seconds to compile each variant, so there a mode has only the shapes listed.
+    let modes = [
+        (false, SINGLES, 1.5e-3, [1, 3]),
+        (true, SINGLES, 3e-6, [2, 3]),
+        (false, HALVES, 3e-5, [0, 3]),
+    ];
+    for (mode, (is_split, dtypes, tolerance, in_software)) in modes.into_iter().enumerate() {
+        let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
+        assert!(tilings[3].is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+        if !gpu.capabilities.is_software {
+            let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
+            usable
+                .for_each(|tiling| check_route(&gpu, Route::TensorCore(tiling), dtypes, tolerance));
+            continue;
+        }
+        for (turn, shape) in in_software.into_iter().enumerate() {
+            let (a, b, margin) = LAYOUTS[(mode + 3 * turn + 2) % LAYOUTS.len()];
+            let (route, variant, n) =
+                (Route::TensorCore(tilings[shape]), (a, b, margin, dtypes), 68 - margin % 2);
+            check(&gpu, route, [133, 75, n], variant, false, tolerance);
+            check(&gpu, route, [5, 3 * MIN_CHUNK + 7, n % 8], variant, false, tolerance);
+        }
+    }
+    let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
+    check(&gpu, route, [133, 43, 68], (false, true, 8, [DType::F16, DType::F32]), false, 1.5e-3);
+}
+
+#[test]
+fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    // With too few threads, half the patches have no subgroup.
+    let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
+    let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
+    assert!(!misjudged.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+}
+
+#[test]
+fn subgroups_smaller_than_the_largest_repeat_patches() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let cores = TensorCores { subgroup: 2 * cores.subgroup, is_subgroup_exact: false, ..cores };
+    let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
+    check(&gpu, Route::TensorCore(tiling), [133, 43, 68], (false, false, 8, SINGLES), true, 1.5e-3);
+}
+
+const SIDES: [usize; 3] = [136, 512, 132];
+
+/// The products of the split and of the plain route.
+fn by_both_routes(pass: &mut GpuPass, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
+    let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
+    [split, Route::Tiled(Tiling::choose(problem, pass.capabilities()))].map(|route| {
+        let (output, program) =
+            (pass.lease(4 * problem.count()).unwrap(), &Program::result(DType::F32));
+        route
+            .encode(pass, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
+            .unwrap();
+        read_floats(pass, &output, problem.count()).unwrap()
+    })
+}
+
+/// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
+/// `value(side, line, step, normal)` gives the operands.
+fn products(
+    gpu: &Gpu,
+    cores: TensorCores,
+    value: impl Fn(usize, usize, usize, &mut dyn FnMut() -> f32) -> f32,
+) -> ([Vec<f32>; 2], Vec<[f64; 2]>) {
+    let ([m, k, n], mut rng) = (SIDES, StdRng::seed_from_u64(0));
+    let mut normal = || (0..12).map(|_| rng.random_range(-0.5..0.5)).sum();
+    let a = Vec::from_iter((0..m * k).map(|i| value(0, i / k, i % k, &mut normal)));
+    let b = Vec::from_iter((0..k * n).map(|i| value(1, i % n, i / n, &mut normal)));
+
+    let pass = &mut GpuPass::new(gpu);
+    let memories = [&a, &b].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
+    let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
+    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
+    let actual = by_both_routes(pass, cores, &problem);
+    let exact = (0..m * n).map(|at| {
+        let terms = (0..k).map(|i| f64::from(a[at / n * k + i]) * f64::from(b[i * n + at % n]));
+        [terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt()]
+    });
+    (actual, exact.collect())
+}
+
+#[test]
+fn split_operands_are_at_most_twice_as_far_out_as_plain_ones() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    /// From 10^−`decades` to 10^`decades`, as `index` goes to `count`.
+    fn ramp(index: usize, count: usize, decades: f32) -> f32 {
+        10f32.powf(decades * (2.0 * index as f32 / count as f32 - 1.0))
+    }
+    fn opposed(side: usize, step: usize, decades: f32) -> f32 {
+        ramp(step, SIDES[1], [decades, -decades][side])
+    }
+    type Value = fn(usize, usize, usize, &mut dyn FnMut() -> f32) -> f32;
+    let cases: [(&str, Value); 9] = [
+        ("normal", |_, _, _, normal| normal()),
+        ("positive", |_, _, _, normal| normal().abs()),
+        ("lines from 1e-15 to 1e15", |_, line, _, normal| normal() * ramp(line, SIDES[0], 15.0)),
+        ("Cauchy", |_, _, _, normal| normal() / normal()),
+        ("log-normal", |_, _, _, normal| normal() * (4.0 * normal()).exp()),
+        ("opposed by 1e±5", |side, _, step, normal| normal() * opposed(side, step, 5.0)),
+        ("opposed by 1e±15", |side, _, step, normal| normal() * opposed(side, step, 15.0)),
+        ("one row opposed to one column", |side, line, step, normal| {
+            normal() * if line == 130 { opposed(side, step, 8.0) } else { 1.0 }
+        }),
+        ("tiny values picked by an identity", |side, line, step, normal| {
+            if side == 0 { normal() * opposed(0, step, 15.0) } else { f32::from(line == step) }
+        }),
+    ];
+    for (name, value) in cases {
+        let (actual, exact) = products(&gpu, cores, value);
+        // The root mean square of the errors, and the worst.
+        let [split, plain] = actual.map(|product| {
+            let error =
+                |(&actual, &[sum, size]): (&f32, &[f64; 2])| (f64::from(actual) - sum).abs() / size;
+            let errors = product.iter().zip(&exact).map(error);
+            let squares: f64 = errors.clone().map(|error| error * error).sum();
+            [(squares / exact.len() as f64).sqrt(), errors.fold(0.0, f64::max)]
+        });
+        assert!(
+            split[0] <= 2.0 * plain[0] && split[1] <= 2.0 * plain[1],
+            "{name}: {split:?} against {plain:?}"
+        );
+    }
+}
+
+/// Each matrix has scales of its own, and the second of each side has values over 18 decades.
+#[test]
+fn split_operands_are_as_accurate_in_broadcast_batches() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let ([m, k, n], rng) = ([70, 212, 67], &mut StdRng::seed_from_u64(5));
+    let mut operands = [([m, k], false), ([k, n], true)]
+        .map(|(shape, is_transposed)| Matrices::new(shape, is_transposed, 8, 1.0, rng));
+    for (side, lines) in [m, n].into_iter().enumerate() {
+        for (line, step) in (0..lines).flat_map(|line| (0..k).map(move |step| (line, step))) {
+            let at =
+                operands[side].position(if side == 0 { [1, line, step] } else { [1, step, line] });
+            let exponent = 18.0 * step as f32 / k as f32 - 9.0;
+            operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
+        }
+    }
+    let pass = &mut GpuPass::new(&gpu);
+    let memories = operands.each_mut().map(|own| own.upload(pass, DType::F32));
+    let [a, b] = &operands;
+    let layouts =
+        [a.layout.expand(&[2, 2, m, k]).permute(&[1, 0, 2, 3]), b.layout.expand(&[2, 2, k, n])];
+    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
+    let [split, plain] = by_both_routes(pass, cores, &problem).map(|products| {
+        let error = |(index, actual): (usize, f32)| {
+            let (pair, row, column) = (index / (m * n), index / n % m, index % n);
+            let terms = (0..k).map(|i| a.get([pair / 2, row, i]) * b.get([pair % 2, i, column]));
+            let size = terms.clone().map(|term| term * term).sum::<f64>().sqrt();
+            (f64::from(actual) - terms.sum::<f64>()).abs() / size
+        };
+        Vec::from_iter(products.into_iter().enumerate().map(error))
+    });
+    let worst = |errors: &[f64]| errors.iter().copied().max_by(f64::total_cmp).unwrap();
+    assert!(
+        worst(&split) <= 2.0 * worst(&plain),
+        "{:e} against {:e}",
+        worst(&split),
+        worst(&plain)
+    );
+    assert!(split[..m * n] != plain[..m * n], "the first product fell back");
+}
+
+#[test]
+fn split_operands_carry_nan_and_infinities_as_plain_ones_do() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let ([split, plain], _) =
+        products(&gpu, cores, |side, line, step, normal| match (side, line, step) {
+            (0, 3, 5) => f32::NAN,
+            (0, 70, 500) => f32::INFINITY,
+            (1, 131, 9) => f32::NEG_INFINITY,
+            _ => normal(),
+        });
+    let kinds = |product: &[f32]| {
+        Vec::from_iter(
+            product.iter().map(|&x| (x.is_nan(), x == f32::INFINITY, x == f32::NEG_INFINITY)),
+        )
+    };
+    assert!(kinds(&split) == kinds(&plain));
+    assert_eq!(
+        split.iter().filter(|x| x.is_nan()).count(),
+        SIDES[2] + usize::from(split[71 * SIDES[2] - 1].is_nan())
+    );
+}
+
+#[test]
+fn ordinary_operands_do_not_fall_back() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    // With a row of zeros, and a column whose range is too wide to hold but harms no result.
+    let ([split, plain], _) =
+        products(&gpu, cores, |side, line, step, normal| match (side, line, step) {
+            (0, 1, _) => 0.0,
+            (1, 2, 7) => 1e-20,
+            _ => normal(),
+        });
+    // A tile that fell back would have the plain route's bits.
+    let same = split.iter().zip(&plain).filter(|(a, b)| a == b).count();
+    assert!(same < split.len() / 4, "{same} of {}", split.len());
+}
+
+#[test]
+fn a_trial_that_runs_out_of_memory_is_held_again() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
+    gpu.pool.set_budget(Some(256));
+    let verdict = tiling.is_trusted(&mut GpuPass::new(&gpu));
+    assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
+    gpu.pool.set_budget(None);
+    assert!(tiling.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+}

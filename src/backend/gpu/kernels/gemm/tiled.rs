@@ -1,0 +1,140 @@
+//! The register-tiled f32 route.
+
+use smallvec::SmallVec;
+
+use super::problem::Reads;
+use super::{
+    Epilogue, GpuPass, Grid, MIN_CHUNK, Memory, Problem, Shader, Source, Splits, Store, Teams,
+};
+use crate::Result;
+use crate::backend::gpu::runtime::Capabilities;
+
+/// Workgroups that share a multiprocessor. On an H200, splitting k for five measured best.
+const RESIDENT: usize = 5;
+/// A chain of sums drops the tiny terms that follow a large one, as in an output head's backward.
+/// Chains of 16,384 put SmolLM2's gradients 1e-3 out, and chains of this length 2e-4.
+const ACCURATE_CHUNK: usize = 2048;
+/// The partial products of those splits may take the larger operand's size over this.
+const PARTIALS_SHARE: usize = 8;
+
+/// The constants of `matmul_tiled.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tiling {
+    pub tile: usize,
+    depth: usize,
+    /// A thread's sums are a square of this many 4 × 4 blocks a side.
+    quads: usize,
+    unroll: usize,
+}
+
+impl Tiling {
+    /// Tiles of 128 are no faster on an H200, and fill the device less evenly.
+    pub const LARGE: Self = Self { tile: 64, depth: 16, quads: 2, unroll: 16 };
+    pub const SMALL: Self = Self { tile: 32, depth: 32, quads: 1, unroll: 32 };
+
+    /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
+    /// software adapter, which compiles and runs the large ones sooner.
+    pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
+        let groups = Self::LARGE.grid(problem, Self::LARGE.splits(problem, capabilities)).groups;
+        let fills =
+            2 * problem.m().min(problem.n()) > Self::LARGE.tile && groups >= 2 * capabilities.width;
+        if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
+            .compiled_for(capabilities)
+    }
+
+    /// A software adapter takes seconds to compile an unrolled slab, and gains nothing by it.
+    pub fn compiled_for(self, capabilities: &Capabilities) -> Self {
+        if capabilities.is_software { self.briefly() } else { self }
+    }
+
+    /// Slower to run, and quicker to compile.
+    pub fn briefly(self) -> Self {
+        Self { unroll: 1, ..self }
+    }
+
+    pub fn splits_for_accuracy(problem: &Problem, capabilities: &Capabilities) -> usize {
+        let operand = problem.m().max(problem.n()).saturating_mul(problem.k);
+        let room = (operand / PARTIALS_SHARE).min(capabilities.buffer_bytes as usize / 4);
+        (problem.k / ACCURATE_CHUNK).min(room / problem.count())
+    }
+
+    fn splits(self, problem: &Problem, capabilities: &Capabilities) -> Splits {
+        let to_fill = RESIDENT * capabilities.width / problem.tiles([self.tile; 2]);
+        let for_accuracy = Self::splits_for_accuracy(problem, capabilities);
+        problem.splits(to_fill.min(problem.k / MIN_CHUNK).max(for_accuracy), self.depth)
+    }
+
+    fn grid(self, problem: &Problem, splits: Splits) -> Grid {
+        let groups = splits.count * problem.tiles([self.tile; 2]);
+        Grid { teams: Teams::NONE, splits, width: problem.store_width(), groups }
+    }
+
+    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+        let splits = self.splits(problem, pass.capabilities());
+        problem.launch(pass, epilogue, (splits, problem.store_width()), |pass, epilogue| {
+            self.dispatch(pass, problem, epilogue, splits, None);
+        })
+    }
+
+    /// Computes again the tiles that the split route has marked in `doubts`.
+    pub fn fall_back(
+        pass: &mut GpuPass,
+        problem: &Problem,
+        epilogue: Epilogue,
+        splits: Splits,
+        doubts: &Memory,
+    ) {
+        let tiling = Self::LARGE.compiled_for(pass.capabilities());
+        tiling.dispatch(pass, problem, epilogue, splits, Some(doubts));
+    }
+
+    fn dispatch(
+        self,
+        pass: &mut GpuPass,
+        problem: &Problem,
+        epilogue: Epilogue,
+        splits: Splits,
+        doubts: Option<&Memory>,
+    ) {
+        let operands = problem.operands.iter().map(|operand| operand.memory);
+        let inputs: SmallVec<[_; 3]> = operands.chain(doubts).collect();
+        let shader = |store| Tiled {
+            tiling: self,
+            reads: problem.reads(),
+            is_fallback: doubts.is_some(),
+            store,
+        };
+        problem.dispatch(pass, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Tiled {
+    tiling: Tiling,
+    reads: Reads,
+    is_fallback: bool,
+    store: Store,
+}
+
+impl Shader for Tiled {
+    const NAME: &str = "matmul_tiled";
+
+    // Loads are clamped to their buffer's last position, stores are tested against m and n, and
+    // workgroup memory is indexed by thread and constants. No size is zero, and k counts up to an end.
+    // The epilogue reads its views inside C.
+    fn is_unchecked(&self) -> bool {
+        !self.store.0.needs_checks()
+    }
+
+    fn source(&self) -> Source {
+        self.store
+            .source()
+            .constant("TILE", self.tiling.tile)
+            .constant("DEPTH", self.tiling.depth)
+            .constant("QUADS", self.tiling.quads)
+            .constant("UNROLL", self.tiling.unroll)
+            .flag("IS_FALLBACK", self.is_fallback)
+            .operands(self.reads)
+            .include(include_str!("tiled.wgsl"))
+    }
+}

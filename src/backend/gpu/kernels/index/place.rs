@@ -1,0 +1,96 @@
+//! Copying views into windows of one output: a dispatch for each, so no number of them is too many.
+
+use smallvec::SmallVec;
+
+use crate::backend::gpu::kernels::elementwise;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::{self, Input, Target};
+use crate::ir::{Destination, Layout, Program, Walk};
+
+const WIDEST_UNIT: usize = 16;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Place {
+    unit_bytes: usize,
+    is_indexed: bool,
+}
+
+impl Shader for Place {
+    const NAME: &str = "place";
+
+    fn source(&self) -> Source {
+        let unit =
+            if self.unit_bytes > 4 { format!("vec{}u", self.unit_bytes / 4) } else { "u32".into() };
+        Source::new()
+            .include(&format!("alias Unit = {unit};"))
+            .flag("PARTS", self.unit_bytes < 4)
+            .flag("INDEXED", self.is_indexed)
+            .constant("BITS", 8 * self.unit_bytes)
+            .axes()
+            .include(include_str!("place.wgsl"))
+    }
+}
+
+pub fn place(pass: &mut GpuPass, windows: &[Layout], inputs: &[Input], output: &Memory) {
+    for (window, input) in windows.iter().zip(inputs) {
+        copy(pass, input, window, None, output);
+    }
+}
+
+pub fn update(
+    pass: &mut GpuPass,
+    destination: &Destination,
+    inputs: &[Input],
+    (targets, output): (&[Target], &Memory),
+) {
+    let [base, values, place] = inputs else { unreachable!("an update has three inputs") };
+    if !matches!(base.source, backend::Source::Overwritten(_)) {
+        // A map fills four elements a thread, even from one value, as for padding.
+        let base = Input { source: base.source.clone(), layout: &base.layout.merged(), ..*base };
+        elementwise::encode(pass, &Program::input(base.dtype), &[base], targets, &[output]);
+    }
+    match destination {
+        Destination::Window(window) => {
+            let window =
+                Layout { offset: place.constant().to_i64() as usize, ..Layout::clone(window) };
+            copy(pass, values, &window, None, output);
+        }
+        Destination::Addresses => copy(pass, values, place.layout, Some(place.memory()), output),
+    }
+}
+
+fn copy(
+    pass: &mut GpuPass,
+    input: &Input,
+    window: &Layout,
+    addresses: Option<&Memory>,
+    output: &Memory,
+) {
+    let mut walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
+    let (mut offsets, mut unit_bytes) = ([input.layout.offset, window.offset], input.dtype.size());
+    while addresses.is_none() && unit_bytes < WIDEST_UNIT && pair_up(&mut walk, &mut offsets) {
+        unit_bytes *= 2;
+    }
+    let params = Params::default().sizes([walk.count(), walk.rank()]).sizes(offsets).axes(&walk);
+    let inputs: SmallVec<[_; 2]> = [input.memory()].into_iter().chain(addresses).collect();
+    let shader = Place { unit_bytes, is_indexed: addresses.is_some() };
+    pass.dispatch(shader, &inputs, &[output], &params, walk.count().div_ceil(THREADS));
+}
+
+/// Counts in pairs of units instead, if both views are made of aligned pairs.
+fn pair_up(walk: &mut Walk, offsets: &mut [usize; 2]) -> bool {
+    let inner = walk.rank() - 1;
+    let in_pairs = walk.sizes[inner].is_multiple_of(2)
+        && offsets.iter().all(|offset| offset.is_multiple_of(2))
+        && walk
+            .strides
+            .iter()
+            .all(|view| view[inner] == 1 && view[..inner].iter().all(|stride| stride % 2 == 0));
+    if in_pairs {
+        walk.sizes[inner] /= 2;
+        *offsets = offsets.map(|offset| offset / 2);
+        walk.strides.iter_mut().flat_map(|view| &mut view[..inner]).for_each(|stride| *stride /= 2);
+    }
+    in_pairs
+}

@@ -1,0 +1,127 @@
+//! What the fused kernels along rows share: a thread group for each row, and loads and stores of any float.
+
+use std::hash::Hash;
+
+use smallvec::SmallVec;
+
+use super::common::Teams;
+use crate::backend::Input;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Shader, Source, elements, quad_aligned};
+use crate::ir::{DType, Layout};
+
+/// One kernel along rows. Its fields are its compile-time choices.
+pub(super) trait RowShader: Hash + Eq + Send + 'static {
+    const NAME: &str;
+    /// What its WGSL calls the inputs. Each float one gets the functions of `input.wgsl`.
+    const INPUTS: &[&str];
+    const READS_VECTORS: bool = true;
+    /// Whether it stores its first output through `output.wgsl`, or else declares it itself.
+    const STORES_VECTORS: bool = true;
+    /// Whether a thread loads several columns before it uses any.
+    const BATCHES_LOADS: bool = true;
+
+    /// Adds its own code to `shared`.
+    fn source(&self, shared: Source) -> Source;
+
+    /// Whether each four values that it stores are one aligned vector.
+    fn is_output_aligned(width: usize) -> bool {
+        width.is_multiple_of(4)
+    }
+}
+
+/// The arguments of a kernel along rows.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub inputs: &'a [Input<'a>],
+    pub outputs: &'a [&'a Memory],
+    /// Of the first output.
+    pub dtype: DType,
+}
+
+/// The parameters that only some kernels read.
+#[derive(Default)]
+pub(super) struct Options {
+    pub eps: f32,
+    /// Workgroups with another job, which come before those of the rows.
+    pub extra_workgroups: usize,
+}
+
+impl Call<'_> {
+    /// The number of rows, and their width.
+    pub fn shape(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.inputs[0].layout.shape[axis])
+    }
+
+    pub fn encode(self, pass: &mut GpuPass, kernel: impl RowShader) {
+        self.encode_with(pass, kernel, Options::default());
+    }
+
+    pub fn encode_with<K: RowShader>(self, pass: &mut GpuPass, kernel: K, options: Options) {
+        let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
+        let teams = Teams::ample(rows, width, pass.capabilities().width);
+        let mut params =
+            teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]).sizes([extra_workgroups]);
+        for Input { layout, .. } in self.inputs {
+            params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
+        }
+        let read =
+            |input: &Input| (input.dtype, K::READS_VECTORS && is_aligned(input.layout, width));
+        let shader = Rows {
+            kernel,
+            held: if K::BATCHES_LOADS { teams.batch(width) } else { 1 },
+            inputs: self.inputs.iter().map(read).collect(),
+            output: K::STORES_VECTORS.then_some((self.dtype, K::is_output_aligned(width))),
+        };
+        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::memory).collect();
+        let workgroups = extra_workgroups + teams.groups(rows);
+        pass.dispatch(shader, &buffers, self.outputs, &params, workgroups);
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Rows<K> {
+    kernel: K,
+    /// The columns that a thread works on at once.
+    held: usize,
+    /// Each input's dtype, and whether it is read in vectors.
+    inputs: SmallVec<[(DType, bool); 4]>,
+    /// The same for the first output, if `output.wgsl` stores it.
+    output: Option<(DType, bool)>,
+}
+
+impl<K: RowShader> Shader for Rows<K> {
+    const NAME: &str = K::NAME;
+
+    fn source(&self) -> Source {
+        let mut source = Source::new()
+            .constant("HELD", self.held)
+            .values(DType::F32)
+            .teams()
+            .include(include_str!("rows.wgsl"));
+        let inputs = K::INPUTS.iter().zip(&self.inputs).enumerate();
+        for (index, (name, &(dtype, is_aligned))) in inputs.filter(|(_, (_, own))| own.0.is_float())
+        {
+            let code = include_str!("input.wgsl")
+                .replace("NAME", name)
+                .replace("INDEX", &format!("{index}u"))
+                .replace("DTYPE", &dtype.to_string())
+                .replace("STORED", &elements::stored_type(dtype))
+                .replace("ELEMENT", &elements::read(dtype, name, "address"));
+            source = source.flag(&format!("{name}_is_aligned"), is_aligned).include(&code);
+        }
+        if let Some((dtype, is_aligned)) = self.output {
+            let code = include_str!("output.wgsl").replace("DTYPE", &dtype.to_string());
+            source = source.flag("STORES_VECTORS", is_aligned).include(&code);
+        }
+        self.kernel.source(source)
+    }
+}
+
+/// Whether it has rows of `width`, each quad of which is one vector in memory.
+fn is_aligned(layout: &Layout, width: usize) -> bool {
+    let between_rows = layout.strides.first().filter(|_| layout.shape[0] > 1);
+    width.is_multiple_of(4)
+        && (layout.shape[1], layout.strides[1]) == (width, 1)
+        && quad_aligned(layout.offset, between_rows)
+}

@@ -1,0 +1,66 @@
+//! Scans, such as `cumsum`: short chunks, and then their totals in turn.
+
+use super::common::{Folding, View};
+use crate::Result;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::ir::Layout;
+
+/// Values that one thread scans.
+const CHUNK: usize = 32;
+/// Threads along a line that is adjacent in memory read far apart. In an array too large for the
+/// caches, each then takes only what one transfer of 32 bytes brings.
+const SHORT_CHUNK: usize = 8;
+const MOST_CACHED: usize = 1 << 18;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Scan {
+    folding: Folding,
+    totals: bool,
+    carries: bool,
+}
+
+impl Shader for Scan {
+    const NAME: &str = "scan";
+
+    fn source(&self) -> Source {
+        self.folding
+            .reading_source()
+            .flag("TOTALS", self.totals)
+            .flag("CARRIES", self.carries)
+            .on_lines(include_str!("scan.wgsl"))
+    }
+}
+
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    folding: Folding,
+    axis: usize,
+    (input, layout): View,
+    output: &Memory,
+) -> Result<()> {
+    let reads_apart = layout.strides[axis].abs() == 1 && layout.count() > MOST_CACHED;
+    let chunk = if reads_apart { SHORT_CHUNK } else { CHUNK };
+    let mut by_chunk = layout.shape.clone();
+    by_chunk[axis] = by_chunk[axis].div_ceil(chunk);
+    let by_chunk = Layout::dense(&by_chunk);
+    let params = Params::default().sizes([layout.shape[axis], chunk]).lines(axis, &[layout]);
+    let groups = by_chunk.count().div_ceil(THREADS);
+    let plain = Scan { folding, totals: false, carries: false };
+    if by_chunk.shape[axis] == 1 {
+        pass.dispatch(plain, &[input], &[output], &params, groups);
+        return Ok(());
+    }
+    let bytes = folding.into_partials().outcome().size() * by_chunk.count();
+    let (totals, scanned) = (pass.lease(bytes)?, pass.lease(bytes)?);
+    pass.dispatch(
+        Scan { folding: folding.into_partials(), totals: true, ..plain },
+        &[input],
+        &[&totals],
+        &params,
+        groups,
+    );
+    encode(pass, folding.of_partials().into_partials(), axis, (&totals, &by_chunk), &scanned)?;
+    pass.dispatch(Scan { carries: true, ..plain }, &[input, &scanned], &[output], &params, groups);
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Sorting rows: a dispatch for short runs, and one more each time they double.
+
+use super::common::View;
+use crate::Result;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::ir::{DType, Layout};
+
+/// Up to this length, comparing all pairs is quicker than more dispatches.
+const FIRST_RUN: usize = 32;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Sort {
+    dtype: DType,
+    merges: bool,
+}
+
+impl Shader for Sort {
+    const NAME: &str = "sort";
+
+    fn source(&self) -> Source {
+        let key_of = if self.dtype.is_float() { "sort_key" } else { "" };
+        Source::new()
+            .values(key_dtype(self.dtype))
+            .include(&format!("alias Stored = register_{};", self.dtype))
+            .include(&format!("fn key_of(x: Stored) -> Value {{ return {key_of}(x); }}"))
+            .flag("MERGES", self.merges)
+            .on_lines(include_str!("sort.wgsl"))
+    }
+}
+
+fn key_dtype(dtype: DType) -> DType {
+    if dtype.is_float() { DType::I32 } else { dtype }
+}
+
+/// Writes each sorted value's original position to `order`, and returns the sorted keys. Integers
+/// in ascending order are their own keys.
+pub(super) fn encode(
+    pass: &mut GpuPass,
+    dtype: DType,
+    descending: bool,
+    (input, layout): View,
+    order: &Memory,
+) -> Result<Memory> {
+    let (axis, count, dense) =
+        (layout.shape.len() - 1, layout.count(), Layout::dense(&layout.shape));
+    let size = layout.shape[axis];
+    let (mut run, mut so_far) = (FIRST_RUN, None::<[Memory; 2]>);
+    loop {
+        let sorted = pass.lease(dtype.size() * count)?;
+        let unfinished = (run < size).then(|| pass.lease(4 * count)).transpose()?;
+        let (shader, inputs, layout, inverts) = match &so_far {
+            Some([keys, order]) => {
+                (Sort { dtype: key_dtype(dtype), merges: true }, &[keys, order][..], &dense, false)
+            }
+            None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
+        };
+        pass.dispatch(
+            shader,
+            inputs,
+            &[&sorted, unfinished.as_ref().unwrap_or(order)],
+            &Params::default()
+                .sizes([size, run])
+                .bits([if inverts { !0 } else { 0 }])
+                .lines(axis, &[layout]),
+            count.div_ceil(THREADS),
+        );
+        let Some(order) = unfinished else { return Ok(sorted) };
+        (run, so_far) = (2 * run, Some([sorted, order]));
+    }
+}

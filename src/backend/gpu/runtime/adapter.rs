@@ -1,0 +1,185 @@
+//! Finding an adapter, opening it, and what the kernels may assume of it.
+
+use std::sync::{LazyLock, OnceLock};
+
+use wgpu::{CooperativeScalarType, DeviceType, Features};
+
+use crate::{Error, Result};
+
+/// Keeps every position in a buffer, and the sum of two, within a `u32`.
+const MAX_BUFFER_BYTES: u64 = 1 << 31;
+
+const TENSOR_CORE_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
+    .union(Features::SHADER_F16)
+    .union(Features::SUBGROUP)
+    .union(Features::SUBGROUP_BARRIER);
+/// Two more than the planner counts on.
+const TENSOR_CORE_BINDINGS: u32 = 10;
+const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    pub buffer_bytes: u64,
+    /// The storage buffers of one dispatch.
+    pub bindings: usize,
+    pub workgroup_bytes: usize,
+    pub is_software: bool,
+    /// Whether its conversion to f16 is known to round to the nearest, and to overflow to infinity.
+    pub rounds_halves: bool,
+    pub params_alignment: usize,
+    /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
+    pub width: usize,
+    pub tensor_cores: Option<TensorCores>,
+}
+
+impl Capabilities {
+    pub fn new(adapter: &Adapter, device: &wgpu::Device) -> Self {
+        let (info, limits) = (adapter.0.get_info(), device.limits());
+        Self {
+            buffer_bytes: MAX_BUFFER_BYTES
+                .min(limits.max_storage_buffer_binding_size)
+                .min(limits.max_buffer_size),
+            // Two more hold the parameters and, on Metal, the others' sizes.
+            bindings: (limits.max_storage_buffers_per_shader_stage)
+                .min(limits.max_buffers_and_acceleration_structures_per_shader_stage - 2)
+                as usize,
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            is_software: adapter.is_software(),
+            rounds_halves: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
+            params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
+            width: match info.device_type {
+                DeviceType::DiscreteGpu => 128,
+                DeviceType::Cpu => 4,
+                _ => 16,
+            },
+            tensor_cores: adapter.tensor_cores(device.features(), &limits),
+        }
+    }
+
+    /// The kernels count on WebGPU's defaults for compute shaders, without asking.
+    pub fn expect_enough(limits: &wgpu::Limits) -> Result<(), String> {
+        let mut lacking = Vec::new();
+        wgpu::Limits::default().check_limits_with_fail_fn(limits, false, |name, needed, given| {
+            if name.starts_with("max_compute") || name == "max_storage_buffers_per_shader_stage" {
+                lacking.push(format!("{name} is {given}, but must be at least {needed}"));
+            }
+        });
+        if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
+    }
+}
+
+/// Square cooperative matrices that multiply f16 and sum in f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TensorCores {
+    pub fragment: usize,
+    /// The largest subgroup that the driver may choose.
+    pub subgroup: usize,
+    /// Whether it chooses no other.
+    pub is_subgroup_exact: bool,
+    /// Whether a subgroup is the lanes of a processor's vector.
+    pub is_in_lockstep: bool,
+}
+
+pub(crate) struct Adapter(pub wgpu::Adapter);
+
+impl Adapter {
+    /// Every adapter, the most capable kind first.
+    pub async fn all() -> &'static [Self] {
+        // Loading the drivers is slow, so it happens once.
+        static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
+            let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+            // A debug build would otherwise turn on the driver's validation layers, which are slow.
+            descriptor.flags = wgpu::InstanceFlags::empty();
+            wgpu::Instance::new(descriptor.with_env())
+        });
+        static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
+        if let Some(adapters) = ADAPTERS.get() {
+            return adapters;
+        }
+        let mut adapters = INSTANCE.enumerate_adapters(wgpu::Backends::all()).await;
+        adapters.sort_by_key(|adapter| {
+            let info = adapter.get_info();
+            let kind = match info.device_type {
+                DeviceType::DiscreteGpu => 0,
+                DeviceType::IntegratedGpu => 1,
+                DeviceType::VirtualGpu | DeviceType::Other => 2,
+                DeviceType::Cpu => 3,
+            };
+            (kind, info.backend != wgpu::Backend::Vulkan)
+        });
+        ADAPTERS.get_or_init(|| adapters.into_iter().map(Self).collect())
+    }
+
+    pub fn name(&self) -> String {
+        let info = self.0.get_info();
+        format!("{} ({:?})", info.name, info.backend)
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.0.get_info().device_type == DeviceType::Cpu
+    }
+
+    pub fn useful_features(&self) -> Features {
+        let has_tensor_cores = self.tensor_cores(self.0.features(), &self.0.limits()).is_some();
+        let for_tensor_cores =
+            if has_tensor_cores { TENSOR_CORE_FEATURES } else { Features::empty() };
+        self.0.features() & WELCOME_FEATURES | for_tensor_cores
+    }
+
+    /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
+    pub async fn open(&self, webgpu_limits: bool) -> Result<(wgpu::Device, wgpu::Queue)> {
+        let mut descriptor = wgpu::DeviceDescriptor::default();
+        if !webgpu_limits {
+            descriptor.required_limits = self.0.limits();
+            descriptor.required_features = self.useful_features();
+        }
+        if descriptor.required_features.contains(TENSOR_CORE_FEATURES) {
+            // SAFETY: the one experimental feature is cooperative matrices. Only our own kernels
+            // use them, in a shape that the adapter lists and within their own workgroup memory.
+            descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        }
+        let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", self.name()) };
+        Capabilities::expect_enough(&descriptor.required_limits).map_err(refused)?;
+        self.0.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
+    }
+
+    fn tensor_cores(&self, features: Features, limits: &wgpu::Limits) -> Option<TensorCores> {
+        let info = self.0.get_info();
+        // The kernels load fragments through vector pointers, which only SPIR-V allows.
+        if info.backend != wgpu::Backend::Vulkan
+            || !features.contains(TENSOR_CORE_FEATURES)
+            || limits.max_storage_buffers_per_shader_stage < TENSOR_CORE_BINDINGS
+        {
+            return None;
+        }
+        let shapes = self.0.cooperative_matrix_properties();
+        let usable = shapes.iter().filter(|shape| {
+            (shape.ab_type, shape.cr_type)
+                == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+                && [8, 16].contains(&shape.m_size)
+                && [shape.n_size, shape.k_size] == [shape.m_size; 2]
+        });
+        let fragment = usable.map(|shape| shape.m_size as usize).max()?;
+        let subgroup = info.subgroup_max_size as usize;
+        let is_subgroup_exact = info.subgroup_min_size == info.subgroup_max_size;
+        // Each thread moves at least a quad of a fragment.
+        (4 * subgroup <= fragment * fragment).then_some(TensorCores {
+            fragment,
+            subgroup,
+            is_subgroup_exact,
+            is_in_lockstep: self.is_software(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_under_webgpus_are_refused_by_name() {
+        assert_eq!(Capabilities::expect_enough(&wgpu::Limits::default()), Ok(()));
+        let refusal = Capabilities::expect_enough(&wgpu::Limits::downlevel_defaults()).unwrap_err();
+        assert!(refusal.contains("per_shader_stage is 4, but must be at least 8"), "{refusal}");
+    }
+}

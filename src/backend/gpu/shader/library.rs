@@ -1,0 +1,56 @@
+//! The scalar functions in `wgsl/scalar/`. A shader gets only those that it names, because the time
+//! to compile it grows with its text.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use super::source::uncommented;
+
+const FILES: [&str; 8] = [
+    include_str!("scalar/dtypes.wgsl"),
+    include_str!("scalar/exponential.wgsl"),
+    include_str!("scalar/float.wgsl"),
+    include_str!("scalar/integer.wgsl"),
+    include_str!("scalar/long.wgsl"),
+    include_str!("scalar/scaled.wgsl"),
+    include_str!("scalar/special.wgsl"),
+    include_str!("scalar/trigonometric.wgsl"),
+];
+
+/// The lines of each function, constant and type. One starts wherever its keyword starts a line.
+static ITEMS: LazyLock<HashMap<&str, Vec<&str>>> = LazyLock::new(|| {
+    let (mut items, mut name) = (HashMap::<_, Vec<_>>::new(), "");
+    for line in FILES.into_iter().flat_map(uncommented) {
+        name = declared_in(line).unwrap_or(name);
+        items.entry(name).or_default().push(line);
+    }
+    items
+});
+
+/// The lines of the items that `code` uses, directly or not, and does not declare itself.
+pub fn needed_by(code: &[&str]) -> Vec<&'static str> {
+    let mut known: HashSet<_> = code.iter().filter_map(|line| declared_in(line)).collect();
+    let (mut unread, mut needed) = (code.to_vec(), Vec::new());
+    while let Some(line) = unread.pop() {
+        for (&name, lines) in words(line).filter_map(|word| ITEMS.get_key_value(word)) {
+            if known.insert(name) {
+                unread.extend(lines);
+                needed.extend(lines);
+            }
+        }
+    }
+    needed
+}
+
+fn declared_in(line: &str) -> Option<&str> {
+    words(
+        ["fn ", "const ", "alias ", "struct "]
+            .iter()
+            .find_map(|keyword| line.strip_prefix(keyword))?,
+    )
+    .next()
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
