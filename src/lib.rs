@@ -27,6 +27,8 @@ mod tensor;
 
 pub mod autograd;
 
+mod module;
+
 mod ops;
 
 mod transforms;
@@ -44,18 +46,14 @@ pub mod optim;
 pub mod distributed;
 
 pub use autograd::backward::BackwardOptions;
-pub use autograd::buffer::Buffer;
 pub use autograd::gradients::{GradientKey, Gradients};
 pub use autograd::level::no_grad;
-pub use autograd::module::{Module, Visitor};
-pub use autograd::module_ext::ModuleExt;
-pub use autograd::param::Param;
 pub use autograd::tensor::Tensor;
-pub use autograd::training_mode::TrainingMode;
 pub use backend::Stats;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use ir::{DType, Element, Precision};
+pub use module::{Buffer, Module, ModuleExt, Param, TrainingMode, Visitor};
 pub use ops::{
     Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, Integer, Integers,
     InterpolateOptions, Interpolation, Number, Operand, PadMode, PoolOptions, ScatterReduction,
@@ -66,8 +64,8 @@ pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};
 
 /// The names that most programs need.
 pub mod prelude {
-    pub use crate::autograd::Tree;
     pub use crate::io::Safetensors;
+    pub use crate::module::Tree;
     pub use crate::optim::Optimizer;
     pub use crate::{
         Activation, DType, Device, Generator, Gradients, Module, ModuleExt, Param, Precision,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::level::{Level, suspend_derivatives};
 use super::node::Node;
 use super::sweep::{History, sweep};
-use super::{Gradients, Mode, Role, Tensor, Tree};
+use super::{Gradients, Mode, Role, Tensor};
 use crate::ir::Scalar;
 
 impl Tensor {
@@ -138,11 +138,7 @@ impl BackwardOptions {
         Self { upstream: Some(gradient.clone()), ..self }
     }
 
-    /// Also returns the gradients of these intermediate values: PyTorch's `retain_grad`.
-    #[must_use]
-    pub fn including(mut self, intermediates: &impl Tree) -> Self {
-        let leaves = intermediates.leaves();
-        self.included.extend(leaves.iter().filter_map(|leaf| Some(leaf.node_at(&Level::TAPE)?.id)));
-        self
+    pub(crate) fn include(&mut self, intermediate: &Tensor) {
+        self.included.extend(intermediate.node_at(&Level::TAPE).map(|node| node.id));
     }
 }

@@ -5,18 +5,12 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use super::module::Module;
-use super::module_ext::ModuleExt;
 use super::node::{Kind, Node, Rule};
 use super::{Role, Tensor};
 
-/// The history of `output` as a Graphviz graph, for `dot -Tsvg`.
-///
-/// Each op shows its shape, your line, and what it saves for the backward pass. The parameters of
-/// `module` show their names; pass `&()` if there is none. Inside `grad`, it is that transform's tape.
-#[must_use]
+/// The history of `output` as a Graphviz graph. `names` labels leaves, by the ids of their nodes.
 #[track_caller]
-pub fn to_dot(output: &Tensor, module: &(impl Module + ?Sized)) -> String {
+pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> String {
     let root =
         output.awake().wrappers().chain(output.wrappers()).find_map(|trace| match &trace.role {
             Role::Reverse(node) => Some(&**node),
@@ -35,8 +29,6 @@ pub fn to_dot(output: &Tensor, module: &(impl Module + ?Sized)) -> String {
         }
     }
     let numbers: FxHashMap<u64, usize> = nodes.keys().copied().zip(0..).collect();
-    let names: FxHashMap<_, _> =
-        module.named_parameters().into_iter().map(|(name, param)| (param.id(), name)).collect();
 
     let mut text = String::from("digraph tape {\n  node [shape=box, fontname=monospace];\n");
     for (number, node) in nodes.into_values().enumerate() {

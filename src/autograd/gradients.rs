@@ -7,12 +7,11 @@ use std::ops::{Add, AddAssign, Index};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
 
+use super::Tensor;
 use super::level::Level;
-use super::{Param, Tensor, Weights};
-use crate::tensor::{Array, DeferredChecks};
-use crate::{DType, Device};
+use crate::ir::DType;
+use crate::tensor::{Array, DeferredChecks, Device};
 
 /// What [`Tensor::backward`] returns. Index it with a `&Param` or a marked `&Tensor`.
 ///
@@ -81,7 +80,7 @@ impl From<Tensor> for Gradient {
 }
 
 impl Gradients {
-    pub(super) fn new(by_node: impl IntoIterator<Item = (u64, Tensor)>) -> Self {
+    pub(crate) fn new(by_node: impl IntoIterator<Item = (u64, Tensor)>) -> Self {
         let by_node = by_node.into_iter().map(|(id, gradient)| (id, gradient.into())).collect();
         Self { by_node, ..Self::default() }
     }
@@ -89,16 +88,6 @@ impl Gradients {
     /// The gradient of `key`, if the loss depends on it.
     pub fn get(&self, key: &impl GradientKey) -> Option<&Tensor> {
         self.entry(key).map(Gradient::kept)
-    }
-
-    /// Sets the gradient of `param`, which must have its shape, dtype and device.
-    #[track_caller]
-    pub fn insert(&mut self, param: &Param, gradient: Tensor) {
-        assert!(
-            gradient.is_like(&param.array().into()),
-            "Gradients::insert: {gradient:?} does not fit {param:?}"
-        );
-        self.by_node.insert(param.id(), gradient.into());
     }
 
     /// Takes out the gradient of `key`, so that an optimizer leaves that parameter alone.
@@ -135,9 +124,12 @@ impl Gradients {
         self.by_node.values()
     }
 
-    pub(crate) fn keep_only(&mut self, params: &[Param]) {
-        let ids = FxHashSet::from_iter(params.iter().map(Param::id));
-        self.by_node.retain(|id, _| ids.contains(id));
+    pub(crate) fn set(&mut self, node_id: u64, gradient: Tensor) {
+        self.by_node.insert(node_id, gradient.into());
+    }
+
+    pub(crate) fn retain(&mut self, keeps: impl Fn(u64) -> bool) {
+        self.by_node.retain(|&node_id, _| keeps(node_id));
     }
 
     pub(crate) fn scalers(&self) -> Vec<Arc<Mutex<ScaleState>>> {
@@ -230,36 +222,25 @@ impl Sum for Gradients {
     }
 }
 
-/// For an optimizer, the gradients that a transform found.
-impl From<Weights> for Gradients {
-    #[track_caller]
-    fn from(weights: Weights) -> Self {
-        weights.expect_fit("Gradients::from");
-        Self::new(weights.by_param().map(|(param, value)| (param.id(), value.clone())))
-    }
-}
-
 impl fmt::Debug for Gradients {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.entries().map(|gradient| &gradient.stored)).finish()
     }
 }
 
-/// What has a gradient: a [`Param`], or a [`Tensor`] that was marked by
+/// What has a gradient: a [`Param`](crate::Param), or a [`Tensor`] that was marked by
 /// [`requires_grad`](Tensor::requires_grad) or [`including`](crate::BackwardOptions::including).
-pub trait GradientKey: sealed::Key {}
+pub trait GradientKey: Key {}
 
-mod sealed {
-    pub trait Key {
-        fn node_id(&self) -> Option<u64>;
-        fn explain_absence(&self) -> String;
-    }
+/// No other crate can name this, which seals [`GradientKey`].
+pub trait Key {
+    fn node_id(&self) -> Option<u64>;
+    fn explain_absence(&self) -> String;
 }
 
 impl GradientKey for Tensor {}
-impl GradientKey for Param {}
 
-impl sealed::Key for Tensor {
+impl Key for Tensor {
     fn node_id(&self) -> Option<u64> {
         self.node_at(&Level::TAPE).map(|node| node.id)
     }
@@ -280,17 +261,7 @@ impl sealed::Key for Tensor {
     }
 }
 
-impl sealed::Key for Param {
-    fn node_id(&self) -> Option<u64> {
-        Some(self.id())
-    }
-
-    fn explain_absence(&self) -> String {
-        if self.is_frozen() { format!("{self:?} is frozen") } else { unused(self) }
-    }
-}
-
-fn unused(key: &impl fmt::Debug) -> String {
+pub(crate) fn unused(key: &impl fmt::Debug) -> String {
     format!(
         "the loss does not depend on {key:?}, or only through detach, no_grad or integers; \
          Gradients::get allows that"

@@ -13,19 +13,17 @@
 //! # Ok::<(), tapegrad::Error>(())
 //! ```
 
-// The folder holds the engine. Users know the name for the transforms that are built on it.
+// The folder holds only the engine. These are built on it, and have their public paths here.
+pub use crate::module::{Tree, Weights, capture, expose, to_dot, with_weights};
 pub use crate::tensor::detect_anomalies;
 pub use crate::transforms::{
     BatchAxes, CustomOp, Outcome, Pullback, WithAux, grad, gradcheck, gradcheck_module, hessian,
     hvp, jacobian, jacobian_forward, jvp, value_and_grad, vjp, vmap, vmap_axes,
 };
 
-mod activations;
 mod apply;
 pub(crate) mod backward;
-pub(crate) mod buffer;
 mod checkpoint;
-mod copy;
 mod custom;
 mod custom_batch;
 mod dot;
@@ -33,45 +31,28 @@ mod examples;
 mod fused;
 pub(crate) mod gradients;
 pub(crate) mod level;
-pub(crate) mod module;
-pub(crate) mod module_ext;
 mod node;
-pub(crate) mod param;
 mod primitives;
 mod reads;
 mod recording;
-mod replace;
 mod saved;
-mod setting;
-mod summary;
 mod sweep;
 pub(crate) mod tensor;
-pub(crate) mod training_mode;
-pub(crate) mod tree;
-mod weights;
 
-pub(crate) use activations::is_captured;
-pub use activations::{capture, expose};
 pub(crate) use apply::{Mapped, Primitive, apply};
+pub(crate) use backward::BackwardOptions;
 pub use checkpoint::checkpoint;
-pub(crate) use copy::shared;
 pub(crate) use custom::{Custom, apply_custom, apply_without_rules};
 pub(crate) use custom_batch::on_whole_batches;
-pub use dot::to_dot;
+pub(crate) use dot::describe_tape;
 pub(crate) use examples::Examples;
 pub use examples::{Randomness, with_randomness};
 pub(crate) use fused::{Fused, Residuals, apply_fused};
-pub(crate) use gradients::Gradients;
+pub(crate) use gradients::{GradientKey, Gradients, Key, ScaleState, unused};
 pub(crate) use level::{Mode, Transform, suspend_derivatives};
-pub(crate) use module::{Stored, dotted, offers, stored_values};
-pub(crate) use param::Param;
+pub(crate) use node::Leaf;
 pub(crate) use reads::Reads;
 pub(crate) use recording::Recording;
-pub(crate) use replace::{Locks, replace_all, snapshot};
 pub(crate) use saved::{Saved, Saves};
-pub(crate) use setting::{Setting, settings};
 pub(crate) use sweep::{History, Tape};
 pub(crate) use tensor::{Role, Tensor};
-pub use tree::Tree;
-pub(crate) use weights::Substitutes;
-pub use weights::{Weights, with_weights};

@@ -11,7 +11,7 @@ use super::apply::each;
 use super::level::Level;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision, copied};
-use crate::tensor::{Scope, Site, borrowed, precision};
+use crate::tensor::{Array, Scope, Site, borrowed, precision};
 
 pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
@@ -114,6 +114,29 @@ impl Node {
             _ => self.clone(),
         };
         Tensor::traced(level, value, Role::Reverse(node))
+    }
+}
+
+/// A lasting leaf of the tape of `backward`, whose value may change: a parameter's identity.
+pub(crate) struct Leaf(Arc<Node>);
+
+impl Leaf {
+    pub fn new(shape: &[usize]) -> Self {
+        Self(Node::wanted(shape, None))
+    }
+
+    /// The key of its gradient.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    /// `array` as a tensor whose gradient flows to this leaf.
+    pub fn track(&self, array: Array) -> Tensor {
+        Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(self.0.clone()))
     }
 }
 

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 
 use super::apply::arrays;
 use super::{Custom, Fused, Primitive, Tensor};
-use crate::tensor::{Array, borrowed, precision, scoped};
-use crate::{DType, Device, Precision};
+use crate::ir::{DType, Precision};
+use crate::tensor::{Array, Device, borrowed, precision, scoped};
 
 pub(super) enum Replay {
     Primitive(Arc<dyn Primitive>),

@@ -6,9 +6,9 @@ use super::buckets::{self, zeros_like};
 use super::error;
 use super::sums::{self, Total};
 use super::team::Team;
-use crate::autograd::gradients::ScaleState;
-use crate::autograd::{Stored, offers, replace_all, snapshot, stored_values};
+use crate::autograd::ScaleState;
 use crate::ir::Scalar;
+use crate::module::{Stored, offers, replace_all, snapshot, stored_values};
 use crate::tensor::{Array, Waiting};
 use crate::{Device, Element, Generator, Gradients, Module, Result};
 

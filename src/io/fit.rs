@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::archive::Archive;
 use super::format_error;
 use super::reader::Entry;
-use crate::autograd::{Setting, Stored, settings, snapshot, stored_values};
+use crate::module::{Setting, Stored, settings, snapshot, stored_values};
 use crate::tensor::Array;
 use crate::{Error, Module, Param, Result};
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::archive::Archive;
 use super::fit::{Misfits, Wanted};
 use super::{draft, settings, writer};
-use crate::autograd::replace_all;
+use crate::module::replace_all;
 use crate::{Module, Result};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::archive::Archive;
 use super::fit::Wanted;
 use crate::Result;
-use crate::autograd::Setting;
+use crate::module::Setting;
 use crate::warning::warn;
 
 fn key(tensor: &str, setting: &Setting) -> String {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use super::fit::Wanted;
-use crate::autograd::{dotted, offers, replace_all, snapshot};
+use crate::module::{dotted, offers, replace_all, snapshot};
 use crate::tensor::{Array, Waiting};
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 

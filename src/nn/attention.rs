@@ -2,7 +2,7 @@
 
 use super::lora::Adaptable;
 use super::{Dropout, Linear, init};
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{AttentionOptions, Generator, Module, Param, Tensor, Visitor};
 
 /// Projects queries, keys and values, attends with several heads, and projects the result.

@@ -2,7 +2,7 @@
 
 use super::norm::{expect_channels, per_channel, scale_and_shift, values};
 use super::optional::kept;
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{Buffer, Device, Module, Param, Tensor, TrainingMode, Visitor};
 
 const LAYER: &str = "BatchNorm";

@@ -1,7 +1,7 @@
 //! Convolutions as layers.
 
 use super::init::default_uniform;
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{ConvOptions, Generator, Module, Param, Sizes, Tensor, Visitor};
 
 macro_rules! convolutions {

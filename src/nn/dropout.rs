@@ -1,6 +1,6 @@
 //! Dropout as a layer.
 
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{AttentionOptions, Generator, Module, Tensor, TrainingMode};
 
 /// [`Tensor::dropout`] in training, and nothing after [`eval`](crate::ModuleExt::eval).

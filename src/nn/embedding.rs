@@ -1,6 +1,6 @@
 //! A table of vectors.
 
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{DType, Generator, Module, Param, Tensor};
 
 /// Looks up a vector for each integer.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::init::default_uniform;
 use super::lora::{Adaptable, AdapterSlot};
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{Activation, Generator, Module, Param, Tensor, Visitor};
 
 /// `x · weightᵀ + bias` along the last axis, and optionally an activation, as one kernel.

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::init::default_uniform;
 use super::{Dropout, Linear};
-use crate::autograd::{Locks, Setting, dotted, offers, shared, stored_values};
+use crate::module::{Locks, Setting, dotted, offers, shared, stored_values};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Replacement;
 use crate::{

@@ -20,6 +20,7 @@
 
 mod attention;
 mod batch_norm;
+mod buffer_update;
 mod conv;
 mod cross_entropy;
 mod dropout;

@@ -1,7 +1,7 @@
 //! Normalisation layers.
 
 use super::optional::kept;
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::ops::autocast::{autocasts, precise_dtype};
 use crate::{Device, Module, Param, Tensor, Visitor};
 

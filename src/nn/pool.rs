@@ -1,6 +1,6 @@
 //! Pooling and flattening, as layers for a [`Sequential`](super::Sequential).
 
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::ops::PerAxis;
 use crate::{Module, PoolOptions, Sizes, Tensor};
 

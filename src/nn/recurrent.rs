@@ -2,7 +2,7 @@
 
 use super::Dropout;
 use super::init::default_uniform;
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::ops::autocast::precise_dtype;
 use crate::warning::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};

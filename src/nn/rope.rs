@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::autograd::expose;
 use crate::ir::Kind;
+use crate::module::expose;
 use crate::{DType, Device, Module, Tensor};
 
 /// Turns pairs of a head's values by angles that grow with the position (RoPE). It has no parameters.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Index;
 
 use super::*;
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{Activation, Module, ModuleExt, Tensor, TrainingMode, Visitor};
 
 /// A module from one tensor to one, which can therefore stand in a [`Sequential`].

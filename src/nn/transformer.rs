@@ -1,7 +1,7 @@
 //! A transformer block.
 
 use super::{Dropout, LayerNorm, Linear, MultiheadAttention};
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::{Activation, AttentionOptions, Generator, Module, Tensor, Visitor};
 
 /// Self-attention and a feed-forward network, each with a residual connection and a layer norm. With a

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::fraction;
-use crate::autograd::{Locks, snapshot, stored_values};
 use crate::io::{StateVisitor, Stateful};
+use crate::module::{Locks, snapshot, stored_values};
 use crate::tensor::{Array, Replacement};
 use crate::{Module, ModuleExt, Param, Tensor};
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::scale_rule::{SCALES, ScaleRule};
 use super::step::find_or_add;
-use crate::autograd::gradients::ScaleState as State;
+use crate::autograd::ScaleState as State;
 use crate::io::{StateVisitor, Stateful};
 use crate::ir::{Func, Program, Scalar};
 use crate::tensor::{Array, DeferredChecks, Site};

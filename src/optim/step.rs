@@ -5,8 +5,8 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{Group, non_negative};
-use crate::autograd::{Locks, dotted, stored_values};
 use crate::io::StateVisitor;
+use crate::module::{Locks, dotted, stored_values};
 use crate::tensor::{Array, DeferredChecks, Guard, Replacement, Reports, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 

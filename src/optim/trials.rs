@@ -1,6 +1,6 @@
 //! Moving parameters to the points that a line search tries, and back.
 
-use crate::autograd::{Locks, snapshot};
+use crate::module::{Locks, snapshot};
 use crate::tensor::{Array, Replacement, Site};
 use crate::warning::warn;
 use crate::{Param, Result, Tensor};

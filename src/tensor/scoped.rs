@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::thread::LocalKey;
 
-use crate::Precision;
+use crate::ir::Precision;
 use crate::warning::warn;
 
 thread_local! {

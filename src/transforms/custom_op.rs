@@ -3,11 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::Tensor;
-use crate::autograd::tree::{blank, misfit, with_leaves};
-use crate::autograd::{
-    Custom, Reads, Substitutes, Tree, apply_custom, apply_without_rules, on_whole_batches,
-};
+use crate::autograd::{Custom, Reads, Tensor, apply_custom, apply_without_rules, on_whole_batches};
+use crate::module::{Substitutes, Tree, blank, misfit, with_leaves};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
 

@@ -2,8 +2,8 @@
 
 use super::outcome::{Outcome, call};
 use super::variables;
-use crate::autograd::tree::misfit;
-use crate::autograd::{Mode, Role, Transform, Tree};
+use crate::autograd::{Mode, Role, Transform};
+use crate::module::{Tree, misfit};
 use crate::tensor::Site;
 
 /// Forward mode: from a point and a direction to `function`'s value there and its derivative along

@@ -1,9 +1,11 @@
 //! Checking gradients against central differences.
 
-use crate::autograd::{Recording, Weights, suspend_derivatives};
-use crate::{
-    BackwardOptions, Device, Error, Generator, Gradients, Module, Precision, Result, Tensor,
-};
+use crate::autograd::{BackwardOptions, Gradients, Recording, Tensor, suspend_derivatives};
+use crate::ir::Precision;
+use crate::module::{Module, Weights};
+use crate::ops::Generator;
+use crate::tensor::Device;
+use crate::{Error, Result};
 
 /// A tensor with more elements is probed in this many groups, each moved at once with random signs.
 const MAX_PROBES: usize = 256;

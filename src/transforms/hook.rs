@@ -3,8 +3,8 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::Tensor;
-use crate::autograd::{Custom, Substitutes, apply_custom};
+use crate::autograd::{Custom, Tensor, apply_custom};
+use crate::module::Substitutes;
 use crate::tensor::Site;
 
 impl Tensor {

@@ -5,9 +5,8 @@ use super::outcome::{Outcome, WithAux};
 use super::reverse::{gradient, record};
 use super::vmap::Batch;
 use super::{floats, variables};
-use crate::Tensor;
-use crate::autograd::tree::with_leaves;
-use crate::autograd::{History, Tree};
+use crate::autograd::{History, Tensor};
+use crate::module::{Tree, with_leaves};
 use crate::tensor::Site;
 
 /// The derivative of each element of `function`'s result by each element of its argument, in reverse

@@ -18,8 +18,8 @@ pub use self::jacobian::{hessian, hvp, jacobian, jacobian_forward};
 pub use self::outcome::{Outcome, WithAux};
 pub use self::reverse::{Pullback, grad, value_and_grad, vjp};
 pub use self::vmap::{BatchAxes, vmap, vmap_axes};
-use crate::Tensor;
-use crate::autograd::Tree;
+use crate::autograd::Tensor;
+use crate::module::Tree;
 use crate::tensor::Site;
 
 /// The tensors that a derivative is taken with respect to.

@@ -2,9 +2,8 @@
 
 use std::borrow::Borrow;
 
-use crate::Tensor;
-use crate::autograd::tree::{Parts, with_leaves};
-use crate::autograd::{Substitutes, Tree};
+use crate::autograd::Tensor;
+use crate::module::{Parts, Substitutes, Tree, with_leaves};
 use crate::tensor::Site;
 
 /// A function's result, and auxiliary tensors beside it that no derivative is taken of.

@@ -2,9 +2,8 @@
 
 use super::outcome::{Outcome, call};
 use super::variables;
-use crate::Tensor;
-use crate::autograd::tree::{blank, misfit, with_leaves};
-use crate::autograd::{History, Tape, Tree};
+use crate::autograd::{History, Tape, Tensor};
+use crate::module::{Tree, blank, misfit, with_leaves};
 use crate::tensor::Site;
 
 /// The gradient of `function`, whose result has one element, with respect to its argument.

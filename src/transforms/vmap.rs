@@ -1,11 +1,10 @@
 //! Batching.
 
 use super::outcome::{Outcome, call};
-use crate::autograd::tree::{part_sizes, with_leaves};
-use crate::autograd::{Examples, Mode, Role, Transform, Tree};
-use crate::ops::wrapped;
+use crate::autograd::{Examples, Mode, Role, Tensor, Transform};
+use crate::module::{Tree, part_sizes, with_leaves};
+use crate::ops::{Integer, wrapped};
 use crate::tensor::Site;
-use crate::{Integer, Tensor};
 
 /// `function` on each example along the first axis of its argument's tensors, with the results along
 /// their first axis. Each op runs once, on the whole batch. What `function` captures is shared.

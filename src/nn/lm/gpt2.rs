@@ -2,7 +2,7 @@
 
 use super::config::{Checked, Config, Nonlinearity};
 use super::{Past, zeros};
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::nn::attention::{join_heads, split_heads};
 use crate::nn::{Dropout, Embedding, LayerNorm, Linear};
 use crate::{Generator, Module, Tensor};

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::config::{Checked, Config, MAX_SIZE, Nonlinearity};
 use super::{Past, zeros};
-use crate::autograd::expose;
+use crate::module::expose;
 use crate::nn::attention::{join_heads, split_heads};
 use crate::nn::{Dropout, Embedding, Linear, RmsNorm, Rope};
 use crate::{Generator, Module, Tensor};

@@ -13,8 +13,8 @@ use self::config::{Checked, Config, MAX_PARAMETERS};
 use self::gpt2::Gpt2;
 use self::llama::Llama;
 use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
-use crate::autograd::{expose, is_captured};
 use crate::io::{self, LoadOptions, Safetensors, draft, file, format_error, io_error};
+use crate::module::{expose, is_captured};
 use crate::{
     AttentionOptions, DType, Device, Error, Generator, Module, ModuleExt, Param, Result, Tensor,
     Visitor,

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
-use super::Tensor;
-use super::module::{Module, Paths, module_paths};
+use super::visit::{Module, Paths, module_paths};
+use crate::autograd::Tensor;
 
 struct Capture {
     paths: Paths,

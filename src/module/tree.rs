@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::Tensor;
+use crate::autograd::Tensor;
 
 /// A [`Tensor`], or tensors in tuples, arrays, `Vec`s, `Option`s, `BTreeMap`s and
 /// [`Weights`](super::Weights), nested to any depth.

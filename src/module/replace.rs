@@ -5,10 +5,9 @@ use std::sync::Arc;
 use parking_lot::RwLockWriteGuard;
 use smallvec::SmallVec;
 
-use super::level::Level;
-use super::node::Node;
-use super::{Param, Role, Tensor};
+use super::Param;
 use crate::Result;
+use crate::autograd::{Leaf, Tensor};
 use crate::tensor::{Array, DeferredChecks, Fallback, Guard, Replacement, Reports};
 
 thread_local! {
@@ -24,8 +23,8 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(array: Array, node: &Arc<Node>) -> Self {
-        Self { value: tracked(array, node), undo: None }
+    pub fn new(array: Array, leaf: &Leaf) -> Self {
+        Self { value: tracked(array, leaf), undo: None }
     }
 
     pub fn value(&self) -> &Tensor {
@@ -33,7 +32,7 @@ impl State {
     }
 
     pub fn array(&self) -> Array {
-        self.value.core().array().clone()
+        self.value.whole_batch().clone()
     }
 
     pub fn is_settled(&self) -> bool {
@@ -41,13 +40,13 @@ impl State {
     }
 
     /// Takes the way back or forgets it, if the new values have been computed by now.
-    pub fn settle(&mut self, node: &Arc<Node>) -> &mut Self {
+    pub fn settle(&mut self, leaf: &Leaf) -> &mut Self {
         let Some((fallback, op)) = &self.undo else { return self };
         // In this order, since another thread may be computing them.
         let is_pending = fallback.new.iter().any(Array::is_pending);
         if let Err(fault) = fallback.new.iter().try_for_each(Array::known_fault) {
             let notice = op.map(|op| notice(op, &Guard::default(), Some(fault)));
-            *self = Self::new(with_notice(&fallback.old, &notice.unwrap_or_default()), node);
+            *self = Self::new(with_notice(&fallback.old, &notice.unwrap_or_default()), leaf);
         } else if !is_pending {
             self.undo = None;
         }
@@ -55,15 +54,15 @@ impl State {
     }
 
     /// Computes the new values if need be, so that it is known which stay.
-    fn complete(&mut self, node: &Arc<Node>) {
+    fn complete(&mut self, leaf: &Leaf) {
         if let Some((fallback, _)) = &self.undo {
             fallback.new.iter().for_each(Array::compute);
-            self.settle(node);
+            self.settle(leaf);
         }
     }
 
     /// The value to return to if the next change fails, which takes back the pending ones too.
-    fn take_earlier(&mut self, node: &Arc<Node>) -> Option<Array> {
+    fn take_earlier(&mut self, leaf: &Leaf) -> Option<Array> {
         let (fallback, op) = self.undo.take()?;
         let fallback = match Arc::try_unwrap(fallback) {
             Ok(own) if own.new.iter().all(Array::is_pending) => return Some(own.old),
@@ -71,14 +70,14 @@ impl State {
             other => other.map_or_else(|shared| shared, Arc::new),
         };
         self.undo = Some((fallback, op));
-        self.complete(node);
+        self.complete(leaf);
         None
     }
 }
 
-fn tracked(array: Array, node: &Arc<Node>) -> Tensor {
+fn tracked(array: Array, leaf: &Leaf) -> Tensor {
     array.mark_long_lived();
-    Tensor::traced(&Level::TAPE, array.into(), Role::Reverse(node.clone()))
+    leaf.track(array)
 }
 
 fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> DeferredChecks {
@@ -112,9 +111,9 @@ impl<'a> Locks<'a> {
         params.sort_unstable_by_key(|param| param.id());
         params.dedup_by_key(|param| param.id());
         let lock = |param: &'a Param| {
-            let (state, node) = param.parts();
+            let (state, leaf) = param.parts();
             let mut state = state.write();
-            state.settle(node);
+            state.settle(leaf);
             (param.id(), state)
         };
         Self(params.into_iter().map(lock).collect())
@@ -182,7 +181,7 @@ impl<'a> Locks<'a> {
 
     /// Replaces the value for as long as none of `witnesses` turns out faulted. If one does, a read
     /// reports `op`, if there is one.
-    pub(super) fn replace_tentatively(
+    pub fn replace_tentatively(
         &mut self,
         param: &Param,
         array: Array,

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{offers, shared};
-use crate::{Module, Visitor};
+use super::{Module, Visitor, offers, shared};
 
 /// A field for a layer that behaves otherwise in training, as dropout does.
 ///

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Locks, Param, Stored, snapshot, stored_values};
-use crate::tensor::{Replacement, borrowed, scoped};
+use super::{Locks, Module, Param, Stored, snapshot, stored_values};
+use crate::Result;
+use crate::ir::DType;
+use crate::tensor::{Device, Replacement, borrowed, scoped};
 use crate::warning::warn;
-use crate::{DType, Device, Module, Result};
 
 thread_local! {
     /// Set while a deep copy clones a module.

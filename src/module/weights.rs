@@ -9,10 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashMap;
 
-use super::module::Module;
-use super::module_ext::ModuleExt;
 use super::tree::{Parts, named_parts};
-use super::{Locks, Param, Tensor, Tree};
+use super::{Locks, Module, ModuleExt, Param, Tree};
+use crate::autograd::Tensor;
 use crate::tensor::{Scope, scoped};
 use crate::warning::warn_ignored;
 

@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
-use super::node::Node;
 use super::replace::{Locks, State};
-use super::{Setting, Tensor, copy, weights};
-use crate::tensor::Array;
-use crate::{DType, Device};
+use super::{Setting, copy, weights};
+use crate::autograd::{Leaf, Tensor};
+use crate::ir::DType;
+use crate::tensor::{Array, Device};
 
 /// A trainable value with an identity, which keys its gradient.
 ///
@@ -29,7 +29,7 @@ use crate::{DType, Device};
 pub struct Param(Arc<Shared>);
 
 struct Shared {
-    node: Arc<Node>,
+    leaf: Leaf,
     state: RwLock<State>,
     is_frozen: AtomicBool,
     /// The optimizer steps that the host gave up, since the last broadcast. Replicas compare them.
@@ -48,10 +48,10 @@ impl Param {
     }
 
     pub(super) fn holding(array: Array) -> Self {
-        let node = Node::wanted(array.shape(), None);
-        let state = RwLock::new(State::new(array, &node));
+        let leaf = Leaf::new(array.shape());
+        let state = RwLock::new(State::new(array, &leaf));
         let (is_frozen, missed_steps, setting) = Default::default();
-        Self(Arc::new(Shared { state, node, is_frozen, missed_steps, setting }))
+        Self(Arc::new(Shared { state, leaf, is_frozen, missed_steps, setting }))
     }
 
     /// The current value. Gradients of what is computed from it flow to this parameter, unless it
@@ -74,7 +74,7 @@ impl Param {
             return part(&state);
         }
         drop(state);
-        part(self.0.state.write().settle(&self.0.node))
+        part(self.0.state.write().settle(&self.0.leaf))
     }
 
     /// Whether [`ModuleExt::freeze`](crate::ModuleExt::freeze) has made it a constant.
@@ -88,7 +88,7 @@ impl Param {
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.0.node.shape
+        self.0.leaf.shape()
     }
 
     /// The type of its values.
@@ -120,7 +120,7 @@ impl Param {
     }
 
     pub(crate) fn id(&self) -> u64 {
-        self.0.node.id
+        self.0.leaf.id()
     }
 
     pub(crate) fn array(&self) -> Array {
@@ -152,8 +152,8 @@ impl Param {
         self.0.missed_steps.store(0, Ordering::Relaxed);
     }
 
-    pub(super) fn parts(&self) -> (&RwLock<State>, &Arc<Node>) {
-        (&self.0.state, &self.0.node)
+    pub(super) fn parts(&self) -> (&RwLock<State>, &Leaf) {
+        (&self.0.state, &self.0.leaf)
     }
 }
 

@@ -4,8 +4,7 @@ use std::fmt::Display;
 
 use rustc_hash::FxHashMap;
 
-use super::{Param, offers};
-use crate::{Buffer, Module, Visitor};
+use super::{Module, Param, Visitor, offers};
 
 /// It is saved with one of the layer's values, and compared when that is loaded.
 #[derive(Clone)]
@@ -28,12 +27,6 @@ impl Visitor {
             let value = || value.map_or("unset".into(), |value| value.to_string());
             self.offer(|| (param.id(), Setting { name, value: value(), is_binding: false }));
         }
-    }
-}
-
-impl Buffer {
-    pub(crate) fn as_param(&self) -> &Param {
-        &self.0
     }
 }
 

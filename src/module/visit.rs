@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Param;
-use super::buffer::Buffer;
-use crate::{DType, Device};
+use super::{Buffer, Param};
+use crate::ir::{DType, Precision};
+use crate::tensor::Device;
 
 /// Anything that may hold parameters. Derive it with [`#[derive(Module)]`](macro@crate::Module).
 ///
@@ -201,7 +201,7 @@ macro_rules! without_parameters {
 }
 
 without_parameters!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
-without_parameters!((), bool, char, str, String, DType, Device, crate::Precision);
+without_parameters!((), bool, char, str, String, DType, Device, Precision);
 
 impl<T: ?Sized> Module for PhantomData<T> {
     fn visit(&self, _: &mut Visitor) {}

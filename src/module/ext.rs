@@ -1,7 +1,9 @@
 //! What every module can do.
 
-use super::{Param, copy, stored_values, summary, training_mode};
-use crate::{DType, Device, Module, Result};
+use super::{Module, Param, copy, stored_values, summary, training_mode};
+use crate::Result;
+use crate::ir::DType;
+use crate::tensor::Device;
 
 /// The methods of every [`Module`]. They follow from [`Module::visit`], so none can be overridden: a
 /// layer that behaves otherwise in training holds a [`TrainingMode`](crate::TrainingMode).

@@ -1,0 +1,32 @@
+//! Modules, their parameters and buffers, and the trees of tensors that transforms take.
+
+mod activations;
+mod buffer;
+mod copy;
+mod ext;
+mod gradients;
+mod param;
+mod replace;
+mod setting;
+mod summary;
+mod training_mode;
+mod tree;
+mod visit;
+mod weights;
+
+pub(crate) use activations::is_captured;
+pub use activations::{capture, expose};
+pub use buffer::Buffer;
+pub(crate) use copy::shared;
+pub use ext::ModuleExt;
+pub use gradients::to_dot;
+pub use param::Param;
+pub(crate) use replace::{Locks, replace_all, snapshot};
+pub(crate) use setting::{Setting, settings};
+pub use training_mode::TrainingMode;
+pub use tree::Tree;
+pub(crate) use tree::{Parts, blank, misfit, part_sizes, with_leaves};
+pub use visit::{Module, Visitor};
+pub(crate) use visit::{Stored, dotted, offers, stored_values};
+pub(crate) use weights::Substitutes;
+pub use weights::{Weights, with_weights};
