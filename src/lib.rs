@@ -47,6 +47,7 @@ pub mod distributed;
 
 pub use autograd::backward::BackwardOptions;
 pub use autograd::gradients::{GradientKey, Gradients};
+pub use autograd::guard::ContextGuard;
 pub use autograd::level::no_grad;
 pub use autograd::tensor::Tensor;
 pub use backend::Stats;

@@ -1,19 +1,16 @@
 //! Activation checkpointing.
 
-use std::cell::Cell;
 use std::sync::{Arc, Weak};
 
 use super::node::Node;
 use super::recording;
-use crate::tensor::{Rehearsal, borrowed, scoped};
+use crate::tensor::{Rehearsal, Scope};
 
-thread_local! {
-    /// Those made since the innermost checkpoint began.
-    static NODES: Cell<Option<Vec<Weak<Node>>>> = const { Cell::new(None) };
-}
+/// The nodes made since a checkpoint began.
+struct Nodes(Vec<Weak<Node>>);
 
 pub(super) fn note(node: &Arc<Node>) {
-    borrowed(&NODES, |nodes| nodes.push(Arc::downgrade(node)));
+    Scope::with_innermost(|Nodes(nodes)| nodes.push(Arc::downgrade(node)));
 }
 
 /// Runs `body`, but keeps nothing that it computes for the backward pass, which computes those values
@@ -42,8 +39,9 @@ pub fn checkpoint<R>(body: impl FnOnce() -> R) -> R {
         return body();
     }
     let rehearsal = Rehearsal::begin();
-    let (result, nodes) = scoped(&NODES, Some(Vec::new()), || (body(), NODES.take()));
-    let nodes = Vec::from_iter(nodes.iter().flatten().filter_map(Weak::upgrade));
+    let scope = Scope::enter(Nodes(Vec::new()));
+    let result = body();
+    let nodes = Vec::from_iter(scope.exit().0.iter().filter_map(Weak::upgrade));
     rehearsal.end(|forget| {
         for rule in nodes.iter().filter_map(|node| node.rule()) {
             if let Some(saved) = &mut *rule.saved.lock() {

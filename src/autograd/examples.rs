@@ -1,10 +1,8 @@
 //! Which tensors belong to the examples of a `vmap`, and so which random draws differ between them.
 
-use std::cell::Cell;
-
 use super::level::Level;
 use super::{Role, Tensor, Transform};
-use crate::tensor::{Scope, scoped};
+use crate::tensor::Scope;
 
 /// Whether a random draw inside [`vmap`](super::vmap) differs between examples. Set it with [`with_randomness`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,11 +16,6 @@ pub enum Randomness {
     Same,
     /// Every draw differs.
     Different,
-}
-
-thread_local! {
-    static RANDOMNESS: Cell<Randomness> = const { Cell::new(Randomness::Auto) };
-    static RUNNING: Cell<Examples> = const { Cell::new(Examples(Vec::new())) };
 }
 
 /// Runs `body` with `randomness` for the draws that it makes inside any `vmap`, on this thread. The scope
@@ -39,7 +32,8 @@ thread_local! {
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 pub fn with_randomness<R>(randomness: Randomness, body: impl FnOnce() -> R) -> R {
-    scoped(&RANDOMNESS, randomness, body)
+    let _randomness = Scope::enter(randomness);
+    body()
 }
 
 /// Levels of `vmap`, oldest first, each with its number of examples.
@@ -61,14 +55,12 @@ impl Examples {
 
     /// Those of the user's `vmap`s that are running on this thread.
     pub fn running() -> Self {
-        let running = RUNNING.take();
-        RUNNING.set(running.clone());
-        running
+        Scope::with_innermost(|running: &mut Self| running.clone()).unwrap_or_default()
     }
 
     /// Those that a draw differs between, if it is for `tensor`.
     pub fn of_draw(tensor: Option<&Tensor>) -> Self {
-        match RANDOMNESS.get() {
+        match Scope::with_innermost(|randomness| *randomness).unwrap_or_default() {
             Randomness::Auto => tensor.map(Self::of).unwrap_or_default(),
             Randomness::Same => Self::default(),
             Randomness::Different => Self::running(),
@@ -93,7 +85,7 @@ impl Examples {
 
     /// Until the result drops, these are [`Self::running`].
     pub fn enter(self) -> Scope<Self> {
-        Scope::enter(&RUNNING, self)
+        Scope::enter(self)
     }
 
     /// The shape of a tensor of `shape` for each example.

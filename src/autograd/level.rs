@@ -4,18 +4,12 @@
 //! outermost. Since an inner transform's level is never an outer one's, nested transforms cannot
 //! confuse their variables.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crate::tensor::Scope;
+use crate::tensor::{Field, NoGrad, Override};
 
 static NEXT_LEVEL: AtomicU64 = AtomicU64::new(1);
-
-thread_local! {
-    /// Levels below this one take no derivatives.
-    static SUSPENDED_BELOW: Cell<u64> = const { Cell::new(0) };
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -46,7 +40,7 @@ impl Level {
 
     /// Whether ops look through this level's wrappers.
     pub(super) fn is_dormant(&self) -> bool {
-        self.mode != Mode::Batch && (self.id < SUSPENDED_BELOW.get() || self.has_ended())
+        self.mode != Mode::Batch && (self.id < NoGrad::current().below_level || self.has_ended())
     }
 }
 
@@ -79,9 +73,7 @@ pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
 }
 
 /// Starts a [`no_grad`], or else undoes any enclosing one, until the result drops.
-pub(crate) fn suspend_derivatives(is_suspended: bool) -> Scope<u64> {
-    Scope::enter(
-        &SUSPENDED_BELOW,
-        if is_suspended { NEXT_LEVEL.load(Ordering::Relaxed) } else { 0 },
-    )
+pub(crate) fn suspend_derivatives(is_suspended: bool) -> Override<NoGrad> {
+    let below_level = if is_suspended { NEXT_LEVEL.load(Ordering::Relaxed) } else { 0 };
+    Override::enter(NoGrad { below_level })
 }

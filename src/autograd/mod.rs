@@ -30,6 +30,7 @@ mod dot;
 mod examples;
 mod fused;
 pub(crate) mod gradients;
+pub(crate) mod guard;
 pub(crate) mod level;
 mod node;
 mod primitives;

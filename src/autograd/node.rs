@@ -1,6 +1,6 @@
 //! The nodes of a tape. Edges hold nodes, never arrays, so a value lives only if a rule saves it.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -11,7 +11,7 @@ use super::apply::each;
 use super::level::Level;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision, copied};
-use crate::tensor::{Array, Scope, Site, borrowed, precision};
+use crate::tensor::{Array, Site, precision};
 
 pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
@@ -162,13 +162,25 @@ impl Drop for Node {
 /// A user's rule may hold tensors, whose nodes hold more rules. So each waits for the one before.
 fn drop_in_turn(op: Arc<dyn Custom>) {
     thread_local! {
-        static WAITING: Cell<Option<Vec<Arc<dyn Custom>>>> = const { Cell::new(None) };
+        /// `Some` while a call further up the stack is dropping them.
+        static WAITING: RefCell<Option<Vec<Arc<dyn Custom>>>> = const { RefCell::new(None) };
     }
-    let is_waiting = || borrowed(&WAITING, |waiting| waiting.push(op.clone())).is_some();
+    /// Lets later calls drop their own, even after a panic.
+    struct Draining;
+    impl Drop for Draining {
+        fn drop(&mut self) {
+            drop(WAITING.take());
+        }
+    }
     // A tensor in another thread-local may outlive this one.
-    if WAITING.try_with(|_| ()).is_ok() && !is_waiting() {
-        let _draining = Scope::enter(&WAITING, Some(vec![op]));
-        while let Some(op) = borrowed(&WAITING, Vec::pop).flatten() {
+    let is_first = WAITING.try_with(|waiting| {
+        let is_first = waiting.borrow().is_none();
+        waiting.borrow_mut().get_or_insert_default().push(op);
+        is_first
+    });
+    if is_first == Ok(true) {
+        let _draining = Draining;
+        while let Some(op) = WAITING.with_borrow_mut(|waiting| waiting.as_mut()?.pop()) {
             drop(op);
         }
     }

@@ -3,7 +3,6 @@
 //! The recorder sits below every level. It sees plain tensors only, including those of any backward
 //! pass or transform inside the closure.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +11,7 @@ use smallvec::SmallVec;
 use super::apply::arrays;
 use super::{Custom, Fused, Primitive, Tensor};
 use crate::ir::{DType, Precision};
-use crate::tensor::{Array, Device, borrowed, precision, scoped};
+use crate::tensor::{Array, Device, Scope, precision};
 
 pub(super) enum Replay {
     Primitive(Arc<dyn Primitive>),
@@ -28,16 +27,15 @@ struct Step {
     output: Tensor,
 }
 
-thread_local! {
-    static RECORDER: Cell<Option<Vec<Step>>> = const { Cell::new(None) };
-}
+/// The steps since [`Recording::of`] began.
+struct Recorder(Vec<Step>);
 
 pub(super) fn is_active() -> bool {
-    borrowed(&RECORDER, |_| ()).is_some()
+    Scope::<Recorder>::with_innermost(|_| ()).is_some()
 }
 
 pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Tensor) {
-    borrowed(&RECORDER, |steps| {
+    Scope::with_innermost(|Recorder(steps)| {
         let inputs = inputs.iter().copied().cloned().collect();
         steps.push(Step { op: op(), precision: precision(), inputs, output: output.clone() });
     });
@@ -68,8 +66,9 @@ pub(crate) struct Recording {
 impl Recording {
     /// Runs `body`, and returns its result with the ops that computed it on this thread.
     pub fn of(body: impl FnOnce() -> Tensor) -> (Tensor, Self) {
-        let (result, steps) = scoped(&RECORDER, Some(Vec::new()), || (body(), RECORDER.take()));
-        let (output, mut steps) = (result.core().clone(), steps.unwrap_or_default());
+        let scope = Scope::enter(Recorder(Vec::new()));
+        let result = body();
+        let (output, mut steps) = (result.core().clone(), scope.exit().0);
 
         let mut needed = FxHashSet::from_iter([output.identity()]);
         steps.reverse();

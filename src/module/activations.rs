@@ -1,20 +1,14 @@
 //! Capturing the values inside a model.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::{Rc, Weak};
 
 use super::visit::{Module, Paths, module_paths};
 use crate::autograd::Tensor;
+use crate::tensor::Scope;
 
 struct Capture {
     paths: Paths,
-    found: RefCell<BTreeMap<String, Vec<Tensor>>>,
-}
-
-thread_local! {
-    /// Each lives as long as its call of [`capture`], however that ends.
-    static CAPTURES: RefCell<Vec<Weak<Capture>>> = const { RefCell::new(Vec::new()) };
+    found: BTreeMap<String, Vec<Tensor>>,
 }
 
 /// Runs `body`, and also returns what the parts of `model` [`expose`] meanwhile on this thread.
@@ -37,20 +31,14 @@ pub fn capture<R>(
     model: &(impl Module + ?Sized),
     body: impl FnOnce() -> R,
 ) -> (R, BTreeMap<String, Vec<Tensor>>) {
-    let capture = Rc::new(Capture { paths: module_paths(model), found: RefCell::default() });
-    CAPTURES.with_borrow_mut(|captures| {
-        captures.retain(|other| other.strong_count() > 0);
-        captures.push(Rc::downgrade(&capture));
-    });
-    (body(), capture.found.take())
+    let scope = Scope::enter(Capture { paths: module_paths(model), found: BTreeMap::new() });
+    (body(), scope.exit().found)
 }
 
 /// Whether some [`capture`] would see what `module` exposes.
 pub(crate) fn is_captured(module: &(impl Module + ?Sized)) -> bool {
-    CAPTURES.with_borrow(|captures| {
-        let mut running = captures.iter().filter_map(Weak::upgrade);
-        running.any(|capture| capture.paths.contains_key(&module.__place()))
-    })
+    let sees = |capture: &Capture| capture.paths.contains_key(&module.__place());
+    Scope::all().iter().any(|capture| sees(&capture.borrow()))
 }
 
 /// Returns `value`, and shows it under `name` to any [`capture`] of a model that `module` is part of.
@@ -58,9 +46,8 @@ pub(crate) fn is_captured(module: &(impl Module + ?Sized)) -> bool {
 /// Call it in a forward pass: `let hidden = expose(self, "hidden", x.tanh());`.
 #[track_caller]
 pub fn expose(module: &(impl Module + ?Sized), name: &str, value: Tensor) -> Tensor {
-    for capture in
-        CAPTURES.with_borrow(|captures| Vec::from_iter(captures.iter().filter_map(Weak::upgrade)))
-    {
+    for capture in Scope::<Capture>::all() {
+        let mut capture = capture.borrow_mut();
         let key = match capture.paths.get(&module.__place()) {
             None => continue,
             Some(None) => panic!(
@@ -70,7 +57,7 @@ pub fn expose(module: &(impl Module + ?Sized), name: &str, value: Tensor) -> Ten
             Some(Some(path)) if path.is_empty() => name.into(),
             Some(Some(path)) => format!("{path}.{name}"),
         };
-        capture.found.borrow_mut().entry(key).or_default().push(value.clone());
+        capture.found.entry(key).or_default().push(value.clone());
     }
     value
 }

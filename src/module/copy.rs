@@ -1,7 +1,6 @@
 //! Copying a module, and moving it to another device or dtype.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -10,13 +9,8 @@ use rustc_hash::FxHashMap;
 use super::{Locks, Module, Param, Stored, snapshot, stored_values};
 use crate::Result;
 use crate::ir::DType;
-use crate::tensor::{Device, Replacement, borrowed, scoped};
+use crate::tensor::{Device, Replacement, Scope};
 use crate::warning::warn;
-
-thread_local! {
-    /// Set while a deep copy clones a module.
-    static COUNTERPARTS: Cell<Option<Counterparts>> = const { Cell::new(None) };
-}
 
 /// What each parameter becomes, by id, and each other shared part, by address.
 struct Counterparts {
@@ -25,18 +19,20 @@ struct Counterparts {
 }
 
 pub(super) fn counterpart(param: &Param) -> Option<Param> {
-    borrowed(&COUNTERPARTS, |known| known.params.get(&param.id()).cloned())?
+    Scope::<Counterparts>::with_innermost(|known| known.params.get(&param.id()).cloned())?
 }
 
 /// Clones a handle as a parameter is cloned: it shares `part`, but in a deep copy one `copy` of it.
 pub(crate) fn shared<T: Any + Send + Sync>(part: &Arc<T>, copy: impl FnOnce(&T) -> T) -> Arc<T> {
     let address = Arc::as_ptr(part).addr();
-    let Some(known) = borrowed(&COUNTERPARTS, |known| known.parts.get(&address).cloned()) else {
+    let Some(known) =
+        Scope::<Counterparts>::with_innermost(|known| known.parts.get(&address).cloned())
+    else {
         return part.clone();
     };
     known.and_then(|known| known.downcast().ok()).unwrap_or_else(|| {
         let new = Arc::new(copy(part));
-        borrowed(&COUNTERPARTS, |known| known.parts.insert(address, new.clone()));
+        Scope::<Counterparts>::with_innermost(|known| known.parts.insert(address, new.clone()));
         new
     })
 }
@@ -51,8 +47,10 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
         (param.id(), copy)
     };
     let counterparts: FxHashMap<_, _> = params.iter().zip(snapshot(&params)).map(copy_of).collect();
-    let known = Counterparts { params: counterparts.clone(), parts: FxHashMap::default() };
-    let copy = scoped(&COUNTERPARTS, Some(known), || module.clone());
+    let known = Counterparts { params: counterparts, parts: FxHashMap::default() };
+    let scope = Scope::enter(known);
+    let copy = module.clone();
+    let counterparts = scope.exit().params;
     for Stored { names, param, .. } in stored_values(&copy) {
         assert!(
             !counterparts.contains_key(&param.id()),

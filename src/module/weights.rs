@@ -1,6 +1,5 @@
 //! A module's parameters as a value, and calling the module with others in their place.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, IndexMut};
@@ -12,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::tree::{Parts, named_parts};
 use super::{Locks, Module, ModuleExt, Param, Tree};
 use crate::autograd::Tensor;
-use crate::tensor::{Scope, scoped};
+use crate::tensor::Scope;
 use crate::warning::warn_ignored;
 
 /// A tensor for each parameter of a module: its values, their gradients, or a batch of either.
@@ -183,26 +182,23 @@ pub(crate) struct Substitutes(Option<Arc<FxHashMap<u64, Substitute>>>);
 
 type Substitute = (Tensor, Arc<AtomicBool>);
 
-thread_local! {
-    static SUBSTITUTES: Cell<Substitutes> = const { Cell::new(Substitutes(None)) };
-    static SUBSTITUTIONS: Cell<u64> = const { Cell::new(0) };
-}
+/// Whether any parameter's value has been a substitute since [`Substitutes::used_by`] began.
+struct AnyUsed(bool);
 
 impl Substitutes {
     pub fn current() -> Self {
-        let current = SUBSTITUTES.take();
-        SUBSTITUTES.set(current.clone());
-        current
+        Scope::with_innermost(|current: &mut Self| current.clone()).unwrap_or_default()
     }
 
     /// For a rule that runs after its op's scope has ended, and must see the weights that the op did.
     pub fn enter(&self) -> Scope<Self> {
-        Scope::enter(&SUBSTITUTES, self.clone())
+        Scope::enter(self.clone())
     }
 
-    /// How often a parameter's value has been a substitute on this thread.
-    pub fn uses() -> u64 {
-        SUBSTITUTIONS.get()
+    /// Runs `body`, and says whether it read a substitute on this thread.
+    pub fn used_by<R>(body: impl FnOnce() -> R) -> (R, bool) {
+        let scope = Scope::enter(AnyUsed(false));
+        (body(), scope.exit().0)
     }
 }
 
@@ -218,7 +214,9 @@ pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
     values.extend(
         weights.by_param().map(|(own, value)| (own.id(), (value.clone(), is_used.clone()))),
     );
-    let result = scoped(&SUBSTITUTES, Substitutes(Some(Arc::new(values))), body);
+    let scope = Scope::enter(Substitutes(Some(Arc::new(values))));
+    let result = body();
+    drop(scope);
     if !is_used.load(Ordering::Relaxed) {
         let reason = "the closure uses none of their parameters; Weights::bound_to binds them to \
                       another module by name";
@@ -230,6 +228,6 @@ pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
 pub(super) fn substitute(param: &Param) -> Option<Tensor> {
     let (value, is_used) = Substitutes::current().0?.get(&param.id())?.clone();
     is_used.store(true, Ordering::Relaxed);
-    SUBSTITUTIONS.set(SUBSTITUTIONS.get() + 1);
+    Scope::<AnyUsed>::all().iter().for_each(|used| used.borrow_mut().0 = true);
     Some(value)
 }

@@ -3,7 +3,7 @@
 //! A product's operands are rounded on the tape, so its rules see f16 alone, and the cast's own rule
 //! gives each gradient its input's dtype.
 
-use crate::tensor::{Scope, enter_precision, precision};
+use crate::tensor::{Override, precision};
 use crate::{DType, Precision, Tensor};
 
 /// Whether mixed precision is in force, and all the operands have dtypes that it converts.
@@ -27,9 +27,9 @@ pub(crate) fn precise_dtype(input: DType) -> DType {
 }
 
 /// While this lives, a product of bf16 that is widened on the way is not taken for one of f32.
-pub(crate) fn exempt(dtype: DType) -> Option<Scope<Precision>> {
+pub(crate) fn exempt(dtype: DType) -> Option<Override<Precision>> {
     let is_exempt = dtype == DType::BF16 && precision() == Precision::Mixed;
-    is_exempt.then(|| enter_precision(Precision::F32))
+    is_exempt.then(|| Override::enter(Precision::F32))
 }
 
 impl Tensor {

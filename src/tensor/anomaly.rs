@@ -2,7 +2,6 @@
 //!
 //! Each float that a job makes gets a grade on the device. The host then follows the bad grades back.
 
-use std::cell::Cell;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
@@ -10,8 +9,7 @@ use smallvec::SmallVec;
 
 use super::array::Storage;
 use super::pending::Job;
-use super::scoped::{borrowed, scoped};
-use super::{Array, Site, Waiting};
+use super::{Array, Scope, Site, Waiting};
 use crate::ir::{DType, Func, Kernel, Reducer};
 use crate::{Error, Result};
 
@@ -51,17 +49,14 @@ pub fn detect_anomalies<R>(body: impl FnOnce() -> R) -> Result<R> {
         unread: Vec::new(),
         fault: None,
     };
-    let (result, watch) = scoped(&WATCH, Some(watch), || (body(), WATCH.take()));
-    // The reads record jobs too, which are no business of an enclosing scope.
-    scoped(&WATCH, None, || watch.map_or(Ok(()), Watch::verdict)).map(|()| result)
-}
-
-thread_local! {
-    static WATCH: Cell<Option<Watch>> = const { Cell::new(None) };
+    let scope = Scope::enter(watch);
+    let result = body();
+    // Inside the scope, whose state is lent meanwhile, so that no enclosing one sees the reads' jobs.
+    scope.state().verdict().map(|()| result)
 }
 
 pub(super) fn is_watching() -> bool {
-    borrowed(&WATCH, |_| ()).is_some()
+    Scope::<Watch>::with_innermost(|_| ()).is_some()
 }
 
 struct Watch {
@@ -87,14 +82,16 @@ pub(super) fn note(job: &Job, results: &[Array]) {
     if !job.manner.is_replay {
         let is_pointwise = matches!(&job.kernel, Kernel::Map(program) if program.tables.is_empty());
         // Grading may flush, and a flush may take an input that only its job holds.
-        borrowed(&WATCH, |watch| watch.add(&job.inputs.clone(), results, is_pointwise));
+        Scope::with_innermost(|watch: &mut Watch| {
+            watch.add(&job.inputs.clone(), results, is_pointwise)
+        });
     }
 }
 
 impl Array {
     /// Says that the op at work has made this, and that nobody will see it.
     pub fn note_discarded(&self) {
-        borrowed(&WATCH, |watch| watch.read_result(self));
+        Scope::with_innermost(|watch: &mut Watch| watch.read_result(self));
     }
 }
 
@@ -159,9 +156,9 @@ impl Watch {
         }
     }
 
-    fn verdict(mut self) -> Result<()> {
+    fn verdict(&mut self) -> Result<()> {
         self.read_grades();
-        self.fault.map_or(Ok(()), Err)?;
+        self.fault.take().map_or(Ok(()), Err)?;
         let mut origins: Vec<Option<(Site, &'static str)>> = Vec::with_capacity(self.values.len());
         for value in &self.values {
             let origin = value.site.filter(|_| value.grade != FINITE).and_then(|site| {

@@ -17,7 +17,7 @@ use super::check::Check;
 use super::claim::UNCLAIMED;
 use super::device::Shared;
 use super::planner::{self, Plans};
-use super::scoped::fusion;
+use super::settings::fusion;
 use super::{Array, DeferredChecks, Device, Fallback, Replacement, anomaly, profile, replay};
 use crate::backend::{Backend, Source};
 use crate::ir::{Kernel, Layout, Output, Scalar};

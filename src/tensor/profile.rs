@@ -1,6 +1,5 @@
 //! Watching what a device runs.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::Device;
+use super::{Device, Scope};
 use crate::backend::Timing;
 use crate::{Error, Result};
 
@@ -31,50 +30,38 @@ struct Dispatch {
     duration: Duration,
 }
 
-thread_local! {
-    static RUNNING: RefCell<Vec<Profile>> = const { RefCell::new(Vec::new()) };
-}
-
 impl Device {
     /// Runs `work`, and all that it leaves pending on this device, with each kernel timed.
     ///
     /// It sees this thread's work alone. The host waits for each plan to finish, so the kernels'
     /// times are true, but the gaps between plans are longer than usual.
     pub fn profile<R>(&self, work: impl FnOnce() -> R) -> (R, Profile) {
-        struct Stop(usize);
-
-        impl Drop for Stop {
-            fn drop(&mut self) {
-                RUNNING.with_borrow_mut(|running| running.truncate(self.0));
-            }
-        }
-
         self.flush();
         let (dispatches, plans, shaders) = Default::default();
         let profile =
             Profile { device: self.clone(), start: Instant::now(), dispatches, plans, shaders };
-        let _stop = Stop(RUNNING.with_borrow(Vec::len));
-        RUNNING.with_borrow_mut(|running| running.push(profile));
+        let scope = Scope::enter(profile);
         let result = work();
         self.flush();
-        (result, RUNNING.with_borrow_mut(Vec::pop).expect("inner profiles have stopped"))
+        (result, scope.exit())
     }
 }
 
 pub(super) fn is_running(device: &Device) -> bool {
-    RUNNING.with_borrow(|running| running.iter().any(|profile| profile.device == *device))
+    Scope::<Profile>::all().iter().any(|profile| profile.borrow().device == *device)
 }
 
 /// `labels` has the name of each call that `timings` refer to.
 pub(super) fn note(device: &Device, plan: &str, labels: &[String], timings: &[Timing]) {
-    RUNNING.with_borrow_mut(|running| {
-        for profile in running.iter_mut().filter(|profile| profile.device == *device) {
+    for profile in Scope::<Profile>::all() {
+        let profile = &mut *profile.borrow_mut();
+        if profile.device == *device {
             if !profile.plans.iter().any(|known| known == plan) {
                 profile.plans.push(plan.into());
             }
             timings.iter().for_each(|timing| profile.add(&labels[timing.call], timing));
         }
-    });
+    }
 }
 
 impl Profile {

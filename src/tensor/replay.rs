@@ -3,7 +3,6 @@
 //! This works below all derivatives, on recorded jobs. A random draw's seed and counter are inputs of
 //! its job, and a matmul's precision is part of its kernel, so a replay gives the same bits.
 
-use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -13,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
 use super::pending::{self, Job, Manner};
-use super::{Array, Device};
+use super::{Array, Device, Scope};
 use crate::ir::{Kernel, Layout, Output};
 
 /// The jobs that lead to some forgotten arrays. Their outputs are its values, numbered in order.
@@ -49,12 +48,8 @@ struct Draft {
     inner: Vec<Weak<Script>>,
 }
 
-thread_local! {
-    static DRAFTS: RefCell<Vec<Draft>> = const { RefCell::new(Vec::new()) };
-}
-
 pub(super) fn note(job: &Job, results: &[Array]) {
-    DRAFTS.with_borrow_mut(|drafts| drafts.iter_mut().for_each(|draft| draft.add(job, results)));
+    Scope::<Draft>::all().iter().for_each(|draft| draft.borrow_mut().add(job, results));
 }
 
 impl Draft {
@@ -84,26 +79,23 @@ impl Draft {
 }
 
 /// While this lives, the jobs of its thread are written down.
-pub(crate) struct Rehearsal(());
+pub(crate) struct Rehearsal(Scope<Draft>);
 
 impl Rehearsal {
     pub fn begin() -> Self {
         static NEXT_SCOPE: AtomicU64 = AtomicU64::new(0);
         let scope = NEXT_SCOPE.fetch_add(1, Ordering::Relaxed);
-        DRAFTS.with_borrow_mut(|drafts| drafts.push(Draft { scope, ..Draft::default() }));
-        Self(())
+        Self(Scope::enter(Draft { scope, ..Draft::default() }))
     }
 
     /// Gives `holders` a function that turns an array that was made meanwhile into a stand-in without
     /// values, and leaves any other as it is. Only [`Replays::restore`] can use a stand-in.
     pub fn end(self, holders: impl FnOnce(&mut dyn FnMut(&Array) -> Array)) {
-        let (draft, script) = DRAFTS.with_borrow_mut(|drafts| {
-            let scopes = drafts.iter().map(|draft| draft.scope).collect();
-            let script = Arc::new(Script { scopes, steps: Mutex::default() });
-            let (own, outer) = drafts.split_last_mut().expect("it has begun");
-            outer.iter_mut().for_each(|draft| draft.inner.push(Arc::downgrade(&script)));
-            (std::mem::take(own), script)
-        });
+        let (draft, mut outer) = (self.0.exit(), Scope::<Draft>::all());
+        outer.retain(|other| other.borrow().scope < draft.scope);
+        let scopes = outer.iter().map(|other| other.borrow().scope).chain([draft.scope]).collect();
+        let script = Arc::new(Script { scopes, steps: Mutex::default() });
+        outer.iter().for_each(|other| other.borrow_mut().inner.push(Arc::downgrade(&script)));
         // Another thread could meet a stand-in before its steps are there.
         let mut steps = script.steps.lock();
         let mut is_forgotten = vec![false; draft.values.len()];
@@ -123,12 +115,6 @@ impl Rehearsal {
             }
         }
         *steps = leading_to(is_forgotten, draft.steps);
-    }
-}
-
-impl Drop for Rehearsal {
-    fn drop(&mut self) {
-        drop(DRAFTS.with_borrow_mut(Vec::pop));
     }
 }
 

@@ -1,10 +1,9 @@
 //! Which of the user's calls a thread is working for.
 
-use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
-use super::scoped::Scope;
+use super::{Field, Override};
 
 /// An op that the user called, or its backward pass.
 #[derive(Clone, Copy)]
@@ -12,10 +11,6 @@ pub(crate) struct Site {
     pub op: &'static str,
     pub location: &'static Location<'static>,
     pub is_backward: bool,
-}
-
-thread_local! {
-    static SITE: Cell<Option<Site>> = const { Cell::new(None) };
 }
 
 impl Site {
@@ -31,15 +26,15 @@ impl Site {
     }
 
     pub fn current() -> Option<Self> {
-        SITE.get()
+        Field::current()
     }
 
     pub fn backward(self) -> Self {
         Self { is_backward: true, ..self }
     }
 
-    pub fn enter(self) -> Scope<Option<Self>> {
-        Scope::enter(&SITE, Some(self))
+    pub fn enter(self) -> Override<Option<Self>> {
+        Override::enter(Some(self))
     }
 }
 

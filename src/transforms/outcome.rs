@@ -88,11 +88,11 @@ pub(super) fn call<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     argument: &X::Owned,
     leaves: Vec<Tensor>,
 ) -> (Y::Value, Y::Aux) {
-    let (mut argument, uses) = (with_leaves(argument, leaves.iter().cloned()), Substitutes::uses());
-    let results = function(argument.borrow()).split();
+    let mut argument = with_leaves(argument, leaves.iter().cloned());
+    let (results, uses_weights) = Substitutes::used_by(|| function(argument.borrow()).split());
     // Zeros would be right, but the model has surely run on its own weights by mistake.
     assert!(
-        Substitutes::uses() > uses
+        uses_weights
             || results.leaves().iter().any(|result| result.varies_with(&leaves))
             || !argument.has_weights(),
         "{site}: the function does not use its Weights; call their module inside with_weights"

@@ -1,0 +1,45 @@
+//! The scopes that users set, as a value.
+
+use std::any::Any;
+
+use super::{Randomness, suspend_derivatives};
+use crate::ir::Precision;
+use crate::tensor::{Fusion, Override, Scope};
+
+/// Holds a setting on this thread until it drops, where a closure does not fit: in a binding of
+/// Python's `with`, say.
+///
+/// Guards may drop in any order. Of those that are alive for one setting, closures' included, the
+/// newest is in force. A guard cannot leave its thread:
+///
+/// ```compile_fail,E0277
+/// let guard = tapegrad::ContextGuard::no_grad();
+/// std::thread::spawn(move || drop(guard));
+/// ```
+#[derive(Debug)]
+#[must_use = "the setting ends when the guard drops"]
+pub struct ContextGuard {
+    _guard: Box<dyn Any>,
+}
+
+impl ContextGuard {
+    /// As inside [`no_grad`](crate::no_grad).
+    pub fn no_grad() -> Self {
+        Self { _guard: Box::new(suspend_derivatives(true)) }
+    }
+
+    /// As inside [`with_precision`](crate::with_precision).
+    pub fn precision(precision: Precision) -> Self {
+        Self { _guard: Box::new(Override::enter(precision)) }
+    }
+
+    /// As inside [`with_fusion`](crate::with_fusion).
+    pub fn fusion(enabled: bool) -> Self {
+        Self { _guard: Box::new(Override::enter(Fusion(Some(enabled)))) }
+    }
+
+    /// As inside [`with_randomness`](super::with_randomness).
+    pub fn randomness(randomness: Randomness) -> Self {
+        Self { _guard: Box::new(Scope::enter(randomness)) }
+    }
+}
