@@ -16,6 +16,9 @@
 //! from reads, loads and saves.
 
 // In the order of the layers: each uses only those before it.
+#[macro_use]
+mod mistake;
+
 mod error;
 mod warning;
 
@@ -56,6 +59,7 @@ pub use backend::Stats;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use ir::{DType, Element, Precision};
+pub use mistake::PanicKind;
 pub use ops::{
     Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, Integer, Integers,
     InterpolateOptions, Interpolation, Number, Operand, PadMode, PoolOptions, ScatterReduction,

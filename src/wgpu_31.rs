@@ -118,15 +118,15 @@ fn expect_fit(
     usage: BufferUsages,
     (shape, dtype, device): (&[usize], DType, &Device),
 ) {
-    assert!(device.is_gpu(), "{op}: needs the device from wgpu_31::device, but got the CPU");
-    assert!(slice.buffer().usage().contains(usage), "{op}: the buffer lacks {usage:?}");
+    check_device!(device.is_gpu(), "{op}: needs the device from wgpu_31::device, but got the CPU");
+    check_usage!(slice.buffer().usage().contains(usage), "{op}: the buffer lacks {usage:?}");
     let (start, size) = (slice.offset(), slice.size());
     let bytes = shape.iter().product::<usize>() as u128 * dtype.size() as u128;
-    assert!(
+    check_shape!(
         bytes == size.into(),
         "{op}: {dtype} {shape:?} takes {bytes} bytes, but the slice has {size}"
     );
-    assert!(
+    check_value!(
         [start, size].iter().all(|bytes| bytes.is_multiple_of(COPY_BUFFER_ALIGNMENT)),
         "{op}: wgpu copies whole words of 4 bytes, but the slice is {start}..{}; pad the tensor",
         start + size

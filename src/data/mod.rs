@@ -119,7 +119,10 @@ impl<T: Send + 'static> Batcher<T> {
     #[must_use]
     #[track_caller]
     pub fn shard(self, rank: usize, ranks: usize) -> Self {
-        assert!(rank < ranks, "Batcher: there is no shard {rank} among {ranks}; they count from 0");
+        check_value!(
+            rank < ranks,
+            "Batcher: there is no shard {rank} among {ranks}; they count from 0"
+        );
         self.replanned(|plan| Plan { rank, ranks, ..plan })
     }
 

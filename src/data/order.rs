@@ -63,11 +63,11 @@ pub(super) struct Order {
 impl Order {
     #[track_caller]
     pub fn new(plan @ Plan { len, batch_size, shuffles, .. }: Plan) -> Self {
-        assert!(
+        check_value!(
             batch_size > 0 && plan.batches() > 0,
             "Batcher: {len} examples make no batch of {batch_size}"
         );
-        assert!(
+        check_value!(
             !shuffles || i32::try_from(len).is_ok(),
             "Batcher: cannot shuffle {len} examples; the limit is 2³¹ − 1"
         );

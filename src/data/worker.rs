@@ -1,15 +1,20 @@
 //! The thread that loads batches ahead.
 
-use std::panic::resume_unwind;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use super::Load;
 use super::order::{Order, Plan};
+use crate::PanicKind;
 use crate::tensor::flush_thread;
 
+/// A panic's payload, and its kind, which only the thread that panicked can look up.
+type Panic = (Option<PanicKind>, Box<dyn Any + Send>);
+
 pub(super) struct Worker<T> {
-    running: Option<(Receiver<T>, JoinHandle<()>)>,
+    running: Option<(Receiver<T>, JoinHandle<Option<Panic>>)>,
 }
 
 impl<T: Send + 'static> Worker<T> {
@@ -27,6 +32,7 @@ impl<T: Send + 'static> Worker<T> {
                 }
             }
         };
+        let work = || catch_unwind(AssertUnwindSafe(work)).err().map(|p| (PanicKind::of(&*p), p));
         let thread = thread::Builder::new().name("tapegrad batcher".into()).spawn(work);
         let thread = thread.expect("Batcher: cannot start a thread; prefetch(0) needs none");
         Self { running: Some((receiver, thread)) }
@@ -34,15 +40,21 @@ impl<T: Send + 'static> Worker<T> {
 
     pub fn receive(&mut self) -> T {
         let batch = self.running.as_ref().and_then(|(receiver, _)| receiver.recv().ok());
-        batch.unwrap_or_else(|| resume_unwind(self.stop().expect_err("only a panic ends it")))
+        batch.unwrap_or_else(|| {
+            let (kind, payload) = self.stop().expect("only a panic ends it");
+            if let Some(kind) = kind {
+                kind.attach(&*payload);
+            }
+            resume_unwind(payload)
+        })
     }
 }
 
 impl<T> Worker<T> {
-    fn stop(&mut self) -> thread::Result<()> {
-        let Some((receiver, thread)) = self.running.take() else { return Ok(()) };
+    fn stop(&mut self) -> Option<Panic> {
+        let (receiver, thread) = self.running.take()?;
         drop(receiver);
-        thread.join()
+        thread.join().ok()?
     }
 }
 

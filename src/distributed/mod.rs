@@ -133,7 +133,7 @@ impl World {
     /// The mean over the ranks of each element, of floats, without history.
     #[track_caller]
     pub fn mean(&self, tensor: &Tensor) -> Result<Tensor> {
-        assert!(tensor.dtype().is_float(), "World::mean: needs floats, not {tensor:?}");
+        check_dtype!(tensor.dtype().is_float(), "World::mean: needs floats, not {tensor:?}");
         self.total("mean", tensor, Total::Mean)
     }
 

@@ -37,7 +37,7 @@ pub(super) fn average(
     let mut own = Vec::new();
     for Stored { names, param, .. } in &params {
         let gradient = gradients.remove(param);
-        assert!(
+        check_usage!(
             gradient.as_ref().is_none_or(|gradient| gradient.is_like(&param.array().into())),
             "average_gradients: {:?} has been moved or converted since its gradient was computed",
             names[0]

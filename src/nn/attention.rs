@@ -24,7 +24,7 @@ impl MultiheadAttention {
     /// A layer whose `heads` divide `width` among them.
     #[track_caller]
     pub fn new(width: usize, heads: usize, rng: &Generator) -> Self {
-        assert!(
+        check_value!(
             heads > 0 && width.is_multiple_of(heads),
             "MultiheadAttention: a width of {width} does not divide into {heads} heads"
         );
@@ -81,7 +81,7 @@ impl MultiheadAttention {
         let width = self.in_proj.weight.shape()[1];
         let is_swapped = !self.is_batch_first && query.ndim() == 3;
         let batch_of = |x: &Tensor| (x.ndim() == 3).then(|| x.shape()[usize::from(is_swapped)]);
-        assert!(
+        check_shape!(
             [query, key, value]
                 .iter()
                 .all(|x| (2..=3).contains(&x.ndim()) && batch_of(x) == batch_of(query)),

@@ -82,7 +82,7 @@ impl BatchNorm {
     pub fn momentum(self, momentum: impl Into<Option<f64>>) -> Self {
         let momentum = momentum.into();
         if let Some(share) = momentum.filter(|share| !(0.0..=1.0).contains(share)) {
-            panic!("{LAYER}: momentum must be from 0 to 1, but is {share}");
+            mistake!(Value, "{LAYER}: momentum must be from 0 to 1, but is {share}");
         }
         Self { momentum, ..self }
     }
@@ -96,7 +96,7 @@ impl BatchNorm {
         let running = self.running();
         if x.numel() > 0 && (self.mode.is_training() || running.is_none()) {
             let count = x.numel() / self.channels;
-            assert!(
+            check_shape!(
                 count > 1,
                 "{LAYER}: a batch's statistics need more than one value a channel, but the input is {:?}",
                 x.shape()
@@ -121,7 +121,10 @@ impl BatchNorm {
 
     #[track_caller]
     fn track(&self, running: [&Buffer; 3], mean: &Tensor, variance: &Tensor) {
-        assert!(!mean.is_batched(), "{LAYER}: cannot update its statistics inside vmap; call eval");
+        check_usage!(
+            !mean.is_batched(),
+            "{LAYER}: cannot update its statistics inside vmap; call eval"
+        );
         Buffer::update_all(LAYER, running, |[running_mean, running_var, batches]| {
             let batches = batches + 1;
             let share = match self.momentum {

@@ -69,7 +69,7 @@ fn filters(
     groups: usize,
     rng: &Generator,
 ) -> Param {
-    assert!(
+    check_value!(
         groups > 0 && rows.is_multiple_of(groups) && columns.is_multiple_of(groups),
         "{layer}: {rows} and {columns} channels do not both divide into {groups} groups"
     );

@@ -90,7 +90,7 @@ impl CrossEntropyLoss {
     /// Spreads this share of each target evenly over the classes.
     #[track_caller]
     pub fn label_smoothing(self, share: f64) -> Self {
-        assert!(
+        check_value!(
             (0.0..=1.0).contains(&share),
             "{OP}: label_smoothing must be from 0 to 1, but is {share}"
         );
@@ -167,7 +167,7 @@ impl CrossEntropyLoss {
     fn class_weights(&self, op: &str, logits: &Tensor) -> Option<Tensor> {
         let weight = self.weight.as_ref()?;
         logits.expect_same_device(op, weight);
-        assert!(
+        check_shape!(
             weight.shape() == [logits.shape()[class_axis(logits)]],
             "{op}: weight {:?} does not fit logits {:?}; the classes are axis 1",
             weight.shape(),

@@ -48,6 +48,6 @@ impl Dropout {
 
 #[track_caller]
 pub(super) fn checked_rate(p: f64) -> f64 {
-    assert!((0.0..=1.0).contains(&p), "Dropout: the rate must be from 0 to 1, but is {p}");
+    check_value!((0.0..=1.0).contains(&p), "Dropout: the rate must be from 0 to 1, but is {p}");
     p
 }

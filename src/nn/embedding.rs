@@ -25,7 +25,7 @@ impl Embedding {
     /// A layer with this table.
     #[track_caller]
     pub fn from_weight(weight: Param) -> Self {
-        assert!(weight.shape().len() == 2, "Embedding: {weight:?} is not [entries, width]");
+        check_shape!(weight.shape().len() == 2, "Embedding: {weight:?} is not [entries, width]");
         Self { weight, padding_idx: None, is_random: false }
     }
 
@@ -35,7 +35,10 @@ impl Embedding {
     #[track_caller]
     pub fn padding_idx(self, index: usize) -> Self {
         let entries = self.weight.shape()[0];
-        assert!(index < entries, "Embedding: padding_idx {index} is not among {entries} entries");
+        check_index!(
+            index < entries,
+            "Embedding: padding_idx {index} is not among {entries} entries"
+        );
         let layer = Self { padding_idx: Some(index), ..self };
         if layer.is_random {
             layer.zero_padding();

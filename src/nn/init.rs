@@ -16,14 +16,20 @@ use crate::{Device, Generator, Param, Tensor};
 /// Uniform from `low` to `high`.
 #[track_caller]
 pub fn uniform(param: &Param, low: f64, high: f64, rng: &Generator) {
-    assert!(low <= high && (high - low).is_finite(), "uniform: {low} to {high} is not a range");
+    check_value!(
+        low <= high && (high - low).is_finite(),
+        "uniform: {low} to {high} is not a range"
+    );
     fill(param, Tensor::rand(param.shape(), &beside(param, rng)) * (high - low) + low);
 }
 
 /// Normal, with this mean and standard deviation.
 #[track_caller]
 pub fn normal(param: &Param, mean: f64, std: f64, rng: &Generator) {
-    assert!(std >= 0.0 && (mean + std).is_finite(), "normal: the mean is {mean} and std is {std}");
+    check_value!(
+        std >= 0.0 && (mean + std).is_finite(),
+        "normal: the mean is {mean} and std is {std}"
+    );
     fill(param, Tensor::randn(param.shape(), &beside(param, rng)) * std + mean);
 }
 
@@ -104,7 +110,7 @@ fn fill(param: &Param, values: Tensor) {
 #[track_caller]
 fn fans(op: &str, param: &Param) -> [f64; 2] {
     let [outputs, inputs, taps @ ..] = param.shape() else {
-        panic!("{op}: needs 2 or more axes, but the shape is {:?}", param.shape());
+        mistake!(Shape, "{op}: needs 2 or more axes, but the shape is {:?}", param.shape());
     };
     [inputs, outputs].map(|size| (size * taps.iter().product::<usize>()).max(1) as f64)
 }

@@ -32,14 +32,14 @@ impl KvCache {
     /// count from 0, in the order in which they are first used.
     #[track_caller]
     pub fn append(&mut self, layer: usize, keys: &Tensor, values: &Tensor) -> (Tensor, Tensor) {
-        assert!(
+        check_shape!(
             keys.ndim().min(values.ndim()) >= 2 && positions(keys) == positions(values),
             "KvCache: keys {:?} and values {:?} are not both [.., positions, size]",
             keys.shape(),
             values.shape()
         );
         let known = self.layers.len();
-        assert!(layer <= known, "KvCache: layer {layer} comes before layer {known}");
+        check_usage!(layer <= known, "KvCache: layer {layer} comes before layer {known}");
         match self.layers.get_mut(layer) {
             Some(old) => {
                 *old = [Tensor::cat(&[&old[0], keys], -2), Tensor::cat(&[&old[1], values], -2)]

@@ -95,7 +95,7 @@ impl CrossEntropyLoss {
             return Tensor::constant(1.into(), dtype, classes, rows.weight.device());
         };
         rows.weight.expect_same_device(OP, weight);
-        assert!(
+        check_shape!(
             weight.shape() == classes,
             "{OP}: the class weights {:?} do not fit the layer's weight {:?}",
             weight.shape(),

@@ -48,14 +48,14 @@ impl Lora {
     /// Adapters of this rank, for every layer whose weight is not tied.
     #[track_caller]
     pub fn new(rank: usize) -> Self {
-        assert!(rank > 0, "Lora: the rank must be at least 1");
+        check_value!(rank > 0, "Lora: the rank must be at least 1");
         Self { rank, alpha: rank as f64, dropout: 0.0, targets: None }
     }
 
     /// Sets alpha, which is the rank by default. Saved adapters load only under the same.
     #[track_caller]
     pub fn alpha(self, alpha: f64) -> Self {
-        assert!(alpha.is_finite(), "Lora: alpha is {alpha}");
+        check_value!(alpha.is_finite(), "Lora: alpha is {alpha}");
         Self { alpha, ..self }
     }
 
@@ -82,15 +82,18 @@ impl Lora {
             if !self.targets.as_ref().map_or(!is_tied, |is_target| is_target(&path)) {
                 continue;
             }
-            assert!(!is_tied, "Lora: the weight of {path:?} is tied, so it could not be merged");
-            assert!(layer.slot.read().is_none(), "Lora: {path:?} already has an adapter");
-            assert!(
+            check_usage!(
+                !is_tied,
+                "Lora: the weight of {path:?} is tied, so it could not be merged"
+            );
+            check_usage!(layer.slot.read().is_none(), "Lora: {path:?} already has an adapter");
+            check_usage!(
                 slots.insert(Arc::as_ptr(&layer.slot)),
                 "Lora: {path:?} is a clone of another layer, with a new weight; use Linear::from_parts"
             );
             attached.push((self.adapter_for(&layer, rng), layer));
         }
-        assert!(!attached.is_empty(), "Lora: no Linear layer of this model is a target");
+        check_usage!(!attached.is_empty(), "Lora: no Linear layer of this model is a target");
         let earlier = Self::adapters(model).into_values().filter(|param| !param.is_frozen());
         let earlier = Vec::from_iter(earlier);
         model.freeze();

@@ -137,7 +137,7 @@ impl HuberLoss {
     /// Sets where the square turns into a line: 1 by default.
     #[track_caller]
     pub fn delta(self, delta: f64) -> Self {
-        assert!(
+        check_value!(
             delta > 0.0 && delta.is_finite(),
             "huber_loss: delta must be positive, but is {delta}"
         );
@@ -259,7 +259,7 @@ impl KlDivLoss {
 fn widened_pair(op: &str, input: &Tensor, target: &Tensor) -> ([Tensor; 2], DType) {
     input.expect_same_device(op, target);
     let shapes = [input.shape(), target.shape()];
-    assert!(shapes[0] == shapes[1], "{op}: shapes {:?} and {:?} differ", shapes[0], shapes[1]);
+    check_shape!(shapes[0] == shapes[1], "{op}: shapes {:?} and {:?} differ", shapes[0], shapes[1]);
     let dtype = Some(input.dtype().promote(target.dtype())).filter(|dtype| dtype.is_float());
     let dtype = dtype.unwrap_or(DType::F32);
     ([input.to_dtype(dtype.register()), target.to_dtype(dtype.register())], dtype)

@@ -122,7 +122,7 @@ impl GroupNorm {
     /// A layer whose weight starts at ones, and its bias at zeros.
     #[track_caller]
     pub fn new(groups: usize, channels: usize, device: &Device) -> Self {
-        assert!(
+        check_value!(
             groups > 0 && channels.is_multiple_of(groups),
             "GroupNorm: {channels} channels do not divide into {groups} groups"
         );
@@ -179,13 +179,17 @@ pub(super) fn values(params: [&Option<Param>; 2]) -> [Option<Tensor>; 2] {
 
 #[track_caller]
 pub(super) fn checked_eps(eps: f64) -> f64 {
-    assert!(eps >= 0.0, "eps must not be negative, but is {eps}");
+    check_value!(eps >= 0.0, "eps must not be negative, but is {eps}");
     eps
 }
 
 #[track_caller]
 fn expect_width(layer: &str, x: &Tensor, width: usize) {
-    assert!(x.shape().ends_with(&[width]), "{layer}: input {:?} is not [.., {width}]", x.shape());
+    check_shape!(
+        x.shape().ends_with(&[width]),
+        "{layer}: input {:?} is not [.., {width}]",
+        x.shape()
+    );
 }
 
 #[track_caller]
@@ -196,14 +200,17 @@ pub(super) fn expect_channels(
     parts: [&Option<Tensor>; 2],
 ) {
     x.expect_float(layer);
-    assert!(
+    check_shape!(
         x.shape().get(1) == Some(&channels),
         "{layer}: input {:?} is not [batch, {channels}, ..]",
         x.shape()
     );
     for part in parts.into_iter().flatten() {
         x.expect_mixable_floats(layer, part);
-        assert!(part.shape() == [channels], "{layer}: {part:?} does not fit {channels} channels");
+        check_shape!(
+            part.shape() == [channels],
+            "{layer}: {part:?} does not fit {channels} channels"
+        );
     }
 }
 

@@ -145,7 +145,7 @@ impl Stack {
         rng: &Generator,
     ) -> Self {
         let RnnOptions { layers, directions, .. } = *options;
-        assert!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
+        check_value!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
         if layers == 1 && options.dropout > 0.0 {
             warn_ignored(kind, "dropout", "it acts between layers, and there is only one layer");
         }
@@ -170,7 +170,7 @@ impl Stack {
         let Self { kind, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
         let [inputs, hidden] = [0, 1].map(|weight| cells[0][weight].shape()[1]);
         let time = usize::from(*is_batch_first && x.ndim() == 3);
-        assert!(
+        check_shape!(
             (2..=3).contains(&x.ndim()) && x.shape().ends_with(&[inputs]) && x.shape()[time] > 0,
             "{kind}: input {:?} is not a sequence of {inputs} features",
             x.shape()
@@ -182,7 +182,7 @@ impl Stack {
         let zeros = precise(&x.zeros_of(&state_shape));
         let start = start.unwrap_or([&zeros; N]).map(precise);
         if let Some(given) = start.iter().find(|given| !given.is_like(&zeros)) {
-            panic!("{kind}: the state is {given:?}, but must be {zeros:?}");
+            mistake!(Shape, "{kind}: the state is {given:?}, but must be {zeros:?}");
         }
         let mut ends = Vec::new();
         for (layer, cells) in cells.chunks(*directions).enumerate() {

@@ -27,18 +27,18 @@ impl Rope {
     /// base is 10,000.
     #[track_caller]
     pub fn new(head_size: usize, base: f64) -> Self {
-        assert!(
+        check_value!(
             head_size.is_multiple_of(2),
             "Rope: a head of {head_size} does not divide into pairs"
         );
-        assert!(base > 0.0, "Rope: the base must be positive, but is {base}");
+        check_value!(base > 0.0, "Rope: the base must be positive, but is {base}");
         Self::from_frequencies(&Self::frequencies(head_size, base))
     }
 
     /// For heads with a pair for each of `frequencies`, in radians a position.
     #[track_caller]
     pub fn from_frequencies(frequencies: &[f64]) -> Self {
-        assert!(frequencies.iter().all(|x| x.is_finite()), "Rope: a frequency is not finite");
+        check_value!(frequencies.iter().all(|x| x.is_finite()), "Rope: a frequency is not finite");
         let signed = Vec::from_iter(frequencies.iter().map(|x| -x).chain(frequencies.to_vec()));
         let frequencies = Tensor::from_slice(&signed, [2, frequencies.len()], &Device::cpu());
         Self { uploaded: Arc::new(frequencies.clone().into()), frequencies, is_interleaved: false }
@@ -74,7 +74,11 @@ impl Rope {
             positions.ndim() <= outer.len() && sizes.all(|(own, size)| own == size || *own == 1)
         });
         let Some(outer) = outer.filter(|_| positions.dtype().kind() != Kind::Bool) else {
-            panic!("Rope: {x:?} is not heads of {} at the positions {positions:?}", 2 * pairs);
+            mistake!(
+                Shape,
+                "Rope: {x:?} is not heads of {} at the positions {positions:?}",
+                2 * pairs
+            );
         };
         let wide = x.widened();
         let frequencies = self.frequencies_as(wide.dtype(), x.device());

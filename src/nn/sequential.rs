@@ -140,7 +140,11 @@ impl Index<usize> for Sequential {
 
     #[track_caller]
     fn index(&self, place: usize) -> &Self::Output {
-        assert!(place < self.len(), "Sequential: place {place} is not among {} layers", self.len());
+        check_index!(
+            place < self.len(),
+            "Sequential: place {place} is not among {} layers",
+            self.len()
+        );
         &*self.layers[place]
     }
 }

@@ -163,8 +163,11 @@ impl PerAxis {
             Self::All(size) => Dims::from_elem(*size, axes),
             Self::Each(sizes) => Dims::from_slice(sizes),
         };
-        assert!(sizes.len() == axes, "{op}: {setting} {sizes:?} does not fit {axes} spatial axes");
-        assert!(
+        check_value!(
+            sizes.len() == axes,
+            "{op}: {setting} {sizes:?} does not fit {axes} spatial axes"
+        );
+        check_value!(
             sizes.iter().all(|size| (least..=i32::MAX as usize).contains(size)),
             "{op}: {setting} must be from {least} to 2³¹ − 1, but is {sizes:?}"
         );
@@ -185,7 +188,7 @@ impl Tensor {
     pub(super) fn axis(&self, op: &str, axis: impl Integer) -> usize {
         let axis = axis.signed();
         let Some(from_start) = wrapped(axis, self.ndim().max(1)) else {
-            panic!("{op}: axis {axis} is out of range for shape {:?}", self.shape());
+            mistake!(Index, "{op}: axis {axis} is out of range for shape {:?}", self.shape());
         };
         from_start
     }
@@ -204,7 +207,7 @@ impl Tensor {
         let mut axes = Dims::new();
         for &axis in &listed {
             let axis = self.axis(op, axis);
-            assert!(
+            check_value!(
                 !axes.contains(&axis),
                 "{op}: axes {listed:?} repeat an axis of shape {:?}",
                 self.shape()

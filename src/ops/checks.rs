@@ -5,7 +5,7 @@ use crate::{DType, Tensor};
 
 #[track_caller]
 pub(crate) fn expect_countable(op: &str, shape: &[usize]) {
-    assert!(
+    check_shape!(
         checked_count(shape).is_some(),
         "{op}: shape {shape:?} has too many elements to address"
     );
@@ -14,7 +14,7 @@ pub(crate) fn expect_countable(op: &str, shape: &[usize]) {
 /// Kernels count positions along an axis in i32.
 #[track_caller]
 pub(super) fn expect_indexable(op: &str, size: usize) {
-    assert!(
+    check_shape!(
         i32::try_from(size).is_ok(),
         "{op}: cannot index {size} positions; the limit is 2³¹ − 1"
     );
@@ -23,7 +23,7 @@ pub(super) fn expect_indexable(op: &str, size: usize) {
 impl Tensor {
     #[track_caller]
     pub(crate) fn expect_float(&self, op: &str) {
-        assert!(
+        check_dtype!(
             self.dtype().is_float(),
             "{op}: needs floats, not {}; convert with to_dtype",
             self.dtype()
@@ -32,7 +32,7 @@ impl Tensor {
 
     #[track_caller]
     pub(crate) fn expect_same_device(&self, op: &str, other: &Self) {
-        assert!(
+        check_device!(
             self.device() == other.device(),
             "{op}: the devices differ: {self:?} and {other:?}"
         );
@@ -42,7 +42,10 @@ impl Tensor {
     #[track_caller]
     pub(super) fn expect_same_dtype(&self, op: &str, other: &Self) {
         self.expect_same_device(op, other);
-        assert!(self.dtype() == other.dtype(), "{op}: the dtypes differ: {self:?} and {other:?}");
+        check_dtype!(
+            self.dtype() == other.dtype(),
+            "{op}: the dtypes differ: {self:?} and {other:?}"
+        );
     }
 
     #[track_caller]
@@ -53,7 +56,7 @@ impl Tensor {
 
     #[track_caller]
     pub(super) fn expect_numbers(&self, op: &str) {
-        assert!(
+        check_dtype!(
             self.dtype() != DType::Bool,
             "{op}: needs numbers, not bool; convert with to_dtype"
         );
@@ -61,7 +64,7 @@ impl Tensor {
 
     #[track_caller]
     pub(crate) fn expect_axes(&self, op: &str, fewest: usize) {
-        assert!(
+        check_shape!(
             self.ndim() >= fewest,
             "{op}: needs {fewest} or more axes, but the shape is {:?}",
             self.shape()
@@ -74,7 +77,7 @@ impl Tensor {
         let (spare, own) = self.shape().split_at(self.ndim().saturating_sub(shape.len()));
         let fits = spare.iter().all(|&size| size == 1)
             && broadcast_shapes(own, shape).is_some_and(|both| *both == *shape);
-        assert!(fits, "{op}: shape {:?} does not broadcast to {shape:?}", self.shape());
+        check_shape!(fits, "{op}: shape {:?} does not broadcast to {shape:?}", self.shape());
         self.with_shape(own).expanded(shape)
     }
 }

@@ -16,7 +16,7 @@ impl Tensor {
     ) -> Self {
         let (shape, len) = (shape.as_ref(), values.len());
         expect_countable("from_slice", shape);
-        assert!(
+        check_shape!(
             len == shape.iter().product::<usize>(),
             "from_slice: {len} values do not fill shape {shape:?}"
         );
@@ -28,7 +28,7 @@ impl Tensor {
     #[track_caller]
     pub fn from_indices(indices: &[usize], device: &Device) -> Self {
         if let Some(index) = indices.iter().find(|&&index| i64::try_from(index).is_err()) {
-            panic!("from_indices: i64 cannot hold {index}");
+            mistake!(Value, "from_indices: i64 cannot hold {index}");
         }
         let values = Vec::from_iter(indices.iter().map(|&index| index as i64));
         Self::from_slice(&values, [values.len()], device)
@@ -94,7 +94,7 @@ impl Tensor {
             }
         };
         let Some(count) = count else {
-            panic!("{OP}: steps of {step} do not lead from {start} to {end}")
+            mistake!(Value, "{OP}: steps of {step} do not lead from {start} to {end}")
         };
         let steps = Self::positions(OP, count, device).to_dtype(DType::I64);
         if N::KIND != Kind::Float {
@@ -104,7 +104,7 @@ impl Tensor {
         // In fixed point, since f32 would lose the values near zero of a range that crosses it.
         const UNITS: f64 = (1u64 << 61) as f64;
         let largest = start.to_f64().abs().max(end.to_f64().abs()).max(f32::MIN_POSITIVE.into());
-        assert!(DType::F32.holds(largest.into()), "{OP}: f32 cannot hold {largest:?}");
+        check_value!(DType::F32.holds(largest.into()), "{OP}: f32 cannot hold {largest:?}");
         let scale = largest.log2().floor().exp2();
         let in_units = |x: Scalar| (x.to_f64() / scale * UNITS).round() as i64;
         let values = (&steps * in_units(step) + in_units(start)) * UNITS.recip();
@@ -119,7 +119,7 @@ impl Tensor {
         let step = if last == 0 { 0.0 } else { (end - start) / last as f64 };
         let number = |value: f64| Self::constant(value.into(), DType::F32, &[], device);
         for value in [start, end, step] {
-            assert!(
+            check_value!(
                 value.is_finite() && DType::F32.holds(value.into()),
                 "{OP}: f32 cannot step from {start:?} to {end:?}"
             );
@@ -155,7 +155,7 @@ impl Tensor {
         device: &Device,
     ) -> Self {
         expect_countable(op, shape);
-        assert!(dtype.holds(value), "{op}: {dtype} cannot hold {value}");
+        check_value!(dtype.holds(value), "{op}: {dtype} cannot hold {value}");
         Self::constant(value, dtype, shape, device)
     }
 
@@ -177,7 +177,7 @@ impl Tensor {
 
 #[track_caller]
 pub(crate) fn expect_supported(op: &str, dtype: DType, device: &Device) {
-    assert!(
+    check_dtype!(
         device.supports(dtype),
         "{op}: {dtype} is for the CPU only, not {device}; \
          use f32 (a bare literal such as 1.0 is an f64)"

@@ -160,7 +160,7 @@ fn convert(op: &str, [a, b]: [Value; 2], dtype: DType, beside: &Tensor) -> [Tens
 #[track_caller]
 pub(super) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
     let Some(shape) = broadcast_shapes(a, b) else {
-        panic!("{op}: shapes {a:?} and {b:?} do not broadcast")
+        mistake!(Shape, "{op}: shapes {a:?} and {b:?} do not broadcast")
     };
     expect_countable(op, &shape);
     shape

@@ -91,7 +91,7 @@ impl Generator {
         shape: &[usize],
         tensor: &Tensor,
     ) -> Tensor {
-        assert!(
+        check_device!(
             self.device == *tensor.device(),
             "{op}: the generator is on {}, but the tensor is {tensor:?}",
             self.device
@@ -168,7 +168,7 @@ impl Tensor {
             true => bound.unsigned_abs() as f64 <= 2.0 / dtype.epsilon_and_largest().0,
             false => dtype.holds(bound.into()),
         };
-        assert!(
+        check_value!(
             holds(low) && holds(high - 1),
             "{OP}: {dtype} cannot hold every integer of {low}..{high}"
         );
@@ -205,7 +205,7 @@ impl Tensor {
         self.expect_axes(OP, 1);
         let (weights, axis) = (self.detach().widened(), self.ndim() - 1);
         let needed = if replacement { 1 } else { count.max(1) };
-        assert!(
+        check_value!(
             needed <= self.shape()[axis],
             "{OP}: cannot draw {count} from the last axis of shape {:?}",
             self.shape()
@@ -229,7 +229,7 @@ impl Tensor {
     #[track_caller]
     pub fn dropout(&self, p: f64, rng: &Generator) -> Self {
         self.expect_float("dropout");
-        assert!((0.0..=1.0).contains(&p), "dropout: the rate must be from 0 to 1, but is {p}");
+        check_value!((0.0..=1.0).contains(&p), "dropout: the rate must be from 0 to 1, but is {p}");
         if p == 0.0 {
             return self.unchanged();
         }
@@ -240,7 +240,7 @@ impl Tensor {
     #[track_caller]
     fn onto_range(&self, op: &str, low: i64, high: i64) -> Self {
         let Some(span) = high.checked_sub(low).filter(|&span| span > 0) else {
-            panic!("{op}: the range {low}..{high} must hold from 1 to 2⁶³ − 1 values");
+            mistake!(Value, "{op}: the range {low}..{high} must hold from 1 to 2⁶³ − 1 values");
         };
         self.fmod(span) + low
     }

@@ -46,13 +46,17 @@ impl Tensor {
 
     #[track_caller]
     fn single<T: Element>(&self) -> &Array {
-        assert!(self.numel() == 1, "item: needs one element, but the shape is {:?}", self.shape());
+        check_shape!(
+            self.numel() == 1,
+            "item: needs one element, but the shape is {:?}",
+            self.shape()
+        );
         self.readable::<T>("item")
     }
 
     #[track_caller]
     fn readable<T: Element>(&self, op: &str) -> &Array {
-        assert!(
+        check_dtype!(
             self.dtype() == T::DTYPE,
             "{op}: cannot read {} as {}; convert with to_dtype",
             self.dtype(),

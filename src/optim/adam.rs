@@ -45,7 +45,7 @@ macro_rules! adam {
             #[track_caller]
             pub fn betas(mut self, first: f64, second: f64) -> Self {
                 let betas = [first, second];
-                assert!(
+                check_value!(
                     betas.iter().all(|beta| (0.0..1.0).contains(beta)),
                     "betas must be in [0, 1), but are {betas:?}"
                 );

@@ -15,11 +15,11 @@ pub fn clip_grad_norm(
 ) -> Tensor {
     const OP: &str = "clip_grad_norm";
     let _site = Site::of(OP).enter();
-    assert!(max_norm >= 0.0, "{OP}: max_norm must not be negative, but is {max_norm}");
+    check_value!(max_norm >= 0.0, "{OP}: max_norm must not be negative, but is {max_norm}");
     let found = Vec::from_iter(module.parameters().into_iter().filter_map(|param| {
         gradients.get(&param).cloned().filter(|_| !param.is_frozen()).map(|own| (param, own))
     }));
-    assert!(!found.is_empty(), "{OP}: no parameter of this module has a gradient");
+    check_usage!(!found.is_empty(), "{OP}: no parameter of this module has a gradient");
     let device = found[0].1.device().clone();
     let all_wide = found.iter().all(|(_, gradient)| gradient.dtype() == DType::F64);
     let dtype = if all_wide { DType::F64 } else { DType::F32 };

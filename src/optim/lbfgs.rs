@@ -73,7 +73,7 @@ impl Lbfgs {
     /// tries, and 1 is best.
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
-        assert!(lr > 0.0 && lr.is_finite(), "lr must be finite and positive, but is {lr}");
+        check_value!(lr > 0.0 && lr.is_finite(), "lr must be finite and positive, but is {lr}");
         let mut optimizer = Self {
             all: module.named_parameters(),
             params: Vec::new(),
@@ -107,12 +107,16 @@ impl Lbfgs {
     #[track_caller]
     fn expect_work(&self) {
         let arrays = Vec::from_iter(self.params.iter().map(Param::array));
-        assert!(
+        check_usage!(
             arrays.iter().any(|array| array.count() > 0),
             "Lbfgs: the module has no parameters to train"
         );
         if let Some(other) = arrays.iter().find(|array| *array.device() != self.device) {
-            panic!("Lbfgs: the parameters' devices differ: {:?} and {other:?}", arrays[0]);
+            mistake!(
+                Device,
+                "Lbfgs: the parameters' devices differ: {:?} and {other:?}",
+                arrays[0]
+            );
         }
     }
 
@@ -126,8 +130,8 @@ impl Lbfgs {
     #[must_use]
     #[track_caller]
     pub fn history_size(self, history_size: usize) -> Self {
-        assert!(history_size > 0, "history_size must be at least 1");
-        assert!(history_size <= 10_000, "history_size must be at most 10,000");
+        check_value!(history_size > 0, "history_size must be at least 1");
+        check_value!(history_size <= 10_000, "history_size must be at most 10,000");
         Self { history_size, ..self }
     }
 
@@ -237,13 +241,13 @@ impl Lbfgs {
         direction: Option<&Tensor>,
     ) -> Result<Sample<Point>> {
         let loss = loss();
-        assert!(
+        check_shape!(
             loss.numel() == 1,
             "{site}: the loss must have one element, not shape {:?}",
             loss.shape()
         );
         let gradients = if loss.is_tracked() { loss.backward() } else { Default::default() };
-        assert!(
+        check_usage!(
             self.params.iter().any(|param| gradients.get(param).is_some()),
             "{site}: no parameter of this optimizer has a gradient; is the loss from another model?"
         );

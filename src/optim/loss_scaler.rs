@@ -80,7 +80,7 @@ impl LossScaler {
     #[must_use]
     #[track_caller]
     pub fn init_scale(self, scale: f64) -> Self {
-        assert!(
+        check_value!(
             SCALES.contains(&scale),
             "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
         );
@@ -93,7 +93,7 @@ impl LossScaler {
     #[must_use]
     #[track_caller]
     pub fn growth_factor(self, growth_factor: f64) -> Self {
-        assert!(
+        check_value!(
             growth_factor >= 1.0 && growth_factor.is_finite(),
             "{OP}: growth_factor must be finite and at least 1, but is {growth_factor}"
         );
@@ -104,7 +104,7 @@ impl LossScaler {
     #[must_use]
     #[track_caller]
     pub fn backoff_factor(self, backoff_factor: f64) -> Self {
-        assert!(
+        check_value!(
             backoff_factor > 0.0 && backoff_factor < 1.0,
             "{OP}: backoff_factor must be between 0 and 1, but is {backoff_factor}"
         );
@@ -115,7 +115,7 @@ impl LossScaler {
     #[must_use]
     #[track_caller]
     pub fn growth_interval(self, growth_interval: u32) -> Self {
-        assert!(growth_interval > 0, "{OP}: growth_interval must be at least 1");
+        check_value!(growth_interval > 0, "{OP}: growth_interval must be at least 1");
         self.with_rule(|rule| ScaleRule { growth_interval, ..rule })
     }
 
@@ -139,11 +139,11 @@ impl LossScaler {
         }
         let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Array>);
         for loss in losses {
-            assert!(
+            check_shape!(
                 loss.numel() == 1 && loss.dtype().is_float(),
                 "{OP}: the loss must be one float, but is {loss:?}"
             );
-            assert!(
+            check_device!(
                 loss.device() == scale.device(),
                 "{OP}: it was made for {}, but the loss is {loss:?}",
                 scale.device()
@@ -160,7 +160,7 @@ impl LossScaler {
                 sum
             });
         }
-        let Some(total) = total else { panic!("{OP}: there are no losses") };
+        let Some(total) = total else { mistake!(Value, "{OP}: there are no losses") };
         let _site = Site::of(OP).enter();
         let (after, overflows) = self.after(&before, &peak(&scaled, scale.device()), &total);
         self.steps += 1;

@@ -145,7 +145,7 @@ trait Rule {
 
 #[track_caller]
 fn non_negative(setting: &str, value: f64) -> f64 {
-    assert!(
+    check_value!(
         value >= 0.0 && value.is_finite(),
         "{setting} must be finite and not negative, but is {value}"
     );
@@ -154,7 +154,7 @@ fn non_negative(setting: &str, value: f64) -> f64 {
 
 #[track_caller]
 fn fraction(setting: &str, value: f64) -> f64 {
-    assert!((0.0..=1.0).contains(&value), "{setting} must be from 0 to 1, but is {value}");
+    check_value!((0.0..=1.0).contains(&value), "{setting} must be from 0 to 1, but is {value}");
     value
 }
 

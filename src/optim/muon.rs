@@ -49,7 +49,11 @@ impl Muon {
         if let Some((name, other)) =
             parameters.find(|(_, x)| x.shape().len() != 2 && !x.is_frozen())
         {
-            panic!("Muon: takes only matrices, but {name:?} has shape {:?}", other.shape());
+            mistake!(
+                Shape,
+                "Muon: takes only matrices, but {name:?} has shape {:?}",
+                other.shape()
+            );
         }
         let rule =
             Orthogonal { momentum: 0.95, nesterov: true, iterations: 5, matches_adamw: false };
@@ -100,7 +104,7 @@ impl Rule for Orthogonal {
                 [update.value, update.gradient, update.proceed, &update.state(VELOCITY)]
                     .map(|array| Tensor::from(array.clone()));
             let &[rows, columns] = value.shape() else {
-                panic!("Muon: takes only matrices, but has been given {value:?} to step");
+                mistake!(Shape, "Muon: takes only matrices, but has been given {value:?} to step");
             };
             let ahead = |mean: &Tensor| mean * self.momentum + &gradient * (1.0 - self.momentum);
             let velocity = ahead(&old);

@@ -58,7 +58,7 @@ impl Schedule {
     /// Starts at `lr`, and multiplies it by `gamma` each `step_size` steps after any warm-up.
     #[track_caller]
     pub fn step_decay(lr: f64, step_size: u64, gamma: f64) -> Self {
-        assert!(step_size > 0, "step_size must be at least 1");
+        check_value!(step_size > 0, "step_size must be at least 1");
         Self::new(lr, Decay::Step { every: step_size, gamma: non_negative("gamma", gamma) })
     }
 
@@ -70,7 +70,7 @@ impl Schedule {
     /// Sets the bottom of the decay: 0 by default.
     #[track_caller]
     pub fn min_lr(self, lr: f64) -> Self {
-        assert!(lr <= self.peak, "min_lr is {lr}, which is over the peak of {}", self.peak);
+        check_value!(lr <= self.peak, "min_lr is {lr}, which is over the peak of {}", self.peak);
         if matches!(self.decay, Decay::None) {
             warn_ignored("Schedule", "min_lr", "a constant rate does not decay");
         }

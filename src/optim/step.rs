@@ -76,7 +76,7 @@ impl Slots {
             group: None,
             state: State::new(),
         }));
-        assert!(!slots.is_empty(), "{optimizer}: the module has no parameters");
+        check_usage!(!slots.is_empty(), "{optimizer}: the module has no parameters");
         let lr = non_negative("lr", lr);
         Self { optimizer, slots, reports: Reports::default(), lr, weight_decay }
     }
@@ -85,10 +85,10 @@ impl Slots {
     pub fn add_group(&mut self, group: &Group) {
         let mut members = 0;
         for slot in self.slots.iter_mut().filter(|slot| group.holds(&slot.names, &slot.param)) {
-            assert!(slot.group.is_none(), "group: {:?} is already in a group", slot.names[0]);
+            check_usage!(slot.group.is_none(), "group: {:?} is already in a group", slot.names[0]);
             (slot.group, members) = (Some(group.clone()), members + 1);
         }
-        assert!(members > 0, "group: it has none of this optimizer's parameters");
+        check_usage!(members > 0, "group: it has none of this optimizer's parameters");
     }
 
     /// Visits the learning rate, and the state called `kept` of each parameter that has had a step.
@@ -124,7 +124,7 @@ impl Slots {
                 Some((gradients.entry(param)?, &*param, (&*names, &*group, state)))
             })
             .collect();
-        assert!(
+        check_usage!(
             !stepped.is_empty(),
             "step: no parameter of this optimizer has a gradient; is the loss from another model, or \
              are they all frozen?"
@@ -139,7 +139,7 @@ impl Slots {
             let gradient = gradient.transient();
             let gradient = gradient.values("step");
             let (device, before) = (gradient.device(), locks.array(param));
-            assert!(
+            check_usage!(
                 (device, gradient.dtype()) == (before.device(), before.dtype()),
                 "step: {:?} has been moved or converted since its gradient was computed",
                 names[0]

@@ -60,7 +60,7 @@ impl Launch {
             self.entry.outputs.iter().map(|array| &array.name),
             &self.outputs,
         );
-        assert!(
+        check_dtype!(
             dtype != DType::Bool,
             "{}: {name} cannot be bool, whose bytes must be 0 or 1; write integers, and compare them",
             self.entry
@@ -89,7 +89,7 @@ impl Launch {
             (Word::U32, Scalar::Int(value)) => u32::try_from(value).ok(),
             (_, Scalar::Float(_)) => None,
         };
-        assert!(
+        check_value!(
             self.uniforms[index].is_some(),
             "{}: the uniform {name} is {}, and cannot hold {value}",
             self.entry,
@@ -104,7 +104,7 @@ impl Launch {
     #[track_caller]
     pub fn threads(self, threads: impl AsRef<[usize]>) -> Self {
         let threads = threads.as_ref();
-        assert!(
+        check_value!(
             (1..=3).contains(&threads.len()),
             "{}: threads have one to three dimensions, not {threads:?}",
             self.entry
@@ -125,11 +125,11 @@ impl Launch {
         let inputs = self.filled(&self.inputs, entry.inputs.iter().map(|array| &array.name));
         let outputs = self.filled(&self.outputs, entry.outputs.iter().map(|array| &array.name));
         let uniforms = self.filled(&self.uniforms, entry.uniforms.iter().map(|own| &own.name));
-        assert!(
+        check_usage!(
             !inputs.is_empty() && !outputs.is_empty(),
             "{entry}: a kernel needs an output, and an input, whose device it runs on"
         );
-        assert!(
+        check_usage!(
             outputs.len() == OUTPUTS,
             "{entry}: it has {} outputs, not {OUTPUTS}",
             outputs.len()
@@ -140,7 +140,7 @@ impl Launch {
         let is_empty = |shape: &[usize]| shape.contains(&0);
         let mut shapes =
             inputs.iter().map(Tensor::shape).chain(outputs.iter().map(|own| &*own.shape));
-        assert!(
+        check_shape!(
             outputs.iter().all(|output| is_empty(&output.shape)) || !shapes.any(is_empty),
             "{entry}: WGSL cannot bind an empty tensor"
         );
@@ -171,9 +171,9 @@ impl Launch {
     ) -> usize {
         let names = Vec::from_iter(names);
         let Some(index) = names.iter().position(|own| *own == name) else {
-            panic!("{}: it uses no {kind} named {name:?}, only {names:?}", self.entry);
+            mistake!(Value, "{}: it uses no {kind} named {name:?}, only {names:?}", self.entry);
         };
-        assert!(filled[index].is_none(), "{}: {name} was given twice", self.entry);
+        check_usage!(filled[index].is_none(), "{}: {name} was given twice", self.entry);
         index
     }
 
@@ -185,7 +185,7 @@ impl Launch {
     ) -> Vec<T> {
         let missing =
             Vec::from_iter(names.zip(given).filter(|(_, own)| own.is_none()).map(|(name, _)| name));
-        assert!(missing.is_empty(), "{}: nothing was given for {missing:?}", self.entry);
+        check_usage!(missing.is_empty(), "{}: nothing was given for {missing:?}", self.entry);
         given.iter().flatten().cloned().collect()
     }
 
@@ -193,16 +193,16 @@ impl Launch {
     fn expect_fit(&self, array: &StorageArray, tensor: &Output) {
         let (entry, StorageArray { name, word, stride, .. }) = (&self.entry, array);
         let Output { dtype, shape } = tensor;
-        assert!(
+        check_dtype!(
             word.stores(*dtype),
             "{entry}: {name} is an array of {}, which cannot hold {dtype}",
             word.name()
         );
-        assert!(
+        check_shape!(
             checked_count(shape).is_some(),
             "{entry}: shape {shape:?} has too many elements to address"
         );
-        assert!(
+        check_shape!(
             tensor.bytes().next_multiple_of(4).is_multiple_of(*stride),
             "{entry}: shape {shape:?} does not fill whole vectors of {name}"
         );
@@ -211,15 +211,15 @@ impl Launch {
     #[track_caller]
     fn expect_usable(&self, input: &Tensor, first: &Tensor) {
         let entry = &self.entry;
-        assert!(
+        check_device!(
             input.device().is_gpu(),
             "{entry}: WGSL needs a GPU, but got {input:?}; see Device::gpu"
         );
-        assert!(
+        check_device!(
             input.device() == first.device(),
             "{entry}: the devices differ: {first:?} and {input:?}"
         );
-        assert!(
+        check_usage!(
             !input.is_batched(),
             "{entry} has no rule for vmap; launch it inside a CustomOp that takes_batches"
         );
@@ -229,7 +229,7 @@ impl Launch {
     fn workgroups(&self, outputs: &[Output]) -> [usize; 3] {
         let (entry, first) = (&self.entry, self.order[0]);
         let elements = outputs[first].bytes().div_ceil(entry.outputs[first].stride);
-        assert!(
+        check_usage!(
             self.threads.is_some() || entry.workgroup_size[1..] == [1, 1],
             "{entry}: its workgroups are {:?}, so say how many threads each dimension needs",
             entry.workgroup_size
@@ -237,7 +237,7 @@ impl Launch {
         let threads = self.threads.unwrap_or([elements, 1, 1]);
         let workgroups =
             std::array::from_fn(|axis| threads[axis].div_ceil(entry.workgroup_size[axis]));
-        assert!(
+        check_value!(
             workgroups.iter().all(|&count| count <= MAX_WORKGROUPS),
             "{entry}: {threads:?} threads take {workgroups:?} workgroups, and the limit is \
              {MAX_WORKGROUPS} along each dimension; ask for fewer threads, and let each loop"

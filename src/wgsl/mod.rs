@@ -69,7 +69,7 @@ impl Shader {
     pub fn kernel(&self, name: &str) -> Launch {
         let Some(entry) = self.kernels.iter().find(|entry| entry.name == name) else {
             let names = Vec::from_iter(self.kernels.iter().map(|entry| &entry.name));
-            panic!("{} has no kernel {name:?}, only {names:?}", self.name);
+            mistake!(Value, "{} has no kernel {name:?}, only {names:?}", self.name);
         };
         Launch::new(entry.clone())
     }

@@ -1,9 +1,13 @@
 //! A programmer's mistake panics at the caller's line, and names the op and the shapes.
 //! The op table has each op's own mistakes.
 
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use tapegrad::autograd::{grad, jvp, vmap};
+use tapegrad::data::Batcher;
 use tapegrad::prelude::*;
-use tapegrad::{nn, optim};
+use tapegrad::{PanicKind, nn, optim};
 
 use crate::support::*;
 
@@ -53,4 +57,50 @@ fn gradients_and_optimizers() {
     refuses("lr must be finite", || optim::Sgd::new(&param, f64::NAN));
     refuses("betas must be in [0, 1)", || optim::AdamW::new(&param, 0.1).betas(0.9, 1.0));
     refuses("no parameter of this optimizer", || optim::Sgd::new(&param, 0.1).step(&grads));
+}
+
+fn payload_of<T>(mistake: impl FnOnce() -> T) -> Box<dyn Any + Send> {
+    catch_unwind(AssertUnwindSafe(mistake)).err().expect("a panic")
+}
+
+fn kind_of<T>(mistake: impl FnOnce() -> T) -> Option<PanicKind> {
+    PanicKind::of(&*payload_of(mistake))
+}
+
+#[test]
+fn each_has_its_kind() {
+    let x = Tensor::ones([2, 3], &Device::cpu());
+    assert_eq!(kind_of(|| &x + x.t()), Some(PanicKind::Shape));
+    assert_eq!(kind_of(|| x.to_vec::<u8>()), Some(PanicKind::DType));
+    assert_eq!(kind_of(|| x.sum(2)), Some(PanicKind::Index));
+    assert_eq!(kind_of(|| x.slice(s![5])), Some(PanicKind::Index));
+    assert_eq!(kind_of(|| nn::Lora::new(0)), Some(PanicKind::Value));
+    assert_eq!(kind_of(|| vmap(|x: &Tensor| x.nonzero().unwrap())(&x)), Some(PanicKind::Usage));
+    for gpu in &both()[1..] {
+        assert_eq!(kind_of(|| &x * x.to_device(gpu)), Some(PanicKind::Device));
+    }
+    let mut batches = Batcher::new(2, 1, move |_| x.sum(2));
+    assert_eq!(kind_of(|| batches.next_batch()), Some(PanicKind::Index));
+}
+
+#[test]
+fn a_payload_is_still_a_string() {
+    let formatted = payload_of(|| Tensor::ones([2], &Device::cpu()).sum(1));
+    assert_eq!(
+        formatted.downcast_ref::<String>().unwrap(),
+        "sum: axis 1 is out of range for shape [2]"
+    );
+    assert_eq!(PanicKind::of(&formatted), Some(PanicKind::Index), "the box serves too");
+    let literal = payload_of(|| nn::Lora::new(0));
+    assert_eq!(literal.downcast_ref(), Some(&"Lora: the rank must be at least 1"));
+}
+
+#[test]
+fn another_panic_has_no_kind() {
+    let payload = payload_of(|| Tensor::ones([2], &Device::cpu()).sum(1));
+    let message = payload.downcast_ref::<String>().unwrap().clone();
+    drop(payload);
+    assert_eq!(kind_of(|| panic!("{message}")), None);
+    assert_eq!(kind_of(|| panic!("a bug")), None);
+    assert_eq!(kind_of(|| std::panic::panic_any(7)), None);
 }

@@ -47,7 +47,7 @@ impl Gpt2 {
     #[track_caller]
     pub fn forward(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
         let (len, context) = (tokens.shape()[1], self.wpe.weight.shape()[0]);
-        assert!(
+        check_shape!(
             past.len + len <= context,
             "CausalLm: {} positions are more than this model's context of {context}",
             past.len + len

@@ -173,7 +173,11 @@ impl CausalLm {
     #[track_caller]
     pub fn loss(&self, tokens: &Tensor) -> Tensor {
         let &[_, len @ (2..)] = tokens.shape() else {
-            panic!("CausalLm: tokens {:?} are not [batch, 2 or more positions]", tokens.shape());
+            mistake!(
+                Shape,
+                "CausalLm: tokens {:?} are not [batch, 2 or more positions]",
+                tokens.shape()
+            );
         };
         let (inputs, labels) = (tokens.narrow(1, 0, len - 1), tokens.narrow(1, 1, len - 1));
         if is_captured(&self.lm_head) {
@@ -197,7 +201,7 @@ impl CausalLm {
 
     #[track_caller]
     fn hidden(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
-        assert!(
+        check_shape!(
             tokens.ndim() == 2,
             "CausalLm: tokens {:?} are not [batch, positions]",
             tokens.shape()

@@ -138,7 +138,7 @@ impl Tensor {
     #[track_caller]
     pub fn hardtanh(&self, min: f64, max: f64) -> Self {
         const OP: &str = "hardtanh";
-        assert!(min <= max, "{OP}: min {min} is not at most max {max}");
+        check_value!(min <= max, "{OP}: min {min} is not at most max {max}");
         let (min, max) = (self.filling(OP, min), self.filling(OP, max));
         self.le(&min).where_(&min, self.ge(&max).where_(&max, self))
     }
@@ -167,7 +167,7 @@ impl Tensor {
     pub fn glu(&self, axis: impl Integer) -> Self {
         let (axis, x) = (self.existing_axis("glu", axis), self.widened());
         let half = self.shape()[axis] / 2;
-        assert!(
+        check_shape!(
             2 * half == self.shape()[axis],
             "glu: axis {axis} of shape {:?} has an odd size",
             self.shape()

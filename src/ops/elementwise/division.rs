@@ -48,7 +48,7 @@ fn operands(op: &'static str, values: [Value; 2], beside: &Tensor) -> ([Tensor; 
     if dtype.is_float() || b.whole_batch().known_range().is_some_and(|range| !range.contains(&0)) {
         return ([a, b], dtype);
     }
-    assert!(!by_number, "{op}: cannot divide integers by zero");
+    check_value!(!by_number, "{op}: cannot divide integers by zero");
     let b = b.ne(0).verified(op, "an integer was divided by zero").where_(&b, 1);
     ([a, b], dtype)
 }

@@ -111,13 +111,17 @@ impl Tensor {
     #[track_caller]
     pub(in crate::ops) fn expect_mask(&self, op: &str, mask: &Self) {
         self.expect_same_device(op, mask);
-        assert!(mask.dtype() == DType::Bool, "{op}: the mask must be bool, not {}", mask.dtype());
+        check_dtype!(
+            mask.dtype() == DType::Bool,
+            "{op}: the mask must be bool, not {}",
+            mask.dtype()
+        );
     }
 
     /// `then` where this bool tensor holds, else `otherwise`: `torch.where(self, then, otherwise)`.
     #[track_caller]
     pub fn where_(&self, then: impl Operand, otherwise: impl Operand) -> Self {
-        assert!(
+        check_dtype!(
             self.dtype() == DType::Bool,
             "where_: the condition comes first and must be bool, but is {self:?}"
         );
@@ -151,7 +155,7 @@ pub(super) fn bitxor(operands: [Value; 2], beside: &Tensor) -> Tensor {
 #[track_caller]
 fn bitwise(op: &str, func: Func, operands: [Value; 2], beside: &Tensor) -> Tensor {
     let [a, b] = promote(op, operands, Kind::Bool, beside);
-    assert!(!a.dtype().is_float(), "{op}: needs integers or bools, not {}", a.dtype());
+    check_dtype!(!a.dtype().is_float(), "{op}: needs integers or bools, not {}", a.dtype());
     elementwise(func, [&a, &b], [FLAT; 2])
 }
 

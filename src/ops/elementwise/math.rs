@@ -84,7 +84,7 @@ impl Tensor {
         let ([base, exponent], dtype) =
             promote_unrounded("pow", [Value::Tensor(self.clone()), exponent], Kind::Bool, self);
         base.expect_numbers("pow");
-        assert!(
+        check_value!(
             dtype.is_float() || !is_negative,
             "pow: a negative power of {dtype} is no integer; convert with to_dtype"
         );

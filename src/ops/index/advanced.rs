@@ -88,7 +88,7 @@ impl Selection {
         let given =
             indices.iter().enumerate().filter_map(|(axis, index)| Some((axis, index.tensor()?)));
         let (axes, tensors): (Dims, Vec<_>) = given.unzip();
-        assert!(
+        check_index!(
             indices.len() <= x.ndim() && !axes.is_empty(),
             "{op}: needs a tensor among at most {} entries for shape {:?}, but has {} among {}",
             x.ndim(),
@@ -100,7 +100,7 @@ impl Selection {
         let mut positions = Tensor::constant(0.into(), DType::I32, &[], x.device());
         for (&axis, index) in axes.iter().zip(tensors) {
             x.expect_same_device(op, index);
-            assert!(
+            check_dtype!(
                 !matches!(index.dtype(), DType::Bool | DType::U8),
                 "{op}: indices must be i32 or i64, not {}; `mask.nonzero()?.squeeze(1)` lists a mask's \
                  rows, and masked_select and masked_fill take one for the elements",

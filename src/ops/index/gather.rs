@@ -39,7 +39,7 @@ impl Tensor {
     #[track_caller]
     pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {
         self.expect_same_device(op, index);
-        assert!(
+        check_shape!(
             index.ndim() <= 1,
             "{op}: the index into shape {:?} must be a vector, not shape {:?}",
             self.shape(),
@@ -54,7 +54,7 @@ impl Tensor {
         self.expect_same_device(op, index);
         let (x, raised) = (self.at_least_1d(), index.at_least_1d());
         let mut others = (0..x.ndim()).filter(|&other| other != axis);
-        assert!(
+        check_shape!(
             raised.ndim() == x.ndim()
                 && others.all(|other| raised.shape()[other] <= x.shape()[other]),
             "{op}: index {:?} does not fit within shape {:?} outside axis {axis}",

@@ -77,7 +77,7 @@ impl Tensor {
         waiting: Waiting,
     ) -> impl Future<Output = Result<Self>> + Send + use<> {
         expect_indexable(op, self.numel());
-        assert!(
+        check_usage!(
             !self.is_batched(),
             "{op}: its shape depends on the data, so it cannot run inside vmap"
         );

@@ -89,7 +89,7 @@ impl Tensor {
         self.expect_same_dtype(OP, source);
         let (axis, x, values) = (self.axis(OP, axis), self.at_least_1d(), source.at_least_1d());
         let positions = self.listed_positions(OP, axis, index).along(axis, x.ndim());
-        assert!(
+        check_shape!(
             *values.shape() == *x.shape_with(axis, index.numel()),
             "{OP}: source {:?} does not fit {} positions of axis {axis} of shape {:?}",
             source.shape(),
@@ -113,7 +113,7 @@ impl Tensor {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
         let positions = self.positions_within(op, axis, index);
         let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
-        assert!(
+        check_shape!(
             values.ndim() == positions.ndim()
                 && values.shape().iter().zip(positions.shape()).all(|(has, needs)| has >= needs),
             "{op}: index {:?} does not fit within source {:?}",

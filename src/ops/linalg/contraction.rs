@@ -40,7 +40,7 @@ impl Tensor {
     #[track_caller]
     pub fn outer(&self, other: &Self) -> Self {
         self.expect_same_device("outer", other);
-        assert!(
+        check_shape!(
             self.ndim() == 1 && other.ndim() == 1,
             "outer: needs two vectors, not shapes {:?} and {:?}",
             self.shape(),
@@ -76,7 +76,7 @@ impl Tensor {
                     && std::mem::replace(&mut labels[1][b], a) >= own.len();
                 paired.push(a);
             }
-            assert!(
+            check_shape!(
                 fits,
                 "{op}: axes {left:?} of shape {own:?} do not pair with axes {right:?} of shape {others:?}"
             );

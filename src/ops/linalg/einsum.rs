@@ -30,7 +30,9 @@ impl Tensor {
             .and_then(|parsed| Ok((sizes(&parsed, &shapes)?, parsed)));
         let (sizes, Equation { operands: labels, result }) = match checked {
             Ok(checked) => checked,
-            Err(reason) => panic!("{OP}: cannot apply {equation:?} to shapes {shapes:?}: {reason}"),
+            Err(reason) => {
+                mistake!(Shape, "{OP}: cannot apply {equation:?} to shapes {shapes:?}: {reason}")
+            }
         };
 
         let dtype = operands[0].dtype();

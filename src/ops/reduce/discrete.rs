@@ -52,7 +52,7 @@ impl Tensor {
     #[track_caller]
     fn indices_from(&self, lowest: i64, op: &'static str, size: usize) -> Self {
         let (dtype, at) = (self.dtype(), Location::caller());
-        assert!(dtype.kind() == Kind::Int, "{op}: indices must be integers, not {dtype}");
+        check_dtype!(dtype.kind() == Kind::Int, "{op}: indices must be integers, not {dtype}");
         expect_indexable(op, size);
         apply(Discrete(op, move |x: &Array| x.checked_indices((lowest, size), op, at)), &[self])
     }

@@ -11,7 +11,7 @@ impl Tensor {
     pub fn normalize(&self, p: f64, axes: impl Axes, eps: f64) -> Self {
         const OP: &str = "normalize";
         self.expect_float(OP);
-        assert!(eps >= 0.0, "{OP}: eps must not be negative, but is {eps}");
+        check_value!(eps >= 0.0, "{OP}: eps must not be negative, but is {eps}");
         let x = self.widened();
         let length = x.length(OP, p, &self.axes(OP, axes));
         (x / length.clamp_min(eps)).to_dtype(self.dtype())
@@ -26,12 +26,12 @@ impl Tensor {
     pub fn cdist(&self, other: &Self, p: f64) -> Self {
         const OP: &str = "cdist";
         self.expect_matching_floats(OP, other);
-        assert!(p >= 0.0, "{OP}: p must not be negative, but is {p}");
+        check_value!(p >= 0.0, "{OP}: p must not be negative, but is {p}");
         let (a, b) = (self.shape(), other.shape());
         let ([batch_a @ .., _, size_a], [batch_b @ .., _, size_b]) = (a, b) else {
-            panic!("{OP}: needs 2 or more axes, but the shapes are {a:?} and {b:?}");
+            mistake!(Shape, "{OP}: needs 2 or more axes, but the shapes are {a:?} and {b:?}");
         };
-        assert!(size_a == size_b, "{OP}: the rows of shapes {a:?} and {b:?} differ in size");
+        check_shape!(size_a == size_b, "{OP}: the rows of shapes {a:?} and {b:?} differ in size");
         broadcast(OP, batch_a, batch_b);
         let differences = self.widened().unsqueeze(-2) - other.widened().unsqueeze(-3);
         differences.norm(p, -1).to_dtype(self.dtype())

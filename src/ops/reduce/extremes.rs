@@ -64,7 +64,7 @@ impl Tensor {
     /// An extreme that is one of the values, so there must be some.
     #[track_caller]
     pub(super) fn attained(&self, op: &str, axes: &[usize], reducer: Reducer) -> Self {
-        assert!(
+        check_shape!(
             self.terms(axes) > 0,
             "{op}: axes {axes:?} of shape {:?} hold no values",
             self.shape()

@@ -34,7 +34,7 @@ impl Tensor {
         self.expect_axes(OP, 1);
         self.expect_same_device(OP, values);
         let (axis, size) = (self.ndim() - 1, self.shape()[self.ndim() - 1]);
-        assert!(
+        check_shape!(
             axis == 0
                 || values.ndim() == self.ndim() && values.shape()[..axis] == self.shape()[..axis],
             "{OP}: shapes {:?} and {:?} differ before the last axis",
@@ -68,7 +68,7 @@ impl Tensor {
     ) -> (Self, Self) {
         let x = self.at_least_1d();
         let k = k.unwrap_or(x.shape()[axis]);
-        assert!(
+        check_value!(
             k <= x.shape()[axis],
             "{op}: cannot take {k} from axis {axis} of shape {:?}",
             self.shape()

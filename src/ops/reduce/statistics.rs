@@ -89,7 +89,7 @@ impl Tensor {
     #[track_caller]
     pub(in crate::ops) fn length(&self, op: &'static str, p: f64, axes: &[usize]) -> Self {
         self.expect_float(op);
-        assert!(!p.is_nan(), "{op}: p is NaN");
+        check_value!(!p.is_nan(), "{op}: p is NaN");
         let x = self.widened();
         match p {
             f64::INFINITY => x.abs().attained(op, axes, Reducer::Max),

@@ -20,7 +20,7 @@ impl Tensor {
     pub fn reshape(&self, shape: impl Integers) -> Self {
         let asked = shape.signed();
         let Some(shape) = inferred(&asked, self.numel()) else {
-            panic!("reshape: cannot turn shape {:?} into {asked:?}", self.shape())
+            mistake!(Shape, "reshape: cannot turn shape {:?} into {asked:?}", self.shape())
         };
         self.with_shape(&shape)
     }
@@ -31,7 +31,7 @@ impl Tensor {
         const OP: &str = "unflatten";
         let (axis, asked, old) = (self.existing_axis(OP, axis), sizes.signed(), self.shape());
         let Some(sizes) = inferred(&asked, old[axis]).filter(|sizes| !sizes.is_empty()) else {
-            panic!("{OP}: cannot turn axis {axis} of shape {old:?} into {asked:?}")
+            mistake!(Shape, "{OP}: cannot turn axis {axis} of shape {old:?} into {asked:?}")
         };
         let shape = [&old[..axis], &sizes, &old[axis + 1..]].concat();
         expect_countable(OP, &shape);
@@ -42,7 +42,7 @@ impl Tensor {
     #[track_caller]
     pub fn flatten(&self, start: impl Integer, end: impl Integer) -> Self {
         let (start, end) = (self.axis("flatten", start), self.axis("flatten", end));
-        assert!(
+        check_value!(
             start <= end,
             "flatten: axis {start} comes after axis {end} of shape {:?}",
             self.shape()
@@ -58,7 +58,7 @@ impl Tensor {
     pub fn unsqueeze(&self, axis: impl Integer) -> Self {
         let (axis, mut shape) = (axis.signed(), Dims::from_slice(self.shape()));
         let Some(place) = wrapped(axis, self.ndim() + 1) else {
-            panic!("unsqueeze: axis {axis} is out of range for shape {shape:?}");
+            mistake!(Index, "unsqueeze: axis {axis} is out of range for shape {shape:?}");
         };
         shape.insert(place, 1);
         self.with_shape(&shape)
@@ -86,7 +86,7 @@ impl Tensor {
             (broadcast_shapes(self.shape(), &shape)? == shape).then_some(shape)
         };
         let Some(shape) = resolve() else {
-            panic!("expand: cannot broadcast shape {:?} to {asked:?}", self.shape())
+            mistake!(Shape, "expand: cannot broadcast shape {:?} to {asked:?}", self.shape())
         };
         expect_countable("expand", &shape);
         self.expanded(&shape)
@@ -99,7 +99,7 @@ impl Tensor {
         let order: Dims = asked.iter().filter_map(|&axis| wrapped(axis, self.ndim())).collect();
         let is_complete =
             asked.len() == self.ndim() && (0..self.ndim()).all(|axis| order.contains(&axis));
-        assert!(
+        check_value!(
             is_complete,
             "permute: {asked:?} must name each axis of shape {:?} once",
             self.shape()
@@ -126,7 +126,7 @@ impl Tensor {
     /// The transpose of a matrix. Scalars and vectors stay as they are.
     #[track_caller]
     pub fn t(&self) -> Self {
-        assert!(
+        check_shape!(
             self.ndim() <= 2,
             "t: needs at most two axes, but the shape is {:?}; use transpose",
             self.shape()

@@ -31,7 +31,11 @@ impl Tensor {
         const OP: &str = "diagonal";
         let (offset, rows, columns) =
             (offset.signed(), self.axis(OP, rows), self.axis(OP, columns));
-        assert!(rows != columns, "{OP}: both axes are axis {rows} of shape {:?}", self.shape());
+        check_value!(
+            rows != columns,
+            "{OP}: both axes are axis {rows} of shape {:?}",
+            self.shape()
+        );
         let axis = if offset < 0 { rows } else { columns };
         let skipped = offset.unsigned_abs().min(self.shape()[axis]);
         self.narrow(axis, skipped, self.shape()[axis] - skipped)
@@ -41,7 +45,11 @@ impl Tensor {
     /// The sum of a matrix's main diagonal. For a batch of matrices, sum [`Tensor::diagonal`].
     #[track_caller]
     pub fn trace(&self) -> Self {
-        assert!(self.ndim() == 2, "trace: needs a matrix, but the shape is {:?}", self.shape());
+        check_shape!(
+            self.ndim() == 2,
+            "trace: needs a matrix, but the shape is {:?}",
+            self.shape()
+        );
         self.diagonal(0, 0, 1).sum(..)
     }
 

@@ -23,7 +23,7 @@ impl Tensor {
         let first = &parts[0];
         let (axis, mut size) = (first.existing_axis("cat", axis), 0usize);
         for part in &parts {
-            assert!(
+            check_shape!(
                 part.ndim() == first.ndim()
                     && part.shape_with(axis, 0) == first.shape_with(axis, 0),
                 "cat: shapes {:?} and {:?} differ outside axis {axis}",
@@ -42,10 +42,14 @@ impl Tensor {
         let (mut parts, asked) = (promoted("stack", parts), axis.signed());
         let shape = parts[0].shape().to_vec();
         let Some(axis) = wrapped(asked, shape.len() + 1) else {
-            panic!("stack: axis {asked} is out of range for shape {shape:?}");
+            mistake!(Index, "stack: axis {asked} is out of range for shape {shape:?}");
         };
         for part in &mut parts {
-            assert!(part.shape() == shape, "stack: shapes {shape:?} and {:?} differ", part.shape());
+            check_shape!(
+                part.shape() == shape,
+                "stack: shapes {shape:?} and {:?} differ",
+                part.shape()
+            );
             *part = part.unsqueeze(axis);
         }
         Self::cat(&parts, axis)
@@ -56,7 +60,7 @@ impl Tensor {
     pub fn split(&self, size: usize, axis: impl Integer) -> Vec<Self> {
         let axis = self.existing_axis("split", axis);
         let whole = self.shape()[axis];
-        assert!(
+        check_value!(
             size > 0 || whole == 0,
             "split: cannot cut shape {:?} into parts of size 0",
             self.shape()
@@ -70,7 +74,7 @@ impl Tensor {
     pub fn split_with_sizes(&self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Vec<Self> {
         const OP: &str = "split_with_sizes";
         let (sizes, axis) = (sizes.as_ref(), self.existing_axis(OP, axis));
-        assert!(
+        check_shape!(
             sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size))
                 == Some(self.shape()[axis]),
             "{OP}: sizes {sizes:?} do not add up to axis {axis} of shape {:?}",
@@ -83,7 +87,7 @@ impl Tensor {
     #[track_caller]
     pub fn chunk(&self, count: usize, axis: impl Integer) -> Vec<Self> {
         self.expect_axes("chunk", 1);
-        assert!(count > 0, "chunk: cannot cut shape {:?} into 0 parts", self.shape());
+        check_value!(count > 0, "chunk: cannot cut shape {:?} into 0 parts", self.shape());
         let axis = self.axis("chunk", axis);
         match self.shape()[axis] {
             0 => vec![self.unchanged(); count],
@@ -97,7 +101,7 @@ impl Tensor {
         const OP: &str = "chunk_exact";
         let axis = self.existing_axis(OP, axis);
         let size = self.shape()[axis];
-        assert!(
+        check_shape!(
             N > 0 && size.is_multiple_of(N),
             "{OP}: axis {axis} of shape {:?} does not divide into {N} parts",
             self.shape()
@@ -173,7 +177,7 @@ impl Custom for Cut {
 pub(in crate::ops) fn promoted(op: &str, parts: &[impl Borrow<Tensor>]) -> Vec<Tensor> {
     let dtypes = parts.iter().map(|part| part.borrow().dtype());
     let Some(dtype) = dtypes.reduce(|a, b| a.promote(b)) else {
-        panic!("{op}: there are no tensors")
+        mistake!(Value, "{op}: there are no tensors")
     };
     converted(op, parts, dtype)
 }

@@ -48,7 +48,7 @@ impl Tensor {
                 PadMode::Replicate => size > 0,
                 PadMode::Circular => widest <= size,
             };
-            assert!(
+            check_shape!(
                 fits,
                 "pad_with: axis {axis} of shape {:?} is too short for {mode:?} padding of {widest}",
                 self.shape()
@@ -92,7 +92,7 @@ impl Tensor {
     fn margins(&self, op: &str, widths: impl Integers) -> (Margins, Margins) {
         let (asked, shape) = (widths.signed(), self.shape());
         let (pairs, odd) = asked.as_chunks::<2>();
-        assert!(
+        check_shape!(
             odd.is_empty() && pairs.len() <= self.ndim(),
             "{op}: widths {asked:?} are not a pair for each of some last axes of shape {shape:?}"
         );
@@ -101,7 +101,7 @@ impl Tensor {
         for (axis, pair) in (0..self.ndim()).rev().zip(pairs) {
             let [front, back] = pair.map(|width| width.min(0).unsigned_abs());
             let Some(len) = shape[axis].checked_sub(front.saturating_add(back)) else {
-                panic!("{op}: widths {asked:?} crop more than shape {shape:?} has");
+                mistake!(Shape, "{op}: widths {asked:?} crop more than shape {shape:?} has");
             };
             crops[axis] = [front, back];
             widths[axis] = pair.map(|width| width.max(0) as usize);

@@ -32,7 +32,11 @@ impl Tensor {
     pub fn repeat(&self, times: impl AsRef<[usize]>) -> Self {
         let times = times.as_ref();
         let Some(added) = times.len().checked_sub(self.ndim()) else {
-            panic!("repeat: {times:?} lacks an entry for some axis of shape {:?}", self.shape());
+            mistake!(
+                Shape,
+                "repeat: {times:?} lacks an entry for some axis of shape {:?}",
+                self.shape()
+            );
         };
         let sizes = || std::iter::repeat_n(1, added).chain(self.shape().iter().copied());
         let spread: Dims = sizes().zip(times).flat_map(|(size, &times)| [times, size]).collect();
@@ -67,12 +71,12 @@ impl Tensor {
         self.expect_axes(OP, 1);
         self.expect_same_device(OP, times);
         let axis = self.axis(OP, axis);
-        assert!(
+        check_dtype!(
             times.dtype().kind() == Kind::Int,
             "{OP}: needs integer counts, not {}",
             times.dtype()
         );
-        assert!(
+        check_shape!(
             times.ndim() <= 1 && [1, self.shape()[axis]].contains(&times.numel()),
             "{OP}: counts {:?} do not fit axis {axis} of shape {:?}",
             times.shape(),

@@ -133,7 +133,8 @@ impl Tensor {
             (start.checked_add(len)? <= size).then_some(start)
         });
         let Some(start) = start else {
-            panic!(
+            mistake!(
+                Index,
                 "narrow: {len} positions from {asked} do not fit axis {axis} of shape {:?}",
                 self.shape()
             );
@@ -151,14 +152,14 @@ impl Tensor {
         };
         let named = before.iter().chain(after).filter(|entry| entry.span != Span::NewAxis).count();
         let Some(unnamed) = self.ndim().checked_sub(named) else {
-            panic!("{op}: {named} entries are too many for shape {:?}", self.shape());
+            mistake!(Index, "{op}: {named} entries are too many for shape {:?}", self.shape());
         };
         let whole = Slice::from(..);
         let each = before.iter().chain(std::iter::repeat_n(&whole, unnamed)).chain(after);
         let (mut windows, mut kept) = (Vec::new(), Dims::new());
         for &Slice { span, step } in each {
             let axis = windows.len();
-            assert!(
+            check_value!(
                 step > 0,
                 "{op}: the step must be positive, but is {step}; flip reverses an axis"
             );
@@ -177,7 +178,7 @@ impl Tensor {
                     kept.push(1);
                     continue;
                 }
-                Span::Ellipsis => panic!("{op}: only one entry may be `...`"),
+                Span::Ellipsis => mistake!(Index, "{op}: only one entry may be `...`"),
             });
         }
         (windows.iter().copied().collect(), windows.iter().map(|window| window.len).collect(), kept)
@@ -186,7 +187,8 @@ impl Tensor {
     #[track_caller]
     fn position(&self, op: &str, axis: usize, position: isize) -> usize {
         let Some(from_start) = wrapped(position, self.shape()[axis]) else {
-            panic!(
+            mistake!(
+                Index,
                 "{op}: position {position} is out of range for axis {axis} of shape {:?}",
                 self.shape()
             );

@@ -13,7 +13,7 @@ impl Tensor {
     #[track_caller]
     pub fn unfold(&self, axis: impl Integer, size: usize, step: usize) -> Self {
         let axis = self.existing_axis("unfold", axis);
-        assert!(
+        check_shape!(
             size <= self.shape()[axis] && step > 0,
             "unfold: windows of {size}, {step} apart, do not fit axis {axis} of shape {:?}",
             self.shape()
