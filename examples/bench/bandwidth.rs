@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use tapegrad::prelude::*;
 
-use crate::{Result, Step, computed, median, rounded};
+use crate::timing::median;
+use crate::{Result, Step, computed, rounded};
 
 /// 256 MiB of f32.
 const ELEMENTS: usize = 1 << 26;
@@ -46,7 +47,7 @@ pub fn measure(width: usize, device: &Device) -> Result<Vec<Value>> {
         let (pairs, bytes) = (pairs.clone(), passes * shape[0] * shape[1] * size_of::<f32>());
         let step = move || {
             let [last, _held @ ..] = pairs.each_ref().map(|[a, b]| op(a, b));
-            computed(last)
+            Ok(computed(last))
         };
         let seconds = median(&mut (Box::new(step) as Step), device)?.seconds / OPS_PER_STEP as f64;
         let rate = bytes as f64 / seconds;

@@ -4,17 +4,26 @@ use serde_json::{Value, json};
 use tapegrad::autograd::{Weights, checkpoint, grad, vmap, with_weights};
 use tapegrad::prelude::*;
 
-use crate::compute::{Block, Mlp, ffn};
-use crate::{Bench, Result, Step, median, rounded, timed};
+use crate::compute::{Block, Call, Mlp, ffn};
+use crate::timing::{median, timed};
+use crate::{Bench, Result, Step, exact, rounded};
 
 const DEEP_BLOCKS: usize = 24;
 
 /// The gradient of `mlp` for each example of its batch, by `vmap` and by a loop of `backward`.
-pub fn per_sample(rng: &Generator) -> Result<Vec<Value>> {
+pub fn per_sample(bench: &Bench) -> Result<Vec<Value>> {
+    let rng = &bench.rng;
     let mlp = std::rc::Rc::new(Mlp::new(1, rng));
+    if let Some(count) = bench.exact_steps {
+        return exact_rows(
+            [("vmap", by_vmap as fn(&Mlp) -> _), ("loop", by_loop)],
+            rng.device(),
+            |method| exact::checksums(count, || method(&mlp), rng.device()),
+        );
+    }
     let [batched, looped] = [by_vmap, by_loop].map(|method| {
         let mlp = mlp.clone();
-        Box::new(move || last_element(&method(&mlp))) as Step
+        Box::new(move || Ok(last_element(&method(&mlp)))) as Step
     });
     let [batched, looped] = [batched, looped].map(|mut step| median(&mut step, rng.device()));
     let (batched, looped) = (batched?, looped?);
@@ -56,9 +65,20 @@ fn last_element(gradients: &[Tensor]) -> Tensor {
 /// Training steps of a deep `ffn`, with a checkpoint around each block and with none.
 pub fn checkpointing(bench: &Bench) -> Result<Vec<Value>> {
     let device = bench.rng.device();
-    let measure = |call: fn(&Block, &Tensor) -> Tensor| -> Result<(f64, f64, f32)> {
+    let steps = |call: Call| {
         let rng = Generator::from_state(bench.rng.state(), device);
-        let mut step = ffn(DEEP_BLOCKS, call, &Bench { rng, ..bench.clone() });
+        ffn(DEEP_BLOCKS, call, &Bench { rng, ..bench.clone() })
+    };
+    let checkpointed: Call = |block, x| checkpoint(|| block.forward(x));
+    if let Some(count) = bench.exact_steps {
+        return exact_rows(
+            [("checkpoint", checkpointed), ("plain", Block::forward)],
+            device,
+            |call| exact::losses(count, &mut steps(call), device),
+        );
+    }
+    let measure = |call: Call| -> Result<(f64, f64, f32)> {
+        let mut step = steps(call);
         let (_, second_loss) = timed(&mut step, 2)?;
         // What rests between steps is the weights, the optimizer's state and the batch.
         let resting = device.stats().live_bytes;
@@ -70,8 +90,7 @@ pub fn checkpointing(bench: &Bench) -> Result<Vec<Value>> {
             second_loss,
         ))
     };
-    let (checkpointed, plain) =
-        (measure(|block, x| checkpoint(|| block.forward(x)))?, measure(Block::forward)?);
+    let (checkpointed, plain) = (measure(checkpointed)?, measure(Block::forward)?);
     Ok(vec![json!({
         "median_ms": rounded(1e3 * checkpointed.0),
         "activation_mib": checkpointed.1.round(),
@@ -80,4 +99,19 @@ pub fn checkpointing(bench: &Bench) -> Result<Vec<Value>> {
         "saving": rounded(plain.1 / checkpointed.1),
         "second_loss": [checkpointed.2, plain.2],
     })])
+}
+
+/// A row of `--losses` for each named method.
+fn exact_rows<M>(
+    methods: [(&str, M); 2],
+    device: &Device,
+    row_of: impl Fn(M) -> Result<Value>,
+) -> Result<Vec<Value>> {
+    let named_row = |(name, method): (&str, M)| {
+        device.reset_peak_bytes();
+        let mut row = row_of(method)?;
+        row["method"] = name.into();
+        Ok(row)
+    };
+    methods.into_iter().map(named_row).collect()
 }

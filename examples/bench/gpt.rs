@@ -4,7 +4,7 @@ use rand::prelude::*;
 use tapegrad::prelude::*;
 use tapegrad::{AttentionOptions, nn};
 
-use crate::compute::{adamw, training};
+use crate::training::{HIGH_LR, adamw, training};
 use crate::{Bench, Step};
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl Sizes {
             let ids = Vec::from_iter((0..batch * self.context).map(draw));
             Tensor::from_slice(&ids, [batch, self.context], rng.device())
         });
-        training(adamw(&model), bench, move || model.loss(&tokens, &labels))
+        training(adamw(&model, HIGH_LR), bench, move || model.loss(&tokens, &labels))
     }
 }
 

@@ -1,39 +1,50 @@
 //! Times the workloads of `docs/performance.md`, and prints one JSON line for each.
 //!
 //!     cargo run --release --example bench -- matmul mlp ffn --modes strict f32 fast mixed
+//!     cargo run --release --example bench -- llama unet lstm --losses 5
 
 mod attention;
 mod bandwidth;
 mod compute;
 mod derivatives;
+mod encoder;
+mod exact;
 mod gpt;
+mod graph;
+mod lm;
+mod lstm;
+mod mobile;
 mod resnet;
 mod shapes;
+mod stream;
+mod timing;
+mod topk;
+mod training;
+mod unet;
 
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 use tapegrad::prelude::*;
 
+use timing::{Timing, median, timed};
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const ROUNDS: usize = 5;
-const ROUND_SECONDS: f64 = 0.3;
-
-/// Times matmul, training steps, attention, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
+/// Times matmul, training steps, decoding, attention, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
 #[derive(Parser)]
 struct Arguments {
     /// What to time
     #[arg(required = true)]
     workloads: Vec<Workload>,
-    /// The precisions to time each workload at
-    #[arg(long, num_args = 1.., default_value = "f32")]
+    /// The precisions to time each workload at. The default is mixed for llama, gpt2-dropout,
+    /// encoder, unet and mobile, and f32 for the rest. llama-1b has bf16 weights, and no mixed mode
+    #[arg(long, num_args = 1..)]
     modes: Vec<Mode>,
-    /// Multiplies the batch of each training workload
+    /// Multiplies the batch of each training workload, decode and topk
     #[arg(long, value_name = "N", default_value = "1")]
     batch_scale: NonZero<usize>,
     /// The columns of the 256 MiB matrices that `bandwidth` works on
@@ -43,6 +54,10 @@ struct Arguments {
     /// a Chrome trace into this existing folder
     #[arg(long, value_name = "FOLDER")]
     profile: Option<PathBuf>,
+    /// Time nothing: run N steps, and print each one's exact result and its dispatches. Builds that
+    /// compute the same bits print the same results. Not for bandwidth
+    #[arg(long, value_name = "N", conflicts_with = "profile")]
+    losses: Option<NonZero<usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -58,6 +73,36 @@ enum Workload {
     Bandwidth,
     PerSample,
     Checkpoint,
+    Llama,
+    #[value(name = "llama-1b")]
+    Llama1b,
+    Gpt2Dropout,
+    Encoder,
+    Decode,
+    Stream,
+    Unet,
+    Mobile,
+    Lstm,
+    Graph,
+    Topk,
+}
+
+impl Workload {
+    /// Those of `asked` that it has, or else its default.
+    fn modes(self, asked: &[Mode]) -> Vec<Mode> {
+        let mut modes = asked.to_vec();
+        // `Precision::Mixed` leaves bf16 alone.
+        modes.retain(|&mode| (self, mode) != (Self::Llama1b, Mode::Mixed));
+        if modes.is_empty() {
+            modes.push(match self {
+                Self::Llama | Self::Gpt2Dropout | Self::Encoder | Self::Unet | Self::Mobile => {
+                    Mode::Mixed
+                }
+                _ => Mode::F32,
+            });
+        }
+        modes
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -76,6 +121,8 @@ struct Bench {
     rng: Generator,
     /// How the paths of its profiles start, if any are wanted.
     profile_stem: Option<PathBuf>,
+    /// The steps of `--losses`, which replace timing.
+    exact_steps: Option<usize>,
 }
 
 impl Bench {
@@ -89,7 +136,8 @@ impl Bench {
     fn profile(&self, step: &mut Step, suffix: &str) -> Result<()> {
         let Some(mut stem) = self.profile_stem.clone() else { return Ok(()) };
         stem.as_mut_os_string().push(suffix);
-        let (_, profile) = self.rng.device().profile(step);
+        let (result, profile) = self.rng.device().profile(|| step().map(drop));
+        result?;
         eprintln!("{profile}");
         std::fs::write(stem.with_extension("txt"), profile.describe_plans())?;
         std::fs::write(stem.with_extension("wgsl"), profile.wgsl())?;
@@ -98,46 +146,12 @@ impl Bench {
 }
 
 /// Does one step's work, and returns a scalar that depends on it.
-type Step = Box<dyn FnMut() -> Tensor>;
+type Step = Box<dyn FnMut() -> Result<Tensor>>;
 
 /// One element of a result that is under way. Dropped before any read, it would never be computed.
 fn computed(result: Tensor) -> Tensor {
     result.device().flush();
     result.slice(vec![0.into(); result.ndim()])
-}
-
-/// Seconds a step over `count` steps, and the last result, whose read waits for the device.
-fn timed(step: &mut Step, count: usize) -> Result<(f64, f32)> {
-    let start = Instant::now();
-    (1..count).for_each(|_| drop(step()));
-    let result = step().to_dtype(DType::F32).item()?;
-    Ok((start.elapsed().as_secs_f64() / count as f64, result))
-}
-
-struct Timing {
-    seconds: f64,
-    steps_a_round: usize,
-    dispatches: u64,
-    last_result: f32,
-}
-
-/// Warms up, and takes the median round.
-fn median(step: &mut Step, device: &Device) -> Result<Timing> {
-    let (warm_up, fewest) = if device.is_gpu() { (10, 3) } else { (1, 1) };
-    timed(step, warm_up)?;
-    // The quickest of several, since one stall would make the rounds too short to keep the GPU busy.
-    let mut quickest = f64::INFINITY;
-    for _ in 0..fewest {
-        quickest = quickest.min(timed(step, fewest)?.0);
-    }
-    let count = fewest.max((ROUND_SECONDS / quickest) as usize);
-
-    let dispatches_before = device.stats().dispatches;
-    let mut rounds = (0..ROUNDS).map(|_| timed(step, count)).collect::<Result<Vec<_>>>()?;
-    let last_result = rounds[ROUNDS - 1].1;
-    rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let dispatches = (device.stats().dispatches - dispatches_before) / (ROUNDS * count) as u64;
-    Ok(Timing { seconds: rounds[ROUNDS / 2].0, steps_a_round: count, dispatches, last_result })
 }
 
 fn measure(
@@ -150,7 +164,8 @@ fn measure(
     let stem = format!("{}-{}", name(workload), name(mode));
     let profile_stem = arguments.profile.as_ref().map(|folder| folder.join(stem));
     let batch_scale = arguments.batch_scale.get();
-    let bench = Bench { mode, batch_scale, rng: Generator::new(0, device), profile_stem };
+    let (rng, exact_steps) = (Generator::new(0, device), arguments.losses.map(NonZero::get));
+    let bench = Bench { mode, batch_scale, rng, profile_stem, exact_steps };
     let step = &mut match workload {
         Workload::Matmul => compute::matmul(&bench),
         Workload::Mlp => compute::mlp(&bench),
@@ -158,15 +173,29 @@ fn measure(
         Workload::GptMini => gpt::MINI.steps(&bench),
         Workload::Gpt2 => gpt::GPT2.steps(&bench),
         Workload::Resnet18 => resnet::steps(&bench),
+        Workload::Llama => lm::llama(&bench)?,
+        Workload::Llama1b => lm::llama_1b(&bench)?,
+        Workload::Gpt2Dropout => lm::gpt2_dropout(&bench)?,
+        Workload::Encoder => encoder::steps(&bench),
+        Workload::Decode => lm::decode(&bench)?,
+        Workload::Stream => stream::steps(&bench)?,
+        Workload::Unet => unet::steps(&bench),
+        Workload::Mobile => mobile::steps(&bench),
+        Workload::Lstm => lstm::steps(&bench),
+        Workload::Graph => graph::steps(&bench)?,
+        Workload::Topk => topk::steps(&bench),
         Workload::Shapes => return shapes::measure(&bench),
         Workload::Attention => return attention::by_length(&bench),
-        Workload::PerSample => return derivatives::per_sample(&bench.rng),
+        Workload::PerSample => return derivatives::per_sample(&bench),
         Workload::Checkpoint => return derivatives::checkpointing(&bench),
         Workload::Bandwidth => {
             let each = arguments.widths.iter().map(|width| bandwidth::measure(width.get(), device));
             return Ok(each.collect::<Result<Vec<_>>>()?.concat());
         }
     };
+    if let Some(count) = exact_steps {
+        return Ok(vec![exact::losses(count, step, device)?]);
+    }
     device.sync()?;
     let (first_seconds, first_loss) = timed(step, 1)?;
     let Timing { seconds, steps_a_round, dispatches, last_result } = median(step, device)?;
@@ -180,8 +209,10 @@ fn measure(
     if workload == Workload::Matmul {
         row["tflops"] = rounded(2.0 * compute::MATMUL_SIDE.pow(3) as f64 / seconds / 1e12).into();
     } else {
-        row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);
         row["batch_scale"] = batch_scale.into();
+    }
+    if !matches!(workload, Workload::Matmul | Workload::Decode | Workload::Topk) {
+        row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);
     }
     bench.profile(step, "")?;
     Ok(vec![row])
@@ -196,9 +227,12 @@ fn name(choice: impl ValueEnum) -> String {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.losses.is_some() && arguments.workloads.contains(&Workload::Bandwidth) {
+        return Err("bandwidth can only be timed: leave it out, or leave out --losses".into());
+    }
     let device = Device::auto()?;
     for &workload in &arguments.workloads {
-        for &mode in &arguments.modes {
+        for mode in workload.modes(&arguments.modes) {
             let precision = match mode {
                 Mode::Strict => Precision::Strict,
                 Mode::F32 => Precision::F32,

@@ -3,7 +3,7 @@
 use tapegrad::prelude::*;
 use tapegrad::{ConvOptions, PoolOptions, nn};
 
-use crate::compute::{adamw, random_labels, training};
+use crate::training::{HIGH_LR, adamw, random_labels, training};
 use crate::{Bench, Step};
 
 const BATCH: usize = 64;
@@ -17,7 +17,9 @@ pub fn steps(bench: &Bench) -> Step {
     let model = ResNet::new(rng);
     let images = Tensor::randn([batch, 3, SIDE, SIDE], rng);
     let labels = random_labels(batch, CLASSES, rng.device());
-    training(adamw(&model), bench, move || nn::cross_entropy(&model.forward(&images), &labels))
+    training(adamw(&model, HIGH_LR), bench, move || {
+        nn::cross_entropy(&model.forward(&images), &labels)
+    })
 }
 
 #[derive(Module)]

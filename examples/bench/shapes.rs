@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{Bench, Result, Step, computed, median, rounded};
+use crate::timing::median;
+use crate::{Bench, Result, Step, computed, exact, rounded};
 
 /// Which operand is the transpose of a row-major matrix.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,22 +29,27 @@ const PRODUCTS: [(&str, [usize; 3], Transposed); 10] = [
 
 /// A row for each product.
 pub fn measure(bench: &Bench) -> Result<Vec<Value>> {
-    let mut rows = Vec::new();
+    let (device, mut rows) = (bench.rng.device(), Vec::new());
     for (product, [m, k, n], transposed) in PRODUCTS {
+        device.reset_peak_bytes();
         let matrix = |[rows, columns]: [usize; 2], side| match transposed == side {
             true => bench.operand([columns, rows]).t(),
             false => bench.operand([rows, columns]),
         };
         let (a, b) = (matrix([m, k], Transposed::A), matrix([k, n], Transposed::B));
-        let mut step: Step = Box::new(move || computed(a.matmul(&b)));
-        let seconds = median(&mut step, bench.rng.device())?.seconds;
-        bench.profile(&mut step, &format!("-{m}x{k}x{n}"))?;
-        rows.push(json!({
-            "product": product,
-            "mkn": [m, k, n],
-            "median_ms": rounded(1e3 * seconds),
-            "tflops": rounded(2.0 * (m * k * n) as f64 / seconds / 1e12),
-        }));
+        let mut row = if let Some(count) = bench.exact_steps {
+            exact::checksums(count, || vec![a.matmul(&b)], device)?
+        } else {
+            let mut step: Step = Box::new(move || Ok(computed(a.matmul(&b))));
+            let seconds = median(&mut step, device)?.seconds;
+            bench.profile(&mut step, &format!("-{m}x{k}x{n}"))?;
+            json!({
+                "median_ms": rounded(1e3 * seconds),
+                "tflops": rounded(2.0 * (m * k * n) as f64 / seconds / 1e12),
+            })
+        };
+        (row["product"], row["mkn"]) = (product.into(), json!([m, k, n]));
+        rows.push(row);
     }
     Ok(rows)
 }
