@@ -16,8 +16,9 @@ use crate::tensor::{Array, Site};
 /// What a forward kernel leaves for its backward kernel, beside the inputs.
 pub(crate) type Residuals = Vec<Array>;
 
-/// The kernels serve f32 and halves that are not empty, under at most one reverse level. The definition
-/// serves the rest: higher orders, `jvp`, `vmap` and f64. So a fast path cannot lose a derivative.
+/// The kernels serve inputs that are not empty, under at most one reverse level, where the back end has
+/// them. The definition serves the rest: higher orders, `jvp`, `vmap`, and f64, which is the reference
+/// that kernels are tested against. So a fast path cannot lose a derivative.
 ///
 /// Halves come as they are, so that no wider copy is saved. Sums are in f32 either way.
 pub(crate) trait Fused: Send + Sync + 'static {
@@ -26,11 +27,6 @@ pub(crate) trait Fused: Send + Sync + 'static {
     /// The op in plain ops.
     fn define(&self, inputs: &[Tensor]) -> Tensor;
 
-    /// Whether the kernels handle a first input of this shape.
-    fn has_kernel(&self, _shape: &[usize]) -> bool {
-        true
-    }
-
     /// The inputs that the gradient of `input` depends on, by the kernels or by the definition.
     /// The others are not kept, and a backward pass sees zeros in their place.
     fn saves(&self, _input: usize) -> Saves {
@@ -38,11 +34,12 @@ pub(crate) trait Fused: Send + Sync + 'static {
     }
 
     /// The output and the residuals. Those are dropped unwritten if no backward pass can follow.
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals);
+    /// `None` if the back end has no kernel for these inputs: see [`Array::try_launch`].
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)>;
 
     /// The gradients of the first inputs, in their dtypes; any others have none. Work for those that
-    /// nobody wants is dropped unrun.
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array>;
+    /// nobody wants is dropped unrun. `None` has the definition differentiated instead.
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>>;
 }
 
 #[track_caller]
@@ -51,14 +48,13 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
-    let has_kernel = level.is_none_or(|level| level.mode == Mode::Reverse)
+    let may_launch = level.is_none_or(|level| level.mode == Mode::Reverse)
         && values.iter().all(|value| value.newest_trace().is_none() && value.numel() > 0)
-        && values[0].dtype().register() == DType::F32
-        && op.has_kernel(values[0].shape());
-    if !has_kernel {
+        && values[0].dtype() != DType::F64;
+    let Some((output, residuals)) = may_launch.then(|| op.forward(&arrays(&values))).flatten()
+    else {
         return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());
-    }
-    let (output, residuals) = op.forward(&arrays(&values));
+    };
     let (op, output) = (Arc::new(op), Tensor::from(output));
     recording::note(|| Replay::Fused(op.clone()), &values, &output);
     let Some(level) = level else { return output };
@@ -74,11 +70,13 @@ pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[
         (0..wanted.len()).map(|index| saved.input_or_zeros(index, grad)).collect();
     let (awake, grad): (Inputs, _) = (inputs.iter().map(Tensor::awake).collect(), grad.awake());
     // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
-    if grad.newest_trace().is_some() || newest_level(&awake).is_some() || recording::is_active() {
-        let (_, tape) =
-            Tape::record(&inputs, |input| wanted[input], |inputs| vec![op.define(&inputs)]);
-        return tape.pull(Site::of(op.name()), vec![grad.clone()], History::Release).into();
+    let is_watched =
+        grad.newest_trace().is_some() || newest_level(&awake).is_some() || recording::is_active();
+    if !is_watched
+        && let Some(gradients) = op.backward(&arrays(&awake), &saved.residuals, grad.array())
+    {
+        return gradients.into_iter().map(|gradient| Some(gradient.into())).collect();
     }
-    let gradients = op.backward(&arrays(&awake), &saved.residuals, grad.array());
-    gradients.into_iter().map(|gradient| Some(gradient.into())).collect()
+    let (_, tape) = Tape::record(&inputs, |input| wanted[input], |inputs| vec![op.define(&inputs)]);
+    tape.pull(Site::of(op.name()), vec![grad.clone()], History::Release).into()
 }

@@ -1,19 +1,23 @@
-//! Back ends run kernels and own buffers.
+//! Back ends say which kernels they have, run them, and own buffers.
 
 pub(crate) mod cpu;
 pub(crate) mod gpu;
+#[cfg(test)]
+pub(crate) mod mock;
 mod pool;
+mod support;
 
 use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::support::{Operand, Support};
 use crate::Result;
 use crate::ir::{DType, Kernel, Layout, Output, Scalar};
 
 /// Memory of some back end. It returns to that back end's pool when the last handle drops.
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
-/// What a back end remembers of one step of a plan, from one run to the next.
+/// What a back end caches for one step of a plan, such as its dispatches.
 pub(crate) type Memo = Option<Box<dyn Any>>;
 pub(crate) type OnDownload = Box<dyn FnOnce(Result<&[u8]>) + Send>;
 
@@ -59,23 +63,33 @@ pub(crate) struct Target<'a> {
 /// save little, and take long to compile.
 const MAX_BINDINGS: usize = 64;
 
-/// What the planner needs to know of a back end.
+/// What the layers above need to know of a back end, beside its kernels.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     /// How many buffers one kernel may use: at least 8.
     pub bindings: usize,
     /// Up to this many positions, a kernel takes about as long as its launch, whatever it computes.
     pub launch_bound: usize,
+    pub has_f64: bool,
+    /// Whether a pass may still be running once it has finished, so that [`Backend::wait`] can take long.
+    pub is_asynchronous: bool,
 }
 
 pub(crate) trait Backend: Any + Send + Sync {
     fn name(&self) -> &str;
+
+    /// For users, and for their own WGSL. No op and no plan may depend on it.
     fn is_gpu(&self) -> bool;
+
     fn max_bytes(&self) -> usize;
     fn limits(&self) -> Limits;
     fn stats(&self) -> Stats;
     fn reset_peak(&self);
     fn set_budget(&self, bytes: Option<u64>);
+
+    /// Whether it has `kernel` for such inputs, which do not yet meet its terms. It must have those that
+    /// definitions are made of, and must give the same answer once the inputs do meet them.
+    fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support>;
 
     /// Frees the memory that no value uses.
     fn empty_cache(&self);

@@ -2,11 +2,11 @@
 
 use super::{Layout, Scalar};
 
-/// The inputs have the axes `[batch, heads, positions, size]`, and rows of whole, aligned quads.
+/// The inputs have the axes `[batch, heads, positions, size]`.
 /// They are the queries, keys and values; for a backward pass the output's gradient and the stats; and
 /// last an i32 mask over queries and keys, if there is one, any of whose sizes may be 1. Keys and values
 /// may have fewer heads, each of which serves a group of neighbouring query heads.
-/// The stats are f32. The other floats have one dtype: f32, or on a GPU also f16.
+/// The stats are f32. The other floats have one dtype.
 ///
 /// The outputs have the axes `[batch, positions, heads, size]`, so that joining the heads copies nothing.
 ///
@@ -15,7 +15,6 @@ use super::{Layout, Scalar};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Attention {
     pub pass: AttentionPass,
-    /// Positive.
     pub scale: Scalar,
     /// Query `i` sees no key past `i + causal_offset`. At most the number of keys.
     pub causal_offset: usize,
@@ -35,8 +34,13 @@ pub(crate) enum AttentionPass {
 }
 
 impl Attention {
-    /// A thread's sums for a larger head would not fit its registers.
-    pub const MAX_HEAD_SIZE: usize = 256;
+    /// For each query. They share one buffer, which keeps a backward pass within WebGPU's eight.
+    pub const STATS: usize = 4;
+
+    /// Whether the greatest product is also the greatest score, as an online softmax assumes.
+    pub fn has_positive_scale(&self) -> bool {
+        self.scale.to_f32().is_normal() && self.scale.to_f32() > 0.0
+    }
 
     /// The strides of an input, with 0 for the axes that it is broadcast along.
     pub fn strides(input: &Layout) -> [isize; 4] {

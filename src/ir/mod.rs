@@ -1,18 +1,26 @@
-//! The vocabulary that the other layers share: dtypes, layouts and descriptions of kernels.
+//! What the other layers share: dtypes, layouts, programs, and kernels described without a device.
 
 mod attention;
 mod compose;
+mod conv;
 mod custom;
 mod dtype;
 mod expr;
 mod func;
 mod kernel;
 mod layout;
+mod pool;
+mod precision;
 mod program;
+mod random;
+mod reduce;
+mod rows;
 mod scalar;
 mod walk;
+mod windows;
 
 pub(crate) use attention::{Attention, AttentionPass};
+pub(crate) use conv::{Conv, ConvRole};
 pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
 };
@@ -20,11 +28,14 @@ pub(crate) use dtype::Kind;
 pub use dtype::{DType, Element};
 pub(crate) use expr::Expr;
 pub(crate) use func::Func;
-pub use kernel::Precision;
-pub(crate) use kernel::{
-    Destination, Distribution, Kernel, Moment, Norm, Output, Reducer, Reduction, RowKernel, Spacing,
-};
+pub(crate) use kernel::{Destination, Kernel, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
+pub(crate) use pool::{Pool, PoolMode, PoolWindows};
+pub use precision::Precision;
 pub(crate) use program::{Instruction, Op, Program};
+pub(crate) use random::Distribution;
+pub(crate) use reduce::{Moment, Reducer, Reduction};
+pub(crate) use rows::{Norm, RowKernel};
 pub(crate) use scalar::Scalar;
 pub(crate) use walk::{Lines, Walk};
+pub(crate) use windows::{Geometry, Spacing};

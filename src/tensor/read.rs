@@ -95,7 +95,7 @@ impl Array {
 impl Device {
     /// Waits for the work that has been submitted.
     async fn idle(&self, waiting: Waiting) -> Result<()> {
-        let yields = matches!(waiting, Waiting::Yield) && self.is_gpu();
+        let yields = matches!(waiting, Waiting::Yield) && self.backend().limits().is_asynchronous;
         let Some(pollers) = yields.then(|| POLLERS.as_ref()).flatten() else {
             return self.backend().wait();
         };

@@ -1,6 +1,7 @@
 //! The tests of the public API, in one binary so that it links once. The folders mirror those of `src`.
 
 mod api;
+mod architecture;
 mod autograd;
 mod backend;
 mod data;

@@ -8,13 +8,15 @@ use std::ops::Range;
 use bytemuck::cast_slice_mut;
 
 use super::exponential::exp;
-use super::loops::{peak, sum, update, vectorized};
+use super::loops::{max, sum, update, vectorized};
 use super::matrix::{Matrix, Window};
 use super::{elements, for_each_task, split_outputs};
-use crate::backend::Input;
-use crate::ir::{Attention, AttentionPass};
+use crate::backend::{Input, Operand, Support};
+use crate::ir::{Attention, AttentionPass, DType};
 
 const BLOCK: usize = 64;
+/// With larger heads the matmuls outweigh the scores, and the definition spreads them over more cores.
+const MAX_HEAD_SIZE: usize = 256;
 
 type Tile = [f32; BLOCK * BLOCK];
 
@@ -23,6 +25,13 @@ const KEYS: usize = 1;
 const VALUES: usize = 2;
 const GRAD: usize = 3;
 const STATS: usize = 4;
+
+pub(super) fn support(attention: &Attention, inputs: &[Operand]) -> Option<Support> {
+    let fits =
+        [KEYS, VALUES].iter().all(|&input| inputs[input].layout.inner_size() <= MAX_HEAD_SIZE);
+    (fits && attention.has_positive_scale() && inputs[QUERIES].dtype.register() == DType::F32)
+        .then_some(Support { row_alignment: Some(1), ..Support::PLAIN })
+}
 
 pub(super) fn run(attention: Attention, inputs: &[Input], outputs: &mut [&mut [u8]]) {
     let owns_keys = attention.pass == AttentionPass::BackwardDkDv;
@@ -45,8 +54,10 @@ pub(super) fn run(attention: Attention, inputs: &[Input], outputs: &mut [&mut [u
             let example = Example { attention, inputs, batch };
             match attention.pass {
                 AttentionPass::Forward => example.forward(head, own.clone(), next(), next()),
-                AttentionPass::BackwardDq => example.to_queries(head, own.clone(), next()),
-                AttentionPass::BackwardDkDv => example.to_keys(head, own.clone(), next(), next()),
+                AttentionPass::BackwardDq => example.backward_dq(head, own.clone(), next()),
+                AttentionPass::BackwardDkDv => {
+                    example.backward_dkdv(head, own.clone(), next(), next())
+                }
             }
         }
     });
@@ -66,15 +77,15 @@ impl<'a> Example<'a> {
     /// Each tile rescales the sums so far to the greatest product so far.
     fn forward(self, head: usize, queries: Range<usize>, output: Rows, (stats, pitch): Rows) {
         let (scale, size) = (self.attention.scale.to_f32(), self.size(VALUES, 3));
-        let (mut tile, mut peaks, mut totals) = ([0.0; _], [f32::MIN; BLOCK], [0.0; BLOCK]);
+        let (mut tile, mut row_maxes, mut totals) = ([0.0; _], [f32::MIN; BLOCK], [0.0; BLOCK]);
         // The weights then add up to at most 1, so the sums overflow only if the result does.
         let unit = (self.size(KEYS, 2).next_power_of_two() as f32).recip();
         for (keys, seen) in self.key_blocks(&queries) {
             let weights = self.scores(head, &queries, &keys, &mut tile);
             for (query, row) in weights.chunks_mut(keys.len()).enumerate() {
-                let highest = peak(row).max(peaks[query]);
-                if highest > peaks[query] && keys.start > 0 {
-                    let shrink = exp((peaks[query] - highest) * scale);
+                let highest = max(row).max(row_maxes[query]);
+                if highest > row_maxes[query] && keys.start > 0 {
+                    let shrink = exp((row_maxes[query] - highest) * scale);
                     totals[query] *= f64::from(shrink);
                     update(&mut output.0[query * output.1..][..size], move |x| x * shrink);
                 }
@@ -83,30 +94,30 @@ impl<'a> Example<'a> {
                     #[inline(always)]
                     move |x| exp((x - highest) * scale) * unit,
                 );
-                peaks[query] = highest;
+                row_maxes[query] = highest;
                 totals[query] += sum(row);
             }
             let weights = Matrix::dense(weights, keys.len()).columns(0..seen.len());
             add(weights, self.rows(VALUES, head, &seen), (output.0, output.1));
         }
         for query in 0..queries.len() {
-            let share = share_of(totals[query] as f32);
-            update(&mut output.0[query * output.1..][..size], move |x| x * share);
+            let normalizer = normalizer_of(totals[query] as f32);
+            update(&mut output.0[query * output.1..][..size], move |x| x * normalizer);
             stats[query * pitch..][..2]
-                .copy_from_slice(&[peaks[query], totals[query] as f32 / unit]);
+                .copy_from_slice(&[row_maxes[query], totals[query] as f32 / unit]);
         }
     }
 
-    fn to_queries(self, head: usize, queries: Range<usize>, of_queries: Rows) {
+    fn backward_dq(self, head: usize, queries: Range<usize>, of_queries: Rows) {
         let mut tiles = [[0.0; _]; 2];
         for (keys, seen) in self.key_blocks(&queries) {
-            let [_, slopes] = self.weights_and_slopes(head, &queries, &keys, &mut tiles);
+            let [_, grads] = self.weights_and_grads(head, &queries, &keys, &mut tiles);
             let of_queries = (&mut *of_queries.0, of_queries.1);
-            add(slopes.columns(0..seen.len()), self.rows(KEYS, head, &seen), of_queries);
+            add(grads.columns(0..seen.len()), self.rows(KEYS, head, &seen), of_queries);
         }
     }
 
-    fn to_keys(self, key_head: usize, keys: Range<usize>, of_keys: Rows, of_values: Rows) {
+    fn backward_dkdv(self, key_head: usize, keys: Range<usize>, of_keys: Rows, of_values: Rows) {
         let (first, end) =
             (keys.start.saturating_sub(self.attention.causal_offset), self.size(QUERIES, 2));
         let (mut tiles, heads) =
@@ -114,17 +125,16 @@ impl<'a> Example<'a> {
         for head in heads.filter(|_| first < end) {
             for queries in blocks(first, end) {
                 let seeing = queries.start.max(first)..queries.end;
-                let [weights, slopes] = (self
-                    .weights_and_slopes(head, &queries, &keys, &mut tiles))
-                .map(|tile| tile.rows(seeing.start - queries.start..queries.len()).t());
+                let [weights, grads] = (self.weights_and_grads(head, &queries, &keys, &mut tiles))
+                    .map(|tile| tile.rows(seeing.start - queries.start..queries.len()).t());
                 add(weights, self.rows(GRAD, head, &seeing), (of_values.0, of_values.1));
-                add(slopes, self.rows(QUERIES, head, &seeing), (of_keys.0, of_keys.1));
+                add(grads, self.rows(QUERIES, head, &seeing), (of_keys.0, of_keys.1));
             }
         }
     }
 
     /// The softmax of the scores, and the gradient of the products behind it.
-    fn weights_and_slopes<'t>(
+    fn weights_and_grads<'t>(
         self,
         head: usize,
         queries: &Range<usize>,
@@ -132,26 +142,25 @@ impl<'a> Example<'a> {
         [first, second]: &'t mut [Tile; 2],
     ) -> [Matrix<'t, f32>; 2] {
         let weights = self.scores(head, queries, keys, first);
-        let slopes =
-            products(self.rows(GRAD, head, queries), self.rows(VALUES, head, keys), second);
+        let grads = products(self.rows(GRAD, head, queries), self.rows(VALUES, head, keys), second);
         let (stats, scale) = (self.rows(STATS, head, queries), self.attention.scale.to_f32());
-        let rows = weights.chunks_mut(keys.len()).zip(slopes.chunks_mut(keys.len()));
-        for (row, (weights, slopes)) in rows.enumerate() {
-            let [peak, total, along] = [0, 1, 2].map(|stat| stats.at(row, stat));
-            let share = share_of(total);
+        let rows = weights.chunks_mut(keys.len()).zip(grads.chunks_mut(keys.len()));
+        for (row, (weights, grads)) in rows.enumerate() {
+            let [row_max, total, along] = [0, 1, 2].map(|stat| stats.at(row, stat));
+            let normalizer = normalizer_of(total);
             vectorized(
                 #[inline(always)]
                 move || {
-                    for (weight, slope) in weights.iter_mut().zip(slopes) {
-                        let own = exp((*weight - peak) * scale) * share;
-                        let both = (own, own * scale * (*slope - along));
-                        (*weight, *slope) =
+                    for (weight, grad) in weights.iter_mut().zip(grads) {
+                        let own = exp((*weight - row_max) * scale) * normalizer;
+                        let both = (own, own * scale * (*grad - along));
+                        (*weight, *grad) =
                             if *weight == f32::NEG_INFINITY { (0.0, 0.0) } else { both };
                     }
                 },
             );
         }
-        [weights, slopes].map(|tile| Matrix::dense(tile, keys.len()))
+        [weights, grads].map(|tile| Matrix::dense(tile, keys.len()))
     }
 
     /// The products of a block of queries and a block of keys, with −∞ for those that are not seen.
@@ -208,7 +217,7 @@ impl<'a> Example<'a> {
     }
 }
 
-fn share_of(total: f32) -> f32 {
+fn normalizer_of(total: f32) -> f32 {
     if total == 0.0 { 0.0 } else { total.recip() }
 }
 

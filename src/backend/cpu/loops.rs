@@ -84,8 +84,8 @@ pub(super) fn sum(x: &[f32]) -> f64 {
 }
 
 /// Skips NaN, which then reaches a softmax through its sum of exponentials.
-pub(super) fn peak(x: &[f32]) -> f32 {
-    fold(x, f32::NEG_INFINITY, |peak, x| if x > peak { x } else { peak })
+pub(super) fn max(x: &[f32]) -> f32 {
+    fold(x, f32::NEG_INFINITY, |max, x| if x > max { x } else { max })
 }
 
 fn fold<T: Copy + From<f32>>(x: &[f32], identity: T, combine: impl Fn(T, T) -> T) -> T {

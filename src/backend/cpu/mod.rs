@@ -1,5 +1,6 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
+mod amax;
 mod attention;
 mod exponential;
 mod gamma;
@@ -9,7 +10,6 @@ mod loops;
 mod map;
 mod matmul;
 mod matrix;
-mod peaks;
 mod place;
 mod prefetch;
 mod random;
@@ -34,7 +34,8 @@ use self::tasks::{for_each_task, split_outputs, try_for_each_task};
 use self::words::Words;
 use super::pool::{Lease, Pool};
 use super::{
-    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats, Target, Timing,
+    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Operand, Pass, Stats, Support,
+    Target, Timing,
 };
 use crate::ir::{DType, Kernel, Output, Program};
 use crate::{Error, Result};
@@ -91,7 +92,7 @@ impl Backend for Cpu {
     }
 
     fn limits(&self) -> Limits {
-        Limits { bindings: MAX_BINDINGS, launch_bound: 256 }
+        Limits { bindings: MAX_BINDINGS, launch_bound: 256, has_f64: true, is_asynchronous: false }
     }
 
     fn stats(&self) -> Stats {
@@ -104,6 +105,18 @@ impl Backend for Cpu {
 
     fn set_budget(&self, bytes: Option<u64>) {
         self.pool.set_budget(bytes);
+    }
+
+    fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
+        match kernel {
+            Kernel::Matmul { .. } => {
+                Some(Support { writes: Support::ALL_NARROW, ..Support::PLAIN })
+            }
+            Kernel::Amax => Some(Support { row_alignment: Some(1), ..Support::PLAIN }),
+            Kernel::Rows(_) => rows::support(inputs),
+            Kernel::Attention(attention) => attention::support(attention, inputs),
+            _ => kernel.is_core().then_some(Support::PLAIN),
+        }
     }
 
     fn empty_cache(&self) {
@@ -234,10 +247,10 @@ impl Cpu {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, outputs[0])
             }
-            Kernel::Amax => peaks::run(inputs, outputs[0]),
+            Kernel::Amax => amax::run(inputs, outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel, inputs, outputs)?,
             Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
-            Kernel::Custom { .. } => unreachable!("a launch checks that its device is a GPU"),
+            _ => unreachable!("the CPU has no {} kernel", kernel.name()),
         }
         Ok(())
     }

@@ -1,43 +1,95 @@
 //! The fused kernels along rows. [`RowKernel`] lists their inputs and outputs.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::exponential::exp;
-use super::loops::{binary, peak, sum, unary, update, update_with, update_with_both};
-use super::{Cpu, TASK, elements, split_outputs, try_for_each_task, zip_strided};
+use super::loops::{binary, max, sum, unary, update, update_with, update_with_both};
+use super::{Cpu, TASK, elements, reduce, split_outputs, try_for_each_task, zip_strided};
 use crate::Result;
-use crate::backend::Input;
-use crate::ir::{Norm, RowKernel};
+use crate::backend::{Input, Operand, Source, Support};
+use crate::ir::{DType, Layout, Norm, Program, Reducer, Reduction, RowKernel};
 
 /// A smaller mean square may have lost terms that vanished.
 const LEAST_MEAN_SQUARE: f32 = 1e-28;
+/// A row is one task, so wider ones are left to the definition, which spreads over the cores.
+const MAX_WIDTH: usize = 1 << 20;
+/// The rows whose share of a norm's `dweight` one task sums.
+const BLOCK_ROWS: usize = 32;
+
+pub(super) fn support(inputs: &[Operand]) -> Option<Support> {
+    let Operand { dtype, layout } = inputs[0];
+    (dtype.register() == DType::F32 && layout.inner_size() <= MAX_WIDTH).then_some(Support::PLAIN)
+}
 
 pub(super) fn run(
     cpu: &Cpu,
     kernel: RowKernel,
     inputs: &[Input],
-    outputs: &mut [&mut [u8]],
+    mut outputs: &mut [&mut [u8]],
 ) -> Result<()> {
+    if let RowKernel::NormBackward(norm) = kernel
+        && let Some(of_parameters) = outputs.get_mut(1)
+    {
+        parameter_gradients(cpu, norm, inputs, of_parameters)?;
+        outputs = &mut outputs[..1];
+    }
     let (rows, width) = (inputs[0].layout.shape[0], inputs[0].layout.shape[1]);
-    let (units, unit_size) = match kernel {
-        RowKernel::NormWeightBackward(_) => {
-            (rows.div_ceil(RowKernel::BAND), RowKernel::BAND * width)
-        }
-        _ => (rows, width),
-    };
-    let per_task = TASK.div_ceil(unit_size);
-    try_for_each_task(split_outputs(outputs, units, per_task), |task, mut outputs| {
+    for_each_row(outputs, [rows, width], |index, out, extra| {
+        compute(cpu, kernel, inputs, index, out, extra)
+    })
+}
+
+/// Calls `body` with each row of the first two outputs. Each takes about `work` elements' worth of time.
+fn for_each_row(
+    outputs: &mut [&mut [u8]],
+    [rows, work]: [usize; 2],
+    body: impl Fn(usize, &mut [f32], &mut [f32]) -> Result<()> + Sync,
+) -> Result<()> {
+    let per_task = TASK.div_ceil(work);
+    try_for_each_task(split_outputs(outputs, rows, per_task), |task, mut outputs| {
         let first = task * per_task;
-        for (index, unit) in split_outputs(&mut outputs, per_task.min(units - first), 1).enumerate()
+        for (index, row) in
+            (first..).zip(split_outputs(&mut outputs, per_task.min(rows - first), 1))
         {
-            let mut unit = unit.into_iter().map(cast_slice_mut);
-            let (out, extra) = (unit.next().unwrap_or_default(), unit.next().unwrap_or_default());
-            compute(cpu, kernel, inputs, first + index, out, extra)?;
+            let mut row = row.into_iter().map(cast_slice_mut);
+            body(index, row.next().unwrap_or_default(), row.next().unwrap_or_default())?;
         }
         Ok(())
     })
+}
+
+fn parameter_gradients(cpu: &Cpu, norm: Norm, inputs: &[Input], output: &mut [u8]) -> Result<()> {
+    let [x, _, stats, grad] = inputs else { unreachable!("it has four inputs") };
+    let (rows, width) = (x.layout.shape[0], x.layout.shape[1]);
+    let (blocks, row_bytes) = (rows.div_ceil(BLOCK_ROWS), width * size_of::<f32>());
+    let mut partials = cpu.allocate(blocks * row_bytes)?;
+    let by_block = &mut [&mut cast_slice_mut(&mut partials)[..blocks * row_bytes]];
+    for_each_row(by_block, [blocks, BLOCK_ROWS * width], |block, out, _| {
+        out.fill(0.0);
+        for at in (block * BLOCK_ROWS..rows).take(BLOCK_ROWS) {
+            let [x, stats, grad] = [x, stats, grad].map(|input| row::<f32>(cpu, input, at));
+            let (x, stats, grad) = (x?, stats?, grad?);
+            let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
+            update_with_both(out, &x, &grad, move |total, x, grad| {
+                *total += grad * (centred(x) * scale);
+            });
+        }
+        Ok(())
+    })?;
+    let terms = [
+        (Source::Buffer(Arc::new(partials)), &Layout::dense(&[blocks, width])),
+        (grad.source.clone(), grad.layout),
+    ];
+    for ((source, matrix), sums) in terms.into_iter().zip(output.chunks_mut(row_bytes)) {
+        let layout = &matrix.permute(&[1, 0]).merged();
+        let reduction = Reduction::new(Reducer::Sum, layout, matrix.shape[0]);
+        let input = Input { source, dtype: DType::F32, layout };
+        reduce::run(cpu, reduction, &Program::input(DType::F32), &[input], sums)?;
+    }
+    Ok(())
 }
 
 /// `out` also holds the terms of each sum.
@@ -54,7 +106,7 @@ fn compute(
     match kernel {
         RowKernel::Softmax => {
             let x = floats(0)?;
-            exponentials(out, &x, peak(&x));
+            exponentials(out, &x, max(&x));
             let total = sum(out) as f32;
             update(out, move |y| y / total);
         }
@@ -100,27 +152,16 @@ fn compute(
                 scale * (weighted - shared - centred(x) * scale * along)
             });
         }
-        RowKernel::NormWeightBackward(norm) => {
-            out.fill(0.0);
-            for at in (index * RowKernel::BAND..inputs[0].layout.shape[0]).take(RowKernel::BAND) {
-                let [x, stats, grad] = [0, 1, 2].map(|input| row::<f32>(cpu, &inputs[input], at));
-                let (x, stats, grad) = (x?, stats?, grad?);
-                let (scale, centred) = (stats[0], centred(norm, &x, stats[1]));
-                update_with_both(out, &x, &grad, move |total, x, grad| {
-                    *total += grad * (centred(x) * scale);
-                });
-            }
-        }
         RowKernel::CrossEntropy => {
             let x = floats(0)?;
-            let (peak, mut terms) = (peak(&x), [0.0; 256]);
+            let (row_max, mut terms) = (max(&x), [0.0; 256]);
             let sums = x.chunks(terms.len()).map(|x| {
-                exponentials(&mut terms, x, peak);
+                exponentials(&mut terms, x, row_max);
                 sum(&terms[..x.len()])
             });
             let total = sums.sum::<f64>() as f32;
-            out[0] = (peak - x[label()?]) + total.ln();
-            extra.copy_from_slice(&[peak, total]);
+            out[0] = (row_max - x[label()?]) + total.ln();
+            extra.copy_from_slice(&[row_max, total]);
         }
         RowKernel::CrossEntropyBackward => {
             let (label, stats, grad) = (label()?, floats(2)?, floats(3)?[0]);
@@ -145,12 +186,12 @@ fn row<'a, T: Pod>(cpu: &Cpu, input: &'a Input, index: usize) -> Result<Cow<'a, 
     Ok(Cow::Owned(gathered))
 }
 
-fn exponentials(out: &mut [f32], x: &[f32], peak: f32) {
+fn exponentials(out: &mut [f32], x: &[f32], row_max: f32) {
     unary(
         out,
         x,
         #[inline(always)]
-        move |x| exp(x - peak),
+        move |x| exp(x - row_max),
     );
 }
 

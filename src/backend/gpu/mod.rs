@@ -26,8 +26,11 @@ use self::runtime::readback::Spares;
 use self::runtime::submitter::Courier;
 pub(crate) use self::shader::entry_points;
 use super::pool::{Lease, Pool};
-use super::{Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Pass, Stats};
+use super::{
+    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Operand, Pass, Stats, Support,
+};
 use crate::Result;
+use crate::ir::Kernel;
 
 type Memory = Lease<wgpu::Buffer>;
 
@@ -117,7 +120,16 @@ impl Backend for Gpu {
         let Capabilities { bindings, width, tensor_cores, .. } = self.capabilities;
         // A matmul on tensor cores also binds its scales and its doubts.
         let bindings = bindings - 2 * usize::from(tensor_cores.is_some());
-        Limits { bindings: bindings.min(MAX_BINDINGS), launch_bound: 512 * width }
+        Limits {
+            bindings: bindings.min(MAX_BINDINGS),
+            launch_bound: 512 * width,
+            has_f64: false,
+            is_asynchronous: true,
+        }
+    }
+
+    fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
+        kernels::support(kernel, inputs)
     }
 
     fn stats(&self) -> Stats {

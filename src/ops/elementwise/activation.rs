@@ -194,19 +194,19 @@ impl Fused for SwiGlu {
         (inputs[0].widened().silu() * inputs[1].widened()).to_dtype(inputs[0].dtype())
     }
 
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
         let [output] = Array::map([inputs[0], inputs[1]], |[gate, up]| {
             [(gate.widened().apply(Func::Silu) * up.widened()).cast_like(gate)]
         });
-        (output, Residuals::new())
+        Some((output, Residuals::new()))
     }
 
-    fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let gradients = Array::map([inputs[0], inputs[1], grad], |arguments| {
             let [gate, up, grad] = arguments.map(Expr::widened);
             [grad * up * gate.apply(Func::SiluDerivative), grad * gate.apply(Func::Silu)]
                 .map(|gradient| gradient.cast_like(arguments[0]))
         });
-        gradients.into()
+        Some(gradients.into())
     }
 }

@@ -16,7 +16,12 @@ impl Tensor {
     pub fn matmul(&self, other: &Self) -> Self {
         self.expect_mixable_floats("matmul", other);
         let Some(shape) = product_shape(self.shape(), other.shape()) else {
-            panic!("matmul: cannot multiply shapes {:?} and {:?}", self.shape(), other.shape());
+            mistake!(
+                Shape,
+                "matmul: cannot multiply shapes {:?} and {:?}",
+                self.shape(),
+                other.shape()
+            );
         };
         expect_countable("matmul", &shape);
         let ([left, right], _exempt) = (autocast([self, other]), exempt(self.dtype()));

@@ -1,7 +1,7 @@
 //! Scaled dot-product attention.
 
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Attention, AttentionPass, Dims, Func, Reducer, broadcast_shapes};
+use crate::ir::{Attention, AttentionPass, Dims, Func, Kernel, Output, Reducer, broadcast_shapes};
 use crate::ops::autocast::{autocasts, exempt};
 use crate::ops::checks::{expect_countable, expect_indexable};
 use crate::tensor::{Array, Site, precision};
@@ -13,6 +13,8 @@ const OP: &str = "scaled_dot_product_attention";
 /// before they are rounded, but by no more than leaves room for dropout's factor.
 const MANY_KEYS: usize = 1 << 12;
 const MAX_LIFT: usize = 1 << 8;
+/// Between `[batch, heads, positions, size]` and `[batch, positions, heads, size]`.
+const SWAP_HEADS: [usize; 4] = [0, 2, 1, 3];
 
 /// Which keys each query sees, and how they are weighed. All the restrictions apply together.
 #[derive(Clone, Debug, Default)]
@@ -100,7 +102,8 @@ impl Tensor {
         let Some(Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size }) =
             Sizes::of([self, keys, values].map(Self::shape))
         else {
-            panic!(
+            mistake!(
+                Shape,
                 "{OP}: queries {:?}, keys {:?} and values {:?} do not fit; each is [.., heads, \
                  positions, size]",
                 self.shape(),
@@ -116,7 +119,7 @@ impl Tensor {
         };
         expect_countable(OP, &shape_for(value_size));
         let scale = options.scale.unwrap_or((key_size.max(1) as f64).sqrt().recip());
-        assert!((scale as f32).is_finite(), "{OP}: the scale is {scale}");
+        check_value!((scale as f32).is_finite(), "{OP}: the scale is {scale}");
         if options.first_query > 0 && !options.is_causal {
             warn_ignored(OP, "first_query", "the options are not causal");
         }
@@ -137,15 +140,9 @@ impl Tensor {
         let q = self.to_operand(working).in_batches(&batch, Some(heads));
         let [k, v] =
             [keys, values].map(|x| x.to_operand(working).in_batches(&batch, Some(key_heads)));
-        let has_kernel = bias.is_none()
-            && options.dropout.is_none()
-            && (scale as f32).is_normal()
-            && scale > 0.0
-            && key_size.max(value_size) <= Attention::MAX_HEAD_SIZE;
-        let mixed = if has_kernel {
-            let padded = [q, k, v].map(|x| x.in_whole_quads());
-            let inputs = Vec::from_iter(padded.iter().chain(&seen));
-            apply_fused(attend, &inputs).narrow(3, 0, value_size)
+        // `ir::Attention` describes neither a bias nor dropout.
+        let mixed = if bias.is_none() && options.dropout.is_none() {
+            apply_fused(attend, &Vec::from_iter([&q, &k, &v].into_iter().chain(&seen)))
         } else {
             let mut weights = attend.weights(&q, &k, seen.as_ref(), bias.as_ref());
             if let Some((p, rng)) = &options.dropout {
@@ -167,7 +164,7 @@ impl Tensor {
         let (mut seen, mut bias) = (None, None);
         if let Some(mask) = &options.mask {
             self.expect_same_device(OP, mask);
-            assert!(
+            check_shape!(
                 broadcast_shapes(mask.shape(), scores).is_some_and(|both| *both == *scores),
                 "{OP}: mask {:?} does not broadcast to the scores {scores:?}",
                 mask.shape()
@@ -175,13 +172,15 @@ impl Tensor {
             match mask.dtype() {
                 DType::Bool => seen = Some(mask.clone()),
                 dtype if dtype.is_float() => bias = Some(mask.to_dtype(self.dtype().register())),
-                dtype => panic!("{OP}: a mask is bools or floats, not {dtype}; try mask.ne(0)"),
+                dtype => {
+                    mistake!(DType, "{OP}: a mask is bools or floats, not {dtype}; try mask.ne(0)")
+                }
             }
         }
         if let Some(padding) = &options.key_padding {
             self.expect_mask(OP, padding);
             let (batch, keys) = (&scores[..batch_axes], &scores[scores.len() - 1..]);
-            assert!(
+            check_shape!(
                 padding.shape() == [batch, keys].concat(),
                 "{OP}: key_padding_mask {:?} does not fit the scores {scores:?}",
                 padding.shape()
@@ -203,14 +202,6 @@ impl Tensor {
         let own = [heads.unwrap_or(own[0]), own[1], own[2]];
         let whole = self.with_shape(&raised).expanded(&[batch, &own].concat());
         whole.with_shape(&[&[batch.iter().product()], &own[..]].concat())
-    }
-
-    /// With zeros that make the last of four sizes a multiple of four.
-    fn in_whole_quads(&self) -> Self {
-        match self.shape()[3].next_multiple_of(4) - self.shape()[3] {
-            0 => self.clone(),
-            spare => self.padded(&[[0; 2], [0; 2], [0; 2], [0, spare]], &self.zeros_of(&[])),
-        }
     }
 
     /// The sums of `values` with these weights.
@@ -299,25 +290,46 @@ impl Attend {
         sees_nothing.where_(0, sees_nothing.where_(0, scores).softmax(3))
     }
 
-    fn run<const OUTPUTS: usize>(
+    fn kernel(self, pass: AttentionPass) -> Kernel {
+        let Self { scale, causal_offset, may_round } = self;
+        Kernel::Attention(Attention { pass, scale: scale.into(), causal_offset, may_round })
+    }
+
+    /// The op's `inputs` with `others` before the mask, padded and converted for `pass`. Zeros at the end
+    /// of each head change no score.
+    fn operands(
         self,
         pass: AttentionPass,
-        inputs: &[Array],
-        like: [&[usize]; OUTPUTS],
-    ) -> [Array; OUTPUTS] {
-        let Self { scale, causal_offset, may_round } = self;
-        let kernel = Attention { pass, scale: scale.into(), causal_offset, may_round };
-        let shapes = like.map(|shape| [shape[0], shape[2], shape[1], shape[3]]);
-        Array::attention(kernel, &Vec::from_iter(inputs), shapes.each_ref().map(|shape| &shape[..]))
-            .map(|output| output.permute(&[0, 2, 1, 3]))
+        inputs: &[&Array],
+        others: &[&Array],
+    ) -> Option<Vec<Array>> {
+        let mask = inputs.get(3).map(|mask| mask.view(mask.layout().compact()));
+        let floats = || inputs[..3].iter().chain(others).copied();
+        let support = Array::support(&self.kernel(pass), &Vec::from_iter(floats().chain(&mask)))?;
+        let padded =
+            floats().map(|x| zero_padded(x, x.shape()[3].next_multiple_of(support.width_multiple)));
+        Some(padded.chain(mask.clone()).map(|x| x.converted_for(&support)).collect())
+    }
+
+    /// The outputs are given and returned with the heads before the positions.
+    fn launch<const OUTPUTS: usize>(
+        self,
+        pass: AttentionPass,
+        operands: &[Array],
+        mut outputs: [Output; OUTPUTS],
+    ) -> Option<[Array; OUTPUTS]> {
+        outputs.iter_mut().for_each(|output| output.shape.swap(1, 2));
+        let results = Array::try_launch(self.kernel(pass), &Vec::from_iter(operands), outputs)?;
+        Some(results.map(|result| result.permute(&SWAP_HEADS)))
     }
 }
 
-/// The op's `inputs` as the kernels take them, with `others` before the mask.
-fn arguments(inputs: &[&Array], others: &[&Array]) -> Vec<Array> {
-    let floats = inputs[..3].iter().chain(others).map(|input| input.as_operand().in_quads());
-    let mask = inputs.get(3).map(|mask| mask.view(mask.layout().compact()).widened());
-    floats.chain(mask).collect()
+fn zero_padded(x: &Array, size: usize) -> Array {
+    if size == x.shape()[3] {
+        return x.clone();
+    }
+    let zeros = x.scalar_like(0.0).expand(&[&x.shape()[..3], &[size]].concat());
+    zeros.overwritten(|whole| whole.slice(3, 0, x.shape()[3], 1), x)
 }
 
 impl Fused for Attend {
@@ -329,32 +341,34 @@ impl Fused for Attend {
         self.weights(&inputs[0], &inputs[1], inputs.get(3), None).mix(&inputs[2])
     }
 
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let shapes =
-            [inputs[2].shape()[3], 4].map(|size| [&inputs[0].shape()[..3], &[size]].concat());
-        let [output, stats] =
-            self.run(AttentionPass::Forward, &arguments(inputs, &[]), [&shapes[0], &shapes[1]]);
-        let output = output.cast(inputs[0].dtype());
-        (output.clone(), vec![output, stats])
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let operands = self.operands(AttentionPass::Forward, inputs, &[])?;
+        let outputs = [(inputs[0].dtype(), operands[2].shape()[3]), (DType::F32, Attention::STATS)]
+            .map(|(dtype, size)| Output::new(dtype, &[&inputs[0].shape()[..3], &[size]].concat()));
+        let [padded, stats] = self.launch(AttentionPass::Forward, &operands, outputs)?;
+        let output = padded.slice(3, 0, inputs[2].shape()[3], 1);
+        Some((output.clone(), vec![output, stats]))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
-        let [grad, output, stats] =
-            [&grad.in_quads(), &residuals[0], &residuals[1]].map(|x| x.permute(&[0, 2, 1, 3]));
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
+        let (output, stats) = (&residuals[0], &residuals[1]);
+        let mut operands = self.operands(AttentionPass::BackwardDq, inputs, &[grad, stats])?;
+        let grad = operands[3].slice(3, 0, grad.shape()[3], 1);
+        let [grad, output, stats] = [&grad, output, stats].map(|x| x.permute(&SWAP_HEADS));
         let [terms] =
             Array::map([&grad, &output], |[grad, output]| [grad.widened() * output.widened()]);
-        let (along, columns) =
-            (terms.reduce(Reducer::Sum, &[3]), Array::positions(4, grad.device()));
-        // In one buffer with the others, which keeps a pass within WebGPU's eight.
-        let [stats] = Array::map([&columns, &stats, &along], |[column, stat, along]| {
-            [column.is(Func::Lt, 2).select(stat, along)]
+        let delta = terms.reduce(Reducer::Sum, &[3]);
+        let columns = Array::positions(Attention::STATS as i32, grad.device());
+        let [stats] = Array::map([&columns, &stats, &delta], |[column, stat, delta]| {
+            [column.is(Func::Lt, 2).select(stat, delta)]
         });
-        let [grad, stats] = [grad, stats].map(|x| x.permute(&[0, 2, 1, 3]));
-        let arguments = arguments(inputs, &[&grad, &stats]);
-        let [q, k, v] = [0, 1, 2].map(|input| inputs[input].shape());
-        let of_queries = self.run(AttentionPass::BackwardDq, &arguments, [q]);
-        let gradients =
-            of_queries.into_iter().chain(self.run(AttentionPass::BackwardDkDv, &arguments, [k, v]));
-        gradients.map(|gradient| gradient.cast(inputs[0].dtype())).collect()
+        operands[4] = stats.permute(&SWAP_HEADS);
+
+        let [q, k, v] =
+            [0, 1, 2].map(|input| Output::new(inputs[input].dtype(), operands[input].shape()));
+        let dq = self.launch(AttentionPass::BackwardDq, &operands, [q])?;
+        let dk_and_dv = self.launch(AttentionPass::BackwardDkDv, &operands, [k, v])?;
+        let padded = dq.into_iter().chain(dk_and_dv).zip(inputs);
+        Some(padded.map(|(gradient, input)| gradient.slice(3, 0, input.shape()[3], 1)).collect())
     }
 }

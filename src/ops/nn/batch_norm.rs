@@ -23,12 +23,15 @@ impl Tensor {
         // within √SAMPLE standard deviations of it.
         let sample = x.narrow(0, 0, x.shape()[0].div_ceil(SAMPLE));
         let mean = sample.average(&axes);
-        let missed = (&x - &mean).average(&axes);
+        let remainder = (&x - &mean).average(&axes);
         let deviation =
-            (&x - &mean - &missed).moment(Moment::root_mean_square(x.terms(&axes)), &axes);
+            (&x - &mean - &remainder).moment(Moment::root_mean_square(x.terms(&axes)), &axes);
         let output =
-            apply_fused(BatchNorm { eps }, &[self, weight, bias, &mean, &missed, &deviation]);
-        (output, [mean + missed, deviation.square()].map(|each| each.with_shape(&[each.numel()])))
+            apply_fused(BatchNorm { eps }, &[self, weight, bias, &mean, &remainder, &deviation]);
+        (
+            output,
+            [mean + remainder, deviation.square()].map(|each| each.with_shape(&[each.numel()])),
+        )
     }
 }
 
@@ -53,49 +56,50 @@ impl Fused for BatchNorm {
         (normal * &inputs[1] + &inputs[2]).to_dtype(inputs[0].dtype())
     }
 
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let &[x, weight, bias, mean, missed, deviation] = inputs else {
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let &[x, weight, bias, mean, remainder, deviation] = inputs else {
             unreachable!("it has six inputs")
         };
         // What is the same for a whole channel is found first, since each such value that a large kernel
         // reads costs it a division for the address.
-        let by_channel = [deviation, &deviation.scalar_like(self.eps.sqrt()), missed, weight, bias];
-        let [spread, gain, offset] =
-            Array::map(by_channel, |[deviation, floor, missed, weight, bias]| {
+        let by_channel =
+            [deviation, &deviation.scalar_like(self.eps.sqrt()), remainder, weight, bias];
+        let [invstd, gain, offset] =
+            Array::map(by_channel, |[deviation, floor, remainder, weight, bias]| {
                 // 1 / √(deviation² + eps), where the square may be out of range.
                 let larger = deviation.with(Func::Maximum, floor);
                 let ratio = deviation.with(Func::Minimum, floor) / larger;
-                let spread = (ratio.literal(1) + ratio * ratio).apply(Func::Rsqrt) / larger;
-                [spread, spread * weight, bias - missed * spread * weight]
+                let invstd = (ratio.literal(1) + ratio * ratio).apply(Func::Rsqrt) / larger;
+                [invstd, invstd * weight, bias - remainder * invstd * weight]
             });
         let [output] = Array::map([x, mean, &gain, &offset], |[x, mean, gain, offset]| {
             [((x.widened() - mean) * gain + offset).cast_like(x)]
         });
-        (output, vec![spread, gain])
+        Some((output, vec![invstd, gain]))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
-        let (x, weight, mean, missed) = (inputs[0], inputs[1], inputs[3], inputs[4]);
-        let (spread, gain) = (&residuals[0], &residuals[1]);
-        let [products] = Array::map([grad, x, mean, spread], |[grad, x, mean, spread]| {
-            [grad.widened() * ((x.widened() - mean) * spread)]
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
+        let (x, weight, mean, remainder) = (inputs[0], inputs[1], inputs[3], inputs[4]);
+        let (invstd, gain) = (&residuals[0], &residuals[1]);
+        let [products] = Array::map([grad, x, mean, invstd], |[grad, x, mean, invstd]| {
+            [grad.widened() * ((x.widened() - mean) * invstd)]
         });
         let axes = across_channels(x.shape().len());
         let [rough, of_bias] =
             [products, grad.widened()].map(|terms| terms.reduce(Reducer::Sum, &axes));
         let share = mean.scalar_like(mean.count() as f64 / x.count() as f64);
-        let [of_weight, slope, level] = Array::map(
-            [&rough, &of_bias, missed, spread, &share],
-            |[rough, total, missed, spread, share]| {
-                let shift = missed * spread;
+        let [of_weight, coefficient, constant] = Array::map(
+            [&rough, &of_bias, remainder, invstd, &share],
+            |[rough, total, remainder, invstd, share]| {
+                let shift = remainder * invstd;
                 let along = rough - shift * total;
-                [along, along * share * spread, (total - shift * along) * share]
+                [along, along * share * invstd, (total - shift * along) * share]
             },
         );
-        let [of_x] = Array::map([grad, x, mean, &slope, &level, gain], |arguments| {
-            let [grad, x, mean, slope, level, gain] = arguments.map(Expr::widened);
-            [((grad - ((x - mean) * slope + level)) * gain).cast_like(arguments[1])]
+        let [of_x] = Array::map([grad, x, mean, &coefficient, &constant, gain], |arguments| {
+            let [grad, x, mean, coefficient, constant, gain] = arguments.map(Expr::widened);
+            [((grad - ((x - mean) * coefficient + constant)) * gain).cast_like(arguments[1])]
         });
-        vec![of_x, of_weight.reshape(weight.shape()), of_bias.reshape(weight.shape())]
+        Some(vec![of_x, of_weight.reshape(weight.shape()), of_bias.reshape(weight.shape())])
     }
 }

@@ -1,10 +1,10 @@
-//! A fused op on the rows of a matrix, for a first input of any rank.
+//! What the fused ops on the rows of a matrix share.
 
 use smallvec::SmallVec;
 
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, Saves, apply_fused};
-use crate::ir::{Dims, copied};
+use crate::ir::{DType, Dims, Kernel, Output, RowKernel, copied};
 use crate::tensor::Array;
 
 /// Applies `op` to the rows of `inputs[0]`, which has axes. The output keeps its leading ones.
@@ -20,6 +20,20 @@ pub(super) fn apply_by_rows(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     output.with_shape(&with_width(x.shape(), output.shape()[1]))
 }
 
+/// [`Array::try_launch`], with outputs in f32. The planner folds a cast that follows into the kernel, if
+/// the back end can do it there.
+pub(super) fn launch_rows<const OUTPUTS: usize>(
+    kernel: RowKernel,
+    inputs: &[&Array],
+    shapes: [&[usize]; OUTPUTS],
+) -> Option<[Array; OUTPUTS]> {
+    Array::try_launch(
+        Kernel::Rows(kernel),
+        inputs,
+        shapes.map(|shape| Output::new(DType::F32, shape)),
+    )
+}
+
 struct ByRows<Op>(Op);
 
 impl<Op: Fused> Fused for ByRows<Op> {
@@ -32,24 +46,20 @@ impl<Op: Fused> Fused for ByRows<Op> {
         output.with_shape(&with_width(inputs[0].shape(), output.shape()[1]))
     }
 
-    fn has_kernel(&self, shape: &[usize]) -> bool {
-        self.0.has_kernel(&as_matrix(shape))
-    }
-
     fn saves(&self, input: usize) -> Saves {
         self.0.saves(input)
     }
 
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let (output, residuals) = self.0.forward(&with_first(inputs, &rows_of(inputs[0])));
-        (output.reshape(&with_width(inputs[0].shape(), output.shape()[1])), residuals)
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let (output, residuals) = self.0.forward(&with_first(inputs, &rows_of(inputs[0])))?;
+        Some((output.reshape(&with_width(inputs[0].shape(), output.shape()[1])), residuals))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (rows, grad) = (rows_of(inputs[0]), rows_of(grad));
-        let mut gradients = self.0.backward(&with_first(inputs, &rows), residuals, &grad);
+        let mut gradients = self.0.backward(&with_first(inputs, &rows), residuals, &grad)?;
         gradients[0] = gradients[0].reshape(inputs[0].shape());
-        gradients
+        Some(gradients)
     }
 }
 

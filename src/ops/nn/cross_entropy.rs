@@ -1,5 +1,6 @@
 //! Cross-entropy between logits and class labels.
 
+use super::by_rows::launch_rows;
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Kind, RowKernel};
@@ -25,7 +26,7 @@ impl Tensor {
     fn labelled_rows(&self, op: &'static str, scores: &str, labels: &Self) -> [Self; 2] {
         self.expect_float(op);
         self.expect_same_device(op, labels);
-        assert!(
+        check_dtype!(
             labels.dtype().kind() == Kind::Int,
             "{op}: labels must be integers, not {}",
             labels.dtype()
@@ -34,7 +35,7 @@ impl Tensor {
         let others: Vec<_> = (0..self.ndim()).filter(|&axis| axis != class_axis).collect();
         let fits =
             self.ndim() > 0 && others.iter().map(|&axis| &self.shape()[axis]).eq(labels.shape());
-        assert!(
+        check_shape!(
             fits,
             "{op}: {scores} {:?} do not fit labels {:?}; the classes are axis 1",
             self.shape(),
@@ -60,21 +61,17 @@ impl Fused for CrossEntropy {
         -logits.widened().log_softmax(1).gathered(1, labels)
     }
 
-    fn has_kernel(&self, shape: &[usize]) -> bool {
-        shape[1] <= RowKernel::MAX_WIDTH
-    }
-
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
         let rows = inputs[0].shape()[0];
         let [losses, stats] =
-            Array::rows(RowKernel::CrossEntropy, inputs, [&[rows, 1], &[rows, 2]]);
-        (losses, vec![stats])
+            launch_rows(RowKernel::CrossEntropy, inputs, [&[rows, 1], &[rows, 2]])?;
+        Some((losses, vec![stats]))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let arguments = [inputs[0], inputs[1], &residuals[0], grad];
         let [of_logits] =
-            Array::rows(RowKernel::CrossEntropyBackward, &arguments, [inputs[0].shape()]);
-        vec![of_logits.cast(inputs[0].dtype())]
+            launch_rows(RowKernel::CrossEntropyBackward, &arguments, [inputs[0].shape()])?;
+        Some(vec![of_logits.cast(inputs[0].dtype())])
     }
 }

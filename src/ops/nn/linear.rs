@@ -41,7 +41,7 @@ impl Tensor {
         let _site = Site::of("linear").enter();
         self.expect_mixable_floats("linear", weight);
         let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
-        assert!(
+        check_shape!(
             fits,
             "linear: input {:?} does not fit weight {:?}, which is [out, in]",
             self.shape(),
@@ -50,7 +50,7 @@ impl Tensor {
         let outputs = &weight.shape()[..1];
         if let Some(bias) = bias {
             self.expect_mixable_floats("linear", bias);
-            assert!(
+            check_shape!(
                 bias.shape() == outputs,
                 "linear: bias {:?} does not fit weight {:?}",
                 bias.shape(),
@@ -93,11 +93,11 @@ impl Fused for Linear {
         }
     }
 
-    /// The residuals are what the activation's slope needs, and then the rounded weight.
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+    /// The residuals are what the activation's derivative needs, and then the rounded weight.
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
         let (x, weight, dtype) = (inputs[0], inputs[1], inputs[0].dtype());
-        let (outputs, columns) = (weight.shape()[0], x.aligned_columns(&weight.t()));
-        let padded = weight.lengthened(0, columns);
+        let (outputs, columns) = (weight.shape()[0], x.padded_columns(&weight.t()));
+        let padded = weight.edge_padded(0, columns);
         let round = || match is_transposed(&padded) {
             true => padded.t().cast(dtype).t(),
             false => padded.cast(dtype),
@@ -105,7 +105,7 @@ impl Fused for Linear {
         let rounded = rounds_weight(x, weight).then(|| weight.rounded_once(Some(columns), round));
         let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(&padded).t());
         if let Some(&bias) = inputs.get(2) {
-            // Not `lengthened`, since a matmul's epilogue cannot gather.
+            // Not `edge_padded`, since a matmul's epilogue cannot gather.
             let padding =
                 (columns > outputs).then(|| bias.scalar_like(0.0).expand(&[columns - outputs]));
             let padded = padding.map(|padding| Array::concatenate(&[bias, &padding], 0));
@@ -117,7 +117,7 @@ impl Fused for Linear {
         let rounded = rounded.map(|rounded| rounded.slice(0, 0, outputs, 1));
         let finished = |wide: &Array| wide.cast(dtype).slice(1, 0, outputs, 1);
         let Some(activation) = self.0 else {
-            return (finished(&argument), Residuals::from_iter(rounded));
+            return Some((finished(&argument), Residuals::from_iter(rounded)));
         };
         let func = match activation {
             Activation::Relu => Func::Relu,
@@ -128,13 +128,13 @@ impl Fused for Linear {
         };
         let [output] = Array::map([&argument], |[x]| [x.apply(func).cast(dtype)]);
         let output = finished(&output);
-        // ReLU's slope follows from its output. The others need their argument.
+        // ReLU's derivative follows from its output. The others need their argument.
         let kept =
             if activation == Activation::Relu { output.clone() } else { finished(&argument) };
-        (output, [kept].into_iter().chain(rounded).collect())
+        Some((output, [kept].into_iter().chain(rounded).collect()))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (x, weight, dtype) = (inputs[0], inputs[1], grad.dtype());
         let [grad] = match self.0 {
             None => [grad.clone()],
@@ -166,7 +166,7 @@ impl Fused for Linear {
         };
         let rounded = residuals.get(usize::from(self.0.is_some()));
         let of_x = grad.matmul_unrounded(rounded.unwrap_or(weight)).cast(dtype);
-        [of_x, of_weight].into_iter().chain(of_bias).collect()
+        Some([of_x, of_weight].into_iter().chain(of_bias).collect())
     }
 }
 

@@ -9,6 +9,8 @@ mod linear_cross_entropy;
 mod norm;
 mod softmax;
 mod spatial;
+#[cfg(test)]
+mod tests;
 
 pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;

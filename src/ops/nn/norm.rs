@@ -1,8 +1,9 @@
 //! Normalisation.
 
+use super::by_rows::launch_rows;
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Norm, Reducer, RowKernel};
+use crate::ir::{Norm, RowKernel};
 use crate::ops::autocast::precise_dtype;
 use crate::tensor::Array;
 
@@ -27,7 +28,7 @@ impl Tensor {
         let (name, eps) = (op.name(), op.eps);
         self.expect_float(name);
         self.expect_axes(name, 1);
-        assert!(eps >= 0.0, "{name}: eps must not be negative, but is {eps}");
+        check_value!(eps >= 0.0, "{name}: eps must not be negative, but is {eps}");
         let (mut inputs, width) = (vec![self.as_rows()], &self.shape()[self.ndim() - 1..]);
         for &(role, part, neutral) in parts {
             if let Some(part) = part {
@@ -43,7 +44,7 @@ impl Tensor {
     #[track_caller]
     fn expect_per_column(&self, op: &str, name: &str, part: &Self) {
         self.expect_mixable_floats(op, part);
-        assert!(
+        check_shape!(
             part.ndim() == 1 && self.shape().ends_with(part.shape()),
             "{op}: input {:?} does not fit {name} {:?}",
             self.shape(),
@@ -73,36 +74,22 @@ impl Fused for Normalize {
         inputs[2..].iter().fold(scaled, |scaled, bias| scaled + bias)
     }
 
-    fn has_kernel(&self, shape: &[usize]) -> bool {
-        shape[1] <= RowKernel::MAX_WIDTH
-    }
-
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
         let (x, per_column) = (inputs[0], Vec::from_iter(inputs[1..].iter().copied().map(as_row)));
         let kernel = RowKernel::Norm { norm: self.norm, eps: self.eps.into() };
         let arguments = Vec::from_iter([x].into_iter().chain(&per_column));
-        let [y, stats] = Array::rows(kernel, &arguments, [x.shape(), &[x.shape()[0], 2]]);
-        (y, vec![stats])
+        let [y, stats] = launch_rows(kernel, &arguments, [x.shape(), &[x.shape()[0], 2]])?;
+        Some((y, vec![stats]))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (x, weight, stats) = (inputs[0], as_row(inputs[1]), &residuals[0]);
         let (kernel, arguments) = (RowKernel::NormBackward(self.norm), [x, &weight, stats, grad]);
-        let (bands, width) = (x.shape()[0].div_ceil(RowKernel::BAND), x.shape()[1]);
-        let total = |terms: &Array| terms.reduce(Reducer::Sum, &[0]);
-        let (of_x, totals) = if x.device().is_gpu() {
-            let shape = [bands, inputs.len() - 1, width];
-            let [of_x, by_band] = Array::rows(kernel, &arguments, [x.shape(), &shape]);
-            let totals = total(&by_band);
-            (of_x, Vec::from_iter((0..shape[1]).map(|part| totals.slice(1, part, 1, 1))))
-        } else {
-            let [of_x] = Array::rows(kernel, &arguments, [x.shape()]);
-            let kernel = RowKernel::NormWeightBackward(self.norm);
-            let [by_band] = Array::rows(kernel, &[x, stats, grad], [&[bands, width]]);
-            (of_x, vec![total(&by_band), total(grad)])
-        };
-        let gradients = [of_x].into_iter().chain(totals).zip(inputs);
-        gradients.map(|(wide, own)| wide.reshape(own.shape()).cast(own.dtype())).collect()
+        let shape = [self.norm.parameters(), x.shape()[1]];
+        let [of_x, of_parameters] = launch_rows(kernel, &arguments, [x.shape(), &shape])?;
+        let of_each = (0..shape[0]).map(|parameter| of_parameters.slice(0, parameter, 1, 1));
+        let gradients = [of_x].into_iter().chain(of_each).zip(inputs);
+        Some(gradients.map(|(wide, own)| wide.reshape(own.shape()).cast(own.dtype())).collect())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Softmax and its logarithm.
 
+use super::by_rows::launch_rows;
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::RowKernel;
@@ -25,13 +26,13 @@ impl Tensor {
     pub fn log_softmax(&self, axis: impl Integer) -> Self {
         self.expect_float("log_softmax");
         let axis = self.axis("log_softmax", axis);
-        let shifted = self.widened().below_peak(axis);
+        let shifted = self.widened().below_max(axis);
         (&shifted - shifted.exp().sum_keepdim(axis).log()).to_dtype(precise_dtype(self.dtype()))
     }
 
     /// The shift changes neither a softmax nor any of its derivatives, so it counts as a constant.
     #[track_caller]
-    fn below_peak(&self, axis: usize) -> Self {
+    fn below_max(&self, axis: usize) -> Self {
         if self.numel() == 0 { self.clone() } else { self - self.detach().max_keepdim(axis) }
     }
 }
@@ -45,22 +46,18 @@ impl Fused for Softmax {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let exponentials = inputs[0].widened().below_peak(1).exp();
+        let exponentials = inputs[0].widened().below_max(1).exp();
         &exponentials / exponentials.sum_keepdim(1)
     }
 
-    fn has_kernel(&self, shape: &[usize]) -> bool {
-        shape[1] <= RowKernel::MAX_WIDTH
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let [y] = launch_rows(RowKernel::Softmax, inputs, [inputs[0].shape()])?;
+        Some((y.clone(), vec![y]))
     }
 
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
-        let [y] = Array::rows(RowKernel::Softmax, inputs, [inputs[0].shape()]);
-        (y.clone(), vec![y])
-    }
-
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let [of_x] =
-            Array::rows(RowKernel::SoftmaxBackward, &[&residuals[0], grad], [grad.shape()]);
-        vec![of_x.cast(inputs[0].dtype())]
+            launch_rows(RowKernel::SoftmaxBackward, &[&residuals[0], grad], [grad.shape()])?;
+        Some(vec![of_x.cast(inputs[0].dtype())])
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::backend::{Backend, Operand, Support};
 use crate::ir::{Kernel, Layout, Output, Program};
 
 /// A node reads only values from outside and those of earlier nodes.
@@ -60,6 +61,19 @@ pub(super) enum Fate {
 }
 
 impl Graph {
+    pub fn support(
+        &self,
+        backend: &dyn Backend,
+        kernel: &Kernel,
+        inputs: &[View],
+    ) -> Option<Support> {
+        let operands = inputs.iter().map(|view| Operand {
+            dtype: self.values[view.value].form.dtype,
+            layout: &view.layout,
+        });
+        backend.support(kernel, &operands.collect::<SmallVec<[_; 6]>>())
+    }
+
     pub fn input_count(&self) -> usize {
         self.nodes.iter().map(|node| node.inputs.len()).sum()
     }

@@ -5,13 +5,14 @@
 
 use super::graph::{Graph, Node, View};
 use super::group::Group;
-use crate::backend::Limits;
+use crate::backend::{Backend, Limits};
 use crate::ir::Kernel;
 
 /// A map moves up by at most this many kernels, since its outputs take memory from then on.
 const REACH: usize = 8;
 
-pub(super) fn merge(graph: &Graph, groups: Vec<Group>, limits: Limits) -> Vec<Group> {
+pub(super) fn merge(graph: &Graph, groups: Vec<Group>, backend: &dyn Backend) -> Vec<Group> {
+    let limits = backend.limits();
     let mut merged: Vec<Group> = Vec::new();
     let mut writers = vec![0; graph.values.len()];
     for group in groups {
@@ -20,6 +21,7 @@ pub(super) fn merge(graph: &Graph, groups: Vec<Group>, limits: Limits) -> Vec<Gr
         let host = (earliest..merged.len()).find(|&host| {
             let is_last = host + 1 == merged.len();
             gains(graph, &merged[host], &group, is_last)
+                && can_store(graph, &merged[host], &group, backend)
                 && accepts(graph, &merged[host], &group, limits)
         });
         group.writes.iter().for_each(|&value| writers[value] = host.unwrap_or(merged.len()));
@@ -39,18 +41,18 @@ fn gains(graph: &Graph, host: &Group, guest: &Group, is_adjacent: bool) -> bool 
     let is_fed = guest.last.size.reads.iter().any(|value| host.writes.contains(value));
     match host.node(graph).kernel {
         Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, host, guest),
-        // Narrow elements share words, so only a kernel that stores whole quads can write them.
-        Kernel::Reduce { .. } | Kernel::Matmul { .. } => {
-            let is_wide = |&value: &usize| graph.values[value].form.dtype.size() >= 4;
-            is_fed && (guest.writes.iter().all(is_wide) || stores_quads(host.node(graph)))
-        }
+        Kernel::Reduce { .. } | Kernel::Matmul { .. } => is_fed,
         _ => false,
     }
 }
 
-fn stores_quads(node: &Node) -> bool {
-    matches!(node.kernel, Kernel::Matmul { .. })
-        && node.inputs[1].layout.inner_size().is_multiple_of(4)
+/// A map stores any dtype, but an epilogue may not store narrow ones.
+fn can_store(graph: &Graph, host: &Group, guest: &Group, backend: &dyn Backend) -> bool {
+    let Node { kernel, inputs, .. } = host.node(graph);
+    matches!(kernel, Kernel::Map(_))
+        || graph.support(backend, kernel, inputs).is_some_and(|support| {
+            guest.writes.iter().all(|&value| support.can_write(graph.values[value].form.dtype))
+        })
 }
 
 fn accepts(graph: &Graph, host: &Group, guest: &Group, limits: Limits) -> bool {

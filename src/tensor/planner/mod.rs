@@ -1,17 +1,17 @@
 //! Turns the jobs of one flush into kernels, and runs them.
 //!
 //! `capture` parts the jobs' structure, a graph, from their run-time values. A graph that is not in
-//! the `cache` passes through `repeats`, `inline`, `merge`, `halves`, `hoist`, `memory` and `batch` to
+//! the `cache` passes through `repeats`, `inline`, `merge`, `casts`, `hoist`, `memory` and `batch` to
 //! become a plan, which `execute` follows.
 
 mod batch;
 mod cache;
 mod capture;
+mod casts;
 mod describe;
 mod execute;
 mod graph;
 mod group;
-mod halves;
 mod hoist;
 mod inline;
 mod memory;
@@ -31,7 +31,7 @@ use self::graph::{Graph, View};
 use self::repeats::Repeats;
 use super::pending::{self, Job};
 use super::{Array, Device, profile};
-use crate::backend::{Memo, Pass};
+use crate::backend::{Backend, Memo, Pass};
 use crate::ir::Kernel;
 use crate::{Error, Result};
 
@@ -103,18 +103,14 @@ struct Written {
 }
 
 impl Plan {
-    fn new(capture: &Capture, device: &Device) -> Self {
+    fn new(capture: &Capture, backend: &dyn Backend) -> Self {
         let recorded = capture.graph();
         let (mut graph, repeats) = repeats::remove(&recorded, &capture.slots);
-        if device.is_gpu() {
-            halves::skip_widening(&mut graph);
-        }
-        let (graph, limits) = (&graph, device.backend().limits());
-        let groups = merge::merge(graph, inline::inline(graph, limits), limits);
+        casts::absorb_widening(&mut graph, backend);
+        let (graph, limits) = (&graph, backend.limits());
+        let groups = merge::merge(graph, inline::inline(graph, limits), backend);
         let mut steps = splice::steps(graph, &groups);
-        if device.is_gpu() {
-            halves::skip_rounding(graph, &mut steps);
-        }
+        casts::absorb_rounding(graph, &mut steps, backend);
         let mut steps = hoist::hoist(graph, steps);
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
@@ -168,7 +164,7 @@ pub(super) fn run(
     let mut capture = Capture::new(jobs, offers);
     let plan = plans.get_or_make(&mut capture, |capture| {
         device.note_plan();
-        Plan::new(capture, device)
+        Plan::new(capture, device.backend())
     });
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = execute::follow(plan, &mut capture, pass, labels);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::graph::{Graph, Value, View};
 use super::group::{Group, Member};
 use super::{Step, Written};
-use crate::ir::{DType, Instruction, Kernel, Layout, Op, Program, RowKernel};
+use crate::ir::{DType, Instruction, Kernel, Layout, Op, Program};
 
 pub(super) fn steps(graph: &Graph, groups: &[Group]) -> Vec<Step> {
     let mut is_needed = Vec::from_iter(graph.values.iter().map(Value::is_held));
@@ -53,8 +53,7 @@ fn step(graph: &Graph, group: &Group, needed: &[usize]) -> Step {
         inputs.extend(views);
         (kernel, outputs) = (kernel.ending_with(program), needed);
     }
-    // A frozen norm needs no sums for its weight.
-    if matches!(kernel, Kernel::Rows(RowKernel::NormBackward(_))) && needed == &outputs[..1] {
+    if kernel.has_optional_outputs() && needed == &outputs[..1] {
         outputs = needed;
     }
     let outputs = outputs.iter().map(|&value| Written { value, over: None }).collect();

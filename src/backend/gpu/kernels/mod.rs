@@ -15,6 +15,7 @@ mod rows;
 mod scan;
 mod softmax;
 mod sort;
+mod support;
 mod tensor_cores;
 #[cfg(test)]
 pub(super) mod testing;
@@ -22,6 +23,7 @@ pub(super) mod testing;
 use smallvec::SmallVec;
 
 use self::common::{Epilogue, Folding};
+pub(super) use self::support::support;
 use super::runtime::{GpuPass, memory};
 use crate::Result;
 use crate::backend::{Input, Target};
@@ -81,13 +83,13 @@ pub(super) fn encode(
                 RowKernel::CrossEntropy => call.encode(pass, softmax::CrossEntropy),
                 RowKernel::CrossEntropyBackward => call.encode(pass, softmax::CrossEntropyBackward),
                 RowKernel::Norm { norm, eps } => norm::forward(pass, norm, eps, call),
-                RowKernel::NormBackward(norm) => norm::backward(pass, norm, call),
-                RowKernel::NormWeightBackward(_) => unreachable!("only the CPU has this kernel"),
+                RowKernel::NormBackward(norm) => norm::backward(pass, norm, call)?,
             }
         }
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
         }
+        _ => unreachable!("the GPU has no {} kernel", kernel.name()),
     }
     Ok(())
 }

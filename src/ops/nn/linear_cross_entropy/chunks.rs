@@ -3,6 +3,7 @@
 
 use crate::DType;
 use crate::ir::{Func, Reducer, RowKernel};
+use crate::ops::nn::by_rows::launch_rows;
 use crate::tensor::Array;
 
 const MAX_CHUNK_BYTES: usize = 256 << 20;
@@ -18,7 +19,7 @@ const CLASS_STEP: usize = 64;
 const HALF_SCALE: f64 = (1 << 14) as f64;
 
 /// What each row's loss is multiplied by: `[rows, 1]`.
-pub(super) struct Shares<'a> {
+pub(super) struct Coefficients<'a> {
     pub values: &'a Array,
     pub at_most_one: bool,
 }
@@ -71,7 +72,7 @@ impl Head {
         let padding = filled(f64::NEG_INFINITY, size - classes);
         Self {
             hidden: hidden.cast(dtype),
-            weight: weight.lengthened(0, size).cast(dtype),
+            weight: weight.edge_padded(0, size).cast(dtype),
             bias: own.map(|own| {
                 if size > classes { Array::concatenate(&[&own, &padding], 0) } else { own }
             }),
@@ -83,18 +84,23 @@ impl Head {
     }
 
     /// `[rows, 1]`
-    pub fn losses(&self) -> Array {
-        stacked(self.chunks().map(|chunk| chunk.losses).collect())
+    pub fn losses(&self) -> Option<Array> {
+        self.chunks().map(|chunk| Some(chunk?.losses)).collect::<Option<_>>().map(stacked)
     }
 
     /// The losses, and the gradients of their weighted sum for the rows, the weight and any bias.
     /// Those that are not `wanted` are zeros.
-    pub fn with_gradients(&self, shares: Shares, wanted: [bool; 3]) -> (Array, Vec<Array>) {
-        let (shares, unit) = self.in_range(shares);
+    pub fn with_gradients(
+        &self,
+        coefficients: Coefficients,
+        wanted: [bool; 3],
+    ) -> Option<(Array, Vec<Array>)> {
+        let (coefficients, unit) = self.in_range(coefficients);
         let (mut losses, mut of_hidden) = (Vec::new(), Vec::new());
         let (mut of_weight, mut of_bias) = (None, None);
         for chunk in self.chunks() {
-            let grad = chunk.of_logits(&shares);
+            let chunk = chunk?;
+            let grad = chunk.of_logits(&coefficients)?;
             losses.push(chunk.losses);
             of_hidden.push(grad.matmul_unrounded(&self.weight));
             accumulate(&mut of_weight, grad.t().matmul_unrounded(&chunk.hidden));
@@ -113,10 +119,11 @@ impl Head {
                     gradient
                 }
             });
-        (stacked(losses), finished.collect())
+        Some((stacked(losses), finished.collect()))
     }
 
-    fn chunks(&self) -> impl Iterator<Item = Chunk> {
+    /// A chunk is `None` if the back end has no cross-entropy kernel for it.
+    fn chunks(&self) -> impl Iterator<Item = Option<Chunk>> {
         let rows = self.hidden.shape()[0];
         (0..rows).step_by(self.chunk_rows).map(move |first| {
             let len = self.chunk_rows.min(rows - first);
@@ -128,13 +135,16 @@ impl Head {
             let logits = sums.cast(hidden.dtype());
             let arguments = [&logits, &labels];
             let [losses, stats] =
-                Array::rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]]);
-            Chunk { first, hidden, labels, logits, losses, stats }
+                launch_rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]])?;
+            Some(Chunk { first, hidden, labels, logits, losses, stats })
         })
     }
 
-    /// Shares that suit the logits' dtype, and what one of them is worth if they are scaled.
-    fn in_range(&self, Shares { values, at_most_one }: Shares) -> (Array, Option<Array>) {
+    /// Coefficients that suit the logits' dtype, and what one of them is worth if they are scaled.
+    fn in_range(
+        &self,
+        Coefficients { values, at_most_one }: Coefficients,
+    ) -> (Array, Option<Array>) {
         if !self.hidden.dtype().is_half() {
             return (values.clone(), None);
         }
@@ -144,8 +154,8 @@ impl Head {
         }
         let least = f64::from(f32::MIN_POSITIVE) * HALF_SCALE;
         let [sizes] = Array::map([values], |[x]| [x.apply(Func::Abs)]);
-        let [unit] = Array::map([&sizes.reduce(Reducer::Max, &[0, 1]).reshape(&[])], |[peak]| {
-            [peak.with(Func::Maximum, peak.literal(least)) * peak.literal(HALF_SCALE.recip())]
+        let [unit] = Array::map([&sizes.reduce(Reducer::Max, &[0, 1]).reshape(&[])], |[amax]| {
+            [amax.with(Func::Maximum, amax.literal(least)) * amax.literal(HALF_SCALE.recip())]
         });
         let [scaled] = Array::map([values, &unit], |[x, unit]| [x / unit]);
         (scaled, Some(unit))
@@ -153,12 +163,12 @@ impl Head {
 }
 
 impl Chunk {
-    fn of_logits(&self, shares: &Array) -> Array {
-        let shares = shares.slice(0, self.first, self.labels.count(), 1);
-        let arguments = [&self.logits, &self.labels, &self.stats, &shares];
+    fn of_logits(&self, coefficients: &Array) -> Option<Array> {
+        let coefficients = coefficients.slice(0, self.first, self.labels.count(), 1);
+        let arguments = [&self.logits, &self.labels, &self.stats, &coefficients];
         let [grad] =
-            Array::rows(RowKernel::CrossEntropyBackward, &arguments, [self.logits.shape()]);
-        grad.cast(self.logits.dtype())
+            launch_rows(RowKernel::CrossEntropyBackward, &arguments, [self.logits.shape()])?;
+        Some(grad.cast(self.logits.dtype()))
     }
 }
 

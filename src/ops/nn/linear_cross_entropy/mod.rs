@@ -2,9 +2,9 @@
 
 mod chunks;
 
-use self::chunks::{Head, Shares};
+use self::chunks::{Coefficients, Head};
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Func, Kind, Reducer, RowKernel};
+use crate::ir::{Func, Kind, Reducer};
 use crate::ops::autocast::{autocasts, exempt, precise_dtype};
 use crate::tensor::Array;
 use crate::{DType, Tensor};
@@ -31,14 +31,14 @@ impl LabelledRows {
         for other in [weight].into_iter().chain(bias) {
             hidden.expect_mixable_floats(OP, other);
         }
-        assert!(
+        check_shape!(
             weight.ndim() == 2 && hidden.shape().last() == weight.shape().last(),
             "{OP}: input {:?} does not fit weight {:?}, which is [classes, in]",
             hidden.shape(),
             weight.shape()
         );
         if let Some(bias) = bias {
-            assert!(
+            check_shape!(
                 bias.shape() == &weight.shape()[..1],
                 "{OP}: bias {:?} does not fit weight {:?}",
                 bias.shape(),
@@ -46,12 +46,12 @@ impl LabelledRows {
             );
         }
         hidden.expect_same_device(OP, labels);
-        assert!(
+        check_dtype!(
             labels.dtype().kind() == Kind::Int,
             "{OP}: labels must be integers, not {}",
             labels.dtype()
         );
-        assert!(
+        check_shape!(
             labels.shape() == &hidden.shape()[..hidden.ndim() - 1],
             "{OP}: input {:?} does not fit labels {:?}, which must lack only its last axis",
             hidden.shape(),
@@ -72,10 +72,10 @@ impl LabelledRows {
         self.apply(None).with_shape(self.labels.shape())
     }
 
-    /// The sum of the losses, each times its share.
+    /// The sum of the losses, each times its coefficient.
     #[track_caller]
-    pub fn total(&self, shares: &Tensor, shares_are_at_most_one: bool) -> Tensor {
-        self.apply(Some((shares, shares_are_at_most_one)))
+    pub fn total(&self, coefficients: &Tensor, shares_are_at_most_one: bool) -> Tensor {
+        self.apply(Some((coefficients, shares_are_at_most_one)))
     }
 
     #[track_caller]
@@ -83,24 +83,22 @@ impl LabelledRows {
         let _exempt = exempt(self.dtype);
         let column = [self.labels.numel(), 1];
         let labels = self.labels.with_shape(&column);
-        let shares = total.map(|(shares, _)| shares.with_shape(&column));
+        let coefficients = total.map(|(coefficients, _)| coefficients.with_shape(&column));
         let layer = [Some(&self.hidden), Some(&self.weight), self.bias.as_ref()];
         let op = LinearCrossEntropy {
-            classes: self.weight.shape()[0],
             has_bias: self.bias.is_some(),
             is_mixed: autocasts([&self.hidden]),
             wanted: layer.map(|input| input.is_some_and(Tensor::is_traced)),
             result: total.map_or(Outcome::Each, |(_, at_most_one)| Outcome::Total { at_most_one }),
         };
-        let inputs = layer.into_iter().chain([shares.as_ref(), Some(&labels)]).flatten();
+        let inputs = layer.into_iter().chain([coefficients.as_ref(), Some(&labels)]).flatten();
         apply_fused(op, &Vec::from_iter(inputs))
     }
 }
 
-/// The inputs are the rows, the weight, any bias, for a total the shares, and last the labels.
+/// The inputs are the rows, the weight, any bias, for a total the coefficients, and last the labels.
 /// Those two are columns.
 struct LinearCrossEntropy {
-    classes: usize,
     has_bias: bool,
     is_mixed: bool,
     /// Which of the first three may need a gradient. A read of the loss would compute any residual.
@@ -140,37 +138,33 @@ impl Fused for LinearCrossEntropy {
         match self.result {
             Outcome::Each => losses,
             Outcome::Total { .. } => {
-                let shares = &inputs[self.layer_inputs()];
-                let is_ignored = shares.eq(0) & losses.isfinite().logical_not();
-                (losses.masked_fill(&is_ignored, 0) * shares).sum(..)
+                let coefficients = &inputs[self.layer_inputs()];
+                let is_ignored = coefficients.eq(0) & losses.isfinite().logical_not();
+                (losses.masked_fill(&is_ignored, 0) * coefficients).sum(..)
             }
         }
     }
 
-    fn has_kernel(&self, _shape: &[usize]) -> bool {
-        self.classes <= RowKernel::MAX_WIDTH
-    }
-
-    fn forward(&self, inputs: &[&Array]) -> (Array, Residuals) {
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
         let head = self.head(inputs);
         let Outcome::Total { at_most_one } = self.result else {
-            return (head.losses(), Residuals::new());
+            return Some((head.losses()?, Residuals::new()));
         };
-        let shares = inputs[self.layer_inputs()];
+        let coefficients = inputs[self.layer_inputs()];
         let (losses, mut residuals) =
-            head.with_gradients(Shares { values: shares, at_most_one }, self.wanted);
-        let [terms] = Array::map([&losses, shares], |[loss, share]| {
-            [share.is(Func::Eq, 0).select(share, loss * share)]
+            head.with_gradients(Coefficients { values: coefficients, at_most_one }, self.wanted)?;
+        let [terms] = Array::map([&losses, coefficients], |[loss, coefficient]| {
+            [coefficient.is(Func::Eq, 0).select(coefficient, loss * coefficient)]
         });
-        // They are the gradient of the shares.
+        // They are the gradient of the coefficients.
         residuals.push(losses);
-        (terms.reduce(Reducer::Sum, &[0, 1]).reshape(&[]), residuals)
+        Some((terms.reduce(Reducer::Sum, &[0, 1]).reshape(&[]), residuals))
     }
 
-    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Vec<Array> {
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         if self.result == Outcome::Each {
-            let shares = Shares { values: grad, at_most_one: false };
-            return self.head(inputs).with_gradients(shares, self.wanted).1;
+            let coefficients = Coefficients { values: grad, at_most_one: false };
+            return Some(self.head(inputs).with_gradients(coefficients, self.wanted)?.1);
         }
         // A mean over no labels has an infinite `grad`, which must not reach the weights.
         let scaled = |residual| {
@@ -179,6 +173,6 @@ impl Fused for LinearCrossEntropy {
             });
             gradient
         };
-        residuals.iter().map(scaled).collect()
+        Some(residuals.iter().map(scaled).collect())
     }
 }

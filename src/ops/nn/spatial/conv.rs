@@ -1,8 +1,7 @@
 //! The convolutions, and their options.
 
-use super::convolution::{Convolution, Role};
-use super::sweep::Sweep;
-use crate::ir::{Dims, Spacing};
+use crate::autograd::apply;
+use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
 use crate::ops::autocast::{autocasts, exempt};
@@ -102,53 +101,61 @@ impl ConvOptions {
 
     /// How the windows move along each spatial axis. `shapes` are the input's and the weight's.
     #[track_caller]
-    fn sweeps(&self, op: &str, axes: usize, wanted: Role, shapes: [&[usize]; 2]) -> Vec<Sweep> {
+    fn geometry(
+        &self,
+        op: &str,
+        axes: usize,
+        wanted: Role,
+        shapes: [&[usize]; 2],
+    ) -> Vec<Geometry> {
         let steps = self.stride.resolve(op, "stride", axes, 1);
         let dilations = self.dilation.resolve(op, "dilation", axes, 1);
         let extras = self.output_padding.resolve(op, "output_padding", axes, 0);
         let paddings = match &self.padding {
             Some(padding) => Some(padding.resolve(op, "padding", axes, 0)),
             None if wanted == Role::Output && steps.iter().all(|&step| step == 1) => None,
-            None => panic!("{op}: same_padding needs a stride of 1, and no transposition"),
+            None => mistake!(Value, "{op}: same_padding needs a stride of 1, and no transposition"),
         };
-        let mut sweeps = Vec::new();
+        let mut geometry = Vec::new();
         for axis in 0..axes {
             let [size, taps] = shapes.map(|shape| shape[shape.len() - axes + axis]);
             let (step, dilation, extra) = (steps[axis], dilations[axis], extras[axis]);
-            assert!(
+            check_value!(
                 extra == 0 || wanted == Role::Input && extra < step.max(dilation),
                 "{op}: output_padding is for transposed convolutions, and must be less than the stride or the dilation"
             );
-            let sweep = || {
-                let reach = taps.checked_sub(1)?.checked_mul(dilation)?;
+            let along = || {
+                let extent = taps.checked_sub(1)?.checked_mul(dilation)?;
                 let padding = paddings
                     .as_ref()
-                    .map_or([reach / 2, reach.div_ceil(2)], |each| [each[axis]; 2]);
+                    .map_or([extent / 2, extent.div_ceil(2)], |each| [each[axis]; 2]);
                 let added = padding[0] + padding[1];
                 let (size, windows) = match wanted {
                     Role::Output => {
-                        (size, size.checked_add(added)?.checked_sub(reach + 1)? / step + 1)
+                        (size, size.checked_add(added)?.checked_sub(extent + 1)? / step + 1)
                     }
                     _ => (
                         (size - 1)
                             .checked_mul(step)?
-                            .checked_add(reach + extra)?
+                            .checked_add(extent + extra)?
                             .checked_sub(added)?
                             + 1,
                         size,
                     ),
                 };
-                Some(Sweep { size, padding, windows, taps, spacing: Spacing { step, dilation } })
+                Some(Geometry { size, padding, windows, taps, spacing: Spacing { step, dilation } })
             };
-            let Some(sweep) = sweep() else {
-                panic!(
+            let Some(along) = along() else {
+                mistake!(
+                    Shape,
                     "{op}: input {:?} and weight {:?} leave no output, with this padding and dilation",
-                    shapes[0], shapes[1]
+                    shapes[0],
+                    shapes[1]
                 );
             };
-            sweeps.push(sweep);
+            geometry.push(along);
         }
-        sweeps
+        geometry
     }
 }
 
@@ -217,21 +224,22 @@ impl Tensor {
         });
         let Some([inputs, outputs]) = per_group.filter(|[inputs, _]| inputs * groups == channels)
         else {
-            panic!(
+            mistake!(
+                Shape,
                 "{op}: input {:?} does not fit weight {:?} in {groups} groups",
                 self.shape(),
                 weight.shape()
             );
         };
-        let sweeps = options.sweeps(op, axes, wanted, [self.shape(), weight.shape()]);
-        let sizes = sweeps
+        let geometry = options.geometry(op, axes, wanted, [self.shape(), weight.shape()]);
+        let sizes = geometry
             .iter()
-            .map(|sweep| if wanted == Role::Output { sweep.windows } else { sweep.size });
+            .map(|axis| if wanted == Role::Output { axis.windows } else { axis.size });
         let shape: Dims = batch.iter().copied().chain([groups * outputs]).chain(sizes).collect();
         expect_countable(op, &shape);
         expect_countable(
             op,
-            &[batch, &[channels], &sweeps.iter().map(Sweep::padded_size).collect::<Dims>()]
+            &[batch, &[channels], &geometry.iter().map(Geometry::padded_size).collect::<Dims>()]
                 .concat(),
         );
 
@@ -247,12 +255,11 @@ impl Tensor {
             .to_operand(working)
             .with_shape(&[&[groups, weight.shape()[0] / groups], &weight.shape()[1..]].concat());
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
-        let convolution =
-            Convolution { sweeps: sweeps.into(), roles: [given, Role::Weight, wanted] };
-        let mut output = convolution.of([&x, &filters]).with_shape(&shape);
+        let conv = Conv { geometry: geometry.into(), roles: [given, Role::Weight, wanted] };
+        let mut output = apply(conv, &[&x, &filters]).with_shape(&shape);
         if let Some(bias) = bias {
             self.expect_mixable_floats(op, bias);
-            assert!(
+            check_shape!(
                 bias.shape() == [groups * outputs],
                 "{op}: bias {:?} does not fit weight {:?} in {groups} groups",
                 bias.shape(),

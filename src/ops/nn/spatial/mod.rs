@@ -2,9 +2,11 @@
 
 mod conv;
 mod convolution;
+mod im2col;
+mod labels;
 mod pool;
+mod pooling;
 mod resize;
-mod sweep;
 
 pub use conv::ConvOptions;
 pub use pool::PoolOptions;
@@ -17,13 +19,13 @@ impl Tensor {
     /// The first of its last `count` axes, which must follow channels and perhaps a batch.
     #[track_caller]
     fn first_spatial_axis(&self, op: &str, count: usize) -> usize {
-        assert!(
+        check_shape!(
             (count + 1..=count + 2).contains(&self.ndim()),
             "{op}: needs channels and {count} spatial axes, with or without a batch, not shape {:?}",
             self.shape()
         );
         let first = self.ndim() - count;
-        assert!(
+        check_shape!(
             !self.shape()[first..].contains(&0),
             "{op}: a spatial axis of shape {:?} is empty",
             self.shape()

@@ -1,8 +1,9 @@
-//! Pooling, one axis after another. With the last axis first, the first greatest value in row-major
-//! order wins a tie, as in PyTorch.
+//! The pooling ops, and their options.
 
+use super::pooling::Pooling;
 use crate::Tensor;
-use crate::ir::{Reducer, Spacing};
+use crate::autograd::apply_fused;
+use crate::ir::{Geometry, Pool, PoolMode, PoolWindows, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
 use crate::ops::checks::expect_countable;
@@ -72,164 +73,132 @@ impl From<&Self> for PoolOptions {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Statistic {
-    Max,
-    Mean,
-}
-
 impl Tensor {
     /// The greatest value in each window of the last axis. The first of a tie gets the gradient.
     #[track_caller]
     pub fn max_pool1d(&self, options: impl Into<PoolOptions>) -> Self {
-        self.pool("max_pool1d", 1, Statistic::Max, &options.into())
+        self.pool("max_pool1d", 1, PoolMode::Max, &options.into())
     }
 
     /// [`Tensor::max_pool1d`] over the last two axes.
     #[track_caller]
     pub fn max_pool2d(&self, options: impl Into<PoolOptions>) -> Self {
-        self.pool("max_pool2d", 2, Statistic::Max, &options.into())
+        self.pool("max_pool2d", 2, PoolMode::Max, &options.into())
     }
 
     /// The mean of each window of the last axis.
     #[track_caller]
     pub fn avg_pool1d(&self, options: impl Into<PoolOptions>) -> Self {
-        self.pool("avg_pool1d", 1, Statistic::Mean, &options.into())
+        self.avg_pool("avg_pool1d", 1, &options.into())
     }
 
     /// [`Tensor::avg_pool1d`] over the last two axes.
     #[track_caller]
     pub fn avg_pool2d(&self, options: impl Into<PoolOptions>) -> Self {
-        self.pool("avg_pool2d", 2, Statistic::Mean, &options.into())
+        self.avg_pool("avg_pool2d", 2, &options.into())
     }
 
     /// [`Tensor::max_pool1d`], with windows that divide the axis into `output_size` parts.
     #[track_caller]
     pub fn adaptive_max_pool1d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool("adaptive_max_pool1d", 1, Statistic::Max, &output_size.per_axis())
+        self.adaptive_pool("adaptive_max_pool1d", 1, PoolMode::Max, &output_size.per_axis())
     }
 
     /// [`Tensor::adaptive_max_pool1d`] over the last two axes.
     #[track_caller]
     pub fn adaptive_max_pool2d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool("adaptive_max_pool2d", 2, Statistic::Max, &output_size.per_axis())
+        self.adaptive_pool("adaptive_max_pool2d", 2, PoolMode::Max, &output_size.per_axis())
     }
 
     /// [`Tensor::avg_pool1d`], with windows that divide the axis into `output_size` parts.
     #[track_caller]
     pub fn adaptive_avg_pool1d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool("adaptive_avg_pool1d", 1, Statistic::Mean, &output_size.per_axis())
+        self.adaptive_pool(
+            "adaptive_avg_pool1d",
+            1,
+            PoolMode::Mean { counts_padding: false },
+            &output_size.per_axis(),
+        )
     }
 
     /// [`Tensor::adaptive_avg_pool1d`] over the last two axes.
     #[track_caller]
     pub fn adaptive_avg_pool2d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool("adaptive_avg_pool2d", 2, Statistic::Mean, &output_size.per_axis())
+        self.adaptive_pool(
+            "adaptive_avg_pool2d",
+            2,
+            PoolMode::Mean { counts_padding: false },
+            &output_size.per_axis(),
+        )
     }
 
     #[track_caller]
-    fn pool(&self, op: &str, axes: usize, statistic: Statistic, options: &PoolOptions) -> Self {
-        let (first, mut x) = (self.first_spatial_axis(op, axes), self.poolable(op, statistic));
+    fn avg_pool(&self, op: &'static str, axes: usize, options: &PoolOptions) -> Self {
+        self.pool(op, axes, PoolMode::Mean { counts_padding: options.count_include_pad }, options)
+    }
+
+    #[track_caller]
+    fn pool(&self, op: &'static str, axes: usize, mode: PoolMode, options: &PoolOptions) -> Self {
+        let first = self.first_pooled_axis(op, axes, mode);
         let kernel = options.kernel_size.resolve(op, "kernel_size", axes, 1);
         let steps = options.stride.resolve(op, "stride", axes, 1);
         let paddings = options.padding.resolve(op, "padding", axes, 0);
         let dilations = options.dilation.resolve(op, "dilation", axes, 1);
-        if statistic == Statistic::Max && !options.count_include_pad {
+        if mode == PoolMode::Max && !options.count_include_pad {
             warn_ignored(op, "count_include_pad", "only an average counts its values");
         }
-        let identity = if statistic == Statistic::Max { Reducer::Max } else { Reducer::Sum }
-            .identity(x.dtype());
-        let filler = Self::constant(identity, x.dtype(), &[], x.device());
-        for (spatial, axis) in (first..self.ndim()).enumerate().rev() {
+        let mut geometry = Vec::new();
+        for (axis, &size) in self.shape()[first..].iter().enumerate() {
             let [taps, step, padding, dilation] =
-                [&kernel, &steps, &paddings, &dilations].map(|each| each[spatial]);
+                [&kernel, &steps, &paddings, &dilations].map(|each| each[axis]);
             let spacing = Spacing { step, dilation };
-            let (size, span) = (x.shape()[axis], spacing.span(taps));
-            assert!(
+            let span = spacing.span(taps);
+            check_value!(
                 padding <= taps / 2,
                 "{op}: padding {paddings:?} is over half of kernel_size {kernel:?}"
             );
-            assert!(
-                statistic == Statistic::Max || dilation == 1,
+            check_value!(
+                mode == PoolMode::Max || dilation == 1,
                 "{op}: only max pooling takes a dilation"
             );
             let overhang = if options.ceil_mode { step - 1 } else { 0 };
             let Some(room) = (size + 2 * padding + overhang).checked_sub(span) else {
-                panic!(
+                mistake!(
+                    Shape,
                     "{op}: windows of {kernel:?} do not fit shape {:?}, with this padding and dilation",
                     self.shape()
                 );
             };
             // No window starts past the values.
-            let count = (room / step + 1).min((size + padding).div_ceil(step));
-            let mut widths = vec![[0; 2]; x.ndim()];
-            widths[axis] = [padding, ((count - 1) * step + span).saturating_sub(size + padding)];
-            let windows = x.padded(&widths, &filler).windows(axis, taps, spacing);
-            x = match statistic {
-                Statistic::Max => windows.first_max(&[x.ndim()]),
-                Statistic::Mean => {
-                    let counted = if options.count_include_pad {
-                        0..size + 2 * padding
-                    } else {
-                        padding..size + padding
-                    };
-                    let starts = (0..count).map(|window| window * step);
-                    let counts = starts
-                        .map(|start| (start + taps).min(counted.end) - start.max(counted.start));
-                    windows.mean(-1)
-                        * x.table_along(axis, counts.map(|count| taps as f64 / count as f64))
-                }
-            };
+            let windows = (room / step + 1).min((size + padding).div_ceil(step));
+            let padding = [padding, ((windows - 1) * step + span).saturating_sub(size + padding)];
+            geometry.push(Geometry { size, padding, windows, taps, spacing });
         }
-        x.to_dtype(self.dtype())
+        let pool = Pool { mode, windows: PoolWindows::Sliding(geometry.into()) };
+        apply_fused(Pooling { op, pool }, &[self])
     }
 
     #[track_caller]
     fn adaptive_pool(
         &self,
-        op: &str,
+        op: &'static str,
         axes: usize,
-        statistic: Statistic,
+        mode: PoolMode,
         output_size: &PerAxis,
     ) -> Self {
-        let (first, mut x) = (self.first_spatial_axis(op, axes), self.poolable(op, statistic));
+        self.first_pooled_axis(op, axes, mode);
         let counts = output_size.resolve(op, "output_size", axes, 1);
-        expect_countable(op, &[&self.shape()[..first], &counts].concat());
-        for (axis, &count) in (first..self.ndim()).zip(&counts).rev() {
-            let size = x.shape()[axis];
-            let spans = || {
-                (0..count)
-                    .map(|window| window * size / count..((window + 1) * size).div_ceil(count))
-            };
-            let taps = spans().map(|span| span.len()).max().unwrap_or(1);
-            // A shorter window repeats its last position.
-            let positions = spans()
-                .flat_map(|span| (0..taps).map(move |tap| (span.start + tap).min(span.end - 1)));
-            let side_by_side =
-                if size % count == 0 { x } else { x.selected_by(op, axis, positions) };
-            let mut shape = side_by_side.shape_with(axis, count);
-            shape.insert(axis + 1, taps);
-            let windows = side_by_side.with_shape(&shape);
-            x = match statistic {
-                Statistic::Max => windows.first_max(&[axis + 1]),
-                Statistic::Mean if size % count == 0 => windows.mean(axis + 1),
-                Statistic::Mean => {
-                    let lens = windows.table_along(axis, spans().map(|span| span.len() as f64));
-                    let is_inside = windows.positions_over(op, &[axis + 1]).lt(&lens);
-                    (is_inside.where_(windows, 0).mean_keepdim(axis + 1) * (taps as f64 / lens))
-                        .squeeze(axis + 1)
-                }
-            };
-        }
-        x.to_dtype(self.dtype())
+        let pool = Pool { mode, windows: PoolWindows::Adaptive(counts) };
+        expect_countable(op, &pool.output_shape(self.shape()));
+        apply_fused(Pooling { op, pool }, &[self])
     }
 
     #[track_caller]
-    fn poolable(&self, op: &str, statistic: Statistic) -> Self {
-        if statistic == Statistic::Max {
-            return self.clone();
+    fn first_pooled_axis(&self, op: &str, axes: usize, mode: PoolMode) -> usize {
+        let first = self.first_spatial_axis(op, axes);
+        if mode != PoolMode::Max {
+            self.expect_float(op);
         }
-        self.expect_float(op);
-        self.widened()
+        first
     }
 }

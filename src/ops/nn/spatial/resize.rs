@@ -57,7 +57,7 @@ impl Tensor {
         let sizes = PerAxis::Each(sizes.into()).resolve(OP, "size", sizes.len(), 1);
         expect_countable(OP, &[&self.shape()[..first], &sizes].concat());
         let is_linear = options.mode == Interpolation::Bilinear;
-        assert!(
+        check_value!(
             is_linear || !options.aligns_corners,
             "{OP}: align_corners needs a linear mode, not {:?}",
             options.mode

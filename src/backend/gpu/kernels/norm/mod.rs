@@ -1,23 +1,34 @@
 //! RMSNorm and LayerNorm, forward and backward.
 
+use super::reduce;
 use super::rows::{Call, Options, RowShader};
+use crate::Result;
 use crate::backend::gpu::runtime::GpuPass;
 use crate::backend::gpu::shader::Source;
-use crate::ir::{Norm, RowKernel, Scalar};
+use crate::ir::{Norm, Scalar};
 
 /// The columns of a block of rows that one workgroup sums for the weights' gradients, in vec4s.
 const BLOCK_VEC4S: usize = 32;
+const BLOCK_ROWS: usize = 32;
 
 pub(super) fn forward(pass: &mut GpuPass, norm: Norm, eps: Scalar, call: Call) {
     call.encode_with(pass, Forward(norm), Options { eps: eps.to_f32(), ..Options::default() });
 }
 
-/// A second output gets the weights' gradients, summed over each block of rows.
-pub(super) fn backward(pass: &mut GpuPass, norm: Norm, call: Call) {
-    let ([rows, width], sums_row_blocks) = (call.shape(), call.outputs.len() > 1);
-    let blocks = rows.div_ceil(RowKernel::BAND) * width.div_ceil(4 * BLOCK_VEC4S);
-    let options = Options { eps: 0.0, extra_workgroups: if sums_row_blocks { blocks } else { 0 } };
-    call.encode_with(pass, Backward { norm, sums_row_blocks }, options);
+/// For a second output, the same dispatch sums each block of rows, and a reduction adds those sums up.
+pub(super) fn backward(pass: &mut GpuPass, norm: Norm, call: Call) -> Result<()> {
+    let &[of_x, of_parameters] = call.outputs else {
+        call.encode(pass, Backward { norm, sums_row_blocks: false });
+        return Ok(());
+    };
+    let [rows, width] = call.shape();
+    let (blocks, sums) = (rows.div_ceil(BLOCK_ROWS), norm.parameters() * width);
+    let partials = (blocks > 1).then(|| pass.lease(4 * blocks * sums)).transpose()?;
+    let outputs = &[of_x, partials.as_ref().unwrap_or(of_parameters)];
+    let options = Options { eps: 0.0, extra_workgroups: blocks * width.div_ceil(4 * BLOCK_VEC4S) };
+    Call { outputs, ..call }.encode_with(pass, Backward { norm, sums_row_blocks: true }, options);
+    partials
+        .map_or(Ok(()), |partials| reduce::sum_rows(pass, partials, [blocks, sums], of_parameters))
 }
 
 fn common(shared: Source, norm: Norm) -> Source {
@@ -49,7 +60,7 @@ impl RowShader for Backward {
     fn source(&self, shared: Source) -> Source {
         common(shared, self.norm)
             .flag("SUMS_BANDS", self.sums_row_blocks)
-            .constant("BAND", RowKernel::BAND)
+            .constant("BAND", BLOCK_ROWS)
             .constant("BAND_QUADS", BLOCK_VEC4S)
             .include(include_str!("backward.wgsl"))
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::common::{Epilogue, Folding, Teams};
 use crate::Result;
-use crate::backend::gpu::runtime::GpuPass;
+use crate::backend::gpu::runtime::{GpuPass, Memory};
 use crate::backend::gpu::shader::{Code, Shader, Source, Width, Wiring};
 use crate::backend::{self, Input};
-use crate::ir::{Layout, Program, Reduction};
+use crate::ir::{DType, Layout, Program, Reducer, Reduction};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
@@ -67,4 +67,19 @@ pub(super) fn encode(
         (&Program::input(dtype), &partials),
         epilogue,
     )
+}
+
+/// Adds up the rows of a dense f32 matrix.
+pub(super) fn sum_rows(
+    pass: &mut GpuPass,
+    matrix: Memory,
+    shape: [usize; 2],
+    output: &Memory,
+) -> Result<()> {
+    let (dtype, layout) = (DType::F32, &Layout::dense(&shape).permute(&[1, 0]).merged());
+    let terms = [Input { source: backend::Source::Buffer(Arc::new(matrix)), dtype, layout }];
+    let reduction = Reduction::new(Reducer::Sum, layout, shape[0]);
+    let epilogue = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[output] };
+    let folding = Folding::new(Reducer::Sum, dtype, dtype);
+    encode(pass, folding, (reduction, shape[1]), (&Program::input(dtype), &terms), epilogue)
 }

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::Array;
 use crate::ir::{Dims, Strides, Walk};
+use crate::tensor::Array;
 
 /// A matrix with fewer rows wastes most of a matmul's tile, so a batch of them is worth packing.
 const MIN_ROWS: usize = 64;

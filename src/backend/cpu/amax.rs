@@ -14,10 +14,10 @@ pub(super) fn run(inputs: &[Input], output: &mut [u8]) {
         let values = &elements::<u32>(input.buffer())[input.layout.offset..];
         values[..input.layout.count()].chunks(Kernel::AMAX_SPAN)
     }));
-    for_each_task(cast_slice_mut::<_, u32>(output).chunks_mut(SPANS_A_TASK), |task, peaks| {
-        for (peak, span) in peaks.iter_mut().zip(&spans[task * SPANS_A_TASK..]) {
+    for_each_task(cast_slice_mut::<_, u32>(output).chunks_mut(SPANS_A_TASK), |task, maxima| {
+        for (amax, span) in maxima.iter_mut().zip(&spans[task * SPANS_A_TASK..]) {
             // Without their signs, floats are in the order of their bits, with NaN last.
-            *peak = span.iter().fold(0, |peak, bits| peak.max(bits & (u32::MAX >> 1)));
+            *amax = span.iter().fold(0, |amax, bits| amax.max(bits & (u32::MAX >> 1)));
         }
     });
 }

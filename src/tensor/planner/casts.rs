@@ -1,20 +1,34 @@
-//! Lets a GPU's row kernels read and store halves, in place of the casts before and after them.
+//! Drops the casts between halves and f32 around a kernel that can do them itself, as it loads and stores.
 
 use super::Step;
-use super::graph::{Fate, Graph, Origin, View};
+use super::graph::{Fate, Graph, Node, Origin, View};
+use crate::backend::{Backend, Support};
 use crate::ir::{DType, Kernel, Op, Program};
 
-/// Has each row kernel read the halves that its inputs were widened from.
-pub(super) fn skip_widening(graph: &mut Graph) {
+/// Has each such kernel read the halves that its inputs were widened from.
+pub(super) fn absorb_widening(graph: &mut Graph, backend: &dyn Backend) {
     for index in 0..graph.nodes.len() {
-        if graph.nodes[index].fuses && matches!(graph.nodes[index].kernel, Kernel::Rows(_)) {
-            for input in 0..graph.nodes[index].inputs.len() {
-                if let Some(half) = widened_from(graph, graph.nodes[index].inputs[input].value) {
-                    graph.nodes[index].inputs[input].value = half;
-                }
+        let Node { kernel, inputs, fuses, .. } = &graph.nodes[index];
+        let Some(support) = absorbing(graph, backend, kernel, inputs).filter(|_| *fuses) else {
+            continue;
+        };
+        for input in 0..inputs.len() {
+            if let Some(half) = widened_from(graph, graph.nodes[index].inputs[input].value)
+                && support.can_read(graph.values[half].form.dtype)
+            {
+                graph.nodes[index].inputs[input].value = half;
             }
         }
     }
+}
+
+fn absorbing(
+    graph: &Graph,
+    backend: &dyn Backend,
+    kernel: &Kernel,
+    inputs: &[View],
+) -> Option<Support> {
+    graph.support(backend, kernel, inputs).filter(|support| support.absorbs_casts)
 }
 
 fn widened_from(graph: &Graph, value: usize) -> Option<usize> {
@@ -26,24 +40,21 @@ fn widened_from(graph: &Graph, value: usize) -> Option<usize> {
         .then_some(source.value)
 }
 
-/// Has each row kernel whose only reader rounds its result to halves store those itself.
-pub(super) fn skip_rounding(graph: &Graph, steps: &mut Vec<Step>) {
+/// Has each such kernel whose only reader rounds its result to halves store those itself.
+pub(super) fn absorb_rounding(graph: &Graph, steps: &mut Vec<Step>, backend: &dyn Backend) {
     let mut readers = vec![0; graph.values.len()];
     steps.iter().flat_map(|step| &step.inputs).for_each(|view| readers[view.value] += 1);
-    let mut writers = vec![None; graph.values.len()];
+    let mut writers = vec![None::<(usize, Support)>; graph.values.len()];
     for step in std::mem::take(steps) {
         let source = rounded_from(graph, &step).filter(|&source| readers[source] == 1);
-        if let Some(writer) = source.and_then(|source| writers[source]) {
-            let writer: &mut Step = &mut steps[writer];
-            writer.outputs[0] = step.outputs[0];
+        if let Some((writer, support)) = source.and_then(|source| writers[source])
+            && support.can_write(graph.values[step.outputs[0].value].form.dtype)
+        {
+            steps[writer].outputs[0] = step.outputs[0];
             continue;
         }
-        if let Kernel::Rows(kernel) = step.kernel
-            && step.fuses
-            && kernel.can_store_halves(step.inputs[0].layout.shape[1])
-        {
-            writers[step.outputs[0].value] = Some(steps.len());
-        }
+        let support = absorbing(graph, backend, &step.kernel, &step.inputs).filter(|_| step.fuses);
+        writers[step.outputs[0].value] = support.map(|support| (steps.len(), support));
         steps.push(step);
     }
 }

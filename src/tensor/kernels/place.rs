@@ -1,13 +1,40 @@
-//! Writing over part of an array. If nothing else holds the old one, the planner does so in place.
+//! Joining arrays, and writing over part of one. If nothing else holds that one, the planner does so in place.
 
 use smallvec::smallvec;
 
-use super::kernels::all;
-use super::pending::record;
-use super::{Array, DeferredChecks};
+use super::launch::all;
 use crate::ir::{DType, Destination, Func, Kernel, Layout, Output, Scalar};
+use crate::tensor::pending::record;
+use crate::tensor::{Array, DeferredChecks};
 
 impl Array {
+    /// An array of `shape`, with each part written in turn to its window. They must cover it.
+    pub fn place<'a>(shape: &[usize], parts: impl IntoIterator<Item = (&'a Self, Layout)>) -> Self {
+        let (arrays, mut windows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let blank = Self::filled(Scalar::Int(0), shape, &arrays);
+        if blank.count() == 0 {
+            return blank;
+        }
+        windows.retain(|window| window.count() > 0);
+        let inputs = arrays.into_iter().filter(|array| array.count() > 0).map(Self::stored);
+        let (kernel, output) = (Kernel::Place { windows }, Output::new(blank.dtype(), shape));
+        let [placed] = all(record(blank.device(), kernel, inputs.collect(), [output].into()));
+        placed.with_checks(blank.checks)
+    }
+
+    /// The parts side by side along `axis`.
+    pub fn concatenate(parts: &[&Self], axis: usize) -> Self {
+        let mut shape = parts[0].layout.shape.clone();
+        shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
+        let (whole, mut end) = (Layout::dense(&shape), 0);
+        let windows = parts.iter().map(|&part| {
+            let len = part.shape()[axis];
+            end += len;
+            (part, whole.slice(axis, end - len, len, 1))
+        });
+        Self::place(&shape, windows)
+    }
+
     /// This array, with `values` at the positions that `window` picks from a layout of its shape.
     pub fn overwritten(&self, window: impl FnOnce(&Layout) -> Layout, values: &Self) -> Self {
         let whole = Layout::dense(self.shape());
@@ -25,9 +52,9 @@ impl Array {
     pub fn put(&self, axis: usize, positions: &Self, values: &Self) -> Self {
         let whole = Layout::dense(self.shape());
         let starts = Self::positions(self.count() as i32, self.device());
-        let mut lines = Layout { shape: values.layout.shape.clone(), ..whole.clone() };
-        lines.strides[axis] = 0;
-        let starts = starts.view(lines);
+        let mut firsts = Layout { shape: values.layout.shape.clone(), ..whole.clone() };
+        firsts.strides[axis] = 0;
+        let starts = starts.view(firsts);
         let stride = Scalar::Int(whole.strides[axis] as i64);
         let stride = Self::constant(stride, DType::I32, &[], self.device());
         let [addresses] = Self::map([&starts, positions, &stride], |[start, at, stride]| {

@@ -1,0 +1,119 @@
+//! The CPU back end, with other answers and failures, for tests.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::cpu::Cpu;
+use super::*;
+use crate::Error;
+use crate::ir::Program;
+
+/// A kernel that is not a core one, and the dtype and shape of each input.
+pub(crate) type Launch = (Kernel, Vec<Output>);
+
+pub(crate) struct Mock {
+    pub cpu: Cpu,
+    /// Its answer for all but the core kernels. Those that it has fill their outputs with [`Self::FILLER`].
+    pub support: fn(&Kernel) -> Option<Support>,
+    pub launches: Arc<Mutex<Vec<Launch>>>,
+    pub runs_kernels: bool,
+    pub fails_to_finish: bool,
+}
+
+impl Mock {
+    pub const FILLER: f32 = 7.0;
+
+    pub fn new() -> Self {
+        let (cpu, launches) = (Cpu::new(), Arc::default());
+        Self { cpu, support: |_| None, launches, runs_kernels: true, fails_to_finish: false }
+    }
+}
+
+struct MockPass<'a>(Box<dyn Pass + 'a>, &'a Mock);
+
+impl Backend for Mock {
+    fn name(&self) -> &str {
+        "mock"
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn max_bytes(&self) -> usize {
+        self.cpu.max_bytes()
+    }
+
+    fn limits(&self) -> Limits {
+        self.cpu.limits()
+    }
+
+    fn stats(&self) -> Stats {
+        self.cpu.stats()
+    }
+
+    fn reset_peak(&self) {}
+
+    fn set_budget(&self, _: Option<u64>) {}
+
+    fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
+        if kernel.is_core() { self.cpu.support(kernel, inputs) } else { (self.support)(kernel) }
+    }
+
+    fn empty_cache(&self) {}
+
+    fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        self.cpu.upload(bytes)
+    }
+
+    fn download(&self, buffer: &Buffer, range: Range<usize>, done: OnDownload) {
+        self.cpu.download(buffer, range, done);
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {
+        Box::new(MockPass(self.cpu.begin(is_timed), self))
+    }
+}
+
+impl Pass for MockPass<'_> {
+    fn allocate(&mut self, bytes: usize) -> Result<Buffer> {
+        self.0.allocate(bytes)
+    }
+
+    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
+        if kernel.is_core() {
+            return if self.1.runs_kernels { self.0.run(kernel, inputs, targets) } else { Ok(()) };
+        }
+        let forms = inputs.iter().map(|input| Output::new(input.dtype, &input.layout.shape));
+        self.1.launches.lock().push((kernel.clone(), forms.collect()));
+        targets.chunks_mut(1).try_for_each(|target| {
+            let (dtype, layout) =
+                (target[0].output.dtype, &Layout::repeated(&[target[0].output.count()]));
+            let filler =
+                Input { source: Source::Constant(f64::from(Mock::FILLER).into()), dtype, layout };
+            self.0.run(&Kernel::Map(Program::input(dtype)), &[filler], target)
+        })
+    }
+
+    fn submissions(&self) -> usize {
+        self.0.submissions()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if self.1.fails_to_finish {
+            Err(Error::Kernel { reason: "refused".into() })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn timings(&mut self) -> Vec<Timing> {
+        Vec::new()
+    }
+}

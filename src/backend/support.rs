@@ -1,0 +1,47 @@
+//! How a back end answers whether it has a kernel.
+
+use crate::ir::{DType, Layout};
+
+/// What a back end is told of an input before it has any values.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'a> {
+    pub dtype: DType,
+    pub layout: &'a Layout,
+}
+
+/// The terms on which a back end runs a kernel. The caller converts and copies the inputs to meet them.
+#[derive(Clone, Copy)]
+pub(crate) struct Support {
+    /// The dtypes under four bytes that it reads. Other such inputs are widened first.
+    pub reads: &'static [DType],
+    /// The dtypes under four bytes that it can store, from its epilogue if it has one.
+    pub writes: &'static [DType],
+    /// Whether, for any input and for its first output, those give the bits of a cast to or from f32. The
+    /// planner then drops such casts.
+    pub absorbs_casts: bool,
+    /// If it needs floats with a last stride of 1: the multiple of elements that each row must start at.
+    pub row_alignment: Option<usize>,
+    /// What to pad to a multiple of: a matmul's columns, which is a hint, or attention's head sizes.
+    pub width_multiple: usize,
+}
+
+impl Support {
+    /// Register types, with any strides and sizes.
+    pub const PLAIN: Self = Self {
+        reads: &[],
+        writes: &[],
+        absorbs_casts: false,
+        row_alignment: None,
+        width_multiple: 1,
+    };
+
+    pub const ALL_NARROW: &[DType] = &[DType::F16, DType::BF16, DType::U8, DType::Bool];
+
+    pub fn can_read(&self, dtype: DType) -> bool {
+        dtype == dtype.register() || self.reads.contains(&dtype)
+    }
+
+    pub fn can_write(&self, dtype: DType) -> bool {
+        dtype == dtype.register() || self.writes.contains(&dtype)
+    }
+}

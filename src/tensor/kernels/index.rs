@@ -1,0 +1,81 @@
+//! Gathers, scatters, sorts and sums of windows.
+
+use smallvec::smallvec;
+
+use super::launch::{all, launch};
+use crate::ir::{
+    DType, Dims, Func, Kernel, Output, Program, Reducer, Scalar, Spacing, broadcast_shapes,
+};
+use crate::tensor::Array;
+use crate::tensor::pending::record;
+
+impl Array {
+    /// The i32 positions that sort the last axis.
+    pub fn sorting_order(&self, descending: bool) -> Self {
+        launch(Kernel::Sort { descending }, &[self], Output::new(DType::I32, self.shape()))
+    }
+
+    /// The values at `positions` along `axis`. Those are i32, and broadcast along the other axes.
+    pub fn gather(&self, axis: usize, positions: &Self) -> Self {
+        let mut across = self.layout.shape.clone();
+        across[axis] = 1;
+        let shape =
+            broadcast_shapes(&across, positions.shape()).expect("the op checked the shapes");
+        if self.count() == 0 {
+            return Self::filled(Scalar::Int(0), &shape, &[self, positions]);
+        }
+        let stored = self.stored();
+        let table = stored.slice(axis, 0, 1, 1).expand(&shape);
+        let stride = Scalar::Int(stored.layout.strides[axis] as i64);
+        let stride = Self::constant(stride, DType::I64, &shape, self.device());
+        let kernel = Kernel::Map(Program::gather(self.dtype()));
+        let inputs = smallvec![positions.expand(&shape), stride, table];
+        let [gathered] =
+            all(record(self.device(), kernel, inputs, [Output::new(self.dtype(), &shape)].into()));
+        gathered
+    }
+
+    /// At each of `size` places along `axis`, the sum or the extreme of the values whose position it is.
+    pub fn scatter(&self, reducer: Reducer, axis: usize, positions: &Self, size: usize) -> Self {
+        let sources =
+            broadcast_shapes(self.shape(), positions.shape()).expect("the op checked the shapes");
+        let mut shape = sources.clone();
+        shape[axis] = size;
+        if sources[axis] == 0 {
+            return Self::filled(reducer.identity(self.dtype()), &shape, &[self, positions]);
+        }
+        // Positions that repeat along another axis need sorting only once.
+        let mut distinct = positions.layout.expand(&sources).compact();
+        distinct.shape[axis] = sources[axis];
+        let (kernel, values) = (Kernel::Scatter { reducer, axis }, self.widened().expand(&sources));
+        launch(kernel, &[&positions.view(distinct), &values], Output::new(self.dtype(), &shape))
+    }
+
+    /// With its last position along `axis` repeated up to `size`, and its axes in memory as they were.
+    /// As maps, this joins a rounding that follows in one kernel.
+    pub fn edge_padded(&self, axis: usize, size: usize) -> Self {
+        let (len, rank) = (self.shape()[axis], self.shape().len());
+        if size == len {
+            return self.clone();
+        }
+        let mut order: Dims = (0..rank).collect();
+        if rank >= 2 && self.layout.strides[rank - 2].abs() < self.layout.strides[rank - 1].abs() {
+            order.swap(rank - 2, rank - 1);
+        }
+        let along: Dims = order.iter().map(|&own| if own == axis { size } else { 1 }).collect();
+        let last = Self::constant(Scalar::Int(len as i64 - 1), DType::I32, &[], self.device());
+        let positions = Self::positions(size as i32, self.device()).reshape(&along);
+        let [sources] = Self::map([&positions, &last], |[at, last]| [at.with(Func::Minimum, last)]);
+        self.permute(&order).gather(order[axis], &sources).permute(&order)
+    }
+
+    /// Adds up windows along `axis`, whose taps are the last axis, into `size` positions.
+    pub fn fold(&self, axis: usize, spacing: Spacing, size: usize) -> Self {
+        let mut shape = Dims::from_slice(&self.shape()[..self.shape().len() - 1]);
+        shape[axis] = size;
+        if self.count() == 0 {
+            return Self::filled(Scalar::Int(0), &shape, &[self]);
+        }
+        launch(Kernel::Fold { axis, spacing }, &[self], Output::new(self.dtype(), &shape))
+    }
+}

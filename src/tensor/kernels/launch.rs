@@ -1,0 +1,83 @@
+//! Asking a back end for a kernel, and recording it on that back end's terms.
+
+use smallvec::SmallVec;
+
+use crate::backend::{Operand, Support};
+use crate::ir::{Kernel, Layout, Output, Scalar};
+use crate::tensor::pending::record;
+use crate::tensor::{Array, DeferredChecks};
+
+impl Array {
+    /// Records `kernel` on inputs that are not empty, or returns `None` if their back end does not have
+    /// it for them. Inputs and outputs are converted if the back end does not take their dtypes.
+    pub fn try_launch<const OUTPUTS: usize>(
+        kernel: Kernel,
+        inputs: &[&Self],
+        outputs: [Output; OUTPUTS],
+    ) -> Option<[Self; OUTPUTS]> {
+        let support = Self::support(&kernel, inputs)?;
+        let operands = inputs.iter().map(|input| input.converted_for(&support).into_stored());
+        let stored = outputs.iter().map(|&Output { dtype, ref shape }| {
+            Output::new(if support.can_write(dtype) { dtype } else { dtype.register() }, shape)
+        });
+        let results = record(inputs[0].device(), kernel, operands.collect(), stored.collect());
+        Some(all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype))))
+    }
+
+    /// The terms on which the back end of `inputs` has `kernel`, if it does.
+    pub fn support(kernel: &Kernel, inputs: &[&Self]) -> Option<Support> {
+        let mut operands = SmallVec::<[_; 6]>::new();
+        inputs.iter().for_each(|input| {
+            operands.push(Operand { dtype: input.dtype(), layout: &input.layout })
+        });
+        inputs[0].device().backend().support(kernel, &operands)
+    }
+
+    /// The same values, widened and copied as far as `support` requires.
+    pub fn converted_for(&self, support: &Support) -> Self {
+        let readable = if support.can_read(self.dtype()) { self.clone() } else { self.widened() };
+        match support.row_alignment.filter(|_| self.dtype().is_float()) {
+            Some(alignment) if !readable.has_aligned_rows(alignment) => readable.copy(),
+            _ => readable,
+        }
+    }
+
+    fn has_aligned_rows(&self, alignment: usize) -> bool {
+        let Layout { shape, strides, offset } = &self.layout;
+        let mut outer = shape.iter().zip(strides).rev().skip(1);
+        self.has_storage()
+            && self.layout.inner_stride() == 1
+            && offset.is_multiple_of(alignment)
+            && outer.all(|(&size, stride)| size == 1 || stride % alignment as isize == 0)
+    }
+
+    /// The same values, in memory. What is broadcast is stored once.
+    pub(in crate::tensor) fn stored(&self) -> Self {
+        self.clone().into_stored()
+    }
+
+    pub(super) fn into_stored(self) -> Self {
+        if self.has_storage() {
+            return self;
+        }
+        self.view(self.layout.compact()).copy().expand(self.shape())
+    }
+
+    /// A constant result, which still depends on the deferred checks of its inputs.
+    pub(super) fn filled(value: Scalar, shape: &[usize], inputs: &[&Self]) -> Self {
+        let checks = DeferredChecks::merge(inputs.iter().map(|input| &input.checks));
+        Self::constant(value, inputs[0].dtype(), shape, inputs[0].device()).with_checks(checks)
+    }
+}
+
+/// [`Array::try_launch`], for a kernel that every back end has.
+pub(super) fn launch(kernel: Kernel, inputs: &[&Array], output: Output) -> Array {
+    let [result] = Array::try_launch(kernel, inputs, [output]).expect("it is a core kernel");
+    result
+}
+
+pub(super) fn all<const OUTPUTS: usize>(
+    mut arrays: impl Iterator<Item = Array>,
+) -> [Array; OUTPUTS] {
+    std::array::from_fn(|_| arrays.next().expect("an array for each output"))
+}
