@@ -43,7 +43,7 @@ fn fused_ops_take_one_kernel_forward_and_few_backward() {
         let ops: [(&dyn Fn() -> Tensor, u64); 5] = [
             (&|| x.linear_activation(&w, Some(&b), Activation::Gelu), 4),
             (&|| x.swiglu(&w), 1),
-            (&|| x.rms_norm(Some(&b), 1e-6), if device.is_gpu() { 2 } else { 3 }),
+            (&|| x.rms_norm(Some(&b), 1e-6), 2),
             (&|| x.softmax(-1), 2),
             (&|| each.forward(&x, &labels), 2),
         ];

@@ -47,7 +47,9 @@ impl Crate {
             let names = stem.iter().skip(1).map(|name| name.to_str().unwrap().to_owned());
             let path = Vec::from_iter(names.filter(|name| name != "mod" && name != "lib"));
             let text = std::fs::read_to_string(file).unwrap();
-            let lines = text.lines().take_while(|line| *line != "mod tests {");
+            let lines = text
+                .lines()
+                .take_while(|line| !["mod tests {", "pub mod prelude {"].contains(line));
             let code =
                 Vec::from_iter(lines.map(|line| line.split("//").next().unwrap())).join("\n");
             if !path.iter().any(|name| ["tests", "testing", "mock"].contains(&name.as_str())) {
