@@ -9,28 +9,17 @@ use super::Gpu;
 use super::kernels::testing::open;
 use crate::{Device, Error, Precision, Tensor, with_precision};
 
-/// Runs at the start of one compilation, inside its error scopes.
-pub(super) type Interference = Box<dyn FnOnce(&Gpu) + Send>;
-
-impl Gpu {
-    pub(super) fn interfere(&self) {
-        let next = self.interference.lock().pop();
-        next.into_iter().for_each(|interference| interference(self));
-    }
-}
-
-fn refuse_memory(gpu: &Gpu, compilations: usize) {
-    let refuse = |gpu: &Gpu| {
-        gpu.link
-            .core_device
-            .handle_error_nolabel(DeviceError::OutOfMemory, "create_compute_pipeline")
+fn refuse_memory(Gpu(context): &Gpu, compilations: usize) {
+    let refuse = |device: &super::runtime::Device| {
+        device.core_device.handle_error_nolabel(DeviceError::OutOfMemory, "create_compute_pipeline")
     };
-    *gpu.interference.lock() = (0..compilations).map(|_| Box::new(refuse) as _).collect();
+    *context.compiler.interference.lock() =
+        (0..compilations).map(|_| Box::new(refuse) as _).collect();
 }
 
 /// It stays open, as the library's own devices do.
 fn device() -> Option<&'static Device> {
-    Some(Box::leak(Box::new(Device::new(open()?))))
+    Some(Box::leak(Box::new(Device::new(Gpu(open()?)))))
 }
 
 #[test]
@@ -48,15 +37,15 @@ fn a_shader_that_found_no_memory_is_built_at_its_next_use() {
 fn a_lack_of_memory_does_not_count_against_the_tensor_cores() {
     let Some(device) = device() else { return };
     let gpu = device.as_gpu();
-    let side = if gpu.capabilities.is_software { 256 } else { 1024 };
+    let side = if gpu.0.capabilities.is_software { 256 } else { 1024 };
     let x = Tensor::from_slice(&vec![1.0f32; side * side], [side, side], device);
     let corner = || with_precision(Precision::Fast, || x.matmul(&x)).max(..).item::<f32>();
     refuse_memory(gpu, 100);
     assert!(matches!(corner(), Err(Error::OutOfMemory { .. })));
     refuse_memory(gpu, 0);
     assert_eq!(corner().unwrap(), side as f32);
-    let verdicts = Vec::from_iter(gpu.state.lock().trusted.values().copied());
-    assert_eq!(verdicts, Vec::from_iter(gpu.capabilities.tensor_cores.map(|_| true)));
+    let verdicts = Vec::from_iter(gpu.0.state.lock().self_tests.values().copied());
+    assert_eq!(verdicts, Vec::from_iter(gpu.0.capabilities.tensor_cores.map(|_| true)));
 }
 
 #[test]
@@ -65,7 +54,7 @@ fn other_threads_compute_while_one_compiles() {
     let x = &Tensor::from_slice(&[1.0f32, 2.0, 3.0], [3], device);
     assert_eq!((x + 1).to_vec::<f32>().unwrap(), [2.0, 3.0, 4.0]);
     let ((started, has_started), (go_on, may_go_on)) = (mpsc::channel(), mpsc::channel());
-    device.as_gpu().interference.lock().push(Box::new(move |_| {
+    device.as_gpu().0.compiler.interference.lock().push(Box::new(move |_| {
         started.send(()).unwrap();
         may_go_on.recv_timeout(Duration::from_secs(60)).expect("the other thread is not held up");
     }));

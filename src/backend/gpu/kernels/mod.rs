@@ -22,71 +22,77 @@ pub(super) mod testing;
 use smallvec::SmallVec;
 
 use self::common::{Epilogue, Folding};
-use super::runtime::{GpuPass, memory};
+use super::runtime::{Encoder, gpu_buffer};
 use crate::Result;
 use crate::backend::{Input, Target};
 use crate::ir::{Kernel, RowKernel};
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     kernel: &Kernel,
     inputs: &[Input],
     targets: &[Target],
 ) -> Result<()> {
     let outputs: &[_] =
-        &targets.iter().map(|target| memory(&target.buffer)).collect::<SmallVec<[_; 4]>>();
+        &targets.iter().map(|target| gpu_buffer(&target.buffer)).collect::<SmallVec<[_; 4]>>();
     let (first, output) = (targets[0].output, outputs[0]);
     let dtype = first.dtype;
     match *kernel {
-        Kernel::Map(ref program) => elementwise::encode(pass, program, inputs, targets, outputs),
+        Kernel::Map(ref program) => elementwise::encode(encoder, program, inputs, targets, outputs),
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
             let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype))
                 .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
-            reduce::encode(pass, folding, (reduction, first.count()), (terms, own), epilogue)?
+            reduce::encode(encoder, folding, (reduction, first.count()), (terms, own), epilogue)?
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
-            gemm::encode(pass, precision, [&inputs[0], &inputs[1]], epilogue)?
+            gemm::encode(encoder, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
-        Kernel::Place { ref windows } => index::place(pass, windows, inputs, output),
+        Kernel::Place { ref windows } => index::place(encoder, windows, inputs, output),
         Kernel::Update(ref destination) => {
-            index::update(pass, destination, inputs, (targets, output))
+            index::update(encoder, destination, inputs, (targets, output))
         }
         Kernel::Fold { axis, spacing } => {
-            conv::fold(pass, axis, spacing, &inputs[0], (output, first.shape[axis]))
+            conv::fold(encoder, axis, spacing, &inputs[0], (output, first.shape[axis]))
         }
         Kernel::Scatter { reducer, axis } => {
-            index::scatter(pass, reducer, axis, inputs, (output, first.shape[axis]))?
+            index::scatter(encoder, reducer, axis, inputs, (output, first.shape[axis]))?
         }
-        Kernel::Scan { reducer, axis } => {
-            scan::encode(pass, Folding::new(reducer, dtype, dtype), axis, inputs[0].view(), output)?
-        }
+        Kernel::Scan { reducer, axis } => scan::encode(
+            encoder,
+            Folding::new(reducer, dtype, dtype),
+            axis,
+            inputs[0].view(),
+            output,
+        )?,
         Kernel::Sort { descending } => {
-            drop(sort::encode(pass, inputs[0].dtype, descending, inputs[0].view(), output)?)
+            drop(sort::encode(encoder, inputs[0].dtype, descending, inputs[0].view(), output)?)
         }
         Kernel::Random(distribution) => {
             let seed_and_counter = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
-            random::encode(pass, distribution, seed_and_counter, first.count(), output)
+            random::encode(encoder, distribution, seed_and_counter, first.count(), output)
         }
-        Kernel::Attention(attention) => attention::encode(pass, attention, inputs, outputs)?,
-        Kernel::Amax => amax::encode(pass, inputs, output),
+        Kernel::Attention(attention) => attention::encode(encoder, attention, inputs, outputs)?,
+        Kernel::Amax => amax::encode(encoder, inputs, output),
         Kernel::Rows(kernel) => {
             let call = rows::Call { inputs, outputs, dtype };
             match kernel {
-                RowKernel::Softmax => call.encode(pass, softmax::Softmax),
-                RowKernel::SoftmaxBackward => call.encode(pass, softmax::SoftmaxBackward),
-                RowKernel::CrossEntropy => call.encode(pass, softmax::CrossEntropy),
-                RowKernel::CrossEntropyBackward => call.encode(pass, softmax::CrossEntropyBackward),
-                RowKernel::Norm { norm, eps } => norm::forward(pass, norm, eps, call),
-                RowKernel::NormBackward(norm) => norm::backward(pass, norm, call),
+                RowKernel::Softmax => call.encode(encoder, softmax::Softmax),
+                RowKernel::SoftmaxBackward => call.encode(encoder, softmax::SoftmaxBackward),
+                RowKernel::CrossEntropy => call.encode(encoder, softmax::CrossEntropy),
+                RowKernel::CrossEntropyBackward => {
+                    call.encode(encoder, softmax::CrossEntropyBackward)
+                }
+                RowKernel::Norm { norm, eps } => norm::forward(encoder, norm, eps, call),
+                RowKernel::NormBackward(norm) => norm::backward(encoder, norm, call),
                 RowKernel::NormWeightBackward(_) => unreachable!("only the CPU has this kernel"),
             }
         }
         Kernel::Custom { ref entry, workgroups } => {
-            custom::encode(pass, (entry, workgroups), inputs, targets, outputs)?
+            custom::encode(encoder, (entry, workgroups), inputs, targets, outputs)?
         }
     }
     Ok(())

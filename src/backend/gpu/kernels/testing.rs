@@ -2,23 +2,22 @@
 
 use std::io::Write;
 
-use crate::backend::gpu::runtime::TensorCores;
-use crate::backend::gpu::{Adapter, Gpu};
+use crate::backend::gpu::runtime::{Adapter, Context, TensorCores};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 
-pub(in crate::backend::gpu) fn open() -> Option<Gpu> {
+pub(in crate::backend::gpu) fn open() -> Option<Context> {
     let Some(adapter) = pollster::block_on(Adapter::all()).first() else {
         assert!(!is_set("TAPEGRAD_REQUIRE_GPU"), "no GPU adapter was found");
         _ = writeln!(std::io::stderr(), "GPU tests are NOT run: no adapter was found");
         return None;
     };
-    Some(pollster::block_on(Gpu::open(adapter, false)).unwrap())
+    Some(pollster::block_on(Context::open(adapter, false)).unwrap())
 }
 
-pub(super) fn open_with_tensor_cores() -> Option<(Gpu, TensorCores)> {
+pub(super) fn open_with_tensor_cores() -> Option<(Context, TensorCores)> {
     let gpu = open()?;
     let Some(cores) = gpu.capabilities.tensor_cores else {
         assert!(!is_set("TAPEGRAD_REQUIRE_TENSOR_CORES"), "{} has no tensor cores", gpu.name);

@@ -4,6 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
+use crate::backend::MAX_BINDINGS;
 use crate::{Error, Result};
 
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
@@ -15,7 +16,7 @@ const TENSOR_CORE_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
     .union(Features::SUBGROUP_BARRIER);
 /// Two more than the planner counts on.
 const TENSOR_CORE_BINDINGS: u32 = 10;
-const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
+const OPTIONAL_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -25,10 +26,10 @@ pub struct Capabilities {
     pub workgroup_bytes: usize,
     pub is_software: bool,
     /// Whether its conversion to f16 is known to round to the nearest, and to overflow to infinity.
-    pub rounds_halves: bool,
+    pub rounds_f16_exactly: bool,
     pub params_alignment: usize,
-    /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
-    pub width: usize,
+    /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
+    pub multiprocessors: usize,
     pub tensor_cores: Option<TensorCores>,
 }
 
@@ -45,9 +46,9 @@ impl Capabilities {
                 as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: adapter.is_software(),
-            rounds_halves: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
+            rounds_f16_exactly: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
-            width: match info.device_type {
+            multiprocessors: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
                 DeviceType::Cpu => 4,
                 _ => 16,
@@ -56,8 +57,14 @@ impl Capabilities {
         }
     }
 
+    /// The storage buffers that the planner may give one kernel.
+    pub fn usable_bindings(&self) -> usize {
+        // A matmul on tensor cores also binds its scales and its fallback mask.
+        (self.bindings - 2 * usize::from(self.tensor_cores.is_some())).min(MAX_BINDINGS)
+    }
+
     /// The kernels count on WebGPU's defaults for compute shaders, without asking.
-    pub fn expect_enough(limits: &wgpu::Limits) -> Result<(), String> {
+    pub fn check_limits(limits: &wgpu::Limits) -> Result<(), String> {
         let mut lacking = Vec::new();
         wgpu::Limits::default().check_limits_with_fail_fn(limits, false, |name, needed, given| {
             if name.starts_with("max_compute") || name == "max_storage_buffers_per_shader_stage" {
@@ -123,7 +130,7 @@ impl Adapter {
         let has_tensor_cores = self.tensor_cores(self.0.features(), &self.0.limits()).is_some();
         let for_tensor_cores =
             if has_tensor_cores { TENSOR_CORE_FEATURES } else { Features::empty() };
-        self.0.features() & WELCOME_FEATURES | for_tensor_cores
+        self.0.features() & OPTIONAL_FEATURES | for_tensor_cores
     }
 
     /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
@@ -139,7 +146,7 @@ impl Adapter {
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
         let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", self.name()) };
-        Capabilities::expect_enough(&descriptor.required_limits).map_err(refused)?;
+        Capabilities::check_limits(&descriptor.required_limits).map_err(refused)?;
         self.0.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
     }
 
@@ -178,8 +185,8 @@ mod tests {
 
     #[test]
     fn limits_under_webgpus_are_refused_by_name() {
-        assert_eq!(Capabilities::expect_enough(&wgpu::Limits::default()), Ok(()));
-        let refusal = Capabilities::expect_enough(&wgpu::Limits::downlevel_defaults()).unwrap_err();
+        assert_eq!(Capabilities::check_limits(&wgpu::Limits::default()), Ok(()));
+        let refusal = Capabilities::check_limits(&wgpu::Limits::downlevel_defaults()).unwrap_err();
         assert!(refusal.contains("per_shader_stage is 4, but must be at least 8"), "{refusal}");
     }
 }

@@ -5,13 +5,13 @@ use std::num::NonZero;
 use crate::backend::gpu::shader::FIRST_OUTPUT_BINDING;
 use crate::ir::{EntryPoint, MAX_PARAMS_BYTES};
 
-pub struct Interface {
+pub struct BindLayout {
     bindings: Vec<u32>,
     bind_group: wgpu::BindGroupLayout,
     pub pipeline: wgpu::PipelineLayout,
 }
 
-impl Interface {
+impl BindLayout {
     /// That of all our kernels with these numbers of buffers.
     pub fn ours(device: &wgpu::Device, inputs: usize, outputs: usize) -> Self {
         let bindings = (0..=inputs).chain(FIRST_OUTPUT_BINDING..FIRST_OUTPUT_BINDING + outputs);

@@ -1,7 +1,7 @@
 //! A wgpu device and its queue, with every way in which they fail turned into an [`Error`].
 //!
 //! wgpu tells of a lost device only through a callback, which an application that lends us its
-//! device keeps for itself, and its `poll` then panics. The layer below it does neither.
+//! device keeps for itself, and its `poll` then panics. So we submit and poll through wgpu's core.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use wgpu::{ErrorFilter, wgc};
 
-use super::exit;
+use super::exit::{self, Drain};
 use crate::{Error, Result};
 
-pub struct Link {
-    pub device: wgpu::Device,
+pub struct Device {
+    pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub core_device: Arc<wgc::device::Device>,
     core_queue: Arc<wgc::device::queue::Queue>,
@@ -21,27 +21,26 @@ pub struct Link {
     lost: Arc<OnceLock<String>>,
 }
 
-/// The number of a submission.
-pub type Ticket = u64;
+pub type SubmissionIndex = u64;
 
-impl Link {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Arc<Self>> {
+impl Device {
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Result<Arc<Self>> {
         let reason = "it is not on one of wgpu's native back ends".into();
         let (core_device, core_queue) =
-            device.as_core().zip(queue.as_core()).ok_or(Error::NoDevice { reason })?;
-        let link = Arc::new(Self { device, queue, core_device, core_queue, lost: Arc::default() });
-        exit::watch(&link);
-        Ok(link)
+            raw.as_core().zip(queue.as_core()).ok_or(Error::NoDevice { reason })?;
+        let device = Arc::new(Self { raw, queue, core_device, core_queue, lost: Arc::default() });
+        exit::watch(&device);
+        Ok(device)
     }
 
     /// Takes the device's callbacks, which only its owner may.
     pub fn listen(&self) {
         let (on_loss, on_error) = (self.lost.clone(), self.lost.clone());
-        self.device.set_device_lost_callback(move |reason, message| {
+        self.raw.set_device_lost_callback(move |reason, message| {
             _ = on_loss.set(if message.is_empty() { format!("{reason:?}") } else { message });
         });
         // An error outside our scopes belongs to no value, so none can be trusted after it.
-        self.device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
+        self.raw.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
     }
 
     #[cfg(feature = "wgpu-31")]
@@ -57,7 +56,7 @@ impl Link {
         }
     }
 
-    /// Gives the device up. The first reason stands.
+    /// Marks the device as lost. The first reason stands.
     pub fn lose(&self, reason: impl ToString) -> Error {
         Error::DeviceLost { reason: self.lost.get_or_init(|| reason.to_string()).clone() }
     }
@@ -73,9 +72,9 @@ impl Link {
     /// What `calls` return, and the errors that they raise.
     fn scoped<T>(&self, calls: impl FnOnce() -> T) -> Result<(T, Option<Error>)> {
         self.alive()?;
-        let _visit = exit::enter_driver();
+        let _guard = exit::enter_driver();
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
         // wgpu panics on some failures of the driver, and naga on some shaders.
         let outcome = catch_unwind(AssertUnwindSafe(calls));
         let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
@@ -91,36 +90,46 @@ impl Link {
     }
 
     /// Submits what `encode` records.
-    pub fn submit(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<Ticket> {
-        let _visit = exit::enter_driver();
+    pub fn submit(
+        &self,
+        encode: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<SubmissionIndex> {
+        let _guard = exit::enter_driver();
         let commands = self.guarded(|| {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
+            let mut encoder = self.raw.create_command_encoder(&Default::default());
             encode(&mut encoder);
             encoder.finish()
         })?;
         match self.scoped(|| self.core_queue.submit(commands.as_core().as_slice()))? {
-            (Some(ticket), errors) => {
-                log_foreign(errors);
-                Ok(ticket)
+            (Some(index), errors) => {
+                log_callback_errors(errors);
+                Ok(index)
             }
             (None, Some(error)) => Err(error),
             (None, None) => Err(self.lose("its queue refused a submission")),
         }
     }
 
-    /// Waits for the submission with `ticket`, or else for all, and runs the callbacks that are due.
-    pub fn wait(&self, ticket: Option<Ticket>) -> Result<()> {
-        let wait = wgpu::wgt::PollType::Wait { submission_index: ticket, timeout: None };
+    /// Waits for the submission `index`, or else for all, and runs the callbacks that are due.
+    pub fn wait(&self, index: Option<SubmissionIndex>) -> Result<()> {
+        let wait = wgpu::wgt::PollType::Wait { submission_index: index, timeout: None };
         let (outcome, errors) = self.scoped(|| self.core_device.poll(wait))?;
-        log_foreign(errors);
+        log_callback_errors(errors);
         outcome.map(drop).map_err(|error| self.lose(error))
     }
 
-    /// Gives the work in flight up to `patience` to end. It needs no thread-local state.
-    pub fn drain(&self, patience: Duration) {
+    /// `None` if the driver refuses.
+    pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Option<wgpu::Buffer> {
+        let descriptor =
+            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        self.guarded(|| self.raw.create_buffer(&descriptor)).ok()
+    }
+}
+
+impl Drain for Device {
+    fn drain(&self, timeout: Duration) {
         if self.alive().is_ok() {
-            let wait =
-                wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(patience) };
+            let wait = wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(timeout) };
             _ = catch_unwind(AssertUnwindSafe(|| self.core_device.poll(wait)));
         }
     }
@@ -132,7 +141,7 @@ pub fn out_of_memory() -> Error {
 }
 
 /// A submission and a wait run an application's callbacks, whose errors say nothing about our work.
-fn log_foreign(errors: Option<Error>) {
+fn log_callback_errors(errors: Option<Error>) {
     if let Some(errors) = errors {
         log::error!("in a wgpu callback: {errors}");
     }

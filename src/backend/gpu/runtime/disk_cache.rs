@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use etcetera::BaseStrategy;
 use parking_lot::Mutex;
 
-use super::device::Link;
+use super::device::Device;
 use super::exit;
 
 /// A driver's cache only grows, so one that has passed this size is started afresh.
 const MAX_BYTES: usize = 64 << 20;
-/// Each save writes the whole cache, and may take one part in this many of the time.
-const TIME_SHARE: u32 = 20;
+/// Each save writes the whole cache, and saves may take at most 1 / this of the time.
+const SAVE_COST_RATIO: u32 = 20;
 
 pub struct DiskCache {
     cache: wgpu::PipelineCache,
@@ -30,14 +30,13 @@ struct Schedule {
 }
 
 impl DiskCache {
-    pub fn open(link: &Link) -> Option<Self> {
-        let device = &link.device;
-        if !device.features().contains(wgpu::Features::PIPELINE_CACHE) {
+    pub fn open(device: &Device) -> Option<Self> {
+        if !device.raw.features().contains(wgpu::Features::PIPELINE_CACHE) {
             return None;
         }
-        let path = folder()?.join(wgpu::util::pipeline_cache_key(&device.adapter_info())?);
+        let path = folder()?.join(wgpu::util::pipeline_cache_key(&device.raw.adapter_info())?);
         let data = load(&path).inspect_err(|error| log::debug!("{}: {error}", path.display())).ok();
-        let cache = create(link, data.as_deref()).or_else(|| create(link, None))?;
+        let cache = create(device, data.as_deref()).or_else(|| create(device, None))?;
         let checksum = data.as_deref().map(crc32fast::hash);
         let schedule =
             Schedule { has_changed: false, is_full: false, next_save: Instant::now(), checksum };
@@ -59,8 +58,8 @@ impl DiskCache {
         if !schedule.has_changed || schedule.is_full || Instant::now() < schedule.next_save {
             return;
         }
-        // An exit halfway through would also leave the draft behind.
-        let _visit = exit::enter_driver();
+        // An exit halfway through would also leave the temporary file behind.
+        let _guard = exit::enter_driver();
         let (start, data) = (Instant::now(), self.cache.get_data().unwrap_or_default());
         let checksum = crc32fast::hash(&data);
         if schedule.checksum != Some(checksum)
@@ -68,7 +67,7 @@ impl DiskCache {
         {
             log::debug!("cannot write {}: {error}", self.path.display());
         }
-        let pause: Duration = start.elapsed() * TIME_SHARE;
+        let pause: Duration = start.elapsed() * SAVE_COST_RATIO;
         *schedule = Schedule {
             has_changed: false,
             is_full: data.len() > MAX_BYTES,
@@ -78,11 +77,11 @@ impl DiskCache {
     }
 }
 
-fn create(link: &Link, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
+fn create(device: &Device, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
     let descriptor = wgpu::PipelineCacheDescriptor { label: None, data, fallback: true };
     // SAFETY: the checksum shows that the data is what `get_data` gave `save`, whole. wgpu itself
     // turns away that of another adapter, driver or version.
-    link.guarded(|| unsafe { link.device.create_pipeline_cache(&descriptor) }).ok()
+    device.guarded(|| unsafe { device.raw.create_pipeline_cache(&descriptor) }).ok()
 }
 
 fn folder() -> Option<PathBuf> {
@@ -109,10 +108,10 @@ fn save(path: &Path, data: &[u8]) -> io::Result<()> {
     }
     let folder = path.parent().expect("a file in a folder");
     std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(data)?;
-    draft.write_all(&crc32fast::hash(data).to_le_bytes())?;
-    draft.persist(path).map(drop).map_err(|refusal| refusal.error)
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    temporary.write_all(data)?;
+    temporary.write_all(&crc32fast::hash(data).to_le_bytes())?;
+    temporary.persist(path).map(drop).map_err(|refusal| refusal.error)
 }
 
 #[cfg(test)]

@@ -1,65 +1,66 @@
-//! The dispatches that a step of a plan came to, kept so that its next run need not choose its route,
-//! wire its programs and name its shaders again.
+//! Each step of a plan caches its dispatches, so that its next run skips its launcher: the choice of
+//! a kernel, the binding of programs and the hashing of shaders.
 
 use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::Memory;
-use super::pass::{GpuPass, grid};
-use super::pipelines::PipelineKey;
+use super::buffer::{GpuBuffer, gpu_buffer};
+use super::pipeline_cache::PipelineKey;
+use super::stream::Stream;
 use crate::Result;
-use crate::backend::gpu::shader::Params;
 use crate::backend::{Input, Source, Target};
 use crate::ir::Scalar;
 
-/// It numbers the buffers of a call: its inputs', its outputs', and then those that it leases.
-pub struct Recipe {
+/// Buffers are known by their numbers: the call's inputs, its outputs, and then its temporaries.
+pub struct CachedDispatches {
     /// What the dispatches may depend on, beside the plan.
     inputs: Vec<(usize, Option<Scalar>)>,
     capacities: Vec<u64>,
     /// Pairs of inputs that had one buffer, and so may share a binding.
     aliases: Vec<[usize; 2]>,
-    /// Its pipelines are in the cache while this count stands.
-    displaced_pipelines: u64,
-    /// The bytes of each lease.
-    leases: Vec<usize>,
-    dispatches: Vec<Noted>,
+    /// Its pipelines are in the cache while this count stays the same.
+    pipeline_evictions: u64,
+    /// The bytes of each temporary buffer.
+    temporaries: Vec<usize>,
+    dispatches: Vec<CachedDispatch>,
 }
 
-struct Noted {
+struct CachedDispatch {
     pipeline: PipelineKey,
     buffers: SmallVec<[usize; 8]>,
     input_count: usize,
-    params: Params,
-    groups: usize,
-    /// The latest, which must not keep its buffers alive, and their ids.
+    params: Vec<u32>,
+    grid: [usize; 3],
+    /// The last one used, and the ids of its buffers. It must not keep them alive.
     bind_group: Weak<wgpu::BindGroup>,
     bound: SmallVec<[u64; 8]>,
 }
 
-/// A recipe that is being written.
-pub struct Draft {
-    pub recipe: Recipe,
+/// Records what a launcher does.
+pub struct Recorder {
+    pub cached: CachedDispatches,
     /// Of the buffers, by their numbers.
     ids: Vec<u64>,
 }
 
+/// The arguments of one run of a step.
 pub struct Call<'a> {
     inputs: &'a [Input<'a>],
-    buffers: SmallVec<[&'a Memory; 16]>,
+    buffers: SmallVec<[&'a GpuBuffer; 16]>,
+    pipeline_evictions: u64,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(inputs: &'a [Input], targets: &'a [Target]) -> Self {
+    pub fn new(inputs: &'a [Input], targets: &'a [Target], pipeline_evictions: u64) -> Self {
         let mut buffers = SmallVec::new();
         for input in inputs {
             if let Source::Buffer(buffer) = &input.source {
-                buffers.push(super::memory(buffer));
+                buffers.push(gpu_buffer(buffer));
             }
         }
-        targets.iter().for_each(|target| buffers.push(super::memory(&target.buffer)));
-        Self { inputs, buffers }
+        targets.iter().for_each(|target| buffers.push(gpu_buffer(&target.buffer)));
+        Self { inputs, buffers, pipeline_evictions }
     }
 
     fn offsets_and_constants(&self) -> impl Iterator<Item = (usize, Option<Scalar>)> {
@@ -70,29 +71,29 @@ impl<'a> Call<'a> {
     }
 
     fn capacities(&self) -> impl Iterator<Item = u64> {
-        self.buffers.iter().map(|memory| memory.capacity)
+        self.buffers.iter().map(|buffer| buffer.capacity)
     }
 }
 
-impl Draft {
-    pub fn new(call: &Call, pass: &GpuPass) -> Self {
-        let ids = Vec::from_iter(call.buffers.iter().map(|memory| memory.id));
+impl Recorder {
+    pub fn new(call: &Call) -> Self {
+        let ids = Vec::from_iter(call.buffers.iter().map(|buffer| buffer.id));
         let alias = |own: usize| Some([own, ids[..own].iter().position(|&id| id == ids[own])?]);
-        let recipe = Recipe {
+        let cached = CachedDispatches {
             inputs: call.offsets_and_constants().collect(),
             capacities: call.capacities().collect(),
             aliases: (0..ids.len()).filter_map(alias).collect(),
-            displaced_pipelines: pass.state.pipelines.displaced(),
-            leases: Vec::new(),
+            pipeline_evictions: call.pipeline_evictions,
+            temporaries: Vec::new(),
             dispatches: Vec::new(),
         };
-        Self { recipe, ids }
+        Self { cached, ids }
     }
 
-    pub fn note_lease(&mut self, memory: &Memory) {
-        if !self.ids.contains(&memory.id) {
-            self.ids.push(memory.id);
-            self.recipe.leases.push(memory.capacity as usize);
+    pub fn add_temporary(&mut self, buffer: &GpuBuffer) {
+        if !self.ids.contains(&buffer.id) {
+            self.ids.push(buffer.id);
+            self.cached.temporaries.push(buffer.capacity as usize);
         }
     }
 
@@ -100,51 +101,51 @@ impl Draft {
     pub fn with_dispatch(
         mut self,
         pipeline: PipelineKey,
-        [inputs, outputs]: [&[&Memory]; 2],
-        params: &Params,
-        groups: usize,
+        [inputs, outputs]: [&[&GpuBuffer]; 2],
+        params: Vec<u32>,
+        grid: [usize; 3],
     ) -> Option<Self> {
-        let number = |memory: &&Memory| self.ids.iter().position(|&id| id == memory.id);
+        let number = |buffer: &&GpuBuffer| self.ids.iter().position(|&id| id == buffer.id);
         let buffers = inputs.iter().chain(outputs).map(number).collect::<Option<_>>()?;
-        let (input_count, params) = (inputs.len(), params.clone());
-        let (bind_group, bound) = (Weak::new(), SmallVec::new());
-        let noted = Noted { pipeline, buffers, input_count, params, groups, bind_group, bound };
-        self.recipe.dispatches.push(noted);
+        let (input_count, bind_group, bound) = (inputs.len(), Weak::new(), SmallVec::new());
+        let dispatch =
+            CachedDispatch { pipeline, buffers, input_count, params, grid, bind_group, bound };
+        self.cached.dispatches.push(dispatch);
         Some(self)
     }
 }
 
-impl Recipe {
-    pub fn suits(&self, call: &Call, pass: &GpuPass) -> bool {
-        self.displaced_pipelines == pass.state.pipelines.displaced()
+impl CachedDispatches {
+    pub fn applies_to(&self, call: &Call) -> bool {
+        self.pipeline_evictions == call.pipeline_evictions
             && call.offsets_and_constants().eq(self.inputs.iter().copied())
             && call.capacities().eq(self.capacities.iter().copied())
             && self.aliases.iter().all(|&[a, b]| call.buffers[a].id == call.buffers[b].id)
     }
 
-    pub fn follow(&mut self, call: &Call, pass: &mut GpuPass) -> Result<()> {
-        let mut leases = SmallVec::<[Memory; 4]>::new();
-        for &bytes in &self.leases {
-            leases.push(pass.lease(bytes)?);
+    pub fn replay(&mut self, call: &Call, stream: &mut Stream) -> Result<()> {
+        let mut temporaries = SmallVec::<[GpuBuffer; 4]>::new();
+        for &bytes in &self.temporaries {
+            temporaries.push(stream.allocate(bytes, || ())?);
         }
         let buffer = |&number: &usize| match number.checked_sub(call.buffers.len()) {
-            Some(lease) => &leases[lease],
+            Some(index) => &temporaries[index],
             None => call.buffers[number],
         };
-        for noted in &mut self.dispatches {
-            let Some(bind_group) = noted.bind(buffer, pass) else { continue };
-            let pipeline = pass.state.pipelines.known(&noted.pipeline);
-            pass.enqueue(pipeline, bind_group, &noted.params, grid(noted.groups));
+        for dispatch in &mut self.dispatches {
+            let Some(bind_group) = dispatch.bind(buffer, stream) else { continue };
+            let pipeline = stream.state.pipelines.known(&dispatch.pipeline);
+            stream.enqueue(pipeline, bind_group, &dispatch.params, dispatch.grid);
         }
         Ok(())
     }
 }
 
-impl Noted {
+impl CachedDispatch {
     fn bind<'a>(
         &mut self,
-        buffer: impl Fn(&usize) -> &'a Memory,
-        pass: &mut GpuPass,
+        buffer: impl Fn(&usize) -> &'a GpuBuffer,
+        stream: &mut Stream,
     ) -> Option<Arc<wgpu::BindGroup>> {
         let ids = || self.buffers.iter().map(|number| buffer(number).id);
         if ids().eq(self.bound.iter().copied())
@@ -154,7 +155,7 @@ impl Noted {
         }
         let buffers: SmallVec<[_; 16]> = self.buffers.iter().map(&buffer).collect();
         let (inputs, outputs) = buffers.split_at(self.input_count);
-        let (_, bind_group) = pass.bind(inputs, outputs)?;
+        let (_, bind_group) = stream.bind(inputs, outputs)?;
         (self.bind_group, self.bound) = (Arc::downgrade(&bind_group), ids().collect());
         Some(bind_group)
     }

@@ -1,7 +1,7 @@
 //! Ending the process while other threads use a GPU.
 //!
 //! `exit` runs the driver's destructors with those threads still inside it, and then it crashes. So
-//! a handler that runs first stops threads at the driver's door, and lets the work in flight end.
+//! a handler that runs first keeps threads from entering the driver, and lets the work in flight end.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -11,19 +11,23 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::device::Link;
-
 /// After this long the process exits anyway: a hang would be worse than a crash.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
-static LINKS: Mutex<Vec<Weak<Link>>> = Mutex::new(Vec::new());
+static DEVICES: Mutex<Vec<Weak<dyn Drain>>> = Mutex::new(Vec::new());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-static VISITORS: AtomicUsize = AtomicUsize::new(0);
+static THREADS_IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Whether this thread is inside the driver, or is the one that exits.
-    static IS_ADMITTED: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_DRIVER: Cell<bool> = const { Cell::new(false) };
     static OPENER: Opener = const { Opener };
+}
+
+/// A device whose work must end before the process does.
+pub trait Drain: Send + Sync {
+    /// Waits up to `timeout` for the work in flight. It must need no thread-local state.
+    fn drain(&self, timeout: Duration);
 }
 
 /// A thread that opened a device is the likeliest to exit, and its destructors precede all handlers.
@@ -31,74 +35,74 @@ struct Opener;
 
 impl Drop for Opener {
     fn drop(&mut self) {
-        go_first();
+        register_handler();
     }
 }
 
 /// The process does not exit while this lives.
-pub struct Visit {
+pub struct DriverGuard {
     is_outermost: bool,
 }
 
 /// Never returns if another thread has begun to end the process.
-pub fn enter_driver() -> Visit {
-    let is_outermost = !IS_ADMITTED.replace(true);
+pub fn enter_driver() -> DriverGuard {
+    let is_outermost = !IS_IN_DRIVER.replace(true);
     if is_outermost {
-        VISITORS.fetch_add(1, SeqCst);
+        THREADS_IN_DRIVER.fetch_add(1, SeqCst);
         if IS_EXITING.load(SeqCst) {
-            VISITORS.fetch_sub(1, SeqCst);
+            THREADS_IN_DRIVER.fetch_sub(1, SeqCst);
             loop {
                 std::thread::park();
             }
         }
     }
-    Visit { is_outermost }
+    DriverGuard { is_outermost }
 }
 
-/// Runs `calls` as a visit.
-pub fn visit<T>(calls: impl FnOnce() -> T) -> T {
-    let _visit = enter_driver();
+/// Runs `calls` under a [`DriverGuard`].
+pub fn in_driver<T>(calls: impl FnOnce() -> T) -> T {
+    let _guard = enter_driver();
     calls()
 }
 
-impl Drop for Visit {
+impl Drop for DriverGuard {
     fn drop(&mut self) {
         if self.is_outermost {
-            IS_ADMITTED.set(false);
-            VISITORS.fetch_sub(1, SeqCst);
+            IS_IN_DRIVER.set(false);
+            THREADS_IN_DRIVER.fetch_sub(1, SeqCst);
         }
     }
 }
 
-pub fn watch(link: &Arc<Link>) {
-    let mut links = LINKS.lock();
-    links.retain(|known| known.strong_count() > 0);
-    links.push(Arc::downgrade(link));
+pub fn watch(device: &Arc<impl Drain + 'static>) {
+    let mut devices = DEVICES.lock();
+    devices.retain(|known| known.strong_count() > 0);
+    devices.push(Arc::downgrade(device) as _);
     _ = OPENER.try_with(|_| ());
-    go_first();
+    register_handler();
 }
 
-/// Handlers run from the newest to the oldest, and a driver adds its own as it first compiles.
-pub fn go_first() {
+/// Makes our handler the first to run. The newest runs first, and a driver adds its own as it compiles.
+pub fn register_handler() {
     unsafe extern "C" {
         // SAFETY: every C library has it, with this signature.
         safe fn atexit(handler: extern "C" fn()) -> c_int;
     }
-    atexit(leave);
+    atexit(on_exit);
 }
 
-extern "C" fn leave() {
+extern "C" fn on_exit() {
     if IS_EXITING.swap(true, SeqCst) {
         return;
     }
-    let (own, deadline) = (usize::from(IS_ADMITTED.replace(true)), Instant::now() + PATIENCE);
-    while VISITORS.load(SeqCst) > own && Instant::now() < deadline {
+    let (own, deadline) = (usize::from(IS_IN_DRIVER.replace(true)), Instant::now() + TIMEOUT);
+    while THREADS_IN_DRIVER.load(SeqCst) > own && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
     }
-    let links = std::mem::take(&mut *LINKS.lock());
-    for link in links.iter().filter_map(Weak::upgrade) {
-        link.drain(deadline.saturating_duration_since(Instant::now()));
+    let devices = std::mem::take(&mut *DEVICES.lock());
+    for device in devices.iter().filter_map(Weak::upgrade) {
+        device.drain(deadline.saturating_duration_since(Instant::now()));
         // Its last handle may have gone meanwhile, and a driver need not survive a close now.
-        std::mem::forget(link);
+        std::mem::forget(device);
     }
 }

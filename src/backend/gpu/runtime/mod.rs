@@ -1,20 +1,30 @@
 //! The device, and how work reaches it.
 
-pub(super) mod adapter;
-pub(super) mod bind_layout;
-pub(super) mod device;
-pub(super) mod disk_cache;
-pub(super) mod dispatch_cache;
-pub(super) mod exit;
-pub(super) mod pass;
-pub(super) mod peers;
-pub(super) mod pipelines;
-pub(super) mod readback;
-pub(super) mod submitter;
-pub(super) mod timing;
+mod adapter;
+mod bind_groups;
+mod bind_layout;
+mod buffer;
+mod context;
+mod device;
+mod disk_cache;
+mod dispatch;
+mod dispatch_cache;
+mod encoder;
+mod exit;
+mod peers;
+mod pipeline;
+mod pipeline_cache;
+mod readback;
+mod stream;
+mod submitter;
+mod timing;
+mod upload;
 
+pub(crate) use self::adapter::Adapter;
 pub(super) use self::adapter::{Capabilities, TensorCores};
-pub(super) use self::pass::GpuPass;
-pub(super) use self::pipelines::Pipeline;
-use super::{Adapter, Gpu, kernels};
-pub(super) use super::{Memory, memory};
+pub(super) use self::buffer::{GpuBuffer, gpu_buffer};
+pub(super) use self::context::Context;
+#[cfg(any(test, feature = "wgpu-31"))]
+pub(super) use self::device::Device;
+pub(super) use self::encoder::Encoder;
+pub(crate) use self::peers::adapter_in_turn;

@@ -2,12 +2,12 @@
 
 use wgpu::{Backend, DeviceType};
 
-use super::Adapter;
+use super::adapter::Adapter;
 
 /// An adapter's kind, API and driver.
 type Family = (DeviceType, Backend, String);
 
-/// The place of the adapter whose turn it is, if there is any to take.
+/// The index of the adapter whose turn it is, if there is any to take.
 pub(crate) async fn adapter_in_turn(turn: usize, accepts_software: bool) -> Option<usize> {
     let all = Adapter::all().await.iter().filter(|own| accepts_software || !own.is_software());
     let infos = all.map(|adapter| adapter.0.get_info());
@@ -17,7 +17,7 @@ pub(crate) async fn adapter_in_turn(turn: usize, accepts_software: bool) -> Opti
 /// Only those like the first, which is the best, take turns. That leaves out an integrated GPU beside
 /// discrete ones, and a second listing of one card.
 fn in_turn(turn: usize, families: &[Family]) -> Option<usize> {
-    (0..families.len()).filter(|&place| families[place] == families[0]).cycle().nth(turn)
+    (0..families.len()).filter(|&index| families[index] == families[0]).cycle().nth(turn)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Encoding and submitting on a thread of its own. That is a third of the host's work for a small
 //! model, and the program can record its next step meanwhile.
 //!
-//! One batch can wait. Whoever needs the queue next delivers it, if the thread has not yet, so the
+//! One batch can wait. Whoever needs the queue next submits it, if the thread has not yet, so the
 //! order of work never depends on timing, and a read never waits for the thread to wake.
 
 use std::collections::VecDeque;
@@ -10,8 +10,8 @@ use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
-use super::device::{Link, Ticket};
-use super::pass::Dispatch;
+use super::device::{Device, SubmissionIndex};
+use super::dispatch::Dispatch;
 use crate::Result;
 
 /// The device may have this many submissions to finish before the next one waits.
@@ -24,62 +24,62 @@ pub struct Batch {
     pub params: Vec<u32>,
 }
 
-pub struct Courier {
-    desk: Arc<Mutex<Desk>>,
-    /// Without one, batches are delivered as they are posted.
+pub struct Submitter {
+    state: Arc<Mutex<QueueState>>,
+    /// Without one, batches are submitted as they are posted.
     thread: Option<JoinHandle<()>>,
 }
 
-/// Locked for the whole of a delivery.
-struct Desk {
-    link: Arc<Link>,
+/// Locked while a batch is submitted.
+struct QueueState {
+    device: Arc<Device>,
     params: wgpu::Buffer,
     waiting: Option<Batch>,
-    in_flight: VecDeque<Ticket>,
+    in_flight: VecDeque<SubmissionIndex>,
     is_open: bool,
 }
 
-impl Courier {
-    pub fn new(link: &Arc<Link>, params: &wgpu::Buffer) -> Self {
-        let desk = Arc::new(Mutex::new(Desk {
-            link: link.clone(),
+impl Submitter {
+    pub fn new(device: &Arc<Device>, params: &wgpu::Buffer) -> Self {
+        let state = Arc::new(Mutex::new(QueueState {
+            device: device.clone(),
             params: params.clone(),
             waiting: None,
             in_flight: VecDeque::new(),
             is_open: true,
         }));
-        let shared = desk.clone();
+        let shared = state.clone();
         let serve = move || {
-            while shared.lock().deliver().is_open {
+            while shared.lock().flush().is_open {
                 std::thread::park();
             }
         };
         Self {
-            desk,
+            state,
             thread: std::thread::Builder::new().name("tapegrad-submit".into()).spawn(serve).ok(),
         }
     }
 
     pub fn post(&self, batch: Batch) {
-        self.desk.lock().deliver().waiting = Some(batch);
+        self.state.lock().flush().waiting = Some(batch);
         match &self.thread {
             Some(thread) => thread.thread().unpark(),
-            None => self.deliver(),
+            None => self.flush(),
         }
     }
 
     /// Returns once all that was posted is in the queue.
-    pub fn deliver(&self) {
-        self.desk.lock().deliver();
+    pub fn flush(&self) {
+        self.state.lock().flush();
     }
 }
 
-impl Drop for Courier {
-    /// No tensor is left to show what the waiting batch would compute.
+impl Drop for Submitter {
+    /// The waiting batch is dropped, since no tensor is left that needs it.
     fn drop(&mut self) {
-        let mut desk = self.desk.lock();
-        (desk.waiting, desk.is_open) = (None, false);
-        drop(desk);
+        let mut state = self.state.lock();
+        (state.waiting, state.is_open) = (None, false);
+        drop(state);
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             _ = thread.join();
@@ -87,25 +87,25 @@ impl Drop for Courier {
     }
 }
 
-impl Desk {
+impl QueueState {
     /// The batch's values already count as computed, so a failure here is the loss of the device.
-    fn deliver(&mut self) -> &mut Self {
+    fn flush(&mut self) -> &mut Self {
         if let Some(batch) = self.waiting.take()
             && let Err(error) = self.submit(&batch)
         {
-            self.link.lose(error);
+            self.device.lose(error);
         }
         self
     }
 
     fn submit(&mut self, batch: &Batch) -> Result<()> {
-        self.in_flight.push_back(self.link.submit(|encoder| {
-            self.link.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&batch.params));
+        self.in_flight.push_back(self.device.submit(|encoder| {
+            self.device.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&batch.params));
             let mut pass = encoder.begin_compute_pass(&Default::default());
             batch.dispatches.iter().for_each(|dispatch| dispatch.encode(&mut pass));
         })?);
         if self.in_flight.len() > MAX_IN_FLIGHT {
-            self.link.wait(self.in_flight.pop_front())?;
+            self.device.wait(self.in_flight.pop_front())?;
         }
         Ok(())
     }

@@ -4,21 +4,21 @@ use std::time::{Duration, Instant};
 
 use wgpu::BufferUsages;
 
-use super::Gpu;
-use super::pass::Dispatch;
+use super::context::Context;
+use super::dispatch::Dispatch;
 use crate::Result;
 use crate::backend::Timing;
 
 /// Each takes two queries of a set.
 const DISPATCHES_PER_SET: usize = wgpu::QUERY_SET_MAX_QUERIES as usize / 2;
 
-impl Gpu {
+impl Context {
     /// Submits `dispatches`, and waits for them.
     pub fn run_timed(&self, dispatches: &[Dispatch], timings: &mut Vec<Timing>) -> Result<()> {
-        let has_clock = self.link.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        let has_clock = self.device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         for batch in dispatches.chunks(if has_clock { DISPATCHES_PER_SET } else { 1 }) {
             let spans = if has_clock {
-                self.by_own_clock(batch)?
+                self.by_timestamps(batch)?
             } else {
                 vec![self.by_host_clock(&batch[0])?]
             };
@@ -33,19 +33,19 @@ impl Gpu {
     }
 
     /// The first dispatch counts as starting when it was submitted.
-    fn by_own_clock(&self, dispatches: &[Dispatch]) -> Result<Vec<(Instant, Duration)>> {
+    fn by_timestamps(&self, dispatches: &[Dispatch]) -> Result<Vec<(Instant, Duration)>> {
         let count = 2 * dispatches.len() as u32;
-        let (stamps, submitted) = self.link.guarded(|| {
+        let (stamps, submitted) = self.device.guarded(|| {
             let descriptor =
                 wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
-            let query_set = &self.link.device.create_query_set(&descriptor);
-            let stamps = self.link.device.create_buffer(&wgpu::BufferDescriptor {
+            let query_set = &self.device.raw.create_query_set(&descriptor);
+            let stamps = self.device.raw.create_buffer(&wgpu::BufferDescriptor {
                 label: None,
                 size: u64::from(count * wgpu::QUERY_SIZE),
                 usage: BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
                 mapped_at_creation: false,
             });
-            let mut encoder = self.link.device.create_command_encoder(&Default::default());
+            let mut encoder = self.device.raw.create_command_encoder(&Default::default());
             for (index, dispatch) in (0..).zip(dispatches) {
                 let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
                     query_set,
@@ -58,11 +58,11 @@ impl Gpu {
             encoder.resolve_query_set(query_set, 0..count, &stamps, 0);
             let commands = encoder.finish();
             let submitted = Instant::now();
-            self.link.queue.submit([commands]);
+            self.device.queue.submit([commands]);
             (stamps, submitted)
         })?;
         let ticks: Vec<u64> = self.read(&stamps, count as usize)?;
-        let tick = 1e-9 * f64::from(self.link.queue.get_timestamp_period());
+        let tick = 1e-9 * f64::from(self.device.queue.get_timestamp_period());
         let between =
             |from: u64, to: u64| Duration::from_secs_f64(to.saturating_sub(from) as f64 * tick);
         let spans = ticks.as_chunks().0.iter();
@@ -72,11 +72,11 @@ impl Gpu {
     }
 
     fn by_host_clock(&self, dispatch: &Dispatch) -> Result<(Instant, Duration)> {
-        self.idle()?;
+        self.wait_idle()?;
         let start = Instant::now();
-        self.link.submit(|encoder| {
+        self.device.submit(|encoder| {
             dispatch.encode(&mut encoder.begin_compute_pass(&Default::default()));
         })?;
-        self.idle().map(|()| (start, start.elapsed()))
+        self.wait_idle().map(|()| (start, start.elapsed()))
     }
 }

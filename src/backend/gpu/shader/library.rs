@@ -1,10 +1,8 @@
-//! The scalar functions in `wgsl/scalar/`. A shader gets only those that it names, because the time
+//! The scalar functions in `scalar/`. A shader gets only those that it names, because the time
 //! to compile it grows with its text.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
-
-use super::source::uncommented;
 
 const FILES: [&str; 8] = [
     include_str!("scalar/dtypes.wgsl"),
@@ -40,6 +38,10 @@ pub fn needed_by(code: &[&str]) -> Vec<&'static str> {
         }
     }
     needed
+}
+
+pub fn uncommented(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(|line| line.split("//").next().unwrap_or(line))
 }
 
 fn declared_in(line: &str) -> Option<&str> {

@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::library;
+use super::library::{self, uncommented};
 
 /// As in `common.wgsl`.
 pub const THREADS: usize = 256;
@@ -79,10 +79,6 @@ impl Source {
         Constants(definitions.collect()).expand(&code.join("\n"), &mut rendered);
         rendered
     }
-}
-
-pub fn uncommented(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(|line| line.split("//").next().unwrap_or(line))
 }
 
 /// Each constant's defining expression. The files are ours, so a malformed one panics.

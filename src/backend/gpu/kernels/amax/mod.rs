@@ -1,8 +1,8 @@
 //! The greatest magnitude in each span of many vectors, as many to a dispatch as can be bound.
 
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::Input;
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source};
-use crate::backend::{Backend, Input};
 use crate::ir::Kernel;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -26,10 +26,10 @@ impl Shader for Peaks {
     }
 }
 
-pub(super) fn encode(pass: &mut GpuPass, inputs: &[Input], output: &Memory) {
+pub(super) fn encode(encoder: &mut Encoder, inputs: &[Input], output: &GpuBuffer) {
     let spans = |input: &Input| input.layout.count().div_ceil(Kernel::AMAX_SPAN);
     let mut first_output = 0;
-    for parts in inputs.chunks(pass.gpu.limits().bindings - 1) {
+    for parts in inputs.chunks(encoder.capabilities().usable_bindings() - 1) {
         let groups = parts.iter().map(spans).sum();
         let (mut params, mut first_group) = (Params::default().sizes([first_output, groups]), 0);
         for part in parts {
@@ -37,8 +37,14 @@ pub(super) fn encode(pass: &mut GpuPass, inputs: &[Input], output: &Memory) {
                 params.align().sizes([first_group, part.layout.offset / 4, part.layout.count()]);
             first_group += spans(part);
         }
-        let buffers = Vec::from_iter(parts.iter().map(Input::memory));
-        pass.dispatch(Peaks { parts: parts.len() }, &buffers, &[output], &params.align(), groups);
+        let buffers = Vec::from_iter(parts.iter().map(Input::gpu_buffer));
+        encoder.dispatch(
+            Peaks { parts: parts.len() },
+            &buffers,
+            &[output],
+            &params.align(),
+            groups,
+        );
         first_output += groups;
     }
 }

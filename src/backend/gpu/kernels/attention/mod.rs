@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::tensor_cores::{self, read_floats};
+use super::tensor_cores;
 use crate::Result;
-use crate::backend::gpu::runtime::{Capabilities, GpuPass, Memory, TensorCores};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer, TensorCores};
 use crate::backend::gpu::shader::{Params, Shader, Source};
 use crate::backend::{self, Input};
 use crate::ir::{Attention, AttentionPass, DType, Layout};
@@ -36,15 +36,15 @@ const PAIRS_AT_ONCE: usize = 1 << 26;
 const PEAK_PARTS: usize = 8;
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     attention: Attention,
     inputs: &[Input],
-    outputs: &[&Memory],
+    outputs: &[&GpuBuffer],
 ) -> Result<()> {
     let problem = Problem::new(attention, inputs, outputs);
-    match problem.tensor_cores(pass.capabilities()) {
-        Some(cores) if is_trusted(pass, cores)? => problem.in_fragments(pass, cores)?,
-        _ => problem.in_tiles(pass),
+    match problem.tensor_cores(encoder.capabilities()) {
+        Some(cores) if is_trusted(encoder, cores)? => problem.in_fragments(encoder, cores)?,
+        _ => problem.in_tiles(encoder),
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ pub(super) fn encode(
 struct Problem<'a> {
     attention: Attention,
     inputs: &'a [Input<'a>],
-    outputs: &'a [&'a Memory],
+    outputs: &'a [&'a GpuBuffer],
     batches: usize,
     heads: usize,
     key_heads: usize,
@@ -63,7 +63,7 @@ struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    fn new(attention: Attention, inputs: &'a [Input<'a>], outputs: &'a [&'a Memory]) -> Self {
+    fn new(attention: Attention, inputs: &'a [Input<'a>], outputs: &'a [&'a GpuBuffer]) -> Self {
         let shape = |input: usize| std::array::from_fn(|axis| inputs[input].layout.shape[axis]);
         let ([batches, heads, queries, key_size], [_, key_heads, keys, value_size]) =
             (shape(0), shape(2));
@@ -114,30 +114,37 @@ impl<'a> Problem<'a> {
         (self.batches * tiles, steps)
     }
 
-    fn in_tiles(&self, pass: &mut GpuPass) {
-        let is_software = pass.capabilities().is_software;
+    fn in_tiles(&self, encoder: &mut Encoder) {
+        let is_software = encoder.capabilities().is_software;
         let (groups, steps) = self.grid(OWN, OTHERS);
         for share in shares(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
             let unroll = if is_software { 1 } else { UNROLL };
             let shader = Tiles { variant: self.variant(), blocks: self.blocks(OTHERS), unroll };
-            pass.dispatch(shader, &self.buffers(), self.outputs, &self.params(share), groups);
+            encoder.dispatch(shader, &self.buffers(), self.outputs, &self.params(share), groups);
         }
     }
 
-    fn in_fragments(&self, pass: &mut GpuPass, cores: TensorCores) -> Result<()> {
+    fn in_fragments(&self, encoder: &mut Encoder, cores: TensorCores) -> Result<()> {
         let (variant, parts) = (self.variant(), self.batches * self.key_heads * PEAK_PARTS);
-        let peaks = (!variant.in_halves).then(|| pass.lease(16 * parts)).transpose()?;
+        let peaks = (!variant.in_halves).then(|| encoder.allocate(16 * parts)).transpose()?;
         let mut buffers = self.buffers();
         if let Some(peaks) = &peaks {
-            pass.dispatch(Peaks(variant), &buffers, &[peaks], &self.params(0..0), parts);
+            encoder.dispatch(Peaks(variant), &buffers, &[peaks], &self.params(0..0), parts);
             buffers.push(peaks);
         }
         let (own, others) = (OWN_FRAGMENTS * cores.fragment, STEP_FRAGMENTS * cores.fragment);
         let (groups, steps) = self.grid(own, others);
-        let at_once = pass.capabilities().width * PAIRS_AT_ONCE.div_ceil(own * others * steps);
+        let at_once =
+            encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * others * steps);
         for share in shares(groups, at_once) {
             let shader = Fragments { variant, cores, blocks: self.blocks(cores.fragment) };
-            pass.dispatch(shader, &buffers, self.outputs, &self.params(share.clone()), share.len());
+            encoder.dispatch(
+                shader,
+                &buffers,
+                self.outputs,
+                &self.params(share.clone()),
+                share.len(),
+            );
         }
         Ok(())
     }
@@ -151,8 +158,8 @@ impl<'a> Problem<'a> {
         Variant { pass: self.attention.pass, has_mask: self.mask().is_some(), in_halves }
     }
 
-    fn buffers(&self) -> SmallVec<[&'a Memory; 7]> {
-        self.inputs.iter().map(Input::memory).collect()
+    fn buffers(&self) -> SmallVec<[&'a GpuBuffer; 7]> {
+        self.inputs.iter().map(Input::gpu_buffer).collect()
     }
 
     /// The `Params` of `attention.wgsl`.
@@ -182,25 +189,31 @@ fn shares(count: usize, at_once: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The forward pass uses all that the others do. Its scores grow along the keys, so it rescales too.
-fn is_trusted(pass: &mut GpuPass, cores: TensorCores) -> Result<bool> {
+fn is_trusted(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
     const TOLERANCE: f32 = 1e-2;
-    tensor_cores::is_trusted(pass, "attention", |pass| {
+    tensor_cores::is_trusted(encoder, "attention", |encoder| {
         let (positions, size) = (5 * cores.fragment + 3, cores.fragment);
         let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
         let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
-        let source = backend::Source::Buffer(Arc::new(pass.upload(bytemuck::cast_slice(&values))?));
+        let source = backend::Source::Buffer(Arc::new(
+            encoder.stream().upload(bytemuck::cast_slice(&values))?,
+        ));
         let inputs =
             [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
         let scale = (1.0 / count as f64).into();
         let attention =
             Attention { pass: AttentionPass::Forward, scale, causal_offset: 0, may_round: true };
-        let [actual, expected, stats] =
-            [pass.lease(4 * count)?, pass.lease(4 * count)?, pass.lease(16 * positions)?];
-        Problem::new(attention, &inputs, &[&actual, &stats]).in_fragments(pass, cores)?;
-        Problem::new(attention, &inputs, &[&expected, &stats]).in_tiles(pass);
-        let pairs = read_floats(pass, &actual, count)?
+        let [actual, expected, stats] = [
+            encoder.allocate(4 * count)?,
+            encoder.allocate(4 * count)?,
+            encoder.allocate(16 * positions)?,
+        ];
+        Problem::new(attention, &inputs, &[&actual, &stats]).in_fragments(encoder, cores)?;
+        Problem::new(attention, &inputs, &[&expected, &stats]).in_tiles(encoder);
+        let pairs = encoder
+            .read_floats(&actual, count)?
             .into_iter()
-            .zip(read_floats(pass, &expected, count)?);
+            .zip(encoder.read_floats(&expected, count)?);
         Ok({ pairs }.all(|(actual, expected)| (actual - expected).abs() <= TOLERANCE * expected))
     })
 }
@@ -302,6 +315,6 @@ mod tests {
     #[test]
     fn tensor_cores_pass_their_trial() {
         let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-        assert!(!cores.is_subgroup_exact || is_trusted(&mut GpuPass::new(&gpu), cores).unwrap());
+        assert!(!cores.is_subgroup_exact || is_trusted(&mut Encoder::new(&gpu), cores).unwrap());
     }
 }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::backend::Input;
-use crate::backend::gpu::runtime::Memory;
+use crate::backend::gpu::runtime::{GpuBuffer, gpu_buffer};
+use crate::backend::gpu::shader::Wiring;
 use crate::ir::{Layout, Program};
 
 /// A program that runs on each result before it is stored, and the buffers that it uses.
@@ -11,13 +14,23 @@ use crate::ir::{Layout, Program};
 pub struct Epilogue<'a> {
     pub program: &'a Arc<Program>,
     pub inputs: &'a [Input<'a>],
-    pub outputs: &'a [&'a Memory],
+    pub outputs: &'a [&'a GpuBuffer],
 }
 
-pub type View<'a> = (&'a Memory, &'a Layout);
+pub type View<'a> = (&'a GpuBuffer, &'a Layout);
+
+impl<'a> Wiring<'a> {
+    /// The inputs of a dispatch: the kernel's own, and then those of its programs.
+    pub(in crate::backend::gpu) fn after(
+        &self,
+        own: &[&'a GpuBuffer],
+    ) -> SmallVec<[&'a GpuBuffer; 8]> {
+        own.iter().copied().chain(self.buffers.iter().map(|buffer| gpu_buffer(buffer))).collect()
+    }
+}
 
 impl Input<'_> {
     pub(in crate::backend::gpu) fn view(&self) -> View<'_> {
-        (self.memory(), self.layout)
+        (self.gpu_buffer(), self.layout)
     }
 }

@@ -1,7 +1,7 @@
 //! Sums overlapping windows (col2im), for the gradients of `unfold`, pooling and convolution.
 
 use crate::backend::Input;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::ir::{DType, Spacing};
 
@@ -19,11 +19,11 @@ impl Shader for Fold {
 }
 
 pub fn fold(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     axis: usize,
     spacing: Spacing,
     input: &Input,
-    (output, places): (&Memory, usize),
+    (output, places): (&GpuBuffer, usize),
 ) {
     let (shader, (input, layout)) = (Fold { in_halves: input.dtype == DType::F16 }, input.view());
     let last = layout.shape.len() - 1;
@@ -38,5 +38,5 @@ pub fn fold(
         .strides([short.2])
         .lines(axis, &[&along_long]);
     let count = along_long.count() / long.0 * places;
-    pass.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
+    encoder.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
 use crate::backend::{Input, Target};
 use crate::ir::{Layout, Program};
@@ -36,13 +36,13 @@ impl Shader for Map {
 }
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     program: &Arc<Program>,
     inputs: &[Input],
     targets: &[Target],
-    outputs: &[&Memory],
+    outputs: &[&GpuBuffer],
 ) {
-    let mut wiring = Wiring::new(&[]);
+    let mut wiring = Wiring::new(0);
     let code = wiring.code(program, inputs, Width::Quad, None);
     let parts = targets.len() / program.outputs.len();
     let (mut params, mut groups, reads) = (Params::default(), 0, inputs.len() / parts);
@@ -55,7 +55,7 @@ pub(super) fn encode(
             Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_QUADS),
             None => count.div_ceil(4 * THREADS),
         };
-        let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * pass.capabilities().width;
+        let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * encoder.capabilities().multiprocessors;
         // Tiles share what they fetch with their neighbours, which must run at the same time.
         let rounds = if is_ample && pitch.is_none() { ROUNDS } else { 1 };
         params = params.sizes([groups, count, pitch.unwrap_or(0), rounds]);
@@ -63,7 +63,7 @@ pub(super) fn encode(
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
     let params = params.words(&wiring);
-    pass.dispatch(Map { code, parts, may_tile }, &wiring.buffers, outputs, &params, groups);
+    encoder.dispatch(Map { code, parts, may_tile }, &wiring.after(&[]), outputs, &params, groups);
 }
 
 /// How far apart the output holds values that are neighbours in this input, if that is wider

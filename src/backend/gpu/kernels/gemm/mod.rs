@@ -16,7 +16,7 @@ use self::tiled::Tiling;
 use super::common::{Epilogue, Splits, Teams};
 use crate::Result;
 use crate::backend::Input;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
 use crate::ir::{DType, Precision, Program};
 
@@ -31,30 +31,32 @@ enum Route {
 }
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     precision: Precision,
     operands: [&Input; 2],
     epilogue: Epilogue,
 ) -> Result<()> {
-    let problem = Problem::new(operands.map(|input| (input.memory(), input.layout, input.dtype)));
+    let problem =
+        Problem::new(operands.map(|input| (input.gpu_buffer(), input.layout, input.dtype)));
     let route = if thin::suits(&problem) {
         Route::Thin
-    } else if let Some(tiling) = TensorCoreTiling::choose(&problem, precision, pass.capabilities())
-        && tiling.is_trusted(pass)?
+    } else if let Some(tiling) =
+        TensorCoreTiling::choose(&problem, precision, encoder.capabilities())
+        && tiling.is_trusted(encoder)?
     {
         Route::TensorCore(tiling)
     } else {
-        Route::Tiled(Tiling::choose(&problem, pass.capabilities()))
+        Route::Tiled(Tiling::choose(&problem, encoder.capabilities()))
     };
-    route.encode(pass, &problem, epilogue)
+    route.encode(encoder, &problem, epilogue)
 }
 
 impl Route {
-    fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+    fn encode(self, encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         match self {
-            Self::Thin => thin::encode(pass, problem, epilogue),
-            Self::Tiled(tiling) => tiling.encode(pass, problem, epilogue),
-            Self::TensorCore(tiling) => tiling.encode(pass, problem, epilogue),
+            Self::Thin => thin::encode(encoder, problem, epilogue),
+            Self::Tiled(tiling) => tiling.encode(encoder, problem, epilogue),
+            Self::TensorCore(tiling) => tiling.encode(encoder, problem, epilogue),
         }
     }
 }
@@ -73,37 +75,37 @@ impl Problem<'_> {
     /// if there are partial products to merge first, or narrow outputs, whose elements share words.
     fn launch(
         &self,
-        pass: &mut GpuPass,
+        encoder: &mut Encoder,
         epilogue: Epilogue,
         (splits, width): (Splits, Width),
-        multiply: impl FnOnce(&mut GpuPass, Epilogue),
+        multiply: impl FnOnce(&mut Encoder, Epilogue),
     ) -> Result<()> {
         let is_narrow = epilogue.program.output_dtypes().any(|dtype| dtype.size() < 4);
         if splits.count == 1 && !(is_narrow && width == Width::One) {
-            multiply(pass, epilogue);
+            multiply(encoder, epilogue);
             return Ok(());
         }
-        let partials = pass.lease(4 * splits.count * self.count())?;
+        let partials = encoder.allocate(4 * splits.count * self.count())?;
         let program = &Program::result(DType::F32);
-        multiply(pass, Epilogue { program, inputs: &[], outputs: &[&partials] });
+        multiply(encoder, Epilogue { program, inputs: &[], outputs: &[&partials] });
 
         let width = self.store_width();
         let groups = self.count().div_ceil(width.lanes() * THREADS);
         let grid = Grid { teams: Teams::NONE, splits, width, groups };
-        self.dispatch(pass, Merge, [&[&partials], &[]], epilogue, grid);
+        self.dispatch(encoder, Merge, [&[&partials], &[]], epilogue, grid);
         Ok(())
     }
 
     /// Runs `shader(store)`, whose own inputs come before the epilogue's, and own outputs after.
     fn dispatch<S: Shader>(
         &self,
-        pass: &mut GpuPass,
+        encoder: &mut Encoder,
         shader: impl FnOnce(Store) -> S,
-        [inputs, outputs]: [&[&Memory]; 2],
+        [inputs, outputs]: [&[&GpuBuffer]; 2],
         epilogue: Epilogue,
         Grid { teams, splits, width, groups }: Grid,
     ) {
-        let mut wiring = Wiring::new(inputs);
+        let mut wiring = Wiring::new(inputs.len());
         let store = Store(wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n())));
         // The `Params` of `matmul.wgsl`.
         let mut params = teams
@@ -120,7 +122,7 @@ impl Problem<'_> {
         }
         let outputs: SmallVec<[_; 4]> = epilogue.outputs.iter().chain(outputs).copied().collect();
         let params = params.words(&wiring).axes(&self.batch);
-        pass.dispatch(shader(store), &wiring.buffers, &outputs, &params, groups);
+        encoder.dispatch(shader(store), &wiring.after(inputs), &outputs, &params, groups);
     }
 }
 

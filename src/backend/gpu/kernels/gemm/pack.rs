@@ -1,7 +1,7 @@
 //! Scaling and converting operands for the tensor cores. `matmul_pack.wgsl` describes the layout.
 
 use super::problem::{Operand, Problem, Reads};
-use super::{GpuPass, Memory, Params, Shader, Source, Splits, THREADS};
+use super::{Encoder, GpuBuffer, Params, Shader, Source, Splits, THREADS};
 use crate::Result;
 use crate::ir::{Layout, Strides, Walk};
 
@@ -28,8 +28,8 @@ pub(super) struct Packing {
 pub(super) struct Packed {
     packing: Packing,
     splits: Splits,
-    halves: [Memory; 2],
-    pub scales: Memory,
+    halves: [GpuBuffer; 2],
+    pub scales: GpuBuffer,
 }
 
 impl Packing {
@@ -70,15 +70,16 @@ impl Packing {
     /// Also zeroes `doubts`, a buffer and the words that it has, for a split.
     pub fn encode(
         self,
-        pass: &mut GpuPass,
+        encoder: &mut Encoder,
         problem: &Problem,
         splits: Splits,
-        doubts: Option<(&Memory, usize)>,
+        doubts: Option<(&GpuBuffer, usize)>,
     ) -> Result<Packed> {
-        let halves = [pass.lease(self.bytes(problem, 0))?, pass.lease(self.bytes(problem, 1))?];
-        let scales = pass.lease(4 * self.first_scale(problem, splits, 2))?;
+        let halves =
+            [encoder.allocate(self.bytes(problem, 0))?, encoder.allocate(self.bytes(problem, 1))?];
+        let scales = encoder.allocate(4 * self.first_scale(problem, splits, 2))?;
 
-        let width = pass.capabilities().width;
+        let width = encoder.capabilities().multiprocessors;
         let teams = [0, 1].map(|side| {
             let (operand, chunks) =
                 (&problem.operands[side], self.matrices(problem, side) * splits.count);
@@ -116,10 +117,10 @@ impl Packing {
                 .sizes([abreast, lines, teams[1].2]);
         }
         let outputs = [&halves[0], &halves[1], &scales].into_iter();
-        pass.dispatch(
+        encoder.dispatch(
             Pack(self, problem.reads()),
-            &problem.operands.map(|operand| operand.memory),
-            &Vec::from_iter(outputs.chain(doubts.map(|(memory, _)| memory))),
+            &problem.operands.map(|operand| operand.buffer),
+            &Vec::from_iter(outputs.chain(doubts.map(|(buffer, _)| buffer))),
             &params.axes(&problem.batch),
             teams[0].2 + teams[1].2,
         );
@@ -137,7 +138,7 @@ impl Packed {
             let lines = Packing::padded_lines(&own);
             let first_scale = packing.first_scale(original, splits, side);
             let packed = Operand {
-                memory: &self.halves[side],
+                buffer: &self.halves[side],
                 in_halves: true,
                 offset: 0,
                 line_stride: if own.along_k { packing.depth as isize } else { 1 },

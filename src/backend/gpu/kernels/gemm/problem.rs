@@ -1,7 +1,7 @@
 //! A batch of products, as all routes see it.
 
 use crate::backend::gpu::kernels::common::Splits;
-use crate::backend::gpu::runtime::Memory;
+use crate::backend::gpu::runtime::GpuBuffer;
 use crate::backend::gpu::shader::{Source, Width, quad_aligned};
 use crate::ir::{DType, Layout, Walk};
 
@@ -11,7 +11,7 @@ pub(super) const MAX_CHUNK: usize = 1 << 14;
 /// A or B, seen as lines that run along k: the rows of A, or the columns of B.
 #[derive(Clone, Copy)]
 pub(super) struct Operand<'a> {
-    pub memory: &'a Memory,
+    pub buffer: &'a GpuBuffer,
     /// Whether it holds f16 rather than f32.
     pub in_halves: bool,
     pub offset: usize,
@@ -32,15 +32,15 @@ pub(super) struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(inputs: [(&'a Memory, &Layout, DType); 2]) -> Self {
+    pub fn new(inputs: [(&'a GpuBuffer, &Layout, DType); 2]) -> Self {
         let [a, b] = inputs.map(|(_, layout, _)| layout);
         let axes = a.shape.len() - 2;
         let operand = |side: usize| {
-            let (memory, layout, dtype) = inputs[side];
+            let (buffer, layout, dtype) = inputs[side];
             let (lines, k) = (axes + side, axes + 1 - side);
             let [line_stride, k_stride] = [lines, k].map(|axis| layout.broadcast_stride(axis));
             Operand {
-                memory,
+                buffer,
                 in_halves: dtype == DType::F16,
                 offset: layout.offset,
                 lines: layout.shape[lines],
@@ -118,7 +118,7 @@ impl<'a> Problem<'a> {
 impl Operand<'_> {
     /// The last position of its buffer.
     pub fn last(&self) -> usize {
-        self.memory.capacity as usize / if self.in_halves { 2 } else { 4 } - 1
+        self.buffer.capacity as usize / if self.in_halves { 2 } else { 4 } - 1
     }
 
     fn near_and_far_strides(&self) -> (isize, isize) {

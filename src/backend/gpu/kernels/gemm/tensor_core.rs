@@ -1,9 +1,9 @@
 //! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
 
-use super::super::tensor_cores::{self, read_floats};
+use super::super::tensor_cores;
 use super::pack::Packing;
 use super::{
-    Epilogue, GpuPass, Grid, MIN_CHUNK, Problem, Program, Route, Shader, Source, Splits, Store,
+    Encoder, Epilogue, Grid, MIN_CHUNK, Problem, Program, Route, Shader, Source, Splits, Store,
     Teams, Tiling,
 };
 use crate::backend::gpu::runtime::{Capabilities, TensorCores};
@@ -67,7 +67,7 @@ impl TensorCoreTiling {
         // Software imitates tensor cores slowly, so it uses them only when asked to.
         let gains = !(capabilities.is_software && precision == Precision::F32)
             && problem.m().min(problem.n()).min(problem.k) >= MIN_SIDE[effort] * cores.fragment
-            && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.width;
+            && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.multiprocessors;
         let fits = |tiling: &Self| {
             let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
             tiling.divides_evenly()
@@ -116,7 +116,7 @@ impl TensorCoreTiling {
     /// The splits of k that should be quickest, and their time. Workgroups run in waves, and a wave that
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
-        let (tiles, width) = (problem.tiles(self.tile()), capabilities.width);
+        let (tiles, width) = (problem.tiles(self.tile()), capabilities.multiprocessors);
         let (step_time, at_once) = (
             self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0,
             self.shape.resident * width,
@@ -143,15 +143,20 @@ impl TensorCoreTiling {
         timed.min_by_key(|&(time, _)| time).expect("the range is not empty")
     }
 
-    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+    pub fn encode(
+        self,
+        encoder: &mut Encoder,
+        problem: &Problem,
+        epilogue: Epilogue,
+    ) -> Result<()> {
         let (packing, (_, splits)) =
-            (self.packing(problem), self.plan(problem, pass.capabilities()));
+            (self.packing(problem), self.plan(problem, encoder.capabilities()));
         let squares = splits.count * problem.tiles([Tiling::LARGE.tile; 2]);
-        let doubts = self.is_split.then(|| pass.lease(4 * squares)).transpose()?;
+        let doubts = self.is_split.then(|| encoder.allocate(4 * squares)).transpose()?;
         let packed = (packing.sides != [false; 2])
             .then(|| {
                 packing.encode(
-                    pass,
+                    encoder,
                     problem,
                     splits,
                     doubts.as_ref().map(|doubts| (doubts, squares)),
@@ -167,7 +172,7 @@ impl TensorCoreTiling {
             width: problem.store_width(),
             groups: splits.count * problem.tiles(self.tile()),
         };
-        problem.launch(pass, epilogue, (splits, grid.width), |pass, epilogue| {
+        problem.launch(encoder, epilogue, (splits, grid.width), |encoder, epilogue| {
             let shader = |store| TensorCore {
                 tiling: self,
                 along_k: problem.operands.map(|operand| operand.along_k),
@@ -175,22 +180,28 @@ impl TensorCoreTiling {
                 outputs: epilogue.outputs.len(),
                 store,
             };
-            let operands = of_halves.operands.iter().map(|operand| operand.memory);
+            let operands = of_halves.operands.iter().map(|operand| operand.buffer);
             let inputs = Vec::from_iter(operands.chain(packed.iter().map(|packed| &packed.scales)));
-            of_halves.dispatch(pass, shader, [&inputs, doubts.as_ref().as_slice()], epilogue, grid);
+            of_halves.dispatch(
+                encoder,
+                shader,
+                [&inputs, doubts.as_ref().as_slice()],
+                epilogue,
+                grid,
+            );
             if let Some(doubts) = &doubts {
-                Tiling::fall_back(pass, problem, epilogue, splits, doubts);
+                Tiling::fall_back(encoder, problem, epilogue, splits, doubts);
             }
         })
     }
 
-    pub fn is_trusted(self, pass: &mut GpuPass) -> Result<bool> {
+    pub fn is_trusted(self, encoder: &mut Encoder) -> Result<bool> {
         let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
-        tensor_cores::is_trusted(pass, work, |pass| self.agrees_with_the_plain_route(pass))
+        tensor_cores::is_trusted(encoder, work, |encoder| self.agrees_with_the_plain_route(encoder))
     }
 
     /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
-    fn agrees_with_the_plain_route(self, pass: &mut GpuPass) -> Result<bool> {
+    fn agrees_with_the_plain_route(self, encoder: &mut Encoder) -> Result<bool> {
         let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.fragment + 4, self.tile()[1] + 12);
         let most = if self.is_split { 4099 } else { 31 };
         let whole_numbers =
@@ -201,17 +212,21 @@ impl TensorCoreTiling {
             a[0] = 2f32.powi(31);
             b[..n].fill(0.0);
         }
-        let memory = pass.upload(bytemuck::cast_slice(&[a, b].concat()))?;
+        let buffer = encoder.stream().upload(bytemuck::cast_slice(&[a, b].concat()))?;
         let layouts = [Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) }];
-        let problem = Problem::new(layouts.each_ref().map(|layout| (&memory, layout, DType::F32)));
+        let problem = Problem::new(layouts.each_ref().map(|layout| (&buffer, layout, DType::F32)));
 
         let plain = Route::Tiled(Tiling::LARGE.briefly());
-        let outputs = [pass.lease(4 * m * n)?, pass.lease(4 * m * n)?];
+        let outputs = [encoder.allocate(4 * m * n)?, encoder.allocate(4 * m * n)?];
         for (route, output) in [Route::TensorCore(self), plain].into_iter().zip(&outputs) {
             let program = &Program::result(DType::F32);
-            route.encode(pass, &problem, Epilogue { program, inputs: &[], outputs: &[output] })?;
+            route.encode(
+                encoder,
+                &problem,
+                Epilogue { program, inputs: &[], outputs: &[output] },
+            )?;
         }
-        Ok(read_floats(pass, &outputs[0], m * n)? == read_floats(pass, &outputs[1], m * n)?)
+        Ok(encoder.read_floats(&outputs[0], m * n)? == encoder.read_floats(&outputs[1], m * n)?)
     }
 }
 

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 
-use super::super::tensor_cores::read_floats;
 use super::super::testing::{open, open_with_tensor_cores};
 use super::problem::MAX_CHUNK;
 use super::tensor_core::SHAPES;
 use super::*;
-use crate::backend::gpu::Gpu;
+use crate::backend::gpu::runtime::Context;
 use crate::backend::gpu::runtime::TensorCores;
 use crate::backend::{self, Input};
 use crate::ir::{Func, Instruction, Layout, Op};
@@ -53,13 +52,13 @@ impl Matrices {
     }
 
     /// Rounds the values first if `dtype` is f16.
-    fn upload(&mut self, pass: &mut GpuPass, dtype: DType) -> Memory {
+    fn upload(&mut self, encoder: &mut Encoder, dtype: DType) -> GpuBuffer {
         if dtype == DType::F32 {
-            return pass.upload(bytemuck::cast_slice(&self.data)).unwrap();
+            return encoder.stream().upload(bytemuck::cast_slice(&self.data)).unwrap();
         }
         let halves = Vec::from_iter(self.data.iter().copied().map(half::f16::from_f32));
         self.data = halves.iter().map(|half| half.to_f32()).collect();
-        pass.upload(bytemuck::cast_slice(&halves)).unwrap()
+        encoder.stream().upload(bytemuck::cast_slice(&halves)).unwrap()
     }
 
     fn get(&self, at: [usize; 3]) -> f64 {
@@ -84,7 +83,7 @@ fn biased_silu() -> Arc<Program> {
 
 /// Checks `silu(A·B + bias)` and its argument. Without `fused`, just `A·B`.
 fn check(
-    gpu: &Gpu,
+    gpu: &Context,
     route: Route,
     [m, k, n]: [usize; 3],
     variant: Variant,
@@ -100,10 +99,10 @@ fn check(
         Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged(),
     );
 
-    let pass = &mut GpuPass::new(gpu);
-    let (left, right) = (a.upload(pass, dtypes[0]), b.upload(pass, dtypes[1]));
-    let bias_memory = pass.upload(bytemuck::cast_slice(&bias)).unwrap();
-    let outputs = [(); 2].map(|()| pass.upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
+    let encoder = &mut Encoder::new(gpu);
+    let (left, right) = (a.upload(encoder, dtypes[0]), b.upload(encoder, dtypes[1]));
+    let bias_memory = encoder.stream().upload(bytemuck::cast_slice(&bias)).unwrap();
+    let outputs = [(); 2].map(|()| encoder.stream().upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
     let source = backend::Source::Buffer(Arc::new(bias_memory));
     let epilogue = Epilogue {
         program: &if fused { biased_silu() } else { Program::result(DType::F32) },
@@ -111,8 +110,9 @@ fn check(
         outputs: &outputs.each_ref()[..1 + usize::from(fused)],
     };
     let problem = Problem::new([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
-    route.encode(pass, &problem, epilogue).unwrap();
-    let [values, arguments] = outputs.map(|output| read_floats(pass, &output, 2 * m * n).unwrap());
+    route.encode(encoder, &problem, epilogue).unwrap();
+    let [values, arguments] =
+        outputs.map(|output| encoder.read_floats(&output, 2 * m * n).unwrap());
 
     for index in 0..2 * m * n {
         let (matrix, row, column) = (index / n / m, index / n % m, index % n);
@@ -130,7 +130,7 @@ fn check(
     }
 }
 
-fn check_route(gpu: &Gpu, route: Route, dtypes: [DType; 2], tolerance: f64) {
+fn check_route(gpu: &Context, route: Route, dtypes: [DType; 2], tolerance: f64) {
     // With edges on every side, then with k split.
     let variants = LAYOUTS.map(|(a, b, margin)| (a, b, margin, dtypes));
     for (variant, n) in variants.into_iter().zip([132, 68, 131, 67]) {
@@ -165,7 +165,7 @@ fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
     ];
     for (mode, (is_split, dtypes, tolerance, in_software)) in modes.into_iter().enumerate() {
         let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
-        assert!(tilings[3].is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+        assert!(tilings[3].is_trusted(&mut Encoder::new(&gpu)).unwrap());
         if !gpu.capabilities.is_software {
             let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
             usable
@@ -190,7 +190,7 @@ fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
     // With too few threads, half the patches have no subgroup.
     let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
     let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
-    assert!(!misjudged.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+    assert!(!misjudged.is_trusted(&mut Encoder::new(&gpu)).unwrap());
 }
 
 #[test]
@@ -204,22 +204,22 @@ fn subgroups_smaller_than_the_largest_repeat_patches() {
 const SIDES: [usize; 3] = [136, 512, 132];
 
 /// The products of the split and of the plain route.
-fn by_both_routes(pass: &mut GpuPass, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
+fn by_both_routes(encoder: &mut Encoder, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
     let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
-    [split, Route::Tiled(Tiling::choose(problem, pass.capabilities()))].map(|route| {
+    [split, Route::Tiled(Tiling::choose(problem, encoder.capabilities()))].map(|route| {
         let (output, program) =
-            (pass.lease(4 * problem.count()).unwrap(), &Program::result(DType::F32));
+            (encoder.allocate(4 * problem.count()).unwrap(), &Program::result(DType::F32));
         route
-            .encode(pass, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
+            .encode(encoder, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
             .unwrap();
-        read_floats(pass, &output, problem.count()).unwrap()
+        encoder.read_floats(&output, problem.count()).unwrap()
     })
 }
 
 /// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
 /// `value(side, line, step, normal)` gives the operands.
 fn products(
-    gpu: &Gpu,
+    gpu: &Context,
     cores: TensorCores,
     value: impl Fn(usize, usize, usize, &mut dyn FnMut() -> f32) -> f32,
 ) -> ([Vec<f32>; 2], Vec<[f64; 2]>) {
@@ -228,11 +228,11 @@ fn products(
     let a = Vec::from_iter((0..m * k).map(|i| value(0, i / k, i % k, &mut normal)));
     let b = Vec::from_iter((0..k * n).map(|i| value(1, i % n, i / n, &mut normal)));
 
-    let pass = &mut GpuPass::new(gpu);
-    let memories = [&a, &b].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
+    let encoder = &mut Encoder::new(gpu);
+    let buffers = [&a, &b].map(|data| encoder.stream().upload(bytemuck::cast_slice(data)).unwrap());
     let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let actual = by_both_routes(pass, cores, &problem);
+    let problem = Problem::new([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
+    let actual = by_both_routes(encoder, cores, &problem);
     let exact = (0..m * n).map(|at| {
         let terms = (0..k).map(|i| f64::from(a[at / n * k + i]) * f64::from(b[i * n + at % n]));
         [terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt()]
@@ -298,13 +298,13 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
             operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
         }
     }
-    let pass = &mut GpuPass::new(&gpu);
-    let memories = operands.each_mut().map(|own| own.upload(pass, DType::F32));
+    let encoder = &mut Encoder::new(&gpu);
+    let buffers = operands.each_mut().map(|own| own.upload(encoder, DType::F32));
     let [a, b] = &operands;
     let layouts =
         [a.layout.expand(&[2, 2, m, k]).permute(&[1, 0, 2, 3]), b.layout.expand(&[2, 2, k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let [split, plain] = by_both_routes(pass, cores, &problem).map(|products| {
+    let problem = Problem::new([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
+    let [split, plain] = by_both_routes(encoder, cores, &problem).map(|products| {
         let error = |(index, actual): (usize, f32)| {
             let (pair, row, column) = (index / (m * n), index / n % m, index % n);
             let terms = (0..k).map(|i| a.get([pair / 2, row, i]) * b.get([pair % 2, i, column]));
@@ -365,8 +365,8 @@ fn a_trial_that_runs_out_of_memory_is_held_again() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     gpu.pool.set_budget(Some(256));
-    let verdict = tiling.is_trusted(&mut GpuPass::new(&gpu));
+    let verdict = tiling.is_trusted(&mut Encoder::new(&gpu));
     assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
     gpu.pool.set_budget(None);
-    assert!(tiling.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+    assert!(tiling.is_trusted(&mut Encoder::new(&gpu)).unwrap());
 }

@@ -1,7 +1,7 @@
 //! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
 use super::problem::Reads;
-use super::{Epilogue, GpuPass, Grid, Problem, Shader, Source, Store, Teams, Width};
+use super::{Encoder, Epilogue, Grid, Problem, Shader, Source, Store, Teams, Width};
 use crate::{DType, Result};
 
 /// This route reads an operand once for each line of the other, so a narrow side must be very
@@ -13,15 +13,15 @@ pub(super) fn suits(problem: &Problem) -> bool {
         || narrow_side <= 16 && problem.multiply_adds() <= 1 << 22
 }
 
-pub(super) fn encode(pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+pub(super) fn encode(encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
     let larger = &problem.operands[usize::from(problem.n() >= problem.m())];
-    let (runs, width) = (problem.count(), pass.capabilities().width);
+    let (runs, width) = (problem.count(), encoder.capabilities().multiprocessors);
     let (teams, splits) = Teams::plan(runs, problem.k, !larger.along_k, width);
     let grid = Grid { teams, splits, width: Width::One, groups: teams.groups(splits.count * runs) };
     let reads = Reads { in_halves: problem.reads().in_halves, ..Reads::default() };
-    problem.launch(pass, epilogue, (splits, grid.width), |pass, epilogue| {
-        let operands = problem.operands.map(|operand| operand.memory);
-        problem.dispatch(pass, |store| Thin(reads, store), [&operands, &[]], epilogue, grid);
+    problem.launch(encoder, epilogue, (splits, grid.width), |encoder, epilogue| {
+        let operands = problem.operands.map(|operand| operand.buffer);
+        problem.dispatch(encoder, |store| Thin(reads, store), [&operands, &[]], epilogue, grid);
     })
 }
 

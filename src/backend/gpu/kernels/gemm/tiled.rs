@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::problem::Reads;
 use super::{
-    Epilogue, GpuPass, Grid, MIN_CHUNK, Memory, Problem, Shader, Source, Splits, Store, Teams,
+    Encoder, Epilogue, GpuBuffer, Grid, MIN_CHUNK, Problem, Shader, Source, Splits, Store, Teams,
 };
 use crate::Result;
 use crate::backend::gpu::runtime::Capabilities;
@@ -36,8 +36,8 @@ impl Tiling {
     /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
         let groups = Self::LARGE.grid(problem, Self::LARGE.splits(problem, capabilities)).groups;
-        let fills =
-            2 * problem.m().min(problem.n()) > Self::LARGE.tile && groups >= 2 * capabilities.width;
+        let fills = 2 * problem.m().min(problem.n()) > Self::LARGE.tile
+            && groups >= 2 * capabilities.multiprocessors;
         if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
             .compiled_for(capabilities)
     }
@@ -59,7 +59,7 @@ impl Tiling {
     }
 
     fn splits(self, problem: &Problem, capabilities: &Capabilities) -> Splits {
-        let to_fill = RESIDENT * capabilities.width / problem.tiles([self.tile; 2]);
+        let to_fill = RESIDENT * capabilities.multiprocessors / problem.tiles([self.tile; 2]);
         let for_accuracy = Self::splits_for_accuracy(problem, capabilities);
         problem.splits(to_fill.min(problem.k / MIN_CHUNK).max(for_accuracy), self.depth)
     }
@@ -69,34 +69,39 @@ impl Tiling {
         Grid { teams: Teams::NONE, splits, width: problem.store_width(), groups }
     }
 
-    pub fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let splits = self.splits(problem, pass.capabilities());
-        problem.launch(pass, epilogue, (splits, problem.store_width()), |pass, epilogue| {
-            self.dispatch(pass, problem, epilogue, splits, None);
+    pub fn encode(
+        self,
+        encoder: &mut Encoder,
+        problem: &Problem,
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        let splits = self.splits(problem, encoder.capabilities());
+        problem.launch(encoder, epilogue, (splits, problem.store_width()), |encoder, epilogue| {
+            self.dispatch(encoder, problem, epilogue, splits, None);
         })
     }
 
     /// Computes again the tiles that the split route has marked in `doubts`.
     pub fn fall_back(
-        pass: &mut GpuPass,
+        encoder: &mut Encoder,
         problem: &Problem,
         epilogue: Epilogue,
         splits: Splits,
-        doubts: &Memory,
+        doubts: &GpuBuffer,
     ) {
-        let tiling = Self::LARGE.compiled_for(pass.capabilities());
-        tiling.dispatch(pass, problem, epilogue, splits, Some(doubts));
+        let tiling = Self::LARGE.compiled_for(encoder.capabilities());
+        tiling.dispatch(encoder, problem, epilogue, splits, Some(doubts));
     }
 
     fn dispatch(
         self,
-        pass: &mut GpuPass,
+        encoder: &mut Encoder,
         problem: &Problem,
         epilogue: Epilogue,
         splits: Splits,
-        doubts: Option<&Memory>,
+        doubts: Option<&GpuBuffer>,
     ) {
-        let operands = problem.operands.iter().map(|operand| operand.memory);
+        let operands = problem.operands.iter().map(|operand| operand.buffer);
         let inputs: SmallVec<[_; 3]> = operands.chain(doubts).collect();
         let shader = |store| Tiled {
             tiling: self,
@@ -104,7 +109,7 @@ impl Tiling {
             is_fallback: doubts.is_some(),
             store,
         };
-        problem.dispatch(pass, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
+        problem.dispatch(encoder, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
     }
 }
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::backend::gpu::kernels::elementwise;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::backend::{self, Input, Target};
 use crate::ir::{Destination, Layout, Program, Walk};
@@ -32,40 +32,42 @@ impl Shader for Place {
     }
 }
 
-pub fn place(pass: &mut GpuPass, windows: &[Layout], inputs: &[Input], output: &Memory) {
+pub fn place(encoder: &mut Encoder, windows: &[Layout], inputs: &[Input], output: &GpuBuffer) {
     for (window, input) in windows.iter().zip(inputs) {
-        copy(pass, input, window, None, output);
+        copy(encoder, input, window, None, output);
     }
 }
 
 pub fn update(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     destination: &Destination,
     inputs: &[Input],
-    (targets, output): (&[Target], &Memory),
+    (targets, output): (&[Target], &GpuBuffer),
 ) {
     let [base, values, place] = inputs else { unreachable!("an update has three inputs") };
     if !matches!(base.source, backend::Source::Overwritten(_)) {
         // A map fills four elements a thread, even from one value, as for padding.
         let base = Input { source: base.source.clone(), layout: &base.layout.merged(), ..*base };
-        elementwise::encode(pass, &Program::input(base.dtype), &[base], targets, &[output]);
+        elementwise::encode(encoder, &Program::input(base.dtype), &[base], targets, &[output]);
     }
     match destination {
         Destination::Window(window) => {
             let window =
                 Layout { offset: place.constant().to_i64() as usize, ..Layout::clone(window) };
-            copy(pass, values, &window, None, output);
+            copy(encoder, values, &window, None, output);
         }
-        Destination::Addresses => copy(pass, values, place.layout, Some(place.memory()), output),
+        Destination::Addresses => {
+            copy(encoder, values, place.layout, Some(place.gpu_buffer()), output)
+        }
     }
 }
 
 fn copy(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     input: &Input,
     window: &Layout,
-    addresses: Option<&Memory>,
-    output: &Memory,
+    addresses: Option<&GpuBuffer>,
+    output: &GpuBuffer,
 ) {
     let mut walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
     let (mut offsets, mut unit_bytes) = ([input.layout.offset, window.offset], input.dtype.size());
@@ -73,9 +75,9 @@ fn copy(
         unit_bytes *= 2;
     }
     let params = Params::default().sizes([walk.count(), walk.rank()]).sizes(offsets).axes(&walk);
-    let inputs: SmallVec<[_; 2]> = [input.memory()].into_iter().chain(addresses).collect();
+    let inputs: SmallVec<[_; 2]> = [input.gpu_buffer()].into_iter().chain(addresses).collect();
     let shader = Place { unit_bytes, is_indexed: addresses.is_some() };
-    pass.dispatch(shader, &inputs, &[output], &params, walk.count().div_ceil(THREADS));
+    encoder.dispatch(shader, &inputs, &[output], &params, walk.count().div_ceil(THREADS));
 }
 
 /// Counts in pairs of units instead, if both views are made of aligned pairs.

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::backend::Input;
 use crate::backend::gpu::kernels::common::Folding;
 use crate::backend::gpu::kernels::sort;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::ir::{DType, Dims, Layout, Reducer};
 
@@ -14,7 +14,7 @@ const MIN_BLOCK: usize = 64;
 const MANY_SEARCHES: usize = 1 << 19;
 
 /// An output, and its size along the lines.
-type Target<'a> = (&'a Memory, usize);
+type Target<'a> = (&'a GpuBuffer, usize);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Scatter {
@@ -49,7 +49,7 @@ impl Shader for Ranks {
 }
 
 pub fn scatter(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     reducer: Reducer,
     axis: usize,
     inputs: &[Input],
@@ -62,44 +62,47 @@ pub fn scatter(
     let and_back: Dims = (0..axis).chain([last]).chain(axis..last).collect();
 
     let rows = positions.layout.permute(&axis_last);
-    let order = pass.lease(4 * rows.count())?;
-    let destinations = sort::encode(pass, DType::I32, false, (positions.memory(), &rows), &order)?;
+    let order = encoder.allocate(4 * rows.count())?;
+    let destinations =
+        sort::encode(encoder, DType::I32, false, (positions.gpu_buffer(), &rows), &order)?;
     let sorted_rows = Layout::dense(&rows.shape).permute(&and_back).expand(shape);
 
     let (line_count, block) =
         (values.layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
     let shares_search =
         rows.count() == sources && line_count > 1 && line_count * places >= MANY_SEARCHES;
-    let ranks = shares_search.then(|| pass.lease(4 * places)).transpose()?;
+    let ranks = shares_search.then(|| encoder.allocate(4 * places)).transpose()?;
     if let Some(ranks) = &ranks {
         let params = Params::default().sizes([sources, places]);
-        pass.dispatch(Ranks, &[&destinations], &[ranks], &params, places.div_ceil(THREADS));
+        encoder.dispatch(Ranks, &[&destinations], &[ranks], &params, places.div_ceil(THREADS));
     }
-    let launch =
-        |pass: &mut GpuPass, blocks: bool, block_totals: &Memory, (output, places): Target| {
-            let ranks = ranks.as_ref().filter(|_| !blocks);
-            let inputs = [values.memory(), &destinations, &order, block_totals];
-            pass.dispatch(
-                Scatter {
-                    folding: Folding::new(reducer, dtype, dtype),
-                    blocks,
-                    has_ranks: ranks.is_some(),
-                },
-                &Vec::from_iter(inputs.into_iter().chain(ranks)),
-                &[output],
-                &Params::default()
-                    .sizes([sources, block, places])
-                    .lines(axis, &[values.layout, &sorted_rows]),
-                (line_count * places).div_ceil(THREADS),
-            );
-        };
+    let launch = |encoder: &mut Encoder,
+                  blocks: bool,
+                  block_totals: &GpuBuffer,
+                  (output, places): Target| {
+        let ranks = ranks.as_ref().filter(|_| !blocks);
+        let inputs = [values.gpu_buffer(), &destinations, &order, block_totals];
+        encoder.dispatch(
+            Scatter {
+                folding: Folding::new(reducer, dtype, dtype),
+                blocks,
+                has_ranks: ranks.is_some(),
+            },
+            &Vec::from_iter(inputs.into_iter().chain(ranks)),
+            &[output],
+            &Params::default()
+                .sizes([sources, block, places])
+                .lines(axis, &[values.layout, &sorted_rows]),
+            (line_count * places).div_ceil(THREADS),
+        );
+    };
     // Where no totals are read, the values fill their binding.
     let blocks = sources / block;
     let totals =
-        (blocks > 0).then(|| pass.lease(dtype.size() * line_count * blocks)).transpose()?;
+        (blocks > 0).then(|| encoder.allocate(dtype.size() * line_count * blocks)).transpose()?;
     if let Some(totals) = &totals {
-        launch(pass, true, values.memory(), (totals, blocks));
+        launch(encoder, true, values.gpu_buffer(), (totals, blocks));
     }
-    launch(pass, false, totals.as_ref().unwrap_or(values.memory()), (output, places));
+    launch(encoder, false, totals.as_ref().unwrap_or(values.gpu_buffer()), (output, places));
     Ok(())
 }

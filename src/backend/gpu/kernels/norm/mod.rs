@@ -1,23 +1,23 @@
 //! RMSNorm and LayerNorm, forward and backward.
 
 use super::rows::{Call, Options, RowShader};
-use crate::backend::gpu::runtime::GpuPass;
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::Source;
 use crate::ir::{Norm, RowKernel, Scalar};
 
 /// The columns of a block of rows that one workgroup sums for the weights' gradients, in vec4s.
 const BLOCK_VEC4S: usize = 32;
 
-pub(super) fn forward(pass: &mut GpuPass, norm: Norm, eps: Scalar, call: Call) {
-    call.encode_with(pass, Forward(norm), Options { eps: eps.to_f32(), ..Options::default() });
+pub(super) fn forward(encoder: &mut Encoder, norm: Norm, eps: Scalar, call: Call) {
+    call.encode_with(encoder, Forward(norm), Options { eps: eps.to_f32(), ..Options::default() });
 }
 
 /// A second output gets the weights' gradients, summed over each block of rows.
-pub(super) fn backward(pass: &mut GpuPass, norm: Norm, call: Call) {
+pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) {
     let ([rows, width], sums_row_blocks) = (call.shape(), call.outputs.len() > 1);
     let blocks = rows.div_ceil(RowKernel::BAND) * width.div_ceil(4 * BLOCK_VEC4S);
     let options = Options { eps: 0.0, extra_workgroups: if sums_row_blocks { blocks } else { 0 } };
-    call.encode_with(pass, Backward { norm, sums_row_blocks }, options);
+    call.encode_with(encoder, Backward { norm, sums_row_blocks }, options);
 }
 
 fn common(shared: Source, norm: Norm) -> Source {

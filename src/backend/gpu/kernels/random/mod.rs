@@ -1,6 +1,6 @@
 //! Random numbers from a counter.
 
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::ir::Distribution;
 
@@ -16,14 +16,14 @@ impl Shader for Distribution {
 }
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     distribution: Distribution,
     seed_and_counter: [u64; 2],
     count: usize,
-    output: &Memory,
+    output: &GpuBuffer,
 ) {
     let words = seed_and_counter.into_iter().flat_map(|wide| [wide as u32, (wide >> 32) as u32]);
     let counters = distribution.counters(count);
     let params = Params::default().bits(words).sizes([counters]);
-    pass.dispatch(distribution, &[], &[output], &params, counters.div_ceil(THREADS));
+    encoder.dispatch(distribution, &[], &[output], &params, counters.div_ceil(THREADS));
 }

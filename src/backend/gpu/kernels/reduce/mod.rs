@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::common::{Epilogue, Folding, Teams};
 use crate::Result;
-use crate::backend::gpu::runtime::GpuPass;
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Code, Shader, Source, Width, Wiring};
 use crate::backend::{self, Input};
 use crate::ir::{Layout, Program, Reduction};
@@ -29,16 +29,17 @@ impl Shader for Reduce {
 }
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     folding: Folding,
     (reduction, runs): (Reduction, usize),
     (program, inputs): (&Arc<Program>, &[Input]),
     epilogue: Epilogue,
 ) -> Result<()> {
     let Reduction { len, runs_are_adjacent, .. } = reduction;
-    let (teams, splits) = Teams::plan(runs, len, runs_are_adjacent, pass.capabilities().width);
-    let stage = |pass: &mut GpuPass, folding, epilogue: Epilogue| {
-        let mut wiring = Wiring::new(&[]);
+    let (teams, splits) =
+        Teams::plan(runs, len, runs_are_adjacent, encoder.capabilities().multiprocessors);
+    let stage = |encoder: &mut Encoder, folding, epilogue: Epilogue| {
+        let mut wiring = Wiring::new(0);
         let terms = wiring.terms(program, inputs, len);
         let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, None);
         let params = teams.params().sizes([splits.count, splits.chunk, runs, len]);
@@ -46,22 +47,22 @@ pub(super) fn encode(
         let params = params.bits([divisor.to_bits()]).words(&wiring);
         let (shader, groups) =
             (Reduce { folding, terms, epilogue: code }, teams.groups(splits.count * runs));
-        pass.dispatch(shader, &wiring.buffers, epilogue.outputs, &params, groups);
+        encoder.dispatch(shader, &wiring.after(&[]), epilogue.outputs, &params, groups);
     };
     if splits.count == 1 {
-        stage(pass, folding, epilogue);
+        stage(encoder, folding, epilogue);
         return Ok(());
     }
     let dtype = folding.into_partials().outcome();
-    let partials = pass.lease(dtype.size() * splits.count * runs)?;
+    let partials = encoder.allocate(dtype.size() * splits.count * runs)?;
     let stored = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[&partials] };
-    stage(pass, folding.into_partials(), stored);
+    stage(encoder, folding.into_partials(), stored);
 
     let layout = &Layout::dense(&[splits.count, runs]).permute(&[1, 0]).merged();
     let partials = [Input { source: backend::Source::Buffer(Arc::new(partials)), dtype, layout }];
     let reduction = Reduction { len: splits.count, runs_are_adjacent: true, ..reduction };
     encode(
-        pass,
+        encoder,
         folding.of_partials(),
         (reduction, runs),
         (&Program::input(dtype), &partials),

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::common::Teams;
 use crate::backend::Input;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Shader, Source, elements, quad_aligned};
 use crate::ir::{DType, Layout};
 
@@ -34,7 +34,7 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub inputs: &'a [Input<'a>],
-    pub outputs: &'a [&'a Memory],
+    pub outputs: &'a [&'a GpuBuffer],
     /// Of the first output.
     pub dtype: DType,
 }
@@ -53,13 +53,13 @@ impl Call<'_> {
         [0, 1].map(|axis| self.inputs[0].layout.shape[axis])
     }
 
-    pub fn encode(self, pass: &mut GpuPass, kernel: impl RowShader) {
-        self.encode_with(pass, kernel, Options::default());
+    pub fn encode(self, encoder: &mut Encoder, kernel: impl RowShader) {
+        self.encode_with(encoder, kernel, Options::default());
     }
 
-    pub fn encode_with<K: RowShader>(self, pass: &mut GpuPass, kernel: K, options: Options) {
+    pub fn encode_with<K: RowShader>(self, encoder: &mut Encoder, kernel: K, options: Options) {
         let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
-        let teams = Teams::ample(rows, width, pass.capabilities().width);
+        let teams = Teams::ample(rows, width, encoder.capabilities().multiprocessors);
         let mut params =
             teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]).sizes([extra_workgroups]);
         for Input { layout, .. } in self.inputs {
@@ -73,9 +73,9 @@ impl Call<'_> {
             inputs: self.inputs.iter().map(read).collect(),
             output: K::STORES_VECTORS.then_some((self.dtype, K::is_output_aligned(width))),
         };
-        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::memory).collect();
+        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::gpu_buffer).collect();
         let workgroups = extra_workgroups + teams.groups(rows);
-        pass.dispatch(shader, &buffers, self.outputs, &params, workgroups);
+        encoder.dispatch(shader, &buffers, self.outputs, &params, workgroups);
     }
 }
 

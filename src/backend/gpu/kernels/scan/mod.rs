@@ -2,7 +2,7 @@
 
 use super::common::{Folding, View};
 use crate::Result;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::ir::Layout;
 
@@ -33,11 +33,11 @@ impl Shader for Scan {
 }
 
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     folding: Folding,
     axis: usize,
     (input, layout): View,
-    output: &Memory,
+    output: &GpuBuffer,
 ) -> Result<()> {
     let reads_apart = layout.strides[axis].abs() == 1 && layout.count() > MOST_CACHED;
     let chunk = if reads_apart { SHORT_CHUNK } else { CHUNK };
@@ -48,19 +48,25 @@ pub(super) fn encode(
     let groups = by_chunk.count().div_ceil(THREADS);
     let plain = Scan { folding, totals: false, carries: false };
     if by_chunk.shape[axis] == 1 {
-        pass.dispatch(plain, &[input], &[output], &params, groups);
+        encoder.dispatch(plain, &[input], &[output], &params, groups);
         return Ok(());
     }
     let bytes = folding.into_partials().outcome().size() * by_chunk.count();
-    let (totals, scanned) = (pass.lease(bytes)?, pass.lease(bytes)?);
-    pass.dispatch(
+    let (totals, scanned) = (encoder.allocate(bytes)?, encoder.allocate(bytes)?);
+    encoder.dispatch(
         Scan { folding: folding.into_partials(), totals: true, ..plain },
         &[input],
         &[&totals],
         &params,
         groups,
     );
-    encode(pass, folding.of_partials().into_partials(), axis, (&totals, &by_chunk), &scanned)?;
-    pass.dispatch(Scan { carries: true, ..plain }, &[input, &scanned], &[output], &params, groups);
+    encode(encoder, folding.of_partials().into_partials(), axis, (&totals, &by_chunk), &scanned)?;
+    encoder.dispatch(
+        Scan { carries: true, ..plain },
+        &[input, &scanned],
+        &[output],
+        &params,
+        groups,
+    );
     Ok(())
 }

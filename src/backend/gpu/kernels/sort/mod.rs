@@ -2,7 +2,7 @@
 
 use super::common::View;
 use crate::Result;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
 use crate::ir::{DType, Layout};
 
@@ -36,26 +36,26 @@ fn key_dtype(dtype: DType) -> DType {
 /// Writes each sorted value's original position to `order`, and returns the sorted keys. Integers
 /// in ascending order are their own keys.
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     dtype: DType,
     descending: bool,
     (input, layout): View,
-    order: &Memory,
-) -> Result<Memory> {
+    order: &GpuBuffer,
+) -> Result<GpuBuffer> {
     let (axis, count, dense) =
         (layout.shape.len() - 1, layout.count(), Layout::dense(&layout.shape));
     let size = layout.shape[axis];
-    let (mut run, mut so_far) = (FIRST_RUN, None::<[Memory; 2]>);
+    let (mut run, mut so_far) = (FIRST_RUN, None::<[GpuBuffer; 2]>);
     loop {
-        let sorted = pass.lease(dtype.size() * count)?;
-        let unfinished = (run < size).then(|| pass.lease(4 * count)).transpose()?;
+        let sorted = encoder.allocate(dtype.size() * count)?;
+        let unfinished = (run < size).then(|| encoder.allocate(4 * count)).transpose()?;
         let (shader, inputs, layout, inverts) = match &so_far {
             Some([keys, order]) => {
                 (Sort { dtype: key_dtype(dtype), merges: true }, &[keys, order][..], &dense, false)
             }
             None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
         };
-        pass.dispatch(
+        encoder.dispatch(
             shader,
             inputs,
             &[&sorted, unfinished.as_ref().unwrap_or(order)],

@@ -1,6 +1,6 @@
 //! What the kernels on tensor cores share.
 
-use crate::backend::gpu::runtime::{GpuPass, Memory, TensorCores};
+use crate::backend::gpu::runtime::{Encoder, TensorCores};
 use crate::backend::gpu::shader::Source;
 use crate::warning::warn;
 use crate::{Error, Result};
@@ -20,18 +20,18 @@ impl Source {
 /// Nothing checks a cooperative-matrix shader against the adapter, and a driver that mishandles one
 /// may just return zeros. So before its first use, each kind of `work` must agree with the plain kernel.
 pub(super) fn is_trusted(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     work: &'static str,
-    agrees: impl FnOnce(&mut GpuPass) -> Result<bool>,
+    agrees: impl FnOnce(&mut Encoder) -> Result<bool>,
 ) -> Result<bool> {
-    if let Some(&trusted) = pass.state.trusted.get(work) {
+    if let Some(trusted) = encoder.self_test_result(work) {
         return Ok(trusted);
     }
     // A failure of earlier work must not count against the trial.
-    pass.submit_all()?;
+    encoder.stream().submit_all()?;
     let disagreement =
         || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
-    let verdict = agrees(pass).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
+    let verdict = agrees(encoder).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
     match &verdict {
         Ok(()) => {}
         // Neither says anything of the kernel, and a later run must not get other bits for it.
@@ -39,15 +39,10 @@ pub(super) fn is_trusted(
             return Err(error.clone());
         }
         Err(error) => {
-            warn(format_args!("{work} will not use the tensor cores of {}: {error}", pass.gpu.name))
+            let name = &encoder.stream().context.name;
+            warn(format_args!("{work} will not use the tensor cores of {name}: {error}"))
         }
     }
-    pass.state.trusted.insert(work, verdict.is_ok());
+    encoder.stream().state.self_tests.insert(work, verdict.is_ok());
     Ok(verdict.is_ok())
-}
-
-/// Runs the pass so far, and waits for the first `count` values of `memory`.
-pub(super) fn read_floats(pass: &mut GpuPass, memory: &Memory, count: usize) -> Result<Vec<f32>> {
-    pass.build_and_submit()?;
-    pass.gpu.read(memory, count)
 }

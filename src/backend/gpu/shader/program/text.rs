@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Access, Code, Load, Origin, Width};
-use crate::backend::gpu::shader::{FIRST_OUTPUT_BINDING, Source, elements};
+use super::code::{Access, Code, Load, Origin, Width};
+use crate::backend::gpu::shader::elements;
+use crate::backend::gpu::shader::source::{FIRST_OUTPUT_BINDING, Source};
 use crate::ir::{DType, Func, Instruction, Op};
 
 /// An epilogue reads this many inputs ahead of their use, and a bias. More would not fit the registers.

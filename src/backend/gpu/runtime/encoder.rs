@@ -1,0 +1,116 @@
+//! All that a kernel's launcher can do: allocate, dispatch, and ask what the device has.
+
+use std::sync::Arc;
+
+use super::adapter::Capabilities;
+use super::buffer::GpuBuffer;
+use super::context::Context;
+use super::dispatch_cache::{CachedDispatches, Call, Recorder};
+use super::pipeline::Pipeline;
+use super::pipeline_cache;
+use super::stream::Stream;
+use crate::Result;
+use crate::backend::gpu::shader::{Params, Shader};
+use crate::backend::{Input, Memo, Target};
+use crate::ir::{EntryPoint, MAX_WORKGROUPS};
+
+pub struct Encoder<'a> {
+    stream: Stream<'a>,
+    /// Of the current launcher, for as long as that only allocates and dispatches.
+    recorder: Option<Recorder>,
+}
+
+impl<'a> Encoder<'a> {
+    /// Waits until no other pass is open.
+    pub fn new(context: &'a Context) -> Self {
+        Self { stream: Stream::new(context), recorder: None }
+    }
+
+    pub fn capabilities(&self) -> &'a Capabilities {
+        &self.stream.context.capabilities
+    }
+
+    /// For any other work than allocating and dispatching. A launcher that calls this is not cached.
+    pub fn stream(&mut self) -> &mut Stream<'a> {
+        self.recorder = None;
+        &mut self.stream
+    }
+
+    pub fn submissions(&self) -> usize {
+        self.stream.submissions
+    }
+
+    /// Whether a kind of work on tensor cores passed its self-test, if that has run.
+    pub fn self_test_result(&self, work: &str) -> Option<bool> {
+        self.stream.state.self_tests.get(work).copied()
+    }
+
+    /// The buffer may still be read by a dispatch of this pass, which later dispatches wait for.
+    pub fn allocate(&mut self, bytes: usize) -> Result<GpuBuffer> {
+        let buffer = self.stream.allocate(bytes, || self.recorder = None)?;
+        self.recorder.iter_mut().for_each(|recorder| recorder.add_temporary(&buffer));
+        Ok(buffer)
+    }
+
+    /// Launches at least `workgroups`, which `workgroup_index` in `common.wgsl` numbers.
+    pub fn dispatch(
+        &mut self,
+        shader: impl Shader,
+        inputs: &[&GpuBuffer],
+        outputs: &[&GpuBuffer],
+        params: &Params,
+        workgroups: usize,
+    ) {
+        let (key, recorder) = (pipeline_cache::key(&shader), self.recorder.take());
+        let Some((layout, bind_group)) = self.stream.bind(inputs, outputs) else { return };
+        let pipeline = self.stream.state.pipelines.get(shader, layout);
+        let (params, rows) = (params.as_words().to_vec(), workgroups.div_ceil(MAX_WORKGROUPS));
+        let grid = [workgroups.div_ceil(rows), rows, 1];
+        self.stream.enqueue(pipeline, bind_group, &params, grid);
+        self.recorder =
+            recorder.and_then(|own| own.with_dispatch(key, [inputs, outputs], params, grid));
+    }
+
+    /// Compiles and binds a user's shader. Each buffer comes with the bytes to bind.
+    pub fn bind_custom<'b>(
+        &mut self,
+        entry: &Arc<EntryPoint>,
+        buffers: impl Iterator<Item = (&'b GpuBuffer, usize)>,
+    ) -> Result<(Arc<Pipeline>, wgpu::BindGroup)> {
+        let stream = self.stream();
+        let device = &stream.context.device;
+        let pipeline = stream.state.pipelines.custom(device, entry)?;
+        stream.build(std::slice::from_ref(&pipeline))?;
+        let buffers = buffers.map(|(buffer, bytes)| (&**buffer, Some(bytes)));
+        let bind = || pipeline.layout.bind(&device.raw, &stream.state.params, buffers);
+        device.guarded(bind).map(|bind_group| (pipeline, bind_group))
+    }
+
+    /// Repeats the dispatches in `memo` if they still apply. Otherwise it runs `launch`, and caches its own.
+    pub fn cached(
+        &mut self,
+        (inputs, targets): (&[Input], &[Target]),
+        memo: &mut Memo,
+        launch: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let call = Call::new(inputs, targets, self.stream.state.pipelines.evictions);
+        if let Some(cached) = memo.as_mut().and_then(|memo| memo.downcast_mut::<CachedDispatches>())
+            && cached.applies_to(&call)
+        {
+            self.stream.context.device.alive()?;
+            return cached.replay(&call, &mut self.stream);
+        }
+        self.recorder = Some(Recorder::new(&call));
+        let outcome = launch(self);
+        if let (Some(recorder), Ok(())) = (self.recorder.take(), &outcome) {
+            *memo = Some(Box::new(recorder.cached));
+        }
+        outcome
+    }
+
+    /// Runs the pass so far, and waits for the first `count` values of `buffer`.
+    pub fn read_floats(&mut self, buffer: &GpuBuffer, count: usize) -> Result<Vec<f32>> {
+        self.stream().build_and_submit()?;
+        self.stream.context.read(buffer, count)
+    }
+}

@@ -1,0 +1,145 @@
+//! Binds programs to their inputs.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::code::{Access, Code, Load, Origin, Width};
+use crate::backend::gpu::shader::elements::{self, quad_aligned};
+use crate::backend::gpu::shader::params::Params;
+use crate::backend::{Buffer, Input, Source};
+use crate::ir::{Layout, Program};
+
+/// As in `program.wgsl`.
+const ZEROS: usize = 4;
+
+/// The buffers and the words of one dispatch, which its programs add to.
+pub struct Wiring<'a> {
+    pub buffers: SmallVec<[&'a Buffer; 8]>,
+    /// The inputs that the kernel binds for itself, before these.
+    reserved: usize,
+    words: Vec<u32>,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(reserved: usize) -> Self {
+        let mut words = Vec::with_capacity(64);
+        words.extend([0; ZEROS]);
+        Self { buffers: SmallVec::new(), reserved, words }
+    }
+
+    /// `columns` is the width of the matrix that an epilogue stores, if it stores one.
+    pub fn code(
+        &mut self,
+        program: &Arc<Program>,
+        inputs: &'a [Input],
+        width: Width,
+        columns: Option<usize>,
+    ) -> Code {
+        let load = |(index, input): (usize, &'a Input)| {
+            let mut layout = input.layout;
+            let row;
+            let by_column = layout.strides[..] == [0, layout.inner_stride()]
+                && Some(layout.inner_size()) == columns;
+            if by_column {
+                row = layout.without(0);
+                layout = &row;
+            }
+            let is_table = program.is_table(index);
+            let access = if width == Width::One {
+                Access::Single
+            } else {
+                Access::of(input, layout, is_table)
+            };
+            Load { by_column, ..self.load(input, access, &[layout]) }
+        };
+        let mut loads = Vec::from_iter(inputs.iter().enumerate().map(load));
+        // One slice that starts within a quad makes all go without vectors. Slices that move from
+        // step to step would otherwise need a pipeline for each pattern of alignments.
+        let moved = || inputs.iter().enumerate().filter(|(_, input)| input.layout.offset != 0);
+        if moved().any(|(index, input)| {
+            loads[index].access == Access::Vector && input.layout.offset % 4 != 0
+        }) {
+            for (index, _) in moved() {
+                if loads[index].access == Access::Vector {
+                    loads[index].access = Access::Scattered;
+                }
+            }
+        }
+        Code { program: program.clone(), width, loads }
+    }
+
+    /// The code of a reduction's terms, whose runs have `len` of them.
+    pub fn terms(&mut self, program: &Arc<Program>, inputs: &'a [Input], len: usize) -> Code {
+        let load = |input: &'a Input| {
+            let (starts, run) =
+                input.layout.split(len).expect("the planner splits only what it can");
+            self.load(input, Access::Term(starts.shape.len() as u8), &[&starts, &run])
+        };
+        Code {
+            program: program.clone(),
+            width: Width::One,
+            loads: inputs.iter().map(load).collect(),
+        }
+    }
+
+    fn load(&mut self, input: &'a Input, access: Access, layouts: &[&Layout]) -> Load {
+        let (dtype, first_word) = (input.dtype, self.words.len() as u16);
+        let load = Load {
+            dtype,
+            origin: Origin::Constant,
+            access: Access::Single,
+            rank: 0,
+            by_column: false,
+            first_word,
+        };
+        let origin = match input.source {
+            Source::Constant(value) => {
+                self.words.extend(elements::words(value, dtype));
+                return load;
+            }
+            Source::Addresses => Origin::Addresses,
+            Source::Buffer(_) => Origin::Input(self.binding(input.buffer())),
+            Source::Overwritten(output) => Origin::Output(output as u8),
+        };
+        self.words.push(input.layout.offset as u32);
+        let mut rank = 0;
+        for (&size, &stride) in
+            layouts.iter().flat_map(|layout| layout.shape.iter().zip(&layout.strides))
+        {
+            self.words.extend([size as u32, stride as u32]);
+            rank += 1;
+        }
+        Load { origin, access, rank, ..load }
+    }
+
+    /// Views of one buffer share a binding, since bindings are few.
+    fn binding(&mut self, buffer: &'a Buffer) -> u8 {
+        let known = self.buffers.iter().position(|known| Arc::ptr_eq(known, buffer));
+        if known.is_none() {
+            self.buffers.push(buffer);
+        }
+        (self.reserved + known.map_or(self.buffers.len(), |index| index + 1)) as u8
+    }
+}
+
+impl Access {
+    /// Whatever the offset.
+    fn of(input: &Input, layout: &Layout, is_table: bool) -> Self {
+        let outer = &layout.strides[..layout.strides.len() - 1];
+        let rows_are_quads = outer.is_empty() || layout.inner_size().is_multiple_of(4);
+        let reads_elements = !is_table && !matches!(input.source, Source::Addresses);
+        match layout.inner_stride() {
+            0 if rows_are_quads => Self::Single,
+            1 if rows_are_quads && reads_elements && quad_aligned(0, outer) => Self::Vector,
+            _ => Self::Scattered,
+        }
+    }
+}
+
+impl Params {
+    /// The `words` of `program.wgsl`.
+    pub fn words(self, wiring: &Wiring) -> Self {
+        self.align().bits(wiring.words.iter().copied()).align()
+    }
+}
