@@ -10,7 +10,7 @@ use super::pipeline::Pipeline;
 use super::pipeline_cache;
 use super::stream::Stream;
 use crate::Result;
-use crate::backend::gpu::shader::{Params, Shader};
+use crate::backend::gpu::shader::{Shader, Uniform};
 use crate::backend::{Input, Memo, Target};
 use crate::ir::{EntryPoint, MAX_WORKGROUPS};
 
@@ -53,18 +53,18 @@ impl<'a> Encoder<'a> {
     }
 
     /// Launches at least `workgroups`, which `workgroup_index` in `common.wgsl` numbers.
-    pub fn dispatch(
+    pub fn dispatch<S: Shader>(
         &mut self,
-        shader: impl Shader,
+        shader: S,
         inputs: &[&GpuBuffer],
         outputs: &[&GpuBuffer],
-        params: &Params,
+        params: &S::Params,
         workgroups: usize,
     ) {
         let (key, recorder) = (pipeline_cache::key(&shader), self.recorder.take());
         let Some((layout, bind_group)) = self.stream.bind(inputs, outputs) else { return };
         let pipeline = self.stream.state.pipelines.get(shader, layout);
-        let (params, rows) = (params.as_words().to_vec(), workgroups.div_ceil(MAX_WORKGROUPS));
+        let (params, rows) = (params.to_words(), workgroups.div_ceil(MAX_WORKGROUPS));
         let grid = [workgroups.div_ceil(rows), rows, 1];
         self.stream.enqueue(pipeline, bind_group, &params, grid);
         self.recorder =

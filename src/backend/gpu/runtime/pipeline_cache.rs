@@ -45,7 +45,10 @@ impl PipelineCache {
 
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
-            let source = shader.source().rounding_natively(self.rounds_f16_exactly);
+            let source = shader
+                .source()
+                .with_params::<S::Params>()
+                .rounding_natively(self.rounds_f16_exactly);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

@@ -2,13 +2,13 @@
 
 pub(super) mod elements;
 mod library;
-mod params;
+pub(super) mod params;
 mod program;
 mod reflection;
 mod source;
 
 pub(super) use self::elements::quad_aligned;
-pub(super) use self::params::Params;
+pub(super) use self::params::{Array, Axes, ProgramWords, Strided, Uniform, params};
 pub(super) use self::program::{Code, Width, Wiring};
 pub(crate) use self::reflection::entry_points;
 pub(super) use self::source::{FIRST_OUTPUT_BINDING, Shader, Source, THREADS};

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::library::{self, uncommented};
+use super::params::Uniform;
 
 /// As in `common.wgsl`.
 pub const THREADS: usize = 256;
@@ -20,6 +21,8 @@ pub const FIRST_OUTPUT_BINDING: usize = 100;
 /// One variant of a kernel. Its fields are its compile-time choices, and its key in the cache.
 pub trait Shader: Hash + Eq + Send + 'static {
     const NAME: &str;
+    /// Its WGSL reads these as `params`, which is declared for it.
+    type Params: Uniform;
 
     /// Whether to compile without naga's run-time checks, which slow the largest kernels.
     /// Such a shader must itself keep every index in bounds, end every loop and never divide by 0.
@@ -52,6 +55,17 @@ impl Source {
 
     pub fn flag(self, name: &str, value: bool) -> Self {
         self.include(&format!("const {name} = {value};"))
+    }
+
+    /// Declares the structs that `P` needs.
+    pub fn declare<P: Uniform>(mut self) -> Self {
+        P::declare(&mut self.text);
+        self
+    }
+
+    pub fn with_params<P: Uniform>(self) -> Self {
+        let binding = format!("@group(0) @binding(0) var<uniform> params: {};", P::WGSL_TYPE);
+        self.declare::<P>().include(&binding)
     }
 
     /// Includes `program.wgsl`.

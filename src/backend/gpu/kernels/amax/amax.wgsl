@@ -3,25 +3,12 @@
 
 const QUADS_EACH = SPAN / (4u * THREADS);
 
-struct Part {
-    first_group: u32,
-    first_quad: u32,
-    @size(8) count: u32,
-}
-
-struct Params {
-    first_output: u32,
-    groups: u32,
-    @align(16) parts: array<Part, PARTS>,
-}
-
 // What one thread reads of a vector: QUADS_EACH quads from `first`, THREADS apart.
 struct Span {
     part: Part,
     first: u32,
 }
 
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(100) var<storage, read_write> peaks: array<u32>;
 
 var<workgroup> shared_peak: atomic<u32>;

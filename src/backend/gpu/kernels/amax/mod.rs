@@ -2,8 +2,22 @@
 
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source};
+use crate::backend::gpu::shader::{Array, Shader, Source, params};
 use crate::ir::Kernel;
+
+params! {
+    struct Part {
+        first_group: usize,
+        first_quad: usize,
+        count: usize,
+    }
+
+    struct Params {
+        first_output: usize,
+        groups: usize,
+        parts: Array<Part> [PARTS],
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Peaks {
@@ -12,6 +26,7 @@ struct Peaks {
 
 impl Shader for Peaks {
     const NAME: &str = "peaks";
+    type Params = Params;
 
     fn source(&self) -> Source {
         let for_each_part = |code: &str| {
@@ -27,24 +42,16 @@ impl Shader for Peaks {
 }
 
 pub(super) fn encode(encoder: &mut Encoder, inputs: &[Input], output: &GpuBuffer) {
-    let spans = |input: &Input| input.layout.count().div_ceil(Kernel::AMAX_SPAN);
     let mut first_output = 0;
     for parts in inputs.chunks(encoder.capabilities().usable_bindings() - 1) {
-        let groups = parts.iter().map(spans).sum();
-        let (mut params, mut first_group) = (Params::default().sizes([first_output, groups]), 0);
+        let mut params = Params { first_output, groups: 0, parts: Array::new() };
         for part in parts {
-            params =
-                params.align().sizes([first_group, part.layout.offset / 4, part.layout.count()]);
-            first_group += spans(part);
+            let (first_quad, count) = (part.layout.offset / 4, part.layout.count());
+            params.parts.push(Part { first_group: params.groups, first_quad, count });
+            params.groups += count.div_ceil(Kernel::AMAX_SPAN);
         }
         let buffers = Vec::from_iter(parts.iter().map(Input::gpu_buffer));
-        encoder.dispatch(
-            Peaks { parts: parts.len() },
-            &buffers,
-            &[output],
-            &params.align(),
-            groups,
-        );
-        first_output += groups;
+        encoder.dispatch(Peaks { parts: parts.len() }, &buffers, &[output], &params, params.groups);
+        first_output += params.groups;
     }
 }

@@ -7,26 +7,6 @@ const VALUES = 2u;
 const GRAD = 3u;
 const STATS = 4u;
 
-struct Params {
-    batches: u32,
-    heads: u32,
-    // The query heads that share a head of keys.
-    group: u32,
-    queries: u32,
-    keys: u32,
-    key_quads: u32,
-    value_quads: u32,
-    causal_offset: u32,
-    // This dispatch's share of the work: steps in f32, and workgroups on tensor cores.
-    first: u32,
-    end: u32,
-    mask_key_stride: u32,
-    scale: f32,
-    // Each input's offset, and its strides between batches, heads and positions: in quads, but the
-    // mask's in elements.
-    views: array<vec4u, 6>,
-}
-
 @if(HALVES) {
     alias Quad = vec2u;
     fn widened(quad: Quad) -> vec4f { return unpack_quad_f16(quad); }
@@ -37,7 +17,6 @@ struct Params {
     fn narrowed(values: vec4f) -> Quad { return values; }
 }
 
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> queries: array<Quad>;
 @group(0) @binding(2) var<storage, read> keys: array<Quad>;
 @group(0) @binding(3) var<storage, read> values: array<Quad>;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::tensor_cores;
 use crate::Result;
 use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer, TensorCores};
-use crate::backend::gpu::shader::{Params, Shader, Source};
+use crate::backend::gpu::shader::{Array, Shader, Source, Strided, params};
 use crate::backend::{self, Input};
 use crate::ir::{Attention, AttentionPass, DType, Layout};
 
@@ -34,6 +34,28 @@ const MAX_WALK: usize = 1 << 19;
 const PAIRS_AT_ONCE: usize = 1 << 26;
 /// The workgroups that find the peaks of one head.
 const PEAK_PARTS: usize = 8;
+
+params! {
+    struct Params {
+        batches: usize,
+        heads: usize,
+        /// The query heads that share a head of keys.
+        group: usize,
+        queries: usize,
+        keys: usize,
+        key_quads: usize,
+        value_quads: usize,
+        causal_offset: usize,
+        /// This dispatch's range of the work: steps in f32, and workgroups on tensor cores.
+        first: usize,
+        end: usize,
+        mask_key_stride: isize,
+        scale: f32,
+        /// Each input's offset, and its strides between batches, heads and positions: in vec4s, but the
+        /// mask's in elements.
+        views: Array<Strided> [6],
+    }
+}
 
 pub(super) fn encode(
     encoder: &mut Encoder,
@@ -162,25 +184,27 @@ impl<'a> Problem<'a> {
         self.inputs.iter().map(Input::gpu_buffer).collect()
     }
 
-    /// The `Params` of `attention.wgsl`.
-    fn params(&self, share: Range<usize>) -> Params {
-        let mut params = Params::default()
-            .sizes([self.batches, self.heads, self.group(), self.queries, self.keys])
-            .sizes([
-                self.key_size / 4,
-                self.value_size / 4,
-                self.attention.causal_offset,
-                share.start,
-                share.end,
-            ])
-            .strides([self.mask().map_or(0, |mask| Attention::strides(mask.layout)[3])])
-            .bits([self.attention.scale.to_f32().to_bits()]);
-        for (index, Input { layout, .. }) in self.inputs.iter().enumerate() {
+    fn params(&self, range: Range<usize>) -> Params {
+        let view = |(index, Input { layout, .. }): (usize, &Input)| {
             let unit = if index == self.attention.pass.mask_input() { 1 } else { 4 };
             let strides = Attention::strides(layout).map(|stride| stride / unit as isize);
-            params = params.sizes([layout.offset / unit]).strides(strides.into_iter().take(3));
+            Strided::new(layout.offset / unit, strides)
+        };
+        Params {
+            batches: self.batches,
+            heads: self.heads,
+            group: self.group(),
+            queries: self.queries,
+            keys: self.keys,
+            key_quads: self.key_size / 4,
+            value_quads: self.value_size / 4,
+            causal_offset: self.attention.causal_offset,
+            first: range.start,
+            end: range.end,
+            mask_key_stride: self.mask().map_or(0, |mask| Attention::strides(mask.layout)[3]),
+            scale: self.attention.scale.to_f32(),
+            views: self.inputs.iter().enumerate().map(view).collect(),
         }
-        params
     }
 }
 
@@ -247,6 +271,7 @@ struct Tiles {
 
 impl Shader for Tiles {
     const NAME: &str = "attention";
+    type Params = Params;
     // Loads are clamped to their input and stores guarded by `address_of`. Each loop counts to a size,
     // and the divisors are sizes, none of which is 0.
     fn is_unchecked(&self) -> bool {
@@ -271,6 +296,7 @@ struct Peaks(Variant);
 
 impl Shader for Peaks {
     const NAME: &str = "attention_peaks";
+    type Params = Params;
 
     fn source(&self) -> Source {
         self.0.source().include(include_str!("amax.wgsl"))
@@ -286,6 +312,7 @@ struct Fragments {
 
 impl Shader for Fragments {
     const NAME: &str = "attention_tensor_core";
+    type Params = Params;
     // As for the tiles. Workgroup memory is indexed by subgroup and lane, whose numbers are exact.
     fn is_unchecked(&self) -> bool {
         true

@@ -1,7 +1,21 @@
 //! Kernels that work on the rows along one axis: scans, sorts, scatters and folds.
 
-use crate::backend::gpu::shader::{Params, Source};
-use crate::ir::{Layout, Lines, Walk};
+use crate::backend::gpu::shader::{Axes, Source, params};
+use crate::ir::{Layout, Lines};
+
+params! {
+    pub struct AxisRows {
+        count: usize,
+        /// The stride along the axis in a dense array.
+        inner: usize,
+        /// Of the first view.
+        offset: usize,
+        /// Of the first view, along the axis.
+        stride: isize,
+        /// Of the axes that lead to the start of a row.
+        rank: usize,
+    }
+}
 
 impl Source {
     pub fn on_lines(self, kernel: &str) -> Self {
@@ -13,21 +27,14 @@ impl Source {
     }
 }
 
-impl Params {
-    /// The `lines` and the `axes` of `lines.wgsl`.
-    pub fn lines(self, axis: usize, views: &[&Layout]) -> Self {
-        let lines = Lines::new(axis, views);
-        self.align()
-            .sizes([lines.count(), lines.inner, views[0].offset])
-            .strides([views[0].strides[axis]])
-            .sizes([lines.starts.rank()])
-            .axes(&lines.starts)
-    }
-
-    /// The `axes` of `axes.wgsl`.
-    pub fn axes(self, walk: &Walk) -> Self {
-        walk.sizes.iter().enumerate().fold(self.align(), |params, (axis, &size)| {
-            params.sizes([size]).strides(walk.strides.iter().map(|strides| strides[axis])).align()
-        })
+impl AxisRows {
+    /// The rows of `views` along `axis`, and the other axes.
+    pub fn new(axis: usize, views: &[&Layout]) -> (Self, Axes) {
+        let Lines { starts, inner } = Lines::new(axis, views);
+        let (offset, stride) = (views[0].offset, views[0].strides[axis]);
+        (
+            Self { count: starts.count(), inner, offset, stride, rank: starts.rank() },
+            (&starts).into(),
+        )
     }
 }

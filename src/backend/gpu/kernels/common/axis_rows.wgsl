@@ -1,15 +1,6 @@
 // Part of the kernels that work on lines along one axis. A thread owns one place of one line of a
-// dense array `[outer, places, inner]`. `params.lines` is a `Lines`, and `params.axes` leads from
+// dense array `[outer, places, inner]`. `params.rows` is a `Lines`, and `params.axes` leads from
 // the number of a line to its start in up to two views.
-
-struct Lines {
-    count: u32,
-    inner: u32,
-    offset: u32,
-    // Of the first view, along its lines.
-    stride: u32,
-    rank: u32,
-}
 
 struct Spot {
     line: u32,
@@ -18,19 +9,19 @@ struct Spot {
 }
 
 fn locate(position: u32, places: u32) -> Spot {
-    let inner = params.lines.inner;
+    let inner = params.rows.inner;
     let line = position / inner / places * inner + position % inner;
-    let starts = vec2u(params.lines.offset, 0u) + distances(line, 0u, params.lines.rank);
+    let starts = vec2u(params.rows.offset, 0u) + distances(line, 0u, params.rows.rank);
     return Spot(line, position / inner % places, starts);
 }
 
 // Where the first view holds a place of the spot's line.
 fn address(spot: Spot, place: u32) -> u32 {
-    return spot.starts.x + place * params.lines.stride;
+    return spot.starts.x + place * params.rows.stride;
 }
 
 // Where a dense array with this many places holds it.
 fn dense_address(spot: Spot, place: u32, places: u32) -> u32 {
-    let inner = params.lines.inner;
+    let inner = params.rows.inner;
     return (spot.line / inner * places + place) * inner + spot.line % inner;
 }

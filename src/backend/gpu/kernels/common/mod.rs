@@ -7,4 +7,5 @@ mod thread_groups;
 
 pub(super) use self::accumulator::Folding;
 pub(super) use self::arguments::{Epilogue, View};
+pub(super) use self::axis_rows::AxisRows;
 pub(super) use self::thread_groups::{Splits, Teams};

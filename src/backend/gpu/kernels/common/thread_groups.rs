@@ -1,6 +1,6 @@
 //! How `team.wgsl` divides runs of terms among threads.
 
-use crate::backend::gpu::shader::{Params, Source, THREADS};
+use crate::backend::gpu::shader::{Source, THREADS, params};
 
 /// With fewer terms a thread, the barriers cost more than the loads.
 const MIN_TERMS: usize = 8;
@@ -17,10 +17,14 @@ const INTERLEAVED_RUNS: usize = 32;
 /// Workgroups wanted for each that the device runs at once, to hide the latency of memory.
 const OVERSUBSCRIPTION: usize = 8;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Teams {
-    size: usize,
-    step: usize,
+params! {
+    #[derive(Clone, Copy, Debug)]
+    pub struct Teams {
+        /// The threads of a group: a power of two.
+        size: usize,
+        /// How far apart they lie in their workgroup.
+        step: usize,
+    }
 }
 
 /// A run of terms cut into `count` chunks, none of them empty.
@@ -78,11 +82,6 @@ impl Teams {
 
     pub fn groups(self, runs: usize) -> usize {
         runs.div_ceil(THREADS / self.size)
-    }
-
-    /// `team_size` and `team_step`, with which the `Params` of such kernels start.
-    pub fn params(self) -> Params {
-        Params::default().sizes([self.size, self.step])
     }
 }
 

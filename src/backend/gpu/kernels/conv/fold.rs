@@ -1,9 +1,23 @@
 //! Sums overlapping windows (col2im), for the gradients of `unfold`, pooling and convolution.
 
 use crate::backend::Input;
+use crate::backend::gpu::kernels::common::AxisRows;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::ir::{DType, Spacing};
+
+params! {
+    struct Params {
+        /// Of the shorter axis, and of the longer.
+        lengths: [usize; 2],
+        spacings: [usize; 2],
+        /// The output's size along the axis.
+        places: usize,
+        short_stride: isize,
+        rows: AxisRows,
+        axes: Axes,
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Fold {
@@ -12,6 +26,7 @@ struct Fold {
 
 impl Shader for Fold {
     const NAME: &str = "fold";
+    type Params = Params;
 
     fn source(&self) -> Source {
         Source::new().flag("HALVES", self.in_halves).on_lines(include_str!("fold.wgsl"))
@@ -33,10 +48,9 @@ pub fn fold(
     let [short, long] = pair;
     let mut along_long = layout.without(last);
     (along_long.shape[axis], along_long.strides[axis]) = (long.0, long.2);
-    let params = Params::default()
-        .sizes([short.0, long.0, short.1, long.1, places])
-        .strides([short.2])
-        .lines(axis, &[&along_long]);
+    let (rows, axes) = AxisRows::new(axis, &[&along_long]);
+    let (lengths, spacings) = ([short.0, long.0], [short.1, long.1]);
+    let params = Params { lengths, spacings, places, short_stride: short.2, rows, axes };
     let count = along_long.count() / long.0 * places;
     encoder.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
 }

@@ -2,16 +2,6 @@
 // element (a, b) belongs to place a · spacings.x + b · spacings.y of the output's line. The first
 // is the shorter, which bounds the loop; the lines run along the second.
 
-struct Params {
-    lengths: vec2u,
-    spacings: vec2u,
-    places: u32,
-    short_stride: u32,
-    @align(16) lines: Lines,
-    @align(16) axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<u32>;
 @group(0) @binding(100) var<storage, read_write> output: array<f32>;
 
@@ -22,7 +12,7 @@ fn value_at(at: u32) -> f32 {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
-    if position >= params.lines.count * params.places {
+    if position >= params.rows.count * params.places {
         return;
     }
     let spot = locate(position, params.places);

@@ -2,22 +2,6 @@
 // consecutive positions of each output. Buffers hold whole quads, and the shader's reads are
 // checked, so the last one needs no special case.
 
-struct Part {
-    first_group: u32,
-    count: u32,
-    // Zero, or the distance between the rows of a tile.
-    pitch: u32,
-    // The rounds that a workgroup makes, each over THREADS quads.
-    rounds: u32,
-}
-
-struct Params {
-    parts: array<Part, PARTS>,
-    words: array<vec4u, WORD_QUADS>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
-
 // An input may run across the output's rows. A workgroup then takes a tile of several rows, so that
 // it uses every byte that it fetches. Returns the quad and its row's end.
 fn quad_in_tile(part: Part, tile: u32, thread: u32) -> vec2u {

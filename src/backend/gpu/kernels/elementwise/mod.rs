@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
+use crate::backend::gpu::shader::{
+    Array, Code, ProgramWords, Shader, Source, THREADS, Width, Wiring, params,
+};
 use crate::backend::{Input, Target};
 use crate::ir::{Layout, Program};
 
@@ -15,6 +17,22 @@ const TILE_ROWS: usize = THREADS / TILE_QUADS;
 const ROUNDS: usize = 4;
 const MIN_BLOCKS_FOR_ROUNDS: usize = 128;
 
+params! {
+    struct Part {
+        first_group: usize,
+        count: usize,
+        /// Zero, or the distance between the rows of a tile.
+        pitch: usize,
+        /// The rounds that a workgroup makes, each over `THREADS` vec4s.
+        rounds: usize,
+    }
+
+    struct Params {
+        parts: Array<Part> [PARTS],
+        words: ProgramWords,
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Map {
     code: Code,
@@ -24,6 +42,7 @@ struct Map {
 
 impl Shader for Map {
     const NAME: &str = "map";
+    type Params = Params;
 
     fn source(&self) -> Source {
         Source::new()
@@ -45,7 +64,8 @@ pub(super) fn encode(
     let mut wiring = Wiring::new(0);
     let code = wiring.code(program, inputs, Width::Quad, None);
     let parts = targets.len() / program.outputs.len();
-    let (mut params, mut groups, reads) = (Params::default(), 0, inputs.len() / parts);
+    let mut params = Params { parts: Array::new(), words: wiring.take_words() };
+    let (mut groups, reads) = (0, inputs.len() / parts);
     for (part, target) in targets.iter().step_by(program.outputs.len()).enumerate() {
         let scattered =
             (part * reads..(part + 1) * reads).filter(|&input| code.is_scattered(input));
@@ -58,11 +78,10 @@ pub(super) fn encode(
         let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * encoder.capabilities().multiprocessors;
         // Tiles share what they fetch with their neighbours, which must run at the same time.
         let rounds = if is_ample && pitch.is_none() { ROUNDS } else { 1 };
-        params = params.sizes([groups, count, pitch.unwrap_or(0), rounds]);
+        params.parts.push(Part { first_group: groups, count, pitch: pitch.unwrap_or(0), rounds });
         groups += blocks.div_ceil(rounds);
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
-    let params = params.words(&wiring);
     encoder.dispatch(Map { code, parts, may_tile }, &wiring.after(&[]), outputs, &params, groups);
 }
 

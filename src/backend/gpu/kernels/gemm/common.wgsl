@@ -6,36 +6,6 @@
 // Tiles are walked in bands of this many rows, so that those in flight share operands in the cache.
 const BAND = 8u;
 
-struct Operand {
-    offset: u32,
-    line_stride: u32,
-    k_stride: u32,
-    // The last position of the buffer.
-    last: u32,
-    // Once it is packed: where its lines' scales start, and how far apart those of its matrices are.
-    first_scale: u32,
-    @size(12) scales_stride: u32,
-}
-
-struct Params {
-    team_size: u32,
-    team_step: u32,
-    splits: u32,
-    chunk: u32,
-    m: u32,
-    n: u32,
-    k: u32,
-    matrices: u32,
-    batch_rank: u32,
-    // Loops count with this where NVIDIA's compiler must not unroll them.
-    one: u32,
-    @align(16) operands: array<Operand, 2>,
-    words: array<vec4u, WORD_QUADS>,
-    axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
-
 // What a thread stores at once. C_QUADS says that rows of C are whole quads.
 @if(C_QUADS) { alias Sums = vec4f; } @else { alias Sums = f32; }
 

@@ -17,11 +17,39 @@ use super::common::{Epilogue, Splits, Teams};
 use crate::Result;
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
+use crate::backend::gpu::shader::{
+    Array, Axes, Code, ProgramWords, Shader, Source, THREADS, Width, Wiring, params,
+};
 use crate::ir::{DType, Precision, Program};
 
 /// A split of k must be at least this long to repay writing and merging its partial product.
 const MIN_CHUNK: usize = 512;
+
+params! {
+    struct Operand {
+        offset: usize,
+        line_stride: isize,
+        k_stride: isize,
+        last: usize,
+        first_scale: usize,
+        scales_stride: usize,
+    }
+
+    struct Params {
+        team: Teams,
+        splits: usize,
+        chunk: usize,
+        m: usize,
+        n: usize,
+        k: usize,
+        matrices: usize,
+        batch_rank: usize,
+        one: u32,
+        operands: Array<Operand> [2],
+        words: ProgramWords,
+        axes: Axes,
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -97,7 +125,7 @@ impl Problem<'_> {
     }
 
     /// Runs `shader(store)`, whose own inputs come before the epilogue's, and own outputs after.
-    fn dispatch<S: Shader>(
+    fn dispatch<S: Shader<Params = Params>>(
         &self,
         encoder: &mut Encoder,
         shader: impl FnOnce(Store) -> S,
@@ -107,21 +135,26 @@ impl Problem<'_> {
     ) {
         let mut wiring = Wiring::new(inputs.len());
         let store = Store(wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n())));
-        // The `Params` of `matmul.wgsl`.
-        let mut params = teams
-            .params()
-            .sizes([splits.count, splits.chunk, self.m(), self.n(), self.k])
-            .sizes([self.batch.count(), self.batch.rank(), 1]);
-        for operand in &self.operands {
-            params = params
-                .align()
-                .sizes([operand.offset])
-                .strides([operand.line_stride, operand.k_stride])
-                .sizes([operand.last()])
-                .sizes(operand.scales.unwrap_or_default());
-        }
+        let operand = |own: &problem::Operand| {
+            let [first_scale, scales_stride] = own.scales.unwrap_or_default();
+            let problem::Operand { offset, line_stride, k_stride, .. } = *own;
+            Operand { offset, line_stride, k_stride, last: own.last(), first_scale, scales_stride }
+        };
+        let params = Params {
+            team: teams,
+            splits: splits.count,
+            chunk: splits.chunk,
+            m: self.m(),
+            n: self.n(),
+            k: self.k,
+            matrices: self.batch.count(),
+            batch_rank: self.batch.rank(),
+            one: 1,
+            operands: self.operands.iter().map(operand).collect(),
+            words: wiring.take_words(),
+            axes: (&self.batch).into(),
+        };
         let outputs: SmallVec<[_; 4]> = epilogue.outputs.iter().chain(outputs).copied().collect();
-        let params = params.words(&wiring).axes(&self.batch);
         encoder.dispatch(shader(store), &wiring.after(inputs), &outputs, &params, groups);
     }
 }
@@ -148,6 +181,7 @@ struct Merge(Store);
 
 impl Shader for Merge {
     const NAME: &str = "matmul_merge";
+    type Params = Params;
 
     fn source(&self) -> Source {
         self.0.source().include(include_str!("merge.wgsl"))

@@ -1,7 +1,7 @@
 //! Scaling and converting operands for the tensor cores. `matmul_pack.wgsl` describes the layout.
 
 use super::problem::{Operand, Problem, Reads};
-use super::{Encoder, GpuBuffer, Params, Shader, Source, Splits, THREADS};
+use super::{Array, Axes, Encoder, GpuBuffer, Shader, Source, Splits, THREADS, params};
 use crate::Result;
 use crate::ir::{Layout, Strides, Walk};
 
@@ -11,6 +11,34 @@ const IN_FLIGHT: usize = 32;
 const FEWEST_ALONG_K: usize = 8;
 /// Across lines, more of them leave fewer workgroups. Each choice needs this many for a multiprocessor.
 const ACROSS_LINES: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0)];
+
+params! {
+    struct Side {
+        offset: usize,
+        line_stride: isize,
+        k_stride: isize,
+        last: usize,
+        lines: usize,
+        padded_lines: usize,
+        matrices: usize,
+        first_scale: usize,
+        abreast: usize,
+        lines_a_group: usize,
+        first_group_of_a: usize,
+    }
+
+    struct Params {
+        splits: usize,
+        chunk: usize,
+        k: usize,
+        padded_k: usize,
+        batch_rank: usize,
+        zero: u32,
+        doubts: usize,
+        sides: Array<Side> [2],
+        axes: Axes,
+    }
+}
 
 /// The choices of a packing, which are also its shader.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -98,30 +126,39 @@ impl Packing {
             let lines = if operand.along_k { THREADS / abreast } else { 4 * abreast };
             (abreast, lines, groups(lines))
         });
-        let mut params = Params::default()
-            .sizes([
-                splits.count,
-                splits.chunk,
-                problem.k,
-                problem.k.next_multiple_of(self.steps()),
-            ])
-            .sizes([problem.batch.rank(), 0, doubts.map_or(0, |(_, words)| words)]);
-        for (side, operand) in problem.operands.iter().enumerate() {
-            let (abreast, lines, _) = teams[side];
-            params = params
-                .align()
-                .sizes([operand.offset])
-                .strides([operand.line_stride, operand.k_stride])
-                .sizes([operand.last(), operand.lines, Self::padded_lines(operand)])
-                .sizes([self.matrices(problem, side), self.first_scale(problem, splits, side)])
-                .sizes([abreast, lines, teams[1].2]);
-        }
+        let side = |side: usize| {
+            let (own, (abreast, lines_a_group, _)) = (&problem.operands[side], teams[side]);
+            Side {
+                offset: own.offset,
+                line_stride: own.line_stride,
+                k_stride: own.k_stride,
+                last: own.last(),
+                lines: own.lines,
+                padded_lines: Self::padded_lines(own),
+                matrices: self.matrices(problem, side),
+                first_scale: self.first_scale(problem, splits, side),
+                abreast,
+                lines_a_group,
+                first_group_of_a: teams[1].2,
+            }
+        };
+        let params = Params {
+            splits: splits.count,
+            chunk: splits.chunk,
+            k: problem.k,
+            padded_k: problem.k.next_multiple_of(self.steps()),
+            batch_rank: problem.batch.rank(),
+            zero: 0,
+            doubts: doubts.map_or(0, |(_, words)| words),
+            sides: (0..2).map(side).collect(),
+            axes: (&problem.batch).into(),
+        };
         let outputs = [&halves[0], &halves[1], &scales].into_iter();
         encoder.dispatch(
             Pack(self, problem.reads()),
             &problem.operands.map(|operand| operand.buffer),
             &Vec::from_iter(outputs.chain(doubts.map(|(buffer, _)| buffer))),
-            &params.axes(&problem.batch),
+            &params,
             teams[0].2 + teams[1].2,
         );
         Ok(Packed { packing: self, splits, halves, scales })
@@ -176,6 +213,7 @@ struct Pack(Packing, Reads);
 
 impl Shader for Pack {
     const NAME: &str = "matmul_pack";
+    type Params = Params;
 
     // Loads are clamped to their buffer's last position, and stores tested against the padded sizes.
     // Workgroup memory is indexed by a line of the group, of which there are at most THREADS. No

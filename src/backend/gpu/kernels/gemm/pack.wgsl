@@ -13,35 +13,6 @@ const UNROLL = 8u;
 // Below this, a scaled value has bits that its low half cannot hold.
 const LEAST_HELD = 0x1p-13f;
 
-struct Side {
-    offset: u32,
-    line_stride: u32,
-    k_stride: u32,
-    last: u32,
-    lines: u32,
-    padded_lines: u32,
-    matrices: u32,
-    first_scale: u32,
-    // The threads side by side along memory, a power of two.
-    abreast: u32,
-    lines_a_group: u32,
-    @size(8) first_group_of_a: u32,
-}
-
-struct Params {
-    splits: u32,
-    chunk: u32,
-    k: u32,
-    padded_k: u32,
-    batch_rank: u32,
-    // What no compiler can know to be 0.
-    zero: u32,
-    doubts: u32,
-    @align(16) sides: array<Side, 2>,
-    axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(100) var<storage, read_write> packed_a: array<vec2u>;
 @group(0) @binding(101) var<storage, read_write> packed_b: array<vec2u>;
 @group(0) @binding(102) var<storage, read_write> scales: array<u32>;

@@ -242,6 +242,7 @@ struct TensorCore {
 
 impl Shader for TensorCore {
     const NAME: &str = "matmul_tensor_core";
+    type Params = super::Params;
 
     // Loads are clamped to their buffer's last position or to the last line, stores are tested against m
     // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops

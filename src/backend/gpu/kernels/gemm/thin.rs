@@ -30,6 +30,7 @@ struct Thin(Reads, Store);
 
 impl Shader for Thin {
     const NAME: &str = "matmul_thin";
+    type Params = super::Params;
 
     fn source(&self) -> Source {
         self.1

@@ -15,11 +15,11 @@ fn main(invocation: Invocation) {
     let lines = part.bases + vec2u(row * left.line_stride, column * right.line_stride);
 
     var sum = 0.0;
-    let stride = UNROLL * params.team_size;
+    let stride = UNROLL * params.team.size;
     for (var first = part.first_k + member.rank; first < part.end_k; first += stride) {
         var batch = 0.0;
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let k = first + i * params.team_size;
+            let k = first + i * params.team.size;
             let at = lines + min(k, part.end_k - 1u) * vec2u(left.k_stride, right.k_stride);
             batch += select(0.0, element_of_a(at.x) * element_of_b(at.y), k < part.end_k);
         }

@@ -123,6 +123,7 @@ struct Tiled {
 
 impl Shader for Tiled {
     const NAME: &str = "matmul_tiled";
+    type Params = super::Params;
 
     // Loads are clamped to their buffer's last position, stores are tested against m and n, and
     // workgroup memory is indexed by thread and constants. No size is zero, and k counts up to an end.

@@ -4,11 +4,21 @@ use smallvec::SmallVec;
 
 use crate::backend::gpu::kernels::elementwise;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::backend::{self, Input, Target};
 use crate::ir::{Destination, Layout, Program, Walk};
 
 const WIDEST_UNIT: usize = 16;
+
+params! {
+    struct Params {
+        count: usize,
+        rank: usize,
+        /// Of the input, and of the window.
+        offsets: [usize; 2],
+        axes: Axes,
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Place {
@@ -18,6 +28,7 @@ struct Place {
 
 impl Shader for Place {
     const NAME: &str = "place";
+    type Params = Params;
 
     fn source(&self) -> Source {
         let unit =
@@ -74,7 +85,7 @@ fn copy(
     while addresses.is_none() && unit_bytes < WIDEST_UNIT && pair_up(&mut walk, &mut offsets) {
         unit_bytes *= 2;
     }
-    let params = Params::default().sizes([walk.count(), walk.rank()]).sizes(offsets).axes(&walk);
+    let params = Params { count: walk.count(), rank: walk.rank(), offsets, axes: (&walk).into() };
     let inputs: SmallVec<[_; 2]> = [input.gpu_buffer()].into_iter().chain(addresses).collect();
     let shader = Place { unit_bytes, is_indexed: addresses.is_some() };
     encoder.dispatch(shader, &inputs, &[output], &params, walk.count().div_ceil(THREADS));

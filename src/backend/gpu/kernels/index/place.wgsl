@@ -2,15 +2,6 @@
 // of BITS each, several threads write to one word. They do so by atomics, on different bits.
 // If INDEXED, each unit has an address in place of the window, and a negative one drops it.
 
-struct Params {
-    count: u32,
-    rank: u32,
-    // Of the input, and of the window.
-    offsets: vec2u,
-    axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Unit>;
 @if(INDEXED) {
     @group(0) @binding(2) var<storage, read> addresses: array<i32>;

@@ -2,10 +2,10 @@
 
 use crate::Result;
 use crate::backend::Input;
-use crate::backend::gpu::kernels::common::Folding;
+use crate::backend::gpu::kernels::common::{AxisRows, Folding};
 use crate::backend::gpu::kernels::sort;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::ir::{DType, Dims, Layout, Reducer};
 
 /// A scatter's blocks are about the root of its line's length, which keeps every loop as short.
@@ -16,6 +16,23 @@ const MANY_SEARCHES: usize = 1 << 19;
 /// An output, and its size along the lines.
 type Target<'a> = (&'a GpuBuffer, usize);
 
+params! {
+    struct Params {
+        /// The values of a row and of a block, and the length of an output row.
+        sources: usize,
+        block: usize,
+        places: usize,
+        /// The views are the values, and the rows of `destinations` and of `order`.
+        rows: AxisRows,
+        axes: Axes,
+    }
+
+    struct RanksParams {
+        sources: usize,
+        places: usize,
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Scatter {
     folding: Folding,
@@ -25,6 +42,7 @@ struct Scatter {
 
 impl Shader for Scatter {
     const NAME: &str = "scatter";
+    type Params = Params;
 
     fn source(&self) -> Source {
         (self.folding.reading_source())
@@ -40,6 +58,7 @@ struct Ranks;
 
 impl Shader for Ranks {
     const NAME: &str = "scatter_ranks";
+    type Params = RanksParams;
 
     fn source(&self) -> Source {
         Source::new()
@@ -73,7 +92,7 @@ pub fn scatter(
         rows.count() == sources && line_count > 1 && line_count * places >= MANY_SEARCHES;
     let ranks = shares_search.then(|| encoder.allocate(4 * places)).transpose()?;
     if let Some(ranks) = &ranks {
-        let params = Params::default().sizes([sources, places]);
+        let params = RanksParams { sources, places };
         encoder.dispatch(Ranks, &[&destinations], &[ranks], &params, places.div_ceil(THREADS));
     }
     let launch = |encoder: &mut Encoder,
@@ -81,6 +100,7 @@ pub fn scatter(
                   block_totals: &GpuBuffer,
                   (output, places): Target| {
         let ranks = ranks.as_ref().filter(|_| !blocks);
+        let (rows, axes) = AxisRows::new(axis, &[values.layout, &sorted_rows]);
         let inputs = [values.gpu_buffer(), &destinations, &order, block_totals];
         encoder.dispatch(
             Scatter {
@@ -90,9 +110,7 @@ pub fn scatter(
             },
             &Vec::from_iter(inputs.into_iter().chain(ranks)),
             &[output],
-            &Params::default()
-                .sizes([sources, block, places])
-                .lines(axis, &[values.layout, &sorted_rows]),
+            &Params { sources, block, places, rows, axes },
             (line_count * places).div_ceil(THREADS),
         );
     };

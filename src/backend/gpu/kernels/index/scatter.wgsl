@@ -2,17 +2,6 @@
 // sorted, so a thread finds its values side by side and folds them in a fixed order, without
 // atomics. In case many go to one place, a first dispatch folds whole BLOCKS of them.
 
-struct Params {
-    // Values a line, values a block, and places a line of the output.
-    sources: u32,
-    block: u32,
-    places: u32,
-    // The views are the values, and the rows of `destinations` and of `order`.
-    @align(16) lines: Lines,
-    @align(16) axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Stored>;
 @group(0) @binding(2) var<storage, read> destinations: array<u32>;
 @group(0) @binding(3) var<storage, read> order: array<u32>;
@@ -70,7 +59,7 @@ fn fold_place(spot: Spot) -> Value {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
-    if position >= params.lines.count * params.places {
+    if position >= params.rows.count * params.places {
         return;
     }
     let spot = locate(position, params.places);

@@ -1,11 +1,5 @@
 // Where each place's values start among the sorted destinations, for a scatter whose lines share them.
 
-struct Params {
-    sources: u32,
-    places: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> destinations: array<u32>;
 @group(0) @binding(100) var<storage, read_write> ranks: array<u32>;
 

@@ -52,7 +52,7 @@ fn main(invocation: Invocation) {
             sum_band(group_index(invocation), invocation.thread);
             return;
         }
-        member.team -= params.extra_groups * (THREADS / params.team_size);
+        member.team -= params.extra_groups * (THREADS / params.team.size);
     }
     let row = row_for(member);
     let origin = origin_of(row);
@@ -73,7 +73,7 @@ fn main(invocation: Invocation) {
     @if(CENTRES) {
         common_part = row_sum(member, sums) / f32(params.width);
     }
-    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team.size) {
         let normalized = centred(row, column, origin, mean) * scale;
         let g = weighted_grad(row, column) - common_part;
         store_quad(row, column, scale * (g - normalized * along));

@@ -10,7 +10,7 @@ var<workgroup> some_row_is_extreme: atomic<u32>;
 // The mean of the centred row or of its squares, whatever their size. It is too slow for every row.
 fn extreme_mean(member: Member, row: u32, origin: f32, mean: f32, squares: bool) -> Scaled {
     var own = Bracket();
-    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team.size) {
         let values = within_row(column, centred(row, column, origin, mean));
         own += (bracket(values.x, squares, params.zero) + bracket(values.y, squares, params.zero))
             + (bracket(values.z, squares, params.zero) + bracket(values.w, squares, params.zero));
@@ -62,7 +62,7 @@ fn main(invocation: Invocation) {
         scale = select(scale, root_of_scaled(exact, true), is_extreme);
     }
 
-    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team.size) {
         var values = centred(row, column, origin, mean) * scale * weight_quad(0u, column);
         @if(CENTRES) {
             values += bias_quad(0u, column);

@@ -1,11 +1,21 @@
 //! Random numbers from a counter.
 
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Shader, Source, THREADS, params};
 use crate::ir::Distribution;
+
+params! {
+    pub struct Params {
+        seed: u64,
+        /// The first counter, and how many there are.
+        counter: u64,
+        counters: usize,
+    }
+}
 
 impl Shader for Distribution {
     const NAME: &str = "random";
+    type Params = Params;
 
     fn source(&self) -> Source {
         Source::new()
@@ -18,12 +28,11 @@ impl Shader for Distribution {
 pub(super) fn encode(
     encoder: &mut Encoder,
     distribution: Distribution,
-    seed_and_counter: [u64; 2],
+    [seed, counter]: [u64; 2],
     count: usize,
     output: &GpuBuffer,
 ) {
-    let words = seed_and_counter.into_iter().flat_map(|wide| [wide as u32, (wide >> 32) as u32]);
     let counters = distribution.counters(count);
-    let params = Params::default().bits(words).sizes([counters]);
+    let params = Params { seed, counter, counters };
     encoder.dispatch(distribution, &[], &[output], &params, counters.div_ceil(THREADS));
 }

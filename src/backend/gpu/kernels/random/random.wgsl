@@ -5,13 +5,6 @@ const ROUNDS = 10u;
 const MULTIPLIERS = vec2u(0xd2511f53u, 0xcd9e8d57u);
 const KEY_STEPS = vec2u(0x9e3779b9u, 0xbb67ae85u);
 
-struct Params {
-    seed: vec2u,
-    counter: vec2u,
-    counters: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(100) var<storage, read_write> output: array<vec4u>;
 
 fn philox(counter: vec2u) -> vec4u {

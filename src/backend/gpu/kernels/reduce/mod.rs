@@ -5,9 +5,23 @@ use std::sync::Arc;
 use super::common::{Epilogue, Folding, Teams};
 use crate::Result;
 use crate::backend::gpu::runtime::Encoder;
-use crate::backend::gpu::shader::{Code, Shader, Source, Width, Wiring};
+use crate::backend::gpu::shader::{Code, ProgramWords, Shader, Source, Width, Wiring, params};
 use crate::backend::{self, Input};
 use crate::ir::{Layout, Program, Reduction};
+
+params! {
+    struct Params {
+        team: Teams,
+        splits: usize,
+        chunk: usize,
+        outputs: usize,
+        /// Of each output.
+        terms: usize,
+        /// Of a moment.
+        divisor: f32,
+        words: ProgramWords,
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
@@ -18,6 +32,7 @@ struct Reduce {
 
 impl Shader for Reduce {
     const NAME: &str = "reduce";
+    type Params = Params;
 
     fn source(&self) -> Source {
         self.folding.source().teams().include(include_str!("reduce.wgsl")).epilogue(
@@ -42,9 +57,15 @@ pub(super) fn encode(
         let mut wiring = Wiring::new(0);
         let terms = wiring.terms(program, inputs, len);
         let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, None);
-        let params = teams.params().sizes([splits.count, splits.chunk, runs, len]);
-        let divisor = reduction.moment.map_or(1.0, |moment| moment.divisor as f32);
-        let params = params.bits([divisor.to_bits()]).words(&wiring);
+        let params = Params {
+            team: teams,
+            splits: splits.count,
+            chunk: splits.chunk,
+            outputs: runs,
+            terms: len,
+            divisor: reduction.moment.map_or(1.0, |moment| moment.divisor as f32),
+            words: wiring.take_words(),
+        };
         let (shader, groups) =
             (Reduce { folding, terms, epilogue: code }, teams.groups(splits.count * runs));
         encoder.dispatch(shader, &wiring.after(&[]), epilogue.outputs, &params, groups);

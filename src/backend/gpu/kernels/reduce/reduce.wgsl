@@ -5,20 +5,6 @@
 // Loads in flight for each thread.
 const UNROLL = 8u;
 
-struct Params {
-    team_size: u32,
-    team_step: u32,
-    splits: u32,
-    chunk: u32,
-    outputs: u32,
-    terms: u32,
-    // Of a moment.
-    divisor: f32,
-    @align(16) words: array<vec4u, WORD_QUADS>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
-
 // What a thread folds its own terms in.
 @if(BRACKETS) {
     fn blank() -> Bracket { return Bracket(); }
@@ -40,11 +26,11 @@ fn main(invocation: Invocation) {
     let end = min(params.terms, (split + 1u) * params.chunk);
 
     var own = blank();
-    let stride = UNROLL * params.team_size;
+    let stride = UNROLL * params.team.size;
     for (var first = split * params.chunk + member.rank; first < end; first += stride) {
         var batch = blank();
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let term = first + i * params.team_size;
+            let term = first + i * params.team.size;
             let value = own_term(element_at(starts, min(term, end - 1u)));
             batch = joined(batch, select(blank(), value, term < end));
         }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::common::Teams;
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Shader, Source, elements, quad_aligned};
+use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, quad_aligned};
 use crate::ir::{DType, Layout};
 
 /// One kernel along rows. Its fields are its compile-time choices.
@@ -27,6 +27,20 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
     /// Whether each four values that it stores are one aligned vector.
     fn is_output_aligned(width: usize) -> bool {
         width.is_multiple_of(4)
+    }
+}
+
+params! {
+    struct Params {
+        team: Teams,
+        rows: usize,
+        width: usize,
+        eps: f32,
+        /// A zero that no compiler can fold.
+        zero: u32,
+        extra_groups: usize,
+        /// For each input: its offset, its stride between rows, and its stride between columns.
+        views: Array<Strided> [4],
     }
 }
 
@@ -60,11 +74,19 @@ impl Call<'_> {
     pub fn encode_with<K: RowShader>(self, encoder: &mut Encoder, kernel: K, options: Options) {
         let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
         let teams = Teams::ample(rows, width, encoder.capabilities().multiprocessors);
-        let mut params =
-            teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]).sizes([extra_workgroups]);
-        for Input { layout, .. } in self.inputs {
-            params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
-        }
+        let view = |Input { layout, .. }: &Input| {
+            Strided::new(layout.offset, layout.strides.iter().copied())
+        };
+        let views = self.inputs.iter().map(view).collect();
+        let params = Params {
+            team: teams,
+            rows,
+            width,
+            eps,
+            zero: 0,
+            extra_groups: extra_workgroups,
+            views,
+        };
         let read =
             |input: &Input| (input.dtype, K::READS_VECTORS && is_aligned(input.layout, width));
         let shader = Rows {
@@ -92,6 +114,7 @@ struct Rows<K> {
 
 impl<K: RowShader> Shader for Rows<K> {
     const NAME: &str = K::NAME;
+    type Params = Params;
 
     fn source(&self) -> Source {
         let mut source = Source::new()

@@ -3,22 +3,6 @@
 
 const LANES = vec4u(0u, 1u, 2u, 3u);
 
-struct Params {
-    team_size: u32,
-    team_step: u32,
-    rows: u32,
-    width: u32,
-    eps: f32,
-    // What no compiler can know to be 0.
-    zero: u32,
-    // The workgroups that come before those of the first row.
-    extra_groups: u32,
-    // For each input: its offset, its stride between rows, and its stride between columns.
-    views: array<vec4u, 4>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
-
 // Where `input`, counted from 0, holds an element.
 fn at(input: u32, row: u32, column: u32) -> u32 {
     return dot(params.views[input].xyz, vec3u(1u, row, column));
@@ -39,12 +23,12 @@ fn leads_row(member: Member) -> bool {
 
 // A member works on HELD columns at a time, whose loads are in flight together.
 fn batch_width() -> u32 {
-    return HELD * params.team_size;
+    return HELD * params.team.size;
 }
 
 // Where a member's quad `index` starts, in the batch that starts at `first`.
 fn quad_column(member: Member, first: u32, index: u32) -> u32 {
-    return first + 4u * (index * params.team_size + member.rank);
+    return first + 4u * (index * params.team.size + member.rank);
 }
 
 // A quad, with zeros past the row's end.

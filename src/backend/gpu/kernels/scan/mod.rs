@@ -1,9 +1,9 @@
 //! Scans, such as `cumsum`: short chunks, and then their totals in turn.
 
-use super::common::{Folding, View};
+use super::common::{AxisRows, Folding, View};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::ir::Layout;
 
 /// Values that one thread scans.
@@ -12,6 +12,15 @@ const CHUNK: usize = 32;
 /// caches, each then takes only what one transfer of 32 bytes brings.
 const SHORT_CHUNK: usize = 8;
 const MOST_CACHED: usize = 1 << 18;
+
+params! {
+    struct Params {
+        size: usize,
+        chunk: usize,
+        rows: AxisRows,
+        axes: Axes,
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Scan {
@@ -22,6 +31,7 @@ struct Scan {
 
 impl Shader for Scan {
     const NAME: &str = "scan";
+    type Params = Params;
 
     fn source(&self) -> Source {
         self.folding
@@ -44,7 +54,8 @@ pub(super) fn encode(
     let mut by_chunk = layout.shape.clone();
     by_chunk[axis] = by_chunk[axis].div_ceil(chunk);
     let by_chunk = Layout::dense(&by_chunk);
-    let params = Params::default().sizes([layout.shape[axis], chunk]).lines(axis, &[layout]);
+    let (rows, axes) = AxisRows::new(axis, &[layout]);
+    let params = Params { size: layout.shape[axis], chunk, rows, axes };
     let groups = by_chunk.count().div_ceil(THREADS);
     let plain = Scan { folding, totals: false, carries: false };
     if by_chunk.shape[axis] == 1 {

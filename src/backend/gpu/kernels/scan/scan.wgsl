@@ -2,14 +2,6 @@
 // several, a first dispatch writes only their TOTALS; these are scanned in turn, and the last
 // dispatch CARRIES them into the later chunks.
 
-struct Params {
-    size: u32,
-    chunk: u32,
-    @align(16) lines: Lines,
-    @align(16) axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Stored>;
 @if(CARRIES) {
     @group(0) @binding(2) var<storage, read> scanned_totals: array<Value>;
@@ -20,14 +12,14 @@ struct Params {
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
     let chunks = div_ceil(params.size, params.chunk);
-    if position >= params.lines.count * chunks {
+    if position >= params.rows.count * chunks {
         return;
     }
     let spot = locate(position, chunks);
     var carry = identity();
     @if(CARRIES) {
         if spot.place > 0u {
-            carry = scanned_totals[position - params.lines.inner];
+            carry = scanned_totals[position - params.rows.inner];
         }
     }
     let first = spot.place * params.chunk;
@@ -36,7 +28,7 @@ fn main(invocation: Invocation) {
     for (var i = 0u; i < min(params.chunk, params.size - first); i++) {
         running = combine(REDUCER, running, term_at(address(spot, first + i)));
         if !TOTALS {
-            output[start + i * params.lines.inner] = outcome_of(combine(REDUCER, carry, running));
+            output[start + i * params.rows.inner] = outcome_of(combine(REDUCER, carry, running));
         }
     }
     if TOTALS {

@@ -25,7 +25,7 @@ fn main(invocation: Invocation) {
     let own = row_at(row);
     let start = row * params.width;
     var column = (0u - start) % 4u + 4u * member.rank;
-    for (; column + 4u <= width_for(member); column += 4u * params.team_size) {
+    for (; column + 4u <= width_for(member); column += 4u * params.team.size) {
         var values = x_quad(row, column);
         @unroll for (var lane = 0u; lane < 4u; lane++) {
             values[lane] = gradient(own, column + lane, values[lane]);

@@ -14,7 +14,7 @@ fn main(invocation: Invocation) {
             hold(member, first);
         }
         @unroll for (var i = 0u; i < HELD; i++) {
-            let column = first + i * params.team_size + member.rank;
+            let column = first + i * params.team.size + member.rank;
             let value = probability(held[i], stats);
             if column < params.width {
                 y[member.team * params.width + column] = value;

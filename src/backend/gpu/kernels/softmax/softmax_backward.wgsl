@@ -12,7 +12,7 @@ fn main(invocation: Invocation) {
         }
     }
     let along = row_sum(member, products);
-    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team_size) {
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team.size) {
         store_quad(row, column, y_quad(row, column) * (grad_quad(row, column) - along));
     }
 }

@@ -20,7 +20,7 @@ fn hold(member: Member, first: u32) {
     } @else {
         let start = at(0u, row_for(member), 0u);
         @unroll for (var i = 0u; i < HELD; i++) {
-            let column = first + i * params.team_size + member.rank;
+            let column = first + i * params.team.size + member.rank;
             let value = x_load(start + min(column, params.width - 1u) * params.views[0].z);
             held[i] = select(-infinity(), value, column < params.width);
         }

@@ -1,13 +1,25 @@
 //! Sorting rows: a dispatch for short runs, and one more each time they double.
 
-use super::common::View;
+use super::common::{AxisRows, View};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Params, Shader, Source, THREADS};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::ir::{DType, Layout};
 
 /// Up to this length, comparing all pairs is quicker than more dispatches.
 const FIRST_RUN: usize = 32;
+
+params! {
+    struct Params {
+        size: usize,
+        /// The length of the runs that this dispatch leaves sorted.
+        run: usize,
+        /// All ones to invert the keys, which puts the greatest first.
+        inversion: u32,
+        rows: AxisRows,
+        axes: Axes,
+    }
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Sort {
@@ -17,6 +29,7 @@ struct Sort {
 
 impl Shader for Sort {
     const NAME: &str = "sort";
+    type Params = Params;
 
     fn source(&self) -> Source {
         let key_of = if self.dtype.is_float() { "sort_key" } else { "" };
@@ -55,14 +68,12 @@ pub(super) fn encode(
             }
             None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
         };
+        let (rows, axes) = AxisRows::new(axis, &[layout]);
         encoder.dispatch(
             shader,
             inputs,
             &[&sorted, unfinished.as_ref().unwrap_or(order)],
-            &Params::default()
-                .sizes([size, run])
-                .bits([if inverts { !0 } else { 0 }])
-                .lines(axis, &[layout]),
+            &Params { size, run, inversion: if inverts { !0 } else { 0 }, rows, axes },
             count.div_ceil(THREADS),
         );
         let Some(order) = unfinished else { return Ok(sorted) };

@@ -4,17 +4,6 @@
 //
 // `key_of` makes a key of what is `Stored`.
 
-struct Params {
-    size: u32,
-    // The length of the runs that this dispatch leaves sorted.
-    run: u32,
-    // All ones to invert the keys, which puts the greatest first.
-    inversion: u32,
-    @align(16) lines: Lines,
-    @align(16) axes: array<vec4u, MAX_AXES>,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> input: array<Stored>;
 @if(MERGES) {
     @group(0) @binding(2) var<storage, read> order_so_far: array<u32>;
@@ -56,7 +45,7 @@ fn rank_by_merging(spot: Spot, own: Value, start: u32, end: u32) -> u32 {
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
-    if position >= params.lines.count * params.size {
+    if position >= params.rows.count * params.size {
         return;
     }
     let spot = locate(position, params.size);

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::code::{Access, Code, Load, Origin, Width};
 use crate::backend::gpu::shader::elements::{self, quad_aligned};
-use crate::backend::gpu::shader::params::Params;
+use crate::backend::gpu::shader::params::ProgramWords;
 use crate::backend::{Buffer, Input, Source};
 use crate::ir::{Layout, Program};
 
@@ -83,6 +83,11 @@ impl<'a> Wiring<'a> {
         }
     }
 
+    pub fn take_words(&mut self) -> ProgramWords {
+        self.words.resize(self.words.len().next_multiple_of(4), 0);
+        ProgramWords(std::mem::take(&mut self.words))
+    }
+
     fn load(&mut self, input: &'a Input, access: Access, layouts: &[&Layout]) -> Load {
         let (dtype, first_word) = (input.dtype, self.words.len() as u16);
         let load = Load {
@@ -134,12 +139,5 @@ impl Access {
             1 if rows_are_quads && reads_elements && quad_aligned(0, outer) => Self::Vector,
             _ => Self::Scattered,
         }
-    }
-}
-
-impl Params {
-    /// The `words` of `program.wgsl`.
-    pub fn words(self, wiring: &Wiring) -> Self {
-        self.align().bits(wiring.words.iter().copied()).align()
     }
 }
