@@ -2,20 +2,15 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use wgpu::{CooperativeScalarType, DeviceType, Features};
+use wgpu::{DeviceType, Features};
 
+use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
 use crate::backend::MAX_BINDINGS;
 use crate::{Error, Result};
 
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
 const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
-const TENSOR_CORE_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
-    .union(Features::SHADER_F16)
-    .union(Features::SUBGROUP)
-    .union(Features::SUBGROUP_BARRIER);
-/// Two more than the planner counts on.
-const TENSOR_CORE_BINDINGS: u32 = 10;
 const OPTIONAL_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +48,7 @@ impl Capabilities {
                 DeviceType::Cpu => 4,
                 _ => 16,
             },
-            tensor_cores: adapter.tensor_cores(device.features(), &limits),
+            tensor_cores: TensorCores::of(&adapter.0, device.features(), &limits),
         }
     }
 
@@ -73,18 +68,6 @@ impl Capabilities {
         });
         if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
     }
-}
-
-/// Square cooperative matrices that multiply f16 and sum in f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TensorCores {
-    pub fragment: usize,
-    /// The largest subgroup that the driver may choose.
-    pub subgroup: usize,
-    /// Whether it chooses no other.
-    pub is_subgroup_exact: bool,
-    /// Whether a subgroup is the lanes of a processor's vector.
-    pub is_in_lockstep: bool,
 }
 
 pub(crate) struct Adapter(pub wgpu::Adapter);
@@ -127,7 +110,8 @@ impl Adapter {
     }
 
     pub fn useful_features(&self) -> Features {
-        let has_tensor_cores = self.tensor_cores(self.0.features(), &self.0.limits()).is_some();
+        let has_tensor_cores =
+            TensorCores::of(&self.0, self.0.features(), &self.0.limits()).is_some();
         let for_tensor_cores =
             if has_tensor_cores { TENSOR_CORE_FEATURES } else { Features::empty() };
         self.0.features() & OPTIONAL_FEATURES | for_tensor_cores
@@ -148,34 +132,6 @@ impl Adapter {
         let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", self.name()) };
         Capabilities::check_limits(&descriptor.required_limits).map_err(refused)?;
         self.0.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
-    }
-
-    fn tensor_cores(&self, features: Features, limits: &wgpu::Limits) -> Option<TensorCores> {
-        let info = self.0.get_info();
-        // The kernels load fragments through vector pointers, which only SPIR-V allows.
-        if info.backend != wgpu::Backend::Vulkan
-            || !features.contains(TENSOR_CORE_FEATURES)
-            || limits.max_storage_buffers_per_shader_stage < TENSOR_CORE_BINDINGS
-        {
-            return None;
-        }
-        let shapes = self.0.cooperative_matrix_properties();
-        let usable = shapes.iter().filter(|shape| {
-            (shape.ab_type, shape.cr_type)
-                == (CooperativeScalarType::F16, CooperativeScalarType::F32)
-                && [8, 16].contains(&shape.m_size)
-                && [shape.n_size, shape.k_size] == [shape.m_size; 2]
-        });
-        let fragment = usable.map(|shape| shape.m_size as usize).max()?;
-        let subgroup = info.subgroup_max_size as usize;
-        let is_subgroup_exact = info.subgroup_min_size == info.subgroup_max_size;
-        // Each thread moves at least a quad of a fragment.
-        (4 * subgroup <= fragment * fragment).then_some(TensorCores {
-            fragment,
-            subgroup,
-            is_subgroup_exact,
-            is_in_lockstep: self.is_software(),
-        })
     }
 }
 

@@ -17,14 +17,16 @@ mod pipeline_cache;
 mod readback;
 mod stream;
 mod submitter;
+mod tensor_cores;
 mod timing;
 mod upload;
 
 pub(crate) use self::adapter::Adapter;
-pub(super) use self::adapter::{Capabilities, TensorCores};
+pub(super) use self::adapter::Capabilities;
 pub(super) use self::buffer::{GpuBuffer, gpu_buffer};
 pub(super) use self::context::Context;
 #[cfg(any(test, feature = "wgpu-31"))]
 pub(super) use self::device::Device;
 pub(super) use self::encoder::Encoder;
 pub(crate) use self::peers::adapter_in_turn;
+pub(super) use self::tensor_cores::{MmaShape, TensorCores};

@@ -3,6 +3,7 @@
 //! The files may use two forms that WGSL lacks:
 //!
 //! - `@if(FLAG) { … } @else { … }` keeps one branch, without its braces. The `@else` is optional.
+//!   `FLAG` is `true`, `false`, or a constant that is one of them.
 //! - `@unroll for (var i = START; i < END; i++) { … }` becomes one block a pass, with `i` a
 //!   `const`. Drivers otherwise keep arrays that such loops index out of registers. The bounds are
 //!   `+ - * /` expressions of literals and of constants declared on one line outside any block.
@@ -108,7 +109,8 @@ impl Constants<'_> {
                 if rest.trim_start().starts_with("@else") {
                     (_, otherwise, rest) = split_block(rest);
                 }
-                let holds = self.0[flag.trim_end_matches(')')] == "true";
+                let flag = flag.trim_end_matches(')');
+                let holds = flag.parse().unwrap_or_else(|_| self.0[flag] == "true");
                 self.expand(if holds { body } else { otherwise }, out);
             } else {
                 let clauses: Vec<_> =

@@ -1,5 +1,5 @@
 // Part of every attention kernel. A workgroup owns OWN positions of one head, queries or keys, and
-// steps through those of the other side. The inputs and the results are f16 if HALVES, else f32.
+// steps through those of the other side. The inputs and the results are DTYPE.
 
 const QUERIES = 0u;
 const KEYS = 1u;
@@ -7,15 +7,9 @@ const VALUES = 2u;
 const GRAD = 3u;
 const STATS = 4u;
 
-@if(HALVES) {
-    alias Quad = vec2u;
-    fn widened(quad: Quad) -> vec4f { return unpack_quad_f16(quad); }
-    fn narrowed(values: vec4f) -> Quad { return round_quad_f16(values); }
-} @else {
-    alias Quad = vec4f;
-    fn widened(quad: Quad) -> vec4f { return quad; }
-    fn narrowed(values: vec4f) -> Quad { return values; }
-}
+alias Quad = quad_DTYPE;
+fn widened(quad: Quad) -> vec4f { return unpack_quad_DTYPE(quad); }
+fn narrowed(values: vec4f) -> Quad { return round_quad_DTYPE(values); }
 
 @group(0) @binding(1) var<storage, read> queries: array<Quad>;
 @group(0) @binding(2) var<storage, read> keys: array<Quad>;

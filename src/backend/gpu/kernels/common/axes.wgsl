@@ -1,10 +1,6 @@
 // Strided addressing at any rank. `params.axes` holds, for each axis, its size and then the strides
 // of up to two views.
 
-// The views of a matmul.
-const SIDE_A = 0u;
-const SIDE_B = 1u;
-
 // How far from their first elements the views hold `position`, over `rank` axes from `first`.
 fn distances(position: u32, first: u32, rank: u32) -> vec2u {
     var rest = position;

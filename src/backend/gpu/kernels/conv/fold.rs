@@ -3,7 +3,7 @@
 use crate::backend::Input;
 use crate::backend::gpu::kernels::common::AxisRows;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
+use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, elements, params};
 use crate::ir::{DType, Spacing};
 
 params! {
@@ -21,7 +21,7 @@ params! {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Fold {
-    in_halves: bool,
+    dtype: DType,
 }
 
 impl Shader for Fold {
@@ -29,7 +29,10 @@ impl Shader for Fold {
     type Params = Params;
 
     fn source(&self) -> Source {
-        Source::new().flag("HALVES", self.in_halves).on_lines(include_str!("fold.wgsl"))
+        let code = include_str!("fold.wgsl")
+            .replace("STORED", &elements::stored_type(self.dtype))
+            .replace("ELEMENT", &elements::read(self.dtype, "input", "at"));
+        Source::new().on_lines(&code)
     }
 }
 
@@ -40,7 +43,7 @@ pub fn fold(
     input: &Input,
     (output, places): (&GpuBuffer, usize),
 ) {
-    let (shader, (input, layout)) = (Fold { in_halves: input.dtype == DType::F16 }, input.view());
+    let (shader, (input, layout)) = (Fold { dtype: input.dtype }, input.view());
     let last = layout.shape.len() - 1;
     let mut pair = [(axis, spacing.step), (last, spacing.dilation)]
         .map(|(axis, spacing)| (layout.shape[axis], spacing.min(places), layout.strides[axis]));

@@ -2,12 +2,10 @@
 // element (a, b) belongs to place a · spacings.x + b · spacings.y of the output's line. The first
 // is the shorter, which bounds the loop; the lines run along the second.
 
-@group(0) @binding(1) var<storage, read> input: array<u32>;
+@group(0) @binding(1) var<storage, read> input: array<STORED>;
 @group(0) @binding(100) var<storage, read_write> output: array<f32>;
 
-fn value_at(at: u32) -> f32 {
-    @if(HALVES) { return unpack_f16(input[at / 2u] >> (at % 2u * 16u)); } @else { return bitcast<f32>(input[at]); }
-}
+fn value_at(at: u32) -> f32 { return ELEMENT; }
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {

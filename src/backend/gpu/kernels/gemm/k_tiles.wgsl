@@ -1,27 +1,23 @@
 // How f16 operands reach the tensor cores: in slabs DEPTH deep, through registers and then workgroup
-// memory. A slab keeps its operand's orientation: if A_ALONG_K its rows are lines, else steps of k.
+// memory. A slab keeps its operand's orientation: if a_is_k_major its rows are lines, else steps of k.
 // Rows are made of aligned octets of halves.
 
 const TILE = vec2(TILE_M, TILE_N);
-const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 const A_FETCHES = TILE_M * DEPTH / 8u / TILE_THREADS;
 const B_FETCHES = TILE_N * DEPTH / 8u / TILE_THREADS;
 const A_SLAB_QUADS = TILE_M * DEPTH / FRAGMENT / 4u;
 const SLAB_QUADS = (TILE_M + TILE_N) * DEPTH / FRAGMENT / 4u;
 const SLAB_PITCH = SLAB_QUADS + ROW_PADDING;
 
-@group(0) @binding(1) var<storage, read> a: array<vec4u>;
-@group(0) @binding(2) var<storage, read> b: array<vec4u>;
-
 var<workgroup> slabs: array<vec4<f16>, FRAGMENT * SLAB_PITCH>;
 alias Fetched = array<vec4u, A_FETCHES + B_FETCHES>;
 var<private> fetched: Fetched;
 // The octets of A and of B that the thread fetches next.
-var<private> cursors: vec2u;
+var<private> cursors: Cursors;
 var<private> thread: u32;
 
 fn row_length(side: u32) -> u32 {
-    return select(TILE[side], DEPTH, ALONG_K[side]);
+    return select(TILE[side], DEPTH, IS_K_MAJOR[side]);
 }
 
 fn slab_position(side: u32, row: u32, column: u32) -> u32 {
@@ -49,33 +45,31 @@ fn fetch_distance(side: u32, fetch: u32) -> vec2u {
     return vec2u(fetch / across * (TILE_THREADS / abreast(side)), fetch % across * abreast(side) * 8u);
 }
 
-fn octets_to(side: u32, place: vec2u) -> u32 {
-    let operand = params.operands[side];
-    return place.x * (select(operand.k_stride, operand.line_stride, ALONG_K[side]) / 8u) + place.y / 8u;
+// The loader's coordinates of a row and a column.
+fn coordinates(side: u32, place: vec2u) -> vec2u {
+    return select(place.yx, place, IS_K_MAJOR[side]);
 }
 
-// Points the thread at the slabs that start at these elements.
-fn aim(starts: vec2u) {
-    @unroll for (var side = 0u; side < 2u; side++) {
-        cursors[side] = starts[side] / 8u + octets_to(side, own_place(side));
-    }
+// Points the thread at the slabs with these corners.
+fn aim(corners: Cursors) {
+    cursors.a = a_vec8_cursor(corners.a, coordinates(SIDE_A, own_place(SIDE_A)));
+    cursors.b = b_vec8_cursor(corners.b, coordinates(SIDE_B, own_place(SIDE_B)));
 }
 
-// Past an edge this is some other octet: `clear` removes those along k, and the sums of other lines
-// are never stored.
-fn address(side: u32, fetch: u32) -> u32 {
-    return min(cursors[side] + octets_to(side, fetch_distance(side, fetch)), params.operands[side].last / 8u);
-}
-
-// Fetches the next slabs, if there are any.
+// Fetches the next slabs, if there are any. Past an edge the values are arbitrary: `clear` removes
+// those along k, and the sums of other rows and columns are never stored.
 fn fetch(has_more: bool) {
     // Without this branch, NVIDIA's compiler moves the loads down to their use.
     fetched = Fetched();
     if has_more {
-        @unroll for (var i = 0u; i < A_FETCHES; i++) { fetched[i] = a[address(SIDE_A, i)]; }
-        @unroll for (var i = 0u; i < B_FETCHES; i++) { fetched[A_FETCHES + i] = b[address(SIDE_B, i)]; }
+        @unroll for (var i = 0u; i < A_FETCHES; i++) {
+            fetched[i] = a_load_vec8(cursors.a, coordinates(SIDE_A, fetch_distance(SIDE_A, i)));
+        }
+        @unroll for (var i = 0u; i < B_FETCHES; i++) {
+            fetched[A_FETCHES + i] = b_load_vec8(cursors.b, coordinates(SIDE_B, fetch_distance(SIDE_B, i)));
+        }
     }
-    cursors += vec2u(params.operands[SIDE_A].k_stride, params.operands[SIDE_B].k_stride) * (DEPTH / 8u);
+    cursors = Cursors(a_next_k_tile(cursors.a, DEPTH), b_next_k_tile(cursors.b, DEPTH));
 }
 
 fn stage_octet(side: u32, fetch: u32) {
@@ -108,7 +102,7 @@ fn clear(depth: u32) {
         let column = 4u * select(quad, quad - A_SLAB_QUADS, is_b);
         let down_rows = select(column / TILE_M, column / TILE_N, is_b) * FRAGMENT + row;
         let along_row = column % DEPTH + vec4u(0u, 1u, 2u, 3u);
-        let steps = select(vec4u(down_rows), along_row, select(A_ALONG_K, B_ALONG_K, is_b));
+        let steps = select(vec4u(down_rows), along_row, select(a_is_k_major, b_is_k_major, is_b));
         let at = row * SLAB_PITCH + quad;
         slabs[at] = select(vec4<f16>(), slabs[at], steps < vec4u(depth));
     }
@@ -116,11 +110,11 @@ fn clear(depth: u32) {
 
 // Where a patch's first fragment is in a slab, counted from that of the first patch.
 fn patch_offset(side: u32, first_line: u32) -> u32 {
-    return first_line / FRAGMENT * select(FRAGMENT, DEPTH, ALONG_K[side]) / 4u;
+    return first_line / FRAGMENT * select(FRAGMENT, DEPTH, IS_K_MAJOR[side]) / 4u;
 }
 
 fn fragment_of_a(offset: u32, i: u32, step: u32) -> FragmentA {
-    @if(A_ALONG_K) {
+    @if(a_is_k_major) {
         return coopLoadT<FragmentA>(&slabs[offset + slab_position(SIDE_A, i * FRAGMENT, step * FRAGMENT)], SLAB_PITCH);
     } @else {
         return coopLoad<FragmentA>(&slabs[offset + slab_position(SIDE_A, step * FRAGMENT, i * FRAGMENT)], SLAB_PITCH);
@@ -128,7 +122,7 @@ fn fragment_of_a(offset: u32, i: u32, step: u32) -> FragmentA {
 }
 
 fn fragment_of_b(offset: u32, j: u32, step: u32) -> FragmentB {
-    @if(B_ALONG_K) {
+    @if(b_is_k_major) {
         return coopLoad<FragmentB>(&slabs[offset + slab_position(SIDE_B, j * FRAGMENT, step * FRAGMENT)], SLAB_PITCH);
     } @else {
         return coopLoadT<FragmentB>(&slabs[offset + slab_position(SIDE_B, step * FRAGMENT, j * FRAGMENT)], SLAB_PITCH);

@@ -1,9 +1,14 @@
 //! Scaling and converting operands for the tensor cores. `matmul_pack.wgsl` describes the layout.
 
-use super::problem::{Operand, Problem, Reads};
-use super::{Array, Axes, Encoder, GpuBuffer, Shader, Source, Splits, THREADS, params};
+use super::launch::ScaleLayout;
+use super::loader::{Access, LoaderParams, Loaders};
+use super::problem::Problem;
+use super::strided::StridedLoader;
 use crate::Result;
-use crate::ir::{Layout, Strides, Walk};
+use crate::backend::gpu::kernels::common::Splits;
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::shader::{Array, Axes, Shader, Source, THREADS, params};
+use crate::ir::{DType, Layout, Strides, Walk};
 
 /// As in `matmul_pack.wgsl`: the values that a thread has in flight.
 const IN_FLIGHT: usize = 32;
@@ -14,17 +19,13 @@ const ACROSS_LINES: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0
 
 params! {
     struct Side {
-        offset: usize,
-        line_stride: isize,
-        k_stride: isize,
-        last: usize,
-        lines: usize,
-        padded_lines: usize,
+        outer: usize,
+        padded_outer: usize,
         matrices: usize,
         first_scale: usize,
+        /// The threads side by side along memory: a power of two.
         abreast: usize,
-        lines_a_group: usize,
-        first_group_of_a: usize,
+        outer_per_workgroup: usize,
     }
 
     struct Params {
@@ -33,16 +34,20 @@ params! {
         k: usize,
         padded_k: usize,
         batch_rank: usize,
+        /// A zero that no compiler can fold.
         zero: u32,
-        doubts: usize,
+        mask_words: usize,
+        first_group_of_a: usize,
         sides: Array<Side> [2],
+        a: LoaderParams<0>,
+        b: LoaderParams<1>,
         axes: Axes,
     }
 }
 
 /// The choices of a packing, which are also its shader.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Packing {
+pub struct Packing {
     /// Of a slab, in halves.
     pub depth: usize,
     pub fragment: usize,
@@ -53,7 +58,7 @@ pub(super) struct Packing {
 }
 
 /// Packed operands, and the memory that they need.
-pub(super) struct Packed {
+pub struct Packed {
     packing: Packing,
     splits: Splits,
     halves: [GpuBuffer; 2],
@@ -75,14 +80,14 @@ impl Packing {
         usize::from(self.sides[side]) * if is_shared { 1 } else { problem.batch.count() }
     }
 
-    fn padded_lines(operand: &Operand) -> usize {
-        operand.lines.next_multiple_of(8)
+    fn padded_outer(problem: &Problem, side: usize) -> usize {
+        problem.outer[side].next_multiple_of(8)
     }
 
     /// The halves of one matrix.
     fn matrix_size(self, problem: &Problem, side: usize) -> usize {
         let padded_k = problem.k.next_multiple_of(self.steps());
-        self.parts() * padded_k * Self::padded_lines(&problem.operands[side])
+        self.parts() * padded_k * Self::padded_outer(problem, side)
     }
 
     pub fn bytes(self, problem: &Problem, side: usize) -> usize {
@@ -91,8 +96,36 @@ impl Packing {
 
     /// Where a side's scales start. They end where a third's would.
     fn first_scale(self, problem: &Problem, splits: Splits, side: usize) -> usize {
-        let lines = |side| self.matrices(problem, side) * problem.operands[side].lines;
-        splits.count * (0..side).map(lines).sum::<usize>()
+        let count = |side| self.matrices(problem, side) * problem.outer[side];
+        splits.count * (0..side).map(count).sum::<usize>()
+    }
+
+    /// How threads divide an operand among them, and the workgroups that it takes.
+    fn side(
+        self,
+        problem: &Problem,
+        splits: Splits,
+        side: usize,
+        multiprocessors: usize,
+    ) -> (Side, usize) {
+        let (padded_outer, matrices) =
+            (Self::padded_outer(problem, side), self.matrices(problem, side));
+        let groups = |outer_each| matrices * splits.count * padded_outer.div_ceil(outer_each);
+        let fills = |&(abreast, wanted): &(usize, f64)| {
+            groups(4 * abreast) as f64 >= wanted * multiprocessors as f64
+        };
+        let (abreast, outer_per_workgroup) = if problem.loaders[side].is_k_major() {
+            let wanted = splits.chunk.div_ceil(IN_FLIGHT).next_power_of_two();
+            let abreast = wanted.clamp(FEWEST_ALONG_K, THREADS);
+            (abreast, THREADS / abreast)
+        } else {
+            let (abreast, _) = ACROSS_LINES.into_iter().find(fills).expect("the last always does");
+            (abreast, 4 * abreast)
+        };
+        let (outer, first_scale) = (problem.outer[side], self.first_scale(problem, splits, side));
+        let side =
+            Side { outer, padded_outer, matrices, first_scale, abreast, outer_per_workgroup };
+        (side, groups(outer_per_workgroup))
     }
 
     /// Also zeroes `doubts`, a buffer and the words that it has, for a split.
@@ -107,41 +140,11 @@ impl Packing {
             [encoder.allocate(self.bytes(problem, 0))?, encoder.allocate(self.bytes(problem, 1))?];
         let scales = encoder.allocate(4 * self.first_scale(problem, splits, 2))?;
 
-        let width = encoder.capabilities().multiprocessors;
-        let teams = [0, 1].map(|side| {
-            let (operand, chunks) =
-                (&problem.operands[side], self.matrices(problem, side) * splits.count);
-            let groups = |lines| chunks * Self::padded_lines(operand).div_ceil(lines);
-            let fills = |&(abreast, wanted): &(usize, f64)| {
-                groups(4 * abreast) as f64 >= wanted * width as f64
-            };
-            let abreast = match operand.along_k {
-                true => splits
-                    .chunk
-                    .div_ceil(IN_FLIGHT)
-                    .next_power_of_two()
-                    .clamp(FEWEST_ALONG_K, THREADS),
-                false => ACROSS_LINES.into_iter().find(fills).expect("the last always does").0,
-            };
-            let lines = if operand.along_k { THREADS / abreast } else { 4 * abreast };
-            (abreast, lines, groups(lines))
-        });
-        let side = |side: usize| {
-            let (own, (abreast, lines_a_group, _)) = (&problem.operands[side], teams[side]);
-            Side {
-                offset: own.offset,
-                line_stride: own.line_stride,
-                k_stride: own.k_stride,
-                last: own.last(),
-                lines: own.lines,
-                padded_lines: Self::padded_lines(own),
-                matrices: self.matrices(problem, side),
-                first_scale: self.first_scale(problem, splits, side),
-                abreast,
-                lines_a_group,
-                first_group_of_a: teams[1].2,
-            }
-        };
+        let multiprocessors = encoder.capabilities().multiprocessors;
+        let [(of_a, groups_of_a), (of_b, groups_of_b)] =
+            [0, 1].map(|side| self.side(problem, splits, side, multiprocessors));
+        let mut inputs = Default::default();
+        let (loaders, a, b) = Loaders::bind(problem.loaders, Access::Vec4, &mut inputs);
         let params = Params {
             splits: splits.count,
             chunk: splits.chunk,
@@ -149,41 +152,59 @@ impl Packing {
             padded_k: problem.k.next_multiple_of(self.steps()),
             batch_rank: problem.batch.rank(),
             zero: 0,
-            doubts: doubts.map_or(0, |(_, words)| words),
-            sides: (0..2).map(side).collect(),
+            mask_words: doubts.map_or(0, |(_, words)| words),
+            first_group_of_a: groups_of_b,
+            sides: [of_a, of_b].into_iter().collect(),
+            a,
+            b,
             axes: (&problem.batch).into(),
         };
+        let shader =
+            Pack { packing: self, dtypes: problem.loaders.map(|loader| loader.dtype()), loaders };
         let outputs = [&halves[0], &halves[1], &scales].into_iter();
-        encoder.dispatch(
-            Pack(self, problem.reads()),
-            &problem.operands.map(|operand| operand.buffer),
-            &Vec::from_iter(outputs.chain(doubts.map(|(buffer, _)| buffer))),
-            &params,
-            teams[0].2 + teams[1].2,
-        );
+        let outputs = Vec::from_iter(outputs.chain(doubts.map(|(buffer, _)| buffer)));
+        encoder.dispatch(shader, &inputs, &outputs, &params, groups_of_a + groups_of_b);
         Ok(Packed { packing: self, splits, halves, scales })
     }
 }
 
 impl Packed {
-    /// The product of the halves, where `original` is the one that they came from.
-    pub fn problem<'a>(&'a self, original: &Problem<'a>) -> Problem<'a> {
+    /// `original` is the problem that was packed, here and below.
+    pub fn loaders(&self, original: &Problem) -> [StridedLoader<'_>; 2] {
+        [0, 1].map(|side| {
+            let is_k_major = original.loaders[side].is_k_major();
+            StridedLoader {
+                buffer: &self.halves[side],
+                dtype: DType::F16,
+                offset: 0,
+                outer_stride: if is_k_major { self.packing.depth as isize } else { 1 },
+                k_stride: Packing::padded_outer(original, side) as isize,
+                is_k_major,
+                alignment: 8,
+            }
+        })
+    }
+
+    pub fn scale_layout(&self, original: &Problem) -> ScaleLayout {
         let Self { packing, splits, .. } = *self;
         let is_batched = |side| usize::from(packing.matrices(original, side) > 1);
-        let operand = |side: usize| {
-            let own = original.operands[side];
-            let lines = Packing::padded_lines(&own);
-            let first_scale = packing.first_scale(original, splits, side);
-            let packed = Operand {
-                buffer: &self.halves[side],
-                in_halves: true,
-                offset: 0,
-                line_stride: if own.along_k { packing.depth as isize } else { 1 },
-                k_stride: lines as isize,
-                scales: Some([first_scale, is_batched(side) * splits.count * own.lines]),
-                ..own
-            };
-            if packing.sides[side] { packed } else { own }
+        ScaleLayout {
+            first: [0, 1].map(|side| packing.first_scale(original, splits, side)),
+            stride: [0, 1].map(|side| is_batched(side) * splits.count * original.outer[side]),
+        }
+    }
+
+    /// The product that the tensor cores compute.
+    pub fn problem<'a>(
+        &self,
+        original: &Problem<'a>,
+        loaders: &'a [StridedLoader; 2],
+    ) -> Problem<'a> {
+        let packing = self.packing;
+        let is_batched = |side| usize::from(packing.matrices(original, side) > 1);
+        let loader = |side: usize| match packing.sides[side] {
+            true => &loaders[side],
+            false => original.loaders[side],
         };
         let strides = [0, 1].map(|side| -> Strides {
             let size = (is_batched(side) * packing.matrix_size(original, side)) as isize;
@@ -197,7 +218,8 @@ impl Packed {
             }
         });
         Problem {
-            operands: [0, 1].map(operand),
+            loaders: [0, 1].map(loader),
+            outer: original.outer,
             k: if packing.is_split {
                 2 * original.k.next_multiple_of(packing.steps())
             } else {
@@ -209,13 +231,17 @@ impl Packed {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Pack(Packing, Reads);
+struct Pack {
+    packing: Packing,
+    dtypes: [DType; 2],
+    loaders: Loaders,
+}
 
 impl Shader for Pack {
     const NAME: &str = "matmul_pack";
     type Params = Params;
 
-    // Loads are clamped to their buffer's last position, and stores tested against the padded sizes.
+    // Loaders are safe at any cursor, and stores tested against the padded sizes.
     // Workgroup memory is indexed by a line of the group, of which there are at most THREADS. No
     // divisor is zero, and each loop counts to a size.
     fn is_unchecked(&self) -> bool {
@@ -223,15 +249,22 @@ impl Shader for Pack {
     }
 
     fn source(&self) -> Source {
-        let Self(Packing { depth, fragment, is_split, sides }, reads) = *self;
-        Source::new()
+        let Packing { depth, fragment, is_split, sides } = self.packing;
+        (self.loaders.add_to(Source::new()))
             .constant("DEPTH", depth)
             .constant("FRAGMENT", fragment)
             .flag("IS_SPLIT", is_split)
             .flags("IS_SCALED", sides)
             .axes()
-            .operands(reads)
+            .flags("IS_F16", self.dtypes.map(|dtype| dtype == DType::F16))
             .include(include_str!("scales.wgsl"))
             .include(include_str!("pack.wgsl"))
+    }
+}
+
+impl Source {
+    /// The flags `A_{name}` and `B_{name}`.
+    pub fn flags(self, name: &str, [a, b]: [bool; 2]) -> Self {
+        self.flag(&format!("A_{name}"), a).flag(&format!("B_{name}"), b)
     }
 }

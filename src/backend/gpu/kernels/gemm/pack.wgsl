@@ -4,9 +4,8 @@
 // Each chunk of each line has its own power of two, so rows of A and columns of B may differ in size by
 // any amount. A workgroup reads one chunk of a few lines twice: for their peaks, and to convert them.
 // A thread takes quads along the axis that memory runs along, and the result keeps that orientation:
-// [k / DEPTH, lines, DEPTH] if ALONG_K, else [k, lines].
+// [k / DEPTH, lines, DEPTH] if IS_K_MAJOR, else [k, lines].
 
-const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 const PARTS = select(1u, 2u, IS_SPLIT);
 // Quads in flight for each thread.
 const UNROLL = 8u;
@@ -25,14 +24,13 @@ var<workgroup> peaks: array<atomic<u32>, THREADS>;
 var<workgroup> troughs: array<atomic<u32>, THREADS>;
 
 // The quad from `line` and `k`, with zeros past the operand's edges and from `end` on.
-fn load(side: u32, base: u32, line: u32, k: u32, end: u32) -> vec4f {
+fn load(side: u32, base: Cursors, line: u32, k: u32, end: u32) -> vec4f {
     let own = params.sides[side];
     let lanes = vec4u(0u, 1u, 2u, 3u);
-    let at = base + line * own.line_stride + k * own.k_stride;
-    let values = load_quad(side, at, select(own.line_stride, own.k_stride, ALONG_K[side]), own.last);
-    let lines = line + select(lanes, vec4u(), ALONG_K[side]);
-    let ks = k + select(vec4u(), lanes, ALONG_K[side]);
-    return select(vec4f(), values, (lines < vec4u(own.lines)) & (ks < vec4u(min(end, params.k))));
+    let values = load_vec4(side, advance(side, base, vec2u(line, k)));
+    let lines = line + select(lanes, vec4u(), IS_K_MAJOR[side]);
+    let ks = k + select(vec4u(), lanes, IS_K_MAJOR[side]);
+    return select(vec4f(), values, (lines < vec4u(own.outer)) & (ks < vec4u(min(end, params.k))));
 }
 
 // Half the exponent that undoes a line's scaling.
@@ -56,8 +54,8 @@ fn halves(values: vec4f) -> vec2u {
 }
 
 fn put(side: u32, matrix: u32, line: u32, step: u32, quad: vec2u) {
-    let lines = params.sides[side].padded_lines;
-    let within = select(step * lines + line, (step / DEPTH * lines + line) * DEPTH + step % DEPTH, ALONG_K[side]);
+    let lines = params.sides[side].padded_outer;
+    let within = select(step * lines + line, (step / DEPTH * lines + line) * DEPTH + step % DEPTH, IS_K_MAJOR[side]);
     let at = (matrix * PARTS * params.padded_k * lines + within) / 4u;
     if side == SIDE_A { packed_a[at] = quad; } else { packed_b[at] = quad; }
 }
@@ -76,26 +74,26 @@ fn store(side: u32, matrix: u32, line: u32, k: u32, scaled: vec4f) {
 
 fn pack(side: u32, group: u32, thread: u32) {
     let own = params.sides[side];
-    let blocks = div_ceil(own.padded_lines, own.lines_a_group);
-    let first_line = group % blocks * own.lines_a_group;
+    let blocks = div_ceil(own.padded_outer, own.outer_per_workgroup);
+    let first_line = group % blocks * own.outer_per_workgroup;
     let split = group / blocks % params.splits;
     let matrix = group / blocks / params.splits;
     if matrix >= own.matrices {
         return;
     }
-    let base = own.offset + distances(matrix, 0u, params.batch_rank)[side];
+    let base = cursors_at(distances(matrix, 0u, params.batch_rank), vec2u(), 0u);
     let near_and_far = vec2u(4u * (thread & (own.abreast - 1u)), thread >> firstTrailingBit(own.abreast));
-    let place = select(near_and_far, near_and_far.yx, ALONG_K[side]);
+    let place = select(near_and_far, near_and_far.yx, IS_K_MAJOR[side]);
     let line = first_line + place.x;
     let start = split * params.chunk + place.y;
     let end = min(params.padded_k, (split + 1u) * params.chunk);
-    let stride = select(THREADS / own.abreast, 4u * own.abreast, ALONG_K[side]);
+    let stride = select(THREADS / own.abreast, 4u * own.abreast, IS_K_MAJOR[side]);
     let rounds = div_ceil(end - split * params.chunk, UNROLL * stride);
 
     atomicStore(&peaks[thread], 0u);
     atomicStore(&troughs[thread], INFINITY_BITS - 1u);
     // Halves that stay whole need only be aligned, so they count as scaled already.
-    let is_copied = vec2(A_HALVES, B_HALVES)[side] && !IS_SPLIT;
+    let is_copied = vec2(A_IS_F16, B_IS_F16)[side] && !IS_SPLIT;
     var most = vec4u(select(0u, bitcast<u32>(power_of_two(PEAK_EXPONENT)), is_copied));
     var least = vec4u(INFINITY_BITS - 1u);
     for (var round = 0u; round < select(rounds, 0u, is_copied); round++) {
@@ -108,7 +106,7 @@ fn pack(side: u32, group: u32, thread: u32) {
         }
     }
     workgroupBarrier();
-    if ALONG_K[side] {
+    if IS_K_MAJOR[side] {
         atomicMax(&peaks[place.x], max(max(most.x, most.y), max(most.z, most.w)));
         if IS_SPLIT { atomicMin(&troughs[place.x], min(min(least.x, least.y), min(least.z, least.w))); }
     } else {
@@ -118,13 +116,13 @@ fn pack(side: u32, group: u32, thread: u32) {
         }
     }
     workgroupBarrier();
-    if thread < own.lines_a_group && first_line + thread < own.lines {
-        scales[own.first_scale + (matrix * params.splits + split) * own.lines + first_line + thread] = scale_word(thread);
+    if thread < own.outer_per_workgroup && first_line + thread < own.outer {
+        scales[own.first_scale + (matrix * params.splits + split) * own.outer + first_line + thread] = scale_word(thread);
     }
 
     var factors: vec4f;
     @unroll for (var i = 0u; i < 4u; i++) {
-        factors[i] = scale_for(atomicLoad(&peaks[place.x + select(i, 0u, ALONG_K[side])]));
+        factors[i] = scale_for(atomicLoad(&peaks[place.x + select(i, 0u, IS_K_MAJOR[side])]));
     }
     // Backwards, since what was read last is the likeliest to be in the cache.
     for (var left = rounds; left > 0u; left--) {
@@ -134,7 +132,7 @@ fn pack(side: u32, group: u32, thread: u32) {
             quads[i] = load(side, base, line, first + i * stride, end) * factors;
         }
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            if line < own.padded_lines && first + i * stride < end {
+            if line < own.padded_outer && first + i * stride < end {
                 store(side, matrix, line, first + i * stride, quads[i]);
             }
         }
@@ -145,13 +143,13 @@ fn pack(side: u32, group: u32, thread: u32) {
 fn main(invocation: Invocation) {
     @if(IS_SPLIT) {
         let threads = invocation.groups.x * invocation.groups.y * THREADS;
-        for (var at = global_index(invocation); at < params.doubts; at += threads) { doubts[at] = 0u; }
+        for (var at = global_index(invocation); at < params.mask_words; at += threads) { doubts[at] = 0u; }
     }
     // B is most often the weights, whose few workgroups have far to go. So they start first.
     let group = group_index(invocation);
-    if group < params.sides[SIDE_A].first_group_of_a {
+    if group < params.first_group_of_a {
         @if(B_IS_SCALED) { pack(SIDE_B, group, invocation.thread); }
     } else {
-        @if(A_IS_SCALED) { pack(SIDE_A, group - params.sides[SIDE_A].first_group_of_a, invocation.thread); }
+        @if(A_IS_SCALED) { pack(SIDE_A, group - params.first_group_of_a, invocation.thread); }
     }
 }

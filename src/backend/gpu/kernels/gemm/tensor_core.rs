@@ -1,14 +1,17 @@
 //! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
 
-use super::super::tensor_cores;
+use super::epilogue::with_epilogue;
+use super::launch::{FALLBACK_TILE, Launch, Params, Parts};
+use super::loader::Access;
 use super::pack::Packing;
-use super::{
-    Encoder, Epilogue, Grid, MIN_CHUNK, Problem, Program, Route, Shader, Source, Splits, Store,
-    Teams, Tiling,
-};
-use crate::backend::gpu::runtime::{Capabilities, TensorCores};
-use crate::backend::gpu::shader::FIRST_OUTPUT_BINDING;
-use crate::ir::{Layout, Precision};
+use super::problem::{MIN_CHUNK, Problem};
+use super::strided::StridedLoader;
+use super::tiled::Tiling;
+use crate::backend::gpu::kernels::common::{Epilogue, Splits};
+use crate::backend::gpu::kernels::tensor_cores;
+use crate::backend::gpu::runtime::{Capabilities, Encoder, TensorCores};
+use crate::backend::gpu::shader::{FIRST_OUTPUT_BINDING, Shader, Source};
+use crate::ir::{Layout, Precision, Program};
 use crate::{DType, Result};
 
 /// The fewest multiply-adds, for each multiprocessor, that repay a route's dispatches: with no packing,
@@ -19,7 +22,7 @@ const MIN_SIDE: [usize; 3] = [2, 4, 8];
 
 /// The times here and below were measured on an H200, in nanoseconds. Only their ratios matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
+pub struct Shape {
     /// A workgroup's subgroups, down and across.
     patches: [usize; 2],
     /// A subgroup's rows and columns, and a slab's depth, in fragments.
@@ -31,7 +34,7 @@ pub(super) struct Shape {
     step_times: [usize; 2],
 }
 
-pub(super) const SHAPES: [Shape; 4] = [
+pub const SHAPES: [Shape; 4] = [
     Shape { patches: [2, 2], patch: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
     Shape { patches: [2, 2], patch: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
     Shape { patches: [4, 2], patch: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
@@ -46,7 +49,7 @@ const MERGE_TIME: f64 = 3000.0;
 const PARTIAL_TIME: f64 = 0.33;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct TensorCoreTiling {
+pub struct TensorCoreTiling {
     pub cores: TensorCores,
     pub shape: Shape,
     pub is_split: bool,
@@ -60,13 +63,15 @@ impl TensorCoreTiling {
         capabilities: &Capabilities,
     ) -> Option<Self> {
         let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
-        let in_halves = problem.operands.iter().all(|operand| operand.in_halves);
-        let is_split = precision == Precision::F32 && !in_halves;
-        let packs = usize::from(!(problem.is_in_octets(0) && problem.is_in_octets(1)));
+        let is_exact = problem.loaders.iter().all(|loader| loader.dtype() == cores.shape.operand);
+        let is_split = precision == Precision::F32 && !is_exact;
+        let packs = usize::from(!problem.loaders.iter().all(|loader| loader.has_vec8()));
         let effort = packs + usize::from(is_split);
+        let fragments =
+            [problem.m() / cores.shape.m, problem.n() / cores.shape.n, problem.k / cores.shape.k];
         // Software imitates tensor cores slowly, so it uses them only when asked to.
         let gains = !(capabilities.is_software && precision == Precision::F32)
-            && problem.m().min(problem.n()).min(problem.k) >= MIN_SIDE[effort] * cores.fragment
+            && fragments.into_iter().all(|count| count >= MIN_SIDE[effort])
             && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.multiprocessors;
         let fits = |tiling: &Self| {
             let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
@@ -80,13 +85,14 @@ impl TensorCoreTiling {
     }
 
     fn tile(&self) -> [usize; 2] {
-        [0, 1].map(|side| self.shape.patches[side] * self.shape.patch[side] * self.cores.fragment)
+        let fragment = [self.cores.shape.m, self.cores.shape.n];
+        [0, 1].map(|side| self.shape.patches[side] * self.shape.patch[side] * fragment[side])
     }
 
     /// For the slabs, the strip and the scales.
     fn workgroup_bytes(&self) -> usize {
         const ROW_PADDING: usize = 48;
-        let (fragment, [down, across]) = (self.cores.fragment, self.shape.patches);
+        let (fragment, [down, across]) = (self.cores.shape.m, self.shape.patches);
         let lines: usize = self.tile().iter().sum();
         fragment * (2 * lines * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
             + 4 * lines
@@ -95,7 +101,7 @@ impl TensorCoreTiling {
     /// Whether the threads cover a slab in whole rounds, whichever way it lies.
     pub fn divides_evenly(&self) -> bool {
         let (depth, threads) = (
-            self.shape.depth * self.cores.fragment,
+            self.shape.depth * self.cores.shape.k,
             self.shape.patches[0] * self.shape.patches[1] * self.cores.subgroup,
         );
         let covers = |rows: usize, length: usize| {
@@ -106,10 +112,10 @@ impl TensorCoreTiling {
 
     fn packing(&self, problem: &Problem) -> Packing {
         Packing {
-            depth: self.shape.depth * self.cores.fragment,
-            fragment: self.cores.fragment,
+            depth: self.shape.depth * self.cores.shape.k,
+            fragment: self.cores.shape.k,
             is_split: self.is_split,
-            sides: [0, 1].map(|side| self.is_split || !problem.is_in_octets(side)),
+            sides: [0, 1].map(|side| self.is_split || !problem.loaders[side].has_vec8()),
         }
     }
 
@@ -151,7 +157,7 @@ impl TensorCoreTiling {
     ) -> Result<()> {
         let (packing, (_, splits)) =
             (self.packing(problem), self.plan(problem, encoder.capabilities()));
-        let squares = splits.count * problem.tiles([Tiling::LARGE.tile; 2]);
+        let squares = splits.count * problem.tiles([FALLBACK_TILE; 2]);
         let doubts = self.is_split.then(|| encoder.allocate(4 * squares)).transpose()?;
         let packed = (packing.sides != [false; 2])
             .then(|| {
@@ -163,36 +169,31 @@ impl TensorCoreTiling {
                 )
             })
             .transpose()?;
-        let of_halves = packed.as_ref().map(|packed| packed.problem(problem));
-        let of_halves = of_halves.as_ref().unwrap_or(problem);
+        let loaders = packed.as_ref().map(|packed| (packed, packed.loaders(problem)));
+        let in_f16 = loaders.as_ref().map(|(packed, loaders)| packed.problem(problem, loaders));
 
-        let grid = Grid {
-            teams: Teams::NONE,
-            splits: Splits { chunk: packing.parts() * splits.chunk, ..splits },
-            width: problem.store_width(),
-            groups: splits.count * problem.tiles(self.tile()),
+        let packed_splits = Splits { chunk: packing.parts() * splits.chunk, ..splits };
+        let launch = Launch {
+            scales: packed.as_ref().map(|packed| packed.scale_layout(problem)).unwrap_or_default(),
+            input: packed.as_ref().map(|packed| &packed.scales),
+            output: doubts.as_ref(),
+            ..Launch::in_tiles(problem, Access::Vec8, self.tile(), packed_splits)
         };
-        problem.launch(encoder, epilogue, (splits, grid.width), |encoder, epilogue| {
-            let shader = |store| TensorCore {
-                tiling: self,
-                along_k: problem.operands.map(|operand| operand.along_k),
-                is_scaled: packing.sides,
-                outputs: epilogue.outputs.len(),
-                store,
-            };
-            let operands = of_halves.operands.iter().map(|operand| operand.buffer);
-            let inputs = Vec::from_iter(operands.chain(packed.iter().map(|packed| &packed.scales)));
-            of_halves.dispatch(
-                encoder,
-                shader,
-                [&inputs, doubts.as_ref().as_slice()],
-                epilogue,
-                grid,
-            );
-            if let Some(doubts) = &doubts {
-                Tiling::fall_back(encoder, problem, epilogue, splits, doubts);
-            }
-        })
+        with_epilogue(
+            encoder,
+            problem,
+            epilogue,
+            (splits, launch.store_width),
+            |encoder, epilogue| {
+                let outputs = epilogue.outputs.len();
+                let shader =
+                    |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
+                launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
+                if let Some(doubts) = &doubts {
+                    Tiling::fall_back(encoder, problem, epilogue, splits, doubts);
+                }
+            },
+        )
     }
 
     pub fn is_trusted(self, encoder: &mut Encoder) -> Result<bool> {
@@ -202,7 +203,7 @@ impl TensorCoreTiling {
 
     /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
     fn agrees_with_the_plain_route(self, encoder: &mut Encoder) -> Result<bool> {
-        let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.fragment + 4, self.tile()[1] + 12);
+        let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.shape.k + 4, self.tile()[1] + 12);
         let most = if self.is_split { 4099 } else { 31 };
         let whole_numbers =
             |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
@@ -214,18 +215,18 @@ impl TensorCoreTiling {
         }
         let buffer = encoder.stream().upload(bytemuck::cast_slice(&[a, b].concat()))?;
         let layouts = [Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) }];
-        let problem = Problem::new(layouts.each_ref().map(|layout| (&buffer, layout, DType::F32)));
+        let [a, b] =
+            StridedLoader::pair(layouts.each_ref().map(|layout| (&buffer, layout, DType::F32)));
+        let problem = Problem::new([&a, &b], layouts.each_ref());
 
-        let plain = Route::Tiled(Tiling::LARGE.briefly());
         let outputs = [encoder.allocate(4 * m * n)?, encoder.allocate(4 * m * n)?];
-        for (route, output) in [Route::TensorCore(self), plain].into_iter().zip(&outputs) {
-            let program = &Program::result(DType::F32);
-            route.encode(
-                encoder,
-                &problem,
-                Epilogue { program, inputs: &[], outputs: &[output] },
-            )?;
-        }
+        let plain = Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[] };
+        self.encode(encoder, &problem, Epilogue { outputs: &[&outputs[0]], ..plain })?;
+        Tiling::LARGE.briefly().encode(
+            encoder,
+            &problem,
+            Epilogue { outputs: &[&outputs[1]], ..plain },
+        )?;
         Ok(encoder.read_floats(&outputs[0], m * n)? == encoder.read_floats(&outputs[1], m * n)?)
     }
 }
@@ -233,39 +234,37 @@ impl TensorCoreTiling {
 #[derive(PartialEq, Eq, Hash)]
 struct TensorCore {
     tiling: TensorCoreTiling,
-    along_k: [bool; 2],
     is_scaled: [bool; 2],
     /// Of the epilogue.
     outputs: usize,
-    store: Store,
+    parts: Parts,
 }
 
 impl Shader for TensorCore {
     const NAME: &str = "matmul_tensor_core";
-    type Params = super::Params;
+    type Params = Params;
 
-    // Loads are clamped to their buffer's last position or to the last line, stores are tested against m
+    // Loaders are safe at any cursor, scales are read at clamped positions, stores are tested against m
     // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops
     // count up to an end. The epilogue is safe as it is in the tiled kernel.
     fn is_unchecked(&self) -> bool {
-        !self.store.0.needs_checks()
+        !self.parts.needs_checks()
     }
 
     fn source(&self) -> Source {
         let TensorCoreTiling { cores, shape, is_split } = self.tiling;
-        self.store
+        self.parts
             .source()
             .fragments(cores)
             .constant("PATCHES_DOWN", shape.patches[0])
             .constant("PATCHES_ACROSS", shape.patches[1])
             .constant("ROWS", shape.patch[0])
             .constant("COLUMNS", shape.patch[1])
-            .constant("DEPTH", shape.depth * cores.fragment)
+            .constant("DEPTH", shape.depth * cores.shape.k)
             .constant("DOUBTS_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
             .flag("IS_SPLIT", is_split)
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
             .flags("IS_SCALED", self.is_scaled)
-            .flags("ALONG_K", self.along_k)
             .include(include_str!("scales.wgsl"))
             .include(include_str!("k_tiles.wgsl"))
             .include(include_str!("tensor_core.wgsl"))

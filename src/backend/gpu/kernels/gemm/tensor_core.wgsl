@@ -19,19 +19,18 @@ const STORES = FRAGMENT * STRIP_WIDTH / SUBGROUP;
 var<workgroup> strip: array<Sums, FRAGMENT * STRIP_PITCH>;
 
 @if(HAS_SCALES) {
-    @group(0) @binding(3) var<storage, read> line_scales: array<u32>;
+    @group(0) @binding(FIRST_ROUTE_BINDING) var<storage, read> line_scales: array<u32>;
     // Of the tile's rows, then of its columns.
     var<workgroup> scales: array<u32, TILE_M + TILE_N>;
 
     fn stage_scales(tile: Tile, split: u32) {
         let lines = vec2u(params.m, params.n);
         @unroll for (var side = 0u; side < 2u; side++) {
-            let operand = params.operands[side];
-            let chunk = (tile.part - split * params.matrices) * operand.scales_stride + split * lines[side];
+            let chunk = (tile.part - split * params.matrices) * params.scales.stride[side] + split * lines[side];
             @unroll for (var i = 0u; i < (TILE_M + TILE_N) / TILE_THREADS + 1u; i++) {
                 let line = thread + i * TILE_THREADS;
                 if i * TILE_THREADS < TILE[side] && line < TILE[side] {
-                    let at = operand.first_scale + chunk + min(tile.corner[side] + line, lines[side] - 1u);
+                    let at = params.scales.first[side] + chunk + min(tile.corner[side] + line, lines[side] - 1u);
                     var word = bitcast<u32>(1.0f);
                     if IS_SCALED[side] { word = line_scales[at]; }
                     scales[side * TILE_M + line] = word;
@@ -112,7 +111,7 @@ fn store_place(store: u32) -> vec2u {
 // What the epilogue reads for the tile's `place`, or for the nearest one inside C.
 fn ahead_of_place(tile: Tile, place: vec2u) -> Ahead {
     let inside = min(tile.corner + place, vec2u(params.m - 1u, params.n - LANES));
-    return ahead_of((tile.part * params.m + inside.x) * params.n + inside.y, inside.y);
+    return ahead_of(position_in_c(tile.part, inside.x, inside.y), inside.y);
 }
 
 fn store(tile: Tile, place: vec2u, scaled: Sums, ahead: Ahead) {
@@ -130,7 +129,7 @@ fn store(tile: Tile, place: vec2u, scaled: Sums, ahead: Ahead) {
     }
     if is_inside {
         @if(C_QUADS) { let results = sums; } @else { let results = sums.x; }
-        finish((tile.part * params.m + at.x) * params.n + at.y, at.y, results, ahead);
+        finish(position_in_c(tile.part, at.x, at.y), at.y, results, ahead);
     }
 }
 
@@ -182,8 +181,7 @@ fn main(
     let own_patch = subgroup % PATCHES;
     let a_patch = patch_offset(SIDE_A, patch_corner(own_patch).x);
     let b_patch = patch_offset(SIDE_B, patch_corner(own_patch).y);
-    let k_strides = vec2u(params.operands[SIDE_A].k_stride, params.operands[SIDE_B].k_stride);
-    aim(part.bases + tile.corner * line_strides() + part.first_k * k_strides);
+    aim(cursors_at(part.batch_offsets, tile.corner, part.first_k));
 
     var sums: Patch;
     fetch(true);

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use rand::prelude::*;
 
 use super::super::testing::{open, open_with_tensor_cores};
-use super::problem::MAX_CHUNK;
+use super::loader::{Access, BoundLoader, Loader, LoaderShader};
+use super::problem::{MAX_CHUNK, MIN_CHUNK};
 use super::tensor_core::SHAPES;
 use super::*;
-use crate::backend::gpu::runtime::Context;
-use crate::backend::gpu::runtime::TensorCores;
+use crate::backend::gpu::runtime::{Context, GpuBuffer, TensorCores};
+use crate::backend::gpu::shader::params;
 use crate::backend::{self, Input};
-use crate::ir::{Func, Instruction, Layout, Op};
+use crate::ir::{DType, Func, Instruction, Layout, Op, Program};
 
 /// A `[2, rows, columns]` view whose surroundings hold NaN, so that a stray read shows.
 struct Matrices {
@@ -109,7 +110,9 @@ fn check(
         inputs: &[Input { source, dtype: DType::F32, layout: &bias_layout }][..usize::from(fused)],
         outputs: &outputs.each_ref()[..1 + usize::from(fused)],
     };
-    let problem = Problem::new([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
+    let loaders =
+        StridedLoader::pair([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
+    let problem = Problem::new([&loaders[0], &loaders[1]], [&a.layout, &b.layout]);
     route.encode(encoder, &problem, epilogue).unwrap();
     let [values, arguments] =
         outputs.map(|output| encoder.read_floats(&output, 2 * m * n).unwrap());
@@ -203,17 +206,26 @@ fn subgroups_smaller_than_the_largest_repeat_patches() {
 
 const SIDES: [usize; 3] = [136, 512, 132];
 
+fn product(encoder: &mut Encoder, route: Route, problem: &Problem) -> Vec<f32> {
+    let (output, program) =
+        (encoder.allocate(4 * problem.count()).unwrap(), &Program::result(DType::F32));
+    route.encode(encoder, problem, Epilogue { program, inputs: &[], outputs: &[&output] }).unwrap();
+    encoder.read_floats(&output, problem.count()).unwrap()
+}
+
 /// The products of the split and of the plain route.
-fn by_both_routes(encoder: &mut Encoder, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
+fn by_both_routes(
+    encoder: &mut Encoder,
+    cores: TensorCores,
+    buffers: &[GpuBuffer; 2],
+    layouts: &[Layout; 2],
+) -> [Vec<f32>; 2] {
+    let [a, b] =
+        StridedLoader::pair([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
+    let problem = Problem::new([&a, &b], layouts.each_ref());
     let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
-    [split, Route::Tiled(Tiling::choose(problem, encoder.capabilities()))].map(|route| {
-        let (output, program) =
-            (encoder.allocate(4 * problem.count()).unwrap(), &Program::result(DType::F32));
-        route
-            .encode(encoder, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
-            .unwrap();
-        encoder.read_floats(&output, problem.count()).unwrap()
-    })
+    let plain = Route::Tiled(Tiling::choose(&problem, encoder.capabilities()));
+    [split, plain].map(|route| product(encoder, route, &problem))
 }
 
 /// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
@@ -231,8 +243,7 @@ fn products(
     let encoder = &mut Encoder::new(gpu);
     let buffers = [&a, &b].map(|data| encoder.stream().upload(bytemuck::cast_slice(data)).unwrap());
     let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
-    let actual = by_both_routes(encoder, cores, &problem);
+    let actual = by_both_routes(encoder, cores, &buffers, &layouts);
     let exact = (0..m * n).map(|at| {
         let terms = (0..k).map(|i| f64::from(a[at / n * k + i]) * f64::from(b[i * n + at % n]));
         [terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt()]
@@ -303,8 +314,7 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
     let [a, b] = &operands;
     let layouts =
         [a.layout.expand(&[2, 2, m, k]).permute(&[1, 0, 2, 3]), b.layout.expand(&[2, 2, k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
-    let [split, plain] = by_both_routes(encoder, cores, &problem).map(|products| {
+    let [split, plain] = by_both_routes(encoder, cores, &buffers, &layouts).map(|products| {
         let error = |(index, actual): (usize, f32)| {
             let (pair, row, column) = (index / (m * n), index / n % m, index % n);
             let terms = (0..k).map(|i| a.get([pair / 2, row, i]) * b.get([pair % 2, i, column]));
@@ -369,4 +379,79 @@ fn a_trial_that_runs_out_of_memory_is_held_again() {
     assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
     gpu.pool.set_budget(None);
     assert!(tiling.is_trusted(&mut Encoder::new(&gpu)).unwrap());
+}
+
+params! { struct FormulaParams { period: usize, } }
+
+/// A loader with no buffer and a cursor of its own type: (3 · outer + 5 · k + matrix) mod 11.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Formula(DType);
+
+impl Loader for Formula {
+    fn dtype(&self) -> DType {
+        self.0
+    }
+
+    fn is_k_major(&self) -> bool {
+        true
+    }
+
+    fn has_vec8(&self) -> bool {
+        self.0 == DType::F16
+    }
+
+    fn bind(&self, _: Access) -> BoundLoader<'_> {
+        BoundLoader::new(*self, FormulaParams { period: 11 }, &[])
+    }
+}
+
+impl LoaderShader for Formula {
+    type Params = FormulaParams;
+
+    fn wgsl(&self) -> String {
+        "alias NAME_Cursor = vec3u;
+        fn NAME_start(matrix: u32) -> vec3u { return vec3u(0u, 0u, matrix); }
+        fn NAME_advance(at: vec3u, by: vec2u) -> vec3u { return at + vec3u(by, 0u); }
+        fn NAME_load(at: vec3u) -> f32 { return NAME_load_vec4(at).x; }
+        fn NAME_load_vec4(at: vec3u) -> vec4f {
+            return vec4f((dot(at, vec3u(3u, 5u, 1u)) + vec4u(0u, 5u, 10u, 15u)) % params.NAME.period);
+        }
+        fn NAME_vec8_cursor(corner: vec3u, at: vec2u) -> vec3u { return NAME_advance(corner, at); }
+        fn NAME_next_k_tile(at: vec3u, depth: u32) -> vec3u { return at + vec3u(0u, depth, 0u); }
+        fn NAME_load_vec8(at: vec3u, by: vec2u) -> vec4u {
+            let low = NAME_load_vec4(NAME_advance(at, by));
+            let high = NAME_load_vec4(NAME_advance(at, by + vec2u(0u, 4u)));
+            return vec4u(round_quad_f16(low), round_quad_f16(high));
+        }".into()
+    }
+}
+
+#[test]
+fn every_route_takes_another_loader() {
+    let Some(gpu) = open() else { return };
+    let tiled = Route::Tiled(Tiling::LARGE.compiled_for(&gpu.capabilities));
+    let mut cases = vec![(Route::Thin, DType::F32), (tiled, DType::F32)];
+    if let Some(cores) = gpu.capabilities.tensor_cores {
+        let route =
+            |is_split| Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split });
+        // Packed with a fallback, and loaded as it is.
+        cases.extend([(route(true), DType::F32), (route(false), DType::F16)]);
+    }
+    let ([m, k, n], encoder) = ([70, 75, 36], &mut Encoder::new(&gpu));
+    let values = Vec::from_iter((0..k * n).map(|i| (i * i % 7) as f32));
+    let buffer = encoder.stream().upload(bytemuck::cast_slice(&values)).unwrap();
+    let layouts = [
+        Layout::dense(&[2, 1, 1]).expand(&[2, m, k]),
+        Layout::dense(&[1, k, n]).expand(&[2, k, n]),
+    ];
+    let [_, b] = StridedLoader::pair([(&buffer, &layouts[1], DType::F32); 2]);
+    let expected = Vec::from_iter((0..2 * m * n).map(|at| {
+        let a = |i| ((3 * (at / n % m) + 5 * i + at / n / m) % 11) as f32;
+        (0..k).map(|i| a(i) * values[i * n + at % n]).sum::<f32>()
+    }));
+    for (route, dtype) in cases {
+        let a = Formula(dtype);
+        let problem = Problem::new([&a, &b], layouts.each_ref());
+        assert!(product(encoder, route, &problem) == expected, "{route:?} in {dtype}");
+    }
 }

@@ -10,9 +10,7 @@ fn main(invocation: Invocation) {
     let column = member.team % params.n;
     let row = member.team / params.n % params.m;
     let part = part_of(member.team / params.n / params.m);
-    let left = params.operands[SIDE_A];
-    let right = params.operands[SIDE_B];
-    let lines = part.bases + vec2u(row * left.line_stride, column * right.line_stride);
+    let starts = cursors_at(part.batch_offsets, vec2u(row, column), 0u);
 
     var sum = 0.0;
     let stride = UNROLL * params.team.size;
@@ -20,8 +18,8 @@ fn main(invocation: Invocation) {
         var batch = 0.0;
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let k = first + i * params.team.size;
-            let at = lines + min(k, part.end_k - 1u) * vec2u(left.k_stride, right.k_stride);
-            batch += select(0.0, element_of_a(at.x) * element_of_b(at.y), k < part.end_k);
+            let along = vec2u(0u, min(k, part.end_k - 1u));
+            batch += select(0.0, a_load(a_advance(starts.a, along)) * b_load(b_advance(starts.b, along)), k < part.end_k);
         }
         sum += batch;
     }

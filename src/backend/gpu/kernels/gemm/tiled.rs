@@ -1,13 +1,13 @@
 //! The register-tiled f32 route.
 
-use smallvec::SmallVec;
-
-use super::problem::Reads;
-use super::{
-    Encoder, Epilogue, GpuBuffer, Grid, MIN_CHUNK, Problem, Shader, Source, Splits, Store, Teams,
-};
+use super::epilogue::with_epilogue;
+use super::launch::{FALLBACK_TILE, Launch, Params, Parts};
+use super::loader::Access;
+use super::problem::{MIN_CHUNK, Problem};
 use crate::Result;
-use crate::backend::gpu::runtime::Capabilities;
+use crate::backend::gpu::kernels::common::{Epilogue, Splits};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer};
+use crate::backend::gpu::shader::{Shader, Source};
 
 /// Workgroups that share a multiprocessor. On an H200, splitting k for five measured best.
 const RESIDENT: usize = 5;
@@ -19,8 +19,8 @@ const PARTIALS_SHARE: usize = 8;
 
 /// The constants of `matmul_tiled.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tiling {
-    pub tile: usize,
+pub struct Tiling {
+    tile: usize,
     depth: usize,
     /// A thread's sums are a square of this many 4 × 4 blocks a side.
     quads: usize,
@@ -29,13 +29,14 @@ pub(super) struct Tiling {
 
 impl Tiling {
     /// Tiles of 128 are no faster on an H200, and fill the device less evenly.
-    pub const LARGE: Self = Self { tile: 64, depth: 16, quads: 2, unroll: 16 };
+    pub const LARGE: Self = Self { tile: FALLBACK_TILE, depth: 16, quads: 2, unroll: 16 };
     pub const SMALL: Self = Self { tile: 32, depth: 32, quads: 1, unroll: 32 };
 
     /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
     /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
-        let groups = Self::LARGE.grid(problem, Self::LARGE.splits(problem, capabilities)).groups;
+        let groups =
+            Self::LARGE.splits(problem, capabilities).count * problem.tiles([Self::LARGE.tile; 2]);
         let fills = 2 * problem.m().min(problem.n()) > Self::LARGE.tile
             && groups >= 2 * capabilities.multiprocessors;
         if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
@@ -64,11 +65,6 @@ impl Tiling {
         problem.splits(to_fill.min(problem.k / MIN_CHUNK).max(for_accuracy), self.depth)
     }
 
-    fn grid(self, problem: &Problem, splits: Splits) -> Grid {
-        let groups = splits.count * problem.tiles([self.tile; 2]);
-        Grid { teams: Teams::NONE, splits, width: problem.store_width(), groups }
-    }
-
     pub fn encode(
         self,
         encoder: &mut Encoder,
@@ -76,9 +72,15 @@ impl Tiling {
         epilogue: Epilogue,
     ) -> Result<()> {
         let splits = self.splits(problem, encoder.capabilities());
-        problem.launch(encoder, epilogue, (splits, problem.store_width()), |encoder, epilogue| {
-            self.dispatch(encoder, problem, epilogue, splits, None);
-        })
+        with_epilogue(
+            encoder,
+            problem,
+            epilogue,
+            (splits, problem.store_width()),
+            |encoder, epilogue| {
+                self.dispatch(encoder, problem, epilogue, splits, None);
+            },
+        )
     }
 
     /// Computes again the tiles that the split route has marked in `doubts`.
@@ -101,46 +103,41 @@ impl Tiling {
         splits: Splits,
         doubts: Option<&GpuBuffer>,
     ) {
-        let operands = problem.operands.iter().map(|operand| operand.buffer);
-        let inputs: SmallVec<[_; 3]> = operands.chain(doubts).collect();
-        let shader = |store| Tiled {
-            tiling: self,
-            reads: problem.reads(),
-            is_fallback: doubts.is_some(),
-            store,
+        let launch = Launch {
+            input: doubts,
+            ..Launch::in_tiles(problem, Access::Vec4, [self.tile; 2], splits)
         };
-        problem.dispatch(encoder, shader, [&inputs, &[]], epilogue, self.grid(problem, splits));
+        let shader = |parts| Tiled { tiling: self, is_fallback: doubts.is_some(), parts };
+        launch.dispatch(encoder, problem, epilogue, shader);
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Tiled {
     tiling: Tiling,
-    reads: Reads,
     is_fallback: bool,
-    store: Store,
+    parts: Parts,
 }
 
 impl Shader for Tiled {
     const NAME: &str = "matmul_tiled";
-    type Params = super::Params;
+    type Params = Params;
 
-    // Loads are clamped to their buffer's last position, stores are tested against m and n, and
+    // Loaders are safe at any cursor, stores are tested against m and n, and
     // workgroup memory is indexed by thread and constants. No size is zero, and k counts up to an end.
     // The epilogue reads its views inside C.
     fn is_unchecked(&self) -> bool {
-        !self.store.0.needs_checks()
+        !self.parts.needs_checks()
     }
 
     fn source(&self) -> Source {
-        self.store
+        self.parts
             .source()
             .constant("TILE", self.tiling.tile)
             .constant("DEPTH", self.tiling.depth)
             .constant("QUADS", self.tiling.quads)
             .constant("UNROLL", self.tiling.unroll)
             .flag("IS_FALLBACK", self.is_fallback)
-            .operands(self.reads)
             .include(include_str!("tiled.wgsl"))
     }
 }

@@ -2,8 +2,7 @@
 // blocks of 4 × 4 sums in registers. The operands pass through workgroup memory in
 // slabs DEPTH deep; the next slab is fetched while this one is multiplied, UNROLL steps a pass.
 //
-// A and B are read in place, in 4 × 4 blocks. A_ALONG_K says that memory runs along k, so that a
-// block must be transposed. Likewise for B.
+// A and B are loaded in 4 × 4 blocks. Those of a k-major operand are transposed.
 //
 // IS_FALLBACK says that the split route has run, and that only the tiles that it doubts are wanted.
 
@@ -17,10 +16,9 @@ const FETCHES = TILE_QUADS * DEPTH_QUADS / TILE_THREADS;
 // Four steps of k in a slab. The padding spreads the stores of transposed blocks over the banks.
 const LAYER = 4u * TILE_QUADS + 8u / DEPTH_QUADS;
 const SLAB = DEPTH_QUADS * LAYER;
-const ALONG_K = vec2(A_ALONG_K, B_ALONG_K);
 
 @if(IS_FALLBACK) {
-    @group(0) @binding(3) var<storage, read> doubts: array<u32>;
+    @group(0) @binding(FIRST_ROUTE_BINDING) var<storage, read> doubts: array<u32>;
 }
 
 // A's slab, then B's. Each vector holds four lines at one k.
@@ -29,8 +27,8 @@ var<private> fetched: array<mat4x4f, 2u * FETCHES>;
 var<private> sums: array<array<vec4f, QUADS>, 4u * QUADS>;
 
 // The line and the k of a block, in quads. Neighbouring threads follow the operand's memory.
-fn block_of(index: u32, along_k: bool) -> vec2u {
-    if along_k {
+fn block_of(index: u32, is_k_major: bool) -> vec2u {
+    if is_k_major {
         return vec2u(index / DEPTH_QUADS, index % DEPTH_QUADS);
     }
     return vec2u(index % TILE_QUADS, index / TILE_QUADS);
@@ -38,17 +36,14 @@ fn block_of(index: u32, along_k: bool) -> vec2u {
 
 // Past an edge this reads some other element: `clear` removes those along k, and the sums of
 // other lines are never stored.
-fn fetch(corners: vec2u, thread: u32, k: u32) {
+fn fetch(corners: Cursors, thread: u32, k: u32) {
     @unroll for (var side = 0u; side < 2u; side++) {
         @unroll for (var i = 0u; i < FETCHES; i++) {
-            let strides = vec2u(params.operands[side].line_stride, params.operands[side].k_stride);
-            let block = block_of(thread + i * TILE_THREADS, ALONG_K[side]);
-            let first = corners[side] + dot(4u * block, strides) + k * strides.y;
-            // Between the block's vectors, and within one.
-            let steps = select(strides.yx, strides, ALONG_K[side]);
+            let block = block_of(thread + i * TILE_THREADS, IS_K_MAJOR[side]);
+            let first = advance(side, advance(side, corners, 4u * block), vec2u(0u, k));
             @unroll for (var j = 0u; j < 4u; j++) {
-                fetched[side * FETCHES + i][j] =
-                    load_quad(side, first + j * steps.x, steps.y, params.operands[side].last);
+                let down_block = select(vec2u(0u, j), vec2u(j, 0u), IS_K_MAJOR[side]);
+                fetched[side * FETCHES + i][j] = load_vec4(side, advance(side, first, down_block));
             }
         }
     }
@@ -57,9 +52,9 @@ fn fetch(corners: vec2u, thread: u32, k: u32) {
 fn stage(thread: u32) {
     @unroll for (var side = 0u; side < 2u; side++) {
         @unroll for (var i = 0u; i < FETCHES; i++) {
-            let block = block_of(thread + i * TILE_THREADS, ALONG_K[side]);
+            let block = block_of(thread + i * TILE_THREADS, IS_K_MAJOR[side]);
             var values = fetched[side * FETCHES + i];
-            if ALONG_K[side] {
+            if IS_K_MAJOR[side] {
                 values = transpose(values);
             }
             let first = side * SLAB + block.y * LAYER + block.x;
@@ -105,7 +100,7 @@ fn multiply(step: u32, down: u32, across: u32) {
 // since there are too few threads to hide the latency of one after another.
 fn ahead_of_quad(part: u32, row: u32, column: u32) -> Ahead {
     let inside = min(vec2u(row, column), vec2u(params.m - 1u, params.n - 4u));
-    return ahead_of((part * params.m + inside.x) * params.n + inside.y, inside.y);
+    return ahead_of(position_in_c(part, inside.x, inside.y), inside.y);
 }
 
 // Runs the epilogue on what lies inside C of four sums from `column` on.
@@ -113,7 +108,7 @@ fn store_quad(part: u32, row: u32, column: u32, sums: vec4f, ahead: Ahead) {
     if row >= params.m || column >= params.n {
         return;
     }
-    let position = (part * params.m + row) * params.n + column;
+    let position = position_in_c(part, row, column);
     @if(C_QUADS) {
         finish(position, column, sums, ahead);
     } @else {
@@ -139,7 +134,7 @@ fn main(invocation: Invocation) {
     let thread = invocation.thread;
     let down = thread / SIDE_THREADS;
     let across = thread % SIDE_THREADS;
-    let corners = part.bases + tile.corner * line_strides();
+    let corners = cursors_at(part.batch_offsets, tile.corner, 0u);
 
     fetch(corners, thread, part.first_k);
     for (var k = part.first_k; k < part.end_k; k += DEPTH) {

@@ -9,16 +9,6 @@ enable wgpu_cooperative_matrix;
 // naga cannot tell that a whole workgroup or subgroup takes a branch.
 diagnostic(off, derivative_uniformity);
 
-@if(LARGE_FRAGMENTS) {
-    alias FragmentA = coop_mat16x16<f16, A>;
-    alias FragmentB = coop_mat16x16<f16, B>;
-    alias FragmentC = coop_mat16x16<f32, C>;
-} @else {
-    alias FragmentA = coop_mat8x8<f16, A>;
-    alias FragmentB = coop_mat8x8<f16, B>;
-    alias FragmentC = coop_mat8x8<f32, C>;
-}
-
 const FRAGMENT_QUADS = FRAGMENT / 4u;
 // In quads.
 const ROW_PADDING = 2u;

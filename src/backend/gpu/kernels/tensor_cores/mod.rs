@@ -1,6 +1,6 @@
 //! What the kernels on tensor cores share.
 
-use crate::backend::gpu::runtime::{Encoder, TensorCores};
+use crate::backend::gpu::runtime::{Encoder, MmaShape, TensorCores};
 use crate::backend::gpu::shader::Source;
 use crate::warning::warn;
 use crate::{Error, Result};
@@ -8,10 +8,14 @@ use crate::{Error, Result};
 impl Source {
     /// Includes `fragments.wgsl`.
     pub(super) fn fragments(self, cores: TensorCores) -> Self {
-        self.flag("LARGE_FRAGMENTS", cores.fragment == 16)
+        let MmaShape { m, n, k, operand, accumulator } = cores.shape;
+        assert!(m == n && n == k, "the kernels' WGSL assumes square fragments");
+        self.include(&format!("alias FragmentA = coop_mat{k}x{m}<{operand}, A>;"))
+            .include(&format!("alias FragmentB = coop_mat{n}x{k}<{operand}, B>;"))
+            .include(&format!("alias FragmentC = coop_mat{n}x{m}<{accumulator}, C>;"))
             .flag("EXACT_SUBGROUPS", cores.is_subgroup_exact)
             .flag("IN_LOCKSTEP", cores.is_in_lockstep)
-            .constant("FRAGMENT", cores.fragment)
+            .constant("FRAGMENT", m)
             .constant("SUBGROUP", cores.subgroup)
             .include(include_str!("fragments.wgsl"))
     }

@@ -1,0 +1,151 @@
+//! One pass of attention, as both of its kernels see it.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::backend::Input;
+use crate::backend::gpu::runtime::GpuBuffer;
+use crate::backend::gpu::shader::{Array, Source, Strided, params};
+use crate::ir::{Attention, AttentionPass, DType};
+
+params! {
+    pub struct Params {
+        batches: usize,
+        heads: usize,
+        /// The query heads that share a head of keys.
+        group: usize,
+        queries: usize,
+        keys: usize,
+        key_quads: usize,
+        value_quads: usize,
+        causal_offset: usize,
+        /// This dispatch's range of the work: steps in f32, and workgroups on tensor cores.
+        first: usize,
+        end: usize,
+        mask_key_stride: isize,
+        scale: f32,
+        /// Each input's offset, and its strides between batches, heads and positions: in vec4s, but the
+        /// mask's in elements.
+        views: Array<Strided> [6],
+    }
+}
+
+pub struct Problem<'a> {
+    pub attention: Attention,
+    pub inputs: &'a [Input<'a>],
+    pub outputs: &'a [&'a GpuBuffer],
+    pub batches: usize,
+    pub heads: usize,
+    pub key_heads: usize,
+    pub queries: usize,
+    pub keys: usize,
+    pub key_size: usize,
+    pub value_size: usize,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(
+        attention: Attention,
+        inputs: &'a [Input<'a>],
+        outputs: &'a [&'a GpuBuffer],
+    ) -> Self {
+        let shape = |input: usize| std::array::from_fn(|axis| inputs[input].layout.shape[axis]);
+        let ([batches, heads, queries, key_size], [_, key_heads, keys, value_size]) =
+            (shape(0), shape(2));
+        Self {
+            attention,
+            inputs,
+            outputs,
+            batches,
+            heads,
+            key_heads,
+            queries,
+            keys,
+            key_size,
+            value_size,
+        }
+    }
+
+    pub fn group(&self) -> usize {
+        self.heads / self.key_heads
+    }
+
+    pub fn blocks(&self, width: usize) -> usize {
+        self.key_size.max(self.value_size).div_ceil(width)
+    }
+
+    /// The workgroups that own `own` positions each, and the steps of `others` that each takes.
+    pub fn grid(&self, own: usize, others: usize) -> (usize, usize) {
+        let (tiles, steps) = match self.attention.pass {
+            AttentionPass::BackwardDkDv => (
+                self.key_heads * self.keys.div_ceil(own),
+                self.group() * self.queries.div_ceil(others),
+            ),
+            _ => (self.heads * self.queries.div_ceil(own), self.keys.div_ceil(others)),
+        };
+        (self.batches * tiles, steps)
+    }
+
+    fn mask(&self) -> Option<&Input<'a>> {
+        self.inputs.get(self.attention.pass.mask_input())
+    }
+
+    pub fn variant(&self) -> Variant {
+        Variant {
+            pass: self.attention.pass,
+            has_mask: self.mask().is_some(),
+            dtype: self.inputs[0].dtype,
+        }
+    }
+
+    pub fn buffers(&self) -> SmallVec<[&'a GpuBuffer; 7]> {
+        self.inputs.iter().map(Input::gpu_buffer).collect()
+    }
+
+    pub fn params(&self, range: Range<usize>) -> Params {
+        let view = |(index, Input { layout, .. }): (usize, &Input)| {
+            let unit = if index == self.attention.pass.mask_input() { 1 } else { 4 };
+            let strides = Attention::strides(layout).map(|stride| stride / unit as isize);
+            Strided::new(layout.offset / unit, strides)
+        };
+        Params {
+            batches: self.batches,
+            heads: self.heads,
+            group: self.group(),
+            queries: self.queries,
+            keys: self.keys,
+            key_quads: self.key_size / 4,
+            value_quads: self.value_size / 4,
+            causal_offset: self.attention.causal_offset,
+            first: range.start,
+            end: range.end,
+            mask_key_stride: self.mask().map_or(0, |mask| Attention::strides(mask.layout)[3]),
+            scale: self.attention.scale.to_f32(),
+            views: self.inputs.iter().enumerate().map(view).collect(),
+        }
+    }
+}
+
+/// Cuts `0..count` into the ranges of several dispatches.
+pub fn shares(count: usize, at_once: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(at_once).map(move |first| first..count.min(first + at_once))
+}
+
+/// The choices of `common.wgsl`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub pass: AttentionPass,
+    pub has_mask: bool,
+    pub dtype: DType,
+}
+
+impl Variant {
+    pub fn source(self) -> Source {
+        Source::new()
+            .constant("MASK", self.pass.mask_input())
+            .flag("HAS_MASK", self.has_mask)
+            .flag("IS_BACKWARD", self.pass != AttentionPass::Forward)
+            .include(&include_str!("common.wgsl").replace("DTYPE", &self.dtype.to_string()))
+    }
+}

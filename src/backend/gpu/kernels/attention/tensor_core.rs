@@ -1,0 +1,151 @@
+//! Attention on tensor cores.
+
+use std::sync::Arc;
+
+use super::problem::{Params, Problem, Variant, shares};
+use super::tiled;
+use crate::Result;
+use crate::backend::gpu::kernels::tensor_cores;
+use crate::backend::gpu::runtime::{Capabilities, Encoder, TensorCores};
+use crate::backend::gpu::shader::{Shader, Source};
+use crate::backend::{self, Input};
+use crate::ir::{Attention, AttentionPass, DType, Layout};
+
+/// As in `attention_fragments.wgsl`: the fragments of a workgroup's positions, and of a step.
+const OWN_FRAGMENTS: usize = 4;
+const STEP_FRAGMENTS: usize = 2;
+/// The sums of a larger head would not fit a subgroup's registers.
+const MAX_BLOCKS: usize = 8;
+/// The workgroup memory that those take.
+const FRAGMENTS_BYTES: usize = 30 << 10;
+/// On tensor cores a walk cannot be cut, so it must stay within lavapipe's loop limit.
+const MAX_WALK: usize = 1 << 19;
+/// The pairs of positions that one dispatch takes there, for each multiprocessor.
+const PAIRS_AT_ONCE: usize = 1 << 26;
+/// The workgroups that find the peaks of one head.
+const PEAK_PARTS: usize = 8;
+
+/// The same for all three passes, since the stats of one route mean nothing to the other.
+pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<TensorCores> {
+    capabilities.tensor_cores.filter(|cores| {
+        problem.attention.may_round
+            && cores.is_subgroup_exact
+            && [cores.shape.m, 2 * cores.shape.m].contains(&cores.subgroup)
+            && problem.blocks(cores.shape.m) <= MAX_BLOCKS
+            && capabilities.workgroup_bytes >= FRAGMENTS_BYTES
+            && problem.queries.min(problem.keys) >= cores.shape.m
+            && problem.keys.max(problem.group() * problem.queries) <= MAX_WALK
+    })
+}
+
+pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> Result<()> {
+    let (variant, parts) = (problem.variant(), problem.batches * problem.key_heads * PEAK_PARTS);
+    let peaks = (variant.dtype != DType::F16).then(|| encoder.allocate(16 * parts)).transpose()?;
+    let mut buffers = problem.buffers();
+    if let Some(peaks) = &peaks {
+        encoder.dispatch(Peaks(variant), &buffers, &[peaks], &problem.params(0..0), parts);
+        buffers.push(peaks);
+    }
+    let (own, others) = (OWN_FRAGMENTS * cores.shape.m, STEP_FRAGMENTS * cores.shape.m);
+    let (groups, steps) = problem.grid(own, others);
+    let at_once =
+        encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * others * steps);
+    for share in shares(groups, at_once) {
+        let shader = Fragments { variant, cores, blocks: problem.blocks(cores.shape.m) };
+        encoder.dispatch(
+            shader,
+            &buffers,
+            problem.outputs,
+            &problem.params(share.clone()),
+            share.len(),
+        );
+    }
+    Ok(())
+}
+
+/// The forward pass uses all that the others do. Its scores grow along the keys, so it rescales too.
+pub fn is_trusted(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
+    const TOLERANCE: f32 = 1e-2;
+    tensor_cores::is_trusted(encoder, "attention", |encoder| {
+        let (positions, size) = (5 * cores.shape.m + 3, cores.shape.m);
+        let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
+        let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
+        let source = backend::Source::Buffer(Arc::new(
+            encoder.stream().upload(bytemuck::cast_slice(&values))?,
+        ));
+        let inputs =
+            [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
+        let scale = (1.0 / count as f64).into();
+        let attention =
+            Attention { pass: AttentionPass::Forward, scale, causal_offset: 0, may_round: true };
+        let [actual, expected, stats] = [
+            encoder.allocate(4 * count)?,
+            encoder.allocate(4 * count)?,
+            encoder.allocate(16 * positions)?,
+        ];
+        encode(encoder, &Problem::new(attention, &inputs, &[&actual, &stats]), cores)?;
+        tiled::encode(encoder, &Problem::new(attention, &inputs, &[&expected, &stats]));
+        let pairs = encoder
+            .read_floats(&actual, count)?
+            .into_iter()
+            .zip(encoder.read_floats(&expected, count)?);
+        Ok({ pairs }.all(|(actual, expected)| (actual - expected).abs() <= TOLERANCE * expected))
+    })
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Peaks(Variant);
+
+impl Shader for Peaks {
+    const NAME: &str = "attention_peaks";
+    type Params = Params;
+
+    fn source(&self) -> Source {
+        self.0.source().constant("PEAK_PARTS", PEAK_PARTS).include(include_str!("amax.wgsl"))
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Fragments {
+    variant: Variant,
+    cores: TensorCores,
+    blocks: usize,
+}
+
+impl Shader for Fragments {
+    const NAME: &str = "attention_tensor_core";
+    type Params = Params;
+    // As for the tiles. Workgroup memory is indexed by subgroup and lane, whose numbers are exact.
+    fn is_unchecked(&self) -> bool {
+        true
+    }
+
+    fn source(&self) -> Source {
+        let Variant { pass, has_mask, dtype } = self.variant;
+        (self.variant.source())
+            .fragments(self.cores)
+            .flag("HALVES", dtype == DType::F16)
+            .constant("PEAK_PARTS", PEAK_PARTS)
+            .constant("BLOCKS", self.blocks)
+            .constant("PEAKS_BINDING", pass.mask_input() + usize::from(has_mask) + 1)
+            .include(include_str!("tensor_core.wgsl"))
+            .include(match pass {
+                AttentionPass::Forward => include_str!("tensor_core_forward.wgsl"),
+                AttentionPass::BackwardDq => include_str!("tensor_core_backward_dq.wgsl"),
+                AttentionPass::BackwardDkDv => include_str!("tensor_core_backward_dkdv.wgsl"),
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::gpu::kernels::testing::open_with_tensor_cores;
+
+    /// Otherwise every other test would pass, on the plain kernels.
+    #[test]
+    fn tensor_cores_pass_their_trial() {
+        let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+        assert!(!cores.is_subgroup_exact || is_trusted(&mut Encoder::new(&gpu), cores).unwrap());
+    }
+}

@@ -1,0 +1,60 @@
+//! Attention in plain f32, in tiles of workgroup memory.
+
+use super::problem::{Params, Problem, Variant, shares};
+use crate::backend::gpu::runtime::Encoder;
+use crate::backend::gpu::shader::{Shader, Source};
+use crate::ir::AttentionPass;
+
+/// As in `attention_tiles.wgsl`: the positions of a workgroup, those of a step, and the columns of a block.
+const OWN: usize = 32;
+const OTHERS: usize = 64;
+/// The steps of one dispatch. Lavapipe cuts longer loops short, and a desktop's watchdog long kernels.
+const STEPS_IN_SOFTWARE: usize = 64;
+const STEPS: usize = 256;
+/// A whole slab of products.
+const UNROLL: usize = 8;
+
+pub fn encode(encoder: &mut Encoder, problem: &Problem) {
+    let is_software = encoder.capabilities().is_software;
+    let (groups, steps) = problem.grid(OWN, OTHERS);
+    for share in shares(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
+        let unroll = if is_software { 1 } else { UNROLL };
+        let shader = Tiles { variant: problem.variant(), blocks: problem.blocks(OTHERS), unroll };
+        encoder.dispatch(
+            shader,
+            &problem.buffers(),
+            problem.outputs,
+            &problem.params(share),
+            groups,
+        );
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Tiles {
+    variant: Variant,
+    blocks: usize,
+    unroll: usize,
+}
+
+impl Shader for Tiles {
+    const NAME: &str = "attention";
+    type Params = Params;
+    // Loads are clamped to their input and stores guarded by `address_of`. Each loop counts to a size,
+    // and the divisors are sizes, none of which is 0.
+    fn is_unchecked(&self) -> bool {
+        true
+    }
+
+    fn source(&self) -> Source {
+        (self.variant.source())
+            .constant("BLOCKS", self.blocks)
+            .constant("UNROLL", self.unroll)
+            .include(include_str!("tiled.wgsl"))
+            .include(match self.variant.pass {
+                AttentionPass::Forward => include_str!("tiled_forward.wgsl"),
+                AttentionPass::BackwardDq => include_str!("tiled_backward_dq.wgsl"),
+                AttentionPass::BackwardDkDv => include_str!("tiled_backward_dkdv.wgsl"),
+            })
+    }
+}
