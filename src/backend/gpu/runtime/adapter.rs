@@ -2,20 +2,16 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use wgpu::{CooperativeScalarType, DeviceType, Features};
+use wgpu::{DeviceType, Features};
 
+use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
+use crate::backend::MAX_BINDINGS;
 use crate::{Error, Result};
 
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
 const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
-const TENSOR_CORE_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
-    .union(Features::SHADER_F16)
-    .union(Features::SUBGROUP)
-    .union(Features::SUBGROUP_BARRIER);
-/// Two more than the planner counts on.
-const TENSOR_CORE_BINDINGS: u32 = 10;
-const WELCOME_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
+const OPTIONAL_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -25,10 +21,10 @@ pub struct Capabilities {
     pub workgroup_bytes: usize,
     pub is_software: bool,
     /// Whether its conversion to f16 is known to round to the nearest, and to overflow to infinity.
-    pub rounds_halves: bool,
+    pub rounds_f16_exactly: bool,
     pub params_alignment: usize,
-    /// About how many workgroups run at once. wgpu cannot ask, so it follows from the adapter's kind.
-    pub width: usize,
+    /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
+    pub multiprocessors: usize,
     pub tensor_cores: Option<TensorCores>,
 }
 
@@ -45,19 +41,25 @@ impl Capabilities {
                 as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: adapter.is_software(),
-            rounds_halves: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
+            rounds_f16_exactly: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
-            width: match info.device_type {
+            multiprocessors: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
                 DeviceType::Cpu => 4,
                 _ => 16,
             },
-            tensor_cores: adapter.tensor_cores(device.features(), &limits),
+            tensor_cores: TensorCores::of(&adapter.0, device.features(), &limits),
         }
     }
 
+    /// The storage buffers that the planner may give one kernel.
+    pub fn usable_bindings(&self) -> usize {
+        // A matmul on tensor cores also binds its scales and its fallback mask.
+        (self.bindings - 2 * usize::from(self.tensor_cores.is_some())).min(MAX_BINDINGS)
+    }
+
     /// The kernels count on WebGPU's defaults for compute shaders, without asking.
-    pub fn expect_enough(limits: &wgpu::Limits) -> Result<(), String> {
+    pub fn check_limits(limits: &wgpu::Limits) -> Result<(), String> {
         let mut lacking = Vec::new();
         wgpu::Limits::default().check_limits_with_fail_fn(limits, false, |name, needed, given| {
             if name.starts_with("max_compute") || name == "max_storage_buffers_per_shader_stage" {
@@ -66,18 +68,6 @@ impl Capabilities {
         });
         if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
     }
-}
-
-/// Square cooperative matrices that multiply f16 and sum in f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TensorCores {
-    pub fragment: usize,
-    /// The largest subgroup that the driver may choose.
-    pub subgroup: usize,
-    /// Whether it chooses no other.
-    pub is_subgroup_exact: bool,
-    /// Whether a subgroup is the lanes of a processor's vector.
-    pub is_in_lockstep: bool,
 }
 
 pub(crate) struct Adapter(pub wgpu::Adapter);
@@ -120,10 +110,11 @@ impl Adapter {
     }
 
     pub fn useful_features(&self) -> Features {
-        let has_tensor_cores = self.tensor_cores(self.0.features(), &self.0.limits()).is_some();
+        let has_tensor_cores =
+            TensorCores::of(&self.0, self.0.features(), &self.0.limits()).is_some();
         let for_tensor_cores =
             if has_tensor_cores { TENSOR_CORE_FEATURES } else { Features::empty() };
-        self.0.features() & WELCOME_FEATURES | for_tensor_cores
+        self.0.features() & OPTIONAL_FEATURES | for_tensor_cores
     }
 
     /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
@@ -139,36 +130,8 @@ impl Adapter {
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
         let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", self.name()) };
-        Capabilities::expect_enough(&descriptor.required_limits).map_err(refused)?;
+        Capabilities::check_limits(&descriptor.required_limits).map_err(refused)?;
         self.0.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
-    }
-
-    fn tensor_cores(&self, features: Features, limits: &wgpu::Limits) -> Option<TensorCores> {
-        let info = self.0.get_info();
-        // The kernels load fragments through vector pointers, which only SPIR-V allows.
-        if info.backend != wgpu::Backend::Vulkan
-            || !features.contains(TENSOR_CORE_FEATURES)
-            || limits.max_storage_buffers_per_shader_stage < TENSOR_CORE_BINDINGS
-        {
-            return None;
-        }
-        let shapes = self.0.cooperative_matrix_properties();
-        let usable = shapes.iter().filter(|shape| {
-            (shape.ab_type, shape.cr_type)
-                == (CooperativeScalarType::F16, CooperativeScalarType::F32)
-                && [8, 16].contains(&shape.m_size)
-                && [shape.n_size, shape.k_size] == [shape.m_size; 2]
-        });
-        let fragment = usable.map(|shape| shape.m_size as usize).max()?;
-        let subgroup = info.subgroup_max_size as usize;
-        let is_subgroup_exact = info.subgroup_min_size == info.subgroup_max_size;
-        // Each thread moves at least a quad of a fragment.
-        (4 * subgroup <= fragment * fragment).then_some(TensorCores {
-            fragment,
-            subgroup,
-            is_subgroup_exact,
-            is_in_lockstep: self.is_software(),
-        })
     }
 }
 
@@ -178,8 +141,8 @@ mod tests {
 
     #[test]
     fn limits_under_webgpus_are_refused_by_name() {
-        assert_eq!(Capabilities::expect_enough(&wgpu::Limits::default()), Ok(()));
-        let refusal = Capabilities::expect_enough(&wgpu::Limits::downlevel_defaults()).unwrap_err();
+        assert_eq!(Capabilities::check_limits(&wgpu::Limits::default()), Ok(()));
+        let refusal = Capabilities::check_limits(&wgpu::Limits::downlevel_defaults()).unwrap_err();
         assert!(refusal.contains("per_shader_stage is 4, but must be at least 8"), "{refusal}");
     }
 }

@@ -3,6 +3,7 @@
 //! The files may use two forms that WGSL lacks:
 //!
 //! - `@if(FLAG) { … } @else { … }` keeps one branch, without its braces. The `@else` is optional.
+//!   `FLAG` is `true`, `false`, or a constant that is one of them.
 //! - `@unroll for (var i = START; i < END; i++) { … }` becomes one block a pass, with `i` a
 //!   `const`. Drivers otherwise keep arrays that such loops index out of registers. The bounds are
 //!   `+ - * /` expressions of literals and of constants declared on one line outside any block.
@@ -10,7 +11,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::library;
+use super::library::{self, uncommented};
+use super::params::Uniform;
 
 /// As in `common.wgsl`.
 pub const THREADS: usize = 256;
@@ -20,6 +22,8 @@ pub const FIRST_OUTPUT_BINDING: usize = 100;
 /// One variant of a kernel. Its fields are its compile-time choices, and its key in the cache.
 pub trait Shader: Hash + Eq + Send + 'static {
     const NAME: &str;
+    /// Its WGSL reads these as `params`, which is declared for it.
+    type Params: Uniform;
 
     /// Whether to compile without naga's run-time checks, which slow the largest kernels.
     /// Such a shader must itself keep every index in bounds, end every loop and never divide by 0.
@@ -54,6 +58,17 @@ impl Source {
         self.include(&format!("const {name} = {value};"))
     }
 
+    /// Declares the structs that `P` needs.
+    pub fn declare<P: Uniform>(mut self) -> Self {
+        P::declare(&mut self.text);
+        self
+    }
+
+    pub fn with_params<P: Uniform>(self) -> Self {
+        let binding = format!("@group(0) @binding(0) var<uniform> params: {};", P::WGSL_TYPE);
+        self.declare::<P>().include(&binding)
+    }
+
     /// Includes `program.wgsl`.
     pub fn program(self) -> Self {
         Self { has_program: true, ..self }.include(include_str!("program/program.wgsl"))
@@ -81,10 +96,6 @@ impl Source {
     }
 }
 
-pub fn uncommented(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(|line| line.split("//").next().unwrap_or(line))
-}
-
 /// Each constant's defining expression. The files are ours, so a malformed one panics.
 struct Constants<'a>(HashMap<&'a str, &'a str>);
 
@@ -98,7 +109,8 @@ impl Constants<'_> {
                 if rest.trim_start().starts_with("@else") {
                     (_, otherwise, rest) = split_block(rest);
                 }
-                let holds = self.0[flag.trim_end_matches(')')] == "true";
+                let flag = flag.trim_end_matches(')');
+                let holds = flag.parse().unwrap_or_else(|_| self.0[flag] == "true");
                 self.expand(if holds { body } else { otherwise }, out);
             } else {
                 let clauses: Vec<_> =

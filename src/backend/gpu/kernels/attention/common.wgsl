@@ -1,5 +1,5 @@
 // Part of every attention kernel. A workgroup owns OWN positions of one head, queries or keys, and
-// steps through those of the other side. The inputs and the results are f16 if HALVES, else f32.
+// steps through those of the other side. The inputs and the results are DTYPE.
 
 const QUERIES = 0u;
 const KEYS = 1u;
@@ -7,37 +7,10 @@ const VALUES = 2u;
 const GRAD = 3u;
 const STATS = 4u;
 
-struct Params {
-    batches: u32,
-    heads: u32,
-    // The query heads that share a head of keys.
-    group: u32,
-    queries: u32,
-    keys: u32,
-    key_quads: u32,
-    value_quads: u32,
-    causal_offset: u32,
-    // This dispatch's share of the work: steps in f32, and workgroups on tensor cores.
-    first: u32,
-    end: u32,
-    mask_key_stride: u32,
-    scale: f32,
-    // Each input's offset, and its strides between batches, heads and positions: in quads, but the
-    // mask's in elements.
-    views: array<vec4u, 6>,
-}
+alias Quad = quad_DTYPE;
+fn widened(quad: Quad) -> vec4f { return unpack_quad_DTYPE(quad); }
+fn narrowed(values: vec4f) -> Quad { return round_quad_DTYPE(values); }
 
-@if(HALVES) {
-    alias Quad = vec2u;
-    fn widened(quad: Quad) -> vec4f { return unpack_quad_f16(quad); }
-    fn narrowed(values: vec4f) -> Quad { return round_quad_f16(values); }
-} @else {
-    alias Quad = vec4f;
-    fn widened(quad: Quad) -> vec4f { return quad; }
-    fn narrowed(values: vec4f) -> Quad { return values; }
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> queries: array<Quad>;
 @group(0) @binding(2) var<storage, read> keys: array<Quad>;
 @group(0) @binding(3) var<storage, read> values: array<Quad>;

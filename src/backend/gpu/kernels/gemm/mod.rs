@@ -1,27 +1,26 @@
-//! Matmul: the choice of a route, and how each is launched.
+//! Matmul. A shader has three parts: a loader for each operand, a route's main loop, and an epilogue.
 
+mod epilogue;
+mod launch;
+mod loader;
 mod pack;
 mod problem;
+mod strided;
 mod tensor_core;
 #[cfg(test)]
 mod tests;
 mod thin;
 mod tiled;
 
-use smallvec::SmallVec;
-
 use self::problem::Problem;
+use self::strided::StridedLoader;
 use self::tensor_core::TensorCoreTiling;
 use self::tiled::Tiling;
-use super::common::{Epilogue, Splits, Teams};
+use super::common::Epilogue;
 use crate::Result;
 use crate::backend::Input;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
-use crate::backend::gpu::shader::{Code, Params, Shader, Source, THREADS, Width, Wiring};
-use crate::ir::{DType, Precision, Program};
-
-/// A split of k must be at least this long to repay writing and merging its partial product.
-const MIN_CHUNK: usize = 512;
+use crate::backend::gpu::runtime::Encoder;
+use crate::ir::Precision;
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -30,124 +29,38 @@ enum Route {
     TensorCore(TensorCoreTiling),
 }
 
+type Candidate = fn(&mut Encoder, &Problem, Precision) -> Result<Option<Route>>;
+
+/// The first that gives a route is taken.
+const CANDIDATES: [Candidate; 3] = [
+    |_, problem, _| Ok(thin::suits(problem).then_some(Route::Thin)),
+    |encoder, problem, precision| {
+        Ok(match TensorCoreTiling::choose(problem, precision, encoder.capabilities()) {
+            Some(tiling) if tiling.is_trusted(encoder)? => Some(Route::TensorCore(tiling)),
+            _ => None,
+        })
+    },
+    |encoder, problem, _| Ok(Some(Route::Tiled(Tiling::choose(problem, encoder.capabilities())))),
+];
+
 pub(super) fn encode(
-    pass: &mut GpuPass,
+    encoder: &mut Encoder,
     precision: Precision,
     operands: [&Input; 2],
     epilogue: Epilogue,
 ) -> Result<()> {
-    let problem = Problem::new(operands.map(|input| (input.memory(), input.layout, input.dtype)));
-    let route = if thin::suits(&problem) {
-        Route::Thin
-    } else if let Some(tiling) = TensorCoreTiling::choose(&problem, precision, pass.capabilities())
-        && tiling.is_trusted(pass)?
-    {
-        Route::TensorCore(tiling)
-    } else {
-        Route::Tiled(Tiling::choose(&problem, pass.capabilities()))
-    };
-    route.encode(pass, &problem, epilogue)
+    let [a, b] = StridedLoader::pair(operands.map(|own| (own.gpu_buffer(), own.layout, own.dtype)));
+    let problem = Problem::new([&a, &b], operands.map(|input| input.layout));
+    let route = CANDIDATES.iter().find_map(|route| route(encoder, &problem, precision).transpose());
+    route.expect("the tiled route takes any problem")?.encode(encoder, &problem, epilogue)
 }
 
 impl Route {
-    fn encode(self, pass: &mut GpuPass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+    fn encode(self, encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         match self {
-            Self::Thin => thin::encode(pass, problem, epilogue),
-            Self::Tiled(tiling) => tiling.encode(pass, problem, epilogue),
-            Self::TensorCore(tiling) => tiling.encode(pass, problem, epilogue),
+            Self::Thin => thin::encode(encoder, problem, epilogue),
+            Self::Tiled(tiling) => tiling.encode(encoder, problem, epilogue),
+            Self::TensorCore(tiling) => tiling.encode(encoder, problem, epilogue),
         }
-    }
-}
-
-/// How a dispatch covers C.
-#[derive(Clone, Copy)]
-struct Grid {
-    teams: Teams,
-    splits: Splits,
-    width: Width,
-    groups: usize,
-}
-
-impl Problem<'_> {
-    /// Has `multiply` store C in this `width`, through the epilogue that it is given. That is a plain one
-    /// if there are partial products to merge first, or narrow outputs, whose elements share words.
-    fn launch(
-        &self,
-        pass: &mut GpuPass,
-        epilogue: Epilogue,
-        (splits, width): (Splits, Width),
-        multiply: impl FnOnce(&mut GpuPass, Epilogue),
-    ) -> Result<()> {
-        let is_narrow = epilogue.program.output_dtypes().any(|dtype| dtype.size() < 4);
-        if splits.count == 1 && !(is_narrow && width == Width::One) {
-            multiply(pass, epilogue);
-            return Ok(());
-        }
-        let partials = pass.lease(4 * splits.count * self.count())?;
-        let program = &Program::result(DType::F32);
-        multiply(pass, Epilogue { program, inputs: &[], outputs: &[&partials] });
-
-        let width = self.store_width();
-        let groups = self.count().div_ceil(width.lanes() * THREADS);
-        let grid = Grid { teams: Teams::NONE, splits, width, groups };
-        self.dispatch(pass, Merge, [&[&partials], &[]], epilogue, grid);
-        Ok(())
-    }
-
-    /// Runs `shader(store)`, whose own inputs come before the epilogue's, and own outputs after.
-    fn dispatch<S: Shader>(
-        &self,
-        pass: &mut GpuPass,
-        shader: impl FnOnce(Store) -> S,
-        [inputs, outputs]: [&[&Memory]; 2],
-        epilogue: Epilogue,
-        Grid { teams, splits, width, groups }: Grid,
-    ) {
-        let mut wiring = Wiring::new(inputs);
-        let store = Store(wiring.code(epilogue.program, epilogue.inputs, width, Some(self.n())));
-        // The `Params` of `matmul.wgsl`.
-        let mut params = teams
-            .params()
-            .sizes([splits.count, splits.chunk, self.m(), self.n(), self.k])
-            .sizes([self.batch.count(), self.batch.rank(), 1]);
-        for operand in &self.operands {
-            params = params
-                .align()
-                .sizes([operand.offset])
-                .strides([operand.line_stride, operand.k_stride])
-                .sizes([operand.last()])
-                .sizes(operand.scales.unwrap_or_default());
-        }
-        let outputs: SmallVec<[_; 4]> = epilogue.outputs.iter().chain(outputs).copied().collect();
-        let params = params.words(&wiring).axes(&self.batch);
-        pass.dispatch(shader(store), &wiring.buffers, &outputs, &params, groups);
-    }
-}
-
-/// The epilogue of a matmul shader.
-#[derive(PartialEq, Eq, Hash)]
-struct Store(Code);
-
-impl Store {
-    /// The start of every matmul shader.
-    fn source(&self) -> Source {
-        Source::new()
-            .flag("C_QUADS", self.0.width() == Width::Quad)
-            .constant("LANES", self.0.width().lanes())
-            .constant("DOUBT_TILE", Tiling::LARGE.tile)
-            .axes()
-            .include(include_str!("common.wgsl"))
-            .epilogue(None, &self.0, DType::F32)
-    }
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Merge(Store);
-
-impl Shader for Merge {
-    const NAME: &str = "matmul_merge";
-
-    fn source(&self) -> Source {
-        self.0.source().include(include_str!("merge.wgsl"))
     }
 }

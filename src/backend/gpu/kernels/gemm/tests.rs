@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 
-use super::super::tensor_cores::read_floats;
 use super::super::testing::{open, open_with_tensor_cores};
-use super::problem::MAX_CHUNK;
+use super::loader::{Access, BoundLoader, Loader, LoaderShader};
+use super::problem::{MAX_CHUNK, MIN_CHUNK};
 use super::tensor_core::SHAPES;
 use super::*;
-use crate::backend::gpu::Gpu;
-use crate::backend::gpu::runtime::TensorCores;
+use crate::backend::gpu::runtime::{Context, GpuBuffer, TensorCores};
+use crate::backend::gpu::shader::params;
 use crate::backend::{self, Input};
-use crate::ir::{Func, Instruction, Layout, Op};
+use crate::ir::{DType, Func, Instruction, Layout, Op, Program};
 
 /// A `[2, rows, columns]` view whose surroundings hold NaN, so that a stray read shows.
 struct Matrices {
@@ -53,13 +53,13 @@ impl Matrices {
     }
 
     /// Rounds the values first if `dtype` is f16.
-    fn upload(&mut self, pass: &mut GpuPass, dtype: DType) -> Memory {
+    fn upload(&mut self, encoder: &mut Encoder, dtype: DType) -> GpuBuffer {
         if dtype == DType::F32 {
-            return pass.upload(bytemuck::cast_slice(&self.data)).unwrap();
+            return encoder.stream().upload(bytemuck::cast_slice(&self.data)).unwrap();
         }
         let halves = Vec::from_iter(self.data.iter().copied().map(half::f16::from_f32));
         self.data = halves.iter().map(|half| half.to_f32()).collect();
-        pass.upload(bytemuck::cast_slice(&halves)).unwrap()
+        encoder.stream().upload(bytemuck::cast_slice(&halves)).unwrap()
     }
 
     fn get(&self, at: [usize; 3]) -> f64 {
@@ -84,7 +84,7 @@ fn biased_silu() -> Arc<Program> {
 
 /// Checks `silu(A·B + bias)` and its argument. Without `fused`, just `A·B`.
 fn check(
-    gpu: &Gpu,
+    gpu: &Context,
     route: Route,
     [m, k, n]: [usize; 3],
     variant: Variant,
@@ -100,19 +100,22 @@ fn check(
         Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged(),
     );
 
-    let pass = &mut GpuPass::new(gpu);
-    let (left, right) = (a.upload(pass, dtypes[0]), b.upload(pass, dtypes[1]));
-    let bias_memory = pass.upload(bytemuck::cast_slice(&bias)).unwrap();
-    let outputs = [(); 2].map(|()| pass.upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
+    let encoder = &mut Encoder::new(gpu);
+    let (left, right) = (a.upload(encoder, dtypes[0]), b.upload(encoder, dtypes[1]));
+    let bias_memory = encoder.stream().upload(bytemuck::cast_slice(&bias)).unwrap();
+    let outputs = [(); 2].map(|()| encoder.stream().upload(&vec![0xff; 4 * 2 * m * n]).unwrap());
     let source = backend::Source::Buffer(Arc::new(bias_memory));
     let epilogue = Epilogue {
         program: &if fused { biased_silu() } else { Program::result(DType::F32) },
         inputs: &[Input { source, dtype: DType::F32, layout: &bias_layout }][..usize::from(fused)],
         outputs: &outputs.each_ref()[..1 + usize::from(fused)],
     };
-    let problem = Problem::new([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
-    route.encode(pass, &problem, epilogue).unwrap();
-    let [values, arguments] = outputs.map(|output| read_floats(pass, &output, 2 * m * n).unwrap());
+    let loaders =
+        StridedLoader::pair([(&left, &a.layout, dtypes[0]), (&right, &b.layout, dtypes[1])]);
+    let problem = Problem::new([&loaders[0], &loaders[1]], [&a.layout, &b.layout]);
+    route.encode(encoder, &problem, epilogue).unwrap();
+    let [values, arguments] =
+        outputs.map(|output| encoder.read_floats(&output, 2 * m * n).unwrap());
 
     for index in 0..2 * m * n {
         let (matrix, row, column) = (index / n / m, index / n % m, index % n);
@@ -130,7 +133,7 @@ fn check(
     }
 }
 
-fn check_route(gpu: &Gpu, route: Route, dtypes: [DType; 2], tolerance: f64) {
+fn check_route(gpu: &Context, route: Route, dtypes: [DType; 2], tolerance: f64) {
     // With edges on every side, then with k split.
     let variants = LAYOUTS.map(|(a, b, margin)| (a, b, margin, dtypes));
     for (variant, n) in variants.into_iter().zip([132, 68, 131, 67]) {
@@ -165,7 +168,7 @@ fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
     ];
     for (mode, (is_split, dtypes, tolerance, in_software)) in modes.into_iter().enumerate() {
         let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
-        assert!(tilings[3].is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+        assert!(tilings[3].is_trusted(&mut Encoder::new(&gpu)).unwrap());
         if !gpu.capabilities.is_software {
             let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
             usable
@@ -190,7 +193,7 @@ fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
     // With too few threads, half the patches have no subgroup.
     let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
     let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
-    assert!(!misjudged.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+    assert!(!misjudged.is_trusted(&mut Encoder::new(&gpu)).unwrap());
 }
 
 #[test]
@@ -203,23 +206,32 @@ fn subgroups_smaller_than_the_largest_repeat_patches() {
 
 const SIDES: [usize; 3] = [136, 512, 132];
 
+fn product(encoder: &mut Encoder, route: Route, problem: &Problem) -> Vec<f32> {
+    let (output, program) =
+        (encoder.allocate(4 * problem.count()).unwrap(), &Program::result(DType::F32));
+    route.encode(encoder, problem, Epilogue { program, inputs: &[], outputs: &[&output] }).unwrap();
+    encoder.read_floats(&output, problem.count()).unwrap()
+}
+
 /// The products of the split and of the plain route.
-fn by_both_routes(pass: &mut GpuPass, cores: TensorCores, problem: &Problem) -> [Vec<f32>; 2] {
+fn by_both_routes(
+    encoder: &mut Encoder,
+    cores: TensorCores,
+    buffers: &[GpuBuffer; 2],
+    layouts: &[Layout; 2],
+) -> [Vec<f32>; 2] {
+    let [a, b] =
+        StridedLoader::pair([0, 1].map(|side| (&buffers[side], &layouts[side], DType::F32)));
+    let problem = Problem::new([&a, &b], layouts.each_ref());
     let split = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: true });
-    [split, Route::Tiled(Tiling::choose(problem, pass.capabilities()))].map(|route| {
-        let (output, program) =
-            (pass.lease(4 * problem.count()).unwrap(), &Program::result(DType::F32));
-        route
-            .encode(pass, problem, Epilogue { program, inputs: &[], outputs: &[&output] })
-            .unwrap();
-        read_floats(pass, &output, problem.count()).unwrap()
-    })
+    let plain = Route::Tiled(Tiling::choose(&problem, encoder.capabilities()));
+    [split, plain].map(|route| product(encoder, route, &problem))
 }
 
 /// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
 /// `value(side, line, step, normal)` gives the operands.
 fn products(
-    gpu: &Gpu,
+    gpu: &Context,
     cores: TensorCores,
     value: impl Fn(usize, usize, usize, &mut dyn FnMut() -> f32) -> f32,
 ) -> ([Vec<f32>; 2], Vec<[f64; 2]>) {
@@ -228,11 +240,10 @@ fn products(
     let a = Vec::from_iter((0..m * k).map(|i| value(0, i / k, i % k, &mut normal)));
     let b = Vec::from_iter((0..k * n).map(|i| value(1, i % n, i / n, &mut normal)));
 
-    let pass = &mut GpuPass::new(gpu);
-    let memories = [&a, &b].map(|data| pass.upload(bytemuck::cast_slice(data)).unwrap());
+    let encoder = &mut Encoder::new(gpu);
+    let buffers = [&a, &b].map(|data| encoder.stream().upload(bytemuck::cast_slice(data)).unwrap());
     let layouts = [Layout::dense(&[m, k]), Layout::dense(&[k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let actual = by_both_routes(pass, cores, &problem);
+    let actual = by_both_routes(encoder, cores, &buffers, &layouts);
     let exact = (0..m * n).map(|at| {
         let terms = (0..k).map(|i| f64::from(a[at / n * k + i]) * f64::from(b[i * n + at % n]));
         [terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt()]
@@ -298,13 +309,12 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
             operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
         }
     }
-    let pass = &mut GpuPass::new(&gpu);
-    let memories = operands.each_mut().map(|own| own.upload(pass, DType::F32));
+    let encoder = &mut Encoder::new(&gpu);
+    let buffers = operands.each_mut().map(|own| own.upload(encoder, DType::F32));
     let [a, b] = &operands;
     let layouts =
         [a.layout.expand(&[2, 2, m, k]).permute(&[1, 0, 2, 3]), b.layout.expand(&[2, 2, k, n])];
-    let problem = Problem::new([0, 1].map(|side| (&memories[side], &layouts[side], DType::F32)));
-    let [split, plain] = by_both_routes(pass, cores, &problem).map(|products| {
+    let [split, plain] = by_both_routes(encoder, cores, &buffers, &layouts).map(|products| {
         let error = |(index, actual): (usize, f32)| {
             let (pair, row, column) = (index / (m * n), index / n % m, index % n);
             let terms = (0..k).map(|i| a.get([pair / 2, row, i]) * b.get([pair % 2, i, column]));
@@ -365,8 +375,83 @@ fn a_trial_that_runs_out_of_memory_is_held_again() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     gpu.pool.set_budget(Some(256));
-    let verdict = tiling.is_trusted(&mut GpuPass::new(&gpu));
+    let verdict = tiling.is_trusted(&mut Encoder::new(&gpu));
     assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
     gpu.pool.set_budget(None);
-    assert!(tiling.is_trusted(&mut GpuPass::new(&gpu)).unwrap());
+    assert!(tiling.is_trusted(&mut Encoder::new(&gpu)).unwrap());
+}
+
+params! { struct FormulaParams { period: usize, } }
+
+/// A loader with no buffer and a cursor of its own type: (3 · outer + 5 · k + matrix) mod 11.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Formula(DType);
+
+impl Loader for Formula {
+    fn dtype(&self) -> DType {
+        self.0
+    }
+
+    fn is_k_major(&self) -> bool {
+        true
+    }
+
+    fn has_vec8(&self) -> bool {
+        self.0 == DType::F16
+    }
+
+    fn bind(&self, _: Access) -> BoundLoader<'_> {
+        BoundLoader::new(*self, FormulaParams { period: 11 }, &[])
+    }
+}
+
+impl LoaderShader for Formula {
+    type Params = FormulaParams;
+
+    fn wgsl(&self) -> String {
+        "alias NAME_Cursor = vec3u;
+        fn NAME_start(matrix: u32) -> vec3u { return vec3u(0u, 0u, matrix); }
+        fn NAME_advance(at: vec3u, by: vec2u) -> vec3u { return at + vec3u(by, 0u); }
+        fn NAME_load(at: vec3u) -> f32 { return NAME_load_vec4(at).x; }
+        fn NAME_load_vec4(at: vec3u) -> vec4f {
+            return vec4f((dot(at, vec3u(3u, 5u, 1u)) + vec4u(0u, 5u, 10u, 15u)) % params.NAME.period);
+        }
+        fn NAME_vec8_cursor(corner: vec3u, at: vec2u) -> vec3u { return NAME_advance(corner, at); }
+        fn NAME_next_k_tile(at: vec3u, depth: u32) -> vec3u { return at + vec3u(0u, depth, 0u); }
+        fn NAME_load_vec8(at: vec3u, by: vec2u) -> vec4u {
+            let low = NAME_load_vec4(NAME_advance(at, by));
+            let high = NAME_load_vec4(NAME_advance(at, by + vec2u(0u, 4u)));
+            return vec4u(round_quad_f16(low), round_quad_f16(high));
+        }".into()
+    }
+}
+
+#[test]
+fn every_route_takes_another_loader() {
+    let Some(gpu) = open() else { return };
+    let tiled = Route::Tiled(Tiling::LARGE.compiled_for(&gpu.capabilities));
+    let mut cases = vec![(Route::Thin, DType::F32), (tiled, DType::F32)];
+    if let Some(cores) = gpu.capabilities.tensor_cores {
+        let route =
+            |is_split| Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split });
+        // Packed with a fallback, and loaded as it is.
+        cases.extend([(route(true), DType::F32), (route(false), DType::F16)]);
+    }
+    let ([m, k, n], encoder) = ([70, 75, 36], &mut Encoder::new(&gpu));
+    let values = Vec::from_iter((0..k * n).map(|i| (i * i % 7) as f32));
+    let buffer = encoder.stream().upload(bytemuck::cast_slice(&values)).unwrap();
+    let layouts = [
+        Layout::dense(&[2, 1, 1]).expand(&[2, m, k]),
+        Layout::dense(&[1, k, n]).expand(&[2, k, n]),
+    ];
+    let [_, b] = StridedLoader::pair([(&buffer, &layouts[1], DType::F32); 2]);
+    let expected = Vec::from_iter((0..2 * m * n).map(|at| {
+        let a = |i| ((3 * (at / n % m) + 5 * i + at / n / m) % 11) as f32;
+        (0..k).map(|i| a(i) * values[i * n + at % n]).sum::<f32>()
+    }));
+    for (route, dtype) in cases {
+        let a = Formula(dtype);
+        let problem = Problem::new([&a, &b], layouts.each_ref());
+        assert!(product(encoder, route, &problem) == expected, "{route:?} in {dtype}");
+    }
 }

@@ -3,7 +3,7 @@
 use super::reduce;
 use super::rows::{Call, Options, RowShader};
 use crate::Result;
-use crate::backend::gpu::runtime::GpuPass;
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::Source;
 use crate::ir::{Norm, Scalar};
 
@@ -11,24 +11,29 @@ use crate::ir::{Norm, Scalar};
 const BLOCK_VEC4S: usize = 32;
 const BLOCK_ROWS: usize = 32;
 
-pub(super) fn forward(pass: &mut GpuPass, norm: Norm, eps: Scalar, call: Call) {
-    call.encode_with(pass, Forward(norm), Options { eps: eps.to_f32(), ..Options::default() });
+pub(super) fn forward(encoder: &mut Encoder, norm: Norm, eps: Scalar, call: Call) {
+    call.encode_with(encoder, Forward(norm), Options { eps: eps.to_f32(), ..Options::default() });
 }
 
 /// For a second output, the same dispatch sums each block of rows, and a reduction adds those sums up.
-pub(super) fn backward(pass: &mut GpuPass, norm: Norm, call: Call) -> Result<()> {
+pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) -> Result<()> {
     let &[of_x, of_parameters] = call.outputs else {
-        call.encode(pass, Backward { norm, sums_row_blocks: false });
+        call.encode(encoder, Backward { norm, sums_row_blocks: false });
         return Ok(());
     };
     let [rows, width] = call.shape();
     let (blocks, sums) = (rows.div_ceil(BLOCK_ROWS), norm.parameters() * width);
-    let partials = (blocks > 1).then(|| pass.lease(4 * blocks * sums)).transpose()?;
+    let partials = (blocks > 1).then(|| encoder.allocate(4 * blocks * sums)).transpose()?;
     let outputs = &[of_x, partials.as_ref().unwrap_or(of_parameters)];
     let options = Options { eps: 0.0, extra_workgroups: blocks * width.div_ceil(4 * BLOCK_VEC4S) };
-    Call { outputs, ..call }.encode_with(pass, Backward { norm, sums_row_blocks: true }, options);
-    partials
-        .map_or(Ok(()), |partials| reduce::sum_rows(pass, partials, [blocks, sums], of_parameters))
+    Call { outputs, ..call }.encode_with(
+        encoder,
+        Backward { norm, sums_row_blocks: true },
+        options,
+    );
+    partials.map_or(Ok(()), |partials| {
+        reduce::sum_rows(encoder, partials, [blocks, sums], of_parameters)
+    })
 }
 
 fn common(shared: Source, norm: Norm) -> Source {

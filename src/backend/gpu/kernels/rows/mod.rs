@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::common::Teams;
 use crate::backend::Input;
-use crate::backend::gpu::runtime::{GpuPass, Memory};
-use crate::backend::gpu::shader::{Shader, Source, elements, quad_aligned};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, quad_aligned};
 use crate::ir::{DType, Layout};
 
 /// One kernel along rows. Its fields are its compile-time choices.
@@ -30,11 +30,25 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
     }
 }
 
+params! {
+    struct Params {
+        team: Teams,
+        rows: usize,
+        width: usize,
+        eps: f32,
+        /// A zero that no compiler can fold.
+        zero: u32,
+        extra_groups: usize,
+        /// For each input: its offset, its stride between rows, and its stride between columns.
+        views: Array<Strided> [4],
+    }
+}
+
 /// The arguments of a kernel along rows.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub inputs: &'a [Input<'a>],
-    pub outputs: &'a [&'a Memory],
+    pub outputs: &'a [&'a GpuBuffer],
     /// Of the first output.
     pub dtype: DType,
 }
@@ -53,18 +67,26 @@ impl Call<'_> {
         [0, 1].map(|axis| self.inputs[0].layout.shape[axis])
     }
 
-    pub fn encode(self, pass: &mut GpuPass, kernel: impl RowShader) {
-        self.encode_with(pass, kernel, Options::default());
+    pub fn encode(self, encoder: &mut Encoder, kernel: impl RowShader) {
+        self.encode_with(encoder, kernel, Options::default());
     }
 
-    pub fn encode_with<K: RowShader>(self, pass: &mut GpuPass, kernel: K, options: Options) {
+    pub fn encode_with<K: RowShader>(self, encoder: &mut Encoder, kernel: K, options: Options) {
         let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
-        let teams = Teams::ample(rows, width, pass.capabilities().width);
-        let mut params =
-            teams.params().sizes([rows, width]).bits([eps.to_bits(), 0]).sizes([extra_workgroups]);
-        for Input { layout, .. } in self.inputs {
-            params = params.align().sizes([layout.offset]).strides(layout.strides.iter().copied());
-        }
+        let teams = Teams::ample(rows, width, encoder.capabilities().multiprocessors);
+        let view = |Input { layout, .. }: &Input| {
+            Strided::new(layout.offset, layout.strides.iter().copied())
+        };
+        let views = self.inputs.iter().map(view).collect();
+        let params = Params {
+            team: teams,
+            rows,
+            width,
+            eps,
+            zero: 0,
+            extra_groups: extra_workgroups,
+            views,
+        };
         let read =
             |input: &Input| (input.dtype, K::READS_VECTORS && is_aligned(input.layout, width));
         let shader = Rows {
@@ -73,9 +95,9 @@ impl Call<'_> {
             inputs: self.inputs.iter().map(read).collect(),
             output: K::STORES_VECTORS.then_some((self.dtype, K::is_output_aligned(width))),
         };
-        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::memory).collect();
+        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::gpu_buffer).collect();
         let workgroups = extra_workgroups + teams.groups(rows);
-        pass.dispatch(shader, &buffers, self.outputs, &params, workgroups);
+        encoder.dispatch(shader, &buffers, self.outputs, &params, workgroups);
     }
 }
 
@@ -92,6 +114,7 @@ struct Rows<K> {
 
 impl<K: RowShader> Shader for Rows<K> {
     const NAME: &str = K::NAME;
+    type Params = Params;
 
     fn source(&self) -> Source {
         let mut source = Source::new()
