@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
 use tapegrad::prelude::*;
-use tapegrad::{GpuOptions, io};
+use tapegrad::{GpuOptions, PanicKind, io};
 
 pub use crate::devices::both;
 
@@ -90,6 +90,7 @@ pub struct Panic {
     pub message: String,
     /// `file:line:`
     pub place: String,
+    pub kind: Option<PanicKind>,
 }
 
 /// Runs `body`, and returns its panic instead of printing it.
@@ -107,7 +108,8 @@ pub fn caught<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
             }
             let place = info.location().map(|at| format!("{}:{}:", at.file(), at.line()));
             let message = info.payload_as_str().unwrap_or_default().into();
-            LAST.set(Some(Panic { message, place: place.unwrap_or_default() }));
+            let kind = PanicKind::of(info.payload());
+            LAST.set(Some(Panic { message, place: place.unwrap_or_default(), kind }));
         }));
     });
     let was_catching = IS_CATCHING.replace(true);
@@ -116,14 +118,15 @@ pub fn caught<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
     outcome.map_err(|_| LAST.take().unwrap())
 }
 
-/// `mistake`, which is on the caller's line, must panic with `expected` and blame that line.
+/// `mistake`, which is on the caller's line, must panic with `expected` and a kind, and blame that line.
 #[track_caller]
 pub fn refuses<T>(expected: &str, mistake: impl FnOnce() -> T) {
     let caller = std::panic::Location::caller();
     let here = format!("{}:{}:", caller.file(), caller.line());
-    let Panic { message, place } = caught(mistake).err().expect("a panic");
+    let Panic { message, place, kind } = caught(mistake).err().expect("a panic");
     assert!(message.contains(expected), "{message:?} lacks {expected:?}");
     assert!(place == here || message.contains(&here), "{message:?} blames {place}, not {here}");
+    assert!(kind.is_some(), "{message:?} has no kind");
 }
 
 /// The warnings that `body` gives on this thread.

@@ -123,7 +123,7 @@ fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, 
     for device in devices {
         let fuses = !is_software(&device);
         for row in &rows {
-            if let Err(Panic { message, place }) =
+            if let Err(Panic { message, place, .. }) =
                 caught(|| tapegrad::with_fusion(fuses, || check(row, &device)))
             {
                 failures.push(format!("{} on {device}: {message} ({place})", row.name));

@@ -92,8 +92,9 @@ impl Row {
     fn attempt(&self, inputs: &[Tensor], context: &str) -> Option<Tensor> {
         match caught(|| (self.op)(inputs)) {
             Ok(output) => in_f64(&output).to_vec::<f64>().is_ok().then_some(output),
-            Err(Panic { message, place }) => {
+            Err(Panic { message, place, kind }) => {
                 assert!(place.contains("table/rows.rs"), "{context}: {message:?} blames {place}");
+                assert!(kind.is_some(), "{context}: {message:?} has no kind");
                 None
             }
         }
@@ -199,7 +200,10 @@ fn bad_inputs_are_refused_at_the_callers_line_or_at_the_next_read() {
                     let fault = in_f64(&output).to_vec::<f64>().expect_err(bad.message);
                     format!("{fault}")
                 }
-                Err(Panic { message, place }) if !bad.is_fault => format!("{message} at {place}"),
+                Err(Panic { message, place, kind }) if !bad.is_fault => {
+                    assert!(kind.is_some(), "{message:?} has no kind");
+                    format!("{message} at {place}")
+                }
                 other => panic!(
                     "{:?} was due, not {:?}",
                     bad.message,

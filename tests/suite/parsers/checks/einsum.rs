@@ -52,9 +52,9 @@ pub fn check(input: &[u8]) -> bool {
             true
         }
         (Ok(_), None) => panic!("{equation:?} is wrong for {shapes:?}, but is accepted"),
-        (Err(Panic { message, place }), problem) => {
+        (Err(Panic { message, place, kind }), problem) => {
             let is_clear = message.starts_with("einsum: cannot apply") && place.contains(file!());
-            assert!(is_clear && problem.is_none(), "{place} {message}");
+            assert!(is_clear && kind.is_some() && problem.is_none(), "{place} {message}");
             false
         }
     }
