@@ -48,6 +48,8 @@ pub mod optim;
 
 pub mod distributed;
 
+mod models;
+
 pub use autograd::backward::BackwardOptions;
 pub use autograd::gradients::{GradientKey, Gradients};
 pub use autograd::guard::ContextGuard;

@@ -124,12 +124,12 @@ impl Module for MultiheadAttention {
 }
 
 /// From `[.., positions, heads · size]` to `[.., heads, positions, size]`.
-pub(super) fn split_heads(x: &Tensor, heads: usize) -> Tensor {
+pub(crate) fn split_heads(x: &Tensor, heads: usize) -> Tensor {
     let (outer, width) = x.shape().split_at(x.ndim() - 1);
     x.reshape([outer, &[heads, width[0] / heads]].concat()).transpose(-3, -2)
 }
 
 /// Undoes [`split_heads`].
-pub(super) fn join_heads(x: &Tensor) -> Tensor {
+pub(crate) fn join_heads(x: &Tensor) -> Tensor {
     x.transpose(-3, -2).flatten(-2, -1)
 }

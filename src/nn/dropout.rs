@@ -38,7 +38,7 @@ impl Dropout {
     }
 
     /// `options`, with this dropout on the weights of attention to `x`.
-    pub(super) fn of_weights(&self, options: AttentionOptions, x: &Tensor) -> AttentionOptions {
+    pub(crate) fn of_weights(&self, options: AttentionOptions, x: &Tensor) -> AttentionOptions {
         match self.mode.is_training() && self.p > 0.0 {
             true => options.dropout(self.p, &self.rng.on(x.device())),
             false => options,

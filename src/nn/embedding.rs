@@ -47,7 +47,7 @@ impl Embedding {
     }
 
     #[track_caller]
-    pub(super) fn zero_padding(&self) {
+    pub(crate) fn zero_padding(&self) {
         let (Some(index), table) = (self.padding_idx, Tensor::from(self.weight.array())) else {
             return;
         };

@@ -18,7 +18,7 @@ pub struct Linear {
     activation: Option<Activation>,
     /// GPT-2 stores its weights as `[inputs, outputs]`.
     pub(super) is_transposed: bool,
-    pub(super) adapter: AdapterSlot,
+    pub(crate) adapter: AdapterSlot,
 }
 
 impl Linear {
@@ -40,7 +40,7 @@ impl Linear {
         Self { weight, bias, activation: None, is_transposed: false, adapter }
     }
 
-    pub(super) fn transposed(self) -> Self {
+    pub(crate) fn transposed(self) -> Self {
         Self { is_transposed: true, ..self }
     }
 

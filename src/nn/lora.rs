@@ -109,7 +109,7 @@ impl Lora {
         _ = Self::try_merge(model);
     }
 
-    pub(super) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
+    pub(crate) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
         let mut layers = Vec::from_iter(offers::<Target>(model).into_iter().map(|(_, own)| own));
         layers.sort_by_key(|layer| Arc::as_ptr(&layer.slot));
         layers.dedup_by_key(|layer| Arc::as_ptr(&layer.slot));
@@ -194,7 +194,7 @@ impl Module for Adapter {
 
 /// Where a layer keeps its adapter. Clones share it, as they do the weight that it is merged into.
 #[derive(Debug, Default)]
-pub(super) struct AdapterSlot {
+pub(crate) struct AdapterSlot {
     slot: Arc<RwLock<Option<Adapter>>>,
     /// The layer's, for an adapter that is attached later.
     mode: TrainingMode,

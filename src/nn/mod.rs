@@ -29,7 +29,6 @@ pub mod init;
 mod kv_cache;
 mod linear;
 mod linear_cross_entropy;
-mod lm;
 mod lora;
 mod loss;
 mod norm;
@@ -41,6 +40,7 @@ mod sequential;
 mod transformer;
 
 pub use attention::MultiheadAttention;
+pub(crate) use attention::{join_heads, split_heads};
 pub use batch_norm::BatchNorm;
 pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d};
 pub use cross_entropy::{CrossEntropyLoss, NllLoss, cross_entropy, nll_loss};
@@ -49,7 +49,6 @@ pub use embedding::Embedding;
 pub use kv_cache::KvCache;
 pub use linear::{Linear, SwiGlu};
 pub use linear_cross_entropy::linear_cross_entropy;
-pub use lm::CausalLm;
 pub use lora::Lora;
 pub use loss::{
     BceLoss, BceWithLogitsLoss, HuberLoss, KlDivLoss, L1Loss, MseLoss, Reduction,
@@ -63,3 +62,6 @@ pub use recurrent::{Gru, Lstm, RnnOptions};
 pub use rope::Rope;
 pub use sequential::{Layer, Sequential};
 pub use transformer::TransformerEncoderLayer;
+
+// Only its public path is here: no layer uses `models`.
+pub use crate::models::CausalLm;

@@ -44,7 +44,7 @@ impl Rope {
         Self { uploaded: Arc::new(frequencies.clone().into()), frequencies, is_interleaved: false }
     }
 
-    pub(super) fn frequencies(head_size: usize, base: f64) -> Vec<f64> {
+    pub(crate) fn frequencies(head_size: usize, base: f64) -> Vec<f64> {
         (0..head_size).step_by(2).map(|i| base.powf(-(i as f64) / head_size as f64)).collect()
     }
 

@@ -39,7 +39,9 @@ fn public_ops(path: &Path, found: &mut BTreeSet<String>) {
 
 fn all_ops() -> BTreeSet<String> {
     let mut ops = BTreeSet::new();
-    ["src/ops", "src/nn"].iter().for_each(|folder| public_ops(folder.as_ref(), &mut ops));
+    ["src/ops", "src/nn", "src/models"]
+        .iter()
+        .for_each(|folder| public_ops(folder.as_ref(), &mut ops));
     assert!(READS.iter().all(|&read| ops.remove(read)), "the sources were not understood");
     ops
 }

@@ -1,24 +1,19 @@
-//! Language models in the form that Hugging Face publishes.
-
-mod config;
-mod gpt2;
-mod llama;
+//! Decoder-only language models: loading, saving and their loss.
 
 use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use self::config::{Checked, Config, MAX_PARAMETERS};
-use self::gpt2::Gpt2;
-use self::llama::Llama;
-use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
+use super::config::{Checked, Config, MAX_PARAMETERS};
+use super::gpt2::Gpt2;
+use super::llama::Llama;
+use super::past::Past;
+use super::zeros;
 use crate::io::{self, LoadOptions, Safetensors, draft, file, format_error, io_error};
 use crate::module::{expose, is_captured};
-use crate::{
-    AttentionOptions, DType, Device, Error, Generator, Module, ModuleExt, Param, Result, Tensor,
-    Visitor,
-};
+use crate::nn::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
+use crate::{DType, Error, Generator, Module, ModuleExt, Result, Tensor, Visitor};
 
 const CONFIG: &str = "config.json";
 /// Constants that older versions of `transformers` saved with the weights.
@@ -257,29 +252,4 @@ impl Body {
             Self::Llama(body) => &body.embed_tokens,
         }
     }
-}
-
-/// The positions before those of a forward pass.
-struct Past<'a> {
-    len: usize,
-    cache: Option<&'a mut KvCache>,
-}
-
-impl Past<'_> {
-    fn causal(&self) -> AttentionOptions {
-        AttentionOptions::new().causal(true).first_query(self.len)
-    }
-
-    /// A layer's earlier keys and values, followed by these.
-    #[track_caller]
-    fn with(&mut self, layer: usize, keys: Tensor, values: Tensor) -> (Tensor, Tensor) {
-        match &mut self.cache {
-            Some(cache) => cache.append(layer, &keys, &values),
-            None => (keys, values),
-        }
-    }
-}
-
-fn zeros(shape: impl AsRef<[usize]>, device: &Device) -> Param {
-    Param::new(Tensor::zeros(shape, device))
 }

@@ -1,10 +1,10 @@
 //! GPT-2, with the names and layouts of `transformers`.
 
 use super::config::{Checked, Config, Nonlinearity};
-use super::{Past, zeros};
+use super::past::Past;
+use super::zeros;
 use crate::module::expose;
-use crate::nn::attention::{join_heads, split_heads};
-use crate::nn::{Dropout, Embedding, LayerNorm, Linear};
+use crate::nn::{Dropout, Embedding, LayerNorm, Linear, join_heads, split_heads};
 use crate::{Generator, Module, Tensor};
 
 #[derive(Clone, Debug, Module)]

@@ -5,10 +5,10 @@ use std::f64::consts::TAU;
 use serde_json::json;
 
 use super::config::{Checked, Config, MAX_SIZE, Nonlinearity};
-use super::{Past, zeros};
+use super::past::Past;
+use super::zeros;
 use crate::module::expose;
-use crate::nn::attention::{join_heads, split_heads};
-use crate::nn::{Dropout, Embedding, Linear, RmsNorm, Rope};
+use crate::nn::{Dropout, Embedding, Linear, RmsNorm, Rope, join_heads, split_heads};
 use crate::{Generator, Module, Tensor};
 
 const MAX_HEAD_SIZE: usize = 4096;
