@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use serde::Deserialize;
 use tapegrad::{nn, prelude::*};
 
 use crate::eval::PIECE;
@@ -94,11 +95,18 @@ fn emit(text: &str) -> Result<bool> {
 
 /// The token or tokens of a setting, from the first file that has it.
 fn special_tokens(folder: &Path, setting: &str) -> Vec<i32> {
-    let in_file = |name: &str| {
-        let config = read_json(&folder.join(name)).ok()?;
-        let value = config.get(setting).filter(|value| !value.is_null())?;
-        let listed = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        listed.iter().map(|id| id.as_i64()?.try_into().ok()).collect()
-    };
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Tokens {
+        One(i32),
+        Many(Vec<i32>),
+    }
+    let in_file =
+        |name: &str| match Tokens::deserialize(read_json(&folder.join(name)).ok()?.get(setting)?)
+            .ok()?
+        {
+            Tokens::One(id) => Some(vec![id]),
+            Tokens::Many(ids) => Some(ids),
+        };
     ["generation_config.json", "config.json"].into_iter().find_map(in_file).unwrap_or_default()
 }

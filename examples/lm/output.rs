@@ -154,11 +154,14 @@ pub fn read_json(path: &Path) -> Result<Value> {
 
 /// Writes a file whole or not at all.
 pub fn replace(path: &Path, contents: &mut impl Read) -> Result<()> {
-    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-    let written = File::create(&draft).and_then(|mut file| {
+    let mut write = || {
+        // `File::create_new` gives ordinary permissions, where `tempfile`'s own are private.
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let mut file =
+            tempfile::Builder::new().suffix(".part").make_in(folder, |x| File::create_new(x))?;
         std::io::copy(contents, &mut file)?;
-        file.sync_all()
-    });
-    let outcome = written.and_then(|()| fs::rename(&draft, path));
-    Ok(outcome.inspect_err(|_| _ = fs::remove_file(&draft)).map_err(about(path))?)
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|refusal| refusal.error)
+    };
+    Ok(write().map_err(about(path))?)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::{Parser, ValueEnum, value_parser};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use tapegrad::Precision;
 
@@ -11,38 +12,46 @@ use crate::{Result, about, text};
 /// Tells our file of settings from any other tool's.
 pub const MARK: &str = "tapegrad_lm";
 
-#[derive(Clone, Debug, Parser)]
+#[derive(Clone, Debug, Parser, Serialize)]
 pub struct Settings {
     /// A Hugging Face folder or a name on the hub [default: a small byte-level GPT, from scratch]
     #[arg(long, value_name = "M")]
     pub model: Option<String>,
     /// The step at which to stop, those before a resumption included [default: 1000]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[serde(serialize_with = "as_text")]
     pub steps: Option<u32>,
     /// The tokens that each example predicts [default: 128, or the model's context if that is less]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    #[serde(serialize_with = "as_text")]
     pub context: Option<u32>,
     /// The examples of a step, over all ranks [default: 8]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1 << 16))]
+    #[serde(serialize_with = "as_text")]
     pub batch: Option<u32>,
     /// The learning rate [default: 1e-3 from scratch, 5e-5 to fine-tune, 5e-4 with LoRA]
     #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = non_negative)]
+    #[serde(serialize_with = "as_text")]
     pub lr: Option<f64>,
     /// Train only adapters of this rank, which are merged into the saved weights
     #[arg(long, value_name = "RANK", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=4096))]
+    #[serde(serialize_with = "as_text")]
     pub lora: Option<u32>,
     /// The width of a model from scratch, which has 4 layers and 4 heads [default: 128]
     #[arg(long, value_name = "N", allow_negative_numbers = true, conflicts_with = "model", value_parser = width)]
+    #[serde(serialize_with = "as_text")]
     pub width: Option<u32>,
     /// The arithmetic of matmuls; mixed also scales the loss [default: f32]
     #[arg(long, value_name = "P")]
     pub precision: Option<Mode>,
     /// Seeds new weights, dropout and the order of the examples [default: 0]
     #[arg(long, allow_negative_numbers = true)]
+    #[serde(serialize_with = "as_text")]
     pub seed: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Mode {
     Strict,
     F32,
@@ -96,22 +105,9 @@ impl Settings {
 
     /// Each flag's value as text, or null.
     pub fn to_json(&self) -> Value {
-        fn shown(value: Option<impl ToString>) -> Option<String> {
-            value.map(|value| value.to_string())
-        }
-        let precision = self.precision.and_then(|mode| mode.to_possible_value());
-        json!({
-            MARK: 1,
-            "model": self.model,
-            "steps": shown(self.steps),
-            "context": shown(self.context),
-            "batch": shown(self.batch),
-            "lr": shown(self.lr),
-            "lora": shown(self.lora),
-            "width": shown(self.width),
-            "precision": shown(precision.as_ref().map(|mode| mode.get_name())),
-            "seed": shown(self.seed),
-        })
+        let mut saved = json!(self);
+        saved[MARK] = json!(1);
+        saved
     }
 
     /// The settings at `path`. Of those given again, only the steps may differ.
@@ -134,6 +130,14 @@ impl Settings {
         }
         Ok(Self { steps: self.steps.or(saved.steps), ..saved })
     }
+}
+
+/// As it would be typed, so that a saved run is read back by the flags' own parsers.
+fn as_text<S: Serializer>(
+    value: &Option<impl ToString>,
+    to: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    value.as_ref().map(ToString::to_string).serialize(to)
 }
 
 fn width(text: &str) -> std::result::Result<u32, &'static str> {

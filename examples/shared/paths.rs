@@ -1,8 +1,9 @@
 //! Keeping a program's outputs from overwriting its inputs, or each other.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::Value;
+use serde::Deserialize;
 
 /// As on Linux.
 const MAX_LINKS: usize = 40;
@@ -64,14 +65,15 @@ pub fn weight_files(path: &Path) -> Vec<PathBuf> {
 }
 
 fn shards(index: &Path) -> Option<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
     if index.extension()? != "json" || !index.is_file() {
         return None;
     }
-    // Without a byte-order mark, or the zeros of UTF-16.
-    let text = std::fs::read(index).ok()?.into_iter().skip_while(|&byte| byte != b'{');
-    let text = Vec::from_iter(text.filter(|&byte| byte != 0));
-    let listed: Value = serde_json::from_slice(&text).ok()?;
-    let names = listed["weight_map"].as_object()?.values().filter_map(Value::as_str);
-    let names = std::collections::BTreeSet::from_iter(names);
+    let bytes = std::fs::read(index).ok()?;
+    let Index { weight_map } = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).ok()?;
+    let names = BTreeSet::from_iter(weight_map.values());
     Some(names.iter().map(|name| index.with_file_name(name)).collect())
 }

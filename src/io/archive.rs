@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::reader::{Entry, Reader};
 use super::{file, format_error, io_error};
@@ -12,6 +13,12 @@ use crate::Result;
 
 /// What a Hugging Face folder holds, in the order in which `transformers` looks for it.
 const IN_A_FOLDER: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
+
+#[derive(Deserialize)]
+struct Index {
+    /// Each tensor's shard.
+    weight_map: Map<String, Value>,
+}
 
 pub(super) struct Archive {
     /// The file, or the index.
@@ -36,11 +43,11 @@ impl Archive {
     }
 
     fn of_index(path: &Path) -> Result<Self> {
-        let Some(Value::Object(listed)) = file::read_json(path)?.remove("weight_map") else {
+        let Ok(Index { weight_map }) = Index::deserialize(file::read_json(path)?) else {
             return Err(format_error(path, "this is not an index of shards: it has no weight_map"));
         };
         let (mut shards, mut places, mut numbers) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
-        for (name, shard) in &listed {
+        for (name, shard) in &weight_map {
             let Some(shard) = shard.as_str().and_then(inside) else {
                 let shard = file::shown(shard);
                 let reason = format!("the shard of {name:?} is {shard}, not a file in this folder");

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use serde_json::{Map, Value};
 
 use super::{format_error, io_error};
@@ -59,20 +60,20 @@ pub(crate) fn read_json(path: &Path) -> Result<Map<String, Value>> {
 }
 
 pub(crate) fn parse_json(bytes: &[u8]) -> Result<Map<String, Value>, String> {
-    let text = match bytes {
-        [] => return Err("the file is empty".into()),
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest,
-        [0xff, 0xfe, rest @ ..] => &from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => &from_utf16(rest, u16::from_be_bytes),
-        _ => bytes,
+    if bytes.is_empty() {
+        return Err("the file is empty".into());
+    }
+    // This follows a byte-order mark, and removes it.
+    let (text, encoding, is_damaged) = UTF_8.decode(bytes);
+    let reason = match serde_json::from_str(&text) {
+        Ok(json) if !is_damaged => return Ok(json),
+        Err(error) if error.is_data() => "this is JSON, but not an object".into(),
+        Err(error) if !is_damaged => format!("this is not valid JSON: {error}"),
+        _ => format!("this is not valid JSON: it has bytes that are not {}", encoding.name()),
     };
-    serde_json::from_slice(text).map_err(|error| {
-        match impostor(text).filter(|_| !text.trim_ascii_start().starts_with(b"{")) {
-            Some(what) => format!("this is not JSON, but {what}"),
-            None if error.is_data() => "this is JSON, but not an object".into(),
-            None => format!("this is not valid JSON: {error}"),
-        }
-    })
+    let other = impostor(bytes).or(impostor(text.as_bytes()));
+    let other = other.filter(|_| !text.trim_ascii_start().starts_with('{'));
+    Err(other.map_or(reason, |what| format!("this is not JSON, but {what}")))
 }
 
 /// A value from a file, made short and safe to print.
@@ -81,9 +82,4 @@ pub(crate) fn shown(value: &Value) -> String {
     let text = value.to_string();
     let printable = text.chars().map(|c| if c.is_control() { '?' } else { c });
     printable.take(LONGEST).chain(text.chars().nth(LONGEST).map(|_| '…')).collect()
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
-    let units = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit));
-    String::from_utf16_lossy(&units).into_bytes()
 }

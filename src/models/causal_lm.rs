@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::config::{Checked, Config, MAX_PARAMETERS};
+use super::config::{self, Checked, Flag, Json, Number, Text, parse_one};
 use super::gpt2::Gpt2;
 use super::llama::Llama;
 use super::past::Past;
@@ -16,6 +16,8 @@ use crate::nn::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cr
 use crate::{DType, Error, Generator, Module, ModuleExt, Result, Tensor, Visitor};
 
 const CONFIG: &str = "config.json";
+/// The largest Llama has 0.4 of this.
+const MAX_PARAMETERS: u128 = 1_000_000_000_000;
 /// Constants that older versions of `transformers` saved with the weights.
 const LEFTOVERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"];
 
@@ -38,7 +40,7 @@ const LEFTOVERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", "rotary_emb.inv
 pub struct CausalLm {
     body: Body,
     lm_head: Linear,
-    config: Map<String, Value>,
+    config: Json,
 }
 
 #[derive(Clone, Debug)]
@@ -93,7 +95,8 @@ impl CausalLm {
     pub fn from_config(json: &str, rng: &Generator) -> Result<Self> {
         let refuse = |reason: String| format_error(Path::new(CONFIG), reason);
         let config = file::parse_json(json.as_bytes()).map_err(refuse)?;
-        let spread = Config(&config).number("initializer_range", 0.02).map_err(refuse)?;
+        let spread = parse_one(&config, "initializer_range").map_err(refuse)?;
+        let Number(spread) = spread.unwrap_or(Number(0.02));
         let model = Self::blank(config, rng).map_err(refuse)?;
         for (name, param) in model.named_parameters().iter().filter(|(_, x)| x.shape().len() == 2) {
             // GPT-2 keeps the sum over its branches as large as one.
@@ -208,18 +211,19 @@ impl CausalLm {
     }
 
     /// With weights of zero, which take no memory.
-    fn blank(settings: Map<String, Value>, rng: &Generator) -> Checked<Self> {
-        let config = Config(&settings);
-        let (body, is_tied_by_default) = match config.text("model_type", "")? {
-            "gpt2" => (Body::Gpt2(Gpt2::new(config, rng)?), true),
-            "llama" => (Body::Llama(Llama::new(config, rng)?), false),
-            _ => return Err(config.unsupported("model_type") + "; gpt2 and llama are"),
+    fn blank(json: Json, rng: &Generator) -> Checked<Self> {
+        let Text(model_type) = parse_one(&json, "model_type")?.unwrap_or_default();
+        let (body, is_tied_by_default) = match &*model_type {
+            "gpt2" => (Body::Gpt2(Gpt2::new(&json, rng)?), true),
+            "llama" => (Body::Llama(Llama::new(&json, rng)?), false),
+            _ => return Err(config::unsupported(&json, "model_type") + "; gpt2 and llama are"),
         };
-        config.expect_a_plain_decoder()?;
+        config::expect_a_plain_decoder(&json)?;
         let table = &body.embedding().weight;
-        let is_tied = config.flag("tie_word_embeddings", is_tied_by_default)?;
+        let Flag(is_tied) =
+            parse_one(&json, "tie_word_embeddings")?.unwrap_or(Flag(is_tied_by_default));
         let head = if is_tied { table.clone() } else { zeros(table.shape(), rng.device()) };
-        let model = Self { body, lm_head: Linear::from_parts(head, None), config: settings };
+        let model = Self { body, lm_head: Linear::from_parts(head, None), config: json };
         match model.parameters().iter().map(|param| param.array().count() as u128).sum() {
             ..=MAX_PARAMETERS => Ok(model),
             count => Err(format!("it asks for {count} parameters; the limit is {MAX_PARAMETERS}")),

@@ -1,130 +1,120 @@
-//! Reading `config.json`. Each error names its setting.
+//! Reading `config.json` into a model's own struct, which derives `Deserialize` and whose `Default` has
+//! the defaults of `transformers`. The types here check its fields. Each error names its setting.
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::MapDeserializer;
 use serde_json::{Map, Value, json};
 
 use crate::Tensor;
-use crate::io::file;
+use crate::io::file::shown;
 
 /// Far above any published model's, and low enough that no product of two overflows.
 pub(super) const MAX_SIZE: usize = 1 << 24;
 const MAX_LAYERS: usize = 1024;
-/// The largest Llama has 0.4 of this.
-pub(super) const MAX_PARAMETERS: u128 = 1_000_000_000_000;
 
+pub(super) type Json = Map<String, Value>;
 pub(super) type Checked<T> = Result<T, String>;
-pub(super) type Nonlinearity = fn(&Tensor) -> Tensor;
 
-/// A setting that is absent or null has the default of `transformers`.
-#[derive(Clone, Copy)]
-pub(super) struct Config<'a>(pub &'a Map<String, Value>);
+/// A setting that is null counts as absent. Of each `(name, alias)`, the name wins where a file has
+/// both, which serde alone would refuse.
+pub(super) fn parse<T: DeserializeOwned>(json: &Json, aliases: &[(&str, &str)]) -> Checked<T> {
+    let is_hidden =
+        |key: &str| aliases.iter().any(|&(name, alias)| key == alias && get(json, name).is_some());
+    let settings = json.iter().map(|(key, value)| (key.as_str(), value));
+    let settings = settings.filter(|(key, value)| !value.is_null() && !is_hidden(key));
+    serde_path_to_error::deserialize(MapDeserializer::<_, serde_json::Error>::new(settings))
+        .map_err(|error| format!("{} {}", error.path(), error.inner()))
+}
 
-impl<'a> Config<'a> {
-    pub fn get(self, name: &str) -> Option<&'a Value> {
-        self.0.get(name).filter(|value| !value.is_null())
-    }
+/// One setting, for where its name, or whether it counts, depends on another.
+pub(super) fn parse_one<T: DeserializeOwned>(json: &Json, name: &str) -> Checked<Option<T>> {
+    get(json, name).map(T::deserialize).transpose().map_err(|error| format!("{name} {error}"))
+}
 
-    /// The first of two spellings that is present.
-    pub fn either<'n>(self, name: &'n str, other: &'n str) -> &'n str {
-        if self.get(name).is_some() { name } else { other }
-    }
+/// Defines types whose errors say what the value must be, to follow the setting's name.
+macro_rules! setting_types {
+    ($($name:ident($inner:ty): $expected:literal, $convert:expr;)*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(try_from = "Value")]
+        pub(super) struct $name(pub $inner);
 
-    pub fn size(self, name: &str, default: usize) -> Checked<usize> {
-        self.up_to(MAX_SIZE, name, default)
-    }
+        impl TryFrom<Value> for $name {
+            type Error = String;
 
-    pub fn layers(self, name: &str, default: usize) -> Checked<usize> {
-        self.up_to(MAX_LAYERS, name, default)
-    }
+            fn try_from(value: Value) -> Checked<Self> {
+                let convert: fn(&Value) -> Option<$inner> = $convert;
+                let invalid = || format!("must be {}, but is {}", $expected, shown(&value));
+                convert(&value).map(Self).ok_or_else(invalid)
+            }
+        }
+    )*};
+}
 
-    pub fn up_to(self, limit: usize, name: &str, default: usize) -> Checked<usize> {
-        self.read(name, default, &format!("a whole number from 1 to {limit}"), |value| {
-            usize::try_from(value.as_u64()?).ok().filter(|size| (1..=limit).contains(size))
-        })
-    }
+setting_types! {
+    Size(usize): "a whole number from 1 to 16777216", |x| up_to(MAX_SIZE, x);
+    Layers(usize): "a whole number from 1 to 1024", |x| up_to(MAX_LAYERS, x);
+    Number(f64): "a number from 0 to 1e30", |x| x.as_f64().filter(|x| (0.0..=1e30).contains(x));
+    Rate(f64): "a number from 0 to 1", |x| x.as_f64().filter(|x| (0.0..=1.0).contains(x));
+    Flag(bool): "true or false", Value::as_bool;
+    Text(String): "text", |x| x.as_str().map(String::from);
+    Section(Json): "an object", |x| x.as_object().cloned();
+}
 
-    pub fn number(self, name: &str, default: f64) -> Checked<f64> {
-        self.read(name, default, "a number from 0 to 1e30", |value| {
-            value.as_f64().filter(|number| (0.0..=1e30).contains(number))
-        })
-    }
+fn up_to(limit: usize, value: &Value) -> Option<usize> {
+    usize::try_from(value.as_u64()?).ok().filter(|size| (1..=limit).contains(size))
+}
 
-    pub fn rate(self, name: &str, default: f64) -> Checked<f64> {
-        self.read(name, default, "a number from 0 to 1", |value| {
-            value.as_f64().filter(|rate| (0.0..=1.0).contains(rate))
-        })
-    }
+/// An activation function, by its name in `transformers`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Text")]
+pub(super) struct Nonlinearity(pub fn(&Tensor) -> Tensor);
 
-    pub fn flag(self, name: &str, default: bool) -> Checked<bool> {
-        self.read(name, default, "true or false", Value::as_bool)
-    }
+impl TryFrom<Text> for Nonlinearity {
+    type Error = String;
 
-    pub fn text(self, name: &str, default: &'a str) -> Checked<&'a str> {
-        self.read(name, default, "text", Value::as_str)
-    }
-
-    pub fn section(self, name: &str) -> Checked<Option<Self>> {
-        self.read(name, None, "an object", |value| Some(Some(Self(value.as_object()?))))
-    }
-
-    pub fn nonlinearity(self, name: &str, default: &'a str) -> Checked<Nonlinearity> {
-        Ok(match self.text(name, default)? {
+    fn try_from(Text(name): Text) -> Checked<Self> {
+        Ok(Self(match &*name {
             "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Tensor::gelu_tanh,
             "gelu" => Tensor::gelu,
             "relu" => Tensor::relu,
             "silu" | "swish" => Tensor::silu,
             "tanh" => Tensor::tanh,
-            _ => return Err(self.unsupported(name)),
-        })
+            _ => return Err(format!("is {}, which is not supported", shown(&name.into()))),
+        }))
     }
+}
 
-    /// Refuses a setting that is present with any other value.
-    pub fn expect(self, name: &str, supported: Value) -> Checked<()> {
-        let is_same_number =
-            |value: &Value| value.is_number() && value.as_f64() == supported.as_f64();
-        match self.get(name) {
-            Some(value) if *value != supported && !is_same_number(value) => {
-                Err(self.unsupported(name))
-            }
-            _ => Ok(()),
+/// Refuses what any kind of model may ask for.
+pub(super) fn expect_a_plain_decoder(json: &Json) -> Checked<()> {
+    expect(json, "quantization_config", Value::Null)?;
+    expect(json, "transformers_weights", Value::Null)?;
+    expect(json, "auto_map", json!({}))?;
+    expect(json, "pruned_heads", json!({}))?;
+    expect(json, "add_cross_attention", json!(false))?;
+    expect(json, "is_encoder_decoder", json!(false))?;
+    expect(json, "is_causal", json!(true))?;
+    expect(json, "sliding_window", Value::Null)?;
+    expect(json, "attention_chunk_size", Value::Null)?;
+    let layers = get(json, "layer_types").and_then(Value::as_array).map_or(0, Vec::len);
+    expect(json, "layer_types", json!(vec!["full_attention"; layers]))
+}
+
+/// Refuses a setting that is present with any other value.
+pub(super) fn expect(json: &Json, name: &str, supported: Value) -> Checked<()> {
+    let is_same_number = |value: &Value| value.is_number() && value.as_f64() == supported.as_f64();
+    match get(json, name) {
+        Some(value) if *value != supported && !is_same_number(value) => {
+            Err(unsupported(json, name))
         }
+        _ => Ok(()),
     }
+}
 
-    /// Refuses what any kind of model may ask for.
-    pub fn expect_a_plain_decoder(self) -> Checked<()> {
-        self.expect("quantization_config", Value::Null)?;
-        self.expect("transformers_weights", Value::Null)?;
-        self.expect("auto_map", json!({}))?;
-        self.expect("pruned_heads", json!({}))?;
-        self.expect("add_cross_attention", json!(false))?;
-        self.expect("is_encoder_decoder", json!(false))?;
-        self.expect("is_causal", json!(true))?;
-        self.expect("sliding_window", Value::Null)?;
-        self.expect("attention_chunk_size", Value::Null)?;
-        let kinds = self.get("layer_types").map(Value::as_array);
-        match kinds
-            .is_none_or(|all| all.is_some_and(|all| all.iter().all(|x| x == "full_attention")))
-        {
-            true => Ok(()),
-            false => Err(self.unsupported("layer_types")),
-        }
-    }
+pub(super) fn unsupported(json: &Json, name: &str) -> String {
+    format!("{name} is {}, which is not supported", get(json, name).map_or("absent".into(), shown))
+}
 
-    pub fn unsupported(self, name: &str) -> String {
-        format!("{name} is {}, which is not supported", self.shown(name))
-    }
-
-    fn read<T>(
-        self,
-        name: &str,
-        default: T,
-        expected: &str,
-        parse: impl FnOnce(&'a Value) -> Option<T>,
-    ) -> Checked<T> {
-        let invalid = || format!("{name} must be {expected}, but is {}", self.shown(name));
-        self.get(name).map_or(Some(default), parse).ok_or_else(invalid)
-    }
-
-    fn shown(self, name: &str) -> String {
-        self.get(name).map_or("absent".into(), file::shown)
-    }
+pub(super) fn get<'a>(json: &'a Json, name: &str) -> Option<&'a Value> {
+    json.get(name).filter(|value| !value.is_null())
 }

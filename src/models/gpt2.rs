@@ -1,11 +1,63 @@
 //! GPT-2, with the names and layouts of `transformers`.
 
-use super::config::{Checked, Config, Nonlinearity};
+use serde::Deserialize;
+
+use super::config::{self, Checked, Flag, Json, Layers, Nonlinearity, Number, Rate, Size};
 use super::past::Past;
 use super::zeros;
 use crate::module::expose;
 use crate::nn::{Dropout, Embedding, LayerNorm, Linear, join_heads, split_heads};
 use crate::{Generator, Module, Tensor};
+
+/// The names that other families use, which win over GPT-2's own.
+const ALIASES: [(&str, &str); 4] = [
+    ("hidden_size", "n_embd"),
+    ("num_attention_heads", "n_head"),
+    ("num_hidden_layers", "n_layer"),
+    ("max_position_embeddings", "n_positions"),
+];
+
+#[derive(Deserialize)]
+#[serde(default)]
+struct Config {
+    vocab_size: Size,
+    #[serde(alias = "n_embd")]
+    hidden_size: Size,
+    #[serde(alias = "n_head")]
+    num_attention_heads: Size,
+    #[serde(alias = "n_layer")]
+    num_hidden_layers: Layers,
+    #[serde(alias = "n_positions")]
+    max_position_embeddings: Size,
+    n_inner: Option<Size>,
+    activation_function: Nonlinearity,
+    layer_norm_epsilon: Number,
+    scale_attn_weights: Flag,
+    scale_attn_by_inverse_layer_idx: Flag,
+    attn_pdrop: Rate,
+    embd_pdrop: Rate,
+    resid_pdrop: Rate,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            vocab_size: Size(50257),
+            hidden_size: Size(768),
+            num_attention_heads: Size(12),
+            num_hidden_layers: Layers(12),
+            max_position_embeddings: Size(1024),
+            n_inner: None,
+            activation_function: Nonlinearity(Tensor::gelu_tanh),
+            layer_norm_epsilon: Number(1e-5),
+            scale_attn_weights: Flag(true),
+            scale_attn_by_inverse_layer_idx: Flag(false),
+            attn_pdrop: Rate(0.1),
+            embd_pdrop: Rate(0.1),
+            resid_pdrop: Rate(0.1),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Module)]
 pub(super) struct Gpt2 {
@@ -61,23 +113,19 @@ impl Gpt2 {
     }
 
     /// With weights of zero.
-    pub fn new(config: Config, rng: &Generator) -> Checked<Self> {
-        let width = config.size(config.either("hidden_size", "n_embd"), 768)?;
-        let heads = config.size(config.either("num_attention_heads", "n_head"), 12)?;
-        let layers = config.layers(config.either("num_hidden_layers", "n_layer"), 12)?;
-        let context = config.size(config.either("max_position_embeddings", "n_positions"), 1024)?;
-        let hidden = config.size("n_inner", 4 * width)?;
+    pub fn new(json: &Json, rng: &Generator) -> Checked<Self> {
+        let config: Config = config::parse(json, &ALIASES)?;
+        let (Size(width), Size(heads)) = (config.hidden_size, config.num_attention_heads);
+        let hidden = config.n_inner.map_or(4 * width, |size| size.0);
         if !width.is_multiple_of(heads) {
             return Err(format!("n_embd is {width}, which n_head of {heads} does not divide"));
         }
-        let eps = config.number("layer_norm_epsilon", 1e-5)?;
-        let is_scaled = config.flag("scale_attn_weights", true)?;
+        let is_scaled = config.scale_attn_weights.0;
         let scale = if is_scaled { ((width / heads) as f64).sqrt().recip() } else { 1.0 };
-        let scales_by_layer = config.flag("scale_attn_by_inverse_layer_idx", false)?;
+        let scales_by_layer = config.scale_attn_by_inverse_layer_idx.0;
 
         let device = rng.device();
-        let dropout = |name| config.rate(name, 0.1).map(|p| Dropout::new(p, rng));
-        let norm = || LayerNorm::new(width, device).eps(eps);
+        let norm = || LayerNorm::new(width, device).eps(config.layer_norm_epsilon.0);
         let linear = |inputs, outputs| {
             let bias = Some(zeros([outputs], device));
             Linear::from_parts(zeros([inputs, outputs], device), bias).transposed()
@@ -86,26 +134,21 @@ impl Gpt2 {
             let attn = Attention {
                 c_attn: linear(width, 3 * width),
                 c_proj: linear(width, width),
-                attn_dropout: dropout("attn_pdrop")?,
+                attn_dropout: Dropout::new(config.attn_pdrop.0, rng),
                 heads,
                 scale: if scales_by_layer { scale / (layer + 1) as f64 } else { scale },
             };
-            let nonlinearity = config.nonlinearity("activation_function", "gelu_new")?;
+            let nonlinearity = config.activation_function;
             let mlp =
                 Mlp { c_fc: linear(width, hidden), c_proj: linear(hidden, width), nonlinearity };
-            Ok(Block {
-                ln_1: norm(),
-                attn,
-                ln_2: norm(),
-                mlp,
-                resid_dropout: dropout("resid_pdrop")?,
-            })
+            let resid_dropout = Dropout::new(config.resid_pdrop.0, rng);
+            Block { ln_1: norm(), attn, ln_2: norm(), mlp, resid_dropout }
         };
         Ok(Self {
-            wte: Embedding::from_weight(zeros([config.size("vocab_size", 50257)?, width], device)),
-            wpe: Embedding::from_weight(zeros([context, width], device)),
-            drop: dropout("embd_pdrop")?,
-            h: (0..layers).map(block).collect::<Checked<_>>()?,
+            wte: Embedding::from_weight(zeros([config.vocab_size.0, width], device)),
+            wpe: Embedding::from_weight(zeros([config.max_position_embeddings.0, width], device)),
+            drop: Dropout::new(config.embd_pdrop.0, rng),
+            h: (0..config.num_hidden_layers.0).map(block).collect(),
             ln_f: norm(),
         })
     }
@@ -122,7 +165,7 @@ impl Block {
         let mixed = join_heads(&q.scaled_dot_product_attention(&k, &v, &options));
         let x = x + self.resid_dropout.forward(&attn.c_proj.forward(&mixed));
 
-        let hidden = (mlp.nonlinearity)(&mlp.c_fc.forward(&self.ln_2.forward(&x)));
+        let hidden = (mlp.nonlinearity.0)(&mlp.c_fc.forward(&self.ln_2.forward(&x)));
         expose(self, "output", x + self.resid_dropout.forward(&mlp.c_proj.forward(&hidden)))
     }
 }

@@ -103,6 +103,23 @@ fn an_empty_older_setting_does_not_hide_the_newer() {
 }
 
 #[test]
+fn a_null_is_absent_and_a_common_name_hides_gpt2s_own() {
+    let cpu = &Device::cpu();
+    for changes in [
+        json!({"hidden_size": 8, "n_embd": "unread"}),
+        json!({"hidden_size": null, "scale_attn_weights": null, "activation_function": null}),
+        json!({"layer_types": ["full_attention"], "initializer_range": "unread"}),
+    ] {
+        let (model, known) =
+            (load(changed("gpt2", &changes).path(), cpu), published("gpt2", cpu).1);
+        let logits = model.unwrap().forward(&known["tokens"]);
+        assert_close(&logits, &known["logits"], 1e-5, &changes.to_string());
+    }
+    let refusal = load(changed("gpt2", &json!({"n_embd": 8.0})).path(), cpu);
+    assert_fails(refusal, "n_embd must be a whole number from 1 to 16777216, but is 8.0");
+}
+
+#[test]
 fn a_setting_that_is_unsupported_or_invalid_is_refused_by_name() {
     for (kind, name, value) in [
         ("gpt2", "model_type", json!("bert")),
