@@ -1,7 +1,7 @@
 //! What the world can do wrong. A programmer's mistake panics instead.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The result of a read, a load, a save or opening a device.
@@ -114,6 +114,14 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self, f)
     }
+}
+
+pub(crate) fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) }
+}
+
+pub(crate) fn format_error(path: &Path, reason: impl Into<String>) -> Error {
+    Error::Format { path: path.into(), reason: reason.into() }
 }
 
 fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {

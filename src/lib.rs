@@ -22,6 +22,8 @@ mod mistake;
 mod error;
 mod warning;
 
+mod atomic_file;
+
 mod ir;
 
 mod backend;

@@ -7,9 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::file;
 use super::reader::{Entry, Reader};
-use super::{file, format_error, io_error};
 use crate::Result;
+use crate::error::{format_error, io_error};
 
 /// What a Hugging Face folder holds, in the order in which `transformers` looks for it.
 const IN_A_FOLDER: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];

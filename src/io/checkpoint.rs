@@ -7,9 +7,10 @@ use std::path::Path;
 use super::archive::Archive;
 use super::fit::{Misfits, Wanted};
 use super::reader::Reader;
-use super::{StateVisitor, Stateful, draft, format_error, settings, writer};
+use super::{StateVisitor, Stateful, settings, writer};
+use crate::error::format_error;
 use crate::tensor::Array;
-use crate::{Module, Result};
+use crate::{Module, Result, atomic_file};
 
 const VERSION: u32 = 1;
 /// Keys of the file's metadata.
@@ -83,7 +84,7 @@ impl<'a> Checkpoint<'a> {
         let settings = settings.into_iter().map(|(name, x)| (format!("{SETTING_PREFIX}{name}"), x));
         notes.extend(settings.chain([(VERSION_KEY.into(), VERSION.to_string())]));
         let arrays = found.into_iter().flatten().map(Wanted::into_named).collect();
-        writer::write(&draft::through_links(path.as_ref())?, arrays, notes)
+        writer::write(&atomic_file::through_links(path.as_ref())?, arrays, notes)
     }
 
     /// Restores every part, or on any error none. The file must hold these parts and no others.

@@ -7,8 +7,8 @@ use std::path::Path;
 use encoding_rs::UTF_8;
 use serde_json::{Map, Value};
 
-use super::{format_error, io_error};
 use crate::Result;
+use crate::error::{format_error, io_error};
 
 /// The largest `config.json` or index of shards.
 const MAX_JSON_BYTES: u64 = 64 << 20;

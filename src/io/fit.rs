@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::archive::Archive;
-use super::format_error;
 use super::reader::Entry;
+use crate::error::format_error;
 use crate::module::{Setting, Stored, settings, snapshot, stored_values};
 use crate::tensor::Array;
 use crate::{Error, Module, Param, Result};

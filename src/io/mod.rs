@@ -13,7 +13,6 @@
 
 mod archive;
 mod checkpoint;
-pub(crate) mod draft;
 pub(crate) mod file;
 mod fit;
 mod floats;
@@ -27,7 +26,6 @@ mod writer;
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use safetensors::Dtype;
 
@@ -38,7 +36,7 @@ pub use self::module::{LoadOptions, LoadReport, Safetensors};
 pub use self::npy::{load_npy, save_npy};
 pub use self::state::{StateVisitor, Stateful};
 pub use crate::error::Misshapen;
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{DType, Device, Error, Result, Tensor, atomic_file};
 
 /// Each dtype, and its name in a file.
 const DTYPES: [(DType, Dtype); 8] = [
@@ -65,7 +63,7 @@ pub fn save(
     for (name, tensor) in tensors {
         arrays.push((name.as_ref().to_owned(), tensor.borrow().values("save").clone()));
     }
-    writer::write(&draft::through_links(path.as_ref())?, arrays, BTreeMap::new())
+    writer::write(&atomic_file::through_links(path.as_ref())?, arrays, BTreeMap::new())
 }
 
 /// Loads every tensor onto `device`, each with the dtype that it has in its file. `path` is a file,
@@ -85,12 +83,4 @@ fn allocate(len: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let refused = |_| Error::OutOfMemory { requested: len as u64, in_use: 0, budget: None };
     bytes.try_reserve_exact(len).map(|()| bytes).map_err(refused)
-}
-
-pub(crate) fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) }
-}
-
-pub(crate) fn format_error(path: &Path, reason: impl Into<String>) -> Error {
-    Error::Format { path: path.into(), reason: reason.into() }
 }

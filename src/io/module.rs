@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use super::archive::Archive;
 use super::fit::{Misfits, Wanted};
-use super::{draft, settings, writer};
+use super::{settings, writer};
 use crate::module::replace_all;
-use crate::{Module, Result};
+use crate::{Module, Result, atomic_file};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.
 pub trait Safetensors: Module {
     /// Saves each parameter and buffer once, a tied one under its first name. The file at `path` is replaced
     /// only once the new one is whole.
     fn save_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
-        save_module(self, &draft::through_links(path.as_ref())?)
+        save_module(self, &atomic_file::through_links(path.as_ref())?)
     }
 
     /// Replaces every parameter and buffer with those at `path`, or on any error none. That is a file,

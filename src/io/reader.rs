@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{DTYPES, allocate, file, floats, format_error, io_error};
+use super::{DTYPES, allocate, file, floats};
+use crate::error::{format_error, io_error};
 use crate::ir::checked_count;
 use crate::tensor::Array;
 use crate::{DType, Device, Error, Result};

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::DTYPES;
 use super::reader::MAX_HEADER_BYTES;
-use super::{DTYPES, draft, format_error, io_error};
-use crate::Result;
+use crate::error::{format_error, io_error};
 use crate::tensor::{Array, DeferredChecks, Waiting};
 use crate::warning::warn;
+use crate::{Result, atomic_file};
 
 /// The key of a header's free-form text.
 const NOTES: &str = "__metadata__";
@@ -32,7 +33,7 @@ pub(super) fn write(
 pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Result<()> {
     let put =
         |file: &mut File, bytes: &[u8]| file.write_all(bytes).map_err(io_error("write", path));
-    draft::replace(path, |file| {
+    atomic_file::replace(path, |file| {
         put(file, header)?;
         for array in arrays {
             put(file, &pollster::block_on(array.read_sound(Waiting::Block))?)?;

@@ -10,10 +10,11 @@ use super::gpt2::Gpt2;
 use super::llama::Llama;
 use super::past::Past;
 use super::zeros;
-use crate::io::{self, LoadOptions, Safetensors, draft, file, format_error, io_error};
+use crate::error::{format_error, io_error};
+use crate::io::{self, LoadOptions, Safetensors, file};
 use crate::module::{expose, is_captured};
 use crate::nn::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
-use crate::{DType, Error, Generator, Module, ModuleExt, Result, Tensor, Visitor};
+use crate::{DType, Error, Generator, Module, ModuleExt, Result, Tensor, Visitor, atomic_file};
 
 const CONFIG: &str = "config.json";
 /// The largest Llama has 0.4 of this.
@@ -132,7 +133,7 @@ impl CausalLm {
         config.extend(["dtype", "torch_dtype"].map(|name| (name.into(), json!(dtype))));
         config.insert("architectures".into(), json!([class]));
         let text = format!("{:#}\n", Value::Object(config));
-        draft::replace(&path, |file| {
+        atomic_file::replace(&path, |file| {
             file.write_all(text.as_bytes()).map_err(io_error("write", &path))
         })
     }

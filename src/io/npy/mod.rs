@@ -6,10 +6,11 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use self::header::Header;
-use super::{allocate, draft, file, format_error, io_error, writer};
+use super::{allocate, file, writer};
+use crate::error::{format_error, io_error};
 use crate::ir::checked_count;
 use crate::tensor::Array;
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, Result, Tensor, atomic_file};
 
 /// Saves a tensor for `numpy.load`. NumPy has no bf16, so that is widened to f32. The file at `path`
 /// is replaced only once the new one is whole.
@@ -24,7 +25,7 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     };
     let header = Header { element, is_fortran: false, shape: array.shape().to_vec() };
     let header = header.to_bytes().map_err(|reason| format_error(path, reason))?;
-    writer::write_after(&draft::through_links(path)?, &header, &[&array])
+    writer::write_after(&atomic_file::through_links(path)?, &header, &[&array])
 }
 
 /// Loads what `numpy.save` wrote, in either byte order and either order of axes.

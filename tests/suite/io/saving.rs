@@ -53,7 +53,7 @@ fn a_process_killed_while_saving_leaves_a_whole_checkpoint() {
     let (folder, mut rng) = (tempdir().unwrap(), StdRng::seed_from_u64(0));
     let path = &folder.path().join("run");
     save_step(path, 0).unwrap();
-    // Only a kill that leaves a draft counts, for that one surely fell inside a save.
+    // Only a kill that leaves a temporary file counts, for that one surely fell inside a save.
     let mut inside = 0;
     for _ in 0..50 * KILLS {
         let mut child = Command::new(std::env::current_exe().unwrap());
@@ -70,9 +70,9 @@ fn a_process_killed_while_saving_leaves_a_whole_checkpoint() {
 
         let last = steps.last().unwrap_or(second);
         assert!([last, last + 1].contains(&saved_step(path)));
-        let drafts = files_in(folder.path()) - 1;
-        assert!(drafts <= 1, "the drafts of earlier kills are left");
-        inside += drafts;
+        let leftovers = files_in(folder.path()) - 1;
+        assert!(leftovers <= 1, "the temporary files of earlier kills are left");
+        inside += leftovers;
         if inside == KILLS {
             break;
         }

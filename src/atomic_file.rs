@@ -1,19 +1,20 @@
-//! Replacing a file whole: a draft is written beside it, and then takes its name.
+//! Replacing a file atomically: a temporary file is written beside it, and then renamed.
 //!
-//! A writer holds a lock on its draft, which the system releases however the writer dies. So a later
-//! save can tell which drafts are abandoned.
+//! A writer holds a lock on its temporary file, which the system releases however the writer dies. So a
+//! later save can tell which ones are abandoned.
 
 use std::fs::{self, DirEntry, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{format_error, io_error};
 use crate::Result;
+use crate::error::{format_error, io_error};
 
+/// Released versions leave files of this name too.
 const PREFIX: &str = ".tapegrad-draft-";
-/// Some network file systems hide one machine's locks from another, so the draft of another file
-/// must also have been idle for this long.
+/// Some network file systems hide one machine's locks from another, so another file's temporary
+/// file must also have been idle for this long.
 const IDLE: Duration = Duration::from_secs(3600);
 /// So that filling a folder with small files does not take quadratic time.
 const MAX_LISTED: usize = 10_000;
@@ -21,7 +22,7 @@ const MAX_LISTED: usize = 10_000;
 const MAX_LINKS: usize = 40;
 
 /// Where the symbolic links at `path` end. No file need be there yet.
-pub(super) fn through_links(path: &Path) -> Result<PathBuf> {
+pub(crate) fn through_links(path: &Path) -> Result<PathBuf> {
     let mut end = path.to_owned();
     for _ in 0..=MAX_LINKS {
         let Ok(target) = end.read_link() else { return Ok(end) };
@@ -47,14 +48,14 @@ pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -
         _ = remove_if_abandoned(&entry, &own_prefix);
     }
 
-    let draft = tempfile::Builder::new().prefix(&own_prefix).make_in(folder, create_locked);
-    let mut draft = draft.map_err(&failed)?;
-    let file = draft.as_file_mut();
+    let temporary = tempfile::Builder::new().prefix(&own_prefix).make_in(folder, create_locked);
+    let mut temporary = temporary.map_err(&failed)?;
+    let file = temporary.as_file_mut();
     // Before the contents, which may be private.
     existing.map_or(Ok(()), |about| file.set_permissions(about.permissions())).map_err(&failed)?;
     fill(file)?;
     file.sync_all().map_err(&failed)?;
-    draft.persist(path).map_err(|refusal| failed(refusal.error))?;
+    temporary.persist(path).map_err(|refusal| failed(refusal.error))?;
     // Makes the new name outlast a power cut, where the system can open a folder.
     _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
@@ -65,10 +66,10 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// With ordinary permissions, where a temporary file would be readable by its owner alone.
-fn create_locked(draft: &Path) -> io::Result<File> {
-    let file = File::create_new(draft)?;
+fn create_locked(path: &Path) -> io::Result<File> {
+    let file = File::create_new(path)?;
     // Until it is locked, another save may take it for abandoned. Where locks fail, none does.
-    match matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !draft.try_exists()? {
+    match matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !path.try_exists()? {
         // This has `tempfile` try another name.
         true => Err(ErrorKind::AlreadyExists.into()),
         false => Ok(file),
@@ -111,11 +112,11 @@ mod tests {
     }
 
     #[test]
-    fn a_live_writers_draft_is_kept_however_long_it_idles() {
+    fn a_live_writers_temporary_file_is_kept_however_long_it_idles() {
         let folder = tempfile::tempdir().unwrap();
         let [own, other] = ["own", "other"].map(|name| folder.path().join(name));
-        save(&own, |draft| {
-            make_idle(draft);
+        save(&own, |temporary| {
+            make_idle(temporary);
             [&own, &other].into_iter().for_each(|path| save(path, |_| ()));
             assert_eq!(folder.path().read_dir().unwrap().count(), 3);
         });
@@ -123,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn another_files_draft_is_removed_once_it_is_idle() {
+    fn another_files_temporary_file_is_removed_once_it_is_idle() {
         let folder = tempfile::tempdir().unwrap();
         let paths = [&format!("{PREFIX}0-old"), &format!("{PREFIX}0-new"), ".tmp-of-a-user"]
             .map(|name| folder.path().join(name));
