@@ -72,7 +72,7 @@ pub enum Error {
     Format { path: PathBuf, reason: String },
 
     /// A file's tensors are not the module's parameters.
-    #[error("{} does not fit the module: {}", path.display(), misfits(missing, unused, misshapen))]
+    #[error("{} does not fit the module: {}", path.display(), mismatches(missing, unused, misshapen))]
     #[non_exhaustive]
     Mismatch { path: PathBuf, missing: Vec<String>, unused: Vec<String>, misshapen: Vec<Misshapen> },
 
@@ -132,7 +132,7 @@ fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {
     }
 }
 
-fn misfits(missing: &[String], unused: &[String], misshapen: &[Misshapen]) -> String {
+fn mismatches(missing: &[String], unused: &[String], misshapen: &[Misshapen]) -> String {
     // Names come from a file: escaping keeps control characters away from the terminal.
     let escaped = |names: &[String]| names.iter().map(|n| n.escape_debug().to_string()).collect();
     let shapes = misshapen.iter().map(|Misshapen { name, module, file }| {

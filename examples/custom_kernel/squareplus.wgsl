@@ -12,7 +12,7 @@ struct Invocation {
     @builtin(num_workgroups) groups: vec3u,
 }
 
-// The value and the slope. For negative x the sum would cancel, so it takes another form.
+// The value and the derivative. For negative x the sum would cancel, so it takes another form.
 fn squareplus(x: f32) -> vec2f {
     let root = sqrt(x * x + b);
     let value = 0.5 * select(x + root, b / (root - x), x < 0.0);

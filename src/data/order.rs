@@ -56,7 +56,7 @@ impl Plan {
 
 pub(super) struct Order {
     pub plan: Plan,
-    /// The latest epoch's.
+    /// The latest epoch, and its permutation.
     shuffled: Option<(u64, Vec<i64>)>,
 }
 

@@ -58,7 +58,7 @@ impl<T> Worker<T> {
     }
 }
 
-/// Waits for the batch in hand, so that no thread is using a device as the process exits.
+/// Waits for the batch being loaded, so that no thread is using a device as the process exits.
 impl<T> Drop for Worker<T> {
     fn drop(&mut self) {
         _ = self.stop();

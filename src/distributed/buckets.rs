@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::thread;
 
-use super::team::Team;
+use super::communicator::Communicator;
 use crate::tensor::{Array, Waiting};
 use crate::{DType, Device, Result};
 
@@ -11,21 +11,21 @@ use crate::{DType, Device, Result};
 /// message comes near MPI's limit of 2³¹ elements.
 const BUCKET_BYTES: usize = 16 << 20;
 
-/// Stretches of arrays of one dtype and device, which travel as one.
+/// Slices of arrays of one dtype and device, which are sent as one message.
 struct Bucket {
     dtype: DType,
     device: Device,
-    /// Each with the place of its array.
+    /// Each with the index of its array.
     pieces: Vec<(usize, Array)>,
     len: usize,
 }
 
-/// Returns arrays like `arrays`, of the bytes that `trade` leaves in each bucket. A roll call must have
-/// shown that all ranks have the same shapes and dtypes, and divide them among devices alike.
+/// Returns arrays like `arrays`, of the bytes that `collective` leaves in each bucket. A handshake must
+/// have shown that all ranks have the same shapes and dtypes, and divide them among devices alike.
 pub(super) fn exchange(
-    team: &Team,
+    comm: &Communicator,
     arrays: Vec<Array>,
-    trade: impl Fn(&mut Vec<u8>, DType),
+    collective: impl Fn(&mut Vec<u8>, DType),
 ) -> Result<Vec<Array>> {
     if arrays.is_empty() {
         return Ok(arrays);
@@ -36,7 +36,7 @@ pub(super) fn exchange(
         let start_reading = |Bucket { pieces, device, .. }| {
             let lens = Vec::from_iter(pieces.iter().map(|(place, piece)| (*place, piece.count())));
             let flat = joined(pieces.into_iter().map(|(_, piece)| piece).collect());
-            // Here, since this thread has the plans.
+            // Here, since this thread has the cached plans.
             device.flush();
             (lens, scope.spawn(move || pollster::block_on(flat.read::<u8>(Waiting::Block))))
         };
@@ -45,9 +45,9 @@ pub(super) fn exchange(
             let outcome = read.join().unwrap_or_else(|panic| resume_unwind(panic));
             // The next bucket is read while this one travels.
             reads.peek();
-            let mut bytes = team.meet("a bucket", outcome)?;
+            let mut bytes = comm.agree("a bucket", outcome)?;
             let (dtype, device) = (results[lens[0].0].dtype(), results[lens[0].0].device());
-            trade(&mut bytes, dtype);
+            collective(&mut bytes, dtype);
 
             let flat = Array::from_bytes(&bytes, dtype, &[bytes.len() / dtype.size()], device);
             let mut start = 0;
@@ -64,11 +64,11 @@ pub(super) fn exchange(
     })?;
     // A rank that had no room for its results must not be the only one to skip a step.
     results.iter().filter(|result| result.is_pending()).for_each(|result| result.device().flush());
-    team.meet("the end of its buckets", results.iter().try_for_each(Array::known_fault))?;
+    comm.agree("the end of its buckets", results.iter().try_for_each(Array::known_fault))?;
     Ok(results)
 }
 
-/// They take no memory.
+/// A constant, which takes no memory.
 pub(super) fn zeros_like(array: &Array) -> Array {
     Array::constant(0.into(), array.dtype(), array.shape(), array.device())
 }

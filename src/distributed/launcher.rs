@@ -7,15 +7,14 @@ use std::{env, fmt, fs};
 const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 /// What a launcher says of its job.
-pub(super) struct Announcement {
+pub(super) struct JobInfo {
     variable: &'static str,
     pub size: usize,
 }
 
 /// `None` for a process on its own.
-pub(super) fn announcement() -> Option<Announcement> {
-    let read =
-        |variable| Some(Announcement { variable, size: env::var(variable).ok()?.parse().ok()? });
+pub(super) fn job_info() -> Option<JobInfo> {
+    let read = |variable| Some(JobInfo { variable, size: env::var(variable).ok()?.parse().ok()? });
     let variables = match is_typed_into_srun_shell() {
         false => &SIZE_VARIABLES[..],
         // `srun --mpi=pmi2` sets `PMI_SIZE` too, but only MPICH's launcher sets this.
@@ -55,7 +54,7 @@ impl Process {
     }
 }
 
-impl fmt::Display for Announcement {
+impl fmt::Display for JobInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} says that this is one of {} processes", self.variable, self.size)
     }

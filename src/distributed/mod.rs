@@ -20,19 +20,19 @@
 //! program is a world of one, with the feature or without.
 
 mod buckets;
+mod communicator;
 mod launcher;
-#[cfg_attr(not(feature = "mpi"), path = "no_link.rs")]
-mod link;
 mod placement;
 mod replicas;
 mod sums;
-mod team;
+#[cfg_attr(not(feature = "mpi"), path = "no_transport.rs")]
+mod transport;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 
+use self::communicator::Communicator;
 use self::sums::Total;
-use self::team::Team;
 use crate::{DType, Device, Error, Gradients, Module, ModuleExt, Result, Tensor};
 
 /// The processes of a job, as one of them sees it.
@@ -51,7 +51,7 @@ use crate::{DType, Device, Error, Gradients, Module, ModuleExt, Result, Tensor};
 /// ```
 pub struct World {
     /// A world of one has none.
-    team: Option<Team>,
+    comm: Option<Communicator>,
     local_rank: usize,
     stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -62,19 +62,19 @@ impl World {
     /// Without a launcher this is a world of one, which never starts MPI or waits for a device. It is an
     /// error to be one of several processes that cannot reach each other, as without the feature `mpi`.
     pub fn init() -> Result<Self> {
-        let team = launcher::announcement().map(|job| Team::join(&job)).transpose()?;
-        let local_rank = team.as_ref().map_or(0, placement::share_machine);
-        Ok(Self { team, local_rank, stays_on_its_thread: PhantomData })
+        let comm = launcher::job_info().map(|job| Communicator::join(&job)).transpose()?;
+        let local_rank = comm.as_ref().map_or(0, placement::share_machine);
+        Ok(Self { comm, local_rank, stays_on_its_thread: PhantomData })
     }
 
     /// This process's number, from 0.
     pub fn rank(&self) -> usize {
-        self.team.as_ref().map_or(0, |team| team.rank)
+        self.comm.as_ref().map_or(0, |comm| comm.rank)
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.team.as_ref().map_or(1, |team| team.size)
+        self.comm.as_ref().map_or(1, |comm| comm.size)
     }
 
     /// This process's number among the ranks on its own machine, from 0.
@@ -93,7 +93,7 @@ impl World {
     ///
     /// Call it before the first step, and after loading any checkpoint.
     pub fn broadcast(&self, module: &(impl Module + ?Sized)) -> Result<()> {
-        self.team.as_ref().map_or(Ok(()), |team| replicas::broadcast(team, module))
+        self.comm.as_ref().map_or(Ok(()), |comm| replicas::broadcast(comm, module))
     }
 
     /// The mean over the ranks of the gradients of `module`, with the same bits on each. Any other
@@ -117,8 +117,8 @@ impl World {
         module: &(impl Module + ?Sized),
     ) -> Result<Gradients> {
         gradients.keep_only(&module.parameters());
-        match &self.team {
-            Some(team) => replicas::average(team, gradients, module),
+        match &self.comm {
+            Some(comm) => replicas::average(comm, gradients, module),
             None => Ok(gradients),
         }
     }
@@ -139,16 +139,16 @@ impl World {
 
     /// Whether `flag` is set on any rank. With it, all ranks stop at the same step.
     pub fn any(&self, flag: bool) -> Result<bool> {
-        let Some(team) = &self.team else { return Ok(flag) };
-        team.meet("a call of any", Ok(()))?;
-        Ok(team.gather(&[u8::from(flag)]).iter().any(|theirs| theirs[0] != 0))
+        let Some(comm) = &self.comm else { return Ok(flag) };
+        comm.agree("a call of any", Ok(()))?;
+        Ok(comm.gather(&[u8::from(flag)]).iter().any(|theirs| theirs[0] != 0))
     }
 
     /// Returns `outcome` if it is `Ok` on every rank, and otherwise an error on every rank. Use it on
     /// work that one rank does for all, such as saving.
     pub fn agree<T, E: Display + From<Error>>(&self, outcome: Result<T, E>) -> Result<T, E> {
-        let Some(team) = &self.team else { return outcome };
-        team.roll_call("a call of agree", outcome.as_ref().err().map(E::to_string))?;
+        let Some(comm) = &self.comm else { return outcome };
+        comm.handshake("a call of agree", outcome.as_ref().err().map(E::to_string))?;
         outcome
     }
 
@@ -156,20 +156,20 @@ impl World {
     /// what each rank finds for itself, such as settings or a checksum of the data.
     pub fn expect_same(&self, value: impl Display) -> Result<()> {
         let call = || format!("a call of expect_same\n{value}");
-        self.team.as_ref().map_or(Ok(()), |team| team.meet(&call(), Ok(())))
+        self.comm.as_ref().map_or(Ok(()), |comm| comm.agree(&call(), Ok(())))
     }
 
     /// Waits until every rank has come this far. It does not wait for their devices.
     pub fn barrier(&self) -> Result<()> {
-        self.team.as_ref().map_or(Ok(()), |team| team.meet("a call of barrier", Ok(())))
+        self.comm.as_ref().map_or(Ok(()), |comm| comm.agree("a call of barrier", Ok(())))
     }
 
     #[track_caller]
     fn total(&self, name: &str, tensor: &Tensor, total: Total) -> Result<Tensor> {
         let array = tensor.values(name).clone();
-        let Some(team) = &self.team else { return Ok(array.into()) };
-        team.meet(&format!("a call of {name}\n{} {:?}", array.dtype(), array.shape()), Ok(()))?;
-        Ok(sums::over_ranks(team, vec![array], total)?.remove(0).into())
+        let Some(comm) = &self.comm else { return Ok(array.into()) };
+        comm.agree(&format!("a call of {name}\n{} {:?}", array.dtype(), array.shape()), Ok(()))?;
+        Ok(sums::over_ranks(comm, vec![array], total)?.remove(0).into())
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Each rank adds up one part of a bucket and sends the result to all. That moves as many bytes as a
 //! ring does, and promises what `MPI_Allreduce` does not: every rank gets the same bits, whatever the
-//! network. It also lets halves travel as halves, and be summed in f64.
+//! network. It also lets f16 and bf16 be sent as they are, and be summed in f64.
 
 use std::num::Wrapping;
 use std::ops::AddAssign;
@@ -11,7 +11,7 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 
 use super::buckets;
-use super::team::Team;
+use super::communicator::Communicator;
 use crate::tensor::Array;
 use crate::{DType, Result};
 
@@ -22,16 +22,20 @@ pub(super) enum Total {
 }
 
 /// Takes floats, and for a sum also i64.
-pub(super) fn over_ranks(team: &Team, arrays: Vec<Array>, total: Total) -> Result<Vec<Array>> {
+pub(super) fn over_ranks(
+    comm: &Communicator,
+    arrays: Vec<Array>,
+    total: Total,
+) -> Result<Vec<Array>> {
     let divisor = match total {
         Total::Sum => 1.0,
-        Total::Mean => team.size as f64,
+        Total::Mean => comm.size as f64,
     };
-    buckets::exchange(team, arrays, |bytes, dtype| {
+    buckets::exchange(comm, arrays, |bytes, dtype| {
         let len = bytes.len();
-        bytes.resize(len.next_multiple_of(team.size * dtype.size()), 0);
-        let received = team.link.all_to_all(bytes);
-        let parts = received.chunks_exact(received.len() / team.size);
+        bytes.resize(len.next_multiple_of(comm.size * dtype.size()), 0);
+        let received = comm.transport.all_to_all(bytes);
+        let parts = received.chunks_exact(received.len() / comm.size);
         let own = match dtype {
             DType::F32 => add(parts, |x: f32| f64::from(x), |sum| (sum / divisor) as f32),
             DType::F64 => add(parts, |x: f64| x, |sum| sum / divisor),
@@ -40,7 +44,7 @@ pub(super) fn over_ranks(team: &Team, arrays: Vec<Array>, total: Total) -> Resul
             DType::I64 => add(parts, Wrapping::<i64>, |sum| sum.0),
             other => unreachable!("{other} is summed as i64"),
         };
-        team.link.all_gather(&own, bytes);
+        comm.transport.all_gather(&own, bytes);
         bytes.truncate(len);
     })
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use super::archive::Archive;
-use super::fit::{Misfits, Wanted};
+use super::fit::{Mismatches, Wanted};
 use super::reader::Reader;
 use super::{StateVisitor, Stateful, settings, writer};
 use crate::error::format_error;
@@ -76,15 +76,15 @@ impl<'a> Checkpoint<'a> {
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let StateVisitor { found, optional, settings, .. } =
             self.visited(StateVisitor::saving()).with_one_snapshot();
-        let mut notes = settings::to_notes(&found);
+        let mut metadata = settings::to_metadata(&found);
         let mut found = Vec::from_iter(found.into_iter().map(Some));
         for (run, _) in optional.into_iter().filter(|(_, is_set)| !is_set) {
             found[run].fill_with(|| None);
         }
         let settings = settings.into_iter().map(|(name, x)| (format!("{SETTING_PREFIX}{name}"), x));
-        notes.extend(settings.chain([(VERSION_KEY.into(), VERSION.to_string())]));
+        metadata.extend(settings.chain([(VERSION_KEY.into(), VERSION.to_string())]));
         let arrays = found.into_iter().flatten().map(Wanted::into_named).collect();
-        writer::write(&atomic_file::through_links(path.as_ref())?, arrays, notes)
+        writer::write(&atomic_file::through_links(path.as_ref())?, arrays, metadata)
     }
 
     /// Restores every part, or on any error none. The file must hold these parts and no others.
@@ -103,8 +103,8 @@ impl<'a> Checkpoint<'a> {
     fn restore(&mut self, path: &Path, is_asked_for: impl Fn(&str) -> bool) -> Result<()> {
         let reader = Reader::open(path)?;
         let StateVisitor { found, optional, settings, .. } =
-            self.visited(StateVisitor::surveying());
-        expect_same_run(reader.notes(), &settings, &is_asked_for)
+            self.visited(StateVisitor::inspecting());
+        expect_same_run(reader.metadata(), &settings, &is_asked_for)
             .map_err(|reason| format_error(path, reason))?;
         let mut archive = Archive::from(reader);
         archive.rename(|name| is_asked_for(name).then(|| name.into()))?;
@@ -117,7 +117,7 @@ impl<'a> Checkpoint<'a> {
             }
         }
         let wanted = Vec::from_iter(found.into_iter().flatten());
-        Misfits::between(&archive, &wanted)?.expect_none(&archive)?;
+        Mismatches::between(&archive, &wanted)?.expect_none(&archive)?;
         settings::compare(&archive, &wanted)?;
         self.visited(StateVisitor::restoring(load_all(&archive, &wanted)?));
         Ok(())
@@ -148,11 +148,11 @@ impl fmt::Debug for Checkpoint<'_> {
 }
 
 fn expect_same_run(
-    notes: BTreeMap<&str, &str>,
+    metadata: BTreeMap<&str, &str>,
     settings: &BTreeMap<String, String>,
     is_asked_for: impl Fn(&str) -> bool,
 ) -> Result<(), String> {
-    match notes.get(VERSION_KEY) {
+    match metadata.get(VERSION_KEY) {
         None => return Err("this is not a checkpoint; load_safetensors reads weights".into()),
         Some(version) if version.parse() == Ok(VERSION) => {}
         Some(version) => {
@@ -161,7 +161,8 @@ fn expect_same_run(
             ));
         }
     }
-    let saved = notes.iter().filter_map(|(key, &x)| Some((key.strip_prefix(SETTING_PREFIX)?, x)));
+    let saved =
+        metadata.iter().filter_map(|(key, &x)| Some((key.strip_prefix(SETTING_PREFIX)?, x)));
     let saved = BTreeMap::from_iter(saved.filter(|(name, _)| is_asked_for(name)));
     let names = BTreeSet::from_iter(saved.keys().copied().chain(settings.keys().map(|x| &**x)));
     let show =

@@ -14,7 +14,7 @@ use crate::error::{format_error, io_error};
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
 /// How other files that get mistaken for ours begin.
-const IMPOSTORS: [(&[u8], &str); 8] = [
+const OTHER_FORMATS: [(&[u8], &str); 8] = [
     (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to get the real file"),
     (b"<", "an HTML or XML page; the download probably failed"),
     (b"{", "JSON text"),
@@ -42,9 +42,9 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
 }
 
 /// What a file that begins with `start` is, if that is well known.
-pub(super) fn impostor(start: &[u8]) -> Option<&'static str> {
+pub(super) fn sniff_format(start: &[u8]) -> Option<&'static str> {
     let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    IMPOSTORS.iter().find(|(magic, _)| text.starts_with(magic)).map(|&(_, what)| what)
+    OTHER_FORMATS.iter().find(|(magic, _)| text.starts_with(magic)).map(|&(_, what)| what)
 }
 
 /// A JSON object, in UTF-8 or, after a byte-order mark, UTF-16.
@@ -71,7 +71,7 @@ pub(crate) fn parse_json(bytes: &[u8]) -> Result<Map<String, Value>, String> {
         Err(error) if !is_damaged => format!("this is not valid JSON: {error}"),
         _ => format!("this is not valid JSON: it has bytes that are not {}", encoding.name()),
     };
-    let other = impostor(bytes).or(impostor(text.as_bytes()));
+    let other = sniff_format(bytes).or(sniff_format(text.as_bytes()));
     let other = other.filter(|_| !text.trim_ascii_start().starts_with('{'));
     Err(other.map_or(reason, |what| format!("this is not JSON, but {what}")))
 }

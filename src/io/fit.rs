@@ -18,18 +18,18 @@ pub(super) struct Wanted {
 
 /// How the names and shapes differ.
 #[derive(Default)]
-pub(super) struct Misfits {
+pub(super) struct Mismatches {
     pub missing: Vec<String>,
     pub unused: Vec<String>,
     pub misshapen: Vec<super::Misshapen>,
 }
 
-impl Misfits {
+impl Mismatches {
     pub fn between(archive: &Archive, wanted: &[Wanted]) -> Result<Self> {
-        let (mut known, mut misfits) = (HashSet::new(), Self::default());
+        let (mut known, mut mismatches) = (HashSet::new(), Self::default());
         for Wanted { names, like, .. } in wanted {
             if names.iter().all(|name| archive.entry(name).is_none()) {
-                misfits.missing.push(names[0].clone());
+                mismatches.missing.push(names[0].clone());
             }
             for name in names {
                 if !known.insert(name) {
@@ -37,7 +37,7 @@ impl Misfits {
                     return Err(format_error(&archive.path, reason));
                 }
                 if let Some(entry) = archive.entry(name).filter(|own| own.shape() != like.shape()) {
-                    misfits.misshapen.push(super::Misshapen {
+                    mismatches.misshapen.push(super::Misshapen {
                         name: name.clone(),
                         module: like.shape().into(),
                         file: entry.shape().into(),
@@ -46,8 +46,8 @@ impl Misfits {
             }
         }
         let names = archive.entries().map(|(name, _)| name);
-        misfits.unused = names.filter(|name| !known.contains(name)).cloned().collect();
-        Ok(misfits)
+        mismatches.unused = names.filter(|name| !known.contains(name)).cloned().collect();
+        Ok(mismatches)
     }
 
     pub fn expect_none(self, archive: &Archive) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::archive::Archive;
-use super::fit::{Misfits, Wanted};
+use super::fit::{Mismatches, Wanted};
 use super::{settings, writer};
 use crate::module::replace_all;
 use crate::{Module, Result, atomic_file};
@@ -39,17 +39,17 @@ pub trait Safetensors: Module {
     ) -> Result<LoadReport> {
         let (mut archive, (params, wanted)) = (Archive::open(path.as_ref())?, Wanted::all_of(self));
         archive.rename(|name| options.name_for(name))?;
-        let mut misfits = Misfits::between(&archive, &wanted)?;
-        let loads_some = misfits.missing.len() < wanted.len();
+        let mut mismatches = Mismatches::between(&archive, &wanted)?;
+        let loads_some = mismatches.missing.len() < wanted.len();
         let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
             true => take(names),
             false => Vec::new(),
         };
         let report = LoadReport {
-            missing: excused(options.allows_missing, &mut misfits.missing),
-            unused: excused(options.allows_unused, &mut misfits.unused),
+            missing: excused(options.allows_missing, &mut mismatches.missing),
+            unused: excused(options.allows_unused, &mut mismatches.unused),
         };
-        misfits.expect_none(&archive)?;
+        mismatches.expect_none(&archive)?;
         settings::compare(&archive, &wanted)?;
         let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
         let changes = params.iter().zip(loaded).filter_map(|(param, array)| Some((param, array?)));
@@ -63,8 +63,8 @@ impl<M: Module + ?Sized> Safetensors for M {}
 /// A symbolic link at `path` is replaced, not followed.
 pub(crate) fn save_module(module: &(impl Module + ?Sized), path: &Path) -> Result<()> {
     let (_, values) = Wanted::all_of(module);
-    let notes = settings::to_notes(&values);
-    writer::write(path, values.into_iter().map(Wanted::into_named).collect(), notes)
+    let metadata = settings::to_metadata(&values);
+    writer::write(path, values.into_iter().map(Wanted::into_named).collect(), metadata)
 }
 
 type NameRule = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;

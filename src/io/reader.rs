@@ -39,7 +39,7 @@ impl Reader {
             .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
         let Some(header_len) = header_len.filter(|&len| has_header && len <= MAX_HEADER_BYTES)
         else {
-            return Err(format_error(path, describe_impostor(&start, has_header)));
+            return Err(format_error(path, describe_wrong_format(&start, has_header)));
         };
         let data_start = LENGTH_BYTES + header_len;
         let cut_short = |needed: u64| {
@@ -76,7 +76,7 @@ impl Reader {
         self.header.offset_keys()
     }
 
-    pub fn notes(&self) -> BTreeMap<&str, &str> {
+    pub fn metadata(&self) -> BTreeMap<&str, &str> {
         self.header.metadata().iter().flatten().map(|(key, value)| (&**key, &**value)).collect()
     }
 
@@ -99,7 +99,7 @@ impl Entry<'_> {
     }
 
     /// An entry of its file's metadata.
-    pub fn note(&self, key: &str) -> Option<&str> {
+    pub fn metadata(&self, key: &str) -> Option<&str> {
         self.reader.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
@@ -161,8 +161,8 @@ impl Entry<'_> {
     }
 }
 
-fn describe_impostor(start: &[u8], has_header: bool) -> String {
-    match file::impostor(start) {
+fn describe_wrong_format(start: &[u8], has_header: bool) -> String {
+    match file::sniff_format(start) {
         _ if start.is_empty() => "the file is empty".into(),
         _ if start.len() <= LENGTH_BYTES as usize => {
             format!("the file is truncated: it has {} bytes", start.len())

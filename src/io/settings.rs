@@ -12,13 +12,13 @@ fn key(tensor: &str, setting: &Setting) -> String {
     format!("tapegrad.layer.{tensor}.{}", setting.name)
 }
 
-pub(super) fn to_notes<'a>(
+pub(super) fn to_metadata<'a>(
     values: impl IntoIterator<Item = &'a Wanted>,
 ) -> BTreeMap<String, String> {
-    let notes = values.into_iter().flat_map(|Wanted { names, settings, .. }| {
+    let metadata = values.into_iter().flat_map(|Wanted { names, settings, .. }| {
         settings.iter().map(|own| (key(&names[0], own), own.value.clone()))
     });
-    notes.collect()
+    metadata.collect()
 }
 
 /// Refuses or warns of the settings that differ. A file need not have any.
@@ -27,7 +27,7 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
     for Wanted { names, settings, .. } in values {
         let Some(entry) = names.iter().find_map(|name| archive.entry(name)) else { continue };
         for own in settings {
-            let saved = entry.note(&key(entry.name, own));
+            let saved = entry.metadata(&key(entry.name, own));
             let Some(saved) = saved.filter(|&saved| saved != own.value) else {
                 continue;
             };

@@ -114,7 +114,7 @@ impl StateVisitor {
     }
 
     /// One that finds what a load would replace.
-    pub(super) fn surveying() -> Self {
+    pub(super) fn inspecting() -> Self {
         Self {
             path: String::new(),
             found: Vec::new(),
@@ -127,11 +127,11 @@ impl StateVisitor {
     }
 
     pub(super) fn saving() -> Self {
-        Self { is_saving: true, ..Self::surveying() }
+        Self { is_saving: true, ..Self::inspecting() }
     }
 
     pub(super) fn restoring(values: HashMap<String, Array>) -> Self {
-        Self { restored: Some(values), ..Self::surveying() }
+        Self { restored: Some(values), ..Self::inspecting() }
     }
 
     fn within(&mut self, name: impl Display, visit: impl FnOnce(&mut Self)) {

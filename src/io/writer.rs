@@ -15,16 +15,16 @@ use crate::warning::warn;
 use crate::{Result, atomic_file};
 
 /// The key of a header's free-form text.
-const NOTES: &str = "__metadata__";
+const METADATA_KEY: &str = "__metadata__";
 
 pub(super) fn write(
     path: &Path,
     mut arrays: Vec<(String, Array)>,
-    notes: BTreeMap<String, String>,
+    metadata: BTreeMap<String, String>,
 ) -> Result<()> {
     // The widest first, so that every tensor is aligned for readers that map the file.
     arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
-    let header = header(&arrays, notes)
+    let header = header(&arrays, metadata)
         .map_err(|reason| format_error(path, format!("cannot save: {reason}")))?;
     write_after(path, &header, &Vec::from_iter(arrays.iter().map(|(_, array)| array)))
 }
@@ -51,11 +51,11 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
 /// All that comes before the tensors' data, in a fixed order so that equal saves are equal files.
 fn header(
     arrays: &[(String, Array)],
-    mut notes: BTreeMap<String, String>,
+    mut metadata: BTreeMap<String, String>,
 ) -> Result<Vec<u8>, String> {
     // `transformers` wants to see this format.
-    notes.insert("format".into(), "pt".into());
-    let (mut entries, mut end) = (BTreeMap::from([(NOTES, json!(notes))]), 0usize);
+    metadata.insert("format".into(), "pt".into());
+    let (mut entries, mut end) = (BTreeMap::from([(METADATA_KEY, json!(metadata))]), 0usize);
     for (name, array) in arrays {
         let &(_, dtype) = DTYPES
             .iter()
@@ -66,7 +66,7 @@ fn header(
         let entry = json!({ "dtype": dtype, "shape": array.shape(), "data_offsets": [start, end] });
         if entries.insert(name, entry).is_some() {
             return Err(match &**name {
-                NOTES => format!("the name {name:?} is reserved"),
+                METADATA_KEY => format!("the name {name:?} is reserved"),
                 _ => format!("two tensors are named {name:?}"),
             });
         }

@@ -176,7 +176,7 @@ impl CrossEntropyLoss {
         Some(weight.to_dtype(logits.dtype().register()))
     }
 
-    /// The losses against `probabilities`, or else against even ones.
+    /// The losses against `probabilities`, or else against uniform ones.
     #[track_caller]
     fn summed_over_classes(&self, logits: &Tensor, probabilities: Option<&Tensor>) -> Tensor {
         logits.expect_float(OP);

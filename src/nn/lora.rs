@@ -113,7 +113,7 @@ impl Lora {
         let mut layers = Vec::from_iter(offers::<Target>(model).into_iter().map(|(_, own)| own));
         layers.sort_by_key(|layer| Arc::as_ptr(&layer.slot));
         layers.dedup_by_key(|layer| Arc::as_ptr(&layer.slot));
-        // The slots come first, since a forward pass holds one while it reads its adapter.
+        // The slots are locked first, since a forward pass holds one while it reads its adapter.
         let mut slots = Vec::from_iter(layers.iter().map(|layer| layer.slot.write()));
         let adapted =
             layers.iter().zip(&slots).filter_map(|(layer, own)| Some((layer, own.as_ref()?)));

@@ -254,7 +254,7 @@ impl KlDivLoss {
     }
 }
 
-/// Both as floats that are no halves, and the dtype of their loss.
+/// Both as f32 or f64, and the dtype of their loss.
 #[track_caller]
 fn widened_pair(op: &str, input: &Tensor, target: &Tensor) -> ([Tensor; 2], DType) {
     input.expect_same_device(op, target);

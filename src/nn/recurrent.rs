@@ -193,7 +193,7 @@ impl Stack {
             for (direction, cell) in cells.iter().enumerate() {
                 let [weight_ih, weight_hh, bias_ih, bias_hh] = cell.each_ref().map(Param::value);
                 let mut state = start.each_ref().map(|all| all.select(0, ends.len()));
-                // Each position's projected input gives way to its output.
+                // Each position's projected input is replaced by its output.
                 let mut sequence = x.linear(&weight_ih, Some(&bias_ih)).unbind(0);
                 let last = sequence.len() - 1;
                 for position in (0..=last).map(|i| if direction == 0 { i } else { last - i }) {

@@ -26,7 +26,7 @@ pub(crate) fn precise_dtype(input: DType) -> DType {
     if input == DType::F16 && precision() == Precision::Mixed { DType::F32 } else { input }
 }
 
-/// While this lives, a product of bf16 that is widened on the way is not taken for one of f32.
+/// Turns autocasting off for bf16, so that operands widened from it are not rounded to f16.
 pub(crate) fn exempt(dtype: DType) -> Option<Override<Precision>> {
     let is_exempt = dtype == DType::BF16 && precision() == Precision::Mixed;
     is_exempt.then(|| Override::enter(Precision::F32))

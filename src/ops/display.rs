@@ -44,7 +44,8 @@ impl fmt::Display for Tensor {
     }
 }
 
-/// A view of what is shown, in which an axis that is cut becomes two: its ends, and along each.
+/// A view of what is shown, in which an axis that is cut becomes two: which end, and the position
+/// within it.
 fn edges(whole: &Array, cuts: &[bool]) -> Array {
     let mut layout = whole.layout().clone();
     for axis in (0..cuts.len()).rev().filter(|&axis| cuts[axis]) {

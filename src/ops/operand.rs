@@ -93,8 +93,9 @@ impl Kind {
 }
 
 impl Value {
-    /// Its say in promotion, and its dtype. Tensors outrank rank-0 tensors, which outrank numbers.
-    fn claim(&self) -> (u8, DType) {
+    /// Its priority in type promotion, and its dtype. Tensors outrank rank-0 tensors, which outrank
+    /// numbers.
+    fn priority(&self) -> (u8, DType) {
         match self {
             Self::Tensor(tensor) => (1 + u8::from(tensor.ndim() > 0), tensor.dtype()),
             Self::Number(_, kind) => (0, kind.default_dtype()),
@@ -125,7 +126,7 @@ pub(super) fn promote(
     convert(op, operands, dtype, beside)
 }
 
-/// [`promote`] for arithmetic, which also returns the result's dtype. Where a half meets anything
+/// [`promote`] for arithmetic, which also returns the result's dtype. Where f16 or bf16 meets anything
 /// else, both become f32, so that only the result is rounded: `half * 1e6` can be finite.
 #[track_caller]
 pub(super) fn promote_unrounded(
@@ -135,18 +136,19 @@ pub(super) fn promote_unrounded(
     beside: &Tensor,
 ) -> ([Tensor; 2], DType) {
     let dtype = common_dtype(&operands, lowest);
-    let would_round = dtype.is_half() && operands.iter().any(|operand| operand.claim().1 != dtype);
+    let would_round =
+        dtype.is_half() && operands.iter().any(|operand| operand.priority().1 != dtype);
     (convert(op, operands, if would_round { DType::F32 } else { dtype }, beside), dtype)
 }
 
 fn common_dtype(operands: &[Value; 2], lowest: Kind) -> DType {
-    let [mut weaker, mut stronger] = operands.each_ref().map(Value::claim);
+    let [mut weaker, mut stronger] = operands.each_ref().map(Value::priority);
     if weaker.0 > stronger.0 {
         std::mem::swap(&mut weaker, &mut stronger);
     }
-    // The weaker operand has a say only where it is of a higher kind.
-    let has_say = weaker.0 == stronger.0 || weaker.1.kind() > stronger.1.kind();
-    let dtype = if has_say { stronger.1.promote(weaker.1) } else { stronger.1 };
+    // The weaker operand counts only where it is of a higher kind.
+    let weaker_counts = weaker.0 == stronger.0 || weaker.1.kind() > stronger.1.kind();
+    let dtype = if weaker_counts { stronger.1.promote(weaker.1) } else { stronger.1 };
     if dtype.kind() < lowest { lowest.default_dtype() } else { dtype }
 }
 

@@ -245,17 +245,17 @@ impl Tensor {
         self.fmod(span) + low
     }
 
-    /// Finds each random integer among the running totals. Those are of integers, since rounded
+    /// Inverse-CDF sampling. The cumulative sums are of integers, since rounded
     /// totals could give a weight of zero some width.
     fn draw_by_totals(&self, bits: &Self) -> Self {
-        /// Far enough below the 63 random bits for their remainder to be even.
+        /// Far enough below the 63 random bits for their remainder to be uniform.
         const LARGEST_TOTAL: f64 = (1u64 << 44) as f64;
         let unit = LARGEST_TOTAL / self.shape()[self.ndim() - 1] as f64;
         let totals = (self / self.max_keepdim(-1) * unit).to_dtype(DType::I64).cumsum(-1);
         totals.searchsorted(&bits.fmod(totals.narrow(-1, -1, 1).clamp_min(1)), true)
     }
 
-    /// The first to arrive, when each waits an exponential time whose rate is its weight.
+    /// Sampling without replacement: the smallest of exponential variates whose rates are the weights.
     fn draw_by_race(&self, bits: &Self, count: usize) -> Self {
         const INTO_OPEN_UNIT: f64 = (1.0 - f32::EPSILON as f64) / i64::MAX as f64;
         let waits = -((bits + 0.5) * -INTO_OPEN_UNIT).log1p();

@@ -151,8 +151,8 @@ fn update(inputs: [Expr; 12], is_decoupled: bool) -> [Expr; 3] {
 struct Tick {
     before: Option<Array>,
     after: Array,
-    /// `1 − betaᶜᵒᵘⁿᵗ` for each beta, or zeros if the step is skipped. With that they fit in one
-    /// buffer, which keeps the update within WebGPU's eight.
+    /// `1 − betaᶜᵒᵘⁿᵗ` for each beta, or zeros if the step is skipped. That way they fit in one
+    /// buffer, which keeps the update within WebGPU's limit of eight.
     corrections: [Array; 2],
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::line_search::{Sample, strong_wolfe};
 use super::non_negative;
-use super::trials::Trials;
+use super::param_guard::ParamGuard;
 use crate::autograd::suspend_derivatives;
 use crate::io::{StateVisitor, Stateful};
 use crate::tensor::{Array, Site};
@@ -150,7 +150,7 @@ impl Lbfgs {
     }
 
     /// Moves the parameters downhill. `loss` computes the loss from their current values, and is
-    /// called at each trial.
+    /// called at each point that the line search tries.
     ///
     /// It is an error if the loss depends on a fault, or is not finite at the start. After an error or
     /// a panic, the parameters are where the last line search left them.
@@ -159,8 +159,8 @@ impl Lbfgs {
         let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
         self.follow_model();
         self.expect_work();
-        let mut trials = Trials::begin(site, &self.params);
-        let position = self.flat(trials.accepted.iter().cloned().map(Tensor::from));
+        let mut guard = ParamGuard::begin(site, &self.params);
+        let position = self.flat(guard.accepted.iter().cloned().map(Tensor::from));
         let mut here = self.evaluate(site, &mut loss, position, None)?;
         if !here.loss.is_finite() || !here.state.largest_gradient.is_finite() {
             let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
@@ -172,18 +172,18 @@ impl Lbfgs {
         }
         let mut iterations = 0;
         while iterations < self.max_iter && here.state.largest_gradient > self.tolerance_grad {
-            let Some((there, distance)) = self.search(&mut trials, &mut loss, &here)? else {
+            let Some((there, distance)) = self.search(&mut guard, &mut loss, &here)? else {
                 break;
             };
             iterations += 1;
             if distance == 0.0 {
-                // The history has misled it. With none, rounding hides any progress.
+                // The history gave a bad direction, so drop it. Without one, rounding hides any progress.
                 if std::mem::take(&mut self.history).is_empty() {
                     break;
                 }
                 continue;
             }
-            trials.accept(&there.state.position)?;
+            guard.accept(&there.state.position)?;
             let before = std::mem::replace(&mut here, there);
             self.remember(&before.state, &here.state)?;
             if distance.min(before.loss - here.loss) <= self.tolerance_change {
@@ -197,10 +197,10 @@ impl Lbfgs {
         })
     }
 
-    /// The next point and how far any parameter moves, unless the slope promises too little.
+    /// The next point and how far any parameter moves, unless the direction barely descends.
     fn search(
         &self,
-        trials: &mut Trials,
+        guard: &mut ParamGuard,
         loss: &mut impl FnMut() -> Tensor,
         here: &Sample<Point>,
     ) -> Result<Option<(Sample<Point>, f64)>> {
@@ -209,21 +209,21 @@ impl Lbfgs {
         let shrink = if self.history.is_empty() { largest_gradient.max(1.0) } else { 1.0 };
         let direction = self.direction(gradient) / shrink;
         let lengths = direction.abs();
-        let [slope, reach, length] =
+        let [slope, max_abs, length] =
             read([dot(gradient, &direction), lengths.max(..), lengths.sum(..)])?;
         if slope > -self.tolerance_change {
             return Ok(None);
         }
         let first_step = self.lr / if self.history.is_empty() { length.max(1.0) } else { 1.0 };
         let start = Sample { step: 0.0, slope, ..here.clone() };
-        let limits = (self.tolerance_change / reach, self.dtype.epsilon_and_largest().0);
+        let limits = (self.tolerance_change / max_abs, self.dtype.epsilon_and_largest().0);
         let end = strong_wolfe(&start, first_step, limits, |step| {
             let trial = position
                 + &direction * Tensor::constant(step.into(), self.dtype, &[], position.device());
-            trials.move_to(&trial);
-            Ok(Sample { step, ..self.evaluate(trials.site, loss, trial, Some(&direction))? })
+            guard.move_to(&trial);
+            Ok(Sample { step, ..self.evaluate(guard.site, loss, trial, Some(&direction))? })
         })?;
-        let distance = if end.step > 0.0 { end.step * reach } else { 0.0 };
+        let distance = if end.step > 0.0 { end.step * max_abs } else { 0.0 };
         Ok(Some((end, distance)))
     }
 

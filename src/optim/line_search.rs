@@ -3,7 +3,7 @@
 
 use crate::Result;
 
-/// The loss must fall by this share of what the first slope promises,
+/// The loss must fall by this share of what the initial slope predicts,
 const DECREASE: f64 = 1e-4;
 /// and the slope must shrink to this share of the first.
 const CURVATURE: f64 = 0.9;

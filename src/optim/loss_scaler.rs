@@ -49,8 +49,8 @@ pub struct LossScaler {
     steps: u64,
     /// Averaging its gradients over ranks corrects this.
     latest: Arc<Mutex<State>>,
-    /// The latest that is known to have been computed, to go on from after a fault.
-    sound: State,
+    /// The latest state that is known to be computed, to resume from after a fault.
+    last_good: State,
 }
 
 impl LossScaler {
@@ -72,7 +72,7 @@ impl LossScaler {
             program: None,
             steps: 0,
             latest: Arc::new(start.clone().into()),
-            sound: start,
+            last_good: start,
         }
     }
 
@@ -84,8 +84,8 @@ impl LossScaler {
             SCALES.contains(&scale),
             "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
         );
-        let start = State { scale: self.sound.scale.scalar_like(scale), ..self.state() };
-        let started = Self { latest: Arc::new(start.clone().into()), sound: start, ..self };
+        let start = State { scale: self.last_good.scale.scalar_like(scale), ..self.state() };
+        let started = Self { latest: Arc::new(start.clone().into()), last_good: start, ..self };
         started.with_rule(|rule| ScaleRule { init_scale: scale, ..rule })
     }
 
@@ -135,7 +135,7 @@ impl LossScaler {
     pub fn accumulate(&mut self, losses: impl IntoIterator<Item = Tensor>) -> Gradients {
         let before = self.state();
         if !before.arrays().into_iter().any(Array::is_pending) {
-            self.sound = before.clone();
+            self.last_good = before.clone();
         }
         let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Array>);
         for loss in losses {
@@ -162,7 +162,7 @@ impl LossScaler {
         }
         let Some(total) = total else { mistake!(Value, "{OP}: there are no losses") };
         let _site = Site::of(OP).enter();
-        let (after, overflows) = self.after(&before, &peak(&scaled, scale.device()), &total);
+        let (after, overflows) = self.after(&before, &amax(&scaled, scale.device()), &total);
         self.steps += 1;
         if self.steps.is_multiple_of(CHECK_INTERVAL) {
             scaled.share_checks(self.expect_progress(&after.streak).checks());
@@ -195,18 +195,18 @@ impl LossScaler {
     fn state(&self) -> State {
         let latest = self.latest.lock().clone();
         let has_fault = latest.arrays().iter().any(|array| array.known_fault().is_err());
-        if has_fault { self.sound.clone() } else { latest }
+        if has_fault { self.last_good.clone() } else { latest }
     }
 
     /// The next state, and an i32 that is 1 if the step is to be skipped.
     fn after(
         &mut self,
         State { scale, streak, skipped }: &State,
-        peak: &Array,
+        amax: &Array,
         loss: &Array,
     ) -> (State, Array) {
         let program = self.program.get_or_insert_with(|| self.rule.traced());
-        let [scale, streak, overflows] = Array::run(program.clone(), &[scale, streak, peak, loss]);
+        let [scale, streak, overflows] = Array::run(program.clone(), &[scale, streak, amax, loss]);
         let [skipped] =
             Array::map([skipped, &overflows], |[so_far, new]| [so_far + new.cast_like(so_far)]);
         (State { scale, streak, skipped }, overflows)
@@ -220,17 +220,17 @@ impl State {
 }
 
 /// The greatest magnitude among the gradients, or NaN, on `home`.
-fn peak(scaled: &Gradients, home: &Device) -> Array {
+fn amax(scaled: &Gradients, home: &Device) -> Array {
     let (arrays, mut devices) = (scaled.entries().map(|gradient| gradient.stored(OP)), Vec::new());
     for device in arrays.clone().map(Array::device) {
         find_or_add(&mut devices, |known| *known == device, || device);
     }
-    let peaks = Vec::from_iter(devices.into_iter().map(|device| {
+    let per_device = Vec::from_iter(devices.into_iter().map(|device| {
         let local = arrays.clone().filter(|array| array.device() == device);
-        // A failed check, such as of a label, belongs to this step, and must not cling to the scale.
+        // A failed check, such as of a label, belongs to this step, and must not pass to the scale.
         Array::amax(local, device).with_checks(DeferredChecks::default()).to_device(home)
     }));
-    match &peaks[..] {
+    match &per_device[..] {
         [only] => only.clone(),
         several => Array::amax(several, home),
     }
@@ -244,8 +244,8 @@ impl Stateful for LossScaler {
         }
         if visitor.is_restoring() {
             let [scale, streak, skipped] = parts.map(|part| part.values(OP).clone());
-            self.sound = State { scale, streak, skipped };
-            *self.latest.lock() = self.sound.clone();
+            self.last_good = State { scale, streak, skipped };
+            *self.latest.lock() = self.last_good.clone();
         }
     }
 }

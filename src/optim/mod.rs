@@ -24,12 +24,12 @@ mod lbfgs;
 mod line_search;
 mod loss_scaler;
 mod muon;
+mod param_guard;
 mod rmsprop;
 mod scale_rule;
 mod schedule;
 mod sgd;
 mod step;
-mod trials;
 
 pub use adam::{Adam, AdamW};
 pub use average::WeightAverage;

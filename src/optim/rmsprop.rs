@@ -76,7 +76,7 @@ impl Rule for Scaling {
         names.into_iter().filter_map(|(name, is_kept)| is_kept.then_some(name)).collect()
     }
 
-    /// In small steps, which the planner joins as far as the device has bindings.
+    /// Written as small maps, which the planner fuses up to the device's limit on bindings.
     fn updater(&mut self) -> impl FnMut(Update) -> (Array, State) {
         |update @ Update { value, gradient, proceed, .. }| {
             let number = |x: f64| value.scalar_like(x);

@@ -9,11 +9,11 @@ use crate::ir::{Expr, Func, Program};
 /// From 2⁻⁶⁴ to 2⁶⁴, which is far beyond all use, and far from 0 and infinity in f32.
 pub(super) const SCALES: RangeInclusive<f64> = 1.0 / (1u128 << 64) as f64..=(1u128 << 64) as f64;
 /// A scale under this part of the first has fallen far. It starts afresh if, after a skipped step, the
-/// scaled gradients are all under `SMALL_PEAK`, since what made it fall has passed.
+/// scaled gradients are all under `SMALL_AMAX`, since what made it fall has passed.
 const FAR: f64 = 1.0 / 256.0;
-const SMALL_PEAK: f64 = 1.0;
+const SMALL_AMAX: f64 = 1.0;
 /// Under this they have also lost most of their bits in f16, and the step is skipped.
-const LEAST_PEAK: f64 = 1.0 / 1024.0;
+const LEAST_AMAX: f64 = 1.0 / 1024.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ScaleRule {
@@ -37,16 +37,16 @@ impl ScaleRule {
     /// steps is negative.
     pub fn traced(&self) -> Arc<Program> {
         let dtypes = [DType::F32, DType::I64, DType::F32, DType::F32];
-        Program::trace(dtypes, |[scale, streak, peak, loss]| {
+        Program::trace(dtypes, |[scale, streak, amax, loss]| {
             let (fits, is_far) =
-                (is_finite(peak / scale), scale.is(Func::Lt, self.init_scale * FAR));
+                (is_finite(amax / scale), scale.is(Func::Lt, self.init_scale * FAR));
             // A batch may truly have no gradient, so zeros count only after a fall that could explain them.
-            let skips = peak
+            let skips = amax
                 .is(Func::Eq, 0.0)
                 .select(streak.literal(self.steps_to_fall(FAR)), streak.literal(1));
             let has_fallen = is_far * (streak + skips).is(Func::Lt, 1);
             let [restarts, vanishes] =
-                [SMALL_PEAK, LEAST_PEAK].map(|most| has_fallen * peak.is(Func::Lt, most));
+                [SMALL_AMAX, LEAST_AMAX].map(|most| has_fallen * amax.is(Func::Lt, most));
             let is_taken = vanishes.select(fits.literal(0), fits);
 
             let [zero, one] = [0, 1].map(|count| streak.literal(count));
@@ -56,7 +56,7 @@ impl ScaleRule {
                 .select(goes_on.select(longer, zero), streak.with(Func::Minimum, zero) - one);
 
             let grown = goes_on.select(scale, scale * scale.literal(self.growth_factor));
-            // No scale mends a NaN loss, so those never take it under 1.
+            // No scale fixes a NaN loss, so those never take it under 1.
             let floor = loss
                 .with(Func::Eq, loss)
                 .select(scale.literal(0), scale.with(Func::Minimum, scale.literal(1)));

@@ -32,7 +32,8 @@ struct Slot {
     state: State,
 }
 
-/// The inputs of one parameter's update. Halves come as f32, so that state is never kept in them.
+/// The inputs of one parameter's update. f16 and bf16 are widened to f32, so that state is never that
+/// narrow.
 pub(super) struct Update<'a> {
     pub value: &'a Array,
     pub gradient: &'a Array,
@@ -44,7 +45,7 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// A piece of state, if it has begun. It follows a parameter that has been moved or converted.
+    /// A piece of state, if it exists yet. It follows a parameter that has been moved or converted.
     pub fn known(&self, name: &str) -> Option<Array> {
         let (_, array) = self.state.iter().find(|(own, _)| *own == name)?;
         if (array.dtype(), array.device()) == (self.value.dtype(), self.value.device()) {
@@ -133,7 +134,7 @@ impl Slots {
         // From before the values are read, so that another thread's step comes wholly before or after.
         let locks = Locks::of(stepped.iter().map(|&(_, param, _)| param));
         let guard = Guard::new(stepped.iter().map(|(gradient, ..)| gradient.stored("step")));
-        let mut verdicts: Vec<Array> = Vec::new();
+        let mut proceed_flags: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
         for (gradient, param, (names, group, state)) in stepped {
             let gradient = gradient.transient();
@@ -145,7 +146,7 @@ impl Slots {
                 names[0]
             );
             let proceed = find_or_add(
-                &mut verdicts,
+                &mut proceed_flags,
                 |known| known.device() == device,
                 || may_proceed(&guard, gradients, device),
             );
@@ -160,18 +161,18 @@ impl Slots {
             let new = (if value.dtype() == dtype { value } else { value.cast(dtype) }, after);
             changes.push(Change { param, old: (before, state.clone()), new, state });
         }
-        drop(verdicts);
+        drop(proceed_flags);
 
-        let mut trial = Trial {
+        let mut transaction = Transaction {
             changes,
             locks,
             notice: guard.notice(None, None, &self.reports),
-            is_kept: false,
+            is_committed: false,
         };
         // The device skips the step for the faults that it finds, and the host for its own.
-        match trial.run() {
-            Ok(()) => trial.is_kept = true,
-            Err(fault) => trial.notice = guard.notice(None, Some(fault), &self.reports),
+        match transaction.run() {
+            Ok(()) => transaction.is_committed = true,
+            Err(fault) => transaction.notice = guard.notice(None, Some(fault), &self.reports),
         }
     }
 }
@@ -197,16 +198,16 @@ struct Change<'a> {
     new: Version,
 }
 
-/// The parameters let go of their old values before the new ones are computed, so that those can be
-/// overwritten. No other thread sees them meanwhile, and unless it is kept, dropping this undoes it.
-struct Trial<'a> {
+/// The parameters release their old values before the new ones are computed, so that those can be
+/// overwritten. No other thread sees them meanwhile, and unless it is committed, dropping this undoes it.
+struct Transaction<'a> {
     changes: Vec<Change<'a>>,
     locks: Locks<'a>,
     notice: DeferredChecks,
-    is_kept: bool,
+    is_committed: bool,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Transaction<'a> {
     fn run(&mut self) -> Result<()> {
         self.install(|change| &change.new);
         let (old, new) = (&self.arrays(|change| &change.old), &self.arrays(|change| &change.new));
@@ -232,9 +233,9 @@ impl<'a> Trial<'a> {
     }
 }
 
-impl Drop for Trial<'_> {
+impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        if !self.is_kept {
+        if !self.is_committed {
             self.install(|change| &change.old);
             self.changes.iter().for_each(|change| change.param.miss_step());
         }

@@ -34,7 +34,7 @@ impl Header {
             Some(_) => return Err(truncated()),
             None if start.is_empty() => return Err("the file is empty".into()),
             None => {
-                let what = file::impostor(start).map(|what| format!(", but {what}"));
+                let what = file::sniff_format(start).map(|what| format!(", but {what}"));
                 return Err(format!("this is not a .npy file{}", what.unwrap_or_default()));
             }
         };

@@ -86,11 +86,12 @@ impl Tensor {
         )
     }
 
-    /// `x` where it is positive, else `slope · x`. With a tensor of slopes it is PReLU.
+    /// `x` where it is positive, else `negative_slope · x`. With a tensor of slopes it is PReLU.
     #[track_caller]
-    pub fn leaky_relu(&self, slope: impl Operand) -> Self {
-        let ([x, slope], dtype) = self.paired_unrounded("leaky_relu", slope, Kind::Float);
-        x.gt(0).where_(&x, x.clamp_max(0) * slope).to_dtype(dtype)
+    pub fn leaky_relu(&self, negative_slope: impl Operand) -> Self {
+        let ([x, negative_slope], dtype) =
+            self.paired_unrounded("leaky_relu", negative_slope, Kind::Float);
+        x.gt(0).where_(&x, x.clamp_max(0) * negative_slope).to_dtype(dtype)
     }
 
     /// `x` where it is positive, else `alpha · (exp(x) - 1)`.

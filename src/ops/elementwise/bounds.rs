@@ -8,15 +8,15 @@ use crate::ops::Operand;
 
 const BOTH: Saves = A.and(B);
 
-/// All of `g` where an operand does not lose, and half where it ties.
-fn winnings(g: &Tensor, loses: &Tensor, ties: &Tensor) -> Tensor {
+/// An operand's part of `g`: all where it is chosen, half where the two tie, and otherwise none.
+fn split_gradient(g: &Tensor, loses: &Tensor, ties: &Tensor) -> Tensor {
     loses.where_(0, ties.where_(g * 0.5, g))
 }
 
 const IF_A_IS_GREATER: Partial =
-    Partial(BOTH, |g, v| winnings(g, &v.input(0).lt(v.input(1)), &v.input(0).eq(v.input(1))));
+    Partial(BOTH, |g, v| split_gradient(g, &v.input(0).lt(v.input(1)), &v.input(0).eq(v.input(1))));
 const IF_A_IS_LESS: Partial =
-    Partial(BOTH, |g, v| winnings(g, &v.input(0).gt(v.input(1)), &v.input(0).eq(v.input(1))));
+    Partial(BOTH, |g, v| split_gradient(g, &v.input(0).gt(v.input(1)), &v.input(0).eq(v.input(1))));
 
 impl Tensor {
     /// The greater of each pair, or NaN if either is. A tie shares the gradient.

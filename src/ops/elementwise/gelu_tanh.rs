@@ -8,7 +8,7 @@ use crate::ir::{Expr, Func};
 /// The coefficients of `u`.
 const LINEAR: f64 = 1.595_769_121_605_730_8;
 const CUBIC: f64 = 0.044_715 * LINEAR;
-/// Beyond this the slope is 0 or 1, even in f64, and its formula could overflow.
+/// Beyond this the derivative is 0 or 1, even in f64, and its formula could overflow.
 const FLAT_BEYOND: f64 = 100.0;
 
 impl Tensor {
@@ -18,13 +18,13 @@ impl Tensor {
         fn body([x]: [Expr; 1]) -> Expr {
             x * (x * (x.literal(LINEAR) + x.literal(CUBIC) * x * x)).apply(Func::Sigmoid)
         }
-        let slope = Partial(A, |g, v| times_slope(v.input(0), g));
-        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [slope])
+        let derivative = Partial(A, |g, v| times_derivative(v.input(0), g));
+        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [derivative])
     }
 }
 
 /// As one op, which is quick to record and rounds once.
-fn times_slope(x: &Tensor, factor: &Tensor) -> Tensor {
+fn times_derivative(x: &Tensor, factor: &Tensor) -> Tensor {
     fn body([x, factor]: [Expr; 2]) -> Expr {
         let x = x
             .with(Func::Maximum, x.literal(-FLAT_BEYOND))
@@ -36,7 +36,7 @@ fn times_slope(x: &Tensor, factor: &Tensor) -> Tensor {
     }
     let by_x =
         Partial(A.and(B), |g, v| (curvature(v.input(0)) * v.input(1) * g).to_dtype(g.dtype()));
-    let by_factor = Partial(A, |g, v| times_slope(v.input(0), g));
+    let by_factor = Partial(A, |g, v| times_derivative(v.input(0), g));
     formula("gelu_tanh", [x, factor], body, [by_x, by_factor])
 }
 

@@ -10,13 +10,13 @@ impl Tensor {
     /// The error function.
     #[track_caller]
     pub fn erf(&self) -> Self {
-        self.real_function(Func::Erf, Partial(A, |g, v| g * erf_slope(v.input(0))))
+        self.real_function(Func::Erf, Partial(A, |g, v| g * erf_derivative(v.input(0))))
     }
 
     /// `1 - erf(x)`, accurate where that is small.
     #[track_caller]
     pub fn erfc(&self) -> Self {
-        self.real_function(Func::Erfc, Partial(A, |g, v| -g * erf_slope(v.input(0))))
+        self.real_function(Func::Erfc, Partial(A, |g, v| -g * erf_derivative(v.input(0))))
     }
 
     /// The logarithm of the magnitude of the gamma function.
@@ -33,7 +33,7 @@ impl Tensor {
     }
 }
 
-fn erf_slope(x: &Tensor) -> Tensor {
+fn erf_derivative(x: &Tensor) -> Tensor {
     ((-x.widened().square()).exp() * FRAC_2_SQRT_PI).to_dtype(x.dtype())
 }
 

@@ -105,8 +105,8 @@ fn one_less_square(x: &Tensor) -> Tensor {
     (1 - x) * (1 + x)
 }
 
-/// A point's coordinates, widened and over the larger of them so that their squares stay in range, and
-/// that unit. It cancels out, so it counts as a constant.
+/// A point's coordinates, widened and divided by the larger so that their squares stay in range, and
+/// that scale. It cancels out, so it counts as a constant.
 fn in_range(point: [&Tensor; 2]) -> ([Tensor; 2], Tensor) {
     let [a, b] = point.map(Tensor::widened);
     let unit = a.detach().abs().maximum(b.detach().abs()).as_unit();

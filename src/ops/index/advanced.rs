@@ -1,6 +1,6 @@
 //! Indexing several axes at once, by NumPy's rules.
 
-use super::scatter::{Arrival, Delivery};
+use super::scatter::{Updates, WriteMode};
 use crate::ir::Dims;
 use crate::ops::Operand;
 use crate::ops::checks::{expect_countable, expect_indexable};
@@ -60,10 +60,10 @@ impl Tensor {
         let Selection { order, merged, axis, positions, shape } = Selection::new(OP, self, indices);
         let values = self.filling(OP, values).spread_over(OP, &shape);
         let values = values.with_shape(&merged.shape_with(axis, positions.numel()));
-        let delivery =
-            Delivery { op: OP, axis, positions: positions.along(axis, merged.ndim()), values };
+        let updates =
+            Updates { op: OP, axis, positions: positions.along(axis, merged.ndim()), values };
         let written =
-            delivery.write_to(&merged, if accumulate { Arrival::ADD } else { Arrival::Replace });
+            updates.write_to(&merged, if accumulate { WriteMode::ADD } else { WriteMode::Replace });
         written
             .with_shape(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>())
             .unpermuted(&order)

@@ -3,7 +3,7 @@
 use crate::Tensor;
 use crate::ops::Integer;
 use crate::ops::checks::expect_countable;
-use crate::ops::shape::view::{Pattern, Window};
+use crate::ops::shape::view::{ViewKind, Window};
 
 impl Tensor {
     /// The positions of `axis` that the vector `index` lists.
@@ -66,7 +66,7 @@ impl Tensor {
 }
 
 /// The part of a tensor that indices of `shape` can reach along `axis`.
-pub(super) fn region(shape: &[usize], axis: usize) -> Pattern {
+pub(super) fn region(shape: &[usize], axis: usize) -> ViewKind {
     let others = shape.iter().enumerate().filter(|&(other, _)| other != axis);
     others.map(|(other, &len)| Window::new(other, 0, len)).collect()
 }

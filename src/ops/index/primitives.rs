@@ -19,7 +19,7 @@ impl Tensor {
         apply(Gather { axis }, &[self, positions])
     }
 
-    /// [`Self::gathered`] with one list of positions for every line.
+    /// [`Self::gathered`] with one list of positions for all rows.
     #[track_caller]
     pub(in crate::ops) fn selected(&self, axis: usize, positions: &Self) -> Self {
         self.gathered(axis, &positions.along(axis, self.ndim()))

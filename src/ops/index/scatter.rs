@@ -2,13 +2,13 @@
 
 use super::gather::region;
 use crate::ir::Reducer;
-use crate::ops::reduce::scan::doublings;
+use crate::ops::reduce::scan::powers_of_two_below;
 use crate::ops::shape::view::Window;
 use crate::ops::{Integer, Operand};
 use crate::tensor::Site;
 use crate::{DType, Tensor};
 
-/// A write is worth confining to the places that it reaches if those are at most one in this many,
+/// A write takes the sparse path if it touches at most one position in this many,
 const SPARSENESS: usize = 16;
 /// and the target has this many elements, and no more than an i32 can address.
 const LARGE_TARGET: std::ops::RangeInclusive<usize> = 1 << 15..=i32::MAX as usize;
@@ -29,8 +29,8 @@ pub enum ScatterReduction {
     Min,
 }
 
-/// Values on their way to i32 positions along one axis.
-pub(super) struct Delivery {
+/// Values to write, and their i32 positions along one axis.
+pub(super) struct Updates {
     pub op: &'static str,
     pub axis: usize,
     pub positions: Tensor,
@@ -38,12 +38,12 @@ pub(super) struct Delivery {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Arrival {
+pub(super) enum WriteMode {
     Replace,
     Reduce { reduction: ScatterReduction, include_self: bool },
 }
 
-impl Arrival {
+impl WriteMode {
     pub const ADD: Self = Self::Reduce { reduction: ScatterReduction::Sum, include_self: true };
 }
 
@@ -52,13 +52,13 @@ impl Tensor {
     /// for one place, the last is kept, and it alone has a gradient.
     #[track_caller]
     pub fn scatter(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
-        self.receive("scatter", axis, index, source, Arrival::Replace)
+        self.scatter_with("scatter", axis, index, source, WriteMode::Replace)
     }
 
     /// Adds `source`, a tensor or a number, where [`Tensor::gather`] would read.
     #[track_caller]
     pub fn scatter_add(&self, axis: impl Integer, index: &Self, source: impl Operand) -> Self {
-        self.receive("scatter_add", axis, index, source, Arrival::ADD)
+        self.scatter_with("scatter_add", axis, index, source, WriteMode::ADD)
     }
 
     /// Combines `source` where [`Tensor::gather`] would read. A place that gets any value counts its
@@ -73,12 +73,12 @@ impl Tensor {
         include_self: bool,
     ) -> Self {
         let _site = Site::of("scatter_reduce").enter();
-        self.receive(
+        self.scatter_with(
             "scatter_reduce",
             axis,
             index,
             source,
-            Arrival::Reduce { reduction, include_self },
+            WriteMode::Reduce { reduction, include_self },
         )
     }
 
@@ -96,19 +96,19 @@ impl Tensor {
             index.numel(),
             self.shape()
         );
-        Delivery { op: OP, axis, positions, values }
-            .write_to(&x, Arrival::ADD)
+        Updates { op: OP, axis, positions, values }
+            .write_to(&x, WriteMode::ADD)
             .with_shape(self.shape())
     }
 
     #[track_caller]
-    fn receive(
+    fn scatter_with(
         &self,
         op: &'static str,
         axis: impl Integer,
         index: &Self,
         source: impl Operand,
-        arrival: Arrival,
+        mode: WriteMode,
     ) -> Self {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
         let positions = self.positions_within(op, axis, index);
@@ -122,30 +122,31 @@ impl Tensor {
         );
         let corner =
             positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
-        let delivery = Delivery { op, axis, values: values.viewed(corner.collect()), positions };
-        delivery.write_to(&self.at_least_1d(), arrival).with_shape(self.shape())
+        let updates = Updates { op, axis, values: values.viewed(corner.collect()), positions };
+        updates.write_to(&self.at_least_1d(), mode).with_shape(self.shape())
     }
 }
 
-impl Delivery {
-    /// A few values are combined with a copy of their places alone, which is then put back. So the work
-    /// does not grow with a target that nothing else holds.
+impl Updates {
+    /// Sparse updates gather just the elements that they touch, combine with those, and write them
+    /// back. So the work does not grow with a target that nothing else holds.
     #[track_caller]
-    pub fn write_to(self, target: &Tensor, arrival: Arrival) -> Tensor {
+    pub fn write_to(self, target: &Tensor, mode: WriteMode) -> Tensor {
         let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
         let region = region(self.values.shape(), axis);
         let reached = target.viewed(region.clone());
         let is_sparse = (1..=target.shape()[axis] / SPARSENESS).contains(&count);
         if !is_sparse || !LARGE_TARGET.contains(&target.whole_batch().count().max(target.numel())) {
-            let new = self.combine_with(&reached, arrival);
+            let new = self.combine_with(&reached, mode);
             return if new.shape() == target.shape() { new } else { target.assigned(region, &new) };
         }
         let (places, compact) = self.compacted();
-        let combined = compact.combine_with(&reached.gathered(axis, &places.clamp_min(0)), arrival);
+        let combined = compact.combine_with(&reached.gathered(axis, &places.clamp_min(0)), mode);
         target.put(axis, &places, &combined)
     }
 
-    /// The distinct positions, followed by negative numbers, and the same values on their way to that list.
+    /// The distinct positions, followed by negative numbers, and the same updates with positions in
+    /// that list.
     #[track_caller]
     fn compacted(self) -> (Tensor, Self) {
         let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
@@ -165,16 +166,16 @@ impl Delivery {
     }
 
     #[track_caller]
-    fn combine_with(self, target: &Tensor, arrival: Arrival) -> Tensor {
-        match arrival {
-            Arrival::Replace => self.replace_in(target),
-            Arrival::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
+    fn combine_with(self, target: &Tensor, mode: WriteMode) -> Tensor {
+        match mode {
+            WriteMode::Replace => self.replace_in(target),
+            WriteMode::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
                 self.add_to(target)
             }
-            Arrival::Reduce { reduction, include_self: true } => {
-                self.after(target).reduce_onto(target, reduction)
+            WriteMode::Reduce { reduction, include_self: true } => {
+                self.including_self(target).reduce_onto(target, reduction)
             }
-            Arrival::Reduce { reduction, include_self: false } => {
+            WriteMode::Reduce { reduction, include_self: false } => {
                 self.reduce_onto(target, reduction)
             }
         }
@@ -190,8 +191,8 @@ impl Delivery {
     /// Each place reads the last value that was sent to it.
     #[track_caller]
     fn replace_in(&self, target: &Tensor) -> Tensor {
-        let senders = self.positions.positions_over(self.op, &[self.axis]);
-        let last = self.fold(&senders, Reducer::Max, target);
+        let sources = self.positions.positions_over(self.op, &[self.axis]);
+        let last = self.fold(&sources, Reducer::Max, target);
         last.lt(0).where_(target, self.values.gathered(self.axis, &last.clamp_min(0)))
     }
 
@@ -200,9 +201,9 @@ impl Delivery {
         values.scattered(reducer, self.axis, &self.positions, target.shape()[self.axis])
     }
 
-    /// First sends each of the target's values to its own place.
+    /// Prepends an update that writes each of the target's values to its own position.
     #[track_caller]
-    fn after(self, target: &Tensor) -> Self {
+    fn including_self(self, target: &Tensor) -> Self {
         let own = target.positions_over(self.op, &[self.axis]).expanded(target.shape());
         let positions = Tensor::cat(&[&own, &self.positions], self.axis);
         Self { positions, values: Tensor::cat(&[target, &self.values], self.axis), ..self }
@@ -234,14 +235,14 @@ impl Delivery {
         let order = self.positions.sorting_order(self.op, axis, false);
         let positions = self.positions.gathered(axis, &order);
         let mut products = self.values.gathered(axis, &order).to_dtype(dtype.register());
-        for reach in doublings(size) {
+        for offset in powers_of_two_below(size) {
             let (early, late) = (
-                |x: &Tensor| x.narrow(axis, 0, size - reach),
-                |x: &Tensor| x.narrow(axis, reach, size - reach),
+                |x: &Tensor| x.narrow(axis, 0, size - offset),
+                |x: &Tensor| x.narrow(axis, offset, size - offset),
             );
             let carried = early(&positions).eq(late(&positions)).where_(early(&products), 1);
             products =
-                Tensor::cat(&[products.narrow(axis, 0, reach), late(&products) * carried], axis);
+                Tensor::cat(&[products.narrow(axis, 0, offset), late(&products) * carried], axis);
         }
         Self { positions, values: products.to_dtype(dtype), ..*self }
     }

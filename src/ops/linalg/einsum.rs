@@ -44,11 +44,11 @@ impl Tensor {
         }
         loop {
             for index in 0..factors.len() {
-                let kept = outliving(&factors, [index; 2], &result);
+                let kept = labels_needed_later(&factors, [index; 2], &result);
                 factors[index].keep_only(&kept);
             }
             let Some(pair @ [first, second]) = best_pair(&factors, &result, &sizes) else { break };
-            let labels = outliving(&factors, pair, &result);
+            let labels = labels_needed_later(&factors, pair, &result);
             let (b, a) = (factors.remove(second), factors.remove(first));
             let tensor = contract(OP, [&a.tensor, &b.tensor], [a.labels, b.labels, labels.clone()]);
             factors.insert(first, Factor { tensor, labels });
@@ -126,7 +126,7 @@ impl Factor {
 }
 
 /// The labels of a pair of factors that the result or another factor has too.
-fn outliving(factors: &[Factor], pair: [usize; 2], result: &[usize]) -> Dims {
+fn labels_needed_later(factors: &[Factor], pair: [usize; 2], result: &[usize]) -> Dims {
     let others = || factors.iter().enumerate().filter(|(index, _)| !pair.contains(index));
     let mut labels = Dims::new();
     for label in pair.iter().flat_map(|&index| &factors[index].labels) {
@@ -149,7 +149,7 @@ fn best_pair(factors: &[Factor], result: &[usize], sizes: &Sizes) -> Option<[usi
     pairs.min_by_key(|&pair| {
         let [a, b] = pair.map(|index| &factors[index]);
         let is_outer = !a.labels.iter().any(|label| b.labels.contains(label));
-        let growth = count(&mut outliving(factors, pair, result).iter())
+        let growth = count(&mut labels_needed_later(factors, pair, result).iter())
             - (a.tensor.numel() + b.tensor.numel()) as i128;
         let work =
             count(&mut a.labels.iter().filter(|label| !b.labels.contains(label)).chain(&b.labels));

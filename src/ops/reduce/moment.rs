@@ -1,4 +1,4 @@
-//! Means, mean squares and norms, which hold wherever their results are in range.
+//! Means, mean squares and norms, which overflow only if their results do.
 
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
@@ -15,14 +15,14 @@ impl Tensor {
     /// These f32 or f64 values over the root of their mean square along `axes`, with `eps` added to that.
     #[track_caller]
     pub(in crate::ops) fn over_root_mean_square(&self, axes: &[usize], eps: f64) -> Self {
-        // The unit changes neither the result nor its derivatives, so it counts as a constant.
+        // The scale changes neither the result nor its derivatives, so it counts as a constant.
         let size = self.detach().moment(Moment::root_mean_square(self.terms(axes)), axes);
         let unit = size.clamp_min(eps.sqrt()).as_unit();
         let (x, floor) = (self / &unit, eps.sqrt() / unit);
         &x * (x.moment(Moment::mean_square(self.terms(axes)), axes) + floor.square()).rsqrt()
     }
 
-    /// These sizes, but 1 for those that nothing can be measured in.
+    /// These magnitudes as scales to divide by: 1 replaces each that cannot serve as one.
     #[track_caller]
     pub(in crate::ops) fn as_unit(&self) -> Self {
         (self.gt(0) & self.isfinite()).where_(self, 1)
@@ -35,8 +35,8 @@ struct OverAxes {
 }
 
 impl OverAxes {
-    /// What a square adds to the result as its value grows, times the divisor.
-    fn rise(&self, saved: &Saved) -> Tensor {
+    /// The result's derivative by a value that is squared, times the divisor.
+    fn square_derivative(&self, saved: &Saved) -> Tensor {
         let x = saved.input(0);
         if !self.moment.takes_root {
             return x * 2;
@@ -66,14 +66,15 @@ impl Primitive for OverAxes {
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
         let share = grad / self.moment.divisor;
         if self.moment.squares {
-            share * self.rise(saved)
+            share * self.square_derivative(saved)
         } else {
             share.expanded(saved.input_shape(0))
         }
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
-        let terms = if self.moment.squares { &(tangent * self.rise(saved)) } else { tangent };
+        let terms =
+            if self.moment.squares { &(tangent * self.square_derivative(saved)) } else { tangent };
         terms.moment(Moment::mean(self.moment.divisor), &self.axes)
     }
 

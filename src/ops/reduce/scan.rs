@@ -11,7 +11,7 @@ use crate::ops::{Integer, Operand};
 use crate::tensor::Array;
 
 impl Tensor {
-    /// The running sum along `axis`. Halves are summed in f32; integers and bools give i64.
+    /// The running sum along `axis`. f16 and bf16 are summed in f32; integers and bools give i64.
     #[track_caller]
     pub fn cumsum(&self, axis: impl Integer) -> Self {
         let axis = self.axis("cumsum", axis);
@@ -64,18 +64,18 @@ fn over(dividend: &Tensor, x: &Tensor, otherwise: impl Operand) -> Tensor {
 /// `h[i] = gains[i] · h[i − 1] + inflows[i]` along `axis`. Each round doubles how far back it reaches.
 fn recurrence(mut gains: Tensor, inflows: Tensor, axis: usize) -> Tensor {
     let (size, mut h) = (inflows.shape()[axis], inflows);
-    for reach in doublings(size) {
-        let late = |x: &Tensor| x.narrow(axis, reach, size - reach);
-        let carried = |x: &Tensor| times(&late(&gains), &x.narrow(axis, 0, size - reach));
-        h = Tensor::cat(&[h.narrow(axis, 0, reach), late(&h) + carried(&h)], axis);
-        gains = Tensor::cat(&[gains.narrow(axis, 0, reach), carried(&gains)], axis);
+    for offset in powers_of_two_below(size) {
+        let late = |x: &Tensor| x.narrow(axis, offset, size - offset);
+        let carried = |x: &Tensor| times(&late(&gains), &x.narrow(axis, 0, size - offset));
+        h = Tensor::cat(&[h.narrow(axis, 0, offset), late(&h) + carried(&h)], axis);
+        gains = Tensor::cat(&[gains.narrow(axis, 0, offset), carried(&gains)], axis);
     }
     h
 }
 
 /// 1, 2, 4, … below `end`.
-pub(in crate::ops) fn doublings(end: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (0..usize::BITS).map(|power| 1 << power).filter(move |&reach| reach < end)
+pub(in crate::ops) fn powers_of_two_below(end: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..usize::BITS).map(|power| 1 << power).filter(move |&offset| offset < end)
 }
 
 struct Cumsum(usize);

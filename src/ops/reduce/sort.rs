@@ -1,6 +1,6 @@
 //! Sorting, and searching what is sorted. Equal values keep their order, and NaN is the greatest.
 
-use super::scan::doublings;
+use super::scan::powers_of_two_below;
 use crate::ops::Integer;
 use crate::ops::checks::expect_indexable;
 use crate::{DType, Tensor};
@@ -46,7 +46,7 @@ impl Tensor {
         let (sorted, seeks_nan) = (self.detach(), sought.isnan());
         // Bisection, in which `passed` is the last position that is known to go before.
         let mut passed = Self::constant((-1).into(), DType::I32, sought.shape(), self.device());
-        for step in doublings(size + 1).rev() {
+        for step in powers_of_two_below(size + 1).rev() {
             let probe = passed.clamp_max(size as i64 - 1 - step as i64) + step;
             let found = sorted.gathered(axis, &probe);
             let goes_before = match right {

@@ -65,7 +65,7 @@ impl Tensor {
         self.log_total(&self.axes("logsumexp", axes)).to_dtype(self.real_dtype())
     }
 
-    /// The deviations from the mean. A large mean is rounded, so a second one finds what it missed.
+    /// The deviations from the mean. A large mean is rounded, so a second pass corrects it.
     #[track_caller]
     pub(in crate::ops) fn centred(&self, axes: &[usize]) -> Self {
         let rough = self - self.detach().average(axes);
@@ -110,8 +110,8 @@ impl Tensor {
         }
     }
 
-    /// These sizes over their extreme, so that their powers stay in range, and that extreme. It changes
-    /// neither a norm nor its derivatives, so it counts as a constant.
+    /// These magnitudes divided by their extreme, so that their powers stay in range, and that extreme.
+    /// It changes neither a norm nor its derivatives, so it counts as a constant.
     #[track_caller]
     fn in_units_of(&self, reducer: Reducer, axes: &[usize]) -> (Self, Self) {
         let unit = self.detach().extreme(axes, reducer).as_unit();
@@ -130,8 +130,8 @@ impl Tensor {
     fn log_total(&self, axes: &[usize]) -> Self {
         let x = self.widened();
         // The shift changes neither the result nor its derivatives, so it counts as a constant.
-        let peak = x.detach().extreme(axes, Reducer::Max);
-        let shift = peak.isinf().where_(0, peak);
+        let max = x.detach().extreme(axes, Reducer::Max);
+        let shift = max.isinf().where_(0, max);
         (x - &shift).exp().total(axes).log() + shift
     }
 }

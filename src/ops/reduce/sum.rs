@@ -5,7 +5,7 @@ use crate::ops::Axes;
 use crate::{DType, Tensor};
 
 impl Tensor {
-    /// The sum over `axes`. Halves are summed in f32; integers and bools give i64.
+    /// The sum over `axes`. f16 and bf16 are summed in f32; integers and bools give i64.
     #[track_caller]
     pub fn sum(&self, axes: impl Axes) -> Self {
         let axes = self.axes("sum", axes);

@@ -1,6 +1,6 @@
 //! Diagonals and triangles of matrices. A positive offset counts diagonals above the main one.
 
-use super::view::Pattern;
+use super::view::ViewKind;
 use crate::Tensor;
 use crate::ops::Integer;
 use crate::ops::checks::expect_countable;
@@ -39,7 +39,7 @@ impl Tensor {
         let axis = if offset < 0 { rows } else { columns };
         let skipped = offset.unsigned_abs().min(self.shape()[axis]);
         self.narrow(axis, skipped, self.shape()[axis] - skipped)
-            .viewed(Pattern::Diagonal(rows, columns))
+            .viewed(ViewKind::Diagonal(rows, columns))
     }
 
     /// The sum of a matrix's main diagonal. For a batch of matrices, sum [`Tensor::diagonal`].
@@ -60,7 +60,7 @@ impl Tensor {
         let last = self.ndim() - 1;
         let shape = [self.shape(), &self.shape()[last..]].concat();
         expect_countable("diag_embed", &shape);
-        self.zeros_of(&shape).assigned(Pattern::Diagonal(last, last + 1), self)
+        self.zeros_of(&shape).assigned(ViewKind::Diagonal(last, last + 1), self)
     }
 
     /// Each element's diagonal, and `offset` clipped to their dtype.

@@ -1,6 +1,6 @@
 //! Reversing, rotating and repeating.
 
-use super::view::Pattern;
+use super::view::ViewKind;
 use crate::ir::{Dims, Kind};
 use crate::ops::checks::expect_countable;
 use crate::ops::{Axes, Integer};
@@ -10,7 +10,7 @@ impl Tensor {
     /// A view with `axes` reversed.
     #[track_caller]
     pub fn flip(&self, axes: impl Axes) -> Self {
-        self.viewed(Pattern::Flip(self.axes("flip", axes)))
+        self.viewed(ViewKind::Flip(self.axes("flip", axes)))
     }
 
     /// Moves each value `shift` positions along `axis`. Those that leave at one end enter at the other.

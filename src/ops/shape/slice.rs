@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use super::view::{Pattern, Window};
+use super::view::{ViewKind, Window};
 use crate::Tensor;
 use crate::ir::Dims;
 use crate::ops::arguments::wrapped;
@@ -101,8 +101,8 @@ impl Tensor {
     /// A view of the positions that [`s!`] describes. Axes without an entry stay whole.
     #[track_caller]
     pub fn slice(&self, entries: impl AsRef<[Slice]>) -> Self {
-        let (pattern, _, shape) = self.resolve("slice", entries.as_ref());
-        self.viewed(pattern).with_shape(&shape)
+        let (kind, _, shape) = self.resolve("slice", entries.as_ref());
+        self.viewed(kind).with_shape(&shape)
     }
 
     /// This tensor, but with `values` at the positions that [`s!`] describes: `x[entries] = values`.
@@ -110,9 +110,9 @@ impl Tensor {
     #[track_caller]
     pub fn slice_assign(&self, entries: impl AsRef<[Slice]>, values: impl Operand) -> Self {
         const OP: &str = "slice_assign";
-        let (pattern, window_shape, shape) = self.resolve(OP, entries.as_ref());
+        let (kind, window_shape, shape) = self.resolve(OP, entries.as_ref());
         self.assigned(
-            pattern,
+            kind,
             &self.filling(OP, values).spread_over(OP, &shape).with_shape(&window_shape),
         )
     }
@@ -144,7 +144,7 @@ impl Tensor {
 
     /// The windows, their shape, and that shape with the new axes and without those of single positions.
     #[track_caller]
-    fn resolve(&self, op: &str, entries: &[Slice]) -> (Pattern, Dims, Dims) {
+    fn resolve(&self, op: &str, entries: &[Slice]) -> (ViewKind, Dims, Dims) {
         let is_ellipsis = |entry: &Slice| entry.span == Span::Ellipsis;
         let (before, after) = match entries.iter().position(is_ellipsis) {
             Some(place) => (&entries[..place], &entries[place + 1..]),

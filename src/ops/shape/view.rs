@@ -24,13 +24,13 @@ impl Window {
 }
 
 #[derive(Clone)]
-pub(in crate::ops) enum Pattern {
+pub(in crate::ops) enum ViewKind {
     Windows(SmallVec<[Window; 2]>),
     Flip(Dims),
     Diagonal(usize, usize),
 }
 
-impl FromIterator<Window> for Pattern {
+impl FromIterator<Window> for ViewKind {
     fn from_iter<I: IntoIterator<Item = Window>>(windows: I) -> Self {
         Self::Windows(windows.into_iter().collect())
     }
@@ -38,49 +38,49 @@ impl FromIterator<Window> for Pattern {
 
 impl Tensor {
     #[track_caller]
-    pub(in crate::ops) fn viewed(&self, pattern: Pattern) -> Self {
+    pub(in crate::ops) fn viewed(&self, kind: ViewKind) -> Self {
         let is_whole = |window: &Window| window.len == self.shape()[window.axis];
-        match &pattern {
-            Pattern::Windows(windows) if windows.iter().all(is_whole) => self.unchanged(),
-            _ => apply(View { pattern, rank: self.ndim() }, &[self]),
+        match &kind {
+            ViewKind::Windows(windows) if windows.iter().all(is_whole) => self.unchanged(),
+            _ => apply(View { kind, rank: self.ndim() }, &[self]),
         }
     }
 
-    /// This tensor, but with `values` as its view through `pattern`, whose shape they have.
+    /// This tensor, but with `values` written into the view that `kind` describes, whose shape they have.
     #[track_caller]
-    pub(in crate::ops) fn assigned(&self, pattern: Pattern, values: &Self) -> Self {
-        apply(Assign(View { pattern, rank: self.ndim() }), &[self, values])
+    pub(in crate::ops) fn assigned(&self, kind: ViewKind, values: &Self) -> Self {
+        apply(Assign(View { kind, rank: self.ndim() }), &[self, values])
     }
 }
 
-/// A pattern over the last `rank` axes, so that it serves a batch as it is.
+/// A view of the last `rank` axes, so that it applies to a batch unchanged.
 #[derive(Clone)]
 struct View {
-    pattern: Pattern,
+    kind: ViewKind,
     rank: usize,
 }
 
 impl View {
     fn of(&self, whole: &Layout) -> Layout {
         let first = whole.shape.len() - self.rank;
-        match &self.pattern {
-            Pattern::Windows(windows) => windows.iter().fold(whole.clone(), |layout, window| {
+        match &self.kind {
+            ViewKind::Windows(windows) => windows.iter().fold(whole.clone(), |layout, window| {
                 layout.slice(first + window.axis, window.start, window.len, window.step)
             }),
-            Pattern::Flip(axes) => {
+            ViewKind::Flip(axes) => {
                 axes.iter().fold(whole.clone(), |layout, axis| layout.flip(first + axis))
             }
-            Pattern::Diagonal(rows, columns) => whole.diagonal(first + rows, first + columns),
+            ViewKind::Diagonal(rows, columns) => whole.diagonal(first + rows, first + columns),
         }
     }
 }
 
 impl Primitive for View {
     fn name(&self) -> &'static str {
-        match self.pattern {
-            Pattern::Windows(_) => "slice",
-            Pattern::Flip(_) => "flip",
-            Pattern::Diagonal(..) => "diagonal",
+        match self.kind {
+            ViewKind::Windows(_) => "slice",
+            ViewKind::Flip(_) => "flip",
+            ViewKind::Diagonal(..) => "diagonal",
         }
     }
 
@@ -89,8 +89,8 @@ impl Primitive for View {
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        match self.pattern {
-            Pattern::Flip(_) => apply(self.clone(), &[grad]),
+        match self.kind {
+            ViewKind::Flip(_) => apply(self.clone(), &[grad]),
             _ => apply(Assign(self.clone()), &[&grad.zeros_of(saved.input_shape(0)), grad]),
         }
     }

@@ -6,7 +6,7 @@ use crate::warning::warn;
 use crate::{Param, Result, Tensor};
 
 /// When this drops, however that comes about, the parameters return to the last accepted point.
-pub(super) struct Trials {
+pub(super) struct ParamGuard {
     pub site: Site,
     params: Vec<Param>,
     pub accepted: Vec<Array>,
@@ -14,7 +14,7 @@ pub(super) struct Trials {
     has_overwritten: bool,
 }
 
-impl Trials {
+impl ParamGuard {
     pub fn begin(site: Site, params: &[Param]) -> Self {
         let now = snapshot(params);
         Self {
@@ -57,7 +57,7 @@ impl Trials {
     }
 }
 
-impl Drop for Trials {
+impl Drop for ParamGuard {
     fn drop(&mut self) {
         let accepted = std::mem::take(&mut self.accepted);
         self.install(accepted);

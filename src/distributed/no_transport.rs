@@ -1,8 +1,8 @@
-//! What takes the place of `link.rs` without the feature `mpi`: a link that cannot exist.
+//! Replaces `transport.rs` without the feature `mpi`. The type has no values, so only `open` can run.
 
-pub(super) enum Link {}
+pub(super) enum Transport {}
 
-impl Link {
+impl Transport {
     pub fn open() -> Result<Self, &'static str> {
         Err("it was built without tapegrad's feature `mpi`, so each would work alone")
     }
@@ -23,7 +23,7 @@ impl Link {
         match *self {}
     }
 
-    pub fn all_gather_idly(&self, _: &[u8], _: &mut [u8]) {
+    pub fn all_gather_sleeping(&self, _: &[u8], _: &mut [u8]) {
         match *self {}
     }
 

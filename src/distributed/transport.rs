@@ -9,28 +9,29 @@ use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
-/// A rank that has waited this long for the others sleeps between looks, and for at most this long.
-const PATIENCE: Duration = Duration::from_millis(1);
+/// A rank that has waited this long for the others sleeps between polls, and for at most this long.
+const SPIN_TIME: Duration = Duration::from_millis(1);
 
-pub(super) struct Link {
+pub(super) struct Transport {
     world: SimpleCommunicator,
     /// Its drop is `MPI_Finalize`, which never returns unless every rank calls it.
     universe: ManuallyDrop<Option<Universe>>,
 }
 
-impl Link {
+impl Transport {
     pub fn open() -> Result<Self, &'static str> {
         // Other threads compute, but never call MPI.
         let (universe, granted) = mpi::initialize_with_threading(Threading::Funneled)
             .ok_or("it has started MPI before, which a process can do only once")?;
-        let link = Self { world: universe.world(), universe: ManuallyDrop::new(Some(universe)) };
+        let transport =
+            Self { world: universe.world(), universe: ManuallyDrop::new(Some(universe)) };
         if granted < Threading::Funneled {
             return Err(
                 "its MPI library grants only MPI_THREAD_SINGLE, and tapegrad computes on other \
                         threads; use one that supports MPI_THREAD_FUNNELED",
             );
         }
-        Ok(link)
+        Ok(transport)
     }
 
     pub fn rank(&self) -> usize {
@@ -55,15 +56,15 @@ impl Link {
     }
 
     /// [`Self::all_gather`], for when the others may be long in coming: MPI's own wait takes a whole core.
-    pub fn all_gather_idly(&self, own: &[u8], all: &mut [u8]) {
+    pub fn all_gather_sleeping(&self, own: &[u8], all: &mut [u8]) {
         let start = Instant::now();
         mpi::request::scope(|scope| {
             let mut request = self.world.immediate_all_gather_into(scope, own, all);
             while let Err(unfinished) = request.test() {
                 request = unfinished;
                 match start.elapsed() {
-                    waited if waited < PATIENCE => thread::yield_now(),
-                    waited => thread::sleep(PATIENCE.min(waited / 64)),
+                    waited if waited < SPIN_TIME => thread::yield_now(),
+                    waited => thread::sleep(SPIN_TIME.min(waited / 64)),
                 }
             }
         });

@@ -1,7 +1,7 @@
 //! Keeping ranks in step.
 //!
-//! MPI hangs, or mixes up messages, if ranks make different calls. So every exchange begins with a roll
-//! call, which is one message of one size whatever a rank is about to do, even leave. All ranks see all
+//! MPI hangs, or mixes up messages, if ranks make different calls. So every exchange begins with a
+//! handshake: an all-gather of one size, whatever a rank is about to do, even leave. All ranks see all
 //! the answers and draw the same conclusion. Nothing that can fail comes between it and the exchange.
 
 use std::cell::Cell;
@@ -10,11 +10,11 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::error;
-use super::launcher::Announcement;
-use super::link::Link;
+use super::launcher::JobInfo;
+use super::transport::Transport;
 use crate::{Error, Result};
 
-/// A rank's answer to a roll call: one of the states below, and the length and checksum of its text.
+/// A rank's answer to a handshake: one of the states below, and the length and checksum of its text.
 type Answer = [u32; 3];
 
 /// Its text describes its call.
@@ -23,34 +23,40 @@ const READY: u32 = 0;
 const FAILED: u32 = 1;
 const LEAVING: u32 = 2;
 
-/// That of a Rust program that panics.
+/// The exit status of a Rust program that panics.
 const PANIC_STATUS: i32 = 101;
 
-pub(super) struct Team {
-    pub link: Link,
+pub(super) struct Communicator {
+    pub transport: Transport,
     pub rank: usize,
     pub size: usize,
-    /// A rank that has left. No roll call could end after that.
-    absentee: Cell<Option<usize>>,
+    /// A rank that has left. No handshake could end after that.
+    departed: Cell<Option<usize>>,
 }
 
-impl Team {
-    pub fn join(job: &Announcement) -> Result<Self> {
-        let link = Link::open().map_err(|reason| error(format!("{job}, but {reason}")))?;
-        let team = Self { rank: link.rank(), size: link.size(), link, absentee: None.into() };
-        if team.size != job.size {
+impl Communicator {
+    pub fn join(job: &JobInfo) -> Result<Self> {
+        let transport =
+            Transport::open().map_err(|reason| error(format!("{job}, but {reason}")))?;
+        let comm = Self {
+            rank: transport.rank(),
+            size: transport.size(),
+            transport,
+            departed: None.into(),
+        };
+        if comm.size != job.size {
             return Err(error(format!(
                 "{job}, but MPI finds {}; use the mpirun of the MPI that it was built with, or srun \
                  --mpi=pmix",
-                team.size
+                comm.size
             )));
         }
-        Ok(team)
+        Ok(comm)
     }
 
-    /// Returns `outcome` if it is `Ok` on every rank and all give the same lines as their `call`.
-    pub fn meet<T>(&self, call: &str, outcome: Result<T>) -> Result<T> {
-        match self.roll_call(call, outcome.as_ref().err().map(ToString::to_string)) {
+    /// Returns `outcome` if it is `Ok` on every rank, and all describe their `call` alike.
+    pub fn agree<T>(&self, call: &str, outcome: Result<T>) -> Result<T> {
+        match self.handshake(call, outcome.as_ref().err().map(ToString::to_string)) {
             Ok(()) => outcome,
             Err(shared) => Err(Error::Distributed {
                 reason: shared.to_string(),
@@ -60,13 +66,13 @@ impl Team {
     }
 
     /// Gives the same result on every rank, which is an error if any has a `failure`.
-    pub fn roll_call(&self, call: &str, failure: Option<String>) -> Result<()> {
+    pub fn handshake(&self, call: &str, failure: Option<String>) -> Result<()> {
         let (state, text) = failure.as_deref().map_or((READY, call), |cause| (FAILED, cause));
         let answers = self.answers(state, text)?;
         let text_of = |rank: usize| {
             let mut bytes = text.as_bytes().to_vec();
             bytes.resize(answers[rank][1] as usize, 0);
-            self.link.broadcast(rank, &mut bytes);
+            self.transport.broadcast(rank, &mut bytes);
             String::from_utf8_lossy(&bytes).into_owned()
         };
         if let Some(rank) = answers.iter().position(|&[state, ..]| state == FAILED) {
@@ -78,11 +84,12 @@ impl Team {
         }
     }
 
-    /// Each rank's `own`. A roll call must have shown that all have as many.
+    /// Each rank's `own`. A handshake must have shown that all have as many.
     pub fn gather<T: Pod>(&self, own: &[T]) -> Vec<Vec<T>> {
         let mut all = vec![T::zeroed(); own.len() * self.size];
         if !own.is_empty() {
-            self.link.all_gather(bytemuck::cast_slice(own), bytemuck::cast_slice_mut(&mut all));
+            self.transport
+                .all_gather(bytemuck::cast_slice(own), bytemuck::cast_slice_mut(&mut all));
         }
         (0..self.size).map(|rank| all[rank * own.len()..][..own.len()].to_vec()).collect()
     }
@@ -91,28 +98,29 @@ impl Team {
     fn answers(&self, state: u32, text: &str) -> Result<Vec<Answer>> {
         let own: Answer = [state, text.len() as u32, crc32fast::hash(text.as_bytes())];
         let mut all = vec![own; self.size];
-        if self.absentee.get().is_none() {
-            self.link.all_gather_idly(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut(&mut all));
+        if self.departed.get().is_none() {
+            self.transport
+                .all_gather_sleeping(bytemuck::bytes_of(&own), bytemuck::cast_slice_mut(&mut all));
             let is_leaving = |&[state, ..]: &Answer| state == LEAVING;
-            self.absentee
+            self.departed
                 .set(all.iter().position(is_leaving).filter(|_| !all.iter().all(is_leaving)));
         }
-        match self.absentee.get() {
+        match self.departed.get() {
             Some(rank) => Err(error(format!("rank {rank} has left the job before the others"))),
             None => Ok(all),
         }
     }
 }
 
-impl Drop for Team {
+impl Drop for Communicator {
     fn drop(&mut self) {
-        // A panic may have come in the middle of an exchange, where no roll call would be heard.
+        // A panic may have come in the middle of an exchange, where no rank would answer a handshake.
         if std::thread::panicking() {
-            self.link.abort(PANIC_STATUS);
+            self.transport.abort(PANIC_STATUS);
         }
         // A rank that leaves alone goes on without waiting, so that it can print its error.
         if self.answers(LEAVING, "").is_ok() {
-            self.link.close();
+            self.transport.close();
         }
     }
 }
