@@ -34,6 +34,20 @@ pub(crate) fn through_links(path: &Path) -> Result<PathBuf> {
 /// Has `fill` write a file that takes the place of `path` once it is whole and on the disk. A
 /// symbolic link there is replaced, not followed.
 pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    replace_unsynced(path, |file| {
+        fill(file)?;
+        file.sync_all().map_err(io_error("write", path))
+    })?;
+    // Makes the new name outlast a power cut, where the system can open a folder.
+    _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+/// [`replace`], without waiting for the disk. For a cache, which can afford to be damaged by a power cut.
+pub(crate) fn replace_unsynced(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> Result<()>,
+) -> Result<()> {
     let (failed, folder) = (io_error("write", path), folder_of(path));
     let existing = path.metadata().ok();
     if existing.as_ref().is_some_and(|about| !about.is_file()) {
@@ -54,11 +68,7 @@ pub(crate) fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -
     // Before the contents, which may be private.
     existing.map_or(Ok(()), |about| file.set_permissions(about.permissions())).map_err(&failed)?;
     fill(file)?;
-    file.sync_all().map_err(&failed)?;
-    temporary.persist(path).map_err(|refusal| failed(refusal.error))?;
-    // Makes the new name outlast a power cut, where the system can open a folder.
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
+    temporary.persist(path).map(drop).map_err(|refusal| failed(refusal.error))
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 
 use super::device::Link;
 use super::exit;
+use crate::atomic_file;
+use crate::error::io_error;
 
 /// A driver's cache only grows, so one that has passed this size is started afresh.
 const MAX_BYTES: usize = 64 << 20;
@@ -109,10 +111,12 @@ fn save(path: &Path, data: &[u8]) -> io::Result<()> {
     }
     let folder = path.parent().expect("a file in a folder");
     std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(data)?;
-    draft.write_all(&crc32fast::hash(data).to_le_bytes())?;
-    draft.persist(path).map(drop).map_err(|refusal| refusal.error)
+    let checksum = crc32fast::hash(data).to_le_bytes();
+    let saved = atomic_file::replace_unsynced(path, |file| {
+        let written = file.write_all(data).and_then(|()| file.write_all(&checksum));
+        written.map_err(io_error("write", path))
+    });
+    saved.map_err(io::Error::other)
 }
 
 #[cfg(test)]
