@@ -1,7 +1,7 @@
 //! What the world can do wrong. A programmer's mistake panics instead.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The result of a read, a load, a save or opening a device.
@@ -72,7 +72,7 @@ pub enum Error {
     Format { path: PathBuf, reason: String },
 
     /// A file's tensors are not the module's parameters.
-    #[error("{} does not fit the module: {}", path.display(), misfits(missing, unused, misshapen))]
+    #[error("{} does not fit the module: {}", path.display(), mismatches(missing, unused, misshapen))]
     #[non_exhaustive]
     Mismatch { path: PathBuf, missing: Vec<String>, unused: Vec<String>, misshapen: Vec<Misshapen> },
 
@@ -116,6 +116,14 @@ impl fmt::Debug for Error {
     }
 }
 
+pub(crate) fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) }
+}
+
+pub(crate) fn format_error(path: &Path, reason: impl Into<String>) -> Error {
+    Error::Format { path: path.into(), reason: reason.into() }
+}
+
 fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {
     let budget = budget.map(|bytes| format!(", under a budget of {bytes}")).unwrap_or_default();
     match requested {
@@ -124,7 +132,7 @@ fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {
     }
 }
 
-fn misfits(missing: &[String], unused: &[String], misshapen: &[Misshapen]) -> String {
+fn mismatches(missing: &[String], unused: &[String], misshapen: &[Misshapen]) -> String {
     // Names come from a file: escaping keeps control characters away from the terminal.
     let escaped = |names: &[String]| names.iter().map(|n| n.escape_debug().to_string()).collect();
     let shapes = misshapen.iter().map(|Misshapen { name, module, file }| {

@@ -22,6 +22,8 @@ mod mistake;
 mod error;
 mod warning;
 
+mod atomic_file;
+
 mod ir;
 
 mod backend;
@@ -47,6 +49,8 @@ pub mod nn;
 pub mod optim;
 
 pub mod distributed;
+
+mod models;
 
 pub use autograd::backward::BackwardOptions;
 pub use autograd::gradients::{GradientKey, Gradients};

@@ -109,11 +109,11 @@ impl Lora {
         _ = Self::try_merge(model);
     }
 
-    pub(super) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
+    pub(crate) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
         let mut layers = Vec::from_iter(offers::<Target>(model).into_iter().map(|(_, own)| own));
         layers.sort_by_key(|layer| Arc::as_ptr(&layer.slot));
         layers.dedup_by_key(|layer| Arc::as_ptr(&layer.slot));
-        // The slots come first, since a forward pass holds one while it reads its adapter.
+        // The slots are locked first, since a forward pass holds one while it reads its adapter.
         let mut slots = Vec::from_iter(layers.iter().map(|layer| layer.slot.write()));
         let adapted =
             layers.iter().zip(&slots).filter_map(|(layer, own)| Some((layer, own.as_ref()?)));
@@ -194,7 +194,7 @@ impl Module for Adapter {
 
 /// Where a layer keeps its adapter. Clones share it, as they do the weight that it is merged into.
 #[derive(Debug, Default)]
-pub(super) struct AdapterSlot {
+pub(crate) struct AdapterSlot {
     slot: Arc<RwLock<Option<Adapter>>>,
     /// The layer's, for an adapter that is attached later.
     mode: TrainingMode,

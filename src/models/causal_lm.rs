@@ -1,26 +1,24 @@
-//! Language models in the form that Hugging Face publishes.
-
-mod config;
-mod gpt2;
-mod llama;
+//! Decoder-only language models: loading, saving and their loss.
 
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use self::config::{Checked, Config, MAX_PARAMETERS};
-use self::gpt2::Gpt2;
-use self::llama::Llama;
-use super::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
-use crate::io::{self, LoadOptions, Safetensors, draft, file, format_error, io_error};
+use super::config::{self, Checked, Flag, Json, Number, Text, parse_one};
+use super::gpt2::Gpt2;
+use super::llama::Llama;
+use super::past::Past;
+use super::zeros;
+use crate::error::{format_error, io_error};
+use crate::io::{self, LoadOptions, Safetensors, file};
 use crate::module::{expose, is_captured};
-use crate::{
-    AttentionOptions, DType, Device, Error, Generator, Module, ModuleExt, Param, Result, Tensor,
-    Visitor,
-};
+use crate::nn::{Embedding, KvCache, Linear, Lora, cross_entropy, init, linear_cross_entropy};
+use crate::{DType, Error, Generator, Module, ModuleExt, Result, Tensor, Visitor, atomic_file};
 
 const CONFIG: &str = "config.json";
+/// The largest Llama has 0.4 of this.
+const MAX_PARAMETERS: u128 = 1_000_000_000_000;
 /// Constants that older versions of `transformers` saved with the weights.
 const LEFTOVERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"];
 
@@ -43,7 +41,7 @@ const LEFTOVERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", "rotary_emb.inv
 pub struct CausalLm {
     body: Body,
     lm_head: Linear,
-    config: Map<String, Value>,
+    config: Json,
 }
 
 #[derive(Clone, Debug)]
@@ -98,7 +96,8 @@ impl CausalLm {
     pub fn from_config(json: &str, rng: &Generator) -> Result<Self> {
         let refuse = |reason: String| format_error(Path::new(CONFIG), reason);
         let config = file::parse_json(json.as_bytes()).map_err(refuse)?;
-        let spread = Config(&config).number("initializer_range", 0.02).map_err(refuse)?;
+        let spread = parse_one(&config, "initializer_range").map_err(refuse)?;
+        let Number(spread) = spread.unwrap_or(Number(0.02));
         let model = Self::blank(config, rng).map_err(refuse)?;
         for (name, param) in model.named_parameters().iter().filter(|(_, x)| x.shape().len() == 2) {
             // GPT-2 keeps the sum over its branches as large as one.
@@ -134,7 +133,7 @@ impl CausalLm {
         config.extend(["dtype", "torch_dtype"].map(|name| (name.into(), json!(dtype))));
         config.insert("architectures".into(), json!([class]));
         let text = format!("{:#}\n", Value::Object(config));
-        draft::replace(&path, |file| {
+        atomic_file::replace(&path, |file| {
             file.write_all(text.as_bytes()).map_err(io_error("write", &path))
         })
     }
@@ -213,18 +212,19 @@ impl CausalLm {
     }
 
     /// With weights of zero, which take no memory.
-    fn blank(settings: Map<String, Value>, rng: &Generator) -> Checked<Self> {
-        let config = Config(&settings);
-        let (body, is_tied_by_default) = match config.text("model_type", "")? {
-            "gpt2" => (Body::Gpt2(Gpt2::new(config, rng)?), true),
-            "llama" => (Body::Llama(Llama::new(config, rng)?), false),
-            _ => return Err(config.unsupported("model_type") + "; gpt2 and llama are"),
+    fn blank(json: Json, rng: &Generator) -> Checked<Self> {
+        let Text(model_type) = parse_one(&json, "model_type")?.unwrap_or_default();
+        let (body, is_tied_by_default) = match &*model_type {
+            "gpt2" => (Body::Gpt2(Gpt2::new(&json, rng)?), true),
+            "llama" => (Body::Llama(Llama::new(&json, rng)?), false),
+            _ => return Err(config::unsupported(&json, "model_type") + "; gpt2 and llama are"),
         };
-        config.expect_a_plain_decoder()?;
+        config::expect_a_plain_decoder(&json)?;
         let table = &body.embedding().weight;
-        let is_tied = config.flag("tie_word_embeddings", is_tied_by_default)?;
+        let Flag(is_tied) =
+            parse_one(&json, "tie_word_embeddings")?.unwrap_or(Flag(is_tied_by_default));
         let head = if is_tied { table.clone() } else { zeros(table.shape(), rng.device()) };
-        let model = Self { body, lm_head: Linear::from_parts(head, None), config: settings };
+        let model = Self { body, lm_head: Linear::from_parts(head, None), config: json };
         match model.parameters().iter().map(|param| param.array().count() as u128).sum() {
             ..=MAX_PARAMETERS => Ok(model),
             count => Err(format!("it asks for {count} parameters; the limit is {MAX_PARAMETERS}")),
@@ -257,29 +257,4 @@ impl Body {
             Self::Llama(body) => &body.embed_tokens,
         }
     }
-}
-
-/// The positions before those of a forward pass.
-struct Past<'a> {
-    len: usize,
-    cache: Option<&'a mut KvCache>,
-}
-
-impl Past<'_> {
-    fn causal(&self) -> AttentionOptions {
-        AttentionOptions::new().causal(true).first_query(self.len)
-    }
-
-    /// A layer's earlier keys and values, followed by these.
-    #[track_caller]
-    fn with(&mut self, layer: usize, keys: Tensor, values: Tensor) -> (Tensor, Tensor) {
-        match &mut self.cache {
-            Some(cache) => cache.append(layer, &keys, &values),
-            None => (keys, values),
-        }
-    }
-}
-
-fn zeros(shape: impl AsRef<[usize]>, device: &Device) -> Param {
-    Param::new(Tensor::zeros(shape, device))
 }
