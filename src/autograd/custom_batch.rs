@@ -5,11 +5,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::apply::{Inputs, newest_level, shared_role, values_below};
 use super::level::Level;
+use super::multi::MultiOp;
 use super::tensor::Trace;
-use super::{Custom, Examples, Mapped, Mode, Role, Tensor, Transform};
+use super::{Custom, Derivatives, Examples, Mapped, Mode, Role, Saves, Tensor, Transform};
+
+/// The outputs of `op` below `level`, which is a `vmap`'s, and their role there.
+#[track_caller]
+pub(super) fn batch(op: Arc<dyn Custom>, level: &Level, inputs: &[&Tensor]) -> (Vec<Tensor>, Role) {
+    level.expect_running(op.name());
+    let op = Arc::new(Vmapped::new(op, level, inputs));
+    // The op opens a batch level of its own, in place of this one.
+    let _running = Examples::running().without(level).enter();
+    let outputs = MultiOp::Custom(op.clone()).descend(&values_below(level, inputs));
+    (outputs, if op.has_batch() { Role::Batch } else { Role::Shared { size: op.size } })
+}
 
 /// An op on a batch, which is the first axis of some inputs, and of all outputs or none.
-pub(super) struct Vmapped {
+struct Vmapped {
     op: Arc<dyn Custom>,
     /// `None` for an input that does not derive from an example.
     roles: Vec<Option<Role>>,
@@ -24,7 +36,7 @@ pub(super) struct Vmapped {
 struct Run<'a>(&'a Vmapped, Transform);
 
 impl Vmapped {
-    pub fn new(op: Arc<dyn Custom>, level: &Level, inputs: &[&Tensor]) -> Self {
+    fn new(op: Arc<dyn Custom>, level: &Level, inputs: &[&Tensor]) -> Self {
         let traces = || inputs.iter().map(|input| input.trace_at(level));
         let size = match traces().flatten().next().expect("the level is an input's") {
             Trace { role: Role::Shared { size }, .. } => *size,
@@ -37,11 +49,6 @@ impl Vmapped {
             is_users: Examples::running().has(level),
             has_batch: shared_role(level, inputs).is_none().into(),
         }
-    }
-
-    /// That of its outputs, once it has run.
-    pub fn role(&self) -> Role {
-        if self.has_batch() { Role::Batch } else { Role::Shared { size: self.size } }
     }
 
     fn has_batch(&self) -> bool {
@@ -83,7 +90,7 @@ impl Custom for Vmapped {
         self.op.name()
     }
 
-    fn saves(&self) -> bool {
+    fn saves(&self) -> Saves {
         self.op.saves()
     }
 
@@ -97,7 +104,7 @@ impl Custom for Vmapped {
     }
 
     /// The engine sums the gradient of a shared input over the batch, as for any broadcast.
-    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &Derivatives) -> Vec<Tensor> {
         if !self.has_batch() {
             return self.op.vjp(inputs, outputs, grads);
         }
@@ -107,12 +114,7 @@ impl Custom for Vmapped {
         })
     }
 
-    fn jvp(
-        &self,
-        inputs: &[Tensor],
-        outputs: &[Tensor],
-        tangents: &[Option<Tensor>],
-    ) -> Vec<Tensor> {
+    fn jvp(&self, inputs: &[Tensor], outputs: &[Tensor], tangents: &Derivatives) -> Vec<Tensor> {
         if !self.has_batch() {
             return self.op.jvp(inputs, outputs, tangents);
         }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use super::node::{Kind, Node, Rule};
+use super::node::{Kind, Node, Op, Rule};
 use super::{Role, Tensor};
 
 /// The history of `output` as a Graphviz graph. `names` labels leaves, by the ids of their nodes.
@@ -49,7 +49,8 @@ fn label(node: &Node, name: Option<&String>) -> Vec<String> {
         Kind::Wanted => vec![shaped(name.map_or("requires_grad", |name| name))],
         Kind::Output(index) => vec![shaped(&format!("output {index}"))],
         Kind::Op(rule @ Rule { op, site, .. }) => {
-            let title = if op.is_custom() { op.name().into() } else { shaped(op.name()) };
+            let title =
+                if matches!(op, Op::Multi(..)) { op.name().into() } else { shaped(op.name()) };
             let direction = if site.is_backward { "backward of " } else { "" };
             [title, format!("{direction}{}", site.location)]
                 .into_iter()

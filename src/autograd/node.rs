@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::apply::each;
 use super::level::Level;
+use super::multi::MultiOp;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision, copied};
 use crate::tensor::{Array, Site, precision};
@@ -17,19 +18,15 @@ pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
     Fused(Arc<dyn Fused>),
     /// With the node of each output, while that lives.
-    Custom(Arc<dyn Custom>, Mutex<Vec<Weak<Node>>>),
+    Multi(MultiOp, Mutex<Vec<Weak<Node>>>),
 }
 
 impl Op {
-    pub fn is_custom(&self) -> bool {
-        matches!(self, Self::Custom(..))
-    }
-
     pub fn name(&self) -> &'static str {
         match self {
             Self::Primitive(op) => op.name(),
             Self::Fused(op) => op.name(),
-            Self::Custom(op, _) => op.name(),
+            Self::Multi(op, _) => op.name(),
         }
     }
 }
@@ -50,7 +47,7 @@ pub(super) enum Kind {
     /// A backward pass returns its gradient, and passes that on unchanged to any parent.
     Wanted,
     Op(Rule),
-    /// One output of its parent, a custom op. No tensor has that parent as its node.
+    /// One output of its parent, an op with several. No tensor has that parent as its node.
     Output(usize),
 }
 
@@ -100,10 +97,8 @@ impl Node {
     pub(super) fn output(self: &Arc<Self>, level: &Level, index: usize, value: Tensor) -> Tensor {
         let node = match &self.kind {
             _ if !value.dtype().is_float() => return value,
-            Kind::Op(Rule { op: Op::Custom(_, outputs), .. }) => {
+            Kind::Op(Rule { op: Op::Multi(_, outputs), .. }) => {
                 let mut outputs = outputs.lock();
-                let count = outputs.len().max(index + 1);
-                outputs.resize_with(count, Weak::new);
                 outputs[index].upgrade().unwrap_or_else(|| {
                     let parents = smallvec![Some(self.clone())];
                     let node = Self::new(value.shape(), parents, Kind::Output(index));
@@ -151,7 +146,7 @@ impl Drop for Node {
                 }
             }
         }
-        if let Kind::Op(Rule { op: Op::Custom(op, _), .. }) = &self.kind {
+        if let Kind::Op(Rule { op: Op::Multi(MultiOp::Custom(op), _), .. }) = &self.kind {
             let op = op.clone();
             self.kind = Kind::Wanted;
             drop_in_turn(op);

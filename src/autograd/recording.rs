@@ -8,23 +8,43 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::apply::arrays;
-use super::{Custom, Fused, Primitive, Tensor};
+use super::{Custom, Fused, MultiPrimitive, Primitive, Tensor};
 use crate::ir::{DType, Precision};
 use crate::tensor::{Array, Device, Scope, precision};
 
 pub(super) enum Replay {
     Primitive(Arc<dyn Primitive>),
+    Multi(Arc<dyn MultiPrimitive>),
     Fused(Arc<dyn Fused>),
-    /// One output of an op that read its inputs, and so runs only on their own device and dtypes.
-    Opaque(Arc<dyn Custom>, usize),
+    /// An op that read its inputs, and so runs only on their own device and dtypes.
+    Opaque(Arc<dyn Custom>),
+}
+
+impl Replay {
+    /// The op's outputs on the CPU. `originals` are the inputs that it was recorded with.
+    fn in_f64(&self, inputs: &[Tensor], originals: &[Tensor]) -> Vec<Tensor> {
+        let arrays = || Vec::from_iter(inputs.iter().map(Tensor::array));
+        match self {
+            Self::Primitive(op) => vec![op.run_in_f64(&arrays()).into()],
+            Self::Multi(op) => op.run(&arrays()).into_iter().map(Tensor::from).collect(),
+            Self::Fused(op) => vec![op.define(inputs)],
+            Self::Opaque(op) => {
+                let narrowed = |(input, like): (&Tensor, &Tensor)| {
+                    input.array().cast(like.dtype()).to_device(like.device()).into()
+                };
+                let outputs = op.run(&Vec::from_iter(inputs.iter().zip(originals).map(narrowed)));
+                outputs.iter().map(|output| widened(output.whole_batch()).into()).collect()
+            }
+        }
+    }
 }
 
 struct Step {
     op: Replay,
     precision: Precision,
     inputs: SmallVec<[Tensor; 3]>,
-    output: Tensor,
+    /// Those that are needed, each with its index.
+    outputs: Vec<(usize, Tensor)>,
 }
 
 /// The steps since [`Recording::of`] began.
@@ -35,24 +55,15 @@ pub(super) fn is_active() -> bool {
 }
 
 pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Tensor) {
-    Scope::with_innermost(|Recorder(steps)| {
-        let inputs = inputs.iter().copied().cloned().collect();
-        steps.push(Step { op: op(), precision: precision(), inputs, output: output.clone() });
-    });
+    note_all(op, inputs, std::slice::from_ref(output));
 }
 
-/// Records `op` as a whole. The results stand for `outputs`, without the ops that made those.
-pub(super) fn note_opaque(
-    op: &Arc<dyn Custom>,
-    inputs: &[&Tensor],
-    outputs: &[Tensor],
-) -> Vec<Tensor> {
-    let renewed = |(index, output): (usize, &Tensor)| {
-        let output = Tensor::from(output.array().clone());
-        note(|| Replay::Opaque(op.clone(), index), inputs, &output);
-        output
-    };
-    outputs.iter().enumerate().map(renewed).collect()
+pub(super) fn note_all(op: impl FnOnce() -> Replay, inputs: &[&Tensor], outputs: &[Tensor]) {
+    Scope::with_innermost(|Recorder(steps)| {
+        let inputs = inputs.iter().copied().cloned().collect();
+        let outputs = outputs.iter().cloned().enumerate().collect();
+        steps.push(Step { op: op(), precision: precision(), inputs, outputs });
+    });
 }
 
 /// The ops behind one tensor.
@@ -72,8 +83,9 @@ impl Recording {
 
         let mut needed = FxHashSet::from_iter([output.identity()]);
         steps.reverse();
-        steps.retain(|step| {
-            let is_needed = needed.remove(&step.output.identity());
+        steps.retain_mut(|step| {
+            step.outputs.retain(|(_, output)| needed.remove(&output.identity()));
+            let is_needed = !step.outputs.is_empty();
             needed.extend(step.inputs.iter().filter(|_| is_needed).map(Tensor::identity));
             is_needed
         });
@@ -92,8 +104,9 @@ impl Recording {
     /// That of the coarsest floats in a replay: f64's, unless an op is opaque.
     pub fn epsilon(&self) -> f64 {
         let opaque = self.steps.iter().filter(|step| matches!(step.op, Replay::Opaque(..)));
-        let dtypes =
-            opaque.flat_map(|step| step.inputs.iter().chain([&step.output])).map(Tensor::dtype);
+        let dtypes = opaque
+            .flat_map(|step| step.inputs.iter().chain(step.outputs.iter().map(|own| &own.1)))
+            .map(Tensor::dtype);
         let floats = dtypes.filter(|dtype| dtype.is_float());
         floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
     }
@@ -102,21 +115,11 @@ impl Recording {
     pub fn replay_in_f64(&self, source: &Tensor, replacement: Tensor) -> Tensor {
         let mut values = self.sources.clone();
         values.insert(source.core().identity(), replacement);
-        for Step { op, inputs: originals, output, .. } in &self.steps {
-            let inputs: SmallVec<[_; 3]> =
-                originals.iter().map(|input| values[&input.identity()].clone()).collect();
-            let value = match op {
-                Replay::Primitive(op) => op.run_in_f64(&arrays(&Vec::from_iter(&inputs))).into(),
-                Replay::Fused(op) => op.define(&inputs),
-                Replay::Opaque(op, index) => {
-                    let narrowed = |(input, like): (&Tensor, &Tensor)| {
-                        input.array().cast(like.dtype()).to_device(like.device()).into()
-                    };
-                    let inputs = Vec::from_iter(inputs.iter().zip(originals).map(narrowed));
-                    widened(op.run(&inputs)[*index].core().array()).into()
-                }
-            };
-            values.insert(output.identity(), value);
+        for Step { op, inputs: originals, outputs, .. } in &self.steps {
+            let inputs =
+                Vec::from_iter(originals.iter().map(|input| values[&input.identity()].clone()));
+            let results = op.in_f64(&inputs, originals);
+            values.extend(outputs.iter().map(|(at, own)| (own.identity(), results[*at].clone())));
         }
         values[&self.output.identity()].clone()
     }

@@ -7,7 +7,7 @@ use super::{Residuals, Tensor};
 use crate::ir::{DType, Output};
 use crate::tensor::Array;
 
-/// A set of an op's inputs and its output.
+/// A set of an op's inputs, and all of its outputs or none.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Saves(u8);
 
@@ -92,7 +92,16 @@ impl Saved {
         self.outputs.first().expect("a rule reads only what it saves")
     }
 
-    pub(super) fn kept_inputs(&self) -> impl Iterator<Item = &Tensor> {
+    pub fn outputs(&self) -> &[Tensor] {
+        &self.outputs
+    }
+
+    /// For an op that saves all of them or none.
+    pub(super) fn all_inputs(&self) -> Vec<Tensor> {
+        self.kept_inputs().cloned().collect()
+    }
+
+    fn kept_inputs(&self) -> impl Iterator<Item = &Tensor> {
         self.inputs.iter().filter_map(|(_, value)| value.as_ref())
     }
 

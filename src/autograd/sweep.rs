@@ -122,9 +122,10 @@ fn pull_back(node: &Node, rule: &Rule, saved: &Saved, grads: &[Option<Tensor>]) 
             (0..wanted.len()).map(|i| wanted[i].then(|| op.vjp(i, grad(), saved))).collect()
         }
         Op::Fused(op) => fused::pull_back(&**op, grad(), saved, &wanted),
-        Op::Custom(op, _) => {
-            let inputs = Vec::from_iter(saved.kept_inputs().cloned());
-            op.vjp(&inputs, &saved.outputs, grads).into_iter().map(Some).collect()
+        Op::Multi(op, outputs) => {
+            let mut grads = grads.to_vec();
+            grads.resize(outputs.lock().len(), None);
+            op.vjp(&grads, saved, &wanted).into()
         }
     })
 }

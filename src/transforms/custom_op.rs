@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::autograd::{Custom, Reads, Tensor, apply_custom, apply_without_rules, on_whole_batches};
+use crate::autograd::{
+    Custom, Derivatives, Reads, Saves, Tensor, apply_custom, apply_without_rules, on_whole_batches,
+};
 use crate::module::{Substitutes, Tree, blank, misfit, with_leaves};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
@@ -128,7 +130,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         &self,
         (name, rule): (&'static str, &Rule<X, Y, From, To>),
         [inputs, outputs]: [&[Tensor]; 2],
-        (given, of): (&[Option<Tensor>], &[Tensor]),
+        (given, of): (&Derivatives, &[Tensor]),
         sides: impl for<'a> Fn(&'a X, &'a Y) -> (&'a From, &'a To),
     ) -> Vec<Tensor> {
         let site = self.site;
@@ -138,7 +140,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             );
         };
         let or_zeros = |(index, like): (usize, &Tensor)| {
-            given.get(index).cloned().flatten().unwrap_or_else(|| like.zeros_like())
+            given[index].clone().unwrap_or_else(|| like.zeros_like())
         };
         let tensors =
             [inputs, outputs, &Vec::from_iter(of.iter().enumerate().map(or_zeros))].concat();
@@ -200,8 +202,8 @@ impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
         self.op.name
     }
 
-    fn saves(&self) -> bool {
-        true
+    fn saves(&self) -> Saves {
+        Saves::EVERYTHING
     }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
@@ -212,18 +214,13 @@ impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
         })
     }
 
-    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &Derivatives) -> Vec<Tensor> {
         self.derive(("backward", &self.op.backward), [inputs, outputs], (grads, outputs), |x, y| {
             (y, x)
         })
     }
 
-    fn jvp(
-        &self,
-        inputs: &[Tensor],
-        outputs: &[Tensor],
-        tangents: &[Option<Tensor>],
-    ) -> Vec<Tensor> {
+    fn jvp(&self, inputs: &[Tensor], outputs: &[Tensor], tangents: &Derivatives) -> Vec<Tensor> {
         self.derive(("jvp", &self.op.jvp), [inputs, outputs], (tangents, inputs), |x, y| (x, y))
     }
 }

@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::autograd::{Custom, Tensor, apply_custom};
+use crate::autograd::{Custom, Derivatives, Saves, Tensor, apply_custom};
 use crate::module::Substitutes;
 use crate::tensor::Site;
 
@@ -44,15 +44,15 @@ impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
         self.site.op
     }
 
-    fn saves(&self) -> bool {
-        false
+    fn saves(&self) -> Saves {
+        Saves::NOTHING
     }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
         inputs.into()
     }
 
-    fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &Derivatives) -> Vec<Tensor> {
         let _substitutes = self.substitutes.enter();
         let hooked = |grad| {
             let new = (self.hook)(grad);
@@ -62,7 +62,7 @@ impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
         grads.iter().flatten().map(hooked).collect()
     }
 
-    fn jvp(&self, _: &[Tensor], _: &[Tensor], tangents: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn jvp(&self, _: &[Tensor], _: &[Tensor], tangents: &Derivatives) -> Vec<Tensor> {
         tangents.iter().flatten().cloned().collect()
     }
 }

@@ -1,9 +1,8 @@
 //! Joining tensors along an axis, and cutting them apart.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
-use crate::autograd::{Custom, Mapped, Primitive, Saved, apply, apply_custom};
+use crate::autograd::{Derivatives, Mapped, MultiPrimitive, Primitive, Saved, apply, apply_multi};
 use crate::ir::Dims;
 use crate::ops::Integer;
 use crate::ops::arguments::wrapped;
@@ -123,53 +122,48 @@ impl Tensor {
         if sizes.len() <= 1 {
             return vec![self.unchanged(); sizes.len()];
         }
-        let op = Cut { shape: self.shape().into(), axis, sizes: sizes.into() };
-        apply_custom(Arc::new(op), std::slice::from_ref(self))
+        apply_multi(Cut { axis, sizes: sizes.into() }, &[self])
     }
 }
 
 /// One op for all the views, so that their gradients are joined once, not each padded and added.
 struct Cut {
-    shape: Dims,
     axis: usize,
     sizes: Dims,
 }
 
-impl Custom for Cut {
+impl MultiPrimitive for Cut {
     fn name(&self) -> &'static str {
         "split"
     }
 
-    fn saves(&self) -> bool {
-        false
-    }
-
-    fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+    fn run(&self, inputs: &[&Array]) -> Vec<Array> {
         let mut end = 0;
         let view = |&size: &usize| {
             end += size;
-            inputs[0].narrow(self.axis, end - size, size)
+            inputs[0].slice(self.axis, end - size, size, 1)
         };
         self.sizes.iter().map(view).collect()
     }
 
-    fn vjp(&self, _: &[Tensor], _: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn vjp(&self, grads: &Derivatives, saved: &Saved, _: &[bool]) -> Vec<Option<Tensor>> {
         let any = grads.iter().flatten().next().expect("some view has a gradient");
-        let (mut parts, mut shape) = (Vec::new(), self.shape.clone());
-        let views = Vec::from_iter(
-            (0..)
-                .zip(&self.sizes)
-                .map(|(index, &size)| (grads.get(index).and_then(Option::as_ref), size)),
-        );
+        let (mut parts, mut shape) = (Vec::new(), Dims::from_slice(saved.input_shape(0)));
+        let views = Vec::from_iter(grads.iter().zip(&self.sizes));
         for run in views.chunk_by(|a, b| a.0.is_none() && b.0.is_none()) {
-            shape[self.axis] = run.iter().map(|(_, size)| size).sum();
-            parts.push(run[0].0.cloned().unwrap_or_else(|| any.zeros_of(&shape)));
+            shape[self.axis] = run.iter().map(|&(_, size)| size).sum();
+            parts.push(run[0].0.clone().unwrap_or_else(|| any.zeros_of(&shape)));
         }
-        vec![concatenated(&parts, self.axis)]
+        vec![Some(concatenated(&parts, self.axis))]
     }
 
-    fn jvp(&self, _: &[Tensor], _: &[Tensor], tangents: &[Option<Tensor>]) -> Vec<Tensor> {
-        tangents[0].as_ref().expect("its one input has a tangent").cut(&self.sizes, self.axis)
+    fn jvp(&self, tangents: &Derivatives, _: &Saved) -> Vec<Option<Tensor>> {
+        let tangent = tangents[0].as_ref().expect("its one input has a tangent");
+        tangent.cut(&self.sizes, self.axis).into_iter().map(Some).collect()
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Vec<Tensor> {
+        inputs[0].value.cut(&self.sizes, self.axis + 1)
     }
 }
 
