@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::level::{Level, suspend_derivatives};
 use super::node::Node;
 use super::sweep::{History, sweep};
-use super::{Gradients, Mode, Role, Tensor};
+use super::{Gradients, Mode, Role, Tensor, check_like};
 use crate::ir::Scalar;
 
 impl Tensor {
@@ -15,7 +15,7 @@ impl Tensor {
     /// [`detach`](Self::detach) first to start afresh.
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
-        assert!(
+        check_dtype!(
             self.dtype().is_float(),
             "requires_grad: only floats have gradients, not {}",
             self.dtype()
@@ -55,7 +55,8 @@ impl Tensor {
         let seed = self.seed(options);
         self.expect_outside_transforms("backward");
         let Some(root) = self.node_at(&Level::TAPE) else {
-            panic!(
+            mistake!(
+                Usage,
                 "backward: this tensor has no history; compute it from a Param or from the result \
                  of requires_grad(), outside no_grad. A gradient has history only if its pass had \
                  BackwardOptions::create_graph"
@@ -75,7 +76,7 @@ impl Tensor {
     #[track_caller]
     fn seed(&self, options: &BackwardOptions) -> Self {
         let Some(upstream) = &options.upstream else {
-            assert!(
+            check_shape!(
                 self.numel() == 1,
                 "backward: needs one element, but the shape is {:?}; sum it first, or give \
                  BackwardOptions::upstream",
@@ -83,8 +84,9 @@ impl Tensor {
             );
             return Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device());
         };
-        assert!(
-            upstream.is_like(self),
+        check_like!(
+            upstream,
+            self,
             "backward: the upstream gradient {upstream:?} does not match {self:?}"
         );
         upstream.expect_outside_transforms("backward");
@@ -98,7 +100,7 @@ impl Tensor {
                 && !trace.role.is_shared()
                 && (trace.level.mode == Mode::Batch || !trace.level.has_ended())
         });
-        assert!(
+        check_usage!(
             !is_inside,
             "{op}: this tensor varies with an enclosing grad, jvp or vmap; use autograd::grad there"
         );

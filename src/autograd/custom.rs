@@ -66,11 +66,11 @@ where
     }
 
     fn vjp(&self, _: &[Tensor], _: &[Tensor], _: &Derivatives) -> Vec<Tensor> {
-        panic!("{}", (self.refusal)("backward"))
+        mistake!(Usage, "{}", (self.refusal)("backward"))
     }
 
     fn jvp(&self, _: &[Tensor], _: &[Tensor], _: &Derivatives) -> Vec<Tensor> {
-        panic!("{}", (self.refusal)("jvp"))
+        mistake!(Usage, "{}", (self.refusal)("jvp"))
     }
 }
 
@@ -79,7 +79,7 @@ where
 pub(super) fn run(op: &Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
     let (outputs, reads) =
         Reads::during(|| op.run(&Vec::from_iter(inputs.iter().copied().cloned())));
-    assert!(
+    check_usage!(
         !outputs.iter().any(Tensor::is_traced),
         "{}: its result depends on a tensor that has history or is batched, and is not among \
          its inputs; pass that tensor as an input, or detach it",

@@ -146,7 +146,7 @@ pub(crate) fn on_whole_batches(
     let sizes = [&batched[0].shape()[..1], sizes].concat();
     let hide_batch = |result: &Tensor| {
         let result = result.awake();
-        assert!(
+        check_usage!(
             result.newest_trace().is_none_or(|trace| trace.level.id < level.id),
             "a CustomOp that takes batches has captured a tensor from inside vmap; pass it as an input"
         );

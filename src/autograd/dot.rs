@@ -17,7 +17,8 @@ pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> 
             _ => None,
         });
     let Some(root) = root else {
-        panic!(
+        mistake!(
+            Usage,
             "to_dot: this tensor has no history; compute it from a Param or from the result of \
              requires_grad(), outside no_grad"
         );

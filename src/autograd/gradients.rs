@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::Tensor;
 use super::level::Level;
+use super::{Tensor, check_like};
 use crate::ir::DType;
 use crate::tensor::{Array, DeferredChecks, Device};
 
@@ -102,7 +102,7 @@ impl Gradients {
         for (&id, old) in &self.by_node {
             let old = &old.transient();
             let new = change(old);
-            assert!(new.is_like(old), "Gradients::map: cannot replace {old:?} with {new:?}");
+            check_like!(new, old, "Gradients::map: cannot replace {old:?} with {new:?}");
             by_node.insert(id, new.into());
         }
         Self { by_node, overflows: self.overflows.clone(), scalers: self.scalers.clone() }
@@ -171,7 +171,7 @@ impl<K: GradientKey> Index<&K> for Gradients {
     #[track_caller]
     fn index(&self, key: &K) -> &Tensor {
         let Some(gradient) = self.get(key) else {
-            panic!("no gradient: {}", key.explain_absence())
+            mistake!(Value, "no gradient: {}", key.explain_absence())
         };
         gradient
     }
@@ -184,8 +184,9 @@ impl AddAssign for Gradients {
             let sum = match self.by_node.get(&id) {
                 Some(so_far) => {
                     let (so_far, gradient) = (so_far.transient(), gradient.transient());
-                    assert!(
-                        so_far.is_like(&gradient),
+                    check_like!(
+                        so_far,
+                        &gradient,
                         "cannot add gradient {gradient:?} to {so_far:?}"
                     );
                     so_far.plus(&gradient).into()

@@ -35,7 +35,7 @@ impl Level {
 
     #[track_caller]
     pub(super) fn expect_running(&self, op: &str) {
-        assert!(!self.has_ended(), "{op}: this tensor escaped from a vmap that has returned");
+        check_usage!(!self.has_ended(), "{op}: this tensor escaped from a vmap that has returned");
     }
 
     /// Whether ops look through this level's wrappers.

@@ -58,4 +58,4 @@ pub(crate) use reads::Reads;
 pub(crate) use recording::Recording;
 pub(crate) use saved::{Saved, Saves};
 pub(crate) use sweep::{History, Tape};
-pub(crate) use tensor::{Role, Tensor};
+pub(crate) use tensor::{Role, Tensor, check_like};

@@ -89,7 +89,8 @@ fn saved_values(node: &Arc<Node>, rule: &Rule, history: History, replays: &mut R
         saved.take_if(is_released).or_else(|| saved.clone())
     };
     let Some(mut saved) = saved else {
-        panic!(
+        mistake!(
+            Usage,
             "backward: an earlier backward pass released the values that {} saved; give that pass \
              BackwardOptions::retain_graph, run the forward pass again, or detach what is carried \
              over from an earlier step",

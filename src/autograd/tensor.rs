@@ -6,8 +6,19 @@ use std::sync::Arc;
 use super::level::Level;
 use super::node::Node;
 use super::{Mode, Transform, reads};
+use crate::PanicKind;
 use crate::ir::{DType, Scalar};
 use crate::tensor::{Array, Device};
+
+/// Panics, with the kind of the mismatch, unless two tensors have one shape, dtype and device.
+macro_rules! check_like {
+    ($tensor:expr, $other:expr, $($message:tt)+) => {
+        if let Some(kind) = $tensor.mismatch($other) {
+            kind.raise(format_args!($($message)+))
+        }
+    };
+}
+pub(crate) use check_like;
 
 /// An immutable array of any rank on one device, with its history. Cheap to clone.
 ///
@@ -134,8 +145,14 @@ impl Tensor {
 
     /// Whether the shapes, dtypes and devices are the same.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (self.shape(), self.dtype(), self.device())
-            == (other.shape(), other.dtype(), other.device())
+        self.mismatch(other).is_none()
+    }
+
+    /// What keeps it from being [like](Self::is_like) `other`, if anything.
+    pub(crate) fn mismatch(&self, other: &Self) -> Option<PanicKind> {
+        let shape = (self.shape() != other.shape()).then_some(PanicKind::Shape);
+        let dtype = (self.dtype() != other.dtype()).then_some(PanicKind::DType);
+        shape.or(dtype).or((self.device() != other.device()).then_some(PanicKind::Device))
     }
 
     /// Whether the tape or any transform follows the ops on it.
@@ -158,7 +175,7 @@ impl Tensor {
     /// The array inside every wrapper, which must not hide a batch axis.
     #[track_caller]
     pub(crate) fn values(&self, op: &str) -> &Array {
-        assert!(
+        check_usage!(
             !self.is_batched(),
             "{op}: a tensor from inside vmap or a Jacobian has a value for each example; return it \
              from there first, or read it in a CustomOp that takes_batches"

@@ -50,7 +50,8 @@ pub fn expose(module: &(impl Module + ?Sized), name: &str, value: Tensor) -> Ten
         let mut capture = capture.borrow_mut();
         let key = match capture.paths.get(&module.__place()) {
             None => continue,
-            Some(None) => panic!(
+            Some(None) => mistake!(
+                Usage,
                 "expose: the model has several parts of this type, which has no size to tell them \
                  apart by; give it a field"
             ),

@@ -52,7 +52,7 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
     let copy = module.clone();
     let counterparts = scope.exit().params;
     for Stored { names, param, .. } in stored_values(&copy) {
-        assert!(
+        check_usage!(
             !counterparts.contains_key(&param.id()),
             "deep_copy: {:?} is behind a reference, an Rc or an Arc, so the copy would share it",
             names[0]
@@ -67,7 +67,7 @@ pub(super) fn move_all(module: &(impl Module + ?Sized), device: &Device) -> Resu
     let mut locks = Locks::of_completed(stored.iter().map(|own| &own.param));
     for Stored { names, param, .. } in &stored {
         let array = locks.array(param);
-        assert!(
+        check_dtype!(
             device.supports(array.dtype()),
             "move_to: {:?} is {}, which {device} cannot hold; convert with cast_to",
             names[0],
@@ -81,14 +81,14 @@ pub(super) fn move_all(module: &(impl Module + ?Sized), device: &Device) -> Resu
 
 #[track_caller]
 pub(super) fn cast_all(module: &(impl Module + ?Sized), dtype: DType) {
-    assert!(dtype.is_float(), "cast_to: parameters are floats, not {dtype}");
+    check_dtype!(dtype.is_float(), "cast_to: parameters are floats, not {dtype}");
     let params = Vec::from_iter(stored_values(module).into_iter().map(|stored| stored.param));
     let (mut locks, mut changes) = (Locks::of(&params), Vec::new());
     for param in &params {
         let old = locks.array(param);
         if old.dtype().is_float() && old.dtype() != dtype {
             let device = old.device();
-            assert!(
+            check_dtype!(
                 device.supports(dtype),
                 "cast_to: {device} cannot hold {dtype}; move_to the CPU first"
             );

@@ -4,15 +4,16 @@ use rustc_hash::FxHashSet;
 
 use super::{Module, ModuleExt, Param, Tree, Weights};
 use crate::autograd::{
-    BackwardOptions, GradientKey, Gradients, Key, Tensor, describe_tape, unused,
+    BackwardOptions, GradientKey, Gradients, Key, Tensor, check_like, describe_tape, unused,
 };
 
 impl Gradients {
     /// Sets the gradient of `param`, which must have its shape, dtype and device.
     #[track_caller]
     pub fn insert(&mut self, param: &Param, gradient: Tensor) {
-        assert!(
-            gradient.is_like(&param.array().into()),
+        check_like!(
+            gradient,
+            &param.array().into(),
             "Gradients::insert: {gradient:?} does not fit {param:?}"
         );
         self.set(param.id(), gradient);

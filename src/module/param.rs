@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use super::replace::{Locks, State};
 use super::{Setting, copy, weights};
-use crate::autograd::{Leaf, Tensor};
+use crate::autograd::{Leaf, Tensor, check_like};
 use crate::ir::DType;
 use crate::tensor::{Array, Device};
 
@@ -43,7 +43,7 @@ impl Param {
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
         let array = initial.borrow().values("Param::new").clone();
-        assert!(array.dtype().is_float(), "Param::new: needs floats, not {}", array.dtype());
+        check_dtype!(array.dtype().is_float(), "Param::new: needs floats, not {}", array.dtype());
         Self::holding(array)
     }
 
@@ -115,7 +115,7 @@ impl Param {
     pub(super) fn assign(&self, op: &'static str, new: &Tensor) {
         let mut locks = Locks::of([self]);
         let old = Tensor::from(locks.array(self));
-        assert!(old.is_like(new), "{op}: cannot replace {old:?} with {new:?}");
+        check_like!(old, new, "{op}: cannot replace {old:?} with {new:?}");
         locks.set(op, self, new.values(op).clone());
     }
 

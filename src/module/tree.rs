@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use crate::PanicKind;
 use crate::autograd::Tensor;
 
 /// A [`Tensor`], or tensors in tuples, arrays, `Vec`s, `Option`s, `BTreeMap`s and
@@ -38,7 +39,7 @@ pub trait Tree: Parts + Clone + Send + Sync + 'static {
         mut function: impl FnMut(&Tensor, &Tensor) -> Tensor,
     ) -> Self {
         if let Some(misfit) = structural_misfit(self, other) {
-            panic!("zip_leaves: {misfit}");
+            mistake!(Value, "zip_leaves: {misfit}");
         }
         with_leaves(self, self.leaves().iter().zip(other.leaves()).map(|(a, b)| function(a, &b)))
     }
@@ -110,13 +111,13 @@ pub(crate) fn misfit<T: Tree>(
     given: &T,
     due: &T,
     matters: impl Fn(&Tensor) -> bool,
-) -> Option<String> {
-    structural_misfit(given, due).or_else(|| {
+) -> Option<(PanicKind, String)> {
+    structural_misfit(given, due).map(|misfit| (PanicKind::Value, misfit)).or_else(|| {
         let mut pairs = named_leaves(given).into_iter().zip(due.leaves());
         let ((path, given), due) =
             pairs.find(|((_, given), due)| matters(due) && !given.is_like(due))?;
         let place = if path.is_empty() { path } else { format!("at {path}, ") };
-        Some(format!("{place}{given:?} is not like {due:?}"))
+        Some((given.mismatch(&due)?, format!("{place}{given:?} is not like {due:?}")))
     })
 }
 

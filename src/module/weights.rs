@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::tree::{Parts, named_parts};
 use super::{Locks, Module, ModuleExt, Param, Tree};
-use crate::autograd::Tensor;
+use crate::autograd::{Tensor, check_like};
 use crate::tensor::Scope;
 use crate::warning::warn_ignored;
 
@@ -67,8 +67,9 @@ impl Weights {
     #[track_caller]
     pub(super) fn expect_fit(&self, op: &str) {
         for ((name, param), value) in self.keys.params.iter().zip(&self.values) {
-            assert!(
-                value.is_like(&param.array().into()),
+            check_like!(
+                value,
+                &param.array().into(),
                 "{op}: {value:?} does not fit {name:?}, which is {param:?}"
             );
         }
@@ -107,12 +108,15 @@ impl<T> Weights<T> {
                     params.push((name, param));
                 }
                 None => {
-                    assert!(param.is_frozen(), "bound_to: the weights have no entry for {name:?}")
+                    check_value!(
+                        param.is_frozen(),
+                        "bound_to: the weights have no entry for {name:?}"
+                    )
                 }
             }
         }
         if let Some(name) = entries.keys().next() {
-            panic!("bound_to: the module has no parameter {name:?}");
+            mistake!(Value, "bound_to: the module has no parameter {name:?}");
         }
         Self { keys: Keys::new(params), values }
     }
@@ -125,7 +129,8 @@ impl<T> Weights<T> {
     #[track_caller]
     fn place(&self, param: &Param) -> usize {
         let Some(&place) = self.keys.places.get(&param.id()) else {
-            panic!(
+            mistake!(
+                Value,
                 "{param:?} is not a parameter of the module that these weights were taken from, or was frozen"
             );
         };

@@ -115,7 +115,8 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         on_whole_batches(tensors, &[], |tensors, batch| {
             let results = code(tensors);
             if let Some(result) = results.iter().find(|result| !result.shape().starts_with(batch)) {
-                panic!(
+                mistake!(
+                    Shape,
                     "{}: it takes batches, but {result:?} lacks the batch axes {batch:?}",
                     self.site
                 );
@@ -135,7 +136,8 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
     ) -> Vec<Tensor> {
         let site = self.site;
         let Some(rule) = rule else {
-            panic!(
+            mistake!(
+                Usage,
                 "{site} has no {name} rule, which this derivative needs; add one with CustomOp::{name}"
             );
         };
@@ -152,8 +154,10 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let derivative = with_dtypes_of(derivative, to);
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
-            if let Some(misfit) = misfit(&derivative, to, is_float) {
-                panic!("{site}: the result of its {name} rule does not fit: {misfit}");
+            if let Some((kind, misfit)) = misfit(&derivative, to, is_float) {
+                kind.raise(format_args!(
+                    "{site}: the result of its {name} rule does not fit: {misfit}"
+                ));
             }
             let pairs = derivative.leaves().into_iter().zip(to.leaves());
             let results = pairs

@@ -30,8 +30,8 @@ pub(super) fn push_forward<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     direction: &X::Owned,
 ) -> (Y::Value, Y::Value, Y::Aux) {
     let variables = variables(site, x);
-    if let Some(misfit) = misfit(direction, x, |_| true) {
-        panic!("{site}: the direction does not match the point: {misfit}");
+    if let Some((kind, misfit)) = misfit(direction, x, |_| true) {
+        kind.raise(format_args!("{site}: the direction does not match the point: {misfit}"));
     }
     let transform = Transform::begin(Mode::Forward);
     let pairs = variables.iter().zip(direction.leaves());

@@ -59,10 +59,10 @@ pub fn gradcheck_module(
 
 #[track_caller]
 fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> Result<()> {
-    assert!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
+    check_value!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
     let _derivatives = suspend_derivatives(false);
     let (output, recording) = Recording::of(function);
-    assert!(
+    check_dtype!(
         output.dtype().is_float(),
         "gradcheck: the function must return floats, not {}",
         output.dtype()

@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::autograd::{Custom, Derivatives, Saves, Tensor, apply_custom};
+use crate::autograd::{Custom, Derivatives, Saves, Tensor, apply_custom, check_like};
 use crate::module::Substitutes;
 use crate::tensor::Site;
 
@@ -23,7 +23,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn with_hook(&self, hook: impl Fn(&Self) -> Self + Send + Sync + 'static) -> Self {
-        assert!(
+        check_dtype!(
             self.dtype().is_float(),
             "with_hook: only floats have gradients, not {}",
             self.dtype()
@@ -56,7 +56,7 @@ impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
         let _substitutes = self.substitutes.enter();
         let hooked = |grad| {
             let new = (self.hook)(grad);
-            assert!(new.is_like(grad), "{}: the hook turned {grad:?} into {new:?}", self.site);
+            check_like!(new, grad, "{}: the hook turned {grad:?} into {new:?}", self.site);
             new
         };
         grads.iter().flatten().map(hooked).collect()

@@ -122,7 +122,7 @@ fn results(site: Site, value: &impl Tree) -> Vec<Tensor> {
 
 /// An example for each element of all these tensors: zeros like them, but for a one there.
 fn basis(site: Site, tensors: &[Tensor]) -> Batch {
-    assert!(!tensors.is_empty(), "{site}: there is no tensor to take derivatives of");
+    check_value!(!tensors.is_empty(), "{site}: there is no tensor to take derivatives of");
     let _site = site.enter();
     let (count, mut start) = (tensors.iter().map(Tensor::numel).sum(), 0);
     let units = |tensor: &Tensor| {

@@ -91,7 +91,7 @@ pub(super) fn call<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     let mut argument = with_leaves(argument, leaves.iter().cloned());
     let (results, uses_weights) = Substitutes::used_by(|| function(argument.borrow()).split());
     // Zeros would be right, but the model has surely run on its own weights by mistake.
-    assert!(
+    check_usage!(
         uses_weights
             || results.leaves().iter().any(|result| result.varies_with(&leaves))
             || !argument.has_weights(),

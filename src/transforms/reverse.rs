@@ -69,8 +69,10 @@ where
         let (value, aux, way_back) = record(site, &function, x);
         let due = blank(&value);
         let pullback = move |upstream: &Y::Value| {
-            if let Some(misfit) = misfit(upstream, &due, |leaf| leaf.dtype().is_float()) {
-                panic!("{site}: the upstream gradient does not match the result: {misfit}");
+            if let Some((kind, misfit)) = misfit(upstream, &due, |leaf| leaf.dtype().is_float()) {
+                kind.raise(format_args!(
+                    "{site}: the upstream gradient does not match the result: {misfit}"
+                ));
             }
             way_back.pull(upstream.leaves(), History::Keep)
         };
@@ -84,12 +86,12 @@ pub(super) fn gradient<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tens
     x: &X,
 ) -> (Tensor, X::Owned, Y::Aux) {
     let (value, aux, way_back) = record(site, function, x);
-    assert!(
+    check_shape!(
         value.numel() == 1,
         "{site}: the function must return one element, not shape {:?}; sum it, or use jacobian",
         value.shape()
     );
-    assert!(
+    check_dtype!(
         value.dtype().is_float(),
         "{site}: the function must return a float, not {}",
         value.dtype()

@@ -70,7 +70,8 @@ impl Batch {
         let hide_axis = |(input, axis): (&Tensor, &Option<isize>)| {
             let Some(axis) = *axis else { return input.clone() };
             let Some(axis) = wrapped(axis, input.ndim()) else {
-                panic!(
+                mistake!(
+                    Index,
                     "{site}: an input of shape {:?} has no axis {axis} to map over",
                     input.shape()
                 );
@@ -79,8 +80,8 @@ impl Batch {
             transform.wrap(&input.movedim(axis, 0), Role::Batch)
         };
         let examples = inputs.iter().zip(axes).map(hide_axis).collect();
-        assert!(!sizes.is_empty(), "{site}: no input has an axis to map over");
-        assert!(
+        check_value!(!sizes.is_empty(), "{site}: no input has an axis to map over");
+        check_shape!(
             sizes.iter().all(|&size| size == sizes[0]),
             "{site}: the axes to map over differ in size: {sizes:?}"
         );
@@ -92,11 +93,15 @@ impl Batch {
         let (site, _site) = (self.site, self.site.enter());
         let Some(axis) = axis else {
             let (shared, role) = self.transform.unwrap(result);
-            assert!(role.is_none(), "{site}: a result with no batch axis differs between examples");
+            check_value!(
+                role.is_none(),
+                "{site}: a result with no batch axis differs between examples"
+            );
             return shared;
         };
         let Some(axis) = wrapped(axis, result.ndim() + 1) else {
-            panic!(
+            mistake!(
+                Index,
                 "{site}: a result of shape {:?} cannot have its batch at axis {axis}",
                 result.shape()
             );
@@ -149,6 +154,6 @@ impl<A: sealed::Axis, const N: usize> sealed::Axes for [A; N] {
 
 fn by_leaf(site: Site, axes: &impl BatchAxes, part_sizes: &[usize]) -> Vec<Option<isize>> {
     let (axes, parts) = (axes.by_part(part_sizes.len()), part_sizes.len());
-    assert!(axes.len() == parts, "{site}: {} axes were given for {parts} parts", axes.len());
+    check_value!(axes.len() == parts, "{site}: {} axes were given for {parts} parts", axes.len());
     axes.into_iter().zip(part_sizes).flat_map(|(axis, &size)| vec![axis; size]).collect()
 }

@@ -76,7 +76,12 @@ fn each_has_its_kind() {
     assert_eq!(kind_of(|| x.slice(s![5])), Some(PanicKind::Index));
     assert_eq!(kind_of(|| nn::Lora::new(0)), Some(PanicKind::Value));
     assert_eq!(kind_of(|| vmap(|x: &Tensor| x.nonzero().unwrap())(&x)), Some(PanicKind::Usage));
+    assert_eq!(kind_of(|| x.backward()), Some(PanicKind::Shape));
+    assert_eq!(kind_of(|| x.sum(..).backward()), Some(PanicKind::Usage));
+    assert_eq!(kind_of(|| Param::new(&x).set(x.t())), Some(PanicKind::Shape));
+    assert_eq!(kind_of(|| jvp(Tensor::exp)(&x, &in_f64(&x))), Some(PanicKind::DType));
     for gpu in &both()[1..] {
+        assert_eq!(kind_of(|| Param::new(&x).set(x.to_device(gpu))), Some(PanicKind::Device));
         assert_eq!(kind_of(|| &x * x.to_device(gpu)), Some(PanicKind::Device));
     }
     let mut batches = Batcher::new(2, 1, move |_| x.sum(2));
