@@ -107,7 +107,7 @@ pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
 /// Handles the newest level among the inputs, and recurses for the older ones.
 #[track_caller]
 fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
-    let inputs: Inputs = each(inputs, Tensor::awake);
+    let inputs: Inputs = each(inputs, Tensor::active);
     let Some(level) = newest_level(&inputs) else {
         let output = Tensor::from(op.run(&arrays(&inputs)));
         recording::note(|| Replay::Primitive(op.clone()), &inputs, &output);
@@ -154,7 +154,7 @@ pub(super) fn shared_role(level: &Level, inputs: &[&Tensor]) -> Option<Role> {
 }
 
 pub(super) fn values_below<'a>(level: &Level, inputs: &[&'a Tensor]) -> Inputs<'a> {
-    each(inputs, |input| input.trace_at(level).map_or(input, |trace| trace.value.awake()))
+    each(inputs, |input| input.trace_at(level).map_or(input, |trace| trace.value.active()))
 }
 
 pub(super) fn arrays<'a>(plain: &[&'a Tensor]) -> SmallVec<[&'a Array; 3]> {

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
+use super::backward_pass::{History, backward_pass};
 use super::level::{Level, suspend_derivatives};
 use super::node::Node;
-use super::sweep::{History, sweep};
 use super::{Gradients, Mode, Role, Tensor, check_like};
 use crate::ir::Scalar;
 
@@ -22,10 +22,10 @@ impl Tensor {
         );
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
-            Some(node) if node.is_wanted() => self.clone(),
+            Some(node) if node.requires_grad() => self.clone(),
             history => {
-                let node = Node::wanted(self.shape(), history.cloned());
-                Self::traced(&Level::TAPE, self.core().clone(), Role::Reverse(node))
+                let node = Node::requiring_grad(self.shape(), history.cloned());
+                Self::traced(&Level::TAPE, self.plain().clone(), Role::Reverse(node))
             }
         }
     }
@@ -63,14 +63,16 @@ impl Tensor {
             );
         };
         let history = match options {
-            BackwardOptions { create_graph: true, .. } => History::Extend,
-            BackwardOptions { retain_graph: true, .. } => History::Keep,
+            BackwardOptions { create_graph: true, .. } => History::CreateGraph,
+            BackwardOptions { retain_graph: true, .. } => History::Retain,
             _ => History::Release,
         };
         // Hooks and custom rules may bring in tensors with history.
         let _derivatives = suspend_derivatives(!options.create_graph);
         let seed = if options.create_graph { seed } else { seed.detach() };
-        Gradients::new(sweep([(root.clone(), seed)], history, |id| options.included.contains(&id)))
+        Gradients::new(backward_pass([(root.clone(), seed)], history, |id| {
+            options.included.contains(&id)
+        }))
     }
 
     #[track_caller]

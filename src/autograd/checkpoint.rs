@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::node::Node;
 use super::recording;
-use crate::tensor::{Rehearsal, Scope};
+use crate::tensor::{JobTracer, Scope};
 
 /// The nodes made since a checkpoint began.
 struct Nodes(Vec<Weak<Node>>);
@@ -38,15 +38,15 @@ pub fn checkpoint<R>(body: impl FnOnce() -> R) -> R {
     if recording::is_active() {
         return body();
     }
-    let rehearsal = Rehearsal::begin();
+    let tracer = JobTracer::begin();
     let scope = Scope::enter(Nodes(Vec::new()));
     let result = body();
     let nodes = Vec::from_iter(scope.exit().0.iter().filter_map(Weak::upgrade));
-    rehearsal.end(|forget| {
+    tracer.end(|evict| {
         for rule in nodes.iter().filter_map(|node| node.rule()) {
             if let Some(saved) = &mut *rule.saved.lock() {
-                saved.replace_arrays(forget);
-                saved.has_stand_ins = true;
+                saved.replace_arrays(evict);
+                saved.is_checkpointed = true;
             }
         }
     });

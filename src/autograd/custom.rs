@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::multi::MultiOp;
 use super::recording::Replay;
-use super::{Derivatives, Examples, Reads, Saves, Tensor, recording};
+use super::{Derivatives, Reads, Saves, Tensor, VmapLevels, recording};
 use crate::tensor::Site;
 
 /// An op on tensors, which needs no batching rule: under `vmap` the op and its rules run on batched
@@ -25,8 +25,8 @@ pub(crate) trait Custom: Send + Sync + 'static {
 #[track_caller]
 pub(crate) fn apply_custom(op: Arc<dyn Custom>, inputs: &[Tensor]) -> Vec<Tensor> {
     let _site = Site::of(op.name()).enter();
-    // Where every draw differs, the op may draw for examples that its inputs know nothing of.
-    let first = inputs.first().map(|first| Examples::of_draw(None).sharing(first.clone()));
+    // Under `Randomness::Different` the op may draw for each example, even if no input is batched.
+    let first = inputs.first().map(|first| VmapLevels::of_draw(None).mark_shared(first.clone()));
     MultiOp::Custom(op).descend(&Vec::from_iter(first.iter().chain(inputs.iter().skip(1))))
 }
 
@@ -86,7 +86,7 @@ pub(super) fn run(op: &Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
         op.name()
     );
     if !reads.any {
-        return outputs.iter().map(|output| output.core().clone()).collect();
+        return outputs.iter().map(|output| output.plain().clone()).collect();
     }
     // The recorder cannot follow values through the host. New tensors hide the ops inside this one.
     let outputs = Vec::from_iter(outputs.iter().map(|output| output.whole_batch().clone().into()));

@@ -7,7 +7,7 @@ use super::apply::{Inputs, newest_level, shared_role, values_below};
 use super::level::Level;
 use super::multi::MultiOp;
 use super::tensor::Trace;
-use super::{Custom, Derivatives, Examples, Mapped, Mode, Role, Saves, Tensor, Transform};
+use super::{Custom, Derivatives, Mapped, Mode, Role, Saves, Tensor, Transform, VmapLevels};
 
 /// The outputs of `op` below `level`, which is a `vmap`'s, and their role there.
 #[track_caller]
@@ -15,7 +15,7 @@ pub(super) fn batch(op: Arc<dyn Custom>, level: &Level, inputs: &[&Tensor]) -> (
     level.expect_running(op.name());
     let op = Arc::new(Vmapped::new(op, level, inputs));
     // The op opens a batch level of its own, in place of this one.
-    let _running = Examples::running().without(level).enter();
+    let _running = VmapLevels::running().without(level).enter();
     let outputs = MultiOp::Custom(op.clone()).descend(&values_below(level, inputs));
     (outputs, if op.has_batch() { Role::Batch } else { Role::Shared { size: op.size } })
 }
@@ -26,8 +26,8 @@ struct Vmapped {
     /// `None` for an input that does not derive from an example.
     roles: Vec<Option<Role>>,
     size: usize,
-    /// False for the batch of a Jacobian, which no draw differs within.
-    is_users: bool,
+    /// False for the basis vectors of a Jacobian, which share every random draw.
+    is_user_vmap: bool,
     /// Whether the outputs have that axis. Without a batched input, only a random draw gives them one.
     has_batch: AtomicBool,
 }
@@ -46,7 +46,7 @@ impl Vmapped {
             op,
             roles: traces().map(|trace| Some(trace?.role.clone())).collect(),
             size,
-            is_users: Examples::running().has(level),
+            is_user_vmap: VmapLevels::running().has(level),
             has_batch: shared_role(level, inputs).is_none().into(),
         }
     }
@@ -58,7 +58,7 @@ impl Vmapped {
     fn each_example(&self, rule: impl FnOnce(&Run) -> Vec<Tensor>) -> Vec<Tensor> {
         let examples = Run(self, Transform::begin(Mode::Batch));
         let _running =
-            self.is_users.then(|| Examples::running().with(&examples.1, self.size).enter());
+            self.is_user_vmap.then(|| VmapLevels::running().with(&examples.1, self.size).enter());
         let whole = |result| match self.has_batch() {
             true => examples.1.stacked(result, self.size),
             false => examples.1.unwrap(result).0,
@@ -133,19 +133,19 @@ pub(crate) fn on_whole_batches(
     sizes: &[usize],
     body: impl FnOnce(&[Tensor], &[usize]) -> Vec<Tensor>,
 ) -> Vec<Tensor> {
-    let awake: Inputs = inputs.iter().map(Tensor::awake).collect();
-    let Some(level) = newest_level(&awake).filter(|level| level.mode == Mode::Batch) else {
+    let active: Inputs = inputs.iter().map(Tensor::active).collect();
+    let Some(level) = newest_level(&active).filter(|level| level.mode == Mode::Batch) else {
         return body(inputs, sizes);
     };
-    if shared_role(level, &awake).is_some() {
-        let values = Vec::from_iter(values_below(level, &awake).into_iter().cloned());
+    if shared_role(level, &active).is_some() {
+        let values = Vec::from_iter(values_below(level, &active).into_iter().cloned());
         return on_whole_batches(&values, sizes, body);
     }
-    let _running = Examples::running().without(level).enter();
-    let batched = Mapped::all_batched(&Mapped::at(level, &awake));
+    let _running = VmapLevels::running().without(level).enter();
+    let batched = Mapped::all_batched(&Mapped::at(level, &active));
     let sizes = [&batched[0].shape()[..1], sizes].concat();
     let hide_batch = |result: &Tensor| {
-        let result = result.awake();
+        let result = result.active();
         check_usage!(
             result.newest_trace().is_none_or(|trace| trace.level.id < level.id),
             "a CustomOp that takes batches has captured a tensor from inside vmap; pass it as an input"

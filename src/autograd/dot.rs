@@ -12,7 +12,7 @@ use super::{Role, Tensor};
 #[track_caller]
 pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> String {
     let root =
-        output.awake().wrappers().chain(output.wrappers()).find_map(|trace| match &trace.role {
+        output.active().wrappers().chain(output.wrappers()).find_map(|trace| match &trace.role {
             Role::Reverse(node) => Some(&**node),
             _ => None,
         });
@@ -35,7 +35,7 @@ pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> 
     for (number, node) in nodes.into_values().enumerate() {
         let lines =
             Vec::from_iter(label(node, names.get(&node.id)).iter().map(|line| escaped(line)));
-        let style = if node.is_wanted() { ", style=filled, fillcolor=lightblue" } else { "" };
+        let style = if node.requires_grad() { ", style=filled, fillcolor=lightblue" } else { "" };
         _ = writeln!(text, "  n{number} [label=\"{}\"{style}];", lines.join("\\n"));
         for parent in node.parents.iter().flatten() {
             _ = writeln!(text, "  n{} -> n{number};", numbers[&parent.id]);
@@ -47,7 +47,7 @@ pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> 
 fn label(node: &Node, name: Option<&String>) -> Vec<String> {
     let shaped = |title: &str| format!("{title} {:?}", node.shape);
     match &node.kind {
-        Kind::Wanted => vec![shaped(name.map_or("requires_grad", |name| name))],
+        Kind::RequiresGrad => vec![shaped(name.map_or("requires_grad", |name| name))],
         Kind::Output(index) => vec![shaped(&format!("output {index}"))],
         Kind::Op(rule @ Rule { op, site, .. }) => {
             let title =
@@ -64,7 +64,7 @@ fn label(node: &Node, name: Option<&String>) -> Vec<String> {
 fn savings(rule: &Rule) -> Option<String> {
     let Some(saved) = &*rule.saved.lock() else { return Some("released".into()) };
     let (count, note) =
-        (saved.tensor_count(), if saved.has_stand_ins { ", checkpointed" } else { "" });
+        (saved.tensor_count(), if saved.is_checkpointed { ", checkpointed" } else { "" });
     (count > 0).then(|| format!("saves {count}{note}"))
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::apply::{Inputs, arrays, newest_level, values_below};
+use super::backward_pass::Grads;
 use super::node::{Node, Op};
 use super::recording::Replay;
-use super::sweep::Shares;
 use super::{History, Mode, Role, Saved, Saves, Tape, Tensor, recording};
 use crate::DType;
 use crate::tensor::{Array, Site};
@@ -48,7 +48,7 @@ pub(crate) trait Fused: Send + Sync + 'static {
 #[track_caller]
 pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     let _site = Site::of(op.name()).enter();
-    let inputs: Inputs = inputs.iter().map(|input| input.awake()).collect();
+    let inputs: Inputs = inputs.iter().map(|input| input.active()).collect();
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
     let has_kernel = level.is_none_or(|level| level.mode == Mode::Reverse)
@@ -69,16 +69,16 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     Tensor::traced(level, output, Role::Reverse(node))
 }
 
-pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[bool]) -> Shares {
+pub(super) fn pull_back(op: &dyn Fused, grad: &Tensor, saved: &Saved, wanted: &[bool]) -> Grads {
     let inputs: SmallVec<[_; 3]> =
         (0..wanted.len()).map(|index| saved.input_or_zeros(index, grad)).collect();
-    let (awake, grad): (Inputs, _) = (inputs.iter().map(Tensor::awake).collect(), grad.awake());
+    let (active, grad): (Inputs, _) = (inputs.iter().map(Tensor::active).collect(), grad.active());
     // Someone is differentiating, batching or recording this very pass, which a kernel would hide.
-    if grad.newest_trace().is_some() || newest_level(&awake).is_some() || recording::is_active() {
+    if grad.newest_trace().is_some() || newest_level(&active).is_some() || recording::is_active() {
         let (_, tape) =
             Tape::record(&inputs, |input| wanted[input], |inputs| vec![op.define(&inputs)]);
         return tape.pull(Site::of(op.name()), vec![grad.clone()], History::Release).into();
     }
-    let gradients = op.backward(&arrays(&awake), &saved.residuals, grad.array());
+    let gradients = op.backward(&arrays(&active), &saved.residuals, grad.array());
     gradients.into_iter().map(|gradient| Some(gradient.into())).collect()
 }

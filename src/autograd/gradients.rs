@@ -23,7 +23,7 @@ pub struct Gradients {
     by_node: BTreeMap<u64, Gradient>,
     /// If a loss scaler made any of them, a rank-0 i32: how many of its passes overflowed.
     overflows: Option<Array>,
-    /// The state of each such scaler, which must hear of an overflow on another rank.
+    /// The state of each such scaler, which an overflow on another rank must update.
     scalers: Vec<Weak<Mutex<ScaleState>>>,
 }
 
@@ -54,7 +54,7 @@ impl Gradient {
         self.stored.values(op)
     }
 
-    /// The gradient itself, in a handle that this does not keep.
+    /// The unscaled gradient, not cached here.
     pub fn transient(&self) -> Tensor {
         let Some(scale) = &self.scale else { return self.stored.clone() };
         let [unscaled] = Array::map([self.stored.array(), scale], |[scaled, scale]| {
@@ -64,7 +64,7 @@ impl Gradient {
         unscaled.into()
     }
 
-    fn kept(&self) -> &Tensor {
+    fn cached(&self) -> &Tensor {
         if self.scale.is_some() {
             self.unscaled.get_or_init(|| self.transient())
         } else {
@@ -87,7 +87,7 @@ impl Gradients {
 
     /// The gradient of `key`, if the loss depends on it.
     pub fn get(&self, key: &impl GradientKey) -> Option<&Tensor> {
-        self.entry(key).map(Gradient::kept)
+        self.entry(key).map(Gradient::cached)
     }
 
     /// Takes out the gradient of `key`, so that an optimizer leaves that parameter alone.
@@ -150,7 +150,7 @@ impl Gradients {
         }
     }
 
-    /// Takes these, which have no history, for the gradients of a loss times `scale`.
+    /// Marks these as the gradients of a loss that was multiplied by `scale`, and detaches them.
     pub(crate) fn scaled_by(
         mut self,
         scale: &Array,
@@ -252,7 +252,7 @@ impl Key for Tensor {
                 "{self:?} has no history; compute the loss from the tensor that requires_grad() \
                  returns, and index with that"
             ),
-            Some(node) if node.is_wanted() => unused(self),
+            Some(node) if node.requires_grad() => unused(self),
             Some(_) => format!(
                 "{self:?} is an intermediate value; name it in BackwardOptions::including, or mark \
                  it with requires_grad() before the loss uses it. If you did, the loss does not \

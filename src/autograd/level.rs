@@ -38,8 +38,8 @@ impl Level {
         check_usage!(!self.has_ended(), "{op}: this tensor escaped from a vmap that has returned");
     }
 
-    /// Whether ops look through this level's wrappers.
-    pub(super) fn is_dormant(&self) -> bool {
+    /// Whether ops ignore this level's wrappers: under `no_grad`, or once its transform has returned.
+    pub(super) fn is_inactive(&self) -> bool {
         self.mode != Mode::Batch && (self.id < NoGrad::current().below_level || self.has_ended())
     }
 }

@@ -44,6 +44,7 @@ pub(crate) fn apply_multi(op: impl MultiPrimitive, inputs: &[&Tensor]) -> Vec<Te
     MultiOp::Primitive(Arc::new(op)).descend(inputs)
 }
 
+/// The two kinds take one path through the levels, and differ in how they run and batch.
 #[derive(Clone)]
 pub(super) enum MultiOp {
     Primitive(Arc<dyn MultiPrimitive>),
@@ -61,14 +62,12 @@ impl MultiOp {
     /// Handles the newest level among the inputs, and recurses for the older ones.
     #[track_caller]
     pub fn descend(&self, inputs: &[&Tensor]) -> Vec<Tensor> {
-        let inputs: Inputs = each(inputs, Tensor::awake);
+        let inputs: Inputs = each(inputs, Tensor::active);
         let Some(level) = newest_level(&inputs) else { return self.run(&inputs) };
         if level.mode == Mode::Batch {
             let (outputs, role) = self.batch(level, &inputs);
-            return outputs
-                .into_iter()
-                .map(|own| Tensor::traced(level, own, role.clone()))
-                .collect();
+            let traced = |output| Tensor::traced(level, output, role.clone());
+            return outputs.into_iter().map(traced).collect();
         }
         let values = values_below(level, &inputs);
         let outputs = self.descend(&values);

@@ -45,7 +45,7 @@ pub(crate) struct Node {
 #[expect(clippy::large_enum_variant, reason = "nearly every node is an op")]
 pub(super) enum Kind {
     /// A backward pass returns its gradient, and passes that on unchanged to any parent.
-    Wanted,
+    RequiresGrad,
     Op(Rule),
     /// One output of its parent, an op with several. No tensor has that parent as its node.
     Output(usize),
@@ -66,8 +66,8 @@ impl Node {
         Arc::new(Self { id, shape: copied(shape), parents, kind })
     }
 
-    pub(super) fn wanted(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
-        Self::new(shape, parent.into_iter().map(Some).collect(), Kind::Wanted)
+    pub(super) fn requiring_grad(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
+        Self::new(shape, parent.into_iter().map(Some).collect(), Kind::RequiresGrad)
     }
 
     pub(super) fn of_op(
@@ -85,8 +85,8 @@ impl Node {
         node
     }
 
-    pub(super) fn is_wanted(&self) -> bool {
-        matches!(self.kind, Kind::Wanted)
+    pub(super) fn requires_grad(&self) -> bool {
+        matches!(self.kind, Kind::RequiresGrad)
     }
 
     pub(super) fn rule(&self) -> Option<&Rule> {
@@ -117,7 +117,7 @@ pub(crate) struct Leaf(Arc<Node>);
 
 impl Leaf {
     pub fn new(shape: &[usize]) -> Self {
-        Self(Node::wanted(shape, None))
+        Self(Node::requiring_grad(shape, None))
     }
 
     /// The key of its gradient.
@@ -148,14 +148,14 @@ impl Drop for Node {
         }
         if let Kind::Op(Rule { op: Op::Multi(MultiOp::Custom(op), _), .. }) = &self.kind {
             let op = op.clone();
-            self.kind = Kind::Wanted;
-            drop_in_turn(op);
+            self.kind = Kind::RequiresGrad;
+            drop_iteratively(op);
         }
     }
 }
 
-/// A user's rule may hold tensors, whose nodes hold more rules. So each waits for the one before.
-fn drop_in_turn(op: Arc<dyn Custom>) {
+/// A user's rule may hold tensors, whose nodes hold more rules. A queue avoids deep recursion.
+fn drop_iteratively(op: Arc<dyn Custom>) {
     thread_local! {
         /// `Some` while a call further up the stack is dropping them.
         static WAITING: RefCell<Option<Vec<Arc<dyn Custom>>>> = const { RefCell::new(None) };

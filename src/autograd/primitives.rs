@@ -14,7 +14,7 @@ impl Tensor {
     /// The result of an op that has nothing to do. Even that must drop history under `no_grad`.
     #[track_caller]
     pub(crate) fn unchanged(&self) -> Self {
-        let drops_history = self.wrappers().any(|trace| trace.level.is_dormant());
+        let drops_history = self.wrappers().any(|trace| trace.level.is_inactive());
         if drops_history { apply(Reshape(self.shape().into()), &[self]) } else { self.clone() }
     }
 

@@ -79,7 +79,7 @@ impl Recording {
     pub fn of(body: impl FnOnce() -> Tensor) -> (Tensor, Self) {
         let scope = Scope::enter(Recorder(Vec::new()));
         let result = body();
-        let (output, mut steps) = (result.core().clone(), scope.exit().0);
+        let (output, mut steps) = (result.plain().clone(), scope.exit().0);
 
         let mut needed = FxHashSet::from_iter([output.identity()]);
         steps.reverse();
@@ -114,7 +114,7 @@ impl Recording {
     /// The output in f64 on the CPU, had `source` held `replacement`.
     pub fn replay_in_f64(&self, source: &Tensor, replacement: Tensor) -> Tensor {
         let mut values = self.sources.clone();
-        values.insert(source.core().identity(), replacement);
+        values.insert(source.plain().identity(), replacement);
         for Step { op, inputs: originals, outputs, .. } in &self.steps {
             let inputs =
                 Vec::from_iter(originals.iter().map(|input| values[&input.identity()].clone()));

@@ -48,8 +48,8 @@ pub(crate) struct Saved {
     /// All of them, or none.
     pub(super) outputs: SmallVec<[Tensor; 1]>,
     pub(super) residuals: Residuals,
-    /// Whether a checkpoint has put stand-ins for some of its arrays.
-    pub(super) has_stand_ins: bool,
+    /// Whether a checkpoint has replaced some of its arrays by placeholders.
+    pub(super) is_checkpointed: bool,
 }
 
 impl Saved {
@@ -62,7 +62,7 @@ impl Saved {
             inputs: inputs.iter().enumerate().map(input).collect(),
             outputs: if saves.contains(Saves::OUTPUT) { outputs.into() } else { SmallVec::new() },
             residuals: Residuals::new(),
-            has_stand_ins: false,
+            is_checkpointed: false,
         }
     }
 
@@ -70,9 +70,9 @@ impl Saved {
         self.inputs[index].1.as_ref().expect("a rule reads only what it saves")
     }
 
-    /// The inputs of an op that has two, with `stand_in` in place of one.
-    pub fn pair_with<'a>(&'a self, input: usize, stand_in: &'a Tensor) -> [&'a Tensor; 2] {
-        if input == 0 { [stand_in, self.input(1)] } else { [self.input(0), stand_in] }
+    /// The inputs of an op that has two, with `replacement` in place of one.
+    pub fn pair_with<'a>(&'a self, input: usize, replacement: &'a Tensor) -> [&'a Tensor; 2] {
+        if input == 0 { [replacement, self.input(1)] } else { [self.input(0), replacement] }
     }
 
     pub(super) fn input_or_zeros(&self, index: usize, beside: &Tensor) -> Tensor {

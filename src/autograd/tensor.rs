@@ -72,9 +72,9 @@ pub(crate) enum Role {
 }
 
 impl Trace {
-    /// Whether ops look through it.
-    pub fn is_dormant(&self) -> bool {
-        self.level.is_dormant() || self.role.is_shared() && self.level.has_ended()
+    /// Whether ops ignore it.
+    pub fn is_inactive(&self) -> bool {
+        self.level.is_inactive() || self.role.is_shared() && self.level.has_ended()
     }
 }
 
@@ -110,12 +110,12 @@ impl Tensor {
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.core().array().dtype()
+        self.plain().array().dtype()
     }
 
     /// Where the elements are.
     pub fn device(&self) -> &Device {
-        self.core().array().device()
+        self.plain().array().device()
     }
 
     /// The same values, as a constant to every derivative.
@@ -155,9 +155,9 @@ impl Tensor {
         shape.or(dtype).or((self.device() != other.device()).then_some(PanicKind::Device))
     }
 
-    /// Whether the tape or any transform follows the ops on it.
+    /// Whether the tape or any transform tracks the ops on it.
     pub(crate) fn is_traced(&self) -> bool {
-        self.wrappers().any(|trace| !trace.is_dormant() && !trace.role.is_shared())
+        self.wrappers().any(|trace| !trace.is_inactive() && !trace.role.is_shared())
     }
 
     /// Whether it has a value for each example of an enclosing `vmap`.
@@ -181,12 +181,12 @@ impl Tensor {
              from there first, or read it in a CustomOp that takes_batches"
         );
         reads::note(self);
-        self.core().array()
+        self.plain().array()
     }
 
-    /// The array inside every wrapper, behind the batch axis of each enclosing `vmap`.
+    /// The array inside every wrapper, with the batch axis of each enclosing `vmap` in front.
     pub(crate) fn whole_batch(&self) -> &Array {
-        self.core().array()
+        self.plain().array()
     }
 
     pub(super) fn traced(level: &Level, value: Self, role: Role) -> Self {
@@ -224,16 +224,16 @@ impl Tensor {
         std::iter::successors(self.newest_trace(), |trace| trace.value.newest_trace())
     }
 
-    /// This tensor without the outer wrappers that ops look through.
-    pub(super) fn awake(&self) -> &Self {
+    /// This tensor without the outer wrappers that ops ignore, such as those under `no_grad`.
+    pub(super) fn active(&self) -> &Self {
         self.wrappers()
-            .take_while(|trace| trace.is_dormant())
+            .take_while(|trace| trace.is_inactive())
             .last()
             .map_or(self, |trace| &trace.value)
     }
 
     /// The plain tensor inside every wrapper.
-    pub(super) fn core(&self) -> &Self {
+    pub(super) fn plain(&self) -> &Self {
         self.wrappers().last().map_or(self, |trace| &trace.value)
     }
 
@@ -255,7 +255,7 @@ impl Tensor {
 
 impl Transform {
     pub fn wrap(&self, value: &Tensor, role: Role) -> Tensor {
-        Tensor::traced(&self.0, value.awake().clone(), role)
+        Tensor::traced(&self.0, value.active().clone(), role)
     }
 
     /// The value inside this transform's wrapper, and its role if it varies with the transform.

@@ -8,7 +8,7 @@ use super::sums::{self, Total};
 use super::team::Team;
 use crate::autograd::ScaleState;
 use crate::ir::Scalar;
-use crate::module::{Stored, offers, replace_all, snapshot, stored_values};
+use crate::module::{Stored, find_handles, replace_all, snapshot, stored_values};
 use crate::tensor::{Array, Waiting};
 use crate::{Device, Element, Generator, Gradients, Module, Result};
 
@@ -73,7 +73,7 @@ struct Replica {
 impl Replica {
     fn of(module: &(impl Module + ?Sized)) -> Self {
         let mut generators: Vec<Generator> = Vec::new();
-        for (_, generator) in offers::<Generator>(module) {
+        for (_, generator) in find_handles::<Generator>(module) {
             if !generators.iter().any(|known| known.shares_stream_with(&generator)) {
                 generators.push(generator);
             }
@@ -176,5 +176,5 @@ fn share_overflows(team: &Team, gradients: &mut Gradients) -> Result<()> {
 
 /// The bits of an array of rank 0.
 fn number<T: Element>(array: &Array) -> Result<T> {
-    Ok(pollster::block_on(array.read_sound(Waiting::Block))?[0])
+    Ok(pollster::block_on(array.read_ignoring_skips(Waiting::Block))?[0])
 }

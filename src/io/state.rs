@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use super::fit::Wanted;
-use crate::module::{dotted, offers, replace_all, snapshot};
+use crate::module::{dotted, find_handles, replace_all, snapshot};
 use crate::tensor::{Array, Waiting};
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 
@@ -75,7 +75,7 @@ impl StateVisitor {
             replace_all(&changes);
             // By number, since the paths to them are private to their layers.
             let mut streams: Vec<Generator> = Vec::new();
-            for (_, generator) in offers::<Generator>(module) {
+            for (_, generator) in find_handles::<Generator>(module) {
                 if !streams.iter().any(|known| known.shares_stream_with(&generator)) {
                     let name = format!("rng#{}", streams.len());
                     visitor.field(name, streams.push_mut(generator));
@@ -176,7 +176,7 @@ impl StateVisitor {
     fn words(&mut self, words: &mut [u64], dtype: DType, shape: &[usize]) {
         let current = Array::from_bytes(bytemuck::cast_slice(words), dtype, shape, &Device::cpu());
         if let Some(new) = self.here(current) {
-            let bytes = pollster::block_on(new.read_sound::<u8>(Waiting::Block));
+            let bytes = pollster::block_on(new.read_ignoring_skips::<u8>(Waiting::Block));
             bytemuck::cast_slice_mut(words).copy_from_slice(&bytes.expect("a value on the host"));
         }
     }

@@ -35,7 +35,7 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
     draft::replace(path, |file| {
         put(file, header)?;
         for array in arrays {
-            put(file, &pollster::block_on(array.read_sound(Waiting::Block))?)?;
+            put(file, &pollster::block_on(array.read_ignoring_skips(Waiting::Block))?)?;
         }
         Ok(())
     })?;

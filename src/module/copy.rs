@@ -12,27 +12,29 @@ use crate::ir::DType;
 use crate::tensor::{Device, Replacement, Scope};
 use crate::warning::warn;
 
-/// What each parameter becomes, by id, and each other shared part, by address.
-struct Counterparts {
+/// The copies that a deep copy has made, as in Python's `deepcopy`: parameters by id, and other
+/// shared parts by address.
+struct Memo {
     params: FxHashMap<u64, Param>,
     parts: FxHashMap<usize, Arc<dyn Any + Send + Sync>>,
 }
 
-pub(super) fn counterpart(param: &Param) -> Option<Param> {
-    Scope::<Counterparts>::with_innermost(|known| known.params.get(&param.id()).cloned())?
+pub(super) fn memoized(param: &Param) -> Option<Param> {
+    Scope::<Memo>::with_innermost(|memo| memo.params.get(&param.id()).cloned())?
 }
 
-/// Clones a handle as a parameter is cloned: it shares `part`, but in a deep copy one `copy` of it.
-pub(crate) fn shared<T: Any + Send + Sync>(part: &Arc<T>, copy: impl FnOnce(&T) -> T) -> Arc<T> {
+/// Clones a handle as a parameter is cloned: it shares `part`, except that a deep copy calls `copy` once.
+pub(crate) fn clone_shared<T: Any + Send + Sync>(
+    part: &Arc<T>,
+    copy: impl FnOnce(&T) -> T,
+) -> Arc<T> {
     let address = Arc::as_ptr(part).addr();
-    let Some(known) =
-        Scope::<Counterparts>::with_innermost(|known| known.parts.get(&address).cloned())
-    else {
+    let Some(memo) = Scope::<Memo>::with_innermost(|memo| memo.parts.get(&address).cloned()) else {
         return part.clone();
     };
-    known.and_then(|known| known.downcast().ok()).unwrap_or_else(|| {
+    memo.and_then(|memo| memo.downcast().ok()).unwrap_or_else(|| {
         let new = Arc::new(copy(part));
-        Scope::<Counterparts>::with_innermost(|known| known.parts.insert(address, new.clone()));
+        Scope::<Memo>::with_innermost(|memo| memo.parts.insert(address, new.clone()));
         new
     })
 }
@@ -46,14 +48,14 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
         copy.set_frozen(param.is_frozen());
         (param.id(), copy)
     };
-    let counterparts: FxHashMap<_, _> = params.iter().zip(snapshot(&params)).map(copy_of).collect();
-    let known = Counterparts { params: counterparts, parts: FxHashMap::default() };
-    let scope = Scope::enter(known);
+    let copies: FxHashMap<_, _> = params.iter().zip(snapshot(&params)).map(copy_of).collect();
+    let memo = Memo { params: copies, parts: FxHashMap::default() };
+    let scope = Scope::enter(memo);
     let copy = module.clone();
-    let counterparts = scope.exit().params;
+    let copies = scope.exit().params;
     for Stored { names, param, .. } in stored_values(&copy) {
         check_usage!(
-            !counterparts.contains_key(&param.id()),
+            !copies.contains_key(&param.id()),
             "deep_copy: {:?} is behind a reference, an Rc or an Arc, so the copy would share it",
             names[0]
         );
@@ -95,11 +97,11 @@ pub(super) fn cast_all(module: &(impl Module + ?Sized), dtype: DType) {
             changes.push((param, old.cast(dtype)));
         }
     }
-    // A new model then never exists in its first dtype.
+    // Nothing can be lost, and staying lazy means that a new model is never stored in its first dtype.
     if !locks.has_computed_values() {
         return changes.into_iter().for_each(|(param, new)| locks.replace(param, new));
     }
-    // A program may well stumble over the old dtype before it reads anything.
+    // Warn at once, since a dtype mismatch may panic before any read reports the fault.
     if let Err(cause) = locks.try_replace("cast_to", &changes, Replacement::default()) {
         warn(format_args!("cast_to at {} changed nothing: {cause}", Location::caller()));
     }

@@ -32,9 +32,9 @@ struct Shared {
     leaf: Leaf,
     state: RwLock<State>,
     is_frozen: AtomicBool,
-    /// The optimizer steps that the host gave up, since the last broadcast. Replicas compare them.
+    /// The optimizer steps that a fault on the host skipped, since the last broadcast. Replicas compare them.
     missed_steps: AtomicU32,
-    /// One that goes wherever this parameter is saved, even without its layer.
+    /// A setting that is saved with this parameter, even without its layer.
     setting: OnceLock<Setting>,
 }
 
@@ -62,7 +62,7 @@ impl Param {
         self.value_given(|| self.read(|state| state.value().clone()))
     }
 
-    /// [`Self::value`], where `own` gives the one that it holds.
+    /// [`Self::value`], where `own` reads the stored value.
     pub(super) fn value_given(&self, own: impl FnOnce() -> Tensor) -> Tensor {
         weights::substitute(self)
             .unwrap_or_else(|| if self.is_frozen() { own().detach() } else { own() })
@@ -70,11 +70,11 @@ impl Param {
 
     fn read<T>(&self, part: impl FnOnce(&State) -> T) -> T {
         let state = self.0.state.read();
-        if state.is_settled() {
+        if state.is_committed() {
             return part(&state);
         }
         drop(state);
-        part(self.0.state.write().settle(&self.0.leaf))
+        part(self.0.state.write().resolve(&self.0.leaf))
     }
 
     /// Whether [`ModuleExt::freeze`](crate::ModuleExt::freeze) has made it a constant.
@@ -159,7 +159,7 @@ impl Param {
 
 impl Clone for Param {
     fn clone(&self) -> Self {
-        copy::counterpart(self).unwrap_or_else(|| Self(self.0.clone()))
+        copy::memoized(self).unwrap_or_else(|| Self(self.0.clone()))
     }
 }
 

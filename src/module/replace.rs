@@ -8,17 +8,17 @@ use smallvec::SmallVec;
 use super::Param;
 use crate::Result;
 use crate::autograd::{Leaf, Tensor};
-use crate::tensor::{Array, DeferredChecks, Fallback, Guard, Replacement, Reports};
+use crate::tensor::{Array, CheckGate, DeferredChecks, Fallback, LastReported, Replacement};
 
 thread_local! {
     /// Shared, so that a loop which sets many parameters from one bad gradient is reported once.
-    static REPORTS: Reports = Reports::default();
+    static LAST_REPORTED: LastReported = LastReported::default();
 }
 
 /// What a parameter's lock guards.
 pub(super) struct State {
     value: Tensor,
-    /// While the value is not known to be sound: the way back, and the op to report if it is taken.
+    /// While the value may still turn out faulted: the one to roll back to, and the op to report then.
     undo: Option<(Arc<Fallback>, Option<&'static str>)>,
 }
 
@@ -35,18 +35,19 @@ impl State {
         self.value.whole_batch().clone()
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_committed(&self) -> bool {
         self.undo.is_none()
     }
 
-    /// Takes the way back or forgets it, if the new values have been computed by now.
-    pub fn settle(&mut self, leaf: &Leaf) -> &mut Self {
+    /// Rolls back if the new values have a fault, and commits if they have been computed without one.
+    pub fn resolve(&mut self, leaf: &Leaf) -> &mut Self {
         let Some((fallback, op)) = &self.undo else { return self };
         // In this order, since another thread may be computing them.
         let is_pending = fallback.new.iter().any(Array::is_pending);
         if let Err(fault) = fallback.new.iter().try_for_each(Array::known_fault) {
-            let notice = op.map(|op| notice(op, &Guard::default(), Some(fault)));
-            *self = Self::new(with_notice(&fallback.old, &notice.unwrap_or_default()), leaf);
+            let skip_report = op.map(|op| skip_report(op, &CheckGate::default(), Some(fault)));
+            *self =
+                Self::new(with_skip_report(&fallback.old, &skip_report.unwrap_or_default()), leaf);
         } else if !is_pending {
             self.undo = None;
         }
@@ -57,16 +58,16 @@ impl State {
     fn complete(&mut self, leaf: &Leaf) {
         if let Some((fallback, _)) = &self.undo {
             fallback.new.iter().for_each(Array::compute);
-            self.settle(leaf);
+            self.resolve(leaf);
         }
     }
 
-    /// The value to return to if the next change fails, which takes back the pending ones too.
+    /// The value to return to if the next change fails, which undoes the pending changes too.
     fn take_earlier(&mut self, leaf: &Leaf) -> Option<Array> {
         let (fallback, op) = self.undo.take()?;
         let fallback = match Arc::try_unwrap(fallback) {
             Ok(own) if own.new.iter().all(Array::is_pending) => return Some(own.old),
-            // Another thread's flush has come to it, and may overwrite the old value.
+            // Another thread's flush is using it, and may overwrite the old value.
             other => other.map_or_else(|shared| shared, Arc::new),
         };
         self.undo = Some((fallback, op));
@@ -80,12 +81,12 @@ fn tracked(array: Array, leaf: &Leaf) -> Tensor {
     leaf.track(array)
 }
 
-fn notice(op: &'static str, guard: &Guard, fault: Option<crate::Error>) -> DeferredChecks {
-    REPORTS.with(|reports| guard.notice(Some(op), fault, reports))
+fn skip_report(op: &'static str, gate: &CheckGate, fault: Option<crate::Error>) -> DeferredChecks {
+    LAST_REPORTED.with(|last| gate.skip_report(Some(op), fault, last))
 }
 
-fn with_notice(array: &Array, notice: &DeferredChecks) -> Array {
-    array.clone().with_checks(array.checks().and_notice(notice))
+fn with_skip_report(array: &Array, skip_report: &DeferredChecks) -> Array {
+    array.clone().with_checks(array.checks().with_skip_report(skip_report))
 }
 
 /// The values of `params` at one moment, whatever other threads are stepping.
@@ -100,8 +101,8 @@ pub(crate) fn replace_all(changes: &[(&Param, Array)]) {
     changes.iter().for_each(|(param, array)| locks.replace(param, array.clone()));
 }
 
-/// Parameters that no other thread can read or change until this drops. Nor can this thread, but
-/// through these methods.
+/// Parameters that no other thread can read or change until this drops. This thread must use these
+/// methods meanwhile, or it deadlocks.
 pub(crate) struct Locks<'a>(SmallVec<[(u64, RwLockWriteGuard<'a, State>); 3]>);
 
 impl<'a> Locks<'a> {
@@ -113,7 +114,7 @@ impl<'a> Locks<'a> {
         let lock = |param: &'a Param| {
             let (state, leaf) = param.parts();
             let mut state = state.write();
-            state.settle(leaf);
+            state.resolve(leaf);
             (param.id(), state)
         };
         Self(params.into_iter().map(lock).collect())
@@ -146,7 +147,7 @@ impl<'a> Locks<'a> {
 
     /// Whether a failure to compute a new value could lose anything that has been computed.
     pub fn has_computed_values(&self) -> bool {
-        self.0.iter().any(|(_, state)| state.array().is_stored() || !state.is_settled())
+        self.0.iter().any(|(_, state)| state.array().is_stored() || !state.is_committed())
     }
 
     pub fn replace(&mut self, param: &Param, array: Array) {
@@ -158,34 +159,34 @@ impl<'a> Locks<'a> {
         self.state(param).value = tracked(array, param.parts().1);
     }
 
-    /// Replaces the value now, and takes it back if it turns out to have a fault.
+    /// Replaces the value now, and rolls back if it turns out to have a fault.
     pub(super) fn set(&mut self, op: &'static str, param: &Param, mut new: Array) {
         // The device undoes the change for the faults that it finds, and the host for its own.
-        let guard = Guard::new([&new].into_iter());
-        if guard.has_checks() {
-            let old = with_notice(&self.array(param), &notice(op, &guard, None));
+        let gate = CheckGate::new([&new].into_iter());
+        if gate.has_checks() {
+            let old = with_skip_report(&self.array(param), &skip_report(op, &gate, None));
             let [kept] =
-                Array::map([&guard.passed(old.device()), &new, &old], |[passed, new, old]| {
+                Array::map([&gate.passed(old.device()), &new, &old], |[passed, new, old]| {
                     [passed.select(new, old)]
                 });
             new = kept.with_checks(old.checks().clone());
         }
         if new.is_pending() || new.known_fault().is_err() {
-            let witnesses = [new.clone()].into();
-            let fallback = self.replace_tentatively(param, new, witnesses, Some(op));
+            let dependencies = [new.clone()].into();
+            let fallback = self.replace_tentatively(param, new, dependencies, Some(op));
             fallback.iter().for_each(Fallback::offer);
         } else {
             self.replace(param, new);
         }
     }
 
-    /// Replaces the value for as long as none of `witnesses` turns out faulted. If one does, a read
-    /// reports `op`, if there is one.
+    /// Replaces the value, and rolls back if one of `dependencies` turns out faulted. A read then reports
+    /// `op`, if there is one.
     pub fn replace_tentatively(
         &mut self,
         param: &Param,
         array: Array,
-        witnesses: Arc<[Array]>,
+        dependencies: Arc<[Array]>,
         op: Option<&'static str>,
     ) -> Option<Arc<Fallback>> {
         let state = self.state(param);
@@ -193,7 +194,7 @@ impl<'a> Locks<'a> {
         // A first value that has not been computed is not worth keeping, since that would have it computed.
         let old =
             earlier.or_else(|| Some(state.array()).filter(|old| op.is_none() || !old.is_pending()));
-        let fallback = old.map(|old| Arc::new(Fallback { old, new: witnesses }));
+        let fallback = old.map(|old| Arc::new(Fallback { old, new: dependencies }));
         *state = State {
             value: tracked(array, param.parts().1),
             undo: fallback.clone().map(|own| (own, op)),
@@ -216,10 +217,13 @@ impl<'a> Locks<'a> {
         let new =
             &Vec::from_iter(changes.iter().map(|(_, new)| new).chain(others.new.iter().copied()));
         Replacement { old, new }.run().inspect_err(|fault| {
-            let notice =
-                Guard::default().notice(Some(op), Some(fault.clone()), &Reports::default());
+            let skip_report = CheckGate::default().skip_report(
+                Some(op),
+                Some(fault.clone()),
+                &LastReported::default(),
+            );
             for ((param, _), old) in changes.iter().zip(&before) {
-                self.advance(param, with_notice(old, &notice));
+                self.advance(param, with_skip_report(old, &skip_report));
             }
         })
     }

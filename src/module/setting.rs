@@ -4,9 +4,10 @@ use std::fmt::Display;
 
 use rustc_hash::FxHashMap;
 
-use super::{Module, Param, Visitor, offers};
+use super::{Module, Param, Visitor, find_handles};
 
-/// It is saved with one of the layer's values, and compared when that is loaded.
+/// An option of a layer, such as its `eps`. It is saved with one of the layer's parameters, and
+/// compared when that is loaded.
 #[derive(Clone)]
 pub(crate) struct Setting {
     pub name: &'static str,
@@ -25,7 +26,7 @@ impl Visitor {
     ) {
         if let Some(param) = param {
             let value = || value.map_or("unset".into(), |value| value.to_string());
-            self.offer(|| (param.id(), Setting { name, value: value(), is_binding: false }));
+            self.provide(|| (param.id(), Setting { name, value: value(), is_binding: false }));
         }
     }
 }
@@ -33,7 +34,7 @@ impl Visitor {
 /// The settings of `module`, by the ids of their parameters. Of tied layers, the first counts.
 pub(crate) fn settings(module: &(impl Module + ?Sized)) -> FxHashMap<u64, Vec<Setting>> {
     let mut all = FxHashMap::<_, Vec<Setting>>::default();
-    for (_, (id, setting)) in offers::<(u64, Setting)>(module) {
+    for (_, (id, setting)) in find_handles::<(u64, Setting)>(module) {
         let own = all.entry(id).or_default();
         if own.iter().all(|known| known.name != setting.name) {
             own.push(setting);

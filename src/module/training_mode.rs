@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Module, Visitor, offers, shared};
+use super::{Module, Visitor, clone_shared, find_handles};
 
 /// A field for a layer that behaves otherwise in training, as dropout does.
 ///
@@ -28,18 +28,18 @@ impl TrainingMode {
 
 impl Clone for TrainingMode {
     fn clone(&self) -> Self {
-        Self { is_evaluating: shared(&self.is_evaluating, |_| (!self.is_training()).into()) }
+        Self { is_evaluating: clone_shared(&self.is_evaluating, |_| (!self.is_training()).into()) }
     }
 }
 
 impl Module for TrainingMode {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.offer(|| self.clone());
+        visitor.provide(|| self.clone());
     }
 }
 
 pub(super) fn set_all(module: &(impl Module + ?Sized), is_training: bool) {
-    for (_, mode) in offers::<TrainingMode>(module) {
+    for (_, mode) in find_handles::<TrainingMode>(module) {
         mode.is_evaluating.store(!is_training, Ordering::Relaxed);
     }
 }

@@ -38,8 +38,8 @@ pub trait Tree: Parts + Clone + Send + Sync + 'static {
         other: &Self,
         mut function: impl FnMut(&Tensor, &Tensor) -> Tensor,
     ) -> Self {
-        if let Some(misfit) = structural_misfit(self, other) {
-            mistake!(Value, "zip_leaves: {misfit}");
+        if let Some(mismatch) = structural_mismatch(self, other) {
+            mistake!(Value, "zip_leaves: {mismatch}");
         }
         with_leaves(self, self.leaves().iter().zip(other.leaves()).map(|(a, b)| function(a, &b)))
     }
@@ -84,7 +84,7 @@ pub(crate) fn with_leaves<T: Tree>(tree: &T, leaves: impl IntoIterator<Item = Te
 }
 
 /// Zeros like `tree`, which keep its structure and shapes but none of its memory or history.
-pub(crate) fn blank<T: Tree>(tree: &T) -> T {
+pub(crate) fn zeroed<T: Tree>(tree: &T) -> T {
     tree.map_leaves(|leaf| leaf.zeros_of(leaf.shape()))
 }
 
@@ -99,26 +99,28 @@ pub(crate) fn part_sizes(tree: &impl Tree) -> Vec<usize> {
     if tree.as_leaf().is_some() { vec![1] } else { tree.parts().into_iter().map(size).collect() }
 }
 
-fn structural_misfit<T: Tree>(own: &T, other: &T) -> Option<String> {
+fn structural_mismatch<T: Tree>(own: &T, other: &T) -> Option<String> {
     let paths = |tree| Vec::from_iter(named_leaves(tree).into_iter().map(|(path, _)| path));
     let (own, other) = (paths(own), paths(other));
     (own != other).then(|| format!("one has the tensors {own:?}, and the other {other:?}"))
 }
 
-/// How `given` differs from `due` in structure, or in the shape, dtype or device of a tensor that
+/// How `given` differs from `expected` in structure, or in the shape, dtype or device of a tensor that
 /// `matters`.
-pub(crate) fn misfit<T: Tree>(
+pub(crate) fn mismatch<T: Tree>(
     given: &T,
-    due: &T,
+    expected: &T,
     matters: impl Fn(&Tensor) -> bool,
 ) -> Option<(PanicKind, String)> {
-    structural_misfit(given, due).map(|misfit| (PanicKind::Value, misfit)).or_else(|| {
-        let mut pairs = named_leaves(given).into_iter().zip(due.leaves());
-        let ((path, given), due) =
-            pairs.find(|((_, given), due)| matters(due) && !given.is_like(due))?;
-        let place = if path.is_empty() { path } else { format!("at {path}, ") };
-        Some((given.mismatch(&due)?, format!("{place}{given:?} is not like {due:?}")))
-    })
+    structural_mismatch(given, expected).map(|mismatch| (PanicKind::Value, mismatch)).or_else(
+        || {
+            let mut pairs = named_leaves(given).into_iter().zip(expected.leaves());
+            let ((path, given), expected) = pairs
+                .find(|((_, given), expected)| matters(expected) && !given.is_like(expected))?;
+            let place = if path.is_empty() { path } else { format!("at {path}, ") };
+            Some((given.mismatch(&expected)?, format!("{place}{given:?} is not like {expected:?}")))
+        },
+    )
 }
 
 pub(super) fn named_parts<'a, P: Parts + 'a>(

@@ -82,13 +82,14 @@ pub struct Visitor {
     found: Vec<Stored>,
     /// Where each parameter is in `found`.
     places: FxHashMap<u64, usize>,
-    /// If those are asked for.
+    /// Collected only for a capture of activations.
     paths: Option<Paths>,
     /// The type of the part being visited, and that of the nearest one with named fields.
     kind: &'static str,
     owner: &'static str,
+    /// The type of the handles to collect.
     wanted: Option<TypeId>,
-    offered: Vec<(String, Box<dyn Any>)>,
+    handles: Vec<(String, Box<dyn Any>)>,
 }
 
 impl Visitor {
@@ -114,10 +115,10 @@ impl Visitor {
         self.kind = kind;
     }
 
-    /// Hands something other than a parameter to an [`offers`] that looks for its type.
-    pub(crate) fn offer<T: Any>(&mut self, handle: impl FnOnce() -> T) {
+    /// Gives a handle, such as a training mode, to a [`find_handles`] that looks for its type.
+    pub(crate) fn provide<T: Any>(&mut self, handle: impl FnOnce() -> T) {
         if self.wanted == Some(TypeId::of::<T>()) {
-            self.offered.push((self.path.clone(), Box::new(handle())));
+            self.handles.push((self.path.clone(), Box::new(handle())));
         }
     }
 
@@ -130,7 +131,7 @@ impl Visitor {
             kind: "",
             owner: "",
             wanted,
-            offered: Vec::new(),
+            handles: Vec::new(),
         };
         visitor.inner(module);
         visitor
@@ -169,10 +170,10 @@ pub(crate) fn dotted(parent: &str, name: &str) -> String {
     [parent, name].join(if parent.is_empty() || name.is_empty() { "" } else { "." })
 }
 
-/// Each `T` that a part [offers](Visitor::offer), and that part's path.
-pub(crate) fn offers<T: Any>(module: &(impl Module + ?Sized)) -> Vec<(String, T)> {
-    let offered = Visitor::over(module, None, Some(TypeId::of::<T>())).offered.into_iter();
-    offered.filter_map(|(path, handle)| Some((path, *handle.downcast().ok()?))).collect()
+/// Each `T` that a part [provides](Visitor::provide), and that part's path.
+pub(crate) fn find_handles<T: Any>(module: &(impl Module + ?Sized)) -> Vec<(String, T)> {
+    let handles = Visitor::over(module, None, Some(TypeId::of::<T>())).handles.into_iter();
+    handles.filter_map(|(path, handle)| Some((path, *handle.downcast().ok()?))).collect()
 }
 
 pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> Paths {
@@ -182,7 +183,7 @@ pub(super) fn module_paths(module: &(impl Module + ?Sized)) -> Paths {
 impl Module for Param {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.store(self, true);
-        self.setting().iter().for_each(|&own| visitor.offer(|| (self.id(), own.clone())));
+        self.setting().iter().for_each(|&own| visitor.provide(|| (self.id(), own.clone())));
     }
 }
 

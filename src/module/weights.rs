@@ -180,8 +180,8 @@ impl<P: Tree> Tree for Weights<P> {
     }
 }
 
-/// The values that stand in for parameters, by the parameters' ids. With each is whether its scope has
-/// used any of its values.
+/// The values that [`with_weights`] puts in place of parameters, by the parameters' ids. Each has a
+/// flag, shared by its call, that is set when one is read.
 #[derive(Clone, Default)]
 pub(crate) struct Substitutes(Option<Arc<FxHashMap<u64, Substitute>>>);
 

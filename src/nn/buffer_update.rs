@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::autograd::Tensor;
 use crate::ir::{Func, Reducer};
 use crate::module::{Buffer, Locks};
-use crate::tensor::{Array, DeferredChecks, Guard};
+use crate::tensor::{Array, CheckGate, DeferredChecks};
 
 impl Buffer {
     /// Replaces the buffers' values with what `update` makes of them, unless one of those is not finite
@@ -27,7 +27,7 @@ impl Buffer {
                 is_finite = is_finite.into_iter().chain([new.isfinite()]).reduce(|a, b| a & b);
             }
         }
-        let passed = Guard::new(new.iter().map(Tensor::whole_batch)).passed(old[0].device());
+        let passed = CheckGate::new(new.iter().map(Tensor::whole_batch)).passed(old[0].device());
         // In i32, since a reduction's epilogue cannot store a bool.
         let conditions = is_finite.into_iter().fold(Tensor::from(passed), |all, more| all & more);
         let proceed = conditions.values(op).widened().fold_all(Reducer::Min);

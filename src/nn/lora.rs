@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::init::default_uniform;
 use super::{Dropout, Linear};
-use crate::module::{Locks, Setting, dotted, offers, shared, stored_values};
+use crate::module::{Locks, Setting, clone_shared, dotted, find_handles, stored_values};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Replacement;
 use crate::{
@@ -77,7 +77,7 @@ impl Lora {
         let tied = stored_values(model).into_iter().filter(|own| own.names.len() > 1);
         let tied: HashSet<_> = tied.map(|own| own.param.id()).collect();
         let (mut attached, mut slots) = (Vec::new(), HashSet::new());
-        for (path, layer) in offers::<Target>(model) {
+        for (path, layer) in find_handles::<Target>(model) {
             let is_tied = tied.contains(&layer.weight.id());
             if !self.targets.as_ref().map_or(!is_tied, |is_target| is_target(&path)) {
                 continue;
@@ -110,7 +110,8 @@ impl Lora {
     }
 
     pub(super) fn try_merge(model: &(impl Module + ?Sized)) -> Result<()> {
-        let mut layers = Vec::from_iter(offers::<Target>(model).into_iter().map(|(_, own)| own));
+        let mut layers =
+            Vec::from_iter(find_handles::<Target>(model).into_iter().map(|(_, own)| own));
         layers.sort_by_key(|layer| Arc::as_ptr(&layer.slot));
         layers.dedup_by_key(|layer| Arc::as_ptr(&layer.slot));
         // The slots come first, since a forward pass holds one while it reads its adapter.
@@ -140,7 +141,7 @@ impl Lora {
     /// The adapters' parameters by name: a module to save or load without the rest of `model`.
     pub fn adapters(model: &(impl Module + ?Sized)) -> BTreeMap<String, Param> {
         let mut adapters = BTreeMap::new();
-        for (path, layer) in offers::<Target>(model) {
+        for (path, layer) in find_handles::<Target>(model) {
             let named = layer.slot.read().named_parameters().into_iter();
             adapters.extend(named.map(|(name, param)| (dotted(&path, &name), param)));
         }
@@ -216,7 +217,7 @@ impl AdapterSlot {
 impl Clone for AdapterSlot {
     fn clone(&self) -> Self {
         Self {
-            slot: shared(&self.slot, |slot| slot.read().clone().into()),
+            slot: clone_shared(&self.slot, |slot| slot.read().clone().into()),
             mode: self.mode.clone(),
         }
     }
@@ -235,7 +236,7 @@ pub(super) struct Adaptable<'a>(pub &'a Linear);
 impl Module for Adaptable<'_> {
     fn visit(&self, visitor: &mut Visitor) {
         let Linear { weight, is_transposed, adapter: AdapterSlot { slot, mode }, .. } = self.0;
-        visitor.offer(|| Target {
+        visitor.provide(|| Target {
             weight: weight.clone(),
             is_transposed: *is_transposed,
             slot: slot.clone(),

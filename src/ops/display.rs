@@ -59,7 +59,7 @@ fn edges(whole: &Array, cuts: &[bool]) -> Array {
 fn read(array: &Array) -> Result<Vec<Scalar>> {
     fn as_scalars<T: Element + Into<Scalar>>(array: &Array) -> Result<Vec<Scalar>> {
         let wide = array.to_device(&Device::cpu()).cast(T::DTYPE);
-        Ok(pollster::block_on(wide.read_sound::<T>(Waiting::Block))?
+        Ok(pollster::block_on(wide.read_ignoring_skips::<T>(Waiting::Block))?
             .into_iter()
             .map(T::into)
             .collect())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::checks::expect_countable;
-use crate::autograd::Examples;
+use crate::autograd::VmapLevels;
 use crate::ir::Distribution;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
@@ -60,7 +60,7 @@ impl Generator {
 
     #[track_caller]
     fn draw(&self, op: &str, distribution: Distribution, shape: &[usize]) -> Tensor {
-        self.draw_for(op, distribution, shape, &Examples::of_draw(None))
+        self.draw_for(op, distribution, shape, &VmapLevels::of_draw(None))
     }
 
     #[track_caller]
@@ -69,7 +69,7 @@ impl Generator {
         op: &str,
         distribution: Distribution,
         shape: &[usize],
-        examples: &Examples,
+        examples: &VmapLevels,
     ) -> Tensor {
         let shape = &examples.shape_for(shape);
         expect_countable(op, shape);
@@ -80,7 +80,8 @@ impl Generator {
             state[1] = before[1].wrapping_add(counters as u64);
             before
         };
-        examples.each_of(Array::random(distribution, seed, counter, shape, &self.device).into())
+        examples
+            .wrap_batched(Array::random(distribution, seed, counter, shape, &self.device).into())
     }
 
     #[track_caller]
@@ -96,14 +97,14 @@ impl Generator {
             "{op}: the generator is on {}, but the tensor is {tensor:?}",
             self.device
         );
-        self.draw_for(op, distribution, shape, &Examples::of_draw(Some(tensor)))
+        self.draw_for(op, distribution, shape, &VmapLevels::of_draw(Some(tensor)))
     }
 }
 
 /// A module may hold a generator, and a checkpoint of that module then saves its state.
 impl Module for Generator {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.offer(|| self.clone());
+        visitor.provide(|| self.clone());
     }
 }
 

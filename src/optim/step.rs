@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Group, non_negative};
 use crate::io::StateVisitor;
 use crate::module::{Locks, dotted, stored_values};
-use crate::tensor::{Array, DeferredChecks, Guard, Replacement, Reports, Site};
+use crate::tensor::{Array, CheckGate, DeferredChecks, LastReported, Replacement, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
 /// The name of the one piece of state that is a number, where the others have the parameter's shape.
@@ -20,7 +20,7 @@ pub(super) type State = SmallVec<[(&'static str, Array); 3]>;
 pub(super) struct Slots {
     optimizer: &'static str,
     slots: Vec<Slot>,
-    reports: Reports,
+    last_reported: LastReported,
     pub lr: f64,
     pub weight_decay: f64,
 }
@@ -78,7 +78,7 @@ impl Slots {
         }));
         check_usage!(!slots.is_empty(), "{optimizer}: the module has no parameters");
         let lr = non_negative("lr", lr);
-        Self { optimizer, slots, reports: Reports::default(), lr, weight_decay }
+        Self { optimizer, slots, last_reported: LastReported::default(), lr, weight_decay }
     }
 
     #[track_caller]
@@ -132,7 +132,7 @@ impl Slots {
 
         // From before the values are read, so that another thread's step comes wholly before or after.
         let locks = Locks::of(stepped.iter().map(|&(_, param, _)| param));
-        let guard = Guard::new(stepped.iter().map(|(gradient, ..)| gradient.stored("step")));
+        let gate = CheckGate::new(stepped.iter().map(|(gradient, ..)| gradient.stored("step")));
         let mut verdicts: Vec<Array> = Vec::new();
         let mut changes = Vec::with_capacity(stepped.len());
         for (gradient, param, (names, group, state)) in stepped {
@@ -147,7 +147,7 @@ impl Slots {
             let proceed = find_or_add(
                 &mut verdicts,
                 |known| known.device() == device,
-                || may_proceed(&guard, gradients, device),
+                || may_proceed(&gate, gradients, device),
             );
             let (value, gradient) = (&before.widened(), &gradient.widened());
             let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
@@ -165,20 +165,22 @@ impl Slots {
         let mut trial = Trial {
             changes,
             locks,
-            notice: guard.notice(None, None, &self.reports),
+            skip_report: gate.skip_report(None, None, &self.last_reported),
             is_kept: false,
         };
         // The device skips the step for the faults that it finds, and the host for its own.
         match trial.run() {
             Ok(()) => trial.is_kept = true,
-            Err(fault) => trial.notice = guard.notice(None, Some(fault), &self.reports),
+            Err(fault) => {
+                trial.skip_report = gate.skip_report(None, Some(fault), &self.last_reported)
+            }
         }
     }
 }
 
 /// A rank-0 bool on `device`: whether the gradients are free of faults, and of overflows under a loss scale.
-fn may_proceed(guard: &Guard, gradients: &Gradients, device: &Device) -> Array {
-    let passed = guard.passed(device);
+fn may_proceed(gate: &CheckGate, gradients: &Gradients, device: &Device) -> Array {
+    let passed = gate.passed(device);
     let Some(overflowed) = gradients.overflowed() else { return passed };
     let [both] = Array::map(
         [&passed, &overflowed.values("step").to_device(device)],
@@ -202,7 +204,7 @@ struct Change<'a> {
 struct Trial<'a> {
     changes: Vec<Change<'a>>,
     locks: Locks<'a>,
-    notice: DeferredChecks,
+    skip_report: DeferredChecks,
     is_kept: bool,
 }
 
@@ -216,7 +218,7 @@ impl<'a> Trial<'a> {
     fn install(&mut self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) {
         for change in &mut self.changes {
             let (value, state) = version(change).clone();
-            let checks = change.old.0.checks().and_notice(&self.notice);
+            let checks = change.old.0.checks().with_skip_report(&self.skip_report);
             self.locks.advance(change.param, value.with_checks(checks));
             *change.state = state;
         }

@@ -1,6 +1,7 @@
 //! Finding where a NaN or an infinity first arose.
 //!
-//! Each float that a job makes gets a grade on the device. The host then follows the bad grades back.
+//! Each float that a job makes gets a severity on the device: finite, infinite or NaN. The host then
+//! traces the bad ones back to their origin.
 
 use std::sync::{Arc, Weak};
 
@@ -13,10 +14,10 @@ use super::{Array, Scope, Site, Waiting};
 use crate::ir::{DType, Func, Kernel, Reducer};
 use crate::{Error, Result};
 
-/// Grades are read once this many wait, since each takes a buffer.
+/// Severities are read once this many wait, since each takes a buffer.
 const MAX_UNREAD: usize = 1024;
 
-/// The grade of an array is that of its worst element.
+/// The severity of an array is that of its worst element.
 const FINITE: i64 = 0;
 const INFINITE: i64 = 1;
 /// Infinite at a position where the inputs of its map are finite.
@@ -42,25 +43,25 @@ const NAN: i64 = 3;
 /// ```
 #[track_caller]
 pub fn detect_anomalies<R>(body: impl FnOnce() -> R) -> Result<R> {
-    let watch = Watch {
+    let detector = Detector {
         scope: Site::of("an op in detect_anomalies"),
         values: Vec::new(),
         numbers: FxHashMap::default(),
         unread: Vec::new(),
         fault: None,
     };
-    let scope = Scope::enter(watch);
+    let scope = Scope::enter(detector);
     let result = body();
     // Inside the scope, whose state is lent meanwhile, so that no enclosing one sees the reads' jobs.
-    scope.state().verdict().map(|()| result)
+    scope.state().report().map(|()| result)
 }
 
-pub(super) fn is_watching() -> bool {
-    Scope::<Watch>::with_innermost(|_| ()).is_some()
+pub(super) fn is_detecting() -> bool {
+    Scope::<Detector>::with_innermost(|_| ()).is_some()
 }
 
-struct Watch {
-    /// Stands for a job that has no site.
+struct Detector {
+    /// The site to blame for a job that has none.
     scope: Site,
     values: Vec<Value>,
     /// Each result's place among the values, by its storage's address, which the weak handle keeps.
@@ -70,7 +71,7 @@ struct Watch {
 }
 
 struct Value {
-    grade: i64,
+    severity: i64,
     /// `None` for what a job was given from outside.
     site: Option<Site>,
     inputs: SmallVec<[usize; 2]>,
@@ -79,23 +80,23 @@ struct Value {
 }
 
 pub(super) fn note(job: &Job, results: &[Array]) {
-    if !job.manner.is_replay {
+    if !job.options.is_replay {
         let is_pointwise = matches!(&job.kernel, Kernel::Map(program) if program.tables.is_empty());
-        // Grading may flush, and a flush may take an input that only its job holds.
-        Scope::with_innermost(|watch: &mut Watch| {
-            watch.add(&job.inputs.clone(), results, is_pointwise)
+        // Measuring may flush, and a flush may take an input that only its job holds.
+        Scope::with_innermost(|detector: &mut Detector| {
+            detector.add(&job.inputs.clone(), results, is_pointwise)
         });
     }
 }
 
 impl Array {
-    /// Says that the op at work has made this, and that nobody will see it.
+    /// Says that the running op has made this, and that nobody will see it.
     pub fn note_discarded(&self) {
-        Scope::with_innermost(|watch: &mut Watch| watch.read_result(self));
+        Scope::with_innermost(|detector: &mut Detector| detector.read_result(self));
     }
 }
 
-impl Watch {
+impl Detector {
     fn site(&self) -> Site {
         Site::current().unwrap_or(self.scope)
     }
@@ -105,22 +106,22 @@ impl Watch {
         let floats = Vec::from_iter(inputs.iter().filter(is_float));
         let inputs: SmallVec<_> = floats.iter().map(|input| self.read(input)).collect();
         for result in results.iter().filter(is_float) {
-            let number = self.grade(result, is_pointwise.then_some(&floats));
+            let number = self.measure(result, is_pointwise.then_some(&floats));
             self.values[number].site = Some(self.site());
             self.values[number].inputs = inputs.clone();
             self.numbers.insert(result.address(), (number, Arc::downgrade(&result.storage)));
         }
         if self.unread.len() >= MAX_UNREAD {
-            self.read_grades();
+            self.read_severities();
         }
     }
 
     fn read(&mut self, input: &Array) -> usize {
         let known = self.read_result(input);
-        known.unwrap_or_else(|| self.grade(&input.view(input.layout.compact()), None))
+        known.unwrap_or_else(|| self.measure(&input.view(input.layout.compact()), None))
     }
 
-    /// Notes that the op at work reads `array`, if that is a result of this scope.
+    /// Notes that the running op reads `array`, if that is a result of this scope.
     fn read_result(&mut self, array: &Array) -> Option<usize> {
         let (site, &(number, _)) = (self.site(), self.numbers.get(&array.address())?);
         let value = &mut self.values[number];
@@ -129,44 +130,53 @@ impl Watch {
         Some(number)
     }
 
-    fn grade(&mut self, array: &Array, pointwise_inputs: Option<&[&Array]>) -> usize {
+    fn measure(&mut self, array: &Array, pointwise_inputs: Option<&[&Array]>) -> usize {
         let number = self.values.len();
-        let grade = match array.as_constant().map(|value| value.to_f64()) {
+        let severity = match array.as_constant().map(|value| value.to_f64()) {
             Some(value) if value.is_nan() => NAN,
             Some(value) if value.is_infinite() => INFINITE,
             Some(_) => FINITE,
             None => {
-                self.unread.push((number, graded(array, pointwise_inputs)));
+                self.unread.push((number, severity_of(array, pointwise_inputs)));
                 FINITE
             }
         };
-        self.values.push(Value { grade, site: None, inputs: SmallVec::new(), is_internal: None });
+        self.values.push(Value {
+            severity,
+            site: None,
+            inputs: SmallVec::new(),
+            is_internal: None,
+        });
         number
     }
 
-    fn read_grades(&mut self) {
+    fn read_severities(&mut self) {
         let unread = std::mem::take(&mut self.unread);
         for run in unread.chunk_by(|a, b| a.1.device() == b.1.device()) {
-            let grades = Array::concatenate(&Vec::from_iter(run.iter().map(|(_, grade)| grade)), 0);
-            match pollster::block_on(grades.fetch::<i32>(Waiting::Block)) {
-                Ok(grades) => (run.iter().zip(grades))
-                    .for_each(|(&(number, _), grade)| self.values[number].grade = grade.into()),
+            let severities =
+                Array::concatenate(&Vec::from_iter(run.iter().map(|(_, severity)| severity)), 0);
+            match pollster::block_on(severities.fetch::<i32>(Waiting::Block)) {
+                Ok(severities) => {
+                    (run.iter().zip(severities)).for_each(|(&(number, _), severity)| {
+                        self.values[number].severity = severity.into()
+                    })
+                }
                 Err(fault) => _ = self.fault.get_or_insert(fault),
             }
         }
     }
 
-    fn verdict(&mut self) -> Result<()> {
-        self.read_grades();
+    fn report(&mut self) -> Result<()> {
+        self.read_severities();
         self.fault.take().map_or(Ok(()), Err)?;
         let mut origins: Vec<Option<(Site, &'static str)>> = Vec::with_capacity(self.values.len());
         for value in &self.values {
-            let origin = value.site.filter(|_| value.grade != FINITE).and_then(|site| {
-                let grades = || value.inputs.iter().map(|&input| self.values[input].grade);
-                let is_alike = |grade: i64| (grade == NAN) == (value.grade == NAN);
-                let mut alike = value.inputs.iter().zip(grades()).filter(|own| is_alike(own.1));
+            let origin = value.site.filter(|_| value.severity != FINITE).and_then(|site| {
+                let severities = || value.inputs.iter().map(|&input| self.values[input].severity);
+                let is_alike = |severity: i64| (severity == NAN) == (value.severity == NAN);
+                let mut alike = value.inputs.iter().zip(severities()).filter(|own| is_alike(own.1));
                 let inherited = alike.find_map(|(&input, _)| origins[input]);
-                inherited.or(cause(value.grade, grades()).map(|cause| (site, cause)))
+                inherited.or(cause(value.severity, severities()).map(|cause| (site, cause)))
             });
             if let Some((site, cause)) = origin.filter(|_| value.is_internal != Some(true)) {
                 let (Site { op, is_backward, .. }, location) = (site, site.location.to_string());
@@ -178,10 +188,11 @@ impl Watch {
     }
 }
 
-/// What an op did to get a result of `grade` from these inputs, unless it passed an infinity on.
-fn cause(grade: i64, mut inputs: impl Iterator<Item = i64>) -> Option<&'static str> {
-    if grade != NAN {
-        let is_new = grade == NEWLY_INFINITE || inputs.all(|input| [FINITE, NAN].contains(&input));
+/// What an op did to get a result of `severity` from these inputs, unless it passed an infinity on.
+fn cause(severity: i64, mut inputs: impl Iterator<Item = i64>) -> Option<&'static str> {
+    if severity != NAN {
+        let is_new =
+            severity == NEWLY_INFINITE || inputs.all(|input| [FINITE, NAN].contains(&input));
         return is_new.then_some("made an infinity");
     }
     Some(match inputs.max().unwrap_or(FINITE) {
@@ -191,20 +202,23 @@ fn cause(grade: i64, mut inputs: impl Iterator<Item = i64>) -> Option<&'static s
     })
 }
 
-/// The grade of `array`, as i32 of shape `[1]`.
-fn graded(array: &Array, pointwise_inputs: Option<&[&Array]>) -> Array {
-    let constant = |grade: i64| Array::constant(grade.into(), DType::I32, &[], array.device());
+/// The severity of `array`, as i32 of shape `[1]`.
+fn severity_of(array: &Array, pointwise_inputs: Option<&[&Array]>) -> Array {
+    let constant =
+        |severity: i64| Array::constant(severity.into(), DType::I32, &[], array.device());
     let mut of_infinity =
         constant(if pointwise_inputs.is_some() { NEWLY_INFINITE } else { INFINITE });
     for input in pointwise_inputs.into_iter().flatten() {
-        [of_infinity] = Array::map([&input.widened(), &of_infinity], |[x, grade]| {
-            [x.apply(Func::Abs).is(Func::Lt, f64::INFINITY).select(grade, grade.literal(INFINITE))]
+        [of_infinity] = Array::map([&input.widened(), &of_infinity], |[x, severity]| {
+            [x.apply(Func::Abs)
+                .is(Func::Lt, f64::INFINITY)
+                .select(severity, severity.literal(INFINITE))]
         });
     }
-    let [grades] = Array::map([&array.widened(), &of_infinity], |[x, of_infinity]| {
+    let [severities] = Array::map([&array.widened(), &of_infinity], |[x, of_infinity]| {
         let is_infinite = x.apply(Func::Abs).is(Func::Eq, f64::INFINITY);
-        let grade = is_infinite.select(of_infinity, of_infinity.literal(FINITE));
-        [x.with(Func::Ne, x).select(grade.literal(NAN), grade)]
+        let severity = is_infinite.select(of_infinity, of_infinity.literal(FINITE));
+        [x.with(Func::Ne, x).select(severity.literal(NAN), severity)]
     });
-    grades.fold_all(Reducer::Max).reshape(&[1])
+    severities.fold_all(Reducer::Max).reshape(&[1])
 }

@@ -1,6 +1,6 @@
 //! Arrays: strided views of storage that may not have been computed yet.
 //!
-//! Nothing here checks its arguments or knows of gradients. The ops do both.
+//! Nothing here checks its arguments or tracks gradients. The ops do both.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -9,10 +9,10 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
-use super::arrivals::Maker;
+use super::backpressure::Producer;
 use super::copies::KnownCopy;
 use super::pending::{self, Job};
-use super::replay::Script;
+use super::recompute::Segment;
 use super::{DeferredChecks, Device};
 use crate::backend::Buffer;
 use crate::ir::{DType, Layout, Scalar};
@@ -33,8 +33,8 @@ pub(super) struct Storage {
     pub len: usize,
     /// Bounds that the host knows for these integers, which may spare the device a check.
     pub range: Option<RangeInclusive<i64>>,
-    /// A [`Maker`].
-    pub maker: AtomicU64,
+    /// A [`Producer`].
+    pub producer: AtomicU64,
     pub copies: Mutex<Vec<KnownCopy>>,
 }
 
@@ -48,21 +48,21 @@ pub(super) enum Contents {
     Ready(Buffer),
     /// A plan has taken the memory, since no array was left to read it.
     Taken,
-    /// None, but this value of the script can be computed again.
-    Forgotten(Arc<Script>, usize),
+    /// A checkpoint's placeholder: no memory, but the segment can recompute its value of this index.
+    Evicted(Arc<Segment>, usize),
     Faulted(Error),
 }
 
 impl Storage {
     fn new(contents: Contents, dtype: DType, len: usize, device: &Device) -> Self {
-        let (contents, maker) = (Mutex::new(contents), Maker::NOBODY.0.into());
+        let (contents, producer) = (Mutex::new(contents), Producer::NOBODY.0.into());
         Self {
             device: device.clone(),
             dtype,
             contents,
             len,
             range: None,
-            maker,
+            producer,
             copies: Mutex::default(),
         }
     }
@@ -75,7 +75,7 @@ impl Array {
     }
 
     /// Row-major elements that were copied to `device` from outside, or the fault of that.
-    pub(super) fn brought(
+    pub(super) fn from_buffer(
         buffer: Result<Buffer>,
         (dtype, shape): (DType, &[usize]),
         range: Option<RangeInclusive<i64>>,
@@ -85,7 +85,7 @@ impl Array {
         let (contents, layout) =
             (buffer.map_or_else(Contents::Faulted, Contents::Ready), Layout::dense(shape));
         let storage = Storage::new(contents, dtype, layout.count(), device);
-        let storage = Storage { range, maker: Maker::HOST.0.into(), ..storage };
+        let storage = Storage { range, producer: Producer::HOST.0.into(), ..storage };
         Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
     }
 
@@ -114,7 +114,7 @@ impl Array {
             DType::U8 => Some(range_of(bytes, |[byte]| byte.into())),
             _ => None,
         };
-        Self::brought(device.backend().upload(bytes), (dtype, shape), range, device)
+        Self::from_buffer(device.backend().upload(bytes), (dtype, shape), range, device)
     }
 
     pub fn shape(&self) -> &[usize] {

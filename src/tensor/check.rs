@@ -1,4 +1,4 @@
-//! Checks of values that run on the device. Each leaves its evidence in an array of one number.
+//! Checks of values that run on the device. Each leaves its status in an array of one number.
 
 use std::ops::RangeInclusive;
 use std::panic::Location;
@@ -8,70 +8,72 @@ use super::{Array, DeferredChecks, Waiting, pending};
 use crate::ir::{DType, Dims, Func, Reducer};
 use crate::{Error, Result};
 
-/// The evidence of a check that found nothing. Any other value is the one at fault.
-const NO_OFFENDER: i64 = i64::MIN;
+/// The status of a check that passed. Any other status is the offending value.
+const PASSED: i64 = i64::MIN;
 
-/// Whether some values are fit for an op.
+/// Whether some values are valid for an op.
 pub(super) struct Check {
-    evidence: Array,
-    case: Arc<Case>,
+    status: Array,
+    state: Arc<State>,
 }
 
-/// Apart from the evidence, since a callback that the device holds must not hold the device.
-struct Case {
+/// Kept apart from the status array, since a callback that the device holds must not hold the device.
+struct State {
     op: &'static str,
     location: &'static Location<'static>,
-    objection: Objection,
-    verdict: OnceLock<Result<()>>,
+    failure: Failure,
+    result: OnceLock<Result<()>>,
 }
 
 #[derive(Clone, Copy)]
-enum Objection {
+enum Failure {
     OutOfRange { size: usize },
     Invalid { reason: &'static str },
 }
 
 impl Check {
-    /// Has the verdict arrive by itself, so that the checks of a long loop do not pile up.
-    pub fn watch(self: &Arc<Self>) {
-        let case = self.case.clone();
-        self.evidence.download(move |evidence| _ = case.decide(evidence));
+    /// Downloads the result without waiting, so that the checks of a long loop do not pile up.
+    pub fn fetch_in_background(self: &Arc<Self>) {
+        let state = self.state.clone();
+        self.status.download(move |status| _ = state.finish(status));
     }
 
-    /// `so_far` and whether this check passed, as a rank-0 bool, without waiting for the verdict.
+    /// `so_far` and whether this check passed, as a rank-0 bool, without waiting for the result.
     pub fn and_passed(&self, so_far: &Array) -> Array {
-        let evidence = self.evidence.to_device(so_far.device());
-        let [passed] = Array::map([so_far, &evidence], |[so_far, evidence]| {
-            [so_far * evidence.is(Func::Eq, NO_OFFENDER)]
-        });
+        let status = self.status.to_device(so_far.device());
+        let [passed] =
+            Array::map(
+                [so_far, &status],
+                |[so_far, status]| [so_far * status.is(Func::Eq, PASSED)],
+            );
         passed
     }
 
-    pub fn verdict(&self) -> Option<&Result<()>> {
-        self.case.verdict.get()
+    pub fn known_result(&self) -> Option<&Result<()>> {
+        self.state.result.get()
     }
 
-    pub async fn settle(&self, waiting: Waiting) -> Result<()> {
-        match self.verdict() {
-            Some(verdict) => verdict.clone(),
-            None => self.case.decide(self.evidence.fetch(waiting).await),
+    pub async fn resolve(&self, waiting: Waiting) -> Result<()> {
+        match self.known_result() {
+            Some(result) => result.clone(),
+            None => self.state.finish(self.status.fetch(waiting).await),
         }
     }
 }
 
-impl Case {
-    fn decide(&self, evidence: Result<Vec<i64>>) -> Result<()> {
+impl State {
+    fn finish(&self, status: Result<Vec<i64>>) -> Result<()> {
         let (op, location) = (self.op, || self.location.to_string());
-        let judge = || match (evidence?[0], self.objection) {
-            (NO_OFFENDER, _) => Ok(()),
-            (index, Objection::OutOfRange { size }) => {
+        let interpret = || match (status?[0], self.failure) {
+            (PASSED, _) => Ok(()),
+            (index, Failure::OutOfRange { size }) => {
                 Err(Error::IndexOutOfRange { op, location: location(), index, size })
             }
-            (_, Objection::Invalid { reason }) => {
+            (_, Failure::Invalid { reason }) => {
                 Err(Error::InvalidValue { op, location: location(), reason: reason.into() })
             }
         };
-        self.verdict.get_or_init(judge).clone()
+        self.result.get_or_init(interpret).clone()
     }
 }
 
@@ -95,15 +97,15 @@ impl Array {
             let index = index.cast(DType::I64);
             let in_range = lowest.with(Func::Le, index) * index.with(Func::Lt, end);
             let from_start = index.is(Func::Lt, 0).select(index + end, index);
-            let offender = index.with(Func::Maximum, index.literal(NO_OFFENDER + 1));
+            let offender = index.with(Func::Maximum, index.literal(PASSED + 1));
             [
                 in_range.select(from_start, index.literal(0)).cast(DType::I32),
-                in_range.select(index.literal(NO_OFFENDER), offender),
+                in_range.select(index.literal(PASSED), offender),
             ]
         });
         indices.with_check(
             offenders.fold_all(Reducer::Max),
-            Objection::OutOfRange { size },
+            Failure::OutOfRange { size },
             op,
             location,
         )
@@ -119,11 +121,11 @@ impl Array {
         if self.count() == 0 {
             return self.clone();
         }
-        let [evidence] = Self::map([&self.fold_all(Reducer::Min)], |[all_hold]| {
-            let evidence = all_hold.cast(DType::I64);
-            [all_hold.select(evidence.literal(NO_OFFENDER), evidence)]
+        let [status] = Self::map([&self.fold_all(Reducer::Min)], |[all_hold]| {
+            let status = all_hold.cast(DType::I64);
+            [all_hold.select(status.literal(PASSED), status)]
         });
-        self.clone().with_check(evidence, Objection::Invalid { reason }, op, location)
+        self.clone().with_check(status, Failure::Invalid { reason }, op, location)
     }
 
     pub fn fold_all(&self, reducer: Reducer) -> Self {
@@ -132,15 +134,15 @@ impl Array {
 
     fn with_check(
         self,
-        evidence: Self,
-        objection: Objection,
+        status: Self,
+        failure: Failure,
         op: &'static str,
         location: &'static Location,
     ) -> Self {
-        let evidence = evidence.with_checks(DeferredChecks::default());
-        let case = Arc::new(Case { op, location, objection, verdict: OnceLock::new() });
-        let check = Arc::new(Check { evidence, case });
-        pending::attach(&check, &check.evidence);
+        let status = status.with_checks(DeferredChecks::default());
+        let state = Arc::new(State { op, location, failure, result: OnceLock::new() });
+        let check = Arc::new(Check { status, state });
+        pending::attach(&check, &check.status);
         let checks = DeferredChecks::merge([&self.checks, &DeferredChecks::about(check)]);
         self.with_checks(checks)
     }

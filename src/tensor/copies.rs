@@ -21,7 +21,7 @@ impl Array {
     /// that uses one weight many times would otherwise hold a copy for each use.
     pub fn rounded_once(&self, rows: Option<usize>, round: impl FnOnce() -> Self) -> Self {
         // An overflow is an anomaly only where it arises.
-        if anomaly::is_watching() {
+        if anomaly::is_detecting() {
             return round();
         }
         let is_it = |known: &KnownCopy| known.of == self.layout && known.rows == rows;

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::claim::Flushes;
+use super::flush_lock::Flushes;
 use super::{Waiting, pending};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapter, Gpu};

@@ -27,7 +27,7 @@ impl Array {
         if source.size() == 0 {
             return Self::from_bytes(&[], dtype, shape, device);
         }
-        Self::brought(device.as_gpu().import(source), (dtype, shape), None, device)
+        Self::from_buffer(device.as_gpu().import(source), (dtype, shape), None, device)
     }
 
     /// Copies the row-major values to `target`, unless a read would fail.
@@ -37,7 +37,7 @@ impl Array {
         let dense = if is_aligned { self.contiguous() } else { self.copy() };
         pending::flush(self.device(), Some(&dense));
         let source = dense.source()?;
-        self.checks.settle(waiting).await?;
+        self.checks.resolve(waiting).await?;
         self.checks.report_skipped_step()?;
         match source {
             Source::Buffer(buffer) => self.device().as_gpu().export(&buffer, start(&dense), target),

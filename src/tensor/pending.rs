@@ -1,7 +1,7 @@
 //! Recorded work, and the flush that hands it to the planner.
 //!
 //! A job is owned by its outputs and owns its inputs. So work that nobody can observe is dropped
-//! unrun, and the count of handles on a value tells whether anything but other jobs can read it.
+//! without running, and the count of handles on a value tells whether anything but other jobs can read it.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -12,21 +12,21 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
-use super::arrivals::{Arrivals, Maker};
+use super::backpressure::{ExternalInputs, Producer};
 use super::check::Check;
-use super::claim::UNCLAIMED;
 use super::device::Shared;
+use super::flush_lock::NO_OWNER;
 use super::planner::{self, Plans};
 use super::settings::fusion;
-use super::{Array, DeferredChecks, Device, Fallback, Replacement, anomaly, profile, replay};
+use super::{Array, DeferredChecks, Device, Fallback, Replacement, anomaly, profile, recompute};
 use crate::backend::{Backend, Source};
 use crate::ir::{Kernel, Layout, Output, Scalar};
 use crate::{Error, Result};
 
-/// Past this many jobs, a thread's work runs unasked when its first job seems to come round again.
+/// Past this many jobs, a thread's work is flushed when its first job seems to repeat.
 /// So a loop is cut at the same place each time, and finds its plan in the cache.
 const MANY_JOBS: usize = 4096;
-/// It runs in any case once it has this many jobs.
+/// It is flushed in any case once it has this many jobs.
 const MAX_JOBS: usize = 6144;
 
 pub(super) struct Job {
@@ -36,18 +36,18 @@ pub(super) struct Job {
     pub inputs: SmallVec<[Array; 2]>,
     pub outputs: SmallVec<[Output; 1]>,
     pub targets: SmallVec<[Weak<Storage>; 3]>,
-    pub manner: Manner,
+    pub options: JobOptions,
     /// The number of the flush that runs it.
-    pub claimant: AtomicU64,
-    /// The check whose evidence this job computes.
+    pub owner: AtomicU64,
+    /// The check whose status this job computes.
     check: OnceLock<Weak<Check>>,
 }
 
 /// What the planner may do with a job.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
+pub(super) struct JobOptions {
     pub fuses: bool,
-    /// It repeats earlier work in order to save memory, so the two must not become one.
+    /// A checkpoint repeats this work to save memory, so it must not be merged with the original.
     pub is_replay: bool,
 }
 
@@ -57,23 +57,23 @@ struct Queue {
     device: Option<Weak<Shared<dyn Backend>>>,
     jobs: Vec<Weak<Job>>,
     first: Option<(Kernel, Output)>,
-    arrivals: Arrivals,
+    external: ExternalInputs,
     fallbacks: Vec<Weak<Fallback>>,
     unsynced: Faults,
     plans: Plans,
 }
 
 impl Queue {
-    fn is_due(&mut self, kernel: &Kernel, output: &Output, arrivals: Arrivals) -> bool {
-        let comes_round =
+    fn is_due(&mut self, kernel: &Kernel, output: &Output, external: ExternalInputs) -> bool {
+        let repeats_first =
             || self.first.as_ref().is_some_and(|first| (&first.0, &first.1) == (kernel, output));
         self.jobs.len() >= MAX_JOBS
-            || self.jobs.len() >= MANY_JOBS && comes_round()
-            || self.arrivals.must_make_way_for(arrivals, &self.jobs)
+            || self.jobs.len() >= MANY_JOBS && repeats_first()
+            || self.external.should_flush_before(external, &self.jobs)
     }
 
-    fn push(&mut self, job: &Arc<Job>, arrivals: Arrivals) {
-        self.arrivals.add(arrivals);
+    fn push(&mut self, job: &Arc<Job>, external: ExternalInputs) {
+        self.external.add(external);
         if self.jobs.is_empty() {
             self.first = Some((job.kernel.clone(), job.outputs[0].clone()));
         }
@@ -110,20 +110,20 @@ pub(super) fn record(
     inputs: SmallVec<[Array; 2]>,
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
-    record_in(Manner { fuses: fusion(), is_replay: false }, device, kernel, inputs, outputs)
+    record_with(JobOptions { fuses: fusion(), is_replay: false }, device, kernel, inputs, outputs)
 }
 
-pub(super) fn record_in(
-    manner: Manner,
+pub(super) fn record_with(
+    options: JobOptions,
     device: &Device,
     kernel: Kernel,
     inputs: SmallVec<[Array; 2]>,
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
-    let thread = Maker::this_thread();
-    let arrivals = Arrivals::among(&inputs, thread);
-    if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0], arrivals)) {
+    let thread = Producer::this_thread();
+    let external = ExternalInputs::among(&inputs, thread);
+    if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0], external)) {
         flush(device, None);
     }
     let checks = DeferredChecks::merge(inputs.iter().map(|input| &input.checks));
@@ -144,16 +144,16 @@ pub(super) fn record_in(
             inputs,
             outputs,
             targets,
-            manner,
-            claimant: UNCLAIMED.into(),
+            options,
+            owner: NO_OWNER.into(),
             check: OnceLock::new(),
         });
-        with_queue(device, |queue| queue.push(&job, arrivals));
+        with_queue(device, |queue| queue.push(&job, external));
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
-            array.storage.maker.store(thread.0, Ordering::Relaxed);
+            array.storage.producer.store(thread.0, Ordering::Relaxed);
         }
-        replay::note(&job, &arrays);
+        recompute::note(&job, &arrays);
         anomaly::note(&job, &arrays);
     }
     arrays.into_iter()
@@ -173,9 +173,9 @@ pub(super) fn take_faults(device: &Device) -> Faults {
     with_queue(device, |queue| std::mem::take(&mut queue.unsynced))
 }
 
-/// Has the flush that computes `evidence`, on whichever thread, watch `check`.
-pub(super) fn attach(check: &Arc<Check>, evidence: &Array) {
-    evidence.job().iter().for_each(|job| _ = job.check.set(Arc::downgrade(check)));
+/// Makes the flush that computes `status`, on whichever thread, fetch the result of `check`.
+pub(super) fn attach(check: &Arc<Check>, status: &Array) {
+    status.job().iter().for_each(|job| _ = job.check.set(Arc::downgrade(check)));
 }
 
 /// Runs this thread's pending work, `wanted`, and what they need of other threads' work.
@@ -198,7 +198,7 @@ pub(crate) fn flush_thread() {
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
     let (recorded, fallbacks, Faults { mut first, mut open_checks }) =
         with_queue(device, |queue| {
-            queue.arrivals = Arrivals::default();
+            queue.external = ExternalInputs::default();
             let room = Vec::with_capacity(queue.jobs.len());
             let fallbacks =
                 Vec::from_iter(queue.fallbacks.drain(..).filter_map(|own| own.upgrade()));
@@ -211,8 +211,8 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
     let mut jobs = Vec::from_iter(
         recorded.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job)),
     );
-    let claim = device.flushes().claim(&mut jobs);
-    let watched = open_checks.len();
+    let lock = device.flushes().lock(&mut jobs);
+    let already_fetching = open_checks.len();
     open_checks.extend(jobs.iter().filter_map(|job| job.check.get()?.upgrade()));
     if !jobs.is_empty() {
         let mut pass = device.backend().begin(profile::is_running(device));
@@ -221,14 +221,14 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
         };
         first = first.or(with_queue(device, run));
     }
-    drop(claim);
-    // From the last, so that none outlives its turn and has to be unlinked from a chain.
+    drop(lock);
+    // Newest first, so that no drop has to recurse through a chain of jobs.
     jobs.into_iter().rev().for_each(drop);
-    open_checks[watched..].iter().for_each(Check::watch);
+    open_checks[already_fetching..].iter().for_each(Check::fetch_in_background);
     open_checks.retain(|check| {
-        let verdict = check.verdict();
-        first = first.take().or_else(|| verdict?.clone().err());
-        verdict.is_none()
+        let result = check.known_result();
+        first = first.take().or_else(|| result?.clone().err());
+        result.is_none()
     });
     with_queue(device, |queue| queue.unsynced = Faults { first, open_checks });
 }
@@ -264,7 +264,7 @@ impl Array {
             Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
             Contents::Faulted(error) => Err(error.clone()),
             Contents::Pending(_) | Contents::Taken => Err(interrupted()),
-            Contents::Forgotten(..) => unreachable!("a stand-in is restored before any use"),
+            Contents::Evicted(..) => unreachable!("a placeholder is restored before any use"),
         }
     }
 }

@@ -30,14 +30,14 @@ static POLLERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 impl Array {
     /// The row-major values, or a fault that they depend on, or a step that was skipped before them.
     pub async fn read<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
-        let values = self.read_sound(waiting).await?;
+        let values = self.read_ignoring_skips(waiting).await?;
         self.checks.report_skipped_step().map(|()| values)
     }
 
     /// Like [`Self::read`], but leaves a skipped step for a later read to report.
-    pub async fn read_sound<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
+    pub async fn read_ignoring_skips<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
         let values = self.fetch(waiting).await?;
-        self.checks.settle(waiting).await.map(|()| values)
+        self.checks.resolve(waiting).await.map(|()| values)
     }
 
     /// The same values on `device`, by way of the host. A fault moves with them.
@@ -45,7 +45,7 @@ impl Array {
         if device == self.device() {
             return self.clone();
         }
-        match pollster::block_on(self.read_sound::<u8>(Waiting::Block)) {
+        match pollster::block_on(self.read_ignoring_skips::<u8>(Waiting::Block)) {
             Ok(bytes) => Self::from_bytes(&bytes, self.dtype(), self.shape(), device),
             Err(error) => Self::new(
                 Contents::Faulted(error),
@@ -117,7 +117,7 @@ impl Device {
             device.idle(waiting).await?;
             faults.first.map_or(Ok(()), Err)?;
             for check in faults.open_checks {
-                check.settle(waiting).await?;
+                check.resolve(waiting).await?;
             }
             Ok(())
         }

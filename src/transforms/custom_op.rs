@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::autograd::{
     Custom, Derivatives, Reads, Saves, Tensor, apply_custom, apply_without_rules, on_whole_batches,
 };
-use crate::module::{Substitutes, Tree, blank, misfit, with_leaves};
+use crate::module::{Substitutes, Tree, mismatch, with_leaves, zeroed};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
 
@@ -78,7 +78,7 @@ impl<X: Tree, Y: Tree> CustomOp<X, Y> {
             op: self.clone(),
             site,
             substitutes: Substitutes::current(),
-            inputs: blank(inputs),
+            inputs: zeroed(inputs),
             outputs: OnceLock::new(),
         });
         let outputs = apply_custom(call.clone(), &inputs.leaves());
@@ -154,9 +154,9 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let derivative = with_dtypes_of(derivative, to);
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
-            if let Some((kind, misfit)) = misfit(&derivative, to, is_float) {
+            if let Some((kind, mismatch)) = mismatch(&derivative, to, is_float) {
                 kind.raise(format_args!(
-                    "{site}: the result of its {name} rule does not fit: {misfit}"
+                    "{site}: the result of its {name} rule does not fit: {mismatch}"
                 ));
             }
             let pairs = derivative.leaves().into_iter().zip(to.leaves());
@@ -213,7 +213,7 @@ impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
         self.invoke(inputs, |inputs| {
             let outputs = (self.op.forward)(&with_leaves(&self.inputs, inputs.iter().cloned()));
-            self.outputs.get_or_init(|| blank(&outputs));
+            self.outputs.get_or_init(|| zeroed(&outputs));
             outputs.leaves()
         })
     }

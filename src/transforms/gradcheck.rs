@@ -97,14 +97,14 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
             tolerance,
             epsilon,
         };
-        if let Some(reason) = comparison.objection()? {
+        if let Some(reason) = comparison.mismatch()? {
             return Err(Error::Gradcheck { name: name.clone(), reason });
         }
     }
     Ok(())
 }
 
-/// One variable's gradient, and all that it takes to find it again by differences.
+/// One variable's gradient, and what is needed to estimate it by finite differences.
 struct Comparison<'a> {
     recording: &'a Recording,
     upstream: &'a [f64],
@@ -117,7 +117,7 @@ struct Comparison<'a> {
 }
 
 /// A gradient beside its differences at one step size.
-struct Evidence {
+struct Differences {
     /// For each probe: what backward gives, and what differences give.
     pairs: Vec<(f64, f64)>,
     /// The largest difference quotient, and how much of any one may be rounding.
@@ -128,32 +128,36 @@ struct Evidence {
 }
 
 impl Comparison<'_> {
-    fn objection(&self) -> Result<Option<String>> {
+    fn mismatch(&self) -> Result<Option<String>> {
         let finite = || self.point.iter().filter(|x| x.is_finite());
         let size = finite().map(|x| x.abs()).sum::<f64>() / finite().count() as f64;
         // The values' size need not be the function's own scale: think of exp near 0, or of
         // softmax near 1e4. A wrong gradient agrees at neither.
-        let (mut objection, mut unresolved) = (None, Vec::new());
+        let (mut mismatch, mut unresolved) = (None, Vec::new());
         for scale in [size, 1.0].into_iter().filter(|&scale| scale > 0.0) {
-            let evidence = self.differences(scale)?;
-            if evidence.signal * self.tolerance.sqrt() <= evidence.noise {
-                unresolved.push(evidence);
+            let differences = self.differences(scale)?;
+            if differences.signal * self.tolerance.sqrt() <= differences.noise {
+                unresolved.push(differences);
                 continue;
             }
-            match self.worst(&evidence, self.tolerance * evidence.signal + evidence.noise) {
+            match self.worst(&differences, self.tolerance * differences.signal + differences.noise)
+            {
                 None => return Ok(None),
-                found => objection = objection.or(found),
+                found => mismatch = mismatch.or(found),
             }
         }
         // Where no step shows more than rounding, the gradient must vanish. It may still hold what
         // terms of the natural size left when they cancelled.
-        let vanishes = |evidence: &Evidence| {
-            self.worst(evidence, evidence.noise + ROUNDING * self.epsilon * evidence.natural_size)
+        let vanishes = |differences: &Differences| {
+            self.worst(
+                differences,
+                differences.noise + ROUNDING * self.epsilon * differences.natural_size,
+            )
         };
-        Ok(objection.or_else(|| unresolved.iter().find_map(vanishes)))
+        Ok(mismatch.or_else(|| unresolved.iter().find_map(vanishes)))
     }
 
-    fn differences(&self, scale: f64) -> Result<Evidence> {
+    fn differences(&self, scale: f64) -> Result<Differences> {
         let rounding = self.recording.epsilon();
         let (step, roundings) = match rounding == f64::EPSILON {
             true => (STEP, ROUNDING),
@@ -186,7 +190,7 @@ impl Comparison<'_> {
         }
         let signal = pairs.iter().fold(0.0f64, |signal, (_, numeric)| signal.max(numeric.abs()));
         let natural_size = output_size / scale;
-        Ok(Evidence {
+        Ok(Differences {
             pairs,
             signal,
             noise: roundings * rounding * natural_size / step,
@@ -195,7 +199,7 @@ impl Comparison<'_> {
     }
 
     /// Describes the worst probe, if it is off by more than `allowed`.
-    fn worst(&self, Evidence { pairs, .. }: &Evidence, allowed: f64) -> Option<String> {
+    fn worst(&self, Differences { pairs, .. }: &Differences, allowed: f64) -> Option<String> {
         let error = |probe: usize| (pairs[probe].0 - pairs[probe].1).abs();
         let probe = (0..pairs.len()).max_by(|&a, &b| error(a).total_cmp(&error(b)))?;
         if error(probe) <= allowed && error(probe).is_finite() {

@@ -24,10 +24,10 @@ where
 {
     let site = Site::new("jacobian");
     move |x| {
-        let (value, aux, way_back) = record(site, &function, x);
+        let (value, aux, tape) = record(site, &function, x);
         let outputs = results(site, &value);
         let batch = basis(site, &outputs);
-        let gradients = way_back.pull(batch.examples.clone(), History::Release);
+        let gradients = tape.pull(batch.examples.clone(), History::Release);
         let rows = gradients.map_leaves(|gradient| batch.collect(gradient, Some(0)));
         let mut start = 0;
         let mut blocks = outputs.iter().map(|output| {
@@ -66,7 +66,7 @@ where
 {
     let site = Site::new("hessian");
     move |x| {
-        let (hessian, aux) = by_columns(site, slope(site, &function), x);
+        let (hessian, aux) = by_columns(site, gradient_function(site, &function), x);
         Y::join(hessian, aux)
     }
 }
@@ -81,13 +81,17 @@ where
 {
     let site = Site::new("hvp");
     move |x, vector| {
-        let (_, product, aux) =
-            push_forward(site, slope(site, &function), &x.to_owned(), &vector.to_owned());
+        let (_, product, aux) = push_forward(
+            site,
+            gradient_function(site, &function),
+            &x.to_owned(),
+            &vector.to_owned(),
+        );
         Y::join(product, aux)
     }
 }
 
-fn slope<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tensor>>(
+fn gradient_function<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tensor>>(
     site: Site,
     function: impl Fn(&X) -> Y,
 ) -> impl Fn(&X) -> WithAux<X::Owned, Y::Aux> {

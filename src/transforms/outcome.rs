@@ -90,7 +90,7 @@ pub(super) fn call<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
 ) -> (Y::Value, Y::Aux) {
     let mut argument = with_leaves(argument, leaves.iter().cloned());
     let (results, uses_weights) = Substitutes::used_by(|| function(argument.borrow()).split());
-    // Zeros would be right, but the model has surely run on its own weights by mistake.
+    // Zero gradients would be correct, but the model has almost surely run on its own weights by mistake.
     check_usage!(
         uses_weights
             || results.leaves().iter().any(|result| result.varies_with(&leaves))

@@ -3,7 +3,7 @@
 use super::outcome::{Outcome, call};
 use super::variables;
 use crate::autograd::{History, Tape, Tensor};
-use crate::module::{Tree, blank, misfit, with_leaves};
+use crate::module::{Tree, mismatch, with_leaves, zeroed};
 use crate::tensor::Site;
 
 /// The gradient of `function`, whose result has one element, with respect to its argument.
@@ -66,15 +66,17 @@ where
 {
     let site = Site::new("vjp");
     move |x| {
-        let (value, aux, way_back) = record(site, &function, x);
-        let due = blank(&value);
+        let (value, aux, tape) = record(site, &function, x);
+        let expected = zeroed(&value);
         let pullback = move |upstream: &Y::Value| {
-            if let Some((kind, misfit)) = misfit(upstream, &due, |leaf| leaf.dtype().is_float()) {
+            if let Some((kind, mismatch)) =
+                mismatch(upstream, &expected, |leaf| leaf.dtype().is_float())
+            {
                 kind.raise(format_args!(
-                    "{site}: the upstream gradient does not match the result: {misfit}"
+                    "{site}: the upstream gradient does not match the result: {mismatch}"
                 ));
             }
-            way_back.pull(upstream.leaves(), History::Keep)
+            tape.pull(upstream.leaves(), History::Retain)
         };
         Y::join((value, Box::new(pullback) as Pullback<_, _>), aux)
     }
@@ -85,7 +87,7 @@ pub(super) fn gradient<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tens
     function: impl Fn(&X) -> Y,
     x: &X,
 ) -> (Tensor, X::Owned, Y::Aux) {
-    let (value, aux, way_back) = record(site, function, x);
+    let (value, aux, tape) = record(site, function, x);
     check_shape!(
         value.numel() == 1,
         "{site}: the function must return one element, not shape {:?}; sum it, or use jacobian",
@@ -96,18 +98,18 @@ pub(super) fn gradient<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tens
         "{site}: the function must return a float, not {}",
         value.dtype()
     );
-    let gradient = way_back.pull(vec![value.ones_like()], History::Release);
+    let gradient = tape.pull(vec![value.ones_like()], History::Release);
     (value, gradient, aux)
 }
 
 /// A tape, and zeros like the argument that it starts from.
-pub(super) struct WayBack<X> {
+pub(super) struct TreeTape<X> {
     site: Site,
     tape: Tape,
     zeros: X,
 }
 
-impl<X: Tree> WayBack<X> {
+impl<X: Tree> TreeTape<X> {
     pub fn pull(&self, upstream: Vec<Tensor>, history: History) -> X {
         let gradients = self.tape.pull(self.site, upstream.clone(), history).into_iter();
         // A gradient belongs to the examples of both ends, even where it is a constant.
@@ -123,10 +125,10 @@ pub(super) fn record<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     site: Site,
     function: impl Fn(&X) -> Y,
     x: &X,
-) -> (Y::Value, Y::Aux, WayBack<X::Owned>) {
+) -> (Y::Value, Y::Aux, TreeTape<X::Owned>) {
     let (x, mut traced) = (x.to_owned(), None);
     let run = |leaves| traced.insert(call(site, function, &x, leaves)).leaves();
     let (leaves, tape) = Tape::record(&variables(site, &x), |_| true, run);
     let (value, aux) = with_leaves(&traced.expect("the function has run"), leaves);
-    (value, aux, WayBack { site, tape, zeros: x.map_leaves(Tensor::zeros_like) })
+    (value, aux, TreeTape { site, tape, zeros: x.map_leaves(Tensor::zeros_like) })
 }

@@ -1,7 +1,7 @@
 //! Batching.
 
 use super::outcome::{Outcome, call};
-use crate::autograd::{Examples, Mode, Role, Tensor, Transform};
+use crate::autograd::{Mode, Role, Tensor, Transform, VmapLevels};
 use crate::module::{Tree, part_sizes, with_leaves};
 use crate::ops::{Integer, wrapped};
 use crate::tensor::Site;
@@ -43,7 +43,7 @@ where
     move |x| {
         let x = x.to_owned();
         let batch = Batch::begin(site, &x.leaves(), &by_leaf(site, &inputs, &part_sizes(&x)));
-        let running = Examples::running().with(&batch.transform, batch.size).enter();
+        let running = VmapLevels::running().with(&batch.transform, batch.size).enter();
         let results = call(site, &function, &x, batch.examples.clone());
         drop(running);
         let parts = if Y::HAS_AUX { part_sizes(&results) } else { part_sizes(&results.0) };

@@ -14,7 +14,7 @@ use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output};
 use crate::tensor::Array;
 use crate::tensor::array::{Contents, Storage};
-use crate::tensor::pending::{Job, Manner};
+use crate::tensor::pending::{Job, JobOptions};
 
 /// What a value is during a run. It has nothing before it is computed and after it is released.
 pub(super) type Slot = Option<Result<Source>>;
@@ -91,7 +91,7 @@ impl<'a> Capture<'a> {
         numbers.values.reserve(values);
         capture.key.push(jobs.len());
         for (index, job) in jobs.iter().enumerate() {
-            let Manner { fuses, is_replay } = job.manner;
+            let JobOptions { fuses, is_replay } = job.options;
             capture.key.extend([
                 FxBuildHasher.hash_one(&job.kernel) as usize,
                 usize::from(fuses) + 2 * usize::from(is_replay),
@@ -136,7 +136,7 @@ impl<'a> Capture<'a> {
             let inputs = job.inputs.iter().map(view).collect();
             let outputs = end..end + job.outputs.len();
             end = outputs.end;
-            let Manner { fuses, is_replay } = job.manner;
+            let JobOptions { fuses, is_replay } = job.options;
             Node { kernel: job.kernel.clone(), inputs, outputs, fuses, is_replay }
         };
         let nodes = self.jobs.iter().map(node).collect();

@@ -8,49 +8,51 @@ use smallvec::SmallVec;
 use super::level::Level;
 use super::node::{Kind, Node, Op, Rule};
 use super::{Mode, Role, Saved, Tensor, Transform, fused};
-use crate::tensor::{Replays, Site, with_precision};
+use crate::tensor::{Recomputed, Site, with_precision};
 
 /// A gradient for each input or output of an op that has one.
-pub(super) type Shares = SmallVec<[Option<Tensor>; 3]>;
+pub(super) type Grads = SmallVec<[Option<Tensor>; 3]>;
 
 /// What becomes of the values that ops saved.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum History {
     Release,
-    Keep,
+    Retain,
     /// They are kept, and the pass itself goes on the tape of `backward`.
-    Extend,
+    CreateGraph,
 }
 
-/// The gradients of the wanted nodes behind `roots`, and of those that `also` picks, by their ids.
+/// The gradients of the marked nodes behind `roots`, and of those that `also` picks, by their ids.
 #[track_caller]
-pub(super) fn sweep(
+pub(super) fn backward_pass(
     roots: impl IntoIterator<Item = (Arc<Node>, Tensor)>,
     history: History,
     also: impl Fn(u64) -> bool,
 ) -> BTreeMap<u64, Tensor> {
-    let (mut gradients, mut frontier, mut replays) =
-        (BTreeMap::new(), Frontier::default(), Replays::default());
+    let (mut gradients, mut frontier, mut recomputed) =
+        (BTreeMap::new(), Frontier::default(), Recomputed::default());
     roots.into_iter().for_each(|(root, seed)| frontier.add(&root, 0, seed));
-    // The newest node has no consumer left to hear from, so its gradient is complete.
+    // The newest node has no consumer left to visit, so its gradient is complete.
     while let Some((id, (node, grads))) = frontier.0.pop_last() {
         let grad = || grads[0].clone().expect("a tensor's node has one gradient");
-        if node.is_wanted() || also(id) {
+        if node.requires_grad() || also(id) {
             gradients.insert(id, grad());
         }
         let parents = node.parents.iter();
         match &node.kind {
-            Kind::Wanted => parents.flatten().for_each(|parent| frontier.add(parent, 0, grad())),
+            Kind::RequiresGrad => {
+                parents.flatten().for_each(|parent| frontier.add(parent, 0, grad()))
+            }
             &Kind::Output(index) => {
                 parents.flatten().for_each(|op| frontier.add(op, index, grad()))
             }
             Kind::Op(rule) => {
                 let _site = rule.site.backward().enter();
-                let saved = saved_values(&node, rule, history, &mut replays);
-                for (parent, share) in parents.zip(pull_back(&node, rule, &saved, &grads)) {
-                    match (parent, share) {
-                        (Some(parent), Some(share)) => {
-                            frontier.add(parent, 0, share.summed_to(&parent.shape))
+                let saved = saved_values(&node, rule, history, &mut recomputed);
+                for (parent, grad) in parents.zip(pull_back(&node, rule, &saved, &grads)) {
+                    match (parent, grad) {
+                        (Some(parent), Some(grad)) => {
+                            frontier.add(parent, 0, grad.summed_to(&parent.shape))
                         }
                         (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
                         (_, None) => {}
@@ -62,26 +64,31 @@ pub(super) fn sweep(
     gradients
 }
 
-/// The nodes that have had some of their gradient, by their ids.
+/// The nodes that have part of their gradient so far, by their ids.
 #[derive(Default)]
-struct Frontier(BTreeMap<u64, (Arc<Node>, Shares)>);
+struct Frontier(BTreeMap<u64, (Arc<Node>, Grads)>);
 
 impl Frontier {
     #[track_caller]
-    fn add(&mut self, node: &Arc<Node>, output: usize, share: Tensor) {
-        let (_, grads) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Shares::new()));
+    fn add(&mut self, node: &Arc<Node>, output: usize, grad: Tensor) {
+        let (_, grads) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Grads::new()));
         while grads.len() <= output {
             grads.push(None);
         }
         grads[output] = Some(match &grads[output] {
-            Some(so_far) => so_far.plus(&share),
-            None => share,
+            Some(so_far) => so_far.plus(&grad),
+            None => grad,
         });
     }
 }
 
 #[track_caller]
-fn saved_values(node: &Arc<Node>, rule: &Rule, history: History, replays: &mut Replays) -> Saved {
+fn saved_values(
+    node: &Arc<Node>,
+    rule: &Rule,
+    history: History,
+    recomputed: &mut Recomputed,
+) -> Saved {
     let saved = {
         let mut saved = rule.saved.lock();
         let is_released =
@@ -97,11 +104,11 @@ fn saved_values(node: &Arc<Node>, rule: &Rule, history: History, replays: &mut R
             rule.site
         );
     };
-    if saved.has_stand_ins {
-        saved.replace_arrays(&mut |array| replays.restore(array));
+    if saved.is_checkpointed {
+        saved.replace_arrays(&mut |array| recomputed.restore(array));
     }
     // A node cannot hold its own output with its history, which would be a cycle.
-    if history == History::Extend {
+    if history == History::CreateGraph {
         for ((_, input), parent) in saved.inputs.iter_mut().zip(&node.parents) {
             if let (Some(input), Some(parent)) = (input, parent) {
                 *input = Tensor::traced(&Level::TAPE, input.clone(), Role::Reverse(parent.clone()));
@@ -115,7 +122,7 @@ fn saved_values(node: &Arc<Node>, rule: &Rule, history: History, replays: &mut R
 }
 
 /// A gradient for each input that has a parent, perhaps still broadcast.
-fn pull_back(node: &Node, rule: &Rule, saved: &Saved, grads: &[Option<Tensor>]) -> Shares {
+fn pull_back(node: &Node, rule: &Rule, saved: &Saved, grads: &[Option<Tensor>]) -> Grads {
     let wanted: SmallVec<[bool; 3]> = node.parents.iter().map(Option::is_some).collect();
     let grad = || grads[0].as_ref().expect("it has one output");
     with_precision(rule.precision, || match &rule.op {
@@ -138,14 +145,15 @@ pub(crate) struct Tape {
 }
 
 impl Tape {
-    /// Runs `function`, and returns its outputs with their way back to the `wanted` inputs.
+    /// Runs `function`, and returns its outputs with the tape that leads to them from the `wanted` inputs.
     pub fn record(
         inputs: &[Tensor],
         wanted: impl Fn(usize) -> bool,
         function: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
     ) -> (Vec<Tensor>, Self) {
         let transform = Transform::begin(Mode::Reverse);
-        let leaf = |index: usize| wanted(index).then(|| Node::wanted(inputs[index].shape(), None));
+        let leaf =
+            |index: usize| wanted(index).then(|| Node::requiring_grad(inputs[index].shape(), None));
         let leaves = Vec::from_iter((0..inputs.len()).map(leaf));
         let traced = inputs.iter().zip(&leaves).map(|(input, leaf)| match leaf {
             Some(leaf) => transform.wrap(input, Role::Reverse(leaf.clone())),
@@ -165,7 +173,7 @@ impl Tape {
         let _site = site.enter();
         let seeds =
             self.roots.iter().zip(upstream).filter_map(|(root, seed)| Some((root.clone()?, seed)));
-        let mut gradients = sweep(seeds, history, |_| false);
+        let mut gradients = backward_pass(seeds, history, |_| false);
         self.leaves.iter().map(|leaf| gradients.remove(&leaf.as_ref()?.id)).collect()
     }
 }

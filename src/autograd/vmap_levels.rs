@@ -38,14 +38,14 @@ pub fn with_randomness<R>(randomness: Randomness, body: impl FnOnce() -> R) -> R
 
 /// Levels of `vmap`, oldest first, each with its number of examples.
 #[derive(Clone, Default)]
-pub(crate) struct Examples(Vec<(Level, usize)>);
+pub(crate) struct VmapLevels(Vec<(Level, usize)>);
 
-impl Examples {
+impl VmapLevels {
     /// Those that `tensor` derives from.
     fn of(tensor: &Tensor) -> Self {
         let own = tensor.wrappers().filter_map(|trace| match trace.role {
             Role::Batch => Some((trace.level.clone(), trace.value.shape()[0])),
-            Role::Shared { size } if !trace.is_dormant() => Some((trace.level.clone(), size)),
+            Role::Shared { size } if !trace.is_inactive() => Some((trace.level.clone(), size)),
             _ => None,
         });
         let mut levels = Vec::from_iter(own);
@@ -58,7 +58,7 @@ impl Examples {
         Scope::with_innermost(|running: &mut Self| running.clone()).unwrap_or_default()
     }
 
-    /// Those that a draw differs between, if it is for `tensor`.
+    /// Those along which a random draw varies. `tensor` is the one that it is made for, if any.
     pub fn of_draw(tensor: Option<&Tensor>) -> Self {
         match Scope::with_innermost(|randomness| *randomness).unwrap_or_default() {
             Randomness::Auto => tensor.map(Self::of).unwrap_or_default(),
@@ -93,21 +93,21 @@ impl Examples {
         self.0.iter().map(|&(_, size)| size).chain(shape.iter().copied()).collect()
     }
 
-    /// The same values for all, which now count as derived from these examples.
-    pub fn sharing(&self, tensor: Tensor) -> Tensor {
+    /// `tensor`, marked as derived from these levels though all their examples share its values.
+    pub fn mark_shared(&self, tensor: Tensor) -> Tensor {
         self.0.iter().fold(tensor, |own, (level, size)| own.shared_at(level, *size))
     }
 
-    /// Hides the batch axes of `all`, which has such a shape.
-    pub fn each_of(&self, all: Tensor) -> Tensor {
+    /// Hides the batch axes of `all`, whose shape is from [`Self::shape_for`].
+    pub fn wrap_batched(&self, all: Tensor) -> Tensor {
         self.0.iter().fold(all, |inner, (level, _)| Tensor::traced(level, inner, Role::Batch))
     }
 }
 
 impl Tensor {
-    /// The same values, which now count as derived from the examples that `source` derives from.
+    /// The same values, marked as derived from the examples that `source` derives from.
     pub(crate) fn derived_from(self, source: &Self) -> Self {
-        Examples::of(source).sharing(self)
+        VmapLevels::of(source).mark_shared(self)
     }
 
     fn shared_at(&self, level: &Level, size: usize) -> Self {

@@ -1,4 +1,4 @@
-//! Forgetting arrays, and computing them again from the kernels that made them.
+//! Checkpoints' recomputation: evicting arrays, and computing them again from the jobs that made them.
 //!
 //! This works below all derivatives, on recorded jobs. A random draw's seed and counter are inputs of
 //! its job, and a matmul's precision is part of its kernel, so a replay gives the same bits.
@@ -11,12 +11,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::array::{Contents, Storage};
-use super::pending::{self, Job, Manner};
+use super::pending::{self, Job, JobOptions};
 use super::{Array, Device, Scope};
 use crate::ir::{Kernel, Layout, Output};
 
-/// The jobs that lead to some forgotten arrays. Their outputs are its values, numbered in order.
-pub(super) struct Script {
+/// The jobs that lead to some evicted arrays. Their outputs are its values, numbered in order.
+pub(super) struct Segment {
     /// The numbers of the scopes that it was recorded in, and its own last.
     scopes: Vec<u64>,
     steps: Mutex<Vec<Step>>,
@@ -29,7 +29,7 @@ struct Step {
     inputs: SmallVec<[Input; 2]>,
     outputs: SmallVec<[Output; 1]>,
     first_value: usize,
-    /// The values that no later step reads, and that were not forgotten.
+    /// The values that no later step reads, and that were not evicted.
     releases: Vec<usize>,
 }
 
@@ -38,21 +38,22 @@ enum Input {
     Kept(Array),
 }
 
+/// The jobs of a checkpoint that is still running.
 #[derive(Default)]
-struct Draft {
+struct JobTrace {
     scope: u64,
     steps: Vec<Step>,
-    /// Each value's number, by its storage's address. The weak handle keeps that address its own.
+    /// Each value's number, by its storage's address. The weak handle stops that address from being reused.
     values: FxHashMap<usize, (usize, Weak<Storage>)>,
-    /// The scripts of inner scopes, which may keep what this one makes.
-    inner: Vec<Weak<Script>>,
+    /// The segments of inner scopes, which may keep what this one makes.
+    inner: Vec<Weak<Segment>>,
 }
 
 pub(super) fn note(job: &Job, results: &[Array]) {
-    Scope::<Draft>::all().iter().for_each(|draft| draft.borrow_mut().add(job, results));
+    Scope::<JobTrace>::all().iter().for_each(|trace| trace.borrow_mut().add(job, results));
 }
 
-impl Draft {
+impl JobTrace {
     fn value_of(&self, array: &Array) -> Option<usize> {
         self.values.get(&array.address()).map(|&(value, _)| value)
     }
@@ -65,7 +66,7 @@ impl Draft {
         let step = Step {
             device: results[0].device().clone(),
             kernel: job.kernel.clone(),
-            fuses: job.manner.fuses,
+            fuses: job.options.fuses,
             inputs: job.inputs.iter().map(input).collect(),
             outputs: job.outputs.clone(),
             first_value: self.values.len(),
@@ -78,43 +79,43 @@ impl Draft {
     }
 }
 
-/// While this lives, the jobs of its thread are written down.
-pub(crate) struct Rehearsal(Scope<Draft>);
+/// While this lives, the jobs of its thread are traced.
+pub(crate) struct JobTracer(Scope<JobTrace>);
 
-impl Rehearsal {
+impl JobTracer {
     pub fn begin() -> Self {
         static NEXT_SCOPE: AtomicU64 = AtomicU64::new(0);
         let scope = NEXT_SCOPE.fetch_add(1, Ordering::Relaxed);
-        Self(Scope::enter(Draft { scope, ..Draft::default() }))
+        Self(Scope::enter(JobTrace { scope, ..JobTrace::default() }))
     }
 
-    /// Gives `holders` a function that turns an array that was made meanwhile into a stand-in without
-    /// values, and leaves any other as it is. Only [`Replays::restore`] can use a stand-in.
-    pub fn end(self, holders: impl FnOnce(&mut dyn FnMut(&Array) -> Array)) {
-        let (draft, mut outer) = (self.0.exit(), Scope::<Draft>::all());
-        outer.retain(|other| other.borrow().scope < draft.scope);
-        let scopes = outer.iter().map(|other| other.borrow().scope).chain([draft.scope]).collect();
-        let script = Arc::new(Script { scopes, steps: Mutex::default() });
-        outer.iter().for_each(|other| other.borrow_mut().inner.push(Arc::downgrade(&script)));
-        // Another thread could meet a stand-in before its steps are there.
-        let mut steps = script.steps.lock();
-        let mut is_forgotten = vec![false; draft.values.len()];
-        let mut forget = |array: &Array| {
-            let Some(value) = draft.value_of(array) else { return array.clone() };
-            is_forgotten[value] = true;
-            let contents = Contents::Forgotten(script.clone(), value);
+    /// Gives `replace_saved` a function that turns an array made since `begin` into a placeholder without
+    /// values, and leaves any other as it is. Only [`Recomputed::restore`] can use a placeholder.
+    pub fn end(self, replace_saved: impl FnOnce(&mut dyn FnMut(&Array) -> Array)) {
+        let (trace, mut outer) = (self.0.exit(), Scope::<JobTrace>::all());
+        outer.retain(|other| other.borrow().scope < trace.scope);
+        let scopes = outer.iter().map(|other| other.borrow().scope).chain([trace.scope]).collect();
+        let segment = Arc::new(Segment { scopes, steps: Mutex::default() });
+        outer.iter().for_each(|other| other.borrow_mut().inner.push(Arc::downgrade(&segment)));
+        // Another thread could meet a placeholder before its steps are there.
+        let mut steps = segment.steps.lock();
+        let mut is_evicted = vec![false; trace.values.len()];
+        let mut evict = |array: &Array| {
+            let Some(value) = trace.value_of(array) else { return array.clone() };
+            is_evicted[value] = true;
+            let contents = Contents::Evicted(segment.clone(), value);
             Array::new(contents, array.dtype(), array.layout.clone(), array.device())
                 .with_checks(array.checks.clone())
         };
-        holders(&mut forget);
-        for inner in draft.inner.iter().filter_map(Weak::upgrade) {
+        replace_saved(&mut evict);
+        for inner in trace.inner.iter().filter_map(Weak::upgrade) {
             for input in inner.steps.lock().iter_mut().flat_map(|step| &mut step.inputs) {
                 if let Input::Kept(array) = input {
-                    *array = forget(array);
+                    *array = evict(array);
                 }
             }
         }
-        *steps = leading_to(is_forgotten, draft.steps);
+        *steps = leading_to(is_evicted, trace.steps);
     }
 }
 
@@ -139,38 +140,38 @@ fn leading_to(mut is_needed: Vec<bool>, mut steps: Vec<Step>) -> Vec<Step> {
 
 type Values = FxHashMap<usize, Array>;
 
-/// The scripts that one backward pass has replayed, and is still inside.
+/// The segments that one backward pass has replayed, and is still inside.
 #[derive(Default)]
-pub(crate) struct Replays(Vec<(Arc<Script>, Values)>);
+pub(crate) struct Recomputed(Vec<(Arc<Segment>, Values)>);
 
-impl Replays {
-    /// `array`, or if it is a stand-in, a new array with the values that it stands for.
+impl Recomputed {
+    /// `array`, or if it is a placeholder, a new array with its recomputed values.
     pub fn restore(&mut self, array: &Array) -> Array {
-        let (script, value) = match &*array.storage.contents.lock() {
-            Contents::Forgotten(script, value) => (script.clone(), *value),
+        let (segment, value) = match &*array.storage.contents.lock() {
+            Contents::Evicted(segment, value) => (segment.clone(), *value),
             _ => return array.clone(),
         };
-        let known = self.0.iter().position(|(known, _)| Arc::ptr_eq(known, &script));
+        let known = self.0.iter().position(|(known, _)| Arc::ptr_eq(known, &segment));
         let place = known.unwrap_or_else(|| {
-            self.0.retain(|(known, _)| script.scopes.starts_with(&known.scopes));
-            let values = self.replay(&script);
-            self.0.push((script, values));
+            self.0.retain(|(known, _)| segment.scopes.starts_with(&known.scopes));
+            let values = self.replay(&segment);
+            self.0.push((segment, values));
             self.0.len() - 1
         });
         self.0[place].1[&value].view(array.layout.clone()).with_checks(array.checks.clone())
     }
 
-    fn replay(&mut self, script: &Script) -> Values {
+    fn replay(&mut self, segment: &Segment) -> Values {
         let mut values = Values::default();
-        for step in script.steps.lock().iter() {
+        for step in segment.steps.lock().iter() {
             let input = |input: &Input| match input {
                 Input::Value(value, layout) => values[value].view(layout.clone()),
                 Input::Kept(array) => self.restore(array),
             };
             let inputs = step.inputs.iter().map(input).collect();
-            let manner = Manner { fuses: step.fuses, is_replay: true };
+            let options = JobOptions { fuses: step.fuses, is_replay: true };
             let (kernel, outputs) = (step.kernel.clone(), step.outputs.clone());
-            let results = pending::record_in(manner, &step.device, kernel, inputs, outputs);
+            let results = pending::record_with(options, &step.device, kernel, inputs, outputs);
             values.extend((step.first_value..).zip(results));
             step.releases.iter().for_each(|value| _ = values.remove(value));
         }

@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::array::Contents;
 use super::pending::Job;
 
-/// What [`Job::claimant`] is until a flush takes the job.
-pub(super) const UNCLAIMED: u64 = 0;
+/// What [`Job::owner`] is until a flush takes the job.
+pub(super) const NO_OWNER: u64 = 0;
 
 /// The flushes of one device that are under way.
 #[derive(Default)]
@@ -26,34 +26,34 @@ struct Numbers {
 }
 
 /// While this lives, flushes that need its jobs wait.
-pub(super) struct Claim<'a> {
+pub(super) struct FlushLock<'a> {
     flushes: &'a Flushes,
     number: u64,
 }
 
 impl Flushes {
-    /// Takes the unclaimed jobs that `jobs` lead to, in the order of their recording, and waits for the
-    /// flushes that have the others. Those all claimed earlier, so no two wait for each other.
-    pub fn claim(&self, jobs: &mut Vec<Arc<Job>>) -> Claim<'_> {
+    /// Takes `jobs` and their dependencies, in recording order, except those that another flush owns.
+    /// It waits for those flushes. They all locked earlier, so no two wait for each other.
+    pub fn lock(&self, jobs: &mut Vec<Arc<Job>>) -> FlushLock<'_> {
         let mut numbers = self.numbers.lock();
         numbers.latest += 1;
         let (number, mut awaited) = (numbers.latest, SmallVec::<[u64; 4]>::new());
         numbers.running.push(number);
-        let mut is_first_claim = |job: &Job| {
-            let claimant = job.claimant.load(Ordering::Relaxed);
-            if claimant == UNCLAIMED {
-                job.claimant.store(number, Ordering::Relaxed);
-            } else if claimant != number && !awaited.contains(&claimant) {
-                awaited.push(claimant);
+        let mut acquires = |job: &Job| {
+            let owner = job.owner.load(Ordering::Relaxed);
+            if owner == NO_OWNER {
+                job.owner.store(number, Ordering::Relaxed);
+            } else if owner != number && !awaited.contains(&owner) {
+                awaited.push(owner);
             }
-            claimant == UNCLAIMED
+            owner == NO_OWNER
         };
-        jobs.retain(|job| is_first_claim(job));
+        jobs.retain(|job| acquires(job));
         let (mut next, mut found) = (0, Vec::new());
         while let Some(job) = jobs.get(next) {
             for input in &job.inputs {
                 if let Contents::Pending(job) = &*input.storage.contents.lock()
-                    && is_first_claim(job)
+                    && acquires(job)
                 {
                     found.push(job.clone());
                 }
@@ -65,11 +65,11 @@ impl Flushes {
             .wait_while(&mut numbers, |now| awaited.iter().any(|own| now.running.contains(own)));
         drop(numbers);
         jobs.sort_unstable_by_key(|job| job.order);
-        Claim { flushes: self, number }
+        FlushLock { flushes: self, number }
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for FlushLock<'_> {
     fn drop(&mut self) {
         self.flushes.numbers.lock().running.retain(|own| *own != self.number);
         self.flushes.ended.notify_all();

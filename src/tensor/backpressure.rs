@@ -1,8 +1,8 @@
-//! Memory that reaches a thread's work from outside: uploads, and what other threads have made.
+//! Flushing before pending work holds too much external memory: uploads, and other threads' results.
 //!
-//! A pending job keeps its inputs alive. So a loop that takes in batches and reads nothing would hold
-//! them all, unless its work ran now and then. When it does depends on the thread's ops and handles, and not
-//! on timing, so the loop is cut at the same place each time.
+//! A pending job keeps its inputs alive, so a loop that takes in batches and reads nothing would hold
+//! them all. When it is flushed depends on the thread's ops and handles, not on timing, so the loop is
+//! cut at the same place each time.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -12,17 +12,17 @@ use rustc_hash::FxHashMap;
 use super::Array;
 use super::pending::Job;
 
-/// Work runs unasked before it takes in another array, once it has this many, and this many bytes.
+/// Work is flushed before it takes in another array, once it has this many arrays and bytes.
 const ENOUGH_ARRAYS: usize = 2;
 const ENOUGH_BYTES: usize = 8 << 20;
 /// But not if it would store more than this many bytes for each that it frees.
 const MAX_STORED_PER_FREED: usize = 2;
 
-/// Who made a storage, until it has been counted as an arrival.
+/// Who made a storage, until it has been counted as an external input.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Maker(pub u64);
+pub(super) struct Producer(pub u64);
 
-impl Maker {
+impl Producer {
     /// It takes no memory, or has been counted, or lives on anyway.
     pub const NOBODY: Self = Self(0);
     pub const HOST: Self = Self(1);
@@ -30,33 +30,33 @@ impl Maker {
     pub fn this_thread() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(2);
         thread_local! {
-            static OWN: Maker = Maker(NEXT.fetch_add(1, Ordering::Relaxed));
+            static OWN: Producer = Producer(NEXT.fetch_add(1, Ordering::Relaxed));
         }
         OWN.with(|own| *own)
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Arrivals {
+pub(super) struct ExternalInputs {
     arrays: usize,
     bytes: usize,
-    /// The bytes at which to ask again whether running pays. It grows, since asking looks at every job.
-    next_look: usize,
+    /// The bytes at which to check again whether a flush pays. It grows, since a check visits every job.
+    next_check: usize,
 }
 
-impl Arrivals {
-    /// Those of `inputs` that arrive at `thread` for the first time.
-    pub fn among(inputs: &[Array], thread: Maker) -> Self {
-        let mut arrivals = Self::default();
+impl ExternalInputs {
+    /// Those of `inputs` that `thread` did not produce, and that have not been counted.
+    pub fn among(inputs: &[Array], thread: Producer) -> Self {
+        let mut external = Self::default();
         for input in inputs {
-            if ![Maker::NOBODY, thread]
-                .contains(&Maker(input.storage.maker.load(Ordering::Relaxed)))
+            if ![Producer::NOBODY, thread]
+                .contains(&Producer(input.storage.producer.load(Ordering::Relaxed)))
             {
                 input.mark_long_lived();
-                arrivals.add(Self { arrays: 1, bytes: stored_bytes(input), next_look: 0 });
+                external.add(Self { arrays: 1, bytes: stored_bytes(input), next_check: 0 });
             }
         }
-        arrivals
+        external
     }
 
     pub fn add(&mut self, more: Self) {
@@ -65,12 +65,12 @@ impl Arrivals {
     }
 
     /// Whether `jobs`, which hold these, should run before `more` join them.
-    pub fn must_make_way_for(&mut self, more: Self, jobs: &[Weak<Job>]) -> bool {
-        let enough_bytes = ENOUGH_BYTES.max(self.next_look);
+    pub fn should_flush_before(&mut self, more: Self, jobs: &[Weak<Job>]) -> bool {
+        let enough_bytes = ENOUGH_BYTES.max(self.next_check);
         if more.arrays == 0 || self.arrays < ENOUGH_ARRAYS || self.bytes < enough_bytes {
             return false;
         }
-        self.next_look = self.bytes.saturating_add(self.bytes / 4);
+        self.next_check = self.bytes.saturating_add(self.bytes / 4);
         pays_to_run(&Vec::from_iter(jobs.iter().filter_map(Weak::upgrade)))
     }
 }
@@ -102,6 +102,6 @@ fn stored_bytes(array: &Array) -> usize {
 impl Array {
     /// Says that running the work that reads this array will not free it, as for a weight.
     pub fn mark_long_lived(&self) {
-        self.storage.maker.store(Maker::NOBODY.0, Ordering::Relaxed);
+        self.storage.producer.store(Producer::NOBODY.0, Ordering::Relaxed);
     }
 }
