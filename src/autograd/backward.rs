@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
+use super::backward_pass::{History, backward_pass};
 use super::level::{Level, suspend_derivatives};
 use super::node::Node;
-use super::sweep::{History, sweep};
-use super::{Gradients, Mode, Role, Tensor};
+use super::{Gradients, Mode, Role, Tensor, check_like};
 use crate::ir::Scalar;
 
 impl Tensor {
@@ -15,17 +15,17 @@ impl Tensor {
     /// [`detach`](Self::detach) first to start afresh.
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
-        assert!(
+        check_dtype!(
             self.dtype().is_float(),
             "requires_grad: only floats have gradients, not {}",
             self.dtype()
         );
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
-            Some(node) if node.is_wanted() => self.clone(),
+            Some(node) if node.requires_grad() => self.clone(),
             history => {
-                let node = Node::wanted(self.shape(), history.cloned());
-                Self::traced(&Level::TAPE, self.core().clone(), Role::Reverse(node))
+                let node = Node::requiring_grad(self.shape(), history.cloned());
+                Self::traced(&Level::TAPE, self.plain().clone(), Role::Reverse(node))
             }
         }
     }
@@ -55,27 +55,30 @@ impl Tensor {
         let seed = self.seed(options);
         self.expect_outside_transforms("backward");
         let Some(root) = self.node_at(&Level::TAPE) else {
-            panic!(
+            mistake!(
+                Usage,
                 "backward: this tensor has no history; compute it from a Param or from the result \
                  of requires_grad(), outside no_grad. A gradient has history only if its pass had \
                  BackwardOptions::create_graph"
             );
         };
         let history = match options {
-            BackwardOptions { create_graph: true, .. } => History::Extend,
-            BackwardOptions { retain_graph: true, .. } => History::Keep,
+            BackwardOptions { create_graph: true, .. } => History::CreateGraph,
+            BackwardOptions { retain_graph: true, .. } => History::Retain,
             _ => History::Release,
         };
         // Hooks and custom rules may bring in tensors with history.
         let _derivatives = suspend_derivatives(!options.create_graph);
         let seed = if options.create_graph { seed } else { seed.detach() };
-        Gradients::new(sweep([(root.clone(), seed)], history, |id| options.included.contains(&id)))
+        Gradients::new(backward_pass([(root.clone(), seed)], history, |id| {
+            options.included.contains(&id)
+        }))
     }
 
     #[track_caller]
     fn seed(&self, options: &BackwardOptions) -> Self {
         let Some(upstream) = &options.upstream else {
-            assert!(
+            check_shape!(
                 self.numel() == 1,
                 "backward: needs one element, but the shape is {:?}; sum it first, or give \
                  BackwardOptions::upstream",
@@ -83,8 +86,9 @@ impl Tensor {
             );
             return Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device());
         };
-        assert!(
-            upstream.is_like(self),
+        check_like!(
+            upstream,
+            self,
             "backward: the upstream gradient {upstream:?} does not match {self:?}"
         );
         upstream.expect_outside_transforms("backward");
@@ -98,7 +102,7 @@ impl Tensor {
                 && !trace.role.is_shared()
                 && (trace.level.mode == Mode::Batch || !trace.level.has_ended())
         });
-        assert!(
+        check_usage!(
             !is_inside,
             "{op}: this tensor varies with an enclosing grad, jvp or vmap; use autograd::grad there"
         );

@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::apply::each;
 use super::level::Level;
+use super::multi::MultiOp;
 use super::{Custom, Fused, Primitive, Role, Saved, Tensor, checkpoint};
 use crate::ir::{Dims, Precision, copied};
 use crate::tensor::{Array, Site, precision};
@@ -17,19 +18,15 @@ pub(super) enum Op {
     Primitive(Arc<dyn Primitive>),
     Fused(Arc<dyn Fused>),
     /// With the node of each output, while that lives.
-    Custom(Arc<dyn Custom>, Mutex<Vec<Weak<Node>>>),
+    Multi(MultiOp, Mutex<Vec<Weak<Node>>>),
 }
 
 impl Op {
-    pub fn is_custom(&self) -> bool {
-        matches!(self, Self::Custom(..))
-    }
-
     pub fn name(&self) -> &'static str {
         match self {
             Self::Primitive(op) => op.name(),
             Self::Fused(op) => op.name(),
-            Self::Custom(op, _) => op.name(),
+            Self::Multi(op, _) => op.name(),
         }
     }
 }
@@ -48,9 +45,9 @@ pub(crate) struct Node {
 #[expect(clippy::large_enum_variant, reason = "nearly every node is an op")]
 pub(super) enum Kind {
     /// A backward pass returns its gradient, and passes that on unchanged to any parent.
-    Wanted,
+    RequiresGrad,
     Op(Rule),
-    /// One output of its parent, a custom op. No tensor has that parent as its node.
+    /// One output of its parent, an op with several. No tensor has that parent as its node.
     Output(usize),
 }
 
@@ -69,8 +66,8 @@ impl Node {
         Arc::new(Self { id, shape: copied(shape), parents, kind })
     }
 
-    pub(super) fn wanted(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
-        Self::new(shape, parent.into_iter().map(Some).collect(), Kind::Wanted)
+    pub(super) fn requiring_grad(shape: &[usize], parent: Option<Arc<Self>>) -> Arc<Self> {
+        Self::new(shape, parent.into_iter().map(Some).collect(), Kind::RequiresGrad)
     }
 
     pub(super) fn of_op(
@@ -88,8 +85,8 @@ impl Node {
         node
     }
 
-    pub(super) fn is_wanted(&self) -> bool {
-        matches!(self.kind, Kind::Wanted)
+    pub(super) fn requires_grad(&self) -> bool {
+        matches!(self.kind, Kind::RequiresGrad)
     }
 
     pub(super) fn rule(&self) -> Option<&Rule> {
@@ -100,10 +97,8 @@ impl Node {
     pub(super) fn output(self: &Arc<Self>, level: &Level, index: usize, value: Tensor) -> Tensor {
         let node = match &self.kind {
             _ if !value.dtype().is_float() => return value,
-            Kind::Op(Rule { op: Op::Custom(_, outputs), .. }) => {
+            Kind::Op(Rule { op: Op::Multi(_, outputs), .. }) => {
                 let mut outputs = outputs.lock();
-                let count = outputs.len().max(index + 1);
-                outputs.resize_with(count, Weak::new);
                 outputs[index].upgrade().unwrap_or_else(|| {
                     let parents = smallvec![Some(self.clone())];
                     let node = Self::new(value.shape(), parents, Kind::Output(index));
@@ -122,7 +117,7 @@ pub(crate) struct Leaf(Arc<Node>);
 
 impl Leaf {
     pub fn new(shape: &[usize]) -> Self {
-        Self(Node::wanted(shape, None))
+        Self(Node::requiring_grad(shape, None))
     }
 
     /// The key of its gradient.
@@ -151,16 +146,16 @@ impl Drop for Node {
                 }
             }
         }
-        if let Kind::Op(Rule { op: Op::Custom(op, _), .. }) = &self.kind {
+        if let Kind::Op(Rule { op: Op::Multi(MultiOp::Custom(op), _), .. }) = &self.kind {
             let op = op.clone();
-            self.kind = Kind::Wanted;
-            drop_in_turn(op);
+            self.kind = Kind::RequiresGrad;
+            drop_iteratively(op);
         }
     }
 }
 
-/// A user's rule may hold tensors, whose nodes hold more rules. So each waits for the one before.
-fn drop_in_turn(op: Arc<dyn Custom>) {
+/// A user's rule may hold tensors, whose nodes hold more rules. A queue avoids deep recursion.
+fn drop_iteratively(op: Arc<dyn Custom>) {
     thread_local! {
         /// `Some` while a call further up the stack is dropping them.
         static WAITING: RefCell<Option<Vec<Arc<dyn Custom>>>> = const { RefCell::new(None) };

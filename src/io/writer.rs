@@ -36,7 +36,7 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
     atomic_file::replace(path, |file| {
         put(file, header)?;
         for array in arrays {
-            put(file, &pollster::block_on(array.read_sound(Waiting::Block))?)?;
+            put(file, &pollster::block_on(array.read_ignoring_skips(Waiting::Block))?)?;
         }
         Ok(())
     })?;

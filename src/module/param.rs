@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use super::replace::{Locks, State};
 use super::{Setting, copy, weights};
-use crate::autograd::{Leaf, Tensor};
+use crate::autograd::{Leaf, Tensor, check_like};
 use crate::ir::DType;
 use crate::tensor::{Array, Device};
 
@@ -32,9 +32,9 @@ struct Shared {
     leaf: Leaf,
     state: RwLock<State>,
     is_frozen: AtomicBool,
-    /// The optimizer steps that the host gave up, since the last broadcast. Replicas compare them.
+    /// The optimizer steps that a fault on the host skipped, since the last broadcast. Replicas compare them.
     missed_steps: AtomicU32,
-    /// One that goes wherever this parameter is saved, even without its layer.
+    /// A setting that is saved with this parameter, even without its layer.
     setting: OnceLock<Setting>,
 }
 
@@ -43,7 +43,7 @@ impl Param {
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
         let array = initial.borrow().values("Param::new").clone();
-        assert!(array.dtype().is_float(), "Param::new: needs floats, not {}", array.dtype());
+        check_dtype!(array.dtype().is_float(), "Param::new: needs floats, not {}", array.dtype());
         Self::holding(array)
     }
 
@@ -62,7 +62,7 @@ impl Param {
         self.value_given(|| self.read(|state| state.value().clone()))
     }
 
-    /// [`Self::value`], where `own` gives the one that it holds.
+    /// [`Self::value`], where `own` reads the stored value.
     pub(super) fn value_given(&self, own: impl FnOnce() -> Tensor) -> Tensor {
         weights::substitute(self)
             .unwrap_or_else(|| if self.is_frozen() { own().detach() } else { own() })
@@ -70,11 +70,11 @@ impl Param {
 
     fn read<T>(&self, part: impl FnOnce(&State) -> T) -> T {
         let state = self.0.state.read();
-        if state.is_settled() {
+        if state.is_committed() {
             return part(&state);
         }
         drop(state);
-        part(self.0.state.write().settle(&self.0.leaf))
+        part(self.0.state.write().resolve(&self.0.leaf))
     }
 
     /// Whether [`ModuleExt::freeze`](crate::ModuleExt::freeze) has made it a constant.
@@ -115,7 +115,7 @@ impl Param {
     pub(super) fn assign(&self, op: &'static str, new: &Tensor) {
         let mut locks = Locks::of([self]);
         let old = Tensor::from(locks.array(self));
-        assert!(old.is_like(new), "{op}: cannot replace {old:?} with {new:?}");
+        check_like!(old, new, "{op}: cannot replace {old:?} with {new:?}");
         locks.set(op, self, new.values(op).clone());
     }
 
@@ -159,7 +159,7 @@ impl Param {
 
 impl Clone for Param {
     fn clone(&self) -> Self {
-        copy::counterpart(self).unwrap_or_else(|| Self(self.0.clone()))
+        copy::memoized(self).unwrap_or_else(|| Self(self.0.clone()))
     }
 }
 

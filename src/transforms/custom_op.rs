@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::autograd::{Custom, Reads, Tensor, apply_custom, apply_without_rules, on_whole_batches};
-use crate::module::{Substitutes, Tree, blank, misfit, with_leaves};
+use crate::autograd::{
+    Custom, Derivatives, Reads, Saves, Tensor, apply_custom, apply_without_rules, on_whole_batches,
+};
+use crate::module::{Substitutes, Tree, mismatch, with_leaves, zeroed};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
 
@@ -76,7 +78,7 @@ impl<X: Tree, Y: Tree> CustomOp<X, Y> {
             op: self.clone(),
             site,
             substitutes: Substitutes::current(),
-            inputs: blank(inputs),
+            inputs: zeroed(inputs),
             outputs: OnceLock::new(),
         });
         let outputs = apply_custom(call.clone(), &inputs.leaves());
@@ -113,7 +115,8 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         on_whole_batches(tensors, &[], |tensors, batch| {
             let results = code(tensors);
             if let Some(result) = results.iter().find(|result| !result.shape().starts_with(batch)) {
-                panic!(
+                mistake!(
+                    Shape,
                     "{}: it takes batches, but {result:?} lacks the batch axes {batch:?}",
                     self.site
                 );
@@ -128,17 +131,18 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
         &self,
         (name, rule): (&'static str, &Rule<X, Y, From, To>),
         [inputs, outputs]: [&[Tensor]; 2],
-        (given, of): (&[Option<Tensor>], &[Tensor]),
+        (given, of): (&Derivatives, &[Tensor]),
         sides: impl for<'a> Fn(&'a X, &'a Y) -> (&'a From, &'a To),
     ) -> Vec<Tensor> {
         let site = self.site;
         let Some(rule) = rule else {
-            panic!(
+            mistake!(
+                Usage,
                 "{site} has no {name} rule, which this derivative needs; add one with CustomOp::{name}"
             );
         };
         let or_zeros = |(index, like): (usize, &Tensor)| {
-            given.get(index).cloned().flatten().unwrap_or_else(|| like.zeros_like())
+            given[index].clone().unwrap_or_else(|| like.zeros_like())
         };
         let tensors =
             [inputs, outputs, &Vec::from_iter(of.iter().enumerate().map(or_zeros))].concat();
@@ -150,8 +154,10 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let derivative = with_dtypes_of(derivative, to);
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
-            if let Some(misfit) = misfit(&derivative, to, is_float) {
-                panic!("{site}: the result of its {name} rule does not fit: {misfit}");
+            if let Some((kind, mismatch)) = mismatch(&derivative, to, is_float) {
+                kind.raise(format_args!(
+                    "{site}: the result of its {name} rule does not fit: {mismatch}"
+                ));
             }
             let pairs = derivative.leaves().into_iter().zip(to.leaves());
             let results = pairs
@@ -200,30 +206,25 @@ impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
         self.op.name
     }
 
-    fn saves(&self) -> bool {
-        true
+    fn saves(&self) -> Saves {
+        Saves::EVERYTHING
     }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
         self.invoke(inputs, |inputs| {
             let outputs = (self.op.forward)(&with_leaves(&self.inputs, inputs.iter().cloned()));
-            self.outputs.get_or_init(|| blank(&outputs));
+            self.outputs.get_or_init(|| zeroed(&outputs));
             outputs.leaves()
         })
     }
 
-    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &[Option<Tensor>]) -> Vec<Tensor> {
+    fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &Derivatives) -> Vec<Tensor> {
         self.derive(("backward", &self.op.backward), [inputs, outputs], (grads, outputs), |x, y| {
             (y, x)
         })
     }
 
-    fn jvp(
-        &self,
-        inputs: &[Tensor],
-        outputs: &[Tensor],
-        tangents: &[Option<Tensor>],
-    ) -> Vec<Tensor> {
+    fn jvp(&self, inputs: &[Tensor], outputs: &[Tensor], tangents: &Derivatives) -> Vec<Tensor> {
         self.derive(("jvp", &self.op.jvp), [inputs, outputs], (tangents, inputs), |x, y| (x, y))
     }
 }
