@@ -18,7 +18,7 @@ use crate::ir::{DType, Kernel, Layout, Output, Scalar};
 /// Memory of some back end. It returns to that back end's pool when the last handle drops.
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
 /// What a back end caches for one step of a plan, such as its dispatches.
-pub(crate) type Memo = Option<Box<dyn Any>>;
+pub(crate) type StepCache = Option<Box<dyn Any>>;
 pub(crate) type OnDownload = Box<dyn FnOnce(Result<&[u8]>) + Send>;
 
 #[derive(Clone)]
@@ -116,14 +116,14 @@ pub(crate) trait Pass {
     /// [`Kernel::can_overwrite`] allocates nothing.
     fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
 
-    /// [`Self::run`], where all calls with this `memo` differ only in their buffers, their constants and
+    /// [`Self::run`], where all calls with this `cache` differ only in their buffers, their constants and
     /// the offsets of their inputs.
     fn run_again(
         &mut self,
         kernel: &Kernel,
         inputs: &[Input],
         targets: &mut [Target],
-        _memo: &mut Memo,
+        _cache: &mut StepCache,
     ) -> Result<()> {
         self.run(kernel, inputs, targets)
     }

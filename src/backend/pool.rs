@@ -1,4 +1,4 @@
-//! A pool of whole buffers, shelved by size.
+//! A pool of whole buffers, kept in bins by size.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -11,18 +11,18 @@ use super::Stats;
 use crate::{Error, Result};
 
 const SMALLEST: u64 = 256;
-/// Sizes round up by less than one part in this many, so that similar tensors share a shelf.
+/// Sizes round up by less than one part in this many, so that similar tensors share a bin.
 const STEPS_PER_DOUBLING: u64 = 8;
 /// The pool holds at most twice the most that was ever in use, plus this.
 const SLACK: u64 = 64 << 20;
 
 pub(super) struct Pool<T> {
-    shelves: Arc<Mutex<Shelves<T>>>,
+    bins: Arc<Mutex<Bins<T>>>,
     /// The size of the largest buffer: a multiple of 32.
     limit: u64,
 }
 
-struct Shelves<T> {
+struct Bins<T> {
     /// By capacity.
     idle: FxHashMap<u64, BinaryHeap<Idle<T>>>,
     /// Idle buffers that unsubmitted work still uses, by the [`Pool::mark`] that they were returned after.
@@ -68,12 +68,12 @@ pub(super) struct Lease<T> {
     memory: Option<T>,
     pub id: u64,
     pub capacity: u64,
-    home: Arc<Mutex<Shelves<T>>>,
+    home: Arc<Mutex<Bins<T>>>,
 }
 
 impl<T> Pool<T> {
     pub fn new(limit: u64) -> Self {
-        let shelves = Shelves {
+        let bins = Bins {
             idle: FxHashMap::default(),
             withheld: Vec::new(),
             budget: None,
@@ -82,7 +82,7 @@ impl<T> Pool<T> {
             evictions: 0,
             stats: Stats::default(),
         };
-        Self { shelves: Arc::new(Mutex::new(shelves)), limit: limit & !31 }
+        Self { bins: Arc::new(Mutex::new(bins)), limit: limit & !31 }
     }
 
     pub fn limit(&self) -> u64 {
@@ -90,14 +90,14 @@ impl<T> Pool<T> {
     }
 
     pub fn set_budget(&self, bytes: Option<u64>) {
-        self.shelves.lock().budget = bytes;
+        self.bins.lock().budget = bytes;
     }
 
     /// At least `bytes`, and a multiple of 32. `create` is called when no idle buffer fits.
     ///
     /// Out of memory, the caller should try [`Self::lease_afresh`].
     pub fn lease(&self, bytes: usize, create: impl FnOnce(u64) -> Option<T>) -> Result<Lease<T>> {
-        self.lease_from(&mut self.shelves.lock(), bytes, create)
+        self.lease_from(&mut self.bins.lock(), bytes, create)
     }
 
     /// Frees every idle buffer first, and lets no other thread return one in between.
@@ -106,14 +106,14 @@ impl<T> Pool<T> {
         bytes: usize,
         create: impl FnOnce(u64) -> Option<T>,
     ) -> Result<Lease<T>> {
-        let mut shelves = self.shelves.lock();
-        shelves.clear();
-        self.lease_from(&mut shelves, bytes, create)
+        let mut bins = self.bins.lock();
+        bins.clear();
+        self.lease_from(&mut bins, bytes, create)
     }
 
     fn lease_from(
         &self,
-        shelves: &mut Shelves<T>,
+        bins: &mut Bins<T>,
         bytes: usize,
         create: impl FnOnce(u64) -> Option<T>,
     ) -> Result<Lease<T>> {
@@ -124,71 +124,71 @@ impl<T> Pool<T> {
         let step = bytes.next_power_of_two() / (2 * STEPS_PER_DOUBLING);
         let capacity = bytes.max(1).next_multiple_of(step.max(SMALLEST)).min(self.limit);
 
-        let Stats { live_bytes: in_use, idle_bytes, .. } = shelves.stats;
+        let Stats { live_bytes: in_use, idle_bytes, .. } = bins.stats;
         let refused = |budget| Error::OutOfMemory { requested: bytes, in_use, budget };
-        let is_shelved = || shelves.idle.get(&capacity).is_some_and(|shelf| !shelf.is_empty());
-        if let Some(budget) = shelves.budget
-            && in_use + idle_bytes + if is_shelved() { 0 } else { capacity } > budget
+        let is_cached = || bins.idle.get(&capacity).is_some_and(|bin| !bin.is_empty());
+        if let Some(budget) = bins.budget
+            && in_use + idle_bytes + if is_cached() { 0 } else { capacity } > budget
         {
             return Err(refused(Some(budget)));
         }
-        let fitting = shelves.idle.get_mut(&capacity).and_then(BinaryHeap::pop);
+        let fitting = bins.idle.get_mut(&capacity).and_then(BinaryHeap::pop);
         let (id, memory) = if let Some(Idle { id, memory, .. }) = fitting {
-            shelves.stats.idle_bytes -= capacity;
+            bins.stats.idle_bytes -= capacity;
             (id, memory)
         } else {
-            shelves.trim();
+            bins.trim();
             let memory = create(capacity).ok_or_else(|| refused(None))?;
-            shelves.stats.buffers_created += 1;
-            (shelves.stats.buffers_created, memory)
+            bins.stats.buffers_created += 1;
+            (bins.stats.buffers_created, memory)
         };
-        shelves.stats.live_bytes += capacity;
-        shelves.stats.peak_bytes = shelves.stats.peak_bytes.max(shelves.stats.live_bytes);
-        shelves.high_water = shelves.high_water.max(shelves.stats.live_bytes);
-        Ok(Lease { memory: Some(memory), id, capacity, home: self.shelves.clone() })
+        bins.stats.live_bytes += capacity;
+        bins.stats.peak_bytes = bins.stats.peak_bytes.max(bins.stats.live_bytes);
+        bins.high_water = bins.high_water.max(bins.stats.live_bytes);
+        Ok(Lease { memory: Some(memory), id, capacity, home: self.bins.clone() })
     }
 
     /// Frees every idle buffer.
     pub fn clear(&self) {
-        self.shelves.lock().clear();
+        self.bins.lock().clear();
     }
 
     /// A moment in the order of returns, which no other call gets.
     pub fn mark(&self) -> u64 {
-        let mut shelves = self.shelves.lock();
-        shelves.returns += 1;
-        shelves.returns
+        let mut bins = self.bins.lock();
+        bins.returns += 1;
+        bins.returns
     }
 
     /// Lends none of the buffers that have been returned since `mark`, until [`Self::release`].
     pub fn withhold(&self, mark: u64) {
-        let mut shelves = self.shelves.lock();
-        let recent = shelves.remove(|idle| idle.returned_at > mark);
-        shelves.withheld.push((mark, recent));
+        let mut bins = self.bins.lock();
+        let recent = bins.remove(|idle| idle.returned_at > mark);
+        bins.withheld.push((mark, recent));
     }
 
     pub fn release(&self, mark: u64) {
-        let mut shelves = self.shelves.lock();
-        let own = Vec::from_iter(shelves.withheld.extract_if(.., |(since, _)| *since == mark));
-        own.into_iter().flat_map(|(_, buffers)| buffers).for_each(|idle| shelves.shelve(idle));
+        let mut bins = self.bins.lock();
+        let own = Vec::from_iter(bins.withheld.extract_if(.., |(since, _)| *since == mark));
+        own.into_iter().flat_map(|(_, buffers)| buffers).for_each(|idle| bins.put_back(idle));
     }
 
     /// Changes whenever buffers are freed, which tells caches to let go of them.
     pub fn evictions(&self) -> u64 {
-        self.shelves.lock().evictions
+        self.bins.lock().evictions
     }
 
     pub fn stats(&self) -> Stats {
-        self.shelves.lock().stats.clone()
+        self.bins.lock().stats.clone()
     }
 
     pub fn reset_peak(&self) {
-        let stats = &mut self.shelves.lock().stats;
+        let stats = &mut self.bins.lock().stats;
         stats.peak_bytes = stats.live_bytes;
     }
 }
 
-impl<T> Shelves<T> {
+impl<T> Bins<T> {
     fn clear(&mut self) {
         self.idle.clear();
         self.withheld.clear();
@@ -196,16 +196,16 @@ impl<T> Shelves<T> {
         self.evictions += 1;
     }
 
-    fn shelve(&mut self, idle: Idle<T>) {
+    fn put_back(&mut self, idle: Idle<T>) {
         self.idle.entry(idle.capacity).or_default().push(idle);
     }
 
     fn remove(&mut self, is_picked: impl Fn(&Idle<T>) -> bool) -> Vec<Idle<T>> {
         let mut picked = Vec::new();
-        for shelf in self.idle.values_mut() {
-            let mut rest = std::mem::take(shelf).into_vec();
+        for bin in self.idle.values_mut() {
+            let mut rest = std::mem::take(bin).into_vec();
             picked.extend(rest.extract_if(.., |idle| is_picked(idle)));
-            *shelf = rest.into();
+            *bin = rest.into();
         }
         picked
     }
@@ -223,7 +223,7 @@ impl<T> Shelves<T> {
             if self.stats.live_bytes + self.stats.idle_bytes > cap - cap / 8 {
                 self.stats.idle_bytes -= idle.capacity;
             } else {
-                self.shelve(idle);
+                self.put_back(idle);
             }
         }
         self.evictions += 1;
@@ -247,12 +247,12 @@ impl<T> std::ops::DerefMut for Lease<T> {
 impl<T> Drop for Lease<T> {
     fn drop(&mut self) {
         let Some(memory) = self.memory.take() else { return };
-        let mut shelves = self.home.lock();
-        shelves.stats.live_bytes -= self.capacity;
-        shelves.stats.idle_bytes += self.capacity;
-        shelves.returns += 1;
-        let returned_at = shelves.returns;
-        shelves.shelve(Idle { memory, id: self.id, capacity: self.capacity, returned_at });
+        let mut bins = self.home.lock();
+        bins.stats.live_bytes -= self.capacity;
+        bins.stats.idle_bytes += self.capacity;
+        bins.returns += 1;
+        let returned_at = bins.returns;
+        bins.put_back(Idle { memory, id: self.id, capacity: self.capacity, returned_at });
     }
 }
 
@@ -269,11 +269,11 @@ mod tests {
                 *lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20
             );
         }
-        let shelves = pool.shelves.lock();
-        assert!(shelves.stats.idle_bytes <= 3 * shelves.stats.peak_bytes + SLACK);
+        let bins = pool.bins.lock();
+        assert!(bins.stats.idle_bytes <= 3 * bins.stats.peak_bytes + SLACK);
     }
 
-    /// At a cost that grew with the shelf, either half of this would take hours.
+    /// At a cost that grew with the bin, either half of this would take hours.
     #[test]
     fn millions_of_buffers_are_returned_and_freed() {
         let pool = Pool::new(1 << 40);

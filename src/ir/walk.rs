@@ -79,31 +79,31 @@ impl Walk {
         for (digit, &size) in digits.iter_mut().zip(sizes).rev() {
             (*digit, rest) = (rest % size.max(1), rest / size.max(1));
         }
-        let mut line: isize = (0..inner).map(|axis| digits[axis] as isize * strides[axis]).sum();
+        let mut row: isize = (0..inner).map(|axis| digits[axis] as isize * strides[axis]).sum();
         let (mut skipped, mut next) = (digits[inner], 0);
         std::iter::from_fn(move || {
             if next == len {
                 return None;
             }
-            let (start, distance) = (next, line + skipped as isize * strides[inner]);
+            let (start, distance) = (next, row + skipped as isize * strides[inner]);
             (next, skipped) = (len.min(start + sizes[inner] - skipped), 0);
             for (axis, digit) in digits[..inner].iter_mut().enumerate().rev() {
                 if *digit + 1 < sizes[axis] {
-                    (*digit, line) = (*digit + 1, line + strides[axis]);
+                    (*digit, row) = (*digit + 1, row + strides[axis]);
                     break;
                 }
-                (*digit, line) = (0, line - *digit as isize * strides[axis]);
+                (*digit, row) = (0, row - *digit as isize * strides[axis]);
             }
             Some((distance, start..next))
         })
     }
 }
 
-/// Views taken as lines along one axis, beside a dense output that differs along that axis alone.
+/// Views taken as rows along one axis, beside a dense output that differs along that axis alone.
 pub(crate) struct Lines {
-    /// From the number of a line to where it starts in each view.
+    /// From the number of a row to where it starts in each view.
     pub starts: Walk,
-    /// The output's stride along the axis: this many lines lie side by side in it.
+    /// The output's stride along the axis: this many rows lie side by side in it.
     pub inner: usize,
 }
 

@@ -174,7 +174,7 @@ impl<'a> Locks<'a> {
         if new.is_pending() || new.known_fault().is_err() {
             let dependencies = [new.clone()].into();
             let fallback = self.replace_tentatively(param, new, dependencies, Some(op));
-            fallback.iter().for_each(Fallback::offer);
+            fallback.iter().for_each(Fallback::donate);
         } else {
             self.replace(param, new);
         }

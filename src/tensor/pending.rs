@@ -160,7 +160,7 @@ pub(super) fn record_with(
 }
 
 /// Lets this thread's next flush overwrite the old array of `fallback`, if nothing else holds that.
-pub(super) fn offer(fallback: &Arc<Fallback>) {
+pub(super) fn donate(fallback: &Arc<Fallback>) {
     with_queue(fallback.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(fallback)));
 }
 

@@ -71,7 +71,11 @@ impl Crate {
                 _ if self.0.contains_key(&child) => at = child,
                 _ if index == 0 => return None,
                 _ => {
-                    let imports = self.0[&at].split(';').filter_map(|item| item.split_once("use "));
+                    let imports = self.0[&at].split(';').filter_map(|item| {
+                        ["\nuse ", "\npub use ", ") use "]
+                            .iter()
+                            .find_map(|start| item.split_once(start))
+                    });
                     let import = imports
                         .flat_map(|(_, tree)| paths(tree))
                         .find(|import| import.last() == Some(name));

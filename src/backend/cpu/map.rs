@@ -27,10 +27,10 @@ pub(super) fn run_part(
 ) {
     let count = outputs[0].len() / program.instructions[program.outputs[0]].dtype.size();
     let interpreter = Interpreter::new(program, inputs);
-    for_each_task(split_outputs(outputs, count, TASK), |task, mut shares| {
+    for_each_task(split_outputs(outputs, count, TASK), |task, mut pieces| {
         let (start, end) = (task * TASK, count.min((task + 1) * TASK));
         let scratch = &mut interpreter.scratch(end - start);
-        let blocks = split_outputs(&mut shares, end - start, BLOCK);
+        let blocks = split_outputs(&mut pieces, end - start, BLOCK);
         for (from, mut outputs) in (start..).step_by(BLOCK).zip(blocks) {
             let present = Present { outputs: &outputs, first, result };
             let registers = interpreter.evaluate(from..end.min(from + BLOCK), &present, scratch);

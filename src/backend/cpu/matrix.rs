@@ -19,7 +19,7 @@ const CHUNK: usize = 1 << 12;
 /// shape instead, which stay in the cache.
 const PANEL: [usize; 2] = [512, 256];
 /// A transposition moves squares with this side. A thinner product is not worth one.
-const SQUARE: usize = 8;
+const TILE: usize = 8;
 
 thread_local! {
     static PANEL_WORDS: RefCell<Vec<u64>> = RefCell::new(vec![0; PANEL[0] * PANEL[1]]);
@@ -150,7 +150,7 @@ impl<'a, T: Real> Matrix<'a, T> {
     /// Writes or adds `self · other` to `product`. Nothing is empty.
     pub fn multiply(self, other: Self, mut product: Window<T>, adds: bool) {
         let ([m, k], n) = (self.shape, other.shape[1]);
-        if other.strides[0] != 1 || other.strides[1] == 1 || m.min(k).min(n) < 2 * SQUARE {
+        if other.strides[0] != 1 || other.strides[1] == 1 || m.min(k).min(n) < 2 * TILE {
             for terms in pieces(k, CHUNK) {
                 let adds = adds || terms.start > 0;
                 self.columns(terms.clone()).gemm(other.rows(terms), &mut product, adds);
@@ -159,7 +159,7 @@ impl<'a, T: Real> Matrix<'a, T> {
         }
         PANEL_WORDS.with_borrow_mut(|words| {
             for ([_, columns], mut product) in product.tiles([m, PANEL[1]]) {
-                for terms in pieces(k, k.div_ceil(k.div_ceil(PANEL[0])).next_multiple_of(SQUARE)) {
+                for terms in pieces(k, k.div_ceil(k.div_ceil(PANEL[0])).next_multiple_of(TILE)) {
                     let panel = &mut cast_slice_mut(words)[..terms.len() * columns.len()];
                     other.rows(terms.clone()).columns(columns.clone()).transpose_into(panel);
                     let (panel, adds) =
@@ -173,22 +173,22 @@ impl<'a, T: Real> Matrix<'a, T> {
     /// Copies a matrix whose columns are contiguous to `out`, row by row.
     fn transpose_into(self, out: &mut [T]) {
         let [rows, columns] = self.shape;
-        let whole = self.shape.map(|size| size / SQUARE * SQUARE);
+        let whole = self.shape.map(|size| size / TILE * TILE);
         vectorized(
             #[inline(always)]
             || {
-                for left in (0..whole[1]).step_by(SQUARE) {
-                    let lines: [&[[T; SQUARE]]; SQUARE] = std::array::from_fn(|column| {
+                for left in (0..whole[1]).step_by(TILE) {
+                    let sources: [&[[T; TILE]]; TILE] = std::array::from_fn(|column| {
                         self.data[self.position(0, left + column)..][..rows].as_chunks().0
                     });
-                    for (band, out) in out.chunks_exact_mut(SQUARE * columns).enumerate() {
-                        let mut square = [[T::zero(); SQUARE]; SQUARE];
-                        for (column, line) in square.iter_mut().zip(lines) {
-                            *column = line[band];
+                    for (block, out) in out.chunks_exact_mut(TILE * columns).enumerate() {
+                        let mut tile = [[T::zero(); TILE]; TILE];
+                        for (column, source) in tile.iter_mut().zip(sources) {
+                            *column = source[block];
                         }
-                        for row in 0..SQUARE {
-                            let out = &mut out[row * columns + left..][..SQUARE];
-                            for (out, column) in out.iter_mut().zip(&square) {
+                        for row in 0..TILE {
+                            let out = &mut out[row * columns + left..][..TILE];
+                            for (out, column) in out.iter_mut().zip(&tile) {
                                 *out = column[row];
                             }
                         }

@@ -1,11 +1,11 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
+mod along_axis;
 mod amax;
 mod attention;
 mod exponential;
 mod gamma;
 mod interpreter;
-mod lines;
 mod loops;
 mod map;
 mod matmul;
@@ -231,15 +231,18 @@ impl Cpu {
             }
             Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
             Kernel::Update(ref destination) => place::update(destination, inputs, outputs[0]),
-            Kernel::Fold { axis, spacing } => {
-                by_register!(first.dtype, lines::fold(self, axis, spacing, &inputs[0], outputs[0]))?
-            }
-            Kernel::Scatter { reducer, axis } => {
-                by_register!(first.dtype, lines::scatter(self, reducer, axis, inputs, outputs[0]))?
-            }
-            Kernel::Scan { reducer, axis } => {
-                by_register!(first.dtype, lines::scan(self, reducer, axis, &inputs[0], outputs[0]))?
-            }
+            Kernel::Fold { axis, spacing } => by_register!(
+                first.dtype,
+                along_axis::fold(self, axis, spacing, &inputs[0], outputs[0])
+            )?,
+            Kernel::Scatter { reducer, axis } => by_register!(
+                first.dtype,
+                along_axis::scatter(self, reducer, axis, inputs, outputs[0])
+            )?,
+            Kernel::Scan { reducer, axis } => by_register!(
+                first.dtype,
+                along_axis::scan(self, reducer, axis, &inputs[0], outputs[0])
+            )?,
             Kernel::Sort { descending } => {
                 by_register!(inputs[0].dtype, sort::run(self, descending, &inputs[0], outputs[0]))?
             }

@@ -111,23 +111,23 @@ fn totals<T: Term>(
     let per_task = (TASK / len).max(if by_columns { BLOCK } else { 1 });
     let mut partials = cpu.scratch(len.div_ceil(chunk_len) * runs, identity)?;
     let tasks = partials.chunks_mut(runs).enumerate().flat_map(|(chunk, totals)| {
-        let shares = totals.chunks_mut(per_task).enumerate();
-        shares.map(move |(index, totals)| (chunk, index * per_task, totals))
+        let pieces = totals.chunks_mut(per_task).enumerate();
+        pieces.map(move |(index, totals)| (chunk, index * per_task, totals))
     });
     for_each_task(tasks, |_, (chunk, first, totals)| {
         let own_runs = first..first + totals.len();
         let own_terms = chunk * chunk_len..len.min((chunk + 1) * chunk_len);
         let scratch = &mut interpreter.scratch(own_runs.len() * own_terms.len());
-        let (lines, span, pitch) =
+        let (rows, span, pitch) =
             if by_columns { (own_terms, own_runs, runs) } else { (own_runs, own_terms, len) };
-        for (block, width) in blocks(lines, span, pitch) {
+        for (block, width) in blocks(rows, span, pitch) {
             let values =
                 interpreter.evaluate(block.clone(), &Present::NOTHING, scratch).get::<T>(source);
-            for (line, values) in (block.start / pitch..).zip(values.chunks(width)) {
+            for (row, values) in (block.start / pitch..).zip(values.chunks(width)) {
                 if by_columns {
                     absorb(step, &mut totals[block.start % pitch - first..], values);
                 } else {
-                    totals[line - first] = absorbed(step, totals[line - first], identity, values);
+                    totals[row - first] = absorbed(step, totals[row - first], identity, values);
                 }
             }
         }
@@ -151,18 +151,18 @@ fn transposed(layout: &Layout, len: usize) -> Layout {
     Layout { offset: starts.offset, ..run }
 }
 
-/// Covers `span` of each of some `lines`, which start `pitch` positions apart, with blocks: whole
-/// lines or a piece of one. Each comes with the length of its lines.
+/// Covers `span` of each of some `rows`, which start `pitch` positions apart, with blocks: whole
+/// rows or a piece of one. Each comes with the length of its rows.
 fn blocks(
-    lines: Range<usize>,
+    rows: Range<usize>,
     span: Range<usize>,
     pitch: usize,
 ) -> impl Iterator<Item = (Range<usize>, usize)> {
     let together = if span.len() == pitch { (BLOCK / pitch).max(1) } else { 1 };
-    lines.clone().step_by(together).flat_map(move |line| {
+    rows.clone().step_by(together).flat_map(move |row| {
         span.clone().step_by(BLOCK).map(move |start| {
-            let (first, width) = (line * pitch + start, BLOCK.min(span.end - start));
-            (first..first + width * together.min(lines.end - line), width)
+            let (first, width) = (row * pitch + start, BLOCK.min(span.end - start));
+            (first..first + width * together.min(rows.end - row), width)
         })
     })
 }

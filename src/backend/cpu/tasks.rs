@@ -42,7 +42,7 @@ pub(super) fn for_each_task<T: Send>(
     work: impl Fn(usize, T) + Sync,
 ) {
     let tasks = Vec::from_iter(tasks.map(|task| Mutex::new(Some(task))));
-    share(tasks.len(), &|index| {
+    run_on_pool(tasks.len(), &|index| {
         let task = tasks[index].lock().take();
         work(index, task.expect("each index is drawn once"));
     });
@@ -65,7 +65,7 @@ pub(super) fn try_for_each_task<T: Send>(
 }
 
 /// The calling thread takes part, so the work starts while the others wake.
-fn share(count: usize, work: &(dyn Fn(usize) + Sync)) {
+fn run_on_pool(count: usize, work: &(dyn Fn(usize) + Sync)) {
     let Some(workers) = workers().filter(|_| count > 1) else { return (0..count).for_each(work) };
     let (next, others_are_done) = (AtomicUsize::new(0), AtomicBool::new(false));
     let drain = || {
@@ -95,6 +95,6 @@ pub(super) fn split_outputs<'a>(
         let unit = output.len() / units;
         output.chunks_mut(unit * per_task)
     };
-    let mut shares: SmallVec<[_; 3]> = outputs.iter_mut().map(cut).collect();
-    std::iter::from_fn(move || shares.iter_mut().map(Iterator::next).collect())
+    let mut pieces: SmallVec<[_; 3]> = outputs.iter_mut().map(cut).collect();
+    std::iter::from_fn(move || pieces.iter_mut().map(Iterator::next).collect())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::kernels;
 use super::runtime::{Context, Encoder};
-use crate::backend::{Buffer, Input, Memo, Pass, Target, Timing};
+use crate::backend::{Buffer, Input, Pass, StepCache, Target, Timing};
 use crate::ir::Kernel;
 use crate::{Error, Result};
 
@@ -50,9 +50,9 @@ impl Pass for GpuPass<'_> {
         kernel: &Kernel,
         inputs: &[Input],
         targets: &mut [Target],
-        memo: &mut Memo,
+        cache: &mut StepCache,
     ) -> Result<()> {
-        let outcome = self.encoder.cached((inputs, targets), memo, |encoder| {
+        let outcome = self.encoder.cached((inputs, targets), cache, |encoder| {
             check(self.context, kernel, inputs)?;
             kernels::encode(encoder, kernel, inputs, targets)
         });

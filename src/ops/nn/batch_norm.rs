@@ -87,13 +87,13 @@ impl Fused for BatchNorm {
         let axes = across_channels(x.shape().len());
         let [rough, of_bias] =
             [products, grad.widened()].map(|terms| terms.reduce(Reducer::Sum, &axes));
-        let share = mean.scalar_like(mean.count() as f64 / x.count() as f64);
+        let inverse_count = mean.scalar_like(mean.count() as f64 / x.count() as f64);
         let [of_weight, coefficient, constant] = Array::map(
-            [&rough, &of_bias, remainder, invstd, &share],
-            |[rough, total, remainder, invstd, share]| {
+            [&rough, &of_bias, remainder, invstd, &inverse_count],
+            |[rough, total, remainder, invstd, inverse_count]| {
                 let shift = remainder * invstd;
                 let along = rough - shift * total;
-                [along, along * share * invstd, (total - shift * along) * share]
+                [along, along * inverse_count * invstd, (total - shift * along) * inverse_count]
             },
         );
         let [of_x] = Array::map([grad, x, mean, &coefficient, &constant, gain], |arguments| {

@@ -28,7 +28,7 @@ pub(super) fn batch(graph: &Graph, steps: Vec<Step>, bindings: usize) -> Vec<Ste
 pub(super) fn is_small_map(graph: &Graph, step: &Step) -> bool {
     matches!(&step.kernel, Kernel::Map(program) if program.tables.is_empty())
         && step.fuses
-        && graph.values[step.outputs[0].value].form.count() <= MAX_COUNT
+        && graph.values[step.outputs[0].value].spec.count() <= MAX_COUNT
 }
 
 fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
@@ -48,7 +48,7 @@ fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
             .outputs
             .iter()
             .chain(&step.outputs)
-            .map(|written| written.over.unwrap_or(written.value)),
+            .map(|written| written.overwrites.unwrap_or(written.value)),
     );
     buffers.sort_unstable();
     buffers.dedup();

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::graph::{Fate, Graph, Node, Origin, Value, View};
+use super::graph::{Graph, Liveness, Node, Origin, Value, View};
 use super::{Fallback, Replacement};
 use crate::Result;
 use crate::backend::Source;
@@ -21,13 +21,13 @@ pub(super) type Slot = Option<Result<Source>>;
 
 pub(super) struct Capture<'a> {
     jobs: &'a [Arc<Job>],
-    /// The graph as words, which spell out all of it but its kernels, which give only their hashes,
-    /// and the offsets of `slices`.
+    /// The graph as words, for the plan cache. Kernels give only their hashes, and the offsets of
+    /// `slices` are left out.
     pub key: Vec<usize>,
     pub slots: Vec<Slot>,
     pub shifts: Vec<usize>,
     pub slices: Vec<Slice<'a>>,
-    homes: Vec<Home<'a>>,
+    bindings: Vec<Binding<'a>>,
     /// For each input of each job, its value and its shift.
     reads: Vec<[usize; 2]>,
 }
@@ -51,12 +51,12 @@ impl Slice<'_> {
 }
 
 /// A value's storage, and how many handles on it are accounted for.
-struct Home<'a> {
+struct Binding<'a> {
     storage: Handle<'a>,
     origin: Origin,
-    fate: Fate,
+    liveness: Liveness,
     readers: usize,
-    offers: usize,
+    donations: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ impl<'a> Capture<'a> {
             slots: Vec::with_capacity(values),
             shifts: vec![0],
             slices: Vec::new(),
-            homes: Vec::with_capacity(values),
+            bindings: Vec::with_capacity(values),
             reads: Vec::with_capacity(values),
         };
         let mut numbers = Numbers::default();
@@ -99,17 +99,17 @@ impl<'a> Capture<'a> {
                 job.outputs.len(),
             ]);
             job.inputs.iter().for_each(|array| capture.read(array, &mut numbers));
-            for (form, target) in job.outputs.iter().zip(&job.targets) {
-                let value = capture.add(Origin::Node(index), None, Handle::Output(target, form));
+            for (spec, target) in job.outputs.iter().zip(&job.targets) {
+                let value = capture.add(Origin::Node(index), None, Handle::Output(target, spec));
                 numbers.values.insert(target.as_ptr().addr(), value);
-                capture.key.extend([form.dtype as usize, form.shape.len()]);
-                form.shape.iter().for_each(|&size| capture.key.push(size));
+                capture.key.extend([spec.dtype as usize, spec.shape.len()]);
+                spec.shape.iter().for_each(|&size| capture.key.push(size));
             }
         }
         capture.note(replacement, &numbers);
         fallbacks.iter().for_each(|fallback| capture.note_fallback(fallback, &numbers));
-        (0..capture.homes.len()).for_each(|value| capture.decide_fate(value));
-        capture.homes.iter().for_each(|home| home.spell(&mut capture.key));
+        (0..capture.bindings.len()).for_each(|value| capture.decide_liveness(value));
+        capture.bindings.iter().for_each(|binding| binding.append_to_key(&mut capture.key));
         capture
     }
 
@@ -140,12 +140,18 @@ impl<'a> Capture<'a> {
             Node { kernel: job.kernel.clone(), inputs, outputs, fuses, is_replay }
         };
         let nodes = self.jobs.iter().map(node).collect();
-        Graph { nodes, values: self.homes.iter().map(Home::value).collect() }
+        Graph { nodes, values: self.bindings.iter().map(Binding::value).collect() }
     }
 
     fn add(&mut self, origin: Origin, slot: Slot, storage: Handle<'a>) -> usize {
         self.slots.push(slot);
-        self.homes.push(Home { storage, origin, fate: Fate::Dropped, readers: 0, offers: 0 });
+        self.bindings.push(Binding {
+            storage,
+            origin,
+            liveness: Liveness::Temporary,
+            readers: 0,
+            donations: 0,
+        });
         self.slots.len() - 1
     }
 
@@ -154,14 +160,14 @@ impl<'a> Capture<'a> {
             let source = array.source();
             let origin = match source {
                 Ok(Source::Constant(_)) => Origin::Constant,
-                Ok(Source::Addresses) => Origin::Addresses,
+                Ok(Source::Addresses) => Origin::Iota,
                 _ => Origin::Memory,
             };
             self.add(origin, Some(source), Handle::Input(&array.storage))
         });
-        self.homes[value].readers += 1;
+        self.bindings[value].readers += 1;
         let Layout { shape, strides, offset } = &array.layout;
-        let origin = self.homes[value].origin;
+        let origin = self.bindings[value].origin;
         let may_move =
             origin != Origin::Constant && (*offset != 0 || array.count() < array.storage.len);
         let mut shift = 0;
@@ -169,7 +175,7 @@ impl<'a> Capture<'a> {
             Origin::Node(_) if may_move => {
                 self.slices.push(Slice { read: self.reads.len(), value, array });
             }
-            Origin::Memory | Origin::Addresses if may_move => {
+            Origin::Memory | Origin::Iota if may_move => {
                 shift = *numbers.shifts.entry((value, *offset)).or_insert_with(|| {
                     self.shifts.push(*offset);
                     self.shifts.len() - 1
@@ -188,7 +194,7 @@ impl<'a> Capture<'a> {
         let value_of = |array: &Array| numbers.values.get(&array.address()).copied();
         for new in replacement.new {
             match value_of(new) {
-                Some(value) => self.homes[value].fate = Fate::Replacing,
+                Some(value) => self.bindings[value].liveness = Liveness::Replacing,
                 // An earlier flush failed to compute it, so the old arrays will stay.
                 None if new.source().is_err() => return,
                 None => {}
@@ -199,54 +205,54 @@ impl<'a> Capture<'a> {
             .iter()
             .copied()
             .filter_map(value_of)
-            .for_each(|value| self.homes[value].offers += 1);
+            .for_each(|value| self.bindings[value].donations += 1);
     }
 
     fn note_fallback(&mut self, Fallback { old, new }: &Fallback, numbers: &Numbers) {
         let value_of = |array: &Array| numbers.values.get(&array.address()).copied();
-        let is_computed = |value: usize| matches!(self.homes[value].origin, Origin::Node(_));
+        let is_computed = |value: usize| matches!(self.bindings[value].origin, Origin::Node(_));
         if new.iter().all(|new| value_of(new).is_some_and(is_computed))
             && let Some(value) = value_of(old)
         {
-            self.homes[value].offers += 1;
+            self.bindings[value].donations += 1;
         }
     }
 
     /// Where the jobs have every handle on a storage, a thread can come by another only through
     /// [`Array::rounded_once`]. That takes only what is in memory, and looks under the storage's lock.
-    /// An offered value stays in memory for now, so it must have no weak handle either, and nothing takes it
+    /// A donated value stays in memory for now, so it must have no weak handle either, and nothing takes it
     /// from a [`Fallback`] that a flush holds.
-    fn decide_fate(&mut self, index: usize) {
-        let home = &mut self.homes[index];
-        if !home.origin.has_memory() || home.fate == Fate::Replacing {
+    fn decide_liveness(&mut self, index: usize) {
+        let binding = &mut self.bindings[index];
+        if !binding.origin.has_memory() || binding.liveness == Liveness::Replacing {
             return;
         }
-        home.fate = match (home.storage, &self.slots[index]) {
-            (Handle::Output(storage, _), _) if storage.strong_count() == home.readers => {
-                Fate::Dropped
+        binding.liveness = match (binding.storage, &self.slots[index]) {
+            (Handle::Output(storage, _), _) if storage.strong_count() == binding.readers => {
+                Liveness::Temporary
             }
-            // Beside the storage and the slot, a repeat of the same op could have this buffer.
+            // Beside the storage and the slot, a duplicate of the same op could have this buffer.
             (Handle::Input(storage), Some(Ok(Source::Buffer(buffer)))) => {
                 let mut contents = storage.contents.lock();
-                if Arc::strong_count(storage) != home.readers + home.offers
+                if Arc::strong_count(storage) != binding.readers + binding.donations
                     || Arc::strong_count(buffer) != 2
-                    || home.offers > 0 && Arc::weak_count(storage) > 0
+                    || binding.donations > 0 && Arc::weak_count(storage) > 0
                 {
-                    Fate::Held
-                } else if home.offers > 0 {
-                    Fate::Offered
+                    Liveness::Held
+                } else if binding.donations > 0 {
+                    Liveness::Donated
                 } else {
                     *contents = Contents::Taken;
-                    Fate::Dropped
+                    Liveness::Temporary
                 }
             }
-            _ => Fate::Held,
+            _ => Liveness::Held,
         };
     }
 
     /// Sets what the arrays of `value` hold, if any are left.
     pub fn publish(&self, value: usize, contents: Contents) {
-        match self.homes[value].storage {
+        match self.bindings[value].storage {
             Handle::Input(storage) => *storage.contents.lock() = contents,
             Handle::Output(storage, _) => {
                 if let Some(storage) = storage.upgrade() {
@@ -257,32 +263,32 @@ impl<'a> Capture<'a> {
     }
 }
 
-impl Home<'_> {
+impl Binding<'_> {
     /// The length of memory from outside that the plan may take.
-    fn spare_len(&self, storage: &Storage) -> Option<usize> {
-        let is_spare = matches!(self.fate, Fate::Dropped | Fate::Offered);
-        (self.origin == Origin::Memory && is_spare).then_some(storage.len)
+    fn reusable_len(&self, storage: &Storage) -> Option<usize> {
+        let is_reusable = matches!(self.liveness, Liveness::Temporary | Liveness::Donated);
+        (self.origin == Origin::Memory && is_reusable).then_some(storage.len)
     }
 
     fn value(&self) -> Value {
-        let form = match self.storage {
+        let spec = match self.storage {
             Handle::Input(storage) => {
-                Output::new(storage.dtype, self.spare_len(storage).as_slice())
+                Output::new(storage.dtype, self.reusable_len(storage).as_slice())
             }
-            Handle::Output(_, form) => form.clone(),
+            Handle::Output(_, spec) => spec.clone(),
         };
-        Value { form, origin: self.origin, fate: self.fate }
+        Value { spec, origin: self.origin, liveness: self.liveness }
     }
 
     /// Adds to the key what the jobs have not said of this value.
-    fn spell(&self, key: &mut Vec<usize>) {
-        key.push(self.fate as usize);
+    fn append_to_key(&self, key: &mut Vec<usize>) {
+        key.push(self.liveness as usize);
         if let Handle::Input(storage) = self.storage {
             key.extend([
                 storage.dtype as usize,
                 usize::from(self.origin == Origin::Constant),
-                usize::from(self.origin == Origin::Addresses),
-                self.spare_len(storage).unwrap_or(0),
+                usize::from(self.origin == Origin::Iota),
+                self.reusable_len(storage).unwrap_or(0),
             ]);
         }
     }

@@ -1,7 +1,7 @@
 //! Drops the casts between halves and f32 around a kernel that can do them itself, as it loads and stores.
 
 use super::Step;
-use super::graph::{Fate, Graph, Node, Origin, View};
+use super::graph::{Graph, Liveness, Node, Origin, View};
 use crate::backend::{Backend, Support};
 use crate::ir::{DType, Kernel, Op, Program};
 
@@ -14,7 +14,7 @@ pub(super) fn absorb_widening(graph: &mut Graph, backend: &dyn Backend) {
         };
         for input in 0..inputs.len() {
             if let Some(half) = widened_from(graph, graph.nodes[index].inputs[input].value)
-                && support.can_read(graph.values[half].form.dtype)
+                && support.can_read(graph.values[half].spec.dtype)
             {
                 graph.nodes[index].inputs[input].value = half;
             }
@@ -48,7 +48,7 @@ pub(super) fn absorb_rounding(graph: &Graph, steps: &mut Vec<Step>, backend: &dy
     for step in std::mem::take(steps) {
         let source = rounded_from(graph, &step).filter(|&source| readers[source] == 1);
         if let Some((writer, support)) = source.and_then(|source| writers[source])
-            && support.can_write(graph.values[step.outputs[0].value].form.dtype)
+            && support.can_write(graph.values[step.outputs[0].value].spec.dtype)
         {
             steps[writer].outputs[0] = step.outputs[0];
             continue;
@@ -65,8 +65,9 @@ fn rounded_from(graph: &Graph, step: &Step) -> Option<usize> {
     let [_, to] = conversion(program)?;
     let (view, result) = (&step.inputs[0], &graph.values[step.outputs[0].value]);
     let source = &graph.values[view.value];
-    let is_spare = source.fate == Fate::Dropped && result.fate != Fate::Replacing;
-    (step.fuses && to.is_half() && is_spare && view.is_identity(source.form.count()))
+    let is_reusable =
+        source.liveness == Liveness::Temporary && result.liveness != Liveness::Replacing;
+    (step.fuses && to.is_half() && is_reusable && view.is_identity(source.spec.count()))
         .then_some(view.value)
 }
 

@@ -34,7 +34,7 @@ impl Step {
         }
         let name = if names.is_empty() { "copy".into() } else { names.join("+") };
         match self.parts() {
-            1 => format!("{name} {:?}", graph.values[self.outputs[0].value].form.shape),
+            1 => format!("{name} {:?}", graph.values[self.outputs[0].value].spec.shape),
             parts => format!("{name} on {parts} tensors"),
         }
     }
@@ -42,7 +42,7 @@ impl Step {
     fn describe(&self, graph: &Graph, text: &mut String) {
         let name = |view: &View| match graph.values[view.value].origin {
             Origin::Constant => "number".into(),
-            Origin::Addresses => "position".into(),
+            Origin::Iota => "position".into(),
             _ => format!("%{}", view.value),
         };
         let inputs = Vec::from_iter(self.inputs.iter().map(name));
@@ -65,12 +65,13 @@ impl Step {
                 .collect();
         }
         for (written, result) in self.outputs.iter().zip(results) {
-            let form = &graph.values[written.value].form;
-            let place = written.over.map_or(String::new(), |value| format!(", over %{value}"));
+            let spec = &graph.values[written.value].spec;
+            let place =
+                written.overwrites.map_or(String::new(), |value| format!(", over %{value}"));
             _ = writeln!(
                 text,
                 "    %{}: {} {:?} = {result}{place}",
-                written.value, form.dtype, form.shape
+                written.value, spec.dtype, spec.shape
             );
         }
     }

@@ -1,14 +1,14 @@
-//! Follows a plan with one flush's run-time values.
+//! Runs a plan with one flush's run-time values.
 
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
 use super::capture::Capture;
+use super::cse::Duplicates;
 use super::graph::{Graph, View};
-use super::repeats::Repeats;
-use super::{Plan, Step, Written};
-use crate::backend::{Buffer, Input, Memo, Pass, Source, Target};
+use super::{Plan, Step, StepOutput};
+use crate::backend::{Buffer, Input, Pass, Source, StepCache, Target};
 use crate::ir::{Layout, Program};
 use crate::tensor::array::Contents;
 use crate::{Error, Result};
@@ -19,9 +19,9 @@ struct Run<'a, 'jobs> {
     pass: &'a mut dyn Pass,
     /// The buffers of the steps after a commit, in order.
     reserved: VecDeque<Buffer>,
-    /// The outputs that overwrite offered values, once those are given up, and the pass's
+    /// The outputs that overwrite donated values, once those are given up, and the pass's
     /// submissions until then.
-    heirs: Vec<Written>,
+    overwriters: Vec<StepOutput>,
     submissions: usize,
     fault: Option<Error>,
     /// For a profile, the name of each kernel that the pass was given.
@@ -29,31 +29,31 @@ struct Run<'a, 'jobs> {
 }
 
 /// Returns the first fault, and the labels.
-pub(super) fn follow(
-    Plan { graph, steps, memos, repeats, commit }: &mut Plan,
+pub(super) fn execute(
+    Plan { graph, steps, caches, duplicates, commit }: &mut Plan,
     capture: &mut Capture,
     pass: &mut dyn Pass,
     labels: Option<Vec<String>>,
 ) -> (Option<Error>, Option<Vec<String>>) {
-    let (reserved, heirs) = (VecDeque::new(), Vec::new());
+    let (reserved, overwriters) = (VecDeque::new(), Vec::new());
     let mut run =
-        Run { graph, capture, pass, reserved, heirs, submissions: 0, fault: None, labels };
-    for (index, (step, memo)) in steps.iter().zip(memos).enumerate() {
+        Run { graph, capture, pass, reserved, overwriters, submissions: 0, fault: None, labels };
+    for (index, (step, cache)) in steps.iter().zip(caches).enumerate() {
         if *commit == Some(index) {
             run.commit(&steps[index..]);
         }
-        if run.heirs.is_empty() && step.overwrites_offered(graph) {
-            run.launch_apart(step);
-        } else if let Err(error) = run.launch(step, memo) {
+        if run.overwriters.is_empty() && step.overwrites_donated(graph) {
+            run.launch_separately(step);
+        } else if let Err(error) = run.launch(step, cache) {
             run.recover(step, error);
         }
         step.releases.iter().for_each(|&value| run.capture.slots[value] = None);
     }
-    run.finish(repeats)
+    run.finish(duplicates)
 }
 
 impl Run<'_, '_> {
-    fn finish(self, repeats: &Repeats) -> (Option<Error>, Option<Vec<String>>) {
+    fn finish(self, duplicates: &Duplicates) -> (Option<Error>, Option<Vec<String>>) {
         let finished = self.pass.finish();
         let contents = |value: usize, outcome: &Result<()>| {
             let source = self.capture.slots[value].clone().expect("the plan computes what is held");
@@ -66,38 +66,47 @@ impl Run<'_, '_> {
         // The old values first, since a thread that sees a new one fail turns to those.
         if finished.is_err() {
             let is_untouched = self.pass.submissions() == self.submissions;
-            for (heir, old) in self.heirs.iter().filter_map(|heir| Some((heir.value, heir.over?))) {
-                self.capture
-                    .publish(old, contents(heir, if is_untouched { &Ok(()) } else { &finished }));
+            for (overwriter, old) in self
+                .overwriters
+                .iter()
+                .filter_map(|overwriter| Some((overwriter.value, overwriter.overwrites?)))
+            {
+                self.capture.publish(
+                    old,
+                    contents(overwriter, if is_untouched { &Ok(()) } else { &finished }),
+                );
             }
         }
-        for &(value, original) in &repeats.deliveries {
+        for &(value, original) in &duplicates.results {
             self.capture.publish(value, contents(original, &finished));
         }
         (self.fault.or(finished.err()), self.labels)
     }
 
-    /// Gives up the offered values that the `last` steps overwrite, if nothing has failed or can.
+    /// Takes the buffers of the donated values that the `last` steps overwrite, but only if nothing has
+    /// failed, and those steps have all their other buffers.
     fn commit(&mut self, last: &[Step]) {
         let (graph, slots) = (self.graph, &self.capture.slots);
         if self.fault.is_some() || slots.iter().flatten().any(Result::is_err) {
             return;
         }
-        let fresh =
-            last.iter().flat_map(|step| &step.outputs).filter(|written| written.over.is_none());
+        let fresh = last
+            .iter()
+            .flat_map(|step| &step.outputs)
+            .filter(|written| written.overwrites.is_none());
         let reserved =
-            fresh.map(|written| self.pass.allocate(graph.values[written.value].form.bytes()));
+            fresh.map(|written| self.pass.allocate(graph.values[written.value].spec.bytes()));
         let Ok(reserved) = reserved.collect() else { return };
         (self.reserved, self.submissions) = (reserved, self.pass.submissions());
         for &written in last.iter().flat_map(|step| &step.outputs) {
-            if let Some(old) = written.over.filter(|&old| graph.values[old].is_offered()) {
+            if let Some(old) = written.overwrites.filter(|&old| graph.values[old].is_donated()) {
                 self.capture.publish(old, Contents::Taken);
-                self.heirs.push(written);
+                self.overwriters.push(written);
             }
         }
     }
 
-    fn launch(&mut self, step: &Step, memo: &mut Memo) -> Result<()> {
+    fn launch(&mut self, step: &Step, cache: &mut StepCache) -> Result<()> {
         let (graph, Capture { slots, shifts, .. }) = (self.graph, &mut *self.capture);
         let is_shifted = |view: &&View| view.shift > 0;
         let shifted = Vec::from_iter(step.inputs.iter().filter(is_shifted).map(|view| Layout {
@@ -111,12 +120,13 @@ impl Run<'_, '_> {
                 Err(error) => return Err(error.clone()),
             };
             let value = &graph.values[view.value];
-            let heirs =
+            let overwriters =
                 if value.has_memory() && !value.is_held() { &step.outputs[..] } else { &[] };
-            let output = heirs.iter().position(|written| written.over == Some(view.value));
+            let output =
+                overwriters.iter().position(|written| written.overwrites == Some(view.value));
             inputs.push(Input {
                 source: output.map_or_else(|| source.clone(), Source::Overwritten),
-                dtype: value.form.dtype,
+                dtype: value.spec.dtype,
                 layout: if is_shifted(&view) {
                     shifted.next().expect("one for each")
                 } else {
@@ -126,22 +136,22 @@ impl Run<'_, '_> {
         }
         // No input is given up before the last thing that could fail for some outputs alone.
         let mut fresh = SmallVec::<[_; 4]>::new();
-        for written in step.outputs.iter().filter(|written| written.over.is_none()) {
-            let bytes = graph.values[written.value].form.bytes();
+        for written in step.outputs.iter().filter(|written| written.overwrites.is_none()) {
+            let bytes = graph.values[written.value].spec.bytes();
             fresh.push(self.reserved.pop_front().map_or_else(|| self.pass.allocate(bytes), Ok)?);
         }
         let mut fresh = fresh.into_iter();
-        let target = |written: &Written| {
-            let buffer = match written.over.and_then(|value| slots[value].take()) {
+        let target = |written: &StepOutput| {
+            let buffer = match written.overwrites.and_then(|value| slots[value].take()) {
                 Some(Ok(Source::Buffer(buffer))) => buffer,
                 _ => fresh.next().expect("a buffer for each output"),
             };
-            Target { buffer, output: &graph.values[written.value].form }
+            Target { buffer, output: &graph.values[written.value].spec }
         };
         let mut targets = SmallVec::<[_; 4]>::with_capacity(step.outputs.len());
         step.outputs.iter().map(target).for_each(|target| targets.push(target));
         self.labels.iter_mut().for_each(|labels| labels.push(step.label(graph)));
-        let outcome = self.pass.run_again(&step.kernel, &inputs, &mut targets, memo);
+        let outcome = self.pass.run_again(&step.kernel, &inputs, &mut targets, cache);
         for (written, target) in step.outputs.iter().zip(targets) {
             slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
         }
@@ -154,7 +164,7 @@ impl Run<'_, '_> {
     /// A fault in one input, or one output too large, must not spread to the others by fusion.
     fn recover(&mut self, step: &Step, error: Error) {
         if step.outputs.len() > 1 && step.kernel.last_program().is_some() {
-            return self.launch_apart(step);
+            return self.launch_separately(step);
         }
         step.outputs
             .iter()
@@ -162,7 +172,7 @@ impl Run<'_, '_> {
         self.fault.get_or_insert(error);
     }
 
-    fn launch_apart(&mut self, step: &Step) {
+    fn launch_separately(&mut self, step: &Step) {
         for output in 0..step.outputs.len() {
             let single = step.only(output);
             if let Err(error) = self.launch(&single, &mut None) {
@@ -175,7 +185,8 @@ impl Run<'_, '_> {
 impl Step {
     /// What it takes to compute one output, in a buffer of its own.
     fn only(&self, output: usize) -> Self {
-        let outputs = [Written { over: None, ..self.outputs[output] }].into_iter().collect();
+        let outputs =
+            [StepOutput { overwrites: None, ..self.outputs[output] }].into_iter().collect();
         let single =
             |kernel, inputs| Self { kernel, inputs, outputs, releases: Vec::new(), fuses: false };
         let Some(program) = self.kernel.last_program() else {

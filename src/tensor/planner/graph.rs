@@ -36,26 +36,27 @@ pub(super) struct View {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Value {
     /// For memory from outside, the shape is that of a vector, and is known only if it is not held.
-    pub form: Output,
+    pub spec: Output,
     pub origin: Origin,
-    pub fate: Fate,
+    pub liveness: Liveness,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
     Constant,
-    Addresses,
+    Iota,
     Memory,
     Node(usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
-    /// Only this work can see it.
-    Dropped,
+pub(super) enum Liveness {
+    /// Only this flush can see it.
+    Temporary,
+    /// A tensor outside this flush still refers to it.
     Held,
-    /// An old array of a replacement, which nothing else holds.
-    Offered,
+    /// An old array of a replacement, which nothing else holds. As in JAX, a result may take its buffer.
+    Donated,
     /// A new array of a replacement.
     Replacing,
 }
@@ -68,7 +69,7 @@ impl Graph {
         inputs: &[View],
     ) -> Option<Support> {
         let operands = inputs.iter().map(|view| Operand {
-            dtype: self.values[view.value].form.dtype,
+            dtype: self.values[view.value].spec.dtype,
             layout: &view.layout,
         });
         backend.support(kernel, &operands.collect::<SmallVec<[_; 6]>>())
@@ -126,10 +127,10 @@ impl Value {
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self.fate, Fate::Held | Fate::Replacing)
+        matches!(self.liveness, Liveness::Held | Liveness::Replacing)
     }
 
-    pub fn is_offered(&self) -> bool {
-        self.fate == Fate::Offered
+    pub fn is_donated(&self) -> bool {
+        self.liveness == Liveness::Donated
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::graph::{Fate, Graph, Node, View};
+use super::graph::{Graph, Liveness, Node, View};
 use crate::backend::Limits;
 use crate::ir::{Kernel, Layout};
 
@@ -53,7 +53,7 @@ impl Size {
         let program = node.kernel.last_program().expect("a member is a map");
         self.cost += program.cost();
         let distinct =
-            member.at.compact().count().min(graph.values[node.outputs.start].form.count());
+            member.at.compact().count().min(graph.values[node.outputs.start].spec.count());
         if member.at.count() > distinct {
             self.broadcast_cost += program.cost();
             self.broadcast_count = member.at.count();
@@ -109,12 +109,12 @@ impl Group {
 
     /// The positions of its outputs.
     pub fn count(&self, graph: &Graph) -> usize {
-        graph.values[self.writes[0]].form.count()
+        graph.values[self.writes[0]].spec.count()
     }
 
     /// Whether it writes a new array of a replacement.
     pub fn replaces(&self, graph: &Graph) -> bool {
-        self.writes.iter().any(|&value| graph.values[value].fate == Fate::Replacing)
+        self.writes.iter().any(|&value| graph.values[value].liveness == Liveness::Replacing)
     }
 
     /// Whether its kernel could run programs of these sizes, and store `writes` values.

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::batch::{MAX_PARTS, is_small_map};
-use super::graph::{Fate, Graph, Origin};
+use super::graph::{Graph, Liveness, Origin};
 use super::{Step, memory};
 
 /// At any step, results that were computed ahead of their turn take at most one part in this many of
@@ -23,8 +23,8 @@ pub(super) fn hoist(graph: &Graph, steps: Vec<Step>) -> Vec<Step> {
     let allowance = (memory::peak_bytes(graph, &steps) / PARTS_OF_PEAK).max(NEGLIGIBLE_BYTES);
     let mut places = Vec::from_iter(0..steps.len());
     for (index, step) in steps.iter().enumerate().filter(|(_, step)| is_free(graph, step)) {
-        let forms = step.outputs.iter().map(|written| &graph.values[written.value].form);
-        let bytes: usize = forms.map(|form| form.bytes()).sum();
+        let specs = step.outputs.iter().map(|written| &graph.values[written.value].spec);
+        let bytes: usize = specs.map(|spec| spec.bytes()).sum();
         match leaders.get_mut(&step.kernel) {
             Some(Leader { place, parts })
                 if *parts < MAX_PARTS
@@ -47,5 +47,5 @@ fn is_free(graph: &Graph, step: &Step) -> bool {
     let mut outputs = step.outputs.iter().map(|written| &graph.values[written.value]);
     is_small_map(graph, step)
         && inputs.all(|input| !matches!(input.origin, Origin::Node(_)))
-        && outputs.all(|output| output.fate != Fate::Replacing)
+        && outputs.all(|output| output.liveness != Liveness::Replacing)
 }

@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::graph::{Fate, Graph, Origin, View};
+use super::graph::{Graph, Liveness, Origin, View};
 use super::group::{Expression, Group, Member};
 use crate::backend::Limits;
 use crate::ir::{Kernel, Layout, Reduction};
@@ -162,12 +162,12 @@ impl Inliner<'_> {
         let mut dying: SmallVec<[_; 4]> = node.inputs.iter().map(|view| view.value).collect();
         dying.retain(|&mut value| {
             values[value].has_memory()
-                && values[value].fate == Fate::Dropped
+                && values[value].liveness == Liveness::Temporary
                 && self.needed_until[value] < root
         });
         dying.sort_unstable();
         dying.dedup();
-        let bytes = |value: usize| values[value].form.bytes() as u128;
+        let bytes = |value: usize| values[value].spec.bytes() as u128;
         4 * dying.into_iter().map(bytes).sum::<u128>()
             <= 5 * node.outputs.clone().map(bytes).sum::<u128>()
     }

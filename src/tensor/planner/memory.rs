@@ -1,7 +1,7 @@
 //! When each buffer can serve another value.
 
 use super::Step;
-use super::graph::{Fate, Graph, Value};
+use super::graph::{Graph, Liveness, Value};
 use crate::ir::Kernel;
 
 /// For each value, the last step that reads or writes it.
@@ -24,9 +24,9 @@ pub(super) fn peak_bytes(graph: &Graph, steps: &[Step]) -> usize {
     for (index, step) in steps.iter().enumerate() {
         for written in &step.outputs {
             let value = &graph.values[written.value];
-            live = live.saturating_add(value.form.bytes());
+            live = live.saturating_add(value.spec.bytes());
             if let Some(last_use) = last_uses[written.value].filter(|_| !value.is_held()) {
-                freed[last_use] = value.form.bytes().saturating_add(freed[last_use]);
+                freed[last_use] = value.spec.bytes().saturating_add(freed[last_use]);
             }
         }
         peak = peak.max(live);
@@ -36,7 +36,7 @@ pub(super) fn peak_bytes(graph: &Graph, steps: &[Step]) -> usize {
 }
 
 /// An output takes the buffer of an input that dies there: a map's if each position reads only its own
-/// element of it, and an update's of the array that it updates. An offered value is overwritten only
+/// element of it, and an update's of the array that it updates. A donated value is overwritten only
 /// among the kernels of those kinds that end the plan: once they have their buffers, nothing can fail.
 pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
     let last_uses = last_uses(graph, steps);
@@ -49,25 +49,26 @@ pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
             Kernel::Map(program) => !program.is_table(input),
             _ => input == 0,
         };
-        let is_spare = |&value: &usize| {
+        let is_reusable = |&value: &usize| {
             let own = &graph.values[value];
             let mut views = (0..).zip(&*inputs).filter(|(_, view)| view.value == value);
             own.has_memory()
-                && (own.fate == Fate::Dropped
-                    || own.is_offered() && Some(index) > last_other_kernel)
+                && (own.liveness == Liveness::Temporary
+                    || own.is_donated() && Some(index) > last_other_kernel)
                 && last_uses[value] == Some(index)
                 && views
-                    .all(|(input, view)| view.is_identity(own.form.count()) && reads_in_step(input))
+                    .all(|(input, view)| view.is_identity(own.spec.count()) && reads_in_step(input))
         };
-        let mut spare = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_spare));
+        let mut reusable = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_reusable));
         for written in outputs {
             let own = &graph.values[written.value];
-            // An offered buffer must stay at hand, to be given back if the pass fails.
+            // A donated buffer must stay at hand, to be given back if the pass fails.
             let suits = |old: &Value| {
-                old.form.dtype == own.form.dtype && (own.is_held() || !old.is_offered())
+                old.spec.dtype == own.spec.dtype && (own.is_held() || !old.is_donated())
             };
-            written.over = spare.iter().copied().find(|&value| suits(&graph.values[value]));
-            spare.retain(|&value| Some(value) != written.over);
+            written.overwrites =
+                reusable.iter().copied().find(|&value| suits(&graph.values[value]));
+            reusable.retain(|&value| Some(value) != written.overwrites);
         }
     }
 }

@@ -9,27 +9,27 @@ use crate::backend::{Backend, Limits};
 use crate::ir::Kernel;
 
 /// A map moves up by at most this many kernels, since its outputs take memory from then on.
-const REACH: usize = 8;
+const MAX_DISTANCE: usize = 8;
 
 pub(super) fn merge(graph: &Graph, groups: Vec<Group>, backend: &dyn Backend) -> Vec<Group> {
     let limits = backend.limits();
     let mut merged: Vec<Group> = Vec::new();
     let mut writers = vec![0; graph.values.len()];
     for group in groups {
-        let latest_feeder = group.last.size.reads.iter().map(|&value| writers[value]).max();
-        let earliest = latest_feeder.unwrap_or(0).max(merged.len().saturating_sub(REACH));
-        let host = (earliest..merged.len()).find(|&host| {
-            let is_last = host + 1 == merged.len();
-            gains(graph, &merged[host], &group, is_last)
-                && can_store(graph, &merged[host], &group, backend)
-                && accepts(graph, &merged[host], &group, limits)
+        let latest_producer = group.last.size.reads.iter().map(|&value| writers[value]).max();
+        let earliest = latest_producer.unwrap_or(0).max(merged.len().saturating_sub(MAX_DISTANCE));
+        let target = (earliest..merged.len()).find(|&target| {
+            let is_last = target + 1 == merged.len();
+            gains(graph, &merged[target], &group, is_last)
+                && can_store(graph, &merged[target], &group, backend)
+                && accepts(graph, &merged[target], &group, limits)
         });
-        group.writes.iter().for_each(|&value| writers[value] = host.unwrap_or(merged.len()));
-        match host.map(|host| &mut merged[host]) {
-            Some(host) => {
-                host.last.size = host.last.size.joined(&group.last.size, &host.writes);
-                host.last.members.extend(group.last.members);
-                host.writes.extend(group.writes);
+        group.writes.iter().for_each(|&value| writers[value] = target.unwrap_or(merged.len()));
+        match target.map(|target| &mut merged[target]) {
+            Some(target) => {
+                target.last.size = target.last.size.joined(&group.last.size, &target.writes);
+                target.last.members.extend(group.last.members);
+                target.writes.extend(group.writes);
             }
             None => merged.push(group),
         }
@@ -37,51 +37,56 @@ pub(super) fn merge(graph: &Graph, groups: Vec<Group>, backend: &dyn Backend) ->
     merged
 }
 
-fn gains(graph: &Graph, host: &Group, guest: &Group, is_adjacent: bool) -> bool {
-    let is_fed = guest.last.size.reads.iter().any(|value| host.writes.contains(value));
-    match host.node(graph).kernel {
-        Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, host, guest),
+fn gains(graph: &Graph, target: &Group, map: &Group, is_adjacent: bool) -> bool {
+    let is_fed = map.last.size.reads.iter().any(|value| target.writes.contains(value));
+    match target.node(graph).kernel {
+        Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, target, map),
         Kernel::Reduce { .. } | Kernel::Matmul { .. } => is_fed,
         _ => false,
     }
 }
 
 /// A map stores any dtype, but an epilogue may not store narrow ones.
-fn can_store(graph: &Graph, host: &Group, guest: &Group, backend: &dyn Backend) -> bool {
-    let Node { kernel, inputs, .. } = host.node(graph);
+fn can_store(graph: &Graph, target: &Group, map: &Group, backend: &dyn Backend) -> bool {
+    let Node { kernel, inputs, .. } = target.node(graph);
     matches!(kernel, Kernel::Map(_))
         || graph.support(backend, kernel, inputs).is_some_and(|support| {
-            guest.writes.iter().all(|&value| support.can_write(graph.values[value].form.dtype))
+            map.writes.iter().all(|&value| support.can_write(graph.values[value].spec.dtype))
         })
 }
 
-fn accepts(graph: &Graph, host: &Group, guest: &Group, limits: Limits) -> bool {
-    let (node, count) = (host.node(graph), host.count(graph));
+fn accepts(graph: &Graph, target: &Group, map: &Group, limits: Limits) -> bool {
+    let (node, count) = (target.node(graph), target.count(graph));
     // Replacements stay apart, at the end of the plan, where they may overwrite what they replace.
-    if guest.node(graph).fusable_program().is_none()
+    if map.node(graph).fusable_program().is_none()
         || !node.fuses
-        || guest.count(graph) != count
-        || guest.replaces(graph) != host.replaces(graph)
+        || map.count(graph) != count
+        || map.replaces(graph) != target.replaces(graph)
     {
         return false;
     }
-    let reads_own_position = guest.last.members.iter().all(|member| {
+    let reads_own_position = map.last.members.iter().all(|member| {
         let program = graph.nodes[member.node].fusable_program().expect("a member is a map");
         let mut fed =
-            (0..).zip(&member.inputs).filter(|(_, view)| host.writes.contains(&view.value));
+            (0..).zip(&member.inputs).filter(|(_, view)| target.writes.contains(&view.value));
         fed.all(|(index, view)| view.is_identity(count) && !program.is_table(index))
     });
     reads_own_position && {
-        let last = host.last.size.joined(&guest.last.size, &host.writes);
-        host.fits(graph, [&host.terms.size, &last], host.writes.len() + guest.writes.len(), limits)
+        let last = target.last.size.joined(&map.last.size, &target.writes);
+        target.fits(
+            graph,
+            [&target.terms.size, &last],
+            target.writes.len() + map.writes.len(),
+            limits,
+        )
     }
 }
 
-fn share_a_large_input(graph: &Graph, host: &Group, guest: &Group) -> bool {
+fn share_a_large_input(graph: &Graph, target: &Group, map: &Group) -> bool {
     fn views(group: &Group) -> impl Iterator<Item = &View> {
         group.last.members.iter().flat_map(|member| &member.inputs)
     }
     let mut large =
-        views(guest).filter(|view| graph.values[view.value].has_memory() && view.is_large());
-    large.any(|view| views(host).any(|theirs| theirs == view))
+        views(map).filter(|view| graph.values[view.value].has_memory() && view.is_large());
+    large.any(|view| views(target).any(|theirs| theirs == view))
 }

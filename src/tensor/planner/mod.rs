@@ -1,13 +1,14 @@
 //! Turns the jobs of one flush into kernels, and runs them.
 //!
-//! `capture` parts the jobs' structure, a graph, from their run-time values. A graph that is not in
-//! the `cache` passes through `repeats`, `inline`, `merge`, `casts`, `hoist`, `memory` and `batch` to
-//! become a plan, which `execute` follows.
+//! `capture` separates the jobs' structure, a graph, from their run-time values. A graph that is not in
+//! the `cache` passes through `cse`, `inline`, `merge`, `casts`, `hoist`, `memory` and `batch` to
+//! become a plan, which `execute` runs.
 
 mod batch;
 mod cache;
 mod capture;
 mod casts;
+mod cse;
 mod describe;
 mod execute;
 mod graph;
@@ -16,7 +17,6 @@ mod hoist;
 mod inline;
 mod memory;
 mod merge;
-mod repeats;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -27,11 +27,11 @@ use smallvec::SmallVec;
 
 pub(super) use self::cache::Plans;
 use self::capture::Capture;
+use self::cse::Duplicates;
 use self::graph::{Graph, View};
-use self::repeats::Repeats;
 use super::pending::{self, Job};
 use super::{Array, Device, profile};
-use crate::backend::{Backend, Memo, Pass};
+use crate::backend::{Backend, Pass, StepCache};
 use crate::ir::Kernel;
 use crate::{Error, Result};
 
@@ -69,8 +69,8 @@ pub(crate) struct Fallback {
 
 impl Fallback {
     /// Lets this thread's next flush treat the two as a [`Replacement`], if it computes the new ones.
-    pub fn offer(self: &Arc<Self>) {
-        pending::offer(self);
+    pub fn donate(self: &Arc<Self>) {
+        pending::donate(self);
     }
 }
 
@@ -79,9 +79,9 @@ struct Plan {
     graph: Graph,
     steps: Vec<Step>,
     /// One for each step.
-    memos: Vec<Memo>,
-    repeats: Repeats,
-    /// The first step that overwrites an offered value. All from there on [`Kernel::can_overwrite`].
+    caches: Vec<StepCache>,
+    duplicates: Duplicates,
+    /// The first step that overwrites a donated value. All from there on [`Kernel::can_overwrite`].
     commit: Option<usize>,
 }
 
@@ -89,23 +89,23 @@ struct Plan {
 struct Step {
     kernel: Kernel,
     inputs: Vec<View>,
-    outputs: SmallVec<[Written; 3]>,
+    outputs: SmallVec<[StepOutput; 3]>,
     /// The values that no later step reads.
     releases: Vec<usize>,
     fuses: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Written {
+struct StepOutput {
     value: usize,
     /// The input whose buffer it takes.
-    over: Option<usize>,
+    overwrites: Option<usize>,
 }
 
 impl Plan {
     fn new(capture: &Capture, backend: &dyn Backend) -> Self {
         let recorded = capture.graph();
-        let (mut graph, repeats) = repeats::remove(&recorded, &capture.slots);
+        let (mut graph, duplicates) = cse::remove_duplicates(&recorded, &capture.slots);
         casts::absorb_widening(&mut graph, backend);
         let (graph, limits) = (&graph, backend.limits());
         let groups = merge::merge(graph, inline::inline(graph, limits), backend);
@@ -115,9 +115,9 @@ impl Plan {
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
-        let commit = steps.iter().position(|step| step.overwrites_offered(graph));
-        let memos = steps.iter().map(|_| None).collect();
-        Self { graph: recorded, steps, memos, repeats, commit }
+        let commit = steps.iter().position(|step| step.overwrites_donated(graph));
+        let caches = steps.iter().map(|_| None).collect();
+        Self { graph: recorded, steps, caches, duplicates, commit }
     }
 
     fn stores(&self, value: usize) -> bool {
@@ -127,7 +127,7 @@ impl Plan {
     /// Whether it is right for a capture that has its key.
     fn suits(&self, capture: &Capture) -> bool {
         capture.kernels().eq(self.graph.nodes.iter().map(|node| &node.kernel))
-            && self.repeats.hold_for(&capture.slots)
+            && self.duplicates.hold_for(&capture.slots)
     }
 }
 
@@ -144,11 +144,11 @@ impl Step {
     }
 
     fn overwritten(&self) -> impl Iterator<Item = usize> {
-        self.outputs.iter().filter_map(|written| written.over)
+        self.outputs.iter().filter_map(|written| written.overwrites)
     }
 
-    fn overwrites_offered(&self, graph: &Graph) -> bool {
-        self.overwritten().any(|value| graph.values[value].is_offered())
+    fn overwrites_donated(&self, graph: &Graph) -> bool {
+        self.overwritten().any(|value| graph.values[value].is_donated())
     }
 }
 
@@ -159,15 +159,15 @@ pub(super) fn run(
     pass: &mut dyn Pass,
     plans: &mut Plans,
     jobs: &[Arc<Job>],
-    offers: (Replacement, &[Arc<Fallback>]),
+    donations: (Replacement, &[Arc<Fallback>]),
 ) -> Option<Error> {
-    let mut capture = Capture::new(jobs, offers);
+    let mut capture = Capture::new(jobs, donations);
     let plan = plans.get_or_make(&mut capture, |capture| {
         device.note_plan();
         Plan::new(capture, device.backend())
     });
     let labels = profile::is_running(device).then(Vec::new);
-    let (fault, labels) = execute::follow(plan, &mut capture, pass, labels);
+    let (fault, labels) = execute::execute(plan, &mut capture, pass, labels);
     if let Some(labels) = labels {
         profile::note(device, &plan.describe(&plan.graph), &labels, &pass.timings());
     }

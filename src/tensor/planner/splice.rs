@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::graph::{Graph, Value, View};
 use super::group::{Group, Member};
-use super::{Step, Written};
+use super::{Step, StepOutput};
 use crate::ir::{DType, Instruction, Kernel, Layout, Op, Program};
 
 pub(super) fn steps(graph: &Graph, groups: &[Group]) -> Vec<Step> {
@@ -44,7 +44,7 @@ fn step(graph: &Graph, group: &Group, needed: &[usize]) -> Step {
         if matches!(kernel, Kernel::Map(_)) {
             inputs.clear();
         } else {
-            let result = splicer.emit(Op::Result, graph.values[group.writes[0]].form.dtype);
+            let result = splicer.emit(Op::Result, graph.values[group.writes[0]].spec.dtype);
             splicer.computed.insert(whole(group.writes[0]), result);
         }
         group.last.members.iter().for_each(|member| splicer.add(member));
@@ -56,7 +56,7 @@ fn step(graph: &Graph, group: &Group, needed: &[usize]) -> Step {
     if kernel.has_optional_outputs() && needed == &outputs[..1] {
         outputs = needed;
     }
-    let outputs = outputs.iter().map(|&value| Written { value, over: None }).collect();
+    let outputs = outputs.iter().map(|&value| StepOutput { value, overwrites: None }).collect();
     Step { kernel, inputs, outputs, releases: Vec::new(), fuses: node.fuses }
 }
 
@@ -112,7 +112,7 @@ impl<'a> Splicer<'a> {
 
     /// The value of `view`, as an op that ran by itself would get it from memory.
     fn operand(&mut self, view: &View, operand: usize, is_repeated: bool) -> usize {
-        let dtype = self.graph.values[view.value].form.dtype;
+        let dtype = self.graph.values[view.value].spec.dtype;
         let (source, is_open) = match (self.computed.get(view), self.loaded.get(view)) {
             (Some(&computed), _) => (computed, true),
             (None, Some(&loaded)) => (loaded, is_repeated),

@@ -11,7 +11,7 @@ use super::pipeline_cache;
 use super::stream::Stream;
 use crate::Result;
 use crate::backend::gpu::shader::{Shader, Uniform};
-use crate::backend::{Input, Memo, Target};
+use crate::backend::{Input, StepCache, Target};
 use crate::ir::{EntryPoint, MAX_WORKGROUPS};
 
 pub struct Encoder<'a> {
@@ -86,15 +86,16 @@ impl<'a> Encoder<'a> {
         device.guarded(bind).map(|bind_group| (pipeline, bind_group))
     }
 
-    /// Repeats the dispatches in `memo` if they still apply. Otherwise it runs `launch`, and caches its own.
+    /// Repeats the dispatches in `cache` if they still apply. Otherwise it runs `launch`, and caches its own.
     pub fn cached(
         &mut self,
         (inputs, targets): (&[Input], &[Target]),
-        memo: &mut Memo,
+        cache: &mut StepCache,
         launch: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let call = Call::new(inputs, targets, self.stream.state.pipelines.evictions);
-        if let Some(cached) = memo.as_mut().and_then(|memo| memo.downcast_mut::<CachedDispatches>())
+        if let Some(cached) =
+            cache.as_mut().and_then(|cache| cache.downcast_mut::<CachedDispatches>())
             && cached.applies_to(&call)
         {
             self.stream.context.device.alive()?;
@@ -103,7 +104,7 @@ impl<'a> Encoder<'a> {
         self.recorder = Some(Recorder::new(&call));
         let outcome = launch(self);
         if let (Some(recorder), Ok(())) = (self.recorder.take(), &outcome) {
-            *memo = Some(Box::new(recorder.cached));
+            *cache = Some(Box::new(recorder.cached));
         }
         outcome
     }

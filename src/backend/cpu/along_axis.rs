@@ -9,9 +9,9 @@ use crate::Result;
 use crate::backend::Input;
 use crate::ir::{Lines, Reducer, Spacing};
 
-/// The most lines that advance together, so that those adjacent in memory share cache lines,
+/// The most rows that advance together, so that those adjacent in memory share cache lines,
 const MAX_BUNDLE: usize = 32;
-/// and the most totals that they may hold, unless one line needs more.
+/// and the most totals that they may hold, unless one row needs more.
 const MAX_TOTALS: usize = 1 << 21;
 
 pub(super) fn scan<T: Term>(
@@ -21,9 +21,9 @@ pub(super) fn scan<T: Term>(
     input: &Input,
     output: &mut [u8],
 ) -> Result<()> {
-    let (lines, value) = (Lines::new(axis, &[input.layout]), reader::<T>(input));
+    let (rows, value) = (Lines::new(axis, &[input.layout]), reader::<T>(input));
     let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
-    accumulate::<T>(cpu, &lines, input.layout.shape[axis], identity, output, |starts, totals| {
+    accumulate::<T>(cpu, &rows, input.layout.shape[axis], identity, output, |starts, totals| {
         let mut running = [identity; MAX_BUNDLE];
         for (place, totals) in (0..).zip(totals.chunks_mut(starts.len())) {
             for ((total, running), start) in totals.iter_mut().zip(&mut running).zip(starts) {
@@ -44,12 +44,12 @@ pub(super) fn scatter<T: Term>(
     let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
     let shape = &values.layout.shape;
     let spread = positions.layout.expand(shape);
-    let lines = Lines::new(axis, &[values.layout, &spread]);
+    let rows = Lines::new(axis, &[values.layout, &spread]);
     let (value, position) = (reader::<T>(values), reader::<i32>(positions));
     let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
     accumulate::<T>(
         cpu,
-        &lines,
+        &rows,
         shape[axis],
         T::Total::identity(reducer, values.dtype),
         output,
@@ -73,10 +73,10 @@ pub(super) fn fold<T: Term>(
     output: &mut [u8],
 ) -> Result<()> {
     let (layout, last) = (input.layout, input.layout.shape.len() - 1);
-    let (lines, value) = (Lines::new(axis, &[&layout.without(last)]), reader::<T>(input));
+    let (rows, value) = (Lines::new(axis, &[&layout.without(last)]), reader::<T>(input));
     let (windows, taps) = (layout.shape[axis], layout.shape[last]);
     let zero = T::Total::identity(Reducer::Sum, input.dtype);
-    accumulate::<T>(cpu, &lines, windows * taps, zero, output, |starts, totals| {
+    accumulate::<T>(cpu, &rows, windows * taps, zero, output, |starts, totals| {
         for (tap, window) in (0..taps).flat_map(|tap| (0..windows).map(move |window| (tap, window)))
         {
             let place = window * spacing.step + tap * spacing.dilation;
@@ -95,29 +95,28 @@ fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
     move |distance| data[offset.wrapping_add_signed(distance)]
 }
 
-/// Fills the output one bundle of lines at a time. `work` gets where each line starts in each view,
-/// and totals `[place, line]` that begin as `identity`. It reads `terms` values a line.
+/// Fills the output one bundle of rows at a time. `work` gets where each row starts in each view,
+/// and totals `[place, row]` that begin as `identity`. It reads `terms` values a row.
 fn accumulate<T: Term>(
     cpu: &Cpu,
-    lines: &Lines,
+    rows: &Lines,
     terms: usize,
     identity: T::Total,
     output: &mut [u8],
     work: impl Fn(&[[isize; 2]], &mut [T::Total]) + Sync,
 ) -> Result<()> {
-    let (output, inner) = (cast_slice_mut::<_, T>(output), lines.inner);
-    let size = output.len() / lines.count();
+    let (output, inner) = (cast_slice_mut::<_, T>(output), rows.inner);
+    let size = output.len() / rows.count();
     let bundle = (MAX_TOTALS / size).clamp(1, MAX_BUNDLE);
     let per_task = (TASK / size.max(terms)).max(bundle).next_multiple_of(inner);
-    let last_view = lines.starts.strides.len() - 1;
+    let last_view = rows.starts.strides.len() - 1;
     try_for_each_task(output.chunks_mut(per_task * size), |task, output| {
         let (count, mut starts) = (output.len() / size, Vec::new());
         let mut scratch = cpu.scratch(bundle.min(count) * size, identity)?;
         for first in (0..count).step_by(bundle) {
             let members = first..count.min(first + bundle);
-            let start = |line| {
-                [0, last_view].map(|view| lines.starts.distance(view, task * per_task + line))
-            };
+            let start =
+                |row| [0, last_view].map(|view| rows.starts.distance(view, task * per_task + row));
             starts.splice(.., members.clone().map(start));
             let totals = &mut scratch[..starts.len() * size];
             if first > 0 {
@@ -129,7 +128,7 @@ fn accumulate<T: Term>(
             targets
                 .iter_mut()
                 .zip(members)
-                .for_each(|(target, line)| *target = line / inner * size * inner + line % inner);
+                .for_each(|(target, row)| *target = row / inner * size * inner + row % inner);
             for (place, totals) in totals.chunks(starts.len()).enumerate() {
                 totals
                     .iter()

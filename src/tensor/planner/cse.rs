@@ -1,26 +1,26 @@
-//! Computes only once what was recorded twice.
+//! Common subexpression elimination: computes only once what was recorded twice.
 
 use rustc_hash::FxHashMap;
 
 use super::capture::Slot;
-use super::graph::{Fate, Graph, Origin, View};
+use super::graph::{Graph, Liveness, Origin, View};
 use crate::backend::Source;
 use crate::ir::{Kernel, Scalar};
 
-/// A large value stays in memory for a repeat only this many kernels, other than maps, beyond its
+/// A large value stays in memory for a duplicate only this many kernels, other than maps, beyond its
 /// last reader. A program that computes something again may be doing so to save memory.
-const REACH: usize = 4;
+const MAX_DISTANCE: usize = 4;
 const SMALL_BYTES: usize = 1 << 16;
 
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(super) struct Duplicates {
     /// Each held value that a node computes, and the value that stands for it.
-    pub deliveries: Vec<(usize, usize)>,
+    pub results: Vec<(usize, usize)>,
     /// Constants are run-time values, so a plan that took these pairs to be equal must check again.
     equal_constants: Vec<[usize; 2]>,
 }
 
-impl Repeats {
+impl Duplicates {
     pub fn hold_for(&self, slots: &[Slot]) -> bool {
         self.equal_constants.iter().all(|&[a, b]| constant(&slots[a]) == constant(&slots[b]))
     }
@@ -30,9 +30,9 @@ fn constant(slot: &Slot) -> Option<Scalar> {
     if let Some(Ok(Source::Constant(value))) = slot { Some(*value) } else { None }
 }
 
-/// The graph in which no node reads a repeat, and none is held.
-pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
-    let (mut pruned, mut repeats) = (graph.clone(), Repeats::default());
+/// The graph in which no node reads a duplicate, and none is held.
+pub(super) fn remove_duplicates(graph: &Graph, slots: &[Slot]) -> (Graph, Duplicates) {
+    let (mut pruned, mut duplicates) = (graph.clone(), Duplicates::default());
     let mut originals = Vec::from_iter(0..graph.values.len());
     let (mut first_nodes, mut first_without_memory) = (FxHashMap::default(), FxHashMap::default());
     let mut lifetimes = Lifetimes::new(graph);
@@ -41,17 +41,17 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         let by_contents = |view: &View| {
             let mut view = view.clone();
             if !graph.values[view.value].has_memory() {
-                let contents = (graph.values[view.value].form.dtype, constant(&slots[view.value]));
+                let contents = (graph.values[view.value].spec.dtype, constant(&slots[view.value]));
                 view.value = *first_without_memory.entry(contents).or_insert(view.value);
             }
             view
         };
         let inputs = Vec::from_iter(pruned.nodes[index].inputs.iter().map(by_contents));
-        let forms =
-            Vec::from_iter(graph.values[node.outputs.clone()].iter().map(|value| &value.form));
+        let specs =
+            Vec::from_iter(graph.values[node.outputs.clone()].iter().map(|value| &value.spec));
         let mut first = node;
         if node.fuses && !node.is_replay {
-            let known = first_nodes.entry((&node.kernel, inputs, forms)).or_insert(index);
+            let known = first_nodes.entry((&node.kernel, inputs, specs)).or_insert(index);
             if !graph.nodes[*known]
                 .outputs
                 .clone()
@@ -63,20 +63,20 @@ pub(super) fn remove(graph: &Graph, slots: &[Slot]) -> (Graph, Repeats) {
         }
         for (own, theirs) in node.inputs.iter().zip(&first.inputs) {
             if own.value != theirs.value && graph.values[own.value].origin == Origin::Constant {
-                repeats.equal_constants.push([own.value, theirs.value]);
+                duplicates.equal_constants.push([own.value, theirs.value]);
             }
         }
         for (own, original) in node.outputs.clone().zip(first.outputs.clone()) {
             originals[own] = original;
             lifetimes.ends[original] = lifetimes.ends[original].max(lifetimes.ends[own]);
             if graph.values[own].is_held() {
-                pruned.values[own].fate = Fate::Dropped;
-                pruned.values[original].fate = graph.values[own].fate;
-                repeats.deliveries.push((own, original));
+                pruned.values[own].liveness = Liveness::Temporary;
+                pruned.values[original].liveness = graph.values[own].liveness;
+                duplicates.results.push((own, original));
             }
         }
     }
-    (pruned, repeats)
+    (pruned, duplicates)
 }
 
 /// Times count the kernels other than maps.
@@ -104,7 +104,7 @@ impl Lifetimes {
     fn may_last(&self, graph: &Graph, value: usize, until_node: usize) -> bool {
         let own = &graph.values[value];
         own.is_held()
-            || own.form.bytes() <= SMALL_BYTES
-            || self.of_nodes[until_node] <= self.ends[value] + REACH
+            || own.spec.bytes() <= SMALL_BYTES
+            || self.of_nodes[until_node] <= self.ends[value] + MAX_DISTANCE
     }
 }
