@@ -22,7 +22,7 @@ pub(super) mod testing;
 
 use smallvec::SmallVec;
 
-use self::common::{Epilogue, Folding};
+use self::common::{Accumulation, Epilogue};
 pub(super) use self::support::support;
 use super::runtime::{Encoder, gpu_buffer};
 use crate::Result;
@@ -44,10 +44,16 @@ pub(super) fn encode(
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
-            let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype))
+            let accumulation = Accumulation::new(reducer, dtype, reducer.accumulator(dtype))
                 .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
-            reduce::encode(encoder, folding, (reduction, first.count()), (terms, own), epilogue)?
+            reduce::encode(
+                encoder,
+                accumulation,
+                (reduction, first.count()),
+                (terms, own),
+                epilogue,
+            )?
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
@@ -65,7 +71,7 @@ pub(super) fn encode(
         }
         Kernel::Scan { reducer, axis } => scan::encode(
             encoder,
-            Folding::new(reducer, dtype, dtype),
+            Accumulation::new(reducer, dtype, dtype),
             axis,
             inputs[0].view(),
             output,

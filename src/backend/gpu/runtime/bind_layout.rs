@@ -21,8 +21,8 @@ impl BindLayout {
     pub fn custom(device: &wgpu::Device, entry: &EntryPoint) -> Self {
         let mut bindings =
             Vec::from_iter(entry.inputs.iter().chain(&entry.outputs).map(|array| array.binding));
-        let spare = || (0..).find(|binding| !bindings.contains(binding));
-        bindings.insert(0, entry.uniform_binding.or_else(spare).expect("a number is left"));
+        let unused = || (0..).find(|binding| !bindings.contains(binding));
+        bindings.insert(0, entry.uniform_binding.or_else(unused).expect("a number is left"));
         Self::new(device, bindings, entry.inputs.len())
     }
 

@@ -6,19 +6,19 @@ const THREADS = 256u;
 const MAX_AXES = 32u;
 
 struct Invocation {
-    @builtin(workgroup_id) group: vec3u,
-    @builtin(num_workgroups) groups: vec3u,
+    @builtin(workgroup_id) workgroup_id: vec3u,
+    @builtin(num_workgroups) workgroups: vec3u,
     @builtin(local_invocation_index) thread: u32,
 }
 
 // Workgroups are launched in rows, since one dimension holds only 65,535. The last row may have
 // more than were asked for.
-fn group_index(invocation: Invocation) -> u32 {
-    return invocation.group.y * invocation.groups.x + invocation.group.x;
+fn workgroup_index(invocation: Invocation) -> u32 {
+    return invocation.workgroup_id.y * invocation.workgroups.x + invocation.workgroup_id.x;
 }
 
 fn global_index(invocation: Invocation) -> u32 {
-    return group_index(invocation) * THREADS + invocation.thread;
+    return workgroup_index(invocation) * THREADS + invocation.thread;
 }
 
 fn div_ceil(a: u32, b: u32) -> u32 {

@@ -8,7 +8,7 @@ pub fn stored_type(dtype: DType) -> String {
 }
 
 /// Four elements, as an array that [`read`] and [`write`] take.
-pub fn quad_type(dtype: DType) -> String {
+pub fn vec4_type(dtype: DType) -> String {
     match dtype.size() {
         1 => "array<u32, 1>".into(),
         2 => "vec2u".into(),
@@ -68,6 +68,6 @@ pub fn literal(value: Scalar, dtype: DType) -> String {
 }
 
 /// Whether steps of these `strides` from `offset` stay on boundaries of four elements.
-pub fn quad_aligned<'a>(offset: usize, strides: impl IntoIterator<Item = &'a isize>) -> bool {
+pub fn vec4_aligned<'a>(offset: usize, strides: impl IntoIterator<Item = &'a isize>) -> bool {
     offset.is_multiple_of(4) && strides.into_iter().all(|stride| stride % 4 == 0)
 }

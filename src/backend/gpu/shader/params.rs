@@ -100,7 +100,7 @@ vectors! {
     [usize; 2] as "vec2u" [2] = |sizes| sizes.map(|size| size as u32);
     Strided as "vec4u" [4] = |own| own.0;
     Axes as "array<vec4u, MAX_AXES>" [4] = |axes| axes.0.iter().flat_map(|axis| axis.0);
-    ProgramWords as "array<vec4u, WORD_QUADS>" [4] = |own| &own.0;
+    ProgramWords as "array<vec4u, WORD_VEC4S>" [4] = |own| &own.0;
 }
 
 /// Of structs or of [`Strided`].
@@ -178,7 +178,7 @@ mod tests {
             a: 1, long: 2, b: f32::from_bits(3), inner: inner(4), c: 7, inners: [8, 11].map(inner).into_iter().collect(),
             d: 14, view: Strided::new(15, []), e: 16, words: ProgramWords(vec![17, 0, 0, 0]), axes: (&Walk::new(&[18], [])).into(),
         };
-        let mut wgsl = "const WORD_QUADS = 1; const MAX_AXES = 1;".to_string();
+        let mut wgsl = "const WORD_VEC4S = 1; const MAX_AXES = 1;".to_string();
         Outer::declare(&mut wgsl);
         wgsl += "@group(0) @binding(0) var<uniform> params: Outer;";
         let module = naga::front::wgsl::parse_str(&wgsl).unwrap();

@@ -7,32 +7,32 @@ use crate::ir::Kernel;
 
 params! {
     struct Part {
-        first_group: usize,
-        first_quad: usize,
+        first_workgroup: usize,
+        first_vec4: usize,
         count: usize,
     }
 
     struct Params {
         first_output: usize,
-        groups: usize,
+        workgroups: usize,
         parts: Array<Part> [PARTS],
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Peaks {
+struct Amax {
     parts: usize,
 }
 
-impl Shader for Peaks {
-    const NAME: &str = "peaks";
+impl Shader for Amax {
+    const NAME: &str = "amax";
     type Params = Params;
 
     fn source(&self) -> Source {
         let for_each_part = |code: &str| {
             String::from_iter((0..self.parts).map(|part| code.replace("INDEX", &part.to_string())))
         };
-        let cases = for_each_part("case INDEXu { return peak_in_INDEX(span); }\n");
+        let cases = for_each_part("case INDEXu { return amax_in_INDEX(span); }\n");
         Source::new()
             .constant("PARTS", self.parts)
             .constant("SPAN", Kernel::AMAX_SPAN)
@@ -44,14 +44,20 @@ impl Shader for Peaks {
 pub(super) fn encode(encoder: &mut Encoder, inputs: &[Input], output: &GpuBuffer) {
     let mut first_output = 0;
     for parts in inputs.chunks(encoder.capabilities().usable_bindings() - 1) {
-        let mut params = Params { first_output, groups: 0, parts: Array::new() };
+        let mut params = Params { first_output, workgroups: 0, parts: Array::new() };
         for part in parts {
-            let (first_quad, count) = (part.layout.offset / 4, part.layout.count());
-            params.parts.push(Part { first_group: params.groups, first_quad, count });
-            params.groups += count.div_ceil(Kernel::AMAX_SPAN);
+            let (first_vec4, count) = (part.layout.offset / 4, part.layout.count());
+            params.parts.push(Part { first_workgroup: params.workgroups, first_vec4, count });
+            params.workgroups += count.div_ceil(Kernel::AMAX_SPAN);
         }
         let buffers = Vec::from_iter(parts.iter().map(Input::gpu_buffer));
-        encoder.dispatch(Peaks { parts: parts.len() }, &buffers, &[output], &params, params.groups);
-        first_output += params.groups;
+        encoder.dispatch(
+            Amax { parts: parts.len() },
+            &buffers,
+            &[output],
+            &params,
+            params.workgroups,
+        );
+        first_output += params.workgroups;
     }
 }

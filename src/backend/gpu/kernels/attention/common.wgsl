@@ -1,5 +1,5 @@
-// Part of every attention kernel. A workgroup owns OWN positions of one head, queries or keys, and
-// steps through those of the other side. The inputs and the results are DTYPE.
+// Part of every attention kernel. A workgroup owns OWN positions of one head, queries or keys. It
+// streams through those of the other side, STREAMED a step. The inputs and the results are DTYPE.
 
 const QUERIES = 0u;
 const KEYS = 1u;
@@ -7,18 +7,18 @@ const VALUES = 2u;
 const GRAD = 3u;
 const STATS = 4u;
 
-alias Quad = quad_DTYPE;
-fn widened(quad: Quad) -> vec4f { return unpack_quad_DTYPE(quad); }
-fn narrowed(values: vec4f) -> Quad { return round_quad_DTYPE(values); }
+alias Vec4 = vec4_DTYPE;
+fn widened(vector: Vec4) -> vec4f { return unpack_vec4_DTYPE(vector); }
+fn narrowed(values: vec4f) -> Vec4 { return round_vec4_DTYPE(values); }
 
-@group(0) @binding(1) var<storage, read> queries: array<Quad>;
-@group(0) @binding(2) var<storage, read> keys: array<Quad>;
-@group(0) @binding(3) var<storage, read> values: array<Quad>;
+@group(0) @binding(1) var<storage, read> queries: array<Vec4>;
+@group(0) @binding(2) var<storage, read> keys: array<Vec4>;
+@group(0) @binding(3) var<storage, read> values: array<Vec4>;
 @if(IS_BACKWARD) {
-    @group(0) @binding(4) var<storage, read> grad: array<Quad>;
+    @group(0) @binding(4) var<storage, read> grad: array<Vec4>;
     @group(0) @binding(5) var<storage, read> stats: array<vec4f>;
 
-    // Past the last query, that one's.
+    // `query` is clamped to the last.
     fn stats_of(head: u32, query: u32) -> vec4f {
         return stats[dot(params.views[STATS], vec4u(1u, batch, head, min(query, params.queries - 1u)))];
     }
@@ -33,7 +33,7 @@ const LOWEST = -0x1.fffffep127f;
 var<private> thread: u32;
 var<private> batch: u32;
 
-struct Place {
+struct Origin {
     head: u32,
     first: u32,
 }
@@ -43,18 +43,18 @@ struct Rows {
     input: u32,
     start: u32,
     count: u32,
-    quads: u32,
+    vec4s: u32,
 }
 
 fn rows_of(input: u32, head: u32, first: u32) -> Rows {
     let positions = select(params.queries, params.keys, input == KEYS || input == VALUES);
-    let quads = select(params.value_quads, params.key_quads, input <= KEYS);
-    return Rows(input, dot(params.views[input], vec4u(1u, batch, head, first)), positions - first, quads);
+    let vec4s = select(params.value_vec4s, params.key_vec4s, input <= KEYS);
+    return Rows(input, dot(params.views[input], vec4u(1u, batch, head, first)), positions - first, vec4s);
 }
 
-// Past the last row or column, that one's quad.
-fn load_nearest(rows: Rows, row: u32, quad: u32) -> Quad {
-    let at = rows.start + min(row, rows.count - 1u) * params.views[rows.input].w + min(quad, rows.quads - 1u);
+// `row` and `vector` are clamped to the last.
+fn load_nearest(rows: Rows, row: u32, vector: u32) -> Vec4 {
+    let at = rows.start + min(row, rows.count - 1u) * params.views[rows.input].w + min(vector, rows.vec4s - 1u);
     switch rows.input {
         case QUERIES: { return queries[at]; }
         case KEYS: { return keys[at]; }
@@ -65,20 +65,20 @@ fn load_nearest(rows: Rows, row: u32, quad: u32) -> Quad {
     }
 }
 
-fn sees(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
+fn is_visible(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
     let inside = (query < vec4u(params.queries)) & (key < vec4u(params.keys));
-    var seen = inside & (key <= query + params.causal_offset);
+    var visible = inside & (key <= query + params.causal_offset);
     @if(HAS_MASK) {
         let view = params.views[MASK];
         let within = select(vec4u(), query * view.w + key * params.mask_key_stride, inside);
         let at = dot(view.xyz, vec3u(1u, batch, head)) + within;
-        seen &= vec4u(mask[at.x], mask[at.y], mask[at.z], mask[at.w]) != vec4u();
+        visible &= vec4u(mask[at.x], mask[at.y], mask[at.z], mask[at.w]) != vec4u();
     }
-    return seen;
+    return visible;
 }
 
-// What turns a query's exponentials into weights: 0 if it sees no key.
-fn share_of(total: f32) -> f32 {
+// The factor that normalises a query's exponentials: 0 if it sees no key.
+fn reciprocal_or_zero(total: f32) -> f32 {
     return select(1.0 / total, 0.0, magnitude_bits(total) == 0u);
 }
 
@@ -86,13 +86,13 @@ fn share_of(total: f32) -> f32 {
 struct Extent {
     positions: u32,
     heads: u32,
-    quads: u32,
+    vec4s: u32,
 }
 
-const NOWHERE = 0xffffffffu;
+const OUT_OF_RANGE = 0xffffffffu;
 
-// Where a quad of a result belongs, if anywhere.
-fn address_of(extent: Extent, head: u32, position: u32, quad: u32) -> u32 {
-    let at = ((batch * extent.positions + position) * extent.heads + head) * extent.quads + quad;
-    return select(NOWHERE, at, (position < extent.positions) & (quad < extent.quads));
+// Where a vec4 of a result belongs, if anywhere.
+fn address_of(extent: Extent, head: u32, position: u32, vector: u32) -> u32 {
+    let at = ((batch * extent.positions + position) * extent.heads + head) * extent.vec4s + vector;
+    return select(OUT_OF_RANGE, at, (position < extent.positions) & (vector < extent.vec4s));
 }

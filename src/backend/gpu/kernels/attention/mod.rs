@@ -18,7 +18,7 @@ pub(super) fn encode(
 ) -> Result<()> {
     let problem = Problem::new(attention, inputs, outputs);
     match tensor_core::choose(&problem, encoder.capabilities()) {
-        Some(cores) if tensor_core::is_trusted(encoder, cores)? => {
+        Some(cores) if tensor_core::passes_self_test(encoder, cores)? => {
             tensor_core::encode(encoder, &problem, cores)?
         }
         _ => tiled::encode(encoder, &problem),

@@ -14,11 +14,11 @@ params! {
         batches: usize,
         heads: usize,
         /// The query heads that share a head of keys.
-        group: usize,
+        group_size: usize,
         queries: usize,
         keys: usize,
-        key_quads: usize,
-        value_quads: usize,
+        key_vec4s: usize,
+        value_vec4s: usize,
         causal_offset: usize,
         /// This dispatch's range of the work: steps in f32, and workgroups on tensor cores.
         first: usize,
@@ -67,7 +67,7 @@ impl<'a> Problem<'a> {
         }
     }
 
-    pub fn group(&self) -> usize {
+    pub fn group_size(&self) -> usize {
         self.heads / self.key_heads
     }
 
@@ -75,14 +75,14 @@ impl<'a> Problem<'a> {
         self.key_size.max(self.value_size).div_ceil(width)
     }
 
-    /// The workgroups that own `own` positions each, and the steps of `others` that each takes.
-    pub fn grid(&self, own: usize, others: usize) -> (usize, usize) {
+    /// The number of workgroups, if each owns `own` positions, and their steps of `streamed` positions.
+    pub fn grid(&self, own: usize, streamed: usize) -> (usize, usize) {
         let (tiles, steps) = match self.attention.pass {
             AttentionPass::BackwardDkDv => (
                 self.key_heads * self.keys.div_ceil(own),
-                self.group() * self.queries.div_ceil(others),
+                self.group_size() * self.queries.div_ceil(streamed),
             ),
-            _ => (self.heads * self.queries.div_ceil(own), self.keys.div_ceil(others)),
+            _ => (self.heads * self.queries.div_ceil(own), self.keys.div_ceil(streamed)),
         };
         (self.batches * tiles, steps)
     }
@@ -112,11 +112,11 @@ impl<'a> Problem<'a> {
         Params {
             batches: self.batches,
             heads: self.heads,
-            group: self.group(),
+            group_size: self.group_size(),
             queries: self.queries,
             keys: self.keys,
-            key_quads: self.key_size / 4,
-            value_quads: self.value_size / 4,
+            key_vec4s: self.key_size / 4,
+            value_vec4s: self.value_size / 4,
             causal_offset: self.attention.causal_offset,
             first: range.start,
             end: range.end,
@@ -128,7 +128,7 @@ impl<'a> Problem<'a> {
 }
 
 /// Cuts `0..count` into the ranges of several dispatches.
-pub fn shares(count: usize, at_once: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn ranges(count: usize, at_once: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(at_once).map(move |first| first..count.min(first + at_once))
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::problem::{Params, Problem, Variant, shares};
+use super::problem::{Params, Problem, Variant, ranges};
 use super::tiled;
 use crate::Result;
 use crate::backend::gpu::kernels::tensor_cores;
@@ -11,62 +11,63 @@ use crate::backend::gpu::shader::{Shader, Source};
 use crate::backend::{self, Input};
 use crate::ir::{Attention, AttentionPass, DType, Layout};
 
-/// As in `attention_fragments.wgsl`: the fragments of a workgroup's positions, and of a step.
+/// As in `tensor_core.wgsl`: the fragments that a workgroup owns, and those that it streams a step.
 const OWN_FRAGMENTS: usize = 4;
 const STEP_FRAGMENTS: usize = 2;
 /// The sums of a larger head would not fit a subgroup's registers.
 const MAX_BLOCKS: usize = 8;
-/// The workgroup memory that those take.
-const FRAGMENTS_BYTES: usize = 30 << 10;
-/// On tensor cores a walk cannot be cut, so it must stay within lavapipe's loop limit.
-const MAX_WALK: usize = 1 << 19;
-/// The pairs of positions that one dispatch takes there, for each multiprocessor.
+/// The workgroup memory that the largest head takes.
+const WORKGROUP_BYTES: usize = 30 << 10;
+/// This kernel cannot split its loop over dispatches, so that must stay within lavapipe's limit.
+const MAX_LOOP_LENGTH: usize = 1 << 19;
+/// The pairs of a query and a key in one dispatch, for each multiprocessor.
 const PAIRS_AT_ONCE: usize = 1 << 26;
-/// The workgroups that find the peaks of one head.
-const PEAK_PARTS: usize = 8;
+/// The workgroups that find the amax of one head.
+const AMAX_PARTS: usize = 8;
 
-/// The same for all three passes, since the stats of one route mean nothing to the other.
+/// It chooses alike for all three passes, since the two kernels save different stats.
 pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<TensorCores> {
     capabilities.tensor_cores.filter(|cores| {
         problem.attention.may_round
             && cores.is_subgroup_exact
             && [cores.shape.m, 2 * cores.shape.m].contains(&cores.subgroup)
             && problem.blocks(cores.shape.m) <= MAX_BLOCKS
-            && capabilities.workgroup_bytes >= FRAGMENTS_BYTES
+            && capabilities.workgroup_bytes >= WORKGROUP_BYTES
             && problem.queries.min(problem.keys) >= cores.shape.m
-            && problem.keys.max(problem.group() * problem.queries) <= MAX_WALK
+            && problem.keys.max(problem.group_size() * problem.queries) <= MAX_LOOP_LENGTH
     })
 }
 
 pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> Result<()> {
-    let (variant, parts) = (problem.variant(), problem.batches * problem.key_heads * PEAK_PARTS);
-    let peaks = (variant.dtype != DType::F16).then(|| encoder.allocate(16 * parts)).transpose()?;
+    let (variant, parts) = (problem.variant(), problem.batches * problem.key_heads * AMAX_PARTS);
+    let amax = (variant.dtype != DType::F16).then(|| encoder.allocate(16 * parts)).transpose()?;
     let mut buffers = problem.buffers();
-    if let Some(peaks) = &peaks {
-        encoder.dispatch(Peaks(variant), &buffers, &[peaks], &problem.params(0..0), parts);
-        buffers.push(peaks);
+    if let Some(amax) = &amax {
+        encoder.dispatch(Amax(variant), &buffers, &[amax], &problem.params(0..0), parts);
+        buffers.push(amax);
     }
-    let (own, others) = (OWN_FRAGMENTS * cores.shape.m, STEP_FRAGMENTS * cores.shape.m);
-    let (groups, steps) = problem.grid(own, others);
+    let (own, streamed) = (OWN_FRAGMENTS * cores.shape.m, STEP_FRAGMENTS * cores.shape.m);
+    let (workgroups, steps) = problem.grid(own, streamed);
     let at_once =
-        encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * others * steps);
-    for share in shares(groups, at_once) {
-        let shader = Fragments { variant, cores, blocks: problem.blocks(cores.shape.m) };
+        encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * streamed * steps);
+    for range in ranges(workgroups, at_once) {
+        let shader = TensorCore { variant, cores, blocks: problem.blocks(cores.shape.m) };
         encoder.dispatch(
             shader,
             &buffers,
             problem.outputs,
-            &problem.params(share.clone()),
-            share.len(),
+            &problem.params(range.clone()),
+            range.len(),
         );
     }
     Ok(())
 }
 
-/// The forward pass uses all that the others do. Its scores grow along the keys, so it rescales too.
-pub fn is_trusted(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
+/// Tests the forward pass, which uses every feature that the others do. The scores grow along the keys,
+/// so it must rescale too.
+pub fn passes_self_test(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
     const TOLERANCE: f32 = 1e-2;
-    tensor_cores::is_trusted(encoder, "attention", |encoder| {
+    tensor_cores::passes_self_test(encoder, "attention", |encoder| {
         let (positions, size) = (5 * cores.shape.m + 3, cores.shape.m);
         let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
         let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
@@ -94,28 +95,29 @@ pub fn is_trusted(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Peaks(Variant);
+struct Amax(Variant);
 
-impl Shader for Peaks {
-    const NAME: &str = "attention_peaks";
+impl Shader for Amax {
+    const NAME: &str = "attention_amax";
     type Params = Params;
 
     fn source(&self) -> Source {
-        self.0.source().constant("PEAK_PARTS", PEAK_PARTS).include(include_str!("amax.wgsl"))
+        self.0.source().constant("AMAX_PARTS", AMAX_PARTS).include(include_str!("amax.wgsl"))
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Fragments {
+struct TensorCore {
     variant: Variant,
     cores: TensorCores,
     blocks: usize,
 }
 
-impl Shader for Fragments {
+impl Shader for TensorCore {
     const NAME: &str = "attention_tensor_core";
     type Params = Params;
-    // As for the tiles. Workgroup memory is indexed by subgroup and lane, whose numbers are exact.
+    // Safe as the tiled kernel is. Workgroup memory is indexed by subgroup and lane, whose counts are
+    // exact.
     fn is_unchecked(&self) -> bool {
         true
     }
@@ -123,11 +125,11 @@ impl Shader for Fragments {
     fn source(&self) -> Source {
         let Variant { pass, has_mask, dtype } = self.variant;
         (self.variant.source())
-            .fragments(self.cores)
-            .flag("HALVES", dtype == DType::F16)
-            .constant("PEAK_PARTS", PEAK_PARTS)
+            .tensor_cores(self.cores)
+            .flag("IS_F16", dtype == DType::F16)
+            .constant("AMAX_PARTS", AMAX_PARTS)
             .constant("BLOCKS", self.blocks)
-            .constant("PEAKS_BINDING", pass.mask_input() + usize::from(has_mask) + 1)
+            .constant("AMAX_BINDING", pass.mask_input() + usize::from(has_mask) + 1)
             .include(include_str!("tensor_core.wgsl"))
             .include(match pass {
                 AttentionPass::Forward => include_str!("tensor_core_forward.wgsl"),
@@ -144,8 +146,10 @@ mod tests {
 
     /// Otherwise every other test would pass, on the plain kernels.
     #[test]
-    fn tensor_cores_pass_their_trial() {
+    fn tensor_cores_pass_their_self_test() {
         let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-        assert!(!cores.is_subgroup_exact || is_trusted(&mut Encoder::new(&gpu), cores).unwrap());
+        assert!(
+            !cores.is_subgroup_exact || passes_self_test(&mut Encoder::new(&gpu), cores).unwrap()
+        );
     }
 }

@@ -1,77 +1,77 @@
-// The keys' and the values' gradients on tensor cores, by the formulas of `attention_to_keys.wgsl`.
+// The keys' and the values' gradients on tensor cores, by the formulas of `tiled_backward_dkdv.wgsl`.
 
-@group(0) @binding(100) var<storage, read_write> of_keys: array<Quad>;
-@group(0) @binding(101) var<storage, read_write> of_values: array<Quad>;
+@group(0) @binding(100) var<storage, read_write> dk: array<Vec4>;
+@group(0) @binding(101) var<storage, read_write> dv: array<Vec4>;
 
 const INPUTS = vec2u(QUERIES, GRAD);
 
 // Each of the three `scaled_stats`, for each query of the step.
-var<workgroup> step_stats: array<f32, 3u * OTHERS>;
+var<workgroup> step_stats: array<f32, 3u * STREAMED>;
 
-fn stat_quad(stat: u32, quad: u32) -> vec4f {
-    let at = stat * OTHERS + 4u * quad;
+fn stat_vec4(stat: u32, vector: u32) -> vec4f {
+    let at = stat * STREAMED + 4u * vector;
     return vec4f(step_stats[at], step_stats[at + 1u], step_stats[at + 2u], step_stats[at + 3u]);
 }
 
-@compute @workgroup_size(GROUP_THREADS)
+@compute @workgroup_size(WORKGROUP_THREADS)
 fn main(invocation: Invocation, lanes: Lanes) {
-    let place = enter(invocation, lanes, true);
-    if place.first == NOWHERE {
+    let origin = init_thread(invocation, lanes, true);
+    if origin.first == OUT_OF_RANGE {
         return;
     }
-    let top = top_of(place);
+    let top = top_of(origin);
     // The first step with a query that sees one of the workgroup's keys.
-    let start = (max(place.first, params.causal_offset) - params.causal_offset) / OTHERS * OTHERS;
+    let start = (max(origin.first, params.causal_offset) - params.causal_offset) / STREAMED * STREAMED;
     var own_keys: Own;
     var own_values: Own;
-    load_own(&own_keys, KEYS, place);
-    load_own(&own_values, VALUES, place);
+    load_own(&own_keys, KEYS, origin);
+    load_own(&own_values, VALUES, origin);
 
     var key_sums: Sums;
     var value_sums: Sums;
-    let end_head = select(0u, (place.head + 1u) * params.group, start < params.queries);
-    for (var head = place.head * params.group; head < end_head; head++) {
+    let end_head = select(0u, (origin.head + 1u) * params.group_size, start < params.queries);
+    for (var head = origin.head * params.group_size; head < end_head; head++) {
         fetch(INPUTS, head, start);
-        var fetched_stats = stats_of(head, start + thread % OTHERS);
-        for (var first = start; first < params.queries; first += OTHERS) {
+        var fetched_stats = stats_of(head, start + thread % STREAMED);
+        for (var first = start; first < params.queries; first += STREAMED) {
             workgroupBarrier();
             stage(INPUTS);
-            if thread < OTHERS {
+            if thread < STREAMED {
                 let scaled = scaled_stats(fetched_stats);
-                @unroll for (var stat = 0u; stat < 3u; stat++) { step_stats[stat * OTHERS + thread] = scaled[stat]; }
+                @unroll for (var stat = 0u; stat < 3u; stat++) { step_stats[stat * STREAMED + thread] = scaled[stat]; }
             }
             workgroupBarrier();
-            if first + OTHERS < params.queries {
-                fetch(INPUTS, head, first + OTHERS);
-                fetched_stats = stats_of(head, first + OTHERS + thread % OTHERS);
+            if first + STREAMED < params.queries {
+                fetch(INPUTS, head, first + STREAMED);
+                fetched_stats = stats_of(head, first + STREAMED + thread % STREAMED);
             }
-            if first + OTHERS + params.causal_offset <= top {
+            if first + STREAMED + params.causal_offset <= top {
                 continue;
             }
             var weights = multiply(&own_keys, 0u);
-            var slopes = multiply(&own_values, 1u);
-            if may_hide(first, OTHERS, top, FRAGMENT) {
-                hide(&weights, head, top + own_row(), first, true);
+            var d_scores = multiply(&own_values, 1u);
+            if needs_mask(first, STREAMED, top, FRAGMENT) {
+                apply_mask(&weights, head, top + own_row(), first, true);
             }
-            @unroll for (var i = 0u; i < QUADS; i++) {
-                let quad = own_quad(i);
-                weights[i] = exp2((weights[i] - stat_quad(0u, quad)) * rate + stat_quad(1u, quad));
-                slopes[i] = slopes_of(weights[i], slopes[i], stat_quad(2u, quad));
+            @unroll for (var i = 0u; i < VEC4S; i++) {
+                let vector = own_vec4(i);
+                weights[i] = exp2((weights[i] - stat_vec4(0u, vector)) * log2_scale + stat_vec4(1u, vector));
+                d_scores[i] = d_scores_of(weights[i], d_scores[i], stat_vec4(2u, vector));
             }
             add_weighted(&value_sums, weights, 1u);
-            add_slopes(&key_sums, slopes);
+            add_d_scores(&key_sums, d_scores);
         }
     }
 
-    let key_heads = params.heads / params.group;
+    let key_heads = params.heads / params.group_size;
     @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let for_keys = slope_results_of(key_sums[block], QUERIES);
-        let for_values = results_of(value_sums[block], 1.0, exponents[GRAD] - PEAK_EXPONENT);
-        @unroll for (var i = 0u; i < MOVES; i++) {
-            let key_at = address(Extent(params.keys, key_heads, params.key_quads), place, block, i);
-            if key_at != NOWHERE { of_keys[key_at] = for_keys[i]; }
-            let value_at = address(Extent(params.keys, key_heads, params.value_quads), place, block, i);
-            if value_at != NOWHERE { of_values[value_at] = for_values[i]; }
+        let for_keys = d_score_results_of(key_sums[block], QUERIES);
+        let for_values = results_of(value_sums[block], 1.0, exponents[GRAD] - AMAX_EXPONENT);
+        @unroll for (var i = 0u; i < COPIES; i++) {
+            let key_at = address(Extent(params.keys, key_heads, params.key_vec4s), origin, block, i);
+            if key_at != OUT_OF_RANGE { dk[key_at] = for_keys[i]; }
+            let value_at = address(Extent(params.keys, key_heads, params.value_vec4s), origin, block, i);
+            if value_at != OUT_OF_RANGE { dv[value_at] = for_values[i]; }
         }
     }
 }

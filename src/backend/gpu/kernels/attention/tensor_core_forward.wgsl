@@ -1,75 +1,75 @@
 // output = softmax(queries · keysᵀ · scale) · values, on tensor cores.
 //
-// Rescaling sums takes a trip through workgroup memory. So a row's peak moves only once a product
+// Rescaling sums takes a trip through workgroup memory. So the row max is updated only when a score
 // passes it by so much that its exponential would overflow f16.
 
-@group(0) @binding(100) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(100) var<storage, read_write> output: array<Vec4>;
 @group(0) @binding(101) var<storage, read_write> stats: array<vec4f>;
 
-// In powers of two: the exponential of the peak, and by how much another may pass it.
+// In powers of two: the exponential of the row max, and by how much another may pass it.
 const HEADROOM = 4.0;
 const SLACK = 11.0;
 const INPUTS = vec2u(KEYS, VALUES);
 
-@compute @workgroup_size(GROUP_THREADS)
+@compute @workgroup_size(WORKGROUP_THREADS)
 fn main(invocation: Invocation, lanes: Lanes) {
-    let place = enter(invocation, lanes, false);
-    if place.first == NOWHERE {
+    let origin = init_thread(invocation, lanes, false);
+    if origin.first == OUT_OF_RANGE {
         return;
     }
-    let top = top_of(place);
-    let key_head = place.head / params.group;
-    let end = min(params.keys, place.first + OWN + params.causal_offset);
+    let top = top_of(origin);
+    let key_head = origin.head / params.group_size;
+    let end = min(params.keys, origin.first + OWN + params.causal_offset);
     fetch(INPUTS, key_head, 0u);
     var own: Own;
-    load_own(&own, QUERIES, place);
+    load_own(&own, QUERIES, origin);
 
     var sums: Sums;
-    var peak = LOWEST;
+    var row_max = LOWEST;
     var totals = vec4f();
-    for (var first = 0u; first < end; first += OTHERS) {
+    for (var first = 0u; first < end; first += STREAMED) {
         workgroupBarrier();
         stage(INPUTS);
         workgroupBarrier();
-        if first + OTHERS < end {
-            fetch(INPUTS, key_head, first + OTHERS);
+        if first + STREAMED < end {
+            fetch(INPUTS, key_head, first + STREAMED);
         }
         if first >= top + FRAGMENT + params.causal_offset {
             continue;
         }
         var weights = multiply(&own, 0u);
-        if may_hide(top, FRAGMENT, first, OTHERS) {
-            hide(&weights, place.head, top + own_row(), first, false);
+        if needs_mask(top, FRAGMENT, first, STREAMED) {
+            apply_mask(&weights, origin.head, top + own_row(), first, false);
         }
-        // A NaN may miss the peak, but it reaches the total.
-        var most = vec4f(peak);
-        @unroll for (var i = 0u; i < QUADS; i++) { most = max(most, weights[i]); }
+        // A NaN may miss the row max, but it reaches the total.
+        var most = vec4f(row_max);
+        @unroll for (var i = 0u; i < VEC4S; i++) { most = max(most, weights[i]); }
         var highest = max(max(most.x, most.y), max(most.z, most.w));
-        if subgroupAny((highest - peak) * rate > SLACK) {
-            highest = max(highest, partners(highest, LOWEST));
-            let shrink = exp2((peak - highest) * rate);
-            peak = highest;
+        if subgroupAny((highest - row_max) * log2_scale > SLACK) {
+            highest = max(highest, from_partner(highest, LOWEST));
+            let shrink = exp2((row_max - highest) * log2_scale);
+            row_max = highest;
             totals *= shrink;
             if first > 0u {
                 rescale(&sums, shrink);
             }
         }
-        @unroll for (var i = 0u; i < QUADS; i++) {
-            weights[i] = exp2((weights[i] - peak) * rate + HEADROOM);
+        @unroll for (var i = 0u; i < VEC4S; i++) {
+            weights[i] = exp2((weights[i] - row_max) * log2_scale + HEADROOM);
             totals += weights[i];
         }
         add_weighted(&sums, weights, 1u);
     }
 
     var total = dot(totals, vec4f(1.0));
-    total += partners(total, 0.0);
+    total += from_partner(total, 0.0);
     @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let results = results_of(sums[block], share_of(total), exponents[VALUES]);
-        @unroll for (var i = 0u; i < MOVES; i++) {
-            let at = address(Extent(params.queries, params.heads, params.value_quads), place, block, i);
-            if at != NOWHERE { output[at] = results[i]; }
+        let results = results_of(sums[block], reciprocal_or_zero(total), exponents[VALUES]);
+        @unroll for (var i = 0u; i < COPIES; i++) {
+            let at = address(Extent(params.queries, params.heads, params.value_vec4s), origin, block, i);
+            if at != OUT_OF_RANGE { output[at] = results[i]; }
         }
     }
-    let at = address_of(Extent(params.queries, params.heads, 1u), place.head, top + own_row(), lane / FRAGMENT);
-    if at != NOWHERE { stats[at] = vec4f(peak, total * exp2(-HEADROOM), 0.0, 0.0); }
+    let at = address_of(Extent(params.queries, params.heads, 1u), origin.head, top + own_row(), lane / FRAGMENT);
+    if at != OUT_OF_RANGE { stats[at] = vec4f(row_max, total * exp2(-HEADROOM), 0.0, 0.0); }
 }

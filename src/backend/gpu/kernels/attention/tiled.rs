@@ -1,43 +1,45 @@
 //! Attention in plain f32, in tiles of workgroup memory.
 
-use super::problem::{Params, Problem, Variant, shares};
+use super::problem::{Params, Problem, Variant, ranges};
 use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Shader, Source};
 use crate::ir::AttentionPass;
 
-/// As in `attention_tiles.wgsl`: the positions of a workgroup, those of a step, and the columns of a block.
+/// As in `tiled.wgsl`: the positions that a workgroup owns, and those that it streams a step, which are
+/// also the columns of a block.
 const OWN: usize = 32;
-const OTHERS: usize = 64;
-/// The steps of one dispatch. Lavapipe cuts longer loops short, and a desktop's watchdog long kernels.
+const STREAMED: usize = 64;
+/// The steps of one dispatch. Lavapipe cuts longer loops short, and a desktop's watchdog kills long
+/// kernels.
 const STEPS_IN_SOFTWARE: usize = 64;
 const STEPS: usize = 256;
-/// A whole slab of products.
+/// A whole chunk of products.
 const UNROLL: usize = 8;
 
 pub fn encode(encoder: &mut Encoder, problem: &Problem) {
     let is_software = encoder.capabilities().is_software;
-    let (groups, steps) = problem.grid(OWN, OTHERS);
-    for share in shares(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
+    let (workgroups, steps) = problem.grid(OWN, STREAMED);
+    for range in ranges(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
         let unroll = if is_software { 1 } else { UNROLL };
-        let shader = Tiles { variant: problem.variant(), blocks: problem.blocks(OTHERS), unroll };
+        let shader = Tiled { variant: problem.variant(), blocks: problem.blocks(STREAMED), unroll };
         encoder.dispatch(
             shader,
             &problem.buffers(),
             problem.outputs,
-            &problem.params(share),
-            groups,
+            &problem.params(range),
+            workgroups,
         );
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Tiles {
+struct Tiled {
     variant: Variant,
     blocks: usize,
     unroll: usize,
 }
 
-impl Shader for Tiles {
+impl Shader for Tiled {
     const NAME: &str = "attention";
     type Params = Params;
     // Loads are clamped to their input and stores guarded by `address_of`. Each loop counts to a size,

@@ -1,55 +1,55 @@
-// What attention's passes in f32 share. A step takes OTHERS positions. A thread holds a patch of 4 own
-// positions by 4 others, and BLOCKS patches of 4 own positions by 4 columns of each result.
+// What attention's passes in f32 share. A thread holds the scores of 4 own positions by 4 streamed
+// ones, and BLOCKS blocks of 4 own positions by 4 columns of each result.
 //
-// Each mat4x4f here is four rows. A long walk is cut into dispatches, which carry their sums in the
+// Each mat4x4f here is four rows. A long loop is cut into dispatches, which carry their sums in the
 // outputs.
 
 // Twice as many would pass WebGPU's 16 KiB of workgroup memory, for at most 6% more speed on an H200.
 const OWN = 32u;
 const LANES = 16u;
-const OTHERS = 4u * LANES;
-const GROUP_THREADS = OWN / 4u * LANES;
-// Products are taken in slabs of this many quads of columns. The spare quad spreads rows over banks.
+const STREAMED = 4u * LANES;
+const WORKGROUP_THREADS = OWN / 4u * LANES;
+// Products are taken in chunks of this many vec4s of columns. The spare vec4 spreads rows over banks.
 const DEPTH = 8u;
 const PITCH = DEPTH + 1u;
-const OWN_FETCHES = OWN * DEPTH / GROUP_THREADS;
-const OTHER_FETCHES = OTHERS * DEPTH / GROUP_THREADS;
-// Weighted sums are taken in slabs of this many rows, which lie behind the weights.
-const SLAB_ROWS = 32u;
-const SLAB_FETCHES = SLAB_ROWS * LANES / GROUP_THREADS;
+const OWN_FETCHES = OWN * DEPTH / WORKGROUP_THREADS;
+const STREAMED_FETCHES = STREAMED * DEPTH / WORKGROUP_THREADS;
+// Weighted sums are taken in chunks of this many rows, which lie behind the weights.
+const STAGED_ROWS = 32u;
+const STAGED_FETCHES = STAGED_ROWS * LANES / WORKGROUP_THREADS;
 const WEIGHTS = OWN * LANES;
 
 alias Sums = array<mat4x4f, BLOCKS>;
 
-var<workgroup> tile: array<vec4f, max((OWN + OTHERS) * PITCH, WEIGHTS + SLAB_ROWS * LANES)>;
+var<workgroup> tile: array<vec4f, max((OWN + STREAMED) * PITCH, WEIGHTS + STAGED_ROWS * LANES)>;
 fn lane() -> u32 { return thread % LANES; }
 // The first of the thread's own positions, within the workgroup's.
 fn first_row() -> u32 { return thread / LANES * 4u; }
 
-// Sets `thread` and `batch`. Workgroups with the longest walks come first, in all heads, so that the short
+// Sets `thread` and `batch`. Workgroups with the longest loops come first, in all heads, so that the short
 // ones fill the gaps at the end. A spare one gets a batch that is out of range.
-fn enter(invocation: Invocation, heads: u32, positions: u32, last_first: bool) -> Place {
+fn init_thread(invocation: Invocation, heads: u32, positions: u32, last_first: bool) -> Origin {
     let tiles = div_ceil(positions, OWN);
-    let index = group_index(invocation);
+    let index = workgroup_index(invocation);
     thread = invocation.thread;
     let rank = index / (params.batches * heads);
     batch = select(params.batches, index / heads % params.batches, rank < tiles);
-    return Place(index % heads, select(rank, tiles - 1u - rank, last_first) * OWN);
+    return Origin(index % heads, select(rank, tiles - 1u - rank, last_first) * OWN);
 }
 
-// The positions of the thread's patch, among the others from `first`.
-fn others_from(first: u32) -> vec4u {
+// The thread's four streamed positions, in the step that starts at `first`.
+fn streamed_from(first: u32) -> vec4u {
     return first + 4u * lane() + vec4u(0u, 1u, 2u, 3u);
 }
 
 // The last step that a workgroup of queries needs in this dispatch, plus one.
-fn end_of_keys(place: Place) -> u32 {
-    let seen = min(params.keys, min(place.first + OWN, params.queries) + params.causal_offset);
-    return min(params.end, div_ceil(seen, OTHERS));
+fn end_of_keys(origin: Origin) -> u32 {
+    let visible = min(params.keys, min(origin.first + OWN, params.queries) + params.causal_offset);
+    return min(params.end, div_ceil(visible, STREAMED));
 }
 
-fn exponentials(products: vec4f, peaks: vec4f) -> vec4f {
-    let x = (products - peaks) * params.scale;
+fn exponentials(products: vec4f, row_max: vec4f) -> vec4f {
+    let x = (products - row_max) * params.scale;
     return vec4f(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w));
 }
 
@@ -68,60 +68,60 @@ fn staged(at: u32, pitch: u32) -> mat4x4f {
     return mat4x4f(tile[at], tile[at + pitch], tile[at + 2u * pitch], tile[at + 3u * pitch]);
 }
 
-// The thread's patch of own · othersᵀ. All threads must call it, and likewise `add_weighted`.
-fn products(own: Rows, others: Rows) -> mat4x4f {
+// The thread's block of own · streamedᵀ. All threads must call it, and likewise `add_weighted`.
+fn products(own: Rows, streamed: Rows) -> mat4x4f {
     var sums = mat4x4f();
     let column = thread % DEPTH;
-    for (var first = 0u; first < own.quads; first += DEPTH) {
-        var fetched: array<vec4f, OWN_FETCHES + OTHER_FETCHES>;
+    for (var first = 0u; first < own.vec4s; first += DEPTH) {
+        var fetched: array<vec4f, OWN_FETCHES + STREAMED_FETCHES>;
         @unroll for (var i = 0u; i < OWN_FETCHES; i++) {
-            fetched[i] = load(own, (thread + i * GROUP_THREADS) / DEPTH, first + column);
+            fetched[i] = load(own, (thread + i * WORKGROUP_THREADS) / DEPTH, first + column);
         }
-        @unroll for (var i = 0u; i < OTHER_FETCHES; i++) {
-            fetched[OWN_FETCHES + i] = load(others, (thread + i * GROUP_THREADS) / DEPTH, first + column);
+        @unroll for (var i = 0u; i < STREAMED_FETCHES; i++) {
+            fetched[OWN_FETCHES + i] = load(streamed, (thread + i * WORKGROUP_THREADS) / DEPTH, first + column);
         }
         workgroupBarrier();
         @unroll for (var i = 0u; i < OWN_FETCHES; i++) {
-            tile[(thread + i * GROUP_THREADS) / DEPTH * PITCH + column] = fetched[i];
+            tile[(thread + i * WORKGROUP_THREADS) / DEPTH * PITCH + column] = fetched[i];
         }
-        @unroll for (var i = 0u; i < OTHER_FETCHES; i++) {
-            // Dealt out so that neighbouring lanes read neighbouring slots.
-            let row = (thread + i * GROUP_THREADS) / DEPTH;
+        @unroll for (var i = 0u; i < STREAMED_FETCHES; i++) {
+            // Interleaved, so that neighbouring lanes read neighbouring slots.
+            let row = (thread + i * WORKGROUP_THREADS) / DEPTH;
             tile[(OWN + row % 4u * LANES + row / 4u) * PITCH + column] = fetched[OWN_FETCHES + i];
         }
         workgroupBarrier();
-        for (var quad = 0u; quad < DEPTH; quad += UNROLL) {
+        for (var vector = 0u; vector < DEPTH; vector += UNROLL) {
             @unroll for (var i = 0u; i < UNROLL; i++) {
-                let of_others = staged((OWN + lane()) * PITCH + quad + i, LANES * PITCH);
-                sums = multiply_add(sums, staged(first_row() * PITCH + quad + i, PITCH), transpose(of_others));
+                let of_streamed = staged((OWN + lane()) * PITCH + vector + i, LANES * PITCH);
+                sums = multiply_add(sums, staged(first_row() * PITCH + vector + i, PITCH), transpose(of_streamed));
             }
         }
     }
     return sums;
 }
 
-// Adds weights · others to `sums`, given the thread's patch of the weights.
-fn add_weighted(sums: ptr<function, Sums>, weights: mat4x4f, others: Rows) {
+// Adds weights · streamed to `sums`, given the thread's block of the weights.
+fn add_weighted(sums: ptr<function, Sums>, weights: mat4x4f, streamed: Rows) {
     workgroupBarrier();
     @unroll for (var r = 0u; r < 4u; r++) {
         tile[(first_row() + r) * LANES + lane()] = weights[r];
     }
     @unroll for (var block = 0u; block < BLOCKS; block++) {
-        for (var first = 0u; first < OTHERS; first += SLAB_ROWS) {
-            var fetched: array<vec4f, SLAB_FETCHES>;
-            @unroll for (var i = 0u; i < SLAB_FETCHES; i++) {
-                fetched[i] = load(others, first + (thread + i * GROUP_THREADS) / LANES, block * LANES + lane());
+        for (var first = 0u; first < STREAMED; first += STAGED_ROWS) {
+            var fetched: array<vec4f, STAGED_FETCHES>;
+            @unroll for (var i = 0u; i < STAGED_FETCHES; i++) {
+                fetched[i] = load(streamed, first + (thread + i * WORKGROUP_THREADS) / LANES, block * LANES + lane());
             }
             workgroupBarrier();
-            @unroll for (var i = 0u; i < SLAB_FETCHES; i++) {
-                tile[WEIGHTS + thread + i * GROUP_THREADS] = fetched[i];
+            @unroll for (var i = 0u; i < STAGED_FETCHES; i++) {
+                tile[WEIGHTS + thread + i * WORKGROUP_THREADS] = fetched[i];
             }
             workgroupBarrier();
-            for (var quad = 0u; quad < SLAB_ROWS / 4u; quad += UNROLL) {
+            for (var vector = 0u; vector < STAGED_ROWS / 4u; vector += UNROLL) {
                 @unroll for (var i = 0u; i < UNROLL; i++) {
-                    let own = staged(first_row() * LANES + first / 4u + quad + i, LANES);
-                    let slab = staged(WEIGHTS + 4u * (quad + i) * LANES + lane(), LANES);
-                    (*sums)[block] = multiply_add((*sums)[block], own, slab);
+                    let own = staged(first_row() * LANES + first / 4u + vector + i, LANES);
+                    let staged_rows = staged(WEIGHTS + 4u * (vector + i) * LANES + lane(), LANES);
+                    (*sums)[block] = multiply_add((*sums)[block], own, staged_rows);
                 }
             }
         }
@@ -129,11 +129,11 @@ fn add_weighted(sums: ptr<function, Sums>, weights: mat4x4f, others: Rows) {
 }
 
 // Zeros past the last row or column.
-fn load(rows: Rows, row: u32, quad: u32) -> vec4f {
-    return select(vec4f(), widened(load_nearest(rows, row, quad)), (row < rows.count) & (quad < rows.quads));
+fn load(rows: Rows, row: u32, vector: u32) -> vec4f {
+    return select(vec4f(), widened(load_nearest(rows, row, vector)), (row < rows.count) & (vector < rows.vec4s));
 }
 
 // Where row `r` of the thread's `block` of a result belongs, if anywhere.
-fn address(extent: Extent, place: Place, block: u32, r: u32) -> u32 {
-    return address_of(extent, place.head, place.first + first_row() + r, block * LANES + lane());
+fn address(extent: Extent, origin: Origin, block: u32, r: u32) -> u32 {
+    return address_of(extent, origin.head, origin.first + first_row() + r, block * LANES + lane());
 }

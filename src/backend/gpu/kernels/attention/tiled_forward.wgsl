@@ -1,10 +1,10 @@
-// output = softmax(queries · keysᵀ · scale) · values. Each step rescales the sums so far to the
-// greatest product so far.
+// output = softmax(queries · keysᵀ · scale) · values, by an online softmax: each step rescales the sums
+// so far to the new row max.
 
-@group(0) @binding(100) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(100) var<storage, read_write> output: array<Vec4>;
 @group(0) @binding(101) var<storage, read_write> stats: array<vec4f>;
 
-// Folds a value for each of the thread's four rows over all lanes.
+// Reduces a value for each of the thread's four rows over all lanes.
 fn across_lanes(own: vec4f, takes_max: bool) -> vec4f {
     workgroupBarrier();
     tile[thread] = own;
@@ -17,52 +17,52 @@ fn across_lanes(own: vec4f, takes_max: bool) -> vec4f {
     return folded;
 }
 
-fn stats_address(place: Place, r: u32) -> u32 {
-    let query = min(place.first + first_row() + r, params.queries - 1u);
-    return (batch * params.queries + query) * params.heads + place.head;
+fn stats_address(origin: Origin, r: u32) -> u32 {
+    let query = min(origin.first + first_row() + r, params.queries - 1u);
+    return (batch * params.queries + query) * params.heads + origin.head;
 }
 
-@compute @workgroup_size(GROUP_THREADS)
+@compute @workgroup_size(WORKGROUP_THREADS)
 fn main(invocation: Invocation) {
-    let place = enter(invocation, params.heads, params.queries, true);
-    let end = end_of_keys(place);
+    let origin = init_thread(invocation, params.heads, params.queries, true);
+    let end = end_of_keys(origin);
     if batch >= params.batches || end <= params.first {
         return;
     }
-    let extent = Extent(params.queries, params.heads, params.value_quads);
-    let key_head = place.head / params.group;
-    var peaks = vec4f(LOWEST);
+    let extent = Extent(params.queries, params.heads, params.value_vec4s);
+    let key_head = origin.head / params.group_size;
+    var row_max = vec4f(LOWEST);
     // This lane's part of each row's total.
     var totals = vec4f();
     var sums = Sums();
     if params.first > 0u {
         @unroll for (var r = 0u; r < 4u; r++) {
-            let so_far = stats[stats_address(place, r)];
-            peaks[r] = so_far.x;
+            let so_far = stats[stats_address(origin, r)];
+            row_max[r] = so_far.x;
             totals[r] = select(0.0, so_far.y, lane() == 0u);
             @unroll for (var block = 0u; block < BLOCKS; block++) {
-                let at = address(extent, place, block, r);
-                if at != NOWHERE { sums[block][r] = widened(output[at]) * so_far.y; }
+                let at = address(extent, origin, block, r);
+                if at != OUT_OF_RANGE { sums[block][r] = widened(output[at]) * so_far.y; }
             }
         }
     }
 
     for (var step = params.first; step < end; step++) {
-        let first = step * OTHERS;
-        var weights = products(rows_of(QUERIES, place.head, place.first), rows_of(KEYS, key_head, first));
-        var highest = peaks;
+        let first = step * STREAMED;
+        var weights = products(rows_of(QUERIES, origin.head, origin.first), rows_of(KEYS, key_head, first));
+        var highest = row_max;
         @unroll for (var r = 0u; r < 4u; r++) {
-            let seen = sees(place.head, vec4u(place.first + first_row() + r), others_from(first));
-            let row = select(vec4f(-infinity()), weights[r], seen);
-            // A NaN may miss the peak, but it reaches the total.
+            let visible = is_visible(origin.head, vec4u(origin.first + first_row() + r), streamed_from(first));
+            let row = select(vec4f(-infinity()), weights[r], visible);
+            // A NaN may miss the row max, but it reaches the total.
             highest[r] = max(highest[r], max(max(row.x, row.y), max(row.z, row.w)));
             weights[r] = row;
         }
         highest = across_lanes(highest, true);
-        let shrink = exponentials(peaks, highest);
-        peaks = highest;
+        let shrink = exponentials(row_max, highest);
+        row_max = highest;
         @unroll for (var r = 0u; r < 4u; r++) {
-            weights[r] = exponentials(weights[r], vec4f(peaks[r]));
+            weights[r] = exponentials(weights[r], vec4f(row_max[r]));
             totals[r] = totals[r] * shrink[r] + dot(weights[r], vec4f(1.0));
             @unroll for (var block = 0u; block < BLOCKS; block++) {
                 sums[block][r] *= shrink[r];
@@ -75,11 +75,11 @@ fn main(invocation: Invocation) {
     storageBarrier();
     @unroll for (var r = 0u; r < 4u; r++) {
         @unroll for (var block = 0u; block < BLOCKS; block++) {
-            let at = address(extent, place, block, r);
-            if at != NOWHERE { output[at] = narrowed(sums[block][r] * share_of(totals[r])); }
+            let at = address(extent, origin, block, r);
+            if at != OUT_OF_RANGE { output[at] = narrowed(sums[block][r] * reciprocal_or_zero(totals[r])); }
         }
-        if lane() == 0u && address(extent, place, 0u, r) != NOWHERE {
-            stats[stats_address(place, r)] = vec4f(peaks[r], totals[r], 0.0, 0.0);
+        if lane() == 0u && address(extent, origin, 0u, r) != OUT_OF_RANGE {
+            stats[stats_address(origin, r)] = vec4f(row_max[r], totals[r], 0.0, 0.0);
         }
     }
 }

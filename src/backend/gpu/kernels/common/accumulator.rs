@@ -1,19 +1,19 @@
-//! What the kernels that fold values share: the types that they read, compute in and write.
+//! What reductions, scans and scatters share: the types that they read, accumulate in and write.
 
 use crate::backend::gpu::shader::{Source, elements};
 use crate::ir::{DType, Moment, Reducer};
 
 impl Source {
-    /// Declares what `values.wgsl` does, for a register type.
-    pub fn values(self, dtype: DType) -> Self {
+    /// Declares what `combine.wgsl` does, for a register type.
+    pub fn combine(self, dtype: DType) -> Self {
         self.include(&include_str!("combine.wgsl").replace("DTYPE", &dtype.to_string()))
     }
 }
 
-/// One stage of a fold. Products of floats and moments are kept as the pairs of `scalar/scaled.wgsl`,
-/// and pass from one stage to the next as such.
+/// One stage of a reduction. Products of floats and moments have an exponent of their own
+/// (`scalar/scaled.wgsl`), which they keep from one stage to the next.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Folding {
+pub struct Accumulation {
     reducer: Reducer,
     terms: DType,
     accumulator: DType,
@@ -23,7 +23,7 @@ pub struct Folding {
     writes_scaled: bool,
 }
 
-impl Folding {
+impl Accumulation {
     /// `accumulator` is the dtype of the kernel's output.
     pub fn new(reducer: Reducer, terms: DType, accumulator: DType) -> Self {
         Self {
@@ -51,12 +51,12 @@ impl Folding {
     }
 
     /// The dtype that it writes. A scaled pair has the type of an i64.
-    pub fn outcome(self) -> DType {
+    pub fn output_dtype(self) -> DType {
         if self.writes_scaled { DType::I64 } else { self.accumulator }
     }
 
-    /// Declares [`Source::values`], the `REDUCER` and its `identity()`; `term_of`, which takes an
-    /// element that was read; and `outcome_of`, which makes an `Outcome` to write.
+    /// Declares [`Source::combine`], the `REDUCER` and its `identity()`; `term_of`, which takes an
+    /// element that was read; and `output_of`, which makes an `Output` to write.
     pub fn source(self) -> Source {
         let (terms, accumulator) = (self.terms, self.accumulator);
         let mut term = elements::cast(terms, accumulator, "x".into());
@@ -69,7 +69,7 @@ impl Folding {
                 source.include(&values.replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"));
             [term, identity] = [term, identity].map(|value| format!("scaled_from_f32({value})"));
         } else {
-            source = source.values(accumulator);
+            source = source.combine(accumulator);
         }
         if self.reads_scaled {
             term = "x".into();
@@ -82,16 +82,16 @@ impl Folding {
             }
             Some(_) => "root_of_scaled(divide_scaled(x, params.divisor), false)",
         };
-        let (element, outcome) = (self.element().register(), self.outcome());
+        let (element, output_dtype) = (self.element().register(), self.output_dtype());
         source
-            .flag("BRACKETS", self.moment.is_some() && !self.reads_scaled)
+            .flag("SUMS_TRIPLES", self.moment.is_some() && !self.reads_scaled)
             .flag("SQUARES", self.moment.is_some_and(|moment| moment.squares))
             .include(&format!("alias Element = register_{element};"))
             .include(&format!("const REDUCER = {};", self.reducer.name().to_uppercase()))
-            .include(&format!("alias Outcome = register_{outcome};"))
+            .include(&format!("alias Output = register_{output_dtype};"))
             .include(&format!("fn identity() -> Value {{ return {identity}; }}"))
             .include(&format!("fn term_of(x: Element) -> Value {{ return {term}; }}"))
-            .include(&format!("fn outcome_of(x: Value) -> Outcome {{ return {finished}; }}"))
+            .include(&format!("fn output_of(x: Value) -> Output {{ return {finished}; }}"))
     }
 
     /// [`Self::source`], and `term_at`, which reads an `input` of `Stored`, a register type.

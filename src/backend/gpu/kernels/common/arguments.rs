@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{GpuBuffer, gpu_buffer};
-use crate::backend::gpu::shader::Wiring;
+use crate::backend::gpu::shader::ProgramArgs;
 use crate::ir::{Layout, Program};
 
 /// A program that runs on each result before it is stored, and the buffers that it uses.
@@ -19,9 +19,9 @@ pub struct Epilogue<'a> {
 
 pub type View<'a> = (&'a GpuBuffer, &'a Layout);
 
-impl<'a> Wiring<'a> {
+impl<'a> ProgramArgs<'a> {
     /// The inputs of a dispatch: the kernel's own, and then those of its programs.
-    pub(in crate::backend::gpu) fn after(
+    pub(in crate::backend::gpu) fn inputs_after(
         &self,
         own: &[&'a GpuBuffer],
     ) -> SmallVec<[&'a GpuBuffer; 8]> {

@@ -1,4 +1,4 @@
-//! Kernels that work on the rows along one axis: scans, sorts, scatters and folds.
+//! Addressing for kernels that work on the rows along one axis: scans, sorts, scatters and col2im.
 
 use crate::backend::gpu::shader::{Axes, Source, params};
 use crate::ir::{Layout, Lines};
@@ -18,7 +18,7 @@ params! {
 }
 
 impl Source {
-    pub fn on_lines(self, kernel: &str) -> Self {
+    pub fn with_axis_rows(self, kernel: &str) -> Self {
         self.axes().include(include_str!("axis_rows.wgsl")).include(kernel)
     }
 

@@ -5,7 +5,7 @@ mod arguments;
 mod axis_rows;
 mod thread_groups;
 
-pub(super) use self::accumulator::Folding;
+pub(super) use self::accumulator::Accumulation;
 pub(super) use self::arguments::{Epilogue, View};
 pub(super) use self::axis_rows::AxisRows;
-pub(super) use self::thread_groups::{Splits, Teams};
+pub(super) use self::thread_groups::{Splits, ThreadGroups};

@@ -12,7 +12,7 @@ params! {
         lengths: [usize; 2],
         spacings: [usize; 2],
         /// The output's size along the axis.
-        places: usize,
+        row_len: usize,
         short_stride: isize,
         rows: AxisRows,
         axes: Axes,
@@ -32,7 +32,7 @@ impl Shader for Fold {
         let code = include_str!("fold.wgsl")
             .replace("STORED", &elements::stored_type(self.dtype))
             .replace("ELEMENT", &elements::read(self.dtype, "input", "at"));
-        Source::new().on_lines(&code)
+        Source::new().with_axis_rows(&code)
     }
 }
 
@@ -41,19 +41,19 @@ pub fn fold(
     axis: usize,
     spacing: Spacing,
     input: &Input,
-    (output, places): (&GpuBuffer, usize),
+    (output, row_len): (&GpuBuffer, usize),
 ) {
     let (shader, (input, layout)) = (Fold { dtype: input.dtype }, input.view());
     let last = layout.shape.len() - 1;
     let mut pair = [(axis, spacing.step), (last, spacing.dilation)]
-        .map(|(axis, spacing)| (layout.shape[axis], spacing.min(places), layout.strides[axis]));
+        .map(|(axis, spacing)| (layout.shape[axis], spacing.min(row_len), layout.strides[axis]));
     pair.sort_unstable();
     let [short, long] = pair;
     let mut along_long = layout.without(last);
     (along_long.shape[axis], along_long.strides[axis]) = (long.0, long.2);
     let (rows, axes) = AxisRows::new(axis, &[&along_long]);
     let (lengths, spacings) = ([short.0, long.0], [short.1, long.1]);
-    let params = Params { lengths, spacings, places, short_stride: short.2, rows, axes };
-    let count = along_long.count() / long.0 * places;
+    let params = Params { lengths, spacings, row_len, short_stride: short.2, rows, axes };
+    let count = along_long.count() / long.0 * row_len;
     encoder.dispatch(shader, &[input], &[output], &params, count.div_ceil(THREADS));
 }

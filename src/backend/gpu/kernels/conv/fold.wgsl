@@ -1,6 +1,6 @@
 // Sums overlapping windows. The input has two axes, one for windows and one for taps, and its
-// element (a, b) belongs to place a · spacings.x + b · spacings.y of the output's line. The first
-// is the shorter, which bounds the loop; the lines run along the second.
+// element (a, b) belongs to position a · spacings.x + b · spacings.y of the output's row. The first
+// is the shorter, which bounds the loop; the rows run along the second.
 
 @group(0) @binding(1) var<storage, read> input: array<STORED>;
 @group(0) @binding(100) var<storage, read_write> output: array<f32>;
@@ -10,16 +10,16 @@ fn value_at(at: u32) -> f32 { return ELEMENT; }
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
     let position = global_index(invocation);
-    if position >= params.rows.count * params.places {
+    if position >= params.rows.count * params.row_len {
         return;
     }
-    let spot = locate(position, params.places);
+    let coord = locate(position, params.row_len);
     var sum = 0.0;
-    for (var a = 0u; a < params.lengths.x && a * params.spacings.x <= spot.place; a++) {
-        let rest = spot.place - a * params.spacings.x;
+    for (var a = 0u; a < params.lengths.x && a * params.spacings.x <= coord.index; a++) {
+        let rest = coord.index - a * params.spacings.x;
         let b = rest / params.spacings.y;
         if b * params.spacings.y == rest && b < params.lengths.y {
-            sum += value_at(address(spot, b) + a * params.short_stride);
+            sum += value_at(address(coord, b) + a * params.short_stride);
         }
     }
     output[position] = sum;

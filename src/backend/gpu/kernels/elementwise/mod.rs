@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{
-    Array, Code, ProgramWords, Shader, Source, THREADS, Width, Wiring, params,
+    Array, Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
 use crate::backend::{Input, Target};
 use crate::ir::{Layout, Program};
 
 /// The width of a workgroup's tile, where an input is transposed.
-const TILE_QUADS: usize = 8;
-const TILE_ROWS: usize = THREADS / TILE_QUADS;
-/// A workgroup takes this many blocks of quads, and so starts up less often, where there are ample
-/// blocks for each workgroup that the device runs at once.
+const TILE_VEC4S: usize = 8;
+const TILE_ROWS: usize = THREADS / TILE_VEC4S;
+/// Where there are plenty of blocks for each multiprocessor, a workgroup takes this many, so that fewer
+/// workgroups start.
 const ROUNDS: usize = 4;
 const MIN_BLOCKS_FOR_ROUNDS: usize = 128;
 
 params! {
     struct Part {
-        first_group: usize,
+        first_workgroup: usize,
         count: usize,
         /// Zero, or the distance between the rows of a tile.
         pitch: usize,
@@ -47,7 +47,7 @@ impl Shader for Map {
     fn source(&self) -> Source {
         Source::new()
             .constant("PARTS", self.parts)
-            .constant("TILE_QUADS", TILE_QUADS)
+            .constant("TILE_VEC4S", TILE_VEC4S)
             .flag("MAY_TILE", self.may_tile)
             .include(include_str!("map.wgsl"))
             .map(&self.code, self.parts)
@@ -61,28 +61,39 @@ pub(super) fn encode(
     targets: &[Target],
     outputs: &[&GpuBuffer],
 ) {
-    let mut wiring = Wiring::new(0);
-    let code = wiring.code(program, inputs, Width::Quad, None);
+    let mut args = ProgramArgs::new(0);
+    let code = args.code(program, inputs, Width::Vec4, None);
     let parts = targets.len() / program.outputs.len();
-    let mut params = Params { parts: Array::new(), words: wiring.take_words() };
-    let (mut groups, reads) = (0, inputs.len() / parts);
+    let mut params = Params { parts: Array::new(), words: args.take_words() };
+    let (mut workgroups, reads) = (0, inputs.len() / parts);
     for (part, target) in targets.iter().step_by(program.outputs.len()).enumerate() {
         let scattered =
             (part * reads..(part + 1) * reads).filter(|&input| code.is_scattered(input));
         let pitch = { scattered }.find_map(|input| transposed_pitch(inputs[input].layout));
         let count = target.output.count();
         let blocks = match pitch {
-            Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_QUADS),
+            Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_VEC4S),
             None => count.div_ceil(4 * THREADS),
         };
-        let is_ample = blocks >= MIN_BLOCKS_FOR_ROUNDS * encoder.capabilities().multiprocessors;
+        let has_plenty = blocks >= MIN_BLOCKS_FOR_ROUNDS * encoder.capabilities().multiprocessors;
         // Tiles share what they fetch with their neighbours, which must run at the same time.
-        let rounds = if is_ample && pitch.is_none() { ROUNDS } else { 1 };
-        params.parts.push(Part { first_group: groups, count, pitch: pitch.unwrap_or(0), rounds });
-        groups += blocks.div_ceil(rounds);
+        let rounds = if has_plenty && pitch.is_none() { ROUNDS } else { 1 };
+        params.parts.push(Part {
+            first_workgroup: workgroups,
+            count,
+            pitch: pitch.unwrap_or(0),
+            rounds,
+        });
+        workgroups += blocks.div_ceil(rounds);
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
-    encoder.dispatch(Map { code, parts, may_tile }, &wiring.after(&[]), outputs, &params, groups);
+    encoder.dispatch(
+        Map { code, parts, may_tile },
+        &args.inputs_after(&[]),
+        outputs,
+        &params,
+        workgroups,
+    );
 }
 
 /// How far apart the output holds values that are neighbours in this input, if that is wider
@@ -91,6 +102,6 @@ fn transposed_pitch(input: &Layout) -> Option<usize> {
     let moving = (0..input.shape.len()).filter(|&axis| input.strides[axis] != 0);
     let nearest = moving.min_by_key(|&axis| input.strides[axis].abs())?;
     let pitch = input.shape[nearest + 1..].iter().product();
-    let is_wide = pitch > 4 * TILE_QUADS && input.count() / pitch >= TILE_ROWS / 2;
+    let is_wide = pitch > 4 * TILE_VEC4S && input.count() / pitch >= TILE_ROWS / 2;
     (input.inner_stride().abs() > 1 && is_wide).then_some(pitch)
 }

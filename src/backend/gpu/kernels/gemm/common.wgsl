@@ -1,7 +1,7 @@
 // Part of every main loop: C = A·B for each matrix of a batch. A long k is split into chunks.
 
-// Tiles are walked in bands of this many rows, so that those in flight share operands in the cache.
-const BAND = 8u;
+// Tiles are visited in groups of this many rows, so that those in flight share operands in the cache.
+const GROUP_M = 8u;
 
 // One chunk of one matrix.
 struct Part {
@@ -29,19 +29,19 @@ struct Tile {
     corner: vec2u,
 }
 
-fn tile_of(group: u32, size: vec2u) -> Tile {
+fn tile_of(workgroup_id: u32, size: vec2u) -> Tile {
     let rows = div_ceil(params.m, size.x);
     let columns = div_ceil(params.n, size.y);
-    let index = group % (rows * columns);
-    let top = index / (BAND * columns) * BAND;
-    let height = min(BAND, rows - top);
+    let index = workgroup_id % (rows * columns);
+    let top = index / (GROUP_M * columns) * GROUP_M;
+    let height = min(GROUP_M, rows - top);
     let within = index - top * columns;
-    return Tile(group / (rows * columns), vec2u(top + within % height, within / height) * size);
+    return Tile(workgroup_id / (rows * columns), vec2u(top + within % height, within / height) * size);
 }
 
-// The split route has a word for each square of C with sides FALLBACK_TILE, which it sets if plain f32 must
-// compute that square again.
-fn doubt_index(part: u32, place: vec2u) -> u32 {
-    let square = place / FALLBACK_TILE;
-    return (part * div_ceil(params.m, FALLBACK_TILE) + square.x) * div_ceil(params.n, FALLBACK_TILE) + square.y;
+// The fallback mask has a word for each tile of C with sides FALLBACK_TILE. The split route sets it if
+// plain f32 must compute that tile again.
+fn fallback_index(part: u32, coord: vec2u) -> u32 {
+    let mask_tile = coord / FALLBACK_TILE;
+    return (part * div_ceil(params.m, FALLBACK_TILE) + mask_tile.x) * div_ceil(params.n, FALLBACK_TILE) + mask_tile.y;
 }

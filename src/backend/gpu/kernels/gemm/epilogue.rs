@@ -5,7 +5,7 @@ use crate::Result;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits};
 use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{
-    Code, ProgramWords, Shader, Source, THREADS, Width, Wiring, params,
+    Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
 use crate::ir::{DType, Program};
 
@@ -27,7 +27,7 @@ impl EpilogueCode {
     /// The start of a shader, with what `epilogue.wgsl` describes.
     pub fn source(&self) -> Source {
         Source::new()
-            .flag("C_QUADS", self.0.width() == Width::Quad)
+            .flag("C_VEC4S", self.0.width() == Width::Vec4)
             .constant("LANES", self.0.width().lanes())
             .include(include_str!("epilogue.wgsl"))
             .epilogue(None, &self.0, DType::F32)
@@ -52,13 +52,18 @@ pub fn with_epilogue(
     let program = &Program::result(DType::F32);
     multiply(encoder, Epilogue { program, inputs: &[], outputs: &[&partials] });
 
-    let (mut wiring, width, [m, n]) = (Wiring::new(1), problem.store_width(), problem.outer);
-    let shader =
-        Merge(EpilogueCode(wiring.code(epilogue.program, epilogue.inputs, width, Some(n))));
-    let (matrices, words) = (problem.batch.count(), wiring.take_words());
+    let (mut args, width, [m, n]) = (ProgramArgs::new(1), problem.store_width(), problem.outer);
+    let shader = Merge(EpilogueCode(args.code(epilogue.program, epilogue.inputs, width, Some(n))));
+    let (matrices, words) = (problem.batch.count(), args.take_words());
     let params = MergeParams { splits: splits.count, matrices, m, n, words };
-    let groups = problem.count().div_ceil(width.lanes() * THREADS);
-    encoder.dispatch(shader, &wiring.after(&[&partials]), epilogue.outputs, &params, groups);
+    let workgroups = problem.count().div_ceil(width.lanes() * THREADS);
+    encoder.dispatch(
+        shader,
+        &args.inputs_after(&[&partials]),
+        epilogue.outputs,
+        &params,
+        workgroups,
+    );
     Ok(())
 }
 

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::epilogue::EpilogueCode;
 use super::loader::{Access, LoaderParams, Loaders};
 use super::problem::Problem;
-use crate::backend::gpu::kernels::common::{Epilogue, Splits, Teams};
+use crate::backend::gpu::kernels::common::{Epilogue, Splits, ThreadGroups};
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Axes, ProgramWords, Shader, Source, Width, Wiring, params};
+use crate::backend::gpu::shader::{Axes, ProgramArgs, ProgramWords, Shader, Source, Width, params};
 
 /// The side of the tiles of C that the fallback mask has a word for.
 pub const FALLBACK_TILE: usize = 64;
@@ -21,7 +21,7 @@ params! {
     }
 
     pub struct Params {
-        team: Teams,
+        thread_group: ThreadGroups,
         splits: usize,
         chunk: usize,
         m: usize,
@@ -65,8 +65,8 @@ pub struct Launch<'a> {
     pub access: Access,
     pub store_width: Width,
     pub splits: Splits,
-    pub groups: usize,
-    pub teams: Teams,
+    pub workgroups: usize,
+    pub thread_groups: ThreadGroups,
     pub scales: ScaleLayout,
     /// The route's own, bound after the loaders' buffers.
     pub input: Option<&'a GpuBuffer>,
@@ -77,9 +77,18 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     /// With a workgroup for each `tile` of each split.
     pub fn in_tiles(problem: &Problem, access: Access, tile: [usize; 2], splits: Splits) -> Self {
-        let (store_width, groups) = (problem.store_width(), splits.count * problem.tiles(tile));
-        let (teams, scales) = (Teams::NONE, ScaleLayout::default());
-        Self { access, store_width, splits, groups, teams, scales, input: None, output: None }
+        let (store_width, workgroups) = (problem.store_width(), splits.count * problem.tiles(tile));
+        let (thread_groups, scales) = (ThreadGroups::NONE, ScaleLayout::default());
+        Self {
+            access,
+            store_width,
+            splits,
+            workgroups,
+            thread_groups,
+            scales,
+            input: None,
+            output: None,
+        }
     }
 
     pub fn dispatch<S: Shader<Params = Params>>(
@@ -92,10 +101,10 @@ impl Launch<'_> {
         let (mut inputs, [m, n]) = (SmallVec::new(), problem.outer);
         let (loaders, a, b) = Loaders::bind(problem.loaders, self.access, &mut inputs);
         inputs.extend(self.input);
-        let mut wiring = Wiring::new(inputs.len());
-        let code = wiring.code(epilogue.program, epilogue.inputs, self.store_width, Some(n));
+        let mut args = ProgramArgs::new(inputs.len());
+        let code = args.code(epilogue.program, epilogue.inputs, self.store_width, Some(n));
         let params = Params {
-            team: self.teams,
+            thread_group: self.thread_groups,
             splits: self.splits.count,
             chunk: self.splits.chunk,
             m,
@@ -107,12 +116,12 @@ impl Launch<'_> {
             scales: self.scales,
             a,
             b,
-            words: wiring.take_words(),
+            words: args.take_words(),
             axes: (&problem.batch).into(),
         };
         let outputs: SmallVec<[_; 4]> =
             epilogue.outputs.iter().copied().chain(self.output).collect();
         let shader = shader(Parts { loaders, epilogue: EpilogueCode(code) });
-        encoder.dispatch(shader, &wiring.after(&inputs), &outputs, &params, self.groups);
+        encoder.dispatch(shader, &args.inputs_after(&inputs), &outputs, &params, self.workgroups);
     }
 }

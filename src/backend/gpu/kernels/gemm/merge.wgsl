@@ -11,7 +11,7 @@ fn main(invocation: Invocation) {
     if index >= count {
         return;
     }
-    let ahead = ahead_of(LANES * index, LANES * index % params.n);
+    let prefetched = prefetch(LANES * index, LANES * index % params.n);
     var sum = partials[index];
     for (var first = 1u; first < params.splits; first += UNROLL) {
         var batch = Sums();
@@ -21,5 +21,5 @@ fn main(invocation: Invocation) {
         }
         sum += batch;
     }
-    finish(LANES * index, LANES * index % params.n, sum, ahead);
+    run_epilogue(LANES * index, LANES * index % params.n, sum, prefetched);
 }

@@ -36,7 +36,7 @@ const CANDIDATES: [Candidate; 3] = [
     |_, problem, _| Ok(thin::suits(problem).then_some(Route::Thin)),
     |encoder, problem, precision| {
         Ok(match TensorCoreTiling::choose(problem, precision, encoder.capabilities()) {
-            Some(tiling) if tiling.is_trusted(encoder)? => Some(Route::TensorCore(tiling)),
+            Some(tiling) if tiling.passes_self_test(encoder)? => Some(Route::TensorCore(tiling)),
             _ => None,
         })
     },

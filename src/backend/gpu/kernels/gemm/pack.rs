@@ -1,4 +1,4 @@
-//! Scaling and converting operands for the tensor cores. `matmul_pack.wgsl` describes the layout.
+//! Scaling and converting operands for the tensor cores. `pack.wgsl` describes the layout.
 
 use super::launch::ScaleLayout;
 use super::loader::{Access, LoaderParams, Loaders};
@@ -10,12 +10,13 @@ use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Axes, Shader, Source, THREADS, params};
 use crate::ir::{DType, Layout, Strides, Walk};
 
-/// As in `matmul_pack.wgsl`: the values that a thread has in flight.
+/// As in `pack.wgsl`: the values that a thread has in flight.
 const IN_FLIGHT: usize = 32;
 /// Fewer threads side by side would waste a part of each transfer from memory.
 const FEWEST_ALONG_K: usize = 8;
-/// Across lines, more of them leave fewer workgroups. Each choice needs this many for a multiprocessor.
-const ACROSS_LINES: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0)];
+/// Threads side by side along an operand that is not k-major, and the workgroups for each
+/// multiprocessor that this choice needs. More threads leave fewer workgroups.
+const ACROSS_OUTER: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0)];
 
 params! {
     struct Side {
@@ -24,7 +25,7 @@ params! {
         matrices: usize,
         first_scale: usize,
         /// The threads side by side along memory: a power of two.
-        abreast: usize,
+        contiguous_threads: usize,
         outer_per_workgroup: usize,
     }
 
@@ -37,7 +38,7 @@ params! {
         /// A zero that no compiler can fold.
         zero: u32,
         mask_words: usize,
-        first_group_of_a: usize,
+        first_workgroup_of_a: usize,
         sides: Array<Side> [2],
         a: LoaderParams<0>,
         b: LoaderParams<1>,
@@ -48,12 +49,12 @@ params! {
 /// The choices of a packing, which are also its shader.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Packing {
-    /// Of a slab, in halves.
+    /// Of a k-tile, in halves.
     pub depth: usize,
     pub fragment: usize,
     /// Whether each value becomes two halves.
     pub is_split: bool,
-    /// Whether A and B are packed. The other kind is read where it lies.
+    /// Whether A and B are packed. If not, the tensor cores use the operand's own loader.
     pub sides: [bool; 2],
 }
 
@@ -70,7 +71,7 @@ impl Packing {
         1 + usize::from(self.is_split)
     }
 
-    /// The steps of k in a slab.
+    /// The steps of k in a k-tile.
     pub fn steps(self) -> usize {
         self.depth / self.parts()
     }
@@ -94,7 +95,7 @@ impl Packing {
         2 * self.matrices(problem, side) * self.matrix_size(problem, side)
     }
 
-    /// Where a side's scales start. They end where a third's would.
+    /// Where a side's scales start. Side 2 gives their total.
     fn first_scale(self, problem: &Problem, splits: Splits, side: usize) -> usize {
         let count = |side| self.matrices(problem, side) * problem.outer[side];
         splits.count * (0..side).map(count).sum::<usize>()
@@ -110,38 +111,45 @@ impl Packing {
     ) -> (Side, usize) {
         let (padded_outer, matrices) =
             (Self::padded_outer(problem, side), self.matrices(problem, side));
-        let groups = |outer_each| matrices * splits.count * padded_outer.div_ceil(outer_each);
-        let fills = |&(abreast, wanted): &(usize, f64)| {
-            groups(4 * abreast) as f64 >= wanted * multiprocessors as f64
+        let workgroups = |outer_each| matrices * splits.count * padded_outer.div_ceil(outer_each);
+        let fills = |&(contiguous_threads, wanted): &(usize, f64)| {
+            workgroups(4 * contiguous_threads) as f64 >= wanted * multiprocessors as f64
         };
-        let (abreast, outer_per_workgroup) = if problem.loaders[side].is_k_major() {
+        let (contiguous_threads, outer_per_workgroup) = if problem.loaders[side].is_k_major() {
             let wanted = splits.chunk.div_ceil(IN_FLIGHT).next_power_of_two();
-            let abreast = wanted.clamp(FEWEST_ALONG_K, THREADS);
-            (abreast, THREADS / abreast)
+            let contiguous_threads = wanted.clamp(FEWEST_ALONG_K, THREADS);
+            (contiguous_threads, THREADS / contiguous_threads)
         } else {
-            let (abreast, _) = ACROSS_LINES.into_iter().find(fills).expect("the last always does");
-            (abreast, 4 * abreast)
+            let (contiguous_threads, _) =
+                ACROSS_OUTER.into_iter().find(fills).expect("the last always does");
+            (contiguous_threads, 4 * contiguous_threads)
         };
         let (outer, first_scale) = (problem.outer[side], self.first_scale(problem, splits, side));
-        let side =
-            Side { outer, padded_outer, matrices, first_scale, abreast, outer_per_workgroup };
-        (side, groups(outer_per_workgroup))
+        let side = Side {
+            outer,
+            padded_outer,
+            matrices,
+            first_scale,
+            contiguous_threads,
+            outer_per_workgroup,
+        };
+        (side, workgroups(outer_per_workgroup))
     }
 
-    /// Also zeroes `doubts`, a buffer and the words that it has, for a split.
+    /// On the split route it also zeroes `fallback_mask`: a buffer, and its length in words.
     pub fn encode(
         self,
         encoder: &mut Encoder,
         problem: &Problem,
         splits: Splits,
-        doubts: Option<(&GpuBuffer, usize)>,
+        fallback_mask: Option<(&GpuBuffer, usize)>,
     ) -> Result<Packed> {
         let halves =
             [encoder.allocate(self.bytes(problem, 0))?, encoder.allocate(self.bytes(problem, 1))?];
         let scales = encoder.allocate(4 * self.first_scale(problem, splits, 2))?;
 
         let multiprocessors = encoder.capabilities().multiprocessors;
-        let [(of_a, groups_of_a), (of_b, groups_of_b)] =
+        let [(of_a, workgroups_of_a), (of_b, workgroups_of_b)] =
             [0, 1].map(|side| self.side(problem, splits, side, multiprocessors));
         let mut inputs = Default::default();
         let (loaders, a, b) = Loaders::bind(problem.loaders, Access::Vec4, &mut inputs);
@@ -152,8 +160,8 @@ impl Packing {
             padded_k: problem.k.next_multiple_of(self.steps()),
             batch_rank: problem.batch.rank(),
             zero: 0,
-            mask_words: doubts.map_or(0, |(_, words)| words),
-            first_group_of_a: groups_of_b,
+            mask_words: fallback_mask.map_or(0, |(_, words)| words),
+            first_workgroup_of_a: workgroups_of_b,
             sides: [of_a, of_b].into_iter().collect(),
             a,
             b,
@@ -162,8 +170,8 @@ impl Packing {
         let shader =
             Pack { packing: self, dtypes: problem.loaders.map(|loader| loader.dtype()), loaders };
         let outputs = [&halves[0], &halves[1], &scales].into_iter();
-        let outputs = Vec::from_iter(outputs.chain(doubts.map(|(buffer, _)| buffer)));
-        encoder.dispatch(shader, &inputs, &outputs, &params, groups_of_a + groups_of_b);
+        let outputs = Vec::from_iter(outputs.chain(fallback_mask.map(|(buffer, _)| buffer)));
+        encoder.dispatch(shader, &inputs, &outputs, &params, workgroups_of_a + workgroups_of_b);
         Ok(Packed { packing: self, splits, halves, scales })
     }
 }
@@ -241,9 +249,9 @@ impl Shader for Pack {
     const NAME: &str = "matmul_pack";
     type Params = Params;
 
-    // Loaders are safe at any cursor, and stores tested against the padded sizes.
-    // Workgroup memory is indexed by a line of the group, of which there are at most THREADS. No
-    // divisor is zero, and each loop counts to a size.
+    // Loaders are safe at any cursor, and stores are tested against the padded sizes. Workgroup memory
+    // is indexed by a row of the workgroup, of which there are at most THREADS. No divisor is zero, and
+    // each loop counts to a size.
     fn is_unchecked(&self) -> bool {
         true
     }

@@ -56,6 +56,6 @@ impl<'a> Problem<'a> {
 
     /// How the tiled kernels store C.
     pub fn store_width(&self) -> Width {
-        if self.n().is_multiple_of(4) { Width::Quad } else { Width::One }
+        if self.n().is_multiple_of(4) { Width::Vec4 } else { Width::One }
     }
 }

@@ -1,4 +1,4 @@
-// The loader of an operand that lies in a buffer. A cursor is an address, and loads are clamped to the last.
+// The loader of an operand that lies in a buffer. A cursor is an address, which loads clamp.
 
 alias NAME_Cursor = u32;
 
@@ -27,9 +27,9 @@ fn NAME_advance(at: u32, distance: vec2u) -> u32 {
         return NAME[min(cursor + NAME_vec8s_to(distance), params.NAME.last / 8u)];
     }
 } @else { @if(IN_VEC4S) {
-    @group(0) @binding(NAME_binding) var<storage, read> NAME: array<quad_DTYPE>;
+    @group(0) @binding(NAME_binding) var<storage, read> NAME: array<vec4_DTYPE>;
 
-    fn NAME_load_vec4(at: u32) -> vec4f { return unpack_quad_DTYPE(NAME[min(at, params.NAME.last) / 4u]); }
+    fn NAME_load_vec4(at: u32) -> vec4f { return unpack_vec4_DTYPE(NAME[min(at, params.NAME.last) / 4u]); }
 } @else {
     @group(0) @binding(NAME_binding) var<storage, read> NAME: array<STORED>;
 

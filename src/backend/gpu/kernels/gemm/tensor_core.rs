@@ -24,21 +24,21 @@ const MIN_SIDE: [usize; 3] = [2, 4, 8];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// A workgroup's subgroups, down and across.
-    patches: [usize; 2],
-    /// A subgroup's rows and columns, and a slab's depth, in fragments.
-    patch: [usize; 2],
+    warp_tiles: [usize; 2],
+    /// A subgroup's rows and columns, and a k-tile's depth, in fragments.
+    warp_tile: [usize; 2],
     depth: usize,
     /// Workgroups that share a multiprocessor.
     resident: usize,
-    /// Of ten steps of k, rounded and split.
+    /// The time of ten steps of k: rounded, and split.
     step_times: [usize; 2],
 }
 
 pub const SHAPES: [Shape; 4] = [
-    Shape { patches: [2, 2], patch: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
-    Shape { patches: [2, 2], patch: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
-    Shape { patches: [4, 2], patch: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
-    Shape { patches: [2, 2], patch: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
+    Shape { warp_tiles: [2, 2], warp_tile: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
+    Shape { warp_tiles: [2, 2], warp_tile: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
+    Shape { warp_tiles: [4, 2], warp_tile: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
+    Shape { warp_tiles: [2, 2], warp_tile: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
 ];
 /// The time of a workgroup that could share its multiprocessor, and has it to itself.
 const ALONE: f64 = 0.65;
@@ -86,28 +86,28 @@ impl TensorCoreTiling {
 
     fn tile(&self) -> [usize; 2] {
         let fragment = [self.cores.shape.m, self.cores.shape.n];
-        [0, 1].map(|side| self.shape.patches[side] * self.shape.patch[side] * fragment[side])
+        [0, 1].map(|side| self.shape.warp_tiles[side] * self.shape.warp_tile[side] * fragment[side])
     }
 
-    /// For the slabs, the strip and the scales.
+    /// For the k-tiles, the staging buffer and the scales.
     fn workgroup_bytes(&self) -> usize {
         const ROW_PADDING: usize = 48;
-        let (fragment, [down, across]) = (self.cores.shape.m, self.shape.patches);
-        let lines: usize = self.tile().iter().sum();
-        fragment * (2 * lines * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
-            + 4 * lines
+        let (fragment, [down, across]) = (self.cores.shape.m, self.shape.warp_tiles);
+        let outer: usize = self.tile().iter().sum();
+        fragment * (2 * outer * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
+            + 4 * outer
     }
 
-    /// Whether the threads cover a slab in whole rounds, whichever way it lies.
+    /// Whether the threads cover a k-tile in whole rounds, whichever way it lies.
     pub fn divides_evenly(&self) -> bool {
         let (depth, threads) = (
             self.shape.depth * self.cores.shape.k,
-            self.shape.patches[0] * self.shape.patches[1] * self.cores.subgroup,
+            self.shape.warp_tiles[0] * self.shape.warp_tiles[1] * self.cores.subgroup,
         );
         let covers = |rows: usize, length: usize| {
             (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
         };
-        self.tile().into_iter().all(|lines| covers(lines, depth) && covers(depth, lines))
+        self.tile().into_iter().all(|outer| covers(outer, depth) && covers(depth, outer))
     }
 
     fn packing(&self, problem: &Problem) -> Packing {
@@ -128,11 +128,11 @@ impl TensorCoreTiling {
             self.shape.resident * width,
         );
         let time = |splits: Splits| {
-            let groups = tiles * splits.count;
-            let waves = if groups <= width && at_once > width {
+            let workgroups = tiles * splits.count;
+            let waves = if workgroups <= width && at_once > width {
                 ALONE
             } else {
-                groups.div_ceil(at_once) as f64
+                workgroups.div_ceil(at_once) as f64
             };
             let partials = (splits.count * problem.count()) as f64 / width as f64;
             let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
@@ -157,15 +157,15 @@ impl TensorCoreTiling {
     ) -> Result<()> {
         let (packing, (_, splits)) =
             (self.packing(problem), self.plan(problem, encoder.capabilities()));
-        let squares = splits.count * problem.tiles([FALLBACK_TILE; 2]);
-        let doubts = self.is_split.then(|| encoder.allocate(4 * squares)).transpose()?;
+        let mask_words = splits.count * problem.tiles([FALLBACK_TILE; 2]);
+        let fallback_mask = self.is_split.then(|| encoder.allocate(4 * mask_words)).transpose()?;
         let packed = (packing.sides != [false; 2])
             .then(|| {
                 packing.encode(
                     encoder,
                     problem,
                     splits,
-                    doubts.as_ref().map(|doubts| (doubts, squares)),
+                    fallback_mask.as_ref().map(|fallback_mask| (fallback_mask, mask_words)),
                 )
             })
             .transpose()?;
@@ -176,7 +176,7 @@ impl TensorCoreTiling {
         let launch = Launch {
             scales: packed.as_ref().map(|packed| packed.scale_layout(problem)).unwrap_or_default(),
             input: packed.as_ref().map(|packed| &packed.scales),
-            output: doubts.as_ref(),
+            output: fallback_mask.as_ref(),
             ..Launch::in_tiles(problem, Access::Vec8, self.tile(), packed_splits)
         };
         with_epilogue(
@@ -189,16 +189,18 @@ impl TensorCoreTiling {
                 let shader =
                     |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
                 launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
-                if let Some(doubts) = &doubts {
-                    Tiling::fall_back(encoder, problem, epilogue, splits, doubts);
+                if let Some(fallback_mask) = &fallback_mask {
+                    Tiling::fall_back(encoder, problem, epilogue, splits, fallback_mask);
                 }
             },
         )
     }
 
-    pub fn is_trusted(self, encoder: &mut Encoder) -> Result<bool> {
+    pub fn passes_self_test(self, encoder: &mut Encoder) -> Result<bool> {
         let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
-        tensor_cores::is_trusted(encoder, work, |encoder| self.agrees_with_the_plain_route(encoder))
+        tensor_cores::passes_self_test(encoder, work, |encoder| {
+            self.agrees_with_the_plain_route(encoder)
+        })
     }
 
     /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
@@ -209,7 +211,7 @@ impl TensorCoreTiling {
             |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
         let (mut a, mut b) = (whole_numbers(m * k, most), whole_numbers(k * n, 7));
         if self.is_split {
-            // This peak meets only zeros, and makes the rest of its row subnormal halves.
+            // This amax is multiplied only by zeros, and makes the rest of its row subnormal halves.
             a[0] = 2f32.powi(31);
             b[..n].fill(0.0);
         }
@@ -222,7 +224,7 @@ impl TensorCoreTiling {
         let outputs = [encoder.allocate(4 * m * n)?, encoder.allocate(4 * m * n)?];
         let plain = Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[] };
         self.encode(encoder, &problem, Epilogue { outputs: &[&outputs[0]], ..plain })?;
-        Tiling::LARGE.briefly().encode(
+        Tiling::LARGE.not_unrolled().encode(
             encoder,
             &problem,
             Epilogue { outputs: &[&outputs[1]], ..plain },
@@ -245,7 +247,7 @@ impl Shader for TensorCore {
     type Params = Params;
 
     // Loaders are safe at any cursor, scales are read at clamped positions, stores are tested against m
-    // and n, and workgroup memory is indexed by thread, patch and constants. No size is zero, and loops
+    // and n, and workgroup memory is indexed by thread, warp tile and constants. No size is zero, and loops
     // count up to an end. The epilogue is safe as it is in the tiled kernel.
     fn is_unchecked(&self) -> bool {
         !self.parts.needs_checks()
@@ -255,13 +257,13 @@ impl Shader for TensorCore {
         let TensorCoreTiling { cores, shape, is_split } = self.tiling;
         self.parts
             .source()
-            .fragments(cores)
-            .constant("PATCHES_DOWN", shape.patches[0])
-            .constant("PATCHES_ACROSS", shape.patches[1])
-            .constant("ROWS", shape.patch[0])
-            .constant("COLUMNS", shape.patch[1])
+            .tensor_cores(cores)
+            .constant("WARP_TILES_DOWN", shape.warp_tiles[0])
+            .constant("WARP_TILES_ACROSS", shape.warp_tiles[1])
+            .constant("ROWS", shape.warp_tile[0])
+            .constant("COLUMNS", shape.warp_tile[1])
             .constant("DEPTH", shape.depth * cores.shape.k)
-            .constant("DOUBTS_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
+            .constant("FALLBACK_MASK_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
             .flag("IS_SPLIT", is_split)
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
             .flags("IS_SCALED", self.is_scaled)

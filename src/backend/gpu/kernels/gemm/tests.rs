@@ -158,7 +158,7 @@ fn the_f32_routes_agree_with_f64() {
 }
 
 #[test]
-fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
+fn the_tensor_core_routes_pass_their_self_tests_and_agree_with_f64() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     // Software takes seconds to compile each variant, so there a mode has only the shapes listed.
     let modes = [
@@ -168,7 +168,7 @@ fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
     ];
     for (mode, (is_split, dtypes, tolerance, in_software)) in modes.into_iter().enumerate() {
         let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
-        assert!(tilings[3].is_trusted(&mut Encoder::new(&gpu)).unwrap());
+        assert!(tilings[3].passes_self_test(&mut Encoder::new(&gpu)).unwrap());
         if !gpu.capabilities.is_software {
             let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
             usable
@@ -188,16 +188,16 @@ fn the_tensor_core_routes_pass_their_trials_and_agree_with_f64() {
 }
 
 #[test]
-fn a_kernel_that_misjudges_its_adapter_fails_the_trial() {
+fn a_kernel_that_misjudges_its_adapter_fails_the_self_test() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    // With too few threads, half the patches have no subgroup.
+    // With too few threads, half the warp tiles have no subgroup.
     let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
     let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
-    assert!(!misjudged.is_trusted(&mut Encoder::new(&gpu)).unwrap());
+    assert!(!misjudged.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
 }
 
 #[test]
-fn subgroups_smaller_than_the_largest_repeat_patches() {
+fn subgroups_smaller_than_the_largest_repeat_warp_tiles() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let cores = TensorCores { subgroup: 2 * cores.subgroup, is_subgroup_exact: false, ..cores };
     let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
@@ -229,7 +229,7 @@ fn by_both_routes(
 }
 
 /// The products of the split and of the plain route, and in f64 with the root of its terms' squares.
-/// `value(side, line, step, normal)` gives the operands.
+/// `value(side, outer, step, normal)` gives the operands.
 fn products(
     gpu: &Context,
     cores: TensorCores,
@@ -265,16 +265,16 @@ fn split_operands_are_at_most_twice_as_far_out_as_plain_ones() {
     let cases: [(&str, Value); 9] = [
         ("normal", |_, _, _, normal| normal()),
         ("positive", |_, _, _, normal| normal().abs()),
-        ("lines from 1e-15 to 1e15", |_, line, _, normal| normal() * ramp(line, SIDES[0], 15.0)),
+        ("rows from 1e-15 to 1e15", |_, outer, _, normal| normal() * ramp(outer, SIDES[0], 15.0)),
         ("Cauchy", |_, _, _, normal| normal() / normal()),
         ("log-normal", |_, _, _, normal| normal() * (4.0 * normal()).exp()),
         ("opposed by 1e±5", |side, _, step, normal| normal() * opposed(side, step, 5.0)),
         ("opposed by 1e±15", |side, _, step, normal| normal() * opposed(side, step, 15.0)),
-        ("one row opposed to one column", |side, line, step, normal| {
-            normal() * if line == 130 { opposed(side, step, 8.0) } else { 1.0 }
+        ("one row opposed to one column", |side, outer, step, normal| {
+            normal() * if outer == 130 { opposed(side, step, 8.0) } else { 1.0 }
         }),
-        ("tiny values picked by an identity", |side, line, step, normal| {
-            if side == 0 { normal() * opposed(0, step, 15.0) } else { f32::from(line == step) }
+        ("tiny values picked by an identity", |side, outer, step, normal| {
+            if side == 0 { normal() * opposed(0, step, 15.0) } else { f32::from(outer == step) }
         }),
     ];
     for (name, value) in cases {
@@ -301,10 +301,13 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
     let ([m, k, n], rng) = ([70, 212, 67], &mut StdRng::seed_from_u64(5));
     let mut operands = [([m, k], false), ([k, n], true)]
         .map(|(shape, is_transposed)| Matrices::new(shape, is_transposed, 8, 1.0, rng));
-    for (side, lines) in [m, n].into_iter().enumerate() {
-        for (line, step) in (0..lines).flat_map(|line| (0..k).map(move |step| (line, step))) {
-            let at =
-                operands[side].position(if side == 0 { [1, line, step] } else { [1, step, line] });
+    for (side, outer) in [m, n].into_iter().enumerate() {
+        for (outer, step) in (0..outer).flat_map(|outer| (0..k).map(move |step| (outer, step))) {
+            let at = operands[side].position(if side == 0 {
+                [1, outer, step]
+            } else {
+                [1, step, outer]
+            });
             let exponent = 18.0 * step as f32 / k as f32 - 9.0;
             operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
         }
@@ -337,7 +340,7 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
 fn split_operands_carry_nan_and_infinities_as_plain_ones_do() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let ([split, plain], _) =
-        products(&gpu, cores, |side, line, step, normal| match (side, line, step) {
+        products(&gpu, cores, |side, outer, step, normal| match (side, outer, step) {
             (0, 3, 5) => f32::NAN,
             (0, 70, 500) => f32::INFINITY,
             (1, 131, 9) => f32::NEG_INFINITY,
@@ -360,7 +363,7 @@ fn ordinary_operands_do_not_fall_back() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     // With a row of zeros, and a column whose range is too wide to hold but harms no result.
     let ([split, plain], _) =
-        products(&gpu, cores, |side, line, step, normal| match (side, line, step) {
+        products(&gpu, cores, |side, outer, step, normal| match (side, outer, step) {
             (0, 1, _) => 0.0,
             (1, 2, 7) => 1e-20,
             _ => normal(),
@@ -371,14 +374,14 @@ fn ordinary_operands_do_not_fall_back() {
 }
 
 #[test]
-fn a_trial_that_runs_out_of_memory_is_held_again() {
+fn a_self_test_that_runs_out_of_memory_is_held_again() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     gpu.pool.set_budget(Some(256));
-    let verdict = tiling.is_trusted(&mut Encoder::new(&gpu));
+    let verdict = tiling.passes_self_test(&mut Encoder::new(&gpu));
     assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
     gpu.pool.set_budget(None);
-    assert!(tiling.is_trusted(&mut Encoder::new(&gpu)).unwrap());
+    assert!(tiling.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
 }
 
 params! { struct FormulaParams { period: usize, } }
@@ -421,7 +424,7 @@ impl LoaderShader for Formula {
         fn NAME_load_vec8(at: vec3u, by: vec2u) -> vec4u {
             let low = NAME_load_vec4(NAME_advance(at, by));
             let high = NAME_load_vec4(NAME_advance(at, by + vec2u(0u, 4u)));
-            return vec4u(round_quad_f16(low), round_quad_f16(high));
+            return vec4u(round_vec4_f16(low), round_vec4_f16(high));
         }".into()
     }
 }

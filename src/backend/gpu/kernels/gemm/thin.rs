@@ -4,7 +4,7 @@ use super::epilogue::with_epilogue;
 use super::launch::{Launch, Params, Parts};
 use super::loader::Access;
 use super::problem::Problem;
-use crate::backend::gpu::kernels::common::{Epilogue, Teams};
+use crate::backend::gpu::kernels::common::{Epilogue, ThreadGroups};
 use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Shader, Source, Width};
 use crate::{DType, Result};
@@ -21,11 +21,11 @@ pub fn suits(problem: &Problem) -> bool {
 pub fn encode(encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
     let larger = problem.loaders[usize::from(problem.n() >= problem.m())];
     let (runs, width) = (problem.count(), encoder.capabilities().multiprocessors);
-    let (teams, splits) = Teams::plan(runs, problem.k, !larger.is_k_major(), width);
+    let (thread_groups, splits) = ThreadGroups::plan(runs, problem.k, !larger.is_k_major(), width);
     let launch = Launch {
         store_width: Width::One,
-        groups: teams.groups(splits.count * runs),
-        teams,
+        workgroups: thread_groups.workgroups(splits.count * runs),
+        thread_groups,
         ..Launch::in_tiles(problem, Access::Element, [1, 1], splits)
     };
     with_epilogue(encoder, problem, epilogue, (splits, Width::One), |encoder, epilogue| {
@@ -41,6 +41,6 @@ impl Shader for Thin {
     type Params = Params;
 
     fn source(&self) -> Source {
-        self.0.source().values(DType::F32).teams().include(include_str!("thin.wgsl"))
+        self.0.source().combine(DType::F32).thread_groups().include(include_str!("thin.wgsl"))
     }
 }

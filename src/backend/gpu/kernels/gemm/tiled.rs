@@ -14,48 +14,48 @@ const RESIDENT: usize = 5;
 /// A chain of sums drops the tiny terms that follow a large one, as in an output head's backward.
 /// Chains of 16,384 put SmolLM2's gradients 1e-3 out, and chains of this length 2e-4.
 const ACCURATE_CHUNK: usize = 2048;
-/// The partial products of those splits may take the larger operand's size over this.
-const PARTIALS_SHARE: usize = 8;
+/// The partial products of those splits may take at most 1 / this of the larger operand's size.
+const PARTIALS_RATIO: usize = 8;
 
-/// The constants of `matmul_tiled.wgsl`.
+/// The constants of `tiled.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiling {
     tile: usize,
     depth: usize,
-    /// A thread's sums are a square of this many 4 × 4 blocks a side.
-    quads: usize,
+    /// A thread's sums are this many 4 × 4 blocks, down and across.
+    vec4s: usize,
     unroll: usize,
 }
 
 impl Tiling {
     /// Tiles of 128 are no faster on an H200, and fill the device less evenly.
-    pub const LARGE: Self = Self { tile: FALLBACK_TILE, depth: 16, quads: 2, unroll: 16 };
-    pub const SMALL: Self = Self { tile: 32, depth: 32, quads: 1, unroll: 32 };
+    pub const LARGE: Self = Self { tile: FALLBACK_TILE, depth: 16, vec4s: 2, unroll: 16 };
+    pub const SMALL: Self = Self { tile: 32, depth: 32, vec4s: 1, unroll: 32 };
 
     /// Large tiles where the matrices fill them, and they fill the device. Any tile fills a
     /// software adapter, which compiles and runs the large ones sooner.
     pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Self {
-        let groups =
+        let workgroups =
             Self::LARGE.splits(problem, capabilities).count * problem.tiles([Self::LARGE.tile; 2]);
         let fills = 2 * problem.m().min(problem.n()) > Self::LARGE.tile
-            && groups >= 2 * capabilities.multiprocessors;
+            && workgroups >= 2 * capabilities.multiprocessors;
         if fills || capabilities.is_software { Self::LARGE } else { Self::SMALL }
             .compiled_for(capabilities)
     }
 
-    /// A software adapter takes seconds to compile an unrolled slab, and gains nothing by it.
+    /// A software adapter takes seconds to compile an unrolled k-tile, and gains nothing by it.
     pub fn compiled_for(self, capabilities: &Capabilities) -> Self {
-        if capabilities.is_software { self.briefly() } else { self }
+        if capabilities.is_software { self.not_unrolled() } else { self }
     }
 
     /// Slower to run, and quicker to compile.
-    pub fn briefly(self) -> Self {
+    pub fn not_unrolled(self) -> Self {
         Self { unroll: 1, ..self }
     }
 
     pub fn splits_for_accuracy(problem: &Problem, capabilities: &Capabilities) -> usize {
         let operand = problem.m().max(problem.n()).saturating_mul(problem.k);
-        let room = (operand / PARTIALS_SHARE).min(capabilities.buffer_bytes as usize / 4);
+        let room = (operand / PARTIALS_RATIO).min(capabilities.buffer_bytes as usize / 4);
         (problem.k / ACCURATE_CHUNK).min(room / problem.count())
     }
 
@@ -83,16 +83,16 @@ impl Tiling {
         )
     }
 
-    /// Computes again the tiles that the split route has marked in `doubts`.
+    /// Computes again the tiles that the split route has marked in `fallback_mask`.
     pub fn fall_back(
         encoder: &mut Encoder,
         problem: &Problem,
         epilogue: Epilogue,
         splits: Splits,
-        doubts: &GpuBuffer,
+        fallback_mask: &GpuBuffer,
     ) {
         let tiling = Self::LARGE.compiled_for(encoder.capabilities());
-        tiling.dispatch(encoder, problem, epilogue, splits, Some(doubts));
+        tiling.dispatch(encoder, problem, epilogue, splits, Some(fallback_mask));
     }
 
     fn dispatch(
@@ -101,13 +101,13 @@ impl Tiling {
         problem: &Problem,
         epilogue: Epilogue,
         splits: Splits,
-        doubts: Option<&GpuBuffer>,
+        fallback_mask: Option<&GpuBuffer>,
     ) {
         let launch = Launch {
-            input: doubts,
+            input: fallback_mask,
             ..Launch::in_tiles(problem, Access::Vec4, [self.tile; 2], splits)
         };
-        let shader = |parts| Tiled { tiling: self, is_fallback: doubts.is_some(), parts };
+        let shader = |parts| Tiled { tiling: self, is_fallback: fallback_mask.is_some(), parts };
         launch.dispatch(encoder, problem, epilogue, shader);
     }
 }
@@ -135,7 +135,7 @@ impl Shader for Tiled {
             .source()
             .constant("TILE", self.tiling.tile)
             .constant("DEPTH", self.tiling.depth)
-            .constant("QUADS", self.tiling.quads)
+            .constant("VEC4S", self.tiling.vec4s)
             .constant("UNROLL", self.tiling.unroll)
             .flag("IS_FALLBACK", self.is_fallback)
             .include(include_str!("tiled.wgsl"))

@@ -1,4 +1,4 @@
-//! Copying views into windows of one output: a dispatch for each, so no number of them is too many.
+//! Copies views into windows of one output. Each has its own dispatch, so bindings never run out.
 
 use smallvec::SmallVec;
 

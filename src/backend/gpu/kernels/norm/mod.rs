@@ -37,7 +37,7 @@ pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) -> Result<
 }
 
 fn common(shared: Source, norm: Norm) -> Source {
-    shared.flag("CENTRES", norm == Norm::Layer).include(include_str!("common.wgsl"))
+    shared.flag("SUBTRACTS_MEAN", norm == Norm::Layer).include(include_str!("common.wgsl"))
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -64,9 +64,9 @@ impl RowShader for Backward {
 
     fn source(&self, shared: Source) -> Source {
         common(shared, self.norm)
-            .flag("SUMS_BANDS", self.sums_row_blocks)
-            .constant("BAND", BLOCK_ROWS)
-            .constant("BAND_QUADS", BLOCK_VEC4S)
+            .flag("SUMS_ROW_BLOCKS", self.sums_row_blocks)
+            .constant("BLOCK_ROWS", BLOCK_ROWS)
+            .constant("BLOCK_VEC4S", BLOCK_VEC4S)
             .include(include_str!("backward.wgsl"))
     }
 }

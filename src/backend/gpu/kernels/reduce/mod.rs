@@ -1,17 +1,17 @@
-//! Reductions: one dispatch, or more where long runs are split and their partial results folded.
+//! Reductions: one dispatch, or more where long runs are split and their partial results reduced.
 
 use std::sync::Arc;
 
-use super::common::{Epilogue, Folding, Teams};
+use super::common::{Accumulation, Epilogue, ThreadGroups};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Code, ProgramWords, Shader, Source, Width, Wiring, params};
+use crate::backend::gpu::shader::{Code, ProgramArgs, ProgramWords, Shader, Source, Width, params};
 use crate::backend::{self, Input};
 use crate::ir::{DType, Layout, Program, Reducer, Reduction};
 
 params! {
     struct Params {
-        team: Teams,
+        thread_group: ThreadGroups,
         splits: usize,
         chunk: usize,
         outputs: usize,
@@ -25,7 +25,7 @@ params! {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Reduce {
-    folding: Folding,
+    accumulation: Accumulation,
     terms: Code,
     epilogue: Code,
 }
@@ -35,56 +35,58 @@ impl Shader for Reduce {
     type Params = Params;
 
     fn source(&self) -> Source {
-        self.folding.source().teams().include(include_str!("reduce.wgsl")).epilogue(
+        self.accumulation.source().thread_groups().include(include_str!("reduce.wgsl")).epilogue(
             Some(&self.terms),
             &self.epilogue,
-            self.folding.outcome(),
+            self.accumulation.output_dtype(),
         )
     }
 }
 
 pub(super) fn encode(
     encoder: &mut Encoder,
-    folding: Folding,
+    accumulation: Accumulation,
     (reduction, runs): (Reduction, usize),
     (program, inputs): (&Arc<Program>, &[Input]),
     epilogue: Epilogue,
 ) -> Result<()> {
     let Reduction { len, runs_are_adjacent, .. } = reduction;
-    let (teams, splits) =
-        Teams::plan(runs, len, runs_are_adjacent, encoder.capabilities().multiprocessors);
-    let stage = |encoder: &mut Encoder, folding, epilogue: Epilogue| {
-        let mut wiring = Wiring::new(0);
-        let terms = wiring.terms(program, inputs, len);
-        let code = wiring.code(epilogue.program, epilogue.inputs, Width::One, None);
+    let (thread_groups, splits) =
+        ThreadGroups::plan(runs, len, runs_are_adjacent, encoder.capabilities().multiprocessors);
+    let stage = |encoder: &mut Encoder, accumulation, epilogue: Epilogue| {
+        let mut args = ProgramArgs::new(0);
+        let terms = args.terms(program, inputs, len);
+        let code = args.code(epilogue.program, epilogue.inputs, Width::One, None);
         let params = Params {
-            team: teams,
+            thread_group: thread_groups,
             splits: splits.count,
             chunk: splits.chunk,
             outputs: runs,
             terms: len,
             divisor: reduction.moment.map_or(1.0, |moment| moment.divisor as f32),
-            words: wiring.take_words(),
+            words: args.take_words(),
         };
-        let (shader, groups) =
-            (Reduce { folding, terms, epilogue: code }, teams.groups(splits.count * runs));
-        encoder.dispatch(shader, &wiring.after(&[]), epilogue.outputs, &params, groups);
+        let (shader, workgroups) = (
+            Reduce { accumulation, terms, epilogue: code },
+            thread_groups.workgroups(splits.count * runs),
+        );
+        encoder.dispatch(shader, &args.inputs_after(&[]), epilogue.outputs, &params, workgroups);
     };
     if splits.count == 1 {
-        stage(encoder, folding, epilogue);
+        stage(encoder, accumulation, epilogue);
         return Ok(());
     }
-    let dtype = folding.into_partials().outcome();
+    let dtype = accumulation.into_partials().output_dtype();
     let partials = encoder.allocate(dtype.size() * splits.count * runs)?;
     let stored = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[&partials] };
-    stage(encoder, folding.into_partials(), stored);
+    stage(encoder, accumulation.into_partials(), stored);
 
     let layout = &Layout::dense(&[splits.count, runs]).permute(&[1, 0]).merged();
     let partials = [Input { source: backend::Source::Buffer(Arc::new(partials)), dtype, layout }];
     let reduction = Reduction { len: splits.count, runs_are_adjacent: true, ..reduction };
     encode(
         encoder,
-        folding.of_partials(),
+        accumulation.of_partials(),
         (reduction, runs),
         (&Program::input(dtype), &partials),
         epilogue,
@@ -102,6 +104,6 @@ pub(super) fn sum_rows(
     let terms = [Input { source: backend::Source::Buffer(Arc::new(matrix)), dtype, layout }];
     let reduction = Reduction::new(Reducer::Sum, layout, shape[0]);
     let epilogue = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[output] };
-    let folding = Folding::new(Reducer::Sum, dtype, dtype);
-    encode(encoder, folding, (reduction, shape[1]), (&Program::input(dtype), &terms), epilogue)
+    let accumulation = Accumulation::new(Reducer::Sum, dtype, dtype);
+    encode(encoder, accumulation, (reduction, shape[1]), (&Program::input(dtype), &terms), epilogue)
 }

@@ -1,13 +1,13 @@
-//! What the fused kernels along rows share: a thread group for each row, and loads and stores of any float.
+//! What the fused kernels along rows share: a thread group for each row, and typed loads and stores.
 
 use std::hash::Hash;
 
 use smallvec::SmallVec;
 
-use super::common::Teams;
+use super::common::ThreadGroups;
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, quad_aligned};
+use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, vec4_aligned};
 use crate::ir::{DType, Layout};
 
 /// One kernel along rows. Its fields are its compile-time choices.
@@ -32,13 +32,13 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
 
 params! {
     struct Params {
-        team: Teams,
+        thread_group: ThreadGroups,
         rows: usize,
         width: usize,
         eps: f32,
         /// A zero that no compiler can fold.
         zero: u32,
-        extra_groups: usize,
+        extra_workgroups: usize,
         /// For each input: its offset, its stride between rows, and its stride between columns.
         views: Array<Strided> [4],
     }
@@ -73,30 +73,31 @@ impl Call<'_> {
 
     pub fn encode_with<K: RowShader>(self, encoder: &mut Encoder, kernel: K, options: Options) {
         let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
-        let teams = Teams::ample(rows, width, encoder.capabilities().multiprocessors);
+        let thread_groups =
+            ThreadGroups::coarsened(rows, width, encoder.capabilities().multiprocessors);
         let view = |Input { layout, .. }: &Input| {
             Strided::new(layout.offset, layout.strides.iter().copied())
         };
         let views = self.inputs.iter().map(view).collect();
         let params = Params {
-            team: teams,
+            thread_group: thread_groups,
             rows,
             width,
             eps,
             zero: 0,
-            extra_groups: extra_workgroups,
+            extra_workgroups,
             views,
         };
         let read =
             |input: &Input| (input.dtype, K::READS_VECTORS && is_aligned(input.layout, width));
         let shader = Rows {
             kernel,
-            held: if K::BATCHES_LOADS { teams.batch(width) } else { 1 },
+            items: if K::BATCHES_LOADS { thread_groups.batch(width) } else { 1 },
             inputs: self.inputs.iter().map(read).collect(),
             output: K::STORES_VECTORS.then_some((self.dtype, K::is_output_aligned(width))),
         };
         let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::gpu_buffer).collect();
-        let workgroups = extra_workgroups + teams.groups(rows);
+        let workgroups = extra_workgroups + thread_groups.workgroups(rows);
         encoder.dispatch(shader, &buffers, self.outputs, &params, workgroups);
     }
 }
@@ -105,7 +106,7 @@ impl Call<'_> {
 struct Rows<K> {
     kernel: K,
     /// The columns that a thread works on at once.
-    held: usize,
+    items: usize,
     /// Each input's dtype, and whether it is read in vectors.
     inputs: SmallVec<[(DType, bool); 4]>,
     /// The same for the first output, if `output.wgsl` stores it.
@@ -118,9 +119,9 @@ impl<K: RowShader> Shader for Rows<K> {
 
     fn source(&self) -> Source {
         let mut source = Source::new()
-            .constant("HELD", self.held)
-            .values(DType::F32)
-            .teams()
+            .constant("ITEMS", self.items)
+            .combine(DType::F32)
+            .thread_groups()
             .include(include_str!("rows.wgsl"));
         let inputs = K::INPUTS.iter().zip(&self.inputs).enumerate();
         for (index, (name, &(dtype, is_aligned))) in inputs.filter(|(_, (_, own))| own.0.is_float())
@@ -141,10 +142,10 @@ impl<K: RowShader> Shader for Rows<K> {
     }
 }
 
-/// Whether it has rows of `width`, each quad of which is one vector in memory.
+/// Whether it has rows of `width`, each vec4 of which is one vector in memory.
 fn is_aligned(layout: &Layout, width: usize) -> bool {
     let between_rows = layout.strides.first().filter(|_| layout.shape[0] > 1);
     width.is_multiple_of(4)
         && (layout.shape[1], layout.strides[1]) == (width, 1)
-        && quad_aligned(layout.offset, between_rows)
+        && vec4_aligned(layout.offset, between_rows)
 }

@@ -1,6 +1,6 @@
 //! Scans, such as `cumsum`: short chunks, and then their totals in turn.
 
-use super::common::{AxisRows, Folding, View};
+use super::common::{Accumulation, AxisRows, View};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
@@ -8,7 +8,7 @@ use crate::ir::Layout;
 
 /// Values that one thread scans.
 const CHUNK: usize = 32;
-/// Threads along a line that is adjacent in memory read far apart. In an array too large for the
+/// Threads along a row that is adjacent in memory read far apart. In an array too large for the
 /// caches, each then takes only what one transfer of 32 bytes brings.
 const SHORT_CHUNK: usize = 8;
 const MOST_CACHED: usize = 1 << 18;
@@ -24,7 +24,7 @@ params! {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Scan {
-    folding: Folding,
+    accumulation: Accumulation,
     totals: bool,
     carries: bool,
 }
@@ -34,17 +34,17 @@ impl Shader for Scan {
     type Params = Params;
 
     fn source(&self) -> Source {
-        self.folding
+        self.accumulation
             .reading_source()
             .flag("TOTALS", self.totals)
             .flag("CARRIES", self.carries)
-            .on_lines(include_str!("scan.wgsl"))
+            .with_axis_rows(include_str!("scan.wgsl"))
     }
 }
 
 pub(super) fn encode(
     encoder: &mut Encoder,
-    folding: Folding,
+    accumulation: Accumulation,
     axis: usize,
     (input, layout): View,
     output: &GpuBuffer,
@@ -56,28 +56,34 @@ pub(super) fn encode(
     let by_chunk = Layout::dense(&by_chunk);
     let (rows, axes) = AxisRows::new(axis, &[layout]);
     let params = Params { size: layout.shape[axis], chunk, rows, axes };
-    let groups = by_chunk.count().div_ceil(THREADS);
-    let plain = Scan { folding, totals: false, carries: false };
+    let workgroups = by_chunk.count().div_ceil(THREADS);
+    let plain = Scan { accumulation, totals: false, carries: false };
     if by_chunk.shape[axis] == 1 {
-        encoder.dispatch(plain, &[input], &[output], &params, groups);
+        encoder.dispatch(plain, &[input], &[output], &params, workgroups);
         return Ok(());
     }
-    let bytes = folding.into_partials().outcome().size() * by_chunk.count();
+    let bytes = accumulation.into_partials().output_dtype().size() * by_chunk.count();
     let (totals, scanned) = (encoder.allocate(bytes)?, encoder.allocate(bytes)?);
     encoder.dispatch(
-        Scan { folding: folding.into_partials(), totals: true, ..plain },
+        Scan { accumulation: accumulation.into_partials(), totals: true, ..plain },
         &[input],
         &[&totals],
         &params,
-        groups,
+        workgroups,
     );
-    encode(encoder, folding.of_partials().into_partials(), axis, (&totals, &by_chunk), &scanned)?;
+    encode(
+        encoder,
+        accumulation.of_partials().into_partials(),
+        axis,
+        (&totals, &by_chunk),
+        &scanned,
+    )?;
     encoder.dispatch(
         Scan { carries: true, ..plain },
         &[input, &scanned],
         &[output],
         &params,
-        groups,
+        workgroups,
     );
     Ok(())
 }

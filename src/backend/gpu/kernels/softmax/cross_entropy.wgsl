@@ -6,12 +6,12 @@
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let member = join_team(invocation);
+    let member = join_thread_group(invocation);
     let row = row_for(member);
     let stats = row_stats(member);
     if leads_row(member) {
         // The two large terms cancel first, so logits far from zero lose nothing.
-        let gap = stats.peak - x_at(row, labels[at(1u, row, 0u)]);
+        let gap = stats.row_max - x_at(row, labels[at(1u, row, 0u)]);
         losses[row] = maximum_f32(gap, 0.0) + log_f32(stats.total);
         saved[row] = stats;
     }

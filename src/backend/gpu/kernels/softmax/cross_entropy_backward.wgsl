@@ -20,17 +20,17 @@ fn gradient(own: Row, column: u32, logit: f32) -> f32 {
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let member = join_team(invocation);
+    let member = join_thread_group(invocation);
     let row = row_for(member);
     let own = row_at(row);
     let start = row * params.width;
     var column = (0u - start) % 4u + 4u * member.rank;
-    for (; column + 4u <= width_for(member); column += 4u * params.team.size) {
-        var values = x_quad(row, column);
+    for (; column + 4u <= width_for(member); column += 4u * params.thread_group.size) {
+        var values = x_vec4(row, column);
         @unroll for (var lane = 0u; lane < 4u; lane++) {
             values[lane] = gradient(own, column + lane, values[lane]);
         }
-        store_quad(row, column, values);
+        store_vec4(row, column, values);
     }
     if column < width_for(member) {
         var values = vec4f();
@@ -39,6 +39,6 @@ fn main(invocation: Invocation) {
             let place = (column + lane) % params.width;
             values[lane] = gradient(row_at(later), place, x_at(later, place));
         }
-        store_quad(row, column, values);
+        store_vec4(row, column, values);
     }
 }

@@ -4,20 +4,20 @@
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let member = join_team(invocation);
+    let member = join_thread_group(invocation);
     let stats = row_stats(member);
-    // Backwards, since the last batch is still held, and those before it may still be cached.
+    // Backwards, since the last batch is still in `items`, and those before it may still be cached.
     let batches = div_ceil(width_for(member), batch_width());
     for (var left = batches; left > 0u; left--) {
         let first = (left - 1u) * batch_width();
         if left < batches {
-            hold(member, first);
+            load_items(member, first);
         }
-        @unroll for (var i = 0u; i < HELD; i++) {
-            let column = first + i * params.team.size + member.rank;
-            let value = probability(held[i], stats);
+        @unroll for (var i = 0u; i < ITEMS; i++) {
+            let column = first + i * params.thread_group.size + member.rank;
+            let value = probability(items[i], stats);
             if column < params.width {
-                y[member.team * params.width + column] = value;
+                y[member.thread_group * params.width + column] = value;
             }
         }
     }

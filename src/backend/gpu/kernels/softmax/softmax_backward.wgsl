@@ -2,17 +2,17 @@
 
 @compute @workgroup_size(THREADS)
 fn main(invocation: Invocation) {
-    let member = join_team(invocation);
+    let member = join_thread_group(invocation);
     let row = row_for(member);
     var products = vec4f();
     for (var first = 0u; first < width_for(member); first += batch_width()) {
-        @unroll for (var i = 0u; i < HELD / 4u; i++) {
-            let column = quad_column(member, first, i);
-            products += within_row(column, grad_quad(row, column) * y_quad(row, column));
+        @unroll for (var i = 0u; i < ITEMS / 4u; i++) {
+            let column = vec4_column(member, first, i);
+            products += within_row(column, grad_vec4(row, column) * y_vec4(row, column));
         }
     }
-    let along = row_sum(member, products);
-    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.team.size) {
-        store_quad(row, column, y_quad(row, column) * (grad_quad(row, column) - along));
+    let inner_product = row_sum(member, products);
+    for (var column = 4u * member.rank; column < width_for(member); column += 4u * params.thread_group.size) {
+        store_vec4(row, column, y_vec4(row, column) * (grad_vec4(row, column) - inner_product));
     }
 }

@@ -34,11 +34,11 @@ impl Shader for Sort {
     fn source(&self) -> Source {
         let key_of = if self.dtype.is_float() { "sort_key" } else { "" };
         Source::new()
-            .values(key_dtype(self.dtype))
+            .combine(key_dtype(self.dtype))
             .include(&format!("alias Stored = register_{};", self.dtype))
             .include(&format!("fn key_of(x: Stored) -> Value {{ return {key_of}(x); }}"))
             .flag("MERGES", self.merges)
-            .on_lines(include_str!("sort.wgsl"))
+            .with_axis_rows(include_str!("sort.wgsl"))
     }
 }
 

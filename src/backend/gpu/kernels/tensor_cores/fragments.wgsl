@@ -9,8 +9,8 @@ enable wgpu_cooperative_matrix;
 // naga cannot tell that a whole workgroup or subgroup takes a branch.
 diagnostic(off, derivative_uniformity);
 
-const FRAGMENT_QUADS = FRAGMENT / 4u;
-// In quads.
+const FRAGMENT_VEC4S = FRAGMENT / 4u;
+// In vec4s.
 const ROW_PADDING = 2u;
 
 // Orders a subgroup's use of its own part of workgroup memory. Where the driver may choose smaller

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 impl Source {
     /// Includes `fragments.wgsl`.
-    pub(super) fn fragments(self, cores: TensorCores) -> Self {
+    pub(super) fn tensor_cores(self, cores: TensorCores) -> Self {
         let MmaShape { m, n, k, operand, accumulator } = cores.shape;
         assert!(m == n && n == k, "the kernels' WGSL assumes square fragments");
         self.include(&format!("alias FragmentA = coop_mat{k}x{m}<{operand}, A>;"))
@@ -23,22 +23,22 @@ impl Source {
 
 /// Nothing checks a cooperative-matrix shader against the adapter, and a driver that mishandles one
 /// may just return zeros. So before its first use, each kind of `work` must agree with the plain kernel.
-pub(super) fn is_trusted(
+pub(super) fn passes_self_test(
     encoder: &mut Encoder,
     work: &'static str,
     agrees: impl FnOnce(&mut Encoder) -> Result<bool>,
 ) -> Result<bool> {
-    if let Some(trusted) = encoder.self_test_result(work) {
-        return Ok(trusted);
+    if let Some(has_passed) = encoder.self_test_result(work) {
+        return Ok(has_passed);
     }
-    // A failure of earlier work must not count against the trial.
+    // A failure of earlier work must not count against the self-test.
     encoder.stream().submit_all()?;
     let disagreement =
         || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
     let verdict = agrees(encoder).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
     match &verdict {
         Ok(()) => {}
-        // Neither says anything of the kernel, and a later run must not get other bits for it.
+        // These say nothing about the kernel, and must not make a later run take another route.
         Err(error @ (Error::OutOfMemory { .. } | Error::DeviceLost { .. })) => {
             return Err(error.clone());
         }

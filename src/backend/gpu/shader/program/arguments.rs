@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::code::{Access, Code, Load, Origin, Width};
-use crate::backend::gpu::shader::elements::{self, quad_aligned};
+use crate::backend::gpu::shader::elements::{self, vec4_aligned};
 use crate::backend::gpu::shader::params::ProgramWords;
 use crate::backend::{Buffer, Input, Source};
 use crate::ir::{Layout, Program};
@@ -14,14 +14,14 @@ use crate::ir::{Layout, Program};
 const ZEROS: usize = 4;
 
 /// The buffers and the words of one dispatch, which its programs add to.
-pub struct Wiring<'a> {
+pub struct ProgramArgs<'a> {
     pub buffers: SmallVec<[&'a Buffer; 8]>,
     /// The inputs that the kernel binds for itself, before these.
     reserved: usize,
     words: Vec<u32>,
 }
 
-impl<'a> Wiring<'a> {
+impl<'a> ProgramArgs<'a> {
     pub fn new(reserved: usize) -> Self {
         let mut words = Vec::with_capacity(64);
         words.extend([0; ZEROS]);
@@ -54,8 +54,8 @@ impl<'a> Wiring<'a> {
             Load { by_column, ..self.load(input, access, &[layout]) }
         };
         let mut loads = Vec::from_iter(inputs.iter().enumerate().map(load));
-        // One slice that starts within a quad makes all go without vectors. Slices that move from
-        // step to step would otherwise need a pipeline for each pattern of alignments.
+        // If one slice starts within a vec4, none is read in vectors. Slices that move from step to
+        // step would otherwise need a pipeline for each pattern of alignments.
         let moved = || inputs.iter().enumerate().filter(|(_, input)| input.layout.offset != 0);
         if moved().any(|(index, input)| {
             loads[index].access == Access::Vector && input.layout.offset % 4 != 0
@@ -132,11 +132,11 @@ impl Access {
     /// Whatever the offset.
     fn of(input: &Input, layout: &Layout, is_table: bool) -> Self {
         let outer = &layout.strides[..layout.strides.len() - 1];
-        let rows_are_quads = outer.is_empty() || layout.inner_size().is_multiple_of(4);
+        let rows_are_vec4s = outer.is_empty() || layout.inner_size().is_multiple_of(4);
         let reads_elements = !is_table && !matches!(input.source, Source::Addresses);
         match layout.inner_stride() {
-            0 if rows_are_quads => Self::Single,
-            1 if rows_are_quads && reads_elements && quad_aligned(0, outer) => Self::Vector,
+            0 if rows_are_vec4s => Self::Single,
+            1 if rows_are_vec4s && reads_elements && vec4_aligned(0, outer) => Self::Vector,
             _ => Self::Scattered,
         }
     }

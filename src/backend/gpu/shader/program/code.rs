@@ -9,12 +9,12 @@ use crate::ir::{DType, Program};
 pub enum Width {
     One,
     /// Four, from a multiple of four.
-    Quad,
+    Vec4,
 }
 
 impl Width {
     pub fn lanes(self) -> usize {
-        if self == Self::Quad { 4 } else { 1 }
+        if self == Self::Vec4 { 4 } else { 1 }
     }
 }
 
@@ -34,7 +34,7 @@ pub enum Origin {
 /// How a position leads to an input's values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Access {
-    /// One element, which serves a whole quad too.
+    /// One element, which serves a whole vec4 too.
     Single,
     /// Four elements that are one vector.
     Vector,

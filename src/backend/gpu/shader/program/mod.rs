@@ -4,5 +4,5 @@ mod arguments;
 mod code;
 mod text;
 
-pub use self::arguments::Wiring;
+pub use self::arguments::ProgramArgs;
 pub use self::code::{Code, Width};

@@ -1,5 +1,5 @@
-// Part of every kernel that runs a program. Its `Params` has `words: array<vec4u, WORD_QUADS>`: some
-// zeros, and then each input's own words. `kernels/program` writes them, and the rest of the code.
+// Part of every kernel that runs a program. Its parameters have `words`: some zeros, and then each
+// input's own words. `arguments.rs` writes those, and `text.rs` the rest of the code.
 
 const ZEROS = 4u;
 

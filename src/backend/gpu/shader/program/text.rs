@@ -7,11 +7,11 @@ use crate::backend::gpu::shader::elements;
 use crate::backend::gpu::shader::source::{FIRST_OUTPUT_BINDING, Source};
 use crate::ir::{DType, Func, Instruction, Op};
 
-/// An epilogue reads this many inputs ahead of their use, and a bias. More would not fit the registers.
-const MAX_AHEAD: usize = 2;
+/// An epilogue prefetches this many inputs, and a bias. More would not fit the registers.
+const MAX_PREFETCHED: usize = 2;
 
 impl Source {
-    /// Declares `compute(part, position)`, which runs `code` on a quad.
+    /// Declares `compute(part, position)`, which runs `code` on a vec4.
     pub fn map(self, code: &Code, parts: usize) -> Self {
         self.shared(&[code], parts).include(&code.stores(
             "compute(part: u32, position: u32)",
@@ -20,29 +20,32 @@ impl Source {
         ))
     }
 
-    /// Declares `finish(position, column, results, ahead)`, which runs `code` on results of `dtype`.
-    /// If READS_AHEAD, `ahead` must be `ahead_of(position, column)`. With `terms`, it also declares
-    /// `starts_of(run)` and `element_at(starts, term)`.
+    /// Declares `run_epilogue(position, column, results, prefetched)`, which runs `code` on results
+    /// of `dtype`. If PREFETCHES, `prefetched` must be `prefetch(position, column)`. With `terms`, it
+    /// also declares `starts_of(run)` and `element_at(starts, term)`.
     pub fn epilogue(self, terms: Option<&Code>, code: &Code, dtype: DType) -> Self {
         let results = match code.width {
             Width::One => register(dtype),
-            Width::Quad => elements::quad_type(dtype),
+            Width::Vec4 => elements::vec4_type(dtype),
         };
-        let head = format!("finish(position: u32, column: u32, results: {results}, ahead: Ahead)");
-        let ahead =
-            Vec::from_iter(code.vectors(false).take(MAX_AHEAD).chain(code.vectors(true).take(1)));
+        let head = format!(
+            "run_epilogue(position: u32, column: u32, results: {results}, prefetched: Prefetched)"
+        );
+        let prefetched = Vec::from_iter(
+            code.vectors(false).take(MAX_PREFETCHED).chain(code.vectors(true).take(1)),
+        );
         self.shared(&Vec::from_iter(terms.into_iter().chain([code])), 1)
             .include(&terms.map_or_else(String::new, Code::terms))
-            .flag("READS_AHEAD", !ahead.is_empty())
-            .include(&code.ahead(&ahead))
-            .include(&code.stores(&head, 1, &ahead))
+            .flag("PREFETCHES", !prefetched.is_empty())
+            .include(&code.prefetched(&prefetched))
+            .include(&code.stores(&head, 1, &prefetched))
     }
 
     /// The words, the addressing and the buffers of `codes`, the last of which has the outputs.
     fn shared(mut self, codes: &[&Code], parts: usize) -> Self {
         let loads = || codes.iter().flat_map(|code| &code.loads);
         let words = loads().map(|load| usize::from(load.first_word) + load.word_count()).max();
-        self = self.constant("WORD_QUADS", words.unwrap_or(1).div_ceil(4)).program();
+        self = self.constant("WORD_VEC4S", words.unwrap_or(1).div_ceil(4)).program();
         for rank in BTreeSet::from_iter(loads().flat_map(Load::ranks).filter(|&rank| rank > 0)) {
             self = self.include(&include_str!("view.wgsl").replace("RANK", &format!("{rank}u")));
         }
@@ -53,25 +56,25 @@ impl Source {
                     load.access == Access::Vector;
             }
         }
-        for (binding, (dtype, in_quads)) in inputs {
+        for (binding, (dtype, in_vec4s)) in inputs {
             self =
-                self.include(&buffer(&format!("input{binding}"), binding.into(), dtype, in_quads));
+                self.include(&buffer(&format!("input{binding}"), binding.into(), dtype, in_vec4s));
         }
         let last = codes[codes.len() - 1];
         for (index, dtype) in (0..parts).flat_map(|_| last.program.output_dtypes()).enumerate() {
-            let (binding, in_quads) = (FIRST_OUTPUT_BINDING + index, last.width == Width::Quad);
-            self = self.include(&buffer(&format!("output{index}"), binding, dtype, in_quads));
+            let (binding, in_vec4s) = (FIRST_OUTPUT_BINDING + index, last.width == Width::Vec4);
+            self = self.include(&buffer(&format!("output{index}"), binding, dtype, in_vec4s));
         }
         self
     }
 }
 
 /// A binding, and `{name}_at(address)`, which reads one element of it.
-fn buffer(name: &str, binding: usize, dtype: DType, in_quads: bool) -> String {
+fn buffer(name: &str, binding: usize, dtype: DType, in_vec4s: bool) -> String {
     let access = if binding < FIRST_OUTPUT_BINDING { "read" } else { "read_write" };
-    let (slot, element) = match in_quads {
+    let (slot, element) = match in_vec4s {
         true => (
-            elements::quad_type(dtype),
+            elements::vec4_type(dtype),
             elements::read(dtype, &format!("{name}[at / 4u]"), "at % 4u"),
         ),
         false => (elements::stored_type(dtype), elements::read(dtype, name, "at")),
@@ -83,7 +86,7 @@ fn buffer(name: &str, binding: usize, dtype: DType, in_quads: bool) -> String {
     )
 }
 
-/// Whether `wgsl/scalar/` makes its result by a choice or from bits, which is as good as settled.
+/// Whether `scalar/` makes its result by a select or from bits, which no driver can regroup.
 fn ends_in_bits(op: &Op) -> bool {
     use Func::*;
     matches!(op, Op::Call(Neg | Abs | Relu | Maximum | Minimum | Div | Sqrt | Exp | Log | Tanh, _))
@@ -182,22 +185,22 @@ impl Code {
         )
     }
 
-    fn ahead(&self, inputs: &[usize]) -> String {
+    fn prefetched(&self, inputs: &[usize]) -> String {
         let fields = inputs
             .iter()
-            .map(|&i| format!(", in{i}: {}", elements::quad_type(self.loads[i].dtype)));
+            .map(|&i| format!(", in{i}: {}", elements::vec4_type(self.loads[i].dtype)));
         let reads =
-            inputs.iter().map(|&i| format!("ahead.in{i} = {};", self.loads[i].found(false)));
+            inputs.iter().map(|&i| format!("prefetched.in{i} = {};", self.loads[i].found(false)));
         format!(
-            "struct Ahead {{ never_empty: u32{} }}\n\
-             fn ahead_of(position: u32, column: u32) -> Ahead {{ var ahead: Ahead; {} return ahead; }}",
+            "struct Prefetched {{ never_empty: u32{} }}\n\
+             fn prefetch(position: u32, column: u32) -> Prefetched {{ var prefetched: Prefetched; {} return prefetched; }}",
             joined(fields, ""),
             joined(reads, " "),
         )
     }
 
     /// The function `head`: it loads the inputs of one of `parts`, runs the program, and stores.
-    fn stores(&self, head: &str, parts: usize, ahead: &[usize]) -> String {
+    fn stores(&self, head: &str, parts: usize, prefetched: &[usize]) -> String {
         let (reads, dtypes) =
             (self.program.input_count, Vec::from_iter(self.program.output_dtypes()));
         let lanes = self.width.lanes();
@@ -207,8 +210,11 @@ impl Code {
         lines.push(for_part(parts, |part| {
             let fetch = |(i, load): (usize, &Load)| {
                 let is_table = self.program.is_table(i);
-                let found =
-                    if ahead.contains(&i) { format!("ahead.in{i}") } else { load.found(is_table) };
+                let found = if prefetched.contains(&i) {
+                    format!("prefetched.in{i}")
+                } else {
+                    load.found(is_table)
+                };
                 let assignments = (0..lanes)
                     .map(|lane| format!("in{i}[{lane}] = {};", load.lane(lane, is_table)));
                 format!("{{ let found = {found}; {} }}", joined(assignments, " "))
@@ -227,7 +233,7 @@ impl Code {
             lines.extend(outputs().map(|(i, _)| format!("output{i}[position] = values.out{i};")));
         } else {
             lines.extend(
-                outputs().map(|(i, dtype)| format!("var out{i}: {};", elements::quad_type(dtype))),
+                outputs().map(|(i, dtype)| format!("var out{i}: {};", elements::vec4_type(dtype))),
             );
             lines.push(format!("@unroll for (var lane = 0u; lane < 4u; lane++) {{\n{call}"));
             lines.extend(outputs().map(|(i, dtype)| {
@@ -293,7 +299,7 @@ impl Load {
         if is_table { at } else { self.element(&at) }
     }
 
-    /// What a thread finds once for all its lanes: an argument, a quad or four addresses.
+    /// What a thread finds once for all its lanes: an argument, a vec4 or four addresses.
     fn found(&self, is_table: bool) -> String {
         let (word, rank) = (self.first_word, self.rank);
         let index = if self.by_column { "column" } else { "position" };

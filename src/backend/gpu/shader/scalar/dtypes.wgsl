@@ -77,25 +77,25 @@ fn pack_bf16(x: f32) -> u32 { return bitcast<u32>(x) >> 16u; }
 fn pack_f16(x: f32) -> u32 { return pack2x16float(vec2f(x, 0.0)); }
 
 // Four floats as they are stored, the way from there to registers, and the way back.
-alias quad_f32 = vec4f;
-alias quad_f16 = vec2u;
-alias quad_bf16 = vec2u;
+alias vec4_f32 = vec4f;
+alias vec4_f16 = vec2u;
+alias vec4_bf16 = vec2u;
 
-fn unpack_quad_f32(quad: vec4f) -> vec4f { return quad; }
-fn unpack_quad_f16(quad: vec2u) -> vec4f { return vec4f(unpack2x16float(quad.x), unpack2x16float(quad.y)); }
+fn unpack_vec4_f32(vector: vec4f) -> vec4f { return vector; }
+fn unpack_vec4_f16(vector: vec2u) -> vec4f { return vec4f(unpack2x16float(vector.x), unpack2x16float(vector.y)); }
 
-fn unpack_quad_bf16(quad: vec2u) -> vec4f {
-    return bitcast<vec4f>((quad.xxyy >> vec4u(0u, 16u, 0u, 16u)) << vec4u(16u));
+fn unpack_vec4_bf16(vector: vec2u) -> vec4f {
+    return bitcast<vec4f>((vector.xxyy >> vec4u(0u, 16u, 0u, 16u)) << vec4u(16u));
 }
 
-fn round_quad_f32(x: vec4f) -> vec4f { return x; }
+fn round_vec4_f32(x: vec4f) -> vec4f { return x; }
 
-fn round_quad_f16(x: vec4f) -> vec2u {
+fn round_vec4_f16(x: vec4f) -> vec2u {
     let narrow = vec4f(narrow_f16(x.x), narrow_f16(x.y), narrow_f16(x.z), narrow_f16(x.w));
     return vec2u(pack2x16float(narrow.xy), pack2x16float(narrow.zw));
 }
 
-fn round_quad_bf16(x: vec4f) -> vec2u {
+fn round_vec4_bf16(x: vec4f) -> vec2u {
     let narrow = vec4f(narrow_bf16(x.x), narrow_bf16(x.y), narrow_bf16(x.z), narrow_bf16(x.w));
     return (bitcast<vec2u>(narrow.xz) >> vec2u(16u)) | bitcast<vec2u>(narrow.yw);
 }

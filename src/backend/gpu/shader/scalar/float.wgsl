@@ -67,8 +67,8 @@ fn sqrt_f32(x: f32) -> f32 {
     return refined(rough, fma(-rough, rough, x), 0.5 / rough);
 }
 
-fn refined(rough: f32, residual: f32, slope: f32) -> f32 {
-    let better = fma(residual, slope, rough);
+fn refined(rough: f32, residual: f32, derivative: f32) -> f32 {
+    let better = fma(residual, derivative, rough);
     return select(rough, better, is_finite(better) & (rough != 0.0));
 }
 

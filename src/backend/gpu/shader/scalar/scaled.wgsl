@@ -54,23 +54,23 @@ fn root_of_scaled(x: Scaled, is_reciprocal: bool) -> f32 {
     return f32_from_scaled(scaled(sqrt_f32(mantissa), exponent >> 1u));
 }
 
-// A term of a sum of values or of their squares, three times: as it is, shrunk and grown. Whatever the
+// A term of a sum of values or of squares, at three scales: as it is, shrunk and grown. Whatever the
 // terms, one of the three sums is in range. That is much less work than adding `Scaled` values.
-alias Bracket = vec3f;
+alias Triple = vec3f;
 
-const BRACKET_EXPONENT = 82;
+const TRIPLE_EXPONENT = 82;
 
-// `zero` is what no compiler can know to be 0. It keeps the factors from being taken out of the sum.
-fn bracket(x: f32, squares: bool, zero: u32) -> Bracket {
-    let factors = vec2f(power_of_two(-BRACKET_EXPONENT), power_of_two(BRACKET_EXPONENT));
+// The compiler cannot see that `zero` is 0. It keeps the factors from being taken out of the sum.
+fn triple(x: f32, squares: bool, zero: u32) -> Triple {
+    let factors = vec2f(power_of_two(-TRIPLE_EXPONENT), power_of_two(TRIPLE_EXPONENT));
     let terms = vec3f(x, bitcast<vec2f>(bitcast<vec2u>(x * factors) + zero));
     return select(terms, terms * terms, squares);
 }
 
-fn scaled_from_bracket(sums: Bracket, squares: bool) -> Scaled {
+fn scaled_from_triple(sums: Triple, squares: bool) -> Scaled {
     // A smaller sum of squares may have lost terms that vanished.
     const LEAST_SQUARES = 0x1p-70f;
-    let shift = select(1, 2, squares) * BRACKET_EXPONENT;
+    let shift = select(1, 2, squares) * TRIPLE_EXPONENT;
     if !is_finite(sums.x) { return scaled(sums.y, shift); }
     if squares && sums.x < LEAST_SQUARES { return scaled(sums.z, -shift); }
     return scaled(sums.x, 0);
