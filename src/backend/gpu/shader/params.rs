@@ -62,15 +62,19 @@ pub(crate) use params;
 
 pub fn declare_field<T: Uniform>(wgsl: &mut String, name: &str, len: &str) -> String {
     T::declare(wgsl);
+    // naga does not give a struct the alignment that an attribute gives its member.
+    let align = if T::ALIGN == 4 { "@align(16) " } else { "" };
     match len {
-        "" => format!("{name}: {}", T::WGSL_TYPE),
-        _ => format!("{name}: array<{}, {len}>", T::WGSL_TYPE),
+        "" => format!("{align}{name}: {}", T::WGSL_TYPE),
+        _ => format!("{align}{name}: array<{}, {len}>", T::WGSL_TYPE),
     }
 }
 
-/// Aligned to 16 bytes, as a uniform requires of a struct in another or in an array.
+/// Padded to 16 bytes, as a uniform requires of a struct in another or in an array.
 pub fn declare_struct(wgsl: &mut String, name: &str, fields: &[String]) {
-    let declaration = format!("struct {name} {{ @align(16) {} }}\n", fields.join(", "));
+    let fields = fields.join(", ");
+    let fields = fields.trim_start_matches("@align(16) ");
+    let declaration = format!("struct {name} {{ @align(16) {fields} }}\n");
     if !wgsl.contains(&declaration) {
         wgsl.push_str(&declaration);
     }
