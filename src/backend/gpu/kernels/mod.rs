@@ -47,13 +47,8 @@ pub(super) fn encode(
             let accumulation = Accumulation::new(reducer, dtype, reducer.accumulator(dtype))
                 .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
-            reduce::encode(
-                encoder,
-                accumulation,
-                (reduction, first.count()),
-                (terms, own),
-                epilogue,
-            )?
+            let runs = first.count();
+            reduce::encode(encoder, accumulation, (reduction, runs), (terms, own), epilogue)?
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
@@ -69,13 +64,10 @@ pub(super) fn encode(
         Kernel::Scatter { reducer, axis } => {
             index::scatter(encoder, reducer, axis, inputs, (output, first.shape[axis]))?
         }
-        Kernel::Scan { reducer, axis } => scan::encode(
-            encoder,
-            Accumulation::new(reducer, dtype, dtype),
-            axis,
-            inputs[0].view(),
-            output,
-        )?,
+        Kernel::Scan { reducer, axis } => {
+            let accumulation = Accumulation::new(reducer, dtype, dtype);
+            scan::encode(encoder, accumulation, axis, inputs[0].view(), output)?
+        }
         Kernel::Sort { descending } => {
             drop(sort::encode(encoder, inputs[0].dtype, descending, inputs[0].view(), output)?)
         }

@@ -51,13 +51,8 @@ pub(super) fn encode(encoder: &mut Encoder, inputs: &[Input], output: &GpuBuffer
             params.workgroups += count.div_ceil(Kernel::AMAX_SPAN);
         }
         let buffers = Vec::from_iter(parts.iter().map(Input::gpu_buffer));
-        encoder.dispatch(
-            Amax { parts: parts.len() },
-            &buffers,
-            &[output],
-            &params,
-            params.workgroups,
-        );
+        let shader = Amax { parts: parts.len() };
+        encoder.dispatch(shader, &buffers, &[output], &params, params.workgroups);
         first_output += params.workgroups;
     }
 }

@@ -52,13 +52,8 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> R
         encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * streamed * steps);
     for range in ranges(workgroups, at_once) {
         let shader = TensorCore { variant, cores, blocks: problem.blocks(cores.shape.m) };
-        encoder.dispatch(
-            shader,
-            &buffers,
-            problem.outputs,
-            &problem.params(range.clone()),
-            range.len(),
-        );
+        let params = problem.params(range.clone());
+        encoder.dispatch(shader, &buffers, problem.outputs, &params, range.len());
     }
     Ok(())
 }
@@ -71,26 +66,20 @@ pub fn passes_self_test(encoder: &mut Encoder, cores: TensorCores) -> Result<boo
         let (positions, size) = (5 * cores.shape.m + 3, cores.shape.m);
         let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
         let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
-        let source = backend::Source::Buffer(Arc::new(
-            encoder.stream().upload(bytemuck::cast_slice(&values))?,
-        ));
+        let buffer = encoder.stream().upload(bytemuck::cast_slice(&values))?;
+        let source = backend::Source::Buffer(Arc::new(buffer));
         let inputs =
             [(); 3].map(|()| Input { source: source.clone(), dtype: DType::F32, layout: &layout });
         let scale = (1.0 / count as f64).into();
         let attention =
             Attention { pass: AttentionPass::Forward, scale, causal_offset: 0, may_round: true };
-        let [actual, expected, stats] = [
-            encoder.allocate(4 * count)?,
-            encoder.allocate(4 * count)?,
-            encoder.allocate(16 * positions)?,
-        ];
+        let [actual, expected] = [encoder.allocate(4 * count)?, encoder.allocate(4 * count)?];
+        let stats = encoder.allocate(16 * positions)?;
         encode(encoder, &Problem::new(attention, &inputs, &[&actual, &stats]), cores)?;
         tiled::encode(encoder, &Problem::new(attention, &inputs, &[&expected, &stats]));
-        let pairs = encoder
-            .read_floats(&actual, count)?
-            .into_iter()
-            .zip(encoder.read_floats(&expected, count)?);
-        Ok({ pairs }.all(|(actual, expected)| (actual - expected).abs() <= TOLERANCE * expected))
+        let actual = encoder.read_floats(&actual, count)?;
+        let mut pairs = actual.into_iter().zip(encoder.read_floats(&expected, count)?);
+        Ok(pairs.all(|(actual, expected)| (actual - expected).abs() <= TOLERANCE * expected))
     })
 }
 

@@ -22,13 +22,8 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem) {
     for range in ranges(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
         let unroll = if is_software { 1 } else { UNROLL };
         let shader = Tiled { variant: problem.variant(), blocks: problem.blocks(STREAMED), unroll };
-        encoder.dispatch(
-            shader,
-            &problem.buffers(),
-            problem.outputs,
-            &problem.params(range),
-            workgroups,
-        );
+        let params = problem.params(range);
+        encoder.dispatch(shader, &problem.buffers(), problem.outputs, &params, workgroups);
     }
 }
 

@@ -35,13 +35,8 @@ pub(super) fn encode(
             (target.output.dtype, Layout::repeated(&[target.output.count()]).merged());
         let zeros =
             Input { source: Source::Constant(Scalar::Int(0).cast(dtype)), dtype, layout: &layout };
-        elementwise::encode(
-            encoder,
-            &Program::input(dtype),
-            &[zeros],
-            std::slice::from_ref(target),
-            &[buffer],
-        );
+        let targets = std::slice::from_ref(target);
+        elementwise::encode(encoder, &Program::input(dtype), &[zeros], targets, &[buffer]);
     }
     let mut words = vec![0; entry.uniforms.last().map_or(0, |last| last.place + 1)];
     for (uniform, input) in entry.uniforms.iter().zip(uniforms) {

@@ -87,13 +87,8 @@ pub(super) fn encode(
         workgroups += blocks.div_ceil(rounds);
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));
-    encoder.dispatch(
-        Map { code, parts, may_tile },
-        &args.inputs_after(&[]),
-        outputs,
-        &params,
-        workgroups,
-    );
+    let shader = Map { code, parts, may_tile };
+    encoder.dispatch(shader, &args.inputs_after(&[]), outputs, &params, workgroups);
 }
 
 /// How far apart the output holds values that are neighbours in this input, if that is wider

@@ -57,13 +57,8 @@ pub fn with_epilogue(
     let (matrices, words) = (problem.batch.count(), args.take_words());
     let params = MergeParams { splits: splits.count, matrices, m, n, words };
     let workgroups = problem.count().div_ceil(width.lanes() * THREADS);
-    encoder.dispatch(
-        shader,
-        &args.inputs_after(&[&partials]),
-        epilogue.outputs,
-        &params,
-        workgroups,
-    );
+    let inputs = args.inputs_after(&[&partials]);
+    encoder.dispatch(shader, &inputs, epilogue.outputs, &params, workgroups);
     Ok(())
 }
 

@@ -46,7 +46,7 @@ params! {
     }
 }
 
-/// The choices of a packing, which are also its shader.
+/// The choices of a packing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Packing {
     /// Of a k-tile, in halves.
@@ -58,7 +58,7 @@ pub struct Packing {
     pub sides: [bool; 2],
 }
 
-/// Packed operands, and the memory that they need.
+/// Packed operands, and their scales.
 pub struct Packed {
     packing: Packing,
     splits: Splits,

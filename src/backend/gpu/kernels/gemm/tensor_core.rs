@@ -122,19 +122,19 @@ impl TensorCoreTiling {
     /// The splits of k that should be quickest, and their time. Workgroups run in waves, and a wave that
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
-        let (tiles, width) = (problem.tiles(self.tile()), capabilities.multiprocessors);
+        let (tiles, multiprocessors) = (problem.tiles(self.tile()), capabilities.multiprocessors);
         let (step_time, at_once) = (
             self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0,
-            self.shape.resident * width,
+            self.shape.resident * multiprocessors,
         );
         let time = |splits: Splits| {
             let workgroups = tiles * splits.count;
-            let waves = if workgroups <= width && at_once > width {
+            let waves = if workgroups <= multiprocessors && at_once > multiprocessors {
                 ALONE
             } else {
                 workgroups.div_ceil(at_once) as f64
             };
-            let partials = (splits.count * problem.count()) as f64 / width as f64;
+            let partials = (splits.count * problem.count()) as f64 / multiprocessors as f64;
             let merge = if splits.count > 1 { MERGE_TIME + PARTIAL_TIME * partials } else { 0.0 };
             (waves * (splits.chunk + TILE_OVERHEAD) as f64 * step_time + merge) as u64
         };
@@ -159,16 +159,9 @@ impl TensorCoreTiling {
             (self.packing(problem), self.plan(problem, encoder.capabilities()));
         let mask_words = splits.count * problem.tiles([FALLBACK_TILE; 2]);
         let fallback_mask = self.is_split.then(|| encoder.allocate(4 * mask_words)).transpose()?;
-        let packed = (packing.sides != [false; 2])
-            .then(|| {
-                packing.encode(
-                    encoder,
-                    problem,
-                    splits,
-                    fallback_mask.as_ref().map(|fallback_mask| (fallback_mask, mask_words)),
-                )
-            })
-            .transpose()?;
+        let to_clear = fallback_mask.as_ref().map(|mask| (mask, mask_words));
+        let pack = || packing.encode(encoder, problem, splits, to_clear);
+        let packed = (packing.sides != [false; 2]).then(pack).transpose()?;
         let loaders = packed.as_ref().map(|packed| (packed, packed.loaders(problem)));
         let in_f16 = loaders.as_ref().map(|(packed, loaders)| packed.problem(problem, loaders));
 
@@ -179,21 +172,16 @@ impl TensorCoreTiling {
             output: fallback_mask.as_ref(),
             ..Launch::in_tiles(problem, Access::Vec8, self.tile(), packed_splits)
         };
-        with_epilogue(
-            encoder,
-            problem,
-            epilogue,
-            (splits, launch.store_width),
-            |encoder, epilogue| {
-                let outputs = epilogue.outputs.len();
-                let shader =
-                    |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
-                launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
-                if let Some(fallback_mask) = &fallback_mask {
-                    Tiling::fall_back(encoder, problem, epilogue, splits, fallback_mask);
-                }
-            },
-        )
+        let stores = (splits, launch.store_width);
+        with_epilogue(encoder, problem, epilogue, stores, |encoder, epilogue| {
+            let outputs = epilogue.outputs.len();
+            let shader =
+                |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
+            launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
+            if let Some(fallback_mask) = &fallback_mask {
+                Tiling::fall_back(encoder, problem, epilogue, splits, fallback_mask);
+            }
+        })
     }
 
     pub fn passes_self_test(self, encoder: &mut Encoder) -> Result<bool> {
@@ -224,11 +212,8 @@ impl TensorCoreTiling {
         let outputs = [encoder.allocate(4 * m * n)?, encoder.allocate(4 * m * n)?];
         let plain = Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[] };
         self.encode(encoder, &problem, Epilogue { outputs: &[&outputs[0]], ..plain })?;
-        Tiling::LARGE.not_unrolled().encode(
-            encoder,
-            &problem,
-            Epilogue { outputs: &[&outputs[1]], ..plain },
-        )?;
+        let tiled = Tiling::LARGE.not_unrolled();
+        tiled.encode(encoder, &problem, Epilogue { outputs: &[&outputs[1]], ..plain })?;
         Ok(encoder.read_floats(&outputs[0], m * n)? == encoder.read_floats(&outputs[1], m * n)?)
     }
 }

@@ -20,8 +20,9 @@ pub fn suits(problem: &Problem) -> bool {
 
 pub fn encode(encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
     let larger = problem.loaders[usize::from(problem.n() >= problem.m())];
-    let (runs, width) = (problem.count(), encoder.capabilities().multiprocessors);
-    let (thread_groups, splits) = ThreadGroups::plan(runs, problem.k, !larger.is_k_major(), width);
+    let (runs, multiprocessors) = (problem.count(), encoder.capabilities().multiprocessors);
+    let (thread_groups, splits) =
+        ThreadGroups::plan(runs, problem.k, !larger.is_k_major(), multiprocessors);
     let launch = Launch {
         store_width: Width::One,
         workgroups: thread_groups.workgroups(splits.count * runs),

@@ -72,15 +72,10 @@ impl Tiling {
         epilogue: Epilogue,
     ) -> Result<()> {
         let splits = self.splits(problem, encoder.capabilities());
-        with_epilogue(
-            encoder,
-            problem,
-            epilogue,
-            (splits, problem.store_width()),
-            |encoder, epilogue| {
-                self.dispatch(encoder, problem, epilogue, splits, None);
-            },
-        )
+        let stores = (splits, problem.store_width());
+        with_epilogue(encoder, problem, epilogue, stores, |encoder, epilogue| {
+            self.dispatch(encoder, problem, epilogue, splits, None);
+        })
     }
 
     /// Computes again the tiles that the split route has marked in `fallback_mask`.

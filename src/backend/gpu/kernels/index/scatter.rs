@@ -95,6 +95,7 @@ pub fn scatter(
         let params = RanksParams { sources, row_len };
         encoder.dispatch(Ranks, &[&destinations], &[ranks], &params, row_len.div_ceil(THREADS));
     }
+    let accumulation = Accumulation::new(reducer, dtype, dtype);
     let launch = |encoder: &mut Encoder,
                   blocks: bool,
                   block_totals: &GpuBuffer,
@@ -103,11 +104,7 @@ pub fn scatter(
         let (rows, axes) = AxisRows::new(axis, &[values.layout, &sorted_rows]);
         let inputs = [values.gpu_buffer(), &destinations, &order, block_totals];
         encoder.dispatch(
-            Scatter {
-                accumulation: Accumulation::new(reducer, dtype, dtype),
-                blocks,
-                has_ranks: ranks.is_some(),
-            },
+            Scatter { accumulation, blocks, has_ranks: ranks.is_some() },
             &Vec::from_iter(inputs.into_iter().chain(ranks)),
             &[output],
             &Params { sources, block, row_len, rows, axes },

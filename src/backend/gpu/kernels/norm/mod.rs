@@ -26,11 +26,8 @@ pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) -> Result<
     let partials = (blocks > 1).then(|| encoder.allocate(4 * blocks * sums)).transpose()?;
     let outputs = &[of_x, partials.as_ref().unwrap_or(of_parameters)];
     let options = Options { eps: 0.0, extra_workgroups: blocks * width.div_ceil(4 * BLOCK_VEC4S) };
-    Call { outputs, ..call }.encode_with(
-        encoder,
-        Backward { norm, sums_row_blocks: true },
-        options,
-    );
+    let kernel = Backward { norm, sums_row_blocks: true };
+    Call { outputs, ..call }.encode_with(encoder, kernel, options);
     partials.map_or(Ok(()), |partials| {
         reduce::sum_rows(encoder, partials, [blocks, sums], of_parameters)
     })

@@ -35,11 +35,9 @@ impl Shader for Reduce {
     type Params = Params;
 
     fn source(&self) -> Source {
-        self.accumulation.source().thread_groups().include(include_str!("reduce.wgsl")).epilogue(
-            Some(&self.terms),
-            &self.epilogue,
-            self.accumulation.output_dtype(),
-        )
+        let source =
+            self.accumulation.source().thread_groups().include(include_str!("reduce.wgsl"));
+        source.epilogue(Some(&self.terms), &self.epilogue, self.accumulation.output_dtype())
     }
 }
 
@@ -84,13 +82,8 @@ pub(super) fn encode(
     let layout = &Layout::dense(&[splits.count, runs]).permute(&[1, 0]).merged();
     let partials = [Input { source: backend::Source::Buffer(Arc::new(partials)), dtype, layout }];
     let reduction = Reduction { len: splits.count, runs_are_adjacent: true, ..reduction };
-    encode(
-        encoder,
-        accumulation.of_partials(),
-        (reduction, runs),
-        (&Program::input(dtype), &partials),
-        epilogue,
-    )
+    let terms = (&Program::input(dtype), &partials[..]);
+    encode(encoder, accumulation.of_partials(), (reduction, runs), terms, epilogue)
 }
 
 /// Adds up the rows of a dense f32 matrix.

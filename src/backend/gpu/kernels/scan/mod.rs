@@ -64,26 +64,11 @@ pub(super) fn encode(
     }
     let bytes = accumulation.into_partials().output_dtype().size() * by_chunk.count();
     let (totals, scanned) = (encoder.allocate(bytes)?, encoder.allocate(bytes)?);
-    encoder.dispatch(
-        Scan { accumulation: accumulation.into_partials(), totals: true, ..plain },
-        &[input],
-        &[&totals],
-        &params,
-        workgroups,
-    );
-    encode(
-        encoder,
-        accumulation.of_partials().into_partials(),
-        axis,
-        (&totals, &by_chunk),
-        &scanned,
-    )?;
-    encoder.dispatch(
-        Scan { carries: true, ..plain },
-        &[input, &scanned],
-        &[output],
-        &params,
-        workgroups,
-    );
+    let first = Scan { accumulation: accumulation.into_partials(), totals: true, ..plain };
+    encoder.dispatch(first, &[input], &[&totals], &params, workgroups);
+    let of_totals = accumulation.of_partials().into_partials();
+    encode(encoder, of_totals, axis, (&totals, &by_chunk), &scanned)?;
+    let last = Scan { carries: true, ..plain };
+    encoder.dispatch(last, &[input, &scanned], &[output], &params, workgroups);
     Ok(())
 }

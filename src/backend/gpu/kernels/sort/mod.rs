@@ -69,13 +69,9 @@ pub(super) fn encode(
             None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
         };
         let (rows, axes) = AxisRows::new(axis, &[layout]);
-        encoder.dispatch(
-            shader,
-            inputs,
-            &[&sorted, unfinished.as_ref().unwrap_or(order)],
-            &Params { size, run, inversion: if inverts { !0 } else { 0 }, rows, axes },
-            count.div_ceil(THREADS),
-        );
+        let params = Params { size, run, inversion: if inverts { !0 } else { 0 }, rows, axes };
+        let outputs = [&sorted, unfinished.as_ref().unwrap_or(order)];
+        encoder.dispatch(shader, inputs, &outputs, &params, count.div_ceil(THREADS));
         let Some(order) = unfinished else { return Ok(sorted) };
         (run, so_far) = (2 * run, Some([sorted, order]));
     }
