@@ -22,7 +22,7 @@ pub(super) mod testing;
 
 use smallvec::SmallVec;
 
-use self::common::{Epilogue, Folding};
+use self::common::{Accumulation, Epilogue};
 pub(super) use self::support::support;
 use super::runtime::{Encoder, gpu_buffer};
 use crate::Result;
@@ -44,10 +44,11 @@ pub(super) fn encode(
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
-            let folding = Folding::new(reducer, dtype, reducer.accumulator(dtype))
+            let accumulation = Accumulation::new(reducer, dtype, reducer.accumulator(dtype))
                 .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
-            reduce::encode(encoder, folding, (reduction, first.count()), (terms, own), epilogue)?
+            let runs = first.count();
+            reduce::encode(encoder, accumulation, (reduction, runs), (terms, own), epilogue)?
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
@@ -63,13 +64,10 @@ pub(super) fn encode(
         Kernel::Scatter { reducer, axis } => {
             index::scatter(encoder, reducer, axis, inputs, (output, first.shape[axis]))?
         }
-        Kernel::Scan { reducer, axis } => scan::encode(
-            encoder,
-            Folding::new(reducer, dtype, dtype),
-            axis,
-            inputs[0].view(),
-            output,
-        )?,
+        Kernel::Scan { reducer, axis } => {
+            let accumulation = Accumulation::new(reducer, dtype, dtype);
+            scan::encode(encoder, accumulation, axis, inputs[0].view(), output)?
+        }
         Kernel::Sort { descending } => {
             drop(sort::encode(encoder, inputs[0].dtype, descending, inputs[0].view(), output)?)
         }

@@ -62,15 +62,19 @@ pub(crate) use params;
 
 pub fn declare_field<T: Uniform>(wgsl: &mut String, name: &str, len: &str) -> String {
     T::declare(wgsl);
+    // naga does not give a struct the alignment that an attribute gives its member.
+    let align = if T::ALIGN == 4 { "@align(16) " } else { "" };
     match len {
-        "" => format!("{name}: {}", T::WGSL_TYPE),
-        _ => format!("{name}: array<{}, {len}>", T::WGSL_TYPE),
+        "" => format!("{align}{name}: {}", T::WGSL_TYPE),
+        _ => format!("{align}{name}: array<{}, {len}>", T::WGSL_TYPE),
     }
 }
 
-/// Aligned to 16 bytes, as a uniform requires of a struct in another or in an array.
+/// Padded to 16 bytes, as a uniform requires of a struct in another or in an array.
 pub fn declare_struct(wgsl: &mut String, name: &str, fields: &[String]) {
-    let declaration = format!("struct {name} {{ @align(16) {} }}\n", fields.join(", "));
+    let fields = fields.join(", ");
+    let fields = fields.trim_start_matches("@align(16) ");
+    let declaration = format!("struct {name} {{ @align(16) {fields} }}\n");
     if !wgsl.contains(&declaration) {
         wgsl.push_str(&declaration);
     }
@@ -100,7 +104,7 @@ vectors! {
     [usize; 2] as "vec2u" [2] = |sizes| sizes.map(|size| size as u32);
     Strided as "vec4u" [4] = |own| own.0;
     Axes as "array<vec4u, MAX_AXES>" [4] = |axes| axes.0.iter().flat_map(|axis| axis.0);
-    ProgramWords as "array<vec4u, WORD_QUADS>" [4] = |own| &own.0;
+    ProgramWords as "array<vec4u, WORD_VEC4S>" [4] = |own| &own.0;
 }
 
 /// Of structs or of [`Strided`].
@@ -178,7 +182,7 @@ mod tests {
             a: 1, long: 2, b: f32::from_bits(3), inner: inner(4), c: 7, inners: [8, 11].map(inner).into_iter().collect(),
             d: 14, view: Strided::new(15, []), e: 16, words: ProgramWords(vec![17, 0, 0, 0]), axes: (&Walk::new(&[18], [])).into(),
         };
-        let mut wgsl = "const WORD_QUADS = 1; const MAX_AXES = 1;".to_string();
+        let mut wgsl = "const WORD_VEC4S = 1; const MAX_AXES = 1;".to_string();
         Outer::declare(&mut wgsl);
         wgsl += "@group(0) @binding(0) var<uniform> params: Outer;";
         let module = naga::front::wgsl::parse_str(&wgsl).unwrap();

@@ -26,18 +26,15 @@ pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) -> Result<
     let partials = (blocks > 1).then(|| encoder.allocate(4 * blocks * sums)).transpose()?;
     let outputs = &[of_x, partials.as_ref().unwrap_or(of_parameters)];
     let options = Options { eps: 0.0, extra_workgroups: blocks * width.div_ceil(4 * BLOCK_VEC4S) };
-    Call { outputs, ..call }.encode_with(
-        encoder,
-        Backward { norm, sums_row_blocks: true },
-        options,
-    );
+    let kernel = Backward { norm, sums_row_blocks: true };
+    Call { outputs, ..call }.encode_with(encoder, kernel, options);
     partials.map_or(Ok(()), |partials| {
         reduce::sum_rows(encoder, partials, [blocks, sums], of_parameters)
     })
 }
 
 fn common(shared: Source, norm: Norm) -> Source {
-    shared.flag("CENTRES", norm == Norm::Layer).include(include_str!("common.wgsl"))
+    shared.flag("SUBTRACTS_MEAN", norm == Norm::Layer).include(include_str!("common.wgsl"))
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -64,9 +61,9 @@ impl RowShader for Backward {
 
     fn source(&self, shared: Source) -> Source {
         common(shared, self.norm)
-            .flag("SUMS_BANDS", self.sums_row_blocks)
-            .constant("BAND", BLOCK_ROWS)
-            .constant("BAND_QUADS", BLOCK_VEC4S)
+            .flag("SUMS_ROW_BLOCKS", self.sums_row_blocks)
+            .constant("BLOCK_ROWS", BLOCK_ROWS)
+            .constant("BLOCK_VEC4S", BLOCK_VEC4S)
             .include(include_str!("backward.wgsl"))
     }
 }

@@ -34,11 +34,11 @@ impl Shader for Sort {
     fn source(&self) -> Source {
         let key_of = if self.dtype.is_float() { "sort_key" } else { "" };
         Source::new()
-            .values(key_dtype(self.dtype))
+            .combine(key_dtype(self.dtype))
             .include(&format!("alias Stored = register_{};", self.dtype))
             .include(&format!("fn key_of(x: Stored) -> Value {{ return {key_of}(x); }}"))
             .flag("MERGES", self.merges)
-            .on_lines(include_str!("sort.wgsl"))
+            .with_axis_rows(include_str!("sort.wgsl"))
     }
 }
 
@@ -69,13 +69,9 @@ pub(super) fn encode(
             None => (Sort { dtype, merges: false }, &[input][..], layout, descending),
         };
         let (rows, axes) = AxisRows::new(axis, &[layout]);
-        encoder.dispatch(
-            shader,
-            inputs,
-            &[&sorted, unfinished.as_ref().unwrap_or(order)],
-            &Params { size, run, inversion: if inverts { !0 } else { 0 }, rows, axes },
-            count.div_ceil(THREADS),
-        );
+        let params = Params { size, run, inversion: if inverts { !0 } else { 0 }, rows, axes };
+        let outputs = [&sorted, unfinished.as_ref().unwrap_or(order)];
+        encoder.dispatch(shader, inputs, &outputs, &params, count.div_ceil(THREADS));
         let Some(order) = unfinished else { return Ok(sorted) };
         (run, so_far) = (2 * run, Some([sorted, order]));
     }
