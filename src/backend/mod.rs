@@ -27,7 +27,7 @@ pub(crate) enum Source {
     /// The same value at every position.
     Constant(Scalar),
     /// i32 values, each equal to its own address.
-    Addresses,
+    Iota,
     /// What this output holds before the kernel writes it, position for position.
     Overwritten(usize),
 }

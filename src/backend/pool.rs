@@ -63,12 +63,12 @@ impl<T> PartialEq for Idle<T> {
 
 impl<T> Eq for Idle<T> {}
 
-/// A buffer on loan. Its contents start as whatever the last user left.
-pub(super) struct Lease<T> {
+/// It returns to its pool when dropped. Its contents start as whatever the last user left.
+pub(super) struct PooledBuffer<T> {
     memory: Option<T>,
     pub id: u64,
     pub capacity: u64,
-    home: Arc<Mutex<Bins<T>>>,
+    pool: Arc<Mutex<Bins<T>>>,
 }
 
 impl<T> Pool<T> {
@@ -95,28 +95,32 @@ impl<T> Pool<T> {
 
     /// At least `bytes`, and a multiple of 32. `create` is called when no idle buffer fits.
     ///
-    /// Out of memory, the caller should try [`Self::lease_afresh`].
-    pub fn lease(&self, bytes: usize, create: impl FnOnce(u64) -> Option<T>) -> Result<Lease<T>> {
-        self.lease_from(&mut self.bins.lock(), bytes, create)
-    }
-
-    /// Frees every idle buffer first, and lets no other thread return one in between.
-    pub fn lease_afresh(
+    /// Out of memory, the caller should try [`Self::clear_and_allocate`].
+    pub fn allocate(
         &self,
         bytes: usize,
         create: impl FnOnce(u64) -> Option<T>,
-    ) -> Result<Lease<T>> {
-        let mut bins = self.bins.lock();
-        bins.clear();
-        self.lease_from(&mut bins, bytes, create)
+    ) -> Result<PooledBuffer<T>> {
+        self.allocate_in(&mut self.bins.lock(), bytes, create)
     }
 
-    fn lease_from(
+    /// Frees every idle buffer first, and lets no other thread return one in between.
+    pub fn clear_and_allocate(
+        &self,
+        bytes: usize,
+        create: impl FnOnce(u64) -> Option<T>,
+    ) -> Result<PooledBuffer<T>> {
+        let mut bins = self.bins.lock();
+        bins.clear();
+        self.allocate_in(&mut bins, bytes, create)
+    }
+
+    fn allocate_in(
         &self,
         bins: &mut Bins<T>,
         bytes: usize,
         create: impl FnOnce(u64) -> Option<T>,
-    ) -> Result<Lease<T>> {
+    ) -> Result<PooledBuffer<T>> {
         let bytes = bytes as u64;
         if bytes > self.limit {
             return Err(Error::TooLarge { bytes, limit: self.limit });
@@ -145,7 +149,7 @@ impl<T> Pool<T> {
         bins.stats.live_bytes += capacity;
         bins.stats.peak_bytes = bins.stats.peak_bytes.max(bins.stats.live_bytes);
         bins.high_water = bins.high_water.max(bins.stats.live_bytes);
-        Ok(Lease { memory: Some(memory), id, capacity, home: self.bins.clone() })
+        Ok(PooledBuffer { memory: Some(memory), id, capacity, pool: self.bins.clone() })
     }
 
     /// Frees every idle buffer.
@@ -230,7 +234,7 @@ impl<T> Bins<T> {
     }
 }
 
-impl<T> std::ops::Deref for Lease<T> {
+impl<T> std::ops::Deref for PooledBuffer<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -238,16 +242,16 @@ impl<T> std::ops::Deref for Lease<T> {
     }
 }
 
-impl<T> std::ops::DerefMut for Lease<T> {
+impl<T> std::ops::DerefMut for PooledBuffer<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.memory.as_mut().expect("taken only on drop")
     }
 }
 
-impl<T> Drop for Lease<T> {
+impl<T> Drop for PooledBuffer<T> {
     fn drop(&mut self) {
         let Some(memory) = self.memory.take() else { return };
-        let mut bins = self.home.lock();
+        let mut bins = self.pool.lock();
         bins.stats.live_bytes -= self.capacity;
         bins.stats.idle_bytes += self.capacity;
         bins.returns += 1;
@@ -264,9 +268,10 @@ mod tests {
     fn growing_sizes_stay_under_the_cap() {
         let pool = Pool::new(1 << 40);
         for mebibytes in 1..=2000 {
-            let lease = pool.lease(mebibytes << 20, Some).unwrap();
+            let buffer = pool.allocate(mebibytes << 20, Some).unwrap();
             assert!(
-                *lease >= (mebibytes as u64) << 20 && *lease < (mebibytes as u64 * 9 / 8 + 1) << 20
+                *buffer >= (mebibytes as u64) << 20
+                    && *buffer < (mebibytes as u64 * 9 / 8 + 1) << 20
             );
         }
         let bins = pool.bins.lock();
@@ -279,36 +284,36 @@ mod tests {
         let pool = Pool::new(1 << 40);
         for bytes in [256, 512, 768, 1024] {
             drop(Vec::from_iter(
-                (0..(512 << 20) / bytes).map(|_| pool.lease(bytes, Some).unwrap()),
+                (0..(512 << 20) / bytes).map(|_| pool.allocate(bytes, Some).unwrap()),
             ));
         }
         let stats = pool.stats();
         assert!(stats.idle_bytes <= 2 * stats.peak_bytes + SLACK + 1024);
-        let [first, second] = [(); 2].map(|()| pool.lease(1024, |_| None).unwrap());
+        let [first, second] = [(); 2].map(|()| pool.allocate(1024, |_| None).unwrap());
         assert_eq!(first.id + 1, second.id);
     }
 
     #[test]
     fn a_withheld_buffer_is_lent_only_after_its_release() {
         let pool = Pool::new(1 << 20);
-        let [early, late] = [(); 2].map(|()| pool.lease(256, Some).unwrap());
+        let [early, late] = [(); 2].map(|()| pool.allocate(256, Some).unwrap());
         drop(early);
         let mark = pool.mark();
         drop(late);
         pool.withhold(mark);
-        let early = pool.lease(256, |_| None).unwrap();
-        assert!(early.id == 1 && pool.lease(256, |_| None).is_err());
+        let early = pool.allocate(256, |_| None).unwrap();
+        assert!(early.id == 1 && pool.allocate(256, |_| None).is_err());
         pool.release(mark);
-        assert_eq!(pool.lease(256, |_| None).unwrap().id, 2);
+        assert_eq!(pool.allocate(256, |_| None).unwrap().id, 2);
     }
 
     #[test]
     fn a_refused_allocation_names_both_sizes_and_leaves_the_pool_working() {
         let pool = Pool::new(1 << 20);
-        let held = pool.lease(1024, Some).unwrap();
-        let refused = pool.lease(4000, |_| None).err().unwrap();
+        let held = pool.allocate(1024, Some).unwrap();
+        let refused = pool.allocate(4000, |_| None).err().unwrap();
         assert_eq!(refused.to_string(), "out of memory: asked for 4000 bytes with 1024 in use");
         drop(held);
-        assert!(pool.lease(1000, |_| None).is_ok());
+        assert!(pool.allocate(1000, |_| None).is_ok());
     }
 }

@@ -37,5 +37,5 @@ pub(crate) use random::Distribution;
 pub(crate) use reduce::{Moment, Reducer, Reduction};
 pub(crate) use rows::{Norm, RowKernel};
 pub(crate) use scalar::Scalar;
-pub(crate) use walk::{Lines, Walk};
+pub(crate) use walk::{AxisRows, Walk};
 pub(crate) use windows::{Geometry, Spacing};

@@ -28,7 +28,7 @@ pub(crate) enum Op {
     Call(Func, SmallVec<[usize; 3]>),
     /// A float, as if it had passed through memory: no compiler may merge the arithmetic before it
     /// with the arithmetic after it. Nor can it tell that two `operand`s of an op are one value.
-    Settle {
+    Barrier {
         source: usize,
         operand: usize,
     },
@@ -39,7 +39,7 @@ impl Op {
         match *self {
             Self::Input(_) | Self::Result | Self::Literal(_) => SmallVec::new(),
             Self::Gather { position, stride, .. } => smallvec![position, stride],
-            Self::Cast(source) | Self::Settle { source, .. } => smallvec![source],
+            Self::Cast(source) | Self::Barrier { source, .. } => smallvec![source],
             Self::Call(_, ref arguments) => arguments.clone(),
         }
     }
@@ -59,8 +59,8 @@ impl Op {
                 stride: instruction(stride),
             },
             Self::Cast(source) => Self::Cast(instruction(source)),
-            Self::Settle { source, operand } => {
-                Self::Settle { source: instruction(source), operand }
+            Self::Barrier { source, operand } => {
+                Self::Barrier { source: instruction(source), operand }
             }
             Self::Call(func, ref arguments) => {
                 Self::Call(func, arguments.iter().copied().map(instruction).collect())

@@ -100,14 +100,14 @@ impl Walk {
 }
 
 /// Views taken as rows along one axis, beside a dense output that differs along that axis alone.
-pub(crate) struct Lines {
+pub(crate) struct AxisRows {
     /// From the number of a row to where it starts in each view.
     pub starts: Walk,
     /// The output's stride along the axis: this many rows lie side by side in it.
     pub inner: usize,
 }
 
-impl Lines {
+impl AxisRows {
     /// The views have one shape.
     pub fn new(axis: usize, views: &[&Layout]) -> Self {
         let rests: SmallVec<[_; 2]> = views.iter().map(|view| view.without(axis)).collect();

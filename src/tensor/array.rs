@@ -43,7 +43,7 @@ pub(super) enum Contents {
     /// One value for every position, and no memory.
     Constant(Scalar),
     /// i32 values, each equal to its own address, and no memory.
-    Addresses,
+    Iota,
     Pending(Arc<Job>),
     Ready(Buffer),
     /// A plan has taken the memory, since no array was left to read it.
@@ -95,7 +95,7 @@ impl Array {
 
     /// 0, 1, 2, … as i32, `len` of them.
     pub fn positions(len: i32, device: &Device) -> Self {
-        Self::new(Contents::Addresses, DType::I32, Layout::dense(&[len as usize]), device)
+        Self::new(Contents::Iota, DType::I32, Layout::dense(&[len as usize]), device)
     }
 
     /// A rank-0 constant with this array's dtype and device.
@@ -180,7 +180,7 @@ impl Array {
 
     /// Whether the values are in memory, or will be.
     pub(super) fn has_storage(&self) -> bool {
-        !matches!(*self.storage.contents.lock(), Contents::Constant(_) | Contents::Addresses)
+        !matches!(*self.storage.contents.lock(), Contents::Constant(_) | Contents::Iota)
     }
 
     /// Whether the values are in memory now.

@@ -260,7 +260,7 @@ impl Array {
     pub(super) fn source(&self) -> Result<Source> {
         match &*self.storage.contents.lock() {
             Contents::Constant(value) => Ok(Source::Constant(*value)),
-            Contents::Addresses => Ok(Source::Addresses),
+            Contents::Iota => Ok(Source::Iota),
             Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
             Contents::Faulted(error) => Err(error.clone()),
             Contents::Pending(_) | Contents::Taken => Err(interrupted()),

@@ -7,7 +7,7 @@ use super::term::{Term, Total};
 use super::{Cpu, TASK, elements, try_for_each_task};
 use crate::Result;
 use crate::backend::Input;
-use crate::ir::{Lines, Reducer, Spacing};
+use crate::ir::{AxisRows, Reducer, Spacing};
 
 /// The most rows that advance together, so that those adjacent in memory share cache lines,
 const MAX_BUNDLE: usize = 32;
@@ -21,7 +21,7 @@ pub(super) fn scan<T: Term>(
     input: &Input,
     output: &mut [u8],
 ) -> Result<()> {
-    let (rows, value) = (Lines::new(axis, &[input.layout]), reader::<T>(input));
+    let (rows, value) = (AxisRows::new(axis, &[input.layout]), reader::<T>(input));
     let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
     accumulate::<T>(cpu, &rows, input.layout.shape[axis], identity, output, |starts, totals| {
         let mut running = [identity; MAX_BUNDLE];
@@ -44,7 +44,7 @@ pub(super) fn scatter<T: Term>(
     let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
     let shape = &values.layout.shape;
     let spread = positions.layout.expand(shape);
-    let rows = Lines::new(axis, &[values.layout, &spread]);
+    let rows = AxisRows::new(axis, &[values.layout, &spread]);
     let (value, position) = (reader::<T>(values), reader::<i32>(positions));
     let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
     accumulate::<T>(
@@ -73,7 +73,7 @@ pub(super) fn fold<T: Term>(
     output: &mut [u8],
 ) -> Result<()> {
     let (layout, last) = (input.layout, input.layout.shape.len() - 1);
-    let (rows, value) = (Lines::new(axis, &[&layout.without(last)]), reader::<T>(input));
+    let (rows, value) = (AxisRows::new(axis, &[&layout.without(last)]), reader::<T>(input));
     let (windows, taps) = (layout.shape[axis], layout.shape[last]);
     let zero = T::Total::identity(Reducer::Sum, input.dtype);
     accumulate::<T>(cpu, &rows, windows * taps, zero, output, |starts, totals| {
@@ -99,7 +99,7 @@ fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
 /// and totals `[place, row]` that begin as `identity`. It reads `terms` values a row.
 fn accumulate<T: Term>(
     cpu: &Cpu,
-    rows: &Lines,
+    rows: &AxisRows,
     terms: usize,
     identity: T::Total,
     output: &mut [u8],

@@ -84,7 +84,7 @@ impl<'a> Interpreter<'a> {
         let varying = program
             .ops()
             .zip(&is_uniform)
-            .filter(|&(op, &is_uniform)| !is_uniform && !matches!(op, Op::Settle { .. }));
+            .filter(|&(op, &is_uniform)| !is_uniform && !matches!(op, Op::Barrier { .. }));
         let steps = varying.count().max(1);
         let streams = inputs.iter().zip(&walks).filter_map(|(input, walk)| {
             let (Source::Buffer(buffer), [1]) = (&input.source, &walk.strides[0][..]) else {
@@ -117,7 +117,7 @@ impl<'a> Interpreter<'a> {
         let outputs = present.outputs.iter().map(|output| &**output);
         let mut prefetch = Prefetch::beyond(streams.chain(outputs), self.steps);
         for (position, Instruction { op, dtype }) in self.program.instructions.iter().enumerate() {
-            if self.is_uniform[position] && len <= *filled || matches!(op, Op::Settle { .. }) {
+            if self.is_uniform[position] && len <= *filled || matches!(op, Op::Barrier { .. }) {
                 continue;
             }
             prefetch.advance();
@@ -139,7 +139,7 @@ impl<'a> Interpreter<'a> {
                 &Op::Literal(value) => fill(out, *dtype, value),
                 &Op::Cast(source) => cast(out, *dtype, earlier, source, self.register(source)),
                 Op::Call(func, arguments) => self.call(*func, out, earlier, arguments),
-                Op::Settle { .. } => {}
+                Op::Barrier { .. } => {}
             }
             if matches!(op, Op::Cast(_) | Op::Call(..)) {
                 narrow(out, *dtype);
@@ -159,7 +159,7 @@ impl<'a> Interpreter<'a> {
             (&self.inputs[index], &self.walks[index]);
         match source {
             &Source::Constant(value) => fill(out, dtype, value),
-            Source::Addresses => {
+            Source::Iota => {
                 let (out, stride) = (cast_slice_mut::<_, i32>(out), walk.inner_stride(0));
                 for (distance, run) in walk.runs(0, block) {
                     let start = layout.offset as isize + distance;
@@ -201,12 +201,12 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-/// A settled value keeps its register: the CPU rounds every result as it is.
+/// A barrier needs no register of its own: the CPU rounds every result as it is.
 fn assign_registers(program: &Program, is_uniform: &[bool]) -> Vec<usize> {
     let mut origins = Vec::new();
     let mut last_uses = Vec::from_iter(0..program.instructions.len());
     for (position, op) in program.ops().enumerate() {
-        origins.push(if let Op::Settle { source, .. } = *op { origins[source] } else { position });
+        origins.push(if let Op::Barrier { source, .. } = *op { origins[source] } else { position });
         op.arguments().into_iter().for_each(|argument| last_uses[origins[argument]] = position);
     }
     program.outputs.iter().for_each(|&output| last_uses[origins[output]] = usize::MAX);

@@ -32,7 +32,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub(crate) use self::tasks::limit_threads;
 use self::tasks::{for_each_task, split_outputs, try_for_each_task};
 use self::words::Words;
-use super::pool::{Lease, Pool};
+use super::pool::{Pool, PooledBuffer};
 use super::{
     Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Operand, Pass, Stats, Support,
     Target, Timing,
@@ -43,7 +43,7 @@ use crate::{Error, Result};
 /// Elements that are worth one task on another thread.
 const TASK: usize = 1 << 14;
 
-type Memory = Lease<Words>;
+type Memory = PooledBuffer<Words>;
 
 pub(crate) struct Cpu {
     pool: Pool<Words>,
@@ -58,7 +58,7 @@ impl Cpu {
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         let create = |capacity| Words::try_zeros(capacity as usize / 8);
-        self.pool.lease(bytes, create).or_else(|_| self.pool.lease_afresh(bytes, create))
+        self.pool.allocate(bytes, create).or_else(|_| self.pool.clear_and_allocate(bytes, create))
     }
 
     /// `len` copies of `value`. A kernel takes from here whatever grows with its inputs, since a plain

@@ -6,7 +6,7 @@ use super::term::{Term, Total};
 use super::{Cpu, TASK, elements, try_for_each_task, zip_strided};
 use crate::Result;
 use crate::backend::Input;
-use crate::ir::Lines;
+use crate::ir::AxisRows;
 
 pub(super) fn run<T: Term>(
     cpu: &Cpu,
@@ -16,7 +16,7 @@ pub(super) fn run<T: Term>(
 ) -> Result<()> {
     let (layout, data) = (input.layout, elements::<T>(input.buffer()));
     let axis = layout.shape.len() - 1;
-    let (rows, len) = (Lines::new(axis, &[layout]), layout.shape[axis]);
+    let (rows, len) = (AxisRows::new(axis, &[layout]), layout.shape[axis]);
     let (per_task, inversion) = (TASK.div_ceil(len), -i64::from(descending));
     try_for_each_task(
         cast_slice_mut::<_, i32>(output).chunks_mut(per_task * len),

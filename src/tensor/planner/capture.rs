@@ -160,7 +160,7 @@ impl<'a> Capture<'a> {
             let source = array.source();
             let origin = match source {
                 Ok(Source::Constant(_)) => Origin::Constant,
-                Ok(Source::Addresses) => Origin::Iota,
+                Ok(Source::Iota) => Origin::Iota,
                 _ => Origin::Memory,
             };
             self.add(origin, Some(source), Handle::Input(&array.storage))

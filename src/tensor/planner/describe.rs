@@ -106,7 +106,7 @@ fn list(program: &Program, inputs: &[String], prefix: &str, text: &mut String) -
             Op::Input(input) => inputs[input].clone(),
             Op::Result => "result".into(),
             Op::Literal(value) => value.to_string(),
-            Op::Settle { source, .. } => names[source].clone(),
+            Op::Barrier { source, .. } => names[source].clone(),
             Op::Gather { table, position, .. } => {
                 define(format!("{}[{}]", inputs[table], names[position]))
             }

@@ -124,7 +124,7 @@ impl<'a> Splicer<'a> {
             }
         };
         if is_open && dtype.is_float() {
-            self.emit(Op::Settle { source, operand }, dtype)
+            self.emit(Op::Barrier { source, operand }, dtype)
         } else {
             source
         }

@@ -1,4 +1,4 @@
-//! Turns each kind of kernel into dispatches. A family's folder has its launchers and their WGSL.
+//! Which kernels the GPU has, and their dispatches. A family's folder has its launchers and their WGSL.
 
 mod amax;
 mod attention;
@@ -15,7 +15,6 @@ mod rows;
 mod scan;
 mod softmax;
 mod sort;
-mod support;
 mod tensor_cores;
 #[cfg(test)]
 pub(super) mod testing;
@@ -23,12 +22,32 @@ pub(super) mod testing;
 use smallvec::SmallVec;
 
 use self::common::{Accumulation, Epilogue};
-pub(super) use self::support::support;
+use self::rows::RowShader;
 use super::runtime::{Encoder, gpu_buffer};
 use crate::Result;
-use crate::backend::{Input, Target};
+use crate::backend::{Input, Operand, Support, Target};
 use crate::ir::{Kernel, RowKernel};
 
+pub(super) fn support(kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
+    match *kernel {
+        Kernel::Matmul { precision, .. } => Some(gemm::support(precision, inputs)),
+        Kernel::Fold { .. } => Some(conv::FOLD_SUPPORT),
+        Kernel::Amax => Some(amax::SUPPORT),
+        Kernel::Attention(attention) => attention::support(attention, inputs),
+        Kernel::Rows(kernel) => match kernel {
+            RowKernel::Softmax => softmax::Softmax::support(inputs),
+            RowKernel::SoftmaxBackward => softmax::SoftmaxBackward::support(inputs),
+            RowKernel::CrossEntropy => softmax::CrossEntropy::support(inputs),
+            RowKernel::CrossEntropyBackward => softmax::CrossEntropyBackward::support(inputs),
+            RowKernel::Norm { .. } => norm::Forward::support(inputs),
+            RowKernel::NormBackward(_) => norm::Backward::support(inputs),
+        },
+        Kernel::Custom { .. } => Some(Support::PLAIN),
+        _ => kernel.is_core().then_some(Support::PLAIN),
+    }
+}
+
+/// For a kernel that [`support`] has accepted.
 pub(super) fn encode(
     encoder: &mut Encoder,
     kernel: &Kernel,

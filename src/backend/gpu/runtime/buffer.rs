@@ -1,10 +1,10 @@
 //! Buffers from the device's pool.
 
-use crate::backend::pool::Lease;
+use crate::backend::pool::PooledBuffer;
 use crate::backend::{Buffer, Input};
 
 /// It returns to the pool when it is dropped.
-pub type GpuBuffer = Lease<wgpu::Buffer>;
+pub type GpuBuffer = PooledBuffer<wgpu::Buffer>;
 
 pub fn gpu_buffer(buffer: &Buffer) -> &GpuBuffer {
     buffer.downcast_ref().expect("a GPU buffer")

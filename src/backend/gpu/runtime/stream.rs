@@ -51,12 +51,12 @@ impl<'a> Stream<'a> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let create = |size| context.device.create_buffer(size, usage);
         // The pool may free buffers as it allocates.
-        match exit::in_driver(|| context.pool.lease(bytes, create)) {
+        match exit::in_driver(|| context.pool.allocate(bytes, create)) {
             Err(Error::OutOfMemory { .. }) => {
                 on_retry();
                 self.submit();
                 context.reclaim(Some(&mut self.state))?;
-                exit::in_driver(|| context.pool.lease_afresh(bytes, create))
+                exit::in_driver(|| context.pool.clear_and_allocate(bytes, create))
             }
             outcome => outcome,
         }

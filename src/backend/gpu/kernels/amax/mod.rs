@@ -1,9 +1,11 @@
 //! The greatest magnitude in each span of many vectors, as many to a dispatch as can be bound.
 
-use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Shader, Source, params};
+use crate::backend::{Input, Support};
 use crate::ir::Kernel;
+
+pub(super) const SUPPORT: Support = Support { row_alignment: Some(4), ..Support::PLAIN };
 
 params! {
     struct Part {

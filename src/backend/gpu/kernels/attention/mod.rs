@@ -6,9 +6,22 @@ mod tiled;
 
 use self::problem::Problem;
 use crate::Result;
-use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::ir::Attention;
+use crate::backend::{Input, Operand, Support};
+use crate::ir::{Attention, DType};
+
+pub(super) fn support(attention: Attention, inputs: &[Operand]) -> Option<Support> {
+    /// A thread's sums for a larger head would not fit its registers.
+    const MAX_HEAD_SIZE: usize = 256;
+    let fits = inputs[..3].iter().all(|input| input.layout.inner_size() <= MAX_HEAD_SIZE);
+    (fits && attention.has_positive_scale()).then_some(Support {
+        reads: &[DType::F16],
+        writes: &[DType::F16],
+        row_alignment: Some(4),
+        width_multiple: 4,
+        ..Support::PLAIN
+    })
+}
 
 pub(super) fn encode(
     encoder: &mut Encoder,

@@ -1,7 +1,7 @@
 //! Addressing for kernels that work on the rows along one axis: scans, sorts, scatters and col2im.
 
 use crate::backend::gpu::shader::{Axes, Source, params};
-use crate::ir::{Layout, Lines};
+use crate::ir::{self, Layout};
 
 params! {
     pub struct AxisRows {
@@ -30,7 +30,7 @@ impl Source {
 impl AxisRows {
     /// The rows of `views` along `axis`, and the other axes.
     pub fn new(axis: usize, views: &[&Layout]) -> (Self, Axes) {
-        let Lines { starts, inner } = Lines::new(axis, views);
+        let ir::AxisRows { starts, inner } = ir::AxisRows::new(axis, views);
         let (offset, stride) = (views[0].offset, views[0].strides[axis]);
         (
             Self { count: starts.count(), inner, offset, stride, rank: starts.rank() },

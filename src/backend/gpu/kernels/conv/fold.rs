@@ -1,10 +1,12 @@
 //! Sums overlapping windows (col2im), for the gradients of `unfold`, pooling and convolution.
 
-use crate::backend::Input;
 use crate::backend::gpu::kernels::common::AxisRows;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, elements, params};
+use crate::backend::{Input, Support};
 use crate::ir::{DType, Spacing};
+
+pub const FOLD_SUPPORT: Support = Support { reads: &[DType::F16], ..Support::PLAIN };
 
 params! {
     struct Params {

@@ -2,4 +2,4 @@
 
 mod fold;
 
-pub(super) use self::fold::fold;
+pub(super) use self::fold::{FOLD_SUPPORT, fold};

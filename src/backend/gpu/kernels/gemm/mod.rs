@@ -18,9 +18,9 @@ use self::tensor_core::TensorCoreTiling;
 use self::tiled::Tiling;
 use super::common::Epilogue;
 use crate::Result;
-use crate::backend::Input;
 use crate::backend::gpu::runtime::Encoder;
-use crate::ir::Precision;
+use crate::backend::{Input, Operand, Support};
+use crate::ir::{DType, Precision};
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -42,6 +42,29 @@ const CANDIDATES: [Candidate; 3] = [
     },
     |encoder, problem, _| Ok(Some(Route::Tiled(Tiling::choose(problem, encoder.capabilities())))),
 ];
+
+/// Narrow elements share words, so an epilogue can store them only in rows of whole vec4s. Padding B's
+/// columns is worth a copy if C is larger than B and is stored as halves, or in `Fast`, where the stores
+/// bound the speed.
+pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
+    const MIN_PADDED_COUNT: usize = 1 << 20;
+    const MIN_PADDED_COLUMNS: usize = 128;
+    let &[.., m, k] = &inputs[0].layout.shape[..] else { unreachable!("A is a matrix") };
+    let n = inputs[1].layout.inner_size();
+    let min_rows = match precision {
+        _ if inputs[0].dtype.is_half() => k,
+        Precision::Fast => k.saturating_mul(4),
+        _ => usize::MAX,
+    };
+    let support = Support { reads: &[DType::F16], ..Support::PLAIN };
+    if n.is_multiple_of(4) {
+        Support { writes: Support::ALL_NARROW, ..support }
+    } else if m >= min_rows && n >= MIN_PADDED_COLUMNS && m.saturating_mul(n) >= MIN_PADDED_COUNT {
+        Support { width_multiple: 8, ..support }
+    } else {
+        support
+    }
+}
 
 pub(super) fn encode(
     encoder: &mut Encoder,

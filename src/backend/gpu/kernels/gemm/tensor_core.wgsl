@@ -126,7 +126,7 @@ fn store(tile: Tile, coord: vec2u, scaled: Sums, prefetched: Prefetched) {
             @if(IS_SPLIT) { needs_fallback |= is_inside & may_be_inexact(sums[i], words); }
             // In two steps, since the whole factor can be out of range when the result is not.
             let root = from_bits(words.x & ~STATUS_BITS) * from_bits(words.y & ~STATUS_BITS);
-            sums[i] = settled(sums[i] * root, 0u) * root;
+            sums[i] = opaque(sums[i] * root, 0u) * root;
         }
     }
     if is_inside {

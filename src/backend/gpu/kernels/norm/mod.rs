@@ -38,7 +38,7 @@ fn common(shared: Source, norm: Norm) -> Source {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Forward(Norm);
+pub(super) struct Forward(Norm);
 
 impl RowShader for Forward {
     const NAME: &str = "norm";
@@ -50,7 +50,7 @@ impl RowShader for Forward {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Backward {
+pub(super) struct Backward {
     norm: Norm,
     sums_row_blocks: bool,
 }

@@ -5,10 +5,14 @@ use std::hash::Hash;
 use smallvec::SmallVec;
 
 use super::common::ThreadGroups;
-use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, vec4_aligned};
+use crate::backend::{Input, Operand, Support};
 use crate::ir::{DType, Layout};
+
+/// Wider rows would need a reduction that spans workgroups.
+const MAX_WIDTH: usize = 1 << 20;
+const HALVES: &[DType] = &[DType::F16, DType::BF16];
 
 /// One kernel along rows. Its fields are its compile-time choices.
 pub(super) trait RowShader: Hash + Eq + Send + 'static {
@@ -27,6 +31,19 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
     /// Whether each four values that it stores are one aligned vector.
     fn is_output_aligned(width: usize) -> bool {
         width.is_multiple_of(4)
+    }
+
+    fn support(inputs: &[Operand]) -> Option<Support> {
+        let width = inputs[0].layout.inner_size();
+        // Halves share words, so a thread must store whole vectors of them.
+        let writes =
+            if Self::STORES_VECTORS && Self::is_output_aligned(width) { HALVES } else { &[] };
+        (width <= MAX_WIDTH).then_some(Support {
+            reads: HALVES,
+            writes,
+            absorbs_casts: true,
+            ..Support::PLAIN
+        })
     }
 }
 

@@ -103,7 +103,7 @@ impl<'a> ProgramArgs<'a> {
                 self.words.extend(elements::words(value, dtype));
                 return load;
             }
-            Source::Addresses => Origin::Addresses,
+            Source::Iota => Origin::Iota,
             Source::Buffer(_) => Origin::Input(self.binding(input.buffer())),
             Source::Overwritten(output) => Origin::Output(output as u8),
         };
@@ -133,7 +133,7 @@ impl Access {
     fn of(input: &Input, layout: &Layout, is_table: bool) -> Self {
         let outer = &layout.strides[..layout.strides.len() - 1];
         let rows_are_vec4s = outer.is_empty() || layout.inner_size().is_multiple_of(4);
-        let reads_elements = !is_table && !matches!(input.source, Source::Addresses);
+        let reads_elements = !is_table && !matches!(input.source, Source::Iota);
         match layout.inner_stride() {
             0 if rows_are_vec4s => Self::Single,
             1 if rows_are_vec4s && reads_elements && vec4_aligned(0, outer) => Self::Vector,

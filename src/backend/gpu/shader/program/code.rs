@@ -24,7 +24,7 @@ pub enum Origin {
     /// In the words.
     Constant,
     /// They are their own addresses.
-    Addresses,
+    Iota,
     /// In the buffer of this binding.
     Input(u8),
     /// In this output, until it is written.
@@ -83,8 +83,6 @@ impl Code {
 
     pub fn is_scattered(&self, input: usize) -> bool {
         let load = self.loads[input];
-        load.access == Access::Scattered
-            && load.rank > 1
-            && !matches!(load.origin, Origin::Addresses)
+        load.access == Access::Scattered && load.rank > 1 && !matches!(load.origin, Origin::Iota)
     }
 }

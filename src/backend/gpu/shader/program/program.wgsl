@@ -8,6 +8,6 @@ fn word(index: u32) -> u32 {
 }
 
 // Drivers regroup sums, contract products and cancel x − x. They cannot see through this.
-fn settled(x: f32, operand: u32) -> f32 {
+fn opaque(x: f32, operand: u32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) + word(operand % ZEROS));
 }

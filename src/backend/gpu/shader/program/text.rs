@@ -141,12 +141,12 @@ impl Code {
             }
             Op::Literal(value) => elements::literal(value, dtype),
             Op::Cast(source) => elements::cast(dtype_of(source), dtype, format!("v{source}")),
-            Op::Settle { source, operand: 0 }
+            Op::Barrier { source, operand: 0 }
                 if ends_in_bits(&self.program.instructions[source].op) =>
             {
                 format!("v{source}")
             }
-            Op::Settle { source, operand } => format!("settled(v{source}, {operand}u)"),
+            Op::Barrier { source, operand } => format!("opaque(v{source}, {operand}u)"),
             Op::Call(func, ref arguments) => {
                 let names = joined(arguments.iter().map(|argument| format!("v{argument}")), ", ");
                 let variant = dtype_of(arguments[arguments.len() - 1]).register();
@@ -279,7 +279,7 @@ impl Load {
         match self.origin {
             Origin::Input(binding) => format!("input{binding}"),
             Origin::Output(index) => format!("output{index}"),
-            Origin::Constant | Origin::Addresses => unreachable!("it has no memory"),
+            Origin::Constant | Origin::Iota => unreachable!("it has no memory"),
         }
     }
 
@@ -290,7 +290,7 @@ impl Load {
                 self.dtype,
                 &format!("vec2u(word({word}u), word({}u))", word + 1),
             ),
-            Origin::Addresses => format!("i32({at})"),
+            Origin::Iota => format!("i32({at})"),
             Origin::Input(_) | Origin::Output(_) => format!("{}_at({at})", self.buffer()),
         }
     }
