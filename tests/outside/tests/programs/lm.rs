@@ -155,7 +155,7 @@ fn eval_scores_each_token_once_however_the_text_was_saved() {
         |text: &str, unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
     let (little, big) = (utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes));
     let old_mac = verses.replace('\n', "\r");
-    for bytes in [marked.as_bytes(), old_mac.as_bytes(), &little, &big, &little[2..], &big[2..]] {
+    for bytes in [marked.as_bytes(), old_mac.as_bytes(), &little, &big] {
         desk.write("text", bytes);
         assert_eq!(desk.loss(cpu, "run"), loss);
     }
@@ -232,6 +232,8 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
     desk.write("run.json", r#"{"of": "another tool"}"#);
     desk.write("other", VERSE.repeat(4));
     desk.write("latin", b"caf\xe9 au lait");
+    desk.write("unmarked", b"a\0b\0c\0");
+    desk.write("utf32", b"\xff\xfe\0\0a\0\0\0");
     desk.write("cut", b"\xff\xfea\0b");
     std::fs::File::create(desk.path("huge")).unwrap().set_len(65 << 20).unwrap();
     for (line, cause) in [
@@ -240,6 +242,8 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
             "too short to train on: it has 1 tokens, and a context of 128 needs 129",
         ),
         ("train --text @latin --out @new", "neither UTF-8 nor UTF-16 (see byte 3)"),
+        ("train --text @unmarked --out @new", "UTF-16 without a byte-order mark"),
+        ("train --text @utf32 --out @new", "UTF-32"),
         ("train --text @cut --out @new", "UTF-16 is damaged"),
         ("train --text @huge --out @new", "at most 64 MiB"),
         ("train --text @absent --out @new", "absent: No such file"),
