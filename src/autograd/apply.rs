@@ -110,7 +110,7 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     let inputs: Inputs = each(inputs, Tensor::active);
     let Some(level) = newest_level(&inputs) else {
         let output = Tensor::from(op.run(&arrays(&inputs)));
-        recording::note(|| Replay::Primitive(op.clone()), &inputs, &output);
+        recording::note(|| Replay::Primitive(op.clone()), &inputs, slice::from_ref(&output));
         return output;
     };
     if let Some(role) = shared_role(level, &inputs) {
@@ -138,11 +138,8 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
 }
 
 pub(super) fn newest_level<'a>(inputs: &[&'a Tensor]) -> Option<&'a Level> {
-    inputs
-        .iter()
-        .filter_map(|input| input.newest_trace())
-        .map(|trace| &trace.level)
-        .max_by_key(|level| level.id)
+    let traces = inputs.iter().filter_map(|input| input.newest_trace());
+    traces.map(|trace| &trace.level).max_by_key(|level| level.id)
 }
 
 /// The role of a result at `level`, if that is a `vmap`'s whose examples share all the inputs.

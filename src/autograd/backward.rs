@@ -15,11 +15,8 @@ impl Tensor {
     /// [`detach`](Self::detach) first to start afresh.
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
-        check_dtype!(
-            self.dtype().is_float(),
-            "requires_grad: only floats have gradients, not {}",
-            self.dtype()
-        );
+        let dtype = self.dtype();
+        check_dtype!(dtype.is_float(), "requires_grad: only floats have gradients, not {dtype}");
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
             Some(node) if node.requires_grad() => self.clone(),
@@ -70,9 +67,8 @@ impl Tensor {
         // Hooks and custom rules may bring in tensors with history.
         let _derivatives = suspend_derivatives(!options.create_graph);
         let seed = if options.create_graph { seed } else { seed.detach() };
-        Gradients::new(backward_pass([(root.clone(), seed)], history, |id| {
-            options.included.contains(&id)
-        }))
+        let is_included = |id| options.included.contains(&id);
+        Gradients::new(backward_pass([(root.clone(), seed)], history, is_included))
     }
 
     #[track_caller]

@@ -29,8 +29,8 @@ pub(super) fn backward_pass(
     history: History,
     also: impl Fn(u64) -> bool,
 ) -> BTreeMap<u64, Tensor> {
-    let (mut gradients, mut frontier, mut recomputed) =
-        (BTreeMap::new(), Frontier::default(), Recomputed::default());
+    let (mut gradients, mut frontier) = (BTreeMap::new(), Frontier::default());
+    let mut recomputed = Recomputed::default();
     roots.into_iter().for_each(|(root, seed)| frontier.add(&root, 0, seed));
     // The newest node has no consumer left to visit, so its gradient is complete.
     while let Some((id, (node, grads))) = frontier.0.pop_last() {
@@ -40,12 +40,8 @@ pub(super) fn backward_pass(
         }
         let parents = node.parents.iter();
         match &node.kind {
-            Kind::RequiresGrad => {
-                parents.flatten().for_each(|parent| frontier.add(parent, 0, grad()))
-            }
-            &Kind::Output(index) => {
-                parents.flatten().for_each(|op| frontier.add(op, index, grad()))
-            }
+            Kind::RequiresGrad => parents.flatten().for_each(|node| frontier.add(node, 0, grad())),
+            &Kind::Output(at) => parents.flatten().for_each(|op| frontier.add(op, at, grad())),
             Kind::Op(rule) => {
                 let _site = rule.site.backward().enter();
                 let saved = saved_values(&node, rule, history, &mut recomputed);
@@ -89,12 +85,10 @@ fn saved_values(
     history: History,
     recomputed: &mut Recomputed,
 ) -> Saved {
-    let saved = {
-        let mut saved = rule.saved.lock();
-        let is_released =
-            |saved: &mut Saved| history == History::Release && saved.tensor_count() > 0;
-        saved.take_if(is_released).or_else(|| saved.clone())
-    };
+    let is_released = |saved: &mut Saved| history == History::Release && saved.tensor_count() > 0;
+    let mut slot = rule.saved.lock();
+    let saved = slot.take_if(is_released).or_else(|| slot.clone());
+    drop(slot);
     let Some(mut saved) = saved else {
         mistake!(
             Usage,

@@ -13,7 +13,9 @@ pub(crate) trait Custom: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
     /// Everything or nothing. With nothing, `vjp` gets no inputs and no outputs.
-    fn saves(&self) -> Saves;
+    fn saves(&self) -> Saves {
+        Saves::NOTHING
+    }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor>;
 
@@ -57,10 +59,6 @@ where
         self.name
     }
 
-    fn saves(&self) -> Saves {
-        Saves::NOTHING
-    }
-
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {
         (self.function)(inputs)
     }
@@ -90,6 +88,6 @@ pub(super) fn run(op: &Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
     }
     // The recorder cannot follow values through the host. New tensors hide the ops inside this one.
     let outputs = Vec::from_iter(outputs.iter().map(|output| output.whole_batch().clone().into()));
-    recording::note_all(|| Replay::Opaque(op.clone()), inputs, &outputs);
+    recording::note(|| Replay::Opaque(op.clone()), inputs, &outputs);
     outputs
 }

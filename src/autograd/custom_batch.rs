@@ -76,12 +76,8 @@ impl Run<'_> {
         (0..).zip(values).map(|(index, value)| self.input(index, value)).collect()
     }
 
-    fn output(&self, value: &Tensor) -> Tensor {
-        self.1.wrap(value, Role::Batch)
-    }
-
     fn outputs(&self, values: &[Tensor]) -> Vec<Tensor> {
-        values.iter().map(|value| self.output(value)).collect()
+        values.iter().map(|value| self.1.wrap(value, Role::Batch)).collect()
     }
 }
 
@@ -109,8 +105,8 @@ impl Custom for Vmapped {
             return self.op.vjp(inputs, outputs, grads);
         }
         self.each_example(|each| {
-            let grads = Vec::from_iter(grads.iter().map(|grad| Some(each.output(grad.as_ref()?))));
-            self.op.vjp(&each.inputs(inputs), &each.outputs(outputs), &grads)
+            let grads = grads.iter().map(|grad| Some(each.1.wrap(grad.as_ref()?, Role::Batch)));
+            self.op.vjp(&each.inputs(inputs), &each.outputs(outputs), &Vec::from_iter(grads))
         })
     }
 

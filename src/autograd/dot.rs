@@ -5,17 +5,14 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
+use super::Tensor;
 use super::node::{Kind, Node, Op, Rule};
-use super::{Role, Tensor};
 
 /// The history of `output` as a Graphviz graph. `names` labels leaves, by the ids of their nodes.
 #[track_caller]
 pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> String {
-    let root =
-        output.active().wrappers().chain(output.wrappers()).find_map(|trace| match &trace.role {
-            Role::Reverse(node) => Some(&**node),
-            _ => None,
-        });
+    let mut wrappers = output.active().wrappers().chain(output.wrappers());
+    let root = wrappers.find_map(|trace| trace.role.node());
     let Some(root) = root else {
         mistake!(
             Usage,
@@ -23,7 +20,7 @@ pub(crate) fn describe_tape(output: &Tensor, names: &FxHashMap<u64, String>) -> 
              requires_grad(), outside no_grad"
         );
     };
-    let (mut nodes, mut unvisited) = (BTreeMap::new(), vec![root]);
+    let (mut nodes, mut unvisited) = (BTreeMap::new(), vec![&**root]);
     while let Some(node) = unvisited.pop() {
         if nodes.insert(node.id, node).is_none() {
             unvisited.extend(node.parents.iter().flatten().map(|parent| &**parent));
@@ -53,10 +50,8 @@ fn label(node: &Node, name: Option<&String>) -> Vec<String> {
             let title =
                 if matches!(op, Op::Multi(..)) { op.name().into() } else { shaped(op.name()) };
             let direction = if site.is_backward { "backward of " } else { "" };
-            [title, format!("{direction}{}", site.location)]
-                .into_iter()
-                .chain(savings(rule))
-                .collect()
+            let lines = [title, format!("{direction}{}", site.location)];
+            lines.into_iter().chain(savings(rule)).collect()
         }
     }
 }

@@ -56,7 +56,7 @@ pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
         return op.define(&inputs.into_iter().cloned().collect::<SmallVec<[_; 3]>>());
     };
     let (op, output) = (Arc::new(op), Tensor::from(output));
-    recording::note(|| Replay::Fused(op.clone()), &values, &output);
+    recording::note(|| Replay::Fused(op.clone()), &values, slice::from_ref(&output));
     let Some(level) = level else { return output };
     let saves = Saves::of_tracked(level, &inputs, |input| op.saves(input));
     let mut saved = Saved::new(saves, &values, slice::from_ref(&output));

@@ -65,11 +65,10 @@ impl Gradient {
     }
 
     fn cached(&self) -> &Tensor {
-        if self.scale.is_some() {
-            self.unscaled.get_or_init(|| self.transient())
-        } else {
-            &self.stored
+        if self.scale.is_none() {
+            return &self.stored;
         }
+        self.unscaled.get_or_init(|| self.transient())
     }
 }
 
@@ -183,13 +182,9 @@ impl AddAssign for Gradients {
         for (id, gradient) in other.by_node {
             let sum = match self.by_node.get(&id) {
                 Some(so_far) => {
-                    let (so_far, gradient) = (so_far.transient(), gradient.transient());
-                    check_like!(
-                        so_far,
-                        &gradient,
-                        "cannot add gradient {gradient:?} to {so_far:?}"
-                    );
-                    so_far.plus(&gradient).into()
+                    let (old, new) = (so_far.transient(), gradient.transient());
+                    check_like!(old, &new, "cannot add gradient {new:?} to {old:?}");
+                    old.plus(&new).into()
                 }
                 None => gradient,
             };

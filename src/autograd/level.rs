@@ -49,11 +49,8 @@ pub(crate) struct Transform(pub(super) Level);
 
 impl Transform {
     pub fn begin(mode: Mode) -> Self {
-        Self(Level {
-            id: NEXT_LEVEL.fetch_add(1, Ordering::Relaxed),
-            mode,
-            ended: Some(Arc::default()),
-        })
+        let id = NEXT_LEVEL.fetch_add(1, Ordering::Relaxed);
+        Self(Level { id, mode, ended: Some(Arc::default()) })
     }
 }
 

@@ -98,7 +98,7 @@ impl MultiOp {
         match self {
             Self::Primitive(op) => {
                 let outputs = Vec::from_iter(op.run(&arrays(inputs)).into_iter().map(Tensor::from));
-                recording::note_all(|| Replay::Multi(op.clone()), inputs, &outputs);
+                recording::note(|| Replay::Multi(op.clone()), inputs, &outputs);
                 outputs
             }
             Self::Custom(op) => custom::run(op, inputs),

@@ -183,9 +183,6 @@ fn drop_iteratively(op: Arc<dyn Custom>) {
 
 impl Tensor {
     pub(super) fn node_at(&self, level: &Level) -> Option<&Arc<Node>> {
-        match &self.wrappers().find(|trace| trace.level.id == level.id)?.role {
-            Role::Reverse(node) => Some(node),
-            _ => None,
-        }
+        self.wrappers().find(|trace| trace.level.id == level.id)?.role.node()
     }
 }

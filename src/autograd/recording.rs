@@ -54,11 +54,7 @@ pub(super) fn is_active() -> bool {
     Scope::<Recorder>::with_innermost(|_| ()).is_some()
 }
 
-pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], output: &Tensor) {
-    note_all(op, inputs, std::slice::from_ref(output));
-}
-
-pub(super) fn note_all(op: impl FnOnce() -> Replay, inputs: &[&Tensor], outputs: &[Tensor]) {
+pub(super) fn note(op: impl FnOnce() -> Replay, inputs: &[&Tensor], outputs: &[Tensor]) {
     Scope::with_innermost(|Recorder(steps)| {
         let inputs = inputs.iter().copied().cloned().collect();
         let outputs = outputs.iter().cloned().enumerate().collect();
@@ -104,9 +100,8 @@ impl Recording {
     /// That of the coarsest floats in a replay: f64's, unless an op is opaque.
     pub fn epsilon(&self) -> f64 {
         let opaque = self.steps.iter().filter(|step| matches!(step.op, Replay::Opaque(..)));
-        let dtypes = opaque
-            .flat_map(|step| step.inputs.iter().chain(step.outputs.iter().map(|own| &own.1)))
-            .map(Tensor::dtype);
+        let outputs = opaque.clone().flat_map(|step| &step.outputs).map(|(_, output)| output);
+        let dtypes = opaque.flat_map(|step| &step.inputs).chain(outputs).map(Tensor::dtype);
         let floats = dtypes.filter(|dtype| dtype.is_float());
         floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
     }

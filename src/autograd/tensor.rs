@@ -83,6 +83,10 @@ impl Role {
         matches!(self, Self::Shared { .. })
     }
 
+    pub fn node(&self) -> Option<&Arc<Node>> {
+        if let Self::Reverse(node) = self { Some(node) } else { None }
+    }
+
     pub fn tangent(&self) -> Option<&Tensor> {
         if let Self::Forward(tangent) = self { Some(tangent) } else { None }
     }
@@ -198,10 +202,8 @@ impl Tensor {
         let Some(Trace { level, value, role }) = self.newest_trace() else {
             return replace(self.array()).into();
         };
-        let role = role
-            .tangent()
-            .map_or_else(|| role.clone(), |own| Role::Forward(own.with_arrays(replace)));
-        Self::traced(level, value.with_arrays(replace), role)
+        let tangent = role.tangent().map(|tangent| Role::Forward(tangent.with_arrays(replace)));
+        Self::traced(level, value.with_arrays(replace), tangent.unwrap_or_else(|| role.clone()))
     }
 
     pub(super) fn newest_trace(&self) -> Option<&Trace> {
@@ -226,15 +228,16 @@ impl Tensor {
 
     /// This tensor without the outer wrappers that ops ignore, such as those under `no_grad`.
     pub(super) fn active(&self) -> &Self {
-        self.wrappers()
-            .take_while(|trace| trace.is_inactive())
-            .last()
-            .map_or(self, |trace| &trace.value)
+        self.unwrapped_while(Trace::is_inactive)
     }
 
     /// The plain tensor inside every wrapper.
     pub(super) fn plain(&self) -> &Self {
-        self.wrappers().last().map_or(self, |trace| &trace.value)
+        self.unwrapped_while(|_| true)
+    }
+
+    fn unwrapped_while(&self, strips: impl Fn(&Trace) -> bool) -> &Self {
+        self.wrappers().take_while(|trace| strips(trace)).last().map_or(self, |trace| &trace.value)
     }
 
     /// The array of a plain tensor.
@@ -260,15 +263,10 @@ impl Transform {
 
     /// The value inside this transform's wrapper, and its role if it varies with the transform.
     pub fn unwrap(&self, tensor: &Tensor) -> (Tensor, Option<Role>) {
-        let ended = |trace: &&Trace| !matches!(trace.role, Role::Batch) && trace.level.has_ended();
-        let tensor =
-            tensor.wrappers().take_while(ended).last().map_or(tensor, |trace| &trace.value);
-        match tensor.trace_at(&self.0) {
-            Some(trace) => {
-                (trace.value.clone(), Some(trace.role.clone()).filter(|role| !role.is_shared()))
-            }
-            None => (tensor.clone(), None),
-        }
+        let ended = |trace: &Trace| !matches!(trace.role, Role::Batch) && trace.level.has_ended();
+        let tensor = tensor.unwrapped_while(ended);
+        let Some(trace) = tensor.trace_at(&self.0) else { return (tensor.clone(), None) };
+        (trace.value.clone(), Some(trace.role.clone()).filter(|role| !role.is_shared()))
     }
 
     /// Each of the `size` examples of this `vmap`, along the first axis.

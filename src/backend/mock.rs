@@ -38,10 +38,6 @@ impl Backend for Mock {
         "mock"
     }
 
-    fn is_gpu(&self) -> bool {
-        false
-    }
-
     fn max_bytes(&self) -> usize {
         self.cpu.max_bytes()
     }
@@ -72,10 +68,6 @@ impl Backend for Mock {
         self.cpu.download(buffer, range, done);
     }
 
-    fn wait(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {
         Box::new(MockPass(self.cpu.begin(is_timed), self))
     }
@@ -86,9 +78,19 @@ impl Pass for MockPass<'_> {
         self.0.allocate(bytes)
     }
 
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
+    fn run(
+        &mut self,
+        kernel: &Kernel,
+        inputs: &[Input],
+        targets: &mut [Target],
+        cache: &mut StepCache,
+    ) -> Result<()> {
         if kernel.is_core() {
-            return if self.1.runs_kernels { self.0.run(kernel, inputs, targets) } else { Ok(()) };
+            return if self.1.runs_kernels {
+                self.0.run(kernel, inputs, targets, cache)
+            } else {
+                Ok(())
+            };
         }
         let forms = inputs.iter().map(|input| Output::new(input.dtype, &input.layout.shape));
         self.1.launches.lock().push((kernel.clone(), forms.collect()));
@@ -97,7 +99,7 @@ impl Pass for MockPass<'_> {
                 (target[0].output.dtype, &Layout::repeated(&[target[0].output.count()]));
             let filler =
                 Input { source: Source::Constant(f64::from(Mock::FILLER).into()), dtype, layout };
-            self.0.run(&Kernel::Map(Program::input(dtype)), &[filler], target)
+            self.0.run(&Kernel::Map(Program::input(dtype)), &[filler], target, &mut None)
         })
     }
 
@@ -106,11 +108,8 @@ impl Pass for MockPass<'_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        if self.1.fails_to_finish {
-            Err(Error::Kernel { reason: "refused".into() })
-        } else {
-            Ok(())
-        }
+        let refused = Error::Kernel { reason: "refused".into() };
+        if self.1.fails_to_finish { Err(refused) } else { Ok(()) }
     }
 
     fn timings(&mut self) -> Vec<Timing> {

@@ -79,7 +79,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn name(&self) -> &str;
 
     /// For users, and for their own WGSL. No op and no plan may depend on it.
-    fn is_gpu(&self) -> bool;
+    fn is_gpu(&self) -> bool {
+        false
+    }
 
     fn max_bytes(&self) -> usize;
     fn limits(&self) -> Limits;
@@ -87,8 +89,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn reset_peak(&self);
     fn set_budget(&self, bytes: Option<u64>);
 
-    /// Whether it has `kernel` for such inputs, which do not yet meet its terms. It must have those that
-    /// definitions are made of, and must give the same answer once the inputs do meet them.
+    /// What it requires to run `kernel` on such inputs, or `None` if it cannot. It must have every core
+    /// kernel, and must give the same answer once the inputs have been converted as it requires.
     fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support>;
 
     /// Frees the memory that no value uses.
@@ -100,8 +102,10 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Hands `range` of `buffer` to `done`, at the latest when some [`Self::wait`] ends.
     fn download(&self, buffer: &Buffer, range: std::ops::Range<usize>, done: OnDownload);
 
-    /// Blocks until all finished passes have run.
-    fn wait(&self) -> Result<()>;
+    /// Blocks until all finished passes have run. Only an asynchronous back end has to.
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Opens a pass, once no other is open. Other passes may still run before it finishes.
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_>;
@@ -113,20 +117,15 @@ pub(crate) trait Pass {
     fn allocate(&mut self, bytes: usize) -> Result<Buffer>;
 
     /// Adds a kernel. An error concerns this kernel's outputs alone. One that
-    /// [`Kernel::can_overwrite`] allocates nothing.
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()>;
-
-    /// [`Self::run`], where all calls with this `cache` differ only in their buffers, their constants and
-    /// the offsets of their inputs.
-    fn run_again(
+    /// [`Kernel::can_overwrite`] allocates nothing. All calls with one `cache` differ only in their
+    /// buffers, their constants and the offsets of their inputs.
+    fn run(
         &mut self,
         kernel: &Kernel,
         inputs: &[Input],
         targets: &mut [Target],
-        _cache: &mut StepCache,
-    ) -> Result<()> {
-        self.run(kernel, inputs, targets)
-    }
+        cache: &mut StepCache,
+    ) -> Result<()>;
 
     /// While this stays the same, none of the kernels added meanwhile has touched a buffer. That
     /// matters only to a pass that then fails to finish.

@@ -1,7 +1,6 @@
 //! A pool of whole buffers, kept in bins by size.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -23,8 +22,9 @@ pub(super) struct Pool<T> {
 }
 
 struct Bins<T> {
-    /// By capacity.
-    idle: FxHashMap<u64, BinaryHeap<Idle<T>>>,
+    /// By capacity, and then by id. The lowest id leaves first, so that a repeated step gets the same
+    /// buffers and finds its bind groups cached.
+    idle: FxHashMap<u64, BTreeMap<u64, Idle<T>>>,
     /// Idle buffers that unsubmitted work still uses, by the [`Pool::mark`] that they were returned after.
     withheld: Vec<(u64, Vec<Idle<T>>)>,
     /// The most that buffers in use and idle ones may take together.
@@ -42,27 +42,6 @@ struct Idle<T> {
     returned_at: u64,
 }
 
-/// The lowest id leaves first, so that a repeated step gets the same buffers and finds its bind groups cached.
-impl<T> Ord for Idle<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.id.cmp(&self.id)
-    }
-}
-
-impl<T> PartialOrd for Idle<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> PartialEq for Idle<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.id == other.id
-    }
-}
-
-impl<T> Eq for Idle<T> {}
-
 /// It returns to its pool when dropped. Its contents start as whatever the last user left.
 pub(super) struct PooledBuffer<T> {
     memory: Option<T>,
@@ -73,15 +52,9 @@ pub(super) struct PooledBuffer<T> {
 
 impl<T> Pool<T> {
     pub fn new(limit: u64) -> Self {
-        let bins = Bins {
-            idle: FxHashMap::default(),
-            withheld: Vec::new(),
-            budget: None,
-            high_water: 0,
-            returns: 0,
-            evictions: 0,
-            stats: Stats::default(),
-        };
+        let (idle, withheld, stats) = Default::default();
+        let bins =
+            Bins { idle, withheld, budget: None, high_water: 0, returns: 0, evictions: 0, stats };
         Self { bins: Arc::new(Mutex::new(bins)), limit: limit & !31 }
     }
 
@@ -136,8 +109,8 @@ impl<T> Pool<T> {
         {
             return Err(refused(Some(budget)));
         }
-        let fitting = bins.idle.get_mut(&capacity).and_then(BinaryHeap::pop);
-        let (id, memory) = if let Some(Idle { id, memory, .. }) = fitting {
+        let fitting = bins.idle.get_mut(&capacity).and_then(BTreeMap::pop_first);
+        let (id, memory) = if let Some((id, Idle { memory, .. })) = fitting {
             bins.stats.idle_bytes -= capacity;
             (id, memory)
         } else {
@@ -201,17 +174,13 @@ impl<T> Bins<T> {
     }
 
     fn put_back(&mut self, idle: Idle<T>) {
-        self.idle.entry(idle.capacity).or_default().push(idle);
+        self.idle.entry(idle.capacity).or_default().insert(idle.id, idle);
     }
 
     fn remove(&mut self, is_picked: impl Fn(&Idle<T>) -> bool) -> Vec<Idle<T>> {
-        let mut picked = Vec::new();
-        for bin in self.idle.values_mut() {
-            let mut rest = std::mem::take(bin).into_vec();
-            picked.extend(rest.extract_if(.., |idle| is_picked(idle)));
-            *bin = rest.into();
-        }
-        picked
+        let bins = self.idle.values_mut();
+        let picked = bins.flat_map(|bin| bin.extract_if(.., |_, idle| is_picked(idle)));
+        picked.map(|(_, idle)| idle).collect()
     }
 
     /// Over the cap, frees the buffers that have been idle longest. Finding them takes a look at all, so
@@ -269,10 +238,8 @@ mod tests {
         let pool = Pool::new(1 << 40);
         for mebibytes in 1..=2000 {
             let buffer = pool.allocate(mebibytes << 20, Some).unwrap();
-            assert!(
-                *buffer >= (mebibytes as u64) << 20
-                    && *buffer < (mebibytes as u64 * 9 / 8 + 1) << 20
-            );
+            let least = mebibytes as u64;
+            assert!((least << 20..(least * 9 / 8 + 1) << 20).contains(&*buffer));
         }
         let bins = pool.bins.lock();
         assert!(bins.stats.idle_bytes <= 3 * bins.stats.peak_bytes + SLACK);
@@ -283,9 +250,8 @@ mod tests {
     fn millions_of_buffers_are_returned_and_freed() {
         let pool = Pool::new(1 << 40);
         for bytes in [256, 512, 768, 1024] {
-            drop(Vec::from_iter(
-                (0..(512 << 20) / bytes).map(|_| pool.allocate(bytes, Some).unwrap()),
-            ));
+            let count = (512 << 20) / bytes;
+            drop(Vec::from_iter((0..count).map(|_| pool.allocate(bytes, Some).unwrap())));
         }
         let stats = pool.stats();
         assert!(stats.idle_bytes <= 2 * stats.peak_bytes + SLACK + 1024);

@@ -9,7 +9,7 @@ pub(crate) struct Operand<'a> {
     pub layout: &'a Layout,
 }
 
-/// The terms on which a back end runs a kernel. The caller converts and copies the inputs to meet them.
+/// What a back end requires to run a kernel. The caller converts and copies the inputs to suit.
 #[derive(Clone, Copy)]
 pub(crate) struct Support {
     /// The dtypes under four bytes that it reads. Other such inputs are widened first.

@@ -78,10 +78,9 @@ impl<'a> Expr<'a> {
 
     pub fn cast(self, dtype: DType) -> Self {
         if dtype == self.dtype {
-            self
-        } else {
-            Self::emit(self.code, Op::Cast(self.position), dtype)
+            return self;
         }
+        Self::emit(self.code, Op::Cast(self.position), dtype)
     }
 
     /// The value in its register type.

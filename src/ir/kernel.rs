@@ -21,54 +21,37 @@ pub(crate) enum Kernel {
     /// Given several sets of inputs and outputs, the program runs on each of these parts.
     Map(Arc<Program>),
     /// Reduces the one output of `terms` into its [`Reducer::accumulator`].
-    Reduce {
-        reduction: Reduction,
-        terms: Arc<Program>,
-        epilogue: Arc<Program>,
-    },
+    Reduce { reduction: Reduction, terms: Arc<Program>, epilogue: Arc<Program> },
     /// `[batch.., m, k]` times `[batch.., k, n]`.
-    Matmul {
-        precision: Precision,
-        epilogue: Arc<Program>,
-    },
+    Matmul { precision: Precision, epilogue: Arc<Program> },
     /// Writes each input, in order, at the positions of its window. Together they cover the output.
-    Place {
-        windows: Vec<Layout>,
-    },
+    Place { windows: Vec<Layout> },
     /// Copies its first input, unless it has taken that one's buffer, and writes the second over part of it.
     Update(Destination),
     /// Sums overlapping windows of floats, as col2im does. They lie along `axis` of the input, and their taps along
     /// its last axis; the output has their sum along `axis`.
-    Fold {
-        axis: usize,
-        spacing: Spacing,
-    },
+    Fold { axis: usize, spacing: Spacing },
     /// From i32 positions and values: at each position along `axis`, the sum or the
     /// extreme of the values sent there. The positions may have size one along any other axis.
-    Scatter {
-        reducer: Reducer,
-        axis: usize,
-    },
+    Scatter { reducer: Reducer, axis: usize },
     /// The running sum or product along `axis`.
-    Scan {
-        reducer: Reducer,
-        axis: usize,
-    },
+    Scan { reducer: Reducer, axis: usize },
     /// The i32 positions that sort the last axis. Equal values keep their
     /// order, and NaN is the greatest.
-    Sort {
-        descending: bool,
-    },
+    Sort { descending: bool },
     /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
     /// seed and the first counter.
     Random(Distribution),
     /// The greatest magnitude in each span of [`Self::AMAX_SPAN`] values, or NaN if it has one, of any
-    /// number of f32 vectors in turn. Each is dense, and starts on a boundary of four.
+    /// number of f32 vectors in turn. Each is dense.
     Amax,
 
     // A back end may lack any of these. The op's definition then runs.
+    /// A softmax, a norm or a cross-entropy, forward or backward.
     Rows(RowKernel),
+    /// One pass of fused attention.
     Attention(Attention),
+    /// A convolution or one of its gradients, without unfolding the input.
     Conv(Conv, Precision),
     /// `x` → `y`
     Pool(Pool),
@@ -76,10 +59,7 @@ pub(crate) enum Kernel {
     PoolBackward(Pool),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
-    Custom {
-        entry: Arc<EntryPoint>,
-        workgroups: [usize; 3],
-    },
+    Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
 }
 
 impl Kernel {

@@ -12,26 +12,21 @@ use super::{DType, Func, Scalar};
 /// Arguments name earlier instructions by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
+    /// The value of this input at the current position.
     Input(usize),
     /// In an epilogue, what its reduction or matmul found for this position.
     Result,
     /// Part of the program, so a value that may change between steps must be an input instead.
     Literal(Scalar),
     /// Reads the input `table`, an i32 `position` times an i64 `stride` beyond where its view leads.
-    Gather {
-        table: usize,
-        position: usize,
-        stride: usize,
-    },
+    Gather { table: usize, position: usize, stride: usize },
+    /// Converts a value to the instruction's dtype.
     Cast(usize),
     /// The last argument's dtype selects the function's variant.
     Call(Func, SmallVec<[usize; 3]>),
     /// A float, as if it had passed through memory: no compiler may merge the arithmetic before it
     /// with the arithmetic after it. Nor can it tell that two `operand`s of an op are one value.
-    Barrier {
-        source: usize,
-        operand: usize,
-    },
+    Barrier { source: usize, operand: usize },
 }
 
 impl Op {
@@ -106,10 +101,8 @@ fn hash_of(instructions: &[Instruction], outputs: &[usize]) -> u64 {
 impl Program {
     pub fn new(instructions: Vec<Instruction>, outputs: SmallVec<[usize; 3]>) -> Self {
         let ops = || instructions.iter().map(|instruction| &instruction.op);
-        let tables =
-            Vec::from_iter(ops().filter_map(|op| {
-                if let Op::Gather { table, .. } = op { Some(*table) } else { None }
-            }));
+        let table = |op: &Op| if let Op::Gather { table, .. } = *op { Some(table) } else { None };
+        let tables = Vec::from_iter(ops().filter_map(table));
         let input_count = tables.len() + ops().filter(|op| matches!(op, Op::Input(_))).count();
         let hash = hash_of(&instructions, &outputs);
         Self { hash, instructions, input_count, tables, outputs }
@@ -143,19 +136,14 @@ impl Program {
 
     /// Passes its one input on.
     pub fn input(dtype: DType) -> Arc<Self> {
-        static PROGRAMS: ByDType = [const { OnceLock::new() }; _];
-        Self::only(Op::Input(0), dtype, &PROGRAMS)
+        Self::cast(dtype, dtype)
     }
 
     /// The epilogue that stores the result as it is.
     pub fn result(dtype: DType) -> Arc<Self> {
         static PROGRAMS: ByDType = [const { OnceLock::new() }; _];
-        Self::only(Op::Result, dtype, &PROGRAMS)
-    }
-
-    fn only(op: Op, dtype: DType, made: &ByDType) -> Arc<Self> {
-        let make = || Arc::new(Self::new(vec![Instruction { op, dtype }], smallvec![0]));
-        made[dtype as usize].get_or_init(make).clone()
+        let make = || Self::shared(&[Instruction { op: Op::Result, dtype }], &[0]);
+        PROGRAMS[dtype as usize].get_or_init(make).clone()
     }
 
     /// From positions, a stride and a table of `dtype` to the table's values there.
@@ -199,13 +187,9 @@ impl Program {
     pub fn needed_for(instructions: &[Instruction], outputs: &[usize]) -> (Self, Vec<usize>) {
         let mut is_needed = vec![false; instructions.len()];
         outputs.iter().for_each(|&output| is_needed[output] = true);
-        for (position, instruction) in instructions.iter().enumerate().rev() {
+        for (position, Instruction { op, .. }) in instructions.iter().enumerate().rev() {
             if is_needed[position] {
-                instruction
-                    .op
-                    .arguments()
-                    .into_iter()
-                    .for_each(|earlier| is_needed[earlier] = true);
+                op.arguments().into_iter().for_each(|earlier| is_needed[earlier] = true);
             }
         }
         let (mut kept, mut moved_to, mut inputs) = (Vec::new(), Vec::new(), Vec::new());

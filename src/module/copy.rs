@@ -49,8 +49,7 @@ pub(super) fn deep_copy<M: Module + Clone>(module: &M) -> M {
         (param.id(), copy)
     };
     let copies: FxHashMap<_, _> = params.iter().zip(snapshot(&params)).map(copy_of).collect();
-    let memo = Memo { params: copies, parts: FxHashMap::default() };
-    let scope = Scope::enter(memo);
+    let scope = Scope::enter(Memo { params: copies, parts: FxHashMap::default() });
     let copy = module.clone();
     let copies = scope.exit().params;
     for Stored { names, param, .. } in stored_values(&copy) {
@@ -90,10 +89,8 @@ pub(super) fn cast_all(module: &(impl Module + ?Sized), dtype: DType) {
         let old = locks.array(param);
         if old.dtype().is_float() && old.dtype() != dtype {
             let device = old.device();
-            check_dtype!(
-                device.supports(dtype),
-                "cast_to: {device} cannot hold {dtype}; move_to the CPU first"
-            );
+            let fits = device.supports(dtype);
+            check_dtype!(fits, "cast_to: {device} cannot hold {dtype}; move_to the CPU first");
             changes.push((param, old.cast(dtype)));
         }
     }

@@ -11,11 +11,8 @@ impl Gradients {
     /// Sets the gradient of `param`, which must have its shape, dtype and device.
     #[track_caller]
     pub fn insert(&mut self, param: &Param, gradient: Tensor) {
-        check_like!(
-            gradient,
-            &param.array().into(),
-            "Gradients::insert: {gradient:?} does not fit {param:?}"
-        );
+        let like = &param.array().into();
+        check_like!(gradient, like, "Gradients::insert: {gradient:?} does not fit {param:?}");
         self.set(param.id(), gradient);
     }
 

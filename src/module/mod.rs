@@ -25,7 +25,7 @@ pub(crate) use replace::{Locks, replace_all, snapshot};
 pub(crate) use setting::{Setting, settings};
 pub use training_mode::TrainingMode;
 pub use tree::Tree;
-pub(crate) use tree::{Parts, mismatch, part_sizes, with_leaves, zeroed};
+pub(crate) use tree::{Parts, check_match, part_sizes, with_leaves, zeroed};
 pub use visit::{Module, Visitor};
 pub(crate) use visit::{Stored, dotted, find_handles, stored_values};
 pub(crate) use weights::Substitutes;

@@ -45,9 +45,8 @@ impl State {
         // In this order, since another thread may be computing them.
         let is_pending = fallback.new.iter().any(Array::is_pending);
         if let Err(fault) = fallback.new.iter().try_for_each(Array::known_fault) {
-            let skip_report = op.map(|op| skip_report(op, &CheckGate::default(), Some(fault)));
-            *self =
-                Self::new(with_skip_report(&fallback.old, &skip_report.unwrap_or_default()), leaf);
+            let report = op.map(|op| skip_report(op, &CheckGate::default(), Some(fault)));
+            *self = Self::new(with_skip_report(&fallback.old, &report.unwrap_or_default()), leaf);
         } else if !is_pending {
             self.undo = None;
         }
@@ -165,10 +164,8 @@ impl<'a> Locks<'a> {
         let gate = CheckGate::new([&new].into_iter());
         if gate.has_checks() {
             let old = with_skip_report(&self.array(param), &skip_report(op, &gate, None));
-            let [kept] =
-                Array::map([&gate.passed(old.device()), &new, &old], |[passed, new, old]| {
-                    [passed.select(new, old)]
-                });
+            let inputs = [&gate.passed(old.device()), &new, &old];
+            let [kept] = Array::map(inputs, |[passed, new, old]| [passed.select(new, old)]);
             new = kept.with_checks(old.checks().clone());
         }
         if new.is_pending() || new.known_fault().is_err() {
@@ -195,10 +192,8 @@ impl<'a> Locks<'a> {
         let old =
             earlier.or_else(|| Some(state.array()).filter(|old| op.is_none() || !old.is_pending()));
         let fallback = old.map(|old| Arc::new(Fallback { old, new: dependencies }));
-        *state = State {
-            value: tracked(array, param.parts().1),
-            undo: fallback.clone().map(|own| (own, op)),
-        };
+        let undo = fallback.clone().map(|own| (own, op));
+        *state = State { value: tracked(array, param.parts().1), undo };
         fallback
     }
 
@@ -217,11 +212,8 @@ impl<'a> Locks<'a> {
         let new =
             &Vec::from_iter(changes.iter().map(|(_, new)| new).chain(others.new.iter().copied()));
         Replacement { old, new }.run().inspect_err(|fault| {
-            let skip_report = CheckGate::default().skip_report(
-                Some(op),
-                Some(fault.clone()),
-                &LastReported::default(),
-            );
+            let (gate, last_reported) = (CheckGate::default(), LastReported::default());
+            let skip_report = gate.skip_report(Some(op), Some(fault.clone()), &last_reported);
             for ((param, _), old) in changes.iter().zip(&before) {
                 self.advance(param, with_skip_report(old, &skip_report));
             }

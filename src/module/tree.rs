@@ -1,9 +1,8 @@
 //! Nested structures of tensors, which transforms take and return.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{Arguments, Display};
 
-use crate::PanicKind;
 use crate::autograd::Tensor;
 
 /// A [`Tensor`], or tensors in tuples, arrays, `Vec`s, `Option`s, `BTreeMap`s and
@@ -105,22 +104,24 @@ fn structural_mismatch<T: Tree>(own: &T, other: &T) -> Option<String> {
     (own != other).then(|| format!("one has the tensors {own:?}, and the other {other:?}"))
 }
 
-/// How `given` differs from `expected` in structure, or in the shape, dtype or device of a tensor that
-/// `matters`.
-pub(crate) fn mismatch<T: Tree>(
+/// Panics with `failure` if `given` differs from `expected` in structure, or in the shape, dtype or
+/// device of a tensor that `matters`.
+#[track_caller]
+pub(crate) fn check_match<T: Tree>(
     given: &T,
     expected: &T,
     matters: impl Fn(&Tensor) -> bool,
-) -> Option<(PanicKind, String)> {
-    structural_mismatch(given, expected).map(|mismatch| (PanicKind::Value, mismatch)).or_else(
-        || {
-            let mut pairs = named_leaves(given).into_iter().zip(expected.leaves());
-            let ((path, given), expected) = pairs
-                .find(|((_, given), expected)| matters(expected) && !given.is_like(expected))?;
+    failure: Arguments,
+) {
+    if let Some(mismatch) = structural_mismatch(given, expected) {
+        mistake!(Value, "{failure}: {mismatch}");
+    }
+    for ((path, given), expected) in named_leaves(given).into_iter().zip(expected.leaves()) {
+        if let Some(kind) = given.mismatch(&expected).filter(|_| matters(&expected)) {
             let place = if path.is_empty() { path } else { format!("at {path}, ") };
-            Some((given.mismatch(&expected)?, format!("{place}{given:?} is not like {expected:?}")))
-        },
-    )
+            kind.raise(format_args!("{failure}: {place}{given:?} is not like {expected:?}"));
+        }
+    }
 }
 
 pub(super) fn named_parts<'a, P: Parts + 'a>(

@@ -123,16 +123,8 @@ impl Visitor {
     }
 
     fn over(module: &(impl Module + ?Sized), paths: Option<Paths>, wanted: Option<TypeId>) -> Self {
-        let mut visitor = Self {
-            path: String::new(),
-            found: Vec::new(),
-            places: FxHashMap::default(),
-            paths,
-            kind: "",
-            owner: "",
-            wanted,
-            handles: Vec::new(),
-        };
+        let (path, found, places, handles) = Default::default();
+        let mut visitor = Self { path, found, places, paths, kind: "", owner: "", wanted, handles };
         visitor.inner(module);
         visitor
     }

@@ -67,11 +67,8 @@ impl Weights {
     #[track_caller]
     pub(super) fn expect_fit(&self, op: &str) {
         for ((name, param), value) in self.keys.params.iter().zip(&self.values) {
-            check_like!(
-                value,
-                &param.array().into(),
-                "{op}: {value:?} does not fit {name:?}, which is {param:?}"
-            );
+            let like = &param.array().into();
+            check_like!(value, like, "{op}: {value:?} does not fit {name:?}, which is {param:?}");
         }
     }
 }
@@ -102,17 +99,11 @@ impl<T> Weights<T> {
         let mut entries = BTreeMap::from_iter(names.zip(self.values));
         let (mut params, mut values) = (Vec::new(), Vec::new());
         for (name, param) in module.named_parameters() {
-            match entries.remove(&*name) {
-                Some(value) => {
-                    values.push(value);
-                    params.push((name, param));
-                }
-                None => {
-                    check_value!(
-                        param.is_frozen(),
-                        "bound_to: the weights have no entry for {name:?}"
-                    )
-                }
+            if let Some(value) = entries.remove(&*name) {
+                values.push(value);
+                params.push((name, param));
+            } else {
+                check_value!(param.is_frozen(), "bound_to: the weights have no entry for {name:?}");
             }
         }
         if let Some(name) = entries.keys().next() {
@@ -216,9 +207,8 @@ pub fn with_weights<R>(weights: &Weights, body: impl FnOnce() -> R) -> R {
     weights.expect_fit("with_weights");
     let mut values = Substitutes::current().0.map(Arc::unwrap_or_clone).unwrap_or_default();
     let is_used = Arc::new(AtomicBool::new(weights.values.is_empty()));
-    values.extend(
-        weights.by_param().map(|(own, value)| (own.id(), (value.clone(), is_used.clone()))),
-    );
+    let substitute = |value: &Tensor| (value.clone(), is_used.clone());
+    values.extend(weights.by_param().map(|(param, value)| (param.id(), substitute(value))));
     let scope = Scope::enter(Substitutes(Some(Arc::new(values))));
     let result = body();
     drop(scope);

@@ -43,16 +43,11 @@ const NAN: i64 = 3;
 /// ```
 #[track_caller]
 pub fn detect_anomalies<R>(body: impl FnOnce() -> R) -> Result<R> {
-    let detector = Detector {
-        scope: Site::of("an op in detect_anomalies"),
-        values: Vec::new(),
-        numbers: FxHashMap::default(),
-        unread: Vec::new(),
-        fault: None,
-    };
-    let scope = Scope::enter(detector);
+    let site = Site::of("an op in detect_anomalies");
+    let (values, numbers, unread) = Default::default();
+    let scope = Scope::enter(Detector { site, values, numbers, unread, fault: None });
     let result = body();
-    // Inside the scope, whose state is lent meanwhile, so that no enclosing one sees the reads' jobs.
+    // The report records jobs too. While this detector is borrowed, no enclosing one sees them.
     scope.state().report().map(|()| result)
 }
 
@@ -62,7 +57,7 @@ pub(super) fn is_detecting() -> bool {
 
 struct Detector {
     /// The site to blame for a job that has none.
-    scope: Site,
+    site: Site,
     values: Vec<Value>,
     /// Each result's place among the values, by its storage's address, which the weak handle keeps.
     numbers: FxHashMap<usize, (usize, Weak<Storage>)>,
@@ -98,7 +93,7 @@ impl Array {
 
 impl Detector {
     fn site(&self) -> Site {
-        Site::current().unwrap_or(self.scope)
+        Site::current().unwrap_or(self.site)
     }
 
     fn add(&mut self, inputs: &[Array], results: &[Array], is_pointwise: bool) {
@@ -141,25 +136,20 @@ impl Detector {
                 FINITE
             }
         };
-        self.values.push(Value {
-            severity,
-            site: None,
-            inputs: SmallVec::new(),
-            is_internal: None,
-        });
+        let value = Value { severity, site: None, inputs: SmallVec::new(), is_internal: None };
+        self.values.push(value);
         number
     }
 
     fn read_severities(&mut self) {
         let unread = std::mem::take(&mut self.unread);
         for run in unread.chunk_by(|a, b| a.1.device() == b.1.device()) {
-            let severities =
-                Array::concatenate(&Vec::from_iter(run.iter().map(|(_, severity)| severity)), 0);
-            match pollster::block_on(severities.fetch::<i32>(Waiting::Block)) {
+            let parts = Vec::from_iter(run.iter().map(|(_, severity)| severity));
+            match pollster::block_on(Array::concatenate(&parts, 0).fetch::<i32>(Waiting::Block)) {
                 Ok(severities) => {
-                    (run.iter().zip(severities)).for_each(|(&(number, _), severity)| {
-                        self.values[number].severity = severity.into()
-                    })
+                    for (&(number, _), severity) in run.iter().zip(severities) {
+                        self.values[number].severity = severity.into();
+                    }
                 }
                 Err(fault) => _ = self.fault.get_or_insert(fault),
             }
@@ -210,9 +200,8 @@ fn severity_of(array: &Array, pointwise_inputs: Option<&[&Array]>) -> Array {
         constant(if pointwise_inputs.is_some() { NEWLY_INFINITE } else { INFINITE });
     for input in pointwise_inputs.into_iter().flatten() {
         [of_infinity] = Array::map([&input.widened(), &of_infinity], |[x, severity]| {
-            [x.apply(Func::Abs)
-                .is(Func::Lt, f64::INFINITY)
-                .select(severity, severity.literal(INFINITE))]
+            let is_finite = x.apply(Func::Abs).is(Func::Lt, f64::INFINITY);
+            [is_finite.select(severity, severity.literal(INFINITE))]
         });
     }
     let [severities] = Array::map([&array.widened(), &of_infinity], |[x, of_infinity]| {

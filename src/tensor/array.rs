@@ -56,15 +56,8 @@ pub(super) enum Contents {
 impl Storage {
     fn new(contents: Contents, dtype: DType, len: usize, device: &Device) -> Self {
         let (contents, producer) = (Mutex::new(contents), Producer::NOBODY.0.into());
-        Self {
-            device: device.clone(),
-            dtype,
-            contents,
-            len,
-            range: None,
-            producer,
-            copies: Mutex::default(),
-        }
+        let (device, copies) = (device.clone(), Mutex::default());
+        Self { device, dtype, contents, len, range: None, producer, copies }
     }
 }
 

@@ -49,9 +49,8 @@ impl ExternalInputs {
     pub fn among(inputs: &[Array], thread: Producer) -> Self {
         let mut external = Self::default();
         for input in inputs {
-            if ![Producer::NOBODY, thread]
-                .contains(&Producer(input.storage.producer.load(Ordering::Relaxed)))
-            {
+            let producer = Producer(input.storage.producer.load(Ordering::Relaxed));
+            if producer != Producer::NOBODY && producer != thread {
                 input.mark_long_lived();
                 external.add(Self { arrays: 1, bytes: stored_bytes(input), next_check: 0 });
             }

@@ -40,12 +40,9 @@ impl Check {
 
     /// `so_far` and whether this check passed, as a rank-0 bool, without waiting for the result.
     pub fn and_passed(&self, so_far: &Array) -> Array {
-        let status = self.status.to_device(so_far.device());
+        let inputs = [so_far, &self.status.to_device(so_far.device())];
         let [passed] =
-            Array::map(
-                [so_far, &status],
-                |[so_far, status]| [so_far * status.is(Func::Eq, PASSED)],
-            );
+            Array::map(inputs, |[so_far, status]| [so_far * status.is(Func::Eq, PASSED)]);
         passed
     }
 
@@ -103,12 +100,8 @@ impl Array {
                 in_range.select(index.literal(PASSED), offender),
             ]
         });
-        indices.with_check(
-            offenders.fold_all(Reducer::Max),
-            Failure::OutOfRange { size },
-            op,
-            location,
-        )
+        let status = offenders.fold_all(Reducer::Max);
+        indices.with_check(status, Failure::OutOfRange { size }, op, location)
     }
 
     /// These bools, with a fault for all that is computed from them unless each one is true.

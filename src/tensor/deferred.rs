@@ -152,13 +152,12 @@ fn still_relevant<'a, T: Deferred + 'a>(
 ) -> SmallVec<[Arc<T>; 1]> {
     let mut seen = rustc_hash::FxHashSet::default();
     let mut has_failure = false;
-    let relevant =
-        all.filter(|&item| seen.insert(Arc::as_ptr(item))).filter(|item| match item.result() {
-            None => true,
-            Some(Ok(())) => false,
-            Some(Err(_)) => !std::mem::replace(&mut has_failure, true),
-        });
-    relevant.cloned().collect()
+    let is_relevant = |item: &&Arc<T>| match item.result() {
+        None => true,
+        Some(Ok(())) => false,
+        Some(Err(_)) => !std::mem::replace(&mut has_failure, true),
+    };
+    all.filter(|&item| seen.insert(Arc::as_ptr(item))).filter(is_relevant).cloned().collect()
 }
 
 /// Gates an optimizer step on the checks behind its gradients, without waiting for them.
@@ -192,13 +191,8 @@ impl CheckGate {
         }
         static NEXT_ORDER: AtomicU64 = AtomicU64::new(1);
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let update = Arc::new(Update {
-            op,
-            order,
-            checks: self.0.clone(),
-            fault,
-            last_reported: last_reported.clone(),
-        });
+        let (checks, last_reported) = (self.0.clone(), last_reported.clone());
+        let update = Arc::new(Update { op, order, checks, fault, last_reported });
         DeferredChecks::of(Outstanding { updates: [update].into(), ..Default::default() })
     }
 }

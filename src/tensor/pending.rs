@@ -29,11 +29,13 @@ const MANY_JOBS: usize = 4096;
 /// It is flushed in any case once it has this many jobs.
 const MAX_JOBS: usize = 6144;
 
+pub(super) type Inputs = SmallVec<[Array; 2]>;
+
 pub(super) struct Job {
     /// Greater than that of every job that this one depends on.
     pub order: u64,
     pub kernel: Kernel,
-    pub inputs: SmallVec<[Array; 2]>,
+    pub inputs: Inputs,
     pub outputs: SmallVec<[Output; 1]>,
     pub targets: SmallVec<[Weak<Storage>; 3]>,
     pub options: JobOptions,
@@ -79,6 +81,13 @@ impl Queue {
         }
         self.jobs.push(Arc::downgrade(job));
     }
+
+    fn take_work(&mut self) -> (Vec<Weak<Job>>, Vec<Arc<Fallback>>) {
+        self.external = ExternalInputs::default();
+        let room = Vec::with_capacity(self.jobs.len());
+        let fallbacks = self.fallbacks.drain(..).filter_map(|own| own.upgrade()).collect();
+        (std::mem::replace(&mut self.jobs, room), fallbacks)
+    }
 }
 
 /// The first fault in the work that has run, and the checks that may yet find one.
@@ -107,7 +116,7 @@ fn with_queue<R>(device: &Device, action: impl FnOnce(&mut Queue) -> R) -> R {
 pub(super) fn record(
     device: &Device,
     kernel: Kernel,
-    inputs: SmallVec<[Array; 2]>,
+    inputs: Inputs,
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     record_with(JobOptions { fuses: fusion(), is_replay: false }, device, kernel, inputs, outputs)
@@ -117,7 +126,7 @@ pub(super) fn record_with(
     options: JobOptions,
     device: &Device,
     kernel: Kernel,
-    inputs: SmallVec<[Array; 2]>,
+    inputs: Inputs,
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
@@ -138,16 +147,8 @@ pub(super) fn record_with(
     }
     if outputs[0].count() > 0 {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let job = Arc::new(Job {
-            order,
-            kernel,
-            inputs,
-            outputs,
-            targets,
-            options,
-            owner: NO_OWNER.into(),
-            check: OnceLock::new(),
-        });
+        let (owner, check) = (NO_OWNER.into(), OnceLock::new());
+        let job = Arc::new(Job { order, kernel, inputs, outputs, targets, options, owner, check });
         with_queue(device, |queue| queue.push(&job, external));
         for array in &arrays {
             *array.storage.contents.lock() = Contents::Pending(job.clone());
@@ -159,9 +160,12 @@ pub(super) fn record_with(
     arrays.into_iter()
 }
 
-/// Lets this thread's next flush overwrite the old array of `fallback`, if nothing else holds that.
-pub(super) fn donate(fallback: &Arc<Fallback>) {
-    with_queue(fallback.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(fallback)));
+impl Fallback {
+    /// Lets this thread's next flush treat the two as a [`Replacement`], if it computes the new ones.
+    /// It then overwrites the old array, if nothing else holds that.
+    pub fn donate(self: &Arc<Self>) {
+        with_queue(self.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(self)));
+    }
 }
 
 pub(super) fn note_fault(device: &Device, fault: &Error) {
@@ -196,21 +200,10 @@ pub(crate) fn flush_thread() {
 }
 
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
-    let (recorded, fallbacks, Faults { mut first, mut open_checks }) =
-        with_queue(device, |queue| {
-            queue.external = ExternalInputs::default();
-            let room = Vec::with_capacity(queue.jobs.len());
-            let fallbacks =
-                Vec::from_iter(queue.fallbacks.drain(..).filter_map(|own| own.upgrade()));
-            (
-                std::mem::replace(&mut queue.jobs, room),
-                fallbacks,
-                std::mem::take(&mut queue.unsynced),
-            )
-        });
-    let mut jobs = Vec::from_iter(
-        recorded.iter().filter_map(Weak::upgrade).chain(wanted.and_then(Array::job)),
-    );
+    let (recorded, fallbacks) = with_queue(device, Queue::take_work);
+    let Faults { mut first, mut open_checks } = take_faults(device);
+    let recorded = recorded.iter().filter_map(Weak::upgrade);
+    let mut jobs = Vec::from_iter(recorded.chain(wanted.and_then(Array::job)));
     let lock = device.flushes().lock(&mut jobs);
     let already_fetching = open_checks.len();
     open_checks.extend(jobs.iter().filter_map(|job| job.check.get()?.upgrade()));

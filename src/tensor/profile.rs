@@ -73,11 +73,8 @@ impl Profile {
                 self.shaders.push((name.clone(), text.clone()));
             }
         }
-        self.dispatches.push(Dispatch {
-            name,
-            start: timing.start - self.start,
-            duration: timing.duration,
-        });
+        let start = timing.start - self.start;
+        self.dispatches.push(Dispatch { name, start, duration: timing.duration });
     }
 
     /// The time of all kernels together.
@@ -95,11 +92,9 @@ impl Profile {
     pub fn wgsl(&self) -> String {
         let mut all = String::new();
         for (name, text) in &self.shaders {
-            all.push_str(&format!("// {name}\n"));
-            all.extend(
-                text.lines().filter(|line| !line.trim().is_empty()).flat_map(|line| [line, "\n"]),
-            );
-            all.push('\n');
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            let code = String::from_iter(lines.flat_map(|line| [line, "\n"]));
+            all.push_str(&format!("// {name}\n{code}\n"));
         }
         all
     }
@@ -135,13 +130,7 @@ impl fmt::Display for Profile {
             let share = 100.0 * time.div_duration_f64(total.max(Duration::from_nanos(1)));
             writeln!(f, "{:>10.3} {share:>5.1}% {calls:>6}  {name}", millis(time))?;
         }
-        write!(
-            f,
-            "{:>10.3} {:>6} {:>6}  in all, on {}",
-            millis(total),
-            "",
-            self.dispatches.len(),
-            self.device
-        )
+        let (calls, device) = (self.dispatches.len(), &self.device);
+        write!(f, "{:>10.3} {:>6} {calls:>6}  in all, on {device}", millis(total), "")
     }
 }

@@ -45,16 +45,12 @@ impl Array {
         if device == self.device() {
             return self.clone();
         }
-        match pollster::block_on(self.read_ignoring_skips::<u8>(Waiting::Block)) {
-            Ok(bytes) => Self::from_bytes(&bytes, self.dtype(), self.shape(), device),
-            Err(error) => Self::new(
-                Contents::Faulted(error),
-                self.dtype(),
-                Layout::dense(self.shape()),
-                device,
-            ),
-        }
-        .with_checks(self.checks.clone())
+        let (dtype, shape) = (self.dtype(), self.shape());
+        let moved = match pollster::block_on(self.read_ignoring_skips::<u8>(Waiting::Block)) {
+            Ok(bytes) => Self::from_bytes(&bytes, dtype, shape, device),
+            Err(error) => Self::new(Contents::Faulted(error), dtype, Layout::dense(shape), device),
+        };
+        moved.with_checks(self.checks.clone())
     }
 
     /// The values, whatever the checks about them.
@@ -71,24 +67,18 @@ impl Array {
 
     /// Passes a flushed, contiguous array's values to `done`, once the device has got that far.
     pub(super) fn download<T: Element>(&self, done: impl FnOnce(Result<Vec<T>>) + Send + 'static) {
-        let (start, size) = (self.layout.offset, self.dtype().size());
-        match self.source() {
-            Ok(Source::Buffer(buffer)) => {
-                let (requested, in_use) =
-                    ((self.count() * size) as u64, self.device().stats().live_bytes);
-                let refused = Error::OutOfMemory { requested, in_use, budget: None };
-                let deliver = Box::new(|bytes: Result<&[u8]>| {
-                    done(bytes.and_then(|bytes| T::collect_from(bytes).ok_or(refused)))
-                });
-                self.device().backend().download(
-                    &buffer,
-                    start * size..(start + self.count()) * size,
-                    deliver,
-                );
-            }
+        let buffer = match self.source() {
+            Ok(Source::Buffer(buffer)) => buffer,
             Ok(_) => unreachable!("a contiguous array is in memory"),
-            Err(error) => done(Err(error)),
-        }
+            Err(error) => return done(Err(error)),
+        };
+        let [start, len] = [self.layout.offset, self.count()].map(|n| n * self.dtype().size());
+        let in_use = self.device().stats().live_bytes;
+        let refused = Error::OutOfMemory { requested: len as u64, in_use, budget: None };
+        let deliver = Box::new(|bytes: Result<&[u8]>| {
+            done(bytes.and_then(|bytes| T::collect_from(bytes).ok_or(refused)))
+        });
+        self.device().backend().download(&buffer, start..start + len, deliver);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::autograd::{
     Custom, Derivatives, Reads, Saves, Tensor, apply_custom, apply_without_rules, on_whole_batches,
 };
-use crate::module::{Substitutes, Tree, mismatch, with_leaves, zeroed};
+use crate::module::{Substitutes, Tree, check_match, with_leaves, zeroed};
 use crate::ops::autocast::autocasts;
 use crate::tensor::Site;
 
@@ -141,11 +141,9 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
                 "{site} has no {name} rule, which this derivative needs; add one with CustomOp::{name}"
             );
         };
-        let or_zeros = |(index, like): (usize, &Tensor)| {
-            given[index].clone().unwrap_or_else(|| like.zeros_like())
-        };
-        let tensors =
-            [inputs, outputs, &Vec::from_iter(of.iter().enumerate().map(or_zeros))].concat();
+        let or_zeros =
+            |index: usize| given[index].clone().unwrap_or_else(|| of[index].zeros_like());
+        let tensors = [inputs, outputs, &Vec::from_iter((0..of.len()).map(or_zeros))].concat();
         self.invoke(&tensors, |tensors| {
             let mut leaves = tensors.iter().cloned();
             let x = with_leaves(&self.inputs, &mut leaves);
@@ -154,11 +152,8 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let derivative = with_dtypes_of(derivative, to);
             let is_float = |leaf: &Tensor| leaf.dtype().is_float();
-            if let Some((kind, mismatch)) = mismatch(&derivative, to, is_float) {
-                kind.raise(format_args!(
-                    "{site}: the result of its {name} rule does not fit: {mismatch}"
-                ));
-            }
+            let failure = format_args!("{site}: the result of its {name} rule does not fit");
+            check_match(&derivative, to, is_float, failure);
             let pairs = derivative.leaves().into_iter().zip(to.leaves());
             let results = pairs
                 .map(|(own, like)| if is_float(&like) { own } else { like.zeros_like() })
@@ -193,12 +188,8 @@ fn last_derivative(
              or as another CustomOp, or detach what it reads if that does not change its result"
         )
     };
-    apply_without_rules(
-        site.op,
-        &[&results, arguments].concat(),
-        move |all| all[..count].into(),
-        refusal,
-    )
+    let inputs = [&results, arguments].concat();
+    apply_without_rules(site.op, &inputs, move |all| all[..count].into(), refusal)
 }
 
 impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
@@ -219,9 +210,8 @@ impl<X: Tree, Y: Tree> Custom for Call<X, Y> {
     }
 
     fn vjp(&self, inputs: &[Tensor], outputs: &[Tensor], grads: &Derivatives) -> Vec<Tensor> {
-        self.derive(("backward", &self.op.backward), [inputs, outputs], (grads, outputs), |x, y| {
-            (y, x)
-        })
+        let rule = ("backward", &self.op.backward);
+        self.derive(rule, [inputs, outputs], (grads, outputs), |x, y| (y, x))
     }
 
     fn jvp(&self, inputs: &[Tensor], outputs: &[Tensor], tangents: &Derivatives) -> Vec<Tensor> {

@@ -3,7 +3,7 @@
 use super::outcome::{Outcome, call};
 use super::variables;
 use crate::autograd::{Mode, Role, Transform};
-use crate::module::{Tree, mismatch};
+use crate::module::{Tree, check_match};
 use crate::tensor::Site;
 
 /// Forward mode: from a point and a direction to `function`'s value there and its derivative along
@@ -30,9 +30,8 @@ pub(super) fn push_forward<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
     direction: &X::Owned,
 ) -> (Y::Value, Y::Value, Y::Aux) {
     let variables = variables(site, x);
-    if let Some((kind, mismatch)) = mismatch(direction, x, |_| true) {
-        kind.raise(format_args!("{site}: the direction does not match the point: {mismatch}"));
-    }
+    let failure = format_args!("{site}: the direction does not match the point");
+    check_match(direction, x, |_| true, failure);
     let transform = Transform::begin(Mode::Forward);
     let pairs = variables.iter().zip(direction.leaves());
     let variables = pairs.map(|(x, tangent)| transform.wrap(x, Role::Forward(tangent))).collect();

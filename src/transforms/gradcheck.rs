@@ -62,15 +62,12 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
     check_value!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
     let _derivatives = suspend_derivatives(false);
     let (output, recording) = Recording::of(function);
-    check_dtype!(
-        output.dtype().is_float(),
-        "gradcheck: the function must return floats, not {}",
-        output.dtype()
-    );
+    let dtype = output.dtype();
+    check_dtype!(dtype.is_float(), "gradcheck: the function must return floats, not {dtype}");
 
     let rng = Generator::new(0x6772_6164, &Device::cpu());
     let upstream = Tensor::randn(output.shape(), &rng);
-    let seed = upstream.to_device(output.device()).to_dtype(output.dtype());
+    let seed = upstream.to_device(output.device()).to_dtype(dtype);
     let gradients = match output.is_tracked() {
         true => output.backward_with(&BackwardOptions::new().retain_graph(true).upstream(&seed)),
         false => Gradients::default(),
@@ -140,8 +137,8 @@ impl Comparison<'_> {
                 unresolved.push(differences);
                 continue;
             }
-            match self.worst(&differences, self.tolerance * differences.signal + differences.noise)
-            {
+            let allowed = self.tolerance * differences.signal + differences.noise;
+            match self.worst(&differences, allowed) {
                 None => return Ok(None),
                 found => mismatch = mismatch.or(found),
             }
@@ -149,10 +146,8 @@ impl Comparison<'_> {
         // Where no step shows more than rounding, the gradient must vanish. It may still hold what
         // terms of the natural size left when they cancelled.
         let vanishes = |differences: &Differences| {
-            self.worst(
-                differences,
-                differences.noise + ROUNDING * self.epsilon * differences.natural_size,
-            )
+            let cancelled = ROUNDING * self.epsilon * differences.natural_size;
+            self.worst(differences, differences.noise + cancelled)
         };
         Ok(mismatch.or_else(|| unresolved.iter().find_map(vanishes)))
     }
@@ -190,12 +185,8 @@ impl Comparison<'_> {
         }
         let signal = pairs.iter().fold(0.0f64, |signal, (_, numeric)| signal.max(numeric.abs()));
         let natural_size = output_size / scale;
-        Ok(Differences {
-            pairs,
-            signal,
-            noise: roundings * rounding * natural_size / step,
-            natural_size,
-        })
+        let noise = roundings * rounding * natural_size / step;
+        Ok(Differences { pairs, signal, noise, natural_size })
     }
 
     /// Describes the worst probe, if it is off by more than `allowed`.

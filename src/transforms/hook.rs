@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::autograd::{Custom, Derivatives, Saves, Tensor, apply_custom, check_like};
+use crate::autograd::{Custom, Derivatives, Tensor, apply_custom, check_like};
 use crate::module::Substitutes;
 use crate::tensor::Site;
 
@@ -23,11 +23,8 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn with_hook(&self, hook: impl Fn(&Self) -> Self + Send + Sync + 'static) -> Self {
-        check_dtype!(
-            self.dtype().is_float(),
-            "with_hook: only floats have gradients, not {}",
-            self.dtype()
-        );
+        let dtype = self.dtype();
+        check_dtype!(dtype.is_float(), "with_hook: only floats have gradients, not {dtype}");
         let hook = Hook { hook, substitutes: Substitutes::current(), site: Site::new("with_hook") };
         apply_custom(Arc::new(hook), slice::from_ref(self)).remove(0)
     }
@@ -42,10 +39,6 @@ struct Hook<F> {
 impl<F: Fn(&Tensor) -> Tensor + Send + Sync + 'static> Custom for Hook<F> {
     fn name(&self) -> &'static str {
         self.site.op
-    }
-
-    fn saves(&self) -> Saves {
-        Saves::NOTHING
     }
 
     fn run(&self, inputs: &[Tensor]) -> Vec<Tensor> {

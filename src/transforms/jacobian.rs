@@ -81,12 +81,8 @@ where
 {
     let site = Site::new("hvp");
     move |x, vector| {
-        let (_, product, aux) = push_forward(
-            site,
-            gradient_function(site, &function),
-            &x.to_owned(),
-            &vector.to_owned(),
-        );
+        let gradient = gradient_function(site, &function);
+        let (_, product, aux) = push_forward(site, gradient, &x.to_owned(), &vector.to_owned());
         Y::join(product, aux)
     }
 }
@@ -142,7 +138,6 @@ fn basis(site: Site, tensors: &[Tensor]) -> Batch {
 /// The positions of `axis` from `start`, unfolded into `shape`.
 fn block(site: Site, matrix: &Tensor, axis: usize, start: usize, shape: &[usize]) -> Tensor {
     let (_site, (before, after)) = (site.enter(), matrix.shape().split_at(axis));
-    matrix
-        .narrow(axis, start, shape.iter().product())
-        .with_shape(&[before, shape, &after[1..]].concat())
+    let part = matrix.narrow(axis, start, shape.iter().product());
+    part.with_shape(&[before, shape, &after[1..]].concat())
 }

@@ -3,7 +3,7 @@
 use super::outcome::{Outcome, call};
 use super::variables;
 use crate::autograd::{History, Tape, Tensor};
-use crate::module::{Tree, mismatch, with_leaves, zeroed};
+use crate::module::{Tree, check_match, with_leaves, zeroed};
 use crate::tensor::Site;
 
 /// The gradient of `function`, whose result has one element, with respect to its argument.
@@ -69,13 +69,8 @@ where
         let (value, aux, tape) = record(site, &function, x);
         let expected = zeroed(&value);
         let pullback = move |upstream: &Y::Value| {
-            if let Some((kind, mismatch)) =
-                mismatch(upstream, &expected, |leaf| leaf.dtype().is_float())
-            {
-                kind.raise(format_args!(
-                    "{site}: the upstream gradient does not match the result: {mismatch}"
-                ));
-            }
+            let failure = format_args!("{site}: the upstream gradient does not match the result");
+            check_match(upstream, &expected, |leaf| leaf.dtype().is_float(), failure);
             tape.pull(upstream.leaves(), History::Retain)
         };
         Y::join((value, Box::new(pullback) as Pullback<_, _>), aux)
@@ -93,11 +88,8 @@ pub(super) fn gradient<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome<Value = Tens
         "{site}: the function must return one element, not shape {:?}; sum it, or use jacobian",
         value.shape()
     );
-    check_dtype!(
-        value.dtype().is_float(),
-        "{site}: the function must return a float, not {}",
-        value.dtype()
-    );
+    let dtype = value.dtype();
+    check_dtype!(dtype.is_float(), "{site}: the function must return a float, not {dtype}");
     let gradient = tape.pull(vec![value.ones_like()], History::Release);
     (value, gradient, aux)
 }

@@ -69,14 +69,14 @@ impl Batch {
         let mut sizes = Vec::new();
         let hide_axis = |(input, axis): (&Tensor, &Option<isize>)| {
             let Some(axis) = *axis else { return input.clone() };
-            let Some(axis) = wrapped(axis, input.ndim()) else {
+            let shape = input.shape();
+            let Some(axis) = wrapped(axis, shape.len()) else {
                 mistake!(
                     Index,
-                    "{site}: an input of shape {:?} has no axis {axis} to map over",
-                    input.shape()
+                    "{site}: an input of shape {shape:?} has no axis {axis} to map over"
                 );
             };
-            sizes.push(input.shape()[axis]);
+            sizes.push(shape[axis]);
             transform.wrap(&input.movedim(axis, 0), Role::Batch)
         };
         let examples = inputs.iter().zip(axes).map(hide_axis).collect();
@@ -99,11 +99,11 @@ impl Batch {
             );
             return shared;
         };
-        let Some(axis) = wrapped(axis, result.ndim() + 1) else {
+        let shape = result.shape();
+        let Some(axis) = wrapped(axis, shape.len() + 1) else {
             mistake!(
                 Index,
-                "{site}: a result of shape {:?} cannot have its batch at axis {axis}",
-                result.shape()
+                "{site}: a result of shape {shape:?} cannot have its batch at axis {axis}"
             );
         };
         self.transform.stacked(result, self.size).movedim(0, axis)

@@ -47,22 +47,16 @@ pub(super) fn scatter<T: Term>(
     let rows = AxisRows::new(axis, &[values.layout, &spread]);
     let (value, position) = (reader::<T>(values), reader::<i32>(positions));
     let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
-    accumulate::<T>(
-        cpu,
-        &rows,
-        shape[axis],
-        T::Total::identity(reducer, values.dtype),
-        output,
-        |starts, totals| {
-            for source in 0..shape[axis] as isize {
-                for (lane, start) in starts.iter().enumerate() {
-                    let place = position(start[1] + source * position_stride) as usize;
-                    let total = &mut totals[place * starts.len() + lane];
-                    *total = total.combine(reducer, value(start[0] + source * value_stride).into());
-                }
+    let identity = T::Total::identity(reducer, values.dtype);
+    accumulate::<T>(cpu, &rows, shape[axis], identity, output, |starts, totals| {
+        for source in 0..shape[axis] as isize {
+            for (lane, start) in starts.iter().enumerate() {
+                let place = position(start[1] + source * position_stride) as usize;
+                let total = &mut totals[place * starts.len() + lane];
+                *total = total.combine(reducer, value(start[0] + source * value_stride).into());
             }
-        },
-    )
+        }
+    })
 }
 
 pub(super) fn fold<T: Term>(
@@ -125,15 +119,13 @@ fn accumulate<T: Term>(
             work(&starts, totals);
 
             let mut targets = [0; MAX_BUNDLE];
-            targets
-                .iter_mut()
-                .zip(members)
-                .for_each(|(target, row)| *target = row / inner * size * inner + row % inner);
+            for (target, row) in targets.iter_mut().zip(members) {
+                *target = row / inner * size * inner + row % inner;
+            }
             for (place, totals) in totals.chunks(starts.len()).enumerate() {
-                totals
-                    .iter()
-                    .zip(targets)
-                    .for_each(|(total, target)| output[target + place * inner] = total.as_());
+                for (total, target) in totals.iter().zip(targets) {
+                    output[target + place * inner] = total.as_();
+                }
             }
         }
         Ok(())

@@ -81,11 +81,8 @@ impl<'a> Interpreter<'a> {
             });
         }
         let registers = assign_registers(program, &is_uniform);
-        let varying = program
-            .ops()
-            .zip(&is_uniform)
-            .filter(|&(op, &is_uniform)| !is_uniform && !matches!(op, Op::Barrier { .. }));
-        let steps = varying.count().max(1);
+        let varying = program.ops().zip(&is_uniform).filter(|&(_, &is_uniform)| !is_uniform);
+        let steps = varying.filter(|(op, _)| !matches!(op, Op::Barrier { .. })).count().max(1);
         let streams = inputs.iter().zip(&walks).filter_map(|(input, walk)| {
             let (Source::Buffer(buffer), [1]) = (&input.source, &walk.strides[0][..]) else {
                 return None;
@@ -99,10 +96,8 @@ impl<'a> Interpreter<'a> {
     /// For a task of `positions` in all.
     pub fn scratch(&self, positions: usize) -> Scratch {
         let count = self.registers.iter().max().map_or(0, |last| last + 1);
-        Scratch {
-            words: (0..count).map(|_| Words::zeros(positions.min(BLOCK))).collect(),
-            filled: 0,
-        }
+        let words = (0..count).map(|_| Words::zeros(positions.min(BLOCK))).collect();
+        Scratch { words, filled: 0 }
     }
 
     pub fn evaluate<'s>(
@@ -279,12 +274,8 @@ fn fill(out: &mut [u64], dtype: DType, value: Scalar) {
 fn cast(out: &mut [u64], to: DType, earlier: Registers, source: usize, from: DType) {
     fn convert<T>(out: &mut [u64], to: DType, values: &[T])
     where
-        T: Pod
-            + PartialEq
-            + AsPrimitive<f32>
-            + AsPrimitive<f64>
-            + AsPrimitive<i32>
-            + AsPrimitive<i64>,
+        T: Pod + PartialEq,
+        T: AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i32> + AsPrimitive<i64>,
     {
         match to {
             DType::F32 | DType::F16 | DType::BF16 => {

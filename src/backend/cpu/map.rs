@@ -1,10 +1,10 @@
 //! Elementwise programs.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::interpreter::{BLOCK, Interpreter, Present};
+use super::interpreter::{BLOCK, Interpreter, Present, Registers};
 use super::loops::unary;
 use super::{TASK, for_each_task, split_outputs};
 use crate::backend::Input;
@@ -35,23 +35,19 @@ pub(super) fn run_part(
             let present = Present { outputs: &outputs, first, result };
             let registers = interpreter.evaluate(from..end.min(from + BLOCK), &present, scratch);
             for (bytes, &source) in outputs.iter_mut().zip(&program.outputs) {
-                match program.instructions[source].dtype {
-                    DType::U8 | DType::Bool => {
-                        unary(bytes, registers.get::<i32>(source), |x| x as u8)
-                    }
-                    DType::F16 => cast_slice_mut::<_, f16>(bytes)
-                        .convert_from_f32_slice(registers.get(source)),
-                    DType::BF16 => {
-                        unary(cast_slice_mut(bytes), registers.get(source), bf16::from_f32)
-                    }
-                    DType::F32 | DType::I32 => {
-                        cast_slice_mut::<_, u32>(bytes).copy_from_slice(registers.get(source))
-                    }
-                    DType::F64 | DType::I64 => {
-                        cast_slice_mut::<_, u64>(bytes).copy_from_slice(registers.get(source))
-                    }
-                }
+                store(bytes, program.instructions[source].dtype, registers, source);
             }
         }
     });
+}
+
+/// Writes the values of the instruction `source` as elements of `dtype`.
+fn store(bytes: &mut [u8], dtype: DType, registers: Registers, source: usize) {
+    match dtype {
+        DType::U8 | DType::Bool => unary(bytes, registers.get::<i32>(source), |x| x as u8),
+        DType::F16 => cast_slice_mut::<_, f16>(bytes).convert_from_f32_slice(registers.get(source)),
+        DType::BF16 => unary(cast_slice_mut(bytes), registers.get(source), bf16::from_f32),
+        DType::F32 | DType::I32 => bytes.copy_from_slice(cast_slice(registers.get::<u32>(source))),
+        DType::F64 | DType::I64 => bytes.copy_from_slice(cast_slice(registers.get::<u64>(source))),
+    }
 }

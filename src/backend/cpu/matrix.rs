@@ -111,12 +111,8 @@ impl<'a, T: Real> Matrix<'a, T> {
     }
 
     pub fn dense(data: &'a [T], columns: usize) -> Self {
-        Self {
-            data,
-            start: 0,
-            shape: [data.len() / columns, columns],
-            strides: [columns as isize, 1],
-        }
+        let (shape, strides) = ([data.len() / columns, columns], [columns as isize, 1]);
+        Self { data, start: 0, shape, strides }
     }
 
     pub fn t(self) -> Self {

@@ -34,8 +34,8 @@ use self::tasks::{for_each_task, split_outputs, try_for_each_task};
 use self::words::Words;
 use super::pool::{Pool, PooledBuffer};
 use super::{
-    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Operand, Pass, Stats, Support,
-    Target, Timing,
+    Backend, Buffer, Input, Limits, MAX_BINDINGS, OnDownload, Operand, Pass, Stats, StepCache,
+    Support, Target, Timing,
 };
 use crate::ir::{DType, Kernel, Output, Program};
 use crate::{Error, Result};
@@ -81,10 +81,6 @@ impl Cpu {
 impl Backend for Cpu {
     fn name(&self) -> &str {
         "CPU"
-    }
-
-    fn is_gpu(&self) -> bool {
-        false
     }
 
     fn max_bytes(&self) -> usize {
@@ -133,10 +129,6 @@ impl Backend for Cpu {
         done(Ok(&elements(buffer)[range]));
     }
 
-    fn wait(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {
         Box::new(CpuPass { cpu: self, timings: is_timed.then(Vec::new), _turn: self.turn.lock() })
     }
@@ -153,7 +145,13 @@ impl Pass for CpuPass<'_> {
         Ok(Arc::new(self.cpu.allocate(bytes)?))
     }
 
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
+    fn run(
+        &mut self,
+        kernel: &Kernel,
+        inputs: &[Input],
+        targets: &mut [Target],
+        _: &mut StepCache,
+    ) -> Result<()> {
         let start = self.timings.is_some().then(Instant::now);
         let first = targets[0].output;
         let outputs = targets.iter_mut().map(|Target { buffer, output }| {
@@ -207,10 +205,10 @@ impl Cpu {
             Kernel::Map(ref program) => map::run(program, inputs, outputs),
             Kernel::Reduce { reduction, ref terms, ref epilogue } => {
                 let (own, others) = inputs.split_at(terms.input_count);
-                let dtype =
-                    reduction.reducer.accumulator(terms.instructions[terms.outputs[0]].dtype);
+                let term = &terms.instructions[terms.outputs[0]];
                 let fold = |totals: &mut [u8]| reduce::run(self, reduction, terms, own, totals);
-                self.then(fold, Output::new(dtype, &first.shape), epilogue, others, outputs)?;
+                let totals = Output::new(reduction.reducer.accumulator(term.dtype), &first.shape);
+                self.with_epilogue(fold, totals, epilogue, others, outputs)?;
             }
             Kernel::Matmul { ref epilogue, .. } => {
                 let dtype = inputs[0].dtype;
@@ -221,13 +219,8 @@ impl Cpu {
                     }
                     Ok(())
                 };
-                self.then(
-                    multiply,
-                    Output::new(dtype, &first.shape),
-                    epilogue,
-                    &inputs[2..],
-                    outputs,
-                )?;
+                let products = Output::new(dtype, &first.shape);
+                self.with_epilogue(multiply, products, epilogue, &inputs[2..], outputs)?;
             }
             Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
             Kernel::Update(ref destination) => place::update(destination, inputs, outputs[0]),
@@ -258,8 +251,8 @@ impl Cpu {
         Ok(())
     }
 
-    /// Has `compute` write `results`, where possible into an output, and runs `epilogue` over them.
-    fn then(
+    /// Runs `compute`, which writes `results`, into an output where one fits, and then `epilogue` on them.
+    fn with_epilogue(
         &self,
         compute: impl FnOnce(&mut [u8]) -> Result<()>,
         results: Output,

@@ -26,12 +26,10 @@ const MIN_ROWS: usize = 128;
 /// How a term joins a total.
 #[derive(Clone, Copy)]
 enum Step {
+    /// It is combined as it is.
     Plain(Reducer),
     /// It is multiplied by `factor`, perhaps squared, and added.
-    Scaled {
-        factor: f64,
-        squares: bool,
-    },
+    Scaled { factor: f64, squares: bool },
 }
 
 pub(super) fn run(
@@ -134,10 +132,9 @@ fn totals<T: Term>(
     });
     let (totals, later) = partials.split_at_mut(runs);
     for partials in later.chunks(runs) {
-        totals
-            .iter_mut()
-            .zip(partials)
-            .for_each(|(total, &partial)| *total = total.combine(reducer, partial));
+        for (total, &partial) in totals.iter_mut().zip(partials) {
+            *total = total.combine(reducer, partial);
+        }
     }
     partials.truncate(runs);
     Ok(partials)

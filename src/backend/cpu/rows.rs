@@ -51,9 +51,8 @@ fn for_each_row(
     let per_task = TASK.div_ceil(work);
     try_for_each_task(split_outputs(outputs, rows, per_task), |task, mut outputs| {
         let first = task * per_task;
-        for (index, row) in
-            (first..).zip(split_outputs(&mut outputs, per_task.min(rows - first), 1))
-        {
+        let each_row = split_outputs(&mut outputs, per_task.min(rows - first), 1);
+        for (index, row) in (first..).zip(each_row) {
             let mut row = row.into_iter().map(cast_slice_mut);
             body(index, row.next().unwrap_or_default(), row.next().unwrap_or_default())?;
         }

@@ -101,14 +101,11 @@ pub(super) trait Term: Pod + Send + Sync + Into<Self::Total> {
 }
 
 macro_rules! terms {
-    ($($($term:ty),* => $total:ty;)*) => {$($(
+    ($($term:ty => $total:ty),*) => {$(
         impl Term for $term {
             type Total = $total;
         }
-    )*)*};
+    )*};
 }
 
-terms! {
-    f32, f64 => f64;
-    i32, i64 => i64;
-}
+terms!(f32 => f64, f64 => f64, i32 => i64, i64 => i64);

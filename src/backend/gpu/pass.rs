@@ -38,14 +38,7 @@ impl Pass for GpuPass<'_> {
         Ok(Arc::new(self.encoder.allocate(bytes)?))
     }
 
-    fn run(&mut self, kernel: &Kernel, inputs: &[Input], targets: &mut [Target]) -> Result<()> {
-        let outcome = check(self.context, kernel, inputs)
-            .and_then(|()| kernels::encode(&mut self.encoder, kernel, inputs, targets));
-        self.encoder.stream().call += 1;
-        outcome
-    }
-
-    fn run_again(
+    fn run(
         &mut self,
         kernel: &Kernel,
         inputs: &[Input],

@@ -2,12 +2,11 @@
 
 use smallvec::smallvec;
 
-use super::launch::{all, launch};
+use super::launch::{launch, record_one};
 use crate::ir::{
     DType, Dims, Func, Kernel, Output, Program, Reducer, Scalar, Spacing, broadcast_shapes,
 };
 use crate::tensor::Array;
-use crate::tensor::pending::record;
 
 impl Array {
     /// The i32 positions that sort the last axis.
@@ -30,9 +29,7 @@ impl Array {
         let stride = Self::constant(stride, DType::I64, &shape, self.device());
         let kernel = Kernel::Map(Program::gather(self.dtype()));
         let inputs = smallvec![positions.expand(&shape), stride, table];
-        let [gathered] =
-            all(record(self.device(), kernel, inputs, [Output::new(self.dtype(), &shape)].into()));
-        gathered
+        record_one(self.device(), kernel, inputs, Output::new(self.dtype(), &shape))
     }
 
     /// At each of `size` places along `axis`, the sum or the extreme of the values whose position it is.

@@ -1,11 +1,11 @@
-//! Asking a back end for a kernel, and recording it on that back end's terms.
+//! Asking a back end for a kernel, and recording it with the dtypes and layouts that it requires.
 
 use smallvec::SmallVec;
 
 use crate::backend::{Operand, Support};
 use crate::ir::{Kernel, Layout, Output, Scalar};
-use crate::tensor::pending::record;
-use crate::tensor::{Array, DeferredChecks};
+use crate::tensor::pending::{Inputs, record};
+use crate::tensor::{Array, DeferredChecks, Device};
 
 impl Array {
     /// Records `kernel` on inputs that are not empty, or returns `None` if their back end does not have
@@ -24,12 +24,12 @@ impl Array {
         Some(all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype))))
     }
 
-    /// The terms on which the back end of `inputs` has `kernel`, if it does.
+    /// What the back end of `inputs` requires to run `kernel`, or `None` if it cannot.
     pub fn support(kernel: &Kernel, inputs: &[&Self]) -> Option<Support> {
         let mut operands = SmallVec::<[_; 6]>::new();
-        inputs.iter().for_each(|input| {
-            operands.push(Operand { dtype: input.dtype(), layout: &input.layout })
-        });
+        for input in inputs {
+            operands.push(Operand { dtype: input.dtype(), layout: &input.layout });
+        }
         inputs[0].device().backend().support(kernel, &operands)
     }
 
@@ -74,6 +74,11 @@ impl Array {
 pub(super) fn launch(kernel: Kernel, inputs: &[&Array], output: Output) -> Array {
     let [result] = Array::try_launch(kernel, inputs, [output]).expect("it is a core kernel");
     result
+}
+
+/// Records a kernel with one output, on inputs that the back end takes as they are.
+pub(super) fn record_one(device: &Device, kernel: Kernel, inputs: Inputs, output: Output) -> Array {
+    record(device, kernel, inputs, [output].into()).next().expect("it has one output")
 }
 
 pub(super) fn all<const OUTPUTS: usize>(

@@ -1,9 +1,8 @@
 //! Matrix products.
 
-use super::launch::all;
+use super::launch::record_one;
 use crate::backend::Support;
 use crate::ir::{DType, Dims, Kernel, Output, Program, Scalar, broadcast_shapes};
-use crate::tensor::pending::record;
 use crate::tensor::{Array, precision};
 
 impl Array {
@@ -20,16 +19,14 @@ impl Array {
             (self.split_matrix(), other.split_matrix());
         let padded = columns.next_multiple_of(self.matmul_kernel(other).1.width_multiple);
         let fits = || {
-            let sizes = broadcast_shapes(own_batch, other_batch)
-                .into_iter()
-                .flatten()
-                .chain([rows, padded]);
+            let batch = broadcast_shapes(own_batch, other_batch).into_iter().flatten();
+            let sizes = batch.chain([rows, padded]);
             sizes.fold(DType::F32.size(), usize::saturating_mul) <= self.device().max_bytes()
         };
         if padded > columns && fits() { padded } else { columns }
     }
 
-    /// [`Self::matmul`], as its sums are in their register type. Halves may meet f32 here.
+    /// [`Self::matmul`], with the result left in its register type. One operand may be halves and the other f32.
     pub fn matmul_unrounded(&self, other: &Self) -> Self {
         let ((own_batch, own), (other_batch, others)) = (self.split_matrix(), other.split_matrix());
         let batch = broadcast_shapes(own_batch, other_batch).expect("the op checked the shapes");
@@ -43,9 +40,7 @@ impl Array {
         let operands = [(self, own), (other, others)]
             .map(|(operand, matrix)| operand.converted_for(&support).expand(&batched(matrix)));
         let output = Output::new(self.dtype().register(), &shape);
-        let operands = operands.map(Self::into_stored).into();
-        let [product] = all(record(self.device(), kernel, operands, [output].into()));
-        product
+        record_one(self.device(), kernel, operands.map(Self::into_stored).into(), output)
     }
 
     fn matmul_kernel(&self, other: &Self) -> (Kernel, Support) {

@@ -2,9 +2,8 @@
 
 use smallvec::smallvec;
 
-use super::launch::all;
+use super::launch::record_one;
 use crate::ir::{DType, Destination, Func, Kernel, Layout, Output, Scalar};
-use crate::tensor::pending::record;
 use crate::tensor::{Array, DeferredChecks};
 
 impl Array {
@@ -18,8 +17,7 @@ impl Array {
         windows.retain(|window| window.count() > 0);
         let inputs = arrays.into_iter().filter(|array| array.count() > 0).map(Self::stored);
         let (kernel, output) = (Kernel::Place { windows }, Output::new(blank.dtype(), shape));
-        let [placed] = all(record(blank.device(), kernel, inputs.collect(), [output].into()));
-        placed.with_checks(blank.checks)
+        record_one(blank.device(), kernel, inputs.collect(), output).with_checks(blank.checks)
     }
 
     /// The parts side by side along `axis`.
@@ -70,10 +68,8 @@ impl Array {
         }
         // A kernel cannot read the buffer that it writes.
         let values = if values.shares_storage_with(self) { values.copy() } else { values.stored() };
-        let (inputs, output) =
-            (smallvec![self.stored(), values, place], Output::new(self.dtype(), self.shape()));
-        let [updated] =
-            all(record(self.device(), Kernel::Update(destination), inputs, [output].into()));
-        updated
+        let inputs = smallvec![self.stored(), values, place];
+        let output = Output::new(self.dtype(), self.shape());
+        record_one(self.device(), Kernel::Update(destination), inputs, output)
     }
 }

@@ -1,8 +1,7 @@
 //! Random draws.
 
-use super::launch::all;
+use super::launch::record_one;
 use crate::ir::{DType, Distribution, Kernel, Output, Scalar};
-use crate::tensor::pending::record;
 use crate::tensor::{Array, Device};
 
 impl Array {
@@ -15,9 +14,7 @@ impl Array {
     ) -> Self {
         let inputs =
             [seed, counter].map(|x| Self::constant(Scalar::Int(x as i64), DType::I64, &[], device));
-        let outputs = [Output::new(distribution.dtype(), shape)];
-        let [drawn] =
-            all(record(device, Kernel::Random(distribution), inputs.into(), outputs.into()));
-        drawn
+        let output = Output::new(distribution.dtype(), shape);
+        record_one(device, Kernel::Random(distribution), inputs.into(), output)
     }
 }

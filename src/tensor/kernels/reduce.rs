@@ -2,11 +2,10 @@
 
 use smallvec::smallvec;
 
-use super::launch::{all, launch};
+use super::launch::{launch, record_one};
 use crate::ir::{
     DType, Dims, Func, Kernel, Moment, Output, Program, Reducer, Reduction, Scalar, copied,
 };
-use crate::tensor::pending::record;
 use crate::tensor::{Array, Device};
 
 impl Array {
@@ -67,8 +66,7 @@ impl Array {
             terms: Program::input(self.dtype()),
             epilogue: Program::result(total.dtype),
         };
-        let [total] = all(record(self.device(), kernel, smallvec![terms], [total].into()));
-        total.cast(dtype)
+        record_one(self.device(), kernel, smallvec![terms], total).cast(dtype)
     }
 
     /// The greatest magnitude in all of `arrays` as a rank-0 f32, or NaN if they hold one. It takes a few

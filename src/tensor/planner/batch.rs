@@ -40,16 +40,10 @@ fn accepts(graph: &Graph, batch: &Step, step: &Step, bindings: usize) -> bool {
         && !step.overwritten().any(|value| reads(batch, value));
 
     let views = || batch.inputs.iter().chain(&step.inputs);
-    let mut buffers = Vec::from_iter(
-        views().map(|view| view.value).filter(|&value| graph.values[value].has_memory()),
-    );
-    buffers.extend(
-        batch
-            .outputs
-            .iter()
-            .chain(&step.outputs)
-            .map(|written| written.overwrites.unwrap_or(written.value)),
-    );
+    let reads = views().map(|view| view.value).filter(|&value| graph.values[value].has_memory());
+    let outputs = batch.outputs.iter().chain(&step.outputs);
+    let writes = outputs.map(|written| written.overwrites.unwrap_or(written.value));
+    let mut buffers = Vec::from_iter(reads.chain(writes));
     buffers.sort_unstable();
     buffers.dedup();
     is_independent

@@ -145,13 +145,8 @@ impl<'a> Capture<'a> {
 
     fn add(&mut self, origin: Origin, slot: Slot, storage: Handle<'a>) -> usize {
         self.slots.push(slot);
-        self.bindings.push(Binding {
-            storage,
-            origin,
-            liveness: Liveness::Temporary,
-            readers: 0,
-            donations: 0,
-        });
+        let liveness = Liveness::Temporary;
+        self.bindings.push(Binding { storage, origin, liveness, readers: 0, donations: 0 });
         self.slots.len() - 1
     }
 
@@ -200,12 +195,9 @@ impl<'a> Capture<'a> {
                 None => {}
             }
         }
-        replacement
-            .old
-            .iter()
-            .copied()
-            .filter_map(value_of)
-            .for_each(|value| self.bindings[value].donations += 1);
+        for value in replacement.old.iter().copied().filter_map(value_of) {
+            self.bindings[value].donations += 1;
+        }
     }
 
     fn note_fallback(&mut self, Fallback { old, new }: &Fallback, numbers: &Numbers) {

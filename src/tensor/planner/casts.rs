@@ -1,17 +1,16 @@
 //! Drops the casts between halves and f32 around a kernel that can do them itself, as it loads and stores.
 
 use super::Step;
-use super::graph::{Graph, Liveness, Node, Origin, View};
+use super::graph::{Graph, Liveness, Node, Origin};
 use crate::backend::{Backend, Support};
 use crate::ir::{DType, Kernel, Op, Program};
 
-/// Has each such kernel read the halves that its inputs were widened from.
+/// Makes such kernels read halves directly, where their inputs are casts of halves to f32.
 pub(super) fn absorb_widening(graph: &mut Graph, backend: &dyn Backend) {
     for index in 0..graph.nodes.len() {
         let Node { kernel, inputs, fuses, .. } = &graph.nodes[index];
-        let Some(support) = absorbing(graph, backend, kernel, inputs).filter(|_| *fuses) else {
-            continue;
-        };
+        let support = graph.support(backend, kernel, inputs);
+        let Some(support) = support.filter(|own| own.absorbs_casts && *fuses) else { continue };
         for input in 0..inputs.len() {
             if let Some(half) = widened_from(graph, graph.nodes[index].inputs[input].value)
                 && support.can_read(graph.values[half].spec.dtype)
@@ -22,25 +21,17 @@ pub(super) fn absorb_widening(graph: &mut Graph, backend: &dyn Backend) {
     }
 }
 
-fn absorbing(
-    graph: &Graph,
-    backend: &dyn Backend,
-    kernel: &Kernel,
-    inputs: &[View],
-) -> Option<Support> {
-    graph.support(backend, kernel, inputs).filter(|support| support.absorbs_casts)
-}
-
 fn widened_from(graph: &Graph, value: usize) -> Option<usize> {
     let Origin::Node(node) = graph.values[value].origin else { return None };
     let node = &graph.nodes[node];
     let [from, _] = conversion(node.fusable_program()?)?;
     let source = &node.inputs[0];
-    (from.is_half() && graph.values[source.value].has_memory() && is_in_order(source))
+    let is_in_order = source.is_identity(source.layout.count());
+    (from.is_half() && graph.values[source.value].has_memory() && is_in_order)
         .then_some(source.value)
 }
 
-/// Has each such kernel whose only reader rounds its result to halves store those itself.
+/// Makes such kernels store halves directly, where their result's only reader is a cast to halves.
 pub(super) fn absorb_rounding(graph: &Graph, steps: &mut Vec<Step>, backend: &dyn Backend) {
     let mut readers = vec![0; graph.values.len()];
     steps.iter().flat_map(|step| &step.inputs).for_each(|view| readers[view.value] += 1);
@@ -53,7 +44,8 @@ pub(super) fn absorb_rounding(graph: &Graph, steps: &mut Vec<Step>, backend: &dy
             steps[writer].outputs[0] = step.outputs[0];
             continue;
         }
-        let support = absorbing(graph, backend, &step.kernel, &step.inputs).filter(|_| step.fuses);
+        let support = graph.support(backend, &step.kernel, &step.inputs);
+        let support = support.filter(|own| own.absorbs_casts && step.fuses);
         writers[step.outputs[0].value] = support.map(|support| (steps.len(), support));
         steps.push(step);
     }
@@ -69,10 +61,6 @@ fn rounded_from(graph: &Graph, step: &Step) -> Option<usize> {
         source.liveness == Liveness::Temporary && result.liveness != Liveness::Replacing;
     (step.fuses && to.is_half() && is_reusable && view.is_identity(source.spec.count()))
         .then_some(view.value)
-}
-
-fn is_in_order(view: &View) -> bool {
-    view.is_identity(view.layout.count())
 }
 
 /// From which dtype to which, if the program is one cast between f32 and a half.

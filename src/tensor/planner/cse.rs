@@ -52,11 +52,8 @@ pub(super) fn remove_duplicates(graph: &Graph, slots: &[Slot]) -> (Graph, Duplic
         let mut first = node;
         if node.fuses && !node.is_replay {
             let known = first_nodes.entry((&node.kernel, inputs, specs)).or_insert(index);
-            if !graph.nodes[*known]
-                .outputs
-                .clone()
-                .all(|value| lifetimes.may_last(&pruned, value, index))
-            {
+            let mut outputs = graph.nodes[*known].outputs.clone();
+            if !outputs.all(|value| lifetimes.may_last(&pruned, value, index)) {
                 *known = index;
             }
             first = &graph.nodes[*known];
@@ -92,11 +89,8 @@ impl Lifetimes {
         for node in &graph.nodes {
             now += usize::from(!matches!(node.kernel, Kernel::Map(_)));
             of_nodes.push(now);
-            node.inputs
-                .iter()
-                .map(|view| view.value)
-                .chain(node.outputs.clone())
-                .for_each(|value| ends[value] = now);
+            let reads = node.inputs.iter().map(|view| view.value);
+            reads.chain(node.outputs.clone()).for_each(|value| ends[value] = now);
         }
         Self { of_nodes, ends }
     }

@@ -3,17 +3,17 @@
 use std::fmt::Write;
 
 use super::graph::{Graph, Origin, View};
-use super::{Plan, Step};
-use crate::ir::{Kernel, Op, Program};
+use super::{Plan, Step, StepOutput};
+use crate::ir::{Kernel, Op, Output, Program};
 
 /// A label names at most this many functions.
 const MAX_NAMES: usize = 6;
 
 impl Plan {
-    pub(super) fn describe(&self, graph: &Graph) -> String {
-        let mut text =
-            format!("plan (ops: {}, kernels: {})\n", graph.nodes.len(), self.steps.len());
-        self.steps.iter().for_each(|step| step.describe(graph, &mut text));
+    pub(super) fn describe(&self) -> String {
+        let Self { graph, steps, .. } = self;
+        let mut text = format!("plan (ops: {}, kernels: {})\n", graph.nodes.len(), steps.len());
+        steps.iter().for_each(|step| step.describe(graph, &mut text));
         text
     }
 }
@@ -26,9 +26,9 @@ impl Step {
             names.extend(function_names(terms));
         }
         names.extend(Some(self.kernel.name()).filter(|_| !matches!(self.kernel, Kernel::Map(_))));
-        names.extend(
-            self.kernel.last_program().into_iter().flat_map(|program| function_names(program)),
-        );
+        if let Some(program) = self.kernel.last_program() {
+            names.extend(function_names(program));
+        }
         if names.len() > MAX_NAMES {
             names.splice(MAX_NAMES - 1..names.len() - 1, ["…"]);
         }
@@ -64,15 +64,10 @@ impl Step {
                 .flat_map(|part| list(program, &others[part * reads..], "v", text))
                 .collect();
         }
-        for (written, result) in self.outputs.iter().zip(results) {
-            let spec = &graph.values[written.value].spec;
-            let place =
-                written.overwrites.map_or(String::new(), |value| format!(", over %{value}"));
-            _ = writeln!(
-                text,
-                "    %{}: {} {:?} = {result}{place}",
-                written.value, spec.dtype, spec.shape
-            );
+        for (&StepOutput { value, overwrites }, result) in self.outputs.iter().zip(results) {
+            let Output { dtype, shape } = &graph.values[value].spec;
+            let place = overwrites.map_or(String::new(), |old| format!(", over %{old}"));
+            _ = writeln!(text, "    %{value}: {dtype} {shape:?} = {result}{place}");
         }
     }
 }

@@ -66,15 +66,10 @@ impl Run<'_, '_> {
         // The old values first, since a thread that sees a new one fail turns to those.
         if finished.is_err() {
             let is_untouched = self.pass.submissions() == self.submissions;
-            for (overwriter, old) in self
-                .overwriters
-                .iter()
-                .filter_map(|overwriter| Some((overwriter.value, overwriter.overwrites?)))
-            {
-                self.capture.publish(
-                    old,
-                    contents(overwriter, if is_untouched { &Ok(()) } else { &finished }),
-                );
+            let outcome = if is_untouched { &Ok(()) } else { &finished };
+            for written in &self.overwriters {
+                let old = written.overwrites.expect("it overwrites a donated value");
+                self.capture.publish(old, contents(written.value, outcome));
             }
         }
         for &(value, original) in &duplicates.results {
@@ -90,15 +85,13 @@ impl Run<'_, '_> {
         if self.fault.is_some() || slots.iter().flatten().any(Result::is_err) {
             return;
         }
-        let fresh = last
-            .iter()
-            .flat_map(|step| &step.outputs)
-            .filter(|written| written.overwrites.is_none());
+        let outputs = || last.iter().flat_map(|step| &step.outputs);
+        let fresh = outputs().filter(|written| written.overwrites.is_none());
         let reserved =
             fresh.map(|written| self.pass.allocate(graph.values[written.value].spec.bytes()));
         let Ok(reserved) = reserved.collect() else { return };
         (self.reserved, self.submissions) = (reserved, self.pass.submissions());
-        for &written in last.iter().flat_map(|step| &step.outputs) {
+        for &written in outputs() {
             if let Some(old) = written.overwrites.filter(|&old| graph.values[old].is_donated()) {
                 self.capture.publish(old, Contents::Taken);
                 self.overwriters.push(written);
@@ -115,24 +108,20 @@ impl Run<'_, '_> {
         }));
         let (mut inputs, mut shifted) = (Vec::with_capacity(step.inputs.len()), shifted.iter());
         for view in &step.inputs {
-            let source = match slots[view.value].as_ref().expect("the plan orders its steps") {
-                Ok(source) => source,
-                Err(error) => return Err(error.clone()),
-            };
+            let slot = slots[view.value].as_ref().expect("the plan orders its steps");
+            let source = slot.as_ref().map_err(Error::clone)?;
             let value = &graph.values[view.value];
             let overwriters =
                 if value.has_memory() && !value.is_held() { &step.outputs[..] } else { &[] };
             let output =
                 overwriters.iter().position(|written| written.overwrites == Some(view.value));
-            inputs.push(Input {
-                source: output.map_or_else(|| source.clone(), Source::Overwritten),
-                dtype: value.spec.dtype,
-                layout: if is_shifted(&view) {
-                    shifted.next().expect("one for each")
-                } else {
-                    &view.layout
-                },
-            });
+            let source = output.map_or_else(|| source.clone(), Source::Overwritten);
+            let layout = if is_shifted(&view) {
+                shifted.next().expect("one for each")
+            } else {
+                &view.layout
+            };
+            inputs.push(Input { source, dtype: value.spec.dtype, layout });
         }
         // No input is given up before the last thing that could fail for some outputs alone.
         let mut fresh = SmallVec::<[_; 4]>::new();
@@ -151,7 +140,7 @@ impl Run<'_, '_> {
         let mut targets = SmallVec::<[_; 4]>::with_capacity(step.outputs.len());
         step.outputs.iter().map(target).for_each(|target| targets.push(target));
         self.labels.iter_mut().for_each(|labels| labels.push(step.label(graph)));
-        let outcome = self.pass.run_again(&step.kernel, &inputs, &mut targets, cache);
+        let outcome = self.pass.run(&step.kernel, &inputs, &mut targets, cache);
         for (written, target) in step.outputs.iter().zip(targets) {
             slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
         }
@@ -198,9 +187,7 @@ impl Step {
         let (program, kept) =
             Program::needed_for(&program.instructions, &[program.outputs[within]]);
         let inputs = (0..own).chain(kept.into_iter().map(|input| first + input));
-        single(
-            self.kernel.ending_with(program),
-            inputs.map(|input| self.inputs[input].clone()).collect(),
-        )
+        let inputs = inputs.map(|input| self.inputs[input].clone()).collect();
+        single(self.kernel.ending_with(program), inputs)
     }
 }

@@ -68,10 +68,9 @@ impl Graph {
         kernel: &Kernel,
         inputs: &[View],
     ) -> Option<Support> {
-        let operands = inputs.iter().map(|view| Operand {
-            dtype: self.values[view.value].spec.dtype,
-            layout: &view.layout,
-        });
+        let dtype = |view: &View| self.values[view.value].spec.dtype;
+        let operands =
+            inputs.iter().map(|view| Operand { dtype: dtype(view), layout: &view.layout });
         backend.support(kernel, &operands.collect::<SmallVec<[_; 6]>>())
     }
 

@@ -110,11 +110,8 @@ impl Inliner<'_> {
     }
 
     fn reduction(&self, root: usize) -> Option<Reduction> {
-        if let Kernel::Reduce { reduction, .. } = self.graph.nodes[root].kernel {
-            Some(reduction)
-        } else {
-            None
-        }
+        let Kernel::Reduce { reduction, .. } = self.graph.nodes[root].kernel else { return None };
+        Some(reduction)
     }
 
     /// The node as a member of each of its readers' groups, if that is possible and pays.
@@ -131,9 +128,8 @@ impl Inliner<'_> {
             inputs.iter().filter(|view| graph.values[view.value].has_memory() && view.is_large())
         };
         let reads_one = large().all(|view| Some(view) == large().next());
-        if readers.len() > 1
-            && !(readers.len() <= MAX_COPIES && cost <= MAX_COPIED_COST && reads_one)
-        {
+        let may_copy = readers.len() <= MAX_COPIES && cost <= MAX_COPIED_COST && reads_one;
+        if readers.len() > 1 && !may_copy {
             return None;
         }
         let copy = |&(root, ref at): &(usize, Layout)| {
@@ -143,10 +139,8 @@ impl Inliner<'_> {
             let through = |view: &View| {
                 let layout = at.through(&view.layout)?;
                 let has_memory = graph.values[view.value].has_memory();
-                let suits = self
-                    .reduction(root)
-                    .is_none_or(|reduction| reads_well(reduction, &layout, has_memory));
-                suits.then(|| view.with_layout(layout))
+                let suits = |reduction| reads_well(reduction, &layout, has_memory);
+                self.reduction(root).is_none_or(suits).then(|| view.with_layout(layout))
             };
             let inputs = inputs.iter().map(through).collect::<Option<_>>()?;
             Some((root, Member { node: index, at: at.clone(), inputs }))
@@ -176,10 +170,8 @@ impl Inliner<'_> {
         let group = self.groups[root].as_ref().expect("a root has a group");
         let (mut terms, mut last) = (group.terms.size.clone(), group.last.size.clone());
         let size = if self.reduction(root).is_some() { &mut terms } else { &mut last };
-        copies
-            .iter()
-            .filter(|copy| copy.0 == root)
-            .for_each(|(_, member)| size.add(self.graph, member));
+        let own = copies.iter().filter(|copy| copy.0 == root);
+        own.for_each(|(_, member)| size.add(self.graph, member));
         group.fits(self.graph, [&terms, &last], group.writes.len(), self.limits)
     }
 }

@@ -8,10 +8,8 @@ use crate::ir::Kernel;
 fn last_uses(graph: &Graph, steps: &[Step]) -> Vec<Option<usize>> {
     let mut last_uses = vec![None; graph.values.len()];
     for (index, step) in steps.iter().enumerate() {
-        let (reads, writes) = (
-            step.inputs.iter().map(|view| view.value),
-            step.outputs.iter().map(|written| written.value),
-        );
+        let reads = step.inputs.iter().map(|view| view.value);
+        let writes = step.outputs.iter().map(|written| written.value);
         reads.chain(writes).for_each(|value| last_uses[value] = Some(index));
     }
     last_uses

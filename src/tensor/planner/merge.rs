@@ -71,15 +71,9 @@ fn accepts(graph: &Graph, target: &Group, map: &Group, limits: Limits) -> bool {
             (0..).zip(&member.inputs).filter(|(_, view)| target.writes.contains(&view.value));
         fed.all(|(index, view)| view.is_identity(count) && !program.is_table(index))
     });
-    reads_own_position && {
-        let last = target.last.size.joined(&map.last.size, &target.writes);
-        target.fits(
-            graph,
-            [&target.terms.size, &last],
-            target.writes.len() + map.writes.len(),
-            limits,
-        )
-    }
+    let writes = target.writes.len() + map.writes.len();
+    let last = target.last.size.joined(&map.last.size, &target.writes);
+    reads_own_position && target.fits(graph, [&target.terms.size, &last], writes, limits)
 }
 
 fn share_a_large_input(graph: &Graph, target: &Group, map: &Group) -> bool {

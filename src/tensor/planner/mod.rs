@@ -67,13 +67,6 @@ pub(crate) struct Fallback {
     pub new: Arc<[Array]>,
 }
 
-impl Fallback {
-    /// Lets this thread's next flush treat the two as a [`Replacement`], if it computes the new ones.
-    pub fn donate(self: &Arc<Self>) {
-        pending::donate(self);
-    }
-}
-
 struct Plan {
     /// As it was recorded.
     graph: Graph,
@@ -169,7 +162,7 @@ pub(super) fn run(
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = execute::execute(plan, &mut capture, pass, labels);
     if let Some(labels) = labels {
-        profile::note(device, &plan.describe(&plan.graph), &labels, &pass.timings());
+        profile::note(device, &plan.describe(), &labels, &pass.timings());
     }
     fault
 }

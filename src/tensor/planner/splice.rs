@@ -98,10 +98,8 @@ impl<'a> Splicer<'a> {
                 let view = &member.inputs[index];
                 self.operand(view, index, member.inputs[..index].contains(view))
             } else {
-                let op = op.renumbered(
-                    |earlier| moved_to[earlier],
-                    |table| self.input(&member.inputs[table]),
-                );
+                let table = |table: usize| self.input(&member.inputs[table]);
+                let op = op.renumbered(|earlier| moved_to[earlier], table);
                 self.emit(op, dtype)
             });
         }

@@ -22,8 +22,6 @@ fn old_values_come_back_if_nothing_ran() {
 
 #[test]
 fn old_values_that_were_overwritten_are_faulted() {
-    assert_eq!(
-        after_a_failed_replacement(true).unwrap_err().to_string(),
-        "a kernel failed: refused"
-    );
+    let error = after_a_failed_replacement(true).unwrap_err();
+    assert_eq!(error.to_string(), "a kernel failed: refused");
 }
