@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::multi::MultiOp;
 use super::recording::Replay;
-use super::{Derivatives, Reads, Saves, Tensor, VmapLevels, recording};
-use crate::tensor::Site;
+use super::{Derivatives, Saves, Tensor, VmapLevels, recording};
+use crate::tensor::{Scope, Site};
 
 /// An op on tensors, which needs no batching rule: under `vmap` the op and its rules run on batched
 /// tensors. A rule returns a tensor for every input or output.
@@ -90,4 +90,27 @@ pub(super) fn run(op: &Arc<dyn Custom>, inputs: &[&Tensor]) -> Vec<Tensor> {
     let outputs = Vec::from_iter(outputs.iter().map(|output| output.whole_batch().clone().into()));
     recording::note(|| Replay::Opaque(op.clone()), inputs, &outputs);
     outputs
+}
+
+/// Whether a user's code has taken values out of tensors, where no derivative can follow them.
+#[derive(Default)]
+pub(crate) struct Reads {
+    pub any: bool,
+    /// Whether a derivative of such a tensor was being taken.
+    pub with_history: bool,
+}
+
+pub(super) fn note_read(tensor: &Tensor) {
+    for reads in Scope::<Reads>::all() {
+        let mut reads = reads.borrow_mut();
+        reads.any = true;
+        reads.with_history |= tensor.is_traced();
+    }
+}
+
+impl Reads {
+    pub fn during<R>(body: impl FnOnce() -> R) -> (R, Self) {
+        let scope = Scope::enter(Self::default());
+        (body(), scope.exit())
+    }
 }

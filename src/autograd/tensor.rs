@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::level::Level;
 use super::node::Node;
-use super::{Mode, Transform, reads};
+use super::{Mode, Transform, custom};
 use crate::PanicKind;
 use crate::ir::{DType, Scalar};
 use crate::tensor::{Array, Device};
@@ -184,7 +184,7 @@ impl Tensor {
             "{op}: a tensor from inside vmap or a Jacobian has a value for each example; return it \
              from there first, or read it in a CustomOp that takes_batches"
         );
-        reads::note(self);
+        custom::note_read(self);
         self.plain().array()
     }
 

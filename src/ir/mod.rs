@@ -10,7 +10,6 @@ mod func;
 mod kernel;
 mod layout;
 mod pool;
-mod precision;
 mod program;
 mod random;
 mod reduce;
@@ -25,13 +24,12 @@ pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
 };
 pub(crate) use dtype::Kind;
-pub use dtype::{DType, Element};
+pub use dtype::{DType, Element, Precision};
 pub(crate) use expr::Expr;
 pub(crate) use func::Func;
 pub(crate) use kernel::{Destination, Kernel, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
 pub(crate) use pool::{Pool, PoolMode, PoolWindows};
-pub use precision::Precision;
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use random::Distribution;
 pub(crate) use reduce::{Moment, Reducer, Reduction};

@@ -1,7 +1,6 @@
 //! Modules, their parameters and buffers, and the trees of tensors that transforms take.
 
 mod activations;
-mod buffer;
 mod copy;
 mod ext;
 mod gradients;
@@ -16,11 +15,10 @@ mod weights;
 
 pub(crate) use activations::is_captured;
 pub use activations::{capture, expose};
-pub use buffer::Buffer;
 pub(crate) use copy::clone_shared;
 pub use ext::ModuleExt;
 pub use gradients::to_dot;
-pub use param::Param;
+pub use param::{Buffer, Param};
 pub(crate) use replace::{Locks, replace_all, snapshot};
 pub(crate) use setting::{Setting, settings};
 pub use training_mode::TrainingMode;

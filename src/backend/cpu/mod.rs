@@ -1,7 +1,6 @@
 //! The CPU back end. A kernel runs, on all cores, as soon as it joins a pass.
 
 mod along_axis;
-mod amax;
 mod attention;
 mod exponential;
 mod gamma;
@@ -243,7 +242,7 @@ impl Cpu {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, outputs[0])
             }
-            Kernel::Amax => amax::run(inputs, outputs[0]),
+            Kernel::Amax => reduce::amax(inputs, outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel, inputs, outputs)?,
             Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
             _ => unreachable!("the CPU has no {} kernel", kernel.name()),

@@ -1,4 +1,4 @@
-//! Reductions, of terms that a program computes block by block.
+//! Reductions: of terms that a program computes block by block, and the amax of many vectors.
 
 use std::ops::Range;
 
@@ -8,10 +8,10 @@ use num_traits::AsPrimitive;
 use super::interpreter::{BLOCK, Interpreter, Present};
 use super::loops::{unary, vectorized};
 use super::term::{Term, Total};
-use super::{Cpu, TASK, for_each_task};
+use super::{Cpu, TASK, elements, for_each_task};
 use crate::Result;
 use crate::backend::Input;
-use crate::ir::{DType, Layout, Program, Reducer, Reduction};
+use crate::ir::{DType, Kernel, Layout, Program, Reducer, Reduction};
 
 /// The most terms of one run that a task folds.
 const CHUNK: usize = 1 << 16;
@@ -22,6 +22,8 @@ const MIN_COLUMNS: usize = 8;
 /// Enough tasks for many cores, and the fewest rows of columns that are worth one.
 const TASKS: usize = 32;
 const MIN_ROWS: usize = 128;
+/// Spans of an amax that are worth one task on another thread.
+const SPANS_A_TASK: usize = 16;
 
 /// How a term joins a total.
 #[derive(Clone, Copy)]
@@ -211,4 +213,18 @@ fn absorbed<T: Term>(step: Step, total: T::Total, identity: T::Total, values: &[
     let mut lanes = [identity; LANES];
     absorb(step, &mut lanes, values);
     lanes.into_iter().fold(total, |total, lane| total.combine(reducer, lane))
+}
+
+/// Runs [`Kernel::Amax`].
+pub(super) fn amax(inputs: &[Input], output: &mut [u8]) {
+    let spans = Vec::from_iter(inputs.iter().flat_map(|input| {
+        let values = &elements::<u32>(input.buffer())[input.layout.offset..];
+        values[..input.layout.count()].chunks(Kernel::AMAX_SPAN)
+    }));
+    for_each_task(cast_slice_mut::<_, u32>(output).chunks_mut(SPANS_A_TASK), |task, maxima| {
+        for (amax, span) in maxima.iter_mut().zip(&spans[task * SPANS_A_TASK..]) {
+            // Without their signs, floats are in the order of their bits, with NaN last.
+            *amax = span.iter().fold(0, |amax, bits| amax.max(bits & (u32::MAX >> 1)));
+        }
+    });
 }

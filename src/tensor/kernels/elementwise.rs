@@ -1,13 +1,15 @@
-//! Elementwise programs, copies and casts.
+//! Elementwise programs, copies, casts and random draws.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::launch::all;
-use crate::ir::{DType, Dims, Expr, Kernel, Output, Program, broadcast_shapes};
-use crate::tensor::Array;
+use super::launch::{all, record_one};
+use crate::ir::{
+    DType, Dims, Distribution, Expr, Kernel, Output, Program, Scalar, broadcast_shapes,
+};
 use crate::tensor::pending::record;
+use crate::tensor::{Array, Device};
 
 impl Array {
     /// One kernel that computes `body` at every position of the broadcast inputs.
@@ -53,5 +55,18 @@ impl Array {
     /// The values as their register type, which is all that most kernels take.
     pub fn widened(&self) -> Self {
         self.cast(self.dtype().register())
+    }
+
+    pub fn random(
+        distribution: Distribution,
+        seed: u64,
+        counter: u64,
+        shape: &[usize],
+        device: &Device,
+    ) -> Self {
+        let inputs =
+            [seed, counter].map(|x| Self::constant(Scalar::Int(x as i64), DType::I64, &[], device));
+        let output = Output::new(distribution.dtype(), shape);
+        record_one(device, Kernel::Random(distribution), inputs.into(), output)
     }
 }

@@ -1,9 +1,11 @@
 //! Asking a back end for a kernel, and recording it with the dtypes and layouts that it requires.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use crate::backend::{Operand, Support};
-use crate::ir::{Kernel, Layout, Output, Scalar};
+use crate::ir::{DType, EntryPoint, Kernel, Layout, Output, Scalar};
 use crate::tensor::pending::{Inputs, record};
 use crate::tensor::{Array, DeferredChecks, Device};
 
@@ -22,6 +24,24 @@ impl Array {
         });
         let results = record(inputs[0].device(), kernel, operands.collect(), stored.collect());
         Some(all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype))))
+    }
+
+    /// Runs a user's kernel on arrays that are not empty, with the bits of its uniforms.
+    pub fn custom(
+        entry: &Arc<EntryPoint>,
+        workgroups: [usize; 3],
+        (arrays, uniforms): (&[&Self], &[u32]),
+        outputs: &[Output],
+    ) -> Vec<Self> {
+        let device = arrays[0].device();
+        let dense = |array: &&Self| match array.layout.offset {
+            0 => array.contiguous(),
+            _ => array.copy(),
+        };
+        let bits = |&bits: &u32| Self::constant(Scalar::Int(bits.into()), DType::I64, &[], device);
+        let inputs = arrays.iter().map(dense).chain(uniforms.iter().map(bits)).collect();
+        let kernel = Kernel::Custom { entry: entry.clone(), workgroups };
+        record(device, kernel, inputs, outputs.into()).collect()
     }
 
     /// What the back end of `inputs` requires to run `kernel`, or `None` if it cannot.

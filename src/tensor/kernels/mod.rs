@@ -3,13 +3,11 @@
 //! The kernels that every back end has get a method each. An op asks for any other with `try_launch`.
 
 mod contraction;
-mod custom;
 mod elementwise;
 mod index;
 mod launch;
 mod matmul;
 mod place;
-mod random;
 mod reduce;
 
 pub(crate) use contraction::Labels;
