@@ -88,6 +88,10 @@ fn parameter_gradients(cpu: &Cpu, norm: Norm, inputs: &[Input], output: &mut [u8
         let input = Input { source, dtype: DType::F32, layout };
         reduce::run(cpu, reduction, &Program::input(DType::F32), &[input], sums)?;
     }
+    // As in any reduction of an array, a lone term is copied, which keeps the sign of a zero.
+    if norm == Norm::Layer && rows == 1 {
+        cast_slice_mut(&mut output[row_bytes..]).copy_from_slice(&row::<f32>(cpu, grad, 0)?);
+    }
     Ok(())
 }
 
