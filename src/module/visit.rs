@@ -138,11 +138,8 @@ impl Visitor {
         self.found[place].names.push(self.path.clone());
     }
 
-    fn fields<'a, M: Module + 'a>(
-        &mut self,
-        parts: impl IntoIterator<Item = (impl Display, &'a M)>,
-    ) {
-        parts.into_iter().for_each(|(name, part)| self.field(name, part));
+    fn fields(&mut self, parts: impl IntoIterator<Item = (impl Display, impl Module)>) {
+        parts.into_iter().for_each(|(name, part)| self.field(name, &part));
     }
 }
 

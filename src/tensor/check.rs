@@ -100,8 +100,8 @@ impl Array {
                 in_range.select(index.literal(PASSED), offender),
             ]
         });
-        let status = offenders.fold_all(Reducer::Max);
-        indices.with_check(status, Failure::OutOfRange { size }, op, location)
+        let (status, failure) = (offenders.fold_all(Reducer::Max), Failure::OutOfRange { size });
+        indices.with_check(status, State { op, location, failure, result: OnceLock::new() })
     }
 
     /// These bools, with a fault for all that is computed from them unless each one is true.
@@ -118,23 +118,17 @@ impl Array {
             let status = all_hold.cast(DType::I64);
             [all_hold.select(status.literal(PASSED), status)]
         });
-        self.clone().with_check(status, Failure::Invalid { reason }, op, location)
+        let failure = Failure::Invalid { reason };
+        self.clone().with_check(status, State { op, location, failure, result: OnceLock::new() })
     }
 
     pub fn fold_all(&self, reducer: Reducer) -> Self {
         self.reduce(reducer, &(0..self.shape().len()).collect::<Dims>()).reshape(&[])
     }
 
-    fn with_check(
-        self,
-        status: Self,
-        failure: Failure,
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
+    fn with_check(self, status: Self, state: State) -> Self {
         let status = status.with_checks(DeferredChecks::default());
-        let state = Arc::new(State { op, location, failure, result: OnceLock::new() });
-        let check = Arc::new(Check { status, state });
+        let check = Arc::new(Check { status, state: Arc::new(state) });
         pending::attach(&check, &check.status);
         let checks = DeferredChecks::merge([&self.checks, &DeferredChecks::about(check)]);
         self.with_checks(checks)

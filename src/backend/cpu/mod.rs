@@ -211,11 +211,9 @@ impl Cpu {
             }
             Kernel::Matmul { ref epilogue, .. } => {
                 let dtype = inputs[0].dtype;
+                let run = if dtype == DType::F64 { matmul::run::<f64> } else { matmul::run::<f32> };
                 let multiply = |products: &mut [u8]| {
-                    match dtype {
-                        DType::F64 => matmul::run::<f64>(inputs, products),
-                        _ => matmul::run::<f32>(inputs, products),
-                    }
+                    run(inputs, products);
                     Ok(())
                 };
                 let products = Output::new(dtype, &first.shape);

@@ -50,12 +50,11 @@ pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
         let is_reusable = |&value: &usize| {
             let own = &graph.values[value];
             let mut views = (0..).zip(&*inputs).filter(|(_, view)| view.value == value);
+            let may_take_donated = own.is_donated() && Some(index) > last_other_kernel;
             own.has_memory()
-                && (own.liveness == Liveness::Temporary
-                    || own.is_donated() && Some(index) > last_other_kernel)
+                && (own.liveness == Liveness::Temporary || may_take_donated)
                 && last_uses[value] == Some(index)
-                && views
-                    .all(|(input, view)| view.is_identity(own.spec.count()) && reads_in_step(input))
+                && views.all(|(at, view)| view.is_identity(own.spec.count()) && reads_in_step(at))
         };
         let mut reusable = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_reusable));
         for written in outputs {
