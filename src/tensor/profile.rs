@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::{Device, Scope};
+use crate::Result;
 use crate::backend::Timing;
-use crate::{Error, Result};
+use crate::error::io_error;
 
 /// What [`Device::profile`] saw. Printing it gives a table of the time by kernel.
 #[derive(Clone, Debug)]
@@ -107,11 +108,7 @@ impl Profile {
             json!({"ph": "X", "name": name, "pid": 0, "tid": 0, "ts": micros(*start), "dur": micros(*duration)})
         });
         let trace = json!({"traceEvents": Vec::from_iter([title].into_iter().chain(events))});
-        std::fs::write(&path, trace.to_string()).map_err(|cause| Error::Io {
-            action: "write",
-            path: path.as_ref().into(),
-            cause: Arc::new(cause),
-        })
+        std::fs::write(&path, trace.to_string()).map_err(io_error("write", path.as_ref()))
     }
 }
 
