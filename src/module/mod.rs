@@ -1,7 +1,6 @@
 //! Modules, their parameters and buffers, and the trees of tensors that transforms take.
 
 mod activations;
-mod buffer;
 mod copy;
 mod ext;
 mod gradients;
@@ -16,16 +15,15 @@ mod weights;
 
 pub(crate) use activations::is_captured;
 pub use activations::{capture, expose};
-pub use buffer::Buffer;
 pub(crate) use copy::clone_shared;
 pub use ext::ModuleExt;
 pub use gradients::to_dot;
-pub use param::Param;
+pub use param::{Buffer, Param};
 pub(crate) use replace::{Locks, replace_all, snapshot};
 pub(crate) use setting::{Setting, settings};
 pub use training_mode::TrainingMode;
 pub use tree::Tree;
-pub(crate) use tree::{Parts, mismatch, part_sizes, with_leaves, zeroed};
+pub(crate) use tree::{Parts, check_match, part_sizes, with_leaves, zeroed};
 pub use visit::{Module, Visitor};
 pub(crate) use visit::{Stored, dotted, find_handles, stored_values};
 pub(crate) use weights::Substitutes;

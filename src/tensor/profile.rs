@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::{Device, Scope};
+use crate::Result;
 use crate::backend::Timing;
-use crate::{Error, Result};
+use crate::error::io_error;
 
 /// What [`Device::profile`] saw. Printing it gives a table of the time by kernel.
 #[derive(Clone, Debug)]
@@ -73,11 +74,8 @@ impl Profile {
                 self.shaders.push((name.clone(), text.clone()));
             }
         }
-        self.dispatches.push(Dispatch {
-            name,
-            start: timing.start - self.start,
-            duration: timing.duration,
-        });
+        let start = timing.start - self.start;
+        self.dispatches.push(Dispatch { name, start, duration: timing.duration });
     }
 
     /// The time of all kernels together.
@@ -95,11 +93,9 @@ impl Profile {
     pub fn wgsl(&self) -> String {
         let mut all = String::new();
         for (name, text) in &self.shaders {
-            all.push_str(&format!("// {name}\n"));
-            all.extend(
-                text.lines().filter(|line| !line.trim().is_empty()).flat_map(|line| [line, "\n"]),
-            );
-            all.push('\n');
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            let code = String::from_iter(lines.flat_map(|line| [line, "\n"]));
+            all.push_str(&format!("// {name}\n{code}\n"));
         }
         all
     }
@@ -112,11 +108,7 @@ impl Profile {
             json!({"ph": "X", "name": name, "pid": 0, "tid": 0, "ts": micros(*start), "dur": micros(*duration)})
         });
         let trace = json!({"traceEvents": Vec::from_iter([title].into_iter().chain(events))});
-        std::fs::write(&path, trace.to_string()).map_err(|cause| Error::Io {
-            action: "write",
-            path: path.as_ref().into(),
-            cause: Arc::new(cause),
-        })
+        std::fs::write(&path, trace.to_string()).map_err(io_error("write", path.as_ref()))
     }
 }
 
@@ -135,13 +127,7 @@ impl fmt::Display for Profile {
             let share = 100.0 * time.div_duration_f64(total.max(Duration::from_nanos(1)));
             writeln!(f, "{:>10.3} {share:>5.1}% {calls:>6}  {name}", millis(time))?;
         }
-        write!(
-            f,
-            "{:>10.3} {:>6} {:>6}  in all, on {}",
-            millis(total),
-            "",
-            self.dispatches.len(),
-            self.device
-        )
+        let (calls, device) = (self.dispatches.len(), &self.device);
+        write!(f, "{:>10.3} {:>6} {calls:>6}  in all, on {device}", millis(total), "")
     }
 }

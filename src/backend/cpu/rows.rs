@@ -51,9 +51,8 @@ fn for_each_row(
     let per_task = TASK.div_ceil(work);
     try_for_each_task(split_outputs(outputs, rows, per_task), |task, mut outputs| {
         let first = task * per_task;
-        for (index, row) in
-            (first..).zip(split_outputs(&mut outputs, per_task.min(rows - first), 1))
-        {
+        let each_row = split_outputs(&mut outputs, per_task.min(rows - first), 1);
+        for (index, row) in (first..).zip(each_row) {
             let mut row = row.into_iter().map(cast_slice_mut);
             body(index, row.next().unwrap_or_default(), row.next().unwrap_or_default())?;
         }
@@ -88,6 +87,10 @@ fn parameter_gradients(cpu: &Cpu, norm: Norm, inputs: &[Input], output: &mut [u8
         let reduction = Reduction::new(Reducer::Sum, layout, matrix.shape[0]);
         let input = Input { source, dtype: DType::F32, layout };
         reduce::run(cpu, reduction, &Program::input(DType::F32), &[input], sums)?;
+    }
+    // As in any reduction of an array, a lone term is copied, which keeps the sign of a zero.
+    if norm == Norm::Layer && rows == 1 {
+        cast_slice_mut(&mut output[row_bytes..]).copy_from_slice(&row::<f32>(cpu, grad, 0)?);
     }
     Ok(())
 }

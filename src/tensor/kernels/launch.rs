@@ -1,11 +1,13 @@
-//! Asking a back end for a kernel, and recording it on that back end's terms.
+//! Asking a back end for a kernel, and recording it with the dtypes and layouts that it requires.
+
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::backend::{Operand, Support};
-use crate::ir::{Kernel, Layout, Output, Scalar};
-use crate::tensor::pending::record;
-use crate::tensor::{Array, DeferredChecks};
+use crate::ir::{DType, EntryPoint, Kernel, Layout, Output, Scalar};
+use crate::tensor::pending::{Inputs, record};
+use crate::tensor::{Array, DeferredChecks, Device};
 
 impl Array {
     /// Records `kernel` on inputs that are not empty, or returns `None` if their back end does not have
@@ -24,12 +26,30 @@ impl Array {
         Some(all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype))))
     }
 
-    /// The terms on which the back end of `inputs` has `kernel`, if it does.
+    /// Runs a user's kernel on arrays that are not empty, with the bits of its uniforms.
+    pub fn custom(
+        entry: &Arc<EntryPoint>,
+        workgroups: [usize; 3],
+        (arrays, uniforms): (&[&Self], &[u32]),
+        outputs: &[Output],
+    ) -> Vec<Self> {
+        let device = arrays[0].device();
+        let dense = |array: &&Self| match array.layout.offset {
+            0 => array.contiguous(),
+            _ => array.copy(),
+        };
+        let bits = |&bits: &u32| Self::constant(Scalar::Int(bits.into()), DType::I64, &[], device);
+        let inputs = arrays.iter().map(dense).chain(uniforms.iter().map(bits)).collect();
+        let kernel = Kernel::Custom { entry: entry.clone(), workgroups };
+        record(device, kernel, inputs, outputs.into()).collect()
+    }
+
+    /// What the back end of `inputs` requires to run `kernel`, or `None` if it cannot.
     pub fn support(kernel: &Kernel, inputs: &[&Self]) -> Option<Support> {
         let mut operands = SmallVec::<[_; 6]>::new();
-        inputs.iter().for_each(|input| {
-            operands.push(Operand { dtype: input.dtype(), layout: &input.layout })
-        });
+        for input in inputs {
+            operands.push(Operand { dtype: input.dtype(), layout: &input.layout });
+        }
         inputs[0].device().backend().support(kernel, &operands)
     }
 
@@ -74,6 +94,11 @@ impl Array {
 pub(super) fn launch(kernel: Kernel, inputs: &[&Array], output: Output) -> Array {
     let [result] = Array::try_launch(kernel, inputs, [output]).expect("it is a core kernel");
     result
+}
+
+/// Records a kernel with one output, on inputs that the back end takes as they are.
+pub(super) fn record_one(device: &Device, kernel: Kernel, inputs: Inputs, output: Output) -> Array {
+    record(device, kernel, inputs, [output].into()).next().expect("it has one output")
 }
 
 pub(super) fn all<const OUTPUTS: usize>(

@@ -8,10 +8,8 @@ use crate::ir::Kernel;
 fn last_uses(graph: &Graph, steps: &[Step]) -> Vec<Option<usize>> {
     let mut last_uses = vec![None; graph.values.len()];
     for (index, step) in steps.iter().enumerate() {
-        let (reads, writes) = (
-            step.inputs.iter().map(|view| view.value),
-            step.outputs.iter().map(|written| written.value),
-        );
+        let reads = step.inputs.iter().map(|view| view.value);
+        let writes = step.outputs.iter().map(|written| written.value);
         reads.chain(writes).for_each(|value| last_uses[value] = Some(index));
     }
     last_uses
@@ -52,12 +50,11 @@ pub(super) fn overwrite_dying_inputs(graph: &Graph, steps: &mut [Step]) {
         let is_reusable = |&value: &usize| {
             let own = &graph.values[value];
             let mut views = (0..).zip(&*inputs).filter(|(_, view)| view.value == value);
+            let may_take_donated = own.is_donated() && Some(index) > last_other_kernel;
             own.has_memory()
-                && (own.liveness == Liveness::Temporary
-                    || own.is_donated() && Some(index) > last_other_kernel)
+                && (own.liveness == Liveness::Temporary || may_take_donated)
                 && last_uses[value] == Some(index)
-                && views
-                    .all(|(input, view)| view.is_identity(own.spec.count()) && reads_in_step(input))
+                && views.all(|(at, view)| view.is_identity(own.spec.count()) && reads_in_step(at))
         };
         let mut reusable = Vec::from_iter(inputs.iter().map(|view| view.value).filter(is_reusable));
         for written in outputs {
