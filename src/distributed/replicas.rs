@@ -8,7 +8,7 @@ use super::error;
 use super::sums::{self, Total};
 use crate::autograd::ScaleState;
 use crate::ir::Scalar;
-use crate::module::{Stored, find_handles, replace_all, snapshot, stored_values};
+use crate::module::{Stored, replace_all, snapshot, stored_values};
 use crate::tensor::{Array, Waiting};
 use crate::{Device, Element, Generator, Gradients, Module, Result};
 
@@ -72,13 +72,7 @@ struct Replica {
 
 impl Replica {
     fn of(module: &(impl Module + ?Sized)) -> Self {
-        let mut generators: Vec<Generator> = Vec::new();
-        for (_, generator) in find_handles::<Generator>(module) {
-            if !generators.iter().any(|known| known.shares_stream_with(&generator)) {
-                generators.push(generator);
-            }
-        }
-        Self { values: stored_values(module), generators }
+        Self { values: stored_values(module), generators: Generator::all_of(module) }
     }
 
     /// A line for each part, with all that ranks must have in common.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use super::fit::Wanted;
-use crate::module::{dotted, find_handles, replace_all, snapshot};
+use crate::module::{dotted, replace_all, snapshot};
 use crate::tensor::{Array, Waiting};
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 
@@ -74,12 +74,8 @@ impl StateVisitor {
             }
             replace_all(&changes);
             // By number, since the paths to them are private to their layers.
-            let mut streams: Vec<Generator> = Vec::new();
-            for (_, generator) in find_handles::<Generator>(module) {
-                if !streams.iter().any(|known| known.shares_stream_with(&generator)) {
-                    let name = format!("rng#{}", streams.len());
-                    visitor.field(name, streams.push_mut(generator));
-                }
+            for (number, mut generator) in Generator::all_of(module).into_iter().enumerate() {
+                visitor.field(format_args!("rng#{number}"), &mut generator);
             }
         });
     }
@@ -148,10 +144,8 @@ impl StateVisitor {
     /// Takes the values of all modules' parameters again, at one moment.
     pub(super) fn with_one_snapshot(mut self) -> Self {
         let arrays = snapshot(self.params.iter().map(|(_, param)| param));
-        self.params
-            .iter()
-            .zip(arrays)
-            .for_each(|(&(place, _), array)| self.found[place].like = array);
+        let places = self.params.iter().map(|&(place, _)| place);
+        places.zip(arrays).for_each(|(place, array)| self.found[place].like = array);
         self
     }
 

@@ -124,35 +124,24 @@ impl sealed::Axes for RangeFull {
 
 pub(crate) use sealed::PerAxis;
 
-impl Sizes for usize {}
-impl<const N: usize> Sizes for [usize; N] {}
+macro_rules! sizes {
+    ($(impl<$(const $len:ident)?> $source:ty => |$this:ident| $per_axis:expr;)*) => {$(
+        impl<$(const $len: usize)?> Sizes for $source {}
 
-impl sealed::Sizes for usize {
-    fn per_axis(self) -> PerAxis {
-        PerAxis::All(self)
-    }
+        impl<$(const $len: usize)?> sealed::Sizes for $source {
+            fn per_axis(self) -> PerAxis {
+                let $this = self;
+                $per_axis
+            }
+        }
+    )*};
 }
 
-impl<const N: usize> sealed::Sizes for [usize; N] {
-    fn per_axis(self) -> PerAxis {
-        PerAxis::Each(self.into())
-    }
-}
-
-impl Sizes for &[usize] {}
-
-impl sealed::Sizes for &[usize] {
-    fn per_axis(self) -> PerAxis {
-        PerAxis::Each(self.into())
-    }
-}
-
-impl Sizes for PerAxis {}
-
-impl sealed::Sizes for PerAxis {
-    fn per_axis(self) -> PerAxis {
-        self
-    }
+sizes! {
+    impl<> usize => |size| PerAxis::All(size);
+    impl<const N> [usize; N] => |sizes| PerAxis::Each(sizes.into());
+    impl<> &[usize] => |sizes| PerAxis::Each(sizes.into());
+    impl<> PerAxis => |sizes| sizes;
 }
 
 impl PerAxis {
@@ -163,10 +152,8 @@ impl PerAxis {
             Self::All(size) => Dims::from_elem(*size, axes),
             Self::Each(sizes) => Dims::from_slice(sizes),
         };
-        check_value!(
-            sizes.len() == axes,
-            "{op}: {setting} {sizes:?} does not fit {axes} spatial axes"
-        );
+        let fits = sizes.len() == axes;
+        check_value!(fits, "{op}: {setting} {sizes:?} does not fit {axes} spatial axes");
         check_value!(
             sizes.iter().all(|size| (least..=i32::MAX as usize).contains(size)),
             "{op}: {setting} must be from {least} to 2³¹ − 1, but is {sizes:?}"
@@ -207,11 +194,8 @@ impl Tensor {
         let mut axes = Dims::new();
         for &axis in &listed {
             let axis = self.axis(op, axis);
-            check_value!(
-                !axes.contains(&axis),
-                "{op}: axes {listed:?} repeat an axis of shape {:?}",
-                self.shape()
-            );
+            let (is_new, shape) = (!axes.contains(&axis), self.shape());
+            check_value!(is_new, "{op}: axes {listed:?} repeat an axis of shape {shape:?}");
             axes.push(axis);
         }
         axes.retain(|&mut axis| axis < self.ndim());

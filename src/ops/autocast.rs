@@ -21,6 +21,14 @@ pub(crate) fn autocast(operands: [&Tensor; 2]) -> [Tensor; 2] {
     }
 }
 
+/// The dtype of the result of a convolution or of attention on `input`, and that of its operands.
+pub(super) fn result_and_operand_dtypes(input: &Tensor) -> (DType, DType) {
+    match autocasts([input]) {
+        true => (DType::F16, DType::F16),
+        false => (input.dtype(), input.dtype().register()),
+    }
+}
+
 /// The dtype of a norm, a softmax or a loss of `input`.
 pub(crate) fn precise_dtype(input: DType) -> DType {
     if input == DType::F16 && precision() == Precision::Mixed { DType::F32 } else { input }

@@ -5,47 +5,36 @@ use crate::{DType, Tensor};
 
 #[track_caller]
 pub(crate) fn expect_countable(op: &str, shape: &[usize]) {
-    check_shape!(
-        checked_count(shape).is_some(),
-        "{op}: shape {shape:?} has too many elements to address"
-    );
+    let is_countable = checked_count(shape).is_some();
+    check_shape!(is_countable, "{op}: shape {shape:?} has too many elements to address");
 }
 
 /// Kernels count positions along an axis in i32.
 #[track_caller]
 pub(super) fn expect_indexable(op: &str, size: usize) {
-    check_shape!(
-        i32::try_from(size).is_ok(),
-        "{op}: cannot index {size} positions; the limit is 2³¹ − 1"
-    );
+    let fits = i32::try_from(size).is_ok();
+    check_shape!(fits, "{op}: cannot index {size} positions; the limit is 2³¹ − 1");
 }
 
 impl Tensor {
     #[track_caller]
     pub(crate) fn expect_float(&self, op: &str) {
-        check_dtype!(
-            self.dtype().is_float(),
-            "{op}: needs floats, not {}; convert with to_dtype",
-            self.dtype()
-        );
+        let dtype = self.dtype();
+        check_dtype!(dtype.is_float(), "{op}: needs floats, not {dtype}; convert with to_dtype");
     }
 
     #[track_caller]
     pub(crate) fn expect_same_device(&self, op: &str, other: &Self) {
-        check_device!(
-            self.device() == other.device(),
-            "{op}: the devices differ: {self:?} and {other:?}"
-        );
+        let is_same = self.device() == other.device();
+        check_device!(is_same, "{op}: the devices differ: {self:?} and {other:?}");
     }
 
     /// For ops that do not promote.
     #[track_caller]
     pub(super) fn expect_same_dtype(&self, op: &str, other: &Self) {
         self.expect_same_device(op, other);
-        check_dtype!(
-            self.dtype() == other.dtype(),
-            "{op}: the dtypes differ: {self:?} and {other:?}"
-        );
+        let is_same = self.dtype() == other.dtype();
+        check_dtype!(is_same, "{op}: the dtypes differ: {self:?} and {other:?}");
     }
 
     #[track_caller]
@@ -56,19 +45,14 @@ impl Tensor {
 
     #[track_caller]
     pub(super) fn expect_numbers(&self, op: &str) {
-        check_dtype!(
-            self.dtype() != DType::Bool,
-            "{op}: needs numbers, not bool; convert with to_dtype"
-        );
+        let is_bool = self.dtype() == DType::Bool;
+        check_dtype!(!is_bool, "{op}: needs numbers, not bool; convert with to_dtype");
     }
 
     #[track_caller]
     pub(crate) fn expect_axes(&self, op: &str, fewest: usize) {
-        check_shape!(
-            self.ndim() >= fewest,
-            "{op}: needs {fewest} or more axes, but the shape is {:?}",
-            self.shape()
-        );
+        let (fits, shape) = (self.ndim() >= fewest, self.shape());
+        check_shape!(fits, "{op}: needs {fewest} or more axes, but the shape is {shape:?}");
     }
 
     /// These values, broadcast to `shape`. Spare leading axes of size one are dropped.

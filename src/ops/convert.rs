@@ -15,21 +15,18 @@ impl Tensor {
     pub fn to_dtype(&self, dtype: DType) -> Self {
         expect_supported("to_dtype", dtype, self.device());
         if dtype == self.dtype() {
-            self.unchanged()
-        } else {
-            apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
+            return self.unchanged();
         }
+        apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
     }
 
     /// [`Self::to_dtype`], for a product. All products of the same values share one copy in f16.
     #[track_caller]
     pub(super) fn to_operand(&self, dtype: DType) -> Self {
-        match (self.dtype(), dtype) {
-            (from @ DType::F32, to @ DType::F16) => {
-                apply(Cast { from, to, is_shared: true }, &[self])
-            }
-            _ => self.to_dtype(dtype),
+        if (self.dtype(), dtype) != (DType::F32, DType::F16) {
+            return self.to_dtype(dtype);
         }
+        apply(Cast { from: DType::F32, to: DType::F16, is_shared: true }, &[self])
     }
 
     /// The values on `device`. Gradients flow back. A move waits for the values.

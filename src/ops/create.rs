@@ -16,10 +16,8 @@ impl Tensor {
     ) -> Self {
         let (shape, len) = (shape.as_ref(), values.len());
         expect_countable("from_slice", shape);
-        check_shape!(
-            len == shape.iter().product::<usize>(),
-            "from_slice: {len} values do not fill shape {shape:?}"
-        );
+        let fills = len == shape.iter().product::<usize>();
+        check_shape!(fills, "from_slice: {len} values do not fill shape {shape:?}");
         expect_supported("from_slice", T::DTYPE, device);
         Array::from_bytes(T::bytes_of(values), T::DTYPE, shape, device).into()
     }
@@ -84,9 +82,8 @@ impl Tensor {
             _ if step.to_f64() == 0.0 => None,
             [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] => {
                 let span = (i128::from(end) - i128::from(start)) * i128::from(step.signum());
-                u128::try_from(span)
-                    .ok()
-                    .map(|span| span.div_ceil(step.unsigned_abs().into()) as usize)
+                let span = u128::try_from(span).ok();
+                span.map(|span| span.div_ceil(step.unsigned_abs().into()) as usize)
             }
             _ => {
                 let steps = (end.to_f64() - start.to_f64()) / step.to_f64();
@@ -119,10 +116,8 @@ impl Tensor {
         let step = if last == 0 { 0.0 } else { (end - start) / last as f64 };
         let number = |value: f64| Self::constant(value.into(), DType::F32, &[], device);
         for value in [start, end, step] {
-            check_value!(
-                value.is_finite() && DType::F32.holds(value.into()),
-                "{OP}: f32 cannot step from {start:?} to {end:?}"
-            );
+            let fits = value.is_finite() && DType::F32.holds(value.into());
+            check_value!(fits, "{OP}: f32 cannot step from {start:?} to {end:?}");
         }
         // Each half counts from its own end, so that both ends are exact.
         let positions = Self::positions(OP, count, device);

@@ -22,9 +22,8 @@ impl fmt::Display for Tensor {
         let whole = self.whole_batch();
         let is_cut = |&size: &usize| whole.count() > MOST_IN_FULL && size > 2 * EDGE;
         let cuts: Vec<_> = whole.shape().iter().map(is_cut).collect();
-        let sizes =
-            whole.shape().iter().zip(&cuts).map(|(&size, &cut)| if cut { 2 * EDGE } else { size });
-        let shape: Vec<_> = sizes.collect();
+        let shown = |(&size, &cut)| if cut { 2 * EDGE } else { size };
+        let shape: Vec<_> = whole.shape().iter().zip(&cuts).map(shown).collect();
         if shape.iter().product::<usize>() > MOST_SHOWN {
             return write!(f, "{self:?}");
         }
@@ -60,10 +59,8 @@ fn edges(whole: &Array, cuts: &[bool]) -> Array {
 fn read(array: &Array) -> Result<Vec<Scalar>> {
     fn as_scalars<T: Element + Into<Scalar>>(array: &Array) -> Result<Vec<Scalar>> {
         let wide = array.to_device(&Device::cpu()).cast(T::DTYPE);
-        Ok(pollster::block_on(wide.read_ignoring_skips::<T>(Waiting::Block))?
-            .into_iter()
-            .map(T::into)
-            .collect())
+        let values = pollster::block_on(wide.read_ignoring_skips::<T>(Waiting::Block))?;
+        Ok(values.into_iter().map(T::into).collect())
     }
     if array.dtype().is_float() { as_scalars::<f64>(array) } else { as_scalars::<i64>(array) }
 }

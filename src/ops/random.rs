@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::checks::expect_countable;
 use crate::autograd::VmapLevels;
 use crate::ir::Distribution;
+use crate::module::find_handles;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
 
@@ -43,8 +44,15 @@ impl Generator {
         *self.state.lock() = state;
     }
 
-    pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.state, &other.state)
+    /// The generators that `module` holds, one for each stream.
+    pub(crate) fn all_of(module: &(impl Module + ?Sized)) -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        for (_, generator) in find_handles::<Self>(module) {
+            if !all.iter().any(|known| Arc::ptr_eq(&known.state, &generator.state)) {
+                all.push(generator);
+            }
+        }
+        all
     }
 
     /// A handle on the same stream and position, whose tensors are made on `device`.
@@ -161,18 +169,15 @@ impl Tensor {
     #[track_caller]
     pub fn randint_like(&self, low: i64, high: i64, rng: &Generator) -> Self {
         const OP: &str = "randint_like";
-        let drawn = rng
-            .draw_beside(OP, Distribution::Integers, self.shape(), self)
-            .onto_range(OP, low, high);
+        let bits = rng.draw_beside(OP, Distribution::Integers, self.shape(), self);
+        let drawn = bits.onto_range(OP, low, high);
         let dtype = self.dtype();
         let holds = |bound: i64| match dtype.is_float() {
             true => bound.unsigned_abs() as f64 <= 2.0 / dtype.epsilon_and_largest().0,
             false => dtype.holds(bound.into()),
         };
-        check_value!(
-            holds(low) && holds(high - 1),
-            "{OP}: {dtype} cannot hold every integer of {low}..{high}"
-        );
+        let fits = holds(low) && holds(high - 1);
+        check_value!(fits, "{OP}: {dtype} cannot hold every integer of {low}..{high}");
         drawn.to_dtype(dtype)
     }
 
@@ -206,11 +211,8 @@ impl Tensor {
         self.expect_axes(OP, 1);
         let (weights, axis) = (self.detach().widened(), self.ndim() - 1);
         let needed = if replacement { 1 } else { count.max(1) };
-        check_value!(
-            needed <= self.shape()[axis],
-            "{OP}: cannot draw {count} from the last axis of shape {:?}",
-            self.shape()
-        );
+        let (fits, shape) = (needed <= self.shape()[axis], self.shape());
+        check_value!(fits, "{OP}: cannot draw {count} from the last axis of shape {shape:?}");
         let are_sound = (weights.ge(0) & weights.isfinite()).all_keepdim(axis);
         let are_enough = weights.gt(0).sum_keepdim(axis).ge(needed);
         let is_valid = are_sound.verified(OP, "a weight is negative, NaN or infinite")
@@ -218,10 +220,9 @@ impl Tensor {
 
         let shape = self.shape_with(axis, if replacement { count } else { self.shape()[axis] });
         let bits = rng.draw_beside(OP, Distribution::Integers, &shape, self);
-        let drawn = if replacement {
-            weights.draw_by_totals(&bits)
-        } else {
-            weights.draw_by_race(&bits, count)
+        let drawn = match replacement {
+            true => weights.draw_by_totals(&bits),
+            false => weights.draw_by_race(&bits, count),
         };
         is_valid.where_(drawn, 0)
     }

@@ -46,22 +46,15 @@ impl Tensor {
 
     #[track_caller]
     fn single<T: Element>(&self) -> &Array {
-        check_shape!(
-            self.numel() == 1,
-            "item: needs one element, but the shape is {:?}",
-            self.shape()
-        );
+        let shape = self.shape();
+        check_shape!(self.numel() == 1, "item: needs one element, but the shape is {shape:?}");
         self.readable::<T>("item")
     }
 
     #[track_caller]
     fn readable<T: Element>(&self, op: &str) -> &Array {
-        check_dtype!(
-            self.dtype() == T::DTYPE,
-            "{op}: cannot read {} as {}; convert with to_dtype",
-            self.dtype(),
-            T::DTYPE
-        );
+        let (own, asked) = (self.dtype(), T::DTYPE);
+        check_dtype!(own == asked, "{op}: cannot read {own} as {asked}; convert with to_dtype");
         self.values(op)
     }
 }

@@ -54,10 +54,8 @@ impl Tensor {
     /// `1 / (1 + exp(-x))`.
     #[track_caller]
     pub fn sigmoid(&self) -> Self {
-        self.real_function(
-            Func::Sigmoid,
-            Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output())),
-        )
+        let derivative = Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output()));
+        self.real_function(Func::Sigmoid, derivative)
     }
 
     /// `x · sigmoid(x)`.
@@ -67,10 +65,9 @@ impl Tensor {
             let (x, gate) = (v.input(0), v.input(0).sigmoid());
             g * &gate * (1.0 - &gate) * (2.0 + x * (1.0 - 2.0 * gate))
         });
-        self.real_function(
-            Func::Silu,
-            Partial(A, |g, v| g * v.input(0).real_function(Func::SiluDerivative, CURVATURE)),
-        )
+        let slope =
+            Partial(A, |g, v| g * v.input(0).real_function(Func::SiluDerivative, CURVATURE));
+        self.real_function(Func::Silu, slope)
     }
 
     /// `x · Φ(x)`, with Φ the normal distribution function itself, not its tanh approximation.
@@ -80,10 +77,9 @@ impl Tensor {
             let square = v.input(0).square();
             g * (-0.5 * &square).exp() * (2.0 - square) / TAU.sqrt()
         });
-        self.real_function(
-            Func::Gelu,
-            Partial(A, |g, v| g * v.input(0).real_function(Func::GeluDerivative, CURVATURE)),
-        )
+        let slope =
+            Partial(A, |g, v| g * v.input(0).real_function(Func::GeluDerivative, CURVATURE));
+        self.real_function(Func::Gelu, slope)
     }
 
     /// `x` where it is positive, else `negative_slope · x`. With a tensor of slopes it is PReLU.
@@ -167,11 +163,10 @@ impl Tensor {
     #[track_caller]
     pub fn glu(&self, axis: impl Integer) -> Self {
         let (axis, x) = (self.existing_axis("glu", axis), self.widened());
-        let half = self.shape()[axis] / 2;
+        let (shape, half) = (self.shape(), self.shape()[axis] / 2);
         check_shape!(
-            2 * half == self.shape()[axis],
-            "glu: axis {axis} of shape {:?} has an odd size",
-            self.shape()
+            2 * half == shape[axis],
+            "glu: axis {axis} of shape {shape:?} has an odd size"
         );
         (x.narrow(axis, 0, half) * x.narrow(axis, half, half).sigmoid()).to_dtype(self.real_dtype())
     }

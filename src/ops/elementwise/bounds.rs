@@ -59,10 +59,8 @@ impl Tensor {
             return self.unchanged();
         }
         let (_, largest) = self.dtype().epsilon_and_largest();
-        let (high, low) = (
-            self.filling(OP, posinf.unwrap_or(largest)),
-            self.filling(OP, neginf.unwrap_or(-largest)),
-        );
+        let high = self.filling(OP, posinf.unwrap_or(largest));
+        let low = self.filling(OP, neginf.unwrap_or(-largest));
         let stand_in = self.isnan().where_(self.filling(OP, nan), self.gt(0).where_(high, low));
         self.isfinite().where_(self, stand_in)
     }

@@ -26,9 +26,8 @@ impl Tensor {
 /// As one op, which is quick to record and rounds once.
 fn times_derivative(x: &Tensor, factor: &Tensor) -> Tensor {
     fn body([x, factor]: [Expr; 2]) -> Expr {
-        let x = x
-            .with(Func::Maximum, x.literal(-FLAT_BEYOND))
-            .with(Func::Minimum, x.literal(FLAT_BEYOND));
+        let [low, high] = [-FLAT_BEYOND, FLAT_BEYOND].map(|bound| x.literal(bound));
+        let x = x.with(Func::Maximum, low).with(Func::Minimum, high);
         let [one, three, linear] = [1.0, 3.0, LINEAR].map(|number| x.literal(number));
         let cubic = x.literal(CUBIC) * x * x;
         let gate = (x * (linear + cubic)).apply(Func::Sigmoid);

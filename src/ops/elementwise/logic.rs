@@ -111,11 +111,8 @@ impl Tensor {
     #[track_caller]
     pub(in crate::ops) fn expect_mask(&self, op: &str, mask: &Self) {
         self.expect_same_device(op, mask);
-        check_dtype!(
-            mask.dtype() == DType::Bool,
-            "{op}: the mask must be bool, not {}",
-            mask.dtype()
-        );
+        let dtype = mask.dtype();
+        check_dtype!(dtype == DType::Bool, "{op}: the mask must be bool, not {dtype}");
     }
 
     /// `then` where this bool tensor holds, else `otherwise`: `torch.where(self, then, otherwise)`.
@@ -128,12 +125,9 @@ impl Tensor {
         let [then, otherwise] =
             promote("where_", [then.value(), otherwise.value()], Kind::Bool, self);
         broadcast("where_", self.shape(), &broadcast("where_", then.shape(), otherwise.shape()));
-        let partials = [
-            FLAT,
-            Partial(A, |g, v| v.input(0).where_(g, 0)),
-            Partial(A, |g, v| v.input(0).where_(0, g)),
-        ];
-        elementwise(Func::Where, [self, &then, &otherwise], partials)
+        let by_then = Partial(A, |g, v| v.input(0).where_(g, 0));
+        let by_otherwise = Partial(A, |g, v| v.input(0).where_(0, g));
+        elementwise(Func::Where, [self, &then, &otherwise], [FLAT, by_then, by_otherwise])
     }
 }
 

@@ -54,11 +54,9 @@ impl Tensor {
             a.with(Func::Maximum, b) + gap.apply(Func::Neg).apply(Func::Exp).apply(Func::Log1p)
         }
         let ([a, b], dtype) = self.paired_unrounded("logaddexp", other, Kind::Float);
-        let partials = [
-            Partial(A.and(B), |g, v| g * (v.input(0) - v.input(1)).sigmoid()),
-            Partial(A.and(B), |g, v| g * (v.input(1) - v.input(0)).sigmoid()),
-        ];
-        formula("logaddexp", [&a, &b], body, partials).to_dtype(dtype)
+        let by_a = Partial(A.and(B), |g, v| g * (v.input(0) - v.input(1)).sigmoid());
+        let by_b = Partial(A.and(B), |g, v| g * (v.input(1) - v.input(0)).sigmoid());
+        formula("logaddexp", [&a, &b], body, [by_a, by_b]).to_dtype(dtype)
     }
 
     /// The square root.
@@ -70,10 +68,8 @@ impl Tensor {
     /// The reciprocal of the square root.
     #[track_caller]
     pub fn rsqrt(&self) -> Self {
-        self.real_function(
-            Func::Rsqrt,
-            Partial(OUTPUT, |g, v| -0.5 * g * v.output() * v.output().square()),
-        )
+        let derivative = Partial(OUTPUT, |g, v| -0.5 * g * v.output() * v.output().square());
+        self.real_function(Func::Rsqrt, derivative)
     }
 
     /// Each element to the power of `exponent`. Integers to integer powers stay integers.

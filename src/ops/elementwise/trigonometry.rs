@@ -47,11 +47,9 @@ impl Tensor {
     #[track_caller]
     pub fn atan2(&self, x: impl Operand) -> Self {
         let ([y, x], dtype) = self.paired_unrounded("atan2", x, Kind::Float);
-        let partials = [
-            Partial(A.and(B), |g, v| g * over_squared_radius(1, v)),
-            Partial(A.and(B), |g, v| -g * over_squared_radius(0, v)),
-        ];
-        elementwise(Func::Atan2, [&y, &x], partials).to_dtype(dtype)
+        let by_y = Partial(A.and(B), |g, v| g * over_squared_radius(1, v));
+        let by_x = Partial(A.and(B), |g, v| -g * over_squared_radius(0, v));
+        elementwise(Func::Atan2, [&y, &x], [by_y, by_x]).to_dtype(dtype)
     }
 
     /// The hyperbolic sine.
@@ -75,22 +73,18 @@ impl Tensor {
     /// The inverse hyperbolic sine.
     #[track_caller]
     pub fn asinh(&self) -> Self {
-        self.real_function(
-            Func::Asinh,
-            Partial(A, |g, v| {
-                let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
-                g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
-            }),
-        )
+        let derivative = Partial(A, |g, v| {
+            let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
+            g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
+        });
+        self.real_function(Func::Asinh, derivative)
     }
 
     /// The inverse hyperbolic cosine.
     #[track_caller]
     pub fn acosh(&self) -> Self {
-        self.real_function(
-            Func::Acosh,
-            Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) + 1).rsqrt()),
-        )
+        let derivative = Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) + 1).rsqrt());
+        self.real_function(Func::Acosh, derivative)
     }
 
     /// The inverse hyperbolic tangent.

@@ -62,11 +62,9 @@ impl Tensor {
         let values = values.with_shape(&merged.shape_with(axis, positions.numel()));
         let updates =
             Updates { op: OP, axis, positions: positions.along(axis, merged.ndim()), values };
-        let written =
-            updates.write_to(&merged, if accumulate { WriteMode::ADD } else { WriteMode::Replace });
-        written
-            .with_shape(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>())
-            .unpermuted(&order)
+        let mode = if accumulate { WriteMode::ADD } else { WriteMode::Replace };
+        let permuted_shape: Dims = order.iter().map(|&axis| self.shape()[axis]).collect();
+        updates.write_to(&merged, mode).with_shape(&permuted_shape).unpermuted(&order)
     }
 }
 
@@ -116,9 +114,8 @@ impl Selection {
         let mut order: Dims = (0..x.ndim()).filter(|other| !axes.contains(other)).collect();
         order.insert_from_slice(axis, &axes);
         let merged = x.permuted(order.clone()).flatten(axis, axis + axes.len() - 1);
-        let shape: Dims = [&merged.shape()[..axis], positions.shape(), &merged.shape()[axis + 1..]]
-            .concat()
-            .into();
+        let (before, after) = (&merged.shape()[..axis], &merged.shape()[axis + 1..]);
+        let shape: Dims = [before, positions.shape(), after].concat().into();
         expect_countable(op, &shape);
         Self { order, merged, axis, positions, shape }
     }

@@ -84,9 +84,8 @@ impl Tensor {
         let (flat, count) = (self.flatten(0, -1), self.sum(..));
         async move {
             let count = count.values(op).read::<i64>(waiting).await?[0];
-            Ok(flat
-                .cumsum(0)
-                .searchsorted(&Self::positions(op, count as usize, flat.device()), true))
+            let totals = flat.cumsum(0);
+            Ok(totals.searchsorted(&Self::positions(op, count as usize, flat.device()), true))
         }
     }
 }

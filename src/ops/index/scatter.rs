@@ -73,13 +73,8 @@ impl Tensor {
         include_self: bool,
     ) -> Self {
         let _site = Site::of("scatter_reduce").enter();
-        self.scatter_with(
-            "scatter_reduce",
-            axis,
-            index,
-            source,
-            WriteMode::Reduce { reduction, include_self },
-        )
+        let mode = WriteMode::Reduce { reduction, include_self };
+        self.scatter_with("scatter_reduce", axis, index, source, mode)
     }
 
     /// Adds `source` where [`Tensor::index_select`] would read.
@@ -96,9 +91,8 @@ impl Tensor {
             index.numel(),
             self.shape()
         );
-        Updates { op: OP, axis, positions, values }
-            .write_to(&x, WriteMode::ADD)
-            .with_shape(self.shape())
+        let updates = Updates { op: OP, axis, positions, values };
+        updates.write_to(&x, WriteMode::ADD).with_shape(self.shape())
     }
 
     #[track_caller]
@@ -151,10 +145,8 @@ impl Updates {
     fn compacted(self) -> (Tensor, Self) {
         let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
         if count == 1 {
-            return (
-                self.positions.clone(),
-                Self { positions: self.positions.zeros_like(), ..self },
-            );
+            let positions = self.positions.zeros_like();
+            return (self.positions.clone(), Self { positions, ..self });
         }
         let order = self.positions.sorting_order(self.op, axis, false);
         let sorted = self.positions.gathered(axis, &order);
@@ -167,17 +159,13 @@ impl Updates {
 
     #[track_caller]
     fn combine_with(self, target: &Tensor, mode: WriteMode) -> Tensor {
-        match mode {
-            WriteMode::Replace => self.replace_in(target),
-            WriteMode::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
-                self.add_to(target)
-            }
-            WriteMode::Reduce { reduction, include_self: true } => {
-                self.including_self(target).reduce_onto(target, reduction)
-            }
-            WriteMode::Reduce { reduction, include_self: false } => {
-                self.reduce_onto(target, reduction)
-            }
+        let WriteMode::Reduce { reduction, include_self } = mode else {
+            return self.replace_in(target);
+        };
+        match (reduction, include_self) {
+            (ScatterReduction::Sum, true) => self.add_to(target),
+            (_, true) => self.including_self(target).reduce_onto(target, reduction),
+            (_, false) => self.reduce_onto(target, reduction),
         }
     }
 
@@ -236,10 +224,8 @@ impl Updates {
         let positions = self.positions.gathered(axis, &order);
         let mut products = self.values.gathered(axis, &order).to_dtype(dtype.register());
         for offset in powers_of_two_below(size) {
-            let (early, late) = (
-                |x: &Tensor| x.narrow(axis, 0, size - offset),
-                |x: &Tensor| x.narrow(axis, offset, size - offset),
-            );
+            let early = |x: &Tensor| x.narrow(axis, 0, size - offset);
+            let late = |x: &Tensor| x.narrow(axis, offset, size - offset);
             let carried = early(&positions).eq(late(&positions)).where_(early(&products), 1);
             products =
                 Tensor::cat(&[products.narrow(axis, 0, offset), late(&products) * carried], axis);

@@ -29,23 +29,17 @@ impl Tensor {
     /// [`Tensor::dot_general`] without batch axes.
     #[track_caller]
     pub fn tensordot(&self, other: &Self, contracted: (impl Integers, impl Integers)) -> Self {
-        self.paired_product(
-            "tensordot",
-            other,
-            [[&[], &[]], [&contracted.0.signed(), &contracted.1.signed()]],
-        )
+        let (own, others) = (contracted.0.signed(), contracted.1.signed());
+        self.paired_product("tensordot", other, [[&[], &[]], [&own, &others]])
     }
 
     /// The matrix of the products of each of this vector's values with each of `other`'s.
     #[track_caller]
     pub fn outer(&self, other: &Self) -> Self {
         self.expect_same_device("outer", other);
-        check_shape!(
-            self.ndim() == 1 && other.ndim() == 1,
-            "outer: needs two vectors, not shapes {:?} and {:?}",
-            self.shape(),
-            other.shape()
-        );
+        let (a, b) = (self.shape(), other.shape());
+        let are_vectors = a.len() == 1 && b.len() == 1;
+        check_shape!(are_vectors, "outer: needs two vectors, not shapes {a:?} and {b:?}");
         self.unsqueeze(1) * other
     }
 
@@ -61,11 +55,8 @@ impl Tensor {
         left.expect_same_dtype(op, &right);
         let (own, others) = (self.shape(), other.shape());
         // This tensor's axes label themselves.
-        let mut labels: Labels = [
-            (0..own.len()).collect(),
-            (own.len()..own.len() + others.len()).collect(),
-            Dims::new(),
-        ];
+        let unpaired = own.len()..own.len() + others.len();
+        let mut labels: Labels = [(0..own.len()).collect(), unpaired.collect(), Dims::new()];
         let mut paired = Dims::new();
         for [left, right] in [batch, contracted] {
             let mut fits = left.len() == right.len();
@@ -93,17 +84,13 @@ pub(super) fn contract(op: &'static str, operands: [&Tensor; 2], labels: Labels)
     let _site = Site::of(op).enter();
     let axis = |side: usize, label: &usize| labels[side].iter().position(|own| own == label);
     let sizes = |side: usize| -> Dims {
-        labels[2]
-            .iter()
-            .map(|label| axis(side, label).map_or(1, |axis| operands[side].shape()[axis]))
-            .collect()
+        let size = |label| axis(side, label).map_or(1, |axis| operands[side].shape()[axis]);
+        labels[2].iter().map(size).collect()
     };
     if labels[0].iter().any(|label| !labels[2].contains(label)) {
         operands[0].expect_float(op);
-        expect_countable(
-            op,
-            &sizes(0).iter().zip(sizes(1)).map(|(&a, b)| a.max(b)).collect::<Dims>(),
-        );
+        let shape: Dims = sizes(0).iter().zip(sizes(1)).map(|(&a, b)| a.max(b)).collect();
+        expect_countable(op, &shape);
         return apply(Contract(labels), &operands);
     }
     let [a, b] = [0, 1].map(|side| {
@@ -142,9 +129,8 @@ impl Primitive for Contract {
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
         let mut labels = self.0.clone();
         let unused = labels.iter().flatten().max().map_or(0, |last| last + 1);
-        for (labels, is_batched) in
-            labels.iter_mut().zip([inputs[0].is_batched, inputs[1].is_batched, true])
-        {
+        let are_batched = [inputs[0].is_batched, inputs[1].is_batched, true];
+        for (labels, is_batched) in labels.iter_mut().zip(are_batched) {
             labels.insert_many(0, is_batched.then_some(unused));
         }
         contract(self.name(), [inputs[0].value, inputs[1].value], labels)

@@ -68,12 +68,8 @@ fn sizes(equation: &Equation, shapes: &[&[usize]]) -> Result<Sizes, String> {
         for (&label, &size) in labels.iter().zip(*shape) {
             let (known, repeated) =
                 (sizes.entry(label).or_insert(1), *own.entry(label).or_insert(size));
-            let clash = if repeated != size {
-                Some(repeated)
-            } else {
-                (size != 1 && ![1, size].contains(known)).then_some(*known)
-            };
-            if let Some(other) = clash {
+            if repeated != size || size != 1 && ![1, size].contains(known) {
+                let other = if repeated != size { repeated } else { *known };
                 return Err(format!("{} has sizes {other} and {size}", describe(label)));
             }
             if size != 1 {
@@ -104,11 +100,8 @@ impl Factor {
             let label = self.labels.remove(earlier);
             self.labels.push(label);
         }
-        let whole = self
-            .labels
-            .iter()
-            .zip(self.tensor.shape())
-            .filter(|&(label, size)| sizes[label] == *size);
+        let axes = self.labels.iter().zip(self.tensor.shape());
+        let whole = axes.filter(|&(label, size)| sizes[label] == *size);
         let (labels, shape): (Dims, Dims) = whole.map(|(&label, &size)| (label, size)).unzip();
         Self { tensor: self.tensor.with_shape(&shape), labels }
     }

@@ -23,12 +23,9 @@ impl Equation {
         let (left, right) =
             text.split_once("->").map_or((&*text, None), |(left, right)| (left, Some(right)));
         let terms: Vec<_> = left.split(',').collect();
-        if terms.len() != shapes.len() {
-            return Err(format!(
-                "it names {} operands, but there are {}",
-                terms.len(),
-                shapes.len()
-            ));
+        let (named, given) = (terms.len(), shapes.len());
+        if named != given {
+            return Err(format!("it names {named} operands, but there are {given}"));
         }
         let (mut operands, mut widest) = (Vec::new(), 0);
         for (text, shape) in terms.into_iter().zip(shapes) {
@@ -63,15 +60,10 @@ impl Equation {
 impl Term {
     fn parse(text: &str) -> Result<Self, String> {
         let letters = text.replacen("...", "", 1);
-        match letters.chars().find(|c| !c.is_ascii_alphabetic()) {
-            Some(stray) => {
-                Err(format!("{stray:?} is neither a letter nor part of a term's one `...`"))
-            }
-            None => Ok(Self {
-                letters: letters.bytes().map(usize::from).collect(),
-                ellipsis: text.find("..."),
-            }),
+        if let Some(stray) = letters.chars().find(|c| !c.is_ascii_alphabetic()) {
+            return Err(format!("{stray:?} is neither a letter nor part of a term's one `...`"));
         }
+        Ok(Self { letters: letters.bytes().map(usize::from).collect(), ellipsis: text.find("...") })
     }
 
     /// With an ellipsis, if any, of `width` axes.
@@ -85,9 +77,8 @@ impl Term {
 }
 
 pub(super) fn describe(label: usize) -> String {
-    if label < FIRST_ELLIPSIS_LABEL {
-        format!("label {}", label as u8 as char)
-    } else {
-        "an axis of `...`".into()
+    match label {
+        ..FIRST_ELLIPSIS_LABEL => format!("label {}", label as u8 as char),
+        _ => "an axis of `...`".into(),
     }
 }

@@ -15,13 +15,9 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
         self.expect_mixable_floats("matmul", other);
-        let Some(shape) = product_shape(self.shape(), other.shape()) else {
-            mistake!(
-                Shape,
-                "matmul: cannot multiply shapes {:?} and {:?}",
-                self.shape(),
-                other.shape()
-            );
+        let (own, others) = (self.shape(), other.shape());
+        let Some(shape) = product_shape(own, others) else {
+            mistake!(Shape, "matmul: cannot multiply shapes {own:?} and {others:?}");
         };
         expect_countable("matmul", &shape);
         let ([left, right], _exempt) = (autocast([self, other]), exempt(self.dtype()));

@@ -2,7 +2,7 @@
 
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Attention, AttentionPass, Dims, Func, Kernel, Output, Reducer, broadcast_shapes};
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{autocasts, exempt, result_and_operand_dtypes};
 use crate::ops::checks::{expect_countable, expect_indexable};
 use crate::tensor::{Array, Site, precision};
 use crate::warning::warn_ignored;
@@ -99,18 +99,15 @@ impl Tensor {
         let _site = Site::of(OP).enter();
         self.expect_mixable_floats(OP, keys);
         self.expect_mixable_floats(OP, values);
-        let Some(Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size }) =
-            Sizes::of([self, keys, values].map(Self::shape))
-        else {
+        let shapes @ [q, k, v] = [self, keys, values].map(Self::shape);
+        let Some(sizes) = Sizes::of(shapes) else {
             mistake!(
                 Shape,
-                "{OP}: queries {:?}, keys {:?} and values {:?} do not fit; each is [.., heads, \
-                 positions, size]",
-                self.shape(),
-                keys.shape(),
-                values.shape()
+                "{OP}: queries {q:?}, keys {k:?} and values {v:?} do not fit; each is [.., heads, \
+                 positions, size]"
             );
         };
+        let Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size } = sizes;
         expect_indexable(OP, queries.saturating_add(key_count));
         let rank = self.ndim().max(keys.ndim()).max(values.ndim());
         let shape_for = |columns: usize| {
@@ -125,14 +122,9 @@ impl Tensor {
         }
         let causal_offset =
             if options.is_causal { options.first_query.min(key_count) } else { key_count };
-        let is_mixed = autocasts([self]);
-        let attend =
-            Attend { scale, causal_offset, may_round: is_mixed || precision() == Precision::Fast };
-        let (dtype, working) = if is_mixed {
-            (DType::F16, DType::F16)
-        } else {
-            (self.dtype(), self.dtype().register())
-        };
+        let may_round = autocasts([self]) || precision() == Precision::Fast;
+        let attend = Attend { scale, causal_offset, may_round };
+        let (dtype, working) = result_and_operand_dtypes(self);
         let _exempt = exempt(dtype);
 
         let (seen, bias) = self.masks(options, &shape_for(key_count), batch.len());
@@ -164,11 +156,9 @@ impl Tensor {
         let (mut seen, mut bias) = (None, None);
         if let Some(mask) = &options.mask {
             self.expect_same_device(OP, mask);
-            check_shape!(
-                broadcast_shapes(mask.shape(), scores).is_some_and(|both| *both == *scores),
-                "{OP}: mask {:?} does not broadcast to the scores {scores:?}",
-                mask.shape()
-            );
+            let shape = mask.shape();
+            let fits = broadcast_shapes(shape, scores).is_some_and(|both| *both == *scores);
+            check_shape!(fits, "{OP}: mask {shape:?} does not broadcast to the scores {scores:?}");
             match mask.dtype() {
                 DType::Bool => seen = Some(mask.clone()),
                 dtype if dtype.is_float() => bias = Some(mask.to_dtype(self.dtype().register())),
@@ -246,15 +236,8 @@ impl Sizes {
         let batch = broadcast_shapes(&broadcast_shapes(query_batch, key_batch)?, value_batch)?;
         let key_heads = broadcast_shapes(&[key_heads], &[value_heads])?[0];
         let heads = if heads == 1 { key_heads } else { heads };
-        (key_matrix == [key_count, key_size] && heads.is_multiple_of(key_heads)).then_some(Self {
-            batch,
-            heads,
-            key_heads,
-            queries,
-            key_count,
-            key_size,
-            value_size,
-        })
+        let fits = key_matrix == [key_count, key_size] && heads.is_multiple_of(key_heads);
+        fits.then_some(Self { batch, heads, key_heads, queries, key_count, key_size, value_size })
     }
 }
 
@@ -281,9 +264,8 @@ impl Attend {
         scores = bias.iter().fold(scores, |scores, &bias| scores + bias);
         if self.causal_offset + 1 < k.shape()[2] {
             let [queries, keys] = [q, k].map(|x| Tensor::positions(OP, x.shape()[2], x.device()));
-            scores = keys
-                .le(queries.unsqueeze(1) + self.causal_offset)
-                .where_(scores, f64::NEG_INFINITY);
+            let is_seen = keys.le(queries.unsqueeze(1) + self.causal_offset);
+            scores = is_seen.where_(scores, f64::NEG_INFINITY);
         }
         scores = seen.iter().fold(scores, |scores, seen| seen.where_(scores, f64::NEG_INFINITY));
         let sees_nothing = scores.eq(f64::NEG_INFINITY).all_keepdim(3);

@@ -28,10 +28,8 @@ impl Tensor {
             (&x - &mean - &remainder).moment(Moment::root_mean_square(x.terms(&axes)), &axes);
         let output =
             apply_fused(BatchNorm { eps }, &[self, weight, bias, &mean, &remainder, &deviation]);
-        (
-            output,
-            [mean + remainder, deviation.square()].map(|each| each.with_shape(&[each.numel()])),
-        )
+        let statistics = [mean + remainder, deviation.square()];
+        (output, statistics.map(|each| each.with_shape(&[each.numel()])))
     }
 }
 

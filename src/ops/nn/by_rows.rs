@@ -27,11 +27,8 @@ pub(super) fn launch_rows<const OUTPUTS: usize>(
     inputs: &[&Array],
     shapes: [&[usize]; OUTPUTS],
 ) -> Option<[Array; OUTPUTS]> {
-    Array::try_launch(
-        Kernel::Rows(kernel),
-        inputs,
-        shapes.map(|shape| Output::new(DType::F32, shape)),
-    )
+    let outputs = shapes.map(|shape| Output::new(DType::F32, shape));
+    Array::try_launch(Kernel::Rows(kernel), inputs, outputs)
 }
 
 struct ByRows<Op>(Op);
@@ -70,12 +67,8 @@ fn with_first<'a, T>(inputs: &[&'a T], first: &'a T) -> SmallVec<[&'a T; 4]> {
 }
 
 fn rows_of(x: &Array) -> Array {
-    x.reshape(&as_matrix(x.shape()))
-}
-
-fn as_matrix(shape: &[usize]) -> [usize; 2] {
-    let (&width, leading) = shape.split_last().expect("it has axes");
-    [leading.iter().product(), width]
+    let (&width, leading) = x.shape().split_last().expect("it has axes");
+    x.reshape(&[leading.iter().product(), width])
 }
 
 fn with_width(shape: &[usize], width: usize) -> Dims {

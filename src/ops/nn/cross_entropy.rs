@@ -26,11 +26,8 @@ impl Tensor {
     fn labelled_rows(&self, op: &'static str, scores: &str, labels: &Self) -> [Self; 2] {
         self.expect_float(op);
         self.expect_same_device(op, labels);
-        check_dtype!(
-            labels.dtype().kind() == Kind::Int,
-            "{op}: labels must be integers, not {}",
-            labels.dtype()
-        );
+        let dtype = labels.dtype();
+        check_dtype!(dtype.kind() == Kind::Int, "{op}: labels must be integers, not {dtype}");
         let class_axis = usize::from(self.ndim() > 1);
         let others: Vec<_> = (0..self.ndim()).filter(|&axis| axis != class_axis).collect();
         let fits =

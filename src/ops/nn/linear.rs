@@ -40,24 +40,18 @@ impl Tensor {
     ) -> Self {
         let _site = Site::of("linear").enter();
         self.expect_mixable_floats("linear", weight);
-        let fits = weight.ndim() == 2 && self.shape().last() == weight.shape().last();
+        let (input, matrix) = (self.shape(), weight.shape());
         check_shape!(
-            fits,
-            "linear: input {:?} does not fit weight {:?}, which is [out, in]",
-            self.shape(),
-            weight.shape()
+            matrix.len() == 2 && input.last() == matrix.last(),
+            "linear: input {input:?} does not fit weight {matrix:?}, which is [out, in]"
         );
-        let outputs = &weight.shape()[..1];
+        let outputs = &matrix[..1];
         if let Some(bias) = bias {
             self.expect_mixable_floats("linear", bias);
-            check_shape!(
-                bias.shape() == outputs,
-                "linear: bias {:?} does not fit weight {:?}",
-                bias.shape(),
-                weight.shape()
-            );
+            let bias = bias.shape();
+            check_shape!(bias == outputs, "linear: bias {bias:?} does not fit weight {matrix:?}");
         }
-        let shape: Dims = self.shape()[..self.ndim() - 1].iter().chain(outputs).copied().collect();
+        let shape: Dims = input[..input.len() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
         let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
         let _exempt = exempt(x.dtype());
@@ -109,10 +103,8 @@ impl Fused for Linear {
             let padding =
                 (columns > outputs).then(|| bias.scalar_like(0.0).expand(&[columns - outputs]));
             let padded = padding.map(|padding| Array::concatenate(&[bias, &padding], 0));
-            [argument] =
-                Array::map([&argument, padded.as_ref().unwrap_or(bias)], |[product, bias]| {
-                    [product + bias.cast_like(product)]
-                });
+            let bias = padded.as_ref().unwrap_or(bias);
+            [argument] = Array::map([&argument, bias], |[sum, bias]| [sum + bias.cast_like(sum)]);
         }
         let rounded = rounded.map(|rounded| rounded.slice(0, 0, outputs, 1));
         let finished = |wide: &Array| wide.cast(dtype).slice(1, 0, outputs, 1);

@@ -44,12 +44,9 @@ impl Tensor {
     #[track_caller]
     fn expect_per_column(&self, op: &str, name: &str, part: &Self) {
         self.expect_mixable_floats(op, part);
-        check_shape!(
-            part.ndim() == 1 && self.shape().ends_with(part.shape()),
-            "{op}: input {:?} does not fit {name} {:?}",
-            self.shape(),
-            part.shape()
-        );
+        let (input, shape) = (self.shape(), part.shape());
+        let fits = shape.len() == 1 && input.ends_with(shape);
+        check_shape!(fits, "{op}: input {input:?} does not fit {name} {shape:?}");
     }
 }
 

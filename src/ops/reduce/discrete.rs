@@ -66,12 +66,7 @@ impl Tensor {
 
     /// The i32 positions that sort `axis`.
     #[track_caller]
-    pub(in crate::ops) fn sorting_order(
-        &self,
-        op: &'static str,
-        axis: usize,
-        descending: bool,
-    ) -> Self {
+    pub(crate) fn sorting_order(&self, op: &'static str, axis: usize, descending: bool) -> Self {
         expect_indexable(op, self.shape()[axis]);
         let sort = Discrete(op, move |x: &Array| x.sorting_order(descending));
         apply(sort, &[&self.transpose(axis, -1)]).transpose(axis, -1)

@@ -64,11 +64,8 @@ impl Tensor {
     /// An extreme that is one of the values, so there must be some.
     #[track_caller]
     pub(super) fn attained(&self, op: &str, axes: &[usize], reducer: Reducer) -> Self {
-        check_shape!(
-            self.terms(axes) > 0,
-            "{op}: axes {axes:?} of shape {:?} hold no values",
-            self.shape()
-        );
+        let (terms, shape) = (self.terms(axes), self.shape());
+        check_shape!(terms > 0, "{op}: axes {axes:?} of shape {shape:?} hold no values");
         self.extreme(axes, reducer)
     }
 

@@ -79,8 +79,7 @@ impl Primitive for OverAxes {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        inputs[0]
-            .value
-            .moment(self.moment, &self.axes.iter().map(|axis| axis + 1).collect::<Dims>())
+        let axes: Dims = self.axes.iter().map(|axis| axis + 1).collect();
+        inputs[0].value.moment(self.moment, &axes)
     }
 }

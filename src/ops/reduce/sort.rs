@@ -34,13 +34,9 @@ impl Tensor {
         self.expect_axes(OP, 1);
         self.expect_same_device(OP, values);
         let (axis, size) = (self.ndim() - 1, self.shape()[self.ndim() - 1]);
-        check_shape!(
-            axis == 0
-                || values.ndim() == self.ndim() && values.shape()[..axis] == self.shape()[..axis],
-            "{OP}: shapes {:?} and {:?} differ before the last axis",
-            self.shape(),
-            values.shape()
-        );
+        let (own, others) = (self.shape(), values.shape());
+        let fits = axis == 0 || others.len() == own.len() && others[..axis] == own[..axis];
+        check_shape!(fits, "{OP}: shapes {own:?} and {others:?} differ before the last axis");
         expect_indexable(OP, size);
         let sought = if axis == 0 { values.reshape([values.numel()]) } else { values.clone() };
         let (sorted, seeks_nan) = (self.detach(), sought.isnan());
@@ -68,11 +64,8 @@ impl Tensor {
     ) -> (Self, Self) {
         let x = self.at_least_1d();
         let k = k.unwrap_or(x.shape()[axis]);
-        check_value!(
-            k <= x.shape()[axis],
-            "{op}: cannot take {k} from axis {axis} of shape {:?}",
-            self.shape()
-        );
+        let (fits, shape) = (k <= x.shape()[axis], self.shape());
+        check_value!(fits, "{op}: cannot take {k} from axis {axis} of shape {shape:?}");
         let order = x.detach().sorting_order(op, axis, descending).narrow(axis, 0, k);
         let shape = if self.ndim() == 0 && k == 1 { &[] } else { order.shape() };
         (x.gathered(axis, &order).with_shape(shape), order.to_dtype(DType::I64).with_shape(shape))

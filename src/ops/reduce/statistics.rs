@@ -10,32 +10,26 @@ impl Tensor {
     #[track_caller]
     pub fn var(&self, axes: impl Axes, correction: usize) -> Self {
         let axes = self.axes("var", axes);
-        self.spread("var", &axes, Moment::mean_square, correction)
-            .to_dtype(self.dtype())
-            .without_axes(&axes)
+        self.spread("var", &axes, Moment::mean_square, correction).without_axes(&axes)
     }
 
     /// [`Tensor::var`], with `axes` kept at size one.
     #[track_caller]
     pub fn var_keepdim(&self, axes: impl Axes, correction: usize) -> Self {
         self.spread("var", &self.axes("var", axes), Moment::mean_square, correction)
-            .to_dtype(self.dtype())
     }
 
     /// The square root of [`Tensor::var`]. Its gradient is 0 where the values are all equal.
     #[track_caller]
     pub fn std(&self, axes: impl Axes, correction: usize) -> Self {
         let axes = self.axes("std", axes);
-        self.spread("std", &axes, Moment::root_mean_square, correction)
-            .to_dtype(self.dtype())
-            .without_axes(&axes)
+        self.spread("std", &axes, Moment::root_mean_square, correction).without_axes(&axes)
     }
 
     /// [`Tensor::std`], with `axes` kept at size one.
     #[track_caller]
     pub fn std_keepdim(&self, axes: impl Axes, correction: usize) -> Self {
         self.spread("std", &self.axes("std", axes), Moment::root_mean_square, correction)
-            .to_dtype(self.dtype())
     }
 
     /// The `p`-norm over `axes`, taken as one vector. `p` may be infinite, and 0 counts the values
@@ -81,9 +75,8 @@ impl Tensor {
         correction: usize,
     ) -> Self {
         self.expect_float(op);
-        self.widened()
-            .centred(axes)
-            .moment(moment(self.terms(axes).saturating_sub(correction)), axes)
+        let moment = moment(self.terms(axes).saturating_sub(correction));
+        self.widened().centred(axes).moment(moment, axes).to_dtype(self.dtype())
     }
 
     #[track_caller]

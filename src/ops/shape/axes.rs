@@ -42,12 +42,11 @@ impl Tensor {
     #[track_caller]
     pub fn flatten(&self, start: impl Integer, end: impl Integer) -> Self {
         let (start, end) = (self.axis("flatten", start), self.axis("flatten", end));
+        let mut shape = Dims::from_slice(self.shape());
         check_value!(
             start <= end,
-            "flatten: axis {start} comes after axis {end} of shape {:?}",
-            self.shape()
+            "flatten: axis {start} comes after axis {end} of shape {shape:?}"
         );
-        let mut shape = Dims::from_slice(self.shape());
         let merged = shape.drain(start..self.ndim().min(end + 1)).product();
         shape.insert(start, merged);
         self.with_shape(&shape)
@@ -97,13 +96,9 @@ impl Tensor {
     pub fn permute(&self, order: impl Integers) -> Self {
         let asked = order.signed();
         let order: Dims = asked.iter().filter_map(|&axis| wrapped(axis, self.ndim())).collect();
-        let is_complete =
-            asked.len() == self.ndim() && (0..self.ndim()).all(|axis| order.contains(&axis));
-        check_value!(
-            is_complete,
-            "permute: {asked:?} must name each axis of shape {:?} once",
-            self.shape()
-        );
+        let (rank, shape) = (self.ndim(), self.shape());
+        let is_complete = asked.len() == rank && (0..rank).all(|axis| order.contains(&axis));
+        check_value!(is_complete, "permute: {asked:?} must name each axis of shape {shape:?} once");
         self.permuted(order)
     }
 
@@ -111,26 +106,18 @@ impl Tensor {
     #[track_caller]
     pub fn transpose(&self, first: impl Integer, second: impl Integer) -> Self {
         let (first, second) = (self.axis("transpose", first), self.axis("transpose", second));
-        let swapped = |axis| {
-            if axis == first {
-                second
-            } else if axis == second {
-                first
-            } else {
-                axis
-            }
-        };
-        self.permuted((0..self.ndim()).map(swapped).collect())
+        let mut order: Dims = (0..self.ndim()).collect();
+        if first != second {
+            order.swap(first, second);
+        }
+        self.permuted(order)
     }
 
     /// The transpose of a matrix. Scalars and vectors stay as they are.
     #[track_caller]
     pub fn t(&self) -> Self {
-        check_shape!(
-            self.ndim() <= 2,
-            "t: needs at most two axes, but the shape is {:?}; use transpose",
-            self.shape()
-        );
+        let (fits, shape) = (self.ndim() <= 2, self.shape());
+        check_shape!(fits, "t: needs at most two axes, but the shape is {shape:?}; use transpose");
         self.transpose(0, -1)
     }
 
@@ -228,9 +215,8 @@ impl Primitive for Permute {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        inputs[0]
-            .value
-            .permuted(std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1)).collect())
+        let order = std::iter::once(0).chain(self.0.iter().map(|axis| axis + 1));
+        inputs[0].value.permuted(order.collect())
     }
 }
 

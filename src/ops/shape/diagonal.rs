@@ -29,27 +29,19 @@ impl Tensor {
         columns: impl Integer,
     ) -> Self {
         const OP: &str = "diagonal";
-        let (offset, rows, columns) =
-            (offset.signed(), self.axis(OP, rows), self.axis(OP, columns));
-        check_value!(
-            rows != columns,
-            "{OP}: both axes are axis {rows} of shape {:?}",
-            self.shape()
-        );
+        let (offset, shape) = (offset.signed(), self.shape());
+        let (rows, columns) = (self.axis(OP, rows), self.axis(OP, columns));
+        check_value!(rows != columns, "{OP}: both axes are axis {rows} of shape {shape:?}");
         let axis = if offset < 0 { rows } else { columns };
-        let skipped = offset.unsigned_abs().min(self.shape()[axis]);
-        self.narrow(axis, skipped, self.shape()[axis] - skipped)
-            .viewed(ViewKind::Diagonal(rows, columns))
+        let skipped = offset.unsigned_abs().min(shape[axis]);
+        self.narrow(axis, skipped, shape[axis] - skipped).viewed(ViewKind::Diagonal(rows, columns))
     }
 
     /// The sum of a matrix's main diagonal. For a batch of matrices, sum [`Tensor::diagonal`].
     #[track_caller]
     pub fn trace(&self) -> Self {
-        check_shape!(
-            self.ndim() == 2,
-            "trace: needs a matrix, but the shape is {:?}",
-            self.shape()
-        );
+        let shape = self.shape();
+        check_shape!(shape.len() == 2, "trace: needs a matrix, but the shape is {shape:?}");
         self.diagonal(0, 0, 1).sum(..)
     }
 

@@ -22,13 +22,9 @@ impl Tensor {
         let first = &parts[0];
         let (axis, mut size) = (first.existing_axis("cat", axis), 0usize);
         for part in &parts {
-            check_shape!(
-                part.ndim() == first.ndim()
-                    && part.shape_with(axis, 0) == first.shape_with(axis, 0),
-                "cat: shapes {:?} and {:?} differ outside axis {axis}",
-                first.shape(),
-                part.shape()
-            );
+            let (a, b) = (first.shape(), part.shape());
+            let fits = a.len() == b.len() && part.shape_with(axis, 0) == first.shape_with(axis, 0);
+            check_shape!(fits, "cat: shapes {a:?} and {b:?} differ outside axis {axis}");
             size = size.saturating_add(part.shape()[axis]);
         }
         expect_countable("cat", &first.shape_with(axis, size));
@@ -44,11 +40,8 @@ impl Tensor {
             mistake!(Index, "stack: axis {asked} is out of range for shape {shape:?}");
         };
         for part in &mut parts {
-            check_shape!(
-                part.shape() == shape,
-                "stack: shapes {shape:?} and {:?} differ",
-                part.shape()
-            );
+            let own = part.shape();
+            check_shape!(own == shape, "stack: shapes {shape:?} and {own:?} differ");
             *part = part.unsqueeze(axis);
         }
         Self::cat(&parts, axis)
@@ -59,11 +52,8 @@ impl Tensor {
     pub fn split(&self, size: usize, axis: impl Integer) -> Vec<Self> {
         let axis = self.existing_axis("split", axis);
         let whole = self.shape()[axis];
-        check_value!(
-            size > 0 || whole == 0,
-            "split: cannot cut shape {:?} into parts of size 0",
-            self.shape()
-        );
+        let (is_valid, shape) = (size > 0 || whole == 0, self.shape());
+        check_value!(is_valid, "split: cannot cut shape {shape:?} into parts of size 0");
         let starts = (0..whole.max(1)).step_by(size.max(1));
         self.cut(&starts.map(|start| size.min(whole - start)).collect::<Vec<_>>(), axis)
     }
@@ -73,12 +63,9 @@ impl Tensor {
     pub fn split_with_sizes(&self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Vec<Self> {
         const OP: &str = "split_with_sizes";
         let (sizes, axis) = (sizes.as_ref(), self.existing_axis(OP, axis));
-        check_shape!(
-            sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size))
-                == Some(self.shape()[axis]),
-            "{OP}: sizes {sizes:?} do not add up to axis {axis} of shape {:?}",
-            self.shape()
-        );
+        let total = sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size));
+        let (fits, shape) = (total == Some(self.shape()[axis]), self.shape());
+        check_shape!(fits, "{OP}: sizes {sizes:?} do not add up to axis {axis} of shape {shape:?}");
         self.cut(sizes, axis)
     }
 
@@ -178,11 +165,7 @@ pub(in crate::ops) fn promoted(op: &str, parts: &[impl Borrow<Tensor>]) -> Vec<T
 
 /// Tensors on one device, as `dtype`.
 #[track_caller]
-pub(in crate::ops) fn converted(
-    op: &str,
-    parts: &[impl Borrow<Tensor>],
-    dtype: DType,
-) -> Vec<Tensor> {
+pub(crate) fn converted(op: &str, parts: &[impl Borrow<Tensor>], dtype: DType) -> Vec<Tensor> {
     let mut converted = Vec::with_capacity(parts.len());
     for part in parts {
         parts[0].borrow().expect_same_device(op, part.borrow());

@@ -39,9 +39,8 @@ impl Tensor {
         // As in PyTorch, only circular padding continues what is left after cropping.
         let crops_first = mode == PadMode::Circular;
         let mut x = if crops_first { self.cropped(&crops) } else { self.clone() };
-        for (axis, &[before, after]) in
-            widths.iter().enumerate().filter(|(_, pair)| **pair != [0, 0])
-        {
+        let padded_axes = widths.iter().enumerate().filter(|(_, pair)| **pair != [0, 0]);
+        for (axis, &[before, after]) in padded_axes {
             let (size, widest) = (x.shape()[axis], before.max(after));
             let fits = match mode {
                 PadMode::Reflect => widest < size,
@@ -53,16 +52,14 @@ impl Tensor {
                 "pad_with: axis {axis} of shape {:?} is too short for {mode:?} padding of {widest}",
                 self.shape()
             );
-            let edge = |at, width| x.narrow(axis, at, 1).expanded(&x.shape_with(axis, width));
+            let part = |start, len| x.narrow(axis, start, len);
+            let edge = |at, width| part(at, 1).expanded(&x.shape_with(axis, width));
             let [start, end] = match mode {
                 PadMode::Reflect => {
-                    [x.narrow(axis, 1, before), x.narrow(axis, size - 1 - after, after)]
-                        .map(|mirrored| mirrored.flip(axis))
+                    [part(1, before), part(size - 1 - after, after)].map(|x| x.flip(axis))
                 }
                 PadMode::Replicate => [edge(0, before), edge(size - 1, after)],
-                PadMode::Circular => {
-                    [x.narrow(axis, size - before, before), x.narrow(axis, 0, after)]
-                }
+                PadMode::Circular => [part(size - before, before), part(0, after)],
             };
             x = Self::cat(&[start, x, end], axis);
         }

@@ -18,13 +18,12 @@ impl Tensor {
     pub fn roll(&self, shift: impl Integer, axis: impl Integer) -> Self {
         let axis = self.existing_axis("roll", axis);
         let size = self.shape()[axis];
-        match shift.signed().rem_euclid(size.max(1) as isize) as usize {
-            0 => self.unchanged(),
-            shift => Self::cat(
-                &[self.narrow(axis, size - shift, shift), self.narrow(axis, 0, size - shift)],
-                axis,
-            ),
+        let shift = shift.signed().rem_euclid(size.max(1) as isize) as usize;
+        if shift == 0 {
+            return self.unchanged();
         }
+        let kept = size - shift;
+        Self::cat(&[self.narrow(axis, kept, shift), self.narrow(axis, 0, kept)], axis)
     }
 
     /// The whole tensor, `times[axis]` times along each axis. More entries than axes add axes in front.
@@ -32,11 +31,8 @@ impl Tensor {
     pub fn repeat(&self, times: impl AsRef<[usize]>) -> Self {
         let times = times.as_ref();
         let Some(added) = times.len().checked_sub(self.ndim()) else {
-            mistake!(
-                Shape,
-                "repeat: {times:?} lacks an entry for some axis of shape {:?}",
-                self.shape()
-            );
+            let shape = self.shape();
+            mistake!(Shape, "repeat: {times:?} lacks an entry for some axis of shape {shape:?}");
         };
         let sizes = || std::iter::repeat_n(1, added).chain(self.shape().iter().copied());
         let spread: Dims = sizes().zip(times).flat_map(|(size, &times)| [times, size]).collect();
@@ -71,17 +67,10 @@ impl Tensor {
         self.expect_axes(OP, 1);
         self.expect_same_device(OP, times);
         let axis = self.axis(OP, axis);
-        check_dtype!(
-            times.dtype().kind() == Kind::Int,
-            "{OP}: needs integer counts, not {}",
-            times.dtype()
-        );
-        check_shape!(
-            times.ndim() <= 1 && [1, self.shape()[axis]].contains(&times.numel()),
-            "{OP}: counts {:?} do not fit axis {axis} of shape {:?}",
-            times.shape(),
-            self.shape()
-        );
+        let (dtype, counts, shape) = (times.dtype(), times.shape(), self.shape());
+        check_dtype!(dtype.kind() == Kind::Int, "{OP}: needs integer counts, not {dtype}");
+        let fits = counts.len() <= 1 && [1, shape[axis]].contains(&times.numel());
+        check_shape!(fits, "{OP}: counts {counts:?} do not fit axis {axis} of shape {shape:?}");
         let times = times.to_dtype(DType::I64).expanded(&self.shape()[axis..=axis]);
         let is_valid = ((times.ge(0) & times.le(output_size)).all(0)
             & times.sum(0).eq(output_size))

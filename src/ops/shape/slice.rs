@@ -111,10 +111,8 @@ impl Tensor {
     pub fn slice_assign(&self, entries: impl AsRef<[Slice]>, values: impl Operand) -> Self {
         const OP: &str = "slice_assign";
         let (kind, window_shape, shape) = self.resolve(OP, entries.as_ref());
-        self.assigned(
-            kind,
-            &self.filling(OP, values).spread_over(OP, &shape).with_shape(&window_shape),
-        )
+        let values = self.filling(OP, values).spread_over(OP, &shape);
+        self.assigned(kind, &values.with_shape(&window_shape))
     }
 
     /// A view of one position of `axis`, which is removed.
@@ -127,16 +125,15 @@ impl Tensor {
     /// A view of `len` positions of `axis`, from `start`.
     #[track_caller]
     pub fn narrow(&self, axis: impl Integer, start: impl Integer, len: usize) -> Self {
-        let (axis, asked) = (self.axis("narrow", axis), start.signed());
-        let start = self.shape().get(axis).and_then(|&size| {
+        let (axis, asked, shape) = (self.axis("narrow", axis), start.signed(), self.shape());
+        let start = shape.get(axis).and_then(|&size| {
             let start = if asked < 0 { wrapped(asked, size)? } else { asked as usize };
             (start.checked_add(len)? <= size).then_some(start)
         });
         let Some(start) = start else {
             mistake!(
                 Index,
-                "narrow: {len} positions from {asked} do not fit axis {axis} of shape {:?}",
-                self.shape()
+                "narrow: {len} positions from {asked} do not fit axis {axis} of shape {shape:?}"
             );
         };
         self.viewed([Window::new(axis, start, len)].into_iter().collect())

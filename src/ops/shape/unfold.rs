@@ -25,7 +25,7 @@ impl Tensor {
 
     #[track_caller]
     pub(in crate::ops) fn windows(&self, axis: usize, taps: usize, spacing: Spacing) -> Self {
-        apply(Unfold { axis, size: self.shape()[axis], taps, spacing }, &[self])
+        apply(Unfold { axis, size: self.shape()[axis], taps, spacing, folds: false }, &[self])
     }
 }
 
@@ -35,25 +35,24 @@ struct Unfold {
     size: usize,
     taps: usize,
     spacing: Spacing,
-}
-
-impl Unfold {
-    fn behind_batch(self) -> Self {
-        Self { axis: self.axis + 1, ..self }
-    }
+    /// Whether this is the adjoint, which adds the windows up.
+    folds: bool,
 }
 
 impl Primitive for Unfold {
     fn name(&self) -> &'static str {
-        "unfold"
+        if self.folds { "fold" } else { "unfold" }
     }
 
     fn run(&self, inputs: &[&Array]) -> Array {
-        inputs[0].view(inputs[0].layout().unfold(self.axis, self.taps, self.spacing))
+        match self.folds {
+            true => inputs[0].fold(self.axis, self.spacing, self.size),
+            false => inputs[0].view(inputs[0].layout().unfold(self.axis, self.taps, self.spacing)),
+        }
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
-        apply(Fold(*self), &[grad])
+        apply(Self { folds: !self.folds, ..*self }, &[grad])
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
@@ -61,31 +60,6 @@ impl Primitive for Unfold {
     }
 
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        apply(self.behind_batch(), &[inputs[0].value])
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Fold(Unfold);
-
-impl Primitive for Fold {
-    fn name(&self) -> &'static str {
-        "fold"
-    }
-
-    fn run(&self, inputs: &[&Array]) -> Array {
-        inputs[0].fold(self.0.axis, self.0.spacing, self.0.size)
-    }
-
-    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
-        apply(self.0, &[grad])
-    }
-
-    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
-        apply(*self, &[tangent])
-    }
-
-    fn batch(&self, inputs: &[Mapped]) -> Tensor {
-        apply(Self(self.0.behind_batch()), &[inputs[0].value])
+        apply(Self { axis: self.axis + 1, ..*self }, &[inputs[0].value])
     }
 }

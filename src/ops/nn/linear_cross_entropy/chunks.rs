@@ -141,10 +141,8 @@ impl Head {
     }
 
     /// Coefficients that suit the logits' dtype, and what one of them is worth if they are scaled.
-    fn in_range(
-        &self,
-        Coefficients { values, at_most_one }: Coefficients,
-    ) -> (Array, Option<Array>) {
+    fn in_range(&self, coefficients: Coefficients) -> (Array, Option<Array>) {
+        let Coefficients { values, at_most_one } = coefficients;
         if !self.hidden.dtype().is_half() {
             return (values.clone(), None);
         }

@@ -31,31 +31,23 @@ impl LabelledRows {
         for other in [weight].into_iter().chain(bias) {
             hidden.expect_mixable_floats(OP, other);
         }
+        let (input, matrix) = (hidden.shape(), weight.shape());
         check_shape!(
-            weight.ndim() == 2 && hidden.shape().last() == weight.shape().last(),
-            "{OP}: input {:?} does not fit weight {:?}, which is [classes, in]",
-            hidden.shape(),
-            weight.shape()
+            matrix.len() == 2 && input.last() == matrix.last(),
+            "{OP}: input {input:?} does not fit weight {matrix:?}, which is [classes, in]"
         );
-        if let Some(bias) = bias {
+        if let Some(bias) = bias.map(Tensor::shape) {
             check_shape!(
-                bias.shape() == &weight.shape()[..1],
-                "{OP}: bias {:?} does not fit weight {:?}",
-                bias.shape(),
-                weight.shape()
+                bias == &matrix[..1],
+                "{OP}: bias {bias:?} does not fit weight {matrix:?}"
             );
         }
         hidden.expect_same_device(OP, labels);
-        check_dtype!(
-            labels.dtype().kind() == Kind::Int,
-            "{OP}: labels must be integers, not {}",
-            labels.dtype()
-        );
+        let (dtype, shape) = (labels.dtype(), labels.shape());
+        check_dtype!(dtype.kind() == Kind::Int, "{OP}: labels must be integers, not {dtype}");
         check_shape!(
-            labels.shape() == &hidden.shape()[..hidden.ndim() - 1],
-            "{OP}: input {:?} does not fit labels {:?}, which must lack only its last axis",
-            hidden.shape(),
-            labels.shape()
+            shape == &input[..input.len() - 1],
+            "{OP}: input {input:?} does not fit labels {shape:?}, which must lack only its last axis"
         );
         Self {
             hidden: hidden.as_rows().widened(),

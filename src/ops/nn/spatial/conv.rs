@@ -1,12 +1,12 @@
 //! The convolutions, and their options.
 
+use crate::Tensor;
 use crate::autograd::apply;
 use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{exempt, result_and_operand_dtypes};
 use crate::ops::checks::expect_countable;
-use crate::{DType, Tensor};
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
 ///
@@ -42,22 +42,18 @@ impl ConvOptions {
             PerAxis::All(size) => size.to_string(),
         };
         let padding = self.padding.as_ref().map_or("same".into(), spelled);
-        [
-            ("stride", spelled(&self.stride)),
-            ("padding", padding),
-            ("dilation", spelled(&self.dilation)),
-        ]
+        let [stride, dilation] = [&self.stride, &self.dilation].map(spelled);
+        [("stride", stride), ("padding", padding), ("dilation", dilation)]
     }
 }
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        let (zero, one) = (PerAxis::All(0), PerAxis::All(1));
         Self {
-            stride: one.clone(),
-            padding: Some(zero.clone()),
-            output_padding: zero,
-            dilation: one,
+            stride: PerAxis::All(1),
+            padding: Some(PerAxis::All(0)),
+            output_padding: PerAxis::All(0),
+            dilation: PerAxis::All(1),
             groups: 1,
         }
     }
@@ -126,31 +122,22 @@ impl ConvOptions {
             );
             let along = || {
                 let extent = taps.checked_sub(1)?.checked_mul(dilation)?;
-                let padding = paddings
-                    .as_ref()
-                    .map_or([extent / 2, extent.div_ceil(2)], |each| [each[axis]; 2]);
+                let same = [extent / 2, extent.div_ceil(2)];
+                let padding = paddings.as_ref().map_or(same, |each| [each[axis]; 2]);
                 let added = padding[0] + padding[1];
-                let (size, windows) = match wanted {
-                    Role::Output => {
-                        (size, size.checked_add(added)?.checked_sub(extent + 1)? / step + 1)
-                    }
-                    _ => (
-                        (size - 1)
-                            .checked_mul(step)?
-                            .checked_add(extent + extra)?
-                            .checked_sub(added)?
-                            + 1,
-                        size,
-                    ),
+                let (size, windows) = if wanted == Role::Output {
+                    (size, size.checked_add(added)?.checked_sub(extent + 1)? / step + 1)
+                } else {
+                    let last = (size - 1).checked_mul(step)?.checked_add(extent + extra)?;
+                    (last.checked_sub(added)? + 1, size)
                 };
                 Some(Geometry { size, padding, windows, taps, spacing: Spacing { step, dilation } })
             };
             let Some(along) = along() else {
+                let [input, weight] = shapes;
                 mistake!(
                     Shape,
-                    "{op}: input {:?} and weight {:?} leave no output, with this padding and dilation",
-                    shapes[0],
-                    shapes[1]
+                    "{op}: input {input:?} and weight {weight:?} leave no output, with this padding and dilation"
                 );
             };
             geometry.push(along);
@@ -214,8 +201,9 @@ impl Tensor {
     ) -> Self {
         self.expect_mixable_floats(op, weight);
         let (first, groups) = (self.first_spatial_axis(op, axes), options.groups);
-        let (batch, channels) = (&self.shape()[..first - 1], self.shape()[first - 1]);
-        let grouped = weight.shape().split_first_chunk().filter(|&(&[rows, _], taps)| {
+        let (input, filters) = (self.shape(), weight.shape());
+        let (batch, channels) = (&input[..first - 1], input[first - 1]);
+        let grouped = filters.split_first_chunk().filter(|&(&[rows, _], taps)| {
             taps.len() == axes && groups > 0 && rows % groups == 0 && channels % groups == 0
         });
         let per_group = grouped.map(|(&[rows, columns], _)| match wanted {
@@ -226,44 +214,31 @@ impl Tensor {
         else {
             mistake!(
                 Shape,
-                "{op}: input {:?} does not fit weight {:?} in {groups} groups",
-                self.shape(),
-                weight.shape()
+                "{op}: input {input:?} does not fit weight {filters:?} in {groups} groups"
             );
         };
-        let geometry = options.geometry(op, axes, wanted, [self.shape(), weight.shape()]);
-        let sizes = geometry
-            .iter()
-            .map(|axis| if wanted == Role::Output { axis.windows } else { axis.size });
+        let geometry = options.geometry(op, axes, wanted, [input, filters]);
+        let sizes = geometry.iter().map(|axis| wanted.size_along(axis));
         let shape: Dims = batch.iter().copied().chain([groups * outputs]).chain(sizes).collect();
         expect_countable(op, &shape);
-        expect_countable(
-            op,
-            &[batch, &[channels], &geometry.iter().map(Geometry::padded_size).collect::<Dims>()]
-                .concat(),
-        );
+        let padded: Dims = geometry.iter().map(Geometry::padded_size).collect();
+        expect_countable(op, &[batch, &[channels], &padded].concat());
 
-        let (dtype, working) = match autocasts([self]) {
-            true => (DType::F16, DType::F16),
-            false => (self.dtype(), self.dtype().register()),
-        };
+        let (dtype, working) = result_and_operand_dtypes(self);
         let _exempt = exempt(dtype);
-        let x = self.to_operand(working).with_shape(
-            &[&[batch.iter().product(), groups, inputs], &self.shape()[first..]].concat(),
-        );
-        let filters = weight
-            .to_operand(working)
-            .with_shape(&[&[groups, weight.shape()[0] / groups], &weight.shape()[1..]].concat());
+        let x_shape = [&[batch.iter().product(), groups, inputs], &input[first..]].concat();
+        let weight_shape = [&[groups, filters[0] / groups], &filters[1..]].concat();
+        let x = self.to_operand(working).with_shape(&x_shape);
+        let weight = weight.to_operand(working).with_shape(&weight_shape);
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let conv = Conv { geometry: geometry.into(), roles: [given, Role::Weight, wanted] };
-        let mut output = apply(conv, &[&x, &filters]).with_shape(&shape);
+        let mut output = apply(conv, &[&x, &weight]).with_shape(&shape);
         if let Some(bias) = bias {
             self.expect_mixable_floats(op, bias);
             check_shape!(
                 bias.shape() == [groups * outputs],
-                "{op}: bias {:?} does not fit weight {:?} in {groups} groups",
-                bias.shape(),
-                weight.shape()
+                "{op}: bias {:?} does not fit weight {filters:?} in {groups} groups",
+                bias.shape()
             );
             output += bias.to_operand(working).along(first - 1, shape.len());
         }

@@ -3,25 +3,63 @@
 //! A convolution relates three arrays, and any two give the third. So its gradients, its transpose
 //! and all their derivatives are this one primitive, and it never saves the windows.
 
-use super::labels::{BATCH, GROUP, IN, OUT};
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::{Conv, ConvRole, Dims, Kernel, Output};
+use crate::ir::{Conv, ConvRole, Dims, Geometry, Kernel, Output};
 use crate::tensor::{Array, precision};
 
+/// Labels for the axes of the three arrays, as in an einsum. These come before the spatial ones.
+const BATCH: usize = 0;
+const GROUP: usize = 1;
+const IN: usize = 2;
+const OUT: usize = 3;
+/// Spatial axis `i` labels its windows `SPATIAL + 2i`, and its taps one more.
+pub(super) const SPATIAL: usize = 4;
+
+impl ConvRole {
+    /// The three axes that come before its spatial ones.
+    pub(super) fn leading(self) -> [usize; 3] {
+        match self {
+            Self::Input => [BATCH, GROUP, IN],
+            Self::Weight => [GROUP, OUT, IN],
+            Self::Output => [BATCH, GROUP, OUT],
+        }
+    }
+
+    pub(super) fn size_along(self, axis: &Geometry) -> usize {
+        match self {
+            Self::Input => axis.size,
+            Self::Weight => axis.taps,
+            Self::Output => axis.windows,
+        }
+    }
+
+    /// Its axis for a leading label, or for a label of windows.
+    pub(super) fn axis_of(self, label: usize) -> Option<usize> {
+        match label.checked_sub(SPATIAL) {
+            None => self.leading().iter().position(|&own| own == label),
+            Some(after) => (self != Self::Weight).then_some(3 + after / 2),
+        }
+    }
+
+    /// A label for each axis. The input's are those of its windows.
+    pub(super) fn labels(self, axes: usize) -> Dims {
+        let windows = (0..axes).map(|axis| SPATIAL + 2 * axis).filter(|_| self != Self::Weight);
+        let taps = (0..axes).map(|axis| SPATIAL + 2 * axis + 1).filter(|_| self != Self::Output);
+        self.leading().into_iter().chain(windows).chain(taps).collect()
+    }
+}
+
 impl Conv {
+    pub(super) fn size_of(&self, label: usize, operands: [&Array; 2]) -> usize {
+        let size = |side: usize| Some(operands[side].shape()[self.roles[side].axis_of(label)?]);
+        size(0).or(size(1)).expect("any two roles have every label")
+    }
+
     fn result_shape(&self, operands: [&Array; 2]) -> Dims {
         let role = self.roles[2];
-        let spatial = self.geometry.iter().map(|axis| match role {
-            ConvRole::Input => axis.size,
-            ConvRole::Weight => axis.taps,
-            ConvRole::Output => axis.windows,
-        });
-        role.leading()
-            .map(|label| self.size_of(label, operands))
-            .into_iter()
-            .chain(spatial)
-            .collect()
+        let leading = role.leading().map(|label| self.size_of(label, operands));
+        leading.into_iter().chain(self.geometry.iter().map(|axis| role.size_along(axis))).collect()
     }
 }
 
@@ -61,10 +99,8 @@ impl Primitive for Conv {
         let is_batched = [inputs[0].is_batched, inputs[1].is_batched, true];
         let suits =
             |&label: &usize| self.roles.map(|role| role.axis_of(label).is_some()) == is_batched;
-        let label = [BATCH, GROUP, IN, OUT]
-            .into_iter()
-            .find(suits)
-            .expect("a label for each pair of roles");
+        let label = [BATCH, GROUP, IN, OUT].into_iter().find(suits);
+        let label = label.expect("a label for each pair of roles");
         let (mut operands, mut split) = (Vec::new(), [0; 2]);
         for (input, role) in inputs.iter().zip(self.roles) {
             operands.push(role.axis_of(label).map_or(input.value.clone(), |axis| {

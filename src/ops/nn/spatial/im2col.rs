@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::labels::SPATIAL;
+use super::convolution::SPATIAL;
 use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Layout};
 use crate::tensor::Array;
 
@@ -17,10 +17,8 @@ impl Conv {
         let leading = Role::Input.leading().map(|label| (label, self.size_of(label, operands)));
         let spatial = (SPATIAL..).step_by(2).zip(self.geometry.iter().map(|along| along.windows));
         let mut divisible = leading.into_iter().chain(spatial);
-        let factors = divisible
-            .clone()
-            .map(|(_, size)| size)
-            .chain(self.geometry.iter().map(|along| along.taps));
+        let taps = self.geometry.iter().map(|along| along.taps);
+        let factors = divisible.clone().map(|(_, size)| size).chain(taps);
         let bytes = factors.fold(operands[0].dtype().size(), usize::saturating_mul);
         let is_too_large = bytes > MAX_WINDOW_BYTES.min(operands[0].device().max_bytes());
         let Some((label, size)) = divisible.find(|&(_, size)| is_too_large && size > 1) else {
@@ -63,11 +61,8 @@ impl Conv {
 
     fn at_once(&self, operands: [&Array; 2]) -> Array {
         // The weight goes first, so that the product's rows run along the spatial axes.
-        let sides = if self.roles[1] == Role::Weight || self.roles[0] == Role::Input {
-            [1, 0]
-        } else {
-            [0, 1]
-        };
+        let is_swapped = self.roles[1] == Role::Weight || self.roles[0] == Role::Input;
+        let sides = if is_swapped { [1, 0] } else { [0, 1] };
         let factors = sides.map(|side| match self.roles[side] {
             Role::Input => self.windows_of(operands[side]),
             _ => operands[side].clone(),
@@ -87,11 +82,8 @@ impl Conv {
 
     /// A view `[batch, group, in, windows.., taps..]`.
     fn windows_of(&self, input: &Array) -> Array {
-        let shape: Dims = input.shape()[..3]
-            .iter()
-            .copied()
-            .chain(self.geometry.iter().map(Geometry::padded_size))
-            .collect();
+        let spatial = self.geometry.iter().map(Geometry::padded_size);
+        let shape: Dims = input.shape()[..3].iter().copied().chain(spatial).collect();
         let padded =
             input.scalar_like(0.0).expand(&shape).overwritten(|whole| self.interior(whole), input);
         let layout =

@@ -3,7 +3,6 @@
 mod conv;
 mod convolution;
 mod im2col;
-mod labels;
 mod pool;
 mod pooling;
 mod resize;
@@ -19,17 +18,14 @@ impl Tensor {
     /// The first of its last `count` axes, which must follow channels and perhaps a batch.
     #[track_caller]
     fn first_spatial_axis(&self, op: &str, count: usize) -> usize {
+        let shape = self.shape();
         check_shape!(
-            (count + 1..=count + 2).contains(&self.ndim()),
-            "{op}: needs channels and {count} spatial axes, with or without a batch, not shape {:?}",
-            self.shape()
+            (count + 1..=count + 2).contains(&shape.len()),
+            "{op}: needs channels and {count} spatial axes, with or without a batch, not shape {shape:?}"
         );
-        let first = self.ndim() - count;
-        check_shape!(
-            !self.shape()[first..].contains(&0),
-            "{op}: a spatial axis of shape {:?} is empty",
-            self.shape()
-        );
+        let first = shape.len() - count;
+        let is_empty = shape[first..].contains(&0);
+        check_shape!(!is_empty, "{op}: a spatial axis of shape {shape:?} is empty");
         first
     }
 

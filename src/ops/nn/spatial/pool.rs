@@ -113,23 +113,15 @@ impl Tensor {
     /// [`Tensor::avg_pool1d`], with windows that divide the axis into `output_size` parts.
     #[track_caller]
     pub fn adaptive_avg_pool1d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool(
-            "adaptive_avg_pool1d",
-            1,
-            PoolMode::Mean { counts_padding: false },
-            &output_size.per_axis(),
-        )
+        let mode = PoolMode::Mean { counts_padding: false };
+        self.adaptive_pool("adaptive_avg_pool1d", 1, mode, &output_size.per_axis())
     }
 
     /// [`Tensor::adaptive_avg_pool1d`] over the last two axes.
     #[track_caller]
     pub fn adaptive_avg_pool2d(&self, output_size: impl Sizes) -> Self {
-        self.adaptive_pool(
-            "adaptive_avg_pool2d",
-            2,
-            PoolMode::Mean { counts_padding: false },
-            &output_size.per_axis(),
-        )
+        let mode = PoolMode::Mean { counts_padding: false };
+        self.adaptive_pool("adaptive_avg_pool2d", 2, mode, &output_size.per_axis())
     }
 
     #[track_caller]
@@ -153,14 +145,10 @@ impl Tensor {
                 [&kernel, &steps, &paddings, &dilations].map(|each| each[axis]);
             let spacing = Spacing { step, dilation };
             let span = spacing.span(taps);
-            check_value!(
-                padding <= taps / 2,
-                "{op}: padding {paddings:?} is over half of kernel_size {kernel:?}"
-            );
-            check_value!(
-                mode == PoolMode::Max || dilation == 1,
-                "{op}: only max pooling takes a dilation"
-            );
+            let fits = padding <= taps / 2;
+            check_value!(fits, "{op}: padding {paddings:?} is over half of kernel_size {kernel:?}");
+            let is_allowed = mode == PoolMode::Max || dilation == 1;
+            check_value!(is_allowed, "{op}: only max pooling takes a dilation");
             let overhang = if options.ceil_mode { step - 1 } else { 0 };
             let Some(room) = (size + 2 * padding + overhang).checked_sub(span) else {
                 mistake!(
@@ -179,15 +167,9 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn adaptive_pool(
-        &self,
-        op: &'static str,
-        axes: usize,
-        mode: PoolMode,
-        output_size: &PerAxis,
-    ) -> Self {
+    fn adaptive_pool(&self, op: &'static str, axes: usize, mode: PoolMode, size: &PerAxis) -> Self {
         self.first_pooled_axis(op, axes, mode);
-        let counts = output_size.resolve(op, "output_size", axes, 1);
+        let counts = size.resolve(op, "output_size", axes, 1);
         let pool = Pool { mode, windows: PoolWindows::Adaptive(counts) };
         expect_countable(op, &pool.output_shape(self.shape()));
         apply_fused(Pooling { op, pool }, &[self])
