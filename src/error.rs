@@ -144,8 +144,6 @@ fn mismatches(missing: &[String], unused: &[String], misshapen: &[Misshapen]) ->
         ("misshapen", shapes.collect()),
     ];
     let present = lists.iter().filter(|(_, names)| !names.is_empty());
-    present
-        .map(|(kind, names)| format!("{kind}: {}", names.join(", ")))
-        .collect::<Vec<_>>()
-        .join("; ")
+    let described = present.map(|(kind, names)| format!("{kind}: {}", names.join(", ")));
+    Vec::from_iter(described).join("; ")
 }

@@ -122,10 +122,8 @@ fn expect_fit(
     check_usage!(slice.buffer().usage().contains(usage), "{op}: the buffer lacks {usage:?}");
     let (start, size) = (slice.offset(), slice.size());
     let bytes = shape.iter().product::<usize>() as u128 * dtype.size() as u128;
-    check_shape!(
-        bytes == size.into(),
-        "{op}: {dtype} {shape:?} takes {bytes} bytes, but the slice has {size}"
-    );
+    let fits = bytes == size.into();
+    check_shape!(fits, "{op}: {dtype} {shape:?} takes {bytes} bytes, but the slice has {size}");
     check_value!(
         [start, size].iter().all(|bytes| bytes.is_multiple_of(COPY_BUFFER_ALIGNMENT)),
         "{op}: wgpu copies whole words of 4 bytes, but the slice is {start}..{}; pad the tensor",

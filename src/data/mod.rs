@@ -74,15 +74,7 @@ impl<T: Send + 'static> Batcher<T> {
         batch_size: usize,
         load: impl Fn(&Batch) -> T + Send + Sync + 'static,
     ) -> Self {
-        let plan = Plan {
-            len,
-            batch_size,
-            seed: 0,
-            shuffles: false,
-            drops_last: false,
-            rank: 0,
-            ranks: 1,
-        };
+        let plan = Plan { len, batch_size, ranks: 1, ..Plan::default() };
         Self { order: Order::new(plan), load: Arc::new(load), prefetch: 2, taken: 0, worker: None }
     }
 
@@ -119,10 +111,8 @@ impl<T: Send + 'static> Batcher<T> {
     #[must_use]
     #[track_caller]
     pub fn shard(self, rank: usize, ranks: usize) -> Self {
-        check_value!(
-            rank < ranks,
-            "Batcher: there is no shard {rank} among {ranks}; they count from 0"
-        );
+        let exists = rank < ranks;
+        check_value!(exists, "Batcher: there is no shard {rank} among {ranks}; they count from 0");
         self.replanned(|plan| Plan { rank, ranks, ..plan })
     }
 

@@ -24,7 +24,7 @@ impl Stream {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Plan {
     pub len: usize,
     pub batch_size: usize,
@@ -37,11 +37,8 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn batches(&self) -> usize {
-        if self.drops_last {
-            self.len / self.batch_size
-        } else {
-            self.len.div_ceil(self.batch_size)
-        }
+        let Self { len, batch_size, .. } = *self;
+        if self.drops_last { len / batch_size } else { len.div_ceil(batch_size) }
     }
 
     /// This rank's part of `whole`, and its weight. The first ranks take what does not divide.
@@ -63,14 +60,10 @@ pub(super) struct Order {
 impl Order {
     #[track_caller]
     pub fn new(plan @ Plan { len, batch_size, shuffles, .. }: Plan) -> Self {
-        check_value!(
-            batch_size > 0 && plan.batches() > 0,
-            "Batcher: {len} examples make no batch of {batch_size}"
-        );
-        check_value!(
-            !shuffles || i32::try_from(len).is_ok(),
-            "Batcher: cannot shuffle {len} examples; the limit is 2³¹ − 1"
-        );
+        let has_batches = batch_size > 0 && plan.batches() > 0;
+        check_value!(has_batches, "Batcher: {len} examples make no batch of {batch_size}");
+        let fits = !shuffles || i32::try_from(len).is_ok();
+        check_value!(fits, "Batcher: cannot shuffle {len} examples; the limit is 2³¹ − 1");
         Self { plan, shuffled: None }
     }
 

@@ -88,14 +88,10 @@ fn fill(arrays: Vec<Array>) -> Vec<Bucket> {
         while start < count {
             let has_room =
                 |own: &Bucket| (own.dtype, &own.device) == (dtype, device) && own.len < capacity;
+            let empty = || Bucket { dtype, device: device.clone(), pieces: Vec::new(), len: 0 };
             let bucket = match buckets.iter().rposition(has_room) {
                 Some(open) => &mut buckets[open],
-                None => buckets.push_mut(Bucket {
-                    dtype,
-                    device: device.clone(),
-                    pieces: Vec::new(),
-                    len: 0,
-                }),
+                None => buckets.push_mut(empty()),
             };
             let len = (count - start).min(capacity - bucket.len);
             bucket.pieces.push((place, flat.slice(0, start, len, 1)));

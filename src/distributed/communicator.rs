@@ -38,17 +38,12 @@ impl Communicator {
     pub fn join(job: &JobInfo) -> Result<Self> {
         let transport =
             Transport::open().map_err(|reason| error(format!("{job}, but {reason}")))?;
-        let comm = Self {
-            rank: transport.rank(),
-            size: transport.size(),
-            transport,
-            departed: None.into(),
-        };
-        if comm.size != job.size {
+        let (rank, size) = (transport.rank(), transport.size());
+        let comm = Self { transport, rank, size, departed: None.into() };
+        if size != job.size {
             return Err(error(format!(
-                "{job}, but MPI finds {}; use the mpirun of the MPI that it was built with, or srun \
-                 --mpi=pmix",
-                comm.size
+                "{job}, but MPI finds {size}; use the mpirun of the MPI that it was built with, or srun \
+                 --mpi=pmix"
             )));
         }
         Ok(comm)
@@ -56,13 +51,9 @@ impl Communicator {
 
     /// Returns `outcome` if it is `Ok` on every rank, and all describe their `call` alike.
     pub fn agree<T>(&self, call: &str, outcome: Result<T>) -> Result<T> {
-        match self.handshake(call, outcome.as_ref().err().map(ToString::to_string)) {
-            Ok(()) => outcome,
-            Err(shared) => Err(Error::Distributed {
-                reason: shared.to_string(),
-                cause: outcome.err().map(Arc::new),
-            }),
-        }
+        let failure = outcome.as_ref().err().map(ToString::to_string);
+        let Err(shared) = self.handshake(call, failure) else { return outcome };
+        Err(Error::Distributed { reason: shared.to_string(), cause: outcome.err().map(Arc::new) })
     }
 
     /// Gives the same result on every rank, which is an error if any has a `failure`.

@@ -29,16 +29,15 @@ const OTHER_FORMATS: [(&[u8], &str); 8] = [
 pub(super) fn open(path: &Path) -> Result<(File, u64)> {
     let failed = io_error("read", path);
     // Opening a pipe would block.
-    match path.metadata().map_err(&failed)? {
-        about if about.is_file() => {
-            // The length of the file that was opened, since a save may just have replaced the other.
-            let file = File::open(path).map_err(&failed)?;
-            let len = file.metadata().map_err(&failed)?.len();
-            Ok((file, len))
-        }
-        about if about.is_dir() => Err(format_error(path, "this is a folder")),
-        _ => Err(format_error(path, "this is not a regular file")),
+    let about = path.metadata().map_err(&failed)?;
+    if !about.is_file() {
+        let reason = if about.is_dir() { "this is a folder" } else { "this is not a regular file" };
+        return Err(format_error(path, reason));
     }
+    // The length of the file that was opened, since a save may just have replaced the other.
+    let file = File::open(path).map_err(&failed)?;
+    let len = file.metadata().map_err(&failed)?.len();
+    Ok((file, len))
 }
 
 /// What a file that begins with `start` is, if that is well known.

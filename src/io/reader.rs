@@ -34,19 +34,16 @@ impl Reader {
         let mut start = Vec::new();
         (&file).take(64).read_to_end(&mut start).map_err(&failed)?;
         let header_len = start.first_chunk().map(|&word| u64::from_le_bytes(word));
-        let has_header = start
-            .get(LENGTH_BYTES as usize..)
-            .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
+        let rest = start.get(LENGTH_BYTES as usize..).unwrap_or_default();
+        let has_header = rest.trim_ascii_start().starts_with(b"{");
         let Some(header_len) = header_len.filter(|&len| has_header && len <= MAX_HEADER_BYTES)
         else {
             return Err(format_error(path, describe_wrong_format(&start, has_header)));
         };
         let data_start = LENGTH_BYTES + header_len;
         let cut_short = |needed: u64| {
-            format_error(
-                path,
-                format!("the file is truncated: it has {file_len} bytes of {needed}"),
-            )
+            let reason = format!("the file is truncated: it has {file_len} bytes of {needed}");
+            format_error(path, reason)
         };
         if data_start > file_len {
             return Err(cut_short(data_start));
@@ -54,14 +51,11 @@ impl Reader {
 
         let mut text = allocate(header_len as usize)?;
         text.resize(header_len as usize, 0);
-        file.seek(SeekFrom::Start(LENGTH_BYTES))
-            .and_then(|_| file.read_exact(&mut text))
-            .map_err(&failed)?;
+        file.seek(SeekFrom::Start(LENGTH_BYTES)).map_err(&failed)?;
+        file.read_exact(&mut text).map_err(&failed)?;
         let header: Metadata = serde_json::from_slice(&text).map_err(|error| {
-            format_error(
-                path,
-                format!("the header is invalid: {}", error.to_string().escape_debug()),
-            )
+            let reason = format!("the header is invalid: {}", error.to_string().escape_debug());
+            format_error(path, reason)
         })?;
         match data_start.saturating_add(header.data_len() as u64) {
             end if end > file_len => Err(cut_short(end)),

@@ -12,10 +12,8 @@ fn key(tensor: &str, setting: &Setting) -> String {
     format!("tapegrad.layer.{tensor}.{}", setting.name)
 }
 
-pub(super) fn to_metadata<'a>(
-    values: impl IntoIterator<Item = &'a Wanted>,
-) -> BTreeMap<String, String> {
-    let metadata = values.into_iter().flat_map(|Wanted { names, settings, .. }| {
+pub(super) fn to_metadata(values: &[Wanted]) -> BTreeMap<String, String> {
+    let metadata = values.iter().flat_map(|Wanted { names, settings, .. }| {
         settings.iter().map(|own| (key(&names[0], own), own.value.clone()))
     });
     metadata.collect()

@@ -40,9 +40,8 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Resu
         }
         Ok(())
     })?;
-    if let Some(skipped) =
-        DeferredChecks::merge(arrays.iter().map(|array| array.checks())).skipped_step()
-    {
+    let checks = DeferredChecks::merge(arrays.iter().map(|array| array.checks()));
+    if let Some(skipped) = checks.skipped_step() {
         warn(format_args!("{} holds the last good weights: {skipped}", path.display()));
     }
     Ok(())
@@ -57,10 +56,8 @@ fn header(
     metadata.insert("format".into(), "pt".into());
     let (mut entries, mut end) = (BTreeMap::from([(METADATA_KEY, json!(metadata))]), 0usize);
     for (name, array) in arrays {
-        let &(_, dtype) = DTYPES
-            .iter()
-            .find(|(dtype, _)| *dtype == array.dtype())
-            .expect("every dtype is listed");
+        let listed = DTYPES.iter().find(|(dtype, _)| *dtype == array.dtype());
+        let &(_, dtype) = listed.expect("every dtype is listed");
         let start = end;
         end = end.saturating_add(array.count() * array.dtype().size());
         let entry = json!({ "dtype": dtype, "shape": array.shape(), "data_offsets": [start, end] });

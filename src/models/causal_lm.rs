@@ -172,11 +172,8 @@ impl CausalLm {
     #[track_caller]
     pub fn loss(&self, tokens: &Tensor) -> Tensor {
         let &[_, len @ (2..)] = tokens.shape() else {
-            mistake!(
-                Shape,
-                "CausalLm: tokens {:?} are not [batch, 2 or more positions]",
-                tokens.shape()
-            );
+            let shape = tokens.shape();
+            mistake!(Shape, "CausalLm: tokens {shape:?} are not [batch, 2 or more positions]");
         };
         let (inputs, labels) = (tokens.narrow(1, 0, len - 1), tokens.narrow(1, 1, len - 1));
         if is_captured(&self.lm_head) {
@@ -200,11 +197,8 @@ impl CausalLm {
 
     #[track_caller]
     fn hidden(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
-        check_shape!(
-            tokens.ndim() == 2,
-            "CausalLm: tokens {:?} are not [batch, positions]",
-            tokens.shape()
-        );
+        let shape = tokens.shape();
+        check_shape!(shape.len() == 2, "CausalLm: tokens {shape:?} are not [batch, positions]");
         match &self.body {
             Body::Gpt2(body) => body.forward(tokens, past),
             Body::Llama(body) => body.forward(tokens, past),

@@ -81,19 +81,12 @@ impl MultiheadAttention {
         let width = self.in_proj.weight.shape()[1];
         let is_swapped = !self.is_batch_first && query.ndim() == 3;
         let batch_of = |x: &Tensor| (x.ndim() == 3).then(|| x.shape()[usize::from(is_swapped)]);
+        let fits = |x: &Tensor| (2..=3).contains(&x.ndim()) && batch_of(x) == batch_of(query);
+        let [q, k, v] = [query, key, value].map(Tensor::shape);
+        let leading = if self.is_batch_first { "batch, positions" } else { "positions, batch" };
         check_shape!(
-            [query, key, value]
-                .iter()
-                .all(|x| (2..=3).contains(&x.ndim()) && batch_of(x) == batch_of(query)),
-            "MultiheadAttention: query {:?}, key {:?} and value {:?} are not all {}",
-            query.shape(),
-            key.shape(),
-            value.shape(),
-            if self.is_batch_first {
-                "[batch, positions, width]"
-            } else {
-                "[positions, batch, width]"
-            }
+            [query, key, value].into_iter().all(fits),
+            "MultiheadAttention: query {q:?}, key {k:?} and value {v:?} are not all [{leading}, width]"
         );
         let is_self_attention = std::ptr::eq(query, key) && std::ptr::eq(query, value);
         let mut projected = Vec::new();

@@ -90,10 +90,8 @@ impl CrossEntropyLoss {
     /// Spreads this share of each target evenly over the classes.
     #[track_caller]
     pub fn label_smoothing(self, share: f64) -> Self {
-        check_value!(
-            (0.0..=1.0).contains(&share),
-            "{OP}: label_smoothing must be from 0 to 1, but is {share}"
-        );
+        let is_valid = (0.0..=1.0).contains(&share);
+        check_value!(is_valid, "{OP}: label_smoothing must be from 0 to 1, but is {share}");
         Self { label_smoothing: share, ..self }
     }
 
@@ -155,12 +153,10 @@ impl CrossEntropyLoss {
 
     /// False where the host can tell, which spares the device a count.
     fn may_ignore(&self, labels: &Tensor) -> bool {
-        labels.dtype().kind() == Kind::Int
-            && labels.dtype().holds(self.ignore_index.into())
-            && labels
-                .whole_batch()
-                .known_range()
-                .is_none_or(|range| range.contains(&self.ignore_index))
+        let (dtype, ignored) = (labels.dtype(), self.ignore_index);
+        dtype.kind() == Kind::Int
+            && dtype.holds(ignored.into())
+            && labels.whole_batch().known_range().is_none_or(|range| range.contains(&ignored))
     }
 
     #[track_caller]

@@ -16,10 +16,8 @@ impl Embedding {
     /// A table whose values start standard normal.
     #[track_caller]
     pub fn new(entries: usize, width: usize, rng: &Generator) -> Self {
-        Self {
-            is_random: true,
-            ..Self::from_weight(Param::new(Tensor::randn([entries, width], rng)))
-        }
+        let weight = Param::new(Tensor::randn([entries, width], rng));
+        Self { is_random: true, ..Self::from_weight(weight) }
     }
 
     /// A layer with this table.
@@ -35,10 +33,8 @@ impl Embedding {
     #[track_caller]
     pub fn padding_idx(self, index: usize) -> Self {
         let entries = self.weight.shape()[0];
-        check_index!(
-            index < entries,
-            "Embedding: padding_idx {index} is not among {entries} entries"
-        );
+        let exists = index < entries;
+        check_index!(exists, "Embedding: padding_idx {index} is not among {entries} entries");
         let layer = Self { padding_idx: Some(index), ..self };
         if layer.is_random {
             layer.zero_padding();
@@ -48,9 +44,8 @@ impl Embedding {
 
     #[track_caller]
     pub(crate) fn zero_padding(&self) {
-        let (Some(index), table) = (self.padding_idx, Tensor::from(self.weight.array())) else {
-            return;
-        };
+        let Some(index) = self.padding_idx else { return };
+        let table = Tensor::from(self.weight.array());
         let is_padding = Tensor::positions("Embedding", table.shape()[0], table.device()).eq(index);
         self.weight.set(table.masked_fill(&is_padding.unsqueeze(1), 0));
     }

@@ -16,20 +16,16 @@ use crate::{Device, Generator, Param, Tensor};
 /// Uniform from `low` to `high`.
 #[track_caller]
 pub fn uniform(param: &Param, low: f64, high: f64, rng: &Generator) {
-    check_value!(
-        low <= high && (high - low).is_finite(),
-        "uniform: {low} to {high} is not a range"
-    );
+    let is_range = low <= high && (high - low).is_finite();
+    check_value!(is_range, "uniform: {low} to {high} is not a range");
     fill(param, Tensor::rand(param.shape(), &beside(param, rng)) * (high - low) + low);
 }
 
 /// Normal, with this mean and standard deviation.
 #[track_caller]
 pub fn normal(param: &Param, mean: f64, std: f64, rng: &Generator) {
-    check_value!(
-        std >= 0.0 && (mean + std).is_finite(),
-        "normal: the mean is {mean} and std is {std}"
-    );
+    let is_valid = std >= 0.0 && (mean + std).is_finite();
+    check_value!(is_valid, "normal: the mean is {mean} and std is {std}");
     fill(param, Tensor::randn(param.shape(), &beside(param, rng)) * std + mean);
 }
 

@@ -79,11 +79,8 @@ impl Module for Linear {
     fn visit(&self, visitor: &mut Visitor) {
         visitor.field("weight", &self.weight);
         visitor.field("bias", &self.bias);
-        visitor.setting(
-            Some(&self.weight),
-            "activation",
-            self.activation.map(|own| fmt::from_fn(move |f| write!(f, "{own:?}"))),
-        );
+        let activation = self.activation.map(|own| fmt::from_fn(move |f| write!(f, "{own:?}")));
+        visitor.setting(Some(&self.weight), "activation", activation);
         visitor.inner(&Adaptable(self));
     }
 }

@@ -95,11 +95,10 @@ impl CrossEntropyLoss {
             return Tensor::constant(1.into(), dtype, classes, rows.weight.device());
         };
         rows.weight.expect_same_device(OP, weight);
+        let (own, layer) = (weight.shape(), rows.weight.shape());
         check_shape!(
-            weight.shape() == classes,
-            "{OP}: the class weights {:?} do not fit the layer's weight {:?}",
-            weight.shape(),
-            rows.weight.shape()
+            own == classes,
+            "{OP}: the class weights {own:?} do not fit the layer's weight {layer:?}"
         );
         weight.to_dtype(dtype)
     }

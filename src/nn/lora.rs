@@ -216,10 +216,8 @@ impl AdapterSlot {
 
 impl Clone for AdapterSlot {
     fn clone(&self) -> Self {
-        Self {
-            slot: clone_shared(&self.slot, |slot| slot.read().clone().into()),
-            mode: self.mode.clone(),
-        }
+        let slot = clone_shared(&self.slot, |slot| slot.read().clone().into());
+        Self { slot, mode: self.mode.clone() }
     }
 }
 

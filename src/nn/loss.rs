@@ -137,10 +137,8 @@ impl HuberLoss {
     /// Sets where the square turns into a line: 1 by default.
     #[track_caller]
     pub fn delta(self, delta: f64) -> Self {
-        check_value!(
-            delta > 0.0 && delta.is_finite(),
-            "huber_loss: delta must be positive, but is {delta}"
-        );
+        let is_valid = delta > 0.0 && delta.is_finite();
+        check_value!(is_valid, "huber_loss: delta must be positive, but is {delta}");
         Self { delta: Some(delta), ..self }
     }
 

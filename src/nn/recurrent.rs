@@ -170,11 +170,9 @@ impl Stack {
         let Self { kind, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
         let [inputs, hidden] = [0, 1].map(|weight| cells[0][weight].shape()[1]);
         let time = usize::from(*is_batch_first && x.ndim() == 3);
-        check_shape!(
-            (2..=3).contains(&x.ndim()) && x.shape().ends_with(&[inputs]) && x.shape()[time] > 0,
-            "{kind}: input {:?} is not a sequence of {inputs} features",
-            x.shape()
-        );
+        let shape = x.shape();
+        let fits = (2..=3).contains(&shape.len()) && shape.ends_with(&[inputs]) && shape[time] > 0;
+        check_shape!(fits, "{kind}: input {shape:?} is not a sequence of {inputs} features");
         let mut x = x.movedim(time, 0);
         let state_shape = [&[cells.len()], &x.shape()[1..x.ndim() - 1], &[hidden]].concat();
         // Mixed precision keeps the states in f32, since they are sums over many steps.

@@ -27,10 +27,8 @@ impl Rope {
     /// base is 10,000.
     #[track_caller]
     pub fn new(head_size: usize, base: f64) -> Self {
-        check_value!(
-            head_size.is_multiple_of(2),
-            "Rope: a head of {head_size} does not divide into pairs"
-        );
+        let is_even = head_size.is_multiple_of(2);
+        check_value!(is_even, "Rope: a head of {head_size} does not divide into pairs");
         check_value!(base > 0.0, "Rope: the base must be positive, but is {base}");
         Self::from_frequencies(&Self::frequencies(head_size, base))
     }
@@ -58,26 +56,23 @@ impl Rope {
     #[track_caller]
     pub fn forward(&self, x: &Tensor, first: usize) -> Tensor {
         x.expect_axes("Rope", 2);
-        self.forward_at(
-            x,
-            &(Tensor::positions("Rope", x.shape()[x.ndim() - 2], x.device()) + first),
-        )
+        let positions = Tensor::positions("Rope", x.shape()[x.ndim() - 2], x.device()) + first;
+        self.forward_at(x, &positions)
     }
 
     /// Turns `[.., head_size]` at `positions`, which broadcast to all its axes but the last.
     #[track_caller]
     pub fn forward_at(&self, x: &Tensor, positions: &Tensor) -> Tensor {
         x.expect_float("Rope");
-        let pairs = self.frequencies.shape()[1];
-        let outer = x.shape().strip_suffix(&[2 * pairs]).filter(|outer| {
+        let head_size = self.frequencies.numel();
+        let outer = x.shape().strip_suffix(&[head_size]).filter(|outer| {
             let mut sizes = positions.shape().iter().rev().zip(outer.iter().rev());
             positions.ndim() <= outer.len() && sizes.all(|(own, size)| own == size || *own == 1)
         });
         let Some(outer) = outer.filter(|_| positions.dtype().kind() != Kind::Bool) else {
             mistake!(
                 Shape,
-                "Rope: {x:?} is not heads of {} at the positions {positions:?}",
-                2 * pairs
+                "Rope: {x:?} is not heads of {head_size} at the positions {positions:?}"
             );
         };
         let wide = x.widened();

@@ -140,11 +140,8 @@ impl Index<usize> for Sequential {
 
     #[track_caller]
     fn index(&self, place: usize) -> &Self::Output {
-        check_index!(
-            place < self.len(),
-            "Sequential: place {place} is not among {} layers",
-            self.len()
-        );
+        let len = self.len();
+        check_index!(place < len, "Sequential: place {place} is not among {len} layers");
         &*self.layers[place]
     }
 }

@@ -45,10 +45,8 @@ macro_rules! adam {
             #[track_caller]
             pub fn betas(mut self, first: f64, second: f64) -> Self {
                 let betas = [first, second];
-                check_value!(
-                    betas.iter().all(|beta| (0.0..1.0).contains(beta)),
-                    "betas must be in [0, 1), but are {betas:?}"
-                );
+                let are_valid = betas.iter().all(|beta| (0.0..1.0).contains(beta));
+                check_value!(are_valid, "betas must be in [0, 1), but are {betas:?}");
                 self.rule = Moments { betas, log_betas: Vec::new(), ..self.rule };
                 self
             }
@@ -184,11 +182,8 @@ fn can_mix(a: &Array, b: &Array) -> bool {
 }
 
 fn upload_logarithms(betas: [f64; 2], beside: &Array) -> Array {
-    let logarithms = Array::from_bytes(
-        bytemuck::cast_slice(&betas.map(f64::ln)),
-        DType::F64,
-        &[2],
-        &Device::cpu(),
-    );
-    logarithms.cast(beside.dtype()).to_device(beside.device())
+    let logarithms = betas.map(f64::ln);
+    let bytes = bytemuck::cast_slice(&logarithms);
+    let on_host = Array::from_bytes(bytes, DType::F64, &[2], &Device::cpu());
+    on_host.cast(beside.dtype()).to_device(beside.device())
 }

@@ -70,9 +70,8 @@ impl<M> WeightAverage<M> {
         const OP: &str = "WeightAverage::update";
         let share = self.decay.map_or((self.updates as f64 + 1.0).recip(), |decay| 1.0 - decay);
         let (mut means, mut changes) = (Vec::new(), Vec::new());
-        for (own, source) in
-            self.values.iter().zip(snapshot(self.values.iter().map(|own| &own.source)))
-        {
+        let sources = snapshot(self.values.iter().map(|own| &own.source));
+        for (own, source) in self.values.iter().zip(sources) {
             let (dtype, current) = (source.dtype(), kept_form(source));
             let is_copied = self.updates == 0
                 || !own.is_trained
@@ -83,21 +82,16 @@ impl<M> WeightAverage<M> {
                 let current = Tensor::from(current);
                 let mean = own.mean.to_dtype(current.dtype()).to_device(current.device());
                 // An infinite value, such as a mask, would give ∞ − ∞.
-                current
-                    .eq(&mean)
-                    .where_(&mean, &mean + (&current - &mean) * share)
-                    .values(OP)
-                    .clone()
+                let new = current.eq(&mean).where_(&mean, &mean + (&current - &mean) * share);
+                new.values(OP).clone()
             };
             changes.push((&own.target, mean.cast(dtype)));
             means.push(mean);
         }
         let old = &Vec::from_iter(self.values.iter().map(|own| own.mean.values(OP)));
         let others = Replacement { old, new: &Vec::from_iter(&means) };
-        if Locks::of(changes.iter().map(|&(target, _)| target))
-            .try_replace(OP, &changes, others)
-            .is_ok()
-        {
+        let targets = changes.iter().map(|&(target, _)| target);
+        if Locks::of(targets).try_replace(OP, &changes, others).is_ok() {
             self.values.iter_mut().zip(means).for_each(|(own, mean)| own.mean = mean.into());
             self.updates = self.updates.saturating_add(1);
         }

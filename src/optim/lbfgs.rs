@@ -107,16 +107,11 @@ impl Lbfgs {
     #[track_caller]
     fn expect_work(&self) {
         let arrays = Vec::from_iter(self.params.iter().map(Param::array));
-        check_usage!(
-            arrays.iter().any(|array| array.count() > 0),
-            "Lbfgs: the module has no parameters to train"
-        );
+        let has_values = arrays.iter().any(|array| array.count() > 0);
+        check_usage!(has_values, "Lbfgs: the module has no parameters to train");
         if let Some(other) = arrays.iter().find(|array| *array.device() != self.device) {
-            mistake!(
-                Device,
-                "Lbfgs: the parameters' devices differ: {:?} and {other:?}",
-                arrays[0]
-            );
+            let first = &arrays[0];
+            mistake!(Device, "Lbfgs: the parameters' devices differ: {first:?} and {other:?}");
         }
     }
 
@@ -164,11 +159,8 @@ impl Lbfgs {
         let mut here = self.evaluate(site, &mut loss, position, None)?;
         if !here.loss.is_finite() || !here.state.largest_gradient.is_finite() {
             let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
-            return Err(Error::InvalidValue {
-                op: site.op,
-                location: site.location.to_string(),
-                reason: reason.into(),
-            });
+            let location = site.location.to_string();
+            return Err(Error::InvalidValue { op: site.op, location, reason: reason.into() });
         }
         let mut iterations = 0;
         while iterations < self.max_iter && here.state.largest_gradient > self.tolerance_grad {
@@ -190,11 +182,8 @@ impl Lbfgs {
                 break;
             }
         }
-        Ok(LbfgsProgress {
-            loss: here.loss,
-            largest_gradient: here.state.largest_gradient,
-            iterations,
-        })
+        let largest_gradient = here.state.largest_gradient;
+        Ok(LbfgsProgress { loss: here.loss, largest_gradient, iterations })
     }
 
     /// The next point and how far any parameter moves, unless the direction barely descends.
@@ -333,12 +322,8 @@ impl Stateful for Lbfgs {
 
 impl fmt::Debug for Lbfgs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Lbfgs({} parameters, {} moves remembered)",
-            self.params.len(),
-            self.history.len()
-        )
+        let (params, moves) = (self.params.len(), self.history.len());
+        write!(f, "Lbfgs({params} parameters, {moves} moves remembered)")
     }
 }
 

@@ -62,28 +62,22 @@ impl LossScaler {
             streak: number(0, DType::I64),
             skipped: number(0, DType::I64),
         };
-        Self {
-            rule: ScaleRule {
-                init_scale: 65536.0,
-                growth_factor: 2.0,
-                backoff_factor: 0.5,
-                growth_interval: 2000,
-            },
-            program: None,
-            steps: 0,
-            latest: Arc::new(start.clone().into()),
-            last_good: start,
-        }
+        let rule = ScaleRule {
+            init_scale: 65536.0,
+            growth_factor: 2.0,
+            backoff_factor: 0.5,
+            growth_interval: 2000,
+        };
+        let latest = Arc::new(start.clone().into());
+        Self { rule, program: None, steps: 0, latest, last_good: start }
     }
 
     /// Sets the first scale: 65,536 by default. Every scale stays between 2⁻⁶⁴ and 2⁶⁴.
     #[must_use]
     #[track_caller]
     pub fn init_scale(self, scale: f64) -> Self {
-        check_value!(
-            SCALES.contains(&scale),
-            "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}"
-        );
+        let is_valid = SCALES.contains(&scale);
+        check_value!(is_valid, "{OP}: init_scale must be from 2⁻⁶⁴ to 2⁶⁴, but is {scale}");
         let start = State { scale: self.last_good.scale.scalar_like(scale), ..self.state() };
         let started = Self { latest: Arc::new(start.clone().into()), last_good: start, ..self };
         started.with_rule(|rule| ScaleRule { init_scale: scale, ..rule })
@@ -139,22 +133,17 @@ impl LossScaler {
         }
         let (scale, mut scaled, mut total) = (&before.scale, Gradients::default(), None::<Array>);
         for loss in losses {
-            check_shape!(
-                loss.numel() == 1 && loss.dtype().is_float(),
-                "{OP}: the loss must be one float, but is {loss:?}"
-            );
+            let (is_one_float, home) =
+                (loss.numel() == 1 && loss.dtype().is_float(), scale.device());
+            check_shape!(is_one_float, "{OP}: the loss must be one float, but is {loss:?}");
             check_device!(
-                loss.device() == scale.device(),
-                "{OP}: it was made for {}, but the loss is {loss:?}",
-                scale.device()
+                loss.device() == home,
+                "{OP}: it was made for {home}, but the loss is {loss:?}"
             );
             let seed = scale.cast(loss.dtype()).expand(loss.shape()).into();
             scaled += loss.backward_with(&BackwardOptions::new().upstream(&seed));
-            let own = loss
-                .whole_batch()
-                .cast(DType::F32)
-                .reshape(&[])
-                .with_checks(DeferredChecks::default());
+            let own = loss.whole_batch().cast(DType::F32).reshape(&[]);
+            let own = own.with_checks(DeferredChecks::default());
             total = total.into_iter().chain([own]).reduce(|so_far, own| {
                 let [sum] = Array::map([&so_far, &own], |[so_far, own]| [so_far + own]);
                 sum
@@ -199,12 +188,8 @@ impl LossScaler {
     }
 
     /// The next state, and an i32 that is 1 if the step is to be skipped.
-    fn after(
-        &mut self,
-        State { scale, streak, skipped }: &State,
-        amax: &Array,
-        loss: &Array,
-    ) -> (State, Array) {
+    fn after(&mut self, before: &State, amax: &Array, loss: &Array) -> (State, Array) {
+        let State { scale, streak, skipped } = before;
         let program = self.program.get_or_insert_with(|| self.rule.traced());
         let [scale, streak, overflows] = Array::run(program.clone(), &[scale, streak, amax, loss]);
         let [skipped] =

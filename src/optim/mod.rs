@@ -145,10 +145,8 @@ trait Rule {
 
 #[track_caller]
 fn non_negative(setting: &str, value: f64) -> f64 {
-    check_value!(
-        value >= 0.0 && value.is_finite(),
-        "{setting} must be finite and not negative, but is {value}"
-    );
+    let is_valid = value >= 0.0 && value.is_finite();
+    check_value!(is_valid, "{setting} must be finite and not negative, but is {value}");
     value
 }
 

@@ -45,15 +45,9 @@ impl Muon {
     /// An optimizer for the parameters of `module`, which must be matrices or frozen.
     #[track_caller]
     pub fn new(module: &(impl Module + ?Sized), lr: f64) -> Self {
-        let mut parameters = module.named_parameters().into_iter();
-        if let Some((name, other)) =
-            parameters.find(|(_, x)| x.shape().len() != 2 && !x.is_frozen())
-        {
-            mistake!(
-                Shape,
-                "Muon: takes only matrices, but {name:?} has shape {:?}",
-                other.shape()
-            );
+        for (name, param) in module.named_parameters() {
+            let (fits, shape) = (param.shape().len() == 2 || param.is_frozen(), param.shape());
+            check_shape!(fits, "Muon: takes only matrices, but {name:?} has shape {shape:?}");
         }
         let rule =
             Orthogonal { momentum: 0.95, nesterov: true, iterations: 5, matches_adamw: false };

@@ -16,14 +16,8 @@ pub(super) struct ParamGuard {
 
 impl ParamGuard {
     pub fn begin(site: Site, params: &[Param]) -> Self {
-        let now = snapshot(params);
-        Self {
-            site,
-            params: params.into(),
-            accepted: now.clone(),
-            latest: now,
-            has_overwritten: false,
-        }
+        let (latest, params) = (snapshot(params), params.to_vec());
+        Self { site, params, accepted: latest.clone(), latest, has_overwritten: false }
     }
 
     /// `position` has all the values, one parameter after another.

@@ -80,10 +80,8 @@ impl Rule for Scaling {
     fn updater(&mut self) -> impl FnMut(Update) -> (Array, State) {
         |update @ Update { value, gradient, proceed, .. }| {
             let number = |x: f64| value.scalar_like(x);
-            let [gradient] =
-                Array::map([gradient, &number(update.weight_decay), value], |[g, decay, value]| {
-                    [decayed(g, decay, value)]
-                });
+            let inputs = [gradient, &number(update.weight_decay), value];
+            let [gradient] = Array::map(inputs, |[g, decay, value]| [decayed(g, decay, value)]);
             let blended = |name, kept: f64, new: &Array, added: f64| {
                 let inputs = [&update.state(name), &number(kept), new, &number(added), proceed];
                 let [blend] = Array::map(inputs, |[old, kept, new, added, proceed]| {

@@ -41,9 +41,8 @@ impl ScaleRule {
             let (fits, is_far) =
                 (is_finite(amax / scale), scale.is(Func::Lt, self.init_scale * FAR));
             // A batch may truly have no gradient, so zeros count only after a fall that could explain them.
-            let skips = amax
-                .is(Func::Eq, 0.0)
-                .select(streak.literal(self.steps_to_fall(FAR)), streak.literal(1));
+            let is_zero = amax.is(Func::Eq, 0.0);
+            let skips = is_zero.select(streak.literal(self.steps_to_fall(FAR)), streak.literal(1));
             let has_fallen = is_far * (streak + skips).is(Func::Lt, 1);
             let [restarts, vanishes] =
                 [SMALL_AMAX, LEAST_AMAX].map(|most| has_fallen * amax.is(Func::Lt, most));

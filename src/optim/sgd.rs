@@ -61,12 +61,10 @@ impl Rule for Descent {
             let [lr, decay, momentum] =
                 [update.lr, update.weight_decay, self.momentum].map(|x| value.scalar_like(x));
             if self.momentum == 0.0 {
-                let [value] = Array::map(
-                    [value, gradient, proceed, &lr, &decay],
-                    |[value, gradient, proceed, lr, decay]| {
-                        [proceed.select(value - lr * decayed(gradient, decay, value), value)]
-                    },
-                );
+                let inputs = [value, gradient, proceed, &lr, &decay];
+                let [value] = Array::map(inputs, |[value, gradient, proceed, lr, decay]| {
+                    [proceed.select(value - lr * decayed(gradient, decay, value), value)]
+                });
                 return (value, State::new());
             }
             let inputs =

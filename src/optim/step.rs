@@ -163,12 +163,8 @@ impl Slots {
         }
         drop(proceed_flags);
 
-        let mut transaction = Transaction {
-            changes,
-            locks,
-            skip_report: gate.skip_report(None, None, &self.last_reported),
-            is_committed: false,
-        };
+        let skip_report = gate.skip_report(None, None, &self.last_reported);
+        let mut transaction = Transaction { changes, locks, skip_report, is_committed: false };
         // The device skips the step for the faults that it finds, and the host for its own.
         match transaction.run() {
             Ok(()) => transaction.is_committed = true,
@@ -183,10 +179,9 @@ impl Slots {
 fn may_proceed(gate: &CheckGate, gradients: &Gradients, device: &Device) -> Array {
     let passed = gate.passed(device);
     let Some(overflowed) = gradients.overflowed() else { return passed };
-    let [both] = Array::map(
-        [&passed, &overflowed.values("step").to_device(device)],
-        |[passed, overflowed]| [overflowed.select(passed.literal(0), passed)],
-    );
+    let inputs = [&passed, &overflowed.values("step").to_device(device)];
+    let [both] =
+        Array::map(inputs, |[passed, overflowed]| [overflowed.select(passed.literal(0), passed)]);
     both
 }
 
@@ -226,12 +221,11 @@ impl<'a> Transaction<'a> {
     }
 
     fn arrays(&self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) -> Vec<&Array> {
-        let versions = self.changes.iter().map(version);
-        versions
-            .flat_map(|(value, state)| {
-                [value].into_iter().chain(state.iter().map(|(_, array)| array))
-            })
-            .collect()
+        let mut arrays = Vec::new();
+        for (value, state) in self.changes.iter().map(version) {
+            arrays.extend([value].into_iter().chain(state.iter().map(|(_, array)| array)));
+        }
+        arrays
     }
 }
 

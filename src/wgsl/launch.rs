@@ -40,12 +40,8 @@ impl Launch {
     /// Fills a `read` array. A view that is not row-major is copied first.
     #[track_caller]
     pub fn input(mut self, name: &str, tensor: &Tensor) -> Self {
-        let index = self.find(
-            "input",
-            name,
-            self.entry.inputs.iter().map(|array| &array.name),
-            &self.inputs,
-        );
+        let names = self.entry.inputs.iter().map(|array| &array.name);
+        let index = self.find("input", name, names, &self.inputs);
         self.expect_fit(&self.entry.inputs[index], &Output::new(tensor.dtype(), tensor.shape()));
         self.inputs[index] = Some(tensor.clone());
         self
@@ -54,12 +50,8 @@ impl Launch {
     /// Asks for a new tensor as a `read_write` array.
     #[track_caller]
     pub fn output(mut self, name: &str, shape: impl AsRef<[usize]>, dtype: DType) -> Self {
-        let index = self.find(
-            "output",
-            name,
-            self.entry.outputs.iter().map(|array| &array.name),
-            &self.outputs,
-        );
+        let names = self.entry.outputs.iter().map(|array| &array.name);
+        let index = self.find("output", name, names, &self.outputs);
         check_dtype!(
             dtype != DType::Bool,
             "{}: {name} cannot be bool, whose bytes must be 0 or 1; write integers, and compare them",
@@ -76,12 +68,8 @@ impl Launch {
     /// pipeline or plan.
     #[track_caller]
     pub fn uniform(mut self, name: &str, value: impl Number) -> Self {
-        let index = self.find(
-            "uniform",
-            name,
-            self.entry.uniforms.iter().map(|own| &own.name),
-            &self.uniforms,
-        );
+        let names = self.entry.uniforms.iter().map(|own| &own.name);
+        let index = self.find("uniform", name, names, &self.uniforms);
         let (word, value) = (self.entry.uniforms[index].word, value.scalar());
         self.uniforms[index] = match (word, value) {
             (Word::F32, _) => DType::F32.holds(value).then(|| value.to_f32().to_bits()),
@@ -89,12 +77,8 @@ impl Launch {
             (Word::U32, Scalar::Int(value)) => u32::try_from(value).ok(),
             (_, Scalar::Float(_)) => None,
         };
-        check_value!(
-            self.uniforms[index].is_some(),
-            "{}: the uniform {name} is {}, and cannot hold {value}",
-            self.entry,
-            word.name()
-        );
+        let (fits, entry, word) = (self.uniforms[index].is_some(), &self.entry, word.name());
+        check_value!(fits, "{entry}: the uniform {name} is {word}, and cannot hold {value}");
         self
     }
 
@@ -103,16 +87,11 @@ impl Launch {
     /// element of the first output's array.
     #[track_caller]
     pub fn threads(self, threads: impl AsRef<[usize]>) -> Self {
-        let threads = threads.as_ref();
-        check_value!(
-            (1..=3).contains(&threads.len()),
-            "{}: threads have one to three dimensions, not {threads:?}",
-            self.entry
-        );
-        Self {
-            threads: Some(std::array::from_fn(|axis| threads.get(axis).copied().unwrap_or(1))),
-            ..self
-        }
+        let (threads, entry) = (threads.as_ref(), &self.entry);
+        let fits = (1..=3).contains(&threads.len());
+        check_value!(fits, "{entry}: threads have one to three dimensions, not {threads:?}");
+        let threads = std::array::from_fn(|axis| threads.get(axis).copied().unwrap_or(1));
+        Self { threads: Some(threads), ..self }
     }
 
     /// Records the kernel on its inputs' GPU, and returns the outputs in the order that they were asked
@@ -129,11 +108,8 @@ impl Launch {
             !inputs.is_empty() && !outputs.is_empty(),
             "{entry}: a kernel needs an output, and an input, whose device it runs on"
         );
-        check_usage!(
-            outputs.len() == OUTPUTS,
-            "{entry}: it has {} outputs, not {OUTPUTS}",
-            outputs.len()
-        );
+        let count = outputs.len();
+        check_usage!(count == OUTPUTS, "{entry}: it has {count} outputs, not {OUTPUTS}");
         for input in &inputs {
             self.expect_usable(input, &inputs[0]);
         }
@@ -193,32 +169,23 @@ impl Launch {
     fn expect_fit(&self, array: &StorageArray, tensor: &Output) {
         let (entry, StorageArray { name, word, stride, .. }) = (&self.entry, array);
         let Output { dtype, shape } = tensor;
-        check_dtype!(
-            word.stores(*dtype),
-            "{entry}: {name} is an array of {}, which cannot hold {dtype}",
-            word.name()
-        );
-        check_shape!(
-            checked_count(shape).is_some(),
-            "{entry}: shape {shape:?} has too many elements to address"
-        );
-        check_shape!(
-            tensor.bytes().next_multiple_of(4).is_multiple_of(*stride),
-            "{entry}: shape {shape:?} does not fill whole vectors of {name}"
-        );
+        let (fits, word) = (word.stores(*dtype), word.name());
+        check_dtype!(fits, "{entry}: {name} is an array of {word}, which cannot hold {dtype}");
+        let is_countable = checked_count(shape).is_some();
+        check_shape!(is_countable, "{entry}: shape {shape:?} has too many elements to address");
+        let is_whole = tensor.bytes().next_multiple_of(4).is_multiple_of(*stride);
+        check_shape!(is_whole, "{entry}: shape {shape:?} does not fill whole vectors of {name}");
     }
 
     #[track_caller]
     fn expect_usable(&self, input: &Tensor, first: &Tensor) {
-        let entry = &self.entry;
+        let (entry, device) = (&self.entry, input.device());
         check_device!(
-            input.device().is_gpu(),
+            device.is_gpu(),
             "{entry}: WGSL needs a GPU, but got {input:?}; see Device::gpu"
         );
-        check_device!(
-            input.device() == first.device(),
-            "{entry}: the devices differ: {first:?} and {input:?}"
-        );
+        let is_same = device == first.device();
+        check_device!(is_same, "{entry}: the devices differ: {first:?} and {input:?}");
         check_usage!(
             !input.is_batched(),
             "{entry} has no rule for vmap; launch it inside a CustomOp that takes_batches"

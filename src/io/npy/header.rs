@@ -55,13 +55,10 @@ impl Header {
         };
         let size = |size: &Value| usize::try_from(size.as_u64()?).ok();
         let shape = fields["shape"].as_array().and_then(|sizes| sizes.iter().map(size).collect());
-        Ok(Self {
-            element: fields["descr"].as_str().ok_or_else(|| invalid("descr"))?.into(),
-            is_fortran: fields["fortran_order"]
-                .as_bool()
-                .ok_or_else(|| invalid("fortran_order"))?,
-            shape: shape.ok_or_else(|| invalid("shape"))?,
-        })
+        let element = fields["descr"].as_str().ok_or_else(|| invalid("descr"))?.into();
+        let is_fortran =
+            fields["fortran_order"].as_bool().ok_or_else(|| invalid("fortran_order"))?;
+        Ok(Self { element, is_fortran, shape: shape.ok_or_else(|| invalid("shape"))? })
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
