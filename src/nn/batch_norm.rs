@@ -1,6 +1,6 @@
 //! Batch normalisation.
 
-use super::norm::{expect_channels, per_channel, scale_and_shift, values, with_norm_options};
+use super::norm::{expect_channels, per_channel, scale_and_shift, values};
 use super::optional::kept;
 use crate::module::expose;
 use crate::{Buffer, Device, Module, Param, Tensor, TrainingMode, Visitor};
@@ -47,6 +47,14 @@ impl BatchNorm {
         }
     }
 
+    /// Sets whether the layer keeps its weight and its bias, as it does by default.
+    #[must_use]
+    #[track_caller]
+    pub fn affine(self, is_affine: bool) -> Self {
+        let weight = kept("affine", is_affine, self.weight);
+        Self { weight, bias: self.bias.filter(|_| is_affine), ..self }
+    }
+
     /// Sets whether the layer keeps running statistics, as it does by default. Without them it uses the
     /// batch's own after [`ModuleExt::eval`](crate::ModuleExt::eval) too.
     #[must_use]
@@ -59,6 +67,13 @@ impl BatchNorm {
             num_batches_tracked: kept(OPTION, is_tracking, self.num_batches_tracked),
             ..self
         }
+    }
+
+    /// Sets what is added to the variance. The default is 1e-5.
+    #[must_use]
+    #[track_caller]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps: super::norm::checked_eps(eps), ..self }
     }
 
     /// Sets a batch's share of the running statistics: 0.1 by default. With `None` all count equally.
@@ -121,8 +136,6 @@ impl BatchNorm {
         });
     }
 }
-
-with_norm_options!(BatchNorm, affine);
 
 impl Module for BatchNorm {
     fn visit(&self, visitor: &mut Visitor) {

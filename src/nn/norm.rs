@@ -5,29 +5,6 @@ use crate::module::expose;
 use crate::ops::autocast::{autocasts, precise_dtype};
 use crate::{Device, Module, Param, Tensor, Visitor};
 
-/// The options of a norm that has a weight and a bias. `$affine` is PyTorch's name for keeping them.
-macro_rules! with_norm_options {
-    ($layer:ty, $affine:ident) => {
-        impl $layer {
-            /// Sets whether the layer keeps its weight and its bias, as it does by default.
-            #[must_use]
-            #[track_caller]
-            pub fn $affine(self, is_affine: bool) -> Self {
-                let weight = kept(stringify!($affine), is_affine, self.weight);
-                Self { weight, bias: self.bias.filter(|_| is_affine), ..self }
-            }
-
-            /// Sets what is added to the variance. The default is 1e-5.
-            #[must_use]
-            #[track_caller]
-            pub fn eps(self, eps: f64) -> Self {
-                Self { eps: super::norm::checked_eps(eps), ..self }
-            }
-        }
-    };
-}
-pub(super) use with_norm_options;
-
 /// Divides the last axis by its root mean square, and scales it by a weight.
 #[derive(Clone, Debug)]
 pub struct RmsNorm {
@@ -96,6 +73,21 @@ impl LayerNorm {
         Self { weight, bias, width, eps: 1e-5 }
     }
 
+    /// Sets whether the layer keeps its weight and its bias, as it does by default.
+    #[must_use]
+    #[track_caller]
+    pub fn elementwise_affine(self, is_affine: bool) -> Self {
+        let weight = kept("elementwise_affine", is_affine, self.weight);
+        Self { weight, bias: self.bias.filter(|_| is_affine), ..self }
+    }
+
+    /// Sets what is added to the variance. The default is 1e-5.
+    #[must_use]
+    #[track_caller]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps: checked_eps(eps), ..self }
+    }
+
     /// From `[.., width]` to the same shape.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
@@ -104,8 +96,6 @@ impl LayerNorm {
         expose(self, "output", x.layer_norm(weight.as_ref(), bias.as_ref(), self.eps))
     }
 }
-
-with_norm_options!(LayerNorm, elementwise_affine);
 
 impl Module for LayerNorm {
     fn visit(&self, visitor: &mut Visitor) {
@@ -132,10 +122,27 @@ impl GroupNorm {
     /// A layer whose weight starts at ones, and its bias at zeros.
     #[track_caller]
     pub fn new(groups: usize, channels: usize, device: &Device) -> Self {
-        let divides = groups > 0 && channels.is_multiple_of(groups);
-        check_value!(divides, "GroupNorm: {channels} channels do not divide into {groups} groups");
+        check_value!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "GroupNorm: {channels} channels do not divide into {groups} groups"
+        );
         let [weight, bias] = scale_and_shift(channels, device);
         Self { weight, bias, groups, channels, eps: 1e-5 }
+    }
+
+    /// Sets whether the layer keeps its weight and its bias, as it does by default.
+    #[must_use]
+    #[track_caller]
+    pub fn affine(self, is_affine: bool) -> Self {
+        let weight = kept("affine", is_affine, self.weight);
+        Self { weight, bias: self.bias.filter(|_| is_affine), ..self }
+    }
+
+    /// Sets what is added to the variance. The default is 1e-5.
+    #[must_use]
+    #[track_caller]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps: checked_eps(eps), ..self }
     }
 
     /// From `[batch, channels, ..]` to the same shape.
@@ -151,8 +158,6 @@ impl GroupNorm {
         expose(self, "output", output.to_dtype(precise_dtype(x.dtype())))
     }
 }
-
-with_norm_options!(GroupNorm, affine);
 
 impl Module for GroupNorm {
     fn visit(&self, visitor: &mut Visitor) {
@@ -180,8 +185,11 @@ pub(super) fn checked_eps(eps: f64) -> f64 {
 
 #[track_caller]
 fn expect_width(layer: &str, x: &Tensor, width: usize) {
-    let shape = x.shape();
-    check_shape!(shape.ends_with(&[width]), "{layer}: input {shape:?} is not [.., {width}]");
+    check_shape!(
+        x.shape().ends_with(&[width]),
+        "{layer}: input {:?} is not [.., {width}]",
+        x.shape()
+    );
 }
 
 #[track_caller]
@@ -192,12 +200,17 @@ pub(super) fn expect_channels(
     parts: [&Option<Tensor>; 2],
 ) {
     x.expect_float(layer);
-    let (fits, shape) = (x.shape().get(1) == Some(&channels), x.shape());
-    check_shape!(fits, "{layer}: input {shape:?} is not [batch, {channels}, ..]");
+    check_shape!(
+        x.shape().get(1) == Some(&channels),
+        "{layer}: input {:?} is not [batch, {channels}, ..]",
+        x.shape()
+    );
     for part in parts.into_iter().flatten() {
         x.expect_mixable_floats(layer, part);
-        let fits = part.shape() == [channels];
-        check_shape!(fits, "{layer}: {part:?} does not fit {channels} channels");
+        check_shape!(
+            part.shape() == [channels],
+            "{layer}: {part:?} does not fit {channels} channels"
+        );
     }
 }
 

@@ -170,11 +170,8 @@ impl Tensor {
         if let Some(padding) = &options.key_padding {
             self.expect_mask(OP, padding);
             let (batch, keys) = (&scores[..batch_axes], &scores[scores.len() - 1..]);
-            check_shape!(
-                padding.shape() == [batch, keys].concat(),
-                "{OP}: key_padding_mask {:?} does not fit the scores {scores:?}",
-                padding.shape()
-            );
+            let (fits, own) = (padding.shape() == [batch, keys].concat(), padding.shape());
+            check_shape!(fits, "{OP}: key_padding_mask {own:?} does not fit the scores {scores:?}");
             let is_key = padding.logical_not().with_shape(&[batch, &[1, 1], keys].concat());
             seen = Some(seen.iter().fold(is_key, |is_key, seen| is_key & seen));
         }
@@ -328,15 +325,16 @@ impl Fused for Attend {
         let outputs = [(inputs[0].dtype(), operands[2].shape()[3]), (DType::F32, Attention::STATS)]
             .map(|(dtype, size)| Output::new(dtype, &[&inputs[0].shape()[..3], &[size]].concat()));
         let [padded, stats] = self.launch(AttentionPass::Forward, &operands, outputs)?;
-        let output = padded.slice(3, 0, inputs[2].shape()[3], 1);
-        Some((output.clone(), vec![output, stats]))
+        Some((padded.slice(3, 0, inputs[2].shape()[3], 1), vec![padded, stats]))
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (output, stats) = (&residuals[0], &residuals[1]);
         let mut operands = self.operands(AttentionPass::BackwardDq, inputs, &[grad, stats])?;
-        let grad = operands[3].slice(3, 0, grad.shape()[3], 1);
-        let [grad, output, stats] = [&grad, output, stats].map(|x| x.permute(&SWAP_HEADS));
+        // The padding that both have is summed too, so that the rows stay contiguous.
+        let width = output.shape()[3].min(operands[3].shape()[3]);
+        let [grad, output] = [&operands[3], output].map(|x| x.slice(3, 0, width, 1));
+        let [grad, output, stats] = [&grad, &output, stats].map(|x| x.permute(&SWAP_HEADS));
         let [terms] =
             Array::map([&grad, &output], |[grad, output]| [grad.widened() * output.widened()]);
         let delta = terms.reduce(Reducer::Sum, &[3]);
