@@ -26,9 +26,7 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
         let Some(entry) = names.iter().find_map(|name| archive.entry(name)) else { continue };
         for own in settings {
             let saved = entry.metadata(&key(entry.name, own));
-            let Some(saved) = saved.filter(|&saved| saved != own.value) else {
-                continue;
-            };
+            let Some(saved) = saved.filter(|&value| value != own.value) else { continue };
             let (saved, now) = (saved.escape_debug(), &own.value);
             let difference = entry
                 .refuse(format!("was saved with {} {saved}, but its layer has {now}", own.name));
@@ -41,9 +39,7 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
     match &differences[..] {
         [] => {}
         [only] => warn(only),
-        [first, others @ ..] => {
-            warn(format_args!("{first}; {} more settings differ", others.len()))
-        }
+        [first, rest @ ..] => warn(format_args!("{first}; {} more settings differ", rest.len())),
     }
     Ok(())
 }

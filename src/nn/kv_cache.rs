@@ -41,9 +41,7 @@ impl KvCache {
         let known = self.layers.len();
         check_usage!(layer <= known, "KvCache: layer {layer} comes before layer {known}");
         match self.layers.get_mut(layer) {
-            Some(old) => {
-                *old = [Tensor::cat(&[&old[0], keys], -2), Tensor::cat(&[&old[1], values], -2)]
-            }
+            Some([k, v]) => (*k, *v) = (Tensor::cat(&[k, keys], -2), Tensor::cat(&[v, values], -2)),
             None => self.layers.push([keys.clone(), values.clone()]),
         }
         self.layers[layer].clone().into()

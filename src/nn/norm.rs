@@ -122,10 +122,8 @@ impl GroupNorm {
     /// A layer whose weight starts at ones, and its bias at zeros.
     #[track_caller]
     pub fn new(groups: usize, channels: usize, device: &Device) -> Self {
-        check_value!(
-            groups > 0 && channels.is_multiple_of(groups),
-            "GroupNorm: {channels} channels do not divide into {groups} groups"
-        );
+        let divides = groups > 0 && channels.is_multiple_of(groups);
+        check_value!(divides, "GroupNorm: {channels} channels do not divide into {groups} groups");
         let [weight, bias] = scale_and_shift(channels, device);
         Self { weight, bias, groups, channels, eps: 1e-5 }
     }
@@ -185,32 +183,18 @@ pub(super) fn checked_eps(eps: f64) -> f64 {
 
 #[track_caller]
 fn expect_width(layer: &str, x: &Tensor, width: usize) {
-    check_shape!(
-        x.shape().ends_with(&[width]),
-        "{layer}: input {:?} is not [.., {width}]",
-        x.shape()
-    );
+    let shape = x.shape();
+    check_shape!(shape.ends_with(&[width]), "{layer}: input {shape:?} is not [.., {width}]");
 }
 
 #[track_caller]
-pub(super) fn expect_channels(
-    layer: &str,
-    x: &Tensor,
-    channels: usize,
-    parts: [&Option<Tensor>; 2],
-) {
-    x.expect_float(layer);
-    check_shape!(
-        x.shape().get(1) == Some(&channels),
-        "{layer}: input {:?} is not [batch, {channels}, ..]",
-        x.shape()
-    );
+pub(super) fn expect_channels(op: &str, x: &Tensor, channels: usize, parts: [&Option<Tensor>; 2]) {
+    x.expect_float(op);
+    let (fits, shape) = (x.shape().get(1) == Some(&channels), x.shape());
+    check_shape!(fits, "{op}: input {shape:?} is not [batch, {channels}, ..]");
     for part in parts.into_iter().flatten() {
-        x.expect_mixable_floats(layer, part);
-        check_shape!(
-            part.shape() == [channels],
-            "{layer}: {part:?} does not fit {channels} channels"
-        );
+        x.expect_mixable_floats(op, part);
+        check_shape!(part.shape() == [channels], "{op}: {part:?} does not fit {channels} channels");
     }
 }
 

@@ -116,14 +116,9 @@ impl Value {
 
 /// Both operands as tensors of one dtype, of at least the kind `lowest`, on `beside`'s device.
 #[track_caller]
-pub(super) fn promote(
-    op: &str,
-    operands: [Value; 2],
-    lowest: Kind,
-    beside: &Tensor,
-) -> [Tensor; 2] {
-    let dtype = common_dtype(&operands, lowest);
-    convert(op, operands, dtype, beside)
+pub(super) fn promote(op: &str, values: [Value; 2], lowest: Kind, beside: &Tensor) -> [Tensor; 2] {
+    let dtype = common_dtype(&values, lowest);
+    convert(op, values, dtype, beside)
 }
 
 /// [`promote`] for arithmetic, which also returns the result's dtype. Where f16 or bf16 meets anything

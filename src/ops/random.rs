@@ -77,9 +77,9 @@ impl Generator {
         op: &str,
         distribution: Distribution,
         shape: &[usize],
-        examples: &VmapLevels,
+        vmaps: &VmapLevels,
     ) -> Tensor {
-        let shape = &examples.shape_for(shape);
+        let shape = &vmaps.shape_for(shape);
         expect_countable(op, shape);
         let counters = distribution.counters(shape.iter().product());
         let [seed, counter] = {
@@ -88,8 +88,7 @@ impl Generator {
             state[1] = before[1].wrapping_add(counters as u64);
             before
         };
-        examples
-            .wrap_batched(Array::random(distribution, seed, counter, shape, &self.device).into())
+        vmaps.wrap_batched(Array::random(distribution, seed, counter, shape, &self.device).into())
     }
 
     #[track_caller]

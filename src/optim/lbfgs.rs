@@ -230,11 +230,8 @@ impl Lbfgs {
         direction: Option<&Tensor>,
     ) -> Result<Sample<Point>> {
         let loss = loss();
-        check_shape!(
-            loss.numel() == 1,
-            "{site}: the loss must have one element, not shape {:?}",
-            loss.shape()
-        );
+        let (is_one, shape) = (loss.numel() == 1, loss.shape());
+        check_shape!(is_one, "{site}: the loss must have one element, not shape {shape:?}");
         let gradients = if loss.is_tracked() { loss.backward() } else { Default::default() };
         check_usage!(
             self.params.iter().any(|param| gradients.get(param).is_some()),

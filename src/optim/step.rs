@@ -113,11 +113,7 @@ impl Slots {
 
     /// Replaces each value and state with what `update` makes of them.
     #[track_caller]
-    pub fn step(
-        &mut self,
-        gradients: &Gradients,
-        mut update: impl FnMut(Update) -> (Array, State),
-    ) {
+    pub fn step(&mut self, gradients: &Gradients, mut update: impl FnMut(Update) -> Version) {
         let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter(|slot| !slot.param.is_frozen())
@@ -166,11 +162,10 @@ impl Slots {
         let skip_report = gate.skip_report(None, None, &self.last_reported);
         let mut transaction = Transaction { changes, locks, skip_report, is_committed: false };
         // The device skips the step for the faults that it finds, and the host for its own.
-        match transaction.run() {
-            Ok(()) => transaction.is_committed = true,
-            Err(fault) => {
-                transaction.skip_report = gate.skip_report(None, Some(fault), &self.last_reported)
-            }
+        if let Err(fault) = transaction.run() {
+            transaction.skip_report = gate.skip_report(None, Some(fault), &self.last_reported);
+        } else {
+            transaction.is_committed = true;
         }
     }
 }
@@ -186,7 +181,7 @@ fn may_proceed(gate: &CheckGate, gradients: &Gradients, device: &Device) -> Arra
 }
 
 /// A parameter's value and its state.
-type Version = (Array, State);
+pub(super) type Version = (Array, State);
 
 struct Change<'a> {
     param: &'a Param,

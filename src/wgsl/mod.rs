@@ -57,10 +57,9 @@ impl Shader {
     /// It must be portable WGSL, without extensions such as `f16` or subgroups.
     pub fn new(name: &str, source: &str) -> Result<Self> {
         let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-        let kernels = entry_points(name, source).map_err(|report| Error::Shader {
-            name: name.into(),
-            report: report.trim_end().into(),
-        })?;
+        let refuse =
+            |why: String| Error::Shader { name: name.into(), report: why.trim_end().into() };
+        let kernels = entry_points(name, source).map_err(refuse)?;
         Ok(Self { name: name.into(), kernels: kernels.into_iter().map(Arc::new).collect() })
     }
 

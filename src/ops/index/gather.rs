@@ -39,11 +39,10 @@ impl Tensor {
     #[track_caller]
     pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {
         self.expect_same_device(op, index);
+        let (own, given) = (self.shape(), index.shape());
         check_shape!(
             index.ndim() <= 1,
-            "{op}: the index into shape {:?} must be a vector, not shape {:?}",
-            self.shape(),
-            index.shape()
+            "{op}: the index into shape {own:?} must be a vector, not shape {given:?}"
         );
         index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
     }

@@ -107,13 +107,10 @@ impl Tensor {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
         let positions = self.positions_within(op, axis, index);
         let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
-        check_shape!(
-            values.ndim() == positions.ndim()
-                && values.shape().iter().zip(positions.shape()).all(|(has, needs)| has >= needs),
-            "{op}: index {:?} does not fit within source {:?}",
-            index.shape(),
-            values.shape()
-        );
+        let (asked, given) = (index.shape(), values.shape());
+        let covers = given.iter().zip(positions.shape()).all(|(has, needs)| has >= needs);
+        let fits = given.len() == positions.ndim() && covers;
+        check_shape!(fits, "{op}: index {asked:?} does not fit within source {given:?}");
         let corner =
             positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
         let updates = Updates { op, axis, values: values.viewed(corner.collect()), positions };

@@ -42,11 +42,9 @@ impl Tensor {
     #[track_caller]
     pub fn flatten(&self, start: impl Integer, end: impl Integer) -> Self {
         let (start, end) = (self.axis("flatten", start), self.axis("flatten", end));
-        let mut shape = Dims::from_slice(self.shape());
-        check_value!(
-            start <= end,
-            "flatten: axis {start} comes after axis {end} of shape {shape:?}"
-        );
+        let (in_order, old) = (start <= end, self.shape());
+        check_value!(in_order, "flatten: axis {start} comes after axis {end} of shape {old:?}");
+        let mut shape = Dims::from_slice(old);
         let merged = shape.drain(start..self.ndim().min(end + 1)).product();
         shape.insert(start, merged);
         self.with_shape(&shape)

@@ -86,12 +86,9 @@ impl Tensor {
     pub fn chunk_exact<const N: usize>(&self, axis: impl Integer) -> [Self; N] {
         const OP: &str = "chunk_exact";
         let axis = self.existing_axis(OP, axis);
-        let size = self.shape()[axis];
-        check_shape!(
-            N > 0 && size.is_multiple_of(N),
-            "{OP}: axis {axis} of shape {:?} does not divide into {N} parts",
-            self.shape()
-        );
+        let (size, shape) = (self.shape()[axis], self.shape());
+        let fits = N > 0 && size.is_multiple_of(N);
+        check_shape!(fits, "{OP}: axis {axis} of shape {shape:?} does not divide into {N} parts");
         self.cut(&[size / N; N], axis).try_into().expect("a part for each size")
     }
 

@@ -31,22 +31,6 @@ pub struct ConvOptions {
     pub(crate) groups: usize,
 }
 
-impl ConvOptions {
-    /// What a layer saves with its weight, in one spelling however it was given.
-    pub(crate) fn settings(&self) -> [(&'static str, String); 3] {
-        let spelled = |sizes: &PerAxis| match sizes {
-            PerAxis::Each(each) if each.iter().any(|size| *size != each[0]) || each.is_empty() => {
-                format!("{each:?}")
-            }
-            PerAxis::Each(each) => each[0].to_string(),
-            PerAxis::All(size) => size.to_string(),
-        };
-        let padding = self.padding.as_ref().map_or("same".into(), spelled);
-        let [stride, dilation] = [&self.stride, &self.dilation].map(spelled);
-        [("stride", stride), ("padding", padding), ("dilation", dilation)]
-    }
-}
-
 impl Default for ConvOptions {
     fn default() -> Self {
         Self {
@@ -95,21 +79,30 @@ impl ConvOptions {
         Self { groups, ..self }
     }
 
-    /// How the windows move along each spatial axis. `shapes` are the input's and the weight's.
+    /// What a layer saves with its weight, in one spelling however it was given.
+    pub(crate) fn settings(&self) -> [(&'static str, String); 3] {
+        let spelled = |sizes: &PerAxis| match sizes {
+            PerAxis::Each(each) if each.iter().any(|size| *size != each[0]) || each.is_empty() => {
+                format!("{each:?}")
+            }
+            PerAxis::Each(each) => each[0].to_string(),
+            PerAxis::All(size) => size.to_string(),
+        };
+        let padding = self.padding.as_ref().map_or("same".into(), spelled);
+        let [stride, dilation] = [&self.stride, &self.dilation].map(spelled);
+        [("stride", stride), ("padding", padding), ("dilation", dilation)]
+    }
+
+    /// How the windows move along each spatial axis. `role` is the result's, and `shapes` are the
+    /// input's and the weight's.
     #[track_caller]
-    fn geometry(
-        &self,
-        op: &str,
-        axes: usize,
-        wanted: Role,
-        shapes: [&[usize]; 2],
-    ) -> Vec<Geometry> {
+    fn geometry(&self, op: &str, axes: usize, role: Role, shapes: [&[usize]; 2]) -> Vec<Geometry> {
         let steps = self.stride.resolve(op, "stride", axes, 1);
         let dilations = self.dilation.resolve(op, "dilation", axes, 1);
         let extras = self.output_padding.resolve(op, "output_padding", axes, 0);
         let paddings = match &self.padding {
             Some(padding) => Some(padding.resolve(op, "padding", axes, 0)),
-            None if wanted == Role::Output && steps.iter().all(|&step| step == 1) => None,
+            None if role == Role::Output && steps.iter().all(|&step| step == 1) => None,
             None => mistake!(Value, "{op}: same_padding needs a stride of 1, and no transposition"),
         };
         let mut geometry = Vec::new();
@@ -117,7 +110,7 @@ impl ConvOptions {
             let [size, taps] = shapes.map(|shape| shape[shape.len() - axes + axis]);
             let (step, dilation, extra) = (steps[axis], dilations[axis], extras[axis]);
             check_value!(
-                extra == 0 || wanted == Role::Input && extra < step.max(dilation),
+                extra == 0 || role == Role::Input && extra < step.max(dilation),
                 "{op}: output_padding is for transposed convolutions, and must be less than the stride or the dilation"
             );
             let along = || {
@@ -125,7 +118,7 @@ impl ConvOptions {
                 let same = [extent / 2, extent.div_ceil(2)];
                 let padding = paddings.as_ref().map_or(same, |each| [each[axis]; 2]);
                 let added = padding[0] + padding[1];
-                let (size, windows) = if wanted == Role::Output {
+                let (size, windows) = if role == Role::Output {
                     (size, size.checked_add(added)?.checked_sub(extent + 1)? / step + 1)
                 } else {
                     let last = (size - 1).checked_mul(step)?.checked_add(extent + extra)?;

@@ -35,6 +35,22 @@ impl InterpolateOptions {
     pub fn align_corners(self, aligns_corners: bool) -> Self {
         Self { aligns_corners, ..self }
     }
+
+    /// Where, among `old` positions, one of `new` positions lies.
+    fn source(&self, position: usize, old: usize, new: usize) -> f64 {
+        let [position, old, new] = [position, old, new].map(|count| count as f64);
+        // PyTorch finds the nearest in f32, which decides the pixel where the exact place is whole.
+        let scale = old as f32 / new as f32;
+        let source = match self.mode {
+            Interpolation::Nearest => (position as f32 * scale).into(),
+            Interpolation::NearestExact => ((position as f32 + 0.5) * scale).into(),
+            Interpolation::Bilinear if self.aligns_corners => {
+                position * (old - 1.0) / (new - 1.0).max(1.0)
+            }
+            Interpolation::Bilinear => (position + 0.5) * old / new - 0.5,
+        };
+        f64::clamp(source, 0.0, old - 1.0)
+    }
 }
 
 impl From<Interpolation> for InterpolateOptions {
@@ -84,23 +100,5 @@ impl Tensor {
                 + above * x.table_along(axis, sources().map(f64::fract));
         }
         x.to_dtype(self.dtype())
-    }
-}
-
-impl InterpolateOptions {
-    /// Where, among `old` positions, one of `new` positions lies.
-    fn source(&self, position: usize, old: usize, new: usize) -> f64 {
-        let [position, old, new] = [position, old, new].map(|count| count as f64);
-        // PyTorch finds the nearest in f32, which decides the pixel where the exact place is whole.
-        let scale = old as f32 / new as f32;
-        let source = match self.mode {
-            Interpolation::Nearest => (position as f32 * scale).into(),
-            Interpolation::NearestExact => ((position as f32 + 0.5) * scale).into(),
-            Interpolation::Bilinear if self.aligns_corners => {
-                position * (old - 1.0) / (new - 1.0).max(1.0)
-            }
-            Interpolation::Bilinear => (position + 0.5) * old / new - 0.5,
-        };
-        f64::clamp(source, 0.0, old - 1.0)
     }
 }
