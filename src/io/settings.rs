@@ -12,10 +12,8 @@ fn key(tensor: &str, setting: &Setting) -> String {
     format!("tapegrad.layer.{tensor}.{}", setting.name)
 }
 
-pub(super) fn to_metadata<'a>(
-    values: impl IntoIterator<Item = &'a Wanted>,
-) -> BTreeMap<String, String> {
-    let metadata = values.into_iter().flat_map(|Wanted { names, settings, .. }| {
+pub(super) fn to_metadata(values: &[Wanted]) -> BTreeMap<String, String> {
+    let metadata = values.iter().flat_map(|Wanted { names, settings, .. }| {
         settings.iter().map(|own| (key(&names[0], own), own.value.clone()))
     });
     metadata.collect()
@@ -28,9 +26,7 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
         let Some(entry) = names.iter().find_map(|name| archive.entry(name)) else { continue };
         for own in settings {
             let saved = entry.metadata(&key(entry.name, own));
-            let Some(saved) = saved.filter(|&saved| saved != own.value) else {
-                continue;
-            };
+            let Some(saved) = saved.filter(|&value| value != own.value) else { continue };
             let (saved, now) = (saved.escape_debug(), &own.value);
             let difference = entry
                 .refuse(format!("was saved with {} {saved}, but its layer has {now}", own.name));
@@ -43,9 +39,7 @@ pub(super) fn compare(archive: &Archive, values: &[Wanted]) -> Result<()> {
     match &differences[..] {
         [] => {}
         [only] => warn(only),
-        [first, others @ ..] => {
-            warn(format_args!("{first}; {} more settings differ", others.len()))
-        }
+        [first, rest @ ..] => warn(format_args!("{first}; {} more settings differ", rest.len())),
     }
     Ok(())
 }

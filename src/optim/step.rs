@@ -113,11 +113,7 @@ impl Slots {
 
     /// Replaces each value and state with what `update` makes of them.
     #[track_caller]
-    pub fn step(
-        &mut self,
-        gradients: &Gradients,
-        mut update: impl FnMut(Update) -> (Array, State),
-    ) {
+    pub fn step(&mut self, gradients: &Gradients, mut update: impl FnMut(Update) -> Version) {
         let _site = Site::of("the optimizer's step").enter();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter(|slot| !slot.param.is_frozen())
@@ -163,18 +159,13 @@ impl Slots {
         }
         drop(proceed_flags);
 
-        let mut transaction = Transaction {
-            changes,
-            locks,
-            skip_report: gate.skip_report(None, None, &self.last_reported),
-            is_committed: false,
-        };
+        let skip_report = gate.skip_report(None, None, &self.last_reported);
+        let mut transaction = Transaction { changes, locks, skip_report, is_committed: false };
         // The device skips the step for the faults that it finds, and the host for its own.
-        match transaction.run() {
-            Ok(()) => transaction.is_committed = true,
-            Err(fault) => {
-                transaction.skip_report = gate.skip_report(None, Some(fault), &self.last_reported)
-            }
+        if let Err(fault) = transaction.run() {
+            transaction.skip_report = gate.skip_report(None, Some(fault), &self.last_reported);
+        } else {
+            transaction.is_committed = true;
         }
     }
 }
@@ -183,15 +174,14 @@ impl Slots {
 fn may_proceed(gate: &CheckGate, gradients: &Gradients, device: &Device) -> Array {
     let passed = gate.passed(device);
     let Some(overflowed) = gradients.overflowed() else { return passed };
-    let [both] = Array::map(
-        [&passed, &overflowed.values("step").to_device(device)],
-        |[passed, overflowed]| [overflowed.select(passed.literal(0), passed)],
-    );
+    let inputs = [&passed, &overflowed.values("step").to_device(device)];
+    let [both] =
+        Array::map(inputs, |[passed, overflowed]| [overflowed.select(passed.literal(0), passed)]);
     both
 }
 
 /// A parameter's value and its state.
-type Version = (Array, State);
+pub(super) type Version = (Array, State);
 
 struct Change<'a> {
     param: &'a Param,
@@ -226,12 +216,11 @@ impl<'a> Transaction<'a> {
     }
 
     fn arrays(&self, version: impl for<'c> Fn(&'c Change<'a>) -> &'c Version) -> Vec<&Array> {
-        let versions = self.changes.iter().map(version);
-        versions
-            .flat_map(|(value, state)| {
-                [value].into_iter().chain(state.iter().map(|(_, array)| array))
-            })
-            .collect()
+        let mut arrays = Vec::new();
+        for (value, state) in self.changes.iter().map(version) {
+            arrays.extend([value].into_iter().chain(state.iter().map(|(_, array)| array)));
+        }
+        arrays
     }
 }
 

@@ -73,13 +73,8 @@ impl Tensor {
         include_self: bool,
     ) -> Self {
         let _site = Site::of("scatter_reduce").enter();
-        self.scatter_with(
-            "scatter_reduce",
-            axis,
-            index,
-            source,
-            WriteMode::Reduce { reduction, include_self },
-        )
+        let mode = WriteMode::Reduce { reduction, include_self };
+        self.scatter_with("scatter_reduce", axis, index, source, mode)
     }
 
     /// Adds `source` where [`Tensor::index_select`] would read.
@@ -96,9 +91,8 @@ impl Tensor {
             index.numel(),
             self.shape()
         );
-        Updates { op: OP, axis, positions, values }
-            .write_to(&x, WriteMode::ADD)
-            .with_shape(self.shape())
+        let updates = Updates { op: OP, axis, positions, values };
+        updates.write_to(&x, WriteMode::ADD).with_shape(self.shape())
     }
 
     #[track_caller]
@@ -113,13 +107,10 @@ impl Tensor {
         let (axis, source) = (self.axis(op, axis), self.filling(op, source));
         let positions = self.positions_within(op, axis, index);
         let values = if source.ndim() == 0 { source.expanded(positions.shape()) } else { source };
-        check_shape!(
-            values.ndim() == positions.ndim()
-                && values.shape().iter().zip(positions.shape()).all(|(has, needs)| has >= needs),
-            "{op}: index {:?} does not fit within source {:?}",
-            index.shape(),
-            values.shape()
-        );
+        let (asked, given) = (index.shape(), values.shape());
+        let covers = given.iter().zip(positions.shape()).all(|(has, needs)| has >= needs);
+        let fits = given.len() == positions.ndim() && covers;
+        check_shape!(fits, "{op}: index {asked:?} does not fit within source {given:?}");
         let corner =
             positions.shape().iter().enumerate().map(|(axis, &len)| Window::new(axis, 0, len));
         let updates = Updates { op, axis, values: values.viewed(corner.collect()), positions };
@@ -151,10 +142,8 @@ impl Updates {
     fn compacted(self) -> (Tensor, Self) {
         let (axis, count) = (self.axis, self.positions.shape()[self.axis]);
         if count == 1 {
-            return (
-                self.positions.clone(),
-                Self { positions: self.positions.zeros_like(), ..self },
-            );
+            let positions = self.positions.zeros_like();
+            return (self.positions.clone(), Self { positions, ..self });
         }
         let order = self.positions.sorting_order(self.op, axis, false);
         let sorted = self.positions.gathered(axis, &order);
@@ -167,17 +156,13 @@ impl Updates {
 
     #[track_caller]
     fn combine_with(self, target: &Tensor, mode: WriteMode) -> Tensor {
-        match mode {
-            WriteMode::Replace => self.replace_in(target),
-            WriteMode::Reduce { reduction: ScatterReduction::Sum, include_self: true } => {
-                self.add_to(target)
-            }
-            WriteMode::Reduce { reduction, include_self: true } => {
-                self.including_self(target).reduce_onto(target, reduction)
-            }
-            WriteMode::Reduce { reduction, include_self: false } => {
-                self.reduce_onto(target, reduction)
-            }
+        let WriteMode::Reduce { reduction, include_self } = mode else {
+            return self.replace_in(target);
+        };
+        match (reduction, include_self) {
+            (ScatterReduction::Sum, true) => self.add_to(target),
+            (_, true) => self.including_self(target).reduce_onto(target, reduction),
+            (_, false) => self.reduce_onto(target, reduction),
         }
     }
 
@@ -236,10 +221,8 @@ impl Updates {
         let positions = self.positions.gathered(axis, &order);
         let mut products = self.values.gathered(axis, &order).to_dtype(dtype.register());
         for offset in powers_of_two_below(size) {
-            let (early, late) = (
-                |x: &Tensor| x.narrow(axis, 0, size - offset),
-                |x: &Tensor| x.narrow(axis, offset, size - offset),
-            );
+            let early = |x: &Tensor| x.narrow(axis, 0, size - offset);
+            let late = |x: &Tensor| x.narrow(axis, offset, size - offset);
             let carried = early(&positions).eq(late(&positions)).where_(early(&products), 1);
             products =
                 Tensor::cat(&[products.narrow(axis, 0, offset), late(&products) * carried], axis);

@@ -2,7 +2,7 @@
 
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Attention, AttentionPass, Dims, Func, Kernel, Output, Reducer, broadcast_shapes};
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{autocasts, exempt, result_and_operand_dtypes};
 use crate::ops::checks::{expect_countable, expect_indexable};
 use crate::tensor::{Array, Site, precision};
 use crate::warning::warn_ignored;
@@ -99,18 +99,15 @@ impl Tensor {
         let _site = Site::of(OP).enter();
         self.expect_mixable_floats(OP, keys);
         self.expect_mixable_floats(OP, values);
-        let Some(Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size }) =
-            Sizes::of([self, keys, values].map(Self::shape))
-        else {
+        let shapes @ [q, k, v] = [self, keys, values].map(Self::shape);
+        let Some(sizes) = Sizes::of(shapes) else {
             mistake!(
                 Shape,
-                "{OP}: queries {:?}, keys {:?} and values {:?} do not fit; each is [.., heads, \
-                 positions, size]",
-                self.shape(),
-                keys.shape(),
-                values.shape()
+                "{OP}: queries {q:?}, keys {k:?} and values {v:?} do not fit; each is [.., heads, \
+                 positions, size]"
             );
         };
+        let Sizes { batch, heads, key_heads, queries, key_count, key_size, value_size } = sizes;
         expect_indexable(OP, queries.saturating_add(key_count));
         let rank = self.ndim().max(keys.ndim()).max(values.ndim());
         let shape_for = |columns: usize| {
@@ -125,14 +122,9 @@ impl Tensor {
         }
         let causal_offset =
             if options.is_causal { options.first_query.min(key_count) } else { key_count };
-        let is_mixed = autocasts([self]);
-        let attend =
-            Attend { scale, causal_offset, may_round: is_mixed || precision() == Precision::Fast };
-        let (dtype, working) = if is_mixed {
-            (DType::F16, DType::F16)
-        } else {
-            (self.dtype(), self.dtype().register())
-        };
+        let may_round = autocasts([self]) || precision() == Precision::Fast;
+        let attend = Attend { scale, causal_offset, may_round };
+        let (dtype, working) = result_and_operand_dtypes(self);
         let _exempt = exempt(dtype);
 
         let (seen, bias) = self.masks(options, &shape_for(key_count), batch.len());
@@ -164,11 +156,9 @@ impl Tensor {
         let (mut seen, mut bias) = (None, None);
         if let Some(mask) = &options.mask {
             self.expect_same_device(OP, mask);
-            check_shape!(
-                broadcast_shapes(mask.shape(), scores).is_some_and(|both| *both == *scores),
-                "{OP}: mask {:?} does not broadcast to the scores {scores:?}",
-                mask.shape()
-            );
+            let shape = mask.shape();
+            let fits = broadcast_shapes(shape, scores).is_some_and(|both| *both == *scores);
+            check_shape!(fits, "{OP}: mask {shape:?} does not broadcast to the scores {scores:?}");
             match mask.dtype() {
                 DType::Bool => seen = Some(mask.clone()),
                 dtype if dtype.is_float() => bias = Some(mask.to_dtype(self.dtype().register())),
@@ -180,11 +170,8 @@ impl Tensor {
         if let Some(padding) = &options.key_padding {
             self.expect_mask(OP, padding);
             let (batch, keys) = (&scores[..batch_axes], &scores[scores.len() - 1..]);
-            check_shape!(
-                padding.shape() == [batch, keys].concat(),
-                "{OP}: key_padding_mask {:?} does not fit the scores {scores:?}",
-                padding.shape()
-            );
+            let (fits, own) = (padding.shape() == [batch, keys].concat(), padding.shape());
+            check_shape!(fits, "{OP}: key_padding_mask {own:?} does not fit the scores {scores:?}");
             let is_key = padding.logical_not().with_shape(&[batch, &[1, 1], keys].concat());
             seen = Some(seen.iter().fold(is_key, |is_key, seen| is_key & seen));
         }
@@ -246,15 +233,8 @@ impl Sizes {
         let batch = broadcast_shapes(&broadcast_shapes(query_batch, key_batch)?, value_batch)?;
         let key_heads = broadcast_shapes(&[key_heads], &[value_heads])?[0];
         let heads = if heads == 1 { key_heads } else { heads };
-        (key_matrix == [key_count, key_size] && heads.is_multiple_of(key_heads)).then_some(Self {
-            batch,
-            heads,
-            key_heads,
-            queries,
-            key_count,
-            key_size,
-            value_size,
-        })
+        let fits = key_matrix == [key_count, key_size] && heads.is_multiple_of(key_heads);
+        fits.then_some(Self { batch, heads, key_heads, queries, key_count, key_size, value_size })
     }
 }
 
@@ -281,9 +261,8 @@ impl Attend {
         scores = bias.iter().fold(scores, |scores, &bias| scores + bias);
         if self.causal_offset + 1 < k.shape()[2] {
             let [queries, keys] = [q, k].map(|x| Tensor::positions(OP, x.shape()[2], x.device()));
-            scores = keys
-                .le(queries.unsqueeze(1) + self.causal_offset)
-                .where_(scores, f64::NEG_INFINITY);
+            let is_seen = keys.le(queries.unsqueeze(1) + self.causal_offset);
+            scores = is_seen.where_(scores, f64::NEG_INFINITY);
         }
         scores = seen.iter().fold(scores, |scores, seen| seen.where_(scores, f64::NEG_INFINITY));
         let sees_nothing = scores.eq(f64::NEG_INFINITY).all_keepdim(3);
@@ -346,15 +325,16 @@ impl Fused for Attend {
         let outputs = [(inputs[0].dtype(), operands[2].shape()[3]), (DType::F32, Attention::STATS)]
             .map(|(dtype, size)| Output::new(dtype, &[&inputs[0].shape()[..3], &[size]].concat()));
         let [padded, stats] = self.launch(AttentionPass::Forward, &operands, outputs)?;
-        let output = padded.slice(3, 0, inputs[2].shape()[3], 1);
-        Some((output.clone(), vec![output, stats]))
+        Some((padded.slice(3, 0, inputs[2].shape()[3], 1), vec![padded, stats]))
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (output, stats) = (&residuals[0], &residuals[1]);
         let mut operands = self.operands(AttentionPass::BackwardDq, inputs, &[grad, stats])?;
-        let grad = operands[3].slice(3, 0, grad.shape()[3], 1);
-        let [grad, output, stats] = [&grad, output, stats].map(|x| x.permute(&SWAP_HEADS));
+        // The padding that both have is summed too, so that the rows stay contiguous.
+        let width = output.shape()[3].min(operands[3].shape()[3]);
+        let [grad, output] = [&operands[3], output].map(|x| x.slice(3, 0, width, 1));
+        let [grad, output, stats] = [&grad, &output, stats].map(|x| x.permute(&SWAP_HEADS));
         let [terms] =
             Array::map([&grad, &output], |[grad, output]| [grad.widened() * output.widened()]);
         let delta = terms.reduce(Reducer::Sum, &[3]);
