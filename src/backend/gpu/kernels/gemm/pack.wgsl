@@ -28,7 +28,8 @@ var<workgroup> amin: array<atomic<u32>, THREADS>;
 fn load(side: u32, base: Cursors, outer: u32, k: u32, end: u32) -> vec4f {
     let own = params.sides[side];
     let lanes = vec4u(0u, 1u, 2u, 3u);
-    let values = load_vec4(side, advance(side, base, vec2u(outer, k)));
+    // In two steps, since the first is the same for all of a thread's loads.
+    let values = load_vec4(side, advance(side, advance(side, base, vec2u(outer, 0u)), vec2u(0u, k)));
     let outers = outer + select(lanes, vec4u(), IS_K_MAJOR[side]);
     let ks = k + select(vec4u(), lanes, IS_K_MAJOR[side]);
     return select(vec4f(), values, (outers < vec4u(own.outer)) & (ks < vec4u(min(end, params.k))));
