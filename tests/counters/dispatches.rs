@@ -56,6 +56,27 @@ fn fused_ops_take_one_kernel_forward_and_few_backward() {
 }
 
 #[test]
+fn updates_of_bf16_weights_share_a_dispatch_though_the_backward_pass_widened_them() {
+    on_each_device(|device, rng| {
+        let bf16 = || Tensor::randn([256, 256], rng).to_dtype(DType::BF16);
+        let (weights, x) = ([(); 3].map(|()| Param::new(bf16())), bf16());
+        let mut optimizer = optim::Sgd::new(&weights, 0.1);
+        device.flush();
+        let ((), profile) = device.profile(|| {
+            let y = weights.iter().fold(x, |x, weight| x.linear(&weight.value(), None));
+            let grads = y.sum(..).backward();
+            drop(y);
+            optimizer.step(&grads);
+        });
+        let plans = profile.describe_plans();
+        assert!(
+            plans.lines().any(|line| line.contains("sub") && line.ends_with("on 3 tensors")),
+            "{plans}"
+        );
+    });
+}
+
+#[test]
 fn contractions_copy_only_where_strides_cannot_serve() {
     on_each_device(|device, rng| {
         let [a, b, c] =

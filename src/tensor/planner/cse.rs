@@ -96,9 +96,15 @@ impl Lifetimes {
     }
 
     fn may_last(&self, graph: &Graph, value: usize, until_node: usize) -> bool {
-        let own = &graph.values[value];
+        let (own, time) = (&graph.values[value], self.of_nodes[until_node]);
+        // An optimizer's update reads the old weight itself, not a wider copy, so that it can overwrite it.
+        let is_update = Some(&time) == self.of_nodes.last()
+            && graph.nodes[until_node]
+                .inputs
+                .iter()
+                .any(|view| graph.values[view.value].is_donated());
         own.is_held()
             || own.spec.bytes() <= SMALL_BYTES
-            || self.of_nodes[until_node] <= self.ends[value] + MAX_DISTANCE
+            || time <= self.ends[value] + if is_update { 0 } else { MAX_DISTANCE }
     }
 }

@@ -167,3 +167,17 @@ fn searchsorted_counts_nan_as_the_greatest_as_sort_does() {
         assert_eq!(found, [[0, 1, 3, 3], [0, 2, 3, 4]]);
     }
 }
+
+#[test]
+fn a_sum_of_one_row_keeps_the_sign_of_a_zero_bias_gradient() {
+    let cpu = Device::cpu();
+    let [x, bias] = [&[1, 4][..], &[4]].map(|shape| Tensor::ones(shape, &cpu).requires_grad());
+    let grads = (x.layer_norm(None, Some(&bias), 1e-5) * -0.0).sum(..).backward();
+    assert!(
+        grads[&bias]
+            .to_vec::<f32>()
+            .unwrap()
+            .iter()
+            .all(|zero| zero.to_bits() == (-0f32).to_bits())
+    );
+}
