@@ -88,6 +88,7 @@ extern crate self as tapegrad;
 /// The manual's code, so that the tests compile and run it.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/architecture.md")]
 #[doc = include_str!("../docs/autograd.md")]
 #[doc = include_str!("../docs/custom-ops.md")]
 #[doc = include_str!("../docs/debugging.md")]
