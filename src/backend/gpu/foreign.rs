@@ -38,15 +38,10 @@ impl Gpu {
     fn copy(&self, from: wgpu::BufferSlice, to: wgpu::BufferSlice) -> Result<()> {
         // A posted batch may have yet to write the source, or to read what the target held before.
         self.0.submitter.flush();
-        let copy = |encoder: &mut wgpu::CommandEncoder| {
-            encoder.copy_buffer_to_buffer(
-                from.buffer(),
-                from.offset(),
-                to.buffer(),
-                to.offset(),
-                from.size(),
-            );
-        };
-        self.0.device.submit(copy).map(drop)
+        let (source, target) = (from.buffer(), to.buffer());
+        let submitted = self.0.device.submit(|encoder| {
+            encoder.copy_buffer_to_buffer(source, from.offset(), target, to.offset(), from.size());
+        });
+        submitted.map(drop)
     }
 }

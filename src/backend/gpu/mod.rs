@@ -42,13 +42,9 @@ impl Backend for Gpu {
     }
 
     fn limits(&self) -> Limits {
+        let bindings = self.0.capabilities.usable_bindings();
         let launch_bound = 512 * self.0.capabilities.multiprocessors;
-        Limits {
-            bindings: self.0.capabilities.usable_bindings(),
-            launch_bound,
-            has_f64: false,
-            is_asynchronous: true,
-        }
+        Limits { bindings, launch_bound, has_f64: false, is_asynchronous: true }
     }
 
     fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {

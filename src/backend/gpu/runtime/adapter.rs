@@ -1,8 +1,8 @@
-//! Finding an adapter, opening it, and what the kernels may assume of it.
+//! Choosing an adapter, opening it, and what the kernels may assume of it.
 
 use std::sync::{LazyLock, OnceLock};
 
-use wgpu::{DeviceType, Features};
+use wgpu::{Backend, DeviceType, Features};
 
 use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
 use crate::backend::MAX_BINDINGS;
@@ -41,7 +41,7 @@ impl Capabilities {
                 as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: adapter.is_software(),
-            rounds_f16_exactly: (info.backend, &*info.driver) == (wgpu::Backend::Vulkan, "NVIDIA"),
+            rounds_f16_exactly: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
@@ -95,7 +95,7 @@ impl Adapter {
                 DeviceType::VirtualGpu | DeviceType::Other => 2,
                 DeviceType::Cpu => 3,
             };
-            (kind, info.backend != wgpu::Backend::Vulkan)
+            (kind, info.backend != Backend::Vulkan)
         });
         ADAPTERS.get_or_init(|| adapters.into_iter().map(Self).collect())
     }
@@ -110,11 +110,9 @@ impl Adapter {
     }
 
     pub fn useful_features(&self) -> Features {
-        let has_tensor_cores =
-            TensorCores::of(&self.0, self.0.features(), &self.0.limits()).is_some();
-        let for_tensor_cores =
-            if has_tensor_cores { TENSOR_CORE_FEATURES } else { Features::empty() };
-        self.0.features() & OPTIONAL_FEATURES | for_tensor_cores
+        let cores = TensorCores::of(&self.0, self.0.features(), &self.0.limits());
+        let for_cores = if cores.is_some() { TENSOR_CORE_FEATURES } else { Features::empty() };
+        self.0.features() & OPTIONAL_FEATURES | for_cores
     }
 
     /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
@@ -135,6 +133,22 @@ impl Adapter {
     }
 }
 
+/// An adapter's kind, API and driver.
+type Family = (DeviceType, Backend, String);
+
+/// The index of the adapter whose turn it is, as the ranks of a machine divide them among themselves.
+pub(crate) async fn adapter_in_turn(turn: usize, accepts_software: bool) -> Option<usize> {
+    let all = Adapter::all().await.iter().filter(|own| accepts_software || !own.is_software());
+    let infos = all.map(|adapter| adapter.0.get_info());
+    in_turn(turn, &Vec::from_iter(infos.map(|info| (info.device_type, info.backend, info.driver))))
+}
+
+/// Only those like the first, which is the best, take turns. That leaves out an integrated GPU beside
+/// discrete ones, and a second listing of one card.
+fn in_turn(turn: usize, families: &[Family]) -> Option<usize> {
+    (0..families.len()).filter(|&index| families[index] == families[0]).cycle().nth(turn)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,5 +158,19 @@ mod tests {
         assert_eq!(Capabilities::check_limits(&wgpu::Limits::default()), Ok(()));
         let refusal = Capabilities::check_limits(&wgpu::Limits::downlevel_defaults()).unwrap_err();
         assert!(refusal.contains("per_shader_stage is 4, but must be at least 8"), "{refusal}");
+    }
+
+    #[test]
+    fn ranks_take_turns_on_the_best_family() {
+        let families = [
+            (DeviceType::DiscreteGpu, Backend::Vulkan, "NVIDIA"),
+            (DeviceType::DiscreteGpu, Backend::Vulkan, "NVK"),
+            (DeviceType::DiscreteGpu, Backend::Vulkan, "NVIDIA"),
+            (DeviceType::DiscreteGpu, Backend::Dx12, "NVIDIA"),
+            (DeviceType::IntegratedGpu, Backend::Vulkan, "NVIDIA"),
+        ];
+        let families = families.map(|(kind, api, driver)| (kind, api, driver.to_string()));
+        assert_eq!([0, 1, 2, 3].map(|turn| in_turn(turn, &families)), [0, 2, 0, 2].map(Some));
+        assert_eq!(in_turn(1, &[]), None);
     }
 }

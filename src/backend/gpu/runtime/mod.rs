@@ -2,16 +2,13 @@
 
 mod adapter;
 mod bind_groups;
-mod bind_layout;
 mod buffer;
 mod context;
 mod device;
 mod disk_cache;
-mod dispatch;
 mod dispatch_cache;
 mod encoder;
 mod exit;
-mod peers;
 mod pipeline;
 mod pipeline_cache;
 mod readback;
@@ -19,14 +16,12 @@ mod stream;
 mod submitter;
 mod tensor_cores;
 mod timing;
-mod upload;
 
-pub(crate) use self::adapter::Adapter;
 pub(super) use self::adapter::Capabilities;
+pub(crate) use self::adapter::{Adapter, adapter_in_turn};
 pub(super) use self::buffer::{GpuBuffer, gpu_buffer};
 pub(super) use self::context::Context;
 #[cfg(any(test, feature = "wgpu-31"))]
 pub(super) use self::device::Device;
 pub(super) use self::encoder::Encoder;
-pub(crate) use self::peers::adapter_in_turn;
 pub(super) use self::tensor_cores::{MmaShape, TensorCores};

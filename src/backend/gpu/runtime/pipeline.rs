@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::bind_layout::BindLayout;
+use super::bind_groups::BindLayout;
 use super::device::{self, Device};
 use super::disk_cache::DiskCache;
 use super::exit;
@@ -15,12 +15,9 @@ use crate::backend::gpu::shader::Source;
 use crate::ir::EntryPoint;
 use crate::{Error, Result};
 
+/// A pipeline's WGSL. Ours is compiled without naga's run-time checks if `is_unchecked`.
 pub enum Text {
-    /// Without naga's run-time checks if `is_unchecked`.
-    Ours {
-        source: Source,
-        is_unchecked: bool,
-    },
+    Ours { source: Source, is_unchecked: bool },
     Custom(Arc<EntryPoint>),
 }
 

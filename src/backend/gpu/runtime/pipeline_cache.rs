@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-use super::bind_layout::BindLayout;
+use super::bind_groups::BindLayout;
 use super::device::Device;
 use super::pipeline::{Pipeline, Text};
 use crate::Result;
@@ -45,10 +45,8 @@ impl PipelineCache {
 
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
-            let source = shader
-                .source()
-                .with_params::<S::Params>()
-                .rounding_natively(self.rounds_f16_exactly);
+            let source = shader.source().with_params::<S::Params>();
+            let source = source.rounding_natively(self.rounds_f16_exactly);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use wgpu::BufferUsages;
 
 use super::context::Context;
@@ -48,12 +49,8 @@ impl Context {
         self.device.alive()?;
         let size = range.end - range.start;
         let pooled = if size <= POOLED_BYTES { self.staging_pool.lock().pop() } else { None };
-        let create = || {
-            self.device.create_buffer(
-                size.max(POOLED_BYTES),
-                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-            )
-        };
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let create = || self.device.create_buffer(size.max(POOLED_BYTES), usage);
         let staging = match pooled.or_else(create) {
             Some(staging) => staging,
             None => {
@@ -70,11 +67,7 @@ impl Context {
     }
 
     /// Waits for the first `count` elements of `buffer`.
-    pub fn read<T: bytemuck::Pod + Send>(
-        &self,
-        buffer: &wgpu::Buffer,
-        count: usize,
-    ) -> Result<Vec<T>> {
+    pub fn read<T: Pod + Send>(&self, buffer: &wgpu::Buffer, count: usize) -> Result<Vec<T>> {
         let (sender, receiver) = std::sync::mpsc::channel();
         let send =
             move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));

@@ -1,4 +1,5 @@
-//! The dispatches of one pass, in order: collecting, compiling and submitting them.
+//! The dispatches of one pass, in order: collecting, compiling and submitting them, and the uploads
+//! in between.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -9,12 +10,14 @@ use wgpu::BufferUsages;
 use super::bind_groups::Binding;
 use super::buffer::GpuBuffer;
 use super::context::{Context, PARAMS_BYTES, State};
-use super::dispatch::Dispatch;
 use super::exit;
 use super::pipeline::Pipeline;
-use super::submitter::Batch;
+use super::submitter::{Batch, Dispatch};
 use crate::backend::Timing;
 use crate::{Error, Result};
+
+/// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
+const MAX_STAGED_BYTES: usize = 64 << 20;
 
 pub struct Stream<'a> {
     pub context: &'a Context,
@@ -60,6 +63,29 @@ impl<'a> Stream<'a> {
             }
             outcome => outcome,
         }
+    }
+
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<GpuBuffer> {
+        // A write runs before the next submission, whose dispatches may read the same buffer.
+        self.submit();
+        self.context.submitter.flush();
+        let (device, buffer) = (&self.context.device, self.allocate(bytes.len(), || ())?);
+        for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
+            let (offset, (words, tail)) = (index * MAX_STAGED_BYTES, piece.as_chunks::<4>());
+            device.guarded(|| {
+                device.queue.write_buffer(&buffer, offset as u64, words.as_flattened());
+                if !tail.is_empty() {
+                    let padded = [0, 1, 2, 3].map(|i| tail.get(i).copied().unwrap_or(0));
+                    device.queue.write_buffer(&buffer, (offset + 4 * words.len()) as u64, &padded);
+                }
+            })?;
+            self.state.staged_bytes += piece.len();
+            if self.state.staged_bytes >= MAX_STAGED_BYTES {
+                self.post(Batch::default())?;
+                self.context.submitter.flush();
+            }
+        }
+        Ok(buffer)
     }
 
     pub fn enqueue(
@@ -128,7 +154,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Submits the dispatches so far. A failure is kept for [`Self::submit_all`].
-    pub fn submit(&mut self) {
+    fn submit(&mut self) {
         if let Err(error) = self.try_submit() {
             self.failure.get_or_insert(error);
         }
@@ -151,13 +177,12 @@ impl<'a> Stream<'a> {
             return self.post(Batch { dispatches, params });
         };
         context.submitter.flush();
-        context.device.guarded(|| {
-            context.device.queue.write_buffer(&self.state.params, 0, bytemuck::cast_slice(&params))
-        })?;
+        let (device, bytes) = (&context.device, bytemuck::cast_slice(&params));
+        device.guarded(|| device.queue.write_buffer(&self.state.params, 0, bytes))?;
         context.run_timed(&dispatches, timings)
     }
 
-    pub fn post(&mut self, batch: Batch) -> Result<()> {
+    fn post(&mut self, batch: Batch) -> Result<()> {
         self.context.submitter.post(batch);
         let (state, evictions) = (&mut *self.state, self.context.pool.evictions());
         if evictions != state.pool_evictions_seen {

@@ -11,11 +11,29 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 
 use super::device::{Device, SubmissionIndex};
-use super::dispatch::Dispatch;
+use super::pipeline::Pipeline;
 use crate::Result;
 
 /// The device may have this many submissions to finish before the next one waits.
 const MAX_IN_FLIGHT: usize = 3;
+
+pub struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    /// Which call of `Pass::run` it belongs to.
+    pub call: usize,
+    pub bind_group: Arc<wgpu::BindGroup>,
+    pub params_offset: u32,
+    pub workgroups: [u32; 3],
+}
+
+impl Dispatch {
+    pub fn encode(&self, pass: &mut wgpu::ComputePass) {
+        let [x, y, z] = self.workgroups;
+        pass.set_pipeline(self.pipeline.built());
+        pass.set_bind_group(0, &*self.bind_group, &[self.params_offset]);
+        pass.dispatch_workgroups(x, y, z);
+    }
+}
 
 /// One submission. Its pipelines have been built.
 #[derive(Default)]
@@ -54,10 +72,8 @@ impl Submitter {
                 std::thread::park();
             }
         };
-        Self {
-            state,
-            thread: std::thread::Builder::new().name("tapegrad-submit".into()).spawn(serve).ok(),
-        }
+        let thread = std::thread::Builder::new().name("tapegrad-submit".into()).spawn(serve).ok();
+        Self { state, thread }
     }
 
     pub fn post(&self, batch: Batch) {

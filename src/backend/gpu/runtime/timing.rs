@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
 use super::context::Context;
-use super::dispatch::Dispatch;
+use super::submitter::Dispatch;
 use crate::Result;
 use crate::backend::Timing;
 
@@ -17,17 +17,14 @@ impl Context {
     pub fn run_timed(&self, dispatches: &[Dispatch], timings: &mut Vec<Timing>) -> Result<()> {
         let has_clock = self.device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         for batch in dispatches.chunks(if has_clock { DISPATCHES_PER_SET } else { 1 }) {
-            let spans = if has_clock {
-                self.by_timestamps(batch)?
-            } else {
-                vec![self.by_host_clock(&batch[0])?]
+            let spans = match has_clock {
+                true => self.by_timestamps(batch)?,
+                false => vec![self.by_host_clock(&batch[0])?],
             };
-            timings.extend(batch.iter().zip(spans).map(
-                |(Dispatch { pipeline, call, .. }, (start, duration))| {
-                    let shader = Some((pipeline.name, pipeline.wgsl().into()));
-                    Timing { call: *call, shader, start, duration }
-                },
-            ));
+            for (Dispatch { pipeline, call, .. }, (start, duration)) in batch.iter().zip(spans) {
+                let shader = Some((pipeline.name, pipeline.wgsl().into()));
+                timings.push(Timing { call: *call, shader, start, duration });
+            }
         }
         Ok(())
     }
@@ -65,10 +62,8 @@ impl Context {
         let tick = 1e-9 * f64::from(self.device.queue.get_timestamp_period());
         let between =
             |from: u64, to: u64| Duration::from_secs_f64(to.saturating_sub(from) as f64 * tick);
-        let spans = ticks.as_chunks().0.iter();
-        Ok(spans
-            .map(|&[start, end]| (submitted + between(ticks[0], start), between(start, end)))
-            .collect())
+        let span = |&[from, to]: &[_; 2]| (submitted + between(ticks[0], from), between(from, to));
+        Ok(ticks.as_chunks().0.iter().map(span).collect())
     }
 
     fn by_host_clock(&self, dispatch: &Dispatch) -> Result<(Instant, Duration)> {
