@@ -21,7 +21,7 @@ pub(super) mod testing;
 
 use smallvec::SmallVec;
 
-use self::common::{Accumulation, Epilogue};
+use self::common::{Accumulation, Call, Epilogue};
 use self::rows::RowShader;
 use super::runtime::{Encoder, gpu_buffer};
 use crate::Result;
@@ -54,19 +54,18 @@ pub(super) fn encode(
     inputs: &[Input],
     targets: &[Target],
 ) -> Result<()> {
-    let outputs: &[_] =
-        &targets.iter().map(|target| gpu_buffer(&target.buffer)).collect::<SmallVec<[_; 4]>>();
-    let (first, output) = (targets[0].output, outputs[0]);
-    let dtype = first.dtype;
+    let outputs: SmallVec<[_; 4]> = targets.iter().map(|own| gpu_buffer(&own.buffer)).collect();
+    let (outputs, output, dtype) = (&outputs[..], outputs[0], targets[0].output.dtype);
+    let call = Call { inputs, targets, outputs };
     match *kernel {
-        Kernel::Map(ref program) => elementwise::encode(encoder, program, inputs, targets, outputs),
+        Kernel::Map(ref program) => elementwise::encode(encoder, program, call),
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {
             let (own, inputs) = inputs.split_at(terms.input_count);
             let (reducer, dtype) = (reduction.reducer, terms.instructions[terms.outputs[0]].dtype);
             let accumulation = Accumulation::new(reducer, dtype, reducer.accumulator(dtype))
                 .with_moment(reduction.moment);
             let epilogue = Epilogue { program, inputs, outputs };
-            let runs = first.count();
+            let runs = targets[0].output.count();
             reduce::encode(encoder, accumulation, (reduction, runs), (terms, own), epilogue)?
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
@@ -74,15 +73,9 @@ pub(super) fn encode(
             gemm::encode(encoder, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
         Kernel::Place { ref windows } => index::place(encoder, windows, inputs, output),
-        Kernel::Update(ref destination) => {
-            index::update(encoder, destination, inputs, (targets, output))
-        }
-        Kernel::Fold { axis, spacing } => {
-            conv::fold(encoder, axis, spacing, &inputs[0], (output, first.shape[axis]))
-        }
-        Kernel::Scatter { reducer, axis } => {
-            index::scatter(encoder, reducer, axis, inputs, (output, first.shape[axis]))?
-        }
+        Kernel::Update(ref destination) => index::update(encoder, destination, call),
+        Kernel::Fold { axis, spacing } => conv::fold(encoder, axis, spacing, call),
+        Kernel::Scatter { reducer, axis } => index::scatter(encoder, reducer, axis, call)?,
         Kernel::Scan { reducer, axis } => {
             let accumulation = Accumulation::new(reducer, dtype, dtype);
             scan::encode(encoder, accumulation, axis, inputs[0].view(), output)?
@@ -90,27 +83,19 @@ pub(super) fn encode(
         Kernel::Sort { descending } => {
             drop(sort::encode(encoder, inputs[0].dtype, descending, inputs[0].view(), output)?)
         }
-        Kernel::Random(distribution) => {
-            let seed_and_counter = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
-            random::encode(encoder, distribution, seed_and_counter, first.count(), output)
-        }
-        Kernel::Attention(attention) => attention::encode(encoder, attention, inputs, outputs)?,
+        Kernel::Random(distribution) => random::encode(encoder, distribution, call),
+        Kernel::Attention(attention) => attention::encode(encoder, attention, call)?,
         Kernel::Amax => amax::encode(encoder, inputs, output),
-        Kernel::Rows(kernel) => {
-            let call = rows::Call { inputs, outputs, dtype };
-            match kernel {
-                RowKernel::Softmax => call.encode(encoder, softmax::Softmax),
-                RowKernel::SoftmaxBackward => call.encode(encoder, softmax::SoftmaxBackward),
-                RowKernel::CrossEntropy => call.encode(encoder, softmax::CrossEntropy),
-                RowKernel::CrossEntropyBackward => {
-                    call.encode(encoder, softmax::CrossEntropyBackward)
-                }
-                RowKernel::Norm { norm, eps } => norm::forward(encoder, norm, eps, call),
-                RowKernel::NormBackward(norm) => norm::backward(encoder, norm, call)?,
-            }
-        }
+        Kernel::Rows(kernel) => match kernel {
+            RowKernel::Softmax => softmax::Softmax.encode(encoder, call),
+            RowKernel::SoftmaxBackward => softmax::SoftmaxBackward.encode(encoder, call),
+            RowKernel::CrossEntropy => softmax::CrossEntropy.encode(encoder, call),
+            RowKernel::CrossEntropyBackward => softmax::CrossEntropyBackward.encode(encoder, call),
+            RowKernel::Norm { norm, eps } => norm::forward(encoder, norm, eps, call),
+            RowKernel::NormBackward(norm) => norm::backward(encoder, norm, call)?,
+        },
         Kernel::Custom { ref entry, workgroups } => {
-            custom::encode(encoder, (entry, workgroups), inputs, targets, outputs)?
+            custom::encode(encoder, entry, workgroups, call)?
         }
         _ => unreachable!("the GPU has no {} kernel", kernel.name()),
     }

@@ -45,12 +45,8 @@ pub fn uncommented(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn declared_in(line: &str) -> Option<&str> {
-    words(
-        ["fn ", "const ", "alias ", "struct "]
-            .iter()
-            .find_map(|keyword| line.strip_prefix(keyword))?,
-    )
-    .next()
+    let keywords = ["fn ", "const ", "alias ", "struct "];
+    words(keywords.iter().find_map(|keyword| line.strip_prefix(keyword))?).next()
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {

@@ -110,10 +110,9 @@ impl Reader<'_> {
             Some(Uniform { name, word: word(scalar)?, place: offset as usize / 4 })
         };
         match &self.module.types[ty].inner {
-            TypeInner::Struct { members, span } if *span as usize <= MAX_PARAMS_BYTES => (members
-                .iter())
-            .map(|member| uniform(member.name.clone()?, member.ty, member.offset))
-            .collect(),
+            TypeInner::Struct { members, span } if *span as usize <= MAX_PARAMS_BYTES => {
+                members.iter().map(|own| uniform(own.name.clone()?, own.ty, own.offset)).collect()
+            }
             _ => Some(vec![uniform(name, ty, 0)?]),
         }
     }

@@ -5,9 +5,10 @@ mod tensor_core;
 mod tiled;
 
 use self::problem::Problem;
+use super::common::Call;
 use crate::Result;
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::{Input, Operand, Support};
+use crate::backend::gpu::runtime::Encoder;
+use crate::backend::{Operand, Support};
 use crate::ir::{Attention, DType};
 
 pub(super) fn support(attention: Attention, inputs: &[Operand]) -> Option<Support> {
@@ -23,13 +24,8 @@ pub(super) fn support(attention: Attention, inputs: &[Operand]) -> Option<Suppor
     })
 }
 
-pub(super) fn encode(
-    encoder: &mut Encoder,
-    attention: Attention,
-    inputs: &[Input],
-    outputs: &[&GpuBuffer],
-) -> Result<()> {
-    let problem = Problem::new(attention, inputs, outputs);
+pub(super) fn encode(encoder: &mut Encoder, attention: Attention, call: Call) -> Result<()> {
+    let problem = Problem::new(attention, call.inputs, call.outputs);
     match tensor_core::choose(&problem, encoder.capabilities()) {
         Some(cores) if tensor_core::passes_self_test(encoder, cores)? => {
             tensor_core::encode(encoder, &problem, cores)?

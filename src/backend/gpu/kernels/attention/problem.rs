@@ -40,31 +40,17 @@ pub struct Problem<'a> {
     pub key_heads: usize,
     pub queries: usize,
     pub keys: usize,
-    pub key_size: usize,
-    pub value_size: usize,
+    /// Of a key, and of a value.
+    head_sizes: [usize; 2],
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(
-        attention: Attention,
-        inputs: &'a [Input<'a>],
-        outputs: &'a [&'a GpuBuffer],
-    ) -> Self {
+    pub fn new(attention: Attention, inputs: &'a [Input], outputs: &'a [&GpuBuffer]) -> Self {
         let shape = |input: usize| std::array::from_fn(|axis| inputs[input].layout.shape[axis]);
         let ([batches, heads, queries, key_size], [_, key_heads, keys, value_size]) =
             (shape(0), shape(2));
-        Self {
-            attention,
-            inputs,
-            outputs,
-            batches,
-            heads,
-            key_heads,
-            queries,
-            keys,
-            key_size,
-            value_size,
-        }
+        let head_sizes = [key_size, value_size];
+        Self { attention, inputs, outputs, batches, heads, key_heads, queries, keys, head_sizes }
     }
 
     pub fn group_size(&self) -> usize {
@@ -72,7 +58,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn blocks(&self, width: usize) -> usize {
-        self.key_size.max(self.value_size).div_ceil(width)
+        self.head_sizes[0].max(self.head_sizes[1]).div_ceil(width)
     }
 
     /// The number of workgroups, if each owns `own` positions, and their steps of `streamed` positions.
@@ -92,11 +78,8 @@ impl<'a> Problem<'a> {
     }
 
     pub fn variant(&self) -> Variant {
-        Variant {
-            pass: self.attention.pass,
-            has_mask: self.mask().is_some(),
-            dtype: self.inputs[0].dtype,
-        }
+        let (pass, dtype) = (self.attention.pass, self.inputs[0].dtype);
+        Variant { pass, has_mask: self.mask().is_some(), dtype }
     }
 
     pub fn buffers(&self) -> SmallVec<[&'a GpuBuffer; 7]> {
@@ -115,8 +98,8 @@ impl<'a> Problem<'a> {
             group_size: self.group_size(),
             queries: self.queries,
             keys: self.keys,
-            key_vec4s: self.key_size / 4,
-            value_vec4s: self.value_size / 4,
+            key_vec4s: self.head_sizes[0] / 4,
+            value_vec4s: self.head_sizes[1] / 4,
             causal_offset: self.attention.causal_offset,
             first: range.start,
             end: range.end,

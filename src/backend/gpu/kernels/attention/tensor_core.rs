@@ -137,8 +137,7 @@ mod tests {
     #[test]
     fn tensor_cores_pass_their_self_test() {
         let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-        assert!(
-            !cores.is_subgroup_exact || passes_self_test(&mut Encoder::new(&gpu), cores).unwrap()
-        );
+        let encoder = &mut Encoder::new(&gpu);
+        assert!(!cores.is_subgroup_exact || passes_self_test(encoder, cores).unwrap());
     }
 }

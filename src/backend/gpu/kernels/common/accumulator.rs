@@ -15,7 +15,7 @@ impl Source {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Accumulation {
     reducer: Reducer,
-    terms: DType,
+    term: DType,
     accumulator: DType,
     /// Without its divisor, which is a parameter.
     moment: Option<Moment>,
@@ -25,15 +25,8 @@ pub struct Accumulation {
 
 impl Accumulation {
     /// `accumulator` is the dtype of the kernel's output.
-    pub fn new(reducer: Reducer, terms: DType, accumulator: DType) -> Self {
-        Self {
-            reducer,
-            terms,
-            accumulator,
-            moment: None,
-            reads_scaled: false,
-            writes_scaled: false,
-        }
+    pub fn new(reducer: Reducer, term: DType, accumulator: DType) -> Self {
+        Self { reducer, term, accumulator, moment: None, reads_scaled: false, writes_scaled: false }
     }
 
     pub fn with_moment(self, moment: Option<Moment>) -> Self {
@@ -47,7 +40,7 @@ impl Accumulation {
 
     /// The stage that reads those, and writes what this one would.
     pub fn of_partials(self) -> Self {
-        Self { terms: self.accumulator, reads_scaled: self.is_scaled(), ..self }
+        Self { term: self.accumulator, reads_scaled: self.is_scaled(), ..self }
     }
 
     /// The dtype that it writes. A scaled pair has the type of an i64.
@@ -58,8 +51,8 @@ impl Accumulation {
     /// Declares [`Source::combine`], the `REDUCER` and its `identity()`; `term_of`, which takes an
     /// element that was read; and `output_of`, which makes an `Output` to write.
     pub fn source(self) -> Source {
-        let (terms, accumulator) = (self.terms, self.accumulator);
-        let mut term = elements::cast(terms, accumulator, "x".into());
+        let accumulator = self.accumulator;
+        let mut term = elements::cast(self.term, accumulator, "x".into());
         let mut identity = elements::literal(self.reducer.identity(accumulator), accumulator);
         let mut source = Source::new();
         if self.is_scaled() {
@@ -102,10 +95,10 @@ impl Accumulation {
     }
 
     fn element(self) -> DType {
-        if self.reads_scaled { DType::I64 } else { self.terms }
+        if self.reads_scaled { DType::I64 } else { self.term }
     }
 
     fn is_scaled(self) -> bool {
-        self.moment.is_some() || self.reducer == Reducer::Product && self.terms.is_float()
+        self.moment.is_some() || self.reducer == Reducer::Product && self.term.is_float()
     }
 }

@@ -32,9 +32,7 @@ impl AxisRows {
     pub fn new(axis: usize, views: &[&Layout]) -> (Self, Axes) {
         let ir::AxisRows { starts, inner } = ir::AxisRows::new(axis, views);
         let (offset, stride) = (views[0].offset, views[0].strides[axis]);
-        (
-            Self { count: starts.count(), inner, offset, stride, rank: starts.rank() },
-            (&starts).into(),
-        )
+        let rows = Self { count: starts.count(), inner, offset, stride, rank: starts.rank() };
+        (rows, (&starts).into())
     }
 }

@@ -6,6 +6,6 @@ mod axis_rows;
 mod thread_groups;
 
 pub(super) use self::accumulator::Accumulation;
-pub(super) use self::arguments::{Epilogue, View};
+pub(super) use self::arguments::{Call, Epilogue, View};
 pub(super) use self::axis_rows::AxisRows;
 pub(super) use self::thread_groups::{Splits, ThreadGroups};

@@ -79,10 +79,8 @@ impl ThreadGroups {
         let terms_each = terms.div_ceil(thread_groups.size);
         let to_fill = (OVERSUBSCRIPTION * multiprocessors / thread_groups.workgroups(runs))
             .min(terms_each / SPLIT_TERMS);
-        (
-            thread_groups,
-            Splits::new(terms, to_fill.max(terms_each.div_ceil(MAX_TERMS)), thread_groups.size),
-        )
+        let wanted = to_fill.max(terms_each.div_ceil(MAX_TERMS));
+        (thread_groups, Splits::new(terms, wanted, thread_groups.size))
     }
 
     pub fn workgroups(self, runs: usize) -> usize {

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use super::common::Call;
 use super::elementwise;
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::{Input, Source, Target};
+use crate::backend::gpu::runtime::Encoder;
+use crate::backend::{Input, Source};
 use crate::ir::{EntryPoint, Layout, Program, Scalar};
 use crate::{Error, Result};
 
 pub(super) fn encode(
     encoder: &mut Encoder,
-    (entry, workgroups): (&Arc<EntryPoint>, [usize; 3]),
-    inputs: &[Input],
-    targets: &[Target],
-    outputs: &[&GpuBuffer],
+    entry: &Arc<EntryPoint>,
+    workgroups: [usize; 3],
+    call: Call,
 ) -> Result<()> {
+    let Call { inputs, targets, outputs } = call;
     let (arrays, uniforms) = inputs.split_at(entry.inputs.len());
     let read =
         arrays.iter().map(|input| (input.gpu_buffer(), input.layout.count() * input.dtype.size()));
@@ -31,12 +32,11 @@ pub(super) fn encode(
 
     // A buffer from the pool holds what its last user left there.
     for (target, &buffer) in targets.iter().zip(outputs) {
-        let (dtype, layout) =
-            (target.output.dtype, Layout::repeated(&[target.output.count()]).merged());
-        let zeros =
-            Input { source: Source::Constant(Scalar::Int(0).cast(dtype)), dtype, layout: &layout };
-        let targets = std::slice::from_ref(target);
-        elementwise::encode(encoder, &Program::input(dtype), &[zeros], targets, &[buffer]);
+        let (dtype, count) = (target.output.dtype, target.output.count());
+        let source = Source::Constant(Scalar::Int(0).cast(dtype));
+        let inputs = &[Input { source, dtype, layout: &Layout::repeated(&[count]).merged() }];
+        let call = Call { inputs, targets: std::slice::from_ref(target), outputs: &[buffer] };
+        elementwise::encode(encoder, &Program::input(dtype), call);
     }
     let mut words = vec![0; entry.uniforms.last().map_or(0, |last| last.place + 1)];
     for (uniform, input) in entry.uniforms.iter().zip(uniforms) {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use super::common::Call;
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{
     Array, Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
-use crate::backend::{Input, Target};
 use crate::ir::{Layout, Program};
 
 /// The width of a workgroup's tile, where an input is transposed.
@@ -54,13 +54,8 @@ impl Shader for Map {
     }
 }
 
-pub(super) fn encode(
-    encoder: &mut Encoder,
-    program: &Arc<Program>,
-    inputs: &[Input],
-    targets: &[Target],
-    outputs: &[&GpuBuffer],
-) {
+pub(super) fn encode(encoder: &mut Encoder, program: &Arc<Program>, call: Call) {
+    let Call { inputs, targets, outputs } = call;
     let mut args = ProgramArgs::new(0);
     let code = args.code(program, inputs, Width::Vec4, None);
     let parts = targets.len() / program.outputs.len();
@@ -78,12 +73,8 @@ pub(super) fn encode(
         let has_plenty = blocks >= MIN_BLOCKS_FOR_ROUNDS * encoder.capabilities().multiprocessors;
         // Tiles share what they fetch with their neighbours, which must run at the same time.
         let rounds = if has_plenty && pitch.is_none() { ROUNDS } else { 1 };
-        params.parts.push(Part {
-            first_workgroup: workgroups,
-            count,
-            pitch: pitch.unwrap_or(0),
-            rounds,
-        });
+        let pitch = pitch.unwrap_or(0);
+        params.parts.push(Part { first_workgroup: workgroups, count, pitch, rounds });
         workgroups += blocks.div_ceil(rounds);
     }
     let may_tile = (0..inputs.len()).any(|input| code.is_scattered(input));

@@ -27,8 +27,8 @@ impl EpilogueCode {
     /// The start of a shader, with what `epilogue.wgsl` describes.
     pub fn source(&self) -> Source {
         Source::new()
-            .flag("C_VEC4S", self.0.width() == Width::Vec4)
-            .constant("LANES", self.0.width().lanes())
+            .flag("C_VEC4S", self.0.width == Width::Vec4)
+            .constant("LANES", self.0.width.lanes())
             .include(include_str!("epilogue.wgsl"))
             .epilogue(None, &self.0, DType::F32)
     }

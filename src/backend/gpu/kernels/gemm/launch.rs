@@ -56,7 +56,7 @@ impl Parts {
 
     /// Loaders never do: they must be safe at any cursor.
     pub fn needs_checks(&self) -> bool {
-        self.epilogue.0.needs_checks()
+        self.epilogue.0.program.needs_checks()
     }
 }
 
@@ -79,16 +79,8 @@ impl Launch<'_> {
     pub fn in_tiles(problem: &Problem, access: Access, tile: [usize; 2], splits: Splits) -> Self {
         let (store_width, workgroups) = (problem.store_width(), splits.count * problem.tiles(tile));
         let (thread_groups, scales) = (ThreadGroups::NONE, ScaleLayout::default());
-        Self {
-            access,
-            store_width,
-            splits,
-            workgroups,
-            thread_groups,
-            scales,
-            input: None,
-            output: None,
-        }
+        let (input, output) = (None, None);
+        Self { access, store_width, splits, workgroups, thread_groups, scales, input, output }
     }
 
     pub fn dispatch<S: Shader<Params = Params>>(

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::backend::gpu::kernels::common::Splits;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Axes, Shader, Source, THREADS, params};
-use crate::ir::{DType, Layout, Strides, Walk};
+use crate::ir::{DType, Layout, Walk};
 
 /// As in `pack.wgsl`: the values that a thread has in flight.
 const IN_FLIGHT: usize = 32;
@@ -43,6 +43,12 @@ params! {
         a: LoaderParams<0>,
         b: LoaderParams<1>,
         axes: Axes,
+    }
+}
+
+impl Side {
+    fn workgroups(&self, splits: Splits) -> usize {
+        self.matrices * splits.count * self.padded_outer.div_ceil(self.outer_per_workgroup)
     }
 }
 
@@ -101,39 +107,25 @@ impl Packing {
         splits.count * (0..side).map(count).sum::<usize>()
     }
 
-    /// How threads divide an operand among them, and the workgroups that it takes.
-    fn side(
-        self,
-        problem: &Problem,
-        splits: Splits,
-        side: usize,
-        multiprocessors: usize,
-    ) -> (Side, usize) {
-        let (padded_outer, matrices) =
-            (Self::padded_outer(problem, side), self.matrices(problem, side));
-        let workgroups = |outer_each| matrices * splits.count * padded_outer.div_ceil(outer_each);
-        let fills = |&(contiguous_threads, wanted): &(usize, f64)| {
-            workgroups(4 * contiguous_threads) as f64 >= wanted * multiprocessors as f64
+    /// How threads divide an operand among them.
+    fn side(self, problem: &Problem, splits: Splits, side: usize, multiprocessors: usize) -> Side {
+        let is_k_major = problem.loaders[side].is_k_major();
+        let with_threads = |threads| Side {
+            outer: problem.outer[side],
+            padded_outer: Self::padded_outer(problem, side),
+            matrices: self.matrices(problem, side),
+            first_scale: self.first_scale(problem, splits, side),
+            contiguous_threads: threads,
+            outer_per_workgroup: if is_k_major { THREADS / threads } else { 4 * threads },
         };
-        let (contiguous_threads, outer_per_workgroup) = if problem.loaders[side].is_k_major() {
+        if is_k_major {
             let wanted = splits.chunk.div_ceil(IN_FLIGHT).next_power_of_two();
-            let contiguous_threads = wanted.clamp(FEWEST_ALONG_K, THREADS);
-            (contiguous_threads, THREADS / contiguous_threads)
-        } else {
-            let (contiguous_threads, _) =
-                ACROSS_OUTER.into_iter().find(fills).expect("the last always does");
-            (contiguous_threads, 4 * contiguous_threads)
+            return with_threads(wanted.clamp(FEWEST_ALONG_K, THREADS));
+        }
+        let fills = |&(threads, wanted): &(usize, f64)| {
+            with_threads(threads).workgroups(splits) as f64 >= wanted * multiprocessors as f64
         };
-        let (outer, first_scale) = (problem.outer[side], self.first_scale(problem, splits, side));
-        let side = Side {
-            outer,
-            padded_outer,
-            matrices,
-            first_scale,
-            contiguous_threads,
-            outer_per_workgroup,
-        };
-        (side, workgroups(outer_per_workgroup))
+        with_threads(ACROSS_OUTER.into_iter().find(fills).expect("the last always does").0)
     }
 
     /// On the split route it also zeroes `fallback_mask`: a buffer, and its length in words.
@@ -149,8 +141,8 @@ impl Packing {
         let scales = encoder.allocate(4 * self.first_scale(problem, splits, 2))?;
 
         let multiprocessors = encoder.capabilities().multiprocessors;
-        let [(of_a, workgroups_of_a), (of_b, workgroups_of_b)] =
-            [0, 1].map(|side| self.side(problem, splits, side, multiprocessors));
+        let sides = [0, 1].map(|side| self.side(problem, splits, side, multiprocessors));
+        let [workgroups_of_a, workgroups_of_b] = sides.each_ref().map(|own| own.workgroups(splits));
         let mut inputs = Default::default();
         let (loaders, a, b) = Loaders::bind(problem.loaders, Access::Vec4, &mut inputs);
         let params = Params {
@@ -162,7 +154,7 @@ impl Packing {
             zero: 0,
             mask_words: fallback_mask.map_or(0, |(_, words)| words),
             first_workgroup_of_a: workgroups_of_b,
-            sides: [of_a, of_b].into_iter().collect(),
+            sides: sides.into_iter().collect(),
             a,
             b,
             axes: (&problem.batch).into(),
@@ -202,39 +194,21 @@ impl Packed {
         }
     }
 
-    /// The product that the tensor cores compute.
-    pub fn problem<'a>(
-        &self,
-        original: &Problem<'a>,
-        loaders: &'a [StridedLoader; 2],
-    ) -> Problem<'a> {
+    /// The product that the tensor cores compute. `own` are [`Self::loaders`].
+    pub fn problem<'a>(&self, original: &Problem<'a>, own: &'a [StridedLoader; 2]) -> Problem<'a> {
         let packing = self.packing;
-        let is_batched = |side| usize::from(packing.matrices(original, side) > 1);
-        let loader = |side: usize| match packing.sides[side] {
-            true => &loaders[side],
-            false => original.loaders[side],
-        };
-        let strides = [0, 1].map(|side| -> Strides {
-            let size = (is_batched(side) * packing.matrix_size(original, side)) as isize;
-            match packing.sides[side] {
-                true => Layout::dense(&original.batch.sizes)
-                    .strides
-                    .iter()
-                    .map(|stride| stride * size)
-                    .collect(),
-                false => original.batch.strides[side].clone(),
-            }
-        });
-        Problem {
-            loaders: [0, 1].map(loader),
-            outer: original.outer,
-            k: if packing.is_split {
-                2 * original.k.next_multiple_of(packing.steps())
-            } else {
-                original.k
-            },
-            batch: Walk::new(&original.batch.sizes, strides.iter().map(|strides| &strides[..])),
+        let Problem { mut loaders, outer, k, ref batch } = *original;
+        let mut strides = [0, 1].map(|side| batch.strides[side].clone());
+        for side in (0..2).filter(|&side| packing.sides[side]) {
+            let is_batched = usize::from(packing.matrices(original, side) > 1);
+            let size = (is_batched * packing.matrix_size(original, side)) as isize;
+            let dense = Layout::dense(&batch.sizes);
+            strides[side] = dense.strides.iter().map(|stride| stride * size).collect();
+            loaders[side] = &own[side];
         }
+        let k = if packing.is_split { 2 * k.next_multiple_of(packing.steps()) } else { k };
+        let batch = Walk::new(&batch.sizes, strides.iter().map(|strides| &strides[..]));
+        Problem { loaders, outer, k, batch }
     }
 }
 

@@ -100,10 +100,8 @@ impl TensorCoreTiling {
 
     /// Whether the threads cover a k-tile in whole rounds, whichever way it lies.
     pub fn divides_evenly(&self) -> bool {
-        let (depth, threads) = (
-            self.shape.depth * self.cores.shape.k,
-            self.shape.warp_tiles[0] * self.shape.warp_tiles[1] * self.cores.subgroup,
-        );
+        let depth = self.shape.depth * self.cores.shape.k;
+        let threads = self.shape.warp_tiles[0] * self.shape.warp_tiles[1] * self.cores.subgroup;
         let covers = |rows: usize, length: usize| {
             (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
         };
@@ -123,10 +121,8 @@ impl TensorCoreTiling {
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
         let (tiles, multiprocessors) = (problem.tiles(self.tile()), capabilities.multiprocessors);
-        let (step_time, at_once) = (
-            self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0,
-            self.shape.resident * multiprocessors,
-        );
+        let step_time = self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0;
+        let at_once = self.shape.resident * multiprocessors;
         let time = |splits: Splits| {
             let workgroups = tiles * splits.count;
             let waves = if workgroups <= multiprocessors && at_once > multiprocessors {
@@ -178,17 +174,17 @@ impl TensorCoreTiling {
             let shader =
                 |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
             launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
-            if let Some(fallback_mask) = &fallback_mask {
-                Tiling::fall_back(encoder, problem, epilogue, splits, fallback_mask);
+            if let Some(mask) = &fallback_mask {
+                let fallback = Tiling::LARGE.compiled_for(encoder.capabilities());
+                fallback.dispatch(encoder, problem, epilogue, splits, Some(mask));
             }
         })
     }
 
     pub fn passes_self_test(self, encoder: &mut Encoder) -> Result<bool> {
         let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
-        tensor_cores::passes_self_test(encoder, work, |encoder| {
-            self.agrees_with_the_plain_route(encoder)
-        })
+        let agrees = |encoder: &mut Encoder| self.agrees_with_the_plain_route(encoder);
+        tensor_cores::passes_self_test(encoder, work, agrees)
     }
 
     /// On whole numbers, which both multiply exactly, in a shape with edges on every side.

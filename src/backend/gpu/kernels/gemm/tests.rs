@@ -34,22 +34,16 @@ impl Matrices {
         let layout = if transposed { layout.permute(&[0, 2, 1]) } else { layout };
         let mut matrices = Self { layout, data: vec![f32::NAN; storage.count()] };
         for index in 0..2 * rows * columns {
-            let at = matrices.position([
-                index / columns / rows,
-                index / columns % rows,
-                index % columns,
-            ]);
+            let (matrix, row) = (index / columns / rows, index / columns % rows);
+            let at = matrices.position([matrix, row, index % columns]);
             matrices.data[at] = scale * rng.random_range(-1.0..1.0);
         }
         matrices
     }
 
     fn position(&self, at: [usize; 3]) -> usize {
-        self.layout.offset
-            + at.iter()
-                .zip(&self.layout.strides)
-                .map(|(&i, &stride)| i * stride as usize)
-                .sum::<usize>()
+        let steps = at.iter().zip(&self.layout.strides).map(|(&i, &stride)| i * stride as usize);
+        self.layout.offset + steps.sum::<usize>()
     }
 
     /// Rounds the values first if `dtype` is f16.
@@ -95,10 +89,8 @@ fn check(
     let (dtypes, scale) = (variant.3, if variant.3 == SINGLES { 1e20 } else { 1.0 });
     let mut a = Matrices::new([m, k], variant.0, variant.2, 1.0 / scale, rng);
     let mut b = Matrices::new([k, n], variant.1, variant.2, scale, rng);
-    let (bias, bias_layout) = (
-        (0..=2 * n).map(|i| i as f32 / n as f32).collect::<Vec<_>>(),
-        Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged(),
-    );
+    let bias = Vec::from_iter((0..=2 * n).map(|i| i as f32 / n as f32));
+    let bias_layout = Layout::dense(&[2 * n + 1]).slice(0, 1, n, 2).expand(&[2, m, n]).merged();
 
     let encoder = &mut Encoder::new(gpu);
     let (left, right) = (a.upload(encoder, dtypes[0]), b.upload(encoder, dtypes[1]));
@@ -287,10 +279,8 @@ fn split_operands_are_at_most_twice_as_far_out_as_plain_ones() {
             let squares: f64 = errors.clone().map(|error| error * error).sum();
             [(squares / exact.len() as f64).sqrt(), errors.fold(0.0, f64::max)]
         });
-        assert!(
-            split[0] <= 2.0 * plain[0] && split[1] <= 2.0 * plain[1],
-            "{name}: {split:?} against {plain:?}"
-        );
+        let is_close = split[0] <= 2.0 * plain[0] && split[1] <= 2.0 * plain[1];
+        assert!(is_close, "{name}: {split:?} against {plain:?}");
     }
 }
 
@@ -303,11 +293,8 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
         .map(|(shape, is_transposed)| Matrices::new(shape, is_transposed, 8, 1.0, rng));
     for (side, outer) in [m, n].into_iter().enumerate() {
         for (outer, step) in (0..outer).flat_map(|outer| (0..k).map(move |step| (outer, step))) {
-            let at = operands[side].position(if side == 0 {
-                [1, outer, step]
-            } else {
-                [1, step, outer]
-            });
+            let index = if side == 0 { [1, outer, step] } else { [1, step, outer] };
+            let at = operands[side].position(index);
             let exponent = 18.0 * step as f32 / k as f32 - 9.0;
             operands[side].data[at] *= 10f32.powf(if side == 0 { exponent } else { -exponent });
         }
@@ -327,12 +314,8 @@ fn split_operands_are_as_accurate_in_broadcast_batches() {
         Vec::from_iter(products.into_iter().enumerate().map(error))
     });
     let worst = |errors: &[f64]| errors.iter().copied().max_by(f64::total_cmp).unwrap();
-    assert!(
-        worst(&split) <= 2.0 * worst(&plain),
-        "{:e} against {:e}",
-        worst(&split),
-        worst(&plain)
-    );
+    let (of_split, of_plain) = (worst(&split), worst(&plain));
+    assert!(of_split <= 2.0 * of_plain, "{of_split:e} against {of_plain:e}");
     assert!(split[..m * n] != plain[..m * n], "the first product fell back");
 }
 
@@ -346,16 +329,10 @@ fn split_operands_carry_nan_and_infinities_as_plain_ones_do() {
             (1, 131, 9) => f32::NEG_INFINITY,
             _ => normal(),
         });
-    let kinds = |product: &[f32]| {
-        Vec::from_iter(
-            product.iter().map(|&x| (x.is_nan(), x == f32::INFINITY, x == f32::NEG_INFINITY)),
-        )
-    };
-    assert!(kinds(&split) == kinds(&plain));
-    assert_eq!(
-        split.iter().filter(|x| x.is_nan()).count(),
-        SIDES[2] + usize::from(split[71 * SIDES[2] - 1].is_nan())
-    );
+    let kind = |&x: &f32| (x.is_nan(), x == f32::INFINITY, x == f32::NEG_INFINITY);
+    assert!(split.iter().map(kind).eq(plain.iter().map(kind)));
+    let nans = split.iter().filter(|x| x.is_nan()).count();
+    assert_eq!(nans, SIDES[2] + usize::from(split[71 * SIDES[2] - 1].is_nan()));
 }
 
 #[test]
@@ -443,10 +420,8 @@ fn every_route_takes_another_loader() {
     let ([m, k, n], encoder) = ([70, 75, 36], &mut Encoder::new(&gpu));
     let values = Vec::from_iter((0..k * n).map(|i| (i * i % 7) as f32));
     let buffer = encoder.stream().upload(bytemuck::cast_slice(&values)).unwrap();
-    let layouts = [
-        Layout::dense(&[2, 1, 1]).expand(&[2, m, k]),
-        Layout::dense(&[1, k, n]).expand(&[2, k, n]),
-    ];
+    let of_formula = Layout::dense(&[2, 1, 1]).expand(&[2, m, k]);
+    let layouts = [of_formula, Layout::dense(&[1, k, n]).expand(&[2, k, n])];
     let [_, b] = StridedLoader::pair([(&buffer, &layouts[1], DType::F32); 2]);
     let expected = Vec::from_iter((0..2 * m * n).map(|at| {
         let a = |i| ((3 * (at / n % m) + 5 * i + at / n / m) % 11) as f32;

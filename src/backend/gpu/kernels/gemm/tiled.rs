@@ -78,19 +78,8 @@ impl Tiling {
         })
     }
 
-    /// Computes again the tiles that the split route has marked in `fallback_mask`.
-    pub fn fall_back(
-        encoder: &mut Encoder,
-        problem: &Problem,
-        epilogue: Epilogue,
-        splits: Splits,
-        fallback_mask: &GpuBuffer,
-    ) {
-        let tiling = Self::LARGE.compiled_for(encoder.capabilities());
-        tiling.dispatch(encoder, problem, epilogue, splits, Some(fallback_mask));
-    }
-
-    fn dispatch(
+    /// With a `fallback_mask`, it computes only the tiles that the split route has marked there.
+    pub fn dispatch(
         self,
         encoder: &mut Encoder,
         problem: &Problem,
@@ -98,12 +87,9 @@ impl Tiling {
         splits: Splits,
         fallback_mask: Option<&GpuBuffer>,
     ) {
-        let launch = Launch {
-            input: fallback_mask,
-            ..Launch::in_tiles(problem, Access::Vec4, [self.tile; 2], splits)
-        };
+        let launch = Launch::in_tiles(problem, Access::Vec4, [self.tile; 2], splits);
         let shader = |parts| Tiled { tiling: self, is_fallback: fallback_mask.is_some(), parts };
-        launch.dispatch(encoder, problem, epilogue, shader);
+        Launch { input: fallback_mask, ..launch }.dispatch(encoder, problem, epilogue, shader);
     }
 }
 

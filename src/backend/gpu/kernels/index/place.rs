@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
+use crate::backend::gpu::kernels::common::Call;
 use crate::backend::gpu::kernels::elementwise;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
-use crate::backend::{self, Input, Target};
+use crate::backend::{self, Input};
 use crate::ir::{Destination, Layout, Program, Walk};
 
 const WIDEST_UNIT: usize = 16;
@@ -49,23 +50,19 @@ pub fn place(encoder: &mut Encoder, windows: &[Layout], inputs: &[Input], output
     }
 }
 
-pub fn update(
-    encoder: &mut Encoder,
-    destination: &Destination,
-    inputs: &[Input],
-    (targets, output): (&[Target], &GpuBuffer),
-) {
-    let [base, values, place] = inputs else { unreachable!("an update has three inputs") };
+pub fn update(encoder: &mut Encoder, destination: &Destination, call: Call) {
+    let [base, values, place] = call.inputs else { unreachable!("an update has three inputs") };
     if !matches!(base.source, backend::Source::Overwritten(_)) {
         // A map fills four elements a thread, even from one value, as for padding.
-        let base = Input { source: base.source.clone(), layout: &base.layout.merged(), ..*base };
-        elementwise::encode(encoder, &Program::input(base.dtype), &[base], targets, &[output]);
+        let layout = &base.layout.merged();
+        let inputs = &[Input { source: base.source.clone(), layout, ..*base }];
+        elementwise::encode(encoder, &Program::input(base.dtype), Call { inputs, ..call });
     }
+    let output = call.outputs[0];
     match destination {
         Destination::Window(window) => {
-            let window =
-                Layout { offset: place.constant().to_i64() as usize, ..Layout::clone(window) };
-            copy(encoder, values, &window, None, output);
+            let offset = place.constant().to_i64() as usize;
+            copy(encoder, values, &Layout { offset, ..Layout::clone(window) }, None, output);
         }
         Destination::Addresses => {
             copy(encoder, values, place.layout, Some(place.gpu_buffer()), output)
@@ -94,12 +91,10 @@ fn copy(
 /// Counts in pairs of units instead, if both views are made of aligned pairs.
 fn pair_up(walk: &mut Walk, offsets: &mut [usize; 2]) -> bool {
     let inner = walk.rank() - 1;
+    let is_even = |strides: &[isize]| strides.iter().all(|stride| stride % 2 == 0);
     let in_pairs = walk.sizes[inner].is_multiple_of(2)
         && offsets.iter().all(|offset| offset.is_multiple_of(2))
-        && walk
-            .strides
-            .iter()
-            .all(|view| view[inner] == 1 && view[..inner].iter().all(|stride| stride % 2 == 0));
+        && walk.strides.iter().all(|view| view[inner] == 1 && is_even(&view[..inner]));
     if in_pairs {
         walk.sizes[inner] /= 2;
         *offsets = offsets.map(|offset| offset / 2);

@@ -1,10 +1,9 @@
 //! Scatters without atomics: the destinations are sorted, and each reduces its values in order.
 
 use crate::Result;
-use crate::backend::Input;
-use crate::backend::gpu::kernels::common::{Accumulation, AxisRows};
+use crate::backend::gpu::kernels::common::{Accumulation, AxisRows, Call};
 use crate::backend::gpu::kernels::sort;
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::ir::{DType, Dims, Layout, Reducer};
 
@@ -12,9 +11,6 @@ use crate::ir::{DType, Dims, Layout, Reducer};
 const MIN_BLOCK: usize = 64;
 /// Where all rows share their positions, this many searches are worth a dispatch that does each once.
 const MANY_SEARCHES: usize = 1 << 19;
-
-/// An output, and its size along the rows.
-type Target<'a> = (&'a GpuBuffer, usize);
 
 params! {
     struct Params {
@@ -67,14 +63,9 @@ impl Shader for Ranks {
     }
 }
 
-pub fn scatter(
-    encoder: &mut Encoder,
-    reducer: Reducer,
-    axis: usize,
-    inputs: &[Input],
-    (output, row_len): Target,
-) -> Result<()> {
-    let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
+pub fn scatter(encoder: &mut Encoder, reducer: Reducer, axis: usize, call: Call) -> Result<()> {
+    let (output, row_len) = (call.outputs[0], call.targets[0].output.shape[axis]);
+    let [positions, values] = call.inputs else { unreachable!("a scatter has two inputs") };
     let (shape, dtype) = (&values.layout.shape, values.dtype);
     let (sources, last) = (shape[axis], shape.len() - 1);
     let axis_last: Dims = (0..axis).chain(axis + 1..=last).chain([axis]).collect();
@@ -96,28 +87,23 @@ pub fn scatter(
         encoder.dispatch(Ranks, &[&destinations], &[ranks], &params, row_len.div_ceil(THREADS));
     }
     let accumulation = Accumulation::new(reducer, dtype, dtype);
-    let launch = |encoder: &mut Encoder,
-                  blocks: bool,
-                  block_totals: &GpuBuffer,
-                  (output, row_len): Target| {
+    let launch = |encoder: &mut Encoder, blocks: bool, block_totals, output, row_len: usize| {
         let ranks = ranks.as_ref().filter(|_| !blocks);
         let (rows, axes) = AxisRows::new(axis, &[values.layout, &sorted_rows]);
         let inputs = [values.gpu_buffer(), &destinations, &order, block_totals];
-        encoder.dispatch(
-            Scatter { accumulation, blocks, has_ranks: ranks.is_some() },
-            &Vec::from_iter(inputs.into_iter().chain(ranks)),
-            &[output],
-            &Params { sources, block, row_len, rows, axes },
-            (row_count * row_len).div_ceil(THREADS),
-        );
+        let inputs = Vec::from_iter(inputs.into_iter().chain(ranks));
+        let shader = Scatter { accumulation, blocks, has_ranks: ranks.is_some() };
+        let params = Params { sources, block, row_len, rows, axes };
+        let workgroups = (row_count * row_len).div_ceil(THREADS);
+        encoder.dispatch(shader, &inputs, &[output], &params, workgroups);
     };
     // Where no totals are read, the values fill their binding.
     let blocks = sources / block;
     let totals =
         (blocks > 0).then(|| encoder.allocate(dtype.size() * row_count * blocks)).transpose()?;
     if let Some(totals) = &totals {
-        launch(encoder, true, values.gpu_buffer(), (totals, blocks));
+        launch(encoder, true, values.gpu_buffer(), totals, blocks);
     }
-    launch(encoder, false, totals.as_ref().unwrap_or(values.gpu_buffer()), (output, row_len));
+    launch(encoder, false, totals.as_ref().unwrap_or(values.gpu_buffer()), output, row_len);
     Ok(())
 }

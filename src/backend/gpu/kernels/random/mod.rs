@@ -1,6 +1,7 @@
 //! Random numbers from a counter.
 
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use super::common::Call;
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Shader, Source, THREADS, params};
 use crate::ir::Distribution;
 
@@ -25,14 +26,9 @@ impl Shader for Distribution {
     }
 }
 
-pub(super) fn encode(
-    encoder: &mut Encoder,
-    distribution: Distribution,
-    [seed, counter]: [u64; 2],
-    count: usize,
-    output: &GpuBuffer,
-) {
-    let counters = distribution.counters(count);
+pub(super) fn encode(encoder: &mut Encoder, distribution: Distribution, call: Call) {
+    let [seed, counter] = [0, 1].map(|input| call.inputs[input].constant().to_i64() as u64);
+    let counters = distribution.counters(call.targets[0].output.count());
     let params = Params { seed, counter, counters };
-    encoder.dispatch(distribution, &[], &[output], &params, counters.div_ceil(THREADS));
+    encoder.dispatch(distribution, &[], call.outputs, &params, counters.div_ceil(THREADS));
 }

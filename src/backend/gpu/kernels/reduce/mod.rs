@@ -64,10 +64,8 @@ pub(super) fn encode(
             divisor: reduction.moment.map_or(1.0, |moment| moment.divisor as f32),
             words: args.take_words(),
         };
-        let (shader, workgroups) = (
-            Reduce { accumulation, terms, epilogue: code },
-            thread_groups.workgroups(splits.count * runs),
-        );
+        let shader = Reduce { accumulation, terms, epilogue: code };
+        let workgroups = thread_groups.workgroups(splits.count * runs);
         encoder.dispatch(shader, &args.inputs_after(&[]), epilogue.outputs, &params, workgroups);
     };
     if splits.count == 1 {

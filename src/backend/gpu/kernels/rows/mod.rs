@@ -4,8 +4,8 @@ use std::hash::Hash;
 
 use smallvec::SmallVec;
 
-use super::common::ThreadGroups;
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use super::common::{Call, ThreadGroups};
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Array, Shader, Source, Strided, elements, params, vec4_aligned};
 use crate::backend::{Input, Operand, Support};
 use crate::ir::{DType, Layout};
@@ -15,18 +15,22 @@ const MAX_WIDTH: usize = 1 << 20;
 const HALVES: &[DType] = &[DType::F16, DType::BF16];
 
 /// One kernel along rows. Its fields are its compile-time choices.
-pub(super) trait RowShader: Hash + Eq + Send + 'static {
+pub(super) trait RowShader: Hash + Eq + Send + Sized + 'static {
     const NAME: &str;
     /// What its WGSL calls the inputs. Each float one gets the functions of `input.wgsl`.
     const INPUTS: &[&str];
+    /// The text of its own `.wgsl` files.
+    const WGSL: &[&str];
     const READS_VECTORS: bool = true;
     /// Whether it stores its first output through `output.wgsl`, or else declares it itself.
     const STORES_VECTORS: bool = true;
     /// Whether a thread loads several columns before it uses any.
     const BATCHES_LOADS: bool = true;
 
-    /// Adds its own code to `shared`.
-    fn source(&self, shared: Source) -> Source;
+    /// Declares its choices as constants.
+    fn constants(&self, source: Source) -> Source {
+        source
+    }
 
     /// Whether each four values that it stores are one aligned vector.
     fn is_output_aligned(width: usize) -> bool {
@@ -38,12 +42,33 @@ pub(super) trait RowShader: Hash + Eq + Send + 'static {
         // Halves share words, so a thread must store whole vectors of them.
         let writes =
             if Self::STORES_VECTORS && Self::is_output_aligned(width) { HALVES } else { &[] };
-        (width <= MAX_WIDTH).then_some(Support {
-            reads: HALVES,
-            writes,
-            absorbs_casts: true,
-            ..Support::PLAIN
-        })
+        let support = Support { reads: HALVES, writes, absorbs_casts: true, ..Support::PLAIN };
+        (width <= MAX_WIDTH).then_some(support)
+    }
+
+    fn encode(self, encoder: &mut Encoder, call: Call) {
+        self.encode_with(encoder, call, Options::default());
+    }
+
+    fn encode_with(self, encoder: &mut Encoder, call: Call, options: Options) {
+        let ([rows, width], Options { eps, extra_workgroups }) = (shape(call), options);
+        let multiprocessors = encoder.capabilities().multiprocessors;
+        let thread_group = ThreadGroups::coarsened(rows, width, multiprocessors);
+        let view =
+            |own: &Input| Strided::new(own.layout.offset, own.layout.strides.iter().copied());
+        let views = call.inputs.iter().map(view).collect();
+        let params = Params { thread_group, rows, width, eps, zero: 0, extra_workgroups, views };
+        let read = |own: &Input| (own.dtype, Self::READS_VECTORS && is_aligned(own.layout, width));
+        let output = (call.targets[0].output.dtype, Self::is_output_aligned(width));
+        let shader = Rows {
+            kernel: self,
+            items: if Self::BATCHES_LOADS { thread_group.batch(width) } else { 1 },
+            inputs: call.inputs.iter().map(read).collect(),
+            output: Self::STORES_VECTORS.then_some(output),
+        };
+        let buffers: SmallVec<[_; 4]> = call.inputs.iter().map(Input::gpu_buffer).collect();
+        let workgroups = extra_workgroups + thread_group.workgroups(rows);
+        encoder.dispatch(shader, &buffers, call.outputs, &params, workgroups);
     }
 }
 
@@ -61,15 +86,6 @@ params! {
     }
 }
 
-/// The arguments of a kernel along rows.
-#[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
-    pub inputs: &'a [Input<'a>],
-    pub outputs: &'a [&'a GpuBuffer],
-    /// Of the first output.
-    pub dtype: DType,
-}
-
 /// The parameters that only some kernels read.
 #[derive(Default)]
 pub(super) struct Options {
@@ -78,45 +94,9 @@ pub(super) struct Options {
     pub extra_workgroups: usize,
 }
 
-impl Call<'_> {
-    /// The number of rows, and their width.
-    pub fn shape(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.inputs[0].layout.shape[axis])
-    }
-
-    pub fn encode(self, encoder: &mut Encoder, kernel: impl RowShader) {
-        self.encode_with(encoder, kernel, Options::default());
-    }
-
-    pub fn encode_with<K: RowShader>(self, encoder: &mut Encoder, kernel: K, options: Options) {
-        let ([rows, width], Options { eps, extra_workgroups }) = (self.shape(), options);
-        let thread_groups =
-            ThreadGroups::coarsened(rows, width, encoder.capabilities().multiprocessors);
-        let view = |Input { layout, .. }: &Input| {
-            Strided::new(layout.offset, layout.strides.iter().copied())
-        };
-        let views = self.inputs.iter().map(view).collect();
-        let params = Params {
-            thread_group: thread_groups,
-            rows,
-            width,
-            eps,
-            zero: 0,
-            extra_workgroups,
-            views,
-        };
-        let read =
-            |input: &Input| (input.dtype, K::READS_VECTORS && is_aligned(input.layout, width));
-        let shader = Rows {
-            kernel,
-            items: if K::BATCHES_LOADS { thread_groups.batch(width) } else { 1 },
-            inputs: self.inputs.iter().map(read).collect(),
-            output: K::STORES_VECTORS.then_some((self.dtype, K::is_output_aligned(width))),
-        };
-        let buffers: SmallVec<[_; 4]> = self.inputs.iter().map(Input::gpu_buffer).collect();
-        let workgroups = extra_workgroups + thread_groups.workgroups(rows);
-        encoder.dispatch(shader, &buffers, self.outputs, &params, workgroups);
-    }
+/// The number of rows, and their width.
+pub(super) fn shape(call: Call) -> [usize; 2] {
+    [0, 1].map(|axis| call.inputs[0].layout.shape[axis])
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -155,7 +135,7 @@ impl<K: RowShader> Shader for Rows<K> {
             let code = include_str!("output.wgsl").replace("DTYPE", &dtype.to_string());
             source = source.flag("STORES_VECTORS", is_aligned).include(&code);
         }
-        self.kernel.source(source)
+        K::WGSL.iter().fold(self.kernel.constants(source), |source, code| source.include(code))
     }
 }
 

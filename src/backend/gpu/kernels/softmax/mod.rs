@@ -1,7 +1,8 @@
 //! Softmax and cross-entropy, forward and backward.
 
 use super::rows::RowShader;
-use crate::backend::gpu::shader::Source;
+
+const STATS: &str = include_str!("stats.wgsl");
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Softmax;
@@ -11,10 +12,7 @@ impl RowShader for Softmax {
     const INPUTS: &[&str] = &["x"];
     const READS_VECTORS: bool = false;
     const STORES_VECTORS: bool = false;
-
-    fn source(&self, shared: Source) -> Source {
-        shared.include(include_str!("stats.wgsl")).include(include_str!("softmax.wgsl"))
-    }
+    const WGSL: &[&str] = &[STATS, include_str!("softmax.wgsl")];
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -23,10 +21,7 @@ pub(super) struct SoftmaxBackward;
 impl RowShader for SoftmaxBackward {
     const NAME: &str = "softmax_backward";
     const INPUTS: &[&str] = &["y", "grad"];
-
-    fn source(&self, shared: Source) -> Source {
-        shared.include(include_str!("softmax_backward.wgsl"))
-    }
+    const WGSL: &[&str] = &[include_str!("softmax_backward.wgsl")];
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -36,10 +31,7 @@ impl RowShader for CrossEntropy {
     const NAME: &str = "cross_entropy";
     const INPUTS: &[&str] = &["x", "labels"];
     const STORES_VECTORS: bool = false;
-
-    fn source(&self, shared: Source) -> Source {
-        shared.include(include_str!("stats.wgsl")).include(include_str!("cross_entropy.wgsl"))
-    }
+    const WGSL: &[&str] = &[STATS, include_str!("cross_entropy.wgsl")];
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -49,12 +41,7 @@ impl RowShader for CrossEntropyBackward {
     const NAME: &str = "cross_entropy_backward";
     const INPUTS: &[&str] = &["x", "labels", "saved", "grad"];
     const BATCHES_LOADS: bool = false;
-
-    fn source(&self, shared: Source) -> Source {
-        shared
-            .include(include_str!("stats.wgsl"))
-            .include(include_str!("cross_entropy_backward.wgsl"))
-    }
+    const WGSL: &[&str] = &[STATS, include_str!("cross_entropy_backward.wgsl")];
 
     /// Its vectors run on from one row into the next.
     fn is_output_aligned(_width: usize) -> bool {

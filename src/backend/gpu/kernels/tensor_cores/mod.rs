@@ -36,16 +36,13 @@ pub(super) fn passes_self_test(
     let disagreement =
         || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
     let verdict = agrees(encoder).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
-    match &verdict {
-        Ok(()) => {}
+    if let Err(error) = &verdict {
         // These say nothing about the kernel, and must not make a later run take another route.
-        Err(error @ (Error::OutOfMemory { .. } | Error::DeviceLost { .. })) => {
+        if matches!(error, Error::OutOfMemory { .. } | Error::DeviceLost { .. }) {
             return Err(error.clone());
         }
-        Err(error) => {
-            let name = &encoder.stream().context.name;
-            warn(format_args!("{work} will not use the tensor cores of {name}: {error}"))
-        }
+        let name = &encoder.stream().context.name;
+        warn(format_args!("{work} will not use the tensor cores of {name}: {error}"));
     }
     encoder.stream().state.self_tests.insert(work, verdict.is_ok());
     Ok(verdict.is_ok())

@@ -45,24 +45,21 @@ impl<'a> ProgramArgs<'a> {
                 row = layout.without(0);
                 layout = &row;
             }
-            let is_table = program.is_table(index);
-            let access = if width == Width::One {
-                Access::Single
-            } else {
-                Access::of(input, layout, is_table)
+            let access = match width {
+                Width::One => Access::Single,
+                Width::Vec4 => Access::of(input, layout, program.is_table(index)),
             };
             Load { by_column, ..self.load(input, access, &[layout]) }
         };
         let mut loads = Vec::from_iter(inputs.iter().enumerate().map(load));
         // If one slice starts within a vec4, none is read in vectors. Slices that move from step to
         // step would otherwise need a pipeline for each pattern of alignments.
-        let moved = || inputs.iter().enumerate().filter(|(_, input)| input.layout.offset != 0);
-        if moved().any(|(index, input)| {
-            loads[index].access == Access::Vector && input.layout.offset % 4 != 0
-        }) {
-            for (index, _) in moved() {
-                if loads[index].access == Access::Vector {
-                    loads[index].access = Access::Scattered;
+        let is_vector = |load: &Load| load.access == Access::Vector;
+        let mut offsets = inputs.iter().map(|input| input.layout.offset).zip(&loads);
+        if offsets.any(|(offset, load)| is_vector(load) && offset % 4 != 0) {
+            for (input, load) in inputs.iter().zip(&mut loads) {
+                if is_vector(load) && input.layout.offset != 0 {
+                    load.access = Access::Scattered;
                 }
             }
         }
@@ -76,11 +73,8 @@ impl<'a> ProgramArgs<'a> {
                 input.layout.split(len).expect("the planner splits only what it can");
             self.load(input, Access::Term(starts.shape.len() as u8), &[&starts, &run])
         };
-        Code {
-            program: program.clone(),
-            width: Width::One,
-            loads: inputs.iter().map(load).collect(),
-        }
+        let loads = inputs.iter().map(load).collect();
+        Code { program: program.clone(), width: Width::One, loads }
     }
 
     pub fn take_words(&mut self) -> ProgramWords {
@@ -90,32 +84,22 @@ impl<'a> ProgramArgs<'a> {
 
     fn load(&mut self, input: &'a Input, access: Access, layouts: &[&Layout]) -> Load {
         let (dtype, first_word) = (input.dtype, self.words.len() as u16);
-        let load = Load {
-            dtype,
-            origin: Origin::Constant,
-            access: Access::Single,
-            rank: 0,
-            by_column: false,
-            first_word,
-        };
+        let by_column = false;
+        let load =
+            |origin, access, rank| Load { dtype, origin, access, rank, by_column, first_word };
         let origin = match input.source {
             Source::Constant(value) => {
                 self.words.extend(elements::words(value, dtype));
-                return load;
+                return load(Origin::Constant, Access::Single, 0);
             }
             Source::Iota => Origin::Iota,
             Source::Buffer(_) => Origin::Input(self.binding(input.buffer())),
             Source::Overwritten(output) => Origin::Output(output as u8),
         };
         self.words.push(input.layout.offset as u32);
-        let mut rank = 0;
-        for (&size, &stride) in
-            layouts.iter().flat_map(|layout| layout.shape.iter().zip(&layout.strides))
-        {
-            self.words.extend([size as u32, stride as u32]);
-            rank += 1;
-        }
-        Load { origin, access, rank, ..load }
+        let axes = || layouts.iter().flat_map(|layout| layout.shape.iter().zip(&layout.strides));
+        self.words.extend(axes().flat_map(|(&size, &stride)| [size as u32, stride as u32]));
+        load(origin, access, axes().count() as u8)
     }
 
     /// Views of one buffer share a binding, since bindings are few.

@@ -65,14 +65,6 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn width(&self) -> Width {
-        self.width
-    }
-
-    pub fn needs_checks(&self) -> bool {
-        self.program.needs_checks()
-    }
-
     /// The inputs of an epilogue that it reads in vectors: those that depend on the column alone, or
     /// else the others.
     pub fn vectors(&self, by_column: bool) -> impl Iterator<Item = usize> {

@@ -13,11 +13,8 @@ const MAX_PREFETCHED: usize = 2;
 impl Source {
     /// Declares `compute(part, position)`, which runs `code` on a vec4.
     pub fn map(self, code: &Code, parts: usize) -> Self {
-        self.shared(&[code], parts).include(&code.stores(
-            "compute(part: u32, position: u32)",
-            parts,
-            &[],
-        ))
+        let compute = code.stores("compute(part: u32, position: u32)", parts, &[]);
+        self.shared(&[code], parts).include(&compute)
     }
 
     /// Declares `run_epilogue(position, column, results, prefetched)`, which runs `code` on results
@@ -31,9 +28,8 @@ impl Source {
         let head = format!(
             "run_epilogue(position: u32, column: u32, results: {results}, prefetched: Prefetched)"
         );
-        let prefetched = Vec::from_iter(
-            code.vectors(false).take(MAX_PREFETCHED).chain(code.vectors(true).take(1)),
-        );
+        let by_position = code.vectors(false).take(MAX_PREFETCHED);
+        let prefetched = Vec::from_iter(by_position.chain(code.vectors(true).take(1)));
         self.shared(&Vec::from_iter(terms.into_iter().chain([code])), 1)
             .include(&terms.map_or_else(String::new, Code::terms))
             .flag("PREFETCHES", !prefetched.is_empty())
@@ -72,12 +68,10 @@ impl Source {
 /// A binding, and `{name}_at(address)`, which reads one element of it.
 fn buffer(name: &str, binding: usize, dtype: DType, in_vec4s: bool) -> String {
     let access = if binding < FIRST_OUTPUT_BINDING { "read" } else { "read_write" };
-    let (slot, element) = match in_vec4s {
-        true => (
-            elements::vec4_type(dtype),
-            elements::read(dtype, &format!("{name}[at / 4u]"), "at % 4u"),
-        ),
-        false => (elements::stored_type(dtype), elements::read(dtype, name, "at")),
+    let slot = if in_vec4s { elements::vec4_type(dtype) } else { elements::stored_type(dtype) };
+    let element = match in_vec4s {
+        true => elements::read(dtype, &format!("{name}[at / 4u]"), "at % 4u"),
+        false => elements::read(dtype, name, "at"),
     };
     format!(
         "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{slot}>;\n\
@@ -114,14 +108,12 @@ impl Code {
     /// The function `name`, from the inputs and any result to a struct of the outputs.
     fn function(&self, name: &str) -> String {
         let program = &self.program;
-        let fields = (0..)
-            .zip(program.output_dtypes())
-            .map(|(i, dtype)| format!("out{i}: {}", register(dtype)));
+        let outputs = program.output_dtypes().enumerate();
+        let fields = outputs.map(|(i, dtype)| format!("out{i}: {}", register(dtype)));
         let inputs = (0..program.input_count).map(|i| format!("in{i}: {}", self.argument_type(i)));
         let result = self.result_type().map(|dtype| format!("result: {}", register(dtype)));
-        let lines = (0..)
-            .zip(&program.instructions)
-            .map(|(i, instruction)| format!("    let v{i} = {};", self.expression(instruction)));
+        let values = program.instructions.iter().map(|instruction| self.expression(instruction));
+        let lines = values.enumerate().map(|(i, value)| format!("    let v{i} = {value};"));
         format!(
             "struct outputs_of_{name} {{ {} }}\nfn {name}({}) -> outputs_of_{name} {{\n{}\n    return outputs_of_{name}({});\n}}",
             joined(fields, ", "),
@@ -165,11 +157,9 @@ impl Code {
                 continue;
             }
             starts.push(format!("word({}u) + distance_{outer}u({axes}u, run)", load.first_word));
-            let at = format!(
-                "starts[{index}] + distance_{inner}u({}u, term)",
-                axes + 2 * u16::from(outer)
-            );
-            arguments.push(if self.program.is_table(index) { at } else { load.element(&at) });
+            let inner_axes = axes + 2 * u16::from(outer);
+            let at = format!("starts[{index}] + distance_{inner}u({inner_axes}u, term)");
+            arguments.push(load.argument(at, self.program.is_table(index)));
         }
         starts.resize(starts.len().max(1), "0u".into());
         let dtype = self.program.instructions[self.program.outputs[0]].dtype;
@@ -186,16 +176,13 @@ impl Code {
     }
 
     fn prefetched(&self, inputs: &[usize]) -> String {
-        let fields = inputs
-            .iter()
-            .map(|&i| format!(", in{i}: {}", elements::vec4_type(self.loads[i].dtype)));
-        let reads =
-            inputs.iter().map(|&i| format!("prefetched.in{i} = {};", self.loads[i].found(false)));
+        let field = |&i: &usize| format!(", in{i}: {}", elements::vec4_type(self.loads[i].dtype));
+        let read = |&i: &usize| format!("prefetched.in{i} = {};", self.loads[i].found(false));
         format!(
             "struct Prefetched {{ never_empty: u32{} }}\n\
              fn prefetch(position: u32, column: u32) -> Prefetched {{ var prefetched: Prefetched; {} return prefetched; }}",
-            joined(fields, ""),
-            joined(reads, " "),
+            joined(inputs.iter().map(field), ""),
+            joined(inputs.iter().map(read), " "),
         )
     }
 
@@ -210,11 +197,8 @@ impl Code {
         lines.push(for_part(parts, |part| {
             let fetch = |(i, load): (usize, &Load)| {
                 let is_table = self.program.is_table(i);
-                let found = if prefetched.contains(&i) {
-                    format!("prefetched.in{i}")
-                } else {
-                    load.found(is_table)
-                };
+                let from_prefetch = prefetched.contains(&i).then(|| format!("prefetched.in{i}"));
+                let found = from_prefetch.unwrap_or_else(|| load.found(is_table));
                 let assignments = (0..lanes)
                     .map(|lane| format!("in{i}[{lane}] = {};", load.lane(lane, is_table)));
                 format!("{{ let found = {found}; {} }}", joined(assignments, " "))
@@ -223,30 +207,24 @@ impl Code {
         }));
         let result =
             self.result_type().map(|_| if lanes == 1 { "results" } else { "results[lane]" }.into());
-        let call = format!(
-            "let values = program({});",
-            joined((0..reads).map(|i| format!("in{i}[lane]")).chain(result), ", ")
-        );
+        let arguments = (0..reads).map(|i| format!("in{i}[lane]")).chain(result);
+        let call = format!("let values = program({});", joined(arguments, ", "));
         let outputs = || dtypes.iter().copied().enumerate();
         if lanes == 1 {
             lines.push(format!("const lane = 0u;\n{call}"));
             lines.extend(outputs().map(|(i, _)| format!("output{i}[position] = values.out{i};")));
         } else {
-            lines.extend(
-                outputs().map(|(i, dtype)| format!("var out{i}: {};", elements::vec4_type(dtype))),
-            );
+            let types = dtypes.iter().map(|&dtype| elements::vec4_type(dtype));
+            lines.extend(types.enumerate().map(|(i, vec4)| format!("var out{i}: {vec4};")));
             lines.push(format!("@unroll for (var lane = 0u; lane < 4u; lane++) {{\n{call}"));
             lines.extend(outputs().map(|(i, dtype)| {
                 elements::write(dtype, &format!("out{i}"), "lane", &format!("values.out{i}"))
             }));
             lines.push("}".into());
             lines.push(for_part(parts, |part| {
-                joined(
-                    outputs().map(|(i, _)| {
-                        format!("output{}[position / 4u] = out{i};", part * dtypes.len() + i)
-                    }),
-                    "\n",
-                )
+                let store =
+                    |i| format!("output{}[position / 4u] = out{i};", part * dtypes.len() + i);
+                joined((0..dtypes.len()).map(store), "\n")
             }));
         }
         format!("{}\nfn {head} {{\n{}\n}}", self.function("program"), lines.join("\n"))
@@ -284,12 +262,9 @@ impl Load {
     }
 
     fn element(&self, at: &str) -> String {
-        let word = self.first_word;
+        let words = || format!("vec2u(word({}u), word({}u))", self.first_word, self.first_word + 1);
         match self.origin {
-            Origin::Constant => elements::from_words(
-                self.dtype,
-                &format!("vec2u(word({word}u), word({}u))", word + 1),
-            ),
+            Origin::Constant => elements::from_words(self.dtype, &words()),
             Origin::Iota => format!("i32({at})"),
             Origin::Input(_) | Origin::Output(_) => format!("{}_at({at})", self.buffer()),
         }
