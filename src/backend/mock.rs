@@ -1,7 +1,6 @@
 //! The CPU back end, with other answers and failures, for tests.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -18,16 +17,17 @@ pub(crate) struct Mock {
     /// Its answer for all but the core kernels. Those that it has fill their outputs with [`Self::FILLER`].
     pub support: fn(&Kernel) -> Option<Support>,
     pub launches: Arc<Mutex<Vec<Launch>>>,
-    pub runs_kernels: bool,
+    /// Whether it leaves the core kernels unrun.
+    pub skips: bool,
     pub fails_to_finish: bool,
 }
 
 impl Mock {
-    pub const FILLER: f32 = 7.0;
+    pub const FILLER: f64 = 7.0;
 
     pub fn new() -> Self {
         let (cpu, launches) = (Cpu::new(), Arc::default());
-        Self { cpu, support: |_| None, launches, runs_kernels: true, fails_to_finish: false }
+        Self { cpu, support: |_| None, launches, skips: false, fails_to_finish: false }
     }
 }
 
@@ -36,10 +36,6 @@ struct MockPass<'a>(Box<dyn Pass + 'a>, &'a Mock);
 impl Backend for Mock {
     fn name(&self) -> &str {
         "mock"
-    }
-
-    fn max_bytes(&self) -> usize {
-        self.cpu.max_bytes()
     }
 
     fn limits(&self) -> Limits {
@@ -85,21 +81,17 @@ impl Pass for MockPass<'_> {
         targets: &mut [Target],
         cache: &mut StepCache,
     ) -> Result<()> {
+        let Self(cpu, mock) = self;
         if kernel.is_core() {
-            return if self.1.runs_kernels {
-                self.0.run(kernel, inputs, targets, cache)
-            } else {
-                Ok(())
-            };
+            return if mock.skips { Ok(()) } else { cpu.run(kernel, inputs, targets, cache) };
         }
-        let forms = inputs.iter().map(|input| Output::new(input.dtype, &input.layout.shape));
-        self.1.launches.lock().push((kernel.clone(), forms.collect()));
+        let specs = inputs.iter().map(|input| Output::new(input.dtype, &input.layout.shape));
+        mock.launches.lock().push((kernel.clone(), specs.collect()));
         targets.chunks_mut(1).try_for_each(|target| {
-            let (dtype, layout) =
-                (target[0].output.dtype, &Layout::repeated(&[target[0].output.count()]));
-            let filler =
-                Input { source: Source::Constant(f64::from(Mock::FILLER).into()), dtype, layout };
-            self.0.run(&Kernel::Map(Program::input(dtype)), &[filler], target, &mut None)
+            let (output, source) = (target[0].output, Source::Constant(Mock::FILLER.into()));
+            let (dtype, layout) = (output.dtype, &Layout::repeated(&[output.count()]));
+            let fill = Kernel::Map(Program::input(dtype));
+            cpu.run(&fill, &[Input { source, dtype, layout }], target, &mut None)
         })
     }
 

@@ -66,6 +66,8 @@ const MAX_BINDINGS: usize = 64;
 /// What the layers above need to know of a back end, beside its kernels.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
+    /// Of one buffer.
+    pub max_bytes: usize,
     /// How many buffers one kernel may use: at least 8.
     pub bindings: usize,
     /// Up to this many positions, a kernel takes about as long as its launch, whatever it computes.
@@ -83,7 +85,6 @@ pub(crate) trait Backend: Any + Send + Sync {
         false
     }
 
-    fn max_bytes(&self) -> usize;
     fn limits(&self) -> Limits;
     fn stats(&self) -> Stats;
     fn reset_peak(&self);

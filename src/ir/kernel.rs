@@ -28,16 +28,15 @@ pub(crate) enum Kernel {
     Place { windows: Vec<Layout> },
     /// Copies its first input, unless it has taken that one's buffer, and writes the second over part of it.
     Update(Destination),
-    /// Sums overlapping windows of floats, as col2im does. They lie along `axis` of the input, and their taps along
-    /// its last axis; the output has their sum along `axis`.
+    /// Sums overlapping windows of floats, as col2im does. They lie along `axis` of the input, and their
+    /// taps along its last axis; the output has their sum along `axis`.
     Fold { axis: usize, spacing: Spacing },
-    /// From i32 positions and values: at each position along `axis`, the sum or the
-    /// extreme of the values sent there. The positions may have size one along any other axis.
+    /// From i32 positions and values: at each position along `axis`, the sum or the extreme of the values
+    /// sent there. The positions may have size one along any other axis.
     Scatter { reducer: Reducer, axis: usize },
     /// The running sum or product along `axis`.
     Scan { reducer: Reducer, axis: usize },
-    /// The i32 positions that sort the last axis. Equal values keep their
-    /// order, and NaN is the greatest.
+    /// The i32 positions that sort the last axis. Equal values keep their order, and NaN is the greatest.
     Sort { descending: bool },
     /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
     /// seed and the first counter.
@@ -92,10 +91,8 @@ impl Kernel {
     /// Whether every back end has it.
     pub fn is_core(&self) -> bool {
         use Kernel::*;
-        matches!(
-            self,
-            Map(_) | Reduce { .. } | Matmul { .. } | Place { .. } | Update(_) | Fold { .. }
-        ) || matches!(self, Scatter { .. } | Scan { .. } | Sort { .. } | Random(_) | Amax)
+        matches!(self, Map(_) | Reduce { .. } | Matmul { .. } | Scan { .. } | Sort { .. } | Amax)
+            || matches!(self, Place { .. } | Update(_) | Fold { .. } | Scatter { .. } | Random(_))
     }
 
     /// Whether it can be run for its first output alone, as for a norm whose weight is frozen.

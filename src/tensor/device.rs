@@ -155,7 +155,7 @@ impl Device {
 
     /// The size of the largest tensor.
     pub(crate) fn max_bytes(&self) -> usize {
-        self.backend().max_bytes()
+        self.backend().limits().max_bytes
     }
 
     pub(super) fn backend(&self) -> &dyn Backend {

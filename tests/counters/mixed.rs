@@ -109,7 +109,7 @@ fn loss_scaling_adds_a_few_dispatches_and_no_plans_or_copies() {
 
         let weakest =
             device.is_gpu().then(|| GpuOptions::new().webgpu_limits(true).open().unwrap());
-        // The peaks of seven at a time, their maximum, and what that has no bindings left for.
+        // The amax of seven at a time, their maximum, and what that has no bindings left for.
         let (device, extra) = weakest.as_ref().map_or((device, 2), |weakest| (weakest, 5));
         let model = [(); COUNT].map(|()| Param::new(Tensor::randn([SIZE], &rng.on(device))));
         let loss = || Tensor::stack(&model.each_ref().map(Param::value), 0).sin().sum(..);

@@ -65,8 +65,8 @@ fn a_kernel_sees_any_view_as_a_row_major_array_of_its_own_length() {
         let launch = shader()
             .kernel("lengths")
             .input("bytes", &Tensor::from_slice(&[1u8, 2, 3, 4, 5], [5], &device));
-        let quads = Tensor::arange(0.0, 100.0, 1.0, &device).narrow(0, 0, 8);
-        let [y] = launch.input("quads", &quads).output("y", [2], F32).threads([1]).run();
+        let vectors = Tensor::arange(0.0, 100.0, 1.0, &device).narrow(0, 0, 8);
+        let [y] = launch.input("vectors", &vectors).output("y", [2], F32).threads([1]).run();
         assert_eq!(read(&y), [2.0, 12.0]);
     }
 }
@@ -129,7 +129,7 @@ fn mistakes_name_the_kernel_and_the_binding() {
     refuses(r#"uses no input named "y", only ["x"]"#, || cubes().input("y", &on_cpu));
     refuses("x was given twice", || cubes().input("x", &on_cpu).input("x", &on_cpu));
     refuses("y is an array of f32, which cannot hold i64", || cubes().output("y", [6], DType::I64));
-    refuses("shape [6] does not fill whole vectors", || lengths().input("quads", &on_cpu));
+    refuses("shape [6] does not fill whole vectors", || lengths().input("vectors", &on_cpu));
     refuses("y cannot be bool", || cubes().output("y", [6], DType::Bool));
     refuses("width is u32, and cannot hold -1", || upper().uniform("width", -1));
     refuses("shift is i32, and cannot hold 0.5", || upper().uniform("shift", 0.5));

@@ -11,7 +11,7 @@ struct Settings {
 @group(0) @binding(1) var<storage, read_write> y: array<f32>;
 @group(0) @binding(2) var<storage, read_write> counts: array<atomic<i32>>;
 @group(0) @binding(3) var<storage, read> bytes: array<u32>;
-@group(0) @binding(4) var<storage, read> quads: array<vec4f>;
+@group(0) @binding(4) var<storage, read> vectors: array<vec4f>;
 
 var<workgroup> untouched: f32;
 
@@ -35,7 +35,7 @@ fn upper(@builtin(global_invocation_id) id: vec3u) {
 @compute @workgroup_size(1)
 fn lengths() {
     y[0] = f32(arrayLength(&bytes));
-    y[1] = f32(bytes[1] & 0xffu) + quads[arrayLength(&quads) - 1u].w;
+    y[1] = f32(bytes[1] & 0xffu) + vectors[arrayLength(&vectors) - 1u].w;
 }
 
 @compute @workgroup_size(4096)

@@ -82,12 +82,9 @@ impl Backend for Cpu {
         "CPU"
     }
 
-    fn max_bytes(&self) -> usize {
-        self.pool.limit() as usize
-    }
-
     fn limits(&self) -> Limits {
-        Limits { bindings: MAX_BINDINGS, launch_bound: 256, has_f64: true, is_asynchronous: false }
+        let (max_bytes, bindings) = (self.pool.limit() as usize, MAX_BINDINGS);
+        Limits { max_bytes, bindings, launch_bound: 256, has_f64: true, is_asynchronous: false }
     }
 
     fn stats(&self) -> Stats {

@@ -37,14 +37,11 @@ impl Backend for Gpu {
         true
     }
 
-    fn max_bytes(&self) -> usize {
-        self.0.pool.limit() as usize
-    }
-
     fn limits(&self) -> Limits {
         let bindings = self.0.capabilities.usable_bindings();
         let launch_bound = 512 * self.0.capabilities.multiprocessors;
-        Limits { bindings, launch_bound, has_f64: false, is_asynchronous: true }
+        let max_bytes = self.0.pool.limit() as usize;
+        Limits { max_bytes, bindings, launch_bound, has_f64: false, is_asynchronous: true }
     }
 
     fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {

@@ -44,8 +44,8 @@ fn a_lack_of_memory_does_not_count_against_the_tensor_cores() {
     assert!(matches!(corner(), Err(Error::OutOfMemory { .. })));
     refuse_memory(gpu, 0);
     assert_eq!(corner().unwrap(), side as f32);
-    let verdicts = Vec::from_iter(gpu.0.state.lock().self_tests.values().copied());
-    assert_eq!(verdicts, Vec::from_iter(gpu.0.capabilities.tensor_cores.map(|_| true)));
+    let results = Vec::from_iter(gpu.0.state.lock().self_tests.values().copied());
+    assert_eq!(results, Vec::from_iter(gpu.0.capabilities.tensor_cores.map(|_| true)));
 }
 
 #[test]

@@ -65,9 +65,9 @@ impl Tensor {
             let (x, gate) = (v.input(0), v.input(0).sigmoid());
             g * &gate * (1.0 - &gate) * (2.0 + x * (1.0 - 2.0 * gate))
         });
-        let slope =
+        let derivative =
             Partial(A, |g, v| g * v.input(0).real_function(Func::SiluDerivative, CURVATURE));
-        self.real_function(Func::Silu, slope)
+        self.real_function(Func::Silu, derivative)
     }
 
     /// `x · Φ(x)`, with Φ the normal distribution function itself, not its tanh approximation.
@@ -77,9 +77,9 @@ impl Tensor {
             let square = v.input(0).square();
             g * (-0.5 * &square).exp() * (2.0 - square) / TAU.sqrt()
         });
-        let slope =
+        let derivative =
             Partial(A, |g, v| g * v.input(0).real_function(Func::GeluDerivative, CURVATURE));
-        self.real_function(Func::Gelu, slope)
+        self.real_function(Func::Gelu, derivative)
     }
 
     /// `x` where it is positive, else `negative_slope · x`. With a tensor of slopes it is PReLU.

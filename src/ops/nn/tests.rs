@@ -25,7 +25,7 @@ fn values(tensor: &Tensor) -> Vec<f32> {
 }
 
 fn is_filler(tensor: &Tensor) -> bool {
-    values(tensor).iter().all(|&value| value == Mock::FILLER)
+    values(tensor).iter().all(|&value| f64::from(value) == Mock::FILLER)
 }
 
 #[test]

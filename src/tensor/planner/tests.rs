@@ -7,7 +7,7 @@ use crate::{DType, Result};
 
 /// What the old array holds after a failed attempt to double it in place.
 fn after_a_failed_replacement(runs_kernels: bool) -> Result<Vec<f32>> {
-    let device = Device::new(Mock { fails_to_finish: true, runs_kernels, ..Mock::new() });
+    let device = Device::new(Mock { fails_to_finish: true, skips: !runs_kernels, ..Mock::new() });
     let old = Array::from_bytes(bytemuck::cast_slice(&[1.0f32, 2.0]), DType::F32, &[2], &device);
     let [new] = Array::map([&old], |[x]| [x + x]);
     assert!(Replacement { old: &[&old], new: &[&new] }.run().is_err());

@@ -114,7 +114,7 @@ fn tensor_cores_give_the_definition_at_any_scale() {
             Case { heads: [3, 1], lengths: [131, 65], ..causal },
             Case { lengths: [40, 140], first_query: Some(100), ..plain },
             Case { lengths: [20, 140], ..causal },
-            // Scores so far apart that peaks move again and again.
+            // Scores so far apart that row maxima move again and again.
             Case { lengths: [70, 300], scales: [3.0, 3.0, 1.0], ..plain },
             // Too few queries for tensor cores.
             Case { lengths: [1, 200], first_query: Some(199), ..plain },

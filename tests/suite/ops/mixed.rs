@@ -178,7 +178,7 @@ fn linear_rounds_its_output_once_and_its_parameters_gradients_never() {
 fn row_kernels_read_and_store_halves_at_any_alignment() {
     for device in both() {
         let rng = Generator::new(0, &device);
-        // Whole quads, rows that share words, and quads that span several rows.
+        // Whole vec4s, rows that share words, and vec4s that span several rows.
         for (dtype, width) in [(F16, 12), (BF16, 12), (F16, 7), (F16, 2)] {
             let labels = (Tensor::rand([37], &rng) * width).to_dtype(DType::I32);
             let inputs = [&[37, width][..], &[width], &[width]]
@@ -459,7 +459,7 @@ fn micro_batches_share_a_scale_and_count_as_one_step() {
 
 #[test]
 fn one_bad_value_is_found_wherever_it_is() {
-    // More than one dispatch can bind, with ends inside a quad and on either side of a span's.
+    // More than one dispatch can bind, with ends inside a vec4 and on either side of a span's.
     const SIZES: [usize; 10] = [1, 8191, 0, 3, 8192, 6, 8193, 4, 20_001, 2];
     for device in both().into_iter().chain(weakest_gpu()) {
         let params = SIZES.map(|size| Param::new(Tensor::zeros([size], &device)));

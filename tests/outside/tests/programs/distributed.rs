@@ -48,7 +48,7 @@ mod under_mpirun {
     use std::os::unix::fs::MetadataExt;
     use std::process::{Child, Stdio};
 
-    use super::lm::{Desk, LM};
+    use super::lm::{LM, Workdir};
     use super::*;
 
     fn mpirun(ranks: usize, device: &Device) -> Command {
@@ -67,9 +67,9 @@ mod under_mpirun {
         command
     }
 
-    fn lm_job(desk: &Desk, ranks: usize, device: &Device, line: &str) -> Command {
+    fn lm_job(workdir: &Workdir, ranks: usize, device: &Device, line: &str) -> Command {
         let mut command = mpirun(ranks, device);
-        command.arg(built(LM)).args(desk.words(line));
+        command.arg(built(LM)).args(workdir.words(line));
         command
     }
 
@@ -81,8 +81,8 @@ mod under_mpirun {
     }
 
     /// Starts an endless run of two ranks, and returns once it has taken a step.
-    fn endless_run(desk: &Desk, line: &str) -> Child {
-        let mut job = lm_job(desk, 2, &Device::cpu(), &format!("{line} --steps 1000000"));
+    fn endless_run(workdir: &Workdir, line: &str) -> Child {
+        let mut job = lm_job(workdir, 2, &Device::cpu(), &format!("{line} --steps 1000000"));
         let mut child = job.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let first = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         assert!(first.starts_with("step 1/1000000"), "{first}");
@@ -104,16 +104,18 @@ mod under_mpirun {
 
     /// Each step's loss, and all the weights as one vector, to 1e-5 of their size.
     #[track_caller]
-    fn expect_close_runs(desk: &Desk, run: &str, reference: &str) {
-        let [losses, expected] = [run, reference].map(|out| desk.logged_losses(out));
+    fn expect_close_runs(workdir: &Workdir, run: &str, reference: &str) {
+        let [losses, expected] = [run, reference].map(|out| workdir.logged_losses(out));
         assert_eq!(losses.len(), expected.len());
         for (loss, expected) in losses.iter().zip(&expected) {
             let error = (loss.as_f64().unwrap() / expected.as_f64().unwrap() - 1.0).abs();
             assert!(error < 1e-5, "{loss} is not {expected}");
         }
         let [weights, expected] = [run, reference].map(|out| {
-            let file =
-                tapegrad::io::load(desk.path(&format!("{out}/model.safetensors")), &Device::cpu());
+            let file = tapegrad::io::load(
+                workdir.path(&format!("{out}/model.safetensors")),
+                &Device::cpu(),
+            );
             Tensor::cat(&Vec::from_iter(file.unwrap().values().map(|x| x.reshape([x.numel()]))), 0)
         });
         let error = weights - &expected;
@@ -139,11 +141,11 @@ mod under_mpirun {
         let printed = finish(mpirun(2, gpu).args([&built(RANKS), "brief"]));
         assert_eq!(printed.matches(&format!("of 2 passed on {gpu}")).count(), 2, "{printed}");
 
-        let desk = Desk::new();
+        let workdir = Workdir::new();
         let line = format!("{TRAIN} --out @run");
-        let mut job = lm_job(&desk, 1, gpu, &line);
+        let mut job = lm_job(&workdir, 1, gpu, &line);
         job.args([":", "-n", "1", "env", "TAPEGRAD_DEVICE=cpu", &built(LM)])
-            .args(desk.words(&line));
+            .args(workdir.words(&line));
         expect_failure(&job.output().unwrap(), &["has `a GPU` where rank 1 has `the CPU`"]);
     }
 
@@ -165,10 +167,10 @@ mod under_mpirun {
             int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
                 return PMPI_Init_thread(argc, argv, MPI_THREAD_SINGLE, provided);
             }";
-        let desk = Desk::new();
-        desk.write("single.c", ONE_THREAD);
-        finish(Command::new("mpicc").args(desk.words("-shared -fPIC @single.c -o @single.so")));
-        let preload = format!("LD_PRELOAD={}", desk.path("single.so"));
+        let workdir = Workdir::new();
+        workdir.write("single.c", ONE_THREAD);
+        finish(Command::new("mpicc").args(workdir.words("-shared -fPIC @single.c -o @single.so")));
+        let preload = format!("LD_PRELOAD={}", workdir.path("single.so"));
         let job = mpirun(2, &Device::cpu()).args(["-x", &preload, &built(RANKS), "brief"]).output();
         expect_failure(&job.unwrap(), &["grants only MPI_THREAD_SINGLE"]);
     }
@@ -176,26 +178,27 @@ mod under_mpirun {
     #[test]
     fn two_ranks_match_one_process_with_twice_the_batch() {
         for device in devices::both() {
-            let desk = Desk::new();
+            let workdir = Workdir::new();
             let train = format!("{TRAIN} --batch 6 --steps 20 --out");
-            desk.lm(&device, &format!("{train} @one"));
-            let printed = finish(&mut lm_job(&desk, 2, &device, &format!("{train} @two")));
+            workdir.lm(&device, &format!("{train} @one"));
+            let printed = finish(&mut lm_job(&workdir, 2, &device, &format!("{train} @two")));
             assert_eq!(printed.matches("step 20/20").count(), 1, "{printed}");
-            expect_close_runs(&desk, "two", "one");
-            let printed = finish(&mut lm_job(&desk, 2, &device, "eval --model @one --text @text"));
+            expect_close_runs(&workdir, "two", "one");
+            let printed =
+                finish(&mut lm_job(&workdir, 2, &device, "eval --model @one --text @text"));
             assert_eq!(printed.lines().count(), 1, "{printed}");
             assert!(
-                (number_after("loss ", &printed) / desk.loss(&device, "one") - 1.0).abs() < 1e-6
+                (number_after("loss ", &printed) / workdir.loss(&device, "one") - 1.0).abs() < 1e-6
             );
         }
     }
 
     #[test]
     fn a_dead_rank_ends_the_job_with_a_checkpoint_that_any_number_of_ranks_can_resume() {
-        let (desk, cpu) = (Desk::new(), &Device::cpu());
+        let (workdir, cpu) = (Workdir::new(), &Device::cpu());
         let train = format!("{TRAIN} --batch 5 --out");
-        let mut job = endless_run(&desk, &format!("{train} @run --save-every 2"));
-        while !Path::new(&desk.path("run/checkpoint.safetensors")).exists() {
+        let mut job = endless_run(&workdir, &format!("{train} @run --save-every 2"));
+        while !Path::new(&workdir.path("run/checkpoint.safetensors")).exists() {
             assert!(job.try_wait().unwrap().is_none());
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
@@ -204,38 +207,38 @@ mod under_mpirun {
         expect_failure(&output, &["rank 1"]);
         assert_eq!(output.status.code(), Some(128 + 9));
 
-        let steps = desk.read("run/metrics.jsonl").lines().count() + 3;
+        let steps = workdir.read("run/metrics.jsonl").lines().count() + 3;
         let resume = format!("{train} @run --steps {steps} --resume --accumulate 2");
-        finish(&mut lm_job(&desk, 3, cpu, &resume));
-        desk.lm(cpu, &format!("{train} @whole --steps {steps}"));
-        expect_close_runs(&desk, "run", "whole");
+        finish(&mut lm_job(&workdir, 3, cpu, &resume));
+        workdir.lm(cpu, &format!("{train} @whole --steps {steps}"));
+        expect_close_runs(&workdir, "run", "whole");
     }
 
     #[test]
     fn a_signal_to_one_rank_stops_all_and_they_resume_on_the_same_bits() {
-        let (desk, cpu) = (Desk::new(), &Device::cpu());
-        desk.lm(cpu, &format!("{TRAIN} --steps 1 --out @base"));
-        desk.add_dropout("base");
+        let (workdir, cpu) = (Workdir::new(), &Device::cpu());
+        workdir.lm(cpu, &format!("{TRAIN} --steps 1 --out @base"));
+        workdir.add_dropout("base");
         // Uneven shards draw different amounts of random numbers.
         let train = "train --text @text --model @base --lora 2 --precision mixed --batch 3 --out";
-        let job = endless_run(&desk, &format!("{train} @run"));
+        let job = endless_run(&workdir, &format!("{train} @run"));
         signal_rank_1(&job, "TERM");
         assert!(job.wait_with_output().unwrap().status.success());
 
-        let steps = desk.logged_losses("run").len() + 3;
-        finish(&mut lm_job(&desk, 2, cpu, &format!("{train} @run --steps {steps} --resume")));
-        finish(&mut lm_job(&desk, 2, cpu, &format!("{train} @whole --steps {steps}")));
-        desk.expect_same_run("run", "whole");
+        let steps = workdir.logged_losses("run").len() + 3;
+        finish(&mut lm_job(&workdir, 2, cpu, &format!("{train} @run --steps {steps} --resume")));
+        finish(&mut lm_job(&workdir, 2, cpu, &format!("{train} @whole --steps {steps}")));
+        workdir.expect_same_run("run", "whole");
     }
 
     #[test]
     fn a_failed_save_stops_every_rank_with_one_message() {
-        let desk = Desk::new();
-        let job = endless_run(&desk, &format!("{TRAIN} --out @run --save-every 1"));
-        std::fs::rename(desk.path("run"), desk.path("moved")).unwrap();
+        let workdir = Workdir::new();
+        let job = endless_run(&workdir, &format!("{TRAIN} --out @run --save-every 1"));
+        std::fs::rename(workdir.path("run"), workdir.path("moved")).unwrap();
         // A save may make the folder again before a file can take its name.
-        while std::fs::write(desk.path("run"), "in the way").is_err() {
-            _ = std::fs::remove_dir_all(desk.path("run"));
+        while std::fs::write(workdir.path("run"), "in the way").is_err() {
+            _ = std::fs::remove_dir_all(workdir.path("run"));
         }
         let output = job.wait_with_output().unwrap();
         expect_failure(&output, &["error: on rank 0: cannot "]);

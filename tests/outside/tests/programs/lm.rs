@@ -12,13 +12,13 @@ use super::*;
 pub const LM: &str = "lm-under-test";
 const VERSE: &str = "the tide comes in, é\nthe tide goes out\n";
 
-pub struct Desk(TempDir);
+pub struct Workdir(TempDir);
 
-impl Desk {
+impl Workdir {
     pub fn new() -> Self {
-        let desk = Self(tempdir().unwrap());
-        desk.write("text", VERSE.repeat(3));
-        desk
+        let workdir = Self(tempdir().unwrap());
+        workdir.write("text", VERSE.repeat(3));
+        workdir
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -33,7 +33,7 @@ impl Desk {
         std::fs::read(self.path(name)).unwrap()
     }
 
-    /// The words of `line`, in which one that starts with `@` is a file on the desk.
+    /// The words of `line`, in which one that starts with `@` is a file on the workdir.
     pub fn words(&self, line: &str) -> Vec<String> {
         let word = |word: &str| word.strip_prefix('@').map_or(word.into(), |name| self.path(name));
         line.split(' ').map(word).collect()
@@ -92,18 +92,18 @@ impl Desk {
 #[test]
 fn it_learns_a_verse_and_recites_it_past_its_context() {
     for device in devices::both() {
-        let desk = Desk::new();
+        let workdir = Workdir::new();
         let printed =
-            desk.lm(&device, "train --text @text --out @run --steps 150 --context 32 --batch 4");
+            workdir.lm(&device, "train --text @text --out @run --steps 150 --context 32 --batch 4");
         assert!(
             printed.contains("step 150/150  loss ") && printed.contains(" tokens/s "),
             "{printed}"
         );
-        assert!(desk.loss(&device, "run") < 0.5);
-        let recital = desk.lm(&device, "generate --model @run --prompt é --tokens 40");
+        assert!(workdir.loss(&device, "run") < 0.5);
+        let recital = workdir.lm(&device, "generate --model @run --prompt é --tokens 40");
         assert_eq!(recital, "é\nthe tide goes out\nthe tide comes in, é\n");
         let draw = |seed| {
-            desk.lm(
+            workdir.lm(
                 &device,
                 &format!("generate --model @run --prompt t --temperature 3 --seed {seed}"),
             )
@@ -115,39 +115,40 @@ fn it_learns_a_verse_and_recites_it_past_its_context() {
 #[test]
 fn mixed_precision_trains_scores_and_generates() {
     for device in devices::both() {
-        let desk = Desk::new();
+        let workdir = Workdir::new();
         let train = "train --text @text --out @run --steps 3 --context 8 --batch 4";
-        desk.lm(&device, &format!("{train} --width 32 --precision mixed"));
+        workdir.lm(&device, &format!("{train} --width 32 --precision mixed"));
         let [metrics, config] = ["run/metrics.jsonl", "run/config.json"]
-            .map(|name| String::from_utf8(desk.read(name)).unwrap());
+            .map(|name| String::from_utf8(workdir.read(name)).unwrap());
         assert!(metrics.contains("\"loss_scale\":65536") && config.contains("\"n_embd\": 32"));
-        let printed = desk.lm(&device, "eval --model @run --text @text --precision mixed");
-        let error = (number_after("loss ", &printed) / desk.loss(&device, "run") - 1.0).abs();
+        let printed = workdir.lm(&device, "eval --model @run --text @text --precision mixed");
+        let error = (number_after("loss ", &printed) / workdir.loss(&device, "run") - 1.0).abs();
         assert!(0.0 < error && error < 1e-3, "{error}");
         let generate = "generate --model @run --prompt t --tokens 3";
         assert_eq!(
-            desk.lm(&device, &format!("{generate} --precision mixed")),
-            desk.lm(&device, generate)
+            workdir.lm(&device, &format!("{generate} --precision mixed")),
+            workdir.lm(&device, generate)
         );
-        desk.refuses("train --text @text --out @other --width 30", "a multiple of 4");
+        workdir.refuses("train --text @text --out @other --width 30", "a multiple of 4");
     }
 }
 
 #[test]
 fn eval_scores_each_token_once_however_the_text_was_saved() {
-    let (desk, cpu) = (Desk::new(), &Device::cpu());
+    let (workdir, cpu) = (Workdir::new(), &Device::cpu());
     let verses = VERSE.repeat(20);
-    desk.write("text", &verses);
+    workdir.write("text", &verses);
     // Longer than the pieces that it feeds.
-    desk.lm(cpu, "train --text @text --out @run --steps 5 --context 300 --batch 1");
-    let model = nn::CausalLm::from_pretrained(desk.path("run"), &Generator::new(0, cpu)).unwrap();
+    workdir.lm(cpu, "train --text @text --out @run --steps 5 --context 300 --batch 1");
+    let model =
+        nn::CausalLm::from_pretrained(workdir.path("run"), &Generator::new(0, cpu)).unwrap();
     let mut total = 0.0;
     for start in (0..verses.len() - 1).step_by(300) {
         let window = &verses.as_bytes()[start..verses.len().min(start + 301)];
         let loss = model.loss(&Tensor::from_slice(window, [1, window.len()], cpu));
         total += f64::from(loss.item::<f32>().unwrap()) * (window.len() - 1) as f64;
     }
-    let loss = desk.loss(cpu, "run");
+    let loss = workdir.loss(cpu, "run");
     assert!((loss * (verses.len() - 1) as f64 / total - 1.0).abs() < 1e-6);
 
     let marked = format!("\u{feff}{}", verses.replace('\n', "\r\n"));
@@ -156,21 +157,22 @@ fn eval_scores_each_token_once_however_the_text_was_saved() {
     let (little, big) = (utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes));
     let old_mac = verses.replace('\n', "\r");
     for bytes in [marked.as_bytes(), old_mac.as_bytes(), &little, &big] {
-        desk.write("text", bytes);
-        assert_eq!(desk.loss(cpu, "run"), loss);
+        workdir.write("text", bytes);
+        assert_eq!(workdir.loss(cpu, "run"), loss);
     }
     // Changed in any way, the file goes through the tokenizer.
-    desk.write("run/tokenizer.json", [&desk.read("run/tokenizer.json")[..], b"\n"].concat());
-    assert_eq!(desk.loss(cpu, "run"), loss);
+    workdir.write("run/tokenizer.json", [&workdir.read("run/tokenizer.json")[..], b"\n"].concat());
+    assert_eq!(workdir.loss(cpu, "run"), loss);
 }
 
 #[test]
 fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
     for device in devices::both() {
-        let desk = Desk::new();
-        desk.start(&device, "base");
-        desk.add_dropout("base");
-        desk.write("base/tokenizer_config.json", r#"{"tokenizer_class": "Own", "eos_token": "."}"#);
+        let workdir = Workdir::new();
+        workdir.start(&device, "base");
+        workdir.add_dropout("base");
+        workdir
+            .write("base/tokenizer_config.json", r#"{"tokenizer_class": "Own", "eos_token": "."}"#);
         for (name, flags) in [
             ("new", "--context 8"),
             ("mixed", "--model @base --precision mixed"),
@@ -178,19 +180,20 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
             ("lora", "--model @base --lora 2"),
         ] {
             let train = format!("train --text @text --batch 3 --lr 2e-3 {flags} --out @{name}");
-            desk.lm(&device, &format!("{train}-whole --steps 7"));
-            desk.lm(&device, &format!("{train} --steps 2"));
-            desk.lm(&device, &format!("{train} --steps 4 --resume"));
+            workdir.lm(&device, &format!("{train}-whole --steps 7"));
+            workdir.lm(&device, &format!("{train} --steps 2"));
+            workdir.lm(&device, &format!("{train} --steps 4 --resume"));
             // As a run that was killed would leave it.
-            desk.write(
+            workdir.write(
                 &format!("{name}/metrics.jsonl"),
-                [&desk.read(&format!("{name}/metrics.jsonl"))[..], b"{\"st"].concat(),
+                [&workdir.read(&format!("{name}/metrics.jsonl"))[..], b"{\"st"].concat(),
             );
-            desk.lm(&device, &format!("train --text @text --out @{name} --steps 7 --resume"));
-            desk.expect_same_run(name, &format!("{name}-whole"));
-            let tokenizer = String::from_utf8(desk.read(&format!("{name}/tokenizer_config.json")));
+            workdir.lm(&device, &format!("train --text @text --out @{name} --steps 7 --resume"));
+            workdir.expect_same_run(name, &format!("{name}-whole"));
+            let tokenizer =
+                String::from_utf8(workdir.read(&format!("{name}/tokenizer_config.json")));
             assert!(tokenizer.unwrap().contains("PreTrainedTokenizerFast"));
-            assert!(desk.loss(&device, name) < desk.loss(&device, "base") - 0.01, "{name}");
+            assert!(workdir.loss(&device, name) < workdir.loss(&device, "base") - 0.01, "{name}");
         }
     }
 }
@@ -198,16 +201,16 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
 #[test]
 #[cfg(unix)]
 fn ctrl_c_saves_and_stops() {
-    let (desk, cpu) = (Desk::new(), &Device::cpu());
+    let (workdir, cpu) = (Workdir::new(), &Device::cpu());
     let train = "train --text @text --context 4 --batch 1 --out";
     let mut command = Command::new(built(LM));
     command
-        .args(desk.words(&format!("{train} @run --steps 1000000")))
+        .args(workdir.words(&format!("{train} @run --steps 1000000")))
         .env("TAPEGRAD_DEVICE", "cpu");
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     assert!(first.starts_with("step 1/1000000"), "{first}");
-    desk.refuses(&format!("{train} @run"), "another run is writing");
+    workdir.refuses(&format!("{train} @run"), "another run is writing");
     assert!(
         Command::new("sh")
             .args(["-c", &format!("kill -INT {}", child.id())])
@@ -217,25 +220,25 @@ fn ctrl_c_saves_and_stops() {
     );
     assert!(child.wait().unwrap().success());
 
-    let steps = desk.logged_losses("run").len() + 2;
-    desk.lm(cpu, &format!("{train} @run --steps {steps} --resume"));
-    desk.lm(cpu, &format!("{train} @whole --steps {steps}"));
-    desk.expect_same_run("run", "whole");
+    let steps = workdir.logged_losses("run").len() + 2;
+    workdir.lm(cpu, &format!("{train} @run --steps {steps} --resume"));
+    workdir.lm(cpu, &format!("{train} @whole --steps {steps}"));
+    workdir.expect_same_run("run", "whole");
 }
 
 #[test]
 fn bad_input_gets_its_cause_and_loses_nothing() {
-    let desk = Desk::new();
-    desk.start(&Device::cpu(), "run");
-    let saved = desk.read("run/checkpoint.safetensors");
-    desk.write("short", "x");
-    desk.write("run.json", r#"{"of": "another tool"}"#);
-    desk.write("other", VERSE.repeat(4));
-    desk.write("latin", b"caf\xe9 au lait");
-    desk.write("unmarked", b"a\0b\0c\0");
-    desk.write("utf32", b"\xff\xfe\0\0a\0\0\0");
-    desk.write("cut", b"\xff\xfea\0b");
-    std::fs::File::create(desk.path("huge")).unwrap().set_len(65 << 20).unwrap();
+    let workdir = Workdir::new();
+    workdir.start(&Device::cpu(), "run");
+    let saved = workdir.read("run/checkpoint.safetensors");
+    workdir.write("short", "x");
+    workdir.write("run.json", r#"{"of": "another tool"}"#);
+    workdir.write("other", VERSE.repeat(4));
+    workdir.write("latin", b"caf\xe9 au lait");
+    workdir.write("unmarked", b"a\0b\0c\0");
+    workdir.write("utf32", b"\xff\xfe\0\0a\0\0\0");
+    workdir.write("cut", b"\xff\xfea\0b");
+    std::fs::File::create(workdir.path("huge")).unwrap().set_len(65 << 20).unwrap();
     for (line, cause) in [
         (
             "train --text @short --out @new",
@@ -270,9 +273,10 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
         ("generate --model @run --prompt=", "the prompt is empty"),
         ("generate --model @run --prompt a --temperature nan", "a number from 0"),
     ] {
-        desk.refuses(line, cause);
+        workdir.refuses(line, cause);
     }
     assert!(
-        !Path::new(&desk.path("new")).exists() && desk.read("run/checkpoint.safetensors") == saved
+        !Path::new(&workdir.path("new")).exists()
+            && workdir.read("run/checkpoint.safetensors") == saved
     );
 }

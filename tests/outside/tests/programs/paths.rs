@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use super::lm::{Desk, LM};
+use super::lm::{LM, Workdir};
 use super::*;
 
 /// Every file, folder and link below `folder`.
@@ -20,10 +20,10 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     all
 }
 
-/// Runs `program` on the desk. It must be refused before it prints or changes anything.
+/// Runs `program` on the workdir. It must be refused before it prints or changes anything.
 #[track_caller]
-fn loses_nothing(desk: &Desk, program: &str, line: &str, cause: &str) {
-    let folder = PathBuf::from(desk.path(""));
+fn loses_nothing(workdir: &Workdir, program: &str, line: &str, cause: &str) {
+    let folder = PathBuf::from(workdir.path(""));
     let (before, mut command) = (contents(&folder), Command::new(built(program)));
     command.args(line.split(' ')).current_dir(&folder).env("TAPEGRAD_DEVICE", "cpu");
     let output = command.output().unwrap();
@@ -33,23 +33,23 @@ fn loses_nothing(desk: &Desk, program: &str, line: &str, cause: &str) {
     assert!(output.stdout.is_empty(), "{line}");
 }
 
-/// A desk with the files that `digits` starts from.
-fn digits_desk() -> Desk {
-    let desk = Desk::new();
+/// A workdir with the files that `digits` starts from.
+fn digits_workdir() -> Workdir {
+    let workdir = Workdir::new();
     for name in ["data", "models"] {
-        copy_folder(&format!("{ROOT}/{name}"), &desk.path(name));
+        copy_folder(&format!("{ROOT}/{name}"), &workdir.path(name));
     }
-    desk.write("w", desk.read("models/digits-ffn.safetensors"));
-    desk
+    workdir.write("w", workdir.read("models/digits-ffn.safetensors"));
+    workdir
 }
 
 #[test]
 fn digits_keeps_its_outputs_apart() {
-    let desk = digits_desk();
-    fs::create_dir_all(desk.path("sub/deep")).unwrap();
-    symlink("sub/deep", desk.path("deep")).unwrap();
-    symlink("new", desk.path("dangling")).unwrap();
-    fs::hard_link(desk.path("w"), desk.path("hard")).unwrap();
+    let workdir = digits_workdir();
+    fs::create_dir_all(workdir.path("sub/deep")).unwrap();
+    symlink("sub/deep", workdir.path("deep")).unwrap();
+    symlink("new", workdir.path("dangling")).unwrap();
+    fs::hard_link(workdir.path("w"), workdir.path("hard")).unwrap();
     for (out, logits) in [
         ("new", "sub/../new"),
         ("new", "dangling"),
@@ -59,22 +59,22 @@ fn digits_keeps_its_outputs_apart() {
         ("w", "hard"),
     ] {
         let line = format!("--epochs 0 --out {out} --logits {logits}");
-        loses_nothing(&desk, DIGITS, &line, "--logits would overwrite --out");
+        loses_nothing(&workdir, DIGITS, &line, "--logits would overwrite --out");
     }
 }
 
 #[test]
 fn digits_keeps_its_inputs() {
-    let desk = digits_desk();
+    let workdir = digits_workdir();
     for folder in ["whole", "shards"] {
-        fs::create_dir(desk.path(folder)).unwrap();
+        fs::create_dir(workdir.path(folder)).unwrap();
     }
-    desk.write("whole/model.safetensors", desk.read("w"));
-    desk.write("shards/one", desk.read("w"));
-    let names = tapegrad::io::load(desk.path("w"), &Device::cpu()).unwrap().into_keys();
+    workdir.write("whole/model.safetensors", workdir.read("w"));
+    workdir.write("shards/one", workdir.read("w"));
+    let names = tapegrad::io::load(workdir.path("w"), &Device::cpu()).unwrap().into_keys();
     let shards = BTreeMap::from_iter(names.map(|name| (name, "one")));
     let index = "shards/model.safetensors.index.json";
-    desk.write(index, format!("\u{feff}{}", serde_json::json!({ "weight_map": shards })));
+    workdir.write(index, format!("\u{feff}{}", serde_json::json!({ "weight_map": shards })));
     for (flags, cause) in [
         ("--out data/digits.safetensors", "--out would overwrite the digits"),
         ("--logits data/digits.safetensors", "--logits would overwrite the digits"),
@@ -85,14 +85,14 @@ fn digits_keeps_its_inputs() {
         (&format!("--weights {index} --logits shards/one"), "the starting weights"),
         (&format!("--weights {index} --out {index}"), "the starting weights"),
     ] {
-        loses_nothing(&desk, DIGITS, &format!("--epochs 0 {flags}"), cause);
+        loses_nothing(&workdir, DIGITS, &format!("--epochs 0 {flags}"), cause);
     }
 }
 
 #[test]
 fn digits_reloads_its_weights_under_any_name_and_trains_them_in_place() {
-    let (desk, cpu) = (Desk::new(), &Device::cpu());
-    let file = desk.path("w.json");
+    let (workdir, cpu) = (Workdir::new(), &Device::cpu());
+    let file = workdir.path("w.json");
     let once = ["--model", "mlp", "--epochs", "1", "--out", &file];
     let first = succeed(DIGITS, cpu, &once);
     let second = succeed(DIGITS, cpu, &[&once[..], &["--weights", &file]].concat());
@@ -102,16 +102,16 @@ fn digits_reloads_its_weights_under_any_name_and_trains_them_in_place() {
 
 #[test]
 fn parity_keeps_its_inputs() {
-    let desk = Desk::new();
-    copy_folder(&format!("{ROOT}/tests/fixtures/llama"), &desk.path("model"));
+    let workdir = Workdir::new();
+    copy_folder(&format!("{ROOT}/tests/fixtures/llama"), &workdir.path("model"));
     let tokens = Tensor::arange(0, 10, 1, &Device::cpu()).reshape([1, 10]);
-    tapegrad::io::save_npy(desk.path("tokens"), &tokens).unwrap();
+    tapegrad::io::save_npy(workdir.path("tokens"), &tokens).unwrap();
     for (out, cause) in [
         ("model/../tokens", "the output would overwrite the tokens"),
         ("model/config.json", "the output would overwrite the model"),
         ("model/model-00002-of-00002.safetensors", "the output would overwrite the model"),
     ] {
-        loses_nothing(&desk, "parity-under-test", &format!("model tokens {out}"), cause);
+        loses_nothing(&workdir, "parity-under-test", &format!("model tokens {out}"), cause);
     }
 }
 
@@ -119,33 +119,38 @@ const TRAIN: &str = "train --steps 1 --context 4 --batch 1";
 
 #[test]
 fn lm_keeps_a_model_that_is_reached_through_a_new_folder() {
-    let desk = Desk::new();
-    desk.start(&Device::cpu(), "base");
-    fs::remove_file(desk.path("base/checkpoint.safetensors")).unwrap();
+    let workdir = Workdir::new();
+    workdir.start(&Device::cpu(), "base");
+    fs::remove_file(workdir.path("base/checkpoint.safetensors")).unwrap();
     let line = format!("{TRAIN} --text text --out new/../base");
-    loses_nothing(&desk, LM, &line, "already holds model.safetensors");
+    loses_nothing(&workdir, LM, &line, "already holds model.safetensors");
 }
 
 #[test]
 fn lm_keeps_its_inputs_and_its_outputs_apart() {
-    let desk = Desk::new();
-    desk.start(&Device::cpu(), "base");
+    let workdir = Workdir::new();
+    workdir.start(&Device::cpu(), "base");
     // As a run leaves its folder if it fails before its first save.
-    fs::create_dir(desk.path("run")).unwrap();
-    desk.write("run/run.json", desk.read("base/run.json"));
+    fs::create_dir(workdir.path("run")).unwrap();
+    workdir.write("run/run.json", workdir.read("base/run.json"));
 
-    desk.write("run/merges.txt", desk.read("text"));
+    workdir.write("run/merges.txt", workdir.read("text"));
     let line = format!("{TRAIN} --out run --text run/merges.txt");
-    loses_nothing(&desk, LM, &line, "merges.txt in --out would overwrite --text");
+    loses_nothing(&workdir, LM, &line, "merges.txt in --out would overwrite --text");
 
     let line = format!("{TRAIN} --out run --text text --model base");
-    let metrics = desk.path("run/metrics.jsonl");
+    let metrics = workdir.path("run/metrics.jsonl");
     for (input, cause) in [("text", "--text"), ("base/model.safetensors", "the model")] {
-        fs::hard_link(desk.path(input), &metrics).unwrap();
-        loses_nothing(&desk, LM, &line, &format!("metrics.jsonl in --out would overwrite {cause}"));
+        fs::hard_link(workdir.path(input), &metrics).unwrap();
+        loses_nothing(
+            &workdir,
+            LM,
+            &line,
+            &format!("metrics.jsonl in --out would overwrite {cause}"),
+        );
         fs::remove_file(&metrics).unwrap();
     }
 
-    symlink("model.safetensors", desk.path("run/checkpoint.safetensors")).unwrap();
-    loses_nothing(&desk, LM, &line, "would overwrite model.safetensors in --out");
+    symlink("model.safetensors", workdir.path("run/checkpoint.safetensors")).unwrap();
+    loses_nothing(&workdir, LM, &line, "would overwrite model.safetensors in --out");
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::lm::Desk;
+use super::lm::Workdir;
 use super::*;
 
 const RELEASE: &str = "../fixtures/released/8c77e04";
@@ -45,12 +45,12 @@ fn every_flag_is_still_offered() {
     assert!(!flags.is_empty() && lost.is_empty(), "lost: {lost:#?}\noffered: {offered:#?}");
 }
 
-/// A desk with the released text, and a copy of the released folder `name` as `run`.
-fn desk_with(name: &str) -> Desk {
-    let desk = Desk::new();
-    desk.write("text", released("text.txt"));
-    copy_folder(&format!("{RELEASE}/{name}"), &desk.path("run"));
-    desk
+/// A workdir with the released text, and a copy of the released folder `name` as `run`.
+fn workdir_with(name: &str) -> Workdir {
+    let workdir = Workdir::new();
+    workdir.write("text", released("text.txt"));
+    copy_folder(&format!("{RELEASE}/{name}"), &workdir.path("run"));
+    workdir
 }
 
 #[track_caller]
@@ -62,10 +62,10 @@ fn assert_near(actual: f64, expected: f64, context: &str) {
 fn lm_scores_and_generates_as_it_did() {
     for device in devices::both() {
         for name in ["full", "lora"] {
-            let desk = desk_with(name);
+            let workdir = workdir_with(name);
             let loss = number_after("loss ", &released(&format!("{name}.eval.txt")));
-            assert_near(desk.loss(&device, "run"), loss, name);
-            let model = desk.path("run");
+            assert_near(workdir.loss(&device, "run"), loss, name);
+            let model = workdir.path("run");
             let flags = ["generate", "--model", &model, "--prompt", "the tide c", "--tokens", "20"];
             assert_eq!(succeed(lm::LM, &device, &flags), released(&format!("{name}.generate.txt")));
         }
@@ -79,12 +79,12 @@ fn lm_resumes_as_it_did() {
     };
     for device in devices::both() {
         for name in ["full", "lora"] {
-            let desk = desk_with(name);
+            let workdir = workdir_with(name);
             let expected = [format!("{name}/metrics.jsonl"), format!("{name}.resumed.jsonl")];
             let expected = parsed(&expected.map(|file| released(&file)).concat());
             let steps = expected.len();
-            desk.lm(&device, &format!("train --text @text --out @run --resume --steps {steps}"));
-            let actual = parsed(&String::from_utf8(desk.read("run/metrics.jsonl")).unwrap());
+            workdir.lm(&device, &format!("train --text @text --out @run --resume --steps {steps}"));
+            let actual = parsed(&String::from_utf8(workdir.read("run/metrics.jsonl")).unwrap());
             assert_eq!(actual.len(), steps);
             for (actual, expected) in actual.iter().zip(&expected) {
                 for key in ["step", "loss", "lr", "grad_norm"] {

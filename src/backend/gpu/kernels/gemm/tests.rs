@@ -355,8 +355,8 @@ fn a_self_test_that_runs_out_of_memory_is_held_again() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     gpu.pool.set_budget(Some(256));
-    let verdict = tiling.passes_self_test(&mut Encoder::new(&gpu));
-    assert!(matches!(verdict, Err(crate::Error::OutOfMemory { .. })));
+    let result = tiling.passes_self_test(&mut Encoder::new(&gpu));
+    assert!(matches!(result, Err(crate::Error::OutOfMemory { .. })));
     gpu.pool.set_budget(None);
     assert!(tiling.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
 }

@@ -35,8 +35,8 @@ pub(super) fn passes_self_test(
     encoder.stream().submit_all()?;
     let disagreement =
         || Error::Kernel { reason: "its tensor cores disagree with the plain kernel".into() };
-    let verdict = agrees(encoder).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
-    if let Err(error) = &verdict {
+    let result = agrees(encoder).and_then(|agrees| agrees.then_some(()).ok_or_else(disagreement));
+    if let Err(error) = &result {
         // These say nothing about the kernel, and must not make a later run take another route.
         if matches!(error, Error::OutOfMemory { .. } | Error::DeviceLost { .. }) {
             return Err(error.clone());
@@ -44,6 +44,6 @@ pub(super) fn passes_self_test(
         let name = &encoder.stream().context.name;
         warn(format_args!("{work} will not use the tensor cores of {name}: {error}"));
     }
-    encoder.stream().state.self_tests.insert(work, verdict.is_ok());
-    Ok(verdict.is_ok())
+    encoder.stream().state.self_tests.insert(work, result.is_ok());
+    Ok(result.is_ok())
 }
