@@ -3,11 +3,14 @@
 
 The table (tests/suite/ops/table/rows.rs) holds each op's inputs and its expression in PyTorch, and a
 test exports them. Floats are computed in f64 and stored as f32. What PyTorch refuses is left out.
+
+It needs torch, numpy and safetensors. Any arguments, such as --features, go to `cargo test`.
 """
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -85,7 +88,7 @@ def answer(key: str, expression: str, inputs: dict[str, Tensor]) -> Iterator[tup
 
 def ops() -> Iterator[tuple[str, Tensor]]:
     with tempfile.TemporaryDirectory() as folder:
-        export = ["cargo", "test", "--test", "suite", "the_fixture_answers_this_very_table"]
+        export = ["cargo", "test", *sys.argv[1:], "--test", "suite", "the_fixture_answers_this_very_table"]
         subprocess.run(export, cwd=ROOT, env=os.environ | {"TAPEGRAD_QUESTIONS": folder}, check=True)
         questions = json.loads(Path(folder, "questions.json").read_text())
         tensors = load_file(Path(folder, "inputs.safetensors"))

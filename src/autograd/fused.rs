@@ -1,4 +1,4 @@
-//! Ops with kernels of their own for both directions, and a plain definition for all else.
+//! Ops that are one node of the tape, with a fast path on arrays and a plain definition for all else.
 
 use std::slice;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub(crate) type Residuals = Vec<Array>;
 pub(crate) trait Fused: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
-    /// The op in plain ops.
+    /// The op in plain ops. Its result has the shape and dtype of [`Self::forward`]'s.
     fn define(&self, inputs: &[Tensor]) -> Tensor;
 
     /// The inputs that the gradient of `input` depends on, by the kernels or by the definition.

@@ -26,7 +26,7 @@ pub(crate) struct Support {
 }
 
 impl Support {
-    /// Register types, with any strides and sizes.
+    /// Any strides and sizes, and no narrow dtypes: halves arrive widened to f32, and bytes to i32.
     pub const PLAIN: Self = Self {
         reads: &[],
         writes: &[],

@@ -1,4 +1,6 @@
 //! Softmax, cross-entropy and the norms: kernels that treat each row of a matrix by itself.
+//!
+//! Both back ends have all of these. A kernel for one alone is a variant of `Kernel` instead.
 
 use super::Scalar;
 

@@ -42,8 +42,10 @@ pub(super) fn support(kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
             RowKernel::Norm { .. } => norm::Forward::support(inputs),
             RowKernel::NormBackward(_) => norm::Backward::support(inputs),
         },
-        Kernel::Custom { .. } => Some(Support::PLAIN),
-        _ => kernel.is_core().then_some(Support::PLAIN),
+        Kernel::Map(_) | Kernel::Reduce { .. } | Kernel::Scan { .. } => Some(Support::PLAIN),
+        Kernel::Place { .. } | Kernel::Update(_) | Kernel::Scatter { .. } => Some(Support::PLAIN),
+        Kernel::Sort { .. } | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
+        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => None,
     }
 }
 
@@ -97,7 +99,7 @@ pub(super) fn encode(
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(encoder, entry, workgroups, call)?
         }
-        _ => unreachable!("the GPU has no {} kernel", kernel.name()),
+        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => unreachable!("declined"),
     }
     Ok(())
 }
