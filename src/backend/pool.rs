@@ -18,7 +18,7 @@ const SLACK: u64 = 64 << 20;
 pub(super) struct Pool<T> {
     bins: Arc<Mutex<Bins<T>>>,
     /// The size of the largest buffer: a multiple of 32.
-    limit: u64,
+    pub limit: u64,
 }
 
 struct Bins<T> {
@@ -56,10 +56,6 @@ impl<T> Pool<T> {
         let bins =
             Bins { idle, withheld, budget: None, high_water: 0, returns: 0, evictions: 0, stats };
         Self { bins: Arc::new(Mutex::new(bins)), limit: limit & !31 }
-    }
-
-    pub fn limit(&self) -> u64 {
-        self.limit
     }
 
     pub fn set_budget(&self, bytes: Option<u64>) {

@@ -4,7 +4,7 @@ use bytemuck::cast_slice_mut;
 use num_traits::AsPrimitive;
 
 use super::term::{Term, Total};
-use super::{Cpu, TASK, elements, try_for_each_task};
+use super::{Call, TASK, elements, try_for_each_task};
 use crate::Result;
 use crate::backend::Input;
 use crate::ir::{AxisRows, Reducer, Spacing};
@@ -14,16 +14,11 @@ const MAX_BUNDLE: usize = 32;
 /// and the most totals that they may hold, unless one row needs more.
 const MAX_TOTALS: usize = 1 << 21;
 
-pub(super) fn scan<T: Term>(
-    cpu: &Cpu,
-    reducer: Reducer,
-    axis: usize,
-    input: &Input,
-    output: &mut [u8],
-) -> Result<()> {
+pub(super) fn scan<T: Term>(call: Call, reducer: Reducer, axis: usize) -> Result<()> {
+    let input = &call.inputs[0];
     let (rows, value) = (AxisRows::new(axis, &[input.layout]), reader::<T>(input));
     let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
-    accumulate::<T>(cpu, &rows, input.layout.shape[axis], identity, output, |starts, totals| {
+    accumulate::<T>(call, &rows, input.layout.shape[axis], identity, |starts, totals| {
         let mut running = [identity; MAX_BUNDLE];
         for (place, totals) in (0..).zip(totals.chunks_mut(starts.len())) {
             for ((total, running), start) in totals.iter_mut().zip(&mut running).zip(starts) {
@@ -34,21 +29,15 @@ pub(super) fn scan<T: Term>(
     })
 }
 
-pub(super) fn scatter<T: Term>(
-    cpu: &Cpu,
-    reducer: Reducer,
-    axis: usize,
-    inputs: &[Input],
-    output: &mut [u8],
-) -> Result<()> {
-    let [positions, values] = inputs else { unreachable!("a scatter has two inputs") };
+pub(super) fn scatter<T: Term>(call: Call, reducer: Reducer, axis: usize) -> Result<()> {
+    let [positions, values] = call.inputs else { unreachable!("a scatter has two inputs") };
     let shape = &values.layout.shape;
     let spread = positions.layout.expand(shape);
     let rows = AxisRows::new(axis, &[values.layout, &spread]);
     let (value, position) = (reader::<T>(values), reader::<i32>(positions));
     let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
     let identity = T::Total::identity(reducer, values.dtype);
-    accumulate::<T>(cpu, &rows, shape[axis], identity, output, |starts, totals| {
+    accumulate::<T>(call, &rows, shape[axis], identity, |starts, totals| {
         for source in 0..shape[axis] as isize {
             for (lane, start) in starts.iter().enumerate() {
                 let place = position(start[1] + source * position_stride) as usize;
@@ -59,18 +48,13 @@ pub(super) fn scatter<T: Term>(
     })
 }
 
-pub(super) fn fold<T: Term>(
-    cpu: &Cpu,
-    axis: usize,
-    spacing: Spacing,
-    input: &Input,
-    output: &mut [u8],
-) -> Result<()> {
+pub(super) fn fold<T: Term>(call: Call, axis: usize, spacing: Spacing) -> Result<()> {
+    let input = &call.inputs[0];
     let (layout, last) = (input.layout, input.layout.shape.len() - 1);
     let (rows, value) = (AxisRows::new(axis, &[&layout.without(last)]), reader::<T>(input));
     let (windows, taps) = (layout.shape[axis], layout.shape[last]);
     let zero = T::Total::identity(Reducer::Sum, input.dtype);
-    accumulate::<T>(cpu, &rows, windows * taps, zero, output, |starts, totals| {
+    accumulate::<T>(call, &rows, windows * taps, zero, |starts, totals| {
         for (tap, window) in (0..taps).flat_map(|tap| (0..windows).map(move |window| (tap, window)))
         {
             let place = window * spacing.step + tap * spacing.dilation;
@@ -92,14 +76,13 @@ fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
 /// Fills the output one bundle of rows at a time. `work` gets where each row starts in each view,
 /// and totals `[place, row]` that begin as `identity`. It reads `terms` values a row.
 fn accumulate<T: Term>(
-    cpu: &Cpu,
+    Call { cpu, outputs, .. }: Call,
     rows: &AxisRows,
     terms: usize,
     identity: T::Total,
-    output: &mut [u8],
     work: impl Fn(&[[isize; 2]], &mut [T::Total]) + Sync,
 ) -> Result<()> {
-    let (output, inner) = (cast_slice_mut::<_, T>(output), rows.inner);
+    let (output, inner) = (cast_slice_mut::<_, T>(outputs[0]), rows.inner);
     let size = output.len() / rows.count();
     let bundle = (MAX_TOTALS / size).clamp(1, MAX_BUNDLE);
     let per_task = (TASK / size.max(terms)).max(bundle).next_multiple_of(inner);

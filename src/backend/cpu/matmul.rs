@@ -2,10 +2,10 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::for_each_task;
 use super::matrix::{Matrix, Window};
 use super::scalar::Real;
-use crate::backend::Input;
+use super::{Call, for_each_task};
+use crate::Result;
 use crate::ir::Walk;
 
 /// Multiply-adds that are worth a task.
@@ -15,7 +15,7 @@ const LARGEST_TILE: [usize; 2] = [768, 512];
 const SMALLEST_TILE: [usize; 2] = [192, 64];
 const AMPLE_TILES: usize = 16;
 
-pub(super) fn run<T: Real>(inputs: &[Input], output: &mut [u8]) {
+pub(super) fn run<T: Real>(Call { inputs, outputs, .. }: Call) -> Result<()> {
     let (a, b) = (inputs[0].layout, inputs[1].layout);
     let split = a.shape.len() - 2;
     let (m, k, n) = (a.shape[split], a.shape[split + 1], b.shape[split + 1]);
@@ -23,15 +23,16 @@ pub(super) fn run<T: Real>(inputs: &[Input], output: &mut [u8]) {
     let operands =
         |index| [0, 1].map(|side| Matrix::<T>::within(&inputs[side], batch.distance(side, index)));
 
-    let products: &mut [T] = cast_slice_mut(output);
+    let products: &mut [T] = cast_slice_mut(outputs[0]);
     let per_task = TASK_WORK / (m * n).saturating_mul(k);
     if per_task > 0 {
-        return for_each_task(products.chunks_mut(per_task * m * n), |task, products| {
+        for_each_task(products.chunks_mut(per_task * m * n), |task, products| {
             for (index, product) in products.chunks_mut(m * n).enumerate() {
                 let [a, b] = operands(task * per_task + index);
                 a.multiply(b, Window::new(product, [m, n], n), false);
             }
         });
+        return Ok(());
     }
     let tile = tile(batch.count(), [m, k, n]);
     let tiles = products.chunks_mut(m * n).enumerate().flat_map(|(index, product)| {
@@ -41,6 +42,7 @@ pub(super) fn run<T: Real>(inputs: &[Input], output: &mut [u8]) {
         let [a, b] = operands(index);
         a.rows(rows).multiply(b.columns(columns), product, false);
     });
+    Ok(())
 }
 
 fn tile(batch: usize, [m, k, n]: [usize; 3]) -> [usize; 2] {

@@ -83,7 +83,7 @@ impl Backend for Cpu {
     }
 
     fn limits(&self) -> Limits {
-        let (max_bytes, bindings) = (self.pool.limit() as usize, MAX_BINDINGS);
+        let (max_bytes, bindings) = (self.pool.limit as usize, MAX_BINDINGS);
         Limits { max_bytes, bindings, launch_bound: 256, has_f64: true, is_asynchronous: false }
     }
 
@@ -154,7 +154,8 @@ impl Pass for CpuPass<'_> {
             let memory = Arc::get_mut(buffer).and_then(|memory| memory.downcast_mut::<Memory>());
             &mut bytemuck::cast_slice_mut(memory.expect("a CPU buffer, unshared"))[..output.bytes()]
         });
-        let outcome = self.cpu.execute(kernel, inputs, first, &mut outputs.collect::<Vec<_>>());
+        let outputs = &mut outputs.collect::<Vec<_>>();
+        let outcome = Call { cpu: self.cpu, inputs, outputs }.execute(kernel, first);
         self.cpu.dispatches.fetch_add(1, Ordering::Relaxed);
         if let Some((timings, start)) = self.timings.as_mut().zip(start) {
             let (call, duration) = (timings.len(), start.elapsed());
@@ -189,82 +190,77 @@ macro_rules! by_register {
     };
 }
 
-impl Cpu {
-    fn execute(
-        &self,
-        kernel: &Kernel,
-        inputs: &[Input],
-        first: &Output,
-        outputs: &mut [&mut [u8]],
-    ) -> Result<()> {
+/// What a kernel reads and writes, and the back end that lends it scratch memory.
+struct Call<'a, 'b> {
+    cpu: &'a Cpu,
+    inputs: &'a [Input<'a>],
+    outputs: &'a mut [&'b mut [u8]],
+}
+
+impl Call<'_, '_> {
+    /// `first` describes the first output.
+    fn execute(self, kernel: &Kernel, first: &Output) -> Result<()> {
+        let inputs = self.inputs;
         match *kernel {
-            Kernel::Map(ref program) => map::run(program, inputs, outputs),
+            Kernel::Map(ref program) => map::run(program, inputs, self.outputs),
             Kernel::Reduce { reduction, ref terms, ref epilogue } => {
-                let (own, others) = inputs.split_at(terms.input_count);
                 let term = &terms.instructions[terms.outputs[0]];
-                let fold = |totals: &mut [u8]| reduce::run(self, reduction, terms, own, totals);
+                let fold = |call: Call| reduce::run(call, reduction, terms);
                 let totals = Output::new(reduction.reducer.accumulator(term.dtype), &first.shape);
-                self.with_epilogue(fold, totals, epilogue, others, outputs)?;
+                self.with_epilogue(fold, terms.input_count, totals, epilogue)?;
             }
             Kernel::Matmul { ref epilogue, .. } => {
                 let dtype = inputs[0].dtype;
                 let run = if dtype == DType::F64 { matmul::run::<f64> } else { matmul::run::<f32> };
-                let multiply = |products: &mut [u8]| {
-                    run(inputs, products);
-                    Ok(())
-                };
-                let products = Output::new(dtype, &first.shape);
-                self.with_epilogue(multiply, products, epilogue, &inputs[2..], outputs)?;
+                self.with_epilogue(run, 2, Output::new(dtype, &first.shape), epilogue)?;
             }
-            Kernel::Place { ref windows } => place::run(windows, inputs, outputs[0]),
-            Kernel::Update(ref destination) => place::update(destination, inputs, outputs[0]),
-            Kernel::Fold { axis, spacing } => by_register!(
-                first.dtype,
-                along_axis::fold(self, axis, spacing, &inputs[0], outputs[0])
-            )?,
-            Kernel::Scatter { reducer, axis } => by_register!(
-                first.dtype,
-                along_axis::scatter(self, reducer, axis, inputs, outputs[0])
-            )?,
-            Kernel::Scan { reducer, axis } => by_register!(
-                first.dtype,
-                along_axis::scan(self, reducer, axis, &inputs[0], outputs[0])
-            )?,
+            Kernel::Place { ref windows } => place::run(windows, inputs, self.outputs[0]),
+            Kernel::Update(ref destination) => place::update(destination, inputs, self.outputs[0]),
+            Kernel::Fold { axis, spacing } => {
+                by_register!(first.dtype, along_axis::fold(self, axis, spacing))?
+            }
+            Kernel::Scatter { reducer, axis } => {
+                by_register!(first.dtype, along_axis::scatter(self, reducer, axis))?
+            }
+            Kernel::Scan { reducer, axis } => {
+                by_register!(first.dtype, along_axis::scan(self, reducer, axis))?
+            }
             Kernel::Sort { descending } => {
-                by_register!(inputs[0].dtype, sort::run(self, descending, &inputs[0], outputs[0]))?
+                by_register!(inputs[0].dtype, sort::run(self, descending))?
             }
             Kernel::Random(distribution) => {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
-                random::run(distribution, seed, counter, outputs[0])
+                random::run(distribution, seed, counter, self.outputs[0])
             }
-            Kernel::Amax => reduce::amax(inputs, outputs[0]),
-            Kernel::Rows(kernel) => rows::run(self, kernel, inputs, outputs)?,
-            Kernel::Attention(attention) => attention::run(attention, inputs, outputs),
+            Kernel::Amax => reduce::amax(inputs, self.outputs[0]),
+            Kernel::Rows(kernel) => rows::run(self, kernel)?,
+            Kernel::Attention(attention) => attention::run(attention, inputs, self.outputs),
             _ => unreachable!("the CPU has no {} kernel", kernel.name()),
         }
         Ok(())
     }
 
-    /// Runs `compute`, which writes `results`, into an output where one fits, and then `epilogue` on them.
+    /// Runs `compute` on the first `operands` inputs, and then `epilogue` on its `results`. Those go into
+    /// an output where one fits.
     fn with_epilogue(
-        &self,
-        compute: impl FnOnce(&mut [u8]) -> Result<()>,
+        self,
+        compute: impl FnOnce(Call) -> Result<()>,
+        operands: usize,
         results: Output,
         epilogue: &Program,
-        inputs: &[Input],
-        outputs: &mut [&mut [u8]],
     ) -> Result<()> {
+        let (own, others) = self.inputs.split_at(operands);
         let mut spare;
-        let mut outputs: Vec<&mut [u8]> = outputs.iter_mut().map(|output| &mut **output).collect();
+        let mut outputs = Vec::from_iter(self.outputs.iter_mut().map(|output| &mut **output));
         let host = outputs.iter().position(|output| output.len() == results.bytes());
         let host = host.unwrap_or(outputs.len());
         if host == outputs.len() {
-            spare = self.allocate(results.bytes())?;
+            spare = self.cpu.allocate(results.bytes())?;
             outputs.push(&mut bytemuck::cast_slice_mut(&mut spare)[..results.bytes()]);
         }
-        compute(outputs[host])?;
+        compute(Call { cpu: self.cpu, inputs: own, outputs: &mut outputs[host..=host] })?;
         if *epilogue != *Program::result(results.dtype) {
-            map::run_part(epilogue, inputs, &mut outputs, 0, Some(host));
+            map::run_part(epilogue, others, &mut outputs, 0, Some(host));
         }
         Ok(())
     }

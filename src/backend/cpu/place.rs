@@ -63,9 +63,8 @@ fn copy<T: Pod>(window: &Layout, input: &Input, output: &mut [u8]) {
         let from = input.layout.offset.wrapping_add_signed(from);
         let to = window.offset.wrapping_add_signed(to);
         if to_stride == 1 {
-            zip_strided(&mut output[to..][..run.len()], data, from, from_stride, |slot, x| {
-                *slot = x
-            });
+            let slots = &mut output[to..][..run.len()];
+            zip_strided(slots, data, from, from_stride, |slot, x| *slot = x);
             continue;
         }
         for i in 0..run.len() as isize {

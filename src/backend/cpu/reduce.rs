@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 use num_traits::AsPrimitive;
 
 use super::interpreter::{BLOCK, Interpreter, Present};
 use super::loops::{unary, vectorized};
 use super::term::{Term, Total};
-use super::{Cpu, TASK, elements, for_each_task};
+use super::{Call, Cpu, TASK, elements, for_each_task};
 use crate::Result;
 use crate::backend::Input;
 use crate::ir::{DType, Kernel, Layout, Program, Reducer, Reduction};
@@ -34,35 +34,24 @@ enum Step {
     Scaled { factor: f64, squares: bool },
 }
 
-pub(super) fn run(
-    cpu: &Cpu,
-    reduction: Reduction,
-    terms: &Program,
-    inputs: &[Input],
-    output: &mut [u8],
-) -> Result<()> {
+pub(super) fn run(call: Call, reduction: Reduction, terms: &Program) -> Result<()> {
     let dtype = terms.instructions[terms.outputs[0]].dtype;
     match (dtype.register(), reduction.reducer.accumulator(dtype)) {
-        (DType::F32, _) => fold::<f32, f32>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
-        (DType::F64, _) => fold::<f64, f64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
-        (DType::I64, _) => fold::<i64, i64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
-        (_, DType::I64) => fold::<i32, i64>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
-        _ => fold::<i32, i32>(cpu, reduction, terms, inputs, cast_slice_mut(output)),
+        (DType::F32, _) => fold::<f32, f32>(call, reduction, terms),
+        (DType::F64, _) => fold::<f64, f64>(call, reduction, terms),
+        (DType::I64, _) => fold::<i64, i64>(call, reduction, terms),
+        (_, DType::I64) => fold::<i32, i64>(call, reduction, terms),
+        _ => fold::<i32, i32>(call, reduction, terms),
     }
 }
 
-fn fold<T: Term, R: Copy + 'static>(
-    cpu: &Cpu,
-    reduction: Reduction,
-    terms: &Program,
-    inputs: &[Input],
-    output: &mut [R],
-) -> Result<()>
+fn fold<T: Term, R: Pod>(call: Call, reduction: Reduction, terms: &Program) -> Result<()>
 where
     T::Total: AsPrimitive<R>,
 {
+    let output: &mut [R] = cast_slice_mut(call.outputs[0]);
     let runs = output.len();
-    let totals_by = |step| totals::<T>(cpu, (reduction, runs), step, terms, inputs);
+    let totals_by = |step| totals::<T>(call.cpu, (reduction, runs), step, terms, call.inputs);
     let Some(moment) = reduction.moment else {
         unary(output, &totals_by(Step::Plain(reduction.reducer))?, AsPrimitive::as_);
         return Ok(());

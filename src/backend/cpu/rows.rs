@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::exponential::exp;
 use super::loops::{binary, max, sum, unary, update, update_with, update_with_both};
-use super::{Cpu, TASK, elements, reduce, split_outputs, try_for_each_task, zip_strided};
+use super::{Call, Cpu, TASK, elements, reduce, split_outputs, try_for_each_task, zip_strided};
 use crate::Result;
 use crate::backend::{Input, Operand, Source, Support};
 use crate::ir::{DType, Layout, Norm, Program, Reducer, Reduction, RowKernel};
@@ -24,12 +24,7 @@ pub(super) fn support(inputs: &[Operand]) -> Option<Support> {
     (dtype.register() == DType::F32 && layout.inner_size() <= MAX_WIDTH).then_some(Support::PLAIN)
 }
 
-pub(super) fn run(
-    cpu: &Cpu,
-    kernel: RowKernel,
-    inputs: &[Input],
-    mut outputs: &mut [&mut [u8]],
-) -> Result<()> {
+pub(super) fn run(Call { cpu, inputs, mut outputs }: Call, kernel: RowKernel) -> Result<()> {
     if let RowKernel::NormBackward(norm) = kernel
         && let Some(of_parameters) = outputs.get_mut(1)
     {
@@ -85,8 +80,9 @@ fn parameter_gradients(cpu: &Cpu, norm: Norm, inputs: &[Input], output: &mut [u8
     for ((source, matrix), sums) in terms.into_iter().zip(output.chunks_mut(row_bytes)) {
         let layout = &matrix.permute(&[1, 0]).merged();
         let reduction = Reduction::new(Reducer::Sum, layout, matrix.shape[0]);
-        let input = Input { source, dtype: DType::F32, layout };
-        reduce::run(cpu, reduction, &Program::input(DType::F32), &[input], sums)?;
+        let inputs = &[Input { source, dtype: DType::F32, layout }];
+        let call = Call { cpu, inputs, outputs: &mut [sums] };
+        reduce::run(call, reduction, &Program::input(DType::F32))?;
     }
     // As in any reduction of an array, a lone term is copied, which keeps the sign of a zero.
     if norm == Norm::Layer && rows == 1 {

@@ -3,22 +3,16 @@
 use bytemuck::cast_slice_mut;
 
 use super::term::{Term, Total};
-use super::{Cpu, TASK, elements, try_for_each_task, zip_strided};
+use super::{Call, TASK, elements, try_for_each_task, zip_strided};
 use crate::Result;
-use crate::backend::Input;
 use crate::ir::AxisRows;
 
-pub(super) fn run<T: Term>(
-    cpu: &Cpu,
-    descending: bool,
-    input: &Input,
-    output: &mut [u8],
-) -> Result<()> {
-    let (layout, data) = (input.layout, elements::<T>(input.buffer()));
+pub(super) fn run<T: Term>(Call { cpu, inputs, outputs }: Call, descending: bool) -> Result<()> {
+    let (layout, data) = (inputs[0].layout, elements::<T>(inputs[0].buffer()));
     let axis = layout.shape.len() - 1;
     let (rows, len) = (AxisRows::new(axis, &[layout]), layout.shape[axis]);
     let (per_task, inversion) = (TASK.div_ceil(len), -i64::from(descending));
-    let tasks = cast_slice_mut::<_, i32>(output).chunks_mut(per_task * len);
+    let tasks = cast_slice_mut::<_, i32>(outputs[0]).chunks_mut(per_task * len);
     try_for_each_task(tasks, |task, orders| {
         // A position makes each entry unique, and so any sort stable.
         let mut entries = cpu.scratch(len, (0, 0))?;

@@ -40,7 +40,7 @@ impl Backend for Gpu {
     fn limits(&self) -> Limits {
         let bindings = self.0.capabilities.usable_bindings();
         let launch_bound = 512 * self.0.capabilities.multiprocessors;
-        let max_bytes = self.0.pool.limit() as usize;
+        let max_bytes = self.0.pool.limit as usize;
         Limits { max_bytes, bindings, launch_bound, has_f64: false, is_asynchronous: true }
     }
 

@@ -28,7 +28,7 @@ fn check(context: &Context, kernel: &Kernel, inputs: &[Input]) -> Result<()> {
     let counted = if matches!(kernel, Kernel::Map(_)) { &[] } else { inputs };
     if let Some(view) = counted.iter().find(|input| input.layout.count() > i32::MAX as usize) {
         let bytes = (view.layout.count() * view.dtype.size()) as u64;
-        return Err(Error::TooLarge { bytes, limit: context.pool.limit() });
+        return Err(Error::TooLarge { bytes, limit: context.pool.limit });
     }
     context.device.alive()
 }
