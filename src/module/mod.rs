@@ -10,6 +10,7 @@ mod setting;
 mod summary;
 mod training_mode;
 mod tree;
+mod tuples;
 mod visit;
 mod weights;
 

@@ -152,11 +152,17 @@ impl Tree for () {
     fn nest<T: Tree>(&self, _: &mut dyn FnMut() -> T) {}
 }
 
-impl<P: Tree> Parts for Option<P> {
-    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
-        named_parts(self.iter_mut().enumerate())
-    }
+macro_rules! sequences {
+    ($($sequence:ty $(where const $len:ident)?),*) => {$(
+        impl<P: Tree $(, const $len: usize)?> Parts for $sequence {
+            fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
+                named_parts(self.iter_mut().enumerate())
+            }
+        }
+    )*};
 }
+
+sequences!(Option<P>, Vec<P>, [P; N] where const N);
 
 impl<P: Tree> Tree for Option<P> {
     type Of<T: Tree> = Option<P::Of<T>>;
@@ -166,23 +172,11 @@ impl<P: Tree> Tree for Option<P> {
     }
 }
 
-impl<P: Tree> Parts for Vec<P> {
-    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
-        named_parts(self.iter_mut().enumerate())
-    }
-}
-
 impl<P: Tree> Tree for Vec<P> {
     type Of<T: Tree> = Vec<P::Of<T>>;
 
     fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
         self.iter().map(|part| part.nest(next)).collect()
-    }
-}
-
-impl<P: Tree, const N: usize> Parts for [P; N] {
-    fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
-        named_parts(self.iter_mut().enumerate())
     }
 }
 
@@ -206,33 +200,4 @@ impl<K: Display + Ord + Clone + Send + Sync + 'static, P: Tree> Tree for BTreeMa
     fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
         self.iter().map(|(key, part)| (key.clone(), part.nest(next))).collect()
     }
-}
-
-macro_rules! tuples {
-    ($(($($index:tt $part:ident),*))*) => {$(
-        impl<$($part: Tree),*> Parts for ($($part,)*) {
-            fn parts(&mut self) -> Vec<(String, &mut dyn Parts)> {
-                vec![$((stringify!($index).into(), &mut self.$index)),*]
-            }
-        }
-
-        impl<$($part: Tree),*> Tree for ($($part,)*) {
-            type Of<T: Tree> = ($($part::Of<T>,)*);
-
-            fn nest<T: Tree>(&self, next: &mut dyn FnMut() -> T) -> Self::Of<T> {
-                ($(self.$index.nest(next),)*)
-            }
-        }
-    )*};
-}
-
-tuples! {
-    (0 A)
-    (0 A, 1 B)
-    (0 A, 1 B, 2 C)
-    (0 A, 1 B, 2 C, 3 D)
-    (0 A, 1 B, 2 C, 3 D, 4 E)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
 }

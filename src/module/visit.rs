@@ -245,24 +245,3 @@ impl<K: Display, M: Module, S> Module for HashMap<K, M, S> {
         visitor.fields(parts);
     }
 }
-
-macro_rules! tuples {
-    ($(($($index:tt $part:ident),*))*) => {$(
-        impl<$($part: Module),*> Module for ($($part,)*) {
-            fn visit(&self, visitor: &mut Visitor) {
-                $(visitor.field($index, &self.$index);)*
-            }
-        }
-    )*};
-}
-
-tuples! {
-    (0 A)
-    (0 A, 1 B)
-    (0 A, 1 B, 2 C)
-    (0 A, 1 B, 2 C, 3 D)
-    (0 A, 1 B, 2 C, 3 D, 4 E)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
-}
