@@ -22,7 +22,7 @@
 pub use wgpu;
 use wgpu::{BufferSlice, BufferUsages, COPY_BUFFER_ALIGNMENT};
 
-use crate::backend::gpu::Adapter;
+use crate::backend::gpu::{Adapter, Gpu};
 use crate::ops::{expect_countable, expect_supported};
 use crate::tensor::{Array, Waiting};
 use crate::{DType, Device, Result, Tensor};
@@ -41,7 +41,7 @@ pub fn device(
     device: &wgpu::Device,
     queue: &wgpu::Queue,
 ) -> Result<Device> {
-    Device::adopt(&Adapter(adapter.clone()), device, queue)
+    Gpu::adopt(&Adapter(adapter.clone()), device, queue).map(Device::new)
 }
 
 /// The features of `adapter` that make tapegrad faster. It needs none.

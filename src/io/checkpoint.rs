@@ -182,21 +182,14 @@ fn load_all(archive: &Archive, wanted: &[Wanted]) -> Result<HashMap<String, Arra
     let (mut loaded, mut scalars) = (HashMap::new(), HashMap::<_, Array>::new());
     for own @ Wanted { names, like, .. } in wanted {
         let Some((entry, bytes)) = own.read(archive)? else { continue };
-        let upload = |bytes: &[u8]| entry.upload(bytes, like.dtype(), like.device());
         // Equal numbers share their storage, so that Adam's counts still take one kernel a step.
-        let array = if like.shape().is_empty() {
-            let key = (bytes, like.dtype());
-            match scalars.get(&key).filter(|known| known.device() == like.device()) {
-                Some(known) => known.clone(),
-                None => {
-                    let array = upload(&key.0)?;
-                    scalars.insert(key, array.clone());
-                    array
-                }
-            }
-        } else {
-            upload(&bytes)?
+        let key = like.shape().is_empty().then(|| (bytes.clone(), like.dtype()));
+        let known = key.as_ref().and_then(|key| scalars.get(key));
+        let array = match known.filter(|known| known.device() == like.device()) {
+            Some(known) => known.clone(),
+            None => entry.upload(&bytes, like.dtype(), like.device())?,
         };
+        scalars.extend(key.map(|key| (key, array.clone())));
         loaded.insert(names[0].clone(), array);
     }
     Ok(loaded)

@@ -46,7 +46,8 @@ pub struct StateVisitor {
     /// The runs of `found` that a file holds whole or not at all, and whether each has values now.
     pub(super) optional: Vec<(Range<usize>, bool)>,
     pub(super) settings: BTreeMap<String, String>,
-    is_saving: bool,
+    /// If not, the arrays that it is shown only tell what to load, or are about to be replaced.
+    pub(crate) is_saving: bool,
     /// When restoring: the new values, by their first names.
     restored: Option<HashMap<String, Array>>,
 }
@@ -102,11 +103,6 @@ impl StateVisitor {
 
     pub(crate) fn is_restoring(&self) -> bool {
         self.restored.is_some()
-    }
-
-    /// Otherwise the arrays that it is shown only tell what to load, or are about to be replaced.
-    pub(crate) fn is_saving(&self) -> bool {
-        self.is_saving
     }
 
     /// One that finds what a load would replace.

@@ -100,7 +100,7 @@ impl Slots {
             let value = param.array();
             let zero = Array::constant(0.into(), value.dtype().register(), &[], value.device());
             let arrays = kept.iter().map(|&name| {
-                let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving());
+                let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
                 let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
                 let path = dotted(&names[0], name);
                 (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))

@@ -3,18 +3,7 @@
 use super::{Array, Device, Waiting, pending};
 use crate::Result;
 use crate::backend::Source;
-use crate::backend::gpu::{Adapter, Gpu};
 use crate::ir::DType;
-
-impl Device {
-    pub(crate) fn adopt(
-        adapter: &Adapter,
-        device: &wgpu::Device,
-        queue: &wgpu::Queue,
-    ) -> Result<Self> {
-        Gpu::adopt(adapter, device, queue).map(Self::new)
-    }
-}
 
 impl Array {
     /// Copies row-major elements from `source`. If that fails, the array holds the fault.

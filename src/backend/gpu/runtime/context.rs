@@ -61,17 +61,12 @@ impl Context {
 
     pub fn new(adapter: &Adapter, device: Arc<Device>) -> Result<Self> {
         let capabilities = Capabilities::new(adapter, &device.raw);
-        let descriptor = wgpu::BufferDescriptor {
-            label: Some("params"),
-            size: (PARAMS_BYTES + MAX_PARAMS_BYTES) as u64,
-            usage: BufferUsages::UNIFORM | BufferUsages::COPY_DST,
-            mapped_at_creation: false,
-        };
+        let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let state = State {
             pipelines: PipelineCache::new(capabilities.rounds_f16_exactly),
             bind_groups: BindGroupCache::new(),
             pool_evictions_seen: 0,
-            params: device.guarded(|| device.raw.create_buffer(&descriptor))?,
+            params: device.create_buffer((PARAMS_BYTES + MAX_PARAMS_BYTES) as u64, usage)?,
             staged_bytes: 0,
             usual_dispatches: 0,
             self_tests: FxHashMap::default(),

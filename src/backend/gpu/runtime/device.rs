@@ -118,11 +118,10 @@ impl Device {
         outcome.map(drop).map_err(|error| self.lose(error))
     }
 
-    /// `None` if the driver refuses.
-    pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Option<wgpu::Buffer> {
+    pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        self.guarded(|| self.raw.create_buffer(&descriptor)).ok()
+        self.guarded(|| self.raw.create_buffer(&descriptor))
     }
 }
 

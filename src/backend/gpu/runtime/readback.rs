@@ -50,7 +50,7 @@ impl Context {
         let size = range.end - range.start;
         let pooled = if size <= POOLED_BYTES { self.staging_pool.lock().pop() } else { None };
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let create = || self.device.create_buffer(size.max(POOLED_BYTES), usage);
+        let create = || self.device.create_buffer(size.max(POOLED_BYTES), usage).ok();
         let staging = match pooled.or_else(create) {
             Some(staging) => staging,
             None => {

@@ -52,7 +52,7 @@ impl<'a> Stream<'a> {
     pub fn allocate(&mut self, bytes: usize, on_retry: impl FnOnce()) -> Result<GpuBuffer> {
         let context = self.context;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let create = |size| context.device.create_buffer(size, usage);
+        let create = |size| context.device.create_buffer(size, usage).ok();
         // The pool may free buffers as it allocates.
         match exit::in_driver(|| context.pool.allocate(bytes, create)) {
             Err(Error::OutOfMemory { .. }) => {

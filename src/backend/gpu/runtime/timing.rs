@@ -32,16 +32,12 @@ impl Context {
     /// The first dispatch counts as starting when it was submitted.
     fn by_timestamps(&self, dispatches: &[Dispatch]) -> Result<Vec<(Instant, Duration)>> {
         let count = 2 * dispatches.len() as u32;
-        let (stamps, submitted) = self.device.guarded(|| {
+        let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+        let stamps = self.device.create_buffer(u64::from(count * wgpu::QUERY_SIZE), usage)?;
+        let submitted = self.device.guarded(|| {
             let descriptor =
                 wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
             let query_set = &self.device.raw.create_query_set(&descriptor);
-            let stamps = self.device.raw.create_buffer(&wgpu::BufferDescriptor {
-                label: None,
-                size: u64::from(count * wgpu::QUERY_SIZE),
-                usage: BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
-                mapped_at_creation: false,
-            });
             let mut encoder = self.device.raw.create_command_encoder(&Default::default());
             for (index, dispatch) in (0..).zip(dispatches) {
                 let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
@@ -56,7 +52,7 @@ impl Context {
             let commands = encoder.finish();
             let submitted = Instant::now();
             self.device.queue.submit([commands]);
-            (stamps, submitted)
+            submitted
         })?;
         let ticks: Vec<u64> = self.read(&stamps, count as usize)?;
         let tick = 1e-9 * f64::from(self.device.queue.get_timestamp_period());

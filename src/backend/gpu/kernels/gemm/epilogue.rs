@@ -19,19 +19,13 @@ params! {
     }
 }
 
-/// The epilogue's part of a shader's key.
-#[derive(PartialEq, Eq, Hash)]
-pub struct EpilogueCode(pub Code);
-
-impl EpilogueCode {
-    /// The start of a shader, with what `epilogue.wgsl` describes.
-    pub fn source(&self) -> Source {
-        Source::new()
-            .flag("C_VEC4S", self.0.width == Width::Vec4)
-            .constant("LANES", self.0.width.lanes())
-            .include(include_str!("epilogue.wgsl"))
-            .epilogue(None, &self.0, DType::F32)
-    }
+/// The start of a shader, with what `epilogue.wgsl` describes.
+pub fn source(code: &Code) -> Source {
+    Source::new()
+        .flag("C_VEC4S", code.width == Width::Vec4)
+        .constant("LANES", code.width.lanes())
+        .include(include_str!("epilogue.wgsl"))
+        .epilogue(None, code, DType::F32)
 }
 
 /// Has `multiply` store C in this `width`, through the epilogue that it is given. That is a plain one
@@ -53,7 +47,7 @@ pub fn with_epilogue(
     multiply(encoder, Epilogue { program, inputs: &[], outputs: &[&partials] });
 
     let (mut args, width, [m, n]) = (ProgramArgs::new(1), problem.store_width(), problem.outer);
-    let shader = Merge(EpilogueCode(args.code(epilogue.program, epilogue.inputs, width, Some(n))));
+    let shader = Merge(args.code(epilogue.program, epilogue.inputs, width, Some(n)));
     let (matrices, words) = (problem.batch.count(), args.take_words());
     let params = MergeParams { splits: splits.count, matrices, m, n, words };
     let workgroups = problem.count().div_ceil(width.lanes() * THREADS);
@@ -63,13 +57,13 @@ pub fn with_epilogue(
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Merge(EpilogueCode);
+struct Merge(Code);
 
 impl Shader for Merge {
     const NAME: &str = "matmul_merge";
     type Params = MergeParams;
 
     fn source(&self) -> Source {
-        self.0.source().include(include_str!("merge.wgsl"))
+        source(&self.0).include(include_str!("merge.wgsl"))
     }
 }

@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::epilogue::EpilogueCode;
+use super::epilogue;
 use super::loader::{Access, LoaderParams, Loaders};
 use super::problem::Problem;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits, ThreadGroups};
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Axes, ProgramArgs, ProgramWords, Shader, Source, Width, params};
+use crate::backend::gpu::shader::{
+    Axes, Code, ProgramArgs, ProgramWords, Shader, Source, Width, params,
+};
 
 /// The side of the tiles of C that the fallback mask has a word for.
 pub const FALLBACK_TILE: usize = 64;
@@ -43,12 +45,12 @@ params! {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Parts {
     loaders: Loaders,
-    epilogue: EpilogueCode,
+    epilogue: Code,
 }
 
 impl Parts {
     pub fn source(&self) -> Source {
-        (self.loaders.add_to(self.epilogue.source()))
+        (self.loaders.add_to(epilogue::source(&self.epilogue)))
             .constant("FALLBACK_TILE", FALLBACK_TILE)
             .axes()
             .include(include_str!("common.wgsl"))
@@ -56,7 +58,7 @@ impl Parts {
 
     /// Loaders never do: they must be safe at any cursor.
     pub fn needs_checks(&self) -> bool {
-        self.epilogue.0.program.needs_checks()
+        self.epilogue.program.needs_checks()
     }
 }
 
@@ -113,7 +115,7 @@ impl Launch<'_> {
         };
         let outputs: SmallVec<[_; 4]> =
             epilogue.outputs.iter().copied().chain(self.output).collect();
-        let shader = shader(Parts { loaders, epilogue: EpilogueCode(code) });
+        let shader = shader(Parts { loaders, epilogue: code });
         encoder.dispatch(shader, &args.inputs_after(&inputs), &outputs, &params, self.workgroups);
     }
 }
