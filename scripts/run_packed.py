@@ -20,7 +20,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # These start first, in this order, so that none of them is left running alone at the end.
-SLOW = ["endurance::", "suite/tensor::programs::", "suite/ops::table::", "programs/", "matmul::", "attention::", "mixed::"]
+SLOW = [
+    "endurance::",
+    "suite/tensor::programs::",
+    "suite/ops::table::",
+    "programs/",
+    "matmul::",
+    "attention::",
+    "mixed::",
+]
 
 
 @dataclass(frozen=True)
