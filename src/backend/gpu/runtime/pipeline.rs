@@ -13,6 +13,7 @@ use super::disk_cache::DiskCache;
 use super::exit;
 use crate::backend::gpu::shader::Source;
 use crate::ir::EntryPoint;
+use crate::warning::warn;
 use crate::{Error, Result};
 
 /// A pipeline's WGSL. Ours is compiled without naga's run-time checks if `is_unchecked`.
@@ -155,7 +156,9 @@ impl Compiler {
 
     fn module(&self, pipeline: &Pipeline) -> wgpu::ShaderModule {
         let label = Some(pipeline.custom_entry().map_or(pipeline.name, |entry| &entry.shader));
-        let source = wgpu::ShaderSource::Wgsl(pipeline.wgsl().into());
+        let wgsl = pipeline.wgsl();
+        dump(pipeline.name, &wgsl);
+        let source = wgpu::ShaderSource::Wgsl(wgsl.into());
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };
         if let Text::Ours { is_unchecked: true, .. } = pipeline.text {
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
@@ -180,5 +183,19 @@ impl Compiler {
             },
             cache: self.disk_cache.as_ref().and_then(|cache| cache.handle()),
         })
+    }
+}
+
+/// Writes a shader into the folder that `TAPEGRAD_DUMP_SHADERS` names, before a driver can crash on it.
+fn dump(name: &str, wgsl: &str) {
+    let Some(folder) = std::env::var_os("TAPEGRAD_DUMP_SHADERS").filter(|own| !own.is_empty())
+    else {
+        return;
+    };
+    let file = format!("{}-{:08x}.wgsl", name.replace(' ', "_"), crc32fast::hash(wgsl.as_bytes()));
+    let path = std::path::Path::new(&folder).join(file);
+    if let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, wgsl))
+    {
+        warn(format_args!("cannot write {}: {error}", path.display()));
     }
 }
