@@ -10,7 +10,7 @@ use super::pipeline::Pipeline;
 use super::pipeline_cache;
 use super::stream::Stream;
 use crate::Result;
-use crate::backend::gpu::shader::{Shader, Uniform};
+use crate::backend::gpu::shader::{Header, Shader};
 use crate::backend::{Input, StepCache, Target};
 use crate::ir::{EntryPoint, MAX_WORKGROUPS};
 
@@ -64,7 +64,8 @@ impl<'a> Encoder<'a> {
         let (key, recorder) = (pipeline_cache::key(&shader), self.recorder.take());
         let Some((layout, bind_group)) = self.stream.bind(inputs, outputs) else { return };
         let pipeline = self.stream.state.pipelines.get(shader, layout);
-        let (params, rows) = (params.to_words(), workgroups.div_ceil(MAX_WORKGROUPS));
+        let params = Header { zero: 0 }.followed_by(params);
+        let rows = workgroups.div_ceil(MAX_WORKGROUPS);
         let grid = [workgroups.div_ceil(rows), rows, 1];
         self.stream.enqueue(pipeline, bind_group, &params, grid);
         self.recorder =

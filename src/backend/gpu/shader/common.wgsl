@@ -5,20 +5,29 @@ const THREADS = 256u;
 // Axes of size one are dropped and positions fit in 31 bits, so no walk has more.
 const MAX_AXES = 32u;
 
-struct Invocation {
+// What a workgroup's threads share. Tint takes a struct as uniform only if all its members are, and
+// refuses a barrier under a condition that is not. So a thread's own index is a separate argument.
+struct Grid {
     @builtin(workgroup_id) workgroup_id: vec3u,
     @builtin(num_workgroups) workgroups: vec3u,
-    @builtin(local_invocation_index) thread: u32,
 }
 
 // Workgroups are launched in rows, since one dimension holds only 65,535. The last row may have
 // more than were asked for.
-fn workgroup_index(invocation: Invocation) -> u32 {
-    return invocation.workgroup_id.y * invocation.workgroups.x + invocation.workgroup_id.x;
+fn workgroup_index(grid: Grid) -> u32 {
+    return grid.workgroup_id.y * grid.workgroups.x + grid.workgroup_id.x;
 }
 
-fn global_index(invocation: Invocation) -> u32 {
-    return workgroup_index(invocation) * THREADS + invocation.thread;
+fn global_index(grid: Grid, thread: u32) -> u32 {
+    return workgroup_index(grid) * THREADS + thread;
+}
+
+// The same bits, which no compiler can know. Metal's assumes that floats are finite: it folds
+// arithmetic on a constant infinity or NaN, a test of a result's bits against one, and max(x, lowest
+// float). So write `infinity()`, `nan()`, `lowest()` and `infinity_bits()` of `scalar/float.wgsl`, which
+// call this, and decide by `is_nan` and `is_finite`.
+fn opaque_bits(bits: u32) -> u32 {
+    return bits + params.header.zero;
 }
 
 fn div_ceil(a: u32, b: u32) -> u32 {

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::library::{self, uncommented};
-use super::params::Uniform;
+use super::params::{Uniform, params};
 
 /// As in `common.wgsl`.
 pub const THREADS: usize = 256;
@@ -32,6 +32,23 @@ pub trait Shader: Hash + Eq + Send + 'static {
     }
 
     fn source(&self) -> Source;
+}
+
+params! {
+    /// What every kernel has as `params.header`, before its own parameters.
+    pub struct Header {
+        /// For `opaque_bits` in `common.wgsl`.
+        zero: u32,
+    }
+}
+
+impl Header {
+    /// The words of a dispatch with these `params`.
+    pub fn followed_by(&self, params: &impl Uniform) -> Vec<u32> {
+        let mut words = self.to_words();
+        params.write(&mut words);
+        words
+    }
 }
 
 pub struct Source {
@@ -64,9 +81,13 @@ impl Source {
         self
     }
 
+    /// Declares `params`, which has a [`Header`] and then the fields of `P`.
     pub fn with_params<P: Uniform>(self) -> Self {
         let binding = format!("@group(0) @binding(0) var<uniform> params: {};", P::WGSL_TYPE);
-        self.declare::<P>().include(&binding)
+        let source = self.declare::<Header>().declare::<P>().include(&binding);
+        let opening = format!("struct {} {{", P::WGSL_TYPE);
+        let text = source.text.replacen(&opening, &format!("{opening} header: Header,"), 1);
+        Self { text, ..source }
     }
 
     /// Includes `program.wgsl`.

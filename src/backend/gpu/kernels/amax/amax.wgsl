@@ -41,18 +41,18 @@ fn part_of(workgroup_id: u32) -> u32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let workgroup_id = workgroup_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let workgroup_id = workgroup_index(grid);
     let index = part_of(workgroup_id);
     let part = params.parts[index];
-    if invocation.thread == 0u {
+    if thread == 0u {
         atomicStore(&shared_amax, 0u);
     }
     workgroupBarrier();
-    let own = amax_in(index, Span(part, (workgroup_id - part.first_workgroup) * (SPAN / 4u) + invocation.thread));
+    let own = amax_in(index, Span(part, (workgroup_id - part.first_workgroup) * (SPAN / 4u) + thread));
     atomicMax(&shared_amax, max(max(own.x, own.y), max(own.z, own.w)));
     workgroupBarrier();
-    if invocation.thread == 0u && workgroup_id < params.workgroups {
+    if thread == 0u && workgroup_id < params.workgroups {
         output[params.first_output + workgroup_id] = atomicLoad(&shared_amax);
     }
 }

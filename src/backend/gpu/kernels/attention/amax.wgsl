@@ -17,21 +17,21 @@ fn amax_of(rows: Rows, part: u32) -> u32 {
         @unroll for (var i = 0u; i < UNROLL; i++) {
             let vector = load_nearest(rows, first + i * rows_at_once + (thread >> row_bits), thread & ((1u << row_bits) - 1u));
             let bits = bitcast<vec4u>(vector) & vec4u(~SIGN_BIT);
-            most = max(most, select(vec4u(), bits, bits < vec4u(INFINITY_BITS)));
+            most = max(most, select(vec4u(), bits, bits < vec4u(infinity_bits())));
         }
     }
     return max(max(most.x, most.y), max(most.z, most.w));
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
     let key_heads = params.heads / params.group_size;
-    let index = workgroup_index(invocation);
+    let index = workgroup_index(grid);
     let part = index % AMAX_PARTS;
     let key_head = index / AMAX_PARTS % key_heads;
-    thread = invocation.thread;
+    thread = local_index;
     batch = index / AMAX_PARTS / key_heads;
-    if batch >= params.batches {
+    if index >= params.batches * key_heads * AMAX_PARTS {
         return;
     }
     atomicStore(&shared_amax[thread % 4u], 0u);

@@ -27,9 +27,6 @@ fn narrowed(values: vec4f) -> Vec4 { return round_vec4_DTYPE(values); }
     @group(0) @binding(MASK + 1u) var<storage, read> mask: array<u32>;
 }
 
-// Finite, so that subtracting it from itself gives 0.
-const LOWEST = -0x1.fffffep127f;
-
 var<private> thread: u32;
 var<private> batch: u32;
 

@@ -70,9 +70,9 @@ fn times_power(x: vec4f, exponent: i32) -> vec4f {
 
 // Sets the thread's variables. Workgroups come in the order of `tiled.wgsl`, and
 // a spare one gets a position that is out of range.
-fn init_thread(invocation: Invocation, lanes: Lanes, owns_keys: bool) -> Origin {
+fn init_thread(grid: Grid, lanes: Lanes, owns_keys: bool) -> Origin {
     let heads = select(params.heads, params.heads / params.group_size, owns_keys);
-    let index = params.first + workgroup_index(invocation);
+    let index = params.first + workgroup_index(grid);
     let rank = index / (params.batches * heads);
     let head = index % heads;
     subgroup = lanes.subgroup;

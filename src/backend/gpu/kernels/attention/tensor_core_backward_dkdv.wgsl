@@ -14,8 +14,8 @@ fn stat_vec4(stat: u32, vector: u32) -> vec4f {
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation, lanes: Lanes) {
-    let origin = init_thread(invocation, lanes, true);
+fn main(grid: Grid, lanes: Lanes) {
+    let origin = init_thread(grid, lanes, true);
     if origin.first == OUT_OF_RANGE {
         return;
     }

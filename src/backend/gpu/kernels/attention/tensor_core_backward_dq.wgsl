@@ -5,8 +5,8 @@
 const INPUTS = vec2u(KEYS, VALUES);
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation, lanes: Lanes) {
-    let origin = init_thread(invocation, lanes, false);
+fn main(grid: Grid, lanes: Lanes) {
+    let origin = init_thread(grid, lanes, false);
     if origin.first == OUT_OF_RANGE {
         return;
     }

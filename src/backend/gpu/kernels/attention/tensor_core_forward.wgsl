@@ -12,8 +12,8 @@ const SLACK = 11.0;
 const INPUTS = vec2u(KEYS, VALUES);
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation, lanes: Lanes) {
-    let origin = init_thread(invocation, lanes, false);
+fn main(grid: Grid, lanes: Lanes) {
+    let origin = init_thread(grid, lanes, false);
     if origin.first == OUT_OF_RANGE {
         return;
     }
@@ -25,7 +25,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
     load_own(&own, QUERIES, origin);
 
     var sums: Sums;
-    var row_max = LOWEST;
+    var row_max = lowest();
     var totals = vec4f();
     for (var first = 0u; first < end; first += STREAMED) {
         workgroupBarrier();
@@ -46,7 +46,7 @@ fn main(invocation: Invocation, lanes: Lanes) {
         @unroll for (var i = 0u; i < VEC4S; i++) { most = max(most, weights[i]); }
         var highest = max(max(most.x, most.y), max(most.z, most.w));
         if subgroupAny((highest - row_max) * log2_scale > SLACK) {
-            highest = max(highest, from_partner(highest, LOWEST));
+            highest = max(highest, from_partner(highest, lowest()));
             let shrink = exp2((row_max - highest) * log2_scale);
             row_max = highest;
             totals *= shrink;

@@ -27,14 +27,15 @@ fn lane() -> u32 { return thread % LANES; }
 fn first_row() -> u32 { return thread / LANES * 4u; }
 
 // Sets `thread` and `batch`. Workgroups with the longest loops come first, in all heads, so that the short
-// ones fill the gaps at the end. A spare one gets a batch that is out of range.
-fn init_thread(invocation: Invocation, heads: u32, positions: u32, last_first: bool) -> Origin {
+// ones fill the gaps at the end. A spare one gets a position that is out of range.
+fn init_thread(grid: Grid, local_index: u32, heads: u32, positions: u32, last_first: bool) -> Origin {
     let tiles = div_ceil(positions, OWN);
-    let index = workgroup_index(invocation);
-    thread = invocation.thread;
+    let index = workgroup_index(grid);
+    thread = local_index;
     let rank = index / (params.batches * heads);
-    batch = select(params.batches, index / heads % params.batches, rank < tiles);
-    return Origin(index % heads, select(rank, tiles - 1u - rank, last_first) * OWN);
+    batch = index / heads % params.batches;
+    let first = select(rank, tiles - 1u - rank, last_first) * OWN;
+    return Origin(index % heads, select(OUT_OF_RANGE, first, rank < tiles));
 }
 
 // The thread's four streamed positions, in the step that starts at `first`.
@@ -69,10 +70,11 @@ fn staged(at: u32, pitch: u32) -> mat4x4f {
 }
 
 // The thread's block of own · streamedᵀ. All threads must call it, and likewise `add_weighted`.
-fn products(own: Rows, streamed: Rows) -> mat4x4f {
+// The width is passed apart, because `Rows` depend on the private `batch`, which Tint takes as not uniform.
+fn products(own: Rows, streamed: Rows, vec4s: u32) -> mat4x4f {
     var sums = mat4x4f();
     let column = thread % DEPTH;
-    for (var first = 0u; first < own.vec4s; first += DEPTH) {
+    for (var first = 0u; first < vec4s; first += DEPTH) {
         var fetched: array<vec4f, OWN_FETCHES + STREAMED_FETCHES>;
         @unroll for (var i = 0u; i < OWN_FETCHES; i++) {
             fetched[i] = load(own, (thread + i * WORKGROUP_THREADS) / DEPTH, first + column);

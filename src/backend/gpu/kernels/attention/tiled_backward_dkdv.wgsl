@@ -5,10 +5,10 @@
 @group(0) @binding(101) var<storage, read_write> dv: array<Vec4>;
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
     let key_heads = params.heads / params.group_size;
-    let origin = init_thread(invocation, key_heads, params.keys, false);
-    if batch >= params.batches {
+    let origin = init_thread(grid, local_index, key_heads, params.keys, false);
+    if origin.first == OUT_OF_RANGE {
         return;
     }
     let steps_a_head = div_ceil(params.queries, STREAMED);
@@ -23,8 +23,8 @@ fn main(invocation: Invocation) {
         }
         let these_queries = rows_of(QUERIES, head, first);
         let these_grads = rows_of(GRAD, head, first);
-        var weights = products(rows_of(KEYS, origin.head, origin.first), these_queries);
-        var d_scores = products(rows_of(VALUES, origin.head, origin.first), these_grads);
+        var weights = products(rows_of(KEYS, origin.head, origin.first), these_queries, params.key_vec4s);
+        var d_scores = products(rows_of(VALUES, origin.head, origin.first), these_grads, params.value_vec4s);
 
         var by_query: mat4x4f;
         @unroll for (var i = 0u; i < 4u; i++) {

@@ -3,10 +3,10 @@
 @group(0) @binding(100) var<storage, read_write> dq: array<Vec4>;
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation) {
-    let origin = init_thread(invocation, params.heads, params.queries, true);
+fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
+    let origin = init_thread(grid, local_index, params.heads, params.queries, true);
     let end = end_of_keys(origin);
-    if batch >= params.batches || end <= params.first {
+    if origin.first == OUT_OF_RANGE || end <= params.first {
         return;
     }
     let key_head = origin.head / params.group_size;
@@ -20,8 +20,8 @@ fn main(invocation: Invocation) {
     for (var step = params.first; step < end; step++) {
         let first = step * STREAMED;
         let these_keys = rows_of(KEYS, key_head, first);
-        let scores = products(rows_of(QUERIES, origin.head, origin.first), these_keys);
-        var d_scores = products(rows_of(GRAD, origin.head, origin.first), rows_of(VALUES, key_head, first));
+        let scores = products(rows_of(QUERIES, origin.head, origin.first), these_keys, params.key_vec4s);
+        var d_scores = products(rows_of(GRAD, origin.head, origin.first), rows_of(VALUES, key_head, first), params.value_vec4s);
         @unroll for (var r = 0u; r < 4u; r++) {
             let visible = is_visible(origin.head, vec4u(origin.first + first_row() + r), streamed_from(first));
             let weights = exponentials(scores[r], own_stats[r].xxxx) * own_stats[r].y;

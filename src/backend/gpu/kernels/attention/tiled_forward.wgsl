@@ -23,15 +23,15 @@ fn stats_address(origin: Origin, r: u32) -> u32 {
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)
-fn main(invocation: Invocation) {
-    let origin = init_thread(invocation, params.heads, params.queries, true);
+fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
+    let origin = init_thread(grid, local_index, params.heads, params.queries, true);
     let end = end_of_keys(origin);
-    if batch >= params.batches || end <= params.first {
+    if origin.first == OUT_OF_RANGE || end <= params.first {
         return;
     }
     let extent = Extent(params.queries, params.heads, params.value_vec4s);
     let key_head = origin.head / params.group_size;
-    var row_max = vec4f(LOWEST);
+    var row_max = vec4f(lowest());
     // This lane's part of each row's total.
     var totals = vec4f();
     var sums = Sums();
@@ -49,7 +49,7 @@ fn main(invocation: Invocation) {
 
     for (var step = params.first; step < end; step++) {
         let first = step * STREAMED;
-        var weights = products(rows_of(QUERIES, origin.head, origin.first), rows_of(KEYS, key_head, first));
+        var weights = products(rows_of(QUERIES, origin.head, origin.first), rows_of(KEYS, key_head, first), params.key_vec4s);
         var highest = row_max;
         @unroll for (var r = 0u; r < 4u; r++) {
             let visible = is_visible(origin.head, vec4u(origin.first + first_row() + r), streamed_from(first));

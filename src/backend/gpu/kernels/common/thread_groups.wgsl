@@ -10,13 +10,12 @@ struct Member {
 
 var<workgroup> partials: array<Value, THREADS>;
 
-fn join_thread_group(invocation: Invocation) -> Member {
+fn join_thread_group(grid: Grid, thread: u32) -> Member {
     // Shifts, since a short run's thread would otherwise spend more on dividing than on its terms.
-    let thread = invocation.thread;
     let size_bits = firstTrailingBit(params.thread_group.size);
     let within_workgroup =
         select(thread & (params.thread_group.step - 1u), thread >> size_bits, params.thread_group.step == 1u);
-    let thread_group = workgroup_index(invocation) * (THREADS >> size_bits) + within_workgroup;
+    let thread_group = workgroup_index(grid) * (THREADS >> size_bits) + within_workgroup;
     let rank = (thread >> firstTrailingBit(params.thread_group.step)) & (params.thread_group.size - 1u);
     return Member(thread_group, rank, thread);
 }

@@ -8,8 +8,8 @@
 fn value_at(at: u32) -> f32 { return ELEMENT; }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let position = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let position = global_index(grid, thread);
     if position >= params.rows.count * params.row_len {
         return;
     }

@@ -14,17 +14,17 @@ fn vec4_in_tile(part: Part, tile: u32, thread: u32) -> vec2u {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     var index = 0u;
     @unroll for (var i = 1u; i < PARTS; i++) {
-        index += u32(workgroup_index(invocation) >= params.parts[i].first_workgroup);
+        index += u32(workgroup_index(grid) >= params.parts[i].first_workgroup);
     }
     let part = params.parts[index];
-    let first = (workgroup_index(invocation) - part.first_workgroup) * part.rounds;
+    let first = (workgroup_index(grid) - part.first_workgroup) * part.rounds;
     for (var block = first; block < first + part.rounds; block++) {
-        var vec4_and_end = vec2u(block * THREADS + invocation.thread, part.count);
+        var vec4_and_end = vec2u(block * THREADS + thread, part.count);
         if MAY_TILE && part.pitch > 0u {
-            vec4_and_end = vec4_in_tile(part, block, invocation.thread);
+            vec4_and_end = vec4_in_tile(part, block, thread);
         }
         if vec4_and_end.x < div_ceil(vec4_and_end.y, 4u) {
             compute(index, 4u * vec4_and_end.x);

@@ -5,9 +5,9 @@ const UNROLL = 4u;
 @group(0) @binding(1) var<storage, read> partials: array<Sums>;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let count = params.matrices * params.m * params.n / LANES;
-    let index = global_index(invocation);
+    let index = global_index(grid, thread);
     if index >= count {
         return;
     }

@@ -142,16 +142,16 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     @if(IS_SPLIT) {
-        let threads = invocation.workgroups.x * invocation.workgroups.y * THREADS;
-        for (var at = global_index(invocation); at < params.mask_words; at += threads) { fallback_mask[at] = 0u; }
+        let threads = grid.workgroups.x * grid.workgroups.y * THREADS;
+        for (var at = global_index(grid, thread); at < params.mask_words; at += threads) { fallback_mask[at] = 0u; }
     }
     // B is most often the weights, which have few workgroups that run long. So they start first.
-    let workgroup_id = workgroup_index(invocation);
+    let workgroup_id = workgroup_index(grid);
     if workgroup_id < params.first_workgroup_of_a {
-        @if(B_IS_SCALED) { pack(SIDE_B, workgroup_id, invocation.thread); }
+        @if(B_IS_SCALED) { pack(SIDE_B, workgroup_id, thread); }
     } else {
-        @if(A_IS_SCALED) { pack(SIDE_A, workgroup_id - params.first_workgroup_of_a, invocation.thread); }
+        @if(A_IS_SCALED) { pack(SIDE_A, workgroup_id - params.first_workgroup_of_a, thread); }
     }
 }

@@ -169,16 +169,17 @@ fn store_row(tile: Tile, sums: ptr<function, WarpTile>, own_warp_tile: u32, i: u
 
 @compute @workgroup_size(TILE_THREADS)
 fn main(
-    invocation: Invocation,
+    grid: Grid,
+    @builtin(local_invocation_index) local_index: u32,
     @builtin(subgroup_id) subgroup: u32,
     @builtin(subgroup_invocation_id) lane: u32,
 ) {
-    let tile = tile_of(workgroup_index(invocation), TILE);
+    let tile = tile_of(workgroup_index(grid), TILE);
     let part = part_of(tile.part);
     if part.split >= params.splits {
         return;
     }
-    thread = select(invocation.thread, subgroup * SUBGROUP + lane, EXACT_SUBGROUPS);
+    thread = select(local_index, subgroup * SUBGROUP + lane, EXACT_SUBGROUPS);
     // Where the driver chooses smaller subgroups than SUBGROUP, the extra ones repeat a warp tile.
     let own_warp_tile = subgroup % WARP_TILES;
     let a_warp_tile = warp_tile_offset(SIDE_A, warp_tile_corner(own_warp_tile).x);

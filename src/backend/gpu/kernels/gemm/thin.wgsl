@@ -5,8 +5,8 @@
 const UNROLL = 8u;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let column = member.thread_group % params.n;
     let row = member.thread_group / params.n % params.m;
     let part = part_of(member.thread_group / params.n / params.m);

@@ -120,8 +120,8 @@ fn store_vec4(part: u32, row: u32, column: u32, sums: vec4f, prefetched: Prefetc
 }
 
 @compute @workgroup_size(TILE_THREADS)
-fn main(invocation: Invocation) {
-    let tile = tile_of(workgroup_index(invocation), vec2u(TILE));
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let tile = tile_of(workgroup_index(grid), vec2u(TILE));
     let part = part_of(tile.part);
     if part.split >= params.splits {
         return;
@@ -131,7 +131,6 @@ fn main(invocation: Invocation) {
             return;
         }
     }
-    let thread = invocation.thread;
     let down = thread / SIDE_THREADS;
     let across = thread % SIDE_THREADS;
     let corners = cursors_at(part.batch_offsets, tile.corner, 0u);

@@ -13,8 +13,8 @@
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let position = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let position = global_index(grid, thread);
     if position >= params.count {
         return;
     }

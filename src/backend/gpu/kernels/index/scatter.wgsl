@@ -57,8 +57,8 @@ fn reduce_destination(coord: Coord) -> Value {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let position = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let position = global_index(grid, thread);
     if position >= params.rows.count * params.row_len {
         return;
     }

@@ -4,8 +4,8 @@
 @group(0) @binding(100) var<storage, read_write> ranks: array<u32>;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let index = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let index = global_index(grid, thread);
     if index < params.row_len {
         ranks[index] = rank_of(0u, index);
     }

@@ -45,11 +45,11 @@ fn weighted_grad(row: u32, column: u32) -> vec4f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    var member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    var member = join_thread_group(grid, thread);
     @if(SUMS_ROW_BLOCKS) {
-        if workgroup_index(invocation) < params.extra_workgroups {
-            sum_block(workgroup_index(invocation), invocation.thread);
+        if workgroup_index(grid) < params.extra_workgroups {
+            sum_block(workgroup_index(grid), thread);
             return;
         }
         member.thread_group -= params.extra_workgroups * (THREADS / params.thread_group.size);

@@ -21,8 +21,8 @@ fn extreme_mean(member: Member, row: u32, origin: f32, mean: f32, squares: bool)
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let row = row_for(member);
     let origin = origin_of(row);
     if member.thread == 0u {

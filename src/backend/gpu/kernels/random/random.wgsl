@@ -26,8 +26,8 @@ fn normals(radial: f32, angular: f32) -> vec2f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let index = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let index = global_index(grid, thread);
     if index >= params.counters {
         return;
     }

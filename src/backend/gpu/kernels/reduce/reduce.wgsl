@@ -19,8 +19,8 @@ const UNROLL = 8u;
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let split = member.thread_group / params.outputs;
     let starts = starts_of(member.thread_group % params.outputs);
     let end = min(params.terms, (split + 1u) * params.chunk);

@@ -9,8 +9,8 @@
 @group(0) @binding(100) var<storage, read_write> output: array<Output>;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let position = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let position = global_index(grid, thread);
     let chunks = div_ceil(params.size, params.chunk);
     if position >= params.rows.count * chunks {
         return;

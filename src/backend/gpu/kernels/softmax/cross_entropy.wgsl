@@ -5,8 +5,8 @@
 @group(0) @binding(101) var<storage, read_write> saved: array<Stats>;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let row = row_for(member);
     let stats = row_stats(member);
     if leads_row(member) {

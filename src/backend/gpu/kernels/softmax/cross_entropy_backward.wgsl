@@ -19,8 +19,8 @@ fn gradient(own: Row, column: u32, logit: f32) -> f32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let row = row_for(member);
     let own = row_at(row);
     let start = row * params.width;

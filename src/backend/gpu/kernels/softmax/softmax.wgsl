@@ -3,8 +3,8 @@
 @group(0) @binding(100) var<storage, read_write> y: array<f32>;
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let stats = row_stats(member);
     // Backwards, since the last batch is still in `items`, and those before it may still be cached.
     let batches = div_ceil(width_for(member), batch_width());

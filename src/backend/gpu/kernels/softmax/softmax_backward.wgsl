@@ -1,8 +1,8 @@
 // dx = y · (grad − Σ grad · y), along rows.
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let member = join_thread_group(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let member = join_thread_group(grid, thread);
     let row = row_for(member);
     var products = vec4f();
     for (var first = 0u; first < width_for(member); first += batch_width()) {

@@ -29,9 +29,7 @@ fn load_items(member: Member, first: u32) {
 
 // Leaves the last batch in `items`. A NaN may miss the row max, but it reaches the total.
 fn row_stats(member: Member) -> Stats {
-    // Finite, so that subtracting it from −∞ gives −∞.
-    const LOWEST = -0x1.fffffep127f;
-    var own = Stats(LOWEST, 0.0);
+    var own = Stats(lowest(), 0.0);
     for (var first = 0u; first < params.width; first += batch_width()) {
         load_items(member, first);
         var row_max = own.row_max;

@@ -43,8 +43,8 @@ fn rank_by_merging(coord: Coord, own: Value, start: u32, end: u32) -> u32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(invocation: Invocation) {
-    let position = global_index(invocation);
+fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
+    let position = global_index(grid, thread);
     if position >= params.rows.count * params.size {
         return;
     }

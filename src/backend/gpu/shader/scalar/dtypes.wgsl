@@ -32,8 +32,8 @@ fn f32_from_i64(x: Long) -> f32 {
     let magnitude = abs_i64(x);
     // The leading 32 bits, with the last one set if any below it is, round as all 64 would.
     let zeros = countLeadingZeros(magnitude.y | 1u);
-    let leading = (magnitude.y << zeros) | (magnitude.x >> 1u >> (31u - zeros));
-    let large = f32(leading | u32(magnitude.x << zeros != 0u)) * power_of_two(32 - i32(zeros));
+    let leading = (magnitude.y << zeros) | ((magnitude.x >> 1u) >> (31u - zeros));
+    let large = f32(leading | u32((magnitude.x << zeros) != 0u)) * power_of_two(32 - i32(zeros));
     let rounded = select(large, f32(magnitude.x), magnitude.y == 0u);
     return select(rounded, -rounded, is_negative(x));
 }
@@ -46,7 +46,7 @@ const ONE_BITS = 0x3f800000u;
 
 // Clears the last `dropped` bits, rounding to the nearest and ties to even.
 fn rounded_bits(bits: u32, dropped: u32) -> u32 {
-    return (bits + (1u << (dropped - 1u)) - 1u + ((bits >> dropped) & 1u)) >> dropped << dropped;
+    return ((bits + (1u << (dropped - 1u)) - 1u + ((bits >> dropped) & 1u)) >> dropped) << dropped;
 }
 
 // From a register to the value that a dtype would hold.

@@ -6,15 +6,18 @@
 
 const INFINITY_BITS = 0x7f800000u;
 const NAN_BITS = 0x7fc00000u;
+const LOWEST_BITS = 0xff7fffffu;
 const SIGN_BIT = 0x80000000u;
 
-// A call hides the value from constant evaluation, which rejects NaN and infinity.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn nan() -> f32 { return from_bits(NAN_BITS); }
-fn infinity() -> f32 { return from_bits(INFINITY_BITS); }
+fn infinity_bits() -> u32 { return opaque_bits(INFINITY_BITS); }
+fn infinity() -> f32 { return from_bits(infinity_bits()); }
+fn nan() -> f32 { return from_bits(opaque_bits(NAN_BITS)); }
+// A row max starts here. It is finite, so that subtracting it from itself gives 0, and from −∞ gives −∞.
+fn lowest() -> f32 { return from_bits(opaque_bits(LOWEST_BITS)); }
 fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & ~SIGN_BIT; }
-fn is_nan(x: f32) -> bool { return magnitude_bits(x) > INFINITY_BITS; }
-fn is_finite(x: f32) -> bool { return magnitude_bits(x) < INFINITY_BITS; }
+fn is_nan(x: f32) -> bool { return magnitude_bits(x) > infinity_bits(); }
+fn is_finite(x: f32) -> bool { return magnitude_bits(x) < infinity_bits(); }
 fn ordered(a: f32, b: f32) -> bool { return !is_nan(a) & !is_nan(b); }
 fn with_sign_of(x: f32, magnitude: f32) -> f32 {
     return bitcast<f32>(magnitude_bits(magnitude) | (bitcast<u32>(x) & SIGN_BIT));

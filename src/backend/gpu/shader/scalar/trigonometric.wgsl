@@ -33,7 +33,7 @@ fn reduce_large(x: f32) -> Reduced {
         words = vec4u(words.yzw, later.x);
         later = later.yzwx;
     }
-    let window = (words.xyz << vec3u(skipped)) | (words.yzw >> vec3u(1u) >> vec3u(31u - skipped));
+    let window = (words.xyz << vec3u(skipped)) | ((words.yzw >> vec3u(1u)) >> vec3u(31u - skipped));
     let middle = wide_product(mantissa, window[1]);
     let low = middle.x + wide_product(mantissa, window[2]).y;
     // Two bits of quadrant, then the fraction of a quarter turn.
