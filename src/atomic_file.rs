@@ -1,12 +1,13 @@
 //! Replacing a file atomically: a temporary file is written beside it, and then renamed.
 //!
 //! A writer holds a lock on its temporary file, which the system releases however the writer dies. So a
-//! later save can tell which ones are abandoned.
+//! later save can tell which ones are abandoned. On Windows, where a lock also keeps readers out, having
+//! the file open for writing serves instead.
 
 use std::fs::{self, DirEntry, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::error::{format_error, io_error};
@@ -20,6 +21,11 @@ const IDLE: Duration = Duration::from_secs(3600);
 const MAX_LISTED: usize = 10_000;
 /// As on Linux.
 const MAX_LINKS: usize = 40;
+/// How long Windows may refuse to replace a file, as it does while a virus scanner reads it.
+const REPLACE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long it may refuse to open one, as it does while the file is being replaced.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Where the symbolic links at `path` end. No file need be there yet.
 pub(crate) fn through_links(path: &Path) -> Result<PathBuf> {
@@ -29,6 +35,11 @@ pub(crate) fn through_links(path: &Path) -> Result<PathBuf> {
         end = folder_of(&end).join(target);
     }
     Err(format_error(path, "cannot save here: its symbolic links form a loop"))
+}
+
+/// Opens a file for reading, though a save may be replacing it.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    retry_while_in_use(OPEN_TIMEOUT, || File::open(path))
 }
 
 /// Has `fill` write a file that takes the place of `path` once it is whole and on the disk. A
@@ -54,6 +65,9 @@ pub(crate) fn replace_unsynced(
         let reason = "cannot save here: this is a folder or a device, not a file";
         return Err(format_error(path, reason));
     }
+    if cfg!(windows) && existing.as_ref().is_some_and(|about| about.permissions().readonly()) {
+        return Err(format_error(path, "cannot save here: the file is read-only"));
+    }
     // A checksum, since the name itself may be as long as a name can be.
     let name = crc32fast::hash(path.file_name().unwrap_or_default().as_encoded_bytes());
     let own_prefix = format!("{PREFIX}{name:08x}-");
@@ -68,7 +82,33 @@ pub(crate) fn replace_unsynced(
     // Before the contents, which may be private.
     existing.map_or(Ok(()), |about| file.set_permissions(about.permissions())).map_err(&failed)?;
     fill(file)?;
-    temporary.persist(path).map(drop).map_err(|refusal| failed(refusal.error))
+    // Not `persist`, which on Windows fails if the old file has any reader, or the path is long.
+    retry_while_in_use(REPLACE_TIMEOUT, || fs::rename(temporary.path(), path)).map_err(failed)?;
+    temporary.disable_cleanup(true);
+    Ok(())
+}
+
+/// Repeats `attempt` while Windows refuses it in a way that another program's open handle can cause.
+fn retry_while_in_use<T>(timeout: Duration, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    const DELETE_PENDING: i32 = 303;
+    if !cfg!(windows) {
+        return attempt();
+    }
+    let start = Instant::now();
+    loop {
+        let outcome = attempt();
+        let Err(error) = &outcome else { return outcome };
+        let Some(ACCESS_DENIED | SHARING_VIOLATION | DELETE_PENDING) = error.raw_os_error() else {
+            return outcome;
+        };
+        if start.elapsed() > timeout {
+            let cause = format!("{error}; another program may have it open");
+            return Err(io::Error::new(error.kind(), cause));
+        }
+        std::thread::sleep(RETRY_INTERVAL);
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -78,6 +118,9 @@ fn folder_of(path: &Path) -> &Path {
 /// With ordinary permissions, where a temporary file would be readable by its owner alone.
 fn create_locked(path: &Path) -> io::Result<File> {
     let file = File::create_new(path)?;
+    if cfg!(windows) {
+        return Ok(file);
+    }
     // Until it is locked, another save may take it for abandoned. Where locks fail, none does.
     match matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !path.try_exists()? {
         // This has `tempfile` try another name.
@@ -95,11 +138,25 @@ fn remove_if_abandoned(entry: &DirEntry, own_prefix: &str) -> io::Result<()> {
     let is_idle = about.modified()?.elapsed().is_ok_and(|idle| idle > IDLE);
     if about.is_file() && (begins(own_prefix) || is_idle) {
         // Held until the name is gone, so that `create_locked` sees one or the other.
-        let file = File::open(entry.path())?;
-        file.try_lock_shared()?;
+        let _claim = claim(&entry.path())?;
         fs::remove_file(entry.path())?;
     }
     Ok(())
+}
+
+/// Opens a temporary file, unless its writer is alive.
+fn claim(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(windows)]
+    {
+        const FILE_SHARE_READ: u32 = 1;
+        const FILE_SHARE_DELETE: u32 = 4;
+        use std::os::windows::fs::OpenOptionsExt;
+        options.share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
+    }
+    let file = options.read(true).open(path)?;
+    file.try_lock_shared()?;
+    Ok(file)
 }
 
 #[cfg(test)]
@@ -131,6 +188,20 @@ mod tests {
             assert_eq!(folder.path().read_dir().unwrap().count(), 3);
         });
         assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+
+    /// Its writer still has it open once it has its final name.
+    #[test]
+    fn a_temporary_file_keeps_no_reader_out() {
+        let folder = tempfile::tempdir().unwrap();
+        save(&folder.path().join("own"), |mut temporary| {
+            temporary.write_all(b"part").unwrap();
+            let path = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+            assert_eq!(fs::read(&path).unwrap(), b"part");
+            // Wine does not enforce locks as Windows does.
+            #[cfg(windows)]
+            File::open(path).unwrap().try_lock_shared().unwrap();
+        });
     }
 
     #[test]

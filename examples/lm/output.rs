@@ -1,7 +1,7 @@
 //! The folder that a run writes.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -83,11 +83,12 @@ impl Output {
     pub fn open(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder).map_err(about(folder))?;
         let path = folder.join(METRICS);
-        let opened = File::options().read(true).append(true).create(true).open(&path);
-        let metrics = opened.map_err(about(&path))?;
-        if let Err(fs::TryLockError::WouldBlock) = metrics.try_lock() {
+        // Not for appending, since Windows cannot shorten a file that is opened so.
+        let opened =
+            open_as_only_writer(File::options().read(true).write(true).create(true), &path);
+        let Some(metrics) = opened.map_err(about(&path))? else {
             return Err(format!("another run is writing to {}", folder.display()).into());
-        }
+        };
         Ok(Self { folder: folder.into(), metrics })
     }
 
@@ -105,7 +106,9 @@ impl Output {
         let (path, mut old) = (self.folder.join(METRICS), Vec::new());
         self.metrics.read_to_end(&mut old).map_err(about(&path))?;
         let kept = old.split_inclusive(|&byte| byte == b'\n').take(done as usize).map(<[u8]>::len);
-        Ok(self.metrics.set_len(kept.sum::<usize>() as u64).map_err(about(&path))?)
+        self.metrics.set_len(kept.sum::<usize>() as u64).map_err(about(&path))?;
+        self.metrics.seek(SeekFrom::End(0)).map_err(about(&path))?;
+        Ok(())
     }
 
     pub fn log(&mut self, metrics: &Value) -> Result<()> {
@@ -148,6 +151,27 @@ impl Output {
     }
 }
 
+/// `None` if another run has the file.
+#[cfg(not(windows))]
+fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+    let file = options.open(path)?;
+    let is_taken = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+    Ok((!is_taken).then_some(file))
+}
+
+/// `None` if another run has the file. A lock would also keep out those who watch the run.
+#[cfg(windows)]
+fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const FILE_SHARE_READ: u32 = 1;
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    match options.share_mode(FILE_SHARE_READ).open(path) {
+        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 pub fn read_json(path: &Path) -> Result<Value> {
     Ok(serde_json::from_str(&text::read(path)?).map_err(about(path))?)
 }
@@ -159,9 +183,10 @@ pub fn replace(path: &Path, contents: &mut impl Read) -> Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let mut file =
             tempfile::Builder::new().suffix(".part").make_in(folder, |x| File::create_new(x))?;
-        std::io::copy(contents, &mut file)?;
+        io::copy(contents, &mut file)?;
         file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|refusal| refusal.error)
+        // Not `persist`, which on Windows fails if the old file has any reader.
+        fs::rename(file.path(), path).map(|()| file.disable_cleanup(true))
     };
     Ok(write().map_err(about(path))?)
 }

@@ -29,7 +29,14 @@ pub fn expect_distinct(outputs: &[Named], inputs: &[Named]) -> Result<(), String
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     let (a, b) = (resolved(a), resolved(b));
     // The comparison opens both, which would block on a pipe.
-    a == b || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+    is_same_name(&a, &b)
+        || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+}
+
+/// The usual file systems of Windows and macOS ignore case.
+fn is_same_name(a: &Path, b: &Path) -> bool {
+    let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+    a == b || cfg!(any(windows, target_os = "macos")) && folded(a) == folded(b)
 }
 
 /// Where `path` will lead once its folders exist. `canonicalize` needs every part to exist already.
@@ -41,7 +48,8 @@ pub fn resolved(path: &Path) -> PathBuf {
                 Component::CurDir => {}
                 _ => end.push(part),
             }
-            if *links < MAX_LINKS
+            if matches!(part, Component::Normal(_))
+                && *links < MAX_LINKS
                 && let Ok(target) = end.read_link()
             {
                 *links += 1;
@@ -51,7 +59,9 @@ pub fn resolved(path: &Path) -> PathBuf {
         }
         end
     }
-    follow(std::env::current_dir().unwrap_or_default(), path, &mut 0)
+    // On Windows this also takes out `..` before any link is followed, and a name's last dots.
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    follow(PathBuf::new(), &path, &mut 0)
 }
 
 /// The files that a load of weights reads, from a file, an index of shards or a folder with either.

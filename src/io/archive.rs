@@ -106,8 +106,9 @@ fn has_header(path: &Path) -> Result<bool> {
 /// files of the hub's cache are links to another folder.
 fn inside(shard: &str) -> Option<PathBuf> {
     let parts = Path::new(shard).components().filter(|part| *part != Component::CurDir);
-    let is_plain = parts.clone().all(|part| matches!(part, Component::Normal(_)));
     let path = PathBuf::from_iter(parts);
+    // Once joined, since on Windows `a/C:b` then begins with a drive.
+    let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
     (is_plain && !shard.contains(char::is_control) && path.file_name().is_some()).then_some(path)
 }
 

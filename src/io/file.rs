@@ -35,7 +35,7 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
         return Err(format_error(path, reason));
     }
     // The length of the file that was opened, since a save may just have replaced the other.
-    let file = File::open(path).map_err(&failed)?;
+    let file = crate::atomic_file::open(path).map_err(&failed)?;
     let len = file.metadata().map_err(&failed)?.len();
     Ok((file, len))
 }

@@ -17,10 +17,7 @@ struct Memory {
 fn memory(device: &Device) -> Memory {
     device.sync().unwrap();
     let stats = device.stats();
-    let resident = cfg_select! {
-        target_os = "linux" => crate::processes::status_bytes("VmRSS"),
-        _ => 0,
-    };
+    let resident = memory_stats::memory_stats().unwrap().physical_mem as u64;
     Memory { device: stats.live_bytes + stats.idle_bytes, heap: host_bytes() as u64, resident }
 }
 
@@ -32,7 +29,7 @@ fn a_hundred_thousand_steps_leave_memory_flat() {
     }
     on_each_device(|device, rng| {
         // Lavapipe would take minutes.
-        let steps = if device.name().contains("llvmpipe") { 2000 } else { 100_000 };
+        let steps = if crate::devices::is_software(device) { 2000 } else { 100_000 };
         let model = nn::Linear::new(4, 3, rng);
         let mut optimizer = optim::AdamW::new(&model, 0.1);
         // Each step has an upload, random numbers, a new rate and a check on the device.

@@ -134,7 +134,6 @@ fn fill_and_recover(sizes: &[u64], rng: &Generator) {
     assert_eq!(one_and_one(device), 2.0);
 }
 
-#[cfg(target_os = "linux")]
 fn limit_address_space(limit: &str) {
     let arguments = [format!("--pid={}", std::process::id()), format!("--as={limit}:")];
     assert!(std::process::Command::new("prlimit").args(arguments).status().unwrap().success());
@@ -142,7 +141,7 @@ fn limit_address_space(limit: &str) {
 
 /// There is room for each op's inputs and outputs, and none for its scratch memory.
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux's limit on address space")]
 fn refused_scratch_memory_is_an_error_too() {
     if !is_child() {
         let name = "exhaustion::refused_scratch_memory_is_an_error_too";
@@ -171,7 +170,7 @@ fn refused_scratch_memory_is_an_error_too() {
 
 /// The CPU's memory and lavapipe's are the process's, which a limit can make small.
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux's limit on address space")]
 fn the_systems_refusal_is_an_error_too() {
     if !is_child() {
         let name = "exhaustion::the_systems_refusal_is_an_error_too";
@@ -194,7 +193,7 @@ fn the_systems_refusal_is_an_error_too() {
 #[ignore = "it takes all of the GPU's memory from every other program"]
 fn a_full_gpu_is_an_error_and_goes_on() {
     on_each_device(|device, rng| {
-        if device.is_gpu() && !device.name().contains("llvmpipe") {
+        if device.is_gpu() && !crate::devices::is_software(device) {
             fill_and_recover(&[1024 * MIB, 32 * MIB, MIB], rng);
         }
     });

@@ -183,7 +183,7 @@ fn neither_fusing_nor_reusing_keeps_many_temporaries_alive() {
 fn a_head_holds_one_chunk_of_its_logits() {
     on_each_device(|device, rng| {
         // Lavapipe would take long over the products, and follows the same plan.
-        if device.name().contains("llvmpipe") {
+        if crate::devices::is_software(device) {
             return;
         }
         let [hidden, weight] =

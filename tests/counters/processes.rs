@@ -31,7 +31,6 @@ pub fn passes_in_a_child(name: &str, variables: &[(&str, &Path)]) -> String {
 }
 
 /// One of the sizes that Linux gives for this process.
-#[cfg(target_os = "linux")]
 pub fn status_bytes(name: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
@@ -150,7 +149,7 @@ fn a_process_exits_cleanly_with_work_under_way() {
 
 /// On the CPU the weights themselves are on the host, so they are left out of the count.
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux's /proc")]
 fn loading_holds_about_one_tensor_on_the_host() {
     const FILE: &str = "TAPEGRAD_TEST_WEIGHTS";
     const TENSOR_KIB: u64 = 4096;

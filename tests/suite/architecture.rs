@@ -41,8 +41,8 @@ struct Crate(BTreeMap<ItemPath, String>);
 impl Crate {
     fn read() -> Self {
         let mut modules = BTreeMap::new();
-        for file in files_in("src".as_ref()).iter().filter(|file| file.extension().unwrap() == "rs")
-        {
+        let is_rust = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "rs");
+        for file in files_in("src".as_ref()).iter().filter(is_rust) {
             let stem = file.with_extension("");
             let names = stem.iter().skip(1).map(|name| name.to_str().unwrap().to_owned());
             let path = Vec::from_iter(names.filter(|name| name != "mod" && name != "lib"));

@@ -5,6 +5,14 @@ use std::sync::LazyLock;
 
 use tapegrad::Device;
 
+/// Lavapipe, Windows's WARP and SwiftShader run on the CPU, and take long to compile a shader.
+#[allow(dead_code, reason = "each test binary includes this file, and not all of them ask")]
+pub fn is_software(device: &Device) -> bool {
+    ["llvmpipe", "Basic Render Driver", "SwiftShader"]
+        .iter()
+        .any(|name| device.name().contains(name))
+}
+
 /// The CPU, and the best GPU adapter if there is one. `TAPEGRAD_REQUIRE_GPU=1` insists on it.
 pub fn both() -> Vec<Device> {
     static GPU: LazyLock<tapegrad::Result<Device>> = LazyLock::new(|| {

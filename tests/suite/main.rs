@@ -18,6 +18,7 @@ mod optim;
 mod parsers;
 mod released;
 mod support;
+mod symlink;
 mod tensor;
 mod transforms;
 mod warnings;

@@ -10,6 +10,7 @@ use tapegrad::{io, optim};
 use tempfile::{TempDir, tempdir};
 
 use crate::support::*;
+use crate::symlink::symlink;
 
 const KINDS: [&str; 2] = ["gpt2", "llama"];
 
@@ -185,15 +186,14 @@ fn a_new_model_refuses_an_impossible_spread_of_weights() {
 }
 
 #[test]
-#[cfg(unix)]
-fn a_folder_of_the_hubs_cache_loads_and_a_save_there_spares_its_blobs() {
+#[cfg_attr(windows, ignore = "symbolic links need Developer Mode")]
+fn the_symbolic_links_of_the_hubs_cache_load_and_a_save_there_spares_its_blobs() {
     for kind in KINDS {
         let (blobs, snapshot, cpu) =
             (changed(kind, &json!({})), tempdir().unwrap(), &Device::cpu());
         let files = Vec::from_iter(blobs.path().read_dir().unwrap().map(Result::unwrap));
         for file in &files {
-            std::os::unix::fs::symlink(file.path(), snapshot.path().join(file.file_name()))
-                .unwrap();
+            symlink(file.path(), snapshot.path().join(file.file_name()));
         }
         let contents = || Vec::from_iter(files.iter().map(|x| std::fs::read(x.path()).unwrap()));
         let (before, model) = (contents(), load(snapshot.path(), cpu).unwrap());

@@ -8,16 +8,11 @@ use std::sync::Once;
 use tapegrad::prelude::*;
 use tapegrad::{GpuOptions, PanicKind, io};
 
-pub use crate::devices::both;
+pub use crate::devices::{both, is_software};
 
 /// The GPU, if there is one, under WebGPU's default limits.
 pub fn weakest_gpu() -> Option<Device> {
     both().get(1).map(|_| GpuOptions::new().webgpu_limits(true).open().unwrap())
-}
-
-/// Lavapipe takes long to compile a shader.
-pub fn is_software(device: &Device) -> bool {
-    device.name().contains("llvmpipe")
 }
 
 /// A file that `scripts/fixtures.py` wrote.

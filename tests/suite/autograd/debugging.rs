@@ -84,7 +84,7 @@ fn graphviz_shows_the_tape_and_keeps_names_as_text() {
   n2 -> n3;
 }}
 "#,
-        file!()
+        file!().replace('\\', r"\\")
     );
     assert_eq!(to_dot(&loss, &model), expected);
     _ = loss.sum(..).backward();

@@ -73,7 +73,7 @@ fn random_shapes_layouts_and_scales_agree_with_f64() {
 
 /// A side at which a matmul takes the tensor cores of any adapter that has them, if its precision allows.
 fn large_side(device: &Device) -> usize {
-    if device.is_gpu() && !device.name().contains("llvmpipe") { 830 } else { 212 }
+    if device.is_gpu() && !is_software(device) { 830 } else { 212 }
 }
 
 #[test]

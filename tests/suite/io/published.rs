@@ -9,6 +9,7 @@ use tapegrad::{nn, prelude::*};
 use tempfile::tempdir;
 
 use crate::support::*;
+use crate::symlink::symlink;
 
 const INDEX: &str = "model.safetensors.index.json";
 
@@ -41,20 +42,31 @@ fn the_index_decides_which_shard_holds_a_tensor() {
     for escape in names.into_iter().chain([json!(outer.path().join("outside")), json!(7)]) {
         assert_fails(load(escape), "not a file in this folder");
     }
+    #[cfg(windows)]
+    for escape in [r"..\outside", r"\outside", "C:outside", "./C:outside", "a/C:outside"] {
+        assert_fails(load(json!(escape)), "not a file in this folder");
+    }
     assert_eq!(all_values(&model), [0.0, 0.0]);
     load(json!("b")).unwrap();
     assert_eq!(all_values(&model), [3.0, 1.0]);
     assert_eq!(read(&io::load(folder.join(INDEX), &Device::cpu()).unwrap()["w"]), [1.0]);
 
-    // The hub's cache links each file to another folder.
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink("../outside", folder.join("link")).unwrap();
-        load(json!("link")).unwrap();
-        assert_eq!(all_values(&model), [4.0, 1.0]);
-    }
     std::fs::write(folder.join(INDEX), "{}").unwrap();
     assert_fails(model.load_safetensors(&folder), "it has no weight_map");
+}
+
+/// As each file of the hub's cache is.
+#[test]
+#[cfg_attr(windows, ignore = "symbolic links need Developer Mode")]
+fn a_shard_may_be_a_symbolic_link_to_another_folder() {
+    let outer = tempdir().unwrap();
+    let (folder, model) = (outer.path().join("model"), zeros(["v", "w"]));
+    std::fs::create_dir(&folder).unwrap();
+    save(&outer.path().join("outside"), &[("v", 4.0), ("w", 1.0)]);
+    symlink("../outside", folder.join("link"));
+    std::fs::write(folder.join(INDEX), r#"{"weight_map": {"v": "link", "w": "link"}}"#).unwrap();
+    model.load_safetensors(&folder).unwrap();
+    assert_eq!(all_values(&model), [4.0, 1.0]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a save does to the disk: when it is killed, out of space, beside others, or through a link.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -13,6 +13,7 @@ use tapegrad::prelude::*;
 use tempfile::tempdir;
 
 use crate::support::*;
+use crate::symlink::symlink;
 
 /// Set for a test that runs as its own child: the file to save.
 const FILE: &str = "TAPEGRAD_TEST_SAVE";
@@ -84,7 +85,7 @@ fn a_process_killed_while_saving_leaves_a_whole_checkpoint() {
 
 /// A limit on the size of files stands in for a full disk, which takes privileges to make.
 #[test]
-#[cfg(unix)]
+#[cfg_attr(windows, ignore = "Windows cannot limit the size of a process's files")]
 fn a_save_without_room_leaves_the_old_checkpoint_and_says_why() {
     if let Some(path) = std::env::var_os(FILE) {
         let cause = format!("cannot write {}: File too large", path.display());
@@ -118,15 +119,77 @@ fn saves_and_loads_of_one_file_at_once_all_succeed() {
 }
 
 #[test]
-#[cfg(unix)]
-fn a_save_goes_through_symbolic_links_and_keeps_them() {
-    use std::os::unix::fs::symlink;
+fn a_reader_keeps_the_old_file_through_a_save() {
+    let folder = tempdir().unwrap();
+    let path = &folder.path().join("run");
+    save_step(path, 1).unwrap();
+    let (old, mut reader, mut read) =
+        (fs::read(path).unwrap(), fs::File::open(path).unwrap(), vec![]);
+    save_step(path, 2).unwrap();
+    reader.read_to_end(&mut read).unwrap();
+    assert!(read == old && saved_step(path) == 2);
+}
 
+/// Only there can one program keep another from a file.
+#[cfg(windows)]
+mod on_windows {
+    use std::os::windows::fs::OpenOptionsExt;
+    use std::time::Duration;
+
+    use super::*;
+
+    const SHARE_NOTHING: u32 = 0;
+    /// As Python and C open a file: it cannot be replaced meanwhile.
+    const SHARE_READ_AND_WRITE: u32 = 3;
+
+    fn hold(path: &Path, share_mode: u32) -> fs::File {
+        fs::File::options().read(true).share_mode(share_mode).open(path).unwrap()
+    }
+
+    fn close_soon(file: fs::File) {
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(300));
+            drop(file);
+        });
+    }
+
+    #[test]
+    fn saves_and_loads_wait_for_a_program_that_holds_the_file() {
+        let folder = tempdir().unwrap();
+        let path = &folder.path().join("run");
+        save_step(path, 1).unwrap();
+        close_soon(hold(path, SHARE_READ_AND_WRITE));
+        save_step(path, 2).unwrap();
+        close_soon(hold(path, SHARE_NOTHING));
+        assert_eq!((saved_step(path), files_in(folder.path())), (2, 1));
+    }
+
+    #[test]
+    fn a_file_that_stays_held_or_is_read_only_is_kept_and_the_error_says_why() {
+        let folder = tempdir().unwrap();
+        let path = &folder.path().join("run");
+        save_step(path, 1).unwrap();
+        let held = hold(path, SHARE_READ_AND_WRITE);
+        assert_fails(save_step(path, 2), "another program may have it open");
+        let mut permissions = held.metadata().unwrap().permissions();
+        drop(held);
+        permissions.set_readonly(true);
+        fs::set_permissions(path, permissions).unwrap();
+        assert_fails(save_step(path, 2), "the file is read-only");
+        assert_eq!((saved_step(path), files_in(folder.path())), (1, 1));
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "symbolic links need Developer Mode")]
+fn a_save_goes_through_symbolic_links_and_keeps_them() {
     let (folder, x) = (tempdir().unwrap(), &Tensor::ones([], &Device::cpu()));
     let [link, middle, end, cycle] =
         &["link", "disk/middle", "disk/end", "cycle"].map(|name| folder.path().join(name));
     fs::create_dir(folder.path().join("disk")).unwrap();
-    symlink("disk/middle", link).and(symlink("end", middle)).and(symlink("cycle", cycle)).unwrap();
+    symlink("disk/middle", link);
+    symlink("end", middle);
+    symlink("cycle", cycle);
     // The first finds no file at the end.
     let saves: [&dyn Fn() -> _; 4] = [
         &|| save_step(link, 1),
@@ -151,6 +214,7 @@ fn a_new_file_has_ordinary_permissions_and_an_old_one_keeps_its_own() {
     save_step(ours, 1).unwrap();
     fs::write(ordinary, "").unwrap();
     assert_eq!(permissions(ours), permissions(ordinary));
+    // Windows has only the read-only flag, which forbids a save.
     #[cfg(unix)]
     for mode in [0o600, 0o666, 0o440] {
         use std::os::unix::fs::PermissionsExt;

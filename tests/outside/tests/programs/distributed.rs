@@ -42,7 +42,8 @@ pub fn expect_failure(output: &Output, causes: &[&str]) {
     }
 }
 
-#[cfg(feature = "mpi")]
+/// These find the ranks in `/proc`.
+#[cfg(all(feature = "mpi", target_os = "linux"))]
 mod under_mpirun {
     use std::io::{BufRead, BufReader};
     use std::os::unix::fs::MetadataExt;

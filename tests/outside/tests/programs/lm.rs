@@ -7,6 +7,7 @@ use serde_json::Value;
 use tapegrad::nn;
 use tempfile::TempDir;
 
+use super::interrupt::Interruptible;
 use super::*;
 
 pub const LM: &str = "lm-under-test";
@@ -199,7 +200,6 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
 }
 
 #[test]
-#[cfg(unix)]
 fn ctrl_c_saves_and_stops() {
     let (workdir, cpu) = (Workdir::new(), &Device::cpu());
     let train = "train --text @text --context 4 --batch 1 --out";
@@ -207,18 +207,13 @@ fn ctrl_c_saves_and_stops() {
     command
         .args(workdir.words(&format!("{train} @run --steps 1000000")))
         .env("TAPEGRAD_DEVICE", "cpu");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut child = Interruptible::spawn(command.stdout(Stdio::piped()).stderr(Stdio::null()));
+    let first = BufReader::new(child.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     assert!(first.starts_with("step 1/1000000"), "{first}");
     workdir.refuses(&format!("{train} @run"), "another run is writing");
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -INT {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(child.wait().unwrap().success());
+    assert!(workdir.read("run/metrics.jsonl").starts_with(b"{"), "a live run can be watched");
+    child.interrupt();
+    assert!(child.0.wait().unwrap().success());
 
     let steps = workdir.logged_losses("run").len() + 2;
     workdir.lm(cpu, &format!("{train} @run --steps {steps} --resume"));
@@ -239,6 +234,7 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
     workdir.write("utf32", b"\xff\xfe\0\0a\0\0\0");
     workdir.write("cut", b"\xff\xfea\0b");
     std::fs::File::create(workdir.path("huge")).unwrap().set_len(65 << 20).unwrap();
+    let no_such_file = std::fs::File::open(workdir.path("absent")).unwrap_err();
     for (line, cause) in [
         (
             "train --text @short --out @new",
@@ -249,7 +245,7 @@ fn bad_input_gets_its_cause_and_loses_nothing() {
         ("train --text @utf32 --out @new", "UTF-32"),
         ("train --text @cut --out @new", "UTF-16 is damaged"),
         ("train --text @huge --out @new", "at most 64 MiB"),
-        ("train --text @absent --out @new", "absent: No such file"),
+        ("train --text @absent --out @new", &format!("absent: {no_such_file}")),
         ("train --text @text --out @new --lr -1", "a number from 0"),
         ("train --text @text --out @new --batch 0", "invalid value '0'"),
         ("train --text @text --out @new --accumulate 0", "invalid value '0'"),

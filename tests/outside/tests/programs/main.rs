@@ -4,13 +4,16 @@ mod cnn;
 #[path = "../../../suite/devices.rs"]
 mod devices;
 mod distributed;
+mod interrupt;
 mod lm;
 mod newcomer;
-#[cfg(unix)]
 mod paths;
 mod released;
+// Slurm runs only there.
 #[cfg(target_os = "linux")]
 mod slurm;
+#[path = "../../../suite/symlink.rs"]
+mod symlink;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use super::lm::{LM, Workdir};
+use super::symlink::symlink;
 use super::*;
 
 /// Every file, folder and link below `folder`.
@@ -43,24 +43,42 @@ fn digits_workdir() -> Workdir {
     workdir
 }
 
+#[track_caller]
+fn digits_takes_for_one_file(workdir: &Workdir, out: &str, logits: &str) {
+    let line = format!("--epochs 0 --out {out} --logits {logits}");
+    loses_nothing(workdir, DIGITS, &line, "--logits would overwrite --out");
+}
+
 #[test]
 fn digits_keeps_its_outputs_apart() {
-    let workdir = digits_workdir();
-    fs::create_dir_all(workdir.path("sub/deep")).unwrap();
-    symlink("sub/deep", workdir.path("deep")).unwrap();
-    symlink("new", workdir.path("dangling")).unwrap();
+    let workdir = &digits_workdir();
     fs::hard_link(workdir.path("w"), workdir.path("hard")).unwrap();
-    for (out, logits) in [
-        ("new", "sub/../new"),
-        ("new", "dangling"),
-        ("dangling", "new"),
-        ("sub/deep/new", "deep/new"),
-        ("sub/new", "deep/../new"),
-        ("w", "hard"),
-    ] {
-        let line = format!("--epochs 0 --out {out} --logits {logits}");
-        loses_nothing(&workdir, DIGITS, &line, "--logits would overwrite --out");
+    digits_takes_for_one_file(workdir, "w", "hard");
+    digits_takes_for_one_file(workdir, "new", "data/../new");
+    if cfg!(any(windows, target_os = "macos")) {
+        digits_takes_for_one_file(workdir, "new", "NEW");
     }
+    if cfg!(windows) {
+        digits_takes_for_one_file(workdir, "data/new", r"data\new.");
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "symbolic links need Developer Mode")]
+fn digits_keeps_its_outputs_apart_through_symbolic_links() {
+    let workdir = &digits_workdir();
+    fs::create_dir_all(workdir.path("sub/deep")).unwrap();
+    symlink("sub/deep", workdir.path("deep"));
+    symlink("new", workdir.path("dangling"));
+    digits_takes_for_one_file(workdir, "new", "dangling");
+    digits_takes_for_one_file(workdir, "dangling", "new");
+    digits_takes_for_one_file(workdir, "sub/deep/new", "deep/new");
+    // Windows takes out `..` before it follows links.
+    digits_takes_for_one_file(
+        workdir,
+        if cfg!(windows) { "new" } else { "sub/new" },
+        "deep/../new",
+    );
 }
 
 #[test]
@@ -126,14 +144,18 @@ fn lm_keeps_a_model_that_is_reached_through_a_new_folder() {
     loses_nothing(&workdir, LM, &line, "already holds model.safetensors");
 }
 
-#[test]
-fn lm_keeps_its_inputs_and_its_outputs_apart() {
+/// A workdir with a model in `base`, and `run` as a run leaves it if it fails before its first save.
+fn workdir_of_a_failed_run() -> Workdir {
     let workdir = Workdir::new();
     workdir.start(&Device::cpu(), "base");
-    // As a run leaves its folder if it fails before its first save.
     fs::create_dir(workdir.path("run")).unwrap();
     workdir.write("run/run.json", workdir.read("base/run.json"));
+    workdir
+}
 
+#[test]
+fn lm_keeps_its_inputs() {
+    let workdir = workdir_of_a_failed_run();
     workdir.write("run/merges.txt", workdir.read("text"));
     let line = format!("{TRAIN} --out run --text run/merges.txt");
     loses_nothing(&workdir, LM, &line, "merges.txt in --out would overwrite --text");
@@ -150,7 +172,13 @@ fn lm_keeps_its_inputs_and_its_outputs_apart() {
         );
         fs::remove_file(&metrics).unwrap();
     }
+}
 
-    symlink("model.safetensors", workdir.path("run/checkpoint.safetensors")).unwrap();
+#[test]
+#[cfg_attr(windows, ignore = "symbolic links need Developer Mode")]
+fn lm_keeps_its_outputs_apart_through_a_symbolic_link() {
+    let workdir = workdir_of_a_failed_run();
+    symlink("model.safetensors", workdir.path("run/checkpoint.safetensors"));
+    let line = format!("{TRAIN} --out run --text text --model base");
     loses_nothing(&workdir, LM, &line, "would overwrite model.safetensors in --out");
 }

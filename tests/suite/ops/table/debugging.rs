@@ -7,7 +7,8 @@ use tapegrad::prelude::*;
 use super::for_each_row;
 use crate::support::*;
 
-const ROWS: &str = "tests/suite/ops/table/rows.rs:";
+/// Without its folders, whose separator depends on the system.
+const ROWS: &str = "rows.rs:";
 
 #[test]
 fn every_node_of_a_tape_names_the_users_line() {
@@ -21,7 +22,7 @@ fn every_node_of_a_tape_names_the_users_line() {
         for output in others.into_iter().flatten().chain([(row.op)(&inputs)]) {
             let graph = if output.is_tracked() { to_dot(&output, &()) } else { String::new() };
             let inside = Vec::from_iter(
-                graph.lines().filter(|line| line.contains(".rs:") && !line.contains("ntests/")),
+                graph.lines().filter(|line| line.contains(".rs:") && !line.contains("ntests")),
             );
             assert!(inside.is_empty(), "{inside:?}");
         }

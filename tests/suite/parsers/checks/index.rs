@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, is_separator};
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -38,7 +39,7 @@ pub fn check(input: &[u8]) -> bool {
     let loaded = loaded.map(BTreeMap::from_iter);
     assert!(loaded.iter().flatten().all(|(_, &shard)| shard < 3.0), "it left its folder");
     if let Ok(index) = serde_json::from_slice(input) {
-        assert_eq!(loaded, expected(&index));
+        assert_eq!(loaded, expected(&index, folder));
     }
 
     // A module takes all of it or nothing.
@@ -51,11 +52,19 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 /// The number of each tensor's shard, if the index is valid.
-fn expected(index: &Value) -> Option<BTreeMap<String, f64>> {
+fn expected(index: &Value, folder: &Path) -> Option<BTreeMap<String, f64>> {
     let place = |(name, shard): (&String, &Value)| {
-        let shard = shard.as_str().filter(|x| NAMES.contains(&&**name) && !x.starts_with('/'))?;
-        let parts = Vec::from_iter(shard.split('/').filter(|part| !["", "."].contains(part)));
-        Some((name.clone(), SHARDS[..3].iter().position(|own| *own == parts.join("/"))? as f64))
+        let is_relative = |shard: &&str| !shard.starts_with(is_separator);
+        let shard = shard.as_str().filter(is_relative).filter(|_| NAMES.contains(&&**name))?;
+        let parts = shard.split(is_separator).filter(|part| !["", "."].contains(part));
+        let parts = Vec::from_iter(parts);
+        if parts.contains(&"..") || shard.contains(':') {
+            return None;
+        }
+        // Whether `A` or `a.` is `a` depends on the system.
+        let real = |path: &str| folder.join(path).canonicalize().ok();
+        let file = real(&parts.join("/"));
+        Some((name.clone(), SHARDS[..3].iter().position(|own| real(own) == file)? as f64))
     };
     index.get("weight_map")?.as_object()?.iter().map(place).collect()
 }
