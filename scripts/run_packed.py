@@ -15,6 +15,7 @@ import sys
 import tarfile
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class Test:
     folder: str
 
     def __str__(self) -> str:
-        return f"{self.binary.name}/{self.name}"
+        return f"{self.binary.stem}/{self.name}"
 
     def priority(self) -> int:
         return next((place for place, part in enumerate(SLOW) if part in str(self)), len(SLOW))
@@ -53,16 +54,21 @@ class Outcome:
 
 
 class Runner:
-    def __init__(self, environment: dict[str, str], limit: float) -> None:
-        self.environment, self.limit = environment, limit
+    def __init__(self, environment: dict[str, str], limit: float, emulator: Sequence[str] = ()) -> None:
+        self.environment, self.limit, self.emulator = environment, limit, emulator
         self.groups: set[int] = set()
+
+    def listed(self, binary: Path, folder: str, *flags: str) -> list[Test]:
+        command = [*self.emulator, str(binary), "--list", "--format=terse", *flags]
+        lines = subprocess.check_output(command, env=self.environment, text=True).splitlines()
+        return [Test(binary, line.removesuffix(": test"), folder) for line in lines]
 
     def run(self, test: Test) -> Outcome:
         start = time.monotonic()
         # A file, since a child that outlives the test would hold a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             process = subprocess.Popen(
-                [test.binary, "--exact", test.name, "--nocapture"],
+                [*self.emulator, test.binary, "--exact", test.name, "--nocapture"],
                 cwd=test.folder,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
@@ -108,11 +114,6 @@ class Runner:
         return outcomes
 
 
-def listed(binary: Path, folder: str, *flags: str) -> list[Test]:
-    lines = subprocess.check_output([binary, "--list", "--format=terse", *flags], text=True).splitlines()
-    return [Test(binary, line.removesuffix(": test"), folder) for line in lines]
-
-
 def report(outcomes: list[Outcome], ignored: list[Test], seconds: float) -> bool:
     """Prints the summary, and returns whether the run passed."""
     print("The slowest:")
@@ -149,13 +150,13 @@ def main() -> bool:
             archive.extraction_filter = lambda member, _: member
             archive.extractall(scratch)
         manifest = json.loads(Path(scratch, "manifest.json").read_text())
-        tests, ignored = [], []
-        for name, folder in manifest["tests"].items():
-            tests += listed(Path(scratch, name), folder)
-            ignored += listed(Path(scratch, name), folder, "--ignored")
-        tests = [test for test in tests if any(part in str(test) for part in arguments.filters or [""])]
         programs = {f"CARGO_BIN_EXE_{name}": str(Path(scratch, name)) for name in manifest["programs"]}
         runner = Runner({**os.environ, **programs}, arguments.timeout)
+        tests, ignored = [], []
+        for name, folder in manifest["tests"].items():
+            tests += runner.listed(Path(scratch, name), folder)
+            ignored += runner.listed(Path(scratch, name), folder, "--ignored")
+        tests = [test for test in tests if any(part in str(test) for part in arguments.filters or [""])]
         chosen = sorted((test for test in tests if test not in ignored), key=Test.priority)
         outcomes = runner.run_all(chosen, arguments.jobs)
     return report(outcomes, [test for test in tests if test in ignored], time.monotonic() - start)
