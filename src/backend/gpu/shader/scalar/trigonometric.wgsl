@@ -21,7 +21,7 @@ fn reduce_moderate(x: f32) -> Reduced {
     return Reduced(quarters, select(rest, x, quarters == 0u));
 }
 
-// After Payne and Hanek, so that any finite x keeps its accuracy.
+// After Payne and Hanek, so that any finite x keeps its accuracy. It ignores the sign.
 fn reduce_large(x: f32) -> Reduced {
     // A word of zeros, then the fraction bits of 2/π.
     var words = vec4u(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
@@ -46,7 +46,8 @@ fn reduce_large(x: f32) -> Reduced {
 fn sine_of_magnitude(x: f32, quarters: u32) -> f32 {
     var reduced = reduce_moderate(abs(x));
     if abs(x) > MODERATE_ANGLE {
-        reduced = reduce_large(abs(x));
+        // FXC fails on integer arithmetic with the bits of an `abs`.
+        reduced = reduce_large(x);
     }
     let quadrant = quarters + reduced.quarters;
     let r = reduced.rest;
