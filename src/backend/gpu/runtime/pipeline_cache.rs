@@ -46,7 +46,7 @@ impl PipelineCache {
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
             let source = shader.source().with_params::<S::Params>();
-            let source = source.rounding_natively(self.rounds_f16_exactly);
+            let source = source.natively(self.rounds_f16_exactly);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

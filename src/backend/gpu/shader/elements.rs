@@ -64,7 +64,10 @@ pub fn from_words(dtype: DType, words: &str) -> String {
 
 pub fn literal(value: Scalar, dtype: DType) -> String {
     let [low, high] = words(value, dtype);
-    from_words(dtype, &format!("vec2u({low:#x}u, {high:#x}u)"))
+    // Fast math takes the largest finite values for infinities too.
+    let is_foldable = !dtype.is_float() || value.to_f32().abs() < f32::MAX;
+    let low = if is_foldable { format!("{low:#x}u") } else { format!("opaque_bits({low:#x}u)") };
+    from_words(dtype, &format!("vec2u({low}, {high:#x}u)"))
 }
 
 /// Whether steps of these `strides` from `offset` stay on boundaries of four elements.

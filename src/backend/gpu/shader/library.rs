@@ -4,10 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-const FILES: [&str; 8] = [
+const FILES: [&str; 9] = [
     include_str!("scalar/dtypes.wgsl"),
     include_str!("scalar/exponential.wgsl"),
     include_str!("scalar/float.wgsl"),
+    include_str!("scalar/guarded.wgsl"),
     include_str!("scalar/integer.wgsl"),
     include_str!("scalar/long.wgsl"),
     include_str!("scalar/scaled.wgsl"),

@@ -95,12 +95,15 @@ impl Source {
         Self { has_program: true, ..self }.include(include_str!("program/program.wgsl"))
     }
 
-    pub fn rounding_natively(self, is_exact: bool) -> Self {
-        if is_exact && self.has_program {
-            self.include(include_str!("native_rounding.wgsl"))
-        } else {
-            self
+    /// Where the hardware is known to follow IEEE 754, it need not be guarded or imitated.
+    pub fn natively(mut self, follows_ieee: bool) -> Self {
+        if follows_ieee {
+            self = self.include(include_str!("native_math.wgsl"));
+            if self.has_program {
+                self = self.include(include_str!("native_rounding.wgsl"));
+            }
         }
+        self
     }
 
     /// Plain WGSL.

@@ -22,7 +22,7 @@ fn philox(counter: vec2u) -> vec4u {
 // Box and Muller's transform. 1 − radial is never zero, so the results are finite.
 fn normals(radial: f32, angular: f32) -> vec2f {
     let angle = 6.28318530718 * angular;
-    return sqrt(-2.0 * log_f32(1.0 - radial)) * vec2f(cos_f32(angle), sin_f32(angle));
+    return guarded_sqrt(-2.0 * log_f32(1.0 - radial)) * vec2f(cos_f32(angle), sin_f32(angle));
 }
 
 @compute @workgroup_size(THREADS)

@@ -4,7 +4,7 @@ const LN_2 = 0.69314718056;
 // Above this, x² ± 1 rounds to x².
 const DWARFS_ONE = 0x1p13f;
 
-fn exp_f32(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
+fn exp_f32(x: f32) -> f32 { return select(guarded_exp(x), x, is_nan(x)); }
 
 fn expm1_f32(x: f32) -> f32 {
     const FACTORIALS = array(362880.0, 40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0);
@@ -17,7 +17,7 @@ fn expm1_f32(x: f32) -> f32 {
 
 // log(1 + x) = 2 atanh(x / (2 + x)), for x from −0.4 to 0.6.
 fn log1p_near_zero(x: f32) -> f32 {
-    let s = x / (2.0 + x);
+    let s = x * guarded_recip(2.0 + x);
     let q = s * s;
     let series =
         1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * (1.0 / 7.0 + q * (1.0 / 9.0 + q / 11.0))));
@@ -26,12 +26,12 @@ fn log1p_near_zero(x: f32) -> f32 {
 
 fn log_f32(x: f32) -> f32 {
     let near_one = lt_f32(0.6, x) + lt_f32(x, 1.6) == 2;
-    return select(select(log(x), log1p_near_zero(x - 1.0), near_one), x, is_nan(x));
+    return select(select(guarded_log(x), log1p_near_zero(x - 1.0), near_one), x, is_nan(x));
 }
 
 fn log1p_f32(x: f32) -> f32 {
     let near_zero = lt_f32(-0.4, x) + lt_f32(x, 0.6) == 2;
-    return select(select(log(1.0 + x), log1p_near_zero(x), near_zero), x, is_nan(x));
+    return select(select(guarded_log(1.0 + x), log1p_near_zero(x), near_zero), x, is_nan(x));
 }
 
 fn log2_f32(x: f32) -> f32 { return logarithm_to_base(2.0, 1.0 / LN_2, x); }
@@ -94,26 +94,26 @@ fn tanh_f32(x: f32) -> f32 {
     let far = 1.0 - 2.0 / (exp(2.0 * min(abs(x), 20.0)) + 1.0);
     // NaN counts as near, and passes through the polynomial.
     let beyond = magnitude_bits(x) - bitcast<u32>(NEAR_ZERO);
-    return with_sign_of(x, select(near, far, beyond <= INFINITY_BITS - bitcast<u32>(NEAR_ZERO)));
+    return with_sign_of(x, select(near, far, beyond <= infinity_bits() - bitcast<u32>(NEAR_ZERO)));
 }
 
 fn asinh_f32(x: f32) -> f32 {
     let moderate = log1p_f32(abs(x) + x * x / (1.0 + sqrt(1.0 + x * x)));
-    return with_sign_of(x, select(moderate, log(abs(x)) + LN_2, lt_f32(DWARFS_ONE, abs(x)) == 1));
+    return with_sign_of(x, select(moderate, guarded_log(abs(x)) + LN_2, lt_f32(DWARFS_ONE, abs(x)) == 1));
 }
 
 fn acosh_f32(x: f32) -> f32 {
     let excess = x - 1.0;
-    let moderate = log1p_f32(excess + sqrt(excess * (x + 1.0)));
-    return only_if(le_f32(1.0, x) == 1, select(moderate, log(x) + LN_2, x > DWARFS_ONE));
+    let moderate = log1p_f32(excess + guarded_sqrt(excess * (x + 1.0)));
+    return only_if(le_f32(1.0, x) == 1, select(moderate, guarded_log(x) + LN_2, x > DWARFS_ONE));
 }
 
 fn atanh_f32(x: f32) -> f32 {
-    let magnitude = 0.5 * log1p_f32(2.0 * abs(x) / (1.0 - abs(x)));
+    let magnitude = 0.5 * log1p_f32(guarded_div(2.0 * abs(x), 1.0 - abs(x)));
     return only_if(le_f32(abs(x), 1.0) == 1, with_sign_of(x, magnitude));
 }
 
-fn sigmoid_f32(x: f32) -> f32 { return 1.0 / (1.0 + exp_f32(-x)); }
+fn sigmoid_f32(x: f32) -> f32 { return guarded_recip(1.0 + exp_f32(-x)); }
 
 fn silu_f32(x: f32) -> f32 { return x * sigmoid_f32(x); }
 

@@ -1,8 +1,8 @@
 // Arithmetic on f32. In this folder a function of `ir::Func` is named function_type, and
 // comparisons give 0 or 1.
 //
-// Drivers assume that NaN never occurs, and their own transcendental functions bound only the
-// absolute error. So NaN is found by its bits, and small results have formulas of their own.
+// Drivers assume that NaN and infinity never occur, and their own transcendental functions bound only
+// the absolute error. So those are found by their bits, and small results have formulas of their own.
 
 const INFINITY_BITS = 0x7f800000u;
 const NAN_BITS = 0x7fc00000u;
@@ -33,7 +33,7 @@ fn floor_f32(x: f32) -> f32 { return select(x, floor(x), is_finite(x)); }
 fn ceil_f32(x: f32) -> f32 { return select(x, ceil(x), is_finite(x)); }
 fn round_f32(x: f32) -> f32 { return select(x, round(x), is_finite(x)); }
 fn trunc_f32(x: f32) -> f32 { return select(x, trunc(x), is_finite(x)); }
-fn rsqrt_f32(x: f32) -> f32 { return inverseSqrt(x); }
+fn rsqrt_f32(x: f32) -> f32 { return guarded_rsqrt(x); }
 fn relu_f32(x: f32) -> f32 { return maximum_f32(x, 0.0); }
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
@@ -51,7 +51,7 @@ fn only_if(is_defined: bool, x: f32) -> f32 { return select(nan(), x, is_defined
 
 // Integers in this order sort as the values do, with NaN last and both zeros equal.
 fn sort_key(x: f32) -> i32 {
-    let magnitude = i32(min(magnitude_bits(x), INFINITY_BITS + 1u));
+    let magnitude = i32(min(magnitude_bits(x), infinity_bits() + 1u));
     return select(magnitude, -magnitude, bitcast<u32>(x) >= SIGN_BIT && !is_nan(x));
 }
 
@@ -61,12 +61,12 @@ fn div_f32(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, abs(b) > 0x1p126f);
     let dividend = a * scale;
     let divisor = b * scale;
-    let rough = dividend / divisor;
+    let rough = guarded_div(dividend, divisor);
     return refined(rough, fma(-rough, divisor, dividend), 1.0 / divisor);
 }
 
 fn sqrt_f32(x: f32) -> f32 {
-    let rough = sqrt(x);
+    let rough = guarded_sqrt(x);
     return refined(rough, fma(-rough, rough, x), 0.5 / rough);
 }
 

@@ -14,7 +14,7 @@ fn scaled(x: f32, exponent: i32) -> Scaled {
     let own = i32((bits & EXPONENT_BITS) >> 23u) - 127;
     let total = clamp(exponent + own, -LARGEST_EXPONENT, LARGEST_EXPONENT);
     let normal = Scaled((bits & ~EXPONENT_BITS) | BITS_OF_ONE, bitcast<u32>(total));
-    return select(Scaled(bits, 0u), normal, -126 <= own && own <= 127);
+    return select(Scaled(bits, 0u), normal, -126 <= own && is_finite(x));
 }
 
 fn scaled_from_f32(x: f32) -> Scaled { return scaled(x, 0); }
@@ -49,7 +49,7 @@ fn root_of_scaled(x: Scaled, is_reciprocal: bool) -> f32 {
     let exponent = bitcast<i32>(x.y);
     let mantissa = bitcast<f32>(x.x) * f32(1 + (exponent & 1));
     if is_reciprocal {
-        return f32_from_scaled(scaled(inverseSqrt(mantissa), -(exponent >> 1u)));
+        return f32_from_scaled(scaled(guarded_rsqrt(mantissa), -(exponent >> 1u)));
     }
     return f32_from_scaled(scaled(sqrt_f32(mantissa), exponent >> 1u));
 }

@@ -8,7 +8,7 @@ fn error_tail(z: f32, square: f32) -> f32 {
         0.000289175986, -0.000123463307, -0.002047718, 0.00170082731, 0.00872692368,
         -0.00985353057, -0.0468823457, 0.0473415376, 0.672642703, -0.671794061,
     );
-    let t = 2.0 / (2.0 + z);
+    let t = 2.0 * guarded_recip(2.0 + z);
     var p = 0.0;
     @unroll for (var i = 0u; i < 10u; i++) {
         p = p * (2.0 * t - 1.0) + P[i];
@@ -80,7 +80,7 @@ fn lgamma_f32(x: f32) -> f32 {
     var value = lgamma_of_positive(abs(x));
     if x < 0.0 {
         // Γ(x) Γ(−x) = −π / (x sin πx)
-        value = log_f32(PI / abs(sin_f32(PI * (x - round(x))))) - log_f32(-x) - value;
+        value = log_f32(guarded_div(PI, abs(sin_f32(PI * (x - round(x)))))) - log_f32(-x) - value;
     }
     return select(abs_f32(x), select(value, infinity(), x <= 0.0 && x == floor(x)), is_finite(x));
 }
@@ -92,13 +92,14 @@ fn hurwitz_zeta(s: f32, x: f32) -> f32 {
     const BERNOULLI = array(1.0 / 12.0, -1.0 / 720.0, 1.0 / 30240.0, -1.0 / 1209600.0);
     let w = x + f32(DIRECT_TERMS);
     let power = whole_power(w, 1.0 - s);
-    var sum = 0.5 * power / w;
-    var derivative = s * power / w / w;
+    let r = guarded_recip(w);
+    var sum = 0.5 * power * r;
+    var derivative = s * power * r * r;
     @unroll for (var j = 0u; j < 4u; j++) {
         sum += BERNOULLI[j] * derivative;
-        derivative *= (s + f32(2u * j + 1u)) * (s + f32(2u * j + 2u)) / w / w;
+        derivative *= (s + f32(2u * j + 1u)) * (s + f32(2u * j + 2u)) * r * r;
     }
-    sum += select(power / (s - 1.0), -log(w), s == 1.0);
+    sum += select(power / (s - 1.0), -guarded_log(w), s == 1.0);
     for (var k = DIRECT_TERMS; k > 0u; k--) {
         sum += whole_power(select(x + f32(k - 1u), x, k == 1u), -s);
     }

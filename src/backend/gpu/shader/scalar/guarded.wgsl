@@ -1,0 +1,41 @@
+// WGSL's built-in functions, with IEEE 754's results at zero, infinity and NaN, and outside their domains.
+// WGSL leaves those undefined, and so does Metal's fast math. `native_math.wgsl` may take this file's place.
+
+const LEAST_NORMAL_BITS = 0x00800000u;
+
+fn is_either_zero(x: f32) -> bool { return magnitude_bits(x) == 0u; }
+fn is_positive_and_finite(x: f32) -> bool { return bitcast<u32>(x) - 1u < infinity_bits() - 1u; }
+// At either zero, infinity and NaN, a square root is its argument.
+fn root_at_limit(x: f32) -> f32 { return only_if(bitcast<u32>(x) <= SIGN_BIT, x); }
+
+// A subnormal counts as zero.
+fn reciprocal_at_limit(x: f32) -> f32 {
+    let magnitude = select(select(0.0, x, is_nan(x)), infinity(), magnitude_bits(x) < LEAST_NORMAL_BITS);
+    return with_sign_of(x, magnitude);
+}
+
+fn guarded_recip(x: f32) -> f32 {
+    return select(reciprocal_at_limit(x), 1.0 / x, is_finite(x) & (magnitude_bits(x) >= LEAST_NORMAL_BITS));
+}
+
+fn guarded_div(a: f32, b: f32) -> f32 {
+    let result = a / b;
+    return select(a * guarded_recip(b), result, is_finite(result) & is_finite(a) & is_finite(b) & !is_either_zero(b));
+}
+
+fn guarded_sqrt(x: f32) -> f32 { return select(root_at_limit(x), sqrt(x), is_positive_and_finite(x)); }
+
+fn guarded_rsqrt(x: f32) -> f32 {
+    return select(reciprocal_at_limit(root_at_limit(x)), inverseSqrt(x), is_positive_and_finite(x));
+}
+
+// Its callers deal with NaN.
+fn guarded_exp(x: f32) -> f32 {
+    const OVERFLOWS_ABOVE = 0x1.62e42ep6f;
+    const VANISHES_BELOW = -104.0;
+    return select(select(exp(x), infinity(), x > OVERFLOWS_ABOVE), 0.0, x < VANISHES_BELOW);
+}
+
+fn guarded_log(x: f32) -> f32 {
+    return select(select(root_at_limit(x), -infinity(), is_either_zero(x)), log(x), is_positive_and_finite(x));
+}
