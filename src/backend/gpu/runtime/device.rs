@@ -118,6 +118,23 @@ impl Device {
         outcome.map(drop).map_err(|error| self.lose(error))
     }
 
+    /// wgpu's own call takes naga's IR only with a feature that adds a dependency.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wgpu::Device::create_shader_module_trusted`].
+    pub unsafe fn create_module_from_ir(
+        &self,
+        label: Option<&str>,
+        module: wgpu::naga::Module,
+        runtime_checks: wgpu::ShaderRuntimeChecks,
+    ) -> wgpu::ShaderModule {
+        let label = label.map(Into::into);
+        let descriptor = wgc::pipeline::ShaderModuleDescriptor { label, runtime_checks };
+        let source = wgc::pipeline::ShaderModuleSource::Naga(std::borrow::Cow::Owned(module));
+        wgpu::ShaderModule::from_core(self.core_device.create_shader_module(&descriptor, source))
+    }
+
     pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };

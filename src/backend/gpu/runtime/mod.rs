@@ -24,4 +24,6 @@ pub(super) use self::context::Context;
 #[cfg(any(test, feature = "wgpu-31"))]
 pub(super) use self::device::Device;
 pub(super) use self::encoder::Encoder;
+#[cfg(test)]
+pub(super) use self::tensor_cores::naga_patches;
 pub(super) use self::tensor_cores::{MmaShape, TensorCores};

@@ -11,6 +11,7 @@ use super::bind_groups::BindLayout;
 use super::device::{self, Device};
 use super::disk_cache::DiskCache;
 use super::exit;
+use super::tensor_cores::naga_patches;
 use crate::backend::gpu::shader::Source;
 use crate::ir::EntryPoint;
 use crate::warning::warn;
@@ -158,6 +159,15 @@ impl Compiler {
         let label = Some(pipeline.custom_entry().map_or(pipeline.name, |entry| &entry.shader));
         let wgsl = pipeline.wgsl();
         dump(pipeline.name, &wgsl);
+        if let Text::Ours { is_unchecked, .. } = pipeline.text
+            && let Some(module) =
+                naga_patches::patched(&wgsl, self.device.raw.adapter_info().vendor)
+        {
+            use wgpu::ShaderRuntimeChecks as Checks;
+            let checks = if is_unchecked { Checks::unchecked() } else { Checks::checked() };
+            // SAFETY: as below.
+            return unsafe { self.device.create_module_from_ir(label, module, checks) };
+        }
         let source = wgpu::ShaderSource::Wgsl(wgsl.into());
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };
         if let Text::Ours { is_unchecked: true, .. } = pipeline.text {

@@ -11,9 +11,9 @@ use crate::backend::gpu::shader::{Shader, Source};
 use crate::backend::{self, Input};
 use crate::ir::{Attention, AttentionPass, DType, Layout};
 
-/// As in `tensor_core.wgsl`: the fragments that a workgroup owns, and those that it streams a step.
-const OWN_FRAGMENTS: usize = 4;
-const STEP_FRAGMENTS: usize = 2;
+/// As in `tensor_core.wgsl`: the subgroups that own positions, and the blocks streamed a step.
+const SUBGROUPS: usize = 4;
+const STEP_BLOCKS: usize = 2;
 /// The sums of a larger head would not fit a subgroup's registers.
 const MAX_BLOCKS: usize = 8;
 /// The workgroup memory that the largest head takes.
@@ -29,11 +29,11 @@ const AMAX_PARTS: usize = 8;
 pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<TensorCores> {
     capabilities.tensor_cores.filter(|cores| {
         problem.attention.may_round
-            && cores.is_subgroup_exact
-            && [cores.shape.m, 2 * cores.shape.m].contains(&cores.subgroup)
-            && problem.blocks(cores.shape.m) <= MAX_BLOCKS
+            // Each row of scores needs a thread.
+            && cores.min_subgroup >= cores.shape.m
+            && problem.blocks(cores.shape.block()) <= MAX_BLOCKS
             && capabilities.workgroup_bytes >= WORKGROUP_BYTES
-            && problem.queries.min(problem.keys) >= cores.shape.m
+            && problem.queries.min(problem.keys) >= cores.shape.block()
             && problem.keys.max(problem.group_size() * problem.queries) <= MAX_LOOP_LENGTH
     })
 }
@@ -46,12 +46,12 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> R
         encoder.dispatch(Amax(variant), &buffers, &[amax], &problem.params(0..0), parts);
         buffers.push(amax);
     }
-    let (own, streamed) = (OWN_FRAGMENTS * cores.shape.m, STEP_FRAGMENTS * cores.shape.m);
+    let (own, streamed) = (SUBGROUPS * cores.shape.m, STEP_BLOCKS * cores.shape.block());
     let (workgroups, steps) = problem.grid(own, streamed);
     let at_once =
         encoder.capabilities().multiprocessors * PAIRS_AT_ONCE.div_ceil(own * streamed * steps);
     for range in ranges(workgroups, at_once) {
-        let shader = TensorCore { variant, cores, blocks: problem.blocks(cores.shape.m) };
+        let shader = TensorCore { variant, cores, blocks: problem.blocks(cores.shape.block()) };
         let params = problem.params(range.clone());
         encoder.dispatch(shader, &buffers, problem.outputs, &params, range.len());
     }
@@ -63,7 +63,7 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> R
 pub fn passes_self_test(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
     const TOLERANCE: f32 = 1e-2;
     tensor_cores::passes_self_test(encoder, "attention", |encoder| {
-        let (positions, size) = (5 * cores.shape.m + 3, cores.shape.m);
+        let (positions, size) = (5 * cores.shape.block() + 3, cores.shape.block());
         let (count, layout) = (positions * size, Layout::dense(&[1, 1, positions, size]));
         let values = Vec::from_iter((0..count).map(|i| (i * i % 7 + i / size) as f32));
         let buffer = encoder.stream().upload(bytemuck::cast_slice(&values))?;
@@ -105,39 +105,29 @@ struct TensorCore {
 impl Shader for TensorCore {
     const NAME: &str = "attention_tensor_core";
     type Params = Params;
-    // Safe as the tiled kernel is. Workgroup memory is indexed by subgroup and lane, whose counts are
-    // exact.
+    // Safe as the tiled kernel is. Workgroup memory is indexed by subgroups under SUBGROUPS, by lanes
+    // under LANES, and by rows under STREAMED.
     fn is_unchecked(&self) -> bool {
         true
     }
 
     fn source(&self) -> Source {
         let Variant { pass, has_mask, dtype } = self.variant;
+        let main = match pass {
+            AttentionPass::Forward => include_str!("tensor_core_forward.wgsl"),
+            AttentionPass::BackwardDq => include_str!("tensor_core_backward_dq.wgsl"),
+            AttentionPass::BackwardDkDv => include_str!("tensor_core_backward_dkdv.wgsl"),
+        };
         (self.variant.source())
-            .tensor_cores(self.cores)
+            // As many as every subgroup has, but at most two for a row.
+            .constant("LANES", self.cores.min_subgroup.min(2 * self.cores.shape.m))
             .flag("IS_F16", dtype == DType::F16)
             .constant("AMAX_PARTS", AMAX_PARTS)
             .constant("BLOCKS", self.blocks)
             .constant("AMAX_BINDING", pass.mask_input() + usize::from(has_mask) + 1)
-            .include(include_str!("tensor_core.wgsl"))
-            .include(match pass {
-                AttentionPass::Forward => include_str!("tensor_core_forward.wgsl"),
-                AttentionPass::BackwardDq => include_str!("tensor_core_backward_dq.wgsl"),
-                AttentionPass::BackwardDkDv => include_str!("tensor_core_backward_dkdv.wgsl"),
-            })
+            .tensor_cores(self.cores, [include_str!("tensor_core.wgsl"), main])
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::backend::gpu::kernels::testing::open_with_tensor_cores;
-
-    /// Otherwise every other test would pass, on the plain kernels.
-    #[test]
-    fn tensor_cores_pass_their_self_test() {
-        let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-        let encoder = &mut Encoder::new(&gpu);
-        assert!(!cores.is_subgroup_exact || passes_self_test(encoder, cores).unwrap());
-    }
-}
+mod tests;

@@ -1,22 +1,29 @@
-// What attention's passes on tensor cores share. A subgroup keeps FRAGMENT of the workgroup's own
-// positions in registers, with their sums. Scores pass through workgroup memory to the threads, each of
-// which holds VEC4S of one row, and come back as f16 factors.
+// What attention's passes on tensor cores share. Each of SUBGROUPS keeps FRAGMENT_M of the workgroup's
+// own positions in registers, with their sums. Scores pass through workgroup memory to its first LANES
+// threads, each of which holds VEC4S of one row, and come back as f16 factors. Any further threads of a
+// larger subgroup mirror those, and write nothing.
 //
-// Heads are padded with zeros to BLOCKS fragments. Unless IS_F16, each head of each input is scaled by
+// Heads are padded with zeros to BLOCKS blocks. Unless IS_F16, each head of each input is scaled by
 // a power of two as it is read, and the stats are those of the scaled scores.
 
 const SUBGROUPS = 4u;
 const WORKGROUP_THREADS = SUBGROUPS * SUBGROUP;
-const OWN = SUBGROUPS * FRAGMENT;
-const STEP_FRAGMENTS = 2u;
-const STREAMED = STEP_FRAGMENTS * FRAGMENT;
-const HEAD_VEC4S = BLOCKS * FRAGMENT_VEC4S;
-const FETCHES = STREAMED * HEAD_VEC4S / WORKGROUP_THREADS;
-const VEC4S = FRAGMENT * STREAMED / 4u / SUBGROUP;
-// The vec4s of a fragment that each thread copies, on its way in or out.
-const COPIES = FRAGMENT * FRAGMENT_VEC4S / SUBGROUP;
+const OWN = SUBGROUPS * FRAGMENT_M;
+const STEP_BLOCKS = 2u;
+const STREAMED = STEP_BLOCKS * BLOCK;
+const HEAD_VEC4S = BLOCKS * BLOCK / 4u;
+const FETCHES = (STREAMED * HEAD_VEC4S + WORKGROUP_THREADS - 1u) / WORKGROUP_THREADS;
+const VEC4S = FRAGMENT_M * STREAMED / 4u / LANES;
+// For the own positions and for their sums: the vec4s in a fragment's row, the fragments in a head, and
+// the vec4s of a fragment that each thread copies on its way in or out.
+const OWN_VEC4S = FRAGMENT_K / 4u;
+const OWN_FRAGMENTS = HEAD_VEC4S / OWN_VEC4S;
+const OWN_COPIES = FRAGMENT_M * OWN_VEC4S / LANES;
+const SUM_VEC4S = FRAGMENT_N / 4u;
+const SUM_FRAGMENTS = HEAD_VEC4S / SUM_VEC4S;
+const SUM_COPIES = FRAGMENT_M * SUM_VEC4S / LANES;
 // The two tiles have the keys and the values, or else the queries and the output's gradient.
-const TILE_VEC4S = STEP_FRAGMENTS * HEAD_VEC4S;
+const TILE_VEC4S = STEP_BLOCKS * HEAD_VEC4S;
 const TILE_PITCH = 2u * TILE_VEC4S + ROW_PADDING;
 const PITCH = SUBGROUPS * STREAMED / 4u + ROW_PADDING;
 
@@ -24,24 +31,26 @@ const PITCH = SUBGROUPS * STREAMED / 4u + ROW_PADDING;
 const AMAX_EXPONENT = 14;
 const LOG2_E = 1.44269504089;
 
-var<workgroup> tiles: array<vec4<f16>, FRAGMENT * TILE_PITCH>;
-var<workgroup> products: array<vec4f, FRAGMENT * PITCH>;
-var<workgroup> factors: array<vec4<f16>, FRAGMENT * PITCH>;
+var<workgroup> tiles: array<vec4<f16>, BLOCK * TILE_PITCH>;
+var<workgroup> products: array<vec4f, FRAGMENT_M * PITCH>;
+var<workgroup> factors: array<vec4<f16>, FRAGMENT_M * PITCH>;
 var<private> fetched: array<Vec4, 2u * FETCHES>;
 var<private> subgroup: u32;
 var<private> lane: u32;
+var<private> is_mirror: bool;
 // What undoes the scaling of the queries, keys, values and gradient.
 var<private> exponents: vec4i;
 // Turns a product into the base-2 logarithm of its weight.
 var<private> log2_scale: f32;
 
-alias Own = array<FragmentA, BLOCKS>;
-alias Sums = array<FragmentC, BLOCKS>;
+alias Own = array<FragmentA, OWN_FRAGMENTS>;
+alias Sums = array<FragmentC, SUM_FRAGMENTS>;
 alias RowPart = array<vec4f, VEC4S>;
 
 struct Lanes {
     @builtin(subgroup_id) subgroup: u32,
     @builtin(subgroup_invocation_id) lane: u32,
+    @builtin(local_invocation_index) thread: u32,
 }
 
 @if(IS_F16) {
@@ -76,8 +85,9 @@ fn init_thread(grid: Grid, lanes: Lanes, owns_keys: bool) -> Origin {
     let rank = index / (params.batches * heads);
     let head = index % heads;
     subgroup = lanes.subgroup;
-    lane = lanes.lane;
-    thread = subgroup * SUBGROUP + lane;
+    lane = select(lanes.lane % LANES, lanes.lane, LANES == SUBGROUP);
+    is_mirror = LANES < SUBGROUP && lanes.lane >= LANES;
+    thread = select(lanes.thread, subgroup * SUBGROUP + lanes.lane, EXACT_SUBGROUPS);
     batch = index / heads % params.batches;
     find_exponents(select(head / params.group_size, head, owns_keys));
     // The bounds avoid ∞ · 0, where the weights are all equal or all but one are 0.
@@ -86,13 +96,16 @@ fn init_thread(grid: Grid, lanes: Lanes, owns_keys: bool) -> Origin {
     return Origin(head, select(OUT_OF_RANGE, tile * OWN, index < params.end));
 }
 
+// Such a subgroup owns no positions. It only fetches and stages.
+fn is_spare_subgroup() -> bool { return !EXACT_SUBGROUPS && subgroup >= SUBGROUPS; }
+
 // The subgroup's first position.
-fn top_of(origin: Origin) -> u32 { return origin.first + subgroup * FRAGMENT; }
-fn own_row() -> u32 { return lane % FRAGMENT; }
+fn top_of(origin: Origin) -> u32 { return origin.first + subgroup * FRAGMENT_M; }
+fn own_row() -> u32 { return lane % FRAGMENT_M; }
 
 // Which vec4 of its row the thread holds as its `i`th. Some swap neighbours, to use other banks.
 fn own_vec4(i: u32) -> u32 {
-    return lane / FRAGMENT * VEC4S + (i ^ (((lane >> 2u) ^ (lane >> 3u)) & 1u));
+    return lane / FRAGMENT_M * VEC4S + (i ^ (((lane >> 2u) ^ (lane >> 3u)) & 1u));
 }
 
 // In the subgroup's part of `products` or of `factors`.
@@ -100,9 +113,9 @@ fn scratch(row: u32, vector: u32) -> u32 {
     return row * PITCH + subgroup * (STREAMED / 4u) + vector;
 }
 
-// The row and the vec4 of one of the thread's copies.
-fn copy_coord(i: u32) -> vec2u {
-    return vec2u(lane / FRAGMENT_VEC4S + i * (SUBGROUP / FRAGMENT_VEC4S), lane % FRAGMENT_VEC4S);
+// The row and the vec4 of one of the thread's copies, in a fragment whose rows have `vec4s`.
+fn copy_coord(i: u32, vec4s: u32) -> vec2u {
+    return vec2u(lane / vec4s + i * (LANES / vec4s), lane % vec4s);
 }
 
 fn padded(input: u32, vector: u32, found: Vec4) -> vec4<f16> {
@@ -110,19 +123,24 @@ fn padded(input: u32, vector: u32, found: Vec4) -> vec4<f16> {
 }
 
 fn load_own(own: ptr<function, Own>, input: u32, origin: Origin) {
-    var found: array<Vec4, BLOCKS * COPIES>;
-    @unroll for (var i = 0u; i < BLOCKS * COPIES; i++) {
-        let at = copy_coord(i % COPIES) + vec2u(subgroup * FRAGMENT, i / COPIES * FRAGMENT_VEC4S);
+    if is_spare_subgroup() {
+        return;
+    }
+    var found: array<Vec4, OWN_FRAGMENTS * OWN_COPIES>;
+    @unroll for (var i = 0u; i < OWN_FRAGMENTS * OWN_COPIES; i++) {
+        let at = copy_coord(i % OWN_COPIES, OWN_VEC4S) + vec2u(subgroup * FRAGMENT_M, i / OWN_COPIES * OWN_VEC4S);
         found[i] = load_nearest(rows_of(input, origin.head, origin.first), at.x, at.y);
     }
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
+    @unroll for (var fragment = 0u; fragment < OWN_FRAGMENTS; fragment++) {
         sync_subgroup();
-        @unroll for (var i = 0u; i < COPIES; i++) {
-            let at = copy_coord(i);
-            factors[scratch(at.x, at.y)] = padded(input, block * FRAGMENT_VEC4S + at.y, found[block * COPIES + i]);
+        if !is_mirror {
+            @unroll for (var i = 0u; i < OWN_COPIES; i++) {
+                let at = copy_coord(i, OWN_VEC4S);
+                factors[scratch(at.x, at.y)] = padded(input, fragment * OWN_VEC4S + at.y, found[fragment * OWN_COPIES + i]);
+            }
         }
         sync_subgroup();
-        (*own)[block] = coopLoadT<FragmentA>(&factors[scratch(0u, 0u)], PITCH);
+        (*own)[fragment] = coopLoadT<FragmentA>(&factors[scratch(0u, 0u)], PITCH);
     }
 }
 
@@ -140,34 +158,37 @@ fn fetch(inputs: vec2u, head: u32, first: u32) {
 }
 
 fn tile_position(tile: u32, row: u32, vector: u32) -> u32 {
-    return row % FRAGMENT * TILE_PITCH + tile * TILE_VEC4S + row / FRAGMENT * HEAD_VEC4S + vector;
+    return row % BLOCK * TILE_PITCH + tile * TILE_VEC4S + row / BLOCK * HEAD_VEC4S + vector;
 }
 
 fn stage(inputs: vec2u) {
     @unroll for (var i = 0u; i < 2u * FETCHES; i++) {
         let at = fetch_coord(i % FETCHES);
-        tiles[tile_position(i / FETCHES, at.x, at.y)] = padded(inputs[i / FETCHES], at.y, fetched[i]);
+        // The last round of a tile may have more threads than vec4s.
+        if (i % FETCHES + 1u) * WORKGROUP_THREADS <= STREAMED * HEAD_VEC4S || at.x < STREAMED {
+            tiles[tile_position(i / FETCHES, at.x, at.y)] = padded(inputs[i / FETCHES], at.y, fetched[i]);
+        }
     }
 }
 
 fn store_fragment(sum: FragmentC, column: u32) {
     // naga panics on a coopStore whose arguments are computed in place.
-    let at = scratch(0u, column * FRAGMENT_VEC4S);
+    let at = scratch(0u, column * SUM_VEC4S);
     let pitch = PITCH;
     coopStoreT(sum, &products[at], pitch);
 }
 
 // The thread's vec4s of own · tileᵀ.
 fn multiply(own: ptr<function, Own>, tile: u32) -> RowPart {
-    var sums: array<FragmentC, STEP_FRAGMENTS>;
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        @unroll for (var j = 0u; j < STEP_FRAGMENTS; j++) {
-            let at = tile_position(tile, j * FRAGMENT, block * FRAGMENT_VEC4S);
-            sums[j] = coopMultiplyAdd((*own)[block], coopLoad<FragmentB>(&tiles[at], TILE_PITCH), sums[j]);
+    var sums: array<FragmentC, STREAMED / FRAGMENT_N>;
+    @unroll for (var fragment = 0u; fragment < OWN_FRAGMENTS; fragment++) {
+        @unroll for (var j = 0u; j < STREAMED / FRAGMENT_N; j++) {
+            let at = tile_position(tile, j * FRAGMENT_N, fragment * OWN_VEC4S);
+            sums[j] = coopMultiplyAdd((*own)[fragment], coopLoad<FragmentB>(&tiles[at], TILE_PITCH), sums[j]);
         }
     }
     sync_subgroup();
-    @unroll for (var j = 0u; j < STEP_FRAGMENTS; j++) { store_fragment(sums[j], j); }
+    @unroll for (var j = 0u; j < STREAMED / FRAGMENT_N; j++) { store_fragment(sums[j], j); }
     sync_subgroup();
     var row_part: RowPart;
     @unroll for (var i = 0u; i < VEC4S; i++) { row_part[i] = products[scratch(own_row(), own_vec4(i))]; }
@@ -192,51 +213,61 @@ fn apply_mask(row_part: ptr<function, RowPart>, head: u32, own: u32, first: u32,
 // Adds row_part · tile to `sums`.
 fn add_weighted(sums: ptr<function, Sums>, row_part: RowPart, tile: u32) {
     sync_subgroup();
-    @unroll for (var i = 0u; i < VEC4S; i++) { factors[scratch(own_row(), own_vec4(i))] = vec4<f16>(row_part[i]); }
+    if !is_mirror {
+        @unroll for (var i = 0u; i < VEC4S; i++) { factors[scratch(own_row(), own_vec4(i))] = vec4<f16>(row_part[i]); }
+    }
     sync_subgroup();
-    @unroll for (var j = 0u; j < STEP_FRAGMENTS; j++) {
-        let weights = coopLoadT<FragmentA>(&factors[scratch(0u, j * FRAGMENT_VEC4S)], PITCH);
-        @unroll for (var block = 0u; block < BLOCKS; block++) {
-            let at = tile_position(tile, j * FRAGMENT, block * FRAGMENT_VEC4S);
-            (*sums)[block] = coopMultiplyAdd(weights, coopLoadT<FragmentB>(&tiles[at], TILE_PITCH), (*sums)[block]);
+    @unroll for (var j = 0u; j < STREAMED / FRAGMENT_K; j++) {
+        let weights = coopLoadT<FragmentA>(&factors[scratch(0u, j * OWN_VEC4S)], PITCH);
+        @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
+            let at = tile_position(tile, j * FRAGMENT_K, fragment * SUM_VEC4S);
+            (*sums)[fragment] = coopMultiplyAdd(weights, coopLoadT<FragmentB>(&tiles[at], TILE_PITCH), (*sums)[fragment]);
         }
     }
 }
 
 // The value of the other thread that holds a part of this row, or else `alone`.
 fn from_partner(own: f32, alone: f32) -> f32 {
-    return select(alone, subgroupShuffleXor(own, FRAGMENT % SUBGROUP), SUBGROUP > FRAGMENT);
+    return select(alone, subgroupShuffleXor(own, FRAGMENT_M % LANES), LANES > FRAGMENT_M);
 }
 
 fn rescale(sums: ptr<function, Sums>, row_factor: f32) {
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
+    @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
         sync_subgroup();
-        store_fragment((*sums)[block], 0u);
+        store_fragment((*sums)[fragment], 0u);
         sync_subgroup();
-        @unroll for (var i = 0u; i < COPIES; i++) {
-            let at = copy_coord(i);
-            products[scratch(at.x, at.y)] *= subgroupShuffle(row_factor, at.x);
+        if !is_mirror {
+            @unroll for (var i = 0u; i < SUM_COPIES; i++) {
+                let at = copy_coord(i, SUM_VEC4S);
+                products[scratch(at.x, at.y)] *= subgroupShuffle(row_factor, at.x);
+            }
         }
         sync_subgroup();
-        (*sums)[block] = coopLoadT<FragmentC>(&products[scratch(0u, 0u)], PITCH);
+        (*sums)[fragment] = coopLoadT<FragmentC>(&products[scratch(0u, 0u)], PITCH);
     }
 }
 
-// A block of results, for the thread to store. Each row is multiplied by its holder's `row_factor`.
-fn results_of(sum: FragmentC, row_factor: f32, exponent: i32) -> array<Vec4, COPIES> {
+// A fragment of results, for the thread to store. Each row is multiplied by its holder's `row_factor`.
+fn results_of(sum: FragmentC, row_factor: f32, exponent: i32) -> array<Vec4, SUM_COPIES> {
     sync_subgroup();
     store_fragment(sum, 0u);
     sync_subgroup();
-    var results: array<Vec4, COPIES>;
-    @unroll for (var i = 0u; i < COPIES; i++) {
-        let at = copy_coord(i);
+    var results: array<Vec4, SUM_COPIES>;
+    @unroll for (var i = 0u; i < SUM_COPIES; i++) {
+        let at = copy_coord(i, SUM_VEC4S);
         results[i] = narrowed(times_power(products[scratch(at.x, at.y)] * subgroupShuffle(row_factor, at.x), exponent));
     }
     return results;
 }
 
-fn address(extent: Extent, origin: Origin, block: u32, i: u32) -> u32 {
-    return address_of(extent, origin.head, top_of(origin) + copy_coord(i).x, block * FRAGMENT_VEC4S + copy_coord(i).y);
+// Where the thread stores a vec4 of one of the subgroup's rows, if anywhere.
+fn own_address(extent: Extent, origin: Origin, row: u32, vector: u32) -> u32 {
+    return select(address_of(extent, origin.head, top_of(origin) + row, vector), OUT_OF_RANGE, is_mirror);
+}
+
+fn address(extent: Extent, origin: Origin, fragment: u32, i: u32) -> u32 {
+    let at = copy_coord(i, SUM_VEC4S);
+    return own_address(extent, origin, at.x, fragment * SUM_VEC4S + at.y);
 }
 
 // For a backward pass: a query's row max, what to add to the logarithms of its weights, and its output
@@ -284,8 +315,8 @@ fn reciprocal_of_power(power: f32) -> f32 {
     return power_of_two(127 - i32(bitcast<u32>(power) >> 23u));
 }
 
-// A block of the results of `add_d_scores`, whose tile had `input`.
-fn d_score_results_of(sum: FragmentC, input: u32) -> array<Vec4, COPIES> {
+// A fragment of the results of `add_d_scores`, whose tile had `input`.
+fn d_score_results_of(sum: FragmentC, input: u32) -> array<Vec4, SUM_COPIES> {
     let exponent = exponents[GRAD] + exponents[VALUES] + exponents[input];
     return results_of(sum, params.scale * reciprocal_of_power(d_score_factor), exponent);
 }

@@ -45,12 +45,12 @@ fn main(grid: Grid, lanes: Lanes) {
                 fetch(INPUTS, head, first + STREAMED);
                 fetched_stats = stats_of(head, first + STREAMED + thread % STREAMED);
             }
-            if first + STREAMED + params.causal_offset <= top {
+            if is_spare_subgroup() || first + STREAMED + params.causal_offset <= top {
                 continue;
             }
             var weights = multiply(&own_keys, 0u);
             var d_scores = multiply(&own_values, 1u);
-            if needs_mask(first, STREAMED, top, FRAGMENT) {
+            if needs_mask(first, STREAMED, top, FRAGMENT_M) {
                 apply_mask(&weights, head, top + own_row(), first, true);
             }
             @unroll for (var i = 0u; i < VEC4S; i++) {
@@ -63,14 +63,17 @@ fn main(grid: Grid, lanes: Lanes) {
         }
     }
 
+    if is_spare_subgroup() {
+        return;
+    }
     let key_heads = params.heads / params.group_size;
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let for_keys = d_score_results_of(key_sums[block], QUERIES);
-        let for_values = results_of(value_sums[block], 1.0, exponents[GRAD] - AMAX_EXPONENT);
-        @unroll for (var i = 0u; i < COPIES; i++) {
-            let key_at = address(Extent(params.keys, key_heads, params.key_vec4s), origin, block, i);
+    @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
+        let for_keys = d_score_results_of(key_sums[fragment], QUERIES);
+        let for_values = results_of(value_sums[fragment], 1.0, exponents[GRAD] - AMAX_EXPONENT);
+        @unroll for (var i = 0u; i < SUM_COPIES; i++) {
+            let key_at = address(Extent(params.keys, key_heads, params.key_vec4s), origin, fragment, i);
             if key_at != OUT_OF_RANGE { dk[key_at] = for_keys[i]; }
-            let value_at = address(Extent(params.keys, key_heads, params.value_vec4s), origin, block, i);
+            let value_at = address(Extent(params.keys, key_heads, params.value_vec4s), origin, fragment, i);
             if value_at != OUT_OF_RANGE { dv[value_at] = for_values[i]; }
         }
     }

@@ -28,12 +28,12 @@ fn main(grid: Grid, lanes: Lanes) {
         if first + STREAMED < end {
             fetch(INPUTS, key_head, first + STREAMED);
         }
-        if first >= top + FRAGMENT + params.causal_offset {
+        if is_spare_subgroup() || first >= top + FRAGMENT_M + params.causal_offset {
             continue;
         }
         var scores = multiply(&own_queries, 0u);
         var d_scores = multiply(&own_grads, 1u);
-        if needs_mask(top, FRAGMENT, first, STREAMED) {
+        if needs_mask(top, FRAGMENT_M, first, STREAMED) {
             apply_mask(&scores, origin.head, top + own_row(), first, false);
         }
         @unroll for (var i = 0u; i < VEC4S; i++) {
@@ -42,10 +42,13 @@ fn main(grid: Grid, lanes: Lanes) {
         add_d_scores(&sums, d_scores);
     }
 
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let results = d_score_results_of(sums[block], KEYS);
-        @unroll for (var i = 0u; i < COPIES; i++) {
-            let at = address(Extent(params.queries, params.heads, params.key_vec4s), origin, block, i);
+    if is_spare_subgroup() {
+        return;
+    }
+    @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
+        let results = d_score_results_of(sums[fragment], KEYS);
+        @unroll for (var i = 0u; i < SUM_COPIES; i++) {
+            let at = address(Extent(params.queries, params.heads, params.key_vec4s), origin, fragment, i);
             if at != OUT_OF_RANGE { dq[at] = results[i]; }
         }
     }

@@ -34,11 +34,11 @@ fn main(grid: Grid, lanes: Lanes) {
         if first + STREAMED < end {
             fetch(INPUTS, key_head, first + STREAMED);
         }
-        if first >= top + FRAGMENT + params.causal_offset {
+        if is_spare_subgroup() || first >= top + FRAGMENT_M + params.causal_offset {
             continue;
         }
         var weights = multiply(&own, 0u);
-        if needs_mask(top, FRAGMENT, first, STREAMED) {
+        if needs_mask(top, FRAGMENT_M, first, STREAMED) {
             apply_mask(&weights, origin.head, top + own_row(), first, false);
         }
         // A NaN may miss the row max, but it reaches the total.
@@ -61,15 +61,18 @@ fn main(grid: Grid, lanes: Lanes) {
         add_weighted(&sums, weights, 1u);
     }
 
+    if is_spare_subgroup() {
+        return;
+    }
     var total = dot(totals, vec4f(1.0));
     total += from_partner(total, 0.0);
-    @unroll for (var block = 0u; block < BLOCKS; block++) {
-        let results = results_of(sums[block], reciprocal_or_zero(total), exponents[VALUES]);
-        @unroll for (var i = 0u; i < COPIES; i++) {
-            let at = address(Extent(params.queries, params.heads, params.value_vec4s), origin, block, i);
+    @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
+        let results = results_of(sums[fragment], reciprocal_or_zero(total), exponents[VALUES]);
+        @unroll for (var i = 0u; i < SUM_COPIES; i++) {
+            let at = address(Extent(params.queries, params.heads, params.value_vec4s), origin, fragment, i);
             if at != OUT_OF_RANGE { output[at] = results[i]; }
         }
     }
-    let at = address_of(Extent(params.queries, params.heads, 1u), origin.head, top + own_row(), lane / FRAGMENT);
+    let at = own_address(Extent(params.queries, params.heads, 1u), origin, own_row(), lane / FRAGMENT_M);
     if at != OUT_OF_RANGE { stats[at] = vec4f(row_max, total * exp2(-HEADROOM), 0.0, 0.0); }
 }

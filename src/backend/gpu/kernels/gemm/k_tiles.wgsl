@@ -1,15 +1,15 @@
 // How f16 operands reach the tensor cores: in k-tiles DEPTH deep, through registers and then workgroup
 // memory. A k-tile keeps its operand's orientation: its rows run along k if that is k-major, and are
-// otherwise steps of k. Rows are loaded in aligned vec8s.
+// otherwise steps of k. Rows are loaded in aligned vec8s, and stored side by side in BLOCK long ones.
 
 const TILE = vec2(TILE_M, TILE_N);
 const A_FETCHES = TILE_M * DEPTH / 8u / TILE_THREADS;
 const B_FETCHES = TILE_N * DEPTH / 8u / TILE_THREADS;
-const A_K_TILE_VEC4S = TILE_M * DEPTH / FRAGMENT / 4u;
-const K_TILE_VEC4S = (TILE_M + TILE_N) * DEPTH / FRAGMENT / 4u;
+const A_K_TILE_VEC4S = TILE_M * DEPTH / BLOCK / 4u;
+const K_TILE_VEC4S = (TILE_M + TILE_N) * DEPTH / BLOCK / 4u;
 const K_TILE_PITCH = K_TILE_VEC4S + ROW_PADDING;
 
-var<workgroup> k_tiles: array<vec4<f16>, FRAGMENT * K_TILE_PITCH>;
+var<workgroup> k_tiles: array<vec4<f16>, BLOCK * K_TILE_PITCH>;
 alias Fetched = array<vec4u, A_FETCHES + B_FETCHES>;
 var<private> fetched: Fetched;
 // The vec8s of A and of B that the thread fetches next.
@@ -21,7 +21,7 @@ fn row_length(side: u32) -> u32 {
 }
 
 fn k_tile_position(side: u32, row: u32, column: u32) -> u32 {
-    return side * A_K_TILE_VEC4S + row % FRAGMENT * K_TILE_PITCH + row / FRAGMENT * (row_length(side) / 4u) + column / 4u;
+    return side * A_K_TILE_VEC4S + row % BLOCK * K_TILE_PITCH + row / BLOCK * (row_length(side) / 4u) + column / 4u;
 }
 
 // The threads side by side along a row: the greatest power of two that divides its vec8s.
@@ -96,12 +96,12 @@ fn stage(depth: u32) {
 // Zeroes both k-tiles from step `depth` on. Its loop also keeps NVIDIA's compiler from unrolling the
 // caller's into too many registers.
 fn clear(depth: u32) {
-    for (var index = thread; index < FRAGMENT * K_TILE_VEC4S; index += params.one * TILE_THREADS) {
+    for (var index = thread; index < BLOCK * K_TILE_VEC4S; index += params.one * TILE_THREADS) {
         let row = index / K_TILE_VEC4S;
         let vector = index % K_TILE_VEC4S;
         let is_b = vector >= A_K_TILE_VEC4S;
         let column = 4u * select(vector, vector - A_K_TILE_VEC4S, is_b);
-        let down_rows = select(column / TILE_M, column / TILE_N, is_b) * FRAGMENT + row;
+        let down_rows = select(column / TILE_M, column / TILE_N, is_b) * BLOCK + row;
         let along_row = column % DEPTH + vec4u(0u, 1u, 2u, 3u);
         let steps = select(vec4u(down_rows), along_row, select(a_is_k_major, b_is_k_major, is_b));
         let at = row * K_TILE_PITCH + vector;
@@ -109,23 +109,24 @@ fn clear(depth: u32) {
     }
 }
 
-// Where a warp tile's first fragment is in a k-tile, counted from that of the first warp tile.
+// Where a warp tile's first fragment is in a k-tile, counted from that of the first warp tile. Its sides
+// are multiples of BLOCK.
 fn warp_tile_offset(side: u32, first_outer: u32) -> u32 {
-    return first_outer / FRAGMENT * select(FRAGMENT, DEPTH, IS_K_MAJOR[side]) / 4u;
+    return first_outer / BLOCK * select(BLOCK, DEPTH, IS_K_MAJOR[side]) / 4u;
 }
 
 fn fragment_of_a(offset: u32, i: u32, step: u32) -> FragmentA {
     @if(a_is_k_major) {
-        return coopLoadT<FragmentA>(&k_tiles[offset + k_tile_position(SIDE_A, i * FRAGMENT, step * FRAGMENT)], K_TILE_PITCH);
+        return coopLoadT<FragmentA>(&k_tiles[offset + k_tile_position(SIDE_A, i * FRAGMENT_M, step * FRAGMENT_K)], K_TILE_PITCH);
     } @else {
-        return coopLoad<FragmentA>(&k_tiles[offset + k_tile_position(SIDE_A, step * FRAGMENT, i * FRAGMENT)], K_TILE_PITCH);
+        return coopLoad<FragmentA>(&k_tiles[offset + k_tile_position(SIDE_A, step * FRAGMENT_K, i * FRAGMENT_M)], K_TILE_PITCH);
     }
 }
 
 fn fragment_of_b(offset: u32, j: u32, step: u32) -> FragmentB {
     @if(b_is_k_major) {
-        return coopLoad<FragmentB>(&k_tiles[offset + k_tile_position(SIDE_B, j * FRAGMENT, step * FRAGMENT)], K_TILE_PITCH);
+        return coopLoad<FragmentB>(&k_tiles[offset + k_tile_position(SIDE_B, j * FRAGMENT_N, step * FRAGMENT_K)], K_TILE_PITCH);
     } @else {
-        return coopLoadT<FragmentB>(&k_tiles[offset + k_tile_position(SIDE_B, step * FRAGMENT, j * FRAGMENT)], K_TILE_PITCH);
+        return coopLoadT<FragmentB>(&k_tiles[offset + k_tile_position(SIDE_B, step * FRAGMENT_K, j * FRAGMENT_N)], K_TILE_PITCH);
     }
 }

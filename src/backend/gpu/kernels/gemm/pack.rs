@@ -57,6 +57,7 @@ impl Side {
 pub struct Packing {
     /// Of a k-tile, in halves.
     pub depth: usize,
+    /// The steps of k in a fragment.
     pub fragment: usize,
     /// Whether each value becomes two halves.
     pub is_split: bool,
@@ -234,7 +235,7 @@ impl Shader for Pack {
         let Packing { depth, fragment, is_split, sides } = self.packing;
         (self.loaders.add_to(Source::new()))
             .constant("DEPTH", depth)
-            .constant("FRAGMENT", fragment)
+            .constant("FRAGMENT_K", fragment)
             .flag("IS_SPLIT", is_split)
             .flags("IS_SCALED", sides)
             .axes()

@@ -64,13 +64,13 @@ fn put(side: u32, matrix: u32, outer: u32, step: u32, vector: vec2u) {
 
 fn store(side: u32, matrix: u32, outer: u32, k: u32, scaled: vec4f) {
     let high = f16_bits(scaled);
-    let step = k / FRAGMENT * PARTS * FRAGMENT + k % FRAGMENT;
+    let step = k / FRAGMENT_K * PARTS * FRAGMENT_K + k % FRAGMENT_K;
     put(side, matrix, outer, step, high);
     if IS_SPLIT {
         // Else a driver may cancel the rounding against its inverse.
         let words = high + params.zero;
         let rest = scaled - vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
-        put(side, matrix, outer, step + FRAGMENT, f16_bits(rest * LOW_SCALE));
+        put(side, matrix, outer, step + FRAGMENT_K, f16_bits(rest * LOW_SCALE));
     }
 }
 
@@ -103,7 +103,7 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
             let values = load(side, base, outer, start + (round * UNROLL + i) * stride, end);
             // NaN and infinity count as zero here. They pass through the scaling as they are.
             let bits = bitcast<vec4u>(values) & vec4u(~SIGN_BIT);
-            most = max(most, select(vec4u(), bits, bits < vec4u(INFINITY_BITS)));
+            most = max(most, select(vec4u(), bits, bits < vec4u(infinity_bits())));
             least = min(least, bits - 1u);
         }
     }

@@ -9,7 +9,7 @@ use super::strided::StridedLoader;
 use super::tiled::Tiling;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits};
 use crate::backend::gpu::kernels::tensor_cores;
-use crate::backend::gpu::runtime::{Capabilities, Encoder, TensorCores};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, MmaShape, TensorCores};
 use crate::backend::gpu::shader::{FIRST_OUTPUT_BINDING, Shader, Source};
 use crate::ir::{Layout, Precision, Program};
 use crate::{DType, Result};
@@ -75,7 +75,7 @@ impl TensorCoreTiling {
             && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.multiprocessors;
         let fits = |tiling: &Self| {
             let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
-            tiling.divides_evenly()
+            tiling.suits_the_cores()
                 && tiling.workgroup_bytes() <= capabilities.workgroup_bytes
                 && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
         };
@@ -84,28 +84,38 @@ impl TensorCoreTiling {
         tilings.filter(fits).min_by_key(|tiling| tiling.plan(problem, capabilities).0)
     }
 
+    fn warp_tile(&self) -> [usize; 2] {
+        let [rows, columns] = self.shape.warp_tile;
+        [rows * self.cores.shape.m, columns * self.cores.shape.n]
+    }
+
     fn tile(&self) -> [usize; 2] {
-        let fragment = [self.cores.shape.m, self.cores.shape.n];
-        [0, 1].map(|side| self.shape.warp_tiles[side] * self.shape.warp_tile[side] * fragment[side])
+        [0, 1].map(|side| self.shape.warp_tiles[side] * self.warp_tile()[side])
     }
 
     /// For the k-tiles, the staging buffer and the scales.
     fn workgroup_bytes(&self) -> usize {
-        const ROW_PADDING: usize = 48;
-        let (fragment, [down, across]) = (self.cores.shape.m, self.shape.warp_tiles);
+        /// As in `fragments.wgsl`, in elements.
+        const ROW_PADDING: usize = 8;
+        let (MmaShape { m, n, k, .. }, [down, across]) = (self.cores.shape, self.shape.warp_tiles);
         let outer: usize = self.tile().iter().sum();
-        fragment * (2 * outer * self.shape.depth + 4 * down * across * fragment + ROW_PADDING)
-            + 4 * outer
+        let halves = outer * self.shape.depth * k + self.cores.shape.block() * ROW_PADDING;
+        2 * halves + 4 * m * (down * across * n + ROW_PADDING) + 4 * outer
     }
 
-    /// Whether the threads cover a k-tile in whole rounds, whichever way it lies.
-    pub fn divides_evenly(&self) -> bool {
+    /// Whether a warp tile is whole blocks and fits the registers, and the threads cover a k-tile in whole
+    /// rounds, whichever way it lies.
+    pub fn suits_the_cores(&self) -> bool {
+        let ([rows, columns], block) = (self.warp_tile(), self.cores.shape.block());
         let depth = self.shape.depth * self.cores.shape.k;
-        let threads = self.shape.warp_tiles[0] * self.shape.warp_tiles[1] * self.cores.subgroup;
+        let threads = self.shape.warp_tiles[0] * self.shape.warp_tiles[1] * self.cores.max_subgroup;
         let covers = |rows: usize, length: usize| {
             (rows << (length / 8).trailing_zeros()).is_multiple_of(threads)
         };
-        self.tile().into_iter().all(|outer| covers(outer, depth) && covers(depth, outer))
+        rows.is_multiple_of(block)
+            && columns.is_multiple_of(block)
+            && rows * columns <= self.cores.max_sums
+            && self.tile().into_iter().all(|outer| covers(outer, depth) && covers(depth, outer))
     }
 
     fn packing(&self, problem: &Problem) -> Packing {
@@ -238,7 +248,6 @@ impl Shader for TensorCore {
         let TensorCoreTiling { cores, shape, is_split } = self.tiling;
         self.parts
             .source()
-            .tensor_cores(cores)
             .constant("WARP_TILES_DOWN", shape.warp_tiles[0])
             .constant("WARP_TILES_ACROSS", shape.warp_tiles[1])
             .constant("ROWS", shape.warp_tile[0])
@@ -249,7 +258,6 @@ impl Shader for TensorCore {
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
             .flags("IS_SCALED", self.is_scaled)
             .include(include_str!("scales.wgsl"))
-            .include(include_str!("k_tiles.wgsl"))
-            .include(include_str!("tensor_core.wgsl"))
+            .tensor_cores(cores, [include_str!("k_tiles.wgsl"), include_str!("tensor_core.wgsl")])
     }
 }

@@ -4,19 +4,30 @@
 // If IS_SPLIT, steps of the operands alternate between high and low halves, and the kernel marks
 // the results that those may not hold to f32's accuracy.
 
-const WARP_TILE = vec2(ROWS, COLUMNS) * FRAGMENT;
-const TILE_M = WARP_TILES_DOWN * ROWS * FRAGMENT;
-const TILE_N = WARP_TILES_ACROSS * COLUMNS * FRAGMENT;
+const WARP_TILE = vec2(ROWS * FRAGMENT_M, COLUMNS * FRAGMENT_N);
+const TILE_M = WARP_TILES_DOWN * ROWS * FRAGMENT_M;
+const TILE_N = WARP_TILES_ACROSS * COLUMNS * FRAGMENT_N;
 const WARP_TILES = WARP_TILES_DOWN * WARP_TILES_ACROSS;
 const TILE_THREADS = WARP_TILES * SUBGROUP;
 const IS_SCALED = vec2(A_IS_SCALED, B_IS_SCALED);
 
 // Sums leave through a staging buffer with one fragment of each warp tile, LANES columns to a thread.
-const STAGING_WIDTH = FRAGMENT / LANES;
+const STAGING_WIDTH = FRAGMENT_N / LANES;
 const STAGING_PITCH = WARP_TILES * STAGING_WIDTH + 4u * ROW_PADDING / LANES;
-const STORES = FRAGMENT * STAGING_WIDTH / SUBGROUP;
+const STORES = (FRAGMENT_M * STAGING_WIDTH + SUBGROUP - 1u) / SUBGROUP;
+// A small fragment may not have a store for each of SUBGROUP threads.
+const STORING_THREADS = min(SUBGROUP, FRAGMENT_M * STAGING_WIDTH);
 
-var<workgroup> staging: array<Sums, FRAGMENT * STAGING_PITCH>;
+var<workgroup> staging: array<Sums, FRAGMENT_M * STAGING_PITCH>;
+
+// Each run of SUBGROUP threads stores a warp tile. They are its holders only if the size is exact.
+fn sync_staging() {
+    @if(EXACT_SUBGROUPS) { sync_subgroup(); } @else { workgroupBarrier(); }
+}
+
+fn holds_warp_tile(subgroup: u32) -> bool {
+    return EXACT_SUBGROUPS || subgroup < WARP_TILES;
+}
 
 @if(HAS_SCALES) {
     @group(0) @binding(FIRST_ROUTE_BINDING) var<storage, read> packed_scales: array<u32>;
@@ -67,7 +78,7 @@ alias WarpTile = array<FragmentC, ROWS * COLUMNS>;
 
 fn multiply(sums: ptr<function, WarpTile>, a_warp_tile: u32, b_warp_tile: u32) {
     @if(IS_SPLIT) {
-        @unroll for (var pair = 0u; pair < DEPTH / FRAGMENT / 2u; pair++) {
+        @unroll for (var pair = 0u; pair < DEPTH / FRAGMENT_K / 2u; pair++) {
             var highs: array<FragmentB, COLUMNS>;
             var lows: array<FragmentB, COLUMNS>;
             @unroll for (var j = 0u; j < COLUMNS; j++) {
@@ -85,7 +96,7 @@ fn multiply(sums: ptr<function, WarpTile>, a_warp_tile: u32, b_warp_tile: u32) {
             }
         }
     } @else {
-        @unroll for (var step = 0u; step < DEPTH / FRAGMENT; step++) {
+        @unroll for (var step = 0u; step < DEPTH / FRAGMENT_K; step++) {
             var columns: array<FragmentB, COLUMNS>;
             @unroll for (var j = 0u; j < COLUMNS; j++) {
                 columns[j] = fragment_of_b(b_warp_tile, j, step);
@@ -106,7 +117,7 @@ fn warp_tile_corner(index: u32) -> vec2u {
 
 // The row and the column, within a fragment, of one of the thread's stores.
 fn store_coord(store: u32) -> vec2u {
-    let lane = thread % SUBGROUP;
+    let lane = thread % STORING_THREADS;
     return vec2u(lane / STAGING_WIDTH + store * (SUBGROUP / STAGING_WIDTH), lane % STAGING_WIDTH * LANES);
 }
 
@@ -118,7 +129,8 @@ fn prefetch_at(tile: Tile, coord: vec2u) -> Prefetched {
 
 fn store(tile: Tile, coord: vec2u, scaled: Sums, prefetched: Prefetched) {
     let at = tile.corner + coord;
-    let is_inside = all(at < vec2u(params.m, params.n));
+    let has_stores = STORING_THREADS == SUBGROUP || thread % SUBGROUP < STORING_THREADS;
+    let is_inside = has_stores & all(at < vec2u(params.m, params.n));
     var sums = vec4f(scaled);
     @if(HAS_SCALES) {
         @unroll for (var i = 0u; i < LANES; i++) {
@@ -136,33 +148,33 @@ fn store(tile: Tile, coord: vec2u, scaled: Sums, prefetched: Prefetched) {
 }
 
 // Stores the first row of fragments of each warp tile, as its row `i`.
-fn store_row(tile: Tile, sums: ptr<function, WarpTile>, own_warp_tile: u32, i: u32) {
-    let corner = warp_tile_corner(thread / SUBGROUP) + vec2u(i * FRAGMENT, 0u);
+fn store_row(tile: Tile, sums: ptr<function, WarpTile>, subgroup: u32, i: u32) {
+    let corner = warp_tile_corner(thread / SUBGROUP) + vec2u(i * FRAGMENT_M, 0u);
     var prefetched: array<Prefetched, COLUMNS * STORES>;
     @if(PREFETCHES) {
         // Without a branch here, NVIDIA's compiler moves the loads down to their use.
         if params.m > 0u {
             @unroll for (var s = 0u; s < COLUMNS * STORES; s++) {
-                let coord = corner + vec2u(0u, s / STORES * FRAGMENT) + store_coord(s % STORES);
+                let coord = corner + vec2u(0u, s / STORES * FRAGMENT_N) + store_coord(s % STORES);
                 prefetched[s] = prefetch_at(tile, coord);
             }
         }
     }
     @unroll for (var j = 0u; j < COLUMNS; j++) {
         // naga panics on a coopStore whose arguments are computed in place.
-        let at = own_warp_tile * STAGING_WIDTH;
+        let at = subgroup % WARP_TILES * STAGING_WIDTH;
         let sum = (*sums)[j];
         let pitch = STAGING_PITCH;
-        sync_subgroup();
-        coopStoreT(sum, &staging[at], pitch);
-        sync_subgroup();
+        sync_staging();
+        if holds_warp_tile(subgroup) { coopStoreT(sum, &staging[at], pitch); }
+        sync_staging();
         var found: array<Sums, STORES>;
         @unroll for (var s = 0u; s < STORES; s++) {
             let coord = store_coord(s);
             found[s] = staging[coord.x * STAGING_PITCH + thread / SUBGROUP * STAGING_WIDTH + coord.y / LANES];
         }
         @unroll for (var s = 0u; s < STORES; s++) {
-            store(tile, corner + vec2u(0u, j * FRAGMENT) + store_coord(s), found[s], prefetched[j * STORES + s]);
+            store(tile, corner + vec2u(0u, j * FRAGMENT_N) + store_coord(s), found[s], prefetched[j * STORES + s]);
         }
     }
 }
@@ -180,7 +192,6 @@ fn main(
         return;
     }
     thread = select(local_index, subgroup * SUBGROUP + lane, EXACT_SUBGROUPS);
-    // Where the driver chooses smaller subgroups than SUBGROUP, the extra ones repeat a warp tile.
     let own_warp_tile = subgroup % WARP_TILES;
     let a_warp_tile = warp_tile_offset(SIDE_A, warp_tile_corner(own_warp_tile).x);
     let b_warp_tile = warp_tile_offset(SIDE_B, warp_tile_corner(own_warp_tile).y);
@@ -194,7 +205,7 @@ fn main(
     // waits for them to do so.
     for (var k = part.first_k + DEPTH;; k += DEPTH) {
         fetch(k < part.end_k);
-        multiply(&sums, a_warp_tile, b_warp_tile);
+        if holds_warp_tile(subgroup) { multiply(&sums, a_warp_tile, b_warp_tile); }
         if k >= part.end_k {
             break;
         }
@@ -204,7 +215,7 @@ fn main(
 
     // Each copy of the epilogue adds to the time to compile, so this loop shifts each row to the front.
     for (var i = 0u; i < ROWS * params.one; i++) {
-        store_row(tile, &sums, own_warp_tile, i);
+        store_row(tile, &sums, subgroup, i);
         @unroll for (var later = COLUMNS; later < ROWS * COLUMNS; later++) {
             sums[later - COLUMNS] = sums[later];
         }

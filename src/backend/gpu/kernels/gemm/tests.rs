@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 
+use super::super::tensor_cores::testing::{other_cores, with_subgroups};
 use super::super::testing::{open, open_with_tensor_cores};
 use super::loader::{Access, BoundLoader, Loader, LoaderShader};
 use super::problem::{MAX_CHUNK, MIN_CHUNK};
@@ -162,7 +163,7 @@ fn the_tensor_core_routes_pass_their_self_tests_and_agree_with_f64() {
         let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split });
         assert!(tilings[3].passes_self_test(&mut Encoder::new(&gpu)).unwrap());
         if !gpu.capabilities.is_software {
-            let usable = tilings.into_iter().filter(TensorCoreTiling::divides_evenly);
+            let usable = tilings.into_iter().filter(TensorCoreTiling::suits_the_cores);
             usable
                 .for_each(|tiling| check_route(&gpu, Route::TensorCore(tiling), dtypes, tolerance));
             continue;
@@ -183,17 +184,29 @@ fn the_tensor_core_routes_pass_their_self_tests_and_agree_with_f64() {
 fn a_kernel_that_misjudges_its_adapter_fails_the_self_test() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
     // With too few threads, half the warp tiles have no subgroup.
-    let cores = TensorCores { subgroup: cores.subgroup / 2, is_subgroup_exact: false, ..cores };
+    let cores = with_subgroups(cores, cores.min_subgroup / 4, cores.min_subgroup / 2);
     let misjudged = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
     assert!(!misjudged.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
 }
 
 #[test]
-fn subgroups_smaller_than_the_largest_repeat_warp_tiles() {
-    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    let cores = TensorCores { subgroup: 2 * cores.subgroup, is_subgroup_exact: false, ..cores };
-    let tiling = TensorCoreTiling { cores, shape: SHAPES[3], is_split: false };
-    check(&gpu, Route::TensorCore(tiling), [133, 43, 68], (false, false, 8, SINGLES), true, 1.5e-3);
+fn other_fragments_and_subgroup_sizes_agree_with_f64() {
+    let Some((gpu, own)) = open_with_tensor_cores() else { return };
+    for cores in other_cores(own) {
+        let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split: false });
+        let mut usable = Vec::from_iter(tilings.into_iter().filter(|own| own.suits_the_cores()));
+        assert!(!usable.is_empty(), "{cores:?}");
+        if gpu.capabilities.is_software {
+            usable.drain(..usable.len() - 1);
+        }
+        // Between them, each operand lies each way, and C is stored in each width.
+        for rounded in usable {
+            let [rounded, split] =
+                [rounded, TensorCoreTiling { is_split: true, ..rounded }].map(Route::TensorCore);
+            check(&gpu, rounded, [133, 75, 68], (false, false, 8, HALVES), true, 3e-5);
+            check(&gpu, split, [70, 43, 67], (true, true, 1, SINGLES), false, 3e-6);
+        }
+    }
 }
 
 const SIDES: [usize; 3] = [136, 512, 132];

@@ -1,25 +1,23 @@
-// Part of every kernel that uses tensor cores: square fragments with sides FRAGMENT, which a subgroup
-// of SUBGROUP threads holds together.
+// Part of every kernel that uses tensor cores. A subgroup holds a fragment together: FRAGMENT_M ×
+// FRAGMENT_K of A, FRAGMENT_K × FRAGMENT_N of B, or FRAGMENT_M × FRAGMENT_N of C. BLOCK is the longest of
+// those sides.
+//
+// Unless EXACT_SUBGROUPS, the driver may choose subgroups smaller than SUBGROUP. A workgroup then has
+// spare ones, which only help to move values. So the bits are the same whichever size it chooses.
 //
 // Fragments cannot be indexed, so values enter and leave them through workgroup memory. There they
-// lie side by side in FRAGMENT long rows, each padded once against bank conflicts. Padding every
+// lie side by side in a few long rows, each padded once against bank conflicts. Padding every
 // fragment would cost too much: NVIDIA gives all the workgroups of a multiprocessor 48 KiB together.
 enable f16;
 enable wgpu_cooperative_matrix;
 // naga cannot tell that a whole workgroup or subgroup takes a branch.
 diagnostic(off, derivative_uniformity);
 
-const FRAGMENT_VEC4S = FRAGMENT / 4u;
 // In vec4s.
 const ROW_PADDING = 2u;
 
-// Orders a subgroup's use of its own part of workgroup memory. Where the driver may choose smaller
-// subgroups, other threads than a fragment's holders read it, so all must take part.
+// Orders a subgroup's use of its own part of workgroup memory, with the help of `naga_patches.rs`.
 fn sync_subgroup() {
-    @if(EXACT_SUBGROUPS) {
-        // Lavapipe runs a subgroup as one vector, and would take this for a barrier of the workgroup.
-        @if(IN_LOCKSTEP) {} @else { subgroupBarrier(); }
-    } @else {
-        workgroupBarrier();
-    }
+    // Lavapipe runs a subgroup as one vector, and would take this for a barrier of the workgroup.
+    @if(IN_LOCKSTEP) {} @else { subgroupBarrier(); }
 }

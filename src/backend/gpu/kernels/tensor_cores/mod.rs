@@ -1,23 +1,38 @@
 //! What the kernels on tensor cores share.
 
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+pub(super) mod testing;
+
 use crate::backend::gpu::runtime::{Encoder, MmaShape, TensorCores};
 use crate::backend::gpu::shader::Source;
 use crate::warning::warn;
 use crate::{Error, Result};
 
 impl Source {
-    /// Includes `fragments.wgsl`.
-    pub(super) fn tensor_cores(self, cores: TensorCores) -> Self {
+    /// Includes `fragments.wgsl`, and the `files` of a kernel that uses it.
+    pub(super) fn tensor_cores(self, cores: TensorCores, files: [&str; 2]) -> Self {
         let MmaShape { m, n, k, operand, accumulator } = cores.shape;
-        assert!(m == n && n == k, "the kernels' WGSL assumes square fragments");
-        self.include(&format!("alias FragmentA = coop_mat{k}x{m}<{operand}, A>;"))
+        let source = self
+            .flag("EXACT_SUBGROUPS", cores.min_subgroup == cores.max_subgroup)
+            .flag("IN_LOCKSTEP", cores.is_in_lockstep)
+            .constant("FRAGMENT_M", m)
+            .constant("FRAGMENT_N", n)
+            .constant("FRAGMENT_K", k)
+            .constant("BLOCK", cores.shape.block())
+            .constant("SUBGROUP", cores.max_subgroup)
+            .include(include_str!("fragments.wgsl"));
+        #[cfg(test)]
+        if cores.is_simulated {
+            return source.include(&simulation::simulated(&files.concat(), cores.shape));
+        }
+        // `naga_patches.rs` in the runtime knows these names.
+        source
+            .include(&format!("alias FragmentA = coop_mat{k}x{m}<{operand}, A>;"))
             .include(&format!("alias FragmentB = coop_mat{n}x{k}<{operand}, B>;"))
             .include(&format!("alias FragmentC = coop_mat{n}x{m}<{accumulator}, C>;"))
-            .flag("EXACT_SUBGROUPS", cores.is_subgroup_exact)
-            .flag("IN_LOCKSTEP", cores.is_in_lockstep)
-            .constant("FRAGMENT", m)
-            .constant("SUBGROUP", cores.subgroup)
-            .include(include_str!("fragments.wgsl"))
+            .include(&files.concat())
     }
 }
 
