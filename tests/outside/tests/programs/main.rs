@@ -4,6 +4,7 @@ mod cnn;
 #[path = "../../../suite/devices.rs"]
 mod devices;
 mod distributed;
+mod doctor;
 mod interrupt;
 mod lm;
 mod newcomer;

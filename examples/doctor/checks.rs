@@ -1,0 +1,187 @@
+//! What is checked. The sizes are the least that reach each route, with a partial tile on every side.
+
+use tapegrad::prelude::*;
+use tapegrad::wgsl::Shader;
+use tapegrad::{AttentionOptions, ConvOptions, nn, optim};
+
+use crate::check::{Check, Inputs, Tolerance};
+
+const F32: Tolerance = Tolerance::OfLargest(1e-5);
+/// A few roundings to f16, each of up to 5e-4.
+const F16: Tolerance = Tolerance::OfLargest(3e-3);
+const EXACT: Tolerance = Tolerance::EXACT;
+
+/// Those that are slowest to compile come first.
+pub const ALL: &[Check] = &[
+    Check::new("attention: F32", F32, |x| attention(x, Precision::F32)),
+    Check::new("attention: Mixed", F16, |x| attention(x, Precision::Mixed)),
+    Check::new("attention: Fast", F16, |x| attention(x, Precision::Fast)).for_tensor_cores(),
+    Check::new("gemm: Strict", F32, |x| large_matmul(x, Precision::Strict)),
+    Check::new("gemm: F32", F32, |x| large_matmul(x, Precision::F32)).for_tensor_cores(),
+    Check::new("gemm: Fast", F16, |x| large_matmul(x, Precision::Fast)).for_tensor_cores(),
+    Check::new("gemm: Mixed", F16, |x| large_matmul(x, Precision::Mixed)),
+    Check::new("gemm: thin, small and deep", F32, other_matmuls),
+    Check::new("conv: convolution and pooling", F32, convolution),
+    Check::new("elementwise: functions", F32, functions),
+    Check::new("elementwise: f16 and bf16", EXACT, halves),
+    Check::new("elementwise: i64", EXACT, integers),
+    Check::new("elementwise: infinity and NaN", Tolerance::OfEach(1e-5), special_values),
+    Check::new("reduce: short and long runs", F32, reductions),
+    Check::new("softmax: with cross-entropy", F32, softmax),
+    Check::new("norm: RMSNorm and LayerNorm", F32, norms),
+    Check::new("index: joins, updates and scatters", F32, indexing),
+    Check::new("scan: cumsum", F32, |x| x.with_gradients([&[3, 1500]], |[x]| x.cumsum(1))),
+    Check::new("sort: with ties and NaN", EXACT, sorting),
+    Check::new("random: uniform, normal and integer", F32, draws),
+    Check::new("amax: the loss scaler, with AdamW", F32, scaled_steps),
+    Check::new("custom: a user's WGSL", F32, custom_kernel),
+];
+
+/// Causal and masked, with two heads of queries to one of keys.
+fn attention(inputs: &Inputs, precision: Precision) -> Vec<Tensor> {
+    let is_padding = inputs.randint(0, 5, [2, 83]).eq(0);
+    let options = AttentionOptions::new().causal(true).key_padding_mask(&is_padding);
+    // A software adapter is slow to compile for larger heads.
+    let size = if inputs.is_software { 8 } else { 24 };
+    let [of_queries, of_keys] = [2, 1].map(|heads| [2, heads, 83, size]);
+    inputs.with_gradients([&of_queries, &of_keys, &of_keys], |[q, k, v]| {
+        with_precision(precision, || q.scaled_dot_product_attention(k, v, &options))
+    })
+}
+
+/// Large enough for tensor cores, and with an epilogue.
+fn large_matmul(inputs: &Inputs, precision: Precision) -> Vec<Tensor> {
+    let side = if inputs.is_software { 200 } else { 808 };
+    let [m, k, n] = [side, side + 16, side + 32];
+    let linear = |[x, weight, bias]: &[Tensor; 3]| {
+        with_precision(precision, || x.linear(weight, Some(bias)))
+    };
+    let mut results = inputs.with_gradients([&[m, k], &[n, k], &[n]], linear);
+    // The split route leaves such rows to its fallback.
+    let mut rows = vec![0.5; m * k];
+    (rows[3 * k], rows[70 * k + 5]) = (f32::NAN, f32::INFINITY);
+    let x = Tensor::from_slice(&rows, [m, k], &inputs.device);
+    results.push(linear(&[x, inputs.randn([n, k]), inputs.randn([n])]));
+    results
+}
+
+fn other_matmuls(inputs: &Inputs) -> Vec<Tensor> {
+    let mut results = inputs.with_gradients([&[2, 300], &[300, 70]], |[a, b]| a.matmul(b));
+    results.push(inputs.randn([3, 37, 45]).matmul(&inputs.randn([45, 50])).relu());
+    results.push(inputs.randn([20, 20_000]).matmul(&inputs.randn([20_000, 24])));
+    results
+}
+
+fn convolution(inputs: &Inputs) -> Vec<Tensor> {
+    let options = ConvOptions::new().padding(1);
+    inputs.with_gradients([&[2, 3, 10, 10], &[4, 3, 3, 3]], |[x, weight]| {
+        x.conv2d(weight, None, &options).avg_pool2d(2)
+    })
+}
+
+fn functions(inputs: &Inputs) -> Vec<Tensor> {
+    let x = inputs.randn([1001]) * 3;
+    let positive = x.abs() + 0.5;
+    let mut results = vec![x.exp(), x.tanh(), x.erf(), (&x * 1000).sin(), x.cos(), x.atan()];
+    results.extend([positive.log(), positive.sqrt(), positive.lgamma(), positive.pow(&x)]);
+    // With a transposed operand, and a broadcast one.
+    results.extend(inputs.with_gradients([&[70, 45], &[45, 70], &[45]], |[a, b, c]| {
+        (a * b.t()).gelu() / (c.sigmoid() + 1)
+    }));
+    results
+}
+
+/// Rounding, from values that vanish in f16 to those that overflow it.
+fn halves(inputs: &Inputs) -> Vec<Tensor> {
+    let decades = Vec::from_iter((-9..6).map(|exponent| 10f32.powi(exponent)));
+    let x = inputs.randn([67, 15]) * Tensor::from_slice(&decades, [15], &inputs.device);
+    let in_dtype = |dtype| {
+        let rounded = x.to_dtype(dtype);
+        [(&rounded * 3).to_dtype(DType::F32), rounded.t().contiguous(), rounded]
+    };
+    [DType::F16, DType::BF16].into_iter().flat_map(in_dtype).collect()
+}
+
+fn integers(inputs: &Inputs) -> Vec<Tensor> {
+    let large = inputs.randint(-(1 << 40), 1 << 40, [1001]);
+    let small = inputs.randint(1, 1 << 20, [1001]);
+    let mut results = vec![&large * &small - &large, large.floor_divide(&small)];
+    results.extend([large.remainder(&small), large.lt(&small), large.sum(..)]);
+    results
+}
+
+/// Compilers may assume that these never occur.
+fn special_values(inputs: &Inputs) -> Vec<Tensor> {
+    let (nan, inf) = (f32::NAN, f32::INFINITY);
+    let rows = [[nan, 1.0, -2.0], [inf, 0.0, 3e38], [-inf, 0.5, 2.0], [-inf, inf, 1e-30]];
+    let x = Tensor::from_slice(rows.as_flattened(), [4, 3], &inputs.device);
+    let mut results = vec![x.isnan(), x.isfinite(), x.eq(&x), x.lt(inf), x.relu(), &x * 0.0];
+    results.extend([x.exp(), x.log(), x.sqrt(), x.tanh(), x.reciprocal(), x.to_dtype(DType::F16)]);
+    results.extend([x.max(1), x.sum(1), x.softmax(1)]);
+    results
+}
+
+fn reductions(inputs: &Inputs) -> Vec<Tensor> {
+    let (long, table) = (inputs.randn([300_001]), inputs.randn([67, 131]));
+    let mut results = vec![long.square().mean(..), long.max(..), table.sum(0), table.argmax(1)];
+    results.extend(inputs.with_gradients([&[67, 131]], |[x]| x.norm(2.0, 1)));
+    results
+}
+
+fn softmax(inputs: &Inputs) -> Vec<Tensor> {
+    let labels = inputs.randint(0, 1003, [37]);
+    let mut results = inputs.with_gradients([&[37, 1003]], |[x]| x.softmax(1));
+    results.extend(inputs.with_gradients([&[37, 1003]], |[x]| nn::cross_entropy(x, &labels)));
+    results
+}
+
+fn norms(inputs: &Inputs) -> Vec<Tensor> {
+    inputs.with_gradients([&[67, 260], &[260], &[260]], |[x, weight, bias]| {
+        x.layer_norm(Some(weight), Some(bias), 1e-5).rms_norm(Some(weight), 1e-5)
+    })
+}
+
+/// The gradient of a lookup in a table is a scatter.
+fn indexing(inputs: &Inputs) -> Vec<Tensor> {
+    let rows = inputs.randint(0, 1030, [1500]);
+    let mut results = inputs.with_gradients([&[1030, 512]], |[table]| table.index_select(0, &rows));
+    results.extend(inputs.with_gradients([&[5, 7], &[5, 3]], |[a, b]| {
+        Tensor::cat(&[a, b], 1).slice_assign(s![.., 2..5], b)
+    }));
+    results
+}
+
+fn sorting(inputs: &Inputs) -> Vec<Tensor> {
+    let x = inputs.randint(-50, 50, [3, 1500]).to_dtype(DType::F32);
+    let (values, order) = x.masked_fill(&x.eq(7), f32::NAN).sort(1, false);
+    vec![values, order]
+}
+
+fn draws(inputs: &Inputs) -> Vec<Tensor> {
+    let rng = &Generator::new(7, &inputs.device);
+    vec![Tensor::rand([1001], rng), Tensor::randn([1001], rng), Tensor::randint(0, 99, [1001], rng)]
+}
+
+/// A good step, then two that must be skipped.
+fn scaled_steps(inputs: &Inputs) -> Vec<Tensor> {
+    let model = [Param::new(inputs.randn([1001]))];
+    let mut optimizer = optim::AdamW::new(&model, 0.1);
+    let mut scaler = optim::LossScaler::new(&inputs.device);
+    for corner in [1.0, f32::INFINITY, f32::NAN] {
+        let mut factors = [0.5; 1001];
+        factors[1000] = corner;
+        let factors = Tensor::from_slice(&factors, [1001], &inputs.device);
+        optimizer.step(&scaler.backward(&(model[0].value() * factors).sum(..)));
+    }
+    vec![model[0].value(), scaler.scale(), scaler.skipped_steps()]
+}
+
+fn custom_kernel(inputs: &Inputs) -> Vec<Tensor> {
+    let x = inputs.randn([1001]);
+    if !inputs.device.is_gpu() {
+        return vec![x.flip(0) * 2.5];
+    }
+    let shader = Shader::new("reverse.wgsl", include_str!("reverse.wgsl")).expect("it is valid");
+    let launch = shader.kernel("reverse").uniform("factor", 2.5).input("x", &x);
+    launch.output("result", x.shape(), DType::F32).threads([x.numel()]).run::<1>().into()
+}
