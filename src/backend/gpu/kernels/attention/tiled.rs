@@ -20,7 +20,7 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem) {
     let is_software = encoder.capabilities().is_software;
     let (workgroups, steps) = problem.grid(OWN, STREAMED);
     for range in ranges(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
-        let unroll = if is_software { 1 } else { UNROLL };
+        let unroll = if encoder.capabilities().compiles_slowly { 1 } else { UNROLL };
         let shader = Tiled { variant: problem.variant(), blocks: problem.blocks(STREAMED), unroll };
         let params = problem.params(range);
         encoder.dispatch(shader, &problem.buffers(), problem.outputs, &params, workgroups);

@@ -43,9 +43,8 @@ impl Tiling {
             .compiled_for(capabilities)
     }
 
-    /// A software adapter takes seconds to compile an unrolled k-tile, and gains nothing by it.
     pub fn compiled_for(self, capabilities: &Capabilities) -> Self {
-        if capabilities.is_software { self.not_unrolled() } else { self }
+        if capabilities.compiles_slowly { self.not_unrolled() } else { self }
     }
 
     /// Slower to run, and quicker to compile.
