@@ -3,6 +3,7 @@
 #[cfg(feature = "wgpu-31")]
 mod application;
 mod attention;
+mod infinities;
 mod matmul;
 mod numerics;
 mod sizes;
