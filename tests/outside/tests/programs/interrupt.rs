@@ -1,6 +1,8 @@
-//! Interrupting a child as its user would from the keyboard.
+//! Sending Ctrl-C to a child.
 
 use std::process::{Child, Command};
+
+pub use self::system::is_ready;
 
 /// It is killed when dropped, so that a failed test leaves nothing running.
 pub struct Interruptible(pub Child);
@@ -12,39 +14,67 @@ impl Drop for Interruptible {
 }
 
 #[cfg(unix)]
-impl Interruptible {
-    pub fn spawn(command: &mut Command) -> Self {
-        Self(command.spawn().unwrap())
+mod system {
+    use super::*;
+
+    /// Whether the test may go on in this process, as it always may here.
+    pub fn is_ready(_test: &str) -> bool {
+        true
     }
 
-    pub fn interrupt(&self) {
-        let kill = format!("kill -INT {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    impl Interruptible {
+        pub fn interrupt(&self) {
+            let kill = format!("kill -INT {}", self.0.id());
+            assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        }
     }
 }
 
-// SAFETY: these are their signatures in Windows's `consoleapi.h` and `consoleapi2.h`, and neither takes a pointer.
+/// Ctrl-C goes to every process of a console, so the test needs a console of its own.
 #[cfg(windows)]
-unsafe extern "system" {
-    safe fn AllocConsole() -> i32;
-    safe fn GenerateConsoleCtrlEvent(event: u32, process_group: u32) -> i32;
-}
+mod system {
+    use std::os::windows::process::CommandExt;
 
-#[cfg(windows)]
-impl Interruptible {
-    pub fn spawn(command: &mut Command) -> Self {
-        use std::os::windows::process::CommandExt;
+    use super::*;
 
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        // The event travels through a console that both share. This does nothing if there is one.
-        AllocConsole();
-        Self(command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn().unwrap())
+    const HAS_OWN_CONSOLE: &str = "TAPEGRAD_TEST_CONSOLE";
+    /// The process gets a new console, which is hidden.
+    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+    const CTRL_C_EVENT: u32 = 0;
+    const WHOLE_CONSOLE: u32 = 0;
+
+    type Handler = extern "system" fn(event: u32) -> i32;
+
+    // SAFETY: these are their signatures in kernel32, and no value of an argument is unsound.
+    unsafe extern "system" {
+        /// Without a handler, it sets whether this process and its later children ignore Ctrl-C.
+        safe fn SetConsoleCtrlHandler(handler: Option<Handler>, add: i32) -> i32;
+        safe fn GenerateConsoleCtrlEvent(event: u32, process_group: u32) -> i32;
     }
 
-    /// With Ctrl-Break, since Ctrl-C would reach the tests too.
-    pub fn interrupt(&self) {
-        const CTRL_BREAK_EVENT: u32 = 1;
-        let is_sent = GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.0.id()) != 0;
-        assert!(is_sent, "{}", std::io::Error::last_os_error());
+    #[track_caller]
+    fn check(status: i32) {
+        assert!(status != 0, "{}", std::io::Error::last_os_error());
+    }
+
+    /// Whether the test may go on in this process. If not, it has now passed in another.
+    pub fn is_ready(test: &str) -> bool {
+        if std::env::var_os(HAS_OWN_CONSOLE).is_some() {
+            check(SetConsoleCtrlHandler(None, 0));
+            return true;
+        }
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", test]).env(HAS_OWN_CONSOLE, "1").creation_flags(CREATE_NO_WINDOW);
+        let output = command.output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && report.contains("1 passed"), "{report}");
+        false
+    }
+
+    impl Interruptible {
+        pub fn interrupt(&self) {
+            check(SetConsoleCtrlHandler(None, 1));
+            check(GenerateConsoleCtrlEvent(CTRL_C_EVENT, WHOLE_CONSOLE));
+        }
     }
 }

@@ -201,13 +201,17 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
 
 #[test]
 fn ctrl_c_saves_and_stops() {
+    if !interrupt::is_ready("lm::ctrl_c_saves_and_stops") {
+        return;
+    }
     let (workdir, cpu) = (Workdir::new(), &Device::cpu());
     let train = "train --text @text --context 4 --batch 1 --out";
     let mut command = Command::new(built(LM));
     command
         .args(workdir.words(&format!("{train} @run --steps 1000000")))
         .env("TAPEGRAD_DEVICE", "cpu");
-    let mut child = Interruptible::spawn(command.stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut child =
+        Interruptible(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let first = BufReader::new(child.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     assert!(first.starts_with("step 1/1000000"), "{first}");
     workdir.refuses(&format!("{train} @run"), "another run is writing");
