@@ -112,7 +112,8 @@ def wine(backend: str, folder: Path, fxc: Path | None) -> Iterator[Emulator]:
         variables |= NO_DRIVER
     else:
         variables["VK_DRIVER_FILES"] = "/usr/share/vulkan/icd.d/lvp_icd.json"
-        variables |= {"GALLIVM_PERF": "nopt", "TAPEGRAD_REQUIRE_GPU": "1"}
+        # Wine's DX12 calls lavapipe a GeForce GTX 470.
+        variables |= {"GALLIVM_PERF": "nopt", "TAPEGRAD_REQUIRE_GPU": "1", "TAPEGRAD_SOFTWARE_GPU": "1"}
     if fxc:
         shutil.copy(fxc, folder / "d3dcompiler_47.dll")
 

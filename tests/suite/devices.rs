@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use tapegrad::Device;
 
 /// Lavapipe, Windows's WARP and SwiftShader run on the CPU, and take long to compile a shader.
+/// `TAPEGRAD_SOFTWARE_GPU=1` says the same of an adapter that goes by another name.
 #[allow(dead_code, reason = "each test binary includes this file, and not all of them ask")]
 pub fn is_software(device: &Device) -> bool {
-    ["llvmpipe", "Basic Render Driver", "SwiftShader"]
-        .iter()
-        .any(|name| device.name().contains(name))
+    let names = ["llvmpipe", "Basic Render Driver", "SwiftShader"];
+    let is_declared = std::env::var_os("TAPEGRAD_SOFTWARE_GPU").is_some_and(|value| value == "1");
+    device.is_gpu() && (is_declared || names.iter().any(|name| device.name().contains(name)))
 }
 
 /// The CPU, and the best GPU adapter if there is one. `TAPEGRAD_REQUIRE_GPU=1` insists on it.
