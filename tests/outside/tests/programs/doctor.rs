@@ -20,10 +20,13 @@ fn row<'a>(report: &'a str, name: &str) -> Vec<&'a str> {
     line.trim_matches('|').split('|').map(str::trim).collect()
 }
 
-/// The names of the shaders that a family's folder declares.
-fn shaders_in(folder: &Path) -> Vec<String> {
-    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let text = String::from_iter(files.map(|file| std::fs::read_to_string(file).unwrap()));
+/// The names of the shaders that a file, or all below a folder, declares.
+fn shaders_in(path: &Path) -> Vec<String> {
+    if path.is_dir() {
+        let entries = path.read_dir().unwrap();
+        return entries.flat_map(|entry| shaders_in(&entry.unwrap().path())).collect();
+    }
+    let text = std::fs::read_to_string(path).unwrap();
     let after_each = text.split("const NAME: &str = \"").skip(1);
     after_each.map(|rest| rest.split('"').next().unwrap().into()).collect()
 }
