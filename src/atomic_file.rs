@@ -7,10 +7,11 @@
 use std::fs::{self, DirEntry, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::Result;
 use crate::error::{format_error, io_error};
+use crate::platform::files::retry_while_in_use;
 
 /// Released versions leave files of this name too.
 const PREFIX: &str = ".tapegrad-draft-";
@@ -25,7 +26,6 @@ const MAX_LINKS: usize = 40;
 const REPLACE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long it may refuse to open one, as it does while the file is being replaced.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(1);
-const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Where the symbolic links at `path` end. No file need be there yet.
 pub(crate) fn through_links(path: &Path) -> Result<PathBuf> {
@@ -86,29 +86,6 @@ pub(crate) fn replace_unsynced(
     retry_while_in_use(REPLACE_TIMEOUT, || fs::rename(temporary.path(), path)).map_err(failed)?;
     temporary.disable_cleanup(true);
     Ok(())
-}
-
-/// Repeats `attempt` while Windows refuses it in a way that another program's open handle can cause.
-fn retry_while_in_use<T>(timeout: Duration, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    const ACCESS_DENIED: i32 = 5;
-    const SHARING_VIOLATION: i32 = 32;
-    const DELETE_PENDING: i32 = 303;
-    if !cfg!(windows) {
-        return attempt();
-    }
-    let start = Instant::now();
-    loop {
-        let outcome = attempt();
-        let Err(error) = &outcome else { return outcome };
-        let Some(ACCESS_DENIED | SHARING_VIOLATION | DELETE_PENDING) = error.raw_os_error() else {
-            return outcome;
-        };
-        if start.elapsed() > timeout {
-            let cause = format!("{error}; another program may have it open");
-            return Err(io::Error::new(error.kind(), cause));
-        }
-        std::thread::sleep(RETRY_INTERVAL);
-    }
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::platform;
+
 /// The result of a read, a load, a save or opening a device.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,6 +42,11 @@ pub enum Error {
     #[error("a kernel failed: {reason}")]
     #[non_exhaustive]
     Kernel { reason: String },
+
+    /// In a browser, a call would have had to wait for the GPU.
+    #[error("{op} would wait for the GPU, which a browser does not allow; {advice}")]
+    #[non_exhaustive]
+    WouldBlock { op: &'static str, advice: &'static str },
 
     /// A tensor of indices holds one that is out of range.
     #[error("{op} at {location}: index {index} is out of range for size {size}")]
@@ -117,11 +124,24 @@ impl fmt::Debug for Error {
 }
 
 pub(crate) fn io_error(action: &'static str, path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| Error::Io { action, path: path.into(), cause: Arc::new(cause) }
+    move |cause| Error::Io {
+        action,
+        path: path.into(),
+        cause: Arc::new(platform::files::explain(cause)),
+    }
 }
 
 pub(crate) fn format_error(path: &Path, reason: impl Into<String>) -> Error {
     Error::Format { path: path.into(), reason: reason.into() }
+}
+
+/// Waits for `future`, which does the work of `op`. Where nothing may wait, the error gives `advice`.
+pub(crate) fn block_on<T>(
+    op: &'static str,
+    advice: &'static str,
+    future: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    platform::block_on(future).unwrap_or(Err(Error::WouldBlock { op, advice }))
 }
 
 fn shortage(requested: u64, in_use: u64, budget: Option<u64>) -> String {

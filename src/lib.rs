@@ -19,6 +19,8 @@
 #[macro_use]
 mod mistake;
 
+mod platform;
+
 mod error;
 mod warning;
 
@@ -90,6 +92,7 @@ extern crate self as tapegrad;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/architecture.md")]
 #[doc = include_str!("../docs/autograd.md")]
+#[doc = include_str!("../docs/browser.md")]
 #[doc = include_str!("../docs/custom-ops.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/distributed.md")]

@@ -6,13 +6,15 @@ use std::panic::Location;
 
 use parking_lot::Mutex;
 
-/// `log` prints nothing until a program installs a logger, so without one each text goes to stderr, once.
+use crate::platform;
+
+/// `log` prints nothing until a program installs a logger, so without one each text goes to stderr or the console, once.
 pub(crate) fn warn(message: impl Display) {
     static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if log::log_enabled!(log::Level::Warn) {
         log::warn!("{message}");
     } else if PRINTED.lock().insert(message.to_string()) {
-        eprintln!("tapegrad: {message}");
+        platform::print_warning(&format!("tapegrad: {message}"));
     }
 }
 

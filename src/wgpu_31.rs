@@ -23,6 +23,7 @@ pub use wgpu;
 use wgpu::{BufferSlice, BufferUsages, COPY_BUFFER_ALIGNMENT};
 
 use crate::backend::gpu::{Adapter, Gpu};
+use crate::error::block_on;
 use crate::ops::{expect_countable, expect_supported};
 use crate::tensor::{Array, Waiting};
 use crate::{DType, Device, Result, Tensor};
@@ -83,7 +84,8 @@ pub fn from_buffer(
 ///
 /// It counts as a read: it fails as [`Tensor::to_vec`] does, and then leaves the buffer as it was.
 /// It waits for the device only if the values depend on a check that only the device can make, such
-/// as that of computed indices.
+/// as that of computed indices. So if the system kills the work behind them, it is a later call that
+/// fails, such as the next copy or [`Device::sync`].
 ///
 /// # Panics
 ///
@@ -91,7 +93,8 @@ pub fn from_buffer(
 /// are multiples of 4.
 #[track_caller]
 pub fn copy_to_buffer(tensor: &Tensor, target: BufferSlice<'_>) -> Result<()> {
-    pollster::block_on(exportable(tensor, target).export(target, Waiting::Block))
+    let export = exportable(tensor, target).export(target, Waiting::Block);
+    block_on("copy_to_buffer", "use copy_to_buffer_async", export)
 }
 
 /// [`copy_to_buffer`], without blocking.

@@ -42,7 +42,7 @@ pub(crate) struct Node {
     pub(super) kind: Kind,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every node is an op")]
+#[allow(clippy::large_enum_variant, reason = "nearly every node is an op")]
 pub(super) enum Kind {
     /// A backward pass returns its gradient, and passes that on unchanged to any parent.
     RequiresGrad,

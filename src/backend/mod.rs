@@ -9,11 +9,12 @@ mod support;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use self::support::{Operand, Support};
 use crate::Result;
 use crate::ir::{DType, Kernel, Layout, Output, Scalar};
+use crate::platform::Instant;
 
 /// Memory of some back end. It returns to that back end's pool when the last handle drops.
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
@@ -103,7 +104,13 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Hands `range` of `buffer` to `done`, at the latest when some [`Self::wait`] ends.
     fn download(&self, buffer: &Buffer, range: std::ops::Range<usize>, done: OnDownload);
 
-    /// Blocks until all finished passes have run. Only an asynchronous back end has to.
+    /// Tells `done` whether all finished passes ran to their ends, as a download of no bytes would.
+    fn confirm(&self, done: OnDownload) {
+        done(Ok(&[]));
+    }
+
+    /// Blocks until all finished passes have run. Only an asynchronous back end has to. In a browser it
+    /// returns at once, and downloads end by themselves.
     fn wait(&self) -> Result<()> {
         Ok(())
     }

@@ -10,6 +10,7 @@ use self::order::{Order, Plan, Stream};
 use self::worker::Worker;
 use crate::Generator;
 use crate::io::{StateVisitor, Stateful};
+use crate::platform::HAS_THREADS;
 
 type Load<T> = Arc<dyn Fn(&Batch) -> T + Send + Sync>;
 
@@ -123,7 +124,8 @@ impl<T: Send + 'static> Batcher<T> {
         self.replanned(|plan| Plan { drops_last, ..plan })
     }
 
-    /// Sets how many batches a thread loads ahead: 2 by default. With 0 there is no thread.
+    /// Sets how many batches a thread loads ahead: 2 by default. With 0, or in a browser, there is no
+    /// thread.
     #[must_use]
     pub fn prefetch(self, batches: usize) -> Self {
         Self { prefetch: batches, worker: None, ..self }
@@ -151,7 +153,7 @@ impl<T: Send + 'static> Batcher<T> {
 
     /// The next batch. If loading it panics, so does this.
     pub fn next_batch(&mut self) -> T {
-        let batch = if self.prefetch == 0 {
+        let batch = if self.prefetch == 0 || !HAS_THREADS {
             (self.load)(&self.order.batch(self.taken))
         } else {
             let start =

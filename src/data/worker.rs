@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use super::Load;
 use super::order::{Order, Plan};
 use crate::PanicKind;
+use crate::platform::threads;
 use crate::tensor::flush_thread;
 
 /// A panic's payload, and its kind, which only the thread that panicked can look up.
@@ -33,7 +34,7 @@ impl<T: Send + 'static> Worker<T> {
             }
         };
         let work = || catch_unwind(AssertUnwindSafe(work)).err().map(|p| (PanicKind::of(&*p), p));
-        let thread = thread::Builder::new().name("tapegrad batcher".into()).spawn(work);
+        let thread = threads::spawn("tapegrad batcher", work);
         let thread = thread.expect("Batcher: cannot start a thread; prefetch(0) needs none");
         Self { running: Some((receiver, thread)) }
     }

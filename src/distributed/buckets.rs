@@ -4,6 +4,7 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use super::communicator::Communicator;
+use crate::error::block_on;
 use crate::tensor::{Array, Waiting};
 use crate::{DType, Device, Result};
 
@@ -38,7 +39,12 @@ pub(super) fn exchange(
             let flat = joined(pieces.into_iter().map(|(_, piece)| piece).collect());
             // Here, since this thread has the cached plans.
             device.flush();
-            (lens, scope.spawn(move || pollster::block_on(flat.read::<u8>(Waiting::Block))))
+            (
+                lens,
+                scope.spawn(move || {
+                    block_on("a collective", "run it on the CPU", flat.read::<u8>(Waiting::Block))
+                }),
+            )
         };
         let mut reads = fill(arrays).into_iter().map(start_reading).peekable();
         while let Some((lens, read)) = reads.next() {

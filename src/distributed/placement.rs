@@ -3,8 +3,8 @@
 use std::{env, fs, thread};
 
 use super::communicator::Communicator;
-use crate::backend::cpu;
 use crate::backend::gpu::adapter_in_turn;
+use crate::platform::{self, threads};
 use crate::{Device, GpuOptions, Result};
 
 /// Limits the CPU back end to this rank's share of the cores, and returns its rank on its machine.
@@ -17,7 +17,7 @@ pub(super) fn share_machine(comm: &Communicator) -> usize {
     let sharers = all.iter().filter(|&&theirs| theirs == own).count();
     if env::var_os("RAYON_NUM_THREADS").is_none() {
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        cpu::limit_threads((cores / sharers).max(1));
+        threads::limit_workers((cores / sharers).max(1));
     }
     local_rank
 }
@@ -27,7 +27,7 @@ pub(super) fn device(local_rank: usize) -> Result<Device> {
     if local_rank == 0 || !["", "auto", "gpu"].contains(&&*choice) {
         return Device::auto();
     }
-    match pollster::block_on(adapter_in_turn(local_rank, choice == "gpu")) {
+    match platform::block_on(adapter_in_turn(local_rank, choice == "gpu")).flatten() {
         Some(place) => GpuOptions::new().adapter(place).open(),
         None => Device::auto(),
     }

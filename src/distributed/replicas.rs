@@ -9,7 +9,7 @@ use super::sums::{self, Total};
 use crate::autograd::ScaleState;
 use crate::ir::Scalar;
 use crate::module::{Stored, replace_all, snapshot, stored_values};
-use crate::tensor::{Array, Waiting};
+use crate::tensor::Array;
 use crate::{Device, Element, Generator, Gradients, Module, Result};
 
 /// What a generator's seed gains from one rank to the next, and from one step to the next. They are odd
@@ -173,5 +173,5 @@ fn share_overflows(comm: &Communicator, gradients: &mut Gradients) -> Result<()>
 
 /// The bits of an array of rank 0.
 fn number<T: Element>(array: &Array) -> Result<T> {
-    Ok(pollster::block_on(array.read_ignoring_skips(Waiting::Block))?[0])
+    Ok(array.read_blocking("a collective")?[0])
 }

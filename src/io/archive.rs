@@ -21,15 +21,15 @@ struct Index {
     weight_map: Map<String, Value>,
 }
 
-pub(super) struct Archive {
+pub(super) struct Archive<'a> {
     /// The file, or the index.
     pub path: PathBuf,
-    shards: Vec<Reader>,
+    shards: Vec<Reader<'a>>,
     /// Each tensor's shard, and its name there.
     places: BTreeMap<String, (usize, String)>,
 }
 
-impl Archive {
+impl Archive<'_> {
     /// Opens a file, an index or a folder, and checks the header of every shard.
     pub fn open(path: &Path) -> Result<Self> {
         if path.is_dir() {
@@ -87,8 +87,8 @@ impl Archive {
     }
 }
 
-impl From<Reader> for Archive {
-    fn from(reader: Reader) -> Self {
+impl<'a> From<Reader<'a>> for Archive<'a> {
+    fn from(reader: Reader<'a>) -> Self {
         let places = reader.names().into_iter().map(|name| (name.clone(), (0, name))).collect();
         Self { path: reader.path.clone(), shards: vec![reader], places }
     }

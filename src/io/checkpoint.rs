@@ -7,9 +7,10 @@ use std::path::Path;
 use super::archive::Archive;
 use super::fit::{Mismatches, Wanted};
 use super::reader::Reader;
-use super::{StateVisitor, Stateful, settings, writer};
-use crate::error::format_error;
-use crate::tensor::Array;
+use super::writer::Contents;
+use super::{StateVisitor, Stateful, settings};
+use crate::error::{block_on, format_error};
+use crate::tensor::{Array, Waiting};
 use crate::{Module, Result, atomic_file};
 
 const VERSION: u32 = 1;
@@ -74,6 +75,20 @@ impl<'a> Checkpoint<'a> {
 
     /// Saves every part. The file at `path` is replaced only once the new one is whole.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.contents().write(&atomic_file::through_links(path.as_ref())?)
+    }
+
+    /// The bytes of the file that [`save`](Self::save) would write.
+    pub fn to_bytes(&mut self) -> Result<Vec<u8>> {
+        block_on("to_bytes", "use to_bytes_async", self.contents().into_bytes(Waiting::Block))
+    }
+
+    /// [`to_bytes`](Self::to_bytes), without blocking. It gives the state as it is at this call.
+    pub fn to_bytes_async(&mut self) -> impl Future<Output = Result<Vec<u8>>> + Send + use<> {
+        self.contents().into_bytes(Waiting::Yield)
+    }
+
+    fn contents(&mut self) -> Contents {
         let StateVisitor { found, optional, settings, .. } =
             self.visited(StateVisitor::saving()).with_one_snapshot();
         let mut metadata = settings::to_metadata(&found);
@@ -83,29 +98,32 @@ impl<'a> Checkpoint<'a> {
         }
         let settings = settings.into_iter().map(|(name, x)| (format!("{SETTING_PREFIX}{name}"), x));
         metadata.extend(settings.chain([(VERSION_KEY.into(), VERSION.to_string())]));
-        let arrays = found.into_iter().flatten().map(Wanted::into_named).collect();
-        writer::write(&atomic_file::through_links(path.as_ref())?, arrays, metadata)
+        Contents { arrays: found.into_iter().flatten().map(Wanted::into_named).collect(), metadata }
     }
 
     /// Restores every part, or on any error none. The file must hold these parts and no others.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.restore(path.as_ref(), |_| true)
+        self.restore(Reader::open(path.as_ref())?, |_| true)
+    }
+
+    /// [`load`](Self::load), from the bytes of a file. It never waits for the device.
+    pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.restore(Reader::of_bytes(bytes)?, |_| true)
     }
 
     /// [`load`](Self::load), from a file that may hold more parts: the model alone, say.
     pub fn load_parts(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let parts = Vec::from_iter(self.parts.iter().map(|(name, _)| format!("{name}.")));
-        self.restore(path.as_ref(), |name| {
+        self.restore(Reader::open(path.as_ref())?, |name| {
             parts.iter().any(|part| part == "." || format!("{name}.").starts_with(part))
         })
     }
 
-    fn restore(&mut self, path: &Path, is_asked_for: impl Fn(&str) -> bool) -> Result<()> {
-        let reader = Reader::open(path)?;
+    fn restore(&mut self, reader: Reader, is_asked_for: impl Fn(&str) -> bool) -> Result<()> {
         let StateVisitor { found, optional, settings, .. } =
             self.visited(StateVisitor::inspecting());
         expect_same_run(reader.metadata(), &settings, &is_asked_for)
-            .map_err(|reason| format_error(path, reason))?;
+            .map_err(|reason| format_error(&reader.path, reason))?;
         let mut archive = Archive::from(reader);
         archive.rename(|name| is_asked_for(name).then(|| name.into()))?;
 

@@ -76,7 +76,7 @@ impl Wanted {
     }
 
     /// The value's first entry in the file, and its bytes as the dtype that is wanted.
-    pub fn read<'a>(&self, archive: &'a Archive) -> Result<Option<(Entry<'a>, Vec<u8>)>> {
+    pub fn read<'a>(&self, archive: &'a Archive<'a>) -> Result<Option<(Entry<'a>, Vec<u8>)>> {
         let mut entries = self.names.iter().filter_map(|name| archive.entry(name));
         let Some(first) = entries.next() else { return Ok(None) };
         let (dtype, device) = (self.like.dtype(), self.like.device());

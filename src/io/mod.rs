@@ -34,9 +34,16 @@ pub use self::checkpoint::Checkpoint;
 pub(crate) use self::module::save_module;
 pub use self::module::{LoadOptions, LoadReport, Safetensors};
 pub use self::npy::{load_npy, save_npy};
+use self::reader::Reader;
 pub use self::state::{StateVisitor, Stateful};
+use self::writer::Contents;
 pub use crate::error::Misshapen;
+use crate::error::block_on;
+use crate::tensor::Waiting;
 use crate::{DType, Device, Error, Result, Tensor, atomic_file};
+
+/// What errors call bytes that have no path.
+const IN_MEMORY: &str = "<bytes>";
 
 /// Each dtype, and its name in a file.
 const DTYPES: [(DType, Dtype); 8] = [
@@ -59,17 +66,55 @@ pub fn save(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
+    contents("save", tensors).write(&atomic_file::through_links(path.as_ref())?)
+}
+
+/// The bytes of the file that [`save`] would write.
+#[track_caller]
+pub fn to_bytes(
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+) -> Result<Vec<u8>> {
+    let bytes = contents("to_bytes", tensors).into_bytes(Waiting::Block);
+    block_on("to_bytes", "use to_bytes_async", bytes)
+}
+
+/// [`to_bytes`], without blocking.
+#[track_caller]
+pub fn to_bytes_async<I, N, T>(
+    tensors: I,
+) -> impl Future<Output = Result<Vec<u8>>> + Send + use<I, N, T>
+where
+    I: IntoIterator<Item = (N, T)>,
+    N: AsRef<str>,
+    T: Borrow<Tensor>,
+{
+    contents("to_bytes", tensors).into_bytes(Waiting::Yield)
+}
+
+#[track_caller]
+fn contents(
+    op: &str,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+) -> Contents {
     let mut arrays = Vec::new();
     for (name, tensor) in tensors {
-        arrays.push((name.as_ref().to_owned(), tensor.borrow().values("save").clone()));
+        arrays.push((name.as_ref().to_owned(), tensor.borrow().values(op).clone()));
     }
-    writer::write(&atomic_file::through_links(path.as_ref())?, arrays, BTreeMap::new())
+    Contents { arrays, metadata: BTreeMap::new() }
 }
 
 /// Loads every tensor onto `device`, each with the dtype that it has in its file. `path` is a file,
 /// an index of shards, or a Hugging Face folder with either.
 pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    let archive = Archive::open(path.as_ref())?;
+    load_all(&Archive::open(path.as_ref())?, device)
+}
+
+/// [`load`], from the bytes of one file. It never waits for the device.
+pub fn load_bytes(bytes: &[u8], device: &Device) -> Result<BTreeMap<String, Tensor>> {
+    load_all(&Reader::of_bytes(bytes)?.into(), device)
+}
+
+fn load_all(archive: &Archive, device: &Device) -> Result<BTreeMap<String, Tensor>> {
     archive.entries().map(|(name, entry)| Ok((name.clone(), entry.array(device)?.into()))).collect()
 }
 

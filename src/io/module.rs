@@ -7,8 +7,12 @@ use std::sync::Arc;
 
 use super::archive::Archive;
 use super::fit::{Mismatches, Wanted};
-use super::{settings, writer};
+use super::reader::Reader;
+use super::settings;
+use super::writer::Contents;
+use crate::error::block_on;
 use crate::module::replace_all;
+use crate::tensor::Waiting;
 use crate::{Module, Result, atomic_file};
 
 /// Saving and loading, for every [`Module`]. Names and layouts are PyTorch's.
@@ -37,24 +41,36 @@ pub trait Safetensors: Module {
         path: impl AsRef<Path>,
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        let (mut archive, (params, wanted)) = (Archive::open(path.as_ref())?, Wanted::all_of(self));
-        archive.rename(|name| options.name_for(name))?;
-        let mut mismatches = Mismatches::between(&archive, &wanted)?;
-        let loads_some = mismatches.missing.len() < wanted.len();
-        let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
-            true => take(names),
-            false => Vec::new(),
-        };
-        let report = LoadReport {
-            missing: excused(options.allows_missing, &mut mismatches.missing),
-            unused: excused(options.allows_unused, &mut mismatches.unused),
-        };
-        mismatches.expect_none(&archive)?;
-        settings::compare(&archive, &wanted)?;
-        let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
-        let changes = params.iter().zip(loaded).filter_map(|(param, array)| Some((param, array?)));
-        replace_all(&Vec::from_iter(changes));
-        Ok(report)
+        load_module(self, Archive::open(path.as_ref())?, options)
+    }
+
+    /// The bytes of the file that [`save_safetensors`](Self::save_safetensors) would write.
+    fn to_safetensors_bytes(&self) -> Result<Vec<u8>> {
+        let bytes = contents(self).into_bytes(Waiting::Block);
+        block_on("to_safetensors_bytes", "use to_safetensors_bytes_async", bytes)
+    }
+
+    /// [`to_safetensors_bytes`](Self::to_safetensors_bytes), without blocking. It gives the values as they
+    /// are at this call, so training may go on meanwhile.
+    fn to_safetensors_bytes_async(
+        &self,
+    ) -> impl Future<Output = Result<Vec<u8>>> + Send + use<Self> {
+        contents(self).into_bytes(Waiting::Yield)
+    }
+
+    /// [`load_safetensors`](Self::load_safetensors), from the bytes of one file. It never waits for the
+    /// device.
+    fn load_safetensors_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.load_safetensors_bytes_with(bytes, &LoadOptions::new()).map(drop)
+    }
+
+    /// [`load_safetensors_with`](Self::load_safetensors_with), from the bytes of one file.
+    fn load_safetensors_bytes_with(
+        &self,
+        bytes: &[u8],
+        options: &LoadOptions,
+    ) -> Result<LoadReport> {
+        load_module(self, Reader::of_bytes(bytes)?.into(), options)
     }
 }
 
@@ -62,9 +78,38 @@ impl<M: Module + ?Sized> Safetensors for M {}
 
 /// A symbolic link at `path` is replaced, not followed.
 pub(crate) fn save_module(module: &(impl Module + ?Sized), path: &Path) -> Result<()> {
+    contents(module).write(path)
+}
+
+fn contents(module: &(impl Module + ?Sized)) -> Contents {
     let (_, values) = Wanted::all_of(module);
     let metadata = settings::to_metadata(&values);
-    writer::write(path, values.into_iter().map(Wanted::into_named).collect(), metadata)
+    Contents { arrays: values.into_iter().map(Wanted::into_named).collect(), metadata }
+}
+
+fn load_module(
+    module: &(impl Module + ?Sized),
+    mut archive: Archive,
+    options: &LoadOptions,
+) -> Result<LoadReport> {
+    let (params, wanted) = Wanted::all_of(module);
+    archive.rename(|name| options.name_for(name))?;
+    let mut mismatches = Mismatches::between(&archive, &wanted)?;
+    let loads_some = mismatches.missing.len() < wanted.len();
+    let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
+        true => take(names),
+        false => Vec::new(),
+    };
+    let report = LoadReport {
+        missing: excused(options.allows_missing, &mut mismatches.missing),
+        unused: excused(options.allows_unused, &mut mismatches.unused),
+    };
+    mismatches.expect_none(&archive)?;
+    settings::compare(&archive, &wanted)?;
+    let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
+    let changes = params.iter().zip(loaded).filter_map(|(param, array)| Some((param, array?)));
+    replace_all(&Vec::from_iter(changes));
+    Ok(report)
 }
 
 type NameRule = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;

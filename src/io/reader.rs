@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{DTYPES, allocate, file, floats};
+use super::{DTYPES, IN_MEMORY, allocate, file, floats};
 use crate::error::{format_error, io_error};
 use crate::ir::checked_count;
 use crate::tensor::Array;
@@ -20,19 +20,45 @@ const LENGTH_BYTES: u64 = 8;
 /// A tensor is read and converted in pieces of this size.
 const PIECE_BYTES: usize = 1 << 18;
 
-pub(super) struct Reader {
+enum Storage<'a> {
+    File(File),
+    Bytes(&'a [u8]),
+}
+
+impl Storage<'_> {
+    /// Fills `target` from the byte `start`, which the caller has checked against the length.
+    fn read_at(&self, start: u64, target: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::File(file) => {
+                let mut file: &File = file;
+                file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(target))
+            }
+            Self::Bytes(bytes) => (&bytes[start as usize..]).read_exact(target),
+        }
+    }
+}
+
+pub(super) struct Reader<'a> {
     pub path: PathBuf,
-    file: File,
+    storage: Storage<'a>,
     header: Metadata,
     data_start: u64,
 }
 
-impl Reader {
-    /// Reads the header, and checks it against the file's length before anything is allocated.
+impl<'s> Reader<'s> {
     pub fn open(path: &Path) -> Result<Self> {
-        let (failed, (mut file, file_len)) = (io_error("read", path), file::open(path)?);
-        let mut start = Vec::new();
-        (&file).take(64).read_to_end(&mut start).map_err(&failed)?;
+        let (file, len) = file::open(path)?;
+        Self::new(path, Storage::File(file), len)
+    }
+
+    pub fn of_bytes(bytes: &'s [u8]) -> Result<Self> {
+        Self::new(IN_MEMORY.as_ref(), Storage::Bytes(bytes), bytes.len() as u64)
+    }
+
+    /// Reads the header, and checks it against the file's length before anything is allocated.
+    fn new(path: &Path, storage: Storage<'s>, file_len: u64) -> Result<Self> {
+        let (failed, mut start) = (io_error("read", path), vec![0; file_len.min(64) as usize]);
+        storage.read_at(0, &mut start).map_err(&failed)?;
         let header_len = start.first_chunk().map(|&word| u64::from_le_bytes(word));
         let rest = start.get(LENGTH_BYTES as usize..).unwrap_or_default();
         let has_header = rest.trim_ascii_start().starts_with(b"{");
@@ -51,8 +77,7 @@ impl Reader {
 
         let mut text = allocate(header_len as usize)?;
         text.resize(header_len as usize, 0);
-        file.seek(SeekFrom::Start(LENGTH_BYTES)).map_err(&failed)?;
-        file.read_exact(&mut text).map_err(&failed)?;
+        storage.read_at(LENGTH_BYTES, &mut text).map_err(&failed)?;
         let header: Metadata = serde_json::from_slice(&text).map_err(|error| {
             let reason = format!("the header is invalid: {}", error.to_string().escape_debug());
             format_error(path, reason)
@@ -62,7 +87,7 @@ impl Reader {
             end if end < file_len => {
                 Err(format_error(path, format!("{} bytes follow the last tensor", file_len - end)))
             }
-            _ => Ok(Self { path: path.into(), file, header, data_start }),
+            _ => Ok(Self { path: path.into(), storage, header, data_start }),
         }
     }
 
@@ -82,7 +107,7 @@ impl Reader {
 /// One tensor of a file.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
-    reader: &'a Reader,
+    reader: &'a Reader<'a>,
     pub name: &'a str,
     info: &'a TensorInfo,
 }
@@ -114,19 +139,19 @@ impl Entry<'_> {
             return Err(self.refuse(format!("is {}, but must be {needed}", self.info.dtype)));
         };
         let (start, end) = self.info.data_offsets;
-        let (len, limit) = ((end - start) / stored.size() * dtype.size(), device.max_bytes());
+        let (len, limit) =
+            (((end - start) / stored.size()).saturating_mul(dtype.size()), device.max_bytes());
         if len > limit {
             return Err(self.refuse(format!(
                 "takes {len} bytes as {dtype}, which is over the limit of {limit} bytes for one \
                  tensor on {device}; use another device, such as the CPU"
             )));
         }
-        let (failed, mut file) = (io_error("read", &self.reader.path), &self.reader.file);
-        file.seek(SeekFrom::Start(self.reader.data_start + start as u64)).map_err(&failed)?;
+        let Reader { path, storage, data_start, .. } = self.reader;
         let (mut bytes, mut piece) = (allocate(len)?, vec![0; PIECE_BYTES.min(end - start)]);
         for at in (start..end).step_by(PIECE_BYTES) {
             let piece = &mut piece[..PIECE_BYTES.min(end - at)];
-            file.read_exact(piece).map_err(&failed)?;
+            storage.read_at(data_start + at as u64, piece).map_err(io_error("read", path))?;
             match stored {
                 DType::Bool => bytes.extend(piece.iter().map(|&byte| u8::from(byte != 0))),
                 _ if stored == dtype => bytes.extend_from_slice(piece),

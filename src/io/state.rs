@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::fit::Wanted;
 use crate::module::{dotted, replace_all, snapshot};
-use crate::tensor::{Array, Waiting};
+use crate::tensor::Array;
 use crate::{Buffer, DType, Device, Generator, Module, Param, Tensor};
 
 /// Anything whose state a [`Checkpoint`](super::Checkpoint) can save and restore.
@@ -166,7 +166,7 @@ impl StateVisitor {
     fn words(&mut self, words: &mut [u64], dtype: DType, shape: &[usize]) {
         let current = Array::from_bytes(bytemuck::cast_slice(words), dtype, shape, &Device::cpu());
         if let Some(new) = self.here(current) {
-            let bytes = pollster::block_on(new.read_ignoring_skips::<u8>(Waiting::Block));
+            let bytes = new.read_blocking::<u8>("a checkpoint");
             bytemuck::cast_slice_mut(words).copy_from_slice(&bytes.expect("a value on the host"));
         }
     }

@@ -1,4 +1,4 @@
-//! Writing a safetensors file, one tensor at a time.
+//! Writing a safetensors file, one tensor at a time, to the disk or to memory.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,8 +7,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::DTYPES;
 use super::reader::MAX_HEADER_BYTES;
+use super::{DTYPES, IN_MEMORY, allocate};
 use crate::error::{format_error, io_error};
 use crate::tensor::{Array, DeferredChecks, Waiting};
 use crate::warning::warn;
@@ -17,34 +17,56 @@ use crate::{Result, atomic_file};
 /// The key of a header's free-form text.
 const METADATA_KEY: &str = "__metadata__";
 
-pub(super) fn write(
-    path: &Path,
-    mut arrays: Vec<(String, Array)>,
-    metadata: BTreeMap<String, String>,
-) -> Result<()> {
-    // The widest first, so that every tensor is aligned for readers that map the file.
-    arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
-    let header = header(&arrays, metadata)
-        .map_err(|reason| format_error(path, format!("cannot save: {reason}")))?;
-    write_after(path, &header, &Vec::from_iter(arrays.iter().map(|(_, array)| array)))
+/// What a file will hold.
+pub(super) struct Contents {
+    pub arrays: Vec<(String, Array)>,
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Contents {
+    pub fn write(self, path: &Path) -> Result<()> {
+        let (header, arrays) = self.laid_out(path)?;
+        write_after(path, &header, &arrays)
+    }
+
+    pub async fn into_bytes(self, waiting: Waiting) -> Result<Vec<u8>> {
+        let (header, arrays) = self.laid_out(IN_MEMORY.as_ref())?;
+        let sizes = arrays.iter().map(|array| array.count().saturating_mul(array.dtype().size()));
+        let mut bytes = allocate(sizes.fold(header.len(), usize::saturating_add))?;
+        bytes.extend(header);
+        for array in &arrays {
+            bytes.extend(array.read_ignoring_skips::<u8>(waiting).await?);
+        }
+        warn_of_skipped_step(IN_MEMORY.as_ref(), &arrays);
+        Ok(bytes)
+    }
+
+    /// The header, and the arrays in the order in which they follow it.
+    fn laid_out(mut self, path: &Path) -> Result<(Vec<u8>, Vec<Array>)> {
+        // The widest first, so that every tensor is aligned for readers that map the file.
+        self.arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
+        let header = header(&self.arrays, self.metadata)
+            .map_err(|reason| format_error(path, format!("cannot save: {reason}")))?;
+        Ok((header, self.arrays.into_iter().map(|(_, array)| array).collect()))
+    }
 }
 
 /// Replaces the file with `header` and the arrays' row-major values.
-pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[&Array]) -> Result<()> {
+pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[Array]) -> Result<()> {
     let put =
         |file: &mut File, bytes: &[u8]| file.write_all(bytes).map_err(io_error("write", path));
     atomic_file::replace(path, |file| {
         put(file, header)?;
-        for array in arrays {
-            put(file, &pollster::block_on(array.read_ignoring_skips(Waiting::Block))?)?;
-        }
-        Ok(())
+        arrays.iter().try_for_each(|array| put(file, &array.read_blocking("a save")?))
     })?;
-    let checks = DeferredChecks::merge(arrays.iter().map(|array| array.checks()));
-    if let Some(skipped) = checks.skipped_step() {
+    warn_of_skipped_step(path, arrays);
+    Ok(())
+}
+
+fn warn_of_skipped_step(path: &Path, arrays: &[Array]) {
+    if let Some(skipped) = DeferredChecks::merge(arrays.iter().map(Array::checks)).skipped_step() {
         warn(format_args!("{} holds the last good weights: {skipped}", path.display()));
     }
-    Ok(())
 }
 
 /// All that comes before the tensors' data, in a fixed order so that equal saves are equal files.
@@ -59,7 +81,7 @@ fn header(
         let listed = DTYPES.iter().find(|(dtype, _)| *dtype == array.dtype());
         let &(_, dtype) = listed.expect("every dtype is listed");
         let start = end;
-        end = end.saturating_add(array.count() * array.dtype().size());
+        end = end.saturating_add(array.count().saturating_mul(array.dtype().size()));
         let entry = json!({ "dtype": dtype, "shape": array.shape(), "data_offsets": [start, end] });
         if entries.insert(name, entry).is_some() {
             return Err(match &**name {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use crate::ir::{Kind, Scalar};
-use crate::tensor::{Array, Waiting};
+use crate::tensor::Array;
 use crate::{Device, Element, Result, Tensor};
 
 /// A tensor with more values shows only the `EDGE` first and last along each axis.
@@ -59,7 +59,7 @@ fn edges(whole: &Array, cuts: &[bool]) -> Array {
 fn read(array: &Array) -> Result<Vec<Scalar>> {
     fn as_scalars<T: Element + Into<Scalar>>(array: &Array) -> Result<Vec<Scalar>> {
         let wide = array.to_device(&Device::cpu()).cast(T::DTYPE);
-        let values = pollster::block_on(wide.read_ignoring_skips::<T>(Waiting::Block))?;
+        let values = wide.read_blocking::<T>("printing")?;
         Ok(values.into_iter().map(T::into).collect())
     }
     if array.dtype().is_float() { as_scalars::<f64>(array) } else { as_scalars::<i64>(array) }

@@ -1,5 +1,6 @@
 //! Reading values. A read runs the pending work and waits for it.
 
+use crate::error::block_on;
 use crate::tensor::{Array, Waiting};
 use crate::{DType, Device, Element, Result, Tensor};
 
@@ -16,7 +17,7 @@ impl Tensor {
     /// If `T` is not the tensor's dtype. [`Tensor::to_dtype`] converts.
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        pollster::block_on(self.readable::<T>("to_vec").read(Waiting::Block))
+        block_on("to_vec", "use to_vec_async", self.readable::<T>("to_vec").read(Waiting::Block))
     }
 
     /// [`Tensor::to_vec`], without blocking.
@@ -29,7 +30,7 @@ impl Tensor {
     /// The value of a tensor with one element. Otherwise as [`Tensor::to_vec`].
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
-        Ok(pollster::block_on(self.single::<T>().read(Waiting::Block))?[0])
+        Ok(block_on("item", "use item_async", self.single::<T>().read(Waiting::Block))?[0])
     }
 
     /// [`Tensor::item`], without blocking.

@@ -7,8 +7,9 @@ use super::line_search::{Sample, strong_wolfe};
 use super::non_negative;
 use super::param_guard::ParamGuard;
 use crate::autograd::suspend_derivatives;
+use crate::error::block_on;
 use crate::io::{StateVisitor, Stateful};
-use crate::tensor::{Array, Site};
+use crate::tensor::{Array, Site, Waiting};
 use crate::{DType, Device, Error, Module, ModuleExt, Param, Result, Tensor};
 
 /// L-BFGS with a strong Wolfe line search, as `torch.optim.LBFGS` does it, and with its defaults.
@@ -150,13 +151,38 @@ impl Lbfgs {
     /// It is an error if the loss depends on a fault, or is not finite at the start. After an error or
     /// a panic, the parameters are where the last line search left them.
     #[track_caller]
-    pub fn step(&mut self, mut loss: impl FnMut() -> Tensor) -> Result<LbfgsProgress> {
-        let (site, _derivatives) = (Site::new("Lbfgs::step"), suspend_derivatives(false));
+    pub fn step(&mut self, loss: impl FnMut() -> Tensor) -> Result<LbfgsProgress> {
+        let call = self.begin(Waiting::Block);
+        block_on(call.site.op, "use step_async", self.descend(call, loss))
+    }
+
+    /// [`step`](Self::step), without blocking. Until the future ends or is dropped, the parameters hold
+    /// the points that it tries.
+    #[track_caller]
+    pub fn step_async(
+        &mut self,
+        loss: impl FnMut() -> Tensor,
+    ) -> impl Future<Output = Result<LbfgsProgress>> {
+        let call = self.begin(Waiting::Yield);
+        self.descend(call, loss)
+    }
+
+    #[track_caller]
+    fn begin(&mut self, waiting: Waiting) -> Call {
         self.follow_model();
         self.expect_work();
+        Call { site: Site::new("Lbfgs::step"), waiting }
+    }
+
+    async fn descend(
+        &mut self,
+        call: Call,
+        mut loss: impl FnMut() -> Tensor,
+    ) -> Result<LbfgsProgress> {
+        let site = call.site;
         let mut guard = ParamGuard::begin(site, &self.params);
         let position = self.flat(guard.accepted.iter().cloned().map(Tensor::from));
-        let mut here = self.evaluate(site, &mut loss, position, None)?;
+        let mut here = self.evaluate(call, &mut loss, position, None).await?;
         if !here.loss.is_finite() || !here.state.largest_gradient.is_finite() {
             let reason = "the loss or its gradient is not finite; detect_anomalies finds out why";
             let location = site.location.to_string();
@@ -164,7 +190,8 @@ impl Lbfgs {
         }
         let mut iterations = 0;
         while iterations < self.max_iter && here.state.largest_gradient > self.tolerance_grad {
-            let Some((there, distance)) = self.search(&mut guard, &mut loss, &here)? else {
+            let Some((there, distance)) = self.search(call, &mut guard, &mut loss, &here).await?
+            else {
                 break;
             };
             iterations += 1;
@@ -177,7 +204,7 @@ impl Lbfgs {
             }
             guard.accept(&there.state.position)?;
             let before = std::mem::replace(&mut here, there);
-            self.remember(&before.state, &here.state)?;
+            self.remember(call, &before.state, &here.state).await?;
             if distance.min(before.loss - here.loss) <= self.tolerance_change {
                 break;
             }
@@ -187,8 +214,9 @@ impl Lbfgs {
     }
 
     /// The next point and how far any parameter moves, unless the direction barely descends.
-    fn search(
+    async fn search(
         &self,
+        call: Call,
         guard: &mut ParamGuard,
         loss: &mut impl FnMut() -> Tensor,
         here: &Sample<Point>,
@@ -199,19 +227,20 @@ impl Lbfgs {
         let direction = self.direction(gradient) / shrink;
         let lengths = direction.abs();
         let [slope, max_abs, length] =
-            read([dot(gradient, &direction), lengths.max(..), lengths.sum(..)])?;
+            call.read([dot(gradient, &direction), lengths.max(..), lengths.sum(..)]).await?;
         if slope > -self.tolerance_change {
             return Ok(None);
         }
         let first_step = self.lr / if self.history.is_empty() { length.max(1.0) } else { 1.0 };
         let start = Sample { step: 0.0, slope, ..here.clone() };
         let limits = (self.tolerance_change / max_abs, self.dtype.epsilon_and_largest().0);
-        let end = strong_wolfe(&start, first_step, limits, |step| {
+        let end = strong_wolfe(&start, first_step, limits, async |step: f64| {
             let trial = position
                 + &direction * Tensor::constant(step.into(), self.dtype, &[], position.device());
             guard.move_to(&trial);
-            Ok(Sample { step, ..self.evaluate(guard.site, loss, trial, Some(&direction))? })
-        })?;
+            Ok(Sample { step, ..self.evaluate(call, loss, trial, Some(&direction)).await? })
+        })
+        .await?;
         let distance = if end.step > 0.0 { end.step * max_abs } else { 0.0 };
         Ok(Some((end, distance)))
     }
@@ -222,13 +251,22 @@ impl Lbfgs {
     }
 
     /// The loss at the parameters' values, which are `position`, and its slope along `direction`.
-    fn evaluate(
+    async fn evaluate(
         &self,
-        site: Site,
+        call: Call,
         loss: &mut impl FnMut() -> Tensor,
         position: Tensor,
         direction: Option<&Tensor>,
     ) -> Result<Sample<Point>> {
+        let (loss, gradient) = self.loss_and_gradient(call.site, loss);
+        let slope = dot(&gradient, direction.unwrap_or(&gradient.zeros_like()));
+        let [loss, slope, largest_gradient] =
+            call.read([loss, slope, gradient.abs().max(..)]).await?;
+        Ok(Sample { step: 0.0, loss, slope, state: Point { position, gradient, largest_gradient } })
+    }
+
+    fn loss_and_gradient(&self, site: Site, loss: &mut impl FnMut() -> Tensor) -> (Tensor, Tensor) {
+        let _derivatives = suspend_derivatives(false);
         let loss = loss();
         let (is_one, shape) = (loss.numel() == 1, loss.shape());
         check_shape!(is_one, "{site}: the loss must have one element, not shape {shape:?}");
@@ -241,11 +279,7 @@ impl Lbfgs {
             Some(gradient) => gradient.clone(),
             None => Tensor::from(param.array()).zeros_like(),
         }));
-        drop(gradients);
-        let slope = dot(&gradient, direction.unwrap_or(&gradient.zeros_like()));
-        let loss = loss.detach().with_shape(&[]).to_device(slope.device()).to_dtype(self.dtype);
-        let [loss, slope, largest_gradient] = read([loss, slope, gradient.abs().max(..)])?;
-        Ok(Sample { step: 0.0, loss, slope, state: Point { position, gradient, largest_gradient } })
+        (loss.detach().with_shape(&[]).to_device(&self.device).to_dtype(self.dtype), gradient)
     }
 
     /// The two-loop recursion, whose scalars stay on the device.
@@ -266,10 +300,10 @@ impl Lbfgs {
         direction
     }
 
-    fn remember(&mut self, from: &Point, to: &Point) -> Result<()> {
+    async fn remember(&mut self, call: Call, from: &Point, to: &Point) -> Result<()> {
         let (moved, change) = (&to.position - &from.position, &to.gradient - &from.gradient);
         let [curvature, moved_square, change_square] =
-            read([dot(&moved, &change), dot(&moved, &moved), dot(&change, &change)])?;
+            call.read([dot(&moved, &change), dot(&moved, &moved), dot(&change, &change)]).await?;
         // Relative, unlike PyTorch's 1e-10, so that a small loss still builds a history.
         if curvature > self.dtype.epsilon_and_largest().0 * (moved_square * change_square).sqrt()
             && change_square > 0.0
@@ -328,8 +362,21 @@ fn dot(a: &Tensor, b: &Tensor) -> Tensor {
     (a * b).sum(..)
 }
 
-/// Several scalars in one read.
-fn read<const N: usize>(scalars: [Tensor; N]) -> Result<[f64; N]> {
-    let values = Tensor::stack(&scalars, 0).to_doubles()?;
-    Ok(std::array::from_fn(|index| values[index]))
+/// Where a step was called, and how it waits.
+#[derive(Clone, Copy)]
+struct Call {
+    site: Site,
+    waiting: Waiting,
+}
+
+impl Call {
+    /// Several f32 or f64 scalars in one read.
+    async fn read<const N: usize>(self, scalars: [Tensor; N]) -> Result<[f64; N]> {
+        let array = Tensor::stack(&scalars, 0).detach().values(self.site.op).clone();
+        let values = match array.dtype() {
+            DType::F64 => array.read::<f64>(self.waiting).await?,
+            _ => array.read::<f32>(self.waiting).await?.into_iter().map(f64::from).collect(),
+        };
+        Ok(std::array::from_fn(|index| values[index]))
+    }
 }

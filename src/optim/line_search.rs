@@ -23,11 +23,11 @@ pub(super) struct Sample<T> {
 /// A sample that meets both conditions, or else the lowest that meets the first, which may be `start`.
 /// It gives up on a bracket narrower than `resolution`. A loss that is not finite counts as too high,
 /// and a finite one is rounded to `epsilon` of itself.
-pub(super) fn strong_wolfe<T: Clone>(
+pub(super) async fn strong_wolfe<T: Clone>(
     start: &Sample<T>,
     first_step: f64,
     (resolution, epsilon): (f64, f64),
-    mut sample: impl FnMut(f64) -> Result<Sample<T>>,
+    mut sample: impl AsyncFnMut(f64) -> Result<Sample<T>>,
 ) -> Result<Sample<T>> {
     let has_fallen = |trial: &Sample<T>| {
         let due = (DECREASE * trial.step * start.slope + epsilon * start.loss.abs()).min(0.0);
@@ -39,7 +39,7 @@ pub(super) fn strong_wolfe<T: Clone>(
     // Longer and longer steps, until an acceptable one lies between `low` and `high`.
     let mut high = loop {
         let Some(_) = trials.next() else { return Ok(low) };
-        let trial = sample(step)?;
+        let trial = sample(step).await?;
         if trial.loss == low.loss && trial.slope < CURVATURE * start.slope {
             // So short a step is lost in the rounding of the parameters or of the loss.
             step *= 10.0;
@@ -65,7 +65,7 @@ pub(super) fn strong_wolfe<T: Clone>(
         let (step, margin) = (cubic_minimum(&low, &high, [near, far]), MARGIN * (far - near));
         let inside = step.clamp(near + margin, far - margin);
         has_stalled = inside != step && !has_stalled && near < step && step < far;
-        let trial = sample(if has_stalled { step } else { inside })?;
+        let trial = sample(if has_stalled { step } else { inside }).await?;
         if !has_fallen(&trial) || trial.loss >= low.loss {
             high = trial;
         } else if is_flat(&trial) {

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::array::Storage;
 use super::pending::Job;
 use super::{Array, Scope, Site, Waiting};
+use crate::error::block_on;
 use crate::ir::{DType, Func, Kernel, Reducer};
 use crate::{Error, Result};
 
@@ -145,7 +146,12 @@ impl Detector {
         let unread = std::mem::take(&mut self.unread);
         for run in unread.chunk_by(|a, b| a.1.device() == b.1.device()) {
             let parts = Vec::from_iter(run.iter().map(|(_, severity)| severity));
-            match pollster::block_on(Array::concatenate(&parts, 0).fetch::<i32>(Waiting::Block)) {
+            let all = Array::concatenate(&parts, 0);
+            match block_on(
+                "detect_anomalies",
+                "run it on the CPU",
+                all.fetch::<i32>(Waiting::Block),
+            ) {
                 Ok(severities) => {
                     for (&(number, _), severity) in run.iter().zip(severities) {
                         self.values[number].severity = severity.into();

@@ -12,7 +12,8 @@ use super::{Waiting, pending};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapter, Gpu};
 use crate::backend::{Backend, Stats};
-use crate::{DType, Error, Result};
+use crate::error::block_on;
+use crate::{DType, Error, Result, platform};
 
 /// Where tensors live and ops run. Cheap to clone.
 ///
@@ -36,7 +37,7 @@ impl Device {
     /// The environment variable `TAPEGRAD_DEVICE` overrides the choice: `cpu`, `gpu` (see
     /// [`Device::gpu`]), or `gpu:N` for the Nth adapter from 0.
     pub fn auto() -> Result<Self> {
-        pollster::block_on(Self::auto_async())
+        block_on("Device::auto", "use Device::auto_async", Self::auto_async())
     }
 
     /// [`Device::auto`], without blocking.
@@ -69,7 +70,7 @@ impl Device {
 
     /// The best GPU adapter, even a software one. [`GpuOptions`] offers more choice.
     pub fn gpu() -> Result<Self> {
-        GpuOptions::new().open()
+        block_on("Device::gpu", "use Device::gpu_async", Self::gpu_async())
     }
 
     /// [`Device::gpu`], without blocking.
@@ -99,7 +100,12 @@ impl Device {
     ///
     /// Returns the first fault in the work that this thread has run since its last `sync`.
     pub fn sync(&self) -> Result<()> {
-        pollster::block_on(self.finish(Waiting::Block))
+        let (op, advice) = ("sync", "use sync_async");
+        // Before it takes the faults, which the twin must still find.
+        if !platform::HAS_THREADS && self.backend().limits().is_asynchronous {
+            return Err(Error::WouldBlock { op, advice });
+        }
+        block_on(op, advice, self.finish(Waiting::Block))
     }
 
     /// [`Device::sync`], without blocking. It is for the calling thread's work, whichever awaits it.
@@ -237,7 +243,7 @@ impl GpuOptions {
 
     /// Opens the device, or returns the one that these options opened before.
     pub fn open(&self) -> Result<Device> {
-        pollster::block_on(self.open_async())
+        block_on("GpuOptions::open", "use open_async", self.open_async())
     }
 
     /// [`GpuOptions::open`], without blocking.
@@ -262,8 +268,7 @@ impl GpuOptions {
         let names: Vec<_> =
             adapters.iter().enumerate().map(|(i, a)| format!("{i}: {}", a.name())).collect();
         let reason = if names.is_empty() {
-            "no GPU adapter was found; install a Vulkan, Metal or DX12 driver, or use the CPU"
-                .into()
+            format!("no GPU adapter was found; {}", platform::gpu::NO_ADAPTER_ADVICE)
         } else {
             format!("there is no GPU adapter {}, only {}", self.adapter, names.join(", "))
         };

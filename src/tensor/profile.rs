@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -12,6 +12,7 @@ use super::{Device, Scope};
 use crate::Result;
 use crate::backend::Timing;
 use crate::error::io_error;
+use crate::platform::Instant;
 
 /// What [`Device::profile`] saw. Printing it gives a table of the time by kernel.
 #[derive(Clone, Debug)]
@@ -35,7 +36,8 @@ impl Device {
     /// Runs `work`, and all that it leaves pending on this device, with each kernel timed.
     ///
     /// It sees this thread's work alone. The host waits for each plan to finish, so the kernels'
-    /// times are true, but the gaps between plans are longer than usual.
+    /// times are true, but the gaps between plans are longer than usual. In a browser a GPU's
+    /// times are all 0.
     pub fn profile<R>(&self, work: impl FnOnce() -> R) -> (R, Profile) {
         self.flush();
         let (dispatches, plans, shaders) = Default::default();

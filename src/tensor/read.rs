@@ -1,14 +1,13 @@
 //! Bringing values to the host.
 
-use std::sync::LazyLock;
-
 use futures_channel::oneshot;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::array::Contents;
 use super::{Array, Device, pending};
 use crate::backend::Source;
+use crate::error::block_on;
 use crate::ir::{Element, Layout};
+use crate::platform::threads;
 use crate::{Error, Result};
 
 /// How a read waits for the device.
@@ -19,13 +18,7 @@ pub(crate) enum Waiting {
     Yield,
 }
 
-/// Outside a browser, wgpu makes progress only while some thread polls it. These never end, since
-/// NVIDIA's driver deadlocks if a thread that has used it ends while a device closes.
-static POLLERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let pool = ThreadPoolBuilder::new().num_threads(4).thread_name(|_| "tapegrad-poll".into());
-    // A panic abandons its read, where the default would abort the process.
-    pool.panic_handler(drop).build().ok()
-});
+const NO_TWIN: &str = "read them with to_vec_async, or do this on the CPU";
 
 impl Array {
     /// The row-major values, or a fault that they depend on, or a step that was skipped before them.
@@ -40,13 +33,18 @@ impl Array {
         self.checks.resolve(waiting).await.map(|()| values)
     }
 
+    /// [`Self::read_ignoring_skips`], for an `op` that has no `_async` twin.
+    pub fn read_blocking<T: Element>(&self, op: &'static str) -> Result<Vec<T>> {
+        block_on(op, NO_TWIN, self.read_ignoring_skips(Waiting::Block))
+    }
+
     /// The same values on `device`, by way of the host. A fault moves with them.
     pub fn to_device(&self, device: &Device) -> Self {
         if device == self.device() {
             return self.clone();
         }
         let (dtype, shape) = (self.dtype(), self.shape());
-        let moved = match pollster::block_on(self.read_ignoring_skips::<u8>(Waiting::Block)) {
+        let moved = match self.read_blocking::<u8>("moving values to the host") {
             Ok(bytes) => Self::from_bytes(&bytes, dtype, shape, device),
             Err(error) => Self::new(Contents::Faulted(error), dtype, Layout::dense(shape), device),
         };
@@ -83,14 +81,13 @@ impl Array {
 }
 
 impl Device {
-    /// Waits for the work that has been submitted.
+    /// Lets the downloads so far end. Outside a browser, it waits for them.
     async fn idle(&self, waiting: Waiting) -> Result<()> {
-        let yields = matches!(waiting, Waiting::Yield) && self.backend().limits().is_asynchronous;
-        let Some(pollers) = yields.then(|| POLLERS.as_ref()).flatten() else {
+        if matches!(waiting, Waiting::Block) || !self.backend().limits().is_asynchronous {
             return self.backend().wait();
-        };
+        }
         let (device, (sender, receiver)) = (self.clone(), oneshot::channel());
-        pollers.spawn(move || {
+        threads::poll_elsewhere(move || {
             let outcome = device.backend().wait();
             // First, so that the device closes when its owner drops it, and not later on this thread.
             drop(device);
@@ -103,8 +100,11 @@ impl Device {
     pub(super) fn finish(&self, waiting: Waiting) -> impl Future<Output = Result<()>> + use<> {
         pending::flush(self, None);
         let (device, faults) = (self.clone(), pending::take_faults(self));
+        let (sender, confirmed) = oneshot::channel();
+        self.backend().confirm(Box::new(|outcome| _ = sender.send(outcome.map(drop))));
         async move {
             device.idle(waiting).await?;
+            confirmed.await.unwrap_or_else(|_| Err(abandoned()))?;
             faults.first.map_or(Ok(()), Err)?;
             for check in faults.open_checks {
                 check.resolve(waiting).await?;

@@ -1,5 +1,8 @@
 //! Tests that read a device's counters. They have a process of their own, and take turns in it.
 
+// They measure and start processes.
+#![cfg(not(target_family = "wasm"))]
+
 mod caches;
 #[cfg(feature = "wgpu-31")]
 mod closing;
@@ -8,6 +11,8 @@ mod devices;
 mod dispatches;
 mod endurance;
 mod exhaustion;
+#[cfg(unix)]
+mod forks;
 mod growth;
 mod memory;
 mod mixed;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each uses only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
+    "platform",
     "error",
     "warning",
     "mistake",
@@ -177,6 +178,19 @@ fn only_the_back_end_knows_which_device_it_is() {
             !code.contains("is_gpu") || may_ask.iter().any(|allowed| name.starts_with(allowed)),
             "{name} asks whether it is on a GPU; ask the back end for the kernel instead"
         );
+    }
+}
+
+#[test]
+fn only_the_platform_layer_starts_threads_reads_clocks_waits_or_knows_of_browsers() {
+    let marks = ["std::time::Instant", "Duration, Instant", "thread::Builder", "thread::spawn"];
+    let marks =
+        marks.iter().chain(&["thread::scope", "thread::sleep", "rayon", "pollster", "wasm"]);
+    // Ranks are processes, which no browser has.
+    let is_exempt = |name: &str| name.starts_with("platform") || name.starts_with("distributed");
+    for (module, code) in &Crate::read().0 {
+        let (name, found) = (module.join("::"), marks.clone().find(|mark| code.contains(**mark)));
+        assert!(found.is_none() || is_exempt(&name), "{name} has {found:?}; use src/platform");
     }
 }
 

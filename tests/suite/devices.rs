@@ -9,9 +9,10 @@ use tapegrad::Device;
 /// `TAPEGRAD_SOFTWARE_GPU=1` says the same of an adapter that goes by another name.
 #[allow(dead_code, reason = "each test binary includes this file, and not all of them ask")]
 pub fn is_software(device: &Device) -> bool {
-    let names = ["llvmpipe", "Basic Render Driver", "SwiftShader"];
+    let names = ["llvmpipe", "basic render driver", "swiftshader"];
     let is_declared = std::env::var_os("TAPEGRAD_SOFTWARE_GPU").is_some_and(|value| value == "1");
-    device.is_gpu() && (is_declared || names.iter().any(|name| device.name().contains(name)))
+    let own = device.name().to_lowercase();
+    device.is_gpu() && (is_declared || names.iter().any(|name| own.contains(name)))
 }
 
 /// The CPU, and the best GPU adapter if there is one. `TAPEGRAD_REQUIRE_GPU=1` insists on it.

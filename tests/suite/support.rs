@@ -24,12 +24,38 @@ pub fn vector(values: &[f32], device: &Device) -> Tensor {
     Tensor::from_slice(values, [values.len()], device)
 }
 
+/// Suspends the whole stack until `future` ends. That lets tests that were written to block run in a browser.
+#[cfg(target_family = "wasm")]
+#[allow(deprecated, reason = "wasm-bindgen marks JSPI so while it is experimental")]
+pub fn wait<T: 'static>(future: impl Future<Output = T> + 'static) -> T {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let promise = wasm_bindgen_futures::future_to_promise(async move {
+        sender.send(future.await).unwrap();
+        Ok(true.into())
+    });
+    js_sys::futures::jspi_block_on_promise(&promise).unwrap();
+    receiver.try_recv().unwrap()
+}
+
 pub fn read(tensor: &Tensor) -> Vec<f32> {
+    #[cfg(target_family = "wasm")]
+    let tensor = on_cpu(tensor);
     tensor.to_vec().unwrap()
 }
 
+#[cfg(not(target_family = "wasm"))]
+fn on_cpu(tensor: &Tensor) -> Tensor {
+    tensor.detach().to_device(&Device::cpu())
+}
+
+#[cfg(target_family = "wasm")]
+fn on_cpu(tensor: &Tensor) -> Tensor {
+    let bytes = wait(io::to_bytes_async([("x", tensor.detach())])).unwrap();
+    io::load_bytes(&bytes, &Device::cpu()).unwrap()["x"].clone()
+}
+
 pub fn in_f64(tensor: &Tensor) -> Tensor {
-    tensor.detach().to_device(&Device::cpu()).to_dtype(DType::F64)
+    on_cpu(tensor).to_dtype(DType::F64)
 }
 
 pub fn doubles(tensor: &Tensor) -> Vec<f64> {

@@ -16,4 +16,6 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) {
         true => std::os::windows::fs::symlink_dir(target, link).unwrap(),
         false => std::os::windows::fs::symlink_file(target, link).unwrap(),
     }
+    #[cfg(not(any(unix, windows)))]
+    panic!("this platform cannot link {link:?} to {target:?}");
 }

@@ -23,12 +23,10 @@ mod words;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 use bytemuck::Pod;
 use parking_lot::{Mutex, MutexGuard};
 
-pub(crate) use self::tasks::limit_threads;
 use self::tasks::{for_each_task, split_outputs, try_for_each_task};
 use self::words::Words;
 use super::pool::{Pool, PooledBuffer};
@@ -37,6 +35,7 @@ use super::{
     Support, Target, Timing,
 };
 use crate::ir::{DType, Kernel, Output, Program};
+use crate::platform::Instant;
 use crate::{Error, Result};
 
 /// Elements that are worth one task on another thread.

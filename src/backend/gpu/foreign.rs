@@ -16,32 +16,25 @@ impl Gpu {
         if device.adapter_info() != adapter.0.get_info() {
             return Err(refused("the device is from another adapter".into()));
         }
-        if !ours.has_its_own_queue() {
+        if !ours.core.has_its_own_queue() {
             return Err(refused("the queue is from another device".into()));
         }
         Capabilities::check_limits(&device.limits()).map_err(refused)?;
-        Context::new(adapter, ours).map(Self)
+        Context::new(Capabilities::new(adapter, device), ours).map(Self)
     }
 
     /// What `source` holds once the work submitted so far has run.
     pub fn import(&self, source: wgpu::BufferSlice) -> Result<Buffer> {
         let target = Encoder::new(&self.0).allocate(source.size() as usize)?;
-        self.copy(source, target.slice(..source.size()))?;
+        self.0.submitter.copy(source, target.slice(..source.size()))?;
         Ok(Arc::new(target))
     }
 
     /// Fills `target` from the byte `start` of `source`, before any work that is submitted later.
     pub fn export(&self, source: &Buffer, start: u64, target: wgpu::BufferSlice) -> Result<()> {
-        self.copy(gpu_buffer(source).slice(start..start + target.size()), target)
-    }
-
-    fn copy(&self, from: wgpu::BufferSlice, to: wgpu::BufferSlice) -> Result<()> {
-        // A posted batch may have yet to write the source, or to read what the target held before.
-        self.0.submitter.flush();
-        let (source, target) = (from.buffer(), to.buffer());
-        let submitted = self.0.device.submit(|encoder| {
-            encoder.copy_buffer_to_buffer(source, from.offset(), target, to.offset(), from.size());
-        });
-        submitted.map(drop)
+        self.0.submitter.copy(gpu_buffer(source).slice(start..start + target.size()), target)?;
+        // Nothing here waits, so work that was killed is the error of a later call.
+        self.0.confirm(Box::new(|_| ()));
+        Ok(())
     }
 }

@@ -73,6 +73,10 @@ impl Backend for Gpu {
         self.0.read_back(gpu_buffer(buffer), range, done);
     }
 
+    fn confirm(&self, done: OnDownload) {
+        self.0.confirm(done);
+    }
+
     fn wait(&self) -> Result<()> {
         self.0.compiler.disk_cache.iter().for_each(|cache| cache.save_if_due());
         self.0.wait_idle()

@@ -25,7 +25,7 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     };
     let header = Header { element, is_fortran: false, shape: array.shape().to_vec() };
     let header = header.to_bytes().map_err(|reason| format_error(path, reason))?;
-    writer::write_after(&atomic_file::through_links(path)?, &header, &[&array])
+    writer::write_after(&atomic_file::through_links(path)?, &header, &[array])
 }
 
 /// Loads what `numpy.save` wrote, in either byte order and either order of axes.

@@ -1,6 +1,7 @@
 //! Ops whose result's shape depends on the data. They read one number, its length; the values stay
 //! on the device.
 
+use crate::error::block_on;
 use crate::ops::checks::expect_indexable;
 use crate::ops::operand::broadcast;
 use crate::tensor::{Site, Waiting};
@@ -12,7 +13,7 @@ impl Tensor {
     /// It waits for the count, which is an error if it depends on a fault.
     #[track_caller]
     pub fn nonzero(&self) -> Result<Self> {
-        pollster::block_on(self.coordinates(Waiting::Block))
+        block_on("nonzero", "use nonzero_async", self.coordinates(Waiting::Block))
     }
 
     /// [`Tensor::nonzero`], without blocking.
@@ -26,7 +27,11 @@ impl Tensor {
     /// It waits for the count, which is an error if it depends on a fault.
     #[track_caller]
     pub fn masked_select(&self, mask: &Self) -> Result<Self> {
-        pollster::block_on(self.where_masked(mask, Waiting::Block))
+        block_on(
+            "masked_select",
+            "use masked_select_async",
+            self.where_masked(mask, Waiting::Block),
+        )
     }
 
     /// [`Tensor::masked_select`], without blocking.

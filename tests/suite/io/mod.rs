@@ -1,5 +1,6 @@
 //! Files of tensors, weights and checkpoints.
 
+mod bytes;
 mod files;
 mod npy;
 mod published;

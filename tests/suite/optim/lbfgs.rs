@@ -85,3 +85,21 @@ fn an_error_or_a_panic_leaves_the_last_accepted_point() {
     refuses("must have one element", || optimizer.step(|| x.value()));
     refuses("no parameter of this", || optimizer.step(|| x.value().detach().sum(..)));
 }
+
+#[test]
+fn the_async_step_is_the_same_and_leaks_no_scope_while_it_waits() {
+    for device in both() {
+        let [blocking, yielding] = [(); 2].map(|()| Param::new(vector(&START, &device)));
+        let expected =
+            Lbfgs::new(&blocking, 1.0).max_iter(5).step(|| rosenbrock(&blocking.value()));
+        let mut optimizer = Lbfgs::new(&yielding, 1.0).max_iter(5);
+        let mut step = std::pin::pin!(optimizer.step_async(|| rosenbrock(&yielding.value())));
+        let polled = std::future::poll_fn(|context| {
+            let progress = step.as_mut().poll(context);
+            assert!(!blocking.value().exp().is_tracked(), "another task is still under no_grad");
+            progress
+        });
+        assert_eq!(no_grad(|| pollster::block_on(polled)).unwrap(), expected.unwrap());
+        assert_eq!(read(&yielding.value()), read(&blocking.value()));
+    }
+}

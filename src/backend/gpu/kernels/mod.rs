@@ -18,6 +18,7 @@ mod sort;
 mod tensor_cores;
 #[cfg(test)]
 pub(super) mod testing;
+mod work;
 
 use smallvec::SmallVec;
 
@@ -59,6 +60,7 @@ pub(super) fn encode(
     let outputs: SmallVec<[_; 4]> = targets.iter().map(|own| gpu_buffer(&own.buffer)).collect();
     let (outputs, output, dtype) = (&outputs[..], outputs[0], targets[0].output.dtype);
     let call = Call { inputs, targets, outputs };
+    encoder.work = work::estimate(kernel, inputs, targets, encoder.capabilities());
     match *kernel {
         Kernel::Map(ref program) => elementwise::encode(encoder, program, call),
         Kernel::Reduce { reduction, ref terms, epilogue: ref program } => {

@@ -5,7 +5,9 @@ use std::sync::{LazyLock, OnceLock};
 use wgpu::{Backend, DeviceType, Features};
 
 use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
+use super::work_budget::WorkBudget;
 use crate::backend::MAX_BINDINGS;
+use crate::platform::{self, exit};
 use crate::{Error, Result};
 
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
@@ -28,15 +30,23 @@ pub struct Capabilities {
     /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
     pub multiprocessors: usize,
     pub tensor_cores: Option<TensorCores>,
+    pub budget: WorkBudget,
 }
 
 impl Capabilities {
     pub fn new(adapter: &Adapter, device: &wgpu::Device) -> Self {
         let (info, limits) = (adapter.0.get_info(), device.limits());
+        let multiprocessors = match info.device_type {
+            DeviceType::DiscreteGpu => 128,
+            DeviceType::Cpu => 4,
+            _ => 16,
+        };
+        let tensor_cores = TensorCores::of(&adapter.0, device.features(), &limits);
         Self {
+            // A read's staging buffer is a word longer than what it reads.
             buffer_bytes: MAX_BUFFER_BYTES
                 .min(limits.max_storage_buffer_binding_size)
-                .min(limits.max_buffer_size),
+                .min(limits.max_buffer_size - 4),
             // Two more hold the parameters and, on Metal, the others' sizes.
             bindings: (limits.max_storage_buffers_per_shader_stage)
                 .min(limits.max_buffers_and_acceleration_structures_per_shader_stage - 2)
@@ -46,12 +56,9 @@ impl Capabilities {
             compiles_slowly: adapter.is_software() || info.backend == Backend::Dx12,
             rounds_f16_exactly: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
-            multiprocessors: match info.device_type {
-                DeviceType::DiscreteGpu => 128,
-                DeviceType::Cpu => 4,
-                _ => 16,
-            },
-            tensor_cores: TensorCores::of(&adapter.0, device.features(), &limits),
+            multiprocessors,
+            tensor_cores,
+            budget: WorkBudget::new(info.device_type, tensor_cores.is_some(), multiprocessors),
         }
     }
 
@@ -73,23 +80,24 @@ impl Capabilities {
     }
 }
 
+/// Loading the drivers is slow, so it happens once.
+static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    // A debug build would otherwise turn on the driver's validation layers, which are slow.
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    wgpu::Instance::new(descriptor.with_env())
+});
+
 pub(crate) struct Adapter(pub wgpu::Adapter);
 
 impl Adapter {
     /// Every adapter, the most capable kind first.
     pub async fn all() -> &'static [Self] {
-        // Loading the drivers is slow, so it happens once.
-        static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
-            let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-            // A debug build would otherwise turn on the driver's validation layers, which are slow.
-            descriptor.flags = wgpu::InstanceFlags::empty();
-            wgpu::Instance::new(descriptor.with_env())
-        });
         static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
         if let Some(adapters) = ADAPTERS.get() {
             return adapters;
         }
-        let mut adapters = INSTANCE.enumerate_adapters(wgpu::Backends::all()).await;
+        let mut adapters = platform::gpu::adapters(&INSTANCE).await;
         adapters.sort_by_key(|adapter| {
             let info = adapter.get_info();
             let kind = match info.device_type {
@@ -132,7 +140,9 @@ impl Adapter {
         }
         let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", self.name()) };
         Capabilities::check_limits(&descriptor.required_limits).map_err(refused)?;
-        self.0.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
+        exit::expect_own_process().map_err(|reason| refused(reason.into()))?;
+        let adapter = platform::gpu::renewed(&INSTANCE, &self.0).await;
+        adapter.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
     }
 }
 

@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 
 use super::buffer::GpuBuffer;
 use super::device::Device;
-use super::exit;
 use crate::Result;
 use crate::backend::gpu::shader::FIRST_OUTPUT_BINDING;
 use crate::ir::{EntryPoint, MAX_PARAMS_BYTES};
@@ -43,7 +42,7 @@ impl BindGroupCache {
         let create = || {
             let new = || BindLayout::ours(&device.raw, inputs.len(), outputs.len()).into();
             let layout = self.layouts.entry((inputs.len(), outputs.len())).or_insert_with(new);
-            let whole_buffers = buffers().map(|buffer| (&***buffer, None));
+            let whole_buffers = buffers().map(|buffer| (&****buffer, None));
             (layout.clone(), Arc::new(layout.bind(&device.raw, params, whole_buffers)))
         };
         self.recent.try_get_or_insert(key, || device.guarded(create)).cloned()
@@ -51,7 +50,7 @@ impl BindGroupCache {
 
     /// A cached bind group keeps its buffers alive, so this must follow when the pool frees some.
     pub fn clear(&mut self) {
-        exit::in_driver(|| self.recent.clear());
+        self.recent.clear();
     }
 }
 
@@ -63,7 +62,7 @@ pub struct BindLayout {
 
 impl BindLayout {
     /// That of all our kernels with these numbers of buffers.
-    fn ours(device: &wgpu::Device, inputs: usize, outputs: usize) -> Self {
+    pub fn ours(device: &wgpu::Device, inputs: usize, outputs: usize) -> Self {
         let bindings = (0..=inputs).chain(FIRST_OUTPUT_BINDING..FIRST_OUTPUT_BINDING + outputs);
         Self::new(device, bindings.map(|binding| binding as u32).collect(), inputs)
     }

@@ -9,17 +9,18 @@ use wgpu::BufferUsages;
 
 use super::adapter::{Adapter, Capabilities};
 use super::bind_groups::BindGroupCache;
+use super::buffer::DeviceBuffer;
+use super::completion::Completion;
 use super::device::Device;
-use super::exit;
 use super::pipeline::Compiler;
 use super::pipeline_cache::PipelineCache;
 use super::submitter::Submitter;
-use crate::Result;
 use crate::backend::Stats;
 use crate::backend::pool::Pool;
 use crate::ir::MAX_PARAMS_BYTES;
+use crate::{Result, platform};
 
-/// One uniform buffer of this size holds the parameters of all dispatches of a submission.
+/// One uniform buffer of this size holds the parameters of all dispatches of a batch.
 pub const PARAMS_BYTES: usize = 1 << 20;
 
 pub struct Context {
@@ -28,9 +29,9 @@ pub struct Context {
     /// Must be flushed before any other use of the queue.
     pub submitter: Submitter,
     pub capabilities: Capabilities,
-    pub pool: Pool<wgpu::Buffer>,
+    pub pool: Pool<DeviceBuffer>,
     /// The idle staging buffers of small reads.
-    pub staging_pool: Arc<Mutex<Vec<wgpu::Buffer>>>,
+    pub staging_pool: Arc<Mutex<Vec<DeviceBuffer>>>,
     pub compiler: Compiler,
     /// Held by the open pass, except while it compiles.
     pub state: Mutex<State>,
@@ -42,7 +43,7 @@ pub struct State {
     pub pipelines: PipelineCache,
     pub bind_groups: BindGroupCache,
     pub pool_evictions_seen: u64,
-    pub params: wgpu::Buffer,
+    pub params: DeviceBuffer,
     /// What has been uploaded since the last submission.
     pub staged_bytes: usize,
     /// The dispatches of the last submission, which the next is likely to have too.
@@ -54,13 +55,13 @@ pub struct State {
 impl Context {
     pub async fn open(adapter: &Adapter, webgpu_limits: bool) -> Result<Self> {
         let (raw, queue) = adapter.open(webgpu_limits).await?;
+        let capabilities = Capabilities::new(adapter, &raw);
         let device = Device::new(raw, queue)?;
         device.listen();
-        Self::new(adapter, device)
+        Self::new(capabilities, device)
     }
 
-    pub fn new(adapter: &Adapter, device: Arc<Device>) -> Result<Self> {
-        let capabilities = Capabilities::new(adapter, &device.raw);
+    pub fn new(capabilities: Capabilities, device: Arc<Device>) -> Result<Self> {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let state = State {
             pipelines: PipelineCache::new(capabilities.rounds_f16_exactly),
@@ -71,14 +72,18 @@ impl Context {
             usual_dispatches: 0,
             self_tests: FxHashMap::default(),
         };
+        let compiler = Compiler::new(&device);
+        let completion = Completion::new(&device, &compiler, &state.params)?;
+        // `Stats` counts kernels, and the marker is none.
+        compiler.compilations.store(0, Ordering::Relaxed);
         Ok(Self {
-            name: adapter.name(),
-            submitter: Submitter::new(&device, &state.params),
+            name: platform::gpu::name(&device.raw),
+            submitter: Submitter::new(&device, &state.params, capabilities.budget, completion),
             live_pipelines: state.pipelines.len.clone(),
             state: Mutex::new(state),
             pool: Pool::new(capabilities.buffer_bytes),
             staging_pool: Arc::default(),
-            compiler: Compiler::new(&device),
+            compiler,
             device,
             capabilities,
             dispatches: 0.into(),
@@ -96,17 +101,18 @@ impl Context {
 
     /// Waits for all work so far.
     pub fn wait_idle(&self) -> Result<()> {
+        self.device.alive()?;
         self.submitter.flush();
         self.device.wait(None)
     }
 
     /// Gives idle buffers back to the driver.
     pub fn reclaim(&self, state: Option<&mut State>) -> Result<()> {
-        state.into_iter().for_each(|state| state.bind_groups.clear());
-        exit::in_driver(|| {
+        self.device.in_driver(|| {
+            state.into_iter().for_each(|state| state.bind_groups.clear());
             self.pool.clear();
             self.staging_pool.lock().clear();
-        });
+        })?;
         self.wait_idle()
     }
 }

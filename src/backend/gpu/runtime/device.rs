@@ -1,36 +1,37 @@
 //! A wgpu device and its queue, with every way in which they fail turned into an [`Error`].
-//!
-//! wgpu tells of a lost device only through a callback, which an application that lends us its
-//! device keeps for itself, and its `poll` then panics. So we submit and poll through wgpu's core.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use wgpu::{ErrorFilter, wgc};
-
-use super::exit::{self, Drain};
+use super::buffer::DeviceBuffer;
+use crate::platform::gpu::Core;
+use crate::platform::{self, exit};
 use crate::{Error, Result};
 
 pub struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
-    pub core_device: Arc<wgc::device::Device>,
-    core_queue: Arc<wgc::device::queue::Queue>,
+    pub core: Arc<Core>,
     /// Why the device stopped working.
     lost: Arc<OnceLock<String>>,
+    /// Whether to drop each submission, as a watchdog would: with no error, and its fence passed.
+    #[cfg(test)]
+    pub watchdog: parking_lot::Mutex<Box<dyn FnMut() -> bool + Send>>,
 }
 
 pub type SubmissionIndex = u64;
 
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Result<Arc<Self>> {
-        let reason = "it is not on one of wgpu's native back ends".into();
-        let (core_device, core_queue) =
-            raw.as_core().zip(queue.as_core()).ok_or(Error::NoDevice { reason })?;
-        let device = Arc::new(Self { raw, queue, core_device, core_queue, lost: Arc::default() });
-        exit::watch(&device);
-        Ok(device)
+        let core =
+            Core::new(&raw, &queue).map_err(|reason| Error::NoDevice { reason: reason.into() })?;
+        Ok(Arc::new(Self {
+            raw,
+            queue,
+            core,
+            lost: Arc::default(),
+            #[cfg(test)]
+            watchdog: parking_lot::Mutex::new(Box::new(|| false)),
+        }))
     }
 
     /// Takes the device's callbacks, which only its owner may.
@@ -43,15 +44,11 @@ impl Device {
         self.raw.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
     }
 
-    #[cfg(feature = "wgpu-31")]
-    pub fn has_its_own_queue(&self) -> bool {
-        self.core_device.get_queue().is_some_and(|own| Arc::ptr_eq(&own, &self.core_queue))
-    }
-
     pub fn alive(&self) -> Result<()> {
+        exit::expect_own_process().map_err(|reason| self.lose(reason))?;
         match self.lost.get() {
             Some(reason) => Err(Error::DeviceLost { reason: reason.clone() }),
-            None if self.core_device.is_valid() => Ok(()),
+            None if self.core.is_valid() => Ok(()),
             None => Err(self.lose("it was destroyed, or its driver failed")),
         }
     }
@@ -59,6 +56,12 @@ impl Device {
     /// Marks the device as lost. The first reason stands.
     pub fn lose(&self, reason: impl ToString) -> Error {
         Error::DeviceLost { reason: self.lost.get_or_init(|| reason.to_string()).clone() }
+    }
+
+    /// Runs `calls`, which may enter the driver, unless the process is ending.
+    pub fn in_driver<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+        let _guard = exit::enter_driver().map_err(|reason| self.lose(reason))?;
+        Ok(calls())
     }
 
     /// Runs wgpu calls, and returns the error that they raise, if any, or the loss of the device.
@@ -72,15 +75,9 @@ impl Device {
     /// What `calls` return, and the errors that they raise.
     fn scoped<T>(&self, calls: impl FnOnce() -> T) -> Result<(T, Option<Error>)> {
         self.alive()?;
-        let _guard = exit::enter_driver();
-        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
-        // wgpu panics on some failures of the driver, and naga on some shaders.
-        let outcome = catch_unwind(AssertUnwindSafe(calls));
-        let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
-        let errors = Vec::from_iter(errors);
+        let (value, errors) = self.in_driver(|| platform::gpu::catch_errors(&self.raw, calls))?;
         self.alive()?;
-        let value = outcome.map_err(|_| Error::Kernel { reason: "wgpu panicked".into() })?;
+        let value = value.ok_or_else(|| Error::Kernel { reason: "wgpu panicked".into() })?;
         // What is built on an object that found no memory is invalid too, for that reason alone.
         if errors.iter().any(|error| matches!(error, wgpu::Error::OutOfMemory { .. })) {
             return Ok((value, Some(out_of_memory())));
@@ -94,13 +91,17 @@ impl Device {
         &self,
         encode: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<SubmissionIndex> {
-        let _guard = exit::enter_driver();
+        let _guard = exit::enter_driver().map_err(|reason| self.lose(reason))?;
         let commands = self.guarded(|| {
             let mut encoder = self.raw.create_command_encoder(&Default::default());
             encode(&mut encoder);
+            #[cfg(test)]
+            if self.watchdog.lock()() {
+                encoder = self.raw.create_command_encoder(&Default::default());
+            }
             encoder.finish()
         })?;
-        match self.scoped(|| self.core_queue.submit(commands.as_core().as_slice()))? {
+        match self.scoped(|| self.core.submit(commands))? {
             (Some(index), errors) => {
                 log_callback_errors(errors);
                 Ok(index)
@@ -110,44 +111,18 @@ impl Device {
         }
     }
 
-    /// Waits for the submission `index`, or else for all, and runs the callbacks that are due.
+    /// Waits for the submission `index`, or else for all, and runs the callbacks that are due. In a
+    /// browser it returns at once.
     pub fn wait(&self, index: Option<SubmissionIndex>) -> Result<()> {
-        let wait = wgpu::wgt::PollType::Wait { submission_index: index, timeout: None };
-        let (outcome, errors) = self.scoped(|| self.core_device.poll(wait))?;
+        let (outcome, errors) = self.scoped(|| self.core.wait(index))?;
         log_callback_errors(errors);
-        outcome.map(drop).map_err(|error| self.lose(error))
+        outcome.map_err(|error| self.lose(error))
     }
 
-    /// wgpu's own call takes naga's IR only with a feature that adds a dependency.
-    ///
-    /// # Safety
-    ///
-    /// As for [`wgpu::Device::create_shader_module_trusted`].
-    pub unsafe fn create_module_from_ir(
-        &self,
-        label: Option<&str>,
-        module: wgpu::naga::Module,
-        runtime_checks: wgpu::ShaderRuntimeChecks,
-    ) -> wgpu::ShaderModule {
-        let label = label.map(Into::into);
-        let descriptor = wgc::pipeline::ShaderModuleDescriptor { label, runtime_checks };
-        let source = wgc::pipeline::ShaderModuleSource::Naga(std::borrow::Cow::Owned(module));
-        wgpu::ShaderModule::from_core(self.core_device.create_shader_module(&descriptor, source))
-    }
-
-    pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+    pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<DeviceBuffer> {
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        self.guarded(|| self.raw.create_buffer(&descriptor))
-    }
-}
-
-impl Drain for Device {
-    fn drain(&self, timeout: Duration) {
-        if self.alive().is_ok() {
-            let wait = wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(timeout) };
-            _ = catch_unwind(AssertUnwindSafe(|| self.core_device.poll(wait)));
-        }
+        self.guarded(|| DeviceBuffer(self.raw.create_buffer(&descriptor)))
     }
 }
 

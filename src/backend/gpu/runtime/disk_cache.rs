@@ -2,15 +2,14 @@
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use etcetera::BaseStrategy;
 use parking_lot::Mutex;
 
 use super::device::Device;
-use super::exit;
 use crate::atomic_file;
 use crate::error::io_error;
+use crate::platform::{self, Instant, exit};
 
 /// A driver's cache only grows, so one that has passed this size is started afresh.
 const MAX_BYTES: usize = 64 << 20;
@@ -56,12 +55,13 @@ impl DiskCache {
 
     /// There is no saving at exit, since drivers do not survive calls made then.
     pub fn save_if_due(&self) {
+        // An exit halfway through would also leave the temporary file behind. This comes before the
+        // lock, which threads inside the driver take too.
+        let Ok(_guard) = exit::enter_driver() else { return };
         let mut schedule = self.schedule.lock();
         if !schedule.has_changed || schedule.is_full || Instant::now() < schedule.next_save {
             return;
         }
-        // An exit halfway through would also leave the temporary file behind.
-        let _guard = exit::enter_driver();
         let (start, data) = (Instant::now(), self.cache.get_data().unwrap_or_default());
         let checksum = crc32fast::hash(&data);
         if schedule.checksum != Some(checksum)
@@ -89,7 +89,7 @@ fn create(device: &Device, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
 fn folder() -> Option<PathBuf> {
     match std::env::var_os("TAPEGRAD_CACHE_DIR") {
         Some(chosen) => (!chosen.is_empty()).then(|| chosen.into()),
-        None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("tapegrad")),
+        None => Some(platform::files::cache_folder()?.join("tapegrad")),
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
+use super::batch::Grid;
 use super::buffer::{GpuBuffer, gpu_buffer};
 use super::pipeline_cache::PipelineKey;
 use super::stream::Stream;
@@ -31,7 +32,7 @@ struct CachedDispatch {
     buffers: SmallVec<[usize; 8]>,
     input_count: usize,
     params: Vec<u32>,
-    grid: [usize; 3],
+    grid: Grid,
     /// The last one used, and the ids of its buffers. It must not keep them alive.
     bind_group: Weak<wgpu::BindGroup>,
     bound: SmallVec<[u64; 8]>,
@@ -103,7 +104,7 @@ impl Recorder {
         pipeline: PipelineKey,
         [inputs, outputs]: [&[&GpuBuffer]; 2],
         params: Vec<u32>,
-        grid: [usize; 3],
+        grid: Grid,
     ) -> Option<Self> {
         let number = |buffer: &&GpuBuffer| self.ids.iter().position(|&id| id == buffer.id);
         let buffers = inputs.iter().chain(outputs).map(number).collect::<Option<_>>()?;

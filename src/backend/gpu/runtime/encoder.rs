@@ -12,18 +12,20 @@ use super::stream::Stream;
 use crate::Result;
 use crate::backend::gpu::shader::{Header, Shader};
 use crate::backend::{Input, StepCache, Target};
-use crate::ir::{EntryPoint, MAX_WORKGROUPS};
+use crate::ir::EntryPoint;
 
 pub struct Encoder<'a> {
     stream: Stream<'a>,
     /// Of the current launcher, for as long as that only allocates and dispatches.
     recorder: Option<Recorder>,
+    /// The estimated work of each dispatch of the current kernel.
+    pub work: u64,
 }
 
 impl<'a> Encoder<'a> {
     /// Waits until no other pass is open.
     pub fn new(context: &'a Context) -> Self {
-        Self { stream: Stream::new(context), recorder: None }
+        Self { stream: Stream::new(context), recorder: None, work: 0 }
     }
 
     pub fn capabilities(&self) -> &'a Capabilities {
@@ -52,7 +54,8 @@ impl<'a> Encoder<'a> {
         Ok(buffer)
     }
 
-    /// Launches at least `workgroups`, which `workgroup_index` in `common.wgsl` numbers.
+    /// Launches at least `workgroups`, which `workgroup_index` in `common.wgsl` numbers. Long work
+    /// takes several dispatches.
     pub fn dispatch<S: Shader>(
         &mut self,
         shader: S,
@@ -61,15 +64,17 @@ impl<'a> Encoder<'a> {
         params: &S::Params,
         workgroups: usize,
     ) {
-        let (key, recorder) = (pipeline_cache::key(&shader), self.recorder.take());
+        let (key, mut recorder) = (pipeline_cache::key(&shader), self.recorder.take());
         let Some((layout, bind_group)) = self.stream.bind(inputs, outputs) else { return };
         let pipeline = self.stream.state.pipelines.get(shader, layout);
-        let params = Header { zero: 0 }.followed_by(params);
-        let rows = workgroups.div_ceil(MAX_WORKGROUPS);
-        let grid = [workgroups.div_ceil(rows), rows, 1];
-        self.stream.enqueue(pipeline, bind_group, &params, grid);
-        self.recorder =
-            recorder.and_then(|own| own.with_dispatch(key, [inputs, outputs], params, grid));
+        for (first_workgroup, grid) in self.capabilities().budget.dispatches(workgroups, self.work)
+        {
+            let params = Header { zero: 0, first_workgroup }.followed_by(params);
+            self.stream.enqueue(pipeline.clone(), bind_group.clone(), &params, grid);
+            recorder =
+                recorder.and_then(|own| own.with_dispatch(key, [inputs, outputs], params, grid));
+        }
+        self.recorder = recorder;
     }
 
     /// Compiles and binds a user's shader. Each buffer comes with the bytes to bind.
@@ -82,7 +87,7 @@ impl<'a> Encoder<'a> {
         let device = &stream.context.device;
         let pipeline = stream.state.pipelines.custom(device, entry)?;
         stream.build(std::slice::from_ref(&pipeline))?;
-        let buffers = buffers.map(|(buffer, bytes)| (&**buffer, Some(bytes)));
+        let buffers = buffers.map(|(buffer, bytes)| (&***buffer, Some(bytes)));
         let bind = || pipeline.layout.bind(&device.raw, &stream.state.params, buffers);
         device.guarded(bind).map(|bind_group| (pipeline, bind_group))
     }

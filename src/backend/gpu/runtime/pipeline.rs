@@ -1,8 +1,6 @@
 //! Compiling shaders into pipelines.
 
-use std::num::NonZero;
-use std::panic::resume_unwind;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,10 +8,10 @@ use parking_lot::Mutex;
 use super::bind_groups::BindLayout;
 use super::device::{self, Device};
 use super::disk_cache::DiskCache;
-use super::exit;
 use super::tensor_cores::naga_patches;
 use crate::backend::gpu::shader::Source;
 use crate::ir::EntryPoint;
+use crate::platform::{self, Instant, exit, threads};
 use crate::warning::warn;
 use crate::{Error, Result};
 
@@ -21,6 +19,7 @@ use crate::{Error, Result};
 pub enum Text {
     Ours { source: Source, is_unchecked: bool },
     Custom(Arc<EntryPoint>),
+    Plain(&'static str),
 }
 
 /// A shader that is compiled when a submission first needs it.
@@ -41,6 +40,7 @@ impl Pipeline {
         match &self.text {
             Text::Ours { source, .. } => source.render(),
             Text::Custom(entry) => entry.source.to_string(),
+            Text::Plain(wgsl) => wgsl.to_string(),
         }
     }
 
@@ -112,27 +112,11 @@ impl Compiler {
         }
         new.sort_by_key(|&pipeline| std::ptr::from_ref(pipeline));
         new.dedup_by_key(|pipeline| std::ptr::from_ref(*pipeline));
-        let (next, cores) = (AtomicUsize::new(0), std::thread::available_parallelism());
-        let work = || {
-            while let Some(pipeline) = new.get(next.fetch_add(1, Ordering::Relaxed)) {
-                self.build(pipeline);
-            }
-        };
-        // Even one shader gets a thread: compilers recurse, and the caller's stack may be small.
-        std::thread::scope(|scope| {
-            let start =
-                |_| std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work);
-            let threads = (0..new.len().min(cores.map_or(1, NonZero::get))).flat_map(start);
-            // A scope does not wait for thread-local destructors, and NVIDIA's deadlock if a device
-            // closes while they run.
-            for thread in Vec::from_iter(threads) {
-                thread.join().unwrap_or_else(|panic| resume_unwind(panic));
-            }
-        });
+        threads::parallel_for_deep(new.len(), &|index| self.build(new[index]));
     }
 
     fn compile(&self, pipeline: &Pipeline) -> Result<wgpu::ComputePipeline> {
-        let (start, mut messages) = (std::time::Instant::now(), Vec::new());
+        let (start, mut messages) = (Instant::now(), Vec::new());
         let compiled = self.device.guarded(|| {
             #[cfg(test)]
             {
@@ -140,7 +124,11 @@ impl Compiler {
                 next.into_iter().for_each(|interference| interference(&self.device));
             }
             let module = self.module(pipeline);
-            messages = pollster::block_on(module.get_compilation_info()).messages;
+            messages.extend(
+                platform::block_on(module.get_compilation_info())
+                    .into_iter()
+                    .flat_map(|info| info.messages),
+            );
             self.link(pipeline, &module)
         });
         if (self.compilations.fetch_add(1, Ordering::Relaxed) + 1).is_power_of_two() {
@@ -159,14 +147,15 @@ impl Compiler {
         let label = Some(pipeline.custom_entry().map_or(pipeline.name, |entry| &entry.shader));
         let wgsl = pipeline.wgsl();
         dump(pipeline.name, &wgsl);
-        if let Text::Ours { is_unchecked, .. } = pipeline.text
+        if platform::gpu::MAY_HAVE_TENSOR_CORES
+            && let Text::Ours { is_unchecked, .. } = pipeline.text
             && let Some(module) =
                 naga_patches::patched(&wgsl, self.device.raw.adapter_info().vendor)
         {
             use wgpu::ShaderRuntimeChecks as Checks;
             let checks = if is_unchecked { Checks::unchecked() } else { Checks::checked() };
             // SAFETY: as below.
-            return unsafe { self.device.create_module_from_ir(label, module, checks) };
+            return unsafe { self.device.core.create_module(label, module, checks) };
         }
         let source = wgpu::ShaderSource::Wgsl(wgsl.into());
         let descriptor = wgpu::ShaderModuleDescriptor { label, source };

@@ -1,4 +1,4 @@
-//! Copying a buffer's bytes to the host.
+//! Copying a buffer's bytes to the host, if all the work before them ran.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,67 +6,86 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use wgpu::BufferUsages;
 
+use super::buffer::DeviceBuffer;
+use super::completion::TOTAL_BYTES;
 use super::context::Context;
+use super::device::Device;
 use crate::backend::OnDownload;
 use crate::{Error, Result};
 
 /// Reads up to this size, such as a loss at every step, reuse their staging buffers.
-const POOLED_BYTES: u64 = 4096;
+const POOLED_BYTES: u64 = 4096 + TOTAL_BYTES;
 const MAX_POOLED: usize = 64;
+
+const KILLED: &str = "work that was submitted to it did not run to its end; the system may have \
+                      stopped it for taking too long";
 
 impl Context {
     pub fn read_back(&self, buffer: &wgpu::Buffer, range: Range<usize>, done: OnDownload) {
         let skipped = range.start % 4;
         let aligned = (range.start - skipped) as u64..range.end.next_multiple_of(4) as u64;
-        let staging = match self.stage(buffer, aligned) {
-            Ok(staging) => staging,
+        self.map(Some(buffer.slice(aligned)), skipped..skipped + range.len(), done);
+    }
+
+    /// Tells `done` whether all the work so far ran, once it should have.
+    pub fn confirm(&self, done: OnDownload) {
+        self.map(None, 0..0, done);
+    }
+
+    /// Hands the bytes `wanted` of `source` to `done`.
+    fn map(&self, source: Option<wgpu::BufferSlice>, wanted: Range<usize>, done: OnDownload) {
+        let size = source.map_or(0, |source| source.size());
+        let staged = self.staging_buffer(size + TOTAL_BYTES).and_then(|staging| {
+            self.submitter.stage(source, &staging).map(|total| (staging, total))
+        });
+        let (staging, expected_total) = match staged {
+            Ok(staged) => staged,
             Err(error) => return done(Err(error)),
         };
         let (pool, device) = (self.staging_pool.clone(), Arc::downgrade(&self.device));
-        let buffer = staging.clone();
+        let handle = wgpu::Buffer::clone(&staging);
         let on_mapped = move |mapped: Result<(), wgpu::BufferAsyncError>| {
             let view = mapped.map_err(|error| error.to_string());
-            match view.and_then(|()| buffer.get_mapped_range(..).map_err(|error| error.to_string()))
+            let view =
+                view.and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string()));
+            let is_whole =
+                |view: &[u8]| view[size as usize..].starts_with(&expected_total.to_ne_bytes());
+            match view.and_then(|view| is_whole(&view).then_some(view).ok_or_else(|| KILLED.into()))
             {
-                Ok(view) => done(Ok(&view[skipped..][..range.len()])),
+                Ok(view) => done(Ok(&view[wanted])),
                 Err(reason) => {
-                    let loss = device.upgrade().and_then(|device| device.alive().err());
+                    let lose = |device: Arc<Device>| {
+                        device.alive().err().unwrap_or_else(|| device.lose(&reason))
+                    };
+                    let loss = device.upgrade().map(lose);
                     return done(Err(loss.unwrap_or(Error::DeviceLost { reason })));
                 }
             }
-            if buffer.size() == POOLED_BYTES && pool.lock().len() < MAX_POOLED {
-                buffer.unmap();
-                pool.lock().push(buffer);
+            if staging.size() == POOLED_BYTES && pool.lock().len() < MAX_POOLED {
+                staging.unmap();
+                pool.lock().push(staging);
             }
         };
         // If this fails, `done` has been told or dropped, and either is an error for the reader.
-        _ = self.device.guarded(|| staging.map_async(wgpu::MapMode::Read, .., on_mapped));
+        _ = self.device.guarded(|| handle.map_async(wgpu::MapMode::Read, .., on_mapped));
     }
 
-    /// Starts a copy of `range`, whose ends are multiples of 4, into memory that the host can map.
-    fn stage(&self, buffer: &wgpu::Buffer, range: Range<u64>) -> Result<wgpu::Buffer> {
-        self.submitter.flush();
+    /// At least `size` bytes that the host can map.
+    fn staging_buffer(&self, size: u64) -> Result<DeviceBuffer> {
         self.device.alive()?;
-        let size = range.end - range.start;
         let pooled = if size <= POOLED_BYTES { self.staging_pool.lock().pop() } else { None };
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let create = || self.device.create_buffer(size.max(POOLED_BYTES), usage).ok();
-        let staging = match pooled.or_else(create) {
-            Some(staging) => staging,
-            None => {
-                // An open pass drops its own bind groups, when it sees that buffers were freed.
-                self.reclaim(self.state.try_lock().as_deref_mut())?;
-                let in_use = self.pool.stats().live_bytes;
-                create().ok_or(Error::OutOfMemory { requested: size, in_use, budget: None })?
-            }
-        };
-        self.device.submit(|encoder| {
-            encoder.copy_buffer_to_buffer(buffer, range.start, &staging, 0, size);
-        })?;
-        Ok(staging)
+        if let Some(staging) = pooled.or_else(create) {
+            return Ok(staging);
+        }
+        // An open pass drops its own bind groups, when it sees that buffers were freed.
+        self.reclaim(self.state.try_lock().as_deref_mut())?;
+        let (requested, in_use) = (size - TOTAL_BYTES, self.pool.stats().live_bytes);
+        create().ok_or(Error::OutOfMemory { requested, in_use, budget: None })
     }
 
-    /// Waits for the first `count` elements of `buffer`.
+    /// Waits for the first `count` elements of `buffer`. A browser cannot.
     pub fn read<T: Pod + Send>(&self, buffer: &wgpu::Buffer, count: usize) -> Result<Vec<T>> {
         let (sender, receiver) = std::sync::mpsc::channel();
         let send =

@@ -7,12 +7,11 @@ use std::sync::atomic::Ordering;
 use parking_lot::MutexGuard;
 use wgpu::BufferUsages;
 
+use super::batch::{Batch, Dispatch, Grid};
 use super::bind_groups::Binding;
 use super::buffer::GpuBuffer;
 use super::context::{Context, PARAMS_BYTES, State};
-use super::exit;
 use super::pipeline::Pipeline;
-use super::submitter::{Batch, Dispatch};
 use crate::backend::Timing;
 use crate::{Error, Result};
 
@@ -54,12 +53,12 @@ impl<'a> Stream<'a> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let create = |size| context.device.create_buffer(size, usage).ok();
         // The pool may free buffers as it allocates.
-        match exit::in_driver(|| context.pool.allocate(bytes, create)) {
+        match context.device.in_driver(|| context.pool.allocate(bytes, create))? {
             Err(Error::OutOfMemory { .. }) => {
                 on_retry();
                 self.submit();
                 context.reclaim(Some(&mut self.state))?;
-                exit::in_driver(|| context.pool.clear_and_allocate(bytes, create))
+                context.device.in_driver(|| context.pool.clear_and_allocate(bytes, create))?
             }
             outcome => outcome,
         }
@@ -68,6 +67,7 @@ impl<'a> Stream<'a> {
     pub fn upload(&mut self, bytes: &[u8]) -> Result<GpuBuffer> {
         // A write runs before the next submission, whose dispatches may read the same buffer.
         self.submit();
+        self.context.device.alive()?;
         self.context.submitter.flush();
         let (device, buffer) = (&self.context.device, self.allocate(bytes.len(), || ())?);
         for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
@@ -81,7 +81,7 @@ impl<'a> Stream<'a> {
             })?;
             self.state.staged_bytes += piece.len();
             if self.state.staged_bytes >= MAX_STAGED_BYTES {
-                self.post(Batch::default())?;
+                self.post(Batch::of_uploads())?;
                 self.context.submitter.flush();
             }
         }
@@ -93,7 +93,7 @@ impl<'a> Stream<'a> {
         pipeline: Arc<Pipeline>,
         bind_group: Arc<wgpu::BindGroup>,
         params: &[u32],
-        workgroups: [usize; 3],
+        grid: Grid,
     ) {
         if 4 * self.params.len() >= PARAMS_BYTES {
             self.submit();
@@ -102,13 +102,14 @@ impl<'a> Stream<'a> {
         if self.dispatches.is_empty() {
             self.dispatches.reserve(self.state.usual_dispatches);
             self.params.reserve(2 * alignment * self.state.usual_dispatches);
+            self.params.resize(alignment, 0);
         }
         self.dispatches.push(Dispatch {
             bind_group,
             pipeline,
             call: self.call,
             params_offset: 4 * self.params.len() as u32,
-            workgroups: workgroups.map(|count| count as u32),
+            grid,
         });
         self.params.extend_from_slice(params);
         self.params.resize(self.params.len().next_multiple_of(alignment), 0);
@@ -173,20 +174,18 @@ impl<'a> Stream<'a> {
         self.submissions += 1;
         self.state.usual_dispatches = dispatches.len();
         context.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
-        let Some(timings) = &mut self.timings else {
-            return self.post(Batch { dispatches, params });
-        };
-        context.submitter.flush();
-        let (device, bytes) = (&context.device, bytemuck::cast_slice(&params));
-        device.guarded(|| device.queue.write_buffer(&self.state.params, 0, bytes))?;
-        context.run_timed(&dispatches, timings)
+        let batch = Batch { dispatches, params };
+        match &mut self.timings {
+            Some(timings) => context.run_timed(batch, timings),
+            None => self.post(batch),
+        }
     }
 
     fn post(&mut self, batch: Batch) -> Result<()> {
         self.context.submitter.post(batch);
         let (state, evictions) = (&mut *self.state, self.context.pool.evictions());
         if evictions != state.pool_evictions_seen {
-            state.bind_groups.clear();
+            self.context.device.in_driver(|| state.bind_groups.clear())?;
             state.pool_evictions_seen = evictions;
         }
         state.staged_bytes = 0;

@@ -9,38 +9,17 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
+use wgpu::{CommandEncoder, QuerySet};
 
+use super::batch::Batch;
+use super::completion::{Completion, TOTAL_BYTES};
 use super::device::{Device, SubmissionIndex};
-use super::pipeline::Pipeline;
+use super::work_budget::WorkBudget;
 use crate::Result;
+use crate::platform::threads;
 
-/// The device may have this many submissions to finish before the next one waits.
+/// The device may have this many batches to finish before the next one waits.
 const MAX_IN_FLIGHT: usize = 3;
-
-pub struct Dispatch {
-    pub pipeline: Arc<Pipeline>,
-    /// Which call of `Pass::run` it belongs to.
-    pub call: usize,
-    pub bind_group: Arc<wgpu::BindGroup>,
-    pub params_offset: u32,
-    pub workgroups: [u32; 3],
-}
-
-impl Dispatch {
-    pub fn encode(&self, pass: &mut wgpu::ComputePass) {
-        let [x, y, z] = self.workgroups;
-        pass.set_pipeline(self.pipeline.built());
-        pass.set_bind_group(0, &*self.bind_group, &[self.params_offset]);
-        pass.dispatch_workgroups(x, y, z);
-    }
-}
-
-/// One submission. Its pipelines have been built.
-#[derive(Default)]
-pub struct Batch {
-    pub dispatches: Vec<Dispatch>,
-    pub params: Vec<u32>,
-}
 
 pub struct Submitter {
     state: Arc<Mutex<QueueState>>,
@@ -52,16 +31,31 @@ pub struct Submitter {
 struct QueueState {
     device: Arc<Device>,
     params: wgpu::Buffer,
+    budget: WorkBudget,
+    completion: Completion,
+    /// Of the latest batch.
+    serial_number: u32,
+    /// What the completion's total will be, once all that was submitted has run.
+    expected_total: u32,
     waiting: Option<Batch>,
     in_flight: VecDeque<SubmissionIndex>,
     is_open: bool,
 }
 
 impl Submitter {
-    pub fn new(device: &Arc<Device>, params: &wgpu::Buffer) -> Self {
+    pub fn new(
+        device: &Arc<Device>,
+        params: &wgpu::Buffer,
+        budget: WorkBudget,
+        completion: Completion,
+    ) -> Self {
         let state = Arc::new(Mutex::new(QueueState {
             device: device.clone(),
             params: params.clone(),
+            budget,
+            completion,
+            serial_number: 0,
+            expected_total: 0,
             waiting: None,
             in_flight: VecDeque::new(),
             is_open: true,
@@ -72,8 +66,7 @@ impl Submitter {
                 std::thread::park();
             }
         };
-        let thread = std::thread::Builder::new().name("tapegrad-submit".into()).spawn(serve).ok();
-        Self { state, thread }
+        Self { state, thread: threads::spawn("tapegrad-submit", serve) }
     }
 
     pub fn post(&self, batch: Batch) {
@@ -87,6 +80,52 @@ impl Submitter {
     /// Returns once all that was posted is in the queue.
     pub fn flush(&self) {
         self.state.lock().flush();
+    }
+
+    /// Submits `batch` now. Its dispatches write their start and end to `timestamps`, if there are any.
+    /// `then` follows them.
+    pub fn submit_now(
+        &self,
+        batch: Batch,
+        timestamps: Option<&QuerySet>,
+        then: impl Fn(&mut CommandEncoder),
+    ) -> Result<()> {
+        self.state.lock().flush().submit(batch, timestamps, |encoder, _| then(encoder))
+    }
+
+    /// Copies `source` to the start of `staging` after all work so far, and the completion's total
+    /// behind it. Returns what that total must be.
+    pub fn stage(&self, source: Option<wgpu::BufferSlice>, staging: &wgpu::Buffer) -> Result<u32> {
+        let mut state = self.state.lock();
+        // Even an empty batch changes the total, so an old copy in `staging` never passes for this one.
+        let batch = state.waiting.take().unwrap_or_default();
+        state.submit(batch, None, |encoder, total| {
+            let size = source.map_or(0, |source| source.size());
+            if let Some(source) = source {
+                encoder.copy_buffer_to_buffer(source.buffer(), source.offset(), staging, 0, size);
+            }
+            encoder.copy_buffer_to_buffer(total, 0, staging, size, TOTAL_BYTES);
+        })?;
+        Ok(state.expected_total)
+    }
+
+    /// Copies between our buffers and an application's, after all work so far. If wgpu refuses the
+    /// application's, that is the caller's error alone.
+    #[cfg(feature = "wgpu-31")]
+    pub fn copy(&self, from: wgpu::BufferSlice, to: wgpu::BufferSlice) -> Result<()> {
+        let mut state = self.state.lock();
+        let serial_number = state.flush().next_serial_number();
+        let QueueState { device, params, completion: Completion { total, marker }, .. } = &*state;
+        device.submit(|encoder| {
+            let (source, target) = (from.buffer(), to.buffer());
+            encoder.copy_buffer_to_buffer(source, from.offset(), target, to.offset(), from.size());
+            // Metal runs copies apart from the marker, so the number must reach it by a copy too.
+            device.queue.write_buffer(total, TOTAL_BYTES, &serial_number.to_ne_bytes());
+            encoder.copy_buffer_to_buffer(total, TOTAL_BYTES, params, 0, TOTAL_BYTES);
+            marker.encode(&mut encoder.begin_compute_pass(&Default::default()));
+        })?;
+        state.expected_total = state.expected_total.wrapping_add(serial_number);
+        Ok(())
     }
 }
 
@@ -104,24 +143,66 @@ impl Drop for Submitter {
 }
 
 impl QueueState {
-    /// The batch's values already count as computed, so a failure here is the loss of the device.
     fn flush(&mut self) -> &mut Self {
-        if let Some(batch) = self.waiting.take()
-            && let Err(error) = self.submit(&batch)
-        {
-            self.device.lose(error);
+        if let Some(batch) = self.waiting.take() {
+            _ = self.submit(batch, None, |_, _| ());
         }
         self
     }
 
-    fn submit(&mut self, batch: &Batch) -> Result<()> {
-        self.in_flight.push_back(self.device.submit(|encoder| {
-            self.device.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&batch.params));
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            batch.dispatches.iter().for_each(|dispatch| dispatch.encode(&mut pass));
-        })?);
+    /// Never 0, which would add nothing to the total.
+    fn next_serial_number(&mut self) -> u32 {
+        self.serial_number = self.serial_number.checked_add(1).unwrap_or(1);
+        self.serial_number
+    }
+
+    /// Submits `batch` in as many parts as the budget asks for. `then` gets the last part's encoder and
+    /// the total. The batch's values already count as computed, so a failure is the loss of the device.
+    fn submit(
+        &mut self,
+        Batch { dispatches, mut params }: Batch,
+        timestamps: Option<&QuerySet>,
+        then: impl Fn(&mut CommandEncoder, &wgpu::Buffer),
+    ) -> Result<()> {
+        let serial_number = self.next_serial_number();
+        let has_work = !params.is_empty();
+        params.resize(params.len().max(1), 0);
+        params[0] = serial_number;
+        let Self { device, completion, expected_total, .. } = self;
+        let (mut encoded, mut index) = (0, 0);
+        for part in self.budget.submissions(&dispatches) {
+            let submitted = device.submit(|encoder| {
+                if encoded == 0 {
+                    device.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&params));
+                }
+                // Only a pass has timestamps. Metal can kill each pass by itself, so each has a marker.
+                let per_pass = if timestamps.is_some() { 1 } else { part.len().max(1) };
+                for pass_dispatches in part.chunks(per_pass).chain(part.is_empty().then_some(part))
+                {
+                    let timestamp_writes =
+                        timestamps.map(|query_set| wgpu::ComputePassTimestampWrites {
+                            query_set,
+                            beginning_of_pass_write_index: Some(2 * encoded as u32),
+                            end_of_pass_write_index: Some(2 * encoded as u32 + 1),
+                        });
+                    let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+                    let mut pass = encoder.begin_compute_pass(&descriptor);
+                    pass_dispatches.iter().for_each(|dispatch| dispatch.encode(&mut pass));
+                    completion.marker.encode(&mut pass);
+                    *expected_total = expected_total.wrapping_add(serial_number);
+                    encoded += pass_dispatches.len();
+                }
+                if encoded == dispatches.len() {
+                    then(encoder, &completion.total);
+                }
+            });
+            index = submitted.map_err(|error| device.lose(error))?;
+        }
+        if has_work {
+            self.in_flight.push_back(index);
+        }
         if self.in_flight.len() > MAX_IN_FLIGHT {
-            self.device.wait(self.in_flight.pop_front())?;
+            device.wait(self.in_flight.pop_front()).map_err(|error| device.lose(error))?;
         }
         Ok(())
     }

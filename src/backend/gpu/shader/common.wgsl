@@ -13,9 +13,9 @@ struct Grid {
 }
 
 // Workgroups are launched in rows, since one dimension holds only 65,535. The last row may have
-// more than were asked for.
+// more than were asked for. Long work is split into several grids.
 fn workgroup_index(grid: Grid) -> u32 {
-    return grid.workgroup_id.y * grid.workgroups.x + grid.workgroup_id.x;
+    return params.header.first_workgroup + grid.workgroup_id.y * grid.workgroups.x + grid.workgroup_id.x;
 }
 
 fn global_index(grid: Grid, thread: u32) -> u32 {

@@ -39,6 +39,8 @@ params! {
     pub struct Header {
         /// For `opaque_bits` in `common.wgsl`.
         zero: u32,
+        /// Not 0 if this is a later part of a dispatch that was split.
+        first_workgroup: usize,
     }
 }
 

@@ -12,8 +12,10 @@ use super::samples::{Sample, digest, upstream};
 use super::{Row, rows};
 use crate::support::*;
 
-static ANSWERS: LazyLock<BTreeMap<String, Tensor>> =
-    LazyLock::new(|| fixture("ops", &Device::cpu()));
+/// Built in, since a browser has no files.
+static ANSWERS: LazyLock<BTreeMap<String, Tensor>> = LazyLock::new(|| {
+    io::load_bytes(include_bytes!("../../../fixtures/ops.safetensors"), &Device::cpu()).unwrap()
+});
 
 pub struct Answer {
     pub output: &'static Tensor,

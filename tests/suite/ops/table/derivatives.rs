@@ -92,8 +92,8 @@ fn no_op_escapes_gradcheck_by_its_kinks() {
     }
 }
 
-#[test]
-fn jvp_and_vjp_meet_the_dot_product_identity() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn jvp_and_vjp_meet_the_dot_product_identity() {
     for_each_row(both(), |row, device| {
         let Some((inputs, gradients)) = row.differentiable(device) else { return };
         let (op, x) = (row.of_floats(&inputs), &floats(&inputs)[..]);

@@ -4,6 +4,9 @@ mod answers;
 mod coverage;
 mod debugging;
 mod derivatives;
+#[cfg(target_family = "wasm")]
+#[allow(dead_code, reason = "only `web/tests` calls it")]
+pub mod in_browser;
 mod rows;
 mod samples;
 mod values;
@@ -12,6 +15,8 @@ use std::panic::Location;
 
 use tapegrad::prelude::*;
 
+#[cfg(target_family = "wasm")]
+use self::in_browser::chosen_rows;
 use self::samples::Input;
 pub use self::samples::upstream;
 use crate::support::*;
@@ -110,16 +115,21 @@ impl Row {
     }
 }
 
-/// Checks every row on every device, and then reports all that failed.
 /// `TAPEGRAD_ROWS` keeps only the rows whose names contain it.
+#[cfg(not(target_family = "wasm"))]
+fn chosen_rows() -> Vec<Row> {
+    let (wanted, mut rows) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), rows::table());
+    rows.retain(|row| row.name.contains(&wanted));
+    assert!(!rows.is_empty(), "TAPEGRAD_ROWS is {wanted:?}, which is in the name of no row");
+    rows
+}
+
+/// Checks every chosen row on every device, and then reports all that failed.
 ///
 /// Fused, each row has shaders of its own, and lavapipe would take half an hour over them. So there
 /// the ops run one by one, unless `check` turns fusion on.
 fn for_each_row(devices: impl IntoIterator<Item = Device>, check: impl Fn(&Row, &Device)) {
-    let (wanted, mut failures) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), Vec::new());
-    let mut rows = rows::table();
-    rows.retain(|row| row.name.contains(&wanted));
-    assert!(!rows.is_empty(), "TAPEGRAD_ROWS is {wanted:?}, which is in the name of no row");
+    let (rows, mut failures) = (chosen_rows(), Vec::new());
     for device in devices {
         let fuses = !is_software(&device);
         for row in &rows {

@@ -54,10 +54,10 @@ pub fn table() -> Vec<Row> { rows![
     row("from_slice", ANY, "torch.tensor([[1, -2**40, 3]])",
         |[a]| Tensor::from_slice(&[1i64, -1 << 40, 3], [1, 3], a.device())).is(Fixed)
         .refuses("1 values do not fill shape [2]", |[a]| Tensor::from_slice(&[1], [2], a.device())),
-    row("from_indices", ANY, "torch.tensor([3, 0, 2**40])", |[a]| Tensor::from_indices(&[3, 0, 1 << 40], a.device())).is(Fixed)
-        .refuses("i64 cannot hold 9223372036854775808", |[a]| Tensor::from_indices(&[0, 1 << 63], a.device())),
+    row("from_indices", ANY, "torch.tensor([3, 0, 2**40])", |[a]| Tensor::from_indices(&[3, 0, (1u64 << 40) as usize], a.device())).is(Fixed)
+        .refuses("i64 cannot hold 9223372036854775808", |[a]| Tensor::from_indices(&[0, usize::MAX / 2 + 1], a.device())),
     row("zeros", ANY, "torch.zeros(3, 2)", |[a]| Tensor::zeros([3, 2], a.device())).is(Fixed)
-        .refuses("too many elements", |[a]| Tensor::zeros([1 << 40, 1 << 40], a.device())),
+        .refuses("too many elements", |[a]| Tensor::zeros([usize::MAX / 4, usize::MAX / 4], a.device())),
     row("ones", ANY, "torch.ones(5)", |[a]| Tensor::ones([5], a.device())).is(Fixed),
     row("full", ANY, "torch.full((3,), 2**40 + 1)", |[a]| Tensor::full([3], (1i64 << 40) + 1, a.device())).is(Fixed)
         .refuses("f32 cannot hold 1e40", |[a]| Tensor::full([3], 1e40, a.device())),

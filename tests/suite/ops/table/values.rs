@@ -12,8 +12,8 @@ fn expect_main(row: &Row, device: &Device, context: &str, prepare: impl Fn(&Tens
     row.expect(&sample.on(device).iter().map(prepare).collect::<Vec<_>>(), &answer, context);
 }
 
-#[test]
-fn values_dtypes_and_gradients_are_pytorchs() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn values_dtypes_and_gradients_are_pytorchs() {
     for_each_row(both(), |row, device| {
         expect_main(row, device, "main", Tensor::clone);
         let sample = row.main_sample();
@@ -120,8 +120,8 @@ fn scalar_unit_and_empty_inputs_are_taken_or_refused_as_in_pytorch() {
     });
 }
 
-#[test]
-fn nan_infinity_and_extremes_come_out_as_in_pytorch() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn nan_infinity_and_extremes_come_out_as_in_pytorch() {
     for_each_row(both(), |row, device| {
         for sample in row.nonfinite_samples().iter().filter(|sample| !row.differs_on(sample)) {
             let output = (row.op)(&sample.on(device));
@@ -168,8 +168,8 @@ fn integers_and_bools_give_pytorchs_values_and_dtypes() {
     });
 }
 
-#[test]
-fn halves_stay_halves_and_are_within_their_rounding_of_f64() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn halves_stay_halves_and_are_within_their_rounding_of_f64() {
     for_each_row(both(), |row, device| {
         let halves = [(DType::F16, 2f64.powi(-10)), (DType::BF16, 2f64.powi(-7))];
         for (dtype, epsilon) in halves.into_iter().filter(|_| !row.is(Trait::Fixed)) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::common::Call;
 use super::elementwise;
-use crate::backend::gpu::runtime::Encoder;
+use crate::backend::gpu::runtime::{Encoder, Grid};
 use crate::backend::{Input, Source};
 use crate::ir::{EntryPoint, Layout, Program, Scalar};
 use crate::{Error, Result};
@@ -42,6 +42,7 @@ pub(super) fn encode(
     for (uniform, input) in entry.uniforms.iter().zip(uniforms) {
         words[uniform.place] = input.constant().to_i64() as u32;
     }
-    encoder.stream().enqueue(pipeline, bind_group.into(), &words, workgroups);
+    let grid = Grid { workgroups, work: encoder.work };
+    encoder.stream().enqueue(pipeline, bind_group.into(), &words, grid);
     Ok(())
 }

@@ -91,7 +91,7 @@ fn patched_modules_have_their_real_fragments_and_whole_barriers() {
         let module = naga_patches::patched(&wgsl, 0).unwrap();
         let checks = wgpu::ShaderRuntimeChecks::checked();
         // SAFETY: it has every check.
-        let create = || unsafe { gpu.device.create_module_from_ir(None, module.clone(), checks) };
+        let create = || unsafe { gpu.device.core.create_module(None, module.clone(), checks) };
         gpu.device.guarded(create).unwrap();
 
         let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());

@@ -5,21 +5,16 @@ use std::time::Duration;
 
 use wgpu::wgc::device::DeviceError;
 
-use super::Gpu;
-use super::kernels::testing::open;
-use crate::{Device, Error, Precision, Tensor, with_precision};
+use super::device;
+use crate::backend::gpu::{Gpu, runtime};
+use crate::{Error, Precision, Tensor, with_precision};
 
 fn refuse_memory(Gpu(context): &Gpu, compilations: usize) {
-    let refuse = |device: &super::runtime::Device| {
-        device.core_device.handle_error_nolabel(DeviceError::OutOfMemory, "create_compute_pipeline")
+    let refuse = |device: &runtime::Device| {
+        device.core.device.handle_error_nolabel(DeviceError::OutOfMemory, "create_compute_pipeline")
     };
     *context.compiler.interference.lock() =
         (0..compilations).map(|_| Box::new(refuse) as _).collect();
-}
-
-/// It stays open, as the library's own devices do.
-fn device() -> Option<&'static Device> {
-    Some(Box::leak(Box::new(Device::new(Gpu(open()?)))))
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Ending the process while other threads use a GPU.
+//! Ending or forking the process while other threads use a GPU.
 //!
 //! `exit` runs the driver's destructors with those threads still inside it, and then it crashes. So
 //! a handler that runs first keeps threads from entering the driver, and lets the work in flight end.
@@ -6,28 +6,29 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::fork::Origin;
+use super::gpu::Core;
+
 /// After this long the process exits anyway: a hang would be worse than a crash.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// A thread that is turned away first waits this long for the process to end, so that it seldom gets to
+/// print an error. It must not wait for ever: a later handler may join it, or need a lock that it holds.
+const GRACE: Duration = Duration::from_secs(2);
 
-static DEVICES: Mutex<Vec<Weak<dyn Drain>>> = Mutex::new(Vec::new());
+static DEVICES: Mutex<Vec<Weak<Core>>> = Mutex::new(Vec::new());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static DRAINED_AT: OnceLock<Instant> = OnceLock::new();
 static THREADS_IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
+static OPENED_A_DEVICE: Origin = Origin::new();
 
 thread_local! {
-    /// Whether this thread is inside the driver, or is the one that exits.
     static IS_IN_DRIVER: Cell<bool> = const { Cell::new(false) };
     static OPENER: Opener = const { Opener };
-}
-
-/// A device whose work must end before the process does.
-pub trait Drain: Send + Sync {
-    /// Waits up to `timeout` for the work in flight. It must need no thread-local state.
-    fn drain(&self, timeout: Duration);
 }
 
 /// A thread that opened a device is the likeliest to exit, and its destructors precede all handlers.
@@ -44,25 +45,28 @@ pub struct DriverGuard {
     is_outermost: bool,
 }
 
-/// Never returns if another thread has begun to end the process.
-pub fn enter_driver() -> DriverGuard {
-    let is_outermost = !IS_IN_DRIVER.replace(true);
-    if is_outermost {
-        THREADS_IN_DRIVER.fetch_add(1, SeqCst);
-        if IS_EXITING.load(SeqCst) {
-            THREADS_IN_DRIVER.fetch_sub(1, SeqCst);
-            loop {
-                std::thread::park();
-            }
-        }
+/// Fails with the reason if no driver will ever work in this process.
+pub fn expect_own_process() -> Result<(), &'static str> {
+    match OPENED_A_DEVICE.is_a_parent() {
+        true => Err("this process was forked from one that had opened a GPU, and drivers do not \
+                     survive that; start a new process instead"),
+        false => Ok(()),
     }
-    DriverGuard { is_outermost }
 }
 
-/// Runs `calls` under a [`DriverGuard`].
-pub fn in_driver<T>(calls: impl FnOnce() -> T) -> T {
-    let _guard = enter_driver();
-    calls()
+/// Fails with the reason if the process is ending, or is a forked child.
+pub fn enter_driver() -> Result<DriverGuard, &'static str> {
+    expect_own_process()?;
+    let guard = DriverGuard { is_outermost: !IS_IN_DRIVER.replace(true) };
+    if guard.is_outermost {
+        THREADS_IN_DRIVER.fetch_add(1, SeqCst);
+        if IS_EXITING.load(SeqCst) {
+            drop(guard);
+            std::thread::sleep(GRACE.saturating_sub(DRAINED_AT.wait().elapsed()));
+            return Err("the process is ending");
+        }
+    }
+    Ok(guard)
 }
 
 impl Drop for DriverGuard {
@@ -74,10 +78,11 @@ impl Drop for DriverGuard {
     }
 }
 
-pub fn watch(device: &Arc<impl Drain + 'static>) {
+pub(super) fn watch(device: &Arc<Core>) {
+    OPENED_A_DEVICE.set();
     let mut devices = DEVICES.lock();
     devices.retain(|known| known.strong_count() > 0);
-    devices.push(Arc::downgrade(device) as _);
+    devices.push(Arc::downgrade(device));
     _ = OPENER.try_with(|_| ());
     register_handler();
 }
@@ -88,21 +93,29 @@ pub fn register_handler() {
         // SAFETY: every C library has it, with this signature.
         safe fn atexit(handler: extern "C" fn()) -> c_int;
     }
-    atexit(on_exit);
+    // Windows stops the other threads before it unloads a driver, and in a DLL before this would run.
+    if cfg!(unix) {
+        atexit(on_exit);
+    }
 }
 
 extern "C" fn on_exit() {
-    if IS_EXITING.swap(true, SeqCst) {
+    // The threads that a child would wait for are its parent's.
+    if expect_own_process().is_err() || IS_EXITING.swap(true, SeqCst) {
         return;
     }
-    let (own, deadline) = (usize::from(IS_IN_DRIVER.replace(true)), Instant::now() + TIMEOUT);
+    let (own, deadline) = (usize::from(IS_IN_DRIVER.get()), Instant::now() + TIMEOUT);
     while THREADS_IN_DRIVER.load(SeqCst) > own && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
     }
+    // The callbacks that a wait runs may come back to the driver.
+    IS_IN_DRIVER.set(true);
     let devices = std::mem::take(&mut *DEVICES.lock());
     for device in devices.iter().filter_map(Weak::upgrade) {
         device.drain(deadline.saturating_duration_since(Instant::now()));
         // Its last handle may have gone meanwhile, and a driver need not survive a close now.
         std::mem::forget(device);
     }
+    IS_IN_DRIVER.set(own == 1);
+    DRAINED_AT.get_or_init(Instant::now);
 }

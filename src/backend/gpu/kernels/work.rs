@@ -1,0 +1,75 @@
+//! Estimates of a kernel's work, by which long dispatches and submissions are split.
+//!
+//! The unit is an f32 operation of a matmul. Each dispatch of a kernel counts as the whole estimate, so
+//! that is the work of its longest. They err on the high side, and know nothing of the route.
+
+use crate::backend::gpu::runtime::Capabilities;
+use crate::backend::{Input, Source, Target};
+use crate::ir::{AttentionPass, DType, Kernel, Precision, Program};
+
+/// Reading or writing one value. Cards do 5 to 20 operations in the time that they move a byte.
+const ACCESS: u64 = 64;
+/// An instruction of a program, which may be a transcendental function.
+const INSTRUCTION: u64 = 8;
+/// Tensor cores multiply halves at least this many times as fast.
+const TENSOR_CORE_SPEEDUP: u64 = 4;
+
+pub(super) fn estimate(
+    kernel: &Kernel,
+    inputs: &[Input],
+    targets: &[Target],
+    capabilities: &Capabilities,
+) -> u64 {
+    let count = |input: &Input| input.layout.count() as u64;
+    let size = |input: usize, axis: usize| inputs[input].layout.shape[axis] as u64;
+    let width = |input: usize| inputs[input].layout.inner_size() as u64;
+    let written: u64 = targets.iter().map(|target| target.output.count() as u64).sum();
+    let one_pass = || ACCESS * (inputs.iter().map(count).fold(written, u64::saturating_add));
+    // A program does not read all of a table that it gathers from.
+    let writing =
+        |program: &Program| written / program.outputs.len() as u64 * per_position(program);
+    let products = |pairs: u64, length: u64, may_round: bool| {
+        let is_quicker = may_round && capabilities.tensor_cores.is_some();
+        pairs.saturating_mul(2 * length) / if is_quicker { TENSOR_CORE_SPEEDUP } else { 1 }
+    };
+    match kernel {
+        Kernel::Map(program) => writing(program),
+        Kernel::Reduce { reduction, terms, epilogue } => {
+            let results = targets[0].output.count() as u64;
+            results * reduction.len as u64 * per_position(terms) + writing(epilogue)
+        }
+        Kernel::Matmul { precision, epilogue } => {
+            let are_halves = inputs[..2].iter().all(|input| input.dtype == DType::F16);
+            let may_round = are_halves || matches!(precision, Precision::Fast | Precision::Mixed);
+            let operands = ACCESS * (count(&inputs[0]) + count(&inputs[1]));
+            let results = targets[0].output.count() as u64;
+            products(results, width(0), may_round).saturating_add(operands + writing(epilogue))
+        }
+        Kernel::Attention(attention) => {
+            let scores = (count(&inputs[0]) / width(0)).saturating_mul(size(1, 2));
+            let matmuls = if attention.pass == AttentionPass::Forward { 2 } else { 4 };
+            let length = matmuls * width(0).max(width(2));
+            products(scores, length, attention.may_round)
+        }
+        // Each part has a dispatch of its own.
+        Kernel::Place { .. } => 2 * ACCESS * inputs.iter().map(count).max().unwrap_or(0),
+        Kernel::Update(_) => match inputs[0].source {
+            Source::Overwritten(_) => 2 * ACCESS * count(&inputs[1]),
+            _ => one_pass(),
+        },
+        // Each value searches for its place.
+        Kernel::Sort { .. } => one_pass() * u64::from(width(0).ilog2() + 1) / 2,
+        Kernel::Scatter { .. } => 4 * one_pass(),
+        // They read a row several times.
+        Kernel::Rows(_) | Kernel::Scan { .. } => 2 * one_pass(),
+        Kernel::Fold { .. } | Kernel::Random(_) | Kernel::Amax => one_pass(),
+        // Nothing is known of it, and it cannot be split.
+        Kernel::Custom { .. } => one_pass(),
+        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => unreachable!("declined"),
+    }
+}
+
+fn per_position(program: &Program) -> u64 {
+    let accesses = program.input_count + program.outputs.len();
+    ACCESS * accesses as u64 + INSTRUCTION * program.instructions.len() as u64
+}

@@ -1,0 +1,134 @@
+//! Submissions that the system kills, and keeping them too short for that.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::{device, keep_open};
+use crate::backend::gpu::runtime::{Adapter, Capabilities, Context, WorkBudget};
+use crate::prelude::*;
+use crate::{AttentionOptions, Error, Result, nn, optim};
+
+/// Counts the device's submissions from now on, and drops the one with the number `victim`.
+fn watch(device: &Device, victim: Option<usize>) -> Arc<AtomicUsize> {
+    let count = Arc::new(AtomicUsize::new(0));
+    let seen = count.clone();
+    let kills = move || Some(seen.fetch_add(1, Ordering::Relaxed)) == victim;
+    *device.as_gpu().0.device.watchdog.lock() = Box::new(kills);
+    count
+}
+
+/// Runs `scenario` on a new device for each submission that it makes, and kills that one. It must then
+/// fail, or else give what it does undisturbed and leave the error to a `sync`.
+fn kill_each_submission<T: PartialEq + std::fmt::Debug>(scenario: impl Fn(&Device) -> Result<T>) {
+    let Some(undisturbed) = device() else { return };
+    let expected = scenario(undisturbed).unwrap();
+    for victim in 0.. {
+        let device = device().unwrap();
+        let submissions = watch(device, Some(victim));
+        let outcome = scenario(device);
+        if submissions.load(Ordering::Relaxed) <= victim {
+            assert_eq!(outcome.unwrap(), expected);
+            return assert!(victim > 0, "nothing was killed");
+        }
+        let error = outcome.and_then(|values| {
+            assert_eq!(values, expected, "stale values, after submission {victim} was killed");
+            device.sync()
+        });
+        let error = error.expect_err("the kill went unseen");
+        assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
+        assert!(error.to_string().contains("did not run to its end"), "{error}");
+        assert!(Tensor::ones([1], device).exp().to_vec::<f32>().is_err(), "the device stays lost");
+    }
+}
+
+#[test]
+fn a_killed_step_is_an_error_of_the_next_save() {
+    kill_each_submission(|device| {
+        let weight = Param::new(Tensor::from_slice(&[1.0f32, 2.0], [2], device));
+        let mut optimizer = optim::Sgd::new(&weight, 0.25);
+        for _ in 0..3 {
+            optimizer.step(&weight.value().square().sum(..).backward());
+        }
+        [weight].to_safetensors_bytes()
+    });
+}
+
+#[test]
+fn a_killed_read_does_not_give_what_the_last_one_staged() {
+    kill_each_submission(|device| {
+        let [a, b] = [1.0f32, 2.0].map(|value| Tensor::from_slice(&[value], [], device));
+        Ok([a.item::<f32>()?, b.item()?, pollster::block_on(a.item_async())?])
+    });
+}
+
+#[test]
+fn a_sync_finds_a_kill_that_no_read_has() {
+    kill_each_submission(|device| {
+        let _held = Tensor::from_slice(&[1.0f32], [1], device).exp();
+        device.sync()
+    });
+}
+
+#[test]
+fn a_kill_in_a_profile_is_an_error() {
+    kill_each_submission(|device| {
+        let x = Tensor::from_slice(&[1.0f32, 2.0], [2], device);
+        device.profile(|| x.exp()).0.to_vec::<f32>()
+    });
+}
+
+#[test]
+#[cfg(feature = "wgpu-31")]
+fn a_killed_exchange_with_an_application_is_an_error() {
+    use wgpu::BufferUsages;
+
+    use crate::wgpu_31::{copy_to_buffer, from_buffer};
+
+    kill_each_submission(|device| {
+        let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let buffer = device.as_gpu().0.device.create_buffer(8, usage)?;
+        copy_to_buffer(&Tensor::from_slice(&[1.0f32, 2.0], [2], device), buffer.slice(..))?;
+        from_buffer(buffer.slice(..), [2], DType::F32, device).to_vec::<f32>()
+    });
+}
+
+/// A training step through most families of kernels, twice, so that cached dispatches run too.
+fn bits_after_training(device: &Device) -> Vec<u8> {
+    let rng = Generator::new(0, device);
+    let (embedding, head) = (nn::Embedding::new(300, 32, &rng), nn::Linear::new(32, 300, &rng));
+    let model = (embedding, nn::LayerNorm::new(32, device), head);
+    let mut optimizer = optim::AdamW::new(&model, 0.01);
+    for _ in 0..2 {
+        let tokens = Tensor::rand([2, 2, 300], &rng).argsort(-1, false);
+        let x = model.1.forward(&model.0.forward(&tokens));
+        let x = x.scaled_dot_product_attention(&x, &x, &AttentionOptions::new().causal(true));
+        let x = Tensor::cat(&[x.narrow(2, 0, 100).cumsum(2), x.narrow(2, 100, 200)], 2);
+        let loss =
+            nn::cross_entropy(&model.2.forward(&x).reshape([1200, 300]), &tokens.reshape([1200]));
+        optimizer.step(&loss.backward());
+    }
+    model.to_safetensors_bytes().unwrap()
+}
+
+#[test]
+fn a_small_budget_splits_the_work_and_changes_no_bit() {
+    let Some(whole) = device() else { return };
+    let adapter = &pollster::block_on(Adapter::all())[0];
+    let (raw, queue) = pollster::block_on(adapter.open(false)).unwrap();
+    let budget = WorkBudget { work: 1_000_000, fewest_workgroups: 1 };
+    let capabilities = Capabilities { budget, ..Capabilities::new(adapter, &raw) };
+    let own = crate::backend::gpu::runtime::Device::new(raw, queue).unwrap();
+    let split = keep_open(Context::new(capabilities, own).unwrap());
+
+    let submissions = [whole, split].map(|device| watch(device, None));
+    assert!(bits_after_training(split) == bits_after_training(whole));
+    let [few, many] = submissions.map(|count| count.load(Ordering::Relaxed));
+    assert!(many > 10 * few, "{many} submissions, against {few}");
+    let [few, many] = [whole, split].map(|device| device.stats().dispatches);
+    assert!(many > 4 * few, "{many} dispatches, against {few}");
+
+    // One part of a batch, with others before and after it.
+    watch(split, Some(3));
+    let x = Tensor::ones([1 << 18], split).exp();
+    assert!(matches!(x.to_vec::<f32>(), Err(Error::DeviceLost { .. })));
+}
