@@ -1,5 +1,6 @@
 //! The handwritten digits of E. Alpaydin and C. Kaynak (UCI Machine Learning Repository).
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use tapegrad::io;
@@ -17,15 +18,17 @@ pub struct Digits(Vec<([u8; PIXELS], u8)>);
 impl Digits {
     pub fn load(path: &Path) -> Result<Self> {
         let tensors = io::load(path, &Device::cpu())?;
+        Self::new(&tensors).map_err(|reason| format!("{} {reason}", path.display()).into())
+    }
+
+    pub fn new(tensors: &BTreeMap<String, Tensor>) -> Result<Self> {
         let bytes = |name: &str| match tensors.get(name) {
             Some(tensor) if tensor.dtype() == DType::U8 => Ok(tensor.to_vec::<u8>()?),
-            _ => Result::Err(format!("{} has no u8 tensor named {name}", path.display()).into()),
+            _ => Result::Err(format!("has no u8 tensor named {name}").into()),
         };
         let (pixels, labels) = (bytes("images")?, bytes("labels")?);
         if pixels.len() != PIXELS * labels.len() {
-            return Err(
-                format!("{} does not hold one 8×8 image for each label", path.display()).into()
-            );
+            return Err("does not hold one 8×8 image for each label".into());
         }
         Ok(Self(pixels.as_chunks().0.iter().copied().zip(labels).collect()))
     }

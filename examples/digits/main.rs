@@ -5,6 +5,7 @@
 mod curve;
 mod data;
 mod model;
+mod network;
 #[path = "../shared/paths.rs"]
 mod paths;
 
@@ -21,12 +22,10 @@ use tapegrad::prelude::*;
 use tapegrad::{io, nn, optim};
 
 use self::data::Digits;
-use self::model::{Architecture, Classifier};
+use self::model::Architecture;
+use self::network::{BATCH, Classifier, WEIGHT_DECAY};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
-
-const BATCH: usize = 64;
-const WEIGHT_DECAY: f64 = 0.1;
 
 /// Trains a classifier of 8×8 handwritten digits. TAPEGRAD_DEVICE=cpu|gpu|gpu:N chooses the device.
 #[derive(Parser)]
