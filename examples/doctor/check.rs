@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use tapegrad::Result;
 use tapegrad::prelude::*;
-
-use crate::program::Result;
 
 /// It must give the same tensors on any device.
 type Computation = fn(&Inputs) -> Vec<Tensor>;
@@ -55,13 +54,19 @@ impl Check {
         Self { needs_tensor_cores: true, ..self }
     }
 
-    pub fn run(&self, gpu: &Device, is_software: bool) -> Result<Comparison> {
+    /// `to_cpu` moves a result there, which the tests in a browser do in their own way.
+    pub fn run(
+        &self,
+        gpu: &Device,
+        is_software: bool,
+        to_cpu: fn(&Tensor) -> Tensor,
+    ) -> Result<Comparison> {
         let results_on = |device: &Device| -> Result<Vec<Values>> {
             let rng = Generator::new(0, &Device::cpu());
             let results = (self.compute)(&Inputs { device: device.clone(), is_software, rng });
             // In one plan, whose shaders compile side by side.
             device.flush();
-            results.iter().map(Values::read).collect()
+            results.iter().map(|result| Values::read(&to_cpu(result))).collect()
         };
         let (expected, actual) = (results_on(&Device::cpu())?, results_on(gpu)?);
         // The self-tests are over by now, so the profile has only the shaders that give results.
@@ -120,7 +125,6 @@ enum Values {
 
 impl Values {
     fn read(tensor: &Tensor) -> Result<Self> {
-        let tensor = tensor.detach().to_device(&Device::cpu());
         Ok(match tensor.dtype().is_float() {
             true => Self::Floats(tensor.to_dtype(DType::F64).to_vec()?),
             false => Self::Integers(tensor.to_dtype(DType::I64).to_vec()?),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use tapegrad::GpuOptions;
+use tapegrad::{Device, GpuOptions, Tensor};
 
 use crate::check::Check;
 use crate::{adapters, report, speed, worker};
@@ -72,5 +72,6 @@ fn work(job: &str, index: usize, checks: &[Check]) -> Result<()> {
         return worker::answer(&speed::measure(&device)?);
     }
     let check = checks.iter().find(|check| check.name == job).ok_or("there is no such job")?;
-    worker::answer(&check.run(&device, adapter.is_software())?)
+    let to_cpu = |result: &Tensor| result.detach().to_device(&Device::cpu());
+    worker::answer(&check.run(&device, adapter.is_software(), to_cpu)?)
 }

@@ -44,12 +44,12 @@ pub fn read(tensor: &Tensor) -> Vec<f32> {
 }
 
 #[cfg(not(target_family = "wasm"))]
-fn on_cpu(tensor: &Tensor) -> Tensor {
+pub fn on_cpu(tensor: &Tensor) -> Tensor {
     tensor.detach().to_device(&Device::cpu())
 }
 
 #[cfg(target_family = "wasm")]
-fn on_cpu(tensor: &Tensor) -> Tensor {
+pub fn on_cpu(tensor: &Tensor) -> Tensor {
     let bytes = wait(io::to_bytes_async([("x", tensor.detach())])).unwrap();
     io::load_bytes(&bytes, &Device::cpu()).unwrap()["x"].clone()
 }
@@ -133,7 +133,8 @@ pub fn caught<T>(body: impl FnOnce() -> T) -> Result<T, Panic> {
             LAST.set(Some(Panic { message, place: place.unwrap_or_default(), kind }));
         }));
     });
-    let was_catching = IS_CATCHING.replace(true);
+    // In wasm a panic ends the program, so its message must come out.
+    let was_catching = IS_CATCHING.replace(cfg!(panic = "unwind"));
     let outcome = catch_unwind(AssertUnwindSafe(body));
     IS_CATCHING.set(was_catching);
     outcome.map_err(|_| LAST.take().unwrap())

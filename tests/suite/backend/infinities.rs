@@ -1,5 +1,5 @@
 //! What a compiler with fast math may get wrong at infinity and NaN. `.ci/fast-math` runs
-//! these on such a compiler.
+//! these on such a compiler, and `web/tests` in a browser.
 
 use tapegrad::nn;
 use tapegrad::prelude::*;
@@ -24,8 +24,8 @@ fn assert_each(actual: &Tensor, expected: impl IntoIterator<Item = f32>, context
 }
 
 /// The operands are products in the same kernel, which such a compiler takes to be finite.
-#[test]
-fn results_that_overflow_compare_and_convert_as_ieee_754_says() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn results_that_overflow_compare_and_convert_as_ieee_754_says() {
     type Case = (&'static str, fn(&Tensor, &Tensor) -> Tensor, fn(f32, f32) -> f32);
     let cases: [Case; 10] = [
         ("lt", |a, b| a.lt(b), |a, b| (a < b).into()),
@@ -50,8 +50,8 @@ fn results_that_overflow_compare_and_convert_as_ieee_754_says() {
     }
 }
 
-#[test]
-fn the_extremes_of_equal_values_are_that_value() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn the_extremes_of_equal_values_are_that_value() {
     for device in both() {
         // Not a whole number of any thread's loads, so that each reduction is padded with its identity.
         let rows = vector(&VALUES, &device).unsqueeze(1) * Tensor::ones([37], &device);
@@ -60,9 +60,22 @@ fn the_extremes_of_equal_values_are_that_value() {
     }
 }
 
+/// Two share a word, and the rows are and are not whole vectors.
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn halves_store_infinity_and_nan_and_leave_their_neighbours_alone() {
+    let values = [INFINITY, 1.0, -INFINITY, 0.0, f32::NAN, -2.0, 0.5, INFINITY, -INFINITY];
+    for device in both() {
+        for (dtype, count) in [DType::F16, DType::BF16].into_iter().flat_map(|d| [(d, 8), (d, 9)]) {
+            let stored = vector(&values[..count], &device).to_dtype(dtype);
+            device.flush();
+            assert_each(&stored, values[..count].to_vec(), &format!("{dtype} on {device}"));
+        }
+    }
+}
+
 /// Most threads see only −∞, and their padding.
-#[test]
-fn masked_logits_have_no_weight() {
+#[cfg_attr(not(target_family = "wasm"), test)]
+pub fn masked_logits_have_no_weight() {
     for device in both() {
         for width in [5, 1000, 9001] {
             let row = |seen: [f32; 2]| {

@@ -7,6 +7,7 @@ use tapegrad::prelude::*;
 use tapegrad::{Error, GpuOptions, nn, optim, wgsl};
 use wasm_bindgen::prelude::*;
 
+use crate::infinities::*;
 use crate::support::*;
 
 macro_rules! checks {
@@ -22,6 +23,11 @@ pub const CHECKS: &[(&str, fn())] = checks![
     transforms_nest,
     lbfgs_converges,
     a_users_kernel_runs,
+    doctors_checks_pass,
+    results_that_overflow_compare_and_convert_as_ieee_754_says,
+    the_extremes_of_equal_values_are_that_value,
+    halves_store_infinity_and_nan_and_leave_their_neighbours_alone,
+    masked_logits_have_no_weight,
     a_large_matmul_is_right,
     freed_buffers_outlast_the_work_that_uses_them,
     a_dropped_submission_is_an_error,
@@ -148,6 +154,16 @@ fn a_users_kernel_runs() {
     let x = vector(&[1.0, 2.0], &gpu());
     let [y] = shader.kernel("double").input("x", &x).output("y", [2], DType::F32).run();
     assert_eq!(read(&y), [2.0, 4.0]);
+}
+
+/// They reach the routes for large tensors, which the op table's samples do not.
+fn doctors_checks_pass() {
+    let checks = crate::checks::ALL.iter().filter(|check| !check.needs_tensor_cores);
+    let faults = Vec::from_iter(checks.filter_map(|check| {
+        let comparison = check.run(&gpu(), is_software(&gpu()), on_cpu).expect(check.name);
+        Some(format!("{}: {}", check.name, comparison.fault?))
+    }));
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 /// On a software adapter it takes two dispatches.

@@ -5,8 +5,14 @@
 #![cfg(target_family = "wasm")]
 
 mod browser;
+#[path = "../../../examples/doctor/check.rs"]
+mod check;
+#[path = "../../../examples/doctor/checks.rs"]
+mod checks;
 #[path = "../../../tests/suite/devices.rs"]
 mod devices;
+#[path = "../../../tests/suite/backend/infinities.rs"]
+mod infinities;
 #[path = "../../../tests/suite/support.rs"]
 #[expect(dead_code, reason = "most of it serves the native tests")]
 mod support;

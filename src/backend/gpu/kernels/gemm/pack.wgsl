@@ -52,7 +52,7 @@ fn scale_word(outer: u32) -> u32 {
 }
 
 fn f16_bits(values: vec4f) -> vec2u {
-    return vec2u(pack2x16float(values.xy), pack2x16float(values.zw));
+    return vec2u(guarded_pack(values.xy), guarded_pack(values.zw));
 }
 
 fn put(side: u32, matrix: u32, outer: u32, step: u32, vector: vec2u) {

@@ -74,7 +74,7 @@ fn unpack_f16(word: u32) -> f32 { return unpack2x16float(word).x; }
 fn pack_u8(x: i32) -> u32 { return u32(x); }
 fn pack_bool(x: i32) -> u32 { return u32(x); }
 fn pack_bf16(x: f32) -> u32 { return bitcast<u32>(x) >> 16u; }
-fn pack_f16(x: f32) -> u32 { return pack2x16float(vec2f(x, 0.0)); }
+fn pack_f16(x: f32) -> u32 { return guarded_pack(vec2f(x, 0.0)); }
 
 // Four floats as they are stored, the way from there to registers, and the way back.
 alias vec4_f32 = vec4f;
@@ -92,7 +92,7 @@ fn round_vec4_f32(x: vec4f) -> vec4f { return x; }
 
 fn round_vec4_f16(x: vec4f) -> vec2u {
     let narrow = vec4f(narrow_f16(x.x), narrow_f16(x.y), narrow_f16(x.z), narrow_f16(x.w));
-    return vec2u(pack2x16float(narrow.xy), pack2x16float(narrow.zw));
+    return vec2u(guarded_pack(narrow.xy), guarded_pack(narrow.zw));
 }
 
 fn round_vec4_bf16(x: vec4f) -> vec2u {

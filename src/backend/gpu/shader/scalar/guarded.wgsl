@@ -29,6 +29,19 @@ fn guarded_rsqrt(x: f32) -> f32 {
     return select(reciprocal_at_limit(root_at_limit(x)), inverseSqrt(x), is_positive_and_finite(x));
 }
 
+// The f16 bits of infinity or NaN, and 0 for a finite value.
+fn f16_bits_at_limit(x: f32) -> u32 {
+    const F16_INFINITY_BITS = 0x7c00u;
+    const F16_NAN_BITS = 0x7e00u;
+    let sign = (bitcast<u32>(x) & SIGN_BIT) >> 16u;
+    return select(sign | select(F16_INFINITY_BITS, F16_NAN_BITS, is_nan(x)), 0u, is_finite(x));
+}
+
+fn guarded_pack(x: vec2f) -> u32 {
+    let finite = select(vec2f(), x, vec2(is_finite(x.x), is_finite(x.y)));
+    return pack2x16float(finite) | f16_bits_at_limit(x.x) | (f16_bits_at_limit(x.y) << 16u);
+}
+
 // Its callers deal with NaN.
 fn guarded_exp(x: f32) -> f32 {
     const OVERFLOWS_ABOVE = 0x1.62e42ep6f;
