@@ -110,6 +110,12 @@ impl Findings<'_> {
             format!("they passed their self-tests, and were used by {}", users.join("; "))
         } else if self.adapter.matrices.is_empty() {
             "the driver lists none".into()
+        } else if self
+            .checked
+            .iter()
+            .any(|(check, own)| check.needs_tensor_cores && own.answer.is_err())
+        {
+            "unknown, since a check of them did not finish".into()
         } else {
             "listed, but not used, as they may be emulated or are not on Vulkan".into()
         }

@@ -120,10 +120,11 @@ impl<'a> Checkpoint<'a> {
     }
 
     fn restore(&mut self, reader: Reader, is_asked_for: impl Fn(&str) -> bool) -> Result<()> {
-        let StateVisitor { found, optional, settings, .. } =
+        let StateVisitor { found, optional, sizes, settings, .. } =
             self.visited(StateVisitor::inspecting());
+        let path = reader.path.clone();
         expect_same_run(reader.metadata(), &settings, &is_asked_for)
-            .map_err(|reason| format_error(&reader.path, reason))?;
+            .map_err(|reason| format_error(&path, reason))?;
         let mut archive = Archive::from(reader);
         archive.rename(|name| is_asked_for(name).then(|| name.into()))?;
 
@@ -137,7 +138,15 @@ impl<'a> Checkpoint<'a> {
         let wanted = Vec::from_iter(found.into_iter().flatten());
         Mismatches::between(&archive, &wanted)?.expect_none(&archive)?;
         settings::compare(&archive, &wanted)?;
-        self.visited(StateVisitor::restoring(load_all(&archive, &wanted)?));
+        let loaded = load_all(&archive, &wanted)?;
+        for (name, array) in sizes.iter().filter_map(|name| loaded.get_key_value(name)) {
+            let value = array.read_blocking::<i64>("a checkpoint")?[0].cast_unsigned();
+            if usize::try_from(value).is_err() {
+                let reason = format!("{name} is {value}, which a usize cannot hold here");
+                return Err(format_error(&path, reason));
+            }
+        }
+        self.visited(StateVisitor::restoring(loaded));
         Ok(())
     }
 

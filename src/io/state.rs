@@ -45,6 +45,8 @@ pub struct StateVisitor {
     params: Vec<(usize, Param)>,
     /// The runs of `found` that a file holds whole or not at all, and whether each has values now.
     pub(super) optional: Vec<(Range<usize>, bool)>,
+    /// The names of the `usize` values, which another platform may not be able to hold.
+    pub(super) sizes: Vec<String>,
     pub(super) settings: BTreeMap<String, String>,
     /// If not, the arrays that it is shown only tell what to load, or are about to be replaced.
     pub(crate) is_saving: bool,
@@ -112,6 +114,7 @@ impl StateVisitor {
             found: Vec::new(),
             params: Vec::new(),
             optional: Vec::new(),
+            sizes: Vec::new(),
             settings: BTreeMap::new(),
             is_saving: false,
             restored: None,
@@ -180,6 +183,9 @@ macro_rules! numbers {
                 // So that a wider integer is never cut short.
                 if ["u32", "i32"].contains(&stringify!($number)) {
                     state.setting("type", stringify!($number));
+                }
+                if stringify!($number) == "usize" {
+                    state.sizes.push(state.path.clone());
                 }
                 let mut words = [encode(*self)];
                 state.words(&mut words, DType::$dtype, &[]);

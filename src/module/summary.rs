@@ -25,7 +25,7 @@ pub(super) fn describe(stored: &[Stored]) -> String {
         grouped(stored.iter().filter(|own| counts(own)).map(|own| own.param.array().count()).sum())
     };
     let arrays = stored.iter().map(|own| own.param.array());
-    let bytes: usize = arrays.map(|array| array.count() * array.dtype().size()).sum();
+    let bytes: u64 = arrays.map(|array| (array.count() * array.dtype().size()) as u64).sum();
     _ = write!(
         text,
         "{} trainable, {} frozen, {} in buffers; {:.1} MiB",

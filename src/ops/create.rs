@@ -83,7 +83,8 @@ impl Tensor {
             [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] => {
                 let span = (i128::from(end) - i128::from(start)) * i128::from(step.signum());
                 let span = u128::try_from(span).ok();
-                span.map(|span| span.div_ceil(step.unsigned_abs().into()) as usize)
+                let count = span.map(|span| span.div_ceil(step.unsigned_abs().into()));
+                count.map(|count| count.try_into().unwrap_or(usize::MAX))
             }
             _ => {
                 let steps = (end.to_f64() - start.to_f64()) / step.to_f64();

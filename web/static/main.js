@@ -58,13 +58,20 @@ async function train() {
   element("train").textContent = "Train";
 }
 
+/** No other run may start before this one has ended. */
+async function pause() {
+  isTraining = false;
+  element("train").setAttribute("disabled", "");
+  await training;
+  element("train").removeAttribute("disabled");
+}
+
 /**
  * Stops the training, and then changes the weights.
  * @param {() => void} change
  */
 async function replaceWeights(change) {
-  isTraining = false;
-  await training;
+  await pause();
   change();
   losses = [];
   drawCurve();
@@ -133,8 +140,8 @@ async function upload() {
 
 const actions = {
   train() {
-    if (isTraining) isTraining = false;
-    else training = training.then(train);
+    if (isTraining) pause();
+    else training = train();
   },
   reset: () => replaceWeights(() => trainer.reset()),
   download,

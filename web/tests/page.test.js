@@ -203,6 +203,16 @@ test("on WebGPU", async (context) => {
     assert.deepEqual(await logits(page), trained);
   });
 
+  await context.test("a second click on Pause starts nothing", async () => {
+    await page.click("#train");
+    await page.locator("#train").evaluate((/** @type {HTMLElement} */ button) => {
+      button.click();
+      button.click();
+    });
+    await page.locator("#train:enabled:text-is('Train')").waitFor();
+    assert.notEqual(await page.textContent("#step"), "230 / 230");
+  });
+
   await context.test("uploaded weights replace others, even amid training", async () => {
     const accuracy = await page.textContent("#accuracy");
     await page.click("#reset");

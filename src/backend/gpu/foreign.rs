@@ -11,7 +11,7 @@ impl Gpu {
     /// Leaves the device's callbacks as the application set them.
     pub fn adopt(adapter: &Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let refused = |reason| Error::NoDevice { reason: format!("{}: {reason}", adapter.name()) };
-        let ours = Device::new(device.clone(), queue.clone())?;
+        let ours = Device::new(device.clone(), queue.clone(), true)?;
         ours.alive()?;
         if device.adapter_info() != adapter.0.get_info() {
             return Err(refused("the device is from another adapter".into()));

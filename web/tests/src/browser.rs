@@ -19,6 +19,7 @@ pub const CHECKS: &[(&str, fn())] = checks![
     a_refused_sync_loses_no_fault,
     files_are_refused_with_advice,
     training_resumes_from_bytes_on_the_same_bits,
+    a_count_too_large_for_a_usize_is_refused,
     mixed_precision_skips_an_overflow,
     transforms_nest,
     lbfgs_converges,
@@ -54,8 +55,7 @@ fn a_blocking_read_names_its_twin() {
     assert!(x.to_string().contains("to_vec_async"), "{x}");
     assert_eq!((read(&x), read(&weight.value())), (vec![9.0], vec![9.0]));
     assert_eq!(vector(&[3.0], &Device::cpu()).square().item::<f32>().unwrap(), 9.0);
-    // The refused move was a fault of this thread's work.
-    _ = wait(gpu().sync_async());
+    wait(gpu().sync_async()).unwrap();
 }
 
 fn a_refused_sync_loses_no_fault() {
@@ -105,6 +105,16 @@ fn training_resumes_from_bytes_on_the_same_bits() {
     assert_near(&losses, &train(&Device::cpu(), None, 12).0, 1e-5, "the losses");
     let (_, halfway) = train(&gpu(), None, 7);
     assert!(train(&gpu(), Some(&halfway), 5).1 == whole);
+}
+
+fn a_count_too_large_for_a_usize_is_refused() {
+    let saved = |mut count: u64| Checkpoint::new().part("tokens", &mut count).to_bytes().unwrap();
+    let mut tokens = 0usize;
+    let mut load =
+        |bytes: Vec<u8>| Checkpoint::new().part("tokens", &mut tokens).load_bytes(&bytes);
+    load(saved(4_000_000_000)).unwrap();
+    assert_fails(load(saved(5_000_000_000)), "tokens is 5000000000, which a usize cannot hold");
+    assert_eq!(tokens, 4_000_000_000);
 }
 
 fn mixed_precision_skips_an_overflow() {

@@ -24,8 +24,8 @@ pub struct Capabilities {
     pub is_software: bool,
     /// Whether unrolled loops take many seconds to compile, as they do for lavapipe and for FXC.
     pub compiles_slowly: bool,
-    /// Whether its conversion to f16 is known to round to the nearest, and to overflow to infinity.
-    pub rounds_f16_exactly: bool,
+    /// Whether its conversion to f16, and all that `guarded.wgsl` guards, are known to follow IEEE 754.
+    pub follows_ieee: bool,
     pub params_alignment: usize,
     /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
     pub multiprocessors: usize,
@@ -54,7 +54,7 @@ impl Capabilities {
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: adapter.is_software(),
             compiles_slowly: adapter.is_software() || info.backend == Backend::Dx12,
-            rounds_f16_exactly: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
+            follows_ieee: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,
             tensor_cores,

@@ -56,15 +56,14 @@ impl Context {
     pub async fn open(adapter: &Adapter, webgpu_limits: bool) -> Result<Self> {
         let (raw, queue) = adapter.open(webgpu_limits).await?;
         let capabilities = Capabilities::new(adapter, &raw);
-        let device = Device::new(raw, queue)?;
-        device.listen();
+        let device = Device::new(raw, queue, false)?;
         Self::new(capabilities, device)
     }
 
     pub fn new(capabilities: Capabilities, device: Arc<Device>) -> Result<Self> {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let state = State {
-            pipelines: PipelineCache::new(capabilities.rounds_f16_exactly),
+            pipelines: PipelineCache::new(capabilities.follows_ieee),
             bind_groups: BindGroupCache::new(),
             pool_evictions_seen: 0,
             params: device.create_buffer((PARAMS_BYTES + MAX_PARAMS_BYTES) as u64, usage)?,

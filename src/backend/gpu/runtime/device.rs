@@ -11,6 +11,8 @@ pub struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub core: Arc<Core>,
+    /// Whether an application owns it, and submits work of its own.
+    pub is_lent: bool,
     /// Why the device stopped working.
     lost: Arc<OnceLock<String>>,
     /// Whether to drop each submission, as a watchdog would: with no error, and its fence passed.
@@ -21,21 +23,26 @@ pub struct Device {
 pub type SubmissionIndex = u64;
 
 impl Device {
-    pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Result<Arc<Self>> {
+    /// An application that lends us its device keeps the callbacks.
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue, is_lent: bool) -> Result<Arc<Self>> {
         let core =
             Core::new(&raw, &queue).map_err(|reason| Error::NoDevice { reason: reason.into() })?;
-        Ok(Arc::new(Self {
+        let device = Self {
             raw,
             queue,
             core,
+            is_lent,
             lost: Arc::default(),
             #[cfg(test)]
             watchdog: parking_lot::Mutex::new(Box::new(|| false)),
-        }))
+        };
+        if !is_lent {
+            device.listen();
+        }
+        Ok(Arc::new(device))
     }
 
-    /// Takes the device's callbacks, which only its owner may.
-    pub fn listen(&self) {
+    fn listen(&self) {
         let (on_loss, on_error) = (self.lost.clone(), self.lost.clone());
         self.raw.set_device_lost_callback(move |reason, message| {
             _ = on_loss.set(if message.is_empty() { format!("{reason:?}") } else { message });

@@ -77,6 +77,14 @@ impl<'a> Encoder<'a> {
         self.recorder = recorder;
     }
 
+    /// Runs `launch`, whose dispatches each do only `part` in `whole` of the kernel's work.
+    pub fn with_share(&mut self, [part, whole]: [usize; 2], launch: impl FnOnce(&mut Self)) {
+        let work = self.work;
+        self.work = work.div_ceil(whole as u64).saturating_mul(part as u64);
+        launch(self);
+        self.work = work;
+    }
+
     /// Compiles and binds a user's shader. Each buffer comes with the bytes to bind.
     pub fn bind_custom<'b>(
         &mut self,

@@ -29,13 +29,13 @@ pub struct PipelineCache {
     /// The length of `recent`, for readers that cannot wait for the open pass.
     pub len: Arc<AtomicU64>,
     pub evictions: u64,
-    rounds_f16_exactly: bool,
+    follows_ieee: bool,
 }
 
 impl PipelineCache {
-    pub fn new(rounds_f16_exactly: bool) -> Self {
+    pub fn new(follows_ieee: bool) -> Self {
         let recent = LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher);
-        Self { recent, len: Arc::default(), evictions: 0, rounds_f16_exactly }
+        Self { recent, len: Arc::default(), evictions: 0, follows_ieee }
     }
 
     /// The pipeline that had `key`, if `evictions` has not changed since.
@@ -46,7 +46,7 @@ impl PipelineCache {
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
             let source = shader.source().with_params::<S::Params>();
-            let source = source.natively(self.rounds_f16_exactly);
+            let source = source.natively(self.follows_ieee);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

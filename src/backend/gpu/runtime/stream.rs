@@ -80,7 +80,8 @@ impl<'a> Stream<'a> {
                 }
             })?;
             self.state.staged_bytes += piece.len();
-            if self.state.staged_bytes >= MAX_STAGED_BYTES {
+            // An application's next submission would carry the write, and nothing tells us if that is killed.
+            if self.state.staged_bytes >= MAX_STAGED_BYTES || device.is_lent {
                 self.post(Batch::of_uploads())?;
                 self.context.submitter.flush();
             }

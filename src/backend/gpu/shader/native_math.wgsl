@@ -5,5 +5,6 @@ fn guarded_div(a: f32, b: f32) -> f32 { return a / b; }
 fn guarded_sqrt(x: f32) -> f32 { return sqrt(x); }
 fn guarded_rsqrt(x: f32) -> f32 { return inverseSqrt(x); }
 fn guarded_pack(x: vec2f) -> u32 { return pack2x16float(x); }
+fn guarded_f16_overflow(x: vec4f) -> vec4f { return x; }
 fn guarded_exp(x: f32) -> f32 { return exp(x); }
 fn guarded_log(x: f32) -> f32 { return log(x); }

@@ -92,6 +92,19 @@ fn a_killed_exchange_with_an_application_is_an_error() {
     });
 }
 
+#[test]
+#[cfg(feature = "wgpu-31")]
+fn an_upload_to_a_lent_device_is_not_left_to_the_applications_submission() {
+    let Some(_) = device() else { return };
+    let adapter = &pollster::block_on(Adapter::all())[0];
+    let (raw, queue) = pollster::block_on(adapter.open(false)).unwrap();
+    let lent = Box::leak(Box::new(crate::wgpu_31::device(&adapter.0, &raw, &queue).unwrap()));
+    let submissions = watch(lent, Some(0));
+    let x = Tensor::from_slice(&[1.0f32, 2.0], [2], lent);
+    assert_eq!(submissions.load(Ordering::Relaxed), 1);
+    assert!(matches!(x.to_vec::<f32>(), Err(Error::DeviceLost { .. })));
+}
+
 /// A training step through most families of kernels, twice, so that cached dispatches run too.
 fn bits_after_training(device: &Device) -> Vec<u8> {
     let rng = Generator::new(0, device);
@@ -117,7 +130,7 @@ fn a_small_budget_splits_the_work_and_changes_no_bit() {
     let (raw, queue) = pollster::block_on(adapter.open(false)).unwrap();
     let budget = WorkBudget { work: 1_000_000, fewest_workgroups: 1 };
     let capabilities = Capabilities { budget, ..Capabilities::new(adapter, &raw) };
-    let own = crate::backend::gpu::runtime::Device::new(raw, queue).unwrap();
+    let own = crate::backend::gpu::runtime::Device::new(raw, queue, false).unwrap();
     let split = keep_open(Context::new(capabilities, own).unwrap());
 
     let submissions = [whole, split].map(|device| watch(device, None));

@@ -14,7 +14,7 @@ use crate::ir::{Attention, AttentionPass, DType, Layout};
 /// As in `tensor_core.wgsl`: the subgroups that own positions, and the blocks streamed a step.
 const SUBGROUPS: usize = 4;
 const STEP_BLOCKS: usize = 2;
-/// The sums of a larger head would not fit a subgroup's registers.
+/// A larger head would not fit in workgroup memory.
 const MAX_BLOCKS: usize = 8;
 /// The workgroup memory that the largest head takes.
 const WORKGROUP_BYTES: usize = 30 << 10;
@@ -28,10 +28,13 @@ const AMAX_PARTS: usize = 8;
 /// It chooses alike for all three passes, since the two kernels save different stats.
 pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<TensorCores> {
     capabilities.tensor_cores.filter(|cores| {
+        let blocks = problem.blocks(cores.shape.block());
         problem.attention.may_round
             // Each row of scores needs a thread.
             && cores.min_subgroup >= cores.shape.m
-            && problem.blocks(cores.shape.block()) <= MAX_BLOCKS
+            && blocks <= MAX_BLOCKS
+            // The backward pass sums the gradients of keys and of values at once.
+            && 2 * cores.shape.m * blocks * cores.shape.block() <= cores.max_sums
             && capabilities.workgroup_bytes >= WORKGROUP_BYTES
             && problem.queries.min(problem.keys) >= cores.shape.block()
             && problem.keys.max(problem.group_size() * problem.queries) <= MAX_LOOP_LENGTH
@@ -43,7 +46,10 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> R
     let amax = (variant.dtype != DType::F16).then(|| encoder.allocate(16 * parts)).transpose()?;
     let mut buffers = problem.buffers();
     if let Some(amax) = &amax {
-        encoder.dispatch(Amax(variant), &buffers, &[amax], &problem.params(0..0), parts);
+        // It reads each input once, where attention reads them once for each tile.
+        encoder.with_share([1, problem.queries.div_ceil(SUBGROUPS * cores.shape.m)], |encoder| {
+            encoder.dispatch(Amax(variant), &buffers, &[amax], &problem.params(0..0), parts)
+        });
         buffers.push(amax);
     }
     let (own, streamed) = (SUBGROUPS * cores.shape.m, STEP_BLOCKS * cores.shape.block());
@@ -53,13 +59,15 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem, cores: TensorCores) -> R
     for range in ranges(workgroups, at_once) {
         let shader = TensorCore { variant, cores, blocks: problem.blocks(cores.shape.block()) };
         let params = problem.params(range.clone());
-        encoder.dispatch(shader, &buffers, problem.outputs, &params, range.len());
+        encoder.with_share([range.len(), workgroups], |encoder| {
+            encoder.dispatch(shader, &buffers, problem.outputs, &params, range.len())
+        });
     }
     Ok(())
 }
 
-/// Tests the forward pass, which uses every feature that the others do. The scores grow along the keys,
-/// so it must rescale too.
+/// Tests the forward pass, which uses every feature that the others do, though a driver may give those
+/// another subgroup size. The scores grow along the keys, so it must rescale too.
 pub fn passes_self_test(encoder: &mut Encoder, cores: TensorCores) -> Result<bool> {
     const TOLERANCE: f32 = 1e-2;
     tensor_cores::passes_self_test(encoder, "attention", |encoder| {

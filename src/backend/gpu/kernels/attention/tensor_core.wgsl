@@ -292,7 +292,9 @@ fn add_d_scores(sums: ptr<function, Sums>, d_scores: RowPart) {
     // The exponent of a row's largest gradient once scaled. It leaves later ones room to grow.
     const FITTED_EXPONENT = 9;
     var fitted = d_scores;
-    if !IS_F16 {
+    if IS_F16 {
+        @unroll for (var i = 0u; i < VEC4S; i++) { fitted[i] = guarded_f16_overflow(fitted[i]); }
+    } else {
         var most = vec4f();
         @unroll for (var i = 0u; i < VEC4S; i++) { most = max(most, abs(d_scores[i])); }
         var highest = max(max(most.x, most.y), max(most.z, most.w));

@@ -22,8 +22,10 @@ pub fn encode(encoder: &mut Encoder, problem: &Problem) {
     for range in ranges(steps, if is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
         let unroll = if encoder.capabilities().compiles_slowly { 1 } else { UNROLL };
         let shader = Tiled { variant: problem.variant(), blocks: problem.blocks(STREAMED), unroll };
-        let params = problem.params(range);
-        encoder.dispatch(shader, &problem.buffers(), problem.outputs, &params, workgroups);
+        let params = problem.params(range.clone());
+        encoder.with_share([range.len(), steps], |encoder| {
+            encoder.dispatch(shader, &problem.buffers(), problem.outputs, &params, workgroups)
+        });
     }
 }
 

@@ -60,7 +60,7 @@ fn whole_power(base: f32, exponent: f32) -> f32 {
 fn pow_f32(base: f32, exponent: f32) -> f32 {
     // Each product rounds, unless the base is 2.
     let most_by_products = select(32.0, 127.0, base == 2.0);
-    let whole = eq_f32(trunc(exponent), exponent) == 1;
+    let whole = eq_f32(trunc_f32(exponent), exponent) == 1;
     if whole && abs(exponent) <= most_by_products {
         return whole_power(base, exponent);
     }
@@ -68,7 +68,7 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
         return nan();
     }
     let magnitude = select(exp_f32(exponent * log_f32(abs(base))), 1.0, eq_f32(abs(base), 1.0) == 1);
-    let odd = whole && trunc(exponent * 0.5) != exponent * 0.5;
+    let odd = whole && trunc_f32(exponent * 0.5) != exponent * 0.5;
     return select(magnitude, with_sign_of(base, magnitude), odd);
 }
 

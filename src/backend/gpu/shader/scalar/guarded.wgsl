@@ -42,6 +42,11 @@ fn guarded_pack(x: vec2f) -> u32 {
     return pack2x16float(finite) | f16_bits_at_limit(x.x) | (f16_bits_at_limit(x.y) << 16u);
 }
 
+// A conversion to f16 may stop at the largest finite value, and so hide an overflow from the loss scaler.
+fn guarded_f16_overflow(x: vec4f) -> vec4f {
+    return select(x, x * infinity(), abs(x) >= vec4f(bitcast<f32>(F16_OVERFLOW_BITS)));
+}
+
 // Its callers deal with NaN.
 fn guarded_exp(x: f32) -> f32 {
     const OVERFLOWS_ABOVE = 0x1.62e42ep6f;
