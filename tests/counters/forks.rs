@@ -1,8 +1,8 @@
 //! Forked children, and what runs after our exit handler.
 
 use std::ffi::c_int;
-use std::sync::{Mutex, mpsc};
-use std::thread::JoinHandle;
+use std::io::Write;
+use std::sync::{LazyLock, Mutex, mpsc};
 
 use tapegrad::prelude::*;
 
@@ -17,7 +17,7 @@ unsafe extern "C" {
 }
 
 /// A hang ends the process with a signal after this long.
-const PATIENCE_SECONDS: u32 = 120;
+const PATIENCE_SECONDS: u32 = 60;
 
 /// Large enough for the CPU to spread over its threads.
 fn sum_of_roots(device: &Device) -> tapegrad::Result<f32> {
@@ -32,7 +32,19 @@ fn a_forked_child_computes_on_the_cpu_is_refused_the_gpu_and_exits() {
         passes_in_a_child(name, &[("RAYON_NUM_THREADS", "2".as_ref())]);
         return;
     }
+    alarm(PATIENCE_SECONDS);
+    static PARENT: LazyLock<u32> = LazyLock::new(std::process::id);
+    /// It stands for a driver's handler.
+    extern "C" fn abort_in_a_child() {
+        if std::process::id() != *PARENT {
+            std::process::abort();
+        }
+    }
     let devices = crate::devices::both();
+    if cfg!(target_env = "gnu") && devices.len() > 1 {
+        LazyLock::force(&PARENT);
+        atexit(abort_in_a_child);
+    }
     devices.iter().for_each(|device| assert_eq!(sum_of_roots(device).unwrap(), 2_097_152.0));
     // SAFETY: the other threads are idle, so the child inherits no lock that is held.
     let child = unsafe { fork() };
@@ -51,33 +63,36 @@ fn a_forked_child_computes_on_the_cpu_is_refused_the_gpu_and_exits() {
     devices.iter().for_each(|device| assert_eq!(sum_of_roots(device).unwrap(), 2_097_152.0));
 }
 
-/// As the destructor of a C++ thread pool does, or Python's finalizers.
 #[test]
-fn a_later_exit_handler_can_join_a_thread_that_uses_the_gpu() {
-    static WORKER: Mutex<Option<JoinHandle<String>>> = Mutex::new(None);
-    extern "C" fn join_worker() {
-        let reason = WORKER.lock().unwrap().take().unwrap().join().unwrap();
-        _ = std::io::Write::write_all(&mut std::io::stdout(), format!("{reason}\n").as_bytes());
+fn a_later_exit_handler_gets_the_lock_of_a_thread_that_uses_the_gpu() {
+    static LAST_ERROR: Mutex<String> = Mutex::new(String::new());
+    extern "C" fn print_last_error() {
+        _ = writeln!(std::io::stdout(), "{}", LAST_ERROR.lock().unwrap());
     }
     if !is_child() {
         if crate::devices::both().len() > 1 {
-            let name = "forks::a_later_exit_handler_can_join_a_thread_that_uses_the_gpu";
+            let name = "forks::a_later_exit_handler_gets_the_lock_of_a_thread_that_uses_the_gpu";
             assert!(passes_in_a_child(name, &[]).contains("the process is ending"));
         }
         return;
     }
     alarm(PATIENCE_SECONDS);
     // Handlers run from the newest, so this one follows those of the device that opens next.
-    atexit(join_worker);
+    atexit(print_last_error);
     let (gpu, (sender, has_started)) = (Device::gpu().unwrap(), mpsc::channel());
-    let work = move || {
-        loop {
+    std::thread::spawn(move || {
+        let mut last_error = LAST_ERROR.lock().unwrap();
+        while last_error.is_empty() {
             match Tensor::from_slice(&[1.0f32], [], &gpu).exp().item::<f32>() {
                 Ok(_) => _ = sender.send(()),
-                Err(error) => return error.to_string(),
+                Err(error) => *last_error = error.to_string(),
             }
         }
-    };
-    *WORKER.lock().unwrap() = Some(std::thread::spawn(work));
+        drop(last_error);
+        // NVIDIA's driver is unloaded by now, and a thread that has used it cannot end.
+        loop {
+            std::thread::park();
+        }
+    });
     has_started.recv().unwrap();
 }

@@ -16,9 +16,9 @@ use super::gpu::Core;
 
 /// After this long the process exits anyway: a hang would be worse than a crash.
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// A thread that is turned away first waits this long for the process to end, so that it seldom gets to
-/// print an error. It must not wait for ever: a later handler may join it, or need a lock that it holds.
-const GRACE: Duration = Duration::from_secs(2);
+/// A thread that is turned away first waits this long for the process to end, since it may crash if it
+/// goes on once the driver is unloaded. It must not wait for ever: a later handler may need its locks.
+const GRACE: Duration = Duration::from_secs(10);
 
 static DEVICES: Mutex<Vec<Weak<Core>>> = Mutex::new(Vec::new());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -52,6 +52,11 @@ pub fn expect_own_process() -> Result<(), &'static str> {
                      survive that; start a new process instead"),
         false => Ok(()),
     }
+}
+
+/// Whether dropping an object could reach a driver that is unloaded, or that is a parent's.
+pub(super) fn must_leak() -> bool {
+    IS_EXITING.load(SeqCst) || OPENED_A_DEVICE.is_a_parent()
 }
 
 /// Fails with the reason if the process is ending, or is a forked child.
@@ -95,11 +100,36 @@ pub fn register_handler() {
     }
     // Windows stops the other threads before it unloads a driver, and in a DLL before this would run.
     if cfg!(unix) {
-        atexit(on_exit);
+        atexit(drain_devices);
     }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    skip_older_handlers_in_a_child();
 }
 
-extern "C" fn on_exit() {
+/// They are its parent's. NVIDIA's would crash the child, and leave the parent's device hanging.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn skip_older_handlers_in_a_child() {
+    use std::ffi::c_void;
+    use std::ptr::null_mut;
+
+    unsafe extern "C" {
+        // SAFETY: glibc gives them these signatures, and `on_exit` only hands its pointer back.
+        safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void)
+        -> c_int;
+        safe fn _exit(status: c_int) -> !;
+        fn fflush(stream: *mut c_void) -> c_int;
+    }
+    extern "C" fn end_child(status: c_int, _: *mut c_void) {
+        if OPENED_A_DEVICE.is_a_parent() {
+            // SAFETY: a null pointer stands for every stream.
+            unsafe { fflush(null_mut()) };
+            _exit(status);
+        }
+    }
+    on_exit(end_child, null_mut());
+}
+
+extern "C" fn drain_devices() {
     // The threads that a child would wait for are its parent's.
     if expect_own_process().is_err() || IS_EXITING.swap(true, SeqCst) {
         return;

@@ -43,7 +43,11 @@ pub fn catch_errors<T>(
 }
 
 /// Called as the last use of `buffer` is recorded. Dropping it is enough here.
-pub fn free(_: &wgpu::Buffer) {}
+pub fn free(buffer: &wgpu::Buffer) {
+    if exit::must_leak() {
+        std::mem::forget(buffer.clone());
+    }
+}
 
 /// wgpu tells of a lost device only through a callback, which an application that lends us its
 /// device keeps for itself, and its `poll` then panics. So we submit and poll through wgpu's core.
