@@ -11,6 +11,9 @@ use super::loops::{binary, unary};
 use super::matrix::Gemm;
 use crate::ir::Func;
 
+/// MinGW's reduces angles by a π of only 66 bits, so large ones come out wrong.
+const HAS_X87_TRIGONOMETRY: bool = cfg!(all(windows, target_env = "gnu"));
+
 pub(super) trait Real: Float + Pod + Send + Sync + Into<f64> + Gemm {
     fn of(value: f64) -> Self;
     fn erfc(self) -> Self;
@@ -94,6 +97,9 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::Log10 => each(out, a, T::log10),
         Func::Sqrt => unary(out, a, T::sqrt),
         Func::Rsqrt => unary(out, a, |x| x.sqrt().recip()),
+        Func::Sin if HAS_X87_TRIGONOMETRY => each(out, a, T::through(libm::sin)),
+        Func::Cos if HAS_X87_TRIGONOMETRY => each(out, a, T::through(libm::cos)),
+        Func::Tan if HAS_X87_TRIGONOMETRY => each(out, a, T::through(libm::tan)),
         Func::Sin => each(out, a, T::sin),
         Func::Cos => each(out, a, T::cos),
         Func::Tan => each(out, a, T::tan),

@@ -46,7 +46,9 @@ pub(super) fn estimate(
             products(results, width(0), may_round).saturating_add(operands + writing(epilogue))
         }
         Kernel::Attention(attention) => {
-            let scores = (count(&inputs[0]) / width(0)).saturating_mul(size(1, 2));
+            let mean_visible =
+                size(1, 2).min(attention.causal_offset as u64 + size(0, 2).div_ceil(2));
+            let scores = (count(&inputs[0]) / width(0)).saturating_mul(mean_visible);
             let matmuls = if attention.pass == AttentionPass::Forward { 2 } else { 4 };
             let length = matmuls * width(0).max(width(2));
             products(scores, length, attention.may_round)

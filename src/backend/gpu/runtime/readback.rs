@@ -48,8 +48,7 @@ impl Context {
             let view = mapped.map_err(|error| error.to_string());
             let view =
                 view.and_then(|()| staging.get_mapped_range(..).map_err(|error| error.to_string()));
-            let is_whole =
-                |view: &[u8]| view[size as usize..].starts_with(&expected_total.to_ne_bytes());
+            let is_whole = |view: &[u8]| view.ends_with(&expected_total.to_ne_bytes());
             match view.and_then(|view| is_whole(&view).then_some(view).ok_or_else(|| KILLED.into()))
             {
                 Ok(view) => done(Ok(&view[wanted])),

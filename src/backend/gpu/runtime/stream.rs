@@ -72,6 +72,7 @@ impl<'a> Stream<'a> {
         let (device, buffer) = (&self.context.device, self.allocate(bytes.len(), || ())?);
         for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
             let (offset, (words, tail)) = (index * MAX_STAGED_BYTES, piece.as_chunks::<4>());
+            self.context.submitter.prepare_upload();
             device.guarded(|| {
                 device.queue.write_buffer(&buffer, offset as u64, words.as_flattened());
                 if !tail.is_empty() {

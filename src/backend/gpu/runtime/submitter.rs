@@ -37,6 +37,9 @@ struct QueueState {
     serial_number: u32,
     /// What the completion's total will be, once all that was submitted has run.
     expected_total: u32,
+    /// Whether a batch has come since the latest upload and the latest read. Then the total vouches for all
+    /// uploads, and no staging buffer holds it yet.
+    is_total_fresh: bool,
     waiting: Option<Batch>,
     in_flight: VecDeque<SubmissionIndex>,
     is_open: bool,
@@ -56,6 +59,7 @@ impl Submitter {
             completion,
             serial_number: 0,
             expected_total: 0,
+            is_total_fresh: false,
             waiting: None,
             in_flight: VecDeque::new(),
             is_open: true,
@@ -82,6 +86,11 @@ impl Submitter {
         self.state.lock().flush();
     }
 
+    /// [`Self::flush`], before a write to the queue. No batch may be posted until that is made.
+    pub fn prepare_upload(&self) {
+        self.state.lock().flush().is_total_fresh = false;
+    }
+
     /// Submits `batch` now. Its dispatches write their start and end to `timestamps`, if there are any.
     /// `then` follows them.
     pub fn submit_now(
@@ -94,18 +103,27 @@ impl Submitter {
     }
 
     /// Copies `source` to the start of `staging` after all work so far, and the completion's total
-    /// behind it. Returns what that total must be.
+    /// to its end, where no values ever lie. Returns what that total must be.
     pub fn stage(&self, source: Option<wgpu::BufferSlice>, staging: &wgpu::Buffer) -> Result<u32> {
         let mut state = self.state.lock();
-        // Even an empty batch changes the total, so an old copy in `staging` never passes for this one.
-        let batch = state.waiting.take().unwrap_or_default();
-        state.submit(batch, None, |encoder, total| {
-            let size = source.map_or(0, |source| source.size());
+        let copy = |encoder: &mut CommandEncoder, total: &wgpu::Buffer| {
             if let Some(source) = source {
+                let size = source.size();
                 encoder.copy_buffer_to_buffer(source.buffer(), source.offset(), staging, 0, size);
             }
-            encoder.copy_buffer_to_buffer(total, 0, staging, size, TOTAL_BYTES);
-        })?;
+            let end = staging.size() - TOTAL_BYTES;
+            encoder.copy_buffer_to_buffer(total, 0, staging, end, TOTAL_BYTES);
+        };
+        match state.waiting.take() {
+            None if state.is_total_fresh => {
+                let QueueState { device, completion, .. } = &*state;
+                let submitted = device.submit(|encoder| copy(encoder, &completion.total));
+                submitted.map_err(|error| device.lose(error))?;
+            }
+            // Even an empty batch changes the total.
+            batch => state.submit(batch.unwrap_or_default(), None, copy)?,
+        }
+        state.is_total_fresh = false;
         Ok(state.expected_total)
     }
 
@@ -198,6 +216,7 @@ impl QueueState {
             });
             index = submitted.map_err(|error| device.lose(error))?;
         }
+        self.is_total_fresh = true;
         if has_work {
             self.in_flight.push_back(index);
         }

@@ -24,7 +24,7 @@ fn global_index(grid: Grid, thread: u32) -> u32 {
 
 // The same bits, which no compiler can know. Metal's assumes that floats are finite: it folds
 // arithmetic on a constant infinity or NaN, a test of a result's bits against one, and max(x, lowest
-// float). So write `infinity()`, `nan()`, `lowest()` and `infinity_bits()` of `scalar/float.wgsl`, which
+// float). So write `infinity()`, `nan()`, `lowest()` and `infinity_bits()` of `scalar/`, which
 // call this, and decide by `is_nan` and `is_finite`.
 fn opaque_bits(bits: u32) -> u32 {
     return bits + params.header.zero;

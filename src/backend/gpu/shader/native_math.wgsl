@@ -1,5 +1,6 @@
 // These take the place of `scalar/guarded.wgsl` where the hardware's own instructions are known to give
 // IEEE 754's results at zero, infinity and NaN.
+fn infinity_bits() -> u32 { return INFINITY_BITS; }
 fn guarded_recip(x: f32) -> f32 { return 1.0 / x; }
 fn guarded_div(a: f32, b: f32) -> f32 { return a / b; }
 fn guarded_sqrt(x: f32) -> f32 { return sqrt(x); }

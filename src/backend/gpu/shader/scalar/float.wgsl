@@ -10,8 +10,7 @@ const LOWEST_BITS = 0xff7fffffu;
 const SIGN_BIT = 0x80000000u;
 
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn infinity_bits() -> u32 { return opaque_bits(INFINITY_BITS); }
-fn infinity() -> f32 { return from_bits(infinity_bits()); }
+fn infinity() -> f32 { return from_bits(opaque_bits(INFINITY_BITS)); }
 fn nan() -> f32 { return from_bits(opaque_bits(NAN_BITS)); }
 // A row max starts here. It is finite, so that subtracting it from itself gives 0, and from −∞ gives −∞.
 fn lowest() -> f32 { return from_bits(opaque_bits(LOWEST_BITS)); }

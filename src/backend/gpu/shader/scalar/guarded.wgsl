@@ -3,6 +3,7 @@
 
 const LEAST_NORMAL_BITS = 0x00800000u;
 
+fn infinity_bits() -> u32 { return opaque_bits(INFINITY_BITS); }
 fn is_either_zero(x: f32) -> bool { return magnitude_bits(x) == 0u; }
 fn is_positive_and_finite(x: f32) -> bool { return bitcast<u32>(x) - 1u < infinity_bits() - 1u; }
 // At either zero, infinity and NaN, a square root is its argument.
