@@ -165,10 +165,10 @@ fn the_first_step_after_a_load_is_in_place() {
         let gradients = gradients.sum(..).backward();
         let mut optimizer = optim::AdamW::new(&model, 0.1);
         optimizer.step(&gradients);
-        let file = tempfile::NamedTempFile::new().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         let mut checkpoint = Checkpoint::new().module("model", &model).part("adam", &mut optimizer);
-        checkpoint.save(file.path()).unwrap();
-        checkpoint.load(file.path()).unwrap();
+        checkpoint.save(&file).unwrap();
+        checkpoint.load(&file).unwrap();
         drop(checkpoint);
         let growth = peak_growth(device, || optimizer.step(&gradients));
         assert!(growth < 4 * MIB, "{growth} bytes on {device}");

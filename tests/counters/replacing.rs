@@ -128,11 +128,12 @@ fn a_value_that_cannot_be_computed_is_not_set() {
 fn what_keeps_a_value_that_was_just_set_gets_a_sound_one() {
     on_each_device(|device, rng| {
         let weight = nn::Linear::new(512, 512, rng).weight;
-        let (before, file) = (values(&weight), tempfile::NamedTempFile::new().unwrap());
+        let (before, file) =
+            (values(&weight), tempfile::NamedTempFile::new().unwrap().into_temp_path());
         let named = BTreeMap::from([("weight".to_string(), weight.clone())]);
         let keepers: [&dyn Fn(); 4] = [
             &|| weight.move_to(device).unwrap(),
-            &|| named.save_safetensors(file.path()).unwrap(),
+            &|| named.save_safetensors(&file).unwrap(),
             &|| weight.set(weight.deep_copy().value()),
             &|| _ = optim::Lbfgs::new(&weight, 1.0).step(|| weight.value().square().sum(..)),
         ];

@@ -107,5 +107,7 @@ fn guards_begin_and_end_while_their_thread_does() {
         LATE.set(Some(Late(guards, sender, Tensor::ones([], &Device::cpu()).requires_grad())));
     };
     std::thread::spawn(work).join().unwrap();
-    assert_eq!(receiver.recv().unwrap(), [false, true]);
+    // With MinGW even a thread-local that has no destructor is freed, and starts afresh if it is used again.
+    let is_forgotten = cfg!(all(windows, target_env = "gnu"));
+    assert_eq!(receiver.recv().unwrap(), [is_forgotten, true]);
 }
