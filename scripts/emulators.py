@@ -60,8 +60,8 @@ def qemu() -> Emulator:
     # Bytes 16 to 19 of an ELF file: it is position-independent, and for AArch64.
     rule = r":arm:M:16:\x03\x00\xb7\x00::/usr/bin/qemu-aarch64:"
     register = f'mount -t binfmt_misc none {formats} && printf %s "$0" >{formats}/register && exec "$@"'
-    # In a namespace, which leaves the rest of the machine as it is.
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", register, rule]
+    # In a namespace, which leaves the rest of the machine as it is. dash would drop Cargo's variables with hyphens.
+    command = ["unshare", "--map-root-user", "--mount", "bash", "-c", register, rule]
     if subprocess.run([*command, "true"]).returncode:
         raise OSError("cannot register qemu in a namespace, which takes Linux 6.7; install qemu-user-binfmt")
     return Emulator(command, variables)
