@@ -26,6 +26,8 @@ pub struct Capabilities {
     pub compiles_slowly: bool,
     /// Whether its conversion to f16, and all that `guarded.wgsl` guards, are known to follow IEEE 754.
     pub follows_ieee: bool,
+    /// Whether its compiler needs `ungrouped.wgsl`.
+    pub regroups: bool,
     pub params_alignment: usize,
     /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
     pub multiprocessors: usize,
@@ -55,6 +57,7 @@ impl Capabilities {
             is_software: adapter.is_software(),
             compiles_slowly: adapter.is_software() || info.backend == Backend::Dx12,
             follows_ieee: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
+            regroups: info.backend == Backend::Dx12,
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,
             tensor_cores,

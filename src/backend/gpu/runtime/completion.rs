@@ -29,6 +29,8 @@ impl Completion {
     pub fn new(device: &Device, compiler: &Compiler, params: &wgpu::Buffer) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let total = device.create_buffer(2 * TOTAL_BYTES, usage)?;
+        // wgpu counts on DX12 to zero new memory, which wine's does not.
+        device.guarded(|| device.queue.write_buffer(&total, 0, &[0; TOTAL_BYTES as usize]))?;
         let layout = Arc::new(device.guarded(|| BindLayout::ours(&device.raw, 0, 1))?);
         let bind = || layout.bind(&device.raw, params, [(&*total, None)].into_iter());
         let bind_group = Arc::new(device.guarded(bind)?);

@@ -69,7 +69,8 @@ impl<'a> Encoder<'a> {
         let pipeline = self.stream.state.pipelines.get(shader, layout);
         for (first_workgroup, grid) in self.capabilities().budget.dispatches(workgroups, self.work)
         {
-            let params = Header { zero: 0, first_workgroup }.followed_by(params);
+            let header = Header { zero: 0, first_workgroup, grid_width: grid.workgroups[0] };
+            let params = header.followed_by(params);
             self.stream.enqueue(pipeline.clone(), bind_group.clone(), &params, grid);
             recorder =
                 recorder.and_then(|own| own.with_dispatch(key, [inputs, outputs], params, grid));

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
+use super::adapter::Capabilities;
 use super::bind_groups::BindLayout;
 use super::device::Device;
 use super::pipeline::{Pipeline, Text};
@@ -30,12 +31,13 @@ pub struct PipelineCache {
     pub len: Arc<AtomicU64>,
     pub evictions: u64,
     follows_ieee: bool,
+    regroups: bool,
 }
 
 impl PipelineCache {
-    pub fn new(follows_ieee: bool) -> Self {
+    pub fn new(&Capabilities { follows_ieee, regroups, .. }: &Capabilities) -> Self {
         let recent = LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher);
-        Self { recent, len: Arc::default(), evictions: 0, follows_ieee }
+        Self { recent, len: Arc::default(), evictions: 0, follows_ieee, regroups }
     }
 
     /// The pipeline that had `key`, if `evictions` has not changed since.
@@ -46,7 +48,7 @@ impl PipelineCache {
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
             let source = shader.source().with_params::<S::Params>();
-            let source = source.natively(self.follows_ieee);
+            let source = source.natively(self.follows_ieee).ungrouped(self.regroups);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

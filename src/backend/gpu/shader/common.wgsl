@@ -7,15 +7,15 @@ const MAX_AXES = 32u;
 
 // What a workgroup's threads share. Tint takes a struct as uniform only if all its members are, and
 // refuses a barrier under a condition that is not. So a thread's own index is a separate argument.
+// The grid's width is in `params`, since on DX12 `num_workgroups` is wrong in a struct that is passed on.
 struct Grid {
     @builtin(workgroup_id) workgroup_id: vec3u,
-    @builtin(num_workgroups) workgroups: vec3u,
 }
 
 // Workgroups are launched in rows, since one dimension holds only 65,535. The last row may have
 // more than were asked for. Long work is split into several grids.
 fn workgroup_index(grid: Grid) -> u32 {
-    return params.header.first_workgroup + grid.workgroup_id.y * grid.workgroups.x + grid.workgroup_id.x;
+    return params.header.first_workgroup + grid.workgroup_id.y * params.header.grid_width + grid.workgroup_id.x;
 }
 
 fn global_index(grid: Grid, thread: u32) -> u32 {

@@ -1,5 +1,6 @@
 //! The text of shaders and their parameters. Nothing here needs a device.
 
+mod aliases;
 pub(super) mod elements;
 mod library;
 pub(super) mod params;

@@ -11,6 +11,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use super::aliases;
 use super::library::{self, uncommented};
 use super::params::{Uniform, params};
 
@@ -41,6 +42,8 @@ params! {
         zero: u32,
         /// Not 0 if this is a later part of a dispatch that was split.
         first_workgroup: usize,
+        /// The workgroups in a row of the grid.
+        grid_width: usize,
     }
 }
 
@@ -108,6 +111,15 @@ impl Source {
         self
     }
 
+    /// Where the compiler would regroup a program's arithmetic, it is kept from that.
+    pub fn ungrouped(self, regroups: bool) -> Self {
+        if regroups && self.has_program {
+            self.include(include_str!("ungrouped.wgsl"))
+        } else {
+            self
+        }
+    }
+
     /// Plain WGSL.
     pub fn render(&self) -> String {
         let (directives, mut code): (Vec<_>, Vec<_>) = uncommented(&self.text)
@@ -118,7 +130,7 @@ impl Source {
         });
         let mut rendered = directives.join("\n");
         Constants(definitions.collect()).expand(&code.join("\n"), &mut rendered);
-        rendered
+        aliases::spelled_out(&rendered)
     }
 }
 

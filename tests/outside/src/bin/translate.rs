@@ -1,6 +1,7 @@
 //! Translates WGSL files to MSL and HLSL, as wgpu's Metal and DX12 back ends would. It reads their paths
-//! from its input, one a line, and prints what naga refuses.
+//! from its input, one a line, and prints what naga refuses, and what is known to go wrong on DX12.
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -9,9 +10,15 @@ use clap::Parser;
 use naga::back::{hlsl, msl};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{AddressSpace, EntryPoint, GlobalVariable, Module, ResourceBinding, StorageAccess};
+use naga::{
+    AddressSpace, Binding, BuiltIn, EntryPoint, Expression, GlobalVariable, Module,
+    ResourceBinding, ScalarKind, StorageAccess, TypeInner,
+};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// In a workgroup of DX12 or Metal. wgpu refuses a kernel with more, as one of the tests has, before it is translated.
+const MOST_THREADS: u32 = 1024;
 
 #[derive(Parser)]
 struct Args {
@@ -101,12 +108,59 @@ impl Kernel<'_> {
             self.info,
             None,
         )?;
+        // naga can write one of its helpers twice, and CI has no compiler of HLSL to notice.
+        let mut seen = HashSet::new();
+        let mut signatures =
+            text.lines().filter(|line| !line.starts_with(' ') && line.ends_with(") {"));
+        if let Some(repeated) = signatures.find(|&line| !seen.insert(line)) {
+            return Err(format!("defined twice: {repeated}").into());
+        }
         Ok((written.entry_point_names.remove(0)?, text))
     }
 
     /// Only a user's kernel has its workgroup memory zeroed for it.
     fn is_custom(&self) -> bool {
         !self.module.types.iter().any(|(_, own)| own.name.as_deref() == Some("Header"))
+    }
+}
+
+/// What compiles for DX12, but gives wrong values there. `docs/drivers.md` has the reasons.
+fn dx12_traps(module: &Module, info: &ModuleInfo) -> Vec<String> {
+    let mut traps = Vec::new();
+    for argument in module.functions.iter().flat_map(|(_, function)| &function.arguments) {
+        let count = Some(Binding::BuiltIn(BuiltIn::NumWorkGroups));
+        if let TypeInner::Struct { members, .. } = &module.types[argument.ty].inner
+            && members.iter().any(|member| member.binding == count)
+        {
+            traps.push("a struct with num_workgroups is passed to a function".into());
+        }
+    }
+    let functions = module.functions.iter().map(|(handle, function)| (function, &info[handle]));
+    let entry_points = module.entry_points.iter().enumerate();
+    let entry_points = entry_points.map(|(at, entry)| (&entry.function, info.get_entry_point(at)));
+    for (function, types) in functions.chain(entry_points) {
+        for (_, expression) in function.expressions.iter() {
+            if let Expression::Access { base, .. } = *expression
+                && is_floats_in_registers(types[base].ty.inner_with(&module.types), module)
+            {
+                let name = function.name.as_deref().unwrap_or_default();
+                traps.push(format!("{name} indexes a vector or a matrix of floats by a variable"));
+            }
+        }
+    }
+    traps
+}
+
+fn is_floats_in_registers(ty: &TypeInner, module: &Module) -> bool {
+    match *ty {
+        _ if matches!(ty.pointer_space(), Some(AddressSpace::Storage { .. })) => false,
+        TypeInner::Pointer { base, .. } => {
+            is_floats_in_registers(&module.types[base].inner, module)
+        }
+        TypeInner::Vector { scalar, .. }
+        | TypeInner::Matrix { scalar, .. }
+        | TypeInner::ValuePointer { scalar, .. } => scalar.kind == ScalarKind::Float,
+        _ => false,
     }
 }
 
@@ -117,7 +171,11 @@ fn translate(path: &Path, args: &Args) -> Result<()> {
     let info = &Validator::new(ValidationFlags::all(), Capabilities::default())
         .validate(module)
         .map_err(|error| error.emit_to_string(&source))?;
-    for entry in &module.entry_points {
+    if let traps @ [_, ..] = &dx12_traps(module, info)[..] {
+        return Err(format!("on DX12: {}", traps.join("; ")).into());
+    }
+    let fits = |entry: &&EntryPoint| entry.workgroup_size.iter().product::<u32>() <= MOST_THREADS;
+    for entry in module.entry_points.iter().filter(fits) {
         let kernel = Kernel { module, info, entry, is_checked: !args.unchecked };
         kernel.msl().map_err(|error| format!("MSL: {error}"))?;
         let (name, hlsl) = kernel.hlsl().map_err(|error| format!("HLSL: {error}"))?;

@@ -38,6 +38,7 @@ params! {
         /// A zero that no compiler can fold.
         zero: u32,
         mask_words: usize,
+        workgroups: usize,
         first_workgroup_of_a: usize,
         sides: Array<Side> [2],
         a: LoaderParams<0>,
@@ -154,6 +155,7 @@ impl Packing {
             batch_rank: problem.batch.rank(),
             zero: 0,
             mask_words: fallback_mask.map_or(0, |(_, words)| words),
+            workgroups: workgroups_of_a + workgroups_of_b,
             first_workgroup_of_a: workgroups_of_b,
             sides: sides.into_iter().collect(),
             a,
@@ -164,7 +166,7 @@ impl Packing {
             Pack { packing: self, dtypes: problem.loaders.map(|loader| loader.dtype()), loaders };
         let outputs = [&halves[0], &halves[1], &scales].into_iter();
         let outputs = Vec::from_iter(outputs.chain(fallback_mask.map(|(buffer, _)| buffer)));
-        encoder.dispatch(shader, &inputs, &outputs, &params, workgroups_of_a + workgroups_of_b);
+        encoder.dispatch(shader, &inputs, &outputs, &params, params.workgroups);
         Ok(Packed { packing: self, splits, halves, scales })
     }
 }

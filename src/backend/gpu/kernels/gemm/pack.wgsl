@@ -144,7 +144,7 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
 @compute @workgroup_size(THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     @if(IS_SPLIT) {
-        let threads = grid.workgroups.x * grid.workgroups.y * THREADS;
+        let threads = params.workgroups * THREADS;
         for (var at = global_index(grid, thread); at < params.mask_words; at += threads) { fallback_mask[at] = 0u; }
     }
     // B is most often the weights, which have few workgroups that run long. So they start first.

@@ -114,7 +114,7 @@ fn store_vec4(part: u32, row: u32, column: u32, sums: vec4f, prefetched: Prefetc
     } @else {
         // Not unrolled, since callers are: each copy of the epilogue adds to the time to compile.
         for (var i = 0u; i < min(4u, params.n - column); i++) {
-            run_epilogue(position + i, column + i, sums[i], prefetched);
+            run_epilogue(position + i, column + i, lane_of(sums, i), prefetched);
         }
     }
 }

@@ -32,7 +32,7 @@
             if thread < 4u * BLOCK_VEC4S && first_column + thread < params.width {
                 var total = 0.0;
                 @unroll for (var slice = 0u; slice < THREADS / BLOCK_VEC4S; slice++) {
-                    total += by_slice[slice * BLOCK_VEC4S + thread / 4u][thread % 4u];
+                    total += lane_of(by_slice[slice * BLOCK_VEC4S + thread / 4u], thread % 4u);
                 }
                 by_block[(block * PARTS + part) * params.width + first_column + thread] = total;
             }

@@ -5,7 +5,7 @@
     @group(0) @binding(INDEX + 1u) var<storage, read> NAME: array<vec4_DTYPE>;
 
     fn NAME_load(address: u32) -> f32 {
-        return unpack_vec4_DTYPE(NAME[address / 4u])[address % 4u];
+        return lane_of(unpack_vec4_DTYPE(NAME[address / 4u]), address % 4u);
     }
 
     fn NAME_vec4(row: u32, column: u32) -> vec4f {

@@ -14,7 +14,7 @@
 
     fn store_vec4(row: u32, column: u32, values: vec4f) {
         for (var lane = 0u; lane < 4u && column + lane < params.width; lane++) {
-            output[row * params.width + column + lane] = values[lane];
+            output[row * params.width + column + lane] = lane_of(values, lane);
         }
     }
 }

@@ -37,7 +37,8 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         for (var lane = 0u; lane < 4u; lane++) {
             let later = min(row + (column + lane) / params.width, params.rows - 1u);
             let place = (column + lane) % params.width;
-            values[lane] = gradient(row_at(later), place, x_at(later, place));
+            let value = gradient(row_at(later), place, x_at(later, place));
+            values = select(values, vec4f(value), LANES == vec4u(lane));
         }
         store_vec4(row, column, values);
     }

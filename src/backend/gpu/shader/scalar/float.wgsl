@@ -14,6 +14,9 @@ fn infinity() -> f32 { return from_bits(opaque_bits(INFINITY_BITS)); }
 fn nan() -> f32 { return from_bits(opaque_bits(NAN_BITS)); }
 // A row max starts here. It is finite, so that subtracting it from itself gives 0, and from −∞ gives −∞.
 fn lowest() -> f32 { return from_bits(opaque_bits(LOWEST_BITS)); }
+// Write this for v[lane], unless `lane` is a constant. FXC picks a float by a dot product with a row of the
+// identity, so an infinity or a NaN in another lane would spoil it.
+fn lane_of(v: vec4f, lane: u32) -> f32 { return from_bits(bitcast<vec4u>(v)[lane]); }
 fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & ~SIGN_BIT; }
 fn is_nan(x: f32) -> bool { return magnitude_bits(x) > infinity_bits(); }
 fn is_finite(x: f32) -> bool { return magnitude_bits(x) < infinity_bits(); }
