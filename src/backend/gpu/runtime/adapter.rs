@@ -7,6 +7,7 @@ use wgpu::{Backend, DeviceType, Features};
 use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
 use super::work_budget::WorkBudget;
 use crate::backend::MAX_BINDINGS;
+use crate::backend::gpu::shader::Arithmetic;
 use crate::platform::{self, exit};
 use crate::{Error, Result};
 
@@ -24,10 +25,7 @@ pub struct Capabilities {
     pub is_software: bool,
     /// Whether unrolled loops take many seconds to compile, as they do for lavapipe and for FXC.
     pub compiles_slowly: bool,
-    /// Whether its conversion to f16, and all that `guarded.wgsl` guards, are known to follow IEEE 754.
-    pub follows_ieee: bool,
-    /// Whether its compiler needs `ungrouped.wgsl`.
-    pub regroups: bool,
+    pub arithmetic: Arithmetic,
     pub params_alignment: usize,
     /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
     pub multiprocessors: usize,
@@ -56,8 +54,11 @@ impl Capabilities {
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             is_software: adapter.is_software(),
             compiles_slowly: adapter.is_software() || info.backend == Backend::Dx12,
-            follows_ieee: (info.backend, &*info.driver) == (Backend::Vulkan, "NVIDIA"),
-            regroups: info.backend == Backend::Dx12,
+            arithmetic: match (info.backend, &*info.driver) {
+                (Backend::Vulkan, "NVIDIA") => Arithmetic::Ieee,
+                (Backend::Dx12, _) => Arithmetic::Regrouping,
+                _ => Arithmetic::Unknown,
+            },
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,
             tensor_cores,

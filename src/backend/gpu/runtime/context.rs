@@ -63,7 +63,7 @@ impl Context {
     pub fn new(capabilities: Capabilities, device: Arc<Device>) -> Result<Self> {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let state = State {
-            pipelines: PipelineCache::new(&capabilities),
+            pipelines: PipelineCache::new(capabilities.arithmetic),
             bind_groups: BindGroupCache::new(),
             pool_evictions_seen: 0,
             params: device.create_buffer((PARAMS_BYTES + MAX_PARAMS_BYTES) as u64, usage)?,

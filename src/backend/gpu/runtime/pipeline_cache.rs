@@ -9,12 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-use super::adapter::Capabilities;
 use super::bind_groups::BindLayout;
 use super::device::Device;
 use super::pipeline::{Pipeline, Text};
 use crate::Result;
-use crate::backend::gpu::shader::Shader;
+use crate::backend::gpu::shader::{Arithmetic, Shader};
 use crate::ir::EntryPoint;
 
 const MAX_PIPELINES: NonZero<usize> = NonZero::new(2048).unwrap();
@@ -30,14 +29,13 @@ pub struct PipelineCache {
     /// The length of `recent`, for readers that cannot wait for the open pass.
     pub len: Arc<AtomicU64>,
     pub evictions: u64,
-    follows_ieee: bool,
-    regroups: bool,
+    arithmetic: Arithmetic,
 }
 
 impl PipelineCache {
-    pub fn new(&Capabilities { follows_ieee, regroups, .. }: &Capabilities) -> Self {
+    pub fn new(arithmetic: Arithmetic) -> Self {
         let recent = LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher);
-        Self { recent, len: Arc::default(), evictions: 0, follows_ieee, regroups }
+        Self { recent, len: Arc::default(), evictions: 0, arithmetic }
     }
 
     /// The pipeline that had `key`, if `evictions` has not changed since.
@@ -47,8 +45,7 @@ impl PipelineCache {
 
     pub fn get<S: Shader>(&mut self, shader: S, layout: Arc<BindLayout>) -> Arc<Pipeline> {
         self.find(&shader).unwrap_or_else(|| {
-            let source = shader.source().with_params::<S::Params>();
-            let source = source.natively(self.follows_ieee).ungrouped(self.regroups);
+            let source = shader.source().with_params::<S::Params>().suited_to(self.arithmetic);
             let text = Text::Ours { source, is_unchecked: shader.is_unchecked() };
             self.add(shader, Pipeline::new(S::NAME, text, layout))
         })

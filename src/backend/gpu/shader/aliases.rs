@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use super::library::ends_word;
+
 /// The type that each alias stands for.
 type Aliases<'a> = HashMap<&'a str, &'a str>;
 
@@ -25,7 +27,6 @@ fn declaration(line: &str) -> Option<(&str, &str)> {
 }
 
 fn substitute(code: &str, aliases: &Aliases, out: &mut String) {
-    let ends_word = |c: char| !c.is_alphanumeric() && c != '_';
     for piece in code.split_inclusive(ends_word) {
         let word = piece.trim_end_matches(ends_word);
         match aliases.get(word) {

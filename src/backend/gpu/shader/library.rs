@@ -51,5 +51,9 @@ fn declared_in(line: &str) -> Option<&str> {
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    line.split(ends_word).filter(|word| !word.is_empty())
+}
+
+pub fn ends_word(c: char) -> bool {
+    !c.is_alphanumeric() && c != '_'
 }

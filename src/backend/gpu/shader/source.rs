@@ -56,6 +56,16 @@ impl Header {
     }
 }
 
+/// What is known of how a driver treats floats.
+#[derive(Clone, Copy, Debug)]
+pub enum Arithmetic {
+    /// Its conversion to f16, and all that `guarded.wgsl` guards, follow IEEE 754.
+    Ieee,
+    Unknown,
+    /// As `Unknown`, and its compiler regroups a program's sums and products.
+    Regrouping,
+}
+
 pub struct Source {
     text: String,
     has_program: bool,
@@ -100,23 +110,15 @@ impl Source {
         Self { has_program: true, ..self }.include(include_str!("program/program.wgsl"))
     }
 
-    /// Where the hardware is known to follow IEEE 754, it need not be guarded or imitated.
-    pub fn natively(mut self, follows_ieee: bool) -> Self {
-        if follows_ieee {
-            self = self.include(include_str!("native_math.wgsl"));
-            if self.has_program {
-                self = self.include(include_str!("native_rounding.wgsl"));
-            }
-        }
-        self
-    }
-
-    /// Where the compiler would regroup a program's arithmetic, it is kept from that.
-    pub fn ungrouped(self, regroups: bool) -> Self {
-        if regroups && self.has_program {
-            self.include(include_str!("ungrouped.wgsl"))
-        } else {
-            self
+    /// Replaces those of `scalar/`'s functions that do not suit `arithmetic`.
+    pub fn suited_to(self, arithmetic: Arithmetic) -> Self {
+        match (arithmetic, self.has_program) {
+            (Arithmetic::Ieee, false) => self.include(include_str!("native_math.wgsl")),
+            (Arithmetic::Ieee, true) => self
+                .include(include_str!("native_math.wgsl"))
+                .include(include_str!("native_rounding.wgsl")),
+            (Arithmetic::Regrouping, true) => self.include(include_str!("ungrouped.wgsl")),
+            (Arithmetic::Regrouping, false) | (Arithmetic::Unknown, _) => self,
         }
     }
 

@@ -35,8 +35,6 @@ params! {
         k: usize,
         padded_k: usize,
         batch_rank: usize,
-        /// A zero that no compiler can fold.
-        zero: u32,
         mask_words: usize,
         workgroups: usize,
         first_workgroup_of_a: usize,
@@ -153,7 +151,6 @@ impl Packing {
             k: problem.k,
             padded_k: problem.k.next_multiple_of(self.steps()),
             batch_rank: problem.batch.rank(),
-            zero: 0,
             mask_words: fallback_mask.map_or(0, |(_, words)| words),
             workgroups: workgroups_of_a + workgroups_of_b,
             first_workgroup_of_a: workgroups_of_b,

@@ -68,7 +68,7 @@ fn store(side: u32, matrix: u32, outer: u32, k: u32, scaled: vec4f) {
     put(side, matrix, outer, step, high);
     if IS_SPLIT {
         // Else a driver may cancel the rounding against its inverse.
-        let words = high + params.zero;
+        let words = high + params.header.zero;
         let rest = scaled - vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
         put(side, matrix, outer, step + FRAGMENT_K, f16_bits(rest * LOW_SCALE));
     }
