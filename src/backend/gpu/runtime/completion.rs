@@ -28,7 +28,7 @@ pub struct Completion {
 impl Completion {
     pub fn new(device: &Device, compiler: &Compiler, params: &wgpu::Buffer) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let total = device.create_buffer(2 * TOTAL_BYTES, usage)?;
+        let total = device.create_padded_buffer(2 * TOTAL_BYTES, usage)?;
         // wgpu counts on DX12 to zero new memory, which wine's does not.
         device.guarded(|| device.queue.write_buffer(&total, 0, &[0; TOTAL_BYTES as usize]))?;
         let layout = Arc::new(device.guarded(|| BindLayout::ours(&device.raw, 0, 1))?);

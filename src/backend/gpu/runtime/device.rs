@@ -126,6 +126,17 @@ impl Device {
         outcome.map_err(|error| self.lose(error))
     }
 
+    /// For a few bytes of our own, among the tensors. wgpu packs buffers closely, so an odd size would move
+    /// all later ones off the cache's lines.
+    pub fn create_padded_buffer(
+        &self,
+        size: u64,
+        usage: wgpu::BufferUsages,
+    ) -> Result<DeviceBuffer> {
+        const ALIGNMENT: u64 = 256;
+        self.create_buffer(size.next_multiple_of(ALIGNMENT), usage)
+    }
+
     pub fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<DeviceBuffer> {
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };

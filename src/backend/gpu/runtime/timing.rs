@@ -40,7 +40,8 @@ impl Context {
     fn by_timestamps(&self, batch: Batch) -> Result<Vec<Span>> {
         let count = 2 * batch.dispatches.len() as u32;
         let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
-        let stamps = self.device.create_buffer(u64::from(count * wgpu::QUERY_SIZE), usage)?;
+        let stamps =
+            self.device.create_padded_buffer(u64::from(count * wgpu::QUERY_SIZE), usage)?;
         let descriptor =
             wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
         let query_set = self.device.guarded(|| self.device.raw.create_query_set(&descriptor))?;
