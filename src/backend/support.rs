@@ -21,7 +21,8 @@ pub(crate) struct Support {
     pub absorbs_casts: bool,
     /// If it needs floats with a last stride of 1: the multiple of elements that each row must start at.
     pub row_alignment: Option<usize>,
-    /// What to pad to a multiple of: a matmul's columns, which is a hint, or attention's head sizes.
+    /// What to pad to a multiple of: a matmul's columns, which is a hint, attention's head sizes, or a
+    /// convolution's channels.
     pub width_multiple: usize,
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::{
     Attention, Conv, DType, Dims, Distribution, EntryPoint, Layout, Moment, Pool, Precision,
-    Program, Reducer, Reduction, RowKernel, Spacing, copied,
+    Program, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,12 +50,12 @@ pub(crate) enum Kernel {
     Rows(RowKernel),
     /// One pass of fused attention.
     Attention(Attention),
-    /// A convolution or one of its gradients, without unfolding the input.
-    Conv(Conv, Precision),
-    /// `x` → `y`
-    Pool(Pool),
-    /// `x, grad` → `dx`
-    PoolBackward(Pool),
+    /// A convolution or one of its gradients, of dense operands whose channels are last.
+    Conv { conv: Conv, precision: Precision, epilogue: Arc<Program> },
+    /// `x` → `y`, or backward `grad` and for a maximum `x` → `dx`. All are dense floats.
+    Pool { pool: Pool, is_backward: bool, epilogue: Arc<Program> },
+    /// A mean and a variance, or the two sums of a norm's backward pass, in one pass over memory.
+    Statistics(Statistics),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
@@ -81,9 +81,9 @@ impl Kernel {
             Self::Amax => "amax",
             Self::Rows(kernel) => kernel.name(),
             Self::Attention(attention) => attention.pass.name(),
-            Self::Conv(conv, _) => conv.name(),
-            Self::Pool(_) => "pool",
-            Self::PoolBackward(_) => "pool_backward",
+            Self::Conv { conv, .. } => conv.name(),
+            Self::Pool { pool, is_backward, .. } => pool.name(*is_backward),
+            Self::Statistics(statistics) => statistics.name(),
             Self::Custom { .. } => "custom",
         }
     }
@@ -110,7 +110,9 @@ impl Kernel {
         match self {
             Self::Map(program)
             | Self::Reduce { epilogue: program, .. }
-            | Self::Matmul { epilogue: program, .. } => Some(program),
+            | Self::Matmul { epilogue: program, .. }
+            | Self::Conv { epilogue: program, .. }
+            | Self::Pool { epilogue: program, .. } => Some(program),
             _ => None,
         }
     }
@@ -120,7 +122,9 @@ impl Kernel {
         let mut kernel = self.clone();
         if let Self::Map(last)
         | Self::Reduce { epilogue: last, .. }
-        | Self::Matmul { epilogue: last, .. } = &mut kernel
+        | Self::Matmul { epilogue: last, .. }
+        | Self::Conv { epilogue: last, .. }
+        | Self::Pool { epilogue: last, .. } = &mut kernel
         {
             *last = Arc::new(program);
         }

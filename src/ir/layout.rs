@@ -86,6 +86,24 @@ impl Layout {
         })
     }
 
+    /// Whether it is `[batch, channels, ..]` with the channels side by side in memory, and is not broadcast.
+    pub fn is_channels_last(&self) -> bool {
+        let moving = |axes: std::ops::Range<usize>| axes.filter(|&axis| self.shape[axis] > 1);
+        let rank = self.shape.len();
+        rank > 2
+            && self.shape[1] > 1
+            && self.strides[1] == 1
+            && moving(2..rank).count() > 0
+            && moving(0..1).chain(moving(2..rank)).all(|axis| self.strides[axis].abs() > 1)
+    }
+
+    /// Its axes, from the one with the longest steps through memory to the one with the shortest.
+    pub fn memory_order(&self) -> Dims {
+        let mut order: Dims = (0..self.shape.len()).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].abs()));
+        order
+    }
+
     pub fn permute(&self, order: &[usize]) -> Self {
         let mut permuted = Self { offset: self.offset, ..Self::repeated(order) };
         let slots = permuted.shape.iter_mut().zip(&mut permuted.strides);
@@ -93,6 +111,16 @@ impl Layout {
             (*size, *stride) = (self.shape[axis], self.strides[axis]);
         }
         permuted
+    }
+
+    /// Undoes [`Self::permute`].
+    pub fn unpermute(&self, order: &[usize]) -> Self {
+        let mut original = self.clone();
+        for (place, &axis) in order.iter().enumerate() {
+            (original.shape[axis], original.strides[axis]) =
+                (self.shape[place], self.strides[place]);
+        }
+        original
     }
 
     pub fn expand(&self, shape: &[usize]) -> Self {

@@ -15,11 +15,12 @@ mod random;
 mod reduce;
 mod rows;
 mod scalar;
+mod statistics;
 mod walk;
 mod windows;
 
 pub(crate) use attention::{Attention, AttentionPass};
-pub(crate) use conv::{Conv, ConvRole};
+pub(crate) use conv::{AxisPhase, Conv, ConvRole, ConvSizes, Phase};
 pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
 };
@@ -29,11 +30,12 @@ pub(crate) use expr::Expr;
 pub(crate) use func::Func;
 pub(crate) use kernel::{Destination, Kernel, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
-pub(crate) use pool::{Pool, PoolMode, PoolWindows};
+pub(crate) use pool::{Pool, PoolMode, PoolWindows, Taps};
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use random::Distribution;
 pub(crate) use reduce::{Moment, Reducer, Reduction};
 pub(crate) use rows::{Norm, RowKernel};
 pub(crate) use scalar::Scalar;
+pub(crate) use statistics::Statistics;
 pub(crate) use walk::{AxisRows, Walk};
-pub(crate) use windows::{Geometry, Spacing};
+pub(crate) use windows::{Geometry, MAX_AXES, Spacing, gcd};

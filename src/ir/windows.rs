@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// The most spatial axes that a kernel takes.
+pub(crate) const MAX_AXES: usize = 3;
+
 /// Tap `t` of window `w` lies at `w · step + t · dilation`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spacing {
@@ -29,6 +32,19 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
+    /// `axes`, after as many of size one as make [`MAX_AXES`].
+    pub fn padded_to_axes(axes: &[Self]) -> [Self; MAX_AXES] {
+        let spacing = Spacing { step: 1, dilation: 1 };
+        let mut padded = [Self { size: 1, padding: [0; 2], windows: 1, taps: 1, spacing }; _];
+        padded[MAX_AXES - axes.len()..].copy_from_slice(axes);
+        padded
+    }
+
+    /// Whether every position that a kernel computes along it fits an i32.
+    pub fn fits_i32(&self) -> bool {
+        self.padded_size().max(self.spacing.step).max(self.spacing.dilation) < 1 << 29
+    }
+
     pub fn padded_size(&self) -> usize {
         self.padding[0] + self.size + self.padding[1]
     }
@@ -43,4 +59,8 @@ impl Geometry {
         let padding = [before, padded.len() - before - (end - start)];
         (Self { size: end - start, padding, windows: windows.len(), ..self }, start..end)
     }
+}
+
+pub(crate) fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -2,7 +2,7 @@
 
 use super::optional::kept;
 use crate::module::expose;
-use crate::ops::autocast::{autocasts, precise_dtype};
+use crate::ops::autocast::precise_dtype;
 use crate::{Device, Module, Param, Tensor, Visitor};
 
 /// Divides the last axis by its root mean square, and scales it by a weight.
@@ -148,12 +148,9 @@ impl GroupNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let [weight, bias] = values([&self.weight, &self.bias]);
         expect_channels("GroupNorm", x, self.channels, [&weight, &bias]);
-        let in_group = x.shape()[1..].iter().product::<usize>() / self.groups;
-        let grouped = x.to_dtype(if autocasts([x]) { x.dtype() } else { x.dtype().register() });
-        let grouped = grouped.reshape([x.shape()[0], self.groups, in_group]);
-        let normal = grouped.layer_norm(None, None, self.eps).reshape(x.shape());
-        let output = normal * per_channel(weight, 1, x) + per_channel(bias, 0, x);
-        expose(self, "output", output.to_dtype(precise_dtype(x.dtype())))
+        let parts = [&per_channel(weight, 1, x), &per_channel(bias, 0, x)];
+        let output = x.group_normalized(self.groups, parts, self.eps, precise_dtype(x.dtype()));
+        expose(self, "output", output)
     }
 }
 

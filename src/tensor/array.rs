@@ -15,7 +15,7 @@ use super::pending::{self, Job};
 use super::recompute::Segment;
 use super::{DeferredChecks, Device};
 use crate::backend::Buffer;
-use crate::ir::{DType, Layout, Scalar};
+use crate::ir::{DType, Dims, Layout, Scalar};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -194,6 +194,11 @@ impl Array {
         self.view(self.layout.permute(order))
     }
 
+    /// Undoes [`Self::permute`].
+    pub fn unpermute(&self, order: &[usize]) -> Self {
+        self.view(self.layout.unpermute(order))
+    }
+
     /// Swaps the axes of a matrix.
     pub fn t(&self) -> Self {
         self.permute(&[1, 0])
@@ -219,6 +224,16 @@ impl Array {
     pub fn contiguous(&self) -> Self {
         if self.layout.is_contiguous() && self.has_storage() { self.clone() } else { self.copy() }
     }
+
+    /// [`Self::contiguous`], and from a position that suits any vector of up to eight elements.
+    pub fn aligned(&self) -> Self {
+        if self.layout.offset.is_multiple_of(8) { self.contiguous() } else { self.copy() }
+    }
+}
+
+/// The order of axes that moves the second of `rank` to the end.
+pub(crate) fn channels_last(rank: usize) -> Dims {
+    [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
 impl fmt::Debug for Array {

@@ -21,7 +21,7 @@ mod settings;
 mod site;
 
 pub use anomaly::detect_anomalies;
-pub(crate) use array::Array;
+pub(crate) use array::{Array, channels_last};
 pub(crate) use context::{Field, Fusion, NoGrad, Override, Scope};
 pub(crate) use deferred::{CheckGate, DeferredChecks, LastReported};
 pub use device::{Device, GpuOptions};

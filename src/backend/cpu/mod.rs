@@ -2,6 +2,7 @@
 
 mod along_axis;
 mod attention;
+mod conv;
 mod exponential;
 mod gamma;
 mod interpreter;
@@ -10,12 +11,14 @@ mod map;
 mod matmul;
 mod matrix;
 mod place;
+mod pool;
 mod prefetch;
 mod random;
 mod reduce;
 mod rows;
 mod scalar;
 mod sort;
+mod statistics;
 mod tasks;
 mod term;
 mod words;
@@ -106,6 +109,10 @@ impl Backend for Cpu {
             Kernel::Amax => Some(Support { row_alignment: Some(1), ..Support::PLAIN }),
             Kernel::Rows(_) => rows::support(inputs),
             Kernel::Attention(attention) => attention::support(attention, inputs),
+            Kernel::Conv { .. } | Kernel::Pool { .. } | Kernel::Statistics(_) => {
+                let support = Support { writes: Support::ALL_NARROW, ..Support::PLAIN };
+                (inputs[0].dtype != DType::F64).then_some(support)
+            }
             _ => kernel.is_core().then_some(Support::PLAIN),
         }
     }
@@ -234,6 +241,17 @@ impl Call<'_, '_> {
             Kernel::Amax => reduce::amax(inputs, self.outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel)?,
             Kernel::Attention(attention) => attention::run(attention, inputs, self.outputs),
+            Kernel::Conv { ref conv, ref epilogue, .. } => {
+                let sums = Output::new(DType::F32, &first.shape);
+                self.with_epilogue(|call| conv::run(call, conv), 2, sums, epilogue)?;
+            }
+            Kernel::Pool { ref pool, is_backward, ref epilogue } => {
+                let run = if is_backward { pool::backward } else { pool::forward };
+                let (operands, results) =
+                    (inputs.len() - epilogue.input_count, Output::new(DType::F32, &first.shape));
+                self.with_epilogue(|call| run(call, pool), operands, results, epilogue)?;
+            }
+            Kernel::Statistics(statistics) => statistics::run(self, statistics)?,
             _ => unreachable!("the CPU has no {} kernel", kernel.name()),
         }
         Ok(())
@@ -267,6 +285,11 @@ impl Call<'_, '_> {
 
 fn elements<T: Pod>(buffer: &Buffer) -> &[T] {
     bytemuck::cast_slice(buffer.downcast_ref::<Memory>().expect("a CPU buffer"))
+}
+
+/// The elements of an input that is row-major and has no gaps.
+fn dense<'a, T: Pod>(input: &'a Input) -> &'a [T] {
+    &elements(input.buffer())[input.layout.offset..][..input.layout.count()]
 }
 
 /// Passes each slot of `slots` to `update`, with the elements of `data` from `start`, `stride` apart.

@@ -54,13 +54,16 @@ fn put<T: Pod>(addresses: &[i32], values: &Input, output: &mut [u8]) {
 }
 
 fn copy<T: Pod>(window: &Layout, input: &Input, output: &mut [u8]) {
-    let output: &mut [T] = cast_slice_mut(output);
-    let data = elements::<T>(input.buffer());
-    let walk = Walk::new(&window.shape, [&input.layout.strides[..], &window.strides[..]]);
+    copy_view::<T>(elements(input.buffer()), input.layout, cast_slice_mut(output), window);
+}
+
+/// Copies a `view` of `data` to a `window` of `output`, which has its shape.
+pub(super) fn copy_view<T: Copy>(data: &[T], view: &Layout, output: &mut [T], window: &Layout) {
+    let walk = Walk::new(&window.shape, [&view.strides[..], &window.strides[..]]);
     let (all, from_stride, to_stride) =
         (0..walk.count(), walk.inner_stride(0), walk.inner_stride(1));
     for ((from, run), (to, _)) in walk.runs(0, all.clone()).zip(walk.runs(1, all)) {
-        let from = input.layout.offset.wrapping_add_signed(from);
+        let from = view.offset.wrapping_add_signed(from);
         let to = window.offset.wrapping_add_signed(to);
         if to_stride == 1 {
             let slots = &mut output[to..][..run.len()];

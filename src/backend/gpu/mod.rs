@@ -45,7 +45,7 @@ impl Backend for Gpu {
     }
 
     fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
-        kernels::support(kernel, inputs)
+        kernels::support(kernel, inputs, &self.0.capabilities)
     }
 
     fn stats(&self) -> Stats {

@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use super::primitive::{A, OUTPUT, Partial, elementwise};
+use super::primitive::{A, B, FLAT, Formula, OUTPUT, Partial, elementwise, formula};
 use crate::Tensor;
-use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::autograd::{Fused, Residuals, Saves, apply_fused};
 use crate::ir::{Expr, Func, Kind};
 use crate::ops::{Integer, Operand};
 use crate::tensor::Array;
@@ -137,7 +137,12 @@ impl Tensor {
         const OP: &str = "hardtanh";
         check_value!(min <= max, "{OP}: min {min} is not at most max {max}");
         let (min, max) = (self.filling(OP, min), self.filling(OP, max));
-        self.le(&min).where_(&min, self.ge(&max).where_(&max, self))
+        let clamp: Formula<3> = |[x, min, max]| x.with(Func::Maximum, min).with(Func::Minimum, max);
+        // The output says as much as the input, and the next layer saves it anyway.
+        let inside = Partial(OUTPUT.and(B).and(Saves::input(2)), |g, v| {
+            (v.output().le(v.input(1)) | v.output().ge(v.input(2))).where_(0, g)
+        });
+        formula(OP, [self, &min, &max], clamp, [inside, FLAT, FLAT])
     }
 
     /// [`Tensor::hardtanh`] from 0 to 6.

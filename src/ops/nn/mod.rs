@@ -1,8 +1,8 @@
 //! The ops of neural networks. Most have fused kernels beside their definitions.
 
 mod attention;
-mod batch_norm;
 mod by_rows;
+mod channel_norm;
 mod cross_entropy;
 mod linear;
 mod linear_cross_entropy;

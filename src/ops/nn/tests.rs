@@ -39,7 +39,7 @@ fn a_convolution_and_its_gradients_arrive_whole() {
     let spacing = Spacing { step: 2, dilation: 1 };
     let geometry = Geometry { size: 9, padding: [1, 1], windows: 5, taps: 3, spacing };
     let [x, weight, y] =
-        [[2, 2, 2, 9], [2, 3, 2, 3], [2, 2, 3, 5]].map(|shape| Output::new(DType::F32, &shape));
+        [[2, 9, 2, 2], [2, 3, 3, 2], [2, 5, 2, 3]].map(|shape| Output::new(DType::F32, &shape));
     let expected = [
         ("conv", [&x, &weight]),
         ("conv_backward_input", [&y, &weight]),
@@ -47,7 +47,7 @@ fn a_convolution_and_its_gradients_arrive_whole() {
     ];
     assert_eq!(launches.lock().len(), expected.len());
     for ((kernel, inputs), (name, operands)) in launches.lock().iter().zip(expected) {
-        assert!(matches!(kernel, Kernel::Conv(conv, _) if *conv.geometry == [geometry]));
+        assert!(matches!(kernel, Kernel::Conv { conv, .. } if *conv.geometry == [geometry]));
         assert_eq!((kernel.name(), Vec::from_iter(inputs)), (name, operands.to_vec()));
     }
 }
@@ -60,11 +60,11 @@ fn a_forward_kernel_alone_gets_its_gradient_from_the_definition() {
         (is_filler(&y), values(&y.sum(..).backward()[&x]))
     };
     let (device, launches) =
-        device_with(|kernel| matches!(kernel, Kernel::Pool(_)).then_some(Support::PLAIN));
+        device_with(|kernel| matches!(kernel, Kernel::Pool { is_backward: false, .. }).then_some(Support::PLAIN));
     assert_eq!(gradient(&device), (true, gradient(&Device::cpu()).1));
-    let [(Kernel::Pool(pool), inputs)] = &launches.lock()[..] else { panic!("one pooling") };
-    assert_eq!(*inputs, [Output::new(DType::F32, &[2, 5, 6])]);
-    assert!(matches!(&pool.windows, PoolWindows::Sliding(axes) if axes.len() == 2));
+    let [(Kernel::Pool { pool, .. }, inputs)] = &launches.lock()[..] else { panic!("one pooling") };
+    assert_eq!(*inputs, [Output::new(DType::F32, &[2, 5, 6, 1])]);
+    assert!(pool.windows == PoolWindows::Sliding && pool.axes.len() == 2);
 }
 
 #[test]
@@ -80,8 +80,8 @@ fn inputs_are_converted_to_the_back_ends_terms() {
     let y = x.scaled_dot_product_attention(&x, &x, &AttentionOptions::new());
     assert!(y.shape() == x.shape() && is_filler(&y));
     let firsts = Vec::from_iter(launches.lock().iter().map(|(_, inputs)| inputs[0].clone()));
-    let expected = [(DType::F16, 5), (DType::F32, 5), (DType::F32, 8)];
-    assert_eq!(firsts, expected.map(|(dtype, width)| Output::new(dtype, &[1, 2, 3, width])));
+    let expected = [(DType::F16, [2, 3, 5, 1]), (DType::F32, [2, 3, 5, 1]), (DType::F32, [1, 2, 3, 8])];
+    assert_eq!(firsts, expected.map(|(dtype, shape)| Output::new(dtype, &shape)));
 }
 
 #[test]

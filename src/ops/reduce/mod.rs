@@ -8,3 +8,4 @@ pub(super) mod scan;
 mod sort;
 mod statistics;
 mod sum;
+mod variance;

@@ -76,7 +76,7 @@ impl Tensor {
     ) -> Self {
         self.expect_float(op);
         let moment = moment(self.terms(axes).saturating_sub(correction));
-        self.widened().centred(axes).moment(moment, axes).to_dtype(self.dtype())
+        self.about_mean(moment, axes)
     }
 
     #[track_caller]

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::launch::{all, record_one};
 use crate::ir::{
     DType, Dims, Distribution, Expr, Kernel, Output, Program, Scalar, broadcast_shapes,
 };
-use crate::tensor::pending::record;
-use crate::tensor::{Array, Device};
+use crate::tensor::pending::{Inputs, record};
+use crate::tensor::{Array, Device, channels_last};
 
 impl Array {
     /// One kernel that computes `body` at every position of the broadcast inputs.
@@ -20,7 +20,8 @@ impl Array {
         Self::run(Program::trace(inputs.map(Self::dtype), body), &inputs)
     }
 
-    /// [`Self::map`], for a program that was traced with these inputs' dtypes.
+    /// [`Self::map`], for a program that was traced with these inputs' dtypes. The outputs are row-major,
+    /// unless some input has its channels last. Then so do they, and the next convolution needs no copy.
     pub fn run<const OUTPUTS: usize>(program: Arc<Program>, inputs: &[&Self]) -> [Self; OUTPUTS] {
         let mut shape = Dims::new();
         for input in inputs {
@@ -28,15 +29,32 @@ impl Array {
                 shape = broadcast_shapes(&shape, input.shape()).expect("the op checked the shapes");
             }
         }
-        let (mut expanded, mut outputs) =
-            (SmallVec::with_capacity(inputs.len()), SmallVec::with_capacity(OUTPUTS));
+        let mut expanded = Inputs::with_capacity(inputs.len());
         inputs.iter().for_each(|input| expanded.push(input.expand(&shape)));
-        program.output_dtypes().for_each(|dtype| outputs.push(Output::new(dtype, &shape)));
-        all(record(inputs[0].device(), Kernel::Map(program), expanded, outputs))
+        if !expanded.iter().any(|input| input.layout.is_channels_last()) {
+            return Self::run_row_major(program, expanded, inputs[0].device());
+        }
+        let order = channels_last(shape.len());
+        expanded.iter_mut().for_each(|input| input.layout = input.layout.permute(&order));
+        Self::run_row_major(program, expanded, inputs[0].device())
+            .map(|output| output.unpermute(&order))
     }
 
+    /// The inputs have one shape.
+    fn run_row_major<const OUTPUTS: usize>(
+        program: Arc<Program>,
+        inputs: Inputs,
+        device: &Device,
+    ) -> [Self; OUTPUTS] {
+        let (shape, mut outputs) = (inputs[0].shape(), SmallVec::with_capacity(OUTPUTS));
+        program.output_dtypes().for_each(|dtype| outputs.push(Output::new(dtype, shape)));
+        all(record(device, Kernel::Map(program), inputs, outputs))
+    }
+
+    /// A row-major copy.
     pub(in crate::tensor) fn copy(&self) -> Self {
-        let [copy] = Self::run(Program::input(self.dtype()), &[self]);
+        let program = Program::input(self.dtype());
+        let [copy] = Self::run_row_major(program, smallvec![self.clone()], self.device());
         copy
     }
 

@@ -66,6 +66,24 @@ impl Array {
         self.permute(&order).gather(order[axis], &sources).permute(&order)
     }
 
+    /// With zeros after the last position of `axis`, up to `size`.
+    pub fn zero_padded(&self, axis: usize, size: usize) -> Self {
+        let len = self.shape()[axis];
+        if size == len {
+            return self.clone();
+        }
+        let mut along = Dims::from_elem(1, self.shape().len());
+        along[axis] = size;
+        let last = Self::constant(Scalar::Int(len as i64 - 1), DType::I32, &[], self.device());
+        let positions = Self::positions(size as i32, self.device()).reshape(&along);
+        let [sources] = Self::map([&positions, &last], |[at, last]| [at.with(Func::Minimum, last)]);
+        let [padded] =
+            Self::map([&self.gather(axis, &sources), &positions, &last], |[x, at, last]| {
+                [at.with(Func::Le, last).select(x, x.literal(0))]
+            });
+        padded
+    }
+
     /// Adds up windows along `axis`, whose taps are the last axis, into `size` positions.
     pub fn fold(&self, axis: usize, spacing: Spacing, size: usize) -> Self {
         let mut shape = Dims::from_slice(&self.shape()[..self.shape().len() - 1]);

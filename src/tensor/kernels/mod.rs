@@ -9,5 +9,6 @@ mod launch;
 mod matmul;
 mod place;
 mod reduce;
+mod statistics;
 
 pub(crate) use contraction::Labels;

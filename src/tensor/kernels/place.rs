@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::launch::record_one;
 use crate::ir::{DType, Destination, Func, Kernel, Layout, Output, Scalar};
-use crate::tensor::{Array, DeferredChecks};
+use crate::tensor::{Array, DeferredChecks, channels_last};
 
 impl Array {
     /// An array of `shape`, with each part written in turn to its window. They must cover it.
@@ -22,6 +22,16 @@ impl Array {
 
     /// The parts side by side along `axis`.
     pub fn concatenate(parts: &[&Self], axis: usize) -> Self {
+        if parts.iter().any(|part| part.layout.is_channels_last()) {
+            let order = channels_last(parts[0].shape().len());
+            let axis = order.iter().position(|&own| own == axis).expect("it has every axis");
+            let parts = Vec::from_iter(parts.iter().map(|part| part.permute(&order)));
+            return Self::concatenate_row_major(&Vec::from_iter(&parts), axis).unpermute(&order);
+        }
+        Self::concatenate_row_major(parts, axis)
+    }
+
+    fn concatenate_row_major(parts: &[&Self], axis: usize) -> Self {
         let mut shape = parts[0].layout.shape.clone();
         shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
         let (whole, mut end) = (Layout::dense(&shape), 0);
@@ -58,7 +68,7 @@ impl Array {
         let [addresses] = Self::map([&starts, positions, &stride], |[start, at, stride]| {
             [at.is(Func::Lt, 0).select(at, start + at * stride)]
         });
-        self.updated(Destination::Addresses, values, addresses)
+        self.updated(Destination::Addresses, values, addresses.contiguous())
     }
 
     fn updated(&self, destination: Destination, values: &Self, place: Self) -> Self {

@@ -40,7 +40,7 @@ impl Array {
         alone
     }
 
-    fn shape_without(&self, axes: &[usize]) -> Dims {
+    pub(super) fn shape_without(&self, axes: &[usize]) -> Dims {
         let mut shape = copied(self.shape());
         axes.iter().for_each(|&axis| shape[axis] = 1);
         shape
@@ -76,9 +76,8 @@ impl Array {
             if array.dtype() == DType::F32 && array.layout.is_contiguous() {
                 return array.reshape(&[array.count()]);
             }
-            let (distinct, rank) = (array.view(array.layout.compact()), array.shape().len());
-            let mut order: Dims = (0..rank).collect();
-            order.sort_by_key(|&axis| std::cmp::Reverse(distinct.layout.strides[axis]));
+            let distinct = array.view(array.layout.compact());
+            let order = distinct.layout.memory_order();
             distinct.permute(&order).cast(DType::F32).reshape(&[distinct.count()])
         };
         let vectors: Vec<_> =

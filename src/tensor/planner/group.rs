@@ -125,8 +125,9 @@ impl Group {
         writes: usize,
         limits: Limits,
     ) -> bool {
-        let is_matmul = matches!(self.node(graph).kernel, Kernel::Matmul { .. });
-        let operands = if is_matmul { 2 } else { 0 };
+        let kernel = &self.node(graph).kernel;
+        let is_matmul = matches!(kernel, Kernel::Matmul { .. } | Kernel::Conv { .. });
+        let operands = if is_matmul || matches!(kernel, Kernel::Pool { .. }) { 2 } else { 0 };
         operands + terms.reads.len() + last.reads.len() + writes <= limits.bindings
             && terms.words.max(last.words) <= MAX_WORDS
             && [terms, last].iter().all(|size| {

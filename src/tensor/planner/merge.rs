@@ -41,8 +41,7 @@ fn gains(graph: &Graph, target: &Group, map: &Group, is_adjacent: bool) -> bool 
     let is_fed = map.last.size.reads.iter().any(|value| target.writes.contains(value));
     match target.node(graph).kernel {
         Kernel::Map(_) => is_fed || is_adjacent && share_a_large_input(graph, target, map),
-        Kernel::Reduce { .. } | Kernel::Matmul { .. } => is_fed,
-        _ => false,
+        ref kernel => is_fed && kernel.last_program().is_some(),
     }
 }
 

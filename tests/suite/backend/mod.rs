@@ -8,3 +8,4 @@ mod infinities;
 mod matmul;
 mod numerics;
 mod sizes;
+mod spatial;

@@ -9,12 +9,14 @@ mod elementwise;
 mod gemm;
 mod index;
 mod norm;
+mod pool;
 mod random;
 mod reduce;
 mod rows;
 mod scan;
 mod softmax;
 mod sort;
+mod statistics;
 mod tensor_cores;
 #[cfg(test)]
 pub(super) mod testing;
@@ -24,15 +26,19 @@ use smallvec::SmallVec;
 
 use self::common::{Accumulation, Call, Epilogue};
 use self::rows::RowShader;
-use super::runtime::{Encoder, gpu_buffer};
+use super::runtime::{Capabilities, Encoder, gpu_buffer};
 use crate::Result;
 use crate::backend::{Input, Operand, Support, Target};
 use crate::ir::{Kernel, RowKernel};
 
-pub(super) fn support(kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
+pub(super) fn support(
+    kernel: &Kernel,
+    inputs: &[Operand],
+    capabilities: &Capabilities,
+) -> Option<Support> {
     match *kernel {
         Kernel::Matmul { precision, .. } => Some(gemm::support(precision, inputs)),
-        Kernel::Fold { .. } => Some(conv::FOLD_SUPPORT),
+        Kernel::Fold { .. } => Some(index::FOLD_SUPPORT),
         Kernel::Amax => Some(amax::SUPPORT),
         Kernel::Attention(attention) => attention::support(attention, inputs),
         Kernel::Rows(kernel) => match kernel {
@@ -46,7 +52,11 @@ pub(super) fn support(kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {
         Kernel::Map(_) | Kernel::Reduce { .. } | Kernel::Scan { .. } => Some(Support::PLAIN),
         Kernel::Place { .. } | Kernel::Update(_) | Kernel::Scatter { .. } => Some(Support::PLAIN),
         Kernel::Sort { .. } | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
-        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => None,
+        Kernel::Conv { ref conv, precision, .. } => {
+            conv::support(conv, precision, inputs, capabilities)
+        }
+        Kernel::Pool { ref pool, .. } => pool::support(pool, inputs, capabilities),
+        Kernel::Statistics(_) => Some(statistics::SUPPORT),
     }
 }
 
@@ -78,7 +88,7 @@ pub(super) fn encode(
         }
         Kernel::Place { ref windows } => index::place(encoder, windows, inputs, output),
         Kernel::Update(ref destination) => index::update(encoder, destination, call),
-        Kernel::Fold { axis, spacing } => conv::fold(encoder, axis, spacing, call),
+        Kernel::Fold { axis, spacing } => index::fold(encoder, axis, spacing, call),
         Kernel::Scatter { reducer, axis } => index::scatter(encoder, reducer, axis, call)?,
         Kernel::Scan { reducer, axis } => {
             let accumulation = Accumulation::new(reducer, dtype, dtype);
@@ -101,7 +111,20 @@ pub(super) fn encode(
         Kernel::Custom { ref entry, workgroups } => {
             custom::encode(encoder, entry, workgroups, call)?
         }
-        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => unreachable!("declined"),
+        Kernel::Conv { ref conv, precision, epilogue: ref program } => {
+            let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
+            conv::encode(encoder, (conv, precision), [&inputs[0], &inputs[1]], epilogue)?
+        }
+        Kernel::Pool { ref pool, is_backward, epilogue: ref program } => {
+            let (operands, inputs) = inputs.split_at(inputs.len() - program.input_count);
+            pool::encode(
+                encoder,
+                (pool, is_backward),
+                operands,
+                Epilogue { program, inputs, outputs },
+            )?
+        }
+        Kernel::Statistics(statistics) => statistics::encode(encoder, statistics, call)?,
     }
     Ok(())
 }

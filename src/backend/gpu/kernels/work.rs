@@ -3,12 +3,15 @@
 //! The unit is an f32 operation of a matmul. Each dispatch of a kernel counts as the whole estimate, so
 //! that is the work of its longest. They err on the high side, and know nothing of the route.
 
-use crate::backend::gpu::runtime::Capabilities;
+use super::conv;
+use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::{Input, Source, Target};
 use crate::ir::{AttentionPass, DType, Kernel, Precision, Program};
 
 /// Reading or writing one value. Cards do 5 to 20 operations in the time that they move a byte.
 const ACCESS: u64 = 64;
+/// Reading one that a neighbouring thread reads too.
+const CACHED_ACCESS: u64 = 32;
 /// An instruction of a program, which may be a transcendental function.
 const INSTRUCTION: u64 = 8;
 /// Tensor cores multiply halves at least this many times as fast.
@@ -32,6 +35,11 @@ pub(super) fn estimate(
         let is_quicker = may_round && capabilities.tensor_cores.is_some();
         pairs.saturating_mul(2 * length) / if is_quicker { TENSOR_CORE_SPEEDUP } else { 1 }
     };
+    let may_round = |precision| {
+        let are_halves = inputs[..2].iter().all(|input| input.dtype == DType::F16);
+        are_halves || matches!(precision, Precision::Fast | Precision::Mixed)
+    };
+    let operands = || ACCESS * (count(&inputs[0]) + count(&inputs[1]));
     match kernel {
         Kernel::Map(program) => writing(program),
         Kernel::Reduce { reduction, terms, epilogue } => {
@@ -39,11 +47,9 @@ pub(super) fn estimate(
             results * reduction.len as u64 * per_position(terms) + writing(epilogue)
         }
         Kernel::Matmul { precision, epilogue } => {
-            let are_halves = inputs[..2].iter().all(|input| input.dtype == DType::F16);
-            let may_round = are_halves || matches!(precision, Precision::Fast | Precision::Mixed);
-            let operands = ACCESS * (count(&inputs[0]) + count(&inputs[1]));
             let results = targets[0].output.count() as u64;
-            products(results, width(0), may_round).saturating_add(operands + writing(epilogue))
+            products(results, width(0), may_round(*precision))
+                .saturating_add(operands() + writing(epilogue))
         }
         Kernel::Attention(attention) => {
             let mean_visible =
@@ -64,10 +70,33 @@ pub(super) fn estimate(
         Kernel::Scatter { .. } => 4 * one_pass(),
         // They read a row several times.
         Kernel::Rows(_) | Kernel::Scan { .. } => 2 * one_pass(),
-        Kernel::Fold { .. } | Kernel::Random(_) | Kernel::Amax => one_pass(),
+        Kernel::Fold { .. } | Kernel::Random(_) | Kernel::Amax | Kernel::Statistics(_) => {
+            one_pass()
+        }
         // Nothing is known of it, and it cannot be split.
         Kernel::Custom { .. } => one_pass(),
-        Kernel::Conv(..) | Kernel::Pool(_) | Kernel::PoolBackward(_) => unreachable!("declined"),
+        Kernel::Conv { conv, precision, epilogue } => {
+            let sizes = conv.sizes([0, 1].map(|side| &inputs[side].layout.shape[..]));
+            let outputs = (sizes.batch * conv.windows() * sizes.groups * sizes.channels) as u64;
+            let may_round = may_round(*precision) && !conv::is_thin(sizes);
+            let terms = (sizes.taps * sizes.source_channels) as u64;
+            products(outputs, terms, may_round).saturating_add(operands() + writing(epilogue))
+        }
+        Kernel::Pool { pool, epilogue, .. } => {
+            let windows: usize = pool.axes.iter().map(|axis| axis.windows).product();
+            let taps =
+                (size(0, 0) * width(0) * windows as u64).saturating_mul(pool.most_taps() as u64);
+            taps.saturating_mul(CACHED_ACCESS).saturating_add(one_pass() + writing(epilogue))
+        }
+    }
+}
+
+impl Encoder<'_> {
+    /// Runs `launch`, whose dispatches each only pass over this many values.
+    pub(super) fn with_work_of(&mut self, values: usize, launch: impl FnOnce(&mut Self)) {
+        let work = std::mem::replace(&mut self.work, 2 * ACCESS * values as u64);
+        launch(self);
+        self.work = work;
     }
 }
 

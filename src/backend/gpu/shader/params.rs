@@ -102,6 +102,8 @@ vectors! {
     f32 as "f32" [1] = |value| [value.to_bits()];
     u64 as "vec2u" [2] = |long| [*long as u32, (long >> 32) as u32];
     [usize; 2] as "vec2u" [2] = |sizes| sizes.map(|size| size as u32);
+    [usize; 4] as "vec4u" [4] = |sizes| sizes.map(|size| size as u32);
+    [isize; 4] as "vec4u" [4] = |strides| strides.map(|stride| stride as u32);
     Strided as "vec4u" [4] = |own| own.0;
     Axes as "array<vec4u, MAX_AXES>" [4] = |axes| axes.0.iter().flat_map(|axis| axis.0);
     ProgramWords as "array<vec4u, WORD_VEC4S>" [4] = |own| &own.0;

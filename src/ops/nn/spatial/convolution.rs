@@ -5,10 +5,10 @@
 
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::{Conv, ConvRole, Dims, Geometry, Kernel, Output};
+use crate::ir::{Conv, ConvRole, Dims, Geometry, Kernel, Output, Program};
 use crate::tensor::{Array, precision};
 
-/// Labels for the axes of the three arrays, as in an einsum. These come before the spatial ones.
+/// Labels for the axes of the three arrays, as in an einsum. Here, these come before the spatial ones.
 const BATCH: usize = 0;
 const GROUP: usize = 1;
 const IN: usize = 2;
@@ -42,6 +42,13 @@ impl ConvRole {
         }
     }
 
+    /// The order that moves its channels to the end, as kernels have them.
+    fn kernel_order(self, axes: usize) -> Dims {
+        let (before, after): (&[_], &[_]) =
+            if self == Self::Weight { (&[0, 1], &[2]) } else { (&[0], &[1, 2]) };
+        before.iter().copied().chain(3..3 + axes).chain(after.iter().copied()).collect()
+    }
+
     /// A label for each axis. The input's are those of its windows.
     pub(super) fn labels(self, axes: usize) -> Dims {
         let windows = (0..axes).map(|axis| SPATIAL + 2 * axis).filter(|_| self != Self::Weight);
@@ -61,6 +68,41 @@ impl Conv {
         let leading = role.leading().map(|label| self.size_of(label, operands));
         leading.into_iter().chain(self.geometry.iter().map(|axis| role.size_along(axis))).collect()
     }
+
+    /// The result, if the back end has a kernel for it. An input or an output keeps its channels last in
+    /// memory, for the next convolution. A weight is row-major, as the one that it will update.
+    fn by_kernel(&self, operands: [&Array; 2]) -> Option<Array> {
+        let dtype = operands[0].dtype();
+        if operands.iter().any(|operand| operand.count() == 0)
+            || !self.geometry.iter().all(Geometry::fits_i32)
+        {
+            return None;
+        }
+        let epilogue = Program::result(dtype.register());
+        let kernel = Kernel::Conv { conv: self.clone(), precision: precision(), epilogue };
+        let orders = self.roles.map(|role| role.kernel_order(self.geometry.len()));
+        let permuted = [0, 1].map(|side| operands[side].permute(&orders[side]));
+        let multiple = Array::support(&kernel, &permuted.each_ref())?.width_multiple;
+        // Of the last axis, and of a weight's second.
+        let channel_axes = |role: ConvRole, rank: usize| {
+            [rank - 1].into_iter().chain((role == ConvRole::Weight).then_some(1))
+        };
+        let inputs = [0, 1].map(|side| {
+            let axes = channel_axes(self.roles[side], permuted[side].shape().len());
+            let pad =
+                |x: Array, axis| x.zero_padded(axis, x.shape()[axis].next_multiple_of(multiple));
+            axes.fold(permuted[side].clone(), pad).aligned()
+        });
+        let logical = self.result_shape(operands);
+        let shape: Dims = orders[2].iter().map(|&axis| logical[axis]).collect();
+        let (axes, mut padded) = (channel_axes(self.roles[2], shape.len()), shape.clone());
+        axes.clone().for_each(|axis| padded[axis] = shape[axis].next_multiple_of(multiple));
+        let output = Output::new(dtype.register(), &padded);
+        let [sums] = Array::try_launch(kernel, &inputs.each_ref(), [output])?;
+        let result = axes.fold(sums.cast(dtype), |x, axis| x.slice(axis, 0, shape[axis], 1));
+        let result = result.unpermute(&orders[2]);
+        Some(if self.roles[2] == ConvRole::Weight { result.contiguous() } else { result })
+    }
 }
 
 impl Primitive for Conv {
@@ -70,13 +112,7 @@ impl Primitive for Conv {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         let operands = [inputs[0], inputs[1]];
-        let kernel = Kernel::Conv(self.clone(), precision());
-        let output = Output::new(inputs[0].dtype(), &self.result_shape(operands));
-        let is_empty = operands.iter().any(|operand| operand.count() == 0);
-        match (!is_empty).then(|| Array::try_launch(kernel, inputs, [output])).flatten() {
-            Some([result]) => result,
-            None => self.by_im2col(operands),
-        }
+        self.by_kernel(operands).unwrap_or_else(|| self.by_im2col(operands))
     }
 
     fn saves(&self, input: usize) -> Saves {

@@ -1,8 +1,6 @@
 //! The pooling ops, and their options.
 
-use super::pooling::Pooling;
 use crate::Tensor;
-use crate::autograd::apply_fused;
 use crate::ir::{Geometry, Pool, PoolMode, PoolWindows, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
@@ -162,17 +160,16 @@ impl Tensor {
             let padding = [padding, ((windows - 1) * step + span).saturating_sub(size + padding)];
             geometry.push(Geometry { size, padding, windows, taps, spacing });
         }
-        let pool = Pool { mode, windows: PoolWindows::Sliding(geometry.into()) };
-        apply_fused(Pooling { op, pool }, &[self])
+        self.pooled(op, Pool { mode, axes: geometry.into(), windows: PoolWindows::Sliding })
     }
 
     #[track_caller]
     fn adaptive_pool(&self, op: &'static str, axes: usize, mode: PoolMode, size: &PerAxis) -> Self {
-        self.first_pooled_axis(op, axes, mode);
+        let first = self.first_pooled_axis(op, axes, mode);
         let counts = size.resolve(op, "output_size", axes, 1);
-        let pool = Pool { mode, windows: PoolWindows::Adaptive(counts) };
+        let pool = Pool::spread(mode, PoolWindows::Adaptive, &self.shape()[first..], &counts);
         expect_countable(op, &pool.output_shape(self.shape()));
-        apply_fused(Pooling { op, pool }, &[self])
+        self.pooled(op, pool)
     }
 
     #[track_caller]

@@ -1,14 +1,30 @@
-//! The fused op behind all pooling. Its definition pools one axis after another. With the last axis
-//! first, the first greatest value in row-major order wins a tie, as in PyTorch.
+//! The fused op behind pooling and resizing. Its definition takes one axis after another. With the last
+//! axis first, the first greatest value in row-major order wins a tie, as in PyTorch.
 
 use crate::Tensor;
-use crate::autograd::{Fused, Residuals};
-use crate::ir::{Geometry, Kernel, Output, Pool, PoolMode, PoolWindows, Reducer};
-use crate::tensor::Array;
+use crate::autograd::{Fused, Residuals, Saves, apply_fused};
+use crate::ir::{
+    DType, Dims, Geometry, Kernel, MAX_AXES, Output, Pool, PoolMode, PoolWindows, Program, Reducer,
+};
+use crate::tensor::{Array, channels_last};
 
-pub(super) struct Pooling {
-    pub op: &'static str,
-    pub pool: Pool,
+/// Longer windows that do not overlap are left to the definition, whose reductions share each among threads.
+const LONG_WINDOW: usize = 256;
+
+impl Tensor {
+    #[track_caller]
+    pub(super) fn pooled(&self, op: &'static str, pool: Pool) -> Self {
+        let has_batch = self.ndim() == pool.axes.len() + 2;
+        let is_channels_last = has_batch && self.whole_batch().layout().is_channels_last();
+        apply_fused(Pooling { op, pool, is_channels_last }, &[self])
+    }
+}
+
+struct Pooling {
+    op: &'static str,
+    pool: Pool,
+    /// Of the input, and so of the output and of both gradients.
+    is_channels_last: bool,
 }
 
 impl Fused for Pooling {
@@ -17,32 +33,77 @@ impl Fused for Pooling {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let (input, axes) = (&inputs[0], (0..inputs[0].ndim()).rev());
-        let x = if self.pool.mode == PoolMode::Max { input.clone() } else { input.widened() };
-        let pooled = match &self.pool.windows {
-            PoolWindows::Sliding(geometry) => axes
-                .zip(geometry.iter().rev())
-                .fold(x, |x, (axis, &along)| self.sliding(&x, axis, along)),
-            PoolWindows::Adaptive(counts) => axes
-                .zip(counts.iter().rev())
-                .fold(x, |x, (axis, &count)| self.adaptive(x, axis, count)),
-        };
+        let (input, Pool { mode, axes, windows }) = (&inputs[0], &self.pool);
+        let only_picks = *mode == PoolMode::Max || matches!(windows, PoolWindows::Nearest { .. });
+        let x = if only_picks { input.clone() } else { input.widened() };
+        let each = (0..input.ndim()).rev().zip(axes.iter().rev());
+        let pooled = each.fold(x, |x, (axis, &along)| match windows {
+            PoolWindows::Sliding => self.sliding(&x, axis, along),
+            PoolWindows::Adaptive => self.adaptive(x, axis, along),
+            _ => self.resized(x, axis, along),
+        });
         pooled.to_dtype(input.dtype())
     }
 
+    fn saves(&self, _: usize) -> Saves {
+        if self.pool.mode == PoolMode::Max { Saves::INPUTS } else { Saves::NOTHING }
+    }
+
     fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
-        let output = Output::new(inputs[0].dtype(), &self.pool.output_shape(inputs[0].shape()));
-        let [y] = Array::try_launch(Kernel::Pool(self.pool.clone()), inputs, [output])?;
-        Some((y, Residuals::new()))
+        let shape = self.pool.output_shape(inputs[0].shape());
+        Some((self.launch(false, inputs, &shape)?, Residuals::new()))
     }
 
     fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Option<Vec<Array>> {
-        let (x, kernel) = (inputs[0], Kernel::PoolBackward(self.pool.clone()));
-        Array::try_launch(kernel, &[x, grad], [Output::new(x.dtype(), x.shape())]).map(Vec::from)
+        let (x, reads) = (inputs[0], 1 + usize::from(self.pool.mode == PoolMode::Max));
+        Some(vec![self.launch(true, &[grad, x][..reads], x.shape())?])
     }
 }
 
 impl Pooling {
+    fn launch(&self, is_backward: bool, inputs: &[&Array], shape: &[usize]) -> Option<Array> {
+        let (pool, dtype, rank) = (self.pool.clone(), inputs[0].dtype(), shape.len());
+        if !dtype.is_float()
+            || pool.axes.len() > MAX_AXES
+            || !pool.axes.iter().all(Geometry::fits_i32)
+            || pool.most_taps() > LONG_WINDOW && pool.most_overlaps() == 1
+        {
+            return None;
+        }
+        let order = if self.is_channels_last { channels_last(rank) } else { (0..rank).collect() };
+        let first = rank - pool.axes.len() - usize::from(self.is_channels_last);
+        let end = first + pool.axes.len();
+        let folded = |shape: &[usize]| {
+            let [outer, inner] = [&shape[..first], &shape[end..]].map(|own| own.iter().product());
+            [&[outer], &shape[first..end], &[inner]].concat()
+        };
+        let dense = Vec::from_iter(inputs.iter().map(|input| {
+            let input = input.permute(&order).aligned();
+            input.reshape(&folded(input.shape()))
+        }));
+        let shape: Dims = order.iter().map(|&axis| shape[axis]).collect();
+        let kernel = Kernel::Pool { pool, is_backward, epilogue: Program::result(DType::F32) };
+        let output = Output::new(DType::F32, &folded(&shape));
+        let [wide] = Array::try_launch(kernel, &Vec::from_iter(&dense), [output])?;
+        Some(wide.reshape(&shape).cast(dtype).unpermute(&order))
+    }
+
+    fn resized(&self, x: Tensor, axis: usize, along: Geometry) -> Tensor {
+        if along.size == along.windows {
+            return x;
+        }
+        let Pool { mode, windows, .. } = self.pool;
+        let each = || (0..along.windows).map(|window| windows.taps(mode, &along, window));
+        let below = x.selected_by(self.op, axis, each().map(|taps| taps.first));
+        if matches!(windows, PoolWindows::Nearest { .. }) {
+            return below;
+        }
+        let above = x.selected_by(self.op, axis, each().map(|taps| taps.first + taps.count - 1));
+        // A lone tap is read twice.
+        let weights = |tap: usize| each().map(move |own| own.weights[tap] * own.count as f64 / 2.0);
+        below * x.table_along(axis, weights(0)) + above * x.table_along(axis, weights(1))
+    }
+
     fn sliding(&self, x: &Tensor, axis: usize, geometry: Geometry) -> Tensor {
         let Geometry { size, padding: [before, after], windows: count, taps, spacing } = geometry;
         let mut widths = vec![[0; 2]; x.ndim()];
@@ -61,11 +122,9 @@ impl Pooling {
             * x.table_along(axis, counts.map(|count| taps as f64 / count as f64))
     }
 
-    fn adaptive(&self, x: Tensor, axis: usize, count: usize) -> Tensor {
-        let size = x.shape()[axis];
-        let spans = || {
-            (0..count).map(|window| window * size / count..((window + 1) * size).div_ceil(count))
-        };
+    fn adaptive(&self, x: Tensor, axis: usize, along: Geometry) -> Tensor {
+        let Geometry { size, windows: count, .. } = along;
+        let spans = || (0..count).map(|window| PoolWindows::adaptive(&along, window));
         let taps = spans().map(|span| span.len()).max().unwrap_or(1);
         // A shorter window repeats its last position.
         let positions =

@@ -1,6 +1,7 @@
-//! Resizing, one axis after another.
+//! Resizing, and its options.
 
 use crate::Tensor;
+use crate::ir::{Pool, PoolMode, PoolWindows};
 use crate::ops::arguments::PerAxis;
 use crate::ops::checks::expect_countable;
 
@@ -35,22 +36,6 @@ impl InterpolateOptions {
     pub fn align_corners(self, aligns_corners: bool) -> Self {
         Self { aligns_corners, ..self }
     }
-
-    /// Where, among `old` positions, one of `new` positions lies.
-    fn source(&self, position: usize, old: usize, new: usize) -> f64 {
-        let [position, old, new] = [position, old, new].map(|count| count as f64);
-        // PyTorch finds the nearest in f32, which decides the pixel where the exact place is whole.
-        let scale = old as f32 / new as f32;
-        let source = match self.mode {
-            Interpolation::Nearest => (position as f32 * scale).into(),
-            Interpolation::NearestExact => ((position as f32 + 0.5) * scale).into(),
-            Interpolation::Bilinear if self.aligns_corners => {
-                position * (old - 1.0) / (new - 1.0).max(1.0)
-            }
-            Interpolation::Bilinear => (position + 0.5) * old / new - 0.5,
-        };
-        f64::clamp(source, 0.0, old - 1.0)
-    }
 }
 
 impl From<Interpolation> for InterpolateOptions {
@@ -78,27 +63,20 @@ impl Tensor {
             "{OP}: align_corners needs a linear mode, not {:?}",
             options.mode
         );
-        let mut x = self.unchanged();
         if is_linear {
             self.expect_float(OP);
-            x = x.widened();
         }
-        for (axis, &new) in (first..self.ndim()).zip(&sizes).rev() {
-            let old = x.shape()[axis];
-            if old == new {
-                continue;
-            }
-            let sources = || (0..new).map(|position| options.source(position, old, new));
-            let below = x.selected_by(OP, axis, sources().map(|source| source as usize));
-            if !is_linear {
-                x = below;
-                continue;
-            }
-            let above =
-                x.selected_by(OP, axis, sources().map(|source| (source as usize + 1).min(old - 1)));
-            x = below * x.table_along(axis, sources().map(|source| 1.0 - source.fract()))
-                + above * x.table_along(axis, sources().map(f64::fract));
+        if self.shape()[first..] == *sizes {
+            return self.unchanged();
         }
-        x.to_dtype(self.dtype())
+        let windows = match options.mode {
+            Interpolation::Nearest => PoolWindows::Nearest { by_centre: false },
+            Interpolation::NearestExact => PoolWindows::Nearest { by_centre: true },
+            Interpolation::Bilinear => {
+                PoolWindows::Linear { aligns_corners: options.aligns_corners }
+            }
+        };
+        let mode = PoolMode::Mean { counts_padding: false };
+        self.pooled(OP, Pool::spread(mode, windows, &self.shape()[first..], &sizes))
     }
 }

@@ -1,56 +1,94 @@
-//! Sums overlapping windows (col2im), for the gradients of `unfold`, pooling and convolution.
+//! Convolutions and their gradients: as a matmul that gathers its windows, or by direct kernels where
+//! the channels are too few to fill its tiles.
 
-use super::common::{AxisRows, Call};
-use crate::backend::Support;
-use crate::backend::gpu::runtime::Encoder;
-use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, elements, params};
-use crate::ir::{DType, Spacing};
+mod convert;
+mod direct;
+mod implicit;
+mod loader;
+mod sites;
+#[cfg(test)]
+mod tests;
 
-pub const FOLD_SUPPORT: Support = Support { reads: &[DType::F16], ..Support::PLAIN };
+use super::common::Epilogue;
+use super::gemm::MAX_CHUNK;
+use crate::Result;
+use crate::backend::gpu::runtime::{Capabilities, Encoder};
+use crate::backend::{Input, Operand, Support};
+use crate::ir::{Conv, ConvRole, ConvSizes, DType, Precision};
 
-params! {
-    struct Params {
-        /// Of the shorter axis, and of the longer.
-        lengths: [usize; 2],
-        spacings: [usize; 2],
-        /// The output's size along the axis.
-        row_len: usize,
-        short_stride: isize,
-        rows: AxisRows,
-        axes: Axes,
+/// With fewer columns, or fewer terms in a sum, a matmul's tiles are mostly empty.
+const MIN_COLUMNS: usize = 8;
+const MIN_TERMS: usize = 16;
+/// A direct kernel has a thread for each few results. Long sums of few results are left to the
+/// definition, which splits them.
+const LONG_SUM: usize = 1024;
+const FEW_PIXELS: usize = 4096;
+
+/// A convolution's operands, whichever order they came in.
+#[derive(Clone, Copy)]
+struct Operands<'a> {
+    conv: &'a Conv,
+    sizes: ConvSizes,
+    /// The one whose windows are read, and the weight or the output's gradient.
+    source: &'a Input<'a>,
+    other: &'a Input<'a>,
+}
+
+impl<'a> Operands<'a> {
+    fn new(conv: &'a Conv, inputs: [&'a Input<'a>; 2]) -> Self {
+        let (sizes, side) =
+            (conv.sizes(inputs.map(|own| &own.layout.shape[..])), conv.source_side());
+        Self { conv, sizes, source: inputs[side], other: inputs[1 - side] }
+    }
+
+    fn result(&self) -> ConvRole {
+        self.conv.roles[2]
     }
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Fold {
-    dtype: DType,
+pub(super) fn is_thin(sizes: ConvSizes) -> bool {
+    sizes.channels < MIN_COLUMNS
+        || sizes.taps * sizes.source_channels < MIN_TERMS
+        || sizes.channels.max(sizes.source_channels) < MIN_TERMS
 }
 
-impl Shader for Fold {
-    const NAME: &str = "fold";
-    type Params = Params;
-
-    fn source(&self) -> Source {
-        let code = include_str!("fold.wgsl")
-            .replace("STORED", &elements::stored_type(self.dtype))
-            .replace("ELEMENT", &elements::read(self.dtype, "input", "at"));
-        Source::new().with_axis_rows(&code)
+pub(super) fn support(
+    conv: &Conv,
+    precision: Precision,
+    inputs: &[Operand],
+    capabilities: &Capabilities,
+) -> Option<Support> {
+    let sizes = conv.sizes([0, 1].map(|side| &inputs[side].layout.shape[..]));
+    let support = Support { reads: &[DType::F16], writes: Support::ALL_NARROW, ..Support::PLAIN };
+    if !is_thin(sizes) {
+        // Split in two, channels that are mostly padding are no quicker on tensor cores.
+        let may_round = precision != Precision::F32 || inputs[0].dtype == DType::F16;
+        let wants_vec8s = capabilities.tensor_cores.is_some()
+            && precision != Precision::Strict
+            && (may_round || sizes.source_channels > 4);
+        return Some(Support { width_multiple: if wants_vec8s { 8 } else { 4 }, ..support });
     }
+    if conv.roles[2] == ConvRole::Weight {
+        return Some(Support { writes: &[], ..support });
+    }
+    let (terms, pixels) = (sizes.taps * sizes.source_channels, sizes.batch * conv.windows());
+    if terms > MAX_CHUNK || terms > LONG_SUM && pixels * sizes.groups < FEW_PIXELS {
+        return None;
+    }
+    let has_vec4s = (sizes.groups * sizes.channels).is_multiple_of(4);
+    Some(if has_vec4s { support } else { Support { writes: &[], ..support } })
 }
 
-pub fn fold(encoder: &mut Encoder, axis: usize, spacing: Spacing, call: Call) {
-    let (input, row_len) = (&call.inputs[0], call.targets[0].output.shape[axis]);
-    let (shader, (input, layout)) = (Fold { dtype: input.dtype }, input.view());
-    let last = layout.shape.len() - 1;
-    let mut pair = [(axis, spacing.step), (last, spacing.dilation)]
-        .map(|(axis, spacing)| (layout.shape[axis], spacing.min(row_len), layout.strides[axis]));
-    pair.sort_unstable();
-    let [short, long] = pair;
-    let mut along_long = layout.without(last);
-    (along_long.shape[axis], along_long.strides[axis]) = (long.0, long.2);
-    let (rows, axes) = AxisRows::new(axis, &[&along_long]);
-    let (lengths, spacings) = ([short.0, long.0], [short.1, long.1]);
-    let params = Params { lengths, spacings, row_len, short_stride: short.2, rows, axes };
-    let count = along_long.count() / long.0 * row_len;
-    encoder.dispatch(shader, &[input], call.outputs, &params, count.div_ceil(THREADS));
+pub(super) fn encode(
+    encoder: &mut Encoder,
+    (conv, precision): (&Conv, Precision),
+    inputs: [&Input; 2],
+    epilogue: Epilogue,
+) -> Result<()> {
+    let operands = Operands::new(conv, inputs);
+    match (is_thin(operands.sizes), operands.result()) {
+        (true, ConvRole::Weight) => direct::weight_gradient(encoder, operands, epilogue),
+        (true, _) => direct::encode(encoder, operands, epilogue),
+        (false, _) => implicit::encode(encoder, operands, precision, epilogue),
+    }
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::common::Call;
-use crate::backend::gpu::runtime::Encoder;
+use crate::backend::Input;
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{
     Array, Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
-use crate::ir::{Layout, Program};
+use crate::ir::{DType, Layout, Program};
 
 /// The width of a workgroup's tile, where an input is transposed.
 const TILE_VEC4S: usize = 8;
@@ -55,17 +56,40 @@ impl Shader for Map {
 }
 
 pub(super) fn encode(encoder: &mut Encoder, program: &Arc<Program>, call: Call) {
-    let Call { inputs, targets, outputs } = call;
+    let counts = call.targets.iter().step_by(program.outputs.len());
+    let counts = Vec::from_iter(counts.map(|target| target.output.count()));
+    dispatch(encoder, program, call.inputs, call.outputs, &counts);
+}
+
+/// Writes a `view` of an input to `output`, row-major and as `dtype`.
+pub(super) fn copy(
+    encoder: &mut Encoder,
+    input: &Input,
+    view: &Layout,
+    dtype: DType,
+    output: &GpuBuffer,
+) {
+    let inputs = &[Input { source: input.source.clone(), layout: &view.merged(), ..*input }];
+    dispatch(encoder, &Program::cast(input.dtype, dtype), inputs, &[output], &[view.count()]);
+}
+
+/// `counts` has the positions of each part.
+fn dispatch(
+    encoder: &mut Encoder,
+    program: &Arc<Program>,
+    inputs: &[Input],
+    outputs: &[&GpuBuffer],
+    counts: &[usize],
+) {
     let mut args = ProgramArgs::new(0);
     let code = args.code(program, inputs, Width::Vec4, None);
-    let parts = targets.len() / program.outputs.len();
+    let parts = counts.len();
     let mut params = Params { parts: Array::new(), words: args.take_words() };
     let (mut workgroups, reads) = (0, inputs.len() / parts);
-    for (part, target) in targets.iter().step_by(program.outputs.len()).enumerate() {
+    for (part, &count) in counts.iter().enumerate() {
         let scattered =
             (part * reads..(part + 1) * reads).filter(|&input| code.is_scattered(input));
         let pitch = { scattered }.find_map(|input| transposed_pitch(inputs[input].layout));
-        let count = target.output.count();
         let blocks = match pitch {
             Some(pitch) => (count / pitch).div_ceil(TILE_ROWS) * pitch.div_ceil(4 * TILE_VEC4S),
             None => count.div_ceil(4 * THREADS),

@@ -8,5 +8,11 @@
 
 // With k split, C is [splits, matrices, m, n], and `part` counts over the first two.
 fn position_in_c(part: u32, row: u32, column: u32) -> u32 {
-    return (part * params.m + row) * params.n + column;
+    @if(IS_PLACED) {
+        let of_matrix = dot(digits_of(part, params.placement.matrices.sizes, 4u), params.placement.matrices.strides);
+        let of_row = dot(digits_of(row, params.placement.rows.sizes, 4u), params.placement.rows.strides);
+        return params.placement.offset + of_matrix + of_row + column;
+    } @else {
+        return (part * params.m + row) * params.n + column;
+    }
 }

@@ -14,6 +14,8 @@ alias Fetched = array<vec4u, A_FETCHES + B_FETCHES>;
 var<private> fetched: Fetched;
 // The vec8s of A and of B that the thread fetches next.
 var<private> cursors: Cursors;
+var<private> a_rows: array<a_Row, A_FETCHES>;
+var<private> b_rows: array<b_Row, B_FETCHES>;
 var<private> thread: u32;
 
 fn row_length(side: u32) -> u32 {
@@ -55,6 +57,8 @@ fn coordinates(side: u32, coord: vec2u) -> vec2u {
 fn seek(corners: Cursors) {
     cursors.a = a_vec8_cursor(corners.a, coordinates(SIDE_A, own_coord(SIDE_A)));
     cursors.b = b_vec8_cursor(corners.b, coordinates(SIDE_B, own_coord(SIDE_B)));
+    @unroll for (var i = 0u; i < A_FETCHES; i++) { a_rows[i] = a_row(cursors.a, coordinates(SIDE_A, fetch_distance(SIDE_A, i))); }
+    @unroll for (var i = 0u; i < B_FETCHES; i++) { b_rows[i] = b_row(cursors.b, coordinates(SIDE_B, fetch_distance(SIDE_B, i))); }
 }
 
 // Fetches the next k-tiles, if there are any. Past an edge the values are arbitrary: `clear` removes
@@ -64,10 +68,10 @@ fn fetch(has_more: bool) {
     fetched = Fetched();
     if has_more {
         @unroll for (var i = 0u; i < A_FETCHES; i++) {
-            fetched[i] = a_load_vec8(cursors.a, coordinates(SIDE_A, fetch_distance(SIDE_A, i)));
+            fetched[i] = a_load_vec8(cursors.a, a_rows[i], coordinates(SIDE_A, fetch_distance(SIDE_A, i)));
         }
         @unroll for (var i = 0u; i < B_FETCHES; i++) {
-            fetched[A_FETCHES + i] = b_load_vec8(cursors.b, coordinates(SIDE_B, fetch_distance(SIDE_B, i)));
+            fetched[A_FETCHES + i] = b_load_vec8(cursors.b, b_rows[i], coordinates(SIDE_B, fetch_distance(SIDE_B, i)));
         }
     }
     cursors = Cursors(a_next_k_tile(cursors.a, DEPTH), b_next_k_tile(cursors.b, DEPTH));

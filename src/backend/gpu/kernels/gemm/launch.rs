@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::epilogue;
 use super::loader::{Access, LoaderParams, Loaders};
-use super::problem::Problem;
+use super::problem::{Placement, Problem};
 use crate::backend::gpu::kernels::common::{Epilogue, Splits, ThreadGroups};
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{
@@ -15,11 +15,16 @@ use crate::backend::gpu::shader::{
 pub const FALLBACK_TILE: usize = 64;
 
 params! {
-    /// Where the scales of packed A and B start, and how far apart those of their matrices are.
+    /// Where the scales of A's rows and of B's columns are.
     #[derive(Clone, Copy, Default)]
     pub struct ScaleLayout {
         first: [usize; 2],
-        stride: [usize; 2],
+        matrix_stride: [usize; 2],
+        split_stride: [usize; 2],
+        /// This many neighbours share a scale.
+        run: [usize; 2],
+        /// The scales repeat after this many.
+        period: [usize; 2],
     }
 
     pub struct Params {
@@ -34,6 +39,7 @@ params! {
         /// Loops count with this where NVIDIA's compiler must not unroll them.
         one: u32,
         scales: ScaleLayout,
+        placement: Placement,
         a: LoaderParams<0>,
         b: LoaderParams<1>,
         words: ProgramWords,
@@ -46,11 +52,12 @@ params! {
 pub struct Parts {
     loaders: Loaders,
     epilogue: Code,
+    is_placed: bool,
 }
 
 impl Parts {
     pub fn source(&self) -> Source {
-        (self.loaders.add_to(epilogue::source(&self.epilogue)))
+        (self.loaders.add_to(epilogue::source(&self.epilogue, self.is_placed)))
             .constant("FALLBACK_TILE", FALLBACK_TILE)
             .axes()
             .include(include_str!("common.wgsl"))
@@ -97,6 +104,8 @@ impl Launch<'_> {
         inputs.extend(self.input);
         let mut args = ProgramArgs::new(inputs.len());
         let code = args.code(epilogue.program, epilogue.inputs, self.store_width, Some(n));
+        // Partial products are placed when they are merged.
+        let placement = problem.placement.filter(|_| self.splits.count == 1);
         let params = Params {
             thread_group: self.thread_groups,
             splits: self.splits.count,
@@ -108,6 +117,7 @@ impl Launch<'_> {
             batch_rank: problem.batch.rank(),
             one: 1,
             scales: self.scales,
+            placement: placement.unwrap_or_default(),
             a,
             b,
             words: args.take_words(),
@@ -115,7 +125,7 @@ impl Launch<'_> {
         };
         let outputs: SmallVec<[_; 4]> =
             epilogue.outputs.iter().copied().chain(self.output).collect();
-        let shader = shader(Parts { loaders, epilogue: code });
+        let shader = shader(Parts { loaders, epilogue: code, is_placed: placement.is_some() });
         encoder.dispatch(shader, &args.inputs_after(&inputs), &outputs, &params, self.workgroups);
     }
 }

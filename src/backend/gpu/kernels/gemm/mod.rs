@@ -12,10 +12,14 @@ mod tests;
 mod thin;
 mod tiled;
 
-use self::problem::Problem;
+pub(super) use self::launch::ScaleLayout;
+pub(super) use self::loader::{Access, BoundLoader, Loader, LoaderShader};
+pub(super) use self::problem::{MAX_CHUNK, Placement, Problem};
 use self::strided::StridedLoader;
-use self::tensor_core::TensorCoreTiling;
-use self::tiled::Tiling;
+pub(super) use self::tensor_core::{Converted, TensorCoreTiling};
+#[cfg(test)]
+pub(super) use self::tensor_core::{NARROW_SHAPES, SHAPES};
+pub(super) use self::tiled::Tiling;
 use super::common::Epilogue;
 use crate::Result;
 use crate::backend::gpu::runtime::Encoder;

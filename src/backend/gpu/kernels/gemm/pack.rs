@@ -190,14 +190,18 @@ impl Packed {
         let is_batched = |side| usize::from(packing.matrices(original, side) > 1);
         ScaleLayout {
             first: [0, 1].map(|side| packing.first_scale(original, splits, side)),
-            stride: [0, 1].map(|side| is_batched(side) * splits.count * original.outer[side]),
+            matrix_stride: [0, 1]
+                .map(|side| is_batched(side) * splits.count * original.outer[side]),
+            split_stride: original.outer,
+            run: [1; 2],
+            period: original.outer,
         }
     }
 
     /// The product that the tensor cores compute. `own` are [`Self::loaders`].
     pub fn problem<'a>(&self, original: &Problem<'a>, own: &'a [StridedLoader; 2]) -> Problem<'a> {
         let packing = self.packing;
-        let Problem { mut loaders, outer, k, ref batch } = *original;
+        let Problem { mut loaders, outer, k, ref batch, placement } = *original;
         let mut strides = [0, 1].map(|side| batch.strides[side].clone());
         for side in (0..2).filter(|&side| packing.sides[side]) {
             let is_batched = usize::from(packing.matrices(original, side) > 1);
@@ -208,7 +212,7 @@ impl Packed {
         }
         let k = if packing.is_split { 2 * k.next_multiple_of(packing.steps()) } else { k };
         let batch = Walk::new(&batch.sizes, strides.iter().map(|strides| &strides[..]));
-        Problem { loaders, outer, k, batch }
+        Problem { loaders, outer, k, batch, placement }
     }
 }
 
@@ -239,12 +243,16 @@ impl Shader for Pack {
             .flags("IS_SCALED", sides)
             .axes()
             .flags("IS_F16", self.dtypes.map(|dtype| dtype == DType::F16))
-            .include(include_str!("scales.wgsl"))
+            .scales()
             .include(include_str!("pack.wgsl"))
     }
 }
 
 impl Source {
+    pub fn scales(self) -> Self {
+        self.include(include_str!("scales.wgsl"))
+    }
+
     /// The flags `A_{name}` and `B_{name}`.
     pub fn flags(self, name: &str, [a, b]: [bool; 2]) -> Self {
         self.flag(&format!("A_{name}"), a).flag(&format!("B_{name}"), b)

@@ -9,8 +9,6 @@
 const PARTS = select(1u, 2u, IS_SPLIT);
 // Vec4s in flight for each thread.
 const UNROLL = 8u;
-// Below this, a scaled value has bits that its low half cannot hold.
-const LEAST_EXACT = 0x1p-13f;
 
 @group(0) @binding(100) var<storage, read_write> packed_a: array<vec2u>;
 @group(0) @binding(101) var<storage, read_write> packed_b: array<vec2u>;
@@ -19,8 +17,7 @@ const LEAST_EXACT = 0x1p-13f;
     @group(0) @binding(103) var<storage, read_write> fallback_mask: array<u32>;
 }
 
-// For each row, the bits of its greatest finite magnitude, and those of its least other than 0, less
-// one.
+// For each row, as `widen_extremes` keeps them.
 var<workgroup> amax: array<atomic<u32>, THREADS>;
 var<workgroup> amin: array<atomic<u32>, THREADS>;
 
@@ -35,26 +32,6 @@ fn load(side: u32, base: Cursors, outer: u32, k: u32, end: u32) -> vec4f {
     return select(vec4f(), values, (outers < vec4u(own.outer)) & (ks < vec4u(min(end, params.k))));
 }
 
-// Half the exponent that undoes a row's scaling.
-fn half_exponent(amax_bits: u32) -> i32 {
-    return max((i32(amax_bits >> 23u) - 127 - AMAX_EXPONENT + 1) >> 1u, -63);
-}
-
-fn scale_for(amax_bits: u32) -> f32 {
-    return power_of_two(-2 * half_exponent(amax_bits));
-}
-
-fn scale_word(outer: u32) -> u32 {
-    let amax_bits = atomicLoad(&amax[outer]);
-    let underflows = from_bits(atomicLoad(&amin[outer]) + 1u) * scale_for(amax_bits) < LEAST_EXACT;
-    let status = select(select(ALL_EXACT, SOME_UNDERFLOW, underflows), ALL_ZEROS, amax_bits == 0u);
-    return bitcast<u32>(power_of_two(half_exponent(amax_bits))) | status;
-}
-
-fn f16_bits(values: vec4f) -> vec2u {
-    return vec2u(guarded_pack(values.xy), guarded_pack(values.zw));
-}
-
 fn put(side: u32, matrix: u32, outer: u32, step: u32, vector: vec2u) {
     let outers = params.sides[side].padded_outer;
     let within = select(step * outers + outer, (step / DEPTH * outers + outer) * DEPTH + step % DEPTH, IS_K_MAJOR[side]);
@@ -67,10 +44,7 @@ fn store(side: u32, matrix: u32, outer: u32, k: u32, scaled: vec4f) {
     let step = k / FRAGMENT_K * PARTS * FRAGMENT_K + k % FRAGMENT_K;
     put(side, matrix, outer, step, high);
     if IS_SPLIT {
-        // Else a driver may cancel the rounding against its inverse.
-        let words = high + params.header.zero;
-        let rest = scaled - vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
-        put(side, matrix, outer, step + FRAGMENT_K, f16_bits(rest * LOW_SCALE));
+        put(side, matrix, outer, step + FRAGMENT_K, low_halves(scaled, high));
     }
 }
 
@@ -100,11 +74,7 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
     var least = vec4u(INFINITY_BITS - 1u);
     for (var round = 0u; round < select(rounds, 0u, is_copied); round++) {
         @unroll for (var i = 0u; i < UNROLL; i++) {
-            let values = load(side, base, outer, start + (round * UNROLL + i) * stride, end);
-            // NaN and infinity count as zero here. They pass through the scaling as they are.
-            let bits = bitcast<vec4u>(values) & vec4u(~SIGN_BIT);
-            most = max(most, select(vec4u(), bits, bits < vec4u(infinity_bits())));
-            least = min(least, bits - 1u);
+            widen_extremes(&most, &least, load(side, base, outer, start + (round * UNROLL + i) * stride, end));
         }
     }
     workgroupBarrier();
@@ -119,7 +89,8 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
     }
     workgroupBarrier();
     if thread < own.outer_per_workgroup && first_outer + thread < own.outer {
-        scales[own.first_scale + (matrix * params.splits + split) * own.outer + first_outer + thread] = scale_word(thread);
+        let word = scale_word(atomicLoad(&amax[thread]), atomicLoad(&amin[thread]));
+        scales[own.first_scale + (matrix * params.splits + split) * own.outer + first_outer + thread] = word;
     }
 
     var factors: vec4f;

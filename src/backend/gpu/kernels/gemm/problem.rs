@@ -1,14 +1,24 @@
 //! A batch of products, as all routes see it.
 
 use super::loader::Loader;
-use crate::backend::gpu::kernels::common::Splits;
-use crate::backend::gpu::shader::Width;
+use crate::backend::gpu::kernels::common::{Digits, Splits};
+use crate::backend::gpu::shader::{Width, params};
 use crate::ir::{Layout, Walk};
 
 /// Bounds the error of one chain of sums, and its loop: lavapipe cuts long ones short.
 pub const MAX_CHUNK: usize = 1 << 14;
 /// A split of k must be at least this long to repay writing and merging its partial product.
 pub const MIN_CHUNK: usize = 512;
+
+params! {
+    /// Where the rows of C lie in a larger output. They are whole, aligned vec4s.
+    #[derive(Clone, Copy, Default)]
+    pub struct Placement {
+        matrices: Digits,
+        rows: Digits,
+        offset: usize,
+    }
+}
 
 pub struct Problem<'a> {
     pub loaders: [&'a dyn Loader; 2],
@@ -17,6 +27,8 @@ pub struct Problem<'a> {
     pub k: usize,
     /// The batch axes, with the strides of A and of B.
     pub batch: Walk,
+    /// `None` if C is the whole output, in order.
+    pub placement: Option<Placement>,
 }
 
 impl<'a> Problem<'a> {
@@ -24,7 +36,8 @@ impl<'a> Problem<'a> {
     pub fn new(loaders: [&'a dyn Loader; 2], [a, b]: [&Layout; 2]) -> Self {
         let axes = a.shape.len() - 2;
         let batch = Walk::new(&a.shape[..axes], [&a.strides[..axes], &b.strides[..axes]]);
-        Self { loaders, outer: [a.shape[axes], b.shape[axes + 1]], k: a.shape[axes + 1], batch }
+        let outer = [a.shape[axes], b.shape[axes + 1]];
+        Self { loaders, outer, k: a.shape[axes + 1], batch, placement: None }
     }
 
     pub fn m(&self) -> usize {
@@ -56,6 +69,6 @@ impl<'a> Problem<'a> {
 
     /// How the tiled kernels store C.
     pub fn store_width(&self) -> Width {
-        if self.n().is_multiple_of(4) { Width::Vec4 } else { Width::One }
+        Width::dividing(self.n())
     }
 }

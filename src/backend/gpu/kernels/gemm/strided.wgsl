@@ -23,7 +23,11 @@ fn NAME_advance(at: u32, distance: vec2u) -> u32 {
     fn NAME_vec8_cursor(corner: u32, at: vec2u) -> u32 { return corner / 8u + NAME_vec8s_to(at); }
     fn NAME_next_k_tile(cursor: u32, depth: u32) -> u32 { return cursor + params.NAME.k_stride * (depth / 8u); }
 
-    fn NAME_load_vec8(cursor: u32, distance: vec2u) -> vec4u {
+    // A distance is the same for all threads, so it needs no register.
+    alias NAME_Row = u32;
+    fn NAME_row(cursor: u32, distance: vec2u) -> u32 { return 0u; }
+
+    fn NAME_load_vec8(cursor: u32, row: u32, distance: vec2u) -> vec4u {
         return NAME[min(cursor + NAME_vec8s_to(distance), params.NAME.last / 8u)];
     }
 } @else { @if(IN_VEC4S) {

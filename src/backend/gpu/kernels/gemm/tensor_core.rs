@@ -1,7 +1,7 @@
 //! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
 
 use super::epilogue::with_epilogue;
-use super::launch::{FALLBACK_TILE, Launch, Params, Parts};
+use super::launch::{FALLBACK_TILE, Launch, Params, Parts, ScaleLayout};
 use super::loader::Access;
 use super::pack::Packing;
 use super::problem::{MIN_CHUNK, Problem};
@@ -9,7 +9,7 @@ use super::strided::StridedLoader;
 use super::tiled::Tiling;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits};
 use crate::backend::gpu::kernels::tensor_cores;
-use crate::backend::gpu::runtime::{Capabilities, Encoder, MmaShape, TensorCores};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer, MmaShape, TensorCores};
 use crate::backend::gpu::shader::{FIRST_OUTPUT_BINDING, Shader, Source};
 use crate::ir::{Layout, Precision, Program};
 use crate::{DType, Result};
@@ -40,6 +40,13 @@ pub const SHAPES: [Shape; 4] = [
     Shape { warp_tiles: [4, 2], warp_tile: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
     Shape { warp_tiles: [2, 2], warp_tile: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
 ];
+/// For convolutions, whose channels are often fewer than a side of those.
+pub const NARROW_SHAPES: [Shape; 4] = [
+    Shape { warp_tiles: [4, 1], warp_tile: [3, 4], depth: 2, resident: 2, step_times: [250, 590] },
+    Shape { warp_tiles: [1, 4], warp_tile: [4, 3], depth: 2, resident: 2, step_times: [250, 590] },
+    Shape { warp_tiles: [2, 2], warp_tile: [4, 2], depth: 2, resident: 3, step_times: [270, 640] },
+    Shape { warp_tiles: [4, 1], warp_tile: [2, 2], depth: 2, resident: 3, step_times: [190, 400] },
+];
 /// The time of a workgroup that could share its multiprocessor, and has it to itself.
 const ALONE: f64 = 0.65;
 /// Starting a tile and storing it take as long as this many steps.
@@ -55,6 +62,16 @@ pub struct TensorCoreTiling {
     pub is_split: bool,
 }
 
+/// Operands that have been scaled into f16, and perhaps split.
+pub struct Converted<'a> {
+    pub problem: Problem<'a>,
+    pub is_scaled: [bool; 2],
+    pub scales: &'a GpuBuffer,
+    pub scale_layout: ScaleLayout,
+    /// On the split route, with [`TensorCoreTiling::mask_words`] that have been cleared.
+    pub fallback_mask: Option<&'a GpuBuffer>,
+}
+
 impl TensorCoreTiling {
     /// The quickest tiling, if the adapter has tensor cores and the problem gains from them.
     pub fn choose(
@@ -62,25 +79,61 @@ impl TensorCoreTiling {
         precision: Precision,
         capabilities: &Capabilities,
     ) -> Option<Self> {
+        let packs = !problem.loaders.iter().all(|loader| loader.has_vec8());
+        let (cores, is_split) = Self::cores_for(problem, packs, precision, capabilities)?;
+        let fragments =
+            [problem.m() / cores.shape.m, problem.n() / cores.shape.n, problem.k / cores.shape.k];
+        let fewest = MIN_SIDE[usize::from(packs) + usize::from(is_split)];
+        let fits = |tiling: &Self| {
+            let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
+            fragments.into_iter().all(|count| count >= fewest)
+                && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
+        };
+        let tilings = SHAPES.into_iter().map(|shape| Self { cores, shape, is_split });
+        Self::quickest(tilings.filter(fits), problem, capabilities)
+    }
+
+    /// [`Self::choose`], for a caller that converts any f32 itself, and reads each value for many rows.
+    pub fn choose_for_windows(
+        problem: &Problem,
+        precision: Precision,
+        capabilities: &Capabilities,
+    ) -> Option<Self> {
+        let converts = problem.loaders[0].dtype() != DType::F16;
+        let (cores, is_split) = Self::cores_for(problem, converts, precision, capabilities)?;
+        let mut shapes = Vec::from_iter(SHAPES.into_iter().chain(NARROW_SHAPES));
+        if let Ok(only) = std::env::var("TG_SHAPE") {
+            shapes = vec![shapes[only.parse::<usize>().unwrap()]];
+        } // TUNING
+        let tilings = shapes.into_iter().map(|shape| Self { cores, shape, is_split });
+        Self::quickest(tilings, problem, capabilities)
+    }
+
+    /// The tensor cores, if the problem is large enough for them, and whether its operands must be split.
+    fn cores_for(
+        problem: &Problem,
+        converts: bool,
+        precision: Precision,
+        capabilities: &Capabilities,
+    ) -> Option<(TensorCores, bool)> {
         let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
         let is_exact = problem.loaders.iter().all(|loader| loader.dtype() == cores.shape.operand);
         let is_split = precision == Precision::F32 && !is_exact;
-        let packs = usize::from(!problem.loaders.iter().all(|loader| loader.has_vec8()));
-        let effort = packs + usize::from(is_split);
-        let fragments =
-            [problem.m() / cores.shape.m, problem.n() / cores.shape.n, problem.k / cores.shape.k];
+        let least = MIN_WORK[usize::from(converts) + usize::from(is_split)];
         // Software imitates tensor cores slowly, so it uses them only when asked to.
         let gains = !(capabilities.is_software && precision == Precision::F32)
-            && fragments.into_iter().all(|count| count >= MIN_SIDE[effort])
-            && problem.multiply_adds() >= MIN_WORK[effort] * capabilities.multiprocessors;
+            && problem.multiply_adds() >= least * capabilities.multiprocessors;
+        gains.then_some((cores, is_split))
+    }
+
+    fn quickest(
+        tilings: impl Iterator<Item = Self>,
+        problem: &Problem,
+        capabilities: &Capabilities,
+    ) -> Option<Self> {
         let fits = |tiling: &Self| {
-            let bytes = [0, 1].map(|side| tiling.packing(problem).bytes(problem, side) as u64);
-            tiling.suits_the_cores()
-                && tiling.workgroup_bytes() <= capabilities.workgroup_bytes
-                && bytes[0].max(bytes[1]) <= capabilities.buffer_bytes
+            tiling.suits_the_cores() && tiling.workgroup_bytes() <= capabilities.workgroup_bytes
         };
-        let tilings =
-            SHAPES.into_iter().filter(|_| gains).map(|shape| Self { cores, shape, is_split });
         tilings.filter(fits).min_by_key(|tiling| tiling.plan(problem, capabilities).0)
     }
 
@@ -155,36 +208,66 @@ impl TensorCoreTiling {
         timed.min_by_key(|&(time, _)| time).expect("the range is not empty")
     }
 
+    /// The words of the fallback mask that it needs.
+    pub fn mask_words(&self, problem: &Problem, capabilities: &Capabilities) -> usize {
+        let splits = self.plan(problem, capabilities).1;
+        usize::from(self.is_split) * splits.count * problem.tiles([FALLBACK_TILE; 2])
+    }
+
     pub fn encode(
         self,
         encoder: &mut Encoder,
         problem: &Problem,
         epilogue: Epilogue,
     ) -> Result<()> {
-        let (packing, (_, splits)) =
-            (self.packing(problem), self.plan(problem, encoder.capabilities()));
-        let mask_words = splits.count * problem.tiles([FALLBACK_TILE; 2]);
+        let (packing, capabilities) = (self.packing(problem), encoder.capabilities());
+        if packing.sides == [false; 2] {
+            return self.multiply(encoder, problem, None, epilogue);
+        }
+        let mask_words = self.mask_words(problem, capabilities);
         let fallback_mask = self.is_split.then(|| encoder.allocate(4 * mask_words)).transpose()?;
         let to_clear = fallback_mask.as_ref().map(|mask| (mask, mask_words));
-        let pack = || packing.encode(encoder, problem, splits, to_clear);
-        let packed = (packing.sides != [false; 2]).then(pack).transpose()?;
-        let loaders = packed.as_ref().map(|packed| (packed, packed.loaders(problem)));
-        let in_f16 = loaders.as_ref().map(|(packed, loaders)| packed.problem(problem, loaders));
-
-        let packed_splits = Splits { chunk: packing.parts() * splits.chunk, ..splits };
-        let launch = Launch {
-            scales: packed.as_ref().map(|packed| packed.scale_layout(problem)).unwrap_or_default(),
-            input: packed.as_ref().map(|packed| &packed.scales),
-            output: fallback_mask.as_ref(),
-            ..Launch::in_tiles(problem, Access::Vec8, self.tile(), packed_splits)
+        let packed =
+            packing.encode(encoder, problem, self.plan(problem, capabilities).1, to_clear)?;
+        let loaders = packed.loaders(problem);
+        let converted = Converted {
+            problem: packed.problem(problem, &loaders),
+            is_scaled: packing.sides,
+            scales: &packed.scales,
+            scale_layout: packed.scale_layout(problem),
+            fallback_mask: fallback_mask.as_ref(),
         };
+        self.multiply(encoder, problem, Some(&converted), epilogue)
+    }
+
+    /// Computes `problem` from its `converted` operands, or else from its own vec8s.
+    pub fn multiply(
+        self,
+        encoder: &mut Encoder,
+        problem: &Problem,
+        converted: Option<&Converted>,
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        let splits = self.plan(problem, encoder.capabilities()).1;
+        let in_halves = Splits { chunk: self.packing(problem).parts() * splits.chunk, ..splits };
+        let launch = Launch {
+            scales: converted.map(|own| own.scale_layout).unwrap_or_default(),
+            input: converted.map(|own| own.scales),
+            output: converted.and_then(|own| own.fallback_mask),
+            ..Launch::in_tiles(problem, Access::Vec8, self.tile(), in_halves)
+        };
+        let is_scaled = converted.map_or([false; 2], |own| own.is_scaled);
         let stores = (splits, launch.store_width);
         with_epilogue(encoder, problem, epilogue, stores, |encoder, epilogue| {
             let outputs = epilogue.outputs.len();
-            let shader =
-                |parts| TensorCore { tiling: self, is_scaled: packing.sides, outputs, parts };
-            launch.dispatch(encoder, in_f16.as_ref().unwrap_or(problem), epilogue, shader);
-            if let Some(mask) = &fallback_mask {
+            let shader = |parts| TensorCore { tiling: self, is_scaled, outputs, parts };
+            launch.dispatch(
+                encoder,
+                converted.map_or(problem, |own| &own.problem),
+                epilogue,
+                shader,
+            );
+            if let Some(mask) = launch.output {
                 let fallback = Tiling::LARGE.compiled_for(encoder.capabilities());
                 fallback.dispatch(encoder, problem, epilogue, splits, Some(mask));
             }
@@ -257,7 +340,7 @@ impl Shader for TensorCore {
             .flag("IS_SPLIT", is_split)
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
             .flags("IS_SCALED", self.is_scaled)
-            .include(include_str!("scales.wgsl"))
+            .scales()
             .tensor_cores(cores, [include_str!("k_tiles.wgsl"), include_str!("tensor_core.wgsl")])
     }
 }

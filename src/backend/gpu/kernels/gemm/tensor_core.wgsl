@@ -37,11 +37,12 @@ fn holds_warp_tile(subgroup: u32) -> bool {
     fn stage_scales(tile: Tile, split: u32) {
         let outers = vec2u(params.m, params.n);
         @unroll for (var side = 0u; side < 2u; side++) {
-            let chunk = (tile.part - split * params.matrices) * params.scales.stride[side] + split * outers[side];
+            let chunk = (tile.part - split * params.matrices) * params.scales.matrix_stride[side] + split * params.scales.split_stride[side];
             @unroll for (var i = 0u; i < (TILE_M + TILE_N) / TILE_THREADS + 1u; i++) {
                 let outer = thread + i * TILE_THREADS;
                 if i * TILE_THREADS < TILE[side] && outer < TILE[side] {
-                    let at = params.scales.first[side] + chunk + min(tile.corner[side] + outer, outers[side] - 1u);
+                    let inside = min(tile.corner[side] + outer, outers[side] - 1u);
+                    let at = params.scales.first[side] + chunk + inside / params.scales.run[side] % params.scales.period[side];
                     var word = bitcast<u32>(1.0f);
                     if IS_SCALED[side] { word = packed_scales[at]; }
                     scales[side * TILE_M + outer] = word;

@@ -8,7 +8,6 @@ use super::super::tensor_cores::testing::{other_cores, with_subgroups};
 use super::super::testing::{open, open_with_tensor_cores};
 use super::loader::{Access, BoundLoader, Loader, LoaderShader};
 use super::problem::{MAX_CHUNK, MIN_CHUNK};
-use super::tensor_core::SHAPES;
 use super::*;
 use crate::backend::gpu::runtime::{Context, GpuBuffer, TensorCores};
 use crate::backend::gpu::shader::params;

@@ -1,7 +1,9 @@
 //! The kernels that write to chosen positions.
 
+mod fold;
 mod place;
 mod scatter;
 
+pub(super) use self::fold::{FOLD_SUPPORT, fold};
 pub(super) use self::place::{place, update};
 pub(super) use self::scatter::scatter;

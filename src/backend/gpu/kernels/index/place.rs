@@ -7,7 +7,7 @@ use crate::backend::gpu::kernels::elementwise;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
 use crate::backend::{self, Input};
-use crate::ir::{Destination, Layout, Program, Walk};
+use crate::ir::{Destination, Layout, Walk};
 
 const WIDEST_UNIT: usize = 16;
 
@@ -54,9 +54,7 @@ pub fn update(encoder: &mut Encoder, destination: &Destination, call: Call) {
     let [base, values, place] = call.inputs else { unreachable!("an update has three inputs") };
     if !matches!(base.source, backend::Source::Overwritten(_)) {
         // A map fills four elements a thread, even from one value, as for padding.
-        let layout = &base.layout.merged();
-        let inputs = &[Input { source: base.source.clone(), layout, ..*base }];
-        elementwise::encode(encoder, &Program::input(base.dtype), Call { inputs, ..call });
+        elementwise::copy(encoder, base, base.layout, base.dtype, call.outputs[0]);
     }
     let output = call.outputs[0];
     match destination {

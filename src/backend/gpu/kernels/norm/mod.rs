@@ -1,12 +1,12 @@
 //! RMSNorm and LayerNorm, forward and backward.
 
-use super::common::Call;
+use super::common::{Call, Epilogue};
 use super::reduce;
 use super::rows::{self, Options, RowShader};
 use crate::Result;
 use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::Source;
-use crate::ir::{Norm, Scalar};
+use crate::ir::{DType, Norm, Program, Scalar};
 
 /// The columns of a block of rows that one workgroup sums for the weights' gradients, in vec4s.
 const BLOCK_VEC4S: usize = 32;
@@ -30,7 +30,9 @@ pub(super) fn backward(encoder: &mut Encoder, norm: Norm, call: Call) -> Result<
     let kernel = Backward { norm, sums_row_blocks: true };
     kernel.encode_with(encoder, Call { outputs, ..call }, options);
     partials.map_or(Ok(()), |partials| {
-        reduce::sum_rows(encoder, partials, [blocks, sums], of_parameters)
+        let program = &Program::result(DType::F32);
+        let epilogue = Epilogue { program, inputs: &[], outputs: &[of_parameters] };
+        reduce::sum_rows(encoder, partials, [blocks, sums], epilogue)
     })
 }
 

@@ -89,12 +89,11 @@ pub(super) fn sum_rows(
     encoder: &mut Encoder,
     matrix: GpuBuffer,
     shape: [usize; 2],
-    output: &GpuBuffer,
+    epilogue: Epilogue,
 ) -> Result<()> {
     let (dtype, layout) = (DType::F32, &Layout::dense(&shape).permute(&[1, 0]).merged());
     let terms = [Input { source: backend::Source::Buffer(Arc::new(matrix)), dtype, layout }];
     let reduction = Reduction::new(Reducer::Sum, layout, shape[0]);
-    let epilogue = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[output] };
     let accumulation = Accumulation::new(Reducer::Sum, dtype, dtype);
     encode(encoder, accumulation, (reduction, shape[1]), (&Program::input(dtype), &terms), epilogue)
 }

@@ -63,6 +63,16 @@ impl<'a> ProgramArgs<'a> {
                 }
             }
         }
+        for part in loads.chunks_mut(program.input_count.max(1)) {
+            let axes =
+                |load: &Load| &self.words[load.axes_word.into()..][..2 * usize::from(load.rank)];
+            for later in 0..part.len() {
+                let own = part[later];
+                let same =
+                    part[..later].iter().find(|first| own.rank > 1 && axes(first) == axes(&own));
+                part[later].axes_word = same.unwrap_or(&own).axes_word;
+            }
+        }
         Code { program: program.clone(), width, loads }
     }
 
@@ -84,9 +94,16 @@ impl<'a> ProgramArgs<'a> {
 
     fn load(&mut self, input: &'a Input, access: Access, layouts: &[&Layout]) -> Load {
         let (dtype, first_word) = (input.dtype, self.words.len() as u16);
-        let by_column = false;
-        let load =
-            |origin, access, rank| Load { dtype, origin, access, rank, by_column, first_word };
+        let (by_column, axes_word) = (false, first_word + 1);
+        let load = |origin, access, rank| Load {
+            dtype,
+            origin,
+            access,
+            rank,
+            by_column,
+            first_word,
+            axes_word,
+        };
         let origin = match input.source {
             Source::Constant(value) => {
                 self.words.extend(elements::words(value, dtype));

@@ -54,6 +54,8 @@ pub struct Load {
     /// Whether it depends on a matmul's column alone, which then stands for the position.
     pub by_column: bool,
     pub first_word: u16,
+    /// Where its axes are read. Inputs with the same ones read the first's, and so divide only once.
+    pub axes_word: u16,
 }
 
 /// A program, and how it reads the inputs of each of its parts.

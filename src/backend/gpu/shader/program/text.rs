@@ -279,7 +279,7 @@ impl Load {
         let (word, rank) = (self.first_word, self.rank);
         let index = if self.by_column { "column" } else { "position" };
         let address =
-            |function| format!("word({word}u) + {function}_{rank}u({}u, {index})", word + 1);
+            |function| format!("word({word}u) + {function}_{rank}u({}u, {index})", self.axes_word);
         match self.access {
             Access::Single | Access::Term(_) => self.argument(address("distance"), is_table),
             Access::Vector => format!("{}[({}) / 4u]", self.buffer(), address("distance")),

@@ -1,0 +1,151 @@
+//! Scaling a convolution's f32 operands into halves for the tensor cores. A matmul's packing would do that
+//! for each window; this does it once for each value, and keeps the arrays' shapes.
+
+use crate::Result;
+use crate::backend::Input;
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::shader::{Array, Shader, Source, THREADS, params};
+
+/// As in `convert.wgsl`: the vec4s of a thread, and the most threads across a matrix with scaled columns.
+const ROUNDS: usize = 16;
+const MAX_ACROSS: usize = 32;
+
+/// An array as a matrix with this many rows or columns, each of which has a scale.
+#[derive(Clone, Copy)]
+pub enum Scaling {
+    Rows(usize),
+    Columns(usize),
+}
+
+impl Scaling {
+    pub fn count(self) -> usize {
+        let (Self::Rows(count) | Self::Columns(count)) = self;
+        count
+    }
+}
+
+params! {
+    /// In vec4s.
+    struct Side {
+        offset: usize,
+        count: usize,
+        width: usize,
+        /// A workgroup's threads along a row: a power of two.
+        across: usize,
+        /// The workgroups along a row.
+        blocks: usize,
+        first_scale: usize,
+    }
+
+    struct Params {
+        first_workgroup_of_b: usize,
+        workgroups: usize,
+        /// In the cleared buffer, after the mask.
+        first_extreme: usize,
+        sides: Array<Side> [2],
+    }
+
+    struct ClearParams {
+        count: usize,
+    }
+}
+
+pub struct Conversion {
+    /// Of each operand. If they are split, the low halves follow the high ones.
+    pub halves: [GpuBuffer; 2],
+    /// Those of A, and then those of B.
+    pub scales: GpuBuffer,
+    /// It starts with the zeros of a fallback mask.
+    pub cleared: GpuBuffer,
+}
+
+impl Conversion {
+    pub fn encode(
+        encoder: &mut Encoder,
+        operands: [&Input; 2],
+        scalings: [Scaling; 2],
+        is_split: bool,
+        mask_words: usize,
+    ) -> Result<Self> {
+        let scale_count = scalings[0].count() + scalings[1].count();
+        let bytes = operands.map(|own| own.layout.count() * if is_split { 4 } else { 2 });
+        let halves = [encoder.allocate(bytes[0])?, encoder.allocate(bytes[1])?];
+        let count = mask_words + 2 * scale_count;
+        let (scales, cleared) = (encoder.allocate(4 * scale_count)?, encoder.allocate(4 * count)?);
+
+        let [(a, of_a), (b, of_b)] = [0, 1].map(|side| {
+            let layout = operands[side].layout;
+            let (offset, count) = (layout.offset / 4, layout.count() / 4);
+            let (width, across, along, down) = match scalings[side] {
+                Scaling::Rows(rows) => (count / rows, THREADS, ROUNDS * THREADS, 1),
+                Scaling::Columns(columns) => {
+                    let across = (columns / 4).next_power_of_two().min(MAX_ACROSS);
+                    (columns / 4, across, across, ROUNDS * THREADS / across)
+                }
+            };
+            let (blocks, first_scale) = (width.div_ceil(along), side * scalings[0].count());
+            let side = Side { offset, count, width, across, blocks, first_scale };
+            (side, blocks * (count / width).div_ceil(down))
+        });
+        let params = Params {
+            first_workgroup_of_b: of_a,
+            workgroups: of_a + of_b,
+            first_extreme: mask_words,
+            sides: [a, b].into_iter().collect(),
+        };
+        let by_columns = scalings.map(|scaling| matches!(scaling, Scaling::Columns(_)));
+        let [a, b] = operands.map(Input::gpu_buffer);
+        encoder.with_work_of(count, |encoder| {
+            encoder.dispatch(
+                Clear,
+                &[],
+                &[&cleared],
+                &ClearParams { count },
+                count.div_ceil(THREADS),
+            );
+        });
+        encoder.with_work_of((bytes[0] + bytes[1]) / 2, |encoder| {
+            let measure = Convert { by_columns, is_split, measures: true };
+            encoder.dispatch(measure, &[a, b], &[&cleared], &params, params.workgroups);
+            let (convert, outputs) =
+                (Convert { measures: false, ..measure }, [&halves[0], &halves[1], &scales]);
+            encoder.dispatch(convert, &[a, b, &cleared], &outputs, &params, params.workgroups);
+        });
+        Ok(Self { halves, scales, cleared })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Convert {
+    by_columns: [bool; 2],
+    is_split: bool,
+    measures: bool,
+}
+
+impl Shader for Convert {
+    const NAME: &str = "conv_convert";
+    type Params = Params;
+
+    fn source(&self) -> Source {
+        Source::new()
+            .flags("BY_COLUMNS", self.by_columns)
+            .flag("IS_SPLIT", self.is_split)
+            .flag("MEASURES", self.measures)
+            .constant("ROUNDS", ROUNDS)
+            .constant("MAX_ACROSS", MAX_ACROSS)
+            .scales()
+            .include(include_str!("convert.wgsl"))
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Clear;
+
+impl Shader for Clear {
+    const NAME: &str = "conv_clear";
+    type Params = ClearParams;
+
+    fn source(&self) -> Source {
+        Source::new().include(include_str!("clear.wgsl"))
+    }
+}

@@ -1,0 +1,72 @@
+//! The matmul's loader that gathers a convolution's windows. It reads the other operand too.
+
+use super::sites::{SiteParams, SiteShader, Sites};
+use crate::backend::gpu::kernels::gemm::{Access, BoundLoader, Loader, LoaderShader};
+use crate::backend::gpu::runtime::GpuBuffer;
+use crate::backend::gpu::shader::params;
+use crate::ir::DType;
+
+params! {
+    struct WindowParams {
+        sites: SiteParams,
+        /// The last position of the array.
+        last: usize,
+        k: usize,
+        /// How much further on the low halves of a split array lie.
+        low_distance: usize,
+    }
+}
+
+pub struct WindowLoader<'a> {
+    pub buffer: &'a GpuBuffer,
+    pub dtype: DType,
+    pub sites: Sites,
+    /// Where the array ends in its buffer.
+    pub end: usize,
+    /// Whether k counts the taps and `outer` the pixels, or the reverse.
+    pub taps_are_k: bool,
+    /// Whether low halves follow the array, and take turns with it along k.
+    pub is_split: bool,
+}
+
+impl Loader for WindowLoader<'_> {
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn is_k_major(&self) -> bool {
+        self.taps_are_k
+    }
+
+    fn has_vec8(&self) -> bool {
+        self.dtype == DType::F16
+    }
+
+    fn bind(&self, access: Access) -> BoundLoader<'_> {
+        let Self { buffer, dtype, ref sites, end, taps_are_k, is_split } = *self;
+        let k = if taps_are_k { &sites.taps } else { &sites.pixels }.count();
+        let params = WindowParams { sites: sites.params(), last: end - 1, k, low_distance: end };
+        let shader = WindowShader { dtype, access, sites: sites.shader(), is_split };
+        BoundLoader::new(shader, params, &[buffer])
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct WindowShader {
+    dtype: DType,
+    access: Access,
+    sites: SiteShader,
+    is_split: bool,
+}
+
+impl LoaderShader for WindowShader {
+    type Params = WindowParams;
+
+    fn wgsl(&self) -> String {
+        let loads = include_str!("loader.wgsl")
+            .replace("IN_VEC8S", &(self.access == Access::Vec8).to_string())
+            .replace("HAS_LOW_HALVES", &self.is_split.to_string())
+            .replace("DTYPE", &self.dtype.to_string());
+        self.sites.wgsl() + &loads
+    }
+}
