@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::level::Level;
 use super::node::{Node, Op};
 use super::recording::Replay;
-use super::{Mode, Role, Saved, Saves, Tensor, recording};
+use super::{Form, Mode, Role, Saved, Saves, Tensor, recording};
 use crate::ir::Dims;
 use crate::tensor::{Array, Site};
 
@@ -30,6 +30,11 @@ pub(crate) trait Primitive: Send + Sync + 'static {
 
     /// The gradient of `input`. The engine sums it over the axes along which `input` was broadcast.
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor;
+
+    /// The form of what [`Self::vjp`] gave, if that was a plain tensor. `grad` comes with its own form.
+    fn form(&self, _input: usize, _grad: (&Array, Option<&Form>), _saved: &Saved) -> Option<Form> {
+        None
+    }
 
     /// What `input`'s tangent adds to the output's. The engine broadcasts it to the output's shape.
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor;

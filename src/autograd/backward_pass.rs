@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::node::{Kind, Node, Op, Rule};
-use super::{Mode, Role, Saved, Tensor, Transform, fused};
+use super::sum::Sum;
+use super::{Form, Mode, Role, Saved, Tensor, Transform, fused, recording};
 use crate::tensor::{Recomputed, Site, with_precision};
 
 /// A gradient for each input or output of an op that has one.
@@ -31,24 +32,45 @@ pub(super) fn backward_pass(
 ) -> BTreeMap<u64, Tensor> {
     let (mut gradients, mut frontier) = (BTreeMap::new(), Frontier::default());
     let mut recomputed = Recomputed::default();
-    roots.into_iter().for_each(|(root, seed)| frontier.add(&root, 0, seed));
+    roots.into_iter().for_each(|(root, seed)| frontier.add(&root, 0, seed, None));
+    // A replay must see every op.
+    let takes_forms = !recording::is_active();
     // The newest node has no consumer left to visit, so its gradient is complete.
-    while let Some((id, (node, grads))) = frontier.0.pop_last() {
+    while let Some((id, (node, sums))) = frontier.0.pop_last() {
+        let own_form = sums[0].form().cloned();
+        let grads: Grads = sums.into_iter().map(|sum| sum.finish(&node.shape)).collect();
         let grad = || grads[0].clone().expect("a tensor's node has one gradient");
         if node.requires_grad() || also(id) {
             gradients.insert(id, grad());
         }
         let parents = node.parents.iter();
         match &node.kind {
-            Kind::RequiresGrad => parents.flatten().for_each(|node| frontier.add(node, 0, grad())),
-            &Kind::Output(at) => parents.flatten().for_each(|op| frontier.add(op, at, grad())),
+            Kind::RequiresGrad => {
+                parents.flatten().for_each(|node| frontier.add(node, 0, grad(), None))
+            }
+            &Kind::Output(at) => {
+                parents.flatten().for_each(|op| frontier.add(op, at, grad(), None))
+            }
             Kind::Op(rule) => {
                 let _site = rule.site.backward().enter();
                 let saved = saved_values(&node, rule, history, &mut recomputed);
-                for (parent, grad) in parents.zip(pull_back(&node, rule, &saved, &grads)) {
-                    match (parent, grad) {
-                        (Some(parent), Some(grad)) => {
-                            frontier.add(parent, 0, grad.summed_to(&parent.shape))
+                let terms = parents.zip(pull_back(&node, rule, &saved, &grads));
+                for (input, (parent, term)) in terms.enumerate() {
+                    match (parent, term) {
+                        (Some(parent), Some(term)) => {
+                            let form = || {
+                                Form::broadcast(term.array(), &parent.shape).or_else(|| {
+                                    form_of(
+                                        rule,
+                                        input,
+                                        (grads[0].as_ref()?, own_form.as_ref()),
+                                        &saved,
+                                    )
+                                })
+                            };
+                            let form =
+                                (takes_forms && term.newest_trace().is_none()).then(form).flatten();
+                            frontier.add(parent, 0, term.summed_to(&parent.shape), form)
                         }
                         (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
                         (_, None) => {}
@@ -62,20 +84,31 @@ pub(super) fn backward_pass(
 
 /// The nodes that have part of their gradient so far, by their ids.
 #[derive(Default)]
-struct Frontier(BTreeMap<u64, (Arc<Node>, Grads)>);
+struct Frontier(BTreeMap<u64, (Arc<Node>, SmallVec<[Sum; 1]>)>);
 
 impl Frontier {
     #[track_caller]
-    fn add(&mut self, node: &Arc<Node>, output: usize, grad: Tensor) {
-        let (_, grads) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Grads::new()));
-        while grads.len() <= output {
-            grads.push(None);
+    fn add(&mut self, node: &Arc<Node>, output: usize, term: Tensor, form: Option<Form>) {
+        let (_, sums) = self.0.entry(node.id).or_insert_with(|| (node.clone(), SmallVec::new()));
+        if sums.len() <= output {
+            sums.resize_with(output + 1, Sum::default);
         }
-        grads[output] = Some(match &grads[output] {
-            Some(so_far) => so_far.plus(&grad),
-            None => grad,
-        });
+        sums[output].add(term, form);
     }
+}
+
+/// The form of an input's gradient, from that of the output and its own form.
+fn form_of(
+    rule: &Rule,
+    input: usize,
+    (grad, form): (&Tensor, Option<&Form>),
+    saved: &Saved,
+) -> Option<Form> {
+    with_precision(rule.precision, || match &rule.op {
+        Op::Primitive(op) => op.form(input, (grad.whole_batch(), form), saved),
+        Op::Fused(op) => op.form(input, grad.whole_batch(), saved),
+        Op::Multi(..) => None,
+    })
 }
 
 #[track_caller]

@@ -9,7 +9,7 @@ use super::apply::{Inputs, arrays, newest_level, values_below};
 use super::backward_pass::Grads;
 use super::node::{Node, Op};
 use super::recording::Replay;
-use super::{History, Mode, Role, Saved, Saves, Tape, Tensor, recording};
+use super::{Form, History, Mode, Role, Saved, Saves, Tape, Tensor, recording};
 use crate::DType;
 use crate::tensor::{Array, Site};
 
@@ -40,6 +40,11 @@ pub(crate) trait Fused: Send + Sync + 'static {
     /// The gradients of the first inputs, in their dtypes; any others have none. Work for those that
     /// nobody wants is dropped unrun. `None` has the definition differentiated instead.
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>>;
+
+    /// The form of an input's gradient, if that was a plain tensor.
+    fn form(&self, _input: usize, _grad: &Array, _saved: &Saved) -> Option<Form> {
+        None
+    }
 }
 
 #[track_caller]

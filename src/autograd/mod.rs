@@ -37,6 +37,7 @@ mod node;
 mod primitives;
 mod recording;
 mod saved;
+mod sum;
 pub(crate) mod tensor;
 mod vmap_levels;
 
@@ -54,6 +55,7 @@ pub(crate) use multi::{Derivatives, MultiPrimitive, apply_multi};
 pub(crate) use node::Leaf;
 pub(crate) use recording::Recording;
 pub(crate) use saved::{Saved, Saves};
+pub(crate) use sum::Form;
 pub(crate) use tensor::{Role, Tensor, check_like};
 pub(crate) use vmap_levels::VmapLevels;
 pub use vmap_levels::{Randomness, with_randomness};

@@ -92,6 +92,11 @@ impl Saved {
         self.outputs.first().expect("a rule reads only what it saves")
     }
 
+    /// Empty unless the op is fused.
+    pub fn residuals(&self) -> &[Array] {
+        &self.residuals
+    }
+
     pub fn outputs(&self) -> &[Tensor] {
         &self.outputs
     }

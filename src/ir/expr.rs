@@ -44,7 +44,11 @@ impl<'a> Expr<'a> {
 
     pub fn call(func: Func, arguments: &[Self]) -> Self {
         let last = arguments[arguments.len() - 1];
-        let dtype = if func.is_comparison() { DType::Bool } else { last.dtype };
+        let dtype = match func {
+            Func::SortKey => DType::I32,
+            _ if func.is_comparison() => DType::Bool,
+            _ => last.dtype,
+        };
         let mut positions = SmallVec::new();
         arguments.iter().for_each(|argument| positions.push(argument.position));
         Self::emit(last.code, Op::Call(func, positions), dtype)

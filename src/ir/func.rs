@@ -57,6 +57,7 @@ scalar_functions! {
     SiluDerivative "silu_derivative",
     Gelu "gelu",
     GeluDerivative "gelu_derivative",
+    SortKey "sort_key",
     Add "add",
     Sub "sub",
     Mul "mul",
@@ -90,7 +91,7 @@ impl Func {
             Div | Fmod | Pow if !dtype.is_float() => 72,
             Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Relu | Add | Sub | Mul | And | Or
             | Xor | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
-            Div | Sqrt | Rsqrt => 3,
+            Div | Sqrt | Rsqrt | SortKey => 3,
             Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluDerivative => 6,
             Log2 | Log10 | Sin | Cos | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh
             | Atanh | Erf | Erfc | Gelu | GeluDerivative | Pow => 12,

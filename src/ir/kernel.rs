@@ -24,20 +24,22 @@ pub(crate) enum Kernel {
     Reduce { reduction: Reduction, terms: Arc<Program>, epilogue: Arc<Program> },
     /// `[batch.., m, k]` times `[batch.., k, n]`.
     Matmul { precision: Precision, epilogue: Arc<Program> },
-    /// Writes each input, in order, at the positions of its window. Together they cover the output.
+    /// Writes each input at the positions of its window. Together they cover the output, and they do not
+    /// overlap, unless the first covers it alone.
     Place { windows: Vec<Layout> },
     /// Copies its first input, unless it has taken that one's buffer, and writes the second over part of it.
     Update(Destination),
     /// Sums overlapping windows of floats, as col2im does. They lie along `axis` of the input, and their
     /// taps along its last axis; the output has their sum along `axis`.
     Fold { axis: usize, spacing: Spacing },
-    /// From i32 positions and values: at each position along `axis`, the sum or the extreme of the values
-    /// sent there. The positions may have size one along any other axis.
-    Scatter { reducer: Reducer, axis: usize },
+    /// At each position along `axis`, the sum or the extreme of the `terms` that are sent there. Their inputs
+    /// follow two of i32, which have the terms' shape, one layout, and a stride of 1 along the axis: the
+    /// destinations in ascending order, and the term that each belongs to.
+    Scatter { reducer: Reducer, axis: usize, terms: Arc<Program>, epilogue: Arc<Program> },
     /// The running sum or product along `axis`.
     Scan { reducer: Reducer, axis: usize },
-    /// The i32 positions that sort the last axis. Equal values keep their order, and NaN is the greatest.
-    Sort { descending: bool },
+    /// The i32 positions that sort the last axis, or as many of the first as the output has room for.
+    Sort(Order),
     /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
     /// seed and the first counter.
     Random(Distribution),
@@ -76,7 +78,7 @@ impl Kernel {
             Self::Fold { .. } => "fold",
             Self::Scatter { .. } => "scatter",
             Self::Scan { .. } => "scan",
-            Self::Sort { .. } => "sort",
+            Self::Sort(_) => "sort",
             Self::Random(_) => "random",
             Self::Amax => "amax",
             Self::Rows(kernel) => kernel.name(),
@@ -91,7 +93,7 @@ impl Kernel {
     /// Whether every back end has it.
     pub fn is_core(&self) -> bool {
         use Kernel::*;
-        matches!(self, Map(_) | Reduce { .. } | Matmul { .. } | Scan { .. } | Sort { .. } | Amax)
+        matches!(self, Map(_) | Reduce { .. } | Matmul { .. } | Scan { .. } | Sort(_) | Amax)
             || matches!(self, Place { .. } | Update(_) | Fold { .. } | Scatter { .. } | Random(_))
     }
 
@@ -105,6 +107,15 @@ impl Kernel {
         matches!(self, Self::Map(_) | Self::Update(_))
     }
 
+    /// The program that computes what it folds, if one does, and how many inputs come before that one's.
+    pub fn terms(&self) -> Option<(&Arc<Program>, usize)> {
+        match self {
+            Self::Reduce { terms, .. } => Some((terms, 0)),
+            Self::Scatter { terms, .. } => Some((terms, 2)),
+            _ => None,
+        }
+    }
+
     /// The program that makes its outputs, if one does.
     pub fn last_program(&self) -> Option<&Arc<Program>> {
         match self {
@@ -112,6 +123,7 @@ impl Kernel {
             | Self::Reduce { epilogue: program, .. }
             | Self::Matmul { epilogue: program, .. }
             | Self::Conv { epilogue: program, .. }
+            | Self::Scatter { epilogue: program, .. }
             | Self::Pool { epilogue: program, .. } => Some(program),
             _ => None,
         }
@@ -124,12 +136,22 @@ impl Kernel {
         | Self::Reduce { epilogue: last, .. }
         | Self::Matmul { epilogue: last, .. }
         | Self::Conv { epilogue: last, .. }
+        | Self::Scatter { epilogue: last, .. }
         | Self::Pool { epilogue: last, .. } = &mut kernel
         {
             *last = Arc::new(program);
         }
         kernel
     }
+}
+
+/// Equal values keep their order, and NaN is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Order {
+    Ascending,
+    Descending,
+    /// Ascending, of i32 from 0 to below this. The sorted values are a second output.
+    Below(usize),
 }
 
 /// Where [`Kernel::Update`] writes, by its third input. That is a run-time value, so one plan serves

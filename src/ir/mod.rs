@@ -28,7 +28,7 @@ pub(crate) use dtype::Kind;
 pub use dtype::{DType, Element, Precision};
 pub(crate) use expr::Expr;
 pub(crate) use func::Func;
-pub(crate) use kernel::{Destination, Kernel, Output};
+pub(crate) use kernel::{Destination, Kernel, Order, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
 pub(crate) use pool::{Pool, PoolMode, PoolWindows, Taps};
 pub(crate) use program::{Instruction, Op, Program};

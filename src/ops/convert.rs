@@ -1,7 +1,7 @@
 //! Changing a tensor's dtype or device.
 
 use super::create::expect_supported;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
 use crate::tensor::Array;
 use crate::{DType, Device, Tensor};
 
@@ -63,6 +63,11 @@ impl Primitive for Cast {
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
         grad.to_dtype(self.from)
+    }
+
+    /// For a weight that is rounded anew at every step.
+    fn form(&self, _: usize, (_, form): (&Array, Option<&Form>), _: &Saved) -> Option<Form> {
+        form.filter(|form| self.is_shared && !matches!(form, Form::Window { .. })).cloned()
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {

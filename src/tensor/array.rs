@@ -4,8 +4,8 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,7 @@ use super::backpressure::Producer;
 use super::copies::KnownCopy;
 use super::pending::{self, Job};
 use super::recompute::Segment;
+use super::sorts::Sorts;
 use super::{DeferredChecks, Device};
 use crate::backend::Buffer;
 use crate::ir::{DType, Dims, Layout, Scalar};
@@ -36,6 +37,7 @@ pub(super) struct Storage {
     /// A [`Producer`].
     pub producer: AtomicU64,
     pub copies: Mutex<Vec<KnownCopy>>,
+    pub sorts: OnceLock<Arc<Sorts>>,
 }
 
 #[derive(Clone)]
@@ -57,7 +59,7 @@ impl Storage {
     fn new(contents: Contents, dtype: DType, len: usize, device: &Device) -> Self {
         let (contents, producer) = (Mutex::new(contents), Producer::NOBODY.0.into());
         let (device, copies) = (device.clone(), Mutex::default());
-        Self { device, dtype, contents, len, range: None, producer, copies }
+        Self { device, dtype, contents, len, range: None, producer, copies, sorts: OnceLock::new() }
     }
 }
 

@@ -84,6 +84,17 @@ impl Array {
         op: &'static str,
         location: &'static Location,
     ) -> Self {
+        let indices = self.within((lowest, size), op, location);
+        self.share_sorts_with(&indices, (lowest, size));
+        indices
+    }
+
+    fn within(
+        &self,
+        (lowest, size): (i64, usize),
+        op: &'static str,
+        location: &'static Location,
+    ) -> Self {
         let fits = |range: RangeInclusive<i64>| *range.start() >= 0 && *range.end() < size as i64;
         if self.count() == 0 || self.known_range().is_some_and(fits) {
             return self.cast(DType::I32);

@@ -19,6 +19,7 @@ mod read;
 mod recompute;
 mod settings;
 mod site;
+mod sorts;
 
 pub use anomaly::detect_anomalies;
 pub(crate) use array::{Array, channels_last};

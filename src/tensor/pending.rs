@@ -61,6 +61,7 @@ struct Queue {
     first: Option<(Kernel, Output)>,
     external: ExternalInputs,
     fallbacks: Vec<Weak<Fallback>>,
+    after_flush: Vec<Box<dyn FnOnce()>>,
     unsynced: Faults,
     plans: Plans,
 }
@@ -168,6 +169,11 @@ impl Fallback {
     }
 }
 
+/// Calls `action` once the work that this thread has recorded has run.
+pub(super) fn after_flush(device: &Device, action: impl FnOnce() + 'static) {
+    with_queue(device, |queue| queue.after_flush.push(Box::new(action)));
+}
+
 pub(super) fn note_fault(device: &Device, fault: &Error) {
     with_queue(device, |queue| _ = queue.unsynced.first.get_or_insert_with(|| fault.clone()));
 }
@@ -217,6 +223,9 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
     drop(lock);
     // Newest first, so that no drop has to recurse through a chain of jobs.
     jobs.into_iter().rev().for_each(drop);
+    with_queue(device, |queue| std::mem::take(&mut queue.after_flush))
+        .into_iter()
+        .for_each(|action| action());
     open_checks[already_fetching..].iter().for_each(Check::fetch_in_background);
     open_checks.retain(|check| {
         let result = check.known_result();

@@ -14,10 +14,13 @@ mod exhaustion;
 #[cfg(unix)]
 mod forks;
 mod growth;
+mod loops;
 mod memory;
 mod mixed;
 mod processes;
 mod replacing;
+mod sparse;
+mod spatial;
 mod tapes;
 
 use std::sync::{Mutex, PoisonError};
@@ -51,6 +54,17 @@ fn dispatches<T>(device: &Device, work: impl FnOnce() -> T) -> u64 {
     let _held = work();
     device.sync().unwrap();
     device.stats().dispatches - before
+}
+
+/// The name of each kernel of the plans that it takes, such as `matmul+add [4, 8]`.
+fn kernels<T>(device: &Device, work: impl FnOnce() -> T) -> Vec<String> {
+    let plans = device.profile(work).1.describe_plans();
+    let names = plans.lines().filter_map(|line| line.strip_prefix("  "));
+    names.filter(|name| !name.starts_with(' ')).map(String::from).collect()
+}
+
+fn count_named(kernels: &[String], part: &str) -> usize {
+    kernels.iter().filter(|name| name.contains(part)).count()
 }
 
 /// How far the bytes in use rise above their start while `work` and what it returns run.

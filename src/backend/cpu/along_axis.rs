@@ -1,10 +1,10 @@
-//! The kernels that accumulate along one axis: scans, scatters and sums of windows.
+//! The kernels that accumulate along one axis: scans and sums of windows.
 
 use bytemuck::cast_slice_mut;
 use num_traits::AsPrimitive;
 
 use super::term::{Term, Total};
-use super::{Call, TASK, elements, try_for_each_task};
+use super::{Call, TASK, elements, for_each_task, try_for_each_task};
 use crate::Result;
 use crate::backend::Input;
 use crate::ir::{AxisRows, Reducer, Spacing};
@@ -18,31 +18,29 @@ pub(super) fn scan<T: Term>(call: Call, reducer: Reducer, axis: usize) -> Result
     let input = &call.inputs[0];
     let (rows, value) = (AxisRows::new(axis, &[input.layout]), reader::<T>(input));
     let (stride, identity) = (input.layout.strides[axis], T::Total::identity(reducer, input.dtype));
-    accumulate::<T>(call, &rows, input.layout.shape[axis], identity, |starts, totals| {
+    let len = input.layout.shape[axis];
+    if rows.inner == 1 {
+        let per_task = TASK.div_ceil(len);
+        for_each_task(
+            cast_slice_mut::<_, T>(call.outputs[0]).chunks_mut(per_task * len),
+            |task, output| {
+                for (row, output) in (task * per_task..).zip(output.chunks_mut(len)) {
+                    let (start, mut running) = (rows.starts.distance(0, row), identity);
+                    for (place, slot) in (0..).zip(output) {
+                        running = running.combine(reducer, value(start + place * stride).into());
+                        *slot = running.as_();
+                    }
+                }
+            },
+        );
+        return Ok(());
+    }
+    accumulate::<T>(call, &rows, len, identity, |starts, totals| {
         let mut running = [identity; MAX_BUNDLE];
         for (place, totals) in (0..).zip(totals.chunks_mut(starts.len())) {
             for ((total, running), start) in totals.iter_mut().zip(&mut running).zip(starts) {
                 *running = running.combine(reducer, value(start[0] + place * stride).into());
                 *total = *running;
-            }
-        }
-    })
-}
-
-pub(super) fn scatter<T: Term>(call: Call, reducer: Reducer, axis: usize) -> Result<()> {
-    let [positions, values] = call.inputs else { unreachable!("a scatter has two inputs") };
-    let shape = &values.layout.shape;
-    let spread = positions.layout.expand(shape);
-    let rows = AxisRows::new(axis, &[values.layout, &spread]);
-    let (value, position) = (reader::<T>(values), reader::<i32>(positions));
-    let (value_stride, position_stride) = (values.layout.strides[axis], spread.strides[axis]);
-    let identity = T::Total::identity(reducer, values.dtype);
-    accumulate::<T>(call, &rows, shape[axis], identity, |starts, totals| {
-        for source in 0..shape[axis] as isize {
-            for (lane, start) in starts.iter().enumerate() {
-                let place = position(start[1] + source * position_stride) as usize;
-                let total = &mut totals[place * starts.len() + lane];
-                *total = total.combine(reducer, value(start[0] + source * value_stride).into());
             }
         }
     })
@@ -75,7 +73,7 @@ fn reader<'a, T: Term>(input: &'a Input) -> impl Fn(isize) -> T + Sync + 'a {
 
 /// Fills the output one bundle of rows at a time. `work` gets where each row starts in each view,
 /// and totals `[place, row]` that begin as `identity`. It reads `terms` values a row.
-fn accumulate<T: Term>(
+pub(super) fn accumulate<T: Term>(
     Call { cpu, outputs, .. }: Call,
     rows: &AxisRows,
     terms: usize,

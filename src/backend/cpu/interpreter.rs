@@ -188,6 +188,9 @@ impl<'a> Interpreter<'a> {
             }
         }
         match self.register(arguments[arguments.len() - 1]) {
+            _ if func == Func::SortKey => {
+                unary(cast_slice_mut(out), earlier.get(arguments[0]), scalar::sort_key)
+            }
             DType::F32 => typed(func, out, earlier, arguments, scalar::float::<f32>),
             DType::F64 => typed(func, out, earlier, arguments, scalar::float::<f64>),
             DType::I64 => typed(func, out, earlier, arguments, scalar::integer::<i64>),
@@ -246,6 +249,13 @@ fn widen(out: &mut [u64], dtype: DType, memory: &[u8], stretch: Stretch) {
                 zip_strided(&mut out[run], data, start, stride, |slot, value| *slot = value.into());
                 continue;
             };
+            // A whole row of a table, as an embedding reads it.
+            let first = counts[run.start];
+            if counts[run.clone()].iter().fold(true, |all, &count| all & (count == first)) {
+                let start = start.wrapping_add_signed(first as isize * table_stride);
+                zip_strided(&mut out[run], data, start, stride, |slot, value| *slot = value.into());
+                continue;
+            }
             for (i, (slot, &count)) in (0..).zip(out[run.clone()].iter_mut().zip(&counts[run])) {
                 let further = i * stride + count as isize * table_stride;
                 *slot = data[start.wrapping_add_signed(further)].into();

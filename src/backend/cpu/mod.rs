@@ -17,6 +17,7 @@ mod random;
 mod reduce;
 mod rows;
 mod scalar;
+mod scatter;
 mod sort;
 mod statistics;
 mod tasks;
@@ -225,15 +226,17 @@ impl Call<'_, '_> {
             Kernel::Fold { axis, spacing } => {
                 by_register!(first.dtype, along_axis::fold(self, axis, spacing))?
             }
-            Kernel::Scatter { reducer, axis } => {
-                by_register!(first.dtype, along_axis::scatter(self, reducer, axis))?
+            Kernel::Scatter { reducer, axis, ref terms, ref epilogue } => {
+                let totals = Output::new(terms.instructions[terms.outputs[0]].dtype, &first.shape);
+                let dtype = totals.dtype;
+                let fold =
+                    |call: Call| by_register!(dtype, scatter::run(call, reducer, axis, terms));
+                self.with_epilogue(fold, 2 + terms.input_count, totals, epilogue)?;
             }
             Kernel::Scan { reducer, axis } => {
                 by_register!(first.dtype, along_axis::scan(self, reducer, axis))?
             }
-            Kernel::Sort { descending } => {
-                by_register!(inputs[0].dtype, sort::run(self, descending))?
-            }
+            Kernel::Sort(order) => by_register!(inputs[0].dtype, sort::run(self, order))?,
             Kernel::Random(distribution) => {
                 let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
                 random::run(distribution, seed, counter, self.outputs[0])
@@ -293,7 +296,7 @@ fn dense<'a, T: Pod>(input: &'a Input) -> &'a [T] {
 }
 
 /// Passes each slot of `slots` to `update`, with the elements of `data` from `start`, `stride` apart.
-#[inline]
+#[inline(always)]
 fn zip_strided<S, T: Copy>(
     slots: &mut [S],
     data: &[T],

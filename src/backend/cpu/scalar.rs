@@ -217,6 +217,13 @@ pub(super) fn compare<T: Copy + PartialOrd>(func: Func, out: &mut [i32], a: &[T]
     }
 }
 
+/// Integers in this order sort as the values do, with NaN last and both zeros equal.
+#[inline(always)]
+pub(super) fn sort_key(x: f32) -> i32 {
+    let magnitude = x.abs().to_bits().min(f32::INFINITY.to_bits() + 1) as i32;
+    if x < 0.0 { -magnitude } else { magnitude }
+}
+
 /// NaN wins, unlike in `f32::max`.
 pub(super) fn maximum<T: Float>(a: T, b: T) -> T {
     if a > b || a.is_nan() { a } else { b }

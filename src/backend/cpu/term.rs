@@ -65,6 +65,7 @@ impl Total for f64 {
         (value, better)
     }
 
+    #[inline(always)]
     fn sort_key(self) -> i64 {
         let magnitude = self.abs().to_bits() as i64;
         match self {

@@ -4,7 +4,7 @@
 use crate::error::block_on;
 use crate::ops::checks::expect_indexable;
 use crate::ops::operand::broadcast;
-use crate::tensor::{Site, Waiting};
+use crate::tensor::{Array, Site, Waiting};
 use crate::{DType, Result, Tensor};
 
 impl Tensor {
@@ -47,12 +47,15 @@ impl Tensor {
     fn coordinates(&self, waiting: Waiting) -> impl Future<Output = Result<Self>> + Send + use<> {
         let positions = self.to_dtype(DType::Bool).true_positions("nonzero", waiting);
         // An empty tensor has no positions, but the divisors must not be zero even so.
-        let sizes: Vec<_> = self.shape().iter().map(|&size| size.max(1) as i64).collect();
-        let strides: Vec<_> =
-            (1..=sizes.len()).map(|next| sizes[next..].iter().product()).collect();
+        let sizes: Vec<_> = self.shape().iter().map(|&size| size.max(1) as i32).collect();
+        let strides: Vec<_> = (1..=sizes.len())
+            .map(|next| sizes[next..].iter().copied().fold(1, i32::saturating_mul))
+            .collect();
         let [sizes, strides] =
             [sizes, strides].map(|list| Self::from_slice(&list, [list.len()], self.device()));
-        async move { Ok(positions.await?.unsqueeze(1).floor_divide(strides) % sizes) }
+        async move {
+            Ok((positions.await?.unsqueeze(1).floor_divide(strides) % sizes).to_dtype(DType::I64))
+        }
     }
 
     #[track_caller]
@@ -70,11 +73,11 @@ impl Tensor {
         async move {
             let positions = positions.await?;
             let _site = site.enter();
-            Ok(values.gathered(0, &positions.to_dtype(DType::I32)))
+            Ok(values.gathered(0, &positions))
         }
     }
 
-    /// The row-major positions of these bools that hold, as i64.
+    /// The row-major positions of these bools that hold, as i32.
     #[track_caller]
     fn true_positions(
         &self,
@@ -86,11 +89,15 @@ impl Tensor {
             !self.is_batched(),
             "{op}: its shape depends on the data, so it cannot run inside vmap"
         );
-        let (flat, count) = (self.flatten(0, -1), self.sum(..));
+        let (flat, count) = (self.flatten(0, -1).values(op).clone(), self.sum(..));
         async move {
-            let count = count.values(op).read::<i64>(waiting).await?[0];
-            let totals = flat.cumsum(0);
-            Ok(totals.searchsorted(&Self::positions(op, count as usize, flat.device()), true))
+            let count = count.values(op).read::<i64>(waiting).await?[0] as usize;
+            let positions = Array::positions(flat.count() as i32, flat.device());
+            let [places] = Array::map([&flat, &flat.running_count()], |[holds, total]| {
+                [holds.select(total, total.literal(0)) - total.literal(1)]
+            });
+            let blank = Array::constant(0.into(), DType::I32, &[count], flat.device());
+            Ok(if count == 0 { blank } else { blank.put(0, &places, &positions) }.into())
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::autograd::{Form, Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, broadcast_shapes};
 use crate::ops::autocast::{autocast, exempt};
 use crate::ops::checks::expect_countable;
@@ -100,6 +100,20 @@ impl Primitive for Matmul {
             None => self.again(left, right),
         };
         product.to_dtype(saved.input_dtype(input))
+    }
+
+    fn form(
+        &self,
+        input: usize,
+        (grad, _): (&Array, Option<&Form>),
+        saved: &Saved,
+    ) -> Option<Form> {
+        let other = saved.input(1 - input).whole_batch();
+        let is_plain = matches!(self, Self::Rounded) && grad.shape().len() == 2;
+        is_plain.then(|| match input {
+            0 => Form::product([&grad.t(), &other.t()]),
+            _ => Form::product([other, grad]),
+        })
     }
 
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {

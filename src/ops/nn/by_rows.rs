@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::Tensor;
-use crate::autograd::{Fused, Residuals, Saves, apply_fused};
+use crate::autograd::{Form, Fused, Residuals, Saved, Saves, apply_fused};
 use crate::ir::{DType, Dims, Kernel, Output, RowKernel, copied};
 use crate::tensor::Array;
 
@@ -58,6 +58,10 @@ impl<Op: Fused> Fused for ByRows<Op> {
         gradients[0] = gradients[0].reshape(inputs[0].shape());
         Some(gradients)
     }
+
+    fn form(&self, input: usize, grad: &Array, saved: &Saved) -> Option<Form> {
+        (input > 0).then(|| self.0.form(input, grad, saved))?
+    }
 }
 
 fn with_first<'a, T>(inputs: &[&'a T], first: &'a T) -> SmallVec<[&'a T; 4]> {
@@ -66,7 +70,7 @@ fn with_first<'a, T>(inputs: &[&'a T], first: &'a T) -> SmallVec<[&'a T; 4]> {
     changed
 }
 
-fn rows_of(x: &Array) -> Array {
+pub(super) fn rows_of(x: &Array) -> Array {
     let (&width, leading) = x.shape().split_last().expect("it has axes");
     x.reshape(&[leading.iter().product(), width])
 }

@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::by_rows::apply_by_rows;
-use crate::autograd::{Fused, Residuals, Saves};
+use super::by_rows::{apply_by_rows, rows_of};
+use crate::autograd::{Form, Fused, Residuals, Saved, Saves};
 use crate::ir::{Dims, Expr, Func, Reducer};
 use crate::ops::autocast::{autocasts, exempt};
 use crate::ops::checks::expect_countable;
@@ -128,6 +128,33 @@ impl Fused for Linear {
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         let (x, weight, dtype) = (inputs[0], inputs[1], grad.dtype());
+        let grad = self.before_activation(grad, residuals);
+        let of_bias = inputs.get(2).map(|bias| {
+            grad.widened().reduce(Reducer::Sum, &[0]).cast(bias.dtype()).reshape(bias.shape())
+        });
+        // In the weight's own order in memory, so that an optimizer streams through both.
+        let of_weight = match is_transposed(weight) {
+            true => x.t().matmul_unrounded(&grad).cast(weight.dtype()).t(),
+            false => grad.t().matmul_unrounded(x).cast(weight.dtype()),
+        };
+        let rounded = residuals.get(usize::from(self.0.is_some()));
+        let of_x = grad.matmul_unrounded(rounded.unwrap_or(weight)).cast(dtype);
+        Some([of_x, of_weight].into_iter().chain(of_bias).collect())
+    }
+
+    fn form(&self, input: usize, grad: &Array, saved: &Saved) -> Option<Form> {
+        // The planner finds that this is the backward pass's own.
+        let grad = || self.before_activation(&rows_of(grad), saved.residuals());
+        match input {
+            0 => None,
+            1 => Some(Form::product([&grad(), &rows_of(saved.input(0).whole_batch())])),
+            _ => Form::broadcast(&grad(), saved.input_shape(input)),
+        }
+    }
+}
+
+impl Linear {
+    fn before_activation(&self, grad: &Array, residuals: &[Array]) -> Array {
         let [grad] = match self.0 {
             None => [grad.clone()],
             Some(activation) => Array::map([grad, &residuals[0]], |arguments| {
@@ -145,20 +172,10 @@ impl Fused for Linear {
                         grad * y * (y.literal(1) - y)
                     }
                 };
-                [product.cast(dtype)]
+                [product.cast_like(arguments[0])]
             }),
         };
-        let of_bias = inputs.get(2).map(|bias| {
-            grad.widened().reduce(Reducer::Sum, &[0]).cast(bias.dtype()).reshape(bias.shape())
-        });
-        // In the weight's own order in memory, so that an optimizer streams through both.
-        let of_weight = match is_transposed(weight) {
-            true => x.t().matmul_unrounded(&grad).cast(weight.dtype()).t(),
-            false => grad.t().matmul_unrounded(x).cast(weight.dtype()),
-        };
-        let rounded = residuals.get(usize::from(self.0.is_some()));
-        let of_x = grad.matmul_unrounded(rounded.unwrap_or(weight)).cast(dtype);
-        Some([of_x, of_weight].into_iter().chain(of_bias).collect())
+        grad
     }
 }
 

@@ -59,8 +59,9 @@ fn a_forward_kernel_alone_gets_its_gradient_from_the_definition() {
         let y = x.max_pool2d(PoolOptions::new(3).stride(2).padding(1));
         (is_filler(&y), values(&y.sum(..).backward()[&x]))
     };
-    let (device, launches) =
-        device_with(|kernel| matches!(kernel, Kernel::Pool { is_backward: false, .. }).then_some(Support::PLAIN));
+    let (device, launches) = device_with(|kernel| {
+        matches!(kernel, Kernel::Pool { is_backward: false, .. }).then_some(Support::PLAIN)
+    });
     assert_eq!(gradient(&device), (true, gradient(&Device::cpu()).1));
     let [(Kernel::Pool { pool, .. }, inputs)] = &launches.lock()[..] else { panic!("one pooling") };
     assert_eq!(*inputs, [Output::new(DType::F32, &[2, 5, 6, 1])]);
@@ -80,7 +81,8 @@ fn inputs_are_converted_to_the_back_ends_terms() {
     let y = x.scaled_dot_product_attention(&x, &x, &AttentionOptions::new());
     assert!(y.shape() == x.shape() && is_filler(&y));
     let firsts = Vec::from_iter(launches.lock().iter().map(|(_, inputs)| inputs[0].clone()));
-    let expected = [(DType::F16, [2, 3, 5, 1]), (DType::F32, [2, 3, 5, 1]), (DType::F32, [1, 2, 3, 8])];
+    let expected =
+        [(DType::F16, [2, 3, 5, 1]), (DType::F32, [2, 3, 5, 1]), (DType::F32, [1, 2, 3, 8])];
     assert_eq!(firsts, expected.map(|(dtype, shape)| Output::new(dtype, &shape)));
 }
 

@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
-use crate::ir::Kind;
+use crate::ir::{DType, Func, Kind, Reducer};
 use crate::ops::checks::expect_indexable;
 use crate::tensor::Array;
 
@@ -67,8 +67,40 @@ impl Tensor {
     /// The i32 positions that sort `axis`.
     #[track_caller]
     pub(crate) fn sorting_order(&self, op: &'static str, axis: usize, descending: bool) -> Self {
+        self.leading_order(op, axis, descending, self.shape()[axis])
+    }
+
+    /// The first `count` of [`Self::sorting_order`].
+    #[track_caller]
+    pub(super) fn leading_order(
+        &self,
+        op: &'static str,
+        axis: usize,
+        descending: bool,
+        count: usize,
+    ) -> Self {
         expect_indexable(op, self.shape()[axis]);
-        let sort = Discrete(op, move |x: &Array| x.sorting_order(descending));
+        let sort = Discrete(op, move |x: &Array| x.sorting_order(descending, count));
         apply(sort, &[&self.transpose(axis, -1)]).transpose(axis, -1)
+    }
+
+    /// For values of up to 32 bits: i64 whose high words are greatest for the most extreme, and for NaN before
+    /// all. Their low words are zero.
+    #[track_caller]
+    pub(super) fn extremity(&self, op: &'static str, reducer: Reducer) -> Self {
+        let keys = move |x: &Array| {
+            let [key] = Array::map([x], |[x]| {
+                let key = match (x.dtype().is_float(), reducer) {
+                    (true, Reducer::Max) => x.cast(DType::F32).apply(Func::SortKey),
+                    (true, _) => x.cast(DType::F32).apply(Func::Neg).apply(Func::SortKey),
+                    (false, Reducer::Max) => x,
+                    (false, _) => x.widened().literal(-1) - x.widened(),
+                };
+                let key = key.cast(DType::I64);
+                [key * key.literal(1i64 << 32)]
+            });
+            key
+        };
+        apply(Discrete(op, keys), &[self])
     }
 }

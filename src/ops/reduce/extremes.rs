@@ -3,7 +3,7 @@
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, Reducer};
 use crate::ops::Axes;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 use crate::{DType, Tensor};
 
 impl Tensor {
@@ -82,9 +82,16 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn position_of(&self, op: &str, axes: &[usize], reducer: Reducer) -> Self {
-        let x = self.detach();
-        x.first_at(op, axes, &x.attained(op, axes, reducer)).to_dtype(DType::I64)
+    fn position_of(&self, op: &'static str, axes: &[usize], reducer: Reducer) -> Self {
+        let (x, _site) = (self.detach(), Site::of(op).enter());
+        if x.dtype().size() > 4 {
+            return x.first_at(op, axes, &x.attained(op, axes, reducer)).to_dtype(DType::I64);
+        }
+        // One maximum finds both: the value decides the high word, and the earlier position the low one.
+        let last = i32::MAX;
+        let keys =
+            x.extremity(op, reducer) + (last - x.positions_over(op, axes)).to_dtype(DType::I64);
+        (last - keys.attained(op, axes, Reducer::Max).to_dtype(DType::I32)).to_dtype(DType::I64)
     }
 
     /// The first i32 position over `axes` that holds `extreme`.

@@ -66,7 +66,7 @@ impl Tensor {
         let k = k.unwrap_or(x.shape()[axis]);
         let (fits, shape) = (k <= x.shape()[axis], self.shape());
         check_value!(fits, "{op}: cannot take {k} from axis {axis} of shape {shape:?}");
-        let order = x.detach().sorting_order(op, axis, descending).narrow(axis, 0, k);
+        let order = x.detach().leading_order(op, axis, descending, k);
         let shape = if self.ndim() == 0 && k == 1 { &[] } else { order.shape() };
         (x.gathered(axis, &order).with_shape(shape), order.to_dtype(DType::I64).with_shape(shape))
     }

@@ -1,7 +1,7 @@
 //! Rearranging axes. The results are views, unless a reshape cannot be expressed in strides.
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
 use crate::ir::{Dims, broadcast_shapes, checked_count};
 use crate::ops::arguments::wrapped;
 use crate::ops::checks::expect_countable;
@@ -206,6 +206,14 @@ impl Primitive for Permute {
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
         grad.unpermuted(&self.0)
+    }
+
+    /// For a weight that is transposed anew at every step.
+    fn form(&self, _: usize, (_, form): (&Array, Option<&Form>), _: &Saved) -> Option<Form> {
+        let Form::Product { factors: [left, right], precision } = form?.clone() else {
+            return None;
+        };
+        Some(Form::Product { factors: [right, left], precision })
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {

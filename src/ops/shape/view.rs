@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
 use crate::ir::{Dims, Layout};
 use crate::tensor::Array;
 
@@ -93,6 +93,17 @@ impl Primitive for View {
             ViewKind::Flip(_) => apply(self.clone(), &[grad]),
             _ => apply(Assign(self.clone()), &[&grad.zeros_of(saved.input_shape(0)), grad]),
         }
+    }
+
+    fn form(&self, _: usize, (grad, _): (&Array, Option<&Form>), saved: &Saved) -> Option<Form> {
+        let (ViewKind::Windows(windows), shape) = (&self.kind, saved.input_shape(0)) else {
+            return None;
+        };
+        let mut spans = SmallVec::from_iter(shape.iter().map(|&size| 0..size));
+        for &Window { axis, start, len, step } in windows {
+            spans[shape.len() - self.rank + axis] = start..start + len.checked_sub(1)? * step + 1;
+        }
+        Some(Form::Window { values: grad.clone(), window: self.of(&Layout::dense(shape)), spans })
     }
 
     fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {

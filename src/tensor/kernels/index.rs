@@ -4,14 +4,22 @@ use smallvec::smallvec;
 
 use super::launch::{launch, record_one};
 use crate::ir::{
-    DType, Dims, Func, Kernel, Output, Program, Reducer, Scalar, Spacing, broadcast_shapes,
+    DType, Dims, Func, Kernel, Order, Output, Program, Reducer, Scalar, Spacing, broadcast_shapes,
 };
 use crate::tensor::Array;
 
 impl Array {
-    /// The i32 positions that sort the last axis.
-    pub fn sorting_order(&self, descending: bool) -> Self {
-        launch(Kernel::Sort { descending }, &[self], Output::new(DType::I32, self.shape()))
+    /// The first `count` of the i32 positions that sort the last axis.
+    pub fn sorting_order(&self, descending: bool, count: usize) -> Self {
+        let (_, leading) = self.shape().split_last().expect("it has axes");
+        let order = if descending { Order::Descending } else { Order::Ascending };
+        launch(Kernel::Sort(order), &[self], Output::new(DType::I32, &[leading, &[count]].concat()))
+    }
+
+    /// For a vector of bools, the i32 number that hold up to each, itself included.
+    pub fn running_count(&self) -> Self {
+        let kernel = Kernel::Scan { reducer: Reducer::Sum, axis: 0 };
+        launch(kernel, &[self], Output::new(DType::I32, self.shape()))
     }
 
     /// The values at `positions` along `axis`. Those are i32, and broadcast along the other axes.
@@ -44,8 +52,21 @@ impl Array {
         // Positions that repeat along another axis need sorting only once.
         let mut distinct = positions.layout.expand(&sources).compact();
         distinct.shape[axis] = sources[axis];
-        let (kernel, values) = (Kernel::Scatter { reducer, axis }, self.widened().expand(&sources));
-        launch(kernel, &[&positions.view(distinct), &values], Output::new(self.dtype(), &shape))
+        let axis_last: Dims =
+            (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect();
+        let rows = positions.view(distinct).permute(&axis_last);
+        let [order, destinations] = rows.sorted_once(size, || {
+            let outputs = [(); 2].map(|()| Output::new(DType::I32, rows.shape()));
+            Self::try_launch(Kernel::Sort(Order::Below(size)), &[&rows], outputs)
+                .expect("it is a core kernel")
+        });
+        let [order, destinations] =
+            [order, destinations].map(|own| own.unpermute(&axis_last).expand(&sources));
+        let dtype = self.dtype().register();
+        let (terms, epilogue) = (Program::input(dtype), Program::result(dtype));
+        let inputs = smallvec![destinations, order, self.widened().expand(&sources)];
+        let kernel = Kernel::Scatter { reducer, axis, terms, epilogue };
+        record_one(self.device(), kernel, inputs, Output::new(dtype, &shape)).cast(self.dtype())
     }
 
     /// With its last position along `axis` repeated up to `size`, and its axes in memory as they were.

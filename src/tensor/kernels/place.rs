@@ -7,15 +7,20 @@ use crate::ir::{DType, Destination, Func, Kernel, Layout, Output, Scalar};
 use crate::tensor::{Array, DeferredChecks, channels_last};
 
 impl Array {
-    /// An array of `shape`, with each part written in turn to its window. They must cover it.
+    /// An array of `shape`, with each part in its window, and zeros elsewhere. The windows must not overlap.
     pub fn place<'a>(shape: &[usize], parts: impl IntoIterator<Item = (&'a Self, Layout)>) -> Self {
         let (arrays, mut windows): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let blank = Self::filled(Scalar::Int(0), shape, &arrays);
         if blank.count() == 0 {
             return blank;
         }
+        let has_gaps = windows.iter().map(Layout::count).sum::<usize>() < blank.count();
+        if has_gaps {
+            windows.insert(0, Layout::dense(shape));
+        }
+        let arrays = has_gaps.then_some(&blank).into_iter().chain(arrays.iter().copied());
         windows.retain(|window| window.count() > 0);
-        let inputs = arrays.into_iter().filter(|array| array.count() > 0).map(Self::stored);
+        let inputs = arrays.filter(|array| array.count() > 0).map(Self::stored);
         let (kernel, output) = (Kernel::Place { windows }, Output::new(blank.dtype(), shape));
         record_one(blank.device(), kernel, inputs.collect(), output).with_checks(blank.checks)
     }

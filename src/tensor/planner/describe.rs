@@ -22,7 +22,7 @@ impl Step {
     /// Such as `matmul+add+relu [128, 512]`.
     pub(super) fn label(&self, graph: &Graph) -> String {
         let mut names = Vec::new();
-        if let Kernel::Reduce { terms, .. } = &self.kernel {
+        if let Some((terms, _)) = self.kernel.terms() {
             names.extend(function_names(terms));
         }
         names.extend(Some(self.kernel.name()).filter(|_| !matches!(self.kernel, Kernel::Map(_))));
@@ -50,9 +50,11 @@ impl Step {
         let reads = last.map_or(0, |program| program.input_count);
         let (own, others) = inputs.split_at(self.operand_count());
         _ = writeln!(text, "  {}", self.label(graph));
-        let operands = match &self.kernel {
-            Kernel::Reduce { terms, .. } => list(terms, own, "t", text),
-            _ => own.to_vec(),
+        let operands = match self.kernel.terms() {
+            Some((terms, first)) => {
+                [&own[..first], &list(terms, &own[first..], "t", text)].concat()
+            }
+            None => own.to_vec(),
         };
         let call = format!("{}({})", self.kernel.name(), operands.join(", "));
         let mut results = vec![call.clone(); self.outputs.len()];

@@ -89,7 +89,7 @@ impl Size {
 pub(super) struct Group {
     /// The node whose kind of kernel it will be.
     pub root: usize,
-    /// What a reduction folds.
+    /// What a reduction or a scatter folds.
     pub terms: Expression,
     /// A map's program, or an epilogue.
     pub last: Expression,
@@ -127,7 +127,12 @@ impl Group {
     ) -> bool {
         let kernel = &self.node(graph).kernel;
         let is_matmul = matches!(kernel, Kernel::Matmul { .. } | Kernel::Conv { .. });
-        let operands = if is_matmul || matches!(kernel, Kernel::Pool { .. }) { 2 } else { 0 };
+        // The buffers that its own shader binds.
+        let operands = match kernel {
+            Kernel::Matmul { .. } | Kernel::Conv { .. } | Kernel::Pool { .. } => 2,
+            Kernel::Scatter { .. } => 3,
+            _ => 0,
+        };
         operands + terms.reads.len() + last.reads.len() + writes <= limits.bindings
             && terms.words.max(last.words) <= MAX_WORDS
             && [terms, last].iter().all(|size| {

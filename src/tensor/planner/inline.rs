@@ -1,4 +1,4 @@
-//! Moves maps into the maps and reductions that read them, so that their values need no memory.
+//! Moves maps into the maps, reductions and scatters that read them, so that their values need no memory.
 //!
 //! It goes from the last node to the first, so a node knows all its readers when its turn comes.
 
@@ -76,10 +76,11 @@ impl Inliner<'_> {
                 let inputs = node.inputs.iter().map(View::merged).collect();
                 self.add(root, Member { node: root, at, inputs });
             }
-            Kernel::Reduce { .. } => {
-                let terms = node.inputs[0].merged();
+            ref kernel if let Some((_, operands)) = kernel.terms() => {
+                let terms = node.inputs[operands].merged();
                 group.terms.size.read(graph, &terms);
                 self.demand(&terms, root, !node.fuses);
+                node.inputs[..operands].iter().for_each(|view| self.demand(view, root, true));
             }
             _ => node.inputs.iter().for_each(|view| self.demand(view, root, true)),
         }
@@ -91,10 +92,10 @@ impl Inliner<'_> {
             let in_memory = node.fusable_program().is_none_or(|program| program.is_table(index));
             self.demand(view, root, in_memory);
         }
-        let is_reduction = self.reduction(root).is_some();
+        let has_terms = graph.nodes[root].kernel.terms().is_some();
         let group = self.groups[root].as_mut().expect("a root has a group");
         let Expression { members, size } =
-            if is_reduction { &mut group.terms } else { &mut group.last };
+            if has_terms { &mut group.terms } else { &mut group.last };
         size.add(graph, &member);
         members.push(member);
     }
@@ -169,7 +170,8 @@ impl Inliner<'_> {
     fn has_room(&self, root: usize, copies: &[(usize, Member)]) -> bool {
         let group = self.groups[root].as_ref().expect("a root has a group");
         let (mut terms, mut last) = (group.terms.size.clone(), group.last.size.clone());
-        let size = if self.reduction(root).is_some() { &mut terms } else { &mut last };
+        let has_terms = self.graph.nodes[root].kernel.terms().is_some();
+        let size = if has_terms { &mut terms } else { &mut last };
         let own = copies.iter().filter(|copy| copy.0 == root);
         own.for_each(|(_, member)| size.add(self.graph, member));
         group.fits(self.graph, [&terms, &last], group.writes.len(), self.limits)

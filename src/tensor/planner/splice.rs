@@ -30,12 +30,14 @@ fn step(graph: &Graph, group: &Group, needed: &[usize]) -> Step {
     let node = group.node(graph);
     let (mut kernel, mut inputs, mut outputs) =
         (node.kernel.clone(), node.inputs.to_vec(), &group.writes[..]);
-    if let Kernel::Reduce { terms, .. } = &mut kernel {
+    if let Kernel::Reduce { terms, .. } | Kernel::Scatter { terms, .. } = &mut kernel {
+        let recorded = inputs.pop().expect("the terms were recorded last");
         let mut splicer = Splicer::new(graph);
         group.terms.members.iter().for_each(|member| splicer.add(member));
-        let term = splicer.operand(&node.inputs[0].merged(), 0, false);
+        let term = splicer.operand(&recorded.merged(), 0, false);
         let (program, views) = splicer.finish(&[term]);
-        (*terms, inputs) = (Arc::new(program), views);
+        *terms = Arc::new(program);
+        inputs.extend(views);
     }
     if kernel.last_program().is_some() {
         let mut splicer = Splicer::new(graph);

@@ -3,4 +3,5 @@
 mod backward;
 mod checkpoint;
 mod debugging;
+mod loops;
 mod tape;

@@ -7,5 +7,6 @@ mod attention;
 mod infinities;
 mod matmul;
 mod numerics;
+mod selection;
 mod sizes;
 mod spatial;

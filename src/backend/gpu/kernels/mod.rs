@@ -50,8 +50,9 @@ pub(super) fn support(
             RowKernel::NormBackward(_) => norm::Backward::support(inputs),
         },
         Kernel::Map(_) | Kernel::Reduce { .. } | Kernel::Scan { .. } => Some(Support::PLAIN),
-        Kernel::Place { .. } | Kernel::Update(_) | Kernel::Scatter { .. } => Some(Support::PLAIN),
-        Kernel::Sort { .. } | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
+        Kernel::Scatter { axis, .. } => Some(index::scatter_support(axis, inputs[0].layout)),
+        Kernel::Place { .. } | Kernel::Update(_) => Some(Support::PLAIN),
+        Kernel::Sort(_) | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
         Kernel::Conv { ref conv, precision, .. } => {
             conv::support(conv, precision, inputs, capabilities)
         }
@@ -86,17 +87,22 @@ pub(super) fn encode(
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
             gemm::encode(encoder, precision, [&inputs[0], &inputs[1]], epilogue)?
         }
-        Kernel::Place { ref windows } => index::place(encoder, windows, inputs, output),
+        Kernel::Place { ref windows } => {
+            index::place(encoder, windows, inputs, output, targets[0].output.count())
+        }
         Kernel::Update(ref destination) => index::update(encoder, destination, call),
         Kernel::Fold { axis, spacing } => index::fold(encoder, axis, spacing, call),
-        Kernel::Scatter { reducer, axis } => index::scatter(encoder, reducer, axis, call)?,
+        Kernel::Scatter { reducer, axis, ref terms, epilogue: ref program } => {
+            let (own, inputs) = inputs.split_at(2 + terms.input_count);
+            let rows = own[0].layout.count() / own[0].layout.shape[axis];
+            let along = (reducer, axis, targets[0].output.count() / rows);
+            index::scatter(encoder, along, (terms, own), Epilogue { program, inputs, outputs })?
+        }
         Kernel::Scan { reducer, axis } => {
             let accumulation = Accumulation::new(reducer, dtype, dtype);
             scan::encode(encoder, accumulation, axis, inputs[0].view(), output)?
         }
-        Kernel::Sort { descending } => {
-            drop(sort::encode(encoder, inputs[0].dtype, descending, inputs[0].view(), output)?)
-        }
+        Kernel::Sort(order) => sort::encode(encoder, order, call)?,
         Kernel::Random(distribution) => random::encode(encoder, distribution, call),
         Kernel::Attention(attention) => attention::encode(encoder, attention, call)?,
         Kernel::Amax => amax::encode(encoder, inputs, output),

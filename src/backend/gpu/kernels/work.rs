@@ -59,15 +59,16 @@ pub(super) fn estimate(
             let length = matmuls * width(0).max(width(2));
             products(scores, length, attention.may_round)
         }
-        // Each part has a dispatch of its own.
-        Kernel::Place { .. } => 2 * ACCESS * inputs.iter().map(count).max().unwrap_or(0),
+        Kernel::Place { .. } => one_pass(),
         Kernel::Update(_) => match inputs[0].source {
             Source::Overwritten(_) => 2 * ACCESS * count(&inputs[1]),
             _ => one_pass(),
         },
-        // Each value searches for its place.
-        Kernel::Sort { .. } => one_pass() * u64::from(width(0).ilog2() + 1) / 2,
-        Kernel::Scatter { .. } => 4 * one_pass(),
+        // Each value searches for its place, or is ranked among its neighbours.
+        Kernel::Sort(_) => 6 * one_pass(),
+        Kernel::Scatter { terms, epilogue, .. } => {
+            count(&inputs[0]) * (ACCESS + per_position(terms)) + 2 * writing(epilogue)
+        }
         // They read a row several times.
         Kernel::Rows(_) | Kernel::Scan { .. } => 2 * one_pass(),
         Kernel::Fold { .. } | Kernel::Random(_) | Kernel::Amax | Kernel::Statistics(_) => {
@@ -93,10 +94,15 @@ pub(super) fn estimate(
 
 impl Encoder<'_> {
     /// Runs `launch`, whose dispatches each only pass over this many values.
-    pub(super) fn with_work_of(&mut self, values: usize, launch: impl FnOnce(&mut Self)) {
+    pub(super) fn with_work_of<R>(
+        &mut self,
+        values: usize,
+        launch: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let work = std::mem::replace(&mut self.work, 2 * ACCESS * values as u64);
-        launch(self);
+        let result = launch(self);
         self.work = work;
+        result
     }
 }
 

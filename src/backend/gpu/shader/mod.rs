@@ -12,4 +12,6 @@ pub(super) use self::elements::vec4_aligned;
 pub(super) use self::params::{Array, Axes, ProgramWords, Strided, Uniform, params};
 pub(super) use self::program::{Code, ProgramArgs, Width};
 pub(crate) use self::reflection::entry_points;
-pub(super) use self::source::{Arithmetic, FIRST_OUTPUT_BINDING, Header, Shader, Source, THREADS};
+pub(super) use self::source::{
+    Arithmetic, FIRST_OUTPUT_BINDING, Header, MAX_AXES, Shader, Source, THREADS,
+};

@@ -141,8 +141,22 @@ pub struct Axes(Array<Strided>);
 
 impl From<&Walk> for Axes {
     fn from(walk: &Walk) -> Self {
-        let strides = |axis: usize| walk.strides.iter().map(move |strides| strides[axis]);
-        Self((0..walk.rank()).map(|axis| Strided::new(walk.sizes[axis], strides(axis))).collect())
+        Self::from_iter([walk])
+    }
+}
+
+/// Those of several walks, one after another.
+impl<'a> FromIterator<&'a Walk> for Axes {
+    fn from_iter<I: IntoIterator<Item = &'a Walk>>(walks: I) -> Self {
+        let axis = |walk: &Walk, axis: usize| {
+            Strided::new(walk.sizes[axis], walk.strides.iter().map(|strides| strides[axis]))
+        };
+        Self(
+            walks
+                .into_iter()
+                .flat_map(|walk| (0..walk.rank()).map(move |own| axis(walk, own)))
+                .collect(),
+        )
     }
 }
 

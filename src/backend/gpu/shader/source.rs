@@ -17,6 +17,7 @@ use super::params::{Uniform, params};
 
 /// As in `common.wgsl`.
 pub const THREADS: usize = 256;
+pub const MAX_AXES: usize = 32;
 /// In our own kernels, binding 0 is `params`. Inputs count up from 1, and outputs from here.
 pub const FIRST_OUTPUT_BINDING: usize = 100;
 

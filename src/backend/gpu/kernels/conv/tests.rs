@@ -106,7 +106,10 @@ impl Case {
     }
 
     fn check(&self, gpu: &Context, route: Route, dtype: DType, tolerance: f64) {
-        for wanted in 0..3 {
+        (0..3).for_each(|wanted| self.check_one(wanted, gpu, route, dtype, tolerance));
+    }
+
+    fn check_one(&self, wanted: usize, gpu: &Context, route: Route, dtype: DType, tolerance: f64) {
             let (given, encoder) = ([(wanted + 1) % 3, (wanted + 2) % 3], &mut Encoder::new(gpu));
             let layouts =
                 given.map(|array| Layout { offset: MARGIN, ..Layout::dense(&self.shapes[array]) });
@@ -144,7 +147,6 @@ impl Case {
                     self.shapes
                 );
             }
-        }
     }
 }
 
@@ -208,8 +210,8 @@ fn long_sums_are_split_and_merged_into_their_places() {
         .chain(gpu.capabilities.tensor_cores.map(split));
     for route in routes {
         // Many pixels for the weight's gradient, and many channels for the input's.
-        for (size, sizes) in [(70_001, [2, 1, 8, 8]), (9, [1, 2, 8, MAX_CHUNK + 8])] {
-            Case::new(line_of(size), sizes, DType::F32, rng).check(&gpu, route, DType::F32, 4e-5);
+        for (size, sizes, wanted) in [(MAX_CHUNK + 9, [2, 1, 8, 8], 1), (9, [1, 2, 8, MAX_CHUNK / 2 + 8], 0)] {
+            Case::new(line_of(size), sizes, DType::F32, rng).check_one(wanted, &gpu, route, DType::F32, 4e-5);
         }
     }
 }

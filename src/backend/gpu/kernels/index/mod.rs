@@ -6,4 +6,4 @@ mod scatter;
 
 pub(super) use self::fold::{FOLD_SUPPORT, fold};
 pub(super) use self::place::{place, update};
-pub(super) use self::scatter::scatter;
+pub(super) use self::scatter::{scatter, scatter_support};

@@ -1,25 +1,30 @@
-//! Scatters without atomics: the destinations are sorted, and each reduces its values in order.
+//! Scatters without atomics: the destinations are sorted, and each reduces its terms in order.
+
+use std::sync::Arc;
 
 use crate::Result;
-use crate::backend::gpu::kernels::common::{Accumulation, AxisRows, Call};
-use crate::backend::gpu::kernels::sort;
-use crate::backend::gpu::runtime::Encoder;
-use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, params};
-use crate::ir::{DType, Dims, Layout, Reducer};
+use crate::backend::gpu::kernels::common::{Accumulation, AxisRows, Epilogue};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::shader::{
+    Axes, Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, elements, params,
+};
+use crate::backend::{Input, Support};
+use crate::ir::{Layout, Program, Reducer};
 
 /// A scatter's blocks are about the root of its row's length, which keeps every loop as short.
 const MIN_BLOCK: usize = 64;
 /// Where all rows share their positions, this many searches are worth a dispatch that does each once.
-const MANY_SEARCHES: usize = 1 << 19;
+const MANY_SEARCHES: usize = 1 << 17;
 
 params! {
     struct Params {
-        /// The values of a row and of a block, and the length of an output row.
+        /// The terms of a row and of a block, and the length of an output row.
         sources: usize,
         block: usize,
         row_len: usize,
-        /// The views are the values, and the rows of `destinations` and of `order`.
+        /// Of the destinations, and so of their order.
         rows: AxisRows,
+        words: ProgramWords,
         axes: Axes,
     }
 
@@ -34,6 +39,8 @@ struct Scatter {
     accumulation: Accumulation,
     blocks: bool,
     has_ranks: bool,
+    terms: Code,
+    epilogue: Code,
 }
 
 impl Shader for Scatter {
@@ -41,11 +48,18 @@ impl Shader for Scatter {
     type Params = Params;
 
     fn source(&self) -> Source {
-        (self.accumulation.reading_source())
+        let (dtype, width) = (self.accumulation.output_dtype(), self.terms.width);
+        let results =
+            if width == Width::Vec4 { elements::vec4_type(dtype) } else { "Value".into() };
+        (self.accumulation.source())
             .flag("BLOCKS", self.blocks)
             .flag("HAS_RANKS", self.has_ranks)
+            .flag("HAS_VEC4S", width == Width::Vec4)
+            .constant("LANES", width.lanes())
+            .include(&format!("alias Results = {results};"))
             .include(include_str!("search.wgsl"))
             .with_axis_rows(include_str!("scatter.wgsl"))
+            .epilogue_and_terms_at(&self.terms, &self.epilogue, dtype)
     }
 }
 
@@ -63,47 +77,77 @@ impl Shader for Ranks {
     }
 }
 
-pub fn scatter(encoder: &mut Encoder, reducer: Reducer, axis: usize, call: Call) -> Result<()> {
-    let (output, row_len) = (call.outputs[0], call.targets[0].output.shape[axis]);
-    let [positions, values] = call.inputs else { unreachable!("a scatter has two inputs") };
-    let (shape, dtype) = (&values.layout.shape, values.dtype);
-    let (sources, last) = (shape[axis], shape.len() - 1);
-    let axis_last: Dims = (0..axis).chain(axis + 1..=last).chain([axis]).collect();
-    let and_back: Dims = (0..axis).chain([last]).chain(axis..last).collect();
-
-    let rows = positions.layout.permute(&axis_last);
-    let order = encoder.allocate(4 * rows.count())?;
-    let destinations =
-        sort::encode(encoder, DType::I32, false, (positions.gpu_buffer(), &rows), &order)?;
-    let sorted_rows = Layout::dense(&rows.shape).permute(&and_back).expand(shape);
-
-    let (row_count, block) =
-        (values.layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
-    let shares_search =
-        rows.count() == sources && row_count > 1 && row_count * row_len >= MANY_SEARCHES;
-    let ranks = shares_search.then(|| encoder.allocate(4 * row_len)).transpose()?;
-    if let Some(ranks) = &ranks {
-        let params = RanksParams { sources, row_len };
-        encoder.dispatch(Ranks, &[&destinations], &[ranks], &params, row_len.div_ceil(THREADS));
+/// A thread takes four neighbouring rows if they have the same destinations.
+fn width_for(axis: usize, destinations: &Layout) -> Width {
+    let is_shared = destinations.compact().shape[axis + 1..].iter().all(|&size| size == 1);
+    if is_shared {
+        Width::dividing(destinations.shape[axis + 1..].iter().product())
+    } else {
+        Width::One
     }
-    let accumulation = Accumulation::new(reducer, dtype, dtype);
-    let launch = |encoder: &mut Encoder, blocks: bool, block_totals, output, row_len: usize| {
-        let ranks = ranks.as_ref().filter(|_| !blocks);
-        let (rows, axes) = AxisRows::new(axis, &[values.layout, &sorted_rows]);
-        let inputs = [values.gpu_buffer(), &destinations, &order, block_totals];
-        let inputs = Vec::from_iter(inputs.into_iter().chain(ranks));
-        let shader = Scatter { accumulation, blocks, has_ranks: ranks.is_some() };
-        let params = Params { sources, block, row_len, rows, axes };
-        let workgroups = (row_count * row_len).div_ceil(THREADS);
-        encoder.dispatch(shader, &inputs, &[output], &params, workgroups);
+}
+
+pub fn scatter_support(axis: usize, destinations: &Layout) -> Support {
+    let has_vec4s = width_for(axis, destinations) == Width::Vec4;
+    Support { writes: if has_vec4s { Support::ALL_NARROW } else { &[] }, ..Support::PLAIN }
+}
+
+/// Into rows of `row_len`.
+pub fn scatter(
+    encoder: &mut Encoder,
+    (reducer, axis, row_len): (Reducer, usize, usize),
+    (program, inputs): (&Arc<Program>, &[Input]),
+    epilogue: Epilogue,
+) -> Result<()> {
+    let [destinations, order, inputs @ ..] = inputs else {
+        unreachable!("its positions are sorted")
     };
-    // Where no totals are read, the values fill their binding.
+    let (layout, dtype) = (destinations.layout, program.instructions[program.outputs[0]].dtype);
+    let (sources, width) = (layout.shape[axis], width_for(axis, layout));
+    let (row_count, block) =
+        (layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
+    let launch = |encoder: &mut Encoder,
+                  own: [&GpuBuffer; 3],
+                  [blocks, has_ranks]: [bool; 2],
+                  row_len,
+                  epilogue: Epilogue| {
+        let mut args = ProgramArgs::new(own.len());
+        let terms = args.code(program, inputs, width, None);
+        let code = args.code(epilogue.program, epilogue.inputs, width, None);
+        let (rows, axes) = AxisRows::new(axis, &[layout]);
+        let params = Params { sources, block, row_len, rows, words: args.take_words(), axes };
+        let accumulation = Accumulation::new(reducer, dtype, dtype);
+        let shader = Scatter { accumulation, blocks, has_ranks, terms, epilogue: code };
+        let workgroups = (row_count * row_len).div_ceil(width.lanes() * THREADS);
+        encoder.dispatch(shader, &args.inputs_after(&own), epilogue.outputs, &params, workgroups);
+    };
+    let [destinations, order] = [destinations, order].map(Input::gpu_buffer);
+
+    // Where no totals are read, the order fills their binding.
     let blocks = sources / block;
     let totals =
         (blocks > 0).then(|| encoder.allocate(dtype.size() * row_count * blocks)).transpose()?;
     if let Some(totals) = &totals {
-        launch(encoder, true, values.gpu_buffer(), totals, blocks);
+        let plain = Epilogue { program: &Program::result(dtype), inputs: &[], outputs: &[totals] };
+        launch(encoder, [destinations, order, order], [true, false], blocks, plain);
     }
-    launch(encoder, false, totals.as_ref().unwrap_or(values.gpu_buffer()), output, row_len);
+    let threads = row_count / width.lanes();
+    let has_ranks =
+        layout.compact().count() == sources && threads > 1 && threads * row_len >= MANY_SEARCHES;
+    let ranks = has_ranks.then(|| encoder.allocate(4 * (row_len + 1))).transpose()?;
+    if let Some(ranks) = &ranks {
+        let params = RanksParams { sources, row_len };
+        encoder.with_work_of(sources, |encoder| {
+            encoder.dispatch(
+                Ranks,
+                &[destinations],
+                &[ranks],
+                &params,
+                (row_len + 1).div_ceil(THREADS),
+            );
+        });
+    }
+    let own = [ranks.as_ref().unwrap_or(destinations), order, totals.as_ref().unwrap_or(order)];
+    launch(encoder, own, [false, has_ranks], row_len, epilogue);
     Ok(())
 }

@@ -8,10 +8,9 @@ use crate::ir::Layout;
 
 /// Values that one thread scans.
 const CHUNK: usize = 32;
-/// Threads along a row that is adjacent in memory read far apart. In an array too large for the
-/// caches, each then takes only what one transfer of 32 bytes brings.
-const SHORT_CHUNK: usize = 8;
-const MOST_CACHED: usize = 1 << 18;
+/// A longer row of adjacent results is shared by threads that take this many each. It is odd, so that
+/// they meet in no bank of workgroup memory.
+const SHARED_CHUNK: usize = 7;
 
 params! {
     struct Params {
@@ -27,6 +26,7 @@ struct Scan {
     accumulation: Accumulation,
     totals: bool,
     carries: bool,
+    is_shared: bool,
 }
 
 impl Shader for Scan {
@@ -34,11 +34,15 @@ impl Shader for Scan {
     type Params = Params;
 
     fn source(&self) -> Source {
+        let kernel =
+            if self.is_shared { include_str!("shared.wgsl") } else { include_str!("scan.wgsl") };
         self.accumulation
             .reading_source()
+            .constant("ITEMS", SHARED_CHUNK)
+            .include(include_str!("common.wgsl"))
             .flag("TOTALS", self.totals)
             .flag("CARRIES", self.carries)
-            .with_axis_rows(include_str!("scan.wgsl"))
+            .with_axis_rows(kernel)
     }
 }
 
@@ -49,15 +53,17 @@ pub(super) fn encode(
     (input, layout): View,
     output: &GpuBuffer,
 ) -> Result<()> {
-    let reads_apart = layout.strides[axis].abs() == 1 && layout.count() > MOST_CACHED;
-    let chunk = if reads_apart { SHORT_CHUNK } else { CHUNK };
+    let (size, (rows, axes)) = (layout.shape[axis], AxisRows::new(axis, &[layout]));
+    let is_shared = rows.inner == 1 && size > CHUNK;
+    let threads =
+        if is_shared { size.div_ceil(SHARED_CHUNK).next_power_of_two().min(THREADS) } else { 1 };
+    let chunk = if is_shared { threads * SHARED_CHUNK } else { CHUNK };
     let mut by_chunk = layout.shape.clone();
     by_chunk[axis] = by_chunk[axis].div_ceil(chunk);
     let by_chunk = Layout::dense(&by_chunk);
-    let (rows, axes) = AxisRows::new(axis, &[layout]);
-    let params = Params { size: layout.shape[axis], chunk, rows, axes };
-    let workgroups = by_chunk.count().div_ceil(THREADS);
-    let plain = Scan { accumulation, totals: false, carries: false };
+    let params = Params { size, chunk, rows, axes };
+    let workgroups = by_chunk.count().div_ceil(THREADS / threads);
+    let plain = Scan { accumulation, totals: false, carries: false, is_shared };
     if by_chunk.shape[axis] == 1 {
         encoder.dispatch(plain, &[input], &[output], &params, workgroups);
         return Ok(());

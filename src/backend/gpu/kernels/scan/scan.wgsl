@@ -1,12 +1,4 @@
-// The inclusive scan of each row, by REDUCER. A thread scans one chunk of a row. If there are several,
-// a first dispatch writes only their TOTALS; these are scanned in turn, and the last dispatch CARRIES
-// them into the later chunks.
-
-@group(0) @binding(1) var<storage, read> input: array<Stored>;
-@if(CARRIES) {
-    @group(0) @binding(2) var<storage, read> scanned_totals: array<Value>;
-}
-@group(0) @binding(100) var<storage, read_write> output: array<Output>;
+// A scan in which each chunk has one thread. Neighbouring threads take neighbouring rows.
 
 @compute @workgroup_size(THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
@@ -16,12 +8,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         return;
     }
     let coord = locate(position, chunks);
-    var carry = identity();
-    @if(CARRIES) {
-        if coord.index > 0u {
-            carry = scanned_totals[position - params.rows.inner];
-        }
-    }
+    let carry = carry_of(position, coord);
     let first = coord.index * params.chunk;
     let start = dense_address(coord, first, params.size);
     var running = identity();

@@ -21,6 +21,16 @@ impl Source {
     /// of `dtype`. If PREFETCHES, `prefetched` must be `prefetch(position, column)`. With `terms`, it
     /// also declares `starts_of(run)` and `element_at(starts, term)`.
     pub fn epilogue(self, terms: Option<&Code>, code: &Code, dtype: DType) -> Self {
+        self.include(&terms.map_or_else(String::new, Code::terms))
+            .epilogue_beside(terms, code, dtype)
+    }
+
+    /// [`Self::epilogue`], and `terms_at(position)`, which gives an array with a term for each lane.
+    pub fn epilogue_and_terms_at(self, terms: &Code, code: &Code, dtype: DType) -> Self {
+        self.include(&terms.terms_at(dtype)).epilogue_beside(Some(terms), code, dtype)
+    }
+
+    fn epilogue_beside(self, terms: Option<&Code>, code: &Code, dtype: DType) -> Self {
         let results = match code.width {
             Width::One => register(dtype),
             Width::Vec4 => elements::vec4_type(dtype),
@@ -31,7 +41,6 @@ impl Source {
         let by_position = code.vectors(false).take(MAX_PREFETCHED);
         let prefetched = Vec::from_iter(by_position.chain(code.vectors(true).take(1)));
         self.shared(&Vec::from_iter(terms.into_iter().chain([code])), 1)
-            .include(&terms.map_or_else(String::new, Code::terms))
             .flag("PREFETCHES", !prefetched.is_empty())
             .include(&code.prefetched(&prefetched))
             .include(&code.stores(&head, 1, &prefetched))
@@ -186,15 +195,27 @@ impl Code {
         )
     }
 
-    /// The function `head`: it loads the inputs of one of `parts`, runs the program, and stores.
-    fn stores(&self, head: &str, parts: usize, prefetched: &[usize]) -> String {
-        let (reads, dtypes) =
-            (self.program.input_count, Vec::from_iter(self.program.output_dtypes()));
-        let lanes = self.width.lanes();
+    fn terms_at(&self, dtype: DType) -> String {
+        let (lanes, terms) =
+            (self.width.lanes(), format!("array<{}, {}>", register(dtype), self.width.lanes()));
+        let term = |lane| {
+            let arguments = (0..self.program.input_count).map(|i| format!("in{i}[{lane}]"));
+            format!("terms({}).out0", joined(arguments, ", "))
+        };
+        format!(
+            "{}\nfn terms_at(position: u32) -> {terms} {{\n{}\nreturn {terms}({});\n}}",
+            self.function("terms"),
+            self.fetches(1, &[]),
+            joined((0..lanes).map(term), ", "),
+        )
+    }
+
+    /// Statements that load each input of one of `parts` into an array of lanes.
+    fn fetches(&self, parts: usize, prefetched: &[usize]) -> String {
+        let (reads, lanes) = (self.program.input_count, self.width.lanes());
         let variables =
             (0..reads).map(|i| format!("var in{i}: array<{}, {lanes}>;", self.argument_type(i)));
-        let mut lines = Vec::from_iter(variables);
-        lines.push(for_part(parts, |part| {
+        let loads = for_part(parts, |part| {
             let fetch = |(i, load): (usize, &Load)| {
                 let is_table = self.program.is_table(i);
                 let from_prefetch = prefetched.contains(&i).then(|| format!("prefetched.in{i}"));
@@ -204,7 +225,15 @@ impl Code {
                 format!("{{ let found = {found}; {} }}", joined(assignments, " "))
             };
             joined(self.loads[part * reads..][..reads].iter().enumerate().map(fetch), "\n")
-        }));
+        });
+        joined(variables.chain([loads]), "\n")
+    }
+
+    /// The function `head`: it loads the inputs of one of `parts`, runs the program, and stores.
+    fn stores(&self, head: &str, parts: usize, prefetched: &[usize]) -> String {
+        let (reads, dtypes) =
+            (self.program.input_count, Vec::from_iter(self.program.output_dtypes()));
+        let (lanes, mut lines) = (self.width.lanes(), vec![self.fetches(parts, prefetched)]);
         let result =
             self.result_type().map(|_| if lanes == 1 { "results" } else { "results[lane]" }.into());
         let arguments = (0..reads).map(|i| format!("in{i}[lane]")).chain(result);

@@ -52,7 +52,7 @@ fn where_f32(condition: i32, a: f32, b: f32) -> f32 { return select(b, a, condit
 fn only_if(is_defined: bool, x: f32) -> f32 { return select(nan(), x, is_defined); }
 
 // Integers in this order sort as the values do, with NaN last and both zeros equal.
-fn sort_key(x: f32) -> i32 {
+fn sort_key_f32(x: f32) -> i32 {
     let magnitude = i32(min(magnitude_bits(x), infinity_bits() + 1u));
     return select(magnitude, -magnitude, bitcast<u32>(x) >= SIGN_BIT && !is_nan(x));
 }

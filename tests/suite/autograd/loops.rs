@@ -1,0 +1,79 @@
+//! Gradients that a loop sends to one tensor many times, which the backward pass sums together.
+
+use tapegrad::autograd::checkpoint;
+use tapegrad::prelude::*;
+use tapegrad::{Activation, BackwardOptions, s};
+
+use crate::support::*;
+
+const STEPS: usize = 9;
+
+/// Of a sequence, a square weight and a bias.
+type Loss = fn(&Tensor, &Tensor, &Tensor) -> Tensor;
+
+fn unrolled(x: &Tensor, cell: impl Fn(usize, &Tensor) -> Tensor) -> Tensor {
+    (1..STEPS)
+        .fold(x.select(0, 0), |state, step| cell(step, &state))
+        .to_dtype(x.dtype())
+        .square()
+        .sum(..)
+}
+
+#[rustfmt::skip]
+const LOSSES: [(&str, Loss); 9] = [
+    ("linear", |x, w, b| unrolled(x, |t, h| (h.linear(w, Some(b)) + x.select(0, t)).tanh())),
+    ("an activation", |x, w, b| unrolled(x, |t, h| (h + x.select(0, t)).linear_activation(w, Some(b), Activation::Silu))),
+    ("a transposed weight", |x, w, b| unrolled(x, |t, h| (h.matmul(&w.t()) + b + x.select(0, t)).tanh())),
+    ("a weight on the left", |x, w, b| unrolled(x, |t, h| (w.matmul(&h.t()).t() * b + x.select(0, t)).tanh())),
+    ("a weight with other uses", |x, w, b| unrolled(x, |t, h| {
+        let h = if t % 3 == 0 { h * w.select(0, t % 6) + w.sum(0) } else { h.matmul(w) + b.exp() };
+        h.tanh() + x.select(0, t)
+    })),
+    ("a shrinking batch", |x, w, b| (0..STEPS).map(|t| x.select(0, t).narrow(0, 0, 4 - t / 3).linear(w, Some(b)).tanh().sum(..)).reduce(|a, b| a + b).unwrap()),
+    ("overlapping windows", |x, w, b| (0..STEPS - 2).map(|t| (x.narrow(0, t, 3).matmul(w) * b).sin().sum(..)).reduce(|a, b| a + b).unwrap()),
+    ("interleaved and repeated slices", |x, w, b| {
+        let parts = [x.slice(s![..;2, 1..]), x.slice(s![1..;2, 1..]), x.slice(s![..;2, 1..]), x.slice(s![3..3]), x.slice(s![2, ..2, ..3])];
+        parts.iter().map(|part| part.sin().sum(..)).fold((w * b).sum(..), |a, b| a * 0.5 + b)
+    }),
+    ("chunks", |x, w, b| {
+        let steps = x.unbind(0);
+        unrolled(x, |t, h| {
+            let [gate, _, value] = (h.linear(w, Some(b)) + &steps[t]).chunk_exact(-1);
+            (gate.sigmoid() * value).repeat([1, 3])
+        })
+    }),
+];
+
+fn gradients(
+    loss: impl Fn(&Tensor, &Tensor, &Tensor) -> Tensor,
+    inputs: &[Tensor; 3],
+    options: &BackwardOptions,
+) -> [Tensor; 3] {
+    let [x, w, b] = inputs.each_ref().map(|input| input.detach().requires_grad());
+    let grads = loss(&x, &w, &b).backward_with(options);
+    [x, w, b].map(|leaf| grads[&leaf].detach())
+}
+
+#[test]
+fn sums_over_steps_equal_those_added_one_by_one() {
+    for device in both() {
+        let rng = Generator::new(0, &device);
+        let inputs =
+            [&[STEPS, 4, 6][..], &[6, 6], &[6]].map(|shape| Tensor::randn(shape, &rng) * 0.4);
+        let (plain, on_tape) = (BackwardOptions::new(), BackwardOptions::new().create_graph(true));
+        for (name, loss) in LOSSES {
+            // A pass that is itself on the tape adds each term as it comes.
+            let exact = gradients(loss, &inputs.each_ref().map(in_f64), &on_tape);
+            let (singles, mixed) = (
+                gradients(loss, &inputs, &plain),
+                with_precision(Precision::Mixed, || gradients(loss, &inputs, &plain)),
+            );
+            let recomputed = gradients(|x, w, b| checkpoint(|| loss(x, w, b)), &inputs, &plain);
+            for input in 0..3 {
+                assert_close(&singles[input], &exact[input], 1e-5, name);
+                assert_close(&mixed[input], &exact[input], 1e-2, name);
+                assert_eq!(doubles(&recomputed[input]), doubles(&singles[input]), "{name}");
+            }
+        }
+    }
+}
