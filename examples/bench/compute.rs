@@ -21,13 +21,14 @@ pub struct Mlp {
 }
 
 impl Mlp {
-    pub fn new(batch_scale: usize, rng: &Generator) -> Self {
+    pub const BATCH: usize = 128;
+
+    pub fn new(batch: usize, rng: &Generator) -> Self {
         let layers = [
             nn::Linear::new(784, 512, rng).activation(Activation::Relu),
             nn::Linear::new(512, 512, rng).activation(Activation::Relu),
             nn::Linear::new(512, 10, rng),
         ];
-        let batch = 128 * batch_scale;
         let x = Tensor::randn([batch, 784], rng);
         Self { layers, x, labels: random_labels(batch, 10, rng.device()) }
     }
@@ -38,7 +39,7 @@ impl Mlp {
 }
 
 pub fn mlp(bench: &Bench) -> Step {
-    let mlp = Mlp::new(bench.batch_scale, &bench.rng);
+    let mlp = Mlp::new(bench.scaled(Mlp::BATCH), &bench.rng);
     training(adamw(&mlp.layers, HIGH_LR), bench, move || mlp.loss(&mlp.x, &mlp.labels))
 }
 
@@ -64,7 +65,7 @@ pub fn ffn(depth: usize, call: Call, bench: &Bench) -> Step {
         ffn: nn::SwiGlu::new(512, 1408, rng),
     };
     let blocks = Vec::from_iter((0..depth).map(block));
-    let [x, target] = [(); 2].map(|()| Tensor::randn([8192 * bench.batch_scale, 512], rng));
+    let [x, target] = [(); 2].map(|()| Tensor::randn([bench.scaled(8192), 512], rng));
     training(adamw(&blocks, HIGH_LR), bench, move || {
         nn::mse_loss(&blocks.iter().fold(x.clone(), |x, block| call(block, &x)), &target)
     })

@@ -13,7 +13,7 @@ const DEEP_BLOCKS: usize = 24;
 /// The gradient of `mlp` for each example of its batch, by `vmap` and by a loop of `backward`.
 pub fn per_sample(bench: &Bench) -> Result<Vec<Value>> {
     let rng = &bench.rng;
-    let mlp = std::rc::Rc::new(Mlp::new(1, rng));
+    let mlp = std::rc::Rc::new(Mlp::new(Mlp::BATCH, rng));
     if let Some(count) = bench.exact_steps {
         return exact_rows(
             [("vmap", by_vmap as fn(&Mlp) -> _), ("loop", by_loop)],

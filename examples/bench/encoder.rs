@@ -14,7 +14,7 @@ const WIDTH: usize = 768;
 const HEADS: usize = 12;
 
 pub fn steps(bench: &Bench) -> Step {
-    let (rng, batch) = (&bench.rng, BATCH * bench.batch_scale);
+    let (rng, batch) = (&bench.rng, bench.scaled(BATCH));
     let layer =
         |_| nn::TransformerEncoderLayer::new(WIDTH, HEADS, 4 * WIDTH, rng).batch_first(true);
     let layers = Vec::from_iter((0..LAYERS).map(layer));

@@ -24,7 +24,7 @@ pub const GPT2: Sizes =
 
 impl Sizes {
     pub fn steps(self, bench: &Bench) -> Step {
-        let (rng, batch) = (&bench.rng, self.batch * bench.batch_scale);
+        let (rng, batch) = (&bench.rng, bench.scaled(self.batch));
         let (model, mut host_rng) = (Gpt::new(self, rng), StdRng::seed_from_u64(0));
         let [tokens, labels] = [(); 2].map(|()| {
             let draw = |_| host_rng.random_range(0..self.vocabulary as i32);

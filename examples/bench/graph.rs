@@ -12,7 +12,7 @@ const WIDTH: usize = 128;
 
 /// The whole graph is the batch, so `--batch-scale` multiplies its nodes and its edges.
 pub fn steps(bench: &Bench) -> Result<Step> {
-    let (rng, [nodes, edges]) = (&bench.rng, [NODES, EDGES].map(|n| n * bench.batch_scale));
+    let (rng, [nodes, edges]) = (&bench.rng, [NODES, EDGES].map(|n| bench.scaled(n)));
     let layers = [(); 3].map(|()| nn::Linear::new(WIDTH, WIDTH, rng));
     let x = Tensor::randn([nodes, WIDTH], rng);
     let (sources, targets) = (random_ids(nodes, &[edges], rng)?, random_ids(nodes, &[edges], rng)?);

@@ -40,7 +40,7 @@ pub fn gpt2_dropout(bench: &Bench) -> Result<Step> {
 
 fn steps(config: &str, batch: usize, weights: DType, bench: &Bench) -> Result<Step> {
     let model = nn::CausalLm::from_config(config, &bench.rng)?;
-    let tokens = random_ids(VOCABULARY, &[batch * bench.batch_scale, CONTEXT], &bench.rng)?;
+    let tokens = random_ids(VOCABULARY, &[bench.scaled(batch), CONTEXT], &bench.rng)?;
     model.cast_to(weights);
     model.train();
     Ok(training(adamw(&model, LOW_LR), bench, move || model.loss(&tokens)))
@@ -49,7 +49,7 @@ fn steps(config: &str, batch: usize, weights: DType, bench: &Bench) -> Result<St
 /// Greedy decoding, which reads each token back. A step's result is the sum of its last logits.
 pub fn decode(bench: &Bench) -> Result<Step> {
     let model = nn::CausalLm::from_config(LLAMA, &bench.rng)?;
-    let prompts = random_ids(VOCABULARY, &[bench.batch_scale, PROMPT_TOKENS], &bench.rng)?;
+    let prompts = random_ids(VOCABULARY, &[bench.scaled(1), PROMPT_TOKENS], &bench.rng)?;
     let mut start = 0;
     Ok(Box::new(move || {
         // A new prompt length each time, as in use.

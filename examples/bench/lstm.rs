@@ -11,7 +11,7 @@ const BATCH: usize = 64;
 const WIDTH: usize = 512;
 
 pub fn steps(bench: &Bench) -> Step {
-    let (rng, batch) = (&bench.rng, BATCH * bench.batch_scale);
+    let (rng, batch) = (&bench.rng, bench.scaled(BATCH));
     let model = nn::Lstm::new(WIDTH, WIDTH, &nn::RnnOptions::new().num_layers(2), rng);
     let [x, target] = [(); 2].map(|()| Tensor::randn([LENGTH, batch, WIDTH], rng));
     training(adamw(&model, LOW_LR), bench, move || {

@@ -47,6 +47,9 @@ struct Arguments {
     /// Multiplies the batch of each training workload, decode and topk
     #[arg(long, value_name = "N", default_value = "1")]
     batch_scale: NonZero<usize>,
+    /// Divides those batches, to suit a CPU
+    #[arg(long, value_name = "N", default_value = "1")]
+    batch_divisor: NonZero<usize>,
     /// The columns of the 256 MiB matrices that `bandwidth` works on
     #[arg(long, num_args = 1.., default_value = "8192")]
     widths: Vec<NonZero<usize>>,
@@ -118,6 +121,7 @@ enum Mode {
 struct Bench {
     mode: Mode,
     batch_scale: usize,
+    batch_divisor: usize,
     rng: Generator,
     /// How the paths of its profiles start, if any are wanted.
     profile_stem: Option<PathBuf>,
@@ -126,6 +130,10 @@ struct Bench {
 }
 
 impl Bench {
+    fn scaled(&self, batch: usize) -> usize {
+        (batch * self.batch_scale).div_ceil(self.batch_divisor)
+    }
+
     /// Normal values, in the dtype that this mode multiplies.
     fn operand(&self, shape: impl AsRef<[usize]>) -> Tensor {
         let dtype = if self.mode == Mode::Mixed { DType::F16 } else { DType::F32 };
@@ -163,9 +171,10 @@ fn measure(
     device.reset_peak_bytes();
     let stem = format!("{}-{}", name(workload), name(mode));
     let profile_stem = arguments.profile.as_ref().map(|folder| folder.join(stem));
-    let batch_scale = arguments.batch_scale.get();
+    let [batch_scale, batch_divisor] =
+        [arguments.batch_scale, arguments.batch_divisor].map(NonZero::get);
     let (rng, exact_steps) = (Generator::new(0, device), arguments.losses.map(NonZero::get));
-    let bench = Bench { mode, batch_scale, rng, profile_stem, exact_steps };
+    let bench = Bench { mode, batch_scale, batch_divisor, rng, profile_stem, exact_steps };
     let step = &mut match workload {
         Workload::Matmul => compute::matmul(&bench),
         Workload::Mlp => compute::mlp(&bench),
@@ -209,7 +218,7 @@ fn measure(
     if workload == Workload::Matmul {
         row["tflops"] = rounded(2.0 * compute::MATMUL_SIDE.pow(3) as f64 / seconds / 1e12).into();
     } else {
-        row["batch_scale"] = batch_scale.into();
+        (row["batch_scale"], row["batch_divisor"]) = (batch_scale.into(), batch_divisor.into());
     }
     if !matches!(workload, Workload::Matmul | Workload::Decode | Workload::Topk) {
         row["loss"] = json!([rounded(first_loss.into()), rounded(last_result.into())]);

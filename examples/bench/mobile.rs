@@ -15,7 +15,7 @@ const EXPANDED: usize = 6 * CHANNELS;
 pub fn steps(bench: &Bench) -> Step {
     let rng = &bench.rng;
     let blocks = Vec::from_iter((0..BLOCKS).map(|_| Block::new(rng)));
-    let x = Tensor::randn([BATCH * bench.batch_scale, CHANNELS, SIDE, SIDE], rng);
+    let x = Tensor::randn([bench.scaled(BATCH), CHANNELS, SIDE, SIDE], rng);
     training(adamw(&blocks, LOW_LR), bench, move || {
         let features = blocks.iter().fold(x.clone(), |x, block| block.forward(&x));
         features.to_dtype(DType::F32).square().mean(..)

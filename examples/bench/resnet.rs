@@ -13,7 +13,7 @@ const CLASSES: usize = 1000;
 const CHANNELS: [usize; 9] = [64, 64, 64, 128, 128, 256, 256, 512, 512];
 
 pub fn steps(bench: &Bench) -> Step {
-    let (rng, batch) = (&bench.rng, BATCH * bench.batch_scale);
+    let (rng, batch) = (&bench.rng, bench.scaled(BATCH));
     let model = ResNet::new(rng);
     let images = Tensor::randn([batch, 3, SIDE, SIDE], rng);
     let labels = random_labels(batch, CLASSES, rng.device());

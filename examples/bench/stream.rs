@@ -12,7 +12,7 @@ const PIXELS: usize = 784;
 const CLASSES: usize = 10;
 
 pub fn steps(bench: &Bench) -> Result<Step> {
-    let (rng, batch) = (&bench.rng, BATCH * bench.batch_scale);
+    let (rng, batch) = (&bench.rng, bench.scaled(BATCH));
     let layers = [(PIXELS, 512), (512, 512), (512, CLASSES)]
         .map(|(inputs, outputs)| nn::Linear::new(inputs, outputs, rng));
     let images = Tensor::randn([BATCHES * batch, PIXELS], rng).to_vec::<f32>()?;

@@ -9,7 +9,7 @@ const VOCABULARY: usize = 50_257;
 const K: usize = 50;
 
 pub fn steps(bench: &Bench) -> Step {
-    let logits = bench.operand([BATCH * bench.batch_scale, VOCABULARY]);
+    let logits = bench.operand([bench.scaled(BATCH), VOCABULARY]);
     Box::new(move || {
         let sum = logits.topk(K, -1, true).0.to_dtype(DType::F32).sum(..);
         sum.device().flush();

@@ -11,7 +11,7 @@ const SIDE: usize = 64;
 
 pub fn steps(bench: &Bench) -> Step {
     let model = UNet::new(&bench.rng);
-    let images = Tensor::randn([BATCH * bench.batch_scale, 3, SIDE, SIDE], &bench.rng);
+    let images = Tensor::randn([bench.scaled(BATCH), 3, SIDE, SIDE], &bench.rng);
     training(adamw(&model, LOW_LR), bench, move || {
         nn::mse_loss(&model.forward(&images).to_dtype(DType::F32), &images)
     })

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::level::Level;
 use super::node::{Kind, Node, Op, Rule};
-use super::sum::Sum;
+use super::sum::{MIN_TERMS, Sum};
 use super::{Form, Mode, Role, Saved, Tensor, Transform, fused, recording};
 use crate::tensor::{Recomputed, Site, with_precision};
 
@@ -68,8 +68,10 @@ pub(super) fn backward_pass(
                                     )
                                 })
                             };
-                            let form =
-                                (takes_forms && term.newest_trace().is_none()).then(form).flatten();
+                            let is_wanted = takes_forms
+                                && term.newest_trace().is_none()
+                                && may_join(parent, rule);
+                            let form = is_wanted.then(form).flatten();
                             frontier.add(parent, 0, term.summed_to(&parent.shape), form)
                         }
                         (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
@@ -95,6 +97,13 @@ impl Frontier {
         }
         sums[output].add(term, form);
     }
+}
+
+/// Whether a form could be of use to `parent`. Most weights have one use, and a fused op takes time to describe
+/// their gradients. Each use holds a handle on the weight's node.
+fn may_join(parent: &Arc<Node>, rule: &Rule) -> bool {
+    !(matches!(rule.op, Op::Fused(_)) && parent.requires_grad())
+        || Arc::strong_count(parent) >= MIN_TERMS
 }
 
 /// The form of an input's gradient, from that of the output and its own form.

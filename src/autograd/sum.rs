@@ -14,7 +14,7 @@ use crate::ir::{DType, Layout, Precision, Reducer};
 use crate::tensor::{Array, Site, precision, with_precision};
 
 /// Fewer products or broadcasts than this do not repay copying their operands together.
-const MIN_TERMS: usize = 4;
+pub(super) const MIN_TERMS: usize = 4;
 /// An operand is kept for a node only up to this size, beyond which it fills a device by itself. And those of
 /// one node are summed whenever they reach the second.
 const MAX_TERM_BYTES: usize = 16 << 20;

@@ -19,7 +19,7 @@ pub(crate) struct Conv {
 pub(crate) enum ConvRole {
     /// `[batch, sizes.., groups, in]`
     Input,
-    /// `[groups, out, taps.., in]`
+    /// `[groups, out, taps.., in]`, or `[groups, in, taps.., out]` where the result is the input.
     Weight,
     /// `[batch, windows.., groups, out]`
     Output,
@@ -95,7 +95,7 @@ impl Conv {
     pub fn sizes(&self, shapes: [&[usize]; 2]) -> ConvSizes {
         let (source, other) = (shapes[self.source_side()], shapes[1 - self.source_side()]);
         let &[batch, .., groups, source_channels] = source else { unreachable!("it has channels") };
-        let channels = other[if self.roles[2] == ConvRole::Output { 1 } else { other.len() - 1 }];
+        let channels = other[if self.roles[2] == ConvRole::Weight { other.len() - 1 } else { 1 }];
         let taps = self.geometry.iter().map(|axis| axis.taps).product();
         ConvSizes { batch, groups, source_channels, channels, taps }
     }

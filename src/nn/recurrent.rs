@@ -3,6 +3,7 @@
 use super::Dropout;
 use super::init::default_uniform;
 use crate::module::expose;
+use crate::ops::Cell;
 use crate::ops::autocast::precise_dtype;
 use crate::warning::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};
@@ -60,7 +61,7 @@ impl Lstm {
     /// All values start uniform within ±1/√`hidden`.
     #[track_caller]
     pub fn new(inputs: usize, hidden: usize, options: &RnnOptions, rng: &Generator) -> Self {
-        Self(Stack::new("Lstm", 4, [inputs, hidden], options, rng))
+        Self(Stack::new(Cell::Lstm, [inputs, hidden], options, rng))
     }
 
     /// `x` is `[positions, batch, features]`, unless [`RnnOptions::batch_first`] is set. Returns
@@ -74,11 +75,7 @@ impl Lstm {
         state: Option<&(Tensor, Tensor)>,
     ) -> (Tensor, (Tensor, Tensor)) {
         let state = state.map(|(hidden, cell)| [hidden, cell]);
-        let (outputs, state) = self.0.run(x, state, |from_input, from_hidden, [_, cell]| {
-            let [input, forget, candidate, output] = (from_input + from_hidden).chunk_exact(-1);
-            let cell = forget.sigmoid() * cell + input.sigmoid() * candidate.tanh();
-            [output.sigmoid() * cell.tanh(), cell]
-        });
+        let (outputs, state) = self.0.run(x, state);
         (expose(self, "output", outputs), state.into())
     }
 }
@@ -91,7 +88,7 @@ impl Gru {
     /// All values start uniform within ±1/√`hidden`.
     #[track_caller]
     pub fn new(inputs: usize, hidden: usize, options: &RnnOptions, rng: &Generator) -> Self {
-        Self(Stack::new("Gru", 3, [inputs, hidden], options, rng))
+        Self(Stack::new(Cell::Gru, [inputs, hidden], options, rng))
     }
 
     /// `x` is `[positions, batch, features]`, unless [`RnnOptions::batch_first`] is set. Returns
@@ -100,12 +97,7 @@ impl Gru {
     #[track_caller]
     pub fn forward(&self, x: &Tensor, state: Option<&Tensor>) -> (Tensor, Tensor) {
         let state = state.map(|hidden| [hidden]);
-        let (outputs, [state]) = self.0.run(x, state, |from_input, from_hidden, [hidden]| {
-            let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
-                [from_input, from_hidden].map(|gates| gates.chunk_exact(-1));
-            let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
-            [(keep_x + keep_h).sigmoid() * (hidden - &candidate) + candidate]
-        });
+        let (outputs, [state]) = self.0.run(x, state);
         (expose(self, "output", outputs), state)
     }
 }
@@ -113,7 +105,7 @@ impl Gru {
 /// The parameters of each layer and direction, and the loops over them.
 #[derive(Clone, Debug)]
 struct Stack {
-    kind: &'static str,
+    cell: Cell,
     /// In the order of [`PARAMETERS`].
     cells: Vec<[Param; 4]>,
     options: RnnOptions,
@@ -138,42 +130,43 @@ impl Module for Stack {
 impl Stack {
     #[track_caller]
     fn new(
-        kind: &'static str,
-        gates: usize,
+        cell: Cell,
         [inputs, hidden]: [usize; 2],
         options: &RnnOptions,
         rng: &Generator,
     ) -> Self {
-        let RnnOptions { layers, directions, .. } = *options;
+        let (RnnOptions { layers, directions, .. }, kind) = (options.clone(), cell.name());
         check_value!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
         if layers == 1 && options.dropout > 0.0 {
             warn_ignored(kind, "dropout", "it acts between layers, and there is only one layer");
         }
-        let cell = |place: usize| {
-            let (rows, below) =
-                (gates * hidden, if place < directions { inputs } else { directions * hidden });
+        let parameters = |place: usize| {
+            let (rows, below) = (
+                cell.gates() * hidden,
+                if place < directions { inputs } else { directions * hidden },
+            );
             [&[rows, below][..], &[rows, hidden], &[rows], &[rows]]
                 .map(|shape| default_uniform(shape, hidden, rng))
         };
-        let cells = (0..layers * directions).map(cell).collect();
-        Self { kind, cells, options: options.clone(), dropout: Dropout::new(options.dropout, rng) }
+        let cells = (0..layers * directions).map(parameters).collect();
+        Self { cell, cells, options: options.clone(), dropout: Dropout::new(options.dropout, rng) }
     }
 
-    /// `step` takes the projections of the input and of the hidden state, which is the first of `N`.
+    /// The hidden state is the first of `N`.
     #[track_caller]
     fn run<const N: usize>(
         &self,
         x: &Tensor,
         start: Option<[&Tensor; N]>,
-        step: impl Fn(&Tensor, &Tensor, &[Tensor; N]) -> [Tensor; N],
     ) -> (Tensor, [Tensor; N]) {
-        let Self { kind, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
+        let Self { cell, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
+        let kind = cell.name();
         let [inputs, hidden] = [0, 1].map(|weight| cells[0][weight].shape()[1]);
         let time = usize::from(*is_batch_first && x.ndim() == 3);
         let shape = x.shape();
         let fits = (2..=3).contains(&shape.len()) && shape.ends_with(&[inputs]) && shape[time] > 0;
         check_shape!(fits, "{kind}: input {shape:?} is not a sequence of {inputs} features");
-        let mut x = x.movedim(time, 0);
+        let x = x.movedim(time, 0);
         let state_shape = [&[cells.len()], &x.shape()[1..x.ndim() - 1], &[hidden]].concat();
         // Mixed precision keeps the states in f32, since they are sums over many steps.
         let precise = |state: &Tensor| state.to_dtype(precise_dtype(state.dtype()));
@@ -182,30 +175,33 @@ impl Stack {
         if let Some(given) = start.iter().find(|given| !given.is_like(&zeros)) {
             mistake!(Shape, "{kind}: the state is {given:?}, but must be {zeros:?}");
         }
-        let mut ends = Vec::new();
+        let (batch, output_shape) =
+            (state_shape[1..state_shape.len() - 1].iter().product(), x.shape().to_vec());
+        let start = start.map(|all| all.reshape([cells.len(), batch, hidden]));
+        let (mut x, mut ends) = (x.reshape([output_shape[0], batch, inputs]), Vec::new());
         for (layer, cells) in cells.chunks(*directions).enumerate() {
             if layer > 0 {
                 x = self.dropout.forward(&x);
             }
             let mut outputs = Vec::new();
-            for (direction, cell) in cells.iter().enumerate() {
-                let [weight_ih, weight_hh, bias_ih, bias_hh] = cell.each_ref().map(Param::value);
-                let mut state = start.each_ref().map(|all| all.select(0, ends.len()));
-                // Each position's projected input is replaced by its output.
-                let mut sequence = x.linear(&weight_ih, Some(&bias_ih)).unbind(0);
-                let last = sequence.len() - 1;
-                for position in (0..=last).map(|i| if direction == 0 { i } else { last - i }) {
-                    let from_hidden = state[0].linear(&weight_hh, Some(&bias_hh));
-                    state = step(&sequence[position], &from_hidden, &state);
-                    sequence[position] = state[0].clone();
-                }
-                outputs.push(Tensor::stack(&sequence, 0));
-                ends.push(state);
+            for (direction, parameters) in cells.iter().enumerate() {
+                let state = start.each_ref().map(|all| all.select(0, ends.len()));
+                let (output, end) = x.recurrence(
+                    *cell,
+                    direction == 1,
+                    &parameters.each_ref().map(Param::value),
+                    &state,
+                );
+                outputs.push(output);
+                ends.push(end);
             }
             x = Tensor::cat(&outputs, -1);
         }
-        let stacked =
-            |part: usize| Tensor::stack(&Vec::from_iter(ends.iter().map(|end| &end[part])), 0);
+        let stacked = |part: usize| {
+            Tensor::stack(&Vec::from_iter(ends.iter().map(|end| &end[part])), 0)
+                .reshape(&state_shape[..])
+        };
+        let x = if output_shape.len() == 2 { x.squeeze(1) } else { x };
         (x.movedim(0, time), std::array::from_fn(stacked))
     }
 }

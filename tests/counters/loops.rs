@@ -7,13 +7,23 @@ use crate::{count_named, dispatches, kernels, on_each_device, peak_growth};
 #[test]
 fn a_weight_that_every_step_uses_has_one_matmul_for_its_gradient() {
     type Cell = fn(&Tensor, &Tensor, &Tensor) -> Tensor;
-    let cells: [Cell; 3] = [|h, w, b| h.linear(w, Some(b)), |h, w, b| h.matmul(w) + b, |h, w, b| h.matmul(&w.t()) + b];
+    let cells: [Cell; 3] =
+        [|h, w, b| h.linear(w, Some(b)), |h, w, b| h.matmul(w) + b, |h, w, b| h.matmul(&w.t()) + b];
     on_each_device(|device, rng| {
-        let [h, w, b] = [&[3, 8][..], &[8, 8], &[8]].map(|shape| Tensor::randn(shape, rng).requires_grad());
-        for (cell, precision) in cells.iter().flat_map(|cell| [(cell, Precision::F32), (cell, Precision::Mixed)]) {
-            let loss = with_precision(precision, || (0..20).fold(h.clone(), |h, _| cell(&h, &w, &b).tanh()).sum(..));
+        let [h, w, b] =
+            [&[3, 8][..], &[8, 8], &[8]].map(|shape| Tensor::randn(shape, rng).requires_grad());
+        for (cell, precision) in
+            cells.iter().flat_map(|cell| [(cell, Precision::F32), (cell, Precision::Mixed)])
+        {
+            let loss = with_precision(precision, || {
+                (0..20).fold(h.clone(), |h, _| cell(&h, &w, &b).tanh()).sum(..)
+            });
             let kernels = kernels(device, || loss.backward());
-            assert_eq!([count_named(&kernels, "matmul"), count_named(&kernels, "sum")], [20 + 1, 1], "{kernels:#?}");
+            assert_eq!(
+                [count_named(&kernels, "matmul"), count_named(&kernels, "sum")],
+                [20 + 1, 1],
+                "{kernels:#?}"
+            );
         }
     });
 }
@@ -25,7 +35,11 @@ fn the_gradients_of_slices_are_joined_together() {
         let selected = || Vec::from_iter((0..96).map(|step| x.select(0, step)));
         for parts in [selected(), x.unbind(0), x.split(1, 0)] {
             let (weights, stacked) = (Tensor::randn([96, 1024], rng), Tensor::stack(&parts, 0));
-            let loss = || (stacked.reshape([96, 1024]) * &weights).sum(..).backward_with(&tapegrad::BackwardOptions::new().retain_graph(true));
+            let loss = || {
+                (stacked.reshape([96, 1024]) * &weights)
+                    .sum(..)
+                    .backward_with(&tapegrad::BackwardOptions::new().retain_graph(true))
+            };
             assert!(dispatches(device, loss) <= 1 + 96 / 6, "on {device}");
             assert!(peak_growth(device, loss) <= 2 * 4 * 96 * 1024, "on {device}");
         }

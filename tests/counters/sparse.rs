@@ -16,7 +16,8 @@ fn a_graphs_edges_are_sorted_once_and_its_messages_never_stored() {
         device.sync().unwrap();
         let resting = device.stats().live_bytes;
         let [sources, targets] = [(); 2].map(|()| random_indices(20_000, 500, rng));
-        let layer = |x: &Tensor| x.index_add(0, &targets, &(x.index_select(0, &sources) * 0.1)).tanh();
+        let layer =
+            |x: &Tensor| x.index_add(0, &targets, &(x.index_select(0, &sources) * 0.1)).tanh();
         let step = || layer(&layer(&x)).sum(..).backward();
         assert_eq!([(); 2].map(|()| count_named(&kernels(device, step), "sort")), [2, 0]);
         assert!(peak_growth(device, step) < 20_000 * 64, "on {device}");

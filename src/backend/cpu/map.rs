@@ -6,13 +6,23 @@ use half::{bf16, f16};
 
 use super::interpreter::{BLOCK, Interpreter, Present, Registers};
 use super::loops::unary;
-use super::{TASK, for_each_task, split_outputs};
-use crate::backend::Input;
+use super::transpose::{copy_dense, near_axis};
+use super::{TASK, elements, for_each_task, split_outputs};
+use crate::backend::{Input, Source};
 use crate::ir::{DType, Program};
 
 pub(super) fn run(program: &Program, inputs: &[Input], outputs: &mut [&mut [u8]]) {
     let (reads, writes) = (program.input_count, program.outputs.len());
     for (part, outputs) in outputs.chunks_mut(writes).enumerate() {
+        // The interpreter reads a row of the output at a time, which suits no transposition.
+        if let [input @ Input { source: Source::Buffer(buffer), dtype: DType::F32, .. }] =
+            &inputs[part * reads..][..reads]
+            && *program == *Program::input(DType::F32)
+            && near_axis(input.layout).is_some()
+        {
+            copy_dense::<f32>(elements(buffer), input.layout, cast_slice_mut(outputs[0]));
+            continue;
+        }
         run_part(program, &inputs[part * reads..][..reads], outputs, part * writes, None);
     }
 }

@@ -71,6 +71,12 @@ impl<'a, T> Window<'a, T> {
         Self { first: data.as_mut_ptr(), shape, pitch, borrow: PhantomData }
     }
 
+    fn row(&mut self, row: usize) -> &mut [T] {
+        assert!(row < self.shape[0]);
+        // SAFETY: the row lies within the window, which stands for an exclusive borrow of its elements.
+        unsafe { std::slice::from_raw_parts_mut(self.first.add(row * self.pitch), self.shape[1]) }
+    }
+
     /// Cuts it into windows of at most this shape, each with its rows and its columns.
     pub fn tiles(self, tile: [usize; 2]) -> impl Iterator<Item = ([Range<usize>; 2], Self)> {
         let Self { first, shape, pitch, borrow } = self;
@@ -146,7 +152,11 @@ impl<'a, T: Real> Matrix<'a, T> {
     /// Writes or adds `self · other` to `product`. Nothing is empty.
     pub fn multiply(self, other: Self, mut product: Window<T>, adds: bool) {
         let ([m, k], n) = (self.shape, other.shape[1]);
-        if other.strides[0] != 1 || other.strides[1] == 1 || m.min(k).min(n) < 2 * TILE {
+        let is_transposed = other.strides[0] == 1 && other.strides[1] != 1;
+        if is_transposed && (3..2 * TILE).contains(&m) && k.min(n) >= 2 * TILE {
+            return self.multiply_few_rows(other, product, adds);
+        }
+        if !is_transposed || m.min(k).min(n) < 2 * TILE {
             for terms in pieces(k, CHUNK) {
                 let adds = adds || terms.start > 0;
                 self.columns(terms.clone()).gemm(other.rows(terms), &mut product, adds);
@@ -161,6 +171,37 @@ impl<'a, T: Real> Matrix<'a, T> {
                     let (panel, adds) =
                         (Matrix::dense(panel, columns.len()), adds || terms.start > 0);
                     self.columns(terms).gemm(panel, &mut product, adds);
+                }
+            }
+        });
+    }
+
+    /// Too few rows repay no transposition of `other`. So this transposes them, and then their product.
+    fn multiply_few_rows(self, other: Self, product: Window<T>, adds: bool) {
+        let [m, k] = self.shape;
+        PANEL_WORDS.with_borrow_mut(|words| {
+            let (rows, sums) = cast_slice_mut::<_, T>(words).split_at_mut(m * CHUNK);
+            for ([_, columns], mut product) in product.tiles([m, CHUNK]) {
+                let sums = &mut sums[..columns.len() * m];
+                for terms in pieces(k, CHUNK) {
+                    let rows = &mut rows[..terms.len() * m];
+                    for (term, out) in terms.clone().zip(rows.chunks_exact_mut(m)) {
+                        (0..).zip(out).for_each(|(row, out)| *out = self.at(row, term));
+                    }
+                    let (left, window) = (
+                        other.t().rows(columns.clone()),
+                        &mut Window::new(sums, [columns.len(), m], m),
+                    );
+                    left.columns(terms.clone()).gemm(
+                        Matrix::dense(rows, m),
+                        window,
+                        terms.start > 0,
+                    );
+                }
+                for row in 0..m {
+                    for (out, sums) in product.row(row).iter_mut().zip(sums.chunks_exact(m)) {
+                        *out = if adds { *out + sums[row] } else { sums[row] };
+                    }
                 }
             }
         });

@@ -22,6 +22,7 @@ mod sort;
 mod statistics;
 mod tasks;
 mod term;
+mod transpose;
 mod words;
 
 use std::ops::Range;

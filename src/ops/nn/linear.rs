@@ -61,7 +61,7 @@ impl Tensor {
 }
 
 /// The output has the dtype of the rows. Beside rows of f16, the weight and the bias may be f32.
-struct Linear(Option<Activation>);
+pub(super) struct Linear(Option<Activation>);
 
 impl Fused for Linear {
     fn name(&self) -> &'static str {
@@ -154,6 +154,8 @@ impl Fused for Linear {
 }
 
 impl Linear {
+    pub const PLAIN: Self = Self(None);
+
     fn before_activation(&self, grad: &Array, residuals: &[Array]) -> Array {
         let [grad] = match self.0 {
             None => [grad.clone()],

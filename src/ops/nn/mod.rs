@@ -7,6 +7,7 @@ mod cross_entropy;
 mod linear;
 mod linear_cross_entropy;
 mod norm;
+mod recurrence;
 mod softmax;
 mod spatial;
 #[cfg(test)]
@@ -14,4 +15,5 @@ mod tests;
 
 pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;
+pub(crate) use recurrence::Cell;
 pub use spatial::{ConvOptions, InterpolateOptions, Interpolation, PoolOptions};

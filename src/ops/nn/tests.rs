@@ -38,11 +38,11 @@ fn a_convolution_and_its_gradients_arrive_whole() {
 
     let spacing = Spacing { step: 2, dilation: 1 };
     let geometry = Geometry { size: 9, padding: [1, 1], windows: 5, taps: 3, spacing };
-    let [x, weight, y] =
-        [[2, 9, 2, 2], [2, 3, 3, 2], [2, 5, 2, 3]].map(|shape| Output::new(DType::F32, &shape));
+    let [x, weight, transposed, y] = [[2, 9, 2, 2], [2, 3, 3, 2], [2, 2, 3, 3], [2, 5, 2, 3]]
+        .map(|shape| Output::new(DType::F32, &shape));
     let expected = [
         ("conv", [&x, &weight]),
-        ("conv_backward_input", [&y, &weight]),
+        ("conv_backward_input", [&y, &transposed]),
         ("conv_backward_weight", [&x, &y]),
     ];
     assert_eq!(launches.lock().len(), expected.len());

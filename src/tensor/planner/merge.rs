@@ -81,5 +81,10 @@ fn share_a_large_input(graph: &Graph, target: &Group, map: &Group) -> bool {
     }
     let mut large =
         views(map).filter(|view| graph.values[view.value].has_memory() && view.is_large());
-    large.any(|view| views(target).any(|theirs| theirs == view))
+    // Or two parts of one, as a cell's gates are.
+    let are_alike = |a: &View, b: &View| {
+        (a.value, &a.layout.shape, &a.layout.strides)
+            == (b.value, &b.layout.shape, &b.layout.strides)
+    };
+    large.any(|view| views(target).any(|theirs| are_alike(view, theirs)))
 }

@@ -63,7 +63,7 @@ impl Problem {
     /// A tangent, a gradient for each of two examples, and a second derivative, all by the first input.
     fn transformed(&self, inputs: &[Tensor], other: &Tensor) -> [Tensor; 3] {
         let op = |x: &Tensor| (self.op)(&[std::slice::from_ref(x), &inputs[1..]].concat());
-        let gradient = |x: &Tensor| grad(|x: &Tensor| op(x).square().sum(..))(x);
+        let gradient = |x: &Tensor| grad(|x: &Tensor| op(x).tanh().sum(..))(x);
         let examples = Tensor::stack(&[&inputs[0], other], 0);
         let curvature = grad(|x: &Tensor| (gradient(x) * other).sum(..))(&inputs[0]);
         [jvp(op)(&inputs[0], other).1, vmap(gradient)(&examples), curvature]

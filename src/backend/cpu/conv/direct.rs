@@ -4,7 +4,7 @@ use super::add_up;
 use super::windows::{Pixel, Windows};
 use crate::Result;
 use crate::backend::cpu::loops::vectorized;
-use crate::backend::cpu::place::copy_view;
+use crate::backend::cpu::transpose::copy_dense;
 use crate::backend::cpu::{Cpu, TASK, for_each_task};
 use crate::ir::{ConvSizes, Layout};
 
@@ -100,11 +100,6 @@ pub(super) fn weight_gradient(
         );
     });
     let by_term = Layout::dense(&[windows.terms(), all]).permute(&[1, 0]);
-    copy_view(
-        add_up(&mut partials, result.len()),
-        &by_term,
-        result,
-        &Layout::dense(&by_term.shape),
-    );
+    copy_dense(add_up(&mut partials, result.len()), &by_term, result);
     Ok(())
 }

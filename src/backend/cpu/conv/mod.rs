@@ -9,6 +9,7 @@ use bytemuck::cast_slice_mut;
 
 use self::windows::Windows;
 use super::place::copy_view;
+use super::transpose::copy_dense;
 use super::{Call, Cpu, dense};
 use crate::Result;
 use crate::ir::{Conv, ConvRole, ConvSizes, Layout, Phase};
@@ -40,28 +41,23 @@ pub(super) fn run(Call { cpu, inputs, outputs }: Call, conv: &Conv) -> Result<()
                 (axis.pixels.first, axis.taps.first) =
                     (axis.pixels.first + further, axis.taps.first + further);
             }
-            run_phase(cpu, &Windows { phase, ..windows }, (other, conv.roles[2]), result)?;
+            run_phase(cpu, &Windows { phase, ..windows }, other, result)?;
         }
     }
     Ok(())
 }
 
-fn run_phase(
-    cpu: &Cpu,
-    windows: &Windows,
-    (weight, role): (&[f32], ConvRole),
-    result: &mut [f32],
-) -> Result<()> {
+fn run_phase(cpu: &Cpu, windows: &Windows, weight: &[f32], result: &mut [f32]) -> Result<()> {
     let ConvSizes { batch, groups, channels, .. } = windows.sizes;
     let compute = |sums: &mut [f32]| {
         if windows.terms() == 0 {
             sums.fill(0.0);
             return Ok(());
         }
-        let view = weight_view(windows.sizes, &windows.phase, role);
+        let view = weight_view(windows.sizes, &windows.phase);
         let mut matrix = cpu.allocate(4 * view.count())?;
         let matrix = &mut cast_slice_mut(&mut matrix)[..view.count()];
-        copy_view(weight, &view, matrix, &Layout::dense(&view.shape));
+        copy_dense(weight, &view, matrix);
         if is_direct(windows.sizes) {
             direct::correlate(windows, matrix, sums);
             return Ok(());
@@ -85,17 +81,19 @@ fn run_phase(
 }
 
 /// A phase's part of the weight, as `[taps.., source channels, groups, channels]`.
-fn weight_view(sizes: ConvSizes, phase: &Phase, result: ConvRole) -> Layout {
-    let ([outputs, inputs], order) = match result {
-        ConvRole::Input => ([sizes.source_channels, sizes.channels], [2, 3, 4, 1, 0, 5]),
-        _ => ([sizes.channels, sizes.source_channels], [2, 3, 4, 5, 0, 1]),
-    };
+fn weight_view(sizes: ConvSizes, phase: &Phase) -> Layout {
     let taps = phase.map(|axis| axis.taps);
-    let whole =
-        Layout::dense(&[sizes.groups, outputs, taps[0].size, taps[1].size, taps[2].size, inputs]);
+    let whole = Layout::dense(&[
+        sizes.groups,
+        sizes.channels,
+        taps[0].size,
+        taps[1].size,
+        taps[2].size,
+        sizes.source_channels,
+    ]);
     let own =
         (2..).zip(taps).fold(whole, |own, (axis, at)| own.slice(axis, at.first, at.count, at.step));
-    own.permute(&order)
+    own.permute(&[2, 3, 4, 5, 0, 1])
 }
 
 /// Adds all the other parts of `len` values to the first, in order.

@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
+
 use super::add_up;
 use super::windows::Windows;
 use crate::Result;
 use crate::backend::cpu::matrix::{Matrix, Window};
-use crate::backend::cpu::place::copy_view;
+use crate::backend::cpu::transpose::copy_dense;
 use crate::backend::cpu::{Cpu, try_for_each_task};
 use crate::ir::{AxisPhase, ConvSizes, Layout};
 
@@ -19,6 +21,8 @@ const PANEL_ROWS: [usize; 2] = [96, 768];
 const MAX_KEPT_VALUES: usize = 1 << 20;
 /// Tasks that a weight's gradient is cut into, if it has the pixels.
 const AMPLE_TASKS: usize = 12;
+/// Shorter lines of taps are multiplied all at once.
+const MIN_COLUMNS: usize = 64;
 
 thread_local! {
     static PANEL: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
@@ -79,7 +83,7 @@ pub(super) fn correlate(
     })
 }
 
-/// A task sums one line of taps of one group, over its share of the pixels.
+/// A task sums some lines of taps of one group, over its share of the pixels.
 pub(super) fn weight_gradient(
     cpu: &Cpu,
     windows: &Windows,
@@ -87,29 +91,28 @@ pub(super) fn weight_gradient(
     result: &mut [f32],
 ) -> Result<()> {
     let (ConvSizes { groups, channels, .. }, pixels) = (windows.sizes, windows.pixel_count());
-    let (lines, len, grad) =
-        (windows.lines(), windows.line_len(), Matrix::dense(grad, groups * channels));
-    let splits = AMPLE_TASKS.div_ceil(groups * lines).min(pixels.div_ceil(PANEL_ROWS[1]));
-    let (share, rows) = (pixels.div_ceil(splits), panel_rows(pixels, len));
-    let mut partials = cpu.scratch(pixels.div_ceil(share) * result.len(), 0.0)?;
+    let together = if windows.line_len() < MIN_COLUMNS { windows.lines() } else { 1 };
+    let (parts, len) = (windows.lines() / together, together * windows.line_len());
+    let splits = AMPLE_TASKS.div_ceil(groups * parts).min(pixels.div_ceil(PANEL_ROWS[1]));
+    let (share, grad) = (pixels.div_ceil(splits), Matrix::dense(grad, groups * channels));
+    let mut partials = cpu.allocate(4 * pixels.div_ceil(share) * result.len())?;
+    let partials = &mut cast_slice_mut(&mut partials)[..pixels.div_ceil(share) * result.len()];
     try_for_each_task(partials.chunks_mut(channels * len), |task, sums| {
         let (first, group, line) =
-            (task / lines / groups * share, task / lines % groups, task % lines);
+            (task / parts / groups * share, task / parts % groups, task % parts);
         let (grad, end) =
             (grad.columns(group * channels..(group + 1) * channels), pixels.min(first + share));
+        let rows = panel_rows(end - first, len);
         (first..end).step_by(rows).try_for_each(|start| {
             let (own, product) =
                 (start..end.min(start + rows), Window::new(sums, [channels, len], len));
-            let part = (own.clone(), group, line..line + 1);
-            windows.with_panel(cpu, part, |panel| grad.rows(own).t().multiply(panel, product, true))
+            let part = (own.clone(), group, line..line + together);
+            windows.with_panel(cpu, part, |panel| {
+                grad.rows(own).t().multiply(panel, product, start > first)
+            })
         })
     })?;
-    let by_line = Layout::dense(&[groups, lines, channels, len]).permute(&[0, 2, 1, 3]);
-    copy_view(
-        add_up(&mut partials, result.len()),
-        &by_line,
-        result,
-        &Layout::dense(&by_line.shape),
-    );
+    let by_part = Layout::dense(&[groups, parts, channels, len]).permute(&[0, 2, 1, 3]);
+    copy_dense(add_up(partials, result.len()), &by_part, result);
     Ok(())
 }

@@ -42,10 +42,13 @@ impl ConvRole {
         }
     }
 
-    /// The order that moves its channels to the end, as kernels have them.
-    fn kernel_order(self, axes: usize) -> Dims {
-        let (before, after): (&[_], &[_]) =
-            if self == Self::Weight { (&[0, 1], &[2]) } else { (&[0], &[1, 2]) };
+    /// The order that moves its channels to the end, as a kernel for `result` has them.
+    fn kernel_order(self, result: Self, axes: usize) -> Dims {
+        let (before, after): (&[_], &[_]) = match (self, result) {
+            (Self::Weight, Self::Input) => (&[0, 2], &[1]),
+            (Self::Weight, _) => (&[0, 1], &[2]),
+            _ => (&[0], &[1, 2]),
+        };
         before.iter().copied().chain(3..3 + axes).chain(after.iter().copied()).collect()
     }
 
@@ -80,7 +83,7 @@ impl Conv {
         }
         let epilogue = Program::result(dtype.register());
         let kernel = Kernel::Conv { conv: self.clone(), precision: precision(), epilogue };
-        let orders = self.roles.map(|role| role.kernel_order(self.geometry.len()));
+        let orders = self.roles.map(|role| role.kernel_order(self.roles[2], self.geometry.len()));
         let permuted = [0, 1].map(|side| operands[side].permute(&orders[side]));
         let multiple = Array::support(&kernel, &permuted.each_ref())?.width_multiple;
         // Of the last axis, and of a weight's second.

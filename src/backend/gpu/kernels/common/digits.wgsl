@@ -10,3 +10,16 @@ fn digits_of(position: u32, sizes: vec4u, count: u32) -> vec4u {
     }
     return digits;
 }
+
+// The digits of the sum of two positions, without dividing.
+fn add_digits(a: vec4u, b: vec4u, sizes: vec4u, count: u32) -> vec4u {
+    var sum = a + b;
+    @unroll for (var back = 1u; back < 4u; back++) {
+        if back < count {
+            let carries = sum[4u - back] >= sizes[4u - back];
+            sum[4u - back] -= select(0u, sizes[4u - back], carries);
+            sum[3u - back] += u32(carries);
+        }
+    }
+    return sum;
+}

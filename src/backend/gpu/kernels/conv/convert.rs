@@ -1,6 +1,7 @@
 //! Scaling a convolution's f32 operands into halves for the tensor cores. A matmul's packing would do that
 //! for each window; this does it once for each value, and keeps the arrays' shapes.
 
+use super::loader::run_of;
 use crate::Result;
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
@@ -10,18 +11,11 @@ use crate::backend::gpu::shader::{Array, Shader, Source, THREADS, params};
 const ROUNDS: usize = 16;
 const MAX_ACROSS: usize = 32;
 
-/// An array as a matrix with this many rows or columns, each of which has a scale.
+/// Both operands as matrices, with this many rows that each have a scale, or this many columns.
 #[derive(Clone, Copy)]
-pub enum Scaling {
-    Rows(usize),
-    Columns(usize),
-}
-
-impl Scaling {
-    pub fn count(self) -> usize {
-        let (Self::Rows(count) | Self::Columns(count)) = self;
-        count
-    }
+pub struct Scaling {
+    pub by_columns: bool,
+    pub counts: [usize; 2],
 }
 
 params! {
@@ -35,6 +29,8 @@ params! {
         /// The workgroups along a row.
         blocks: usize,
         first_scale: usize,
+        /// The binary logarithm of a run that the loader reads at once.
+        run_bits: u32,
     }
 
     struct Params {
@@ -51,7 +47,7 @@ params! {
 }
 
 pub struct Conversion {
-    /// Of each operand. If they are split, the low halves follow the high ones.
+    /// Of each operand. If they are split, they lie as the loader describes.
     pub halves: [GpuBuffer; 2],
     /// Those of A, and then those of B.
     pub scales: GpuBuffer,
@@ -63,11 +59,11 @@ impl Conversion {
     pub fn encode(
         encoder: &mut Encoder,
         operands: [&Input; 2],
-        scalings: [Scaling; 2],
+        Scaling { by_columns, counts }: Scaling,
         is_split: bool,
         mask_words: usize,
     ) -> Result<Self> {
-        let scale_count = scalings[0].count() + scalings[1].count();
+        let scale_count = counts[0] + counts[1];
         let bytes = operands.map(|own| own.layout.count() * if is_split { 4 } else { 2 });
         let halves = [encoder.allocate(bytes[0])?, encoder.allocate(bytes[1])?];
         let count = mask_words + 2 * scale_count;
@@ -76,15 +72,16 @@ impl Conversion {
         let [(a, of_a), (b, of_b)] = [0, 1].map(|side| {
             let layout = operands[side].layout;
             let (offset, count) = (layout.offset / 4, layout.count() / 4);
-            let (width, across, along, down) = match scalings[side] {
-                Scaling::Rows(rows) => (count / rows, THREADS, ROUNDS * THREADS, 1),
-                Scaling::Columns(columns) => {
+            let (width, across, along, down) = match (by_columns, counts[side]) {
+                (false, rows) => (count / rows, THREADS, ROUNDS * THREADS, 1),
+                (true, columns) => {
                     let across = (columns / 4).next_power_of_two().min(MAX_ACROSS);
                     (columns / 4, across, across, ROUNDS * THREADS / across)
                 }
             };
-            let (blocks, first_scale) = (width.div_ceil(along), side * scalings[0].count());
-            let side = Side { offset, count, width, across, blocks, first_scale };
+            let (blocks, first_scale) = (width.div_ceil(along), side * counts[0]);
+            let run_bits = (run_of(layout) / 4).ilog2();
+            let side = Side { offset, count, width, across, blocks, first_scale, run_bits };
             (side, blocks * (count / width).div_ceil(down))
         });
         let params = Params {
@@ -93,7 +90,7 @@ impl Conversion {
             first_extreme: mask_words,
             sides: [a, b].into_iter().collect(),
         };
-        let by_columns = scalings.map(|scaling| matches!(scaling, Scaling::Columns(_)));
+
         let [a, b] = operands.map(Input::gpu_buffer);
         encoder.with_work_of(count, |encoder| {
             encoder.dispatch(
@@ -117,7 +114,7 @@ impl Conversion {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Convert {
-    by_columns: [bool; 2],
+    by_columns: bool,
     is_split: bool,
     measures: bool,
 }
@@ -128,7 +125,7 @@ impl Shader for Convert {
 
     fn source(&self) -> Source {
         Source::new()
-            .flags("BY_COLUMNS", self.by_columns)
+            .flag("BY_COLUMNS", self.by_columns)
             .flag("IS_SPLIT", self.is_split)
             .flag("MEASURES", self.measures)
             .constant("ROUNDS", ROUNDS)

@@ -1,7 +1,6 @@
 // Scales two f32 matrices into halves, by a power of two for each row or for each column. A first dispatch
 // MEASURES their extremes. Atomic maxima do not depend on their order, so the bits are the same in every run.
 
-const BY_COLUMNS = vec2(A_BY_COLUMNS, B_BY_COLUMNS);
 // Vec4s in flight for each thread.
 const UNROLL = 8u;
 
@@ -36,7 +35,7 @@ fn share_of(side: u32, workgroup_id: u32, thread: u32) -> Share {
     let own = params.sides[side];
     let block = workgroup_id % own.blocks;
     let band = workgroup_id / own.blocks;
-    if BY_COLUMNS[side] {
+    if BY_COLUMNS {
         let down = THREADS / own.across;
         let left = block * own.across;
         let column = left + thread % own.across;
@@ -69,7 +68,7 @@ fn load(side: u32, share: Share, round: u32) -> vec4f {
             @unroll for (var i = 0u; i < UNROLL; i++) { widen_extremes(&most, &least, vec4s[i]); }
         }
         workgroupBarrier();
-        if BY_COLUMNS[side] {
+        if BY_COLUMNS {
             @unroll for (var i = 0u; i < 4u; i++) {
                 atomicMax(&own_extremes[2u * (share.own_scale + i)], most[i]);
                 if IS_SPLIT { atomicMax(&own_extremes[2u * (share.own_scale + i) + 1u], ~least[i]); }
@@ -84,7 +83,10 @@ fn load(side: u32, share: Share, round: u32) -> vec4f {
         }
     }
 } @else {
-    fn put(side: u32, at: u32, halves: vec2u) {
+    fn put(side: u32, index: u32, part: u32, halves: vec2u) {
+        let own = params.sides[side];
+        let after_each_run = index + (((index >> own.run_bits) + part) << own.run_bits);
+        let at = select(index + part * own.count, after_each_run, IS_SPLIT && !BY_COLUMNS);
         if side == 0u { halves_of_a[at] = halves; } else { halves_of_b[at] = halves; }
     }
 
@@ -105,8 +107,8 @@ fn load(side: u32, share: Share, round: u32) -> vec4f {
                 if at < share.end {
                     let scaled = vec4s[i] * factors;
                     let high = f16_bits(scaled);
-                    put(side, at, high);
-                    if IS_SPLIT { put(side, params.sides[side].count + at, low_halves(scaled, high)); }
+                    put(side, at, 0u, high);
+                    if IS_SPLIT { put(side, at, 1u, low_halves(scaled, high)); }
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{
     Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
-use crate::ir::{ConvRole, ConvSizes, DType, Dims, Phase};
+use crate::ir::{ConvSizes, DType, Dims, Phase};
 
 /// The pixels of a thread, which share its loads of the weight.
 const PIXELS: usize = 4;
@@ -81,7 +81,7 @@ impl SourceShader {
             Lanes::Apart => Width::One,
         };
         (Source::new().digits().floats("source", 1, self.dtype, width))
-            .include(&self.sites.wgsl().replace("NAME", "source"))
+            .include(&self.sites.wgsl("").replace("NAME", "source"))
             .flag("LANES_ARE_APART", self.lanes == Lanes::Apart)
             .flag("READS_FOUR_CHANNELS", self.lanes == Lanes::Together(Width::Vec4))
             .flag("HAS_VEC4S", self.width == Width::Vec4)
@@ -112,8 +112,8 @@ pub fn encode(encoder: &mut Encoder, operands: Operands, epilogue: Epilogue) -> 
     // As `[taps, source channels, groups, channels]`, so that neighbouring threads read neighbouring values.
     let weight = operands.other;
     let last = weight.layout.shape.len() - 1;
-    let channels = if operands.result() == ConvRole::Output { [last, 0, 1] } else { [1, 0, last] };
-    let order: Dims = (2..last).chain(channels).collect();
+
+    let order: Dims = (2..last).chain([last, 0, 1]).collect();
     let reordered = encoder.allocate(4 * weight.layout.count())?;
     encoder.with_work_of(weight.layout.count(), |encoder| {
         elementwise::copy(encoder, weight, &weight.layout.permute(&order), DType::F32, &reordered);
@@ -176,6 +176,12 @@ impl Shader for Direct {
     const NAME: &str = "conv_direct";
     type Params = Params;
 
+    // Pixels and channels are clamped, a site in the padding reads the first pixel, and stores are tested.
+    // No size is zero, and each loop counts up to one. The epilogue reads its views at the positions stored.
+    fn is_unchecked(&self) -> bool {
+        !self.code.program.needs_checks()
+    }
+
     fn source(&self) -> Source {
         (self.source.source().floats("other", 2, DType::F32, self.source.width))
             .constant("PIXELS", PIXELS)
@@ -218,6 +224,11 @@ struct WeightGradient {
 impl Shader for WeightGradient {
     const NAME: &str = "conv_direct_backward_weight";
     type Params = GradientParams;
+
+    // As for the other direct kernel.
+    fn is_unchecked(&self) -> bool {
+        true
+    }
 
     fn source(&self) -> Source {
         (self.source.source().floats("other", 2, self.source.dtype, self.source.width))

@@ -34,7 +34,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let first_weight = params.first_weight + dot(digits_of(repeat, params.repeats.sizes, AXES), params.repeats.strides);
     var pixels: array<vec4u, PIXELS>;
     @unroll for (var p = 0u; p < PIXELS; p++) {
-        pixels[p] = source_pixel_site(min(first_pixel + p, params.source.pixels - 1u));
+        pixels[p] = source_pixel_site(source_pixel_digits(min(first_pixel + p, params.source.pixels - 1u)));
     }
 
     var sums: array<vec4f, PIXELS>;
@@ -42,7 +42,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let pitch = params.source.all_channels;
     for (var tap = 0u; tap < params.tap_count; tap++) {
         let digits = digits_of(tap, params.taps.sizes, AXES);
-        let site = vec4u(digits.yzw * params.source.sites.dilations.xyz, dot(digits.yzw, params.source.sites.taps.strides.xyz));
+        let site = source_tap_site(vec4u(digits.yzw, 0u));
         let weights = first_weight + dot(digits, params.taps.strides);
         @if(READS_FOUR_CHANNELS) {
             for (var c = 0u; c < terms; c += 4u) {

@@ -18,13 +18,13 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let starts = group_starts(channel);
     var taps: array<vec4u, COLUMNS>;
     @unroll for (var j = 0u; j < COLUMNS; j++) {
-        taps[j] = source_tap_site(min(first_column + j, params.columns - 1u));
+        taps[j] = source_tap_site(source_tap_digits(min(first_column + j, params.columns - 1u)));
     }
 
     var sums: array<vec4f, COLUMNS>;
     for (var pixel = split; pixel < params.source.pixels; pixel += params.splits) {
         let grad = other_at(params.grad_offset + pixel * channels, channel);
-        let site = source_pixel_site(pixel);
+        let site = source_pixel_site(source_pixel_digits(pixel));
         @unroll for (var j = 0u; j < COLUMNS; j++) { sums[j] = fma(grad, source_at(site + taps[j], starts), sums[j]); }
     }
     @unroll for (var lane = 0u; lane < 4u; lane++) {

@@ -6,7 +6,7 @@
 //! | the weight | the output's channels | taps, and the input's channels | pixels |
 
 use super::convert::{Conversion, Scaling};
-use super::loader::WindowLoader;
+use super::loader::{WindowLoader, run_of};
 use super::sites::{Sites, layout_of};
 use super::{Operands, direct};
 use crate::Result;
@@ -21,7 +21,7 @@ use crate::ir::{ConvRole, ConvSizes, DType, Layout, Phase, Precision, Walk};
 /// One phase's matmul. The sites of A and of B count from the starts of their arrays.
 pub struct Product {
     sites: [Sites; 2],
-    taps_are_k: [bool; 2],
+    taps_are_k: bool,
     batch: Walk,
     placement: Option<Placement>,
 }
@@ -37,73 +37,58 @@ impl<'a> Operands<'a> {
 
     fn product(&self, phase: &Phase) -> Product {
         let ConvSizes { batch, groups, source_channels, channels, taps } = self.sizes;
-        let (windows, vector) = (self.windows(phase, 0), |len| Layout::dense(&[len]));
-        let by_group = |strides: [usize; 2]| {
-            Walk::new(&[groups], strides.map(|own| [own as isize]).each_ref().map(|own| &own[..]))
-        };
-        let (filter, is_whole) =
-            (taps * source_channels, phase.iter().all(|axis| axis.pixels.step == 1));
-        let placement = || (groups > 1 || !is_whole).then(|| self.placement(phase, groups));
-        match self.result() {
-            ConvRole::Output => {
-                let filters =
-                    Sites::plain(&layout_of([(channels, filter as isize)], 0), &vector(filter));
-                let batch = by_group([source_channels, channels * filter]);
-                Product {
-                    sites: [windows, filters],
-                    taps_are_k: [true; 2],
-                    batch,
-                    placement: placement(),
-                }
-            }
-            ConvRole::Input => {
-                let [mut rows, repeats] = self.taps_in_weight(phase, channels);
-                rows.shape.push(source_channels);
-                rows.strides.push((taps * channels) as isize);
-                let of_source = [source_channels as isize, 0, 0, 0];
-                let of_weight = [&[(channels * filter) as isize], &repeats.strides[..]].concat();
-                let batch = Walk::new(
-                    &[&[groups], &repeats.shape[..]].concat(),
-                    [&of_source[..], &of_weight],
-                );
-                let sites = [windows, Sites::plain(&rows, &vector(channels))];
-                Product { sites, taps_are_k: [true, false], batch, placement: placement() }
-            }
-            ConvRole::Weight => {
-                let pixels =
-                    layout_of([(batch * self.conv.windows(), (groups * channels) as isize)], 0);
-                let sites = [Sites::plain(&pixels, &vector(channels)), windows];
-                let batch = by_group([channels, source_channels]);
-                Product { sites, taps_are_k: [false; 2], batch, placement: None }
-            }
+        let windows = self.windows(phase, 0);
+        if self.result() == ConvRole::Weight {
+            let pixels =
+                layout_of([(batch * self.conv.windows(), (groups * channels) as isize)], 0);
+            let sites = [Sites::plain(&pixels, &Layout::dense(&[channels])), windows];
+            let batch =
+                Walk::new(&[groups], [&[channels as isize][..], &[source_channels as isize]]);
+            return Product { sites, taps_are_k: false, batch, placement: None };
         }
+        let (filter, [mut terms, repeats]) =
+            ((taps * source_channels) as isize, self.taps_in_weight(phase, source_channels));
+        terms.shape.push(source_channels);
+        terms.strides.push(1);
+        let filters = Sites::plain(&layout_of([(channels, filter)], terms.offset), &terms);
+        let of_source = [source_channels as isize, 0, 0, 0];
+        let of_weight = [&[channels as isize * filter], &repeats.strides[..]].concat();
+        let batch =
+            Walk::new(&[&[groups], &repeats.shape[..]].concat(), [&of_source[..], &of_weight]);
+        let is_placed = groups > 1 || phase.iter().any(|axis| axis.pixels.step > 1);
+        let placement = is_placed.then(|| self.placement(phase, groups));
+        Product { sites: [windows, filters], taps_are_k: true, batch, placement }
     }
 
-    /// A scale must be the same for all terms of a sum. So the source has one for each image, unless
-    /// the sum runs over the images.
-    fn scalings(&self) -> [Scaling; 2] {
+    /// A scale must be the same for all terms of a sum. So the source has one for each image, and the weight
+    /// one for each filter. If the sum runs over the images, both have one for each channel.
+    fn scaling(&self) -> Scaling {
         let ConvSizes { batch, groups, source_channels, channels, .. } = self.sizes;
         match self.result() {
-            ConvRole::Output => [Scaling::Rows(batch), Scaling::Rows(groups * channels)],
-            ConvRole::Input => [Scaling::Rows(batch), Scaling::Columns(channels)],
-            ConvRole::Weight => {
-                [channels, source_channels].map(|own| Scaling::Columns(groups * own))
-            }
+            ConvRole::Weight => Scaling {
+                by_columns: true,
+                counts: [channels, source_channels].map(|own| groups * own),
+            },
+            _ => Scaling { by_columns: false, counts: [batch, groups * channels] },
         }
     }
 
     fn scale_layout(&self, problem: &Problem) -> ScaleLayout {
         let ConvSizes { batch, source_channels, channels, .. } = self.sizes;
-        let by_image = ([problem.m() / batch, 1], [batch, channels]);
-        let (matrix_stride, (run, period)) = match self.result() {
-            ConvRole::Output => ([0, channels], by_image),
-            ConvRole::Input => ([0; 2], by_image),
-            ConvRole::Weight => {
-                ([channels, source_channels], ([1; 2], [channels, source_channels]))
-            }
+        let (group_stride, run, period) = match self.result() {
+            ConvRole::Weight => ([channels, source_channels], [1; 2], [channels, source_channels]),
+            _ => ([0, channels], [problem.m() / batch, 1], [batch, channels]),
         };
-        let first = [0, self.scalings()[0].count()];
-        ScaleLayout { first, matrix_stride, split_stride: [0; 2], run, period }
+        let (first, repeats) =
+            ([0, self.scaling().counts[0]], problem.batch.count() / self.sizes.groups);
+        ScaleLayout {
+            first,
+            matrix_stride: group_stride,
+            matrix_run: repeats,
+            split_stride: [0; 2],
+            run,
+            period,
+        }
     }
 }
 
@@ -117,15 +102,15 @@ impl Product {
     ) -> WindowLoader<'a> {
         let mut sites = self.sites[side].clone();
         sites.pixels.offset = sites.pixels.offset.wrapping_add(array.offset);
-        let (end, taps_are_k) = (array.offset + array.count(), self.taps_are_k[side]);
-        WindowLoader { buffer, dtype, sites, end, taps_are_k, is_split: false }
+        let (end, taps_are_k) = (array.offset + array.count(), self.taps_are_k);
+        WindowLoader { buffer, dtype, sites, end, taps_are_k, run: run_of(array), is_split: false }
     }
 
     fn problem<'a>(&self, loaders: &'a [WindowLoader; 2]) -> Problem<'a> {
         let [[m, k], [n, _]] = [0, 1].map(|side| {
             let [pixels, taps] =
                 [&self.sites[side].pixels, &self.sites[side].taps].map(Layout::count);
-            if self.taps_are_k[side] { [pixels, taps] } else { [taps, pixels] }
+            if self.taps_are_k { [pixels, taps] } else { [taps, pixels] }
         });
         let (batch, placement) = (self.batch.clone(), self.placement);
         Problem { loaders: [&loaders[0], &loaders[1]], outer: [m, n], k, batch, placement }
@@ -138,13 +123,10 @@ pub fn encode(
     precision: Precision,
     epilogue: Epilogue,
 ) -> Result<()> {
-    let ConvSizes { source_channels, channels, .. } = operands.sizes;
-    let (has_vec8s, capabilities) = ((source_channels | channels) % 8 == 0, encoder.capabilities());
+    let capabilities = encoder.capabilities();
     let choose = |encoder: &mut Encoder, problem: &Problem| {
         Ok(match TensorCoreTiling::choose_for_windows(problem, precision, capabilities) {
-            Some(tiling) if has_vec8s && tiling.passes_self_test(encoder)? => {
-                Route::TensorCore(tiling)
-            }
+            Some(tiling) if tiling.passes_self_test(encoder)? => Route::TensorCore(tiling),
             _ => Route::Tiled(Tiling::choose(problem, capabilities)),
         })
     };
@@ -193,7 +175,7 @@ pub fn encode_by(
     // The phases share one conversion, and one mask. A mark that an earlier one left only costs time.
     let tiling = phases.iter().find_map(|(.., route)| route.on_tensor_cores());
     let convert = |tiling: TensorCoreTiling| {
-        Conversion::encode(encoder, factors, operands.scalings(), tiling.is_split, mask_words)
+        Conversion::encode(encoder, factors, operands.scaling(), tiling.is_split, mask_words)
     };
     let conversion = tiling.filter(|_| factors[0].dtype != DType::F16).map(convert).transpose()?;
     for (product, loaders, route) in &phases {
@@ -219,6 +201,8 @@ pub fn encode_by(
                     scales: &conversion.scales,
                     scale_layout: operands.scale_layout(problem),
                     fallback_mask: tiling.is_split.then_some(&conversion.cleared),
+                    // A whole image has one scale, so a stray tile is often marked, and must not take long.
+                    fallback: Tiling::sliced(capabilities),
                 };
                 tiling.multiply(encoder, problem, Some(&converted), epilogue)?
             }

@@ -4,17 +4,19 @@ use super::sites::{SiteParams, SiteShader, Sites};
 use crate::backend::gpu::kernels::gemm::{Access, BoundLoader, Loader, LoaderShader};
 use crate::backend::gpu::runtime::GpuBuffer;
 use crate::backend::gpu::shader::params;
-use crate::ir::DType;
+use crate::ir::{DType, Layout};
 
 params! {
     struct WindowParams {
         sites: SiteParams,
         /// The last position of the array.
         last: usize,
-        k: usize,
-        /// How much further on the low halves of a split array lie.
-        low_distance: usize,
     }
+}
+
+/// The channels of an array that are read at once.
+pub fn run_of(array: &Layout) -> usize {
+    if array.inner_size().is_multiple_of(8) { 8 } else { 4 }
 }
 
 pub struct WindowLoader<'a> {
@@ -25,7 +27,10 @@ pub struct WindowLoader<'a> {
     pub end: usize,
     /// Whether k counts the taps and `outer` the pixels, or the reverse.
     pub taps_are_k: bool,
-    /// Whether low halves follow the array, and take turns with it along k.
+    /// Of [`run_of`].
+    pub run: usize,
+    /// Whether it has low halves too, which take turns with the high ones along k. In memory they follow each
+    /// run if k counts the taps, and otherwise the whole array.
     pub is_split: bool,
 }
 
@@ -43,10 +48,10 @@ impl Loader for WindowLoader<'_> {
     }
 
     fn bind(&self, access: Access) -> BoundLoader<'_> {
-        let Self { buffer, dtype, ref sites, end, taps_are_k, is_split } = *self;
-        let k = if taps_are_k { &sites.taps } else { &sites.pixels }.count();
-        let params = WindowParams { sites: sites.params(), last: end - 1, k, low_distance: end };
-        let shader = WindowShader { dtype, access, sites: sites.shader(), is_split };
+        let Self { buffer, dtype, ref sites, end, run, is_split, .. } = *self;
+
+        let params = WindowParams { sites: sites.params(), last: end - 1 };
+        let shader = WindowShader { dtype, access, sites: sites.shader(), run, is_split };
         BoundLoader::new(shader, params, &[buffer])
     }
 }
@@ -56,6 +61,7 @@ struct WindowShader {
     dtype: DType,
     access: Access,
     sites: SiteShader,
+    run: usize,
     is_split: bool,
 }
 
@@ -65,8 +71,10 @@ impl LoaderShader for WindowShader {
     fn wgsl(&self) -> String {
         let loads = include_str!("loader.wgsl")
             .replace("IN_VEC8S", &(self.access == Access::Vec8).to_string())
+            .replace("HAS_WHOLE_RUNS", &(self.run == 8).to_string())
+            .replace("RUN_LENGTH", &format!("{}u", self.run))
             .replace("HAS_LOW_HALVES", &self.is_split.to_string())
             .replace("DTYPE", &self.dtype.to_string());
-        self.sites.wgsl() + &loads
+        self.sites.wgsl(&loads)
     }
 }

@@ -12,7 +12,7 @@ mod tests;
 use super::common::Epilogue;
 use super::gemm::MAX_CHUNK;
 use crate::Result;
-use crate::backend::gpu::runtime::{Capabilities, Encoder};
+use crate::backend::gpu::runtime::Encoder;
 use crate::backend::{Input, Operand, Support};
 use crate::ir::{Conv, ConvRole, ConvSizes, DType, Precision};
 
@@ -52,21 +52,11 @@ pub(super) fn is_thin(sizes: ConvSizes) -> bool {
         || sizes.channels.max(sizes.source_channels) < MIN_TERMS
 }
 
-pub(super) fn support(
-    conv: &Conv,
-    precision: Precision,
-    inputs: &[Operand],
-    capabilities: &Capabilities,
-) -> Option<Support> {
+pub(super) fn support(conv: &Conv, inputs: &[Operand]) -> Option<Support> {
     let sizes = conv.sizes([0, 1].map(|side| &inputs[side].layout.shape[..]));
     let support = Support { reads: &[DType::F16], writes: Support::ALL_NARROW, ..Support::PLAIN };
     if !is_thin(sizes) {
-        // Split in two, channels that are mostly padding are no quicker on tensor cores.
-        let may_round = precision != Precision::F32 || inputs[0].dtype == DType::F16;
-        let wants_vec8s = capabilities.tensor_cores.is_some()
-            && precision != Precision::Strict
-            && (may_round || sizes.source_channels > 4);
-        return Some(Support { width_multiple: if wants_vec8s { 8 } else { 4 }, ..support });
+        return Some(Support { width_multiple: 4, ..support });
     }
     if conv.roles[2] == ConvRole::Weight {
         return Some(Support { writes: &[], ..support });

@@ -70,9 +70,10 @@ impl Sites {
 }
 
 impl SiteShader {
-    /// With NAME still in it.
-    pub fn wgsl(self) -> String {
-        include_str!("sites.wgsl")
+    /// `sites.wgsl` and then `more`, with NAME still in them.
+    pub fn wgsl(self, more: &str) -> String {
+        [include_str!("sites.wgsl"), more]
+            .concat()
             .replace("PIXEL_DIGITS", &format!("{}u", self.digits[0]))
             .replace("TAP_DIGITS", &format!("{}u", self.digits[1]))
             .replace("BOUNDED_AXES", &format!("{}u", self.bounded_axes))

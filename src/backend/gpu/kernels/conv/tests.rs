@@ -11,7 +11,7 @@ use super::implicit::{Route, encode_by};
 use super::*;
 use crate::backend::Source;
 use crate::backend::gpu::runtime::Context;
-use crate::ir::{Geometry, Layout, Program, Spacing};
+use crate::ir::{Geometry, Layout, Program, Spacing, Walk};
 
 const ROLES: [ConvRole; 3] = [ConvRole::Input, ConvRole::Weight, ConvRole::Output];
 /// NaN lies on both sides of each operand, so that a stray read shows.
@@ -36,7 +36,7 @@ impl Case {
         };
         let geometry: Arc<[_]> = (0..axes).map(axis).collect();
         let (batch, groups) = (rng.random_range(1..=3), rng.random_range(1..=2));
-        let [inputs, outputs] = [(); 2].map(|()| 8 * rng.random_range(1..=5));
+        let [inputs, outputs] = [(); 2].map(|()| 4 * rng.random_range(1..=10));
         Self::new(geometry, [batch, groups, inputs, outputs], dtype, rng)
     }
 
@@ -110,43 +110,48 @@ impl Case {
     }
 
     fn check_one(&self, wanted: usize, gpu: &Context, route: Route, dtype: DType, tolerance: f64) {
-            let (given, encoder) = ([(wanted + 1) % 3, (wanted + 2) % 3], &mut Encoder::new(gpu));
-            let layouts =
-                given.map(|array| Layout { offset: MARGIN, ..Layout::dense(&self.shapes[array]) });
-            let inputs = [0, 1].map(|side| {
-                let values =
-                    [&[f32::NAN; MARGIN], &self.values[given[side]][..], &[f32::NAN; MARGIN]]
-                        .concat();
-                let halves = Vec::from_iter(values.iter().copied().map(half::f16::from_f32));
-                let bytes = if dtype == DType::F16 {
-                    bytemuck::cast_slice(&halves)
-                } else {
-                    bytemuck::cast_slice(&values)
-                };
-                let source = Source::Buffer(Arc::new(encoder.stream().upload(bytes).unwrap()));
-                Input { source, dtype, layout: &layouts[side] }
-            });
-            let conv = Conv {
-                geometry: self.geometry.clone(),
-                roles: [given[0], given[1], wanted].map(|array| ROLES[array]),
+        let (given, encoder) = ([(wanted + 1) % 3, (wanted + 2) % 3], &mut Encoder::new(gpu));
+        // The input's gradient takes the weight with its channels exchanged.
+        let views = given.map(|array| {
+            let (dense, last) = (Layout::dense(&self.shapes[array]), self.shapes[array].len() - 1);
+            let mut order = Vec::from_iter(0..=last);
+            order.swap(1, if (array, wanted) == (1, 0) { last } else { 1 });
+            dense.permute(&order)
+        });
+        let layouts =
+            views.each_ref().map(|view| Layout { offset: MARGIN, ..Layout::dense(&view.shape) });
+        let inputs = [0, 1].map(|side| {
+            let (walk, margin) = (Walk::of(&views[side]), [f32::NAN; MARGIN]);
+            let own =
+                (0..walk.count()).map(|at| self.values[given[side]][walk.distance(0, at) as usize]);
+            let values = Vec::from_iter(margin.into_iter().chain(own).chain(margin));
+            let halves = Vec::from_iter(values.iter().copied().map(half::f16::from_f32));
+            let bytes = if dtype == DType::F16 {
+                bytemuck::cast_slice(&halves)
+            } else {
+                bytemuck::cast_slice(&values)
             };
-            let expected = self.expected(wanted);
-            let output = encoder.stream().upload(&vec![0xff; 4 * expected.len()]).unwrap();
-            let epilogue = Epilogue {
-                program: &Program::result(DType::F32),
-                inputs: &[],
-                outputs: &[&output],
-            };
-            encode_by(encoder, Operands::new(&conv, inputs.each_ref()), |_, _| Ok(route), epilogue)
-                .unwrap();
-            let values = encoder.read_floats(&output, expected.len()).unwrap();
-            for (index, (actual, [sum, squares])) in values.into_iter().zip(expected).enumerate() {
-                assert!(
-                    (f64::from(actual) - sum).abs() <= tolerance * squares.sqrt(),
-                    "{route:?} {conv:?} {:?}: element {index} is {actual}, not {sum}",
-                    self.shapes
-                );
-            }
+            let source = Source::Buffer(Arc::new(encoder.stream().upload(bytes).unwrap()));
+            Input { source, dtype, layout: &layouts[side] }
+        });
+        let conv = Conv {
+            geometry: self.geometry.clone(),
+            roles: [given[0], given[1], wanted].map(|array| ROLES[array]),
+        };
+        let expected = self.expected(wanted);
+        let output = encoder.stream().upload(&vec![0xff; 4 * expected.len()]).unwrap();
+        let epilogue =
+            Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[&output] };
+        encode_by(encoder, Operands::new(&conv, inputs.each_ref()), |_, _| Ok(route), epilogue)
+            .unwrap();
+        let values = encoder.read_floats(&output, expected.len()).unwrap();
+        for (index, (actual, [sum, squares])) in values.into_iter().zip(expected).enumerate() {
+            assert!(
+                (f64::from(actual) - sum).abs() <= tolerance * squares.sqrt(),
+                "{route:?} {conv:?} {:?}: element {index} is {actual}, not {sum}",
+                self.shapes
+            );
+        }
     }
 }
 
@@ -157,7 +162,7 @@ fn the_tiled_route_gathers_any_windows() {
     for (tiling, dtype, axes) in [
         (Tiling::LARGE, DType::F32, 2),
         (Tiling::SMALL, DType::F16, 1),
-        (Tiling::SMALL, DType::F32, 3),
+        (Tiling::sliced(&gpu.capabilities), DType::F32, 3),
     ] {
         let route = Route::Tiled(tiling.compiled_for(&gpu.capabilities));
         (0..6).for_each(|_| Case::random(rng, axes, dtype).check(&gpu, route, dtype, 1e-5));
@@ -210,8 +215,16 @@ fn long_sums_are_split_and_merged_into_their_places() {
         .chain(gpu.capabilities.tensor_cores.map(split));
     for route in routes {
         // Many pixels for the weight's gradient, and many channels for the input's.
-        for (size, sizes, wanted) in [(MAX_CHUNK + 9, [2, 1, 8, 8], 1), (9, [1, 2, 8, MAX_CHUNK / 2 + 8], 0)] {
-            Case::new(line_of(size), sizes, DType::F32, rng).check_one(wanted, &gpu, route, DType::F32, 4e-5);
+        for (size, sizes, wanted) in
+            [(MAX_CHUNK + 9, [2, 1, 8, 8], 1), (9, [1, 2, 8, MAX_CHUNK / 2 + 8], 0)]
+        {
+            Case::new(line_of(size), sizes, DType::F32, rng).check_one(
+                wanted,
+                &gpu,
+                route,
+                DType::F32,
+                4e-5,
+            );
         }
     }
 }

@@ -20,6 +20,8 @@ params! {
     pub struct ScaleLayout {
         first: [usize; 2],
         matrix_stride: [usize; 2],
+        /// This many neighbouring matrices share their scales.
+        matrix_run: usize,
         split_stride: [usize; 2],
         /// This many neighbours share a scale.
         run: [usize; 2],
@@ -36,6 +38,7 @@ params! {
         k: usize,
         matrices: usize,
         batch_rank: usize,
+        workgroups: usize,
         /// Loops count with this where NVIDIA's compiler must not unroll them.
         one: u32,
         scales: ScaleLayout,
@@ -115,6 +118,7 @@ impl Launch<'_> {
             k: problem.k,
             matrices: problem.batch.count(),
             batch_rank: problem.batch.rank(),
+            workgroups: self.workgroups,
             one: 1,
             scales: self.scales,
             placement: placement.unwrap_or_default(),

@@ -14,7 +14,7 @@
 //   NAME_load_vec4(cursor) -> vec4f   four: along k if it is k-major, else along `outer`
 //
 //   NAME_vec8_cursor(corner, at)      a cursor for what follows, from a k-tile's corner and an offset in it
-//   NAME_row(cursor, distance)        a NAME_Row: whatever it can find once, for that `outer` in all k-tiles
+//   NAME_row(cursor, distance)        a NAME_Row: whatever it can find once, for that offset in all k-tiles
 //   NAME_load_vec8(cursor, row, distance)
 //                                     eight f16 as a vec4u, from elsewhere in the same k-tile
 //   NAME_next_k_tile(cursor, depth)   the same offset in the next k-tile

@@ -192,6 +192,7 @@ impl Packed {
             first: [0, 1].map(|side| packing.first_scale(original, splits, side)),
             matrix_stride: [0, 1]
                 .map(|side| is_batched(side) * splits.count * original.outer[side]),
+            matrix_run: 1,
             split_stride: original.outer,
             run: [1; 2],
             period: original.outer,
@@ -254,7 +255,7 @@ impl Source {
     }
 
     /// The flags `A_{name}` and `B_{name}`.
-    pub fn flags(self, name: &str, [a, b]: [bool; 2]) -> Self {
+    pub(super) fn flags(self, name: &str, [a, b]: [bool; 2]) -> Self {
         self.flag(&format!("A_{name}"), a).flag(&format!("B_{name}"), b)
     }
 }

@@ -70,6 +70,8 @@ pub struct Converted<'a> {
     pub scale_layout: ScaleLayout,
     /// On the split route, with [`TensorCoreTiling::mask_words`] that have been cleared.
     pub fallback_mask: Option<&'a GpuBuffer>,
+    /// What computes the tiles that are marked there.
+    pub fallback: Tiling,
 }
 
 impl TensorCoreTiling {
@@ -101,11 +103,8 @@ impl TensorCoreTiling {
     ) -> Option<Self> {
         let converts = problem.loaders[0].dtype() != DType::F16;
         let (cores, is_split) = Self::cores_for(problem, converts, precision, capabilities)?;
-        let mut shapes = Vec::from_iter(SHAPES.into_iter().chain(NARROW_SHAPES));
-        if let Ok(only) = std::env::var("TG_SHAPE") {
-            shapes = vec![shapes[only.parse::<usize>().unwrap()]];
-        } // TUNING
-        let tilings = shapes.into_iter().map(|shape| Self { cores, shape, is_split });
+        let shapes = SHAPES.into_iter().chain(NARROW_SHAPES);
+        let tilings = shapes.map(|shape| Self { cores, shape, is_split });
         Self::quickest(tilings, problem, capabilities)
     }
 
@@ -236,6 +235,7 @@ impl TensorCoreTiling {
             scales: &packed.scales,
             scale_layout: packed.scale_layout(problem),
             fallback_mask: fallback_mask.as_ref(),
+            fallback: Tiling::LARGE,
         };
         self.multiply(encoder, problem, Some(&converted), epilogue)
     }
@@ -267,8 +267,8 @@ impl TensorCoreTiling {
                 epilogue,
                 shader,
             );
-            if let Some(mask) = launch.output {
-                let fallback = Tiling::LARGE.compiled_for(encoder.capabilities());
+            if let Some(&Converted { fallback_mask: Some(mask), fallback, .. }) = converted {
+                let fallback = fallback.compiled_for(encoder.capabilities());
                 fallback.dispatch(encoder, problem, epilogue, splits, Some(mask));
             }
         })

@@ -36,8 +36,9 @@ fn holds_warp_tile(subgroup: u32) -> bool {
 
     fn stage_scales(tile: Tile, split: u32) {
         let outers = vec2u(params.m, params.n);
+        let matrix = (tile.part - split * params.matrices) / params.scales.matrix_run;
         @unroll for (var side = 0u; side < 2u; side++) {
-            let chunk = (tile.part - split * params.matrices) * params.scales.matrix_stride[side] + split * params.scales.split_stride[side];
+            let chunk = matrix * params.scales.matrix_stride[side] + split * params.scales.split_stride[side];
             @unroll for (var i = 0u; i < (TILE_M + TILE_N) / TILE_THREADS + 1u; i++) {
                 let outer = thread + i * TILE_THREADS;
                 if i * TILE_THREADS < TILE[side] && outer < TILE[side] {

@@ -16,7 +16,7 @@ fn windows_over(axis: u32, at: u32) -> vec2u {
     if axis + AXES < 3u {
         return vec2u(0u, 1u);
     }
-    let own = params.axes[axis];
+    let own = axis_of(axis);
     if IS_SLIDING {
         let extent = (own.taps - 1u) * own.dilation;
         let padded = at + own.padding;

@@ -14,6 +14,9 @@ const MAX_SOFTWARE_LOOP: usize = 1 << 13;
 /// Up to this size, f32 puts the nearest position within one of its place.
 const MAX_RESIZED: usize = 1 << 22;
 
+/// Steps and dilations up to this are compiled in, which spares dividing by them.
+const MAX_CONSTANT: usize = 2;
+
 params! {
     struct Axis {
         size: usize,
@@ -54,6 +57,8 @@ struct PoolShader {
     mode: PoolMode,
     windows: PoolWindows,
     axes: usize,
+    /// The step and the dilation of all axes, each 0 unless it is the same and small.
+    spacing: [usize; 2],
     dtype: DType,
     code: Code,
 }
@@ -61,6 +66,12 @@ struct PoolShader {
 impl Shader for PoolShader {
     const NAME: &str = "pool";
     type Params = Params;
+
+    // Windows are cut to the input, and ranges of them to the output. No size or step is zero, and each loop counts
+    // towards an end. The epilogue reads its views at the positions stored.
+    fn is_unchecked(&self) -> bool {
+        !self.code.program.needs_checks()
+    }
 
     fn source(&self) -> Source {
         let Self { pass, mode, windows, dtype, ref code, .. } = *self;
@@ -70,6 +81,8 @@ impl Shader for PoolShader {
         };
         (Source::new().digits().floats("input", 1, dtype, code.width))
             .constant("AXES", self.axes)
+            .constant("STEP", self.spacing[0])
+            .constant("DILATION", self.spacing[1])
             .constant("LANES", code.width.lanes())
             .flag("HAS_VEC4S", code.width == Width::Vec4)
             .flag("IS_MAX", mode == PoolMode::Max)
@@ -134,8 +147,26 @@ pub(super) fn encode(
         let (offset, words) = (input.layout.offset, args.take_words());
         let params = Params { count, inner, offset, axes: axes.into_iter().collect(), words };
         let Pool { mode, windows, .. } = *pool;
-        let shader =
-            PoolShader { pass, mode, windows, axes: pool.axes.len(), dtype: input.dtype, code };
+        let spacing =
+            [|axis: &Geometry| axis.spacing.step, |axis: &Geometry| axis.spacing.dilation].map(
+                |of| {
+                    let first = of(&pool.axes[0]);
+                    if first <= MAX_CONSTANT && pool.axes.iter().all(|axis| of(axis) == first) {
+                        first
+                    } else {
+                        0
+                    }
+                },
+            );
+        let shader = PoolShader {
+            pass,
+            mode,
+            windows,
+            axes: pool.axes.len(),
+            spacing,
+            dtype: input.dtype,
+            code,
+        };
         let workgroups = count.div_ceil(width.lanes() * THREADS);
         encoder.dispatch(shader, &args.inputs_after(&own), epilogue.outputs, &params, workgroups);
     };

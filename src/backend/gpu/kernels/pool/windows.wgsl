@@ -11,16 +11,23 @@ struct Taps {
     fraction: f32,
 }
 
+fn axis_of(axis: u32) -> Axis {
+    var own = params.axes[axis];
+    own.step = select(own.step, STEP, STEP > 0u);
+    own.dilation = select(own.dilation, DILATION, DILATION > 0u);
+    return own;
+}
+
 // How many of a sliding window's taps lie before `end`. Both count from the start of the padding.
 fn taps_until(own: Axis, start: u32, end: u32) -> u32 {
-    return min(div_ceil(max(end, start) - start, select(1u, own.dilation, IS_MAX)), own.taps);
+    return min(div_ceil(max(end, start) - start, own.dilation), own.taps);
 }
 
 fn taps_of(axis: u32, window: u32) -> Taps {
     if axis + AXES < 3u {
         return Taps(0u, 1u, 1u, 0.0);
     }
-    let own = params.axes[axis];
+    let own = axis_of(axis);
     if IS_SLIDING {
         let start = window * own.step;
         let skipped = taps_until(own, start, own.padding);

@@ -1,10 +1,10 @@
 //! Reductions with several results. A first dispatch reads the arrays, and others merge its partial results.
 
-use super::common::{Call, ThreadGroups};
+use super::common::{Call, Splits, ThreadGroups};
 use crate::Result;
 use crate::backend::Support;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Shader, Source, Width, params};
+use crate::backend::gpu::shader::{Shader, Source, THREADS, Width, params};
 use crate::ir::{DType, Moment, Statistics};
 
 pub const SUPPORT: Support = Support { reads: &[DType::F16, DType::BF16], ..Support::PLAIN };
@@ -12,6 +12,12 @@ pub const SUPPORT: Support = Support { reads: &[DType::F16, DType::BF16], ..Supp
 /// A contiguous run this long is read in vec4s, though that leaves four partial results to merge.
 const LONG_RUN: usize = 1024;
 const PARTIAL_BYTES: usize = 16;
+/// Runs are split for this many workgroups on each multiprocessor, as far as a thread has between these numbers
+/// of terms. The most bounds its rounding error.
+const RESIDENT: usize = 4;
+const THREAD_TERMS: [usize; 2] = [16, 512];
+/// The partial results of this many runs fill a transfer from memory.
+const MERGED_RUNS: usize = 2;
 
 params! {
     /// `runs.wgsl` describes the layout.
@@ -43,6 +49,12 @@ struct Stage {
 impl Shader for Stage {
     const NAME: &str = "statistics";
     type Params = Params;
+
+    // A spare thread group reads a real one's chunk, terms are clamped to their chunk, and stores are tested. No
+    // size is zero, and the passes are counted.
+    fn is_unchecked(&self) -> bool {
+        true
+    }
 
     fn source(&self) -> Source {
         let mut source = Source::new()
@@ -95,8 +107,20 @@ pub(super) fn encode(encoder: &mut Encoder, statistics: Statistics, call: Call) 
         let (vectors, multiprocessors) =
             (runs / stage.width.lanes(), encoder.capabilities().multiprocessors);
         let are_adjacent = width > stage.width.lanes();
-        let (thread_group, splits) =
-            ThreadGroups::plan(vectors, terms, are_adjacent, multiprocessors);
+        let thread_group = match partials {
+            Some(_) => ThreadGroups::interleaved(
+                (THREADS / ThreadGroups::adjacent(terms).size)
+                    .max(runs.next_power_of_two().min(MERGED_RUNS)),
+            ),
+            None => ThreadGroups::plan(vectors, terms, are_adjacent, multiprocessors).0,
+        };
+        let terms_each = terms.div_ceil(thread_group.size);
+        let to_fill = (RESIDENT * multiprocessors / thread_group.workgroups(vectors))
+            .min(terms_each / THREAD_TERMS[0]);
+        let wanted =
+            if partials.is_some() && terms_each <= 4 * THREAD_TERMS[0] { 1 } else { to_fill };
+        let splits =
+            Splits::new(terms, wanted.max(terms_each.div_ceil(THREAD_TERMS[1])), thread_group.size);
         let left = splits.count * runs / results;
         stage.is_last = left == 1;
         let written =
