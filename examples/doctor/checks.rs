@@ -2,7 +2,7 @@
 
 use tapegrad::prelude::*;
 use tapegrad::wgsl::Shader;
-use tapegrad::{AttentionOptions, ConvOptions, nn, optim};
+use tapegrad::{AttentionOptions, ConvOptions, Interpolation, PoolOptions, nn, optim};
 
 use crate::check::{Check, Inputs, Tolerance};
 
@@ -21,7 +21,12 @@ pub const ALL: &[Check] = &[
     Check::new("gemm: Fast", F16, |x| large_matmul(x, Precision::Fast)).for_tensor_cores(),
     Check::new("gemm: Mixed", F16, |x| large_matmul(x, Precision::Mixed)),
     Check::new("gemm: thin, small and deep", F32, other_matmuls),
-    Check::new("conv: convolution and pooling", F32, convolution),
+    Check::new("conv: F32", F32, |x| wide_convolution(x, Precision::F32)),
+    Check::new("conv: Fast", F16, |x| wide_convolution(x, Precision::Fast)).for_tensor_cores(),
+    Check::new("conv: Mixed", F16, |x| wide_convolution(x, Precision::Mixed)),
+    Check::new("conv: depthwise and thin", F32, thin_convolutions),
+    Check::new("pool: pooling and resizing", F32, pooling),
+    Check::new("statistics: var, BatchNorm and GroupNorm", F32, statistics),
     Check::new("elementwise: functions", F32, functions),
     Check::new("elementwise: f16 and bf16", EXACT, halves),
     Check::new("elementwise: i64", EXACT, integers),
@@ -30,7 +35,9 @@ pub const ALL: &[Check] = &[
     Check::new("softmax: with cross-entropy", F32, softmax),
     Check::new("norm: RMSNorm and LayerNorm", F32, norms),
     Check::new("index: joins, updates and scatters", F32, indexing),
-    Check::new("scan: cumsum", F32, |x| x.with_gradients([&[3, 1500]], |[x]| x.cumsum(1))),
+    Check::new("scan: cumsum", F32, |x| {
+        x.with_gradients([&[40, 1900]], |[x]| x.cumsum(0).cumsum(1))
+    }),
     Check::new("sort: with ties and NaN", EXACT, sorting),
     Check::new("random: uniform, normal and integer", F32, draws),
     Check::new("amax: the loss scaler, with AdamW", F32, scaled_steps),
@@ -72,11 +79,35 @@ fn other_matmuls(inputs: &Inputs) -> Vec<Tensor> {
     results
 }
 
-fn convolution(inputs: &Inputs) -> Vec<Tensor> {
-    let options = ConvOptions::new().padding(1);
-    inputs.with_gradients([&[2, 3, 10, 10], &[4, 3, 3, 3]], |[x, weight]| {
-        x.conv2d(weight, None, &options).avg_pool2d(2)
+fn wide_convolution(inputs: &Inputs, precision: Precision) -> Vec<Tensor> {
+    let (options, batch) = (ConvOptions::new().padding(1), if inputs.is_software { 1 } else { 40 });
+    inputs.with_gradients([&[batch, 44, 27, 25], &[56, 44, 3, 3]], |[x, weight]| {
+        with_precision(precision, || x.conv2d(weight, None, &options))
     })
+}
+
+fn thin_convolutions(inputs: &Inputs) -> Vec<Tensor> {
+    let depthwise = ConvOptions::new().padding(1).groups(4);
+    inputs.with_gradients([&[2, 3, 10, 9], &[4, 3, 1, 2], &[4, 1, 3, 3]], |[x, first, second]| {
+        x.conv2d(first, None, &ConvOptions::new().stride([1, 2])).conv2d(second, None, &depthwise)
+    })
+}
+
+fn pooling(inputs: &Inputs) -> Vec<Tensor> {
+    inputs.with_gradients([&[2, 11, 13, 4]], |[x]| {
+        let x = x.movedim(3, 1).max_pool2d(PoolOptions::new(3).stride(2).padding(1));
+        x.interpolate([9, 10], Interpolation::Bilinear).avg_pool2d(2)
+    })
+}
+
+fn statistics(inputs: &Inputs) -> Vec<Tensor> {
+    let (of_batch, of_groups) =
+        (nn::BatchNorm::new(8, &inputs.device), nn::GroupNorm::new(2, 8, &inputs.device));
+    let mut results = inputs.with_gradients([&[3, 701, 8]], |[x]| {
+        of_groups.forward(&of_batch.forward(&x.movedim(2, 1)).tanh())
+    });
+    results.push((inputs.randn([5, 1001]) * 1e25).std(1, 1));
+    results
 }
 
 fn functions(inputs: &Inputs) -> Vec<Tensor> {
@@ -146,15 +177,16 @@ fn indexing(inputs: &Inputs) -> Vec<Tensor> {
     let rows = inputs.randint(0, 1030, [1500]);
     let mut results = inputs.with_gradients([&[1030, 512]], |[table]| table.index_select(0, &rows));
     results.extend(inputs.with_gradients([&[5, 7], &[5, 3]], |[a, b]| {
-        Tensor::cat(&[a, b], 1).slice_assign(s![.., 2..5], b)
+        Tensor::cat(&[a, b], 1).slice_assign(s![.., 2..5], b).unfold(1, 3, 2)
     }));
     results
 }
 
 fn sorting(inputs: &Inputs) -> Vec<Tensor> {
-    let x = inputs.randint(-50, 50, [3, 1500]).to_dtype(DType::F32);
-    let (values, order) = x.masked_fill(&x.eq(7), f32::NAN).sort(1, false);
-    vec![values, order]
+    let x = inputs.randint(-50, 50, [3, 4500]).to_dtype(DType::F32);
+    let x = x.masked_fill(&x.eq(7), f32::NAN);
+    let sorted = [x.sort(1, false), x.narrow(1, 0, 300).sort(1, true), x.topk(60, 1, false)];
+    sorted.into_iter().flat_map(<[_; 2]>::from).collect()
 }
 
 fn draws(inputs: &Inputs) -> Vec<Tensor> {

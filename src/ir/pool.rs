@@ -151,7 +151,8 @@ impl PoolWindows {
                 let (slope, intercept, divisor) = self.line(axis);
                 let scaled = (window * slope).saturating_add_signed(intercept);
                 let (first, rest) = (scaled / divisor, scaled % divisor);
-                if first + 1 >= axis.size || rest == 0 {
+                // As in PyTorch, a neighbour with a weight of zero still passes on its NaN.
+                if first + 1 >= axis.size || axis.size == axis.windows {
                     return even(first.min(axis.size - 1), 1, 1);
                 }
                 let weights = [divisor - rest, rest].map(|share| share as f64 / divisor as f64);

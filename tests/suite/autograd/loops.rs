@@ -2,7 +2,7 @@
 
 use tapegrad::autograd::checkpoint;
 use tapegrad::prelude::*;
-use tapegrad::{Activation, BackwardOptions, s};
+use tapegrad::{Activation, BackwardOptions, nn, s};
 
 use crate::support::*;
 
@@ -74,6 +74,55 @@ fn sums_over_steps_equal_those_added_one_by_one() {
                 assert_close(&mixed[input], &exact[input], 1e-2, name);
                 assert_eq!(doubles(&recomputed[input]), doubles(&singles[input]), "{name}");
             }
+        }
+    }
+}
+
+/// Its outputs, and the gradients of `x`, of `state` and of all its parameters.
+fn through<M: Module>(
+    layer: &M,
+    inputs: [&Tensor; 2],
+    forward: impl Fn(&M, &Tensor, &Tensor) -> Vec<Tensor>,
+) -> Vec<Tensor> {
+    let [x, state] = inputs.map(|input| input.detach().requires_grad());
+    let outputs = forward(layer, &x, &state);
+    let losses = outputs.iter().map(|output| (output + 0.5).square().sum(..));
+    let grads = losses.reduce(|a, b| a + b).unwrap().backward();
+    let of_parameters = Vec::from_iter(layer.parameters().iter().map(|own| grads[own].clone()));
+    [outputs, vec![grads[&x].clone(), grads[&state].clone()], of_parameters].concat()
+}
+
+fn agrees_with_f64<M: Module + Clone>(
+    layer: M,
+    [x, state]: [&Tensor; 2],
+    forward: impl Fn(&M, &Tensor, &Tensor) -> Vec<Tensor>,
+) {
+    // In f64 the layer runs its definition.
+    let precise = layer.deep_copy();
+    precise.move_to(&Device::cpu()).unwrap();
+    precise.cast_to(DType::F64);
+    let exact = through(&precise, [&in_f64(x), &in_f64(state)], &forward);
+    for (which, found) in through(&layer, [x, state], &forward).iter().enumerate() {
+        assert_close(found, &exact[which], 1e-5, &format!("result {which} for {:?}", x.shape()));
+    }
+}
+
+#[test]
+fn recurrent_layers_agree_with_their_definitions_at_any_length() {
+    let options = nn::RnnOptions::new().num_layers(2).bidirectional(true);
+    for device in both() {
+        let rng = &Generator::new(0, &device);
+        for (positions, batch) in [(1, &[3][..]), (2, &[]), (STEPS, &[3]), (3, &[0])] {
+            let x = &Tensor::randn([&[positions], batch, &[5]].concat(), rng);
+            let state = &Tensor::randn([&[4], batch, &[8]].concat(), rng);
+            agrees_with_f64(nn::Lstm::new(5, 8, &options, rng), [x, state], |lstm, x, state| {
+                let (outputs, (hidden, cell)) =
+                    lstm.forward(x, Some(&(state.clone(), state.cos())));
+                vec![outputs, hidden, cell]
+            });
+            agrees_with_f64(nn::Gru::new(5, 8, &options, rng), [x, state], |gru, x, state| {
+                vec![gru.forward(x, Some(state)).1]
+            });
         }
     }
 }

@@ -100,7 +100,8 @@ fn convolution(choices: &mut StdRng) -> Problem {
     ];
     let (axes, &[groups, inputs, outputs]) =
         (choices.random_range(1..=3), CHANNELS.choose(choices).unwrap());
-    let [taps, stride, dilation] = [4, 3, 2].map(|most| each(axes, 1..=most, choices));
+    let [taps, stride, dilation] =
+        [[8, 5, 3][axes - 1], 3, 2].map(|most| each(axes, 1..=most, choices));
     let (padding, is_transposed) =
         (each(axes, 0..=2, choices), axes < 3 && choices.random_bool(0.3));
     let mut input = vec![choices.random_range(1..=3), groups * inputs];
@@ -281,6 +282,28 @@ fn a_nan_reaches_only_the_results_that_depend_on_it() {
 }
 
 #[test]
+fn an_infinite_weight_meets_padding_but_not_what_lies_outside_a_transposed_input() {
+    for device in both() {
+        for (groups, inputs, outputs) in [(1, 4, 4), (1, 3, 3), (8, 1, 1), (3, 2, 2)] {
+            let rng = &Generator::new(0, &device);
+            let x = Tensor::randn([2, groups * inputs, 5, 6], rng);
+            let weight = Tensor::randn([groups * outputs, inputs, 3, 3], rng)
+                .slice_assign(tapegrad::s![1, 0, 0, 2], f64::INFINITY);
+            let options = ConvOptions::new().padding(1).groups(groups);
+            for convolve in [Tensor::conv2d, Tensor::conv_transpose2d] {
+                let exact = convolve(&in_f64(&x), &in_f64(&weight), None, &options);
+                assert_close(
+                    &convolve(&x, &weight, None, &options),
+                    &exact,
+                    1e-5,
+                    "at the borders",
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn variances_survive_outliers_large_means_and_the_ends_of_the_range() {
     for device in both() {
         let noise = Tensor::randn([40_000, 4], &Generator::new(0, &device));
@@ -290,10 +313,32 @@ fn variances_survive_outliers_large_means_and_the_ends_of_the_range() {
             .unsqueeze(1)
             .where_(&noise + 1e5, &noise);
         let early = noise.slice_assign(tapegrad::s![0], 1e6);
-        for x in [spiked, early, &noise + 1e6, &noise * 1e-30, &noise * 5e37, &noise * 0 + 1e30] {
+        for x in
+            [spiked, early, &noise + 1e6, &noise * 1e-30, &noise * 5e37, noise.zeros_like() + 1e30]
+        {
             for (x, axis) in [(x.clone(), 0), (x.t().contiguous(), 1), (x.narrow(0, 0, 9), 0)] {
                 assert_close(&x.std(axis, 1), &in_f64(&x).std(axis, 1), 2e-6, "std");
             }
+        }
+    }
+}
+
+#[test]
+fn the_first_maximum_or_the_first_nan_gets_a_windows_gradient() {
+    let (nan, low) = (f32::NAN, f32::NEG_INFINITY);
+    let options = PoolOptions::new(3).stride(2).padding(1);
+    let cases = [
+        ([low, low, 2.0, 2.0, 1.0, 2.0], options.clone(), [1.0, 0.0, 1.0, 1.0, 0.0, 0.0]),
+        ([9.0, nan, nan, 5.0, nan, 7.0], options.clone(), [0.0, 2.0, 0.0, 0.0, 1.0, 0.0]),
+        ([low; 6], options.dilation(2), [0.0, 2.0, 0.0, 0.0, 0.0, 0.0]),
+    ];
+    for device in both() {
+        for (values, options, expected) in &cases {
+            let x = vector(values, &device).reshape([1, 1, 6]);
+            let gradient = |x: &Tensor| grad(|x: &Tensor| x.max_pool1d(options).sum(..))(x);
+            // Under `vmap` the definition runs.
+            assert_values(&gradient(&x), expected, 0.0);
+            assert_values(&vmap(gradient)(&x.unsqueeze(0)), expected, 0.0);
         }
     }
 }

@@ -13,17 +13,23 @@ const AMPLE_TASKS: usize = 32;
 const MAX_TASK_PIXELS: usize = 1 << 12;
 
 impl Windows<'_> {
-    /// Calls `work` with each term of a pixel's window that is not padding: its number, and its value for each
-    /// channel of the other array. `spread` has room for those.
+    /// Calls `work` with each term of a pixel's window: its number, and its value for each channel of the
+    /// other array. `spread` has room for those.
     #[inline(always)]
     fn for_each_term(&self, pixel: Pixel, spread: &mut [f32], mut work: impl FnMut(usize, &[f32])) {
         let (ConvSizes { source_channels, channels, .. }, taps) =
             (self.sizes, self.phase[2].taps.count);
         for line in 0..self.lines() {
-            let Some(row) = self.row(pixel, line) else { continue };
+            let row = self.row(pixel, line);
             for tap in 0..taps {
-                let Some(values) = self.tap(row, pixel, tap) else { continue };
                 let first = (line * taps + tap) * source_channels;
+                let Some(values) = row.and_then(|row| self.tap(row, pixel, tap)) else {
+                    if !self.omits_outside {
+                        spread.fill(0.0);
+                        (first..first + source_channels).for_each(|term| work(term, spread));
+                    }
+                    continue;
+                };
                 if source_channels * channels == 1 {
                     work(first, values);
                     continue;

@@ -27,7 +27,8 @@ pub(super) fn run(Call { cpu, inputs, outputs }: Call, conv: &Conv) -> Result<()
         [conv.source_side(), 1 - conv.source_side()].map(|side| dense(&inputs[side]));
     let result: &mut [f32] = cast_slice_mut(outputs[0]);
     for phase in conv.phases() {
-        let windows = Windows { source, sizes, phase };
+        let windows =
+            Windows { source, sizes, phase, omits_outside: conv.roles[2] == ConvRole::Input };
         if conv.roles[2] == ConvRole::Weight {
             let sum =
                 if is_direct(sizes) { direct::weight_gradient } else { panels::weight_gradient };
@@ -58,7 +59,8 @@ fn run_phase(cpu: &Cpu, windows: &Windows, weight: &[f32], result: &mut [f32]) -
         let mut matrix = cpu.allocate(4 * view.count())?;
         let matrix = &mut cast_slice_mut(&mut matrix)[..view.count()];
         copy_dense(weight, &view, matrix);
-        if is_direct(windows.sizes) {
+        let is_finite = || matrix.iter().fold(true, |all, weight| all & weight.is_finite());
+        if is_direct(windows.sizes) || windows.omits_outside && !is_finite() {
             direct::correlate(windows, matrix, sums);
             return Ok(());
         }

@@ -10,6 +10,9 @@ pub(super) struct Windows<'a> {
     pub source: &'a [f32],
     pub sizes: ConvSizes,
     pub phase: Phase,
+    /// Whether a tap outside the source is no term at all, as in a transposed convolution. Padding is a term
+    /// of zero, which a weight that is not finite turns into NaN.
+    pub omits_outside: bool,
 }
 
 /// A pixel's image, and its coordinates among the phase's pixels.

@@ -106,19 +106,30 @@ impl Pooling {
 
     fn sliding(&self, x: &Tensor, axis: usize, geometry: Geometry) -> Tensor {
         let Geometry { size, padding: [before, after], windows: count, taps, spacing } = geometry;
-        let mut widths = vec![[0; 2]; x.ndim()];
-        widths[axis] = [before, after];
-        let windows = |reducer: Reducer| {
-            let filler = Tensor::constant(reducer.identity(x.dtype()), x.dtype(), &[], x.device());
-            x.padded(&widths, &filler).windows(axis, taps, spacing)
+        let padded = |x: &Tensor, ends: [usize; 2], reducer: Reducer| {
+            let mut widths = vec![[0; 2]; x.ndim()];
+            widths[axis] = ends;
+            x.padded(
+                &widths,
+                &Tensor::constant(reducer.identity(x.dtype()), x.dtype(), &[], x.device()),
+            )
         };
         let PoolMode::Mean { counts_padding } = self.pool.mode else {
-            return windows(Reducer::Max).first_max(&[x.ndim()]);
+            // A tap in the front padding repeats its window's first value, so that it wins no tie of −∞.
+            let x = padded(x, [0, after], Reducer::Max);
+            let repeated = |at: usize| {
+                ((before - at).next_multiple_of(spacing.dilation) + at - before)
+                    .min(size + after - 1)
+            };
+            let front =
+                (before > 0).then(|| x.selected_by(self.op, axis, (0..before).map(repeated)));
+            let x = Tensor::cat(&Vec::from_iter(front.into_iter().chain([x])), axis);
+            return x.windows(axis, taps, spacing).first_max(&[x.ndim()]);
         };
         let counted = if counts_padding { 0..size + 2 * before } else { before..size + before };
         let starts = (0..count).map(|window| window * spacing.step);
         let counts = starts.map(|start| (start + taps).min(counted.end) - start.max(counted.start));
-        windows(Reducer::Sum).mean(-1)
+        padded(x, [before, after], Reducer::Sum).windows(axis, taps, spacing).mean(-1)
             * x.table_along(axis, counts.map(|count| taps as f64 / count as f64))
     }
 

@@ -34,8 +34,14 @@ fn shaders_in(path: &Path) -> Vec<String> {
 #[test]
 fn it_passes_and_runs_every_shader_of_every_family() {
     const SHARED: [&str; 3] = ["common", "rows", "tensor_cores"];
-    const FOR_TENSOR_CORES: [&str; 4] =
-        ["matmul_pack", "matmul_tensor_core", "attention_amax", "attention_tensor_core"];
+    const FOR_TENSOR_CORES: [&str; 6] = [
+        "matmul_pack",
+        "matmul_tensor_core",
+        "conv_clear",
+        "conv_convert",
+        "attention_amax",
+        "attention_tensor_core",
+    ];
     let Some(gpu) = gpu() else { return };
     let output = run(DOCTOR, "gpu", &[]);
     let report = String::from_utf8(output.stdout).unwrap();

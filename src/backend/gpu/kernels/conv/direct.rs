@@ -1,7 +1,7 @@
 //! Depthwise and other thin convolutions, in plain f32. A thread takes four channels of the result, which
 //! may belong to different groups.
 
-use super::Operands;
+use super::operands::Operands;
 use super::sites::{SiteParams, SiteShader, Sites};
 use crate::Result;
 use crate::backend::gpu::kernels::common::{Digits, Epilogue};
@@ -11,16 +11,19 @@ use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{
     Code, ProgramArgs, ProgramWords, Shader, Source, THREADS, Width, params,
 };
-use crate::ir::{ConvSizes, DType, Dims, Phase};
+use crate::ir::{AxisPhase, ConvRole, ConvSizes, DType, Dims, Phase};
 
-/// The pixels of a thread, which share its loads of the weight.
+/// A thread takes a strip of this many neighbours in a row.
 const PIXELS: usize = 4;
+/// Up to these taps and this step along the row, their windows share what they load.
+const MAX_LINE: usize = 7;
+const MAX_STEP: usize = 2;
 /// The most taps and channels whose gradients a thread sums. It suits windows of 3 × 3.
 const MAX_COLUMNS: usize = 9;
 /// The threads for each multiprocessor that a weight's gradient is divided among,
 const THREADS_TO_FILL: usize = 1024;
-/// as far as each has between these numbers of pixels. The most bounds the error of its sum.
-const THREAD_PIXELS: [usize; 2] = [32, 2048];
+/// as far as each has between these numbers of strips. The most bounds the error of its sum.
+const THREAD_STRIPS: [usize; 2] = [8, 512];
 
 params! {
     struct DirectSource {
@@ -29,7 +32,10 @@ params! {
         channels: [usize; 2],
         /// The other array's, in all groups.
         all_channels: usize,
-        pixels: usize,
+        row_len: usize,
+        strips: usize,
+        /// The site of a strip's second value, less that of its first.
+        spacing: [isize; 4],
     }
 
     struct Params {
@@ -71,6 +77,38 @@ struct SourceShader {
     sites: SiteShader,
     /// Of the other array's channels.
     width: Width,
+    line: Line,
+}
+
+/// The neighbouring taps that a strip takes at once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Line {
+    taps: usize,
+    /// How many of the strip's values lie from one window's start to the next.
+    step: usize,
+    /// Whether later taps read earlier values.
+    is_flipped: bool,
+}
+
+impl Line {
+    /// With the spacing of its values.
+    fn of(sites: &Sites, source_channels: usize) -> (Self, [isize; 4]) {
+        let (pitch, step) =
+            (sites.pixels.inner_stride(), sites.axes.last().map_or(0, |axis| axis.step));
+        match sites.axes.last() {
+            Some(&AxisPhase { taps, dilation: dilation @ (-1 | 1), .. })
+                if source_channels == 1
+                    && (2..=MAX_LINE).contains(&taps.count)
+                    && step <= MAX_STEP =>
+            {
+                (
+                    Self { taps: taps.count, step, is_flipped: dilation < 0 },
+                    [0, 0, 1, pitch / step as isize],
+                )
+            }
+            _ => (Self { taps: 1, step: 1, is_flipped: false }, [0, 0, step as isize, pitch]),
+        }
+    }
 }
 
 impl SourceShader {
@@ -82,6 +120,10 @@ impl SourceShader {
         };
         (Source::new().digits().floats("source", 1, self.dtype, width))
             .include(&self.sites.wgsl("").replace("NAME", "source"))
+            .constant("PIXELS", PIXELS)
+            .constant("LINE", self.line.taps)
+            .constant("STEP", self.line.step)
+            .flag("IS_FLIPPED", self.line.is_flipped)
             .flag("LANES_ARE_APART", self.lanes == Lanes::Apart)
             .flag("READS_FOUR_CHANNELS", self.lanes == Lanes::Together(Width::Vec4))
             .flag("HAS_VEC4S", self.width == Width::Vec4)
@@ -101,9 +143,21 @@ impl Operands<'_> {
             _ => Lanes::Apart,
         };
         let (dtype, width) = (self.source.dtype, Width::dividing(all_channels));
-        let (channels, pixels) = ([source_channels, channels], sites.pixels.count());
-        let params = DirectSource { sites: sites.params(), channels, all_channels, pixels };
-        (SourceShader { dtype, lanes, sites: sites.shader(), width }, params)
+        let (row_len, (line, spacing)) =
+            (sites.pixels.inner_size(), Line::of(&sites, source_channels));
+        let (channels, strips) = (
+            [source_channels, channels],
+            sites.pixels.count() / row_len * row_len.div_ceil(PIXELS),
+        );
+        let params = DirectSource {
+            sites: sites.params(),
+            channels,
+            all_channels,
+            row_len,
+            strips,
+            spacing,
+        };
+        (SourceShader { dtype, lanes, sites: sites.shader(), width, line }, params)
     }
 }
 
@@ -112,7 +166,6 @@ pub fn encode(encoder: &mut Encoder, operands: Operands, epilogue: Epilogue) -> 
     // As `[taps, source channels, groups, channels]`, so that neighbouring threads read neighbouring values.
     let weight = operands.other;
     let last = weight.layout.shape.len() - 1;
-
     let order: Dims = (2..last).chain([last, 0, 1]).collect();
     let reordered = encoder.allocate(4 * weight.layout.count())?;
     encoder.with_work_of(weight.layout.count(), |encoder| {
@@ -143,8 +196,7 @@ fn dispatch(
     let source_channels = operands.sizes.source_channels;
     let (shader, source) = operands.direct_source(phase, Width::dividing(source_channels));
     let [taps, repeats] = operands.taps_in_weight(phase, source_channels * source.all_channels);
-    let threads =
-        repeats.count() * source.pixels.div_ceil(PIXELS) * source.all_channels.div_ceil(4);
+    let threads = repeats.count() * source.strips * source.all_channels.div_ceil(4);
     let mut args = ProgramArgs::new(2);
     let code =
         args.code(epilogue.program, epilogue.inputs, shader.width, Some(source.all_channels));
@@ -159,7 +211,9 @@ fn dispatch(
         words: args.take_words(),
     };
     let is_placed = phase.iter().any(|axis| axis.pixels.step > 1);
-    let shader = Direct { source: shader, axes: operands.conv.geometry.len(), is_placed, code };
+    let (axes, is_transposed) =
+        (operands.conv.geometry.len(), operands.result() == ConvRole::Input);
+    let shader = Direct { source: shader, axes, is_placed, is_transposed, code };
     let inputs = args.inputs_after(&[operands.source.gpu_buffer(), weight]);
     encoder.dispatch(shader, &inputs, epilogue.outputs, &params, threads.div_ceil(THREADS));
 }
@@ -169,6 +223,7 @@ struct Direct {
     source: SourceShader,
     axes: usize,
     is_placed: bool,
+    is_transposed: bool,
     code: Code,
 }
 
@@ -184,9 +239,9 @@ impl Shader for Direct {
 
     fn source(&self) -> Source {
         (self.source.source().floats("other", 2, DType::F32, self.source.width))
-            .constant("PIXELS", PIXELS)
             .constant("AXES", self.axes)
             .flag("IS_PLACED", self.is_placed)
+            .flag("IS_TRANSPOSED", self.is_transposed)
             .include(include_str!("direct.wgsl"))
             .epilogue(None, &self.code, DType::F32)
     }
@@ -199,17 +254,18 @@ pub fn weight_gradient(
 ) -> Result<()> {
     let (shader, source) = operands.direct_source(&operands.conv.phases()[0], Width::One);
     let columns = operands.sizes.taps * operands.sizes.source_channels;
-    let own_columns = columns.div_ceil(columns.div_ceil(MAX_COLUMNS));
-    let (count, pixels) = (source.all_channels * columns, source.pixels);
-    let threads = source.all_channels.div_ceil(4) * columns.div_ceil(own_columns);
+    let lines = columns / shader.line.taps;
+    let own_lines = lines.div_ceil(lines.div_ceil(MAX_COLUMNS / shader.line.taps));
+    let (count, strips) = (source.all_channels * columns, source.strips);
+    let threads = source.all_channels.div_ceil(4) * lines.div_ceil(own_lines);
     let to_fill = THREADS_TO_FILL * encoder.capabilities().multiprocessors / threads;
-    let splits = to_fill.min(pixels / THREAD_PIXELS[0]).max(pixels.div_ceil(THREAD_PIXELS[1]));
+    let splits = to_fill.min(strips / THREAD_STRIPS[0]).max(strips.div_ceil(THREAD_STRIPS[1]));
 
     let partials = encoder.allocate(4 * splits * count)?;
     let params =
         GradientParams { source, grad_offset: operands.other.layout.offset, columns, splits };
     let inputs = [operands.source.gpu_buffer(), operands.other.gpu_buffer()];
-    let shader = WeightGradient { source: shader, columns: own_columns };
+    let shader = WeightGradient { source: shader, lines: own_lines };
     encoder.dispatch(shader, &inputs, &[&partials], &params, (splits * threads).div_ceil(THREADS));
     reduce::sum_rows(encoder, partials, [splits, count], epilogue)
 }
@@ -218,7 +274,7 @@ pub fn weight_gradient(
 struct WeightGradient {
     source: SourceShader,
     /// Of a thread.
-    columns: usize,
+    lines: usize,
 }
 
 impl Shader for WeightGradient {
@@ -232,7 +288,7 @@ impl Shader for WeightGradient {
 
     fn source(&self) -> Source {
         (self.source.source().floats("other", 2, self.source.dtype, self.source.width))
-            .constant("COLUMNS", self.columns)
+            .constant("LINES", self.lines)
             .include(include_str!("direct_backward_weight.wgsl"))
     }
 }

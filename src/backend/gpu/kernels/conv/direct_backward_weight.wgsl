@@ -1,6 +1,8 @@
 // Partial sums [splits, all channels, columns] of a thin convolution's weight gradient, where a column is a
-// tap and an input channel. The other array is the output's gradient. A thread sums COLUMNS for four of its
-// channels. The splits take the pixels in turn, so that neighbouring threads read neighbouring windows.
+// tap and an input channel. The other array is the output's gradient. A thread sums some LINES for four of its
+// channels. The splits take the strips in turn, so that neighbouring threads read neighbouring windows.
+
+const COLUMNS = LINES * LINE;
 
 @group(0) @binding(100) var<storage, read_write> partials: array<f32>;
 
@@ -16,16 +18,28 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         return;
     }
     let starts = group_starts(channel);
-    var taps: array<vec4u, COLUMNS>;
-    @unroll for (var j = 0u; j < COLUMNS; j++) {
-        taps[j] = source_tap_site(source_tap_digits(min(first_column + j, params.columns - 1u)));
+    var taps: array<vec4u, LINES>;
+    @unroll for (var line = 0u; line < LINES; line++) {
+        taps[line] = source_tap_site(source_tap_digits(min(first_column + line * LINE, params.columns - LINE)));
     }
 
     var sums: array<vec4f, COLUMNS>;
-    for (var pixel = split; pixel < params.source.pixels; pixel += params.splits) {
-        let grad = other_at(params.grad_offset + pixel * channels, channel);
-        let site = source_pixel_site(source_pixel_digits(pixel));
-        @unroll for (var j = 0u; j < COLUMNS; j++) { sums[j] = fma(grad, source_at(site + taps[j], starts), sums[j]); }
+    for (var index = split; index < params.source.strips; index += params.splits) {
+        let strip = strip_at(index);
+        var grads: array<vec4f, PIXELS>;
+        @unroll for (var p = 0u; p < PIXELS; p++) {
+            grads[p] = other_at(params.grad_offset + (strip.first_pixel + min(p, strip.pixels - 1u)) * channels, channel);
+        }
+        @unroll for (var line = 0u; line < LINES; line++) {
+            var values = span_of(strip, taps[line], starts);
+            @unroll for (var p = 0u; p < PIXELS; p++) {
+                if p < strip.pixels {
+                    @unroll for (var t = 0u; t < LINE; t++) {
+                        sums[line * LINE + t] = fma(grads[p], values[place_in_span(p, t)], sums[line * LINE + t]);
+                    }
+                }
+            }
+        }
     }
     @unroll for (var lane = 0u; lane < 4u; lane++) {
         @unroll for (var j = 0u; j < COLUMNS; j++) {

@@ -6,9 +6,10 @@
 //! | the weight | the output's channels | taps, and the input's channels | pixels |
 
 use super::convert::{Conversion, Scaling};
+use super::direct;
 use super::loader::{WindowLoader, run_of};
+use super::operands::Operands;
 use super::sites::{Sites, layout_of};
-use super::{Operands, direct};
 use crate::Result;
 use crate::backend::Input;
 use crate::backend::gpu::kernels::common::Epilogue;

@@ -5,10 +5,12 @@ mod convert;
 mod direct;
 mod implicit;
 mod loader;
+mod operands;
 mod sites;
 #[cfg(test)]
 mod tests;
 
+use self::operands::Operands;
 use super::common::Epilogue;
 use super::gemm::MAX_CHUNK;
 use crate::Result;
@@ -23,28 +25,6 @@ const MIN_TERMS: usize = 16;
 /// definition, which splits them.
 const LONG_SUM: usize = 1024;
 const FEW_PIXELS: usize = 4096;
-
-/// A convolution's operands, whichever order they came in.
-#[derive(Clone, Copy)]
-struct Operands<'a> {
-    conv: &'a Conv,
-    sizes: ConvSizes,
-    /// The one whose windows are read, and the weight or the output's gradient.
-    source: &'a Input<'a>,
-    other: &'a Input<'a>,
-}
-
-impl<'a> Operands<'a> {
-    fn new(conv: &'a Conv, inputs: [&'a Input<'a>; 2]) -> Self {
-        let (sizes, side) =
-            (conv.sizes(inputs.map(|own| &own.layout.shape[..])), conv.source_side());
-        Self { conv, sizes, source: inputs[side], other: inputs[1 - side] }
-    }
-
-    fn result(&self) -> ConvRole {
-        self.conv.roles[2]
-    }
-}
 
 pub(super) fn is_thin(sizes: ConvSizes) -> bool {
     sizes.channels < MIN_COLUMNS

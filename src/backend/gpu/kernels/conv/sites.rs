@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Operands;
+use super::operands::Operands;
 use crate::backend::gpu::kernels::common::Digits;
 use crate::backend::gpu::kernels::gemm::Placement;
 use crate::backend::gpu::shader::params;

@@ -140,7 +140,7 @@ fn check_route(gpu: &Context, route: Route, dtypes: [DType; 2], tolerance: f64) 
 fn the_f32_routes_agree_with_f64() {
     let Some(gpu) = open() else { return };
     check_route(&gpu, Route::Thin, SINGLES, 3e-6);
-    for tiling in [Tiling::LARGE, Tiling::SMALL] {
+    for tiling in [Tiling::LARGE, Tiling::SMALL, Tiling::sliced(&gpu.capabilities)] {
         check_route(&gpu, Route::Tiled(tiling.compiled_for(&gpu.capabilities)), SINGLES, 3e-6);
     }
     for route in [Route::Thin, Route::Tiled(Tiling::LARGE.compiled_for(&gpu.capabilities))] {

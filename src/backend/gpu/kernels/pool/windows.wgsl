@@ -43,8 +43,9 @@ fn taps_of(axis: u32, window: u32) -> Taps {
     if IS_LINEAR {
         let scaled = u32(max(bitcast<i32>(window * own.slope + own.intercept), 0));
         let first = min(scaled / own.divisor, own.size - 1u);
-        let rest = select(0u, scaled % own.divisor, first + 1u < own.size);
-        return Taps(first, 1u + u32(rest > 0u), 1u, div_f32(f32(rest), f32(own.divisor)));
+        let has_two = first + 1u < own.size && own.size != own.windows;
+        let rest = select(0u, scaled % own.divisor, has_two);
+        return Taps(first, 1u + u32(has_two), 1u, div_f32(f32(rest), f32(own.divisor)));
     }
     return Taps(min(u32((f32(window) + select(0.0, 0.5, BY_CENTRE)) * own.scale), own.size - 1u), 1u, 1u, 0.0);
 }

@@ -1,6 +1,6 @@
 //! The merge sort: a dispatch for short runs, and one more each time they double.
 
-use super::{Keys, Params, in_passes, source};
+use super::keys::{Keys, Params, in_passes, source};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Shader, Source, THREADS};

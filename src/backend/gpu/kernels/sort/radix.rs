@@ -1,6 +1,6 @@
 //! The radix sort, a byte at a time from the lowest: count each tile's digits, scan the counts, and distribute.
 
-use super::{Keys, Params, in_passes, source};
+use super::keys::{Keys, Params, in_passes, source};
 use crate::Result;
 use crate::backend::gpu::kernels::common::Accumulation;
 use crate::backend::gpu::kernels::scan;

@@ -1,7 +1,7 @@
 //! The first few of each row, without sorting the rest. Each tile gives its own first few, and those are a shorter
 //! row for the next dispatch.
 
-use super::{Keys, Params, source};
+use super::keys::{Keys, Params, source};
 use crate::Result;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Shader, Source, THREADS};
