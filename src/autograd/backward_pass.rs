@@ -68,10 +68,14 @@ pub(super) fn backward_pass(
                                     )
                                 })
                             };
+                            // A fused op takes time to describe its gradients, and has no windows.
+                            let is_shared = may_have_many_uses(parent);
                             let is_wanted = takes_forms
                                 && term.newest_trace().is_none()
-                                && may_join(parent, rule);
+                                && (is_shared || !matches!(rule.op, Op::Fused(_)));
                             let form = is_wanted.then(form).flatten();
+                            let form = form
+                                .filter(|form| is_shared || matches!(form, Form::Window { .. }));
                             frontier.add(parent, 0, term.summed_to(&parent.shape), form)
                         }
                         (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
@@ -99,11 +103,10 @@ impl Frontier {
     }
 }
 
-/// Whether a form could be of use to `parent`. Most weights have one use, and a fused op takes time to describe
-/// their gradients. Each use holds a handle on the weight's node.
-fn may_join(parent: &Arc<Node>, rule: &Rule) -> bool {
-    !(matches!(rule.op, Op::Fused(_)) && parent.requires_grad())
-        || Arc::strong_count(parent) >= MIN_TERMS
+/// Most weights have one use, and a form would keep its operands until the pass ends. Each use holds a handle
+/// on the weight's node.
+fn may_have_many_uses(node: &Arc<Node>) -> bool {
+    !node.requires_grad() || Arc::strong_count(node) >= MIN_TERMS
 }
 
 /// The form of an input's gradient, from that of the output and its own form.

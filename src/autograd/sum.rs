@@ -5,6 +5,8 @@
 //! and many of one form are computed together: products by one matmul, and slices side by side. The rule's own
 //! result is then dropped before it runs.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -193,15 +195,20 @@ fn disjoint_layers(forms: &[Form], rank: usize) -> Vec<Vec<(&Array, Layout)>> {
     };
     let axis = (0..rank).max_by_key(starts).expect("a window has axes");
     windows.sort_by_key(|(.., spans)| spans[axis].start);
-    let (mut layers, mut ends) = (Vec::new(), Vec::new());
+    let (mut layers, mut ends) = (Vec::new(), BinaryHeap::new());
     for (values, window, spans) in windows {
-        let layer = ends.iter().position(|&end| end <= spans[axis].start).unwrap_or_else(|| {
-            layers.push(Vec::new());
-            ends.push(0);
-            ends.len() - 1
-        });
+        let layer = match ends.peek() {
+            Some(&Reverse((end, layer))) if end <= spans[axis].start => {
+                ends.pop();
+                layer
+            }
+            _ => {
+                layers.push(Vec::new());
+                layers.len() - 1
+            }
+        };
         layers[layer].push((values, window.clone()));
-        ends[layer] = spans[axis].end;
+        ends.push(Reverse((spans[axis].end, layer)));
     }
     layers
 }

@@ -105,6 +105,19 @@ impl Conv {
         self.geometry.iter().map(|axis| axis.windows).product()
     }
 
+    /// About how many taps a kernel visits for each one inside its source. Every position of an input tries
+    /// all the taps of its phase, however few the windows are.
+    pub fn redundancy(&self) -> f64 {
+        let of_axis = |axis: &Geometry| {
+            (axis.size as f64 / axis.spacing.step as f64 / axis.windows as f64).max(1.0)
+        };
+        if self.roles[2] == ConvRole::Input {
+            self.geometry.iter().map(of_axis).product()
+        } else {
+            1.0
+        }
+    }
+
     /// One phase that covers the output, unless the result is the input. A stride then sends each of its
     /// positions only some of the taps, and positions with the same taps form a phase.
     pub fn phases(&self) -> Vec<Phase> {

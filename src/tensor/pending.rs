@@ -61,6 +61,7 @@ struct Queue {
     first: Option<(Kernel, Output)>,
     external: ExternalInputs,
     fallbacks: Vec<Weak<Fallback>>,
+    before_flush: Vec<Box<dyn FnOnce()>>,
     after_flush: Vec<Box<dyn FnOnce()>>,
     unsynced: Faults,
     plans: Plans,
@@ -169,6 +170,11 @@ impl Fallback {
     }
 }
 
+/// Calls `action` as this thread's next flush starts.
+pub(super) fn before_flush(device: &Device, action: impl FnOnce() + 'static) {
+    with_queue(device, |queue| queue.before_flush.push(Box::new(action)));
+}
+
 /// Calls `action` once the work that this thread has recorded has run.
 pub(super) fn after_flush(device: &Device, action: impl FnOnce() + 'static) {
     with_queue(device, |queue| queue.after_flush.push(Box::new(action)));
@@ -206,6 +212,9 @@ pub(crate) fn flush_thread() {
 }
 
 pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: Replacement) {
+    with_queue(device, |queue| std::mem::take(&mut queue.before_flush))
+        .into_iter()
+        .for_each(|action| action());
     let (recorded, fallbacks) = with_queue(device, Queue::take_work);
     let Faults { mut first, mut open_checks } = take_faults(device);
     let recorded = recorded.iter().filter_map(Weak::upgrade);

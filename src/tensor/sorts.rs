@@ -30,6 +30,10 @@ enum Sorted {
     Computed([Arc<Storage>; 2]),
 }
 
+fn upgraded([first, second]: &[Weak<Storage>; 2]) -> Option<[Arc<Storage>; 2]> {
+    Some([first.upgrade()?, second.upgrade()?])
+}
+
 fn remember<T>(list: &mut Vec<(Key, T)>, key: Key, value: T) {
     list.retain(|(known, _)| *known != key);
     if list.len() == MAX_KNOWN {
@@ -65,7 +69,7 @@ impl Array {
         let known =
             sorts.known.lock().iter().find(|(known, _)| *known == key).and_then(|(_, sorted)| {
                 match sorted {
-                    Sorted::Pending([first, second]) => Some([first.upgrade()?, second.upgrade()?]),
+                    Sorted::Pending(storages) => upgraded(storages),
                     Sorted::Computed(storages) => Some(storages.clone()),
                 }
             });
@@ -82,13 +86,16 @@ impl Array {
         }
         let results = sort();
         let weak = results.each_ref().map(|result| Arc::downgrade(&result.storage));
-        remember(&mut sorts.known.lock(), key.clone(), Sorted::Pending(weak));
-        let (sorts, held) =
-            (Arc::downgrade(sorts), results.each_ref().map(|own| own.storage.clone()));
-        pending::after_flush(self.device(), move || {
-            if let Some(sorts) = sorts.upgrade() {
-                remember(&mut sorts.known.lock(), key, Sorted::Computed(held));
-            }
+        remember(&mut sorts.known.lock(), key.clone(), Sorted::Pending(weak.clone()));
+        // Until then nothing here holds the sort, so that it is dropped unrun if its readers are.
+        let sorts = Arc::downgrade(sorts);
+        pending::before_flush(self.device(), move || {
+            let Some(held) = upgraded(&weak) else { return };
+            pending::after_flush(&held[0].device.clone(), move || {
+                if let Some(sorts) = sorts.upgrade() {
+                    remember(&mut sorts.known.lock(), key, Sorted::Computed(held));
+                }
+            });
         });
         results
     }

@@ -151,7 +151,7 @@ fn refused_scratch_memory_is_an_error_too() {
     let (x, few) = (allocate(120 * MIB, rng).unwrap(), Tensor::from_indices(&[0], rng.device()));
     let ops: [&dyn Fn() -> Tensor; 4] = [
         &|| x.topk(x.numel() / 6, 0, true).0,
-        &|| x.cumsum(0),
+        &|| x.reshape([x.numel() / 2, 2]).cumsum(0),
         &|| x.reshape([2, x.numel() / 2]).sum(0),
         &|| {
             let x = x.requires_grad();

@@ -38,3 +38,13 @@ fn selections_and_statistics_read_their_input_once() {
         }
     });
 }
+
+#[test]
+fn a_sort_that_nothing_reads_is_not_run() {
+    on_each_device(|device, rng| {
+        let (table, ids) =
+            (Tensor::randn([8, 4], rng).requires_grad(), random_indices(2000, 8, rng));
+        let kernels = kernels(device, || drop(table.index_select(0, &ids).sum(..).backward()));
+        assert_eq!(count_named(&kernels, "sort"), 0, "{kernels:?}");
+    });
+}

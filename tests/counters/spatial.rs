@@ -52,3 +52,23 @@ fn channels_stay_last_from_one_convolution_to_the_next() {
         assert!(kernels.iter().filter(is_large_copy).count() <= 3, "{kernels:#?}");
     });
 }
+
+#[test]
+fn shapes_that_would_starve_a_kernel_or_waste_its_work_run_as_the_definition() {
+    on_each_device(|device, rng| {
+        let runs = |name: &str, shape: [usize; 4], op: &dyn Fn(&Tensor) -> Tensor| {
+            let x = Tensor::randn(shape, rng).requires_grad();
+            count_named(&kernels(device, || op(&x).square().sum(..).backward()), name) > 0
+        };
+        let weight = Tensor::randn([16, 16, 4, 4], rng);
+        let transposed = |x: &Tensor| x.conv_transpose2d(&weight, None, &ConvOptions::new());
+        assert!(runs("conv_backward_input", [2, 16, 4, 4], &transposed));
+        assert!(!runs("conv_backward_input", [2, 16, 1, 1], &transposed));
+        let pooled = |x: &Tensor| x.adaptive_avg_pool2d(2);
+        assert!(runs("pool", [1, 3, 9, 9], &pooled));
+        assert!(!runs("pool", [1, 3, 41, 41], &pooled));
+        let resized = |x: &Tensor| x.interpolate([40, 40], Interpolation::Bilinear);
+        assert!(runs("resize_backward", [1, 3, 10, 10], &resized));
+        assert!(!runs("resize_backward", [1, 3, 1, 1], &resized));
+    });
+}

@@ -96,7 +96,9 @@ impl Fused for ChannelNorm {
     fn define(&self, inputs: &[Tensor]) -> Tensor {
         let (x, (shape, axes)) = (inputs[0].widened(), self.grouped(inputs[0].shape()));
         let normal = x.with_shape(&shape).centred(&axes).over_root_mean_square(&axes, self.eps);
-        (normal.with_shape(x.shape()) * &inputs[1] + &inputs[2]).to_dtype(self.dtype)
+        // `gradcheck` replays the op in f64.
+        let dtype = if x.dtype() == DType::F64 { DType::F64 } else { self.dtype };
+        (normal.with_shape(x.shape()) * &inputs[1] + &inputs[2]).to_dtype(dtype)
     }
 
     fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {

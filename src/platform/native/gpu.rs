@@ -26,6 +26,34 @@ pub fn name(device: &wgpu::Device) -> String {
     format!("{} ({:?})", info.name, info.backend)
 }
 
+/// How many the adapter has, if its driver says, as NVIDIA's does through Vulkan.
+#[cfg(any(windows, target_os = "linux"))]
+pub fn multiprocessors(adapter: &wgpu::Adapter) -> Option<usize> {
+    use ash::{nv::shader_sm_builtins, vk};
+
+    // SAFETY: nothing is destroyed through the guard.
+    let adapter = unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() }?;
+    let instance = adapter.shared_instance();
+    if instance.instance_api_version() < vk::API_VERSION_1_1
+        || !adapter.physical_device_capabilities().supports_extension(shader_sm_builtins::NAME)
+    {
+        return None;
+    }
+    let mut counts = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
+    let all = &mut vk::PhysicalDeviceProperties2::default().push_next(&mut counts);
+    // SAFETY: the guard keeps the instance and its device alive. Vulkan 1.1 has this call, and the
+    // extension this structure.
+    unsafe {
+        instance.raw_instance().get_physical_device_properties2(adapter.raw_physical_device(), all);
+    }
+    Some(counts.shader_sm_count as usize).filter(|&count| count > 0)
+}
+
+#[cfg(not(any(windows, target_os = "linux")))]
+pub fn multiprocessors(_: &wgpu::Adapter) -> Option<usize> {
+    None
+}
+
 /// What to tell a user who has no adapter.
 pub const NO_ADAPTER_ADVICE: &str = "install a Vulkan, Metal or DX12 driver, or use the CPU";
 

@@ -27,6 +27,10 @@ pub fn name(device: &wgpu::Device) -> String {
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(" ")
 }
 
+pub fn multiprocessors(_: &wgpu::Adapter) -> Option<usize> {
+    None
+}
+
 pub const NO_ADAPTER_ADVICE: &str = "this browser offers no WebGPU to this page, which must be on https or localhost; or use the CPU";
 
 /// Errors come too late to belong to one value. They reach the device's handler, and the work that they

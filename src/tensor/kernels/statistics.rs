@@ -4,6 +4,9 @@
 use crate::ir::{DType, Dims, Kernel, Layout, Moment, Output, Reducer, Statistics};
 use crate::tensor::Array;
 
+/// The partial results of fewer terms would be larger than the array.
+const MIN_PARTIAL_TERMS: usize = 8;
+
 /// A dense array as [`Statistics`] take it.
 struct Runs {
     /// Its axes, as they lie in memory.
@@ -35,7 +38,8 @@ impl Runs {
             (false, &[outer, len, inner, after]) => [1, outer, len, inner, after],
             _ => return None,
         };
-        Some(Self { order, shape })
+        let [before, _, len, _, after] = shape;
+        (before * after == 1 || len >= MIN_PARTIAL_TERMS).then_some(Self { order, shape })
     }
 
     /// `large` have the shape of the array that this describes, and `small` that of the results.

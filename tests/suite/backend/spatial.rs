@@ -304,6 +304,19 @@ fn an_infinite_weight_meets_padding_but_not_what_lies_outside_a_transposed_input
 }
 
 #[test]
+fn long_windows_and_large_enlargements_lose_no_term() {
+    for device in both() {
+        let tenths = |shape: [usize; 4]| Tensor::full(shape, 0.1, &device).contiguous();
+        let pooled = tenths([1, 1, 1001, 1001]).adaptive_avg_pool2d(2);
+        assert_close(&pooled, &tenths([1, 1, 2, 2]), 1e-5, "a mean");
+        let pixel = tenths([1, 1, 1, 1]).requires_grad();
+        let enlarged = pixel.interpolate([1000, 1000], Interpolation::Bilinear);
+        let grads = (enlarged * 0.1).sum(..).backward();
+        assert_close(&grads[&pixel], &(&pixel * 1e6), 1e-5, "a gradient");
+    }
+}
+
+#[test]
 fn variances_survive_outliers_large_means_and_the_ends_of_the_range() {
     for device in both() {
         let noise = Tensor::randn([40_000, 4], &Generator::new(0, &device));

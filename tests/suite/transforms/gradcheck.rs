@@ -83,3 +83,23 @@ fn a_modules_parameters_are_checked_by_name() {
         );
     }
 }
+
+#[test]
+fn layers_with_kernels_of_their_own_are_replayed_in_f64() {
+    for device in both() {
+        let rng = &Generator::new(0, &device);
+        let x = Tensor::randn([2, 4, 6], rng);
+        let (batch, group) = (nn::BatchNorm::new(4, &device), nn::GroupNorm::new(2, 4, &device));
+        let lstm = nn::Lstm::new(6, 2, &nn::RnnOptions::new(), rng);
+        let layers: [&dyn Fn(&Tensor) -> Tensor; 5] = [
+            &|x| batch.forward(x),
+            &|x| group.forward(x),
+            &|x| lstm.forward(x, None).0,
+            &|x| x.avg_pool1d(2),
+            &|x| x.var(1, 1),
+        ];
+        for layer in layers {
+            gradcheck(|inputs| layer(&inputs[0]), std::slice::from_ref(&x)).unwrap();
+        }
+    }
+}

@@ -53,7 +53,7 @@ pub(super) fn support(
         Kernel::Scatter { axis, .. } => Some(index::scatter_support(axis, inputs[0].layout)),
         Kernel::Place { .. } | Kernel::Update(_) => Some(Support::PLAIN),
         Kernel::Sort(_) | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
-        Kernel::Conv { ref conv, .. } => conv::support(conv, inputs),
+        Kernel::Conv { ref conv, .. } => conv::support(conv, inputs, capabilities),
         Kernel::Pool { ref pool, .. } => pool::support(pool, inputs, capabilities),
         Kernel::Statistics(_) => Some(statistics::SUPPORT),
     }

@@ -80,7 +80,7 @@ pub(super) fn estimate(
             let sizes = conv.sizes([0, 1].map(|side| &inputs[side].layout.shape[..]));
             let outputs = (sizes.batch * conv.windows() * sizes.groups * sizes.channels) as u64;
             let may_round = may_round(*precision) && !conv::is_thin(sizes);
-            let terms = (sizes.taps * sizes.source_channels) as u64;
+            let terms = ((sizes.taps * sizes.source_channels) as f64 * conv.redundancy()) as u64;
             products(outputs, terms, may_round).saturating_add(operands() + writing(epilogue))
         }
         Kernel::Pool { pool, epilogue, .. } => {

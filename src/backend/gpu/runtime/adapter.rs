@@ -27,8 +27,11 @@ pub struct Capabilities {
     pub compiles_slowly: bool,
     pub arithmetic: Arithmetic,
     pub params_alignment: usize,
-    /// An estimate: wgpu cannot ask, so it follows from the adapter's kind.
+    /// An estimate from the adapter's kind, which decides how work is divided to fill it.
     pub multiprocessors: usize,
+    /// The driver's own count, or else that estimate. The few large workgroups of a matmul on tensor cores
+    /// run in waves, so an error of a few percent can cost a whole wave.
+    pub exact_multiprocessors: usize,
     pub tensor_cores: Option<TensorCores>,
     pub budget: WorkBudget,
 }
@@ -61,6 +64,8 @@ impl Capabilities {
             },
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,
+            exact_multiprocessors: platform::gpu::multiprocessors(&adapter.0)
+                .unwrap_or(multiprocessors),
             tensor_cores,
             budget: WorkBudget::new(info.device_type, tensor_cores.is_some(), multiprocessors),
         }

@@ -35,7 +35,8 @@ impl Tensor {
         let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
         let (_exempt, positions) = (exempt(x.dtype()), self.shape()[0]);
         let inputs = Vec::from_iter([x].into_iter().chain(parameters).chain(state));
-        let all = apply_fused(Recurrence { cell, is_reversed }, &inputs);
+        let is_traced = inputs.iter().any(|input| input.is_traced());
+        let all = apply_fused(Recurrence { cell, is_reversed, is_traced }, &inputs);
         let outputs = all.narrow(0, 0, positions);
         let hidden = outputs.select(0, if is_reversed { 0 } else { positions - 1 });
         let others = (1..state.len()).map(|part| all.select(0, positions + part - 1));
@@ -47,6 +48,8 @@ impl Tensor {
 struct Recurrence {
     cell: Cell,
     is_reversed: bool,
+    /// A long sequence is flushed midway, which would store residuals that no backward pass will read.
+    is_traced: bool,
 }
 
 impl Recurrence {
@@ -96,7 +99,9 @@ impl Fused for Recurrence {
             let sums = state[0].cast(x.dtype()).matmul_unrounded(&weight);
             let (next, saved) =
                 self.cell.forward([&at(&from_input, position, batch), &sums, bias_hh], &state);
-            residuals.extend(saved.into_iter().chain(next[1..].iter().cloned()));
+            if self.is_traced {
+                residuals.extend(saved.into_iter().chain(next[1..].iter().cloned()));
+            }
             outputs.push(next[0].clone());
             state = next;
         }

@@ -16,6 +16,9 @@ const OUT: usize = 3;
 /// Spatial axis `i` labels its windows `SPATIAL + 2i`, and its taps one more.
 pub(super) const SPATIAL: usize = 4;
 
+/// Beyond this, as when a picture is made from one pixel, the definition's sum of windows is quicker.
+const MAX_REDUNDANCY: f64 = 8.0;
+
 impl ConvRole {
     /// The three axes that come before its spatial ones.
     pub(super) fn leading(self) -> [usize; 3] {
@@ -78,6 +81,7 @@ impl Conv {
         let dtype = operands[0].dtype();
         if operands.iter().any(|operand| operand.count() == 0)
             || !self.geometry.iter().all(Geometry::fits_i32)
+            || self.redundancy() > MAX_REDUNDANCY
         {
             return None;
         }
@@ -100,6 +104,11 @@ impl Conv {
         let shape: Dims = orders[2].iter().map(|&axis| logical[axis]).collect();
         let (axes, mut padded) = (channel_axes(self.roles[2], shape.len()), shape.clone());
         axes.clone().for_each(|axis| padded[axis] = shape[axis].next_multiple_of(multiple));
+        let counts = [inputs[0].count(), inputs[1].count(), padded.iter().product()];
+        let most = operands[0].device().max_bytes() / dtype.size();
+        if counts.into_iter().any(|count| count > most) {
+            return None;
+        }
         let output = Output::new(dtype.register(), &padded);
         let [sums] = Array::try_launch(kernel, &inputs.each_ref(), [output])?;
         let result = axes.fold(sums.cast(dtype), |x, axis| x.slice(axis, 0, shape[axis], 1));

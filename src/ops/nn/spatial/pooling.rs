@@ -8,8 +8,12 @@ use crate::ir::{
 };
 use crate::tensor::{Array, channels_last};
 
-/// Longer windows that do not overlap are left to the definition, whose reductions share each among threads.
+/// A kernel has a thread for each result. Longer sums are left to the definition, whose reductions share each
+/// among threads, if their results are few or their windows lie apart,
 const LONG_WINDOW: usize = 256;
+const FEW_RESULTS: usize = 1 << 14;
+/// unless it would then hold more than this many terms for each value that it reads.
+const MAX_TERMS_PER_VALUE: usize = 8;
 
 impl Tensor {
     #[track_caller]
@@ -61,12 +65,20 @@ impl Fused for Pooling {
 }
 
 impl Pooling {
+    fn suits_the_definition(&self, is_backward: bool, results: usize) -> bool {
+        let (taps, overlaps) = (self.pool.most_taps(), self.pool.most_overlaps());
+        let (terms, uses) = if is_backward { (overlaps, taps) } else { (taps, overlaps) };
+        terms > LONG_WINDOW
+            && uses <= MAX_TERMS_PER_VALUE
+            && (overlaps == 1 || results < FEW_RESULTS)
+    }
+
     fn launch(&self, is_backward: bool, inputs: &[&Array], shape: &[usize]) -> Option<Array> {
         let (pool, dtype, rank) = (self.pool.clone(), inputs[0].dtype(), shape.len());
         if !dtype.is_float()
             || pool.axes.len() > MAX_AXES
             || !pool.axes.iter().all(Geometry::fits_i32)
-            || pool.most_taps() > LONG_WINDOW && pool.most_overlaps() == 1
+            || self.suits_the_definition(is_backward, shape.iter().product())
         {
             return None;
         }

@@ -23,7 +23,7 @@ const MAX_COLUMNS: usize = 9;
 /// The threads for each multiprocessor that a weight's gradient is divided among,
 const THREADS_TO_FILL: usize = 1024;
 /// as far as each has between these numbers of strips. The most bounds the error of its sum.
-const THREAD_STRIPS: [usize; 2] = [8, 512];
+pub const THREAD_STRIPS: [usize; 2] = [8, 512];
 
 params! {
     struct DirectSource {

@@ -182,7 +182,8 @@ impl TensorCoreTiling {
     /// The splits of k that should be quickest, and their time. Workgroups run in waves, and a wave that
     /// is partly empty takes as long as a full one.
     fn plan(&self, problem: &Problem, capabilities: &Capabilities) -> (u64, Splits) {
-        let (tiles, multiprocessors) = (problem.tiles(self.tile()), capabilities.multiprocessors);
+        let (tiles, multiprocessors) =
+            (problem.tiles(self.tile()), capabilities.exact_multiprocessors);
         let step_time = self.shape.step_times[usize::from(self.is_split)] as f64 / 10.0;
         let at_once = self.shape.resident * multiprocessors;
         let time = |splits: Splits| {

@@ -9,8 +9,8 @@ use crate::backend::gpu::shader::{
 use crate::backend::{Input, Operand, Support};
 use crate::ir::{DType, Geometry, Pool, PoolMode, PoolWindows, Program};
 
-/// Lavapipe cuts a longer loop short.
-const MAX_SOFTWARE_LOOP: usize = 1 << 13;
+/// Lavapipe cuts a longer loop short, and a longer chain of sums loses its small terms.
+const MAX_LOOP: usize = 1 << 13;
 /// Up to this size, f32 puts the nearest position within one of its place.
 const MAX_RESIZED: usize = 1 << 22;
 
@@ -108,8 +108,8 @@ pub(super) fn support(
         let most = (slope * (axis.windows + 1)).max(divisor * (axis.size + 2));
         axis.size.max(axis.windows) <= MAX_RESIZED && most <= i32::MAX as usize
     };
-    let is_too_long = pool.most_taps().max(pool.most_overlaps()) > MAX_SOFTWARE_LOOP;
-    if capabilities.is_software && is_too_long
+    let is_too_long = pool.most_taps().max(pool.most_overlaps()) > MAX_LOOP;
+    if is_too_long && (capabilities.is_software || pool.mode != PoolMode::Max)
         || pool.windows != PoolWindows::Sliding && !pool.axes.iter().all(fits)
     {
         return None;
