@@ -410,7 +410,9 @@ impl LoaderShader for Formula {
         }
         fn NAME_vec8_cursor(corner: vec3u, at: vec2u) -> vec3u { return NAME_advance(corner, at); }
         fn NAME_next_k_tile(at: vec3u, depth: u32) -> vec3u { return at + vec3u(0u, depth, 0u); }
-        fn NAME_load_vec8(at: vec3u, by: vec2u) -> vec4u {
+        alias NAME_Row = vec2u;
+        fn NAME_row(at: vec3u, by: vec2u) -> vec2u { return by; }
+        fn NAME_load_vec8(at: vec3u, by: vec2u, distance: vec2u) -> vec4u {
             let low = NAME_load_vec4(NAME_advance(at, by));
             let high = NAME_load_vec4(NAME_advance(at, by + vec2u(0u, 4u)));
             return vec4u(round_vec4_f16(low), round_vec4_f16(high));
