@@ -81,10 +81,12 @@ fn share_a_large_input(graph: &Graph, target: &Group, map: &Group) -> bool {
     }
     let mut large =
         views(map).filter(|view| graph.values[view.value].has_memory() && view.is_large());
-    // Or two parts of one, as a cell's gates are.
+    // Or two parts of one, as a cell's gates are. An optimizer's updates are better left to `batch`.
+    let takes_parts = !map.replaces(graph);
     let are_alike = |a: &View, b: &View| {
-        (a.value, &a.layout.shape, &a.layout.strides)
-            == (b.value, &b.layout.shape, &b.layout.strides)
+        let [of_a, of_b] =
+            [a, b].map(|view| (view.value, &view.layout.shape, &view.layout.strides));
+        if takes_parts { of_a == of_b } else { a == b }
     };
     large.any(|view| views(target).any(|theirs| are_alike(view, theirs)))
 }

@@ -14,7 +14,8 @@ use crate::Result;
 use crate::backend::gpu::shader::FIRST_OUTPUT_BINDING;
 use crate::ir::{EntryPoint, MAX_PARAMS_BYTES};
 
-const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 14).unwrap();
+/// A step that needs more finds none of them cached. A loop over time takes about six for each turn.
+const MAX_BIND_GROUPS: NonZero<usize> = NonZero::new(1 << 16).unwrap();
 
 pub type Binding = (Arc<BindLayout>, Arc<wgpu::BindGroup>);
 
