@@ -3,7 +3,7 @@
 use tapegrad::nn;
 use tapegrad::prelude::*;
 
-use crate::{count_named, dispatches, kernels, on_each_device, peak_growth};
+use crate::{count_named, dispatches, kernels, on_each_device, on_the_cpu, peak_growth};
 
 #[test]
 fn a_weight_that_every_step_uses_has_one_matmul_for_its_gradient() {
@@ -50,21 +50,25 @@ fn the_gradients_of_slices_are_joined_together() {
 /// So many jobs are flushed midway, which stores all that is held at the time.
 #[test]
 fn a_long_sequence_without_gradients_keeps_no_gates() {
-    let rng = &Generator::new(0, &Device::cpu());
-    let (lstm, x) =
-        (nn::Lstm::new(64, 64, &nn::RnnOptions::new(), rng), Tensor::randn([10_000, 4, 64], rng));
-    let growth = peak_growth(rng.device(), || tapegrad::no_grad(|| lstm.forward(&x, None)));
-    // The four projections of the input, each output, and those side by side.
-    assert!(growth <= 7 * 4 * x.numel() as u64, "{growth} bytes");
+    on_the_cpu(|device, rng| {
+        let (lstm, x) = (
+            nn::Lstm::new(64, 64, &nn::RnnOptions::new(), rng),
+            Tensor::randn([10_000, 4, 64], rng),
+        );
+        let growth = peak_growth(device, || tapegrad::no_grad(|| lstm.forward(&x, None)));
+        // The four projections of the input, each output, and those side by side.
+        assert!(growth <= 7 * 4 * x.numel() as u64, "{growth} bytes");
+    });
 }
 
 #[test]
 fn a_weight_with_one_use_keeps_no_operand_of_its_gradient() {
-    let rng = &Generator::new(0, &Device::cpu());
-    let weights =
-        Vec::from_iter((0..3000).map(|_| (Tensor::randn([4, 4], rng) / 2).requires_grad()));
-    let x = Tensor::randn([1024, 4], rng);
-    let loss = weights.iter().fold(x.clone(), |x, weight| x.matmul(weight).tanh()).sum(..);
-    let growth = peak_growth(rng.device(), || loss.backward());
-    assert!(growth <= 100 * 4 * x.numel() as u64, "{growth} bytes");
+    on_the_cpu(|device, rng| {
+        let weights =
+            Vec::from_iter((0..3000).map(|_| (Tensor::randn([4, 4], rng) / 2).requires_grad()));
+        let x = Tensor::randn([1024, 4], rng);
+        let loss = weights.iter().fold(x.clone(), |x, weight| x.matmul(weight).tanh()).sum(..);
+        let growth = peak_growth(device, || loss.backward());
+        assert!(growth <= 100 * 4 * x.numel() as u64, "{growth} bytes");
+    });
 }

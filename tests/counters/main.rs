@@ -38,9 +38,18 @@ fn host_bytes() -> usize {
 }
 
 fn on_each_device(test: impl Fn(&Device, &Generator)) {
+    in_turn(devices::both, test);
+}
+
+/// For what the engine does above the back ends, where that takes too many kernels for a software adapter.
+fn on_the_cpu(test: impl Fn(&Device, &Generator)) {
+    in_turn(|| [Device::cpu()], test);
+}
+
+fn in_turn<D: IntoIterator<Item = Device>>(devices: fn() -> D, test: impl Fn(&Device, &Generator)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    for device in devices::both() {
+    for device in devices() {
         test(&device, &Generator::new(0, &device));
         // Work in flight holds buffers, which the next test would count.
         device.sync().unwrap();
