@@ -24,6 +24,8 @@ pub(crate) struct Support {
     /// What to pad to a multiple of: a matmul's columns, which is a hint, attention's head sizes, or a
     /// convolution's channels.
     pub width_multiple: usize,
+    /// Whether it copies a convolution's weight into an order of its own, and so takes any strides.
+    pub reorders_weight: bool,
 }
 
 impl Support {
@@ -34,6 +36,7 @@ impl Support {
         absorbs_casts: false,
         row_alignment: None,
         width_multiple: 1,
+        reorders_weight: false,
     };
 
     pub const ALL_NARROW: &[DType] = &[DType::F16, DType::BF16, DType::U8, DType::Bool];

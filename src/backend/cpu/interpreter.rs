@@ -21,8 +21,11 @@ pub(super) struct Interpreter<'a> {
     program: &'a Program,
     inputs: &'a [Input<'a>],
     walks: Vec<Walk>,
-    /// Which instructions have one value at all positions. A task computes those once.
+    /// Which instructions have the same values in every block: one value, or those of a row that is broadcast,
+    /// as a bias is. A task computes those once.
     is_uniform: Vec<bool>,
+    /// The positions after which they all repeat. It divides [`BLOCK`].
+    period: usize,
     /// How many others there are, and at least one.
     steps: usize,
     /// The inputs that are read from end to end: their bytes, and those of an element.
@@ -47,8 +50,9 @@ impl Present<'_> {
 /// One task's registers.
 pub(super) struct Scratch {
     words: Vec<Words>,
-    /// At how many positions they hold the uniform values.
+    /// At how many positions they hold the uniform values, and from which one of their period.
     filled: usize,
+    phase: usize,
 }
 
 /// The `len` values of each instruction that is still alive.
@@ -69,12 +73,19 @@ impl<'a> Interpreter<'a> {
     pub fn new(program: &'a Program, inputs: &'a [Input<'a>]) -> Self {
         let walks: Vec<_> = inputs.iter().map(|input| Walk::of(input.layout)).collect();
         let mut is_uniform = Vec::with_capacity(program.instructions.len());
+        let mut period = 1;
         for op in program.ops() {
             is_uniform.push(match *op {
                 Op::Input(index) => match inputs[index].source {
                     Source::Constant(_) => true,
                     Source::Overwritten(_) => false,
-                    _ => walks[index].strides[0][..] == [0],
+                    _ => match (&walks[index].sizes[..], &walks[index].strides[0][..]) {
+                        (&[_, row], [0, _]) if BLOCK.is_multiple_of(row) => {
+                            period = period.max(row);
+                            true
+                        }
+                        (_, strides) => strides == [0],
+                    },
                 },
                 Op::Result | Op::Gather { .. } => false,
                 _ => op.arguments().into_iter().all(|argument| is_uniform[argument]),
@@ -90,23 +101,35 @@ impl<'a> Interpreter<'a> {
             let size = input.dtype.size();
             Some((&elements(buffer)[input.layout.offset * size..], size))
         });
-        Self { program, inputs, streams: streams.collect(), walks, is_uniform, steps, registers }
+        Self {
+            program,
+            inputs,
+            streams: streams.collect(),
+            walks,
+            is_uniform,
+            period,
+            steps,
+            registers,
+        }
     }
 
     /// For a task of `positions` in all.
     pub fn scratch(&self, positions: usize) -> Scratch {
         let count = self.registers.iter().max().map_or(0, |last| last + 1);
         let words = (0..count).map(|_| Words::zeros(positions.min(BLOCK))).collect();
-        Scratch { words, filled: 0 }
+        Scratch { words, filled: 0, phase: 0 }
     }
 
     pub fn evaluate<'s>(
         &'s self,
         block: Range<usize>,
         present: &Present,
-        Scratch { words, filled }: &'s mut Scratch,
+        Scratch { words, filled, phase }: &'s mut Scratch,
     ) -> Registers<'s> {
         let (len, of_instruction) = (block.len(), &self.registers[..]);
+        if block.start % self.period != *phase {
+            (*filled, *phase) = (0, block.start % self.period);
+        }
         let streams =
             self.streams.iter().map(|&(bytes, size)| &bytes[block.start * size..block.end * size]);
         let outputs = present.outputs.iter().map(|output| &**output);

@@ -112,7 +112,11 @@ impl Backend for Cpu {
             Kernel::Rows(_) => rows::support(inputs),
             Kernel::Attention(attention) => attention::support(attention, inputs),
             Kernel::Conv { .. } | Kernel::Pool { .. } | Kernel::Statistics(_) => {
-                let support = Support { writes: Support::ALL_NARROW, ..Support::PLAIN };
+                let support = Support {
+                    writes: Support::ALL_NARROW,
+                    reorders_weight: true,
+                    ..Support::PLAIN
+                };
                 (inputs[0].dtype != DType::F64).then_some(support)
             }
             _ => kernel.is_core().then_some(Support::PLAIN),

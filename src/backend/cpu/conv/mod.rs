@@ -10,8 +10,9 @@ use bytemuck::cast_slice_mut;
 use self::windows::Windows;
 use super::place::copy_view;
 use super::transpose::copy_dense;
-use super::{Call, Cpu, dense};
+use super::{Call, Cpu, dense, elements};
 use crate::Result;
+use crate::backend::Input;
 use crate::ir::{Conv, ConvRole, ConvSizes, Layout, Phase};
 
 /// Groups with at most this many pairs of channels are too small for a matmul.
@@ -23,8 +24,7 @@ fn is_direct(sizes: ConvSizes) -> bool {
 
 pub(super) fn run(Call { cpu, inputs, outputs }: Call, conv: &Conv) -> Result<()> {
     let sizes = conv.sizes([0, 1].map(|side| &inputs[side].layout.shape[..]));
-    let [source, other] =
-        [conv.source_side(), 1 - conv.source_side()].map(|side| dense(&inputs[side]));
+    let (source, other) = (dense(&inputs[conv.source_side()]), &inputs[1 - conv.source_side()]);
     let result: &mut [f32] = cast_slice_mut(outputs[0]);
     for phase in conv.phases() {
         let windows =
@@ -32,7 +32,7 @@ pub(super) fn run(Call { cpu, inputs, outputs }: Call, conv: &Conv) -> Result<()
         if conv.roles[2] == ConvRole::Weight {
             let sum =
                 if is_direct(sizes) { direct::weight_gradient } else { panels::weight_gradient };
-            return sum(cpu, &windows, other, result);
+            return sum(cpu, &windows, dense(other), result);
         }
         let repeats = Layout::dense(&phase.map(|axis| axis.repeats));
         for repeat in 0..repeats.count() {
@@ -48,17 +48,17 @@ pub(super) fn run(Call { cpu, inputs, outputs }: Call, conv: &Conv) -> Result<()
     Ok(())
 }
 
-fn run_phase(cpu: &Cpu, windows: &Windows, weight: &[f32], result: &mut [f32]) -> Result<()> {
+fn run_phase(cpu: &Cpu, windows: &Windows, weight: &Input, result: &mut [f32]) -> Result<()> {
     let ConvSizes { batch, groups, channels, .. } = windows.sizes;
     let compute = |sums: &mut [f32]| {
         if windows.terms() == 0 {
             sums.fill(0.0);
             return Ok(());
         }
-        let view = weight_view(windows.sizes, &windows.phase);
+        let view = weight_view(weight.layout, windows.sizes, &windows.phase);
         let mut matrix = cpu.allocate(4 * view.count())?;
-        let matrix = &mut cast_slice_mut(&mut matrix)[..view.count()];
-        copy_dense(weight, &view, matrix);
+        let matrix: &mut [f32] = &mut cast_slice_mut(&mut matrix)[..view.count()];
+        copy_dense(elements(weight.buffer()), &view, matrix);
         let is_finite = || matrix.iter().fold(true, |all, weight| all & weight.is_finite());
         if is_direct(windows.sizes) || windows.omits_outside && !is_finite() {
             direct::correlate(windows, matrix, sums);
@@ -83,16 +83,17 @@ fn run_phase(cpu: &Cpu, windows: &Windows, weight: &[f32], result: &mut [f32]) -
 }
 
 /// A phase's part of the weight, as `[taps.., source channels, groups, channels]`.
-fn weight_view(sizes: ConvSizes, phase: &Phase) -> Layout {
+fn weight_view(weight: &Layout, sizes: ConvSizes, phase: &Phase) -> Layout {
     let taps = phase.map(|axis| axis.taps);
-    let whole = Layout::dense(&[
+    let shape = [
         sizes.groups,
         sizes.channels,
         taps[0].size,
         taps[1].size,
         taps[2].size,
         sizes.source_channels,
-    ]);
+    ];
+    let whole = weight.reshape(&shape).expect("it only gains axes of size one");
     let own =
         (2..).zip(taps).fold(whole, |own, (axis, at)| own.slice(axis, at.first, at.count, at.step));
     own.permute(&[2, 3, 4, 5, 0, 1])

@@ -89,7 +89,8 @@ impl Conv {
         let kernel = Kernel::Conv { conv: self.clone(), precision: precision(), epilogue };
         let orders = self.roles.map(|role| role.kernel_order(self.roles[2], self.geometry.len()));
         let permuted = [0, 1].map(|side| operands[side].permute(&orders[side]));
-        let multiple = Array::support(&kernel, &permuted.each_ref())?.width_multiple;
+        let support = Array::support(&kernel, &permuted.each_ref())?;
+        let multiple = support.width_multiple;
         // Of the last axis, and of a weight's second.
         let channel_axes = |role: ConvRole, rank: usize| {
             [rank - 1].into_iter().chain((role == ConvRole::Weight).then_some(1))
@@ -98,7 +99,12 @@ impl Conv {
             let axes = channel_axes(self.roles[side], permuted[side].shape().len());
             let pad =
                 |x: Array, axis| x.zero_padded(axis, x.shape()[axis].next_multiple_of(multiple));
-            axes.fold(permuted[side].clone(), pad).aligned()
+            let padded = axes.fold(permuted[side].clone(), pad);
+            if self.roles[side] == ConvRole::Weight && support.reorders_weight {
+                padded
+            } else {
+                padded.aligned()
+            }
         });
         let logical = self.result_shape(operands);
         let shape: Dims = orders[2].iter().map(|&axis| logical[axis]).collect();
