@@ -95,6 +95,19 @@ impl<'a> Expr<'a> {
     pub fn cast_like(self, other: Self) -> Self {
         self.cast(other.dtype)
     }
+
+    /// This gradient of an activation's `output`, as that of its input.
+    pub fn through_relu(self, output: Self) -> Self {
+        output.is(Func::Le, 0).select(self.literal(0), self)
+    }
+
+    pub fn through_sigmoid(self, output: Self) -> Self {
+        self * output * (output.literal(1) - output)
+    }
+
+    pub fn through_tanh(self, output: Self) -> Self {
+        self * (output.literal(1) - output * output)
+    }
 }
 
 macro_rules! operators {

@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use super::backward::{relu_backward, sigmoid_backward};
 use super::primitive::{A, B, FLAT, Formula, OUTPUT, Partial, elementwise, formula};
 use crate::Tensor;
 use crate::autograd::{Fused, Residuals, Saves, apply_fused};
@@ -48,14 +49,13 @@ impl Tensor {
     #[track_caller]
     pub fn relu(&self) -> Self {
         self.expect_numbers("relu");
-        elementwise(Func::Relu, [self], [Partial(OUTPUT, |g, v| v.output().le(0).where_(0, g))])
+        elementwise(Func::Relu, [self], [Partial(OUTPUT, |g, v| relu_backward(g, v.output()))])
     }
 
     /// `1 / (1 + exp(-x))`.
     #[track_caller]
     pub fn sigmoid(&self) -> Self {
-        let derivative = Partial(OUTPUT, |g, v| g * v.output() * (1.0 - v.output()));
-        self.real_function(Func::Sigmoid, derivative)
+        self.real_function(Func::Sigmoid, Partial(OUTPUT, |g, v| sigmoid_backward(g, v.output())))
     }
 
     /// `x · sigmoid(x)`.

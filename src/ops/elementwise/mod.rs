@@ -2,6 +2,7 @@
 
 mod activation;
 mod arithmetic;
+mod backward;
 mod bounds;
 mod division;
 mod gelu_tanh;

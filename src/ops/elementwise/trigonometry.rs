@@ -1,5 +1,6 @@
 //! The circular and hyperbolic functions, and their inverses. Angles are in radians.
 
+use super::backward::tanh_backward;
 use super::primitive::{A, B, OUTPUT, Partial, elementwise};
 use crate::Tensor;
 use crate::autograd::Saved;
@@ -67,7 +68,7 @@ impl Tensor {
     /// The hyperbolic tangent.
     #[track_caller]
     pub fn tanh(&self) -> Self {
-        self.real_function(Func::Tanh, Partial(OUTPUT, |g, v| g * (1.0 - v.output().square())))
+        self.real_function(Func::Tanh, Partial(OUTPUT, |g, v| tanh_backward(g, v.output())))
     }
 
     /// The inverse hyperbolic sine.

@@ -162,17 +162,11 @@ impl Linear {
             Some(activation) => Array::map([grad, &residuals[0]], |arguments| {
                 let [grad, kept] = arguments.map(Expr::widened);
                 let product = match activation {
-                    Activation::Relu => kept.is(Func::Le, 0).select(grad.literal(0), grad),
+                    Activation::Relu => grad.through_relu(kept),
                     Activation::Gelu => grad * kept.apply(Func::GeluDerivative),
                     Activation::Silu => grad * kept.apply(Func::SiluDerivative),
-                    Activation::Tanh => {
-                        let y = kept.apply(Func::Tanh);
-                        grad * (y.literal(1) - y * y)
-                    }
-                    Activation::Sigmoid => {
-                        let y = kept.apply(Func::Sigmoid);
-                        grad * y * (y.literal(1) - y)
-                    }
+                    Activation::Tanh => grad.through_tanh(kept.apply(Func::Tanh)),
+                    Activation::Sigmoid => grad.through_sigmoid(kept.apply(Func::Sigmoid)),
                 };
                 [product.cast_like(arguments[0])]
             }),

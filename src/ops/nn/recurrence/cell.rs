@@ -37,15 +37,6 @@ fn tanh(x: Expr) -> Expr {
     x.apply(Func::Tanh)
 }
 
-/// The derivatives of those two, from their results.
-fn sigmoid_derivative(y: Expr) -> Expr {
-    y * (y.literal(1) - y)
-}
-
-fn tanh_derivative(y: Expr) -> Expr {
-    y.literal(1) - y * y
-}
-
 impl Cell {
     pub fn name(self) -> &'static str {
         if self == Self::Lstm { "Lstm" } else { "Gru" }
@@ -134,8 +125,8 @@ impl Cell {
                     |[o, cell, of_hidden, of_cell]| {
                         let (o, squashed) = (sigmoid(o), tanh(cell.widened()));
                         [
-                            of_hidden * squashed * sigmoid_derivative(o),
-                            of_cell + of_hidden * o * tanh_derivative(squashed),
+                            (of_hidden * squashed).through_sigmoid(o),
+                            of_cell + (of_hidden * o).through_tanh(squashed),
                         ]
                     },
                 );
@@ -143,11 +134,11 @@ impl Cell {
                     [input, forget, candidate, &before[1], &of_cell],
                     |[i, f, g, before, grad]| {
                         let (i, f, g) = (sigmoid(i), sigmoid(f), tanh(g));
-                        let of_forget = grad * before.widened() * sigmoid_derivative(f);
+                        let of_forget = (grad * before.widened()).through_sigmoid(f);
                         [
-                            grad * g * sigmoid_derivative(i),
+                            (grad * g).through_sigmoid(i),
                             of_forget,
-                            grad * i * tanh_derivative(g),
+                            (grad * i).through_tanh(g),
                             grad * f,
                         ]
                     },
@@ -172,15 +163,15 @@ impl Cell {
                             sigmoid(keep_x + keep_h),
                         );
                         let of_candidate = grad * (keep.literal(1) - keep);
-                        let of_keep = grad * (hidden - candidate) * sigmoid_derivative(keep);
-                        [of_keep, of_candidate * tanh_derivative(candidate), grad * keep]
+                        let of_keep = (grad * (hidden - candidate)).through_sigmoid(keep);
+                        [of_keep, of_candidate.through_tanh(candidate), grad * keep]
                     },
                 );
                 let [of_reset, of_new_h] = Array::map(
                     [reset_x, reset_h, new_h, &of_new],
                     |[reset_x, reset_h, new_h, grad]| {
                         let reset = sigmoid(reset_x.widened() + reset_h);
-                        [grad * new_h * sigmoid_derivative(reset), grad * reset]
+                        [(grad * new_h).through_sigmoid(reset), grad * reset]
                     },
                 );
                 StepGradients {
