@@ -23,9 +23,14 @@ const MAX_IN_FLIGHT: usize = 3;
 
 pub struct Submitter {
     state: Arc<Mutex<QueueState>>,
+    waiting: Waiting,
     /// Without one, batches are submitted as they are posted.
     thread: Option<JoinHandle<()>>,
 }
+
+/// It has a lock of its own, so that a batch can be posted while the one before it is being submitted. Only a
+/// thread that holds the [`QueueState`] takes a batch out.
+type Waiting = Arc<Mutex<Option<Batch>>>;
 
 /// Locked while a batch is submitted.
 struct QueueState {
@@ -40,7 +45,7 @@ struct QueueState {
     /// Whether a batch has come since the latest upload and the latest read. Then the total vouches for all
     /// uploads, and no staging buffer holds it yet.
     is_total_fresh: bool,
-    waiting: Option<Batch>,
+    waiting: Waiting,
     in_flight: VecDeque<SubmissionIndex>,
     is_open: bool,
 }
@@ -52,6 +57,7 @@ impl Submitter {
         budget: WorkBudget,
         completion: Completion,
     ) -> Self {
+        let waiting = Waiting::default();
         let state = Arc::new(Mutex::new(QueueState {
             device: device.clone(),
             params: params.clone(),
@@ -60,7 +66,7 @@ impl Submitter {
             serial_number: 0,
             expected_total: 0,
             is_total_fresh: false,
-            waiting: None,
+            waiting: waiting.clone(),
             in_flight: VecDeque::new(),
             is_open: true,
         }));
@@ -70,11 +76,15 @@ impl Submitter {
                 std::thread::park();
             }
         };
-        Self { state, thread: threads::spawn("tapegrad-submit", serve) }
+        Self { state, waiting, thread: threads::spawn("tapegrad-submit", serve) }
     }
 
+    /// For the pass that holds the device.
     pub fn post(&self, batch: Batch) {
-        self.state.lock().flush().waiting = Some(batch);
+        if self.waiting.lock().is_some() {
+            self.flush();
+        }
+        *self.waiting.lock() = Some(batch);
         match &self.thread {
             Some(thread) => thread.thread().unpark(),
             None => self.flush(),
@@ -114,7 +124,8 @@ impl Submitter {
             let end = staging.size() - TOTAL_BYTES;
             encoder.copy_buffer_to_buffer(total, 0, staging, end, TOTAL_BYTES);
         };
-        match state.waiting.take() {
+        let waiting = self.waiting.lock().take();
+        match waiting {
             None if state.is_total_fresh => {
                 let QueueState { device, completion, .. } = &*state;
                 let submitted = device.submit(|encoder| copy(encoder, &completion.total));
@@ -151,7 +162,7 @@ impl Drop for Submitter {
     /// The waiting batch is dropped, since no tensor is left that needs it.
     fn drop(&mut self) {
         let mut state = self.state.lock();
-        (state.waiting, state.is_open) = (None, false);
+        (*self.waiting.lock(), state.is_open) = (None, false);
         drop(state);
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
@@ -162,7 +173,8 @@ impl Drop for Submitter {
 
 impl QueueState {
     fn flush(&mut self) -> &mut Self {
-        if let Some(batch) = self.waiting.take() {
+        let waiting = self.waiting.lock().take();
+        if let Some(batch) = waiting {
             _ = self.submit(batch, None, |_, _| ());
         }
         self
