@@ -40,6 +40,9 @@ pub(super) struct Storage {
     pub sorts: OnceLock<Arc<Sorts>>,
 }
 
+/// An error is several times the size of what a storage or a plan otherwise holds for a value.
+pub(super) type Fault = Arc<Error>;
+
 #[derive(Clone)]
 pub(super) enum Contents {
     /// One value for every position, and no memory.
@@ -52,7 +55,7 @@ pub(super) enum Contents {
     Taken,
     /// A checkpoint's placeholder: no memory, but the segment can recompute its value of this index.
     Evicted(Arc<Segment>, usize),
-    Faulted(Error),
+    Faulted(Fault),
 }
 
 impl Storage {
@@ -77,8 +80,10 @@ impl Array {
         device: &Device,
     ) -> Self {
         let buffer = buffer.inspect_err(|fault| pending::note_fault(device, fault));
-        let (contents, layout) =
-            (buffer.map_or_else(Contents::Faulted, Contents::Ready), Layout::dense(shape));
+        let (contents, layout) = (
+            buffer.map_err(Fault::new).map_or_else(Contents::Faulted, Contents::Ready),
+            Layout::dense(shape),
+        );
         let storage = Storage::new(contents, dtype, layout.count(), device);
         let storage = Storage { range, producer: Producer::HOST.0.into(), ..storage };
         Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
@@ -153,7 +158,7 @@ impl Array {
     /// The fault that the host has met in making this array, if any so far.
     pub fn known_fault(&self) -> Result<()> {
         match &*self.storage.contents.lock() {
-            Contents::Faulted(error) => Err(error.clone()),
+            Contents::Faulted(fault) => Err(Error::clone(fault)),
             _ => Ok(()),
         }
     }

@@ -1,5 +1,6 @@
 //! Arrays on a device that an application owns.
 
+use super::array::Fault;
 use super::{Array, Device, Waiting, pending};
 use crate::Result;
 use crate::backend::Source;
@@ -25,7 +26,7 @@ impl Array {
         let is_aligned = start(self).is_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
         let dense = if is_aligned { self.contiguous() } else { self.copy() };
         pending::flush(self.device(), Some(&dense));
-        let source = dense.source()?;
+        let source = dense.source().map_err(Fault::unwrap_or_clone)?;
         self.checks.resolve(waiting).await?;
         self.checks.report_skipped_step()?;
         match source {

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::array::{Contents, Storage};
+use super::array::{Contents, Fault, Storage};
 use super::backpressure::{ExternalInputs, Producer};
 use super::check::Check;
 use super::device::Shared;
@@ -268,13 +268,13 @@ impl Array {
     }
 
     /// Where the values are, once a flush has covered this array.
-    pub(super) fn source(&self) -> Result<Source> {
+    pub(super) fn source(&self) -> Result<Source, Fault> {
         match &*self.storage.contents.lock() {
             Contents::Constant(value) => Ok(Source::Constant(*value)),
             Contents::Iota => Ok(Source::Iota),
             Contents::Ready(buffer) => Ok(Source::Buffer(buffer.clone())),
             Contents::Faulted(error) => Err(error.clone()),
-            Contents::Pending(_) | Contents::Taken => Err(interrupted()),
+            Contents::Pending(_) | Contents::Taken => Err(interrupted().into()),
             Contents::Evicted(..) => unreachable!("a placeholder is restored before any use"),
         }
     }

@@ -46,7 +46,9 @@ impl Array {
         let (dtype, shape) = (self.dtype(), self.shape());
         let moved = match self.read_blocking::<u8>("moving values to the host") {
             Ok(bytes) => Self::from_bytes(&bytes, dtype, shape, device),
-            Err(error) => Self::new(Contents::Faulted(error), dtype, Layout::dense(shape), device),
+            Err(error) => {
+                Self::new(Contents::Faulted(error.into()), dtype, Layout::dense(shape), device)
+            }
         };
         moved.with_checks(self.checks.clone())
     }
@@ -68,7 +70,7 @@ impl Array {
         let buffer = match self.source() {
             Ok(Source::Buffer(buffer)) => buffer,
             Ok(_) => unreachable!("a contiguous array is in memory"),
-            Err(error) => return done(Err(error)),
+            Err(fault) => return done(Err(Error::clone(&fault))),
         };
         let [start, len] = [self.layout.offset, self.count()].map(|n| n * self.dtype().size());
         let in_use = self.device().stats().live_bytes;

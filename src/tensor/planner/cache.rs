@@ -1,14 +1,19 @@
 //! One thread's plans for one device. No other thread's work can push them out.
 
+use std::hash::BuildHasher;
+use std::num::NonZero;
+use std::ops::RangeInclusive;
+
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::Plan;
-use super::capture::Capture;
+use super::capture::{Capture, Key};
 
-const MAX_PLANS: usize = 256;
-/// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes.
-const MAX_INPUTS: usize = 1 << 17;
+const MAX_PLANS: NonZero<usize> = NonZero::new(256).unwrap();
+/// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes. A step whose plans
+/// do not all fit would find none of them, so the room grows for each plan that is made a second time.
+const ROOM: RangeInclusive<usize> = 1 << 17..=1 << 20;
 /// Computing this many elements that nothing reads costs about as much as a new plan.
 const MOST_WASTED: usize = 1 << 20;
 
@@ -20,13 +25,21 @@ struct Entry {
 }
 
 pub(in crate::tensor) struct Plans {
-    recent: LruCache<Vec<usize>, Entry, FxBuildHasher>,
+    recent: LruCache<Key, Entry, FxBuildHasher>,
     inputs: usize,
+    max_inputs: usize,
+    /// The hashes of the latest keys that were pushed out for want of room.
+    evicted: LruCache<u64, (), FxBuildHasher>,
 }
 
 impl Default for Plans {
     fn default() -> Self {
-        Self { recent: LruCache::unbounded_with_hasher(FxBuildHasher), inputs: 0 }
+        Self {
+            recent: LruCache::unbounded_with_hasher(FxBuildHasher),
+            inputs: 0,
+            max_inputs: *ROOM.start(),
+            evicted: LruCache::with_hasher(MAX_PLANS, FxBuildHasher),
+        }
     }
 }
 
@@ -55,15 +68,25 @@ impl Plans {
             debug_assert!(plan.graph == capture.graph());
         } else {
             let plan = make(capture);
-            self.inputs += plan.graph.input_count();
-            while (self.inputs > MAX_INPUTS || self.recent.len() >= MAX_PLANS)
-                && let Some((_, oldest)) = self.recent.pop_lru()
-            {
-                self.inputs -= oldest.plan.graph.input_count();
-            }
+            self.make_room(&capture.key, plan.graph.input_count());
             let offsets = capture.slices.iter().map(|slice| Some(slice.offset())).collect();
             self.recent.put(capture.key.clone(), Entry { plan, offsets });
         }
         &mut self.recent.iter_mut().next().expect("it was just used").1.plan
+    }
+
+    fn make_room(&mut self, key: &Key, inputs: usize) {
+        if self.evicted.pop(&FxBuildHasher.hash_one(key)).is_some() {
+            self.max_inputs = (self.max_inputs + inputs).min(*ROOM.end());
+        }
+        self.inputs += inputs;
+        while (self.inputs > self.max_inputs || self.recent.len() >= MAX_PLANS.get())
+            && let Some((key, oldest)) = self.recent.pop_lru()
+        {
+            if self.inputs > self.max_inputs {
+                self.evicted.put(FxBuildHasher.hash_one(key), ());
+            }
+            self.inputs -= oldest.plan.graph.input_count();
+        }
     }
 }

@@ -13,23 +13,47 @@ use crate::Result;
 use crate::backend::Source;
 use crate::ir::{Kernel, Layout, Output};
 use crate::tensor::Array;
-use crate::tensor::array::{Contents, Storage};
+use crate::tensor::array::{Contents, Fault, Storage};
 use crate::tensor::pending::{Job, JobOptions};
 
 /// What a value is during a run. It has nothing before it is computed and after it is released.
-pub(super) type Slot = Option<Result<Source>>;
+pub(super) type Slot = Option<Result<Source, Fault>>;
 
 pub(super) struct Capture<'a> {
     jobs: &'a [Arc<Job>],
     /// The graph as words, for the plan cache. Kernels give only their hashes, and the offsets of
     /// `slices` are left out.
-    pub key: Vec<usize>,
+    pub key: Key,
     pub slots: Vec<Slot>,
     pub shifts: Vec<usize>,
     pub slices: Vec<Slice<'a>>,
     bindings: Vec<Binding<'a>>,
     /// For each input of each job, its value and its shift.
     reads: Vec<[usize; 2]>,
+}
+
+/// Numbers, in words that suit most of them: a key is hashed and compared at every flush.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key(Vec<u16>);
+
+impl Key {
+    /// The first word of a number that takes several.
+    const LONG: u16 = u16::MAX;
+
+    #[inline]
+    fn push(&mut self, number: usize) {
+        match u16::try_from(number) {
+            Ok(word) if word != Self::LONG => self.0.push(word),
+            _ => self.0.extend(
+                [Self::LONG].into_iter().chain(bytemuck::cast::<_, [u16; 4]>(number as u64)),
+            ),
+        }
+    }
+
+    #[inline]
+    fn extend<const N: usize>(&mut self, numbers: [usize; N]) {
+        numbers.into_iter().for_each(|number| self.push(number));
+    }
 }
 
 /// A read of part of a value that these jobs compute.
@@ -80,7 +104,7 @@ impl<'a> Capture<'a> {
         let values = jobs.iter().map(|job| job.inputs.len() + 1).sum();
         let mut capture = Self {
             jobs,
-            key: Vec::with_capacity(12 * values),
+            key: Key(Vec::with_capacity(12 * values)),
             slots: Vec::with_capacity(values),
             shifts: vec![0],
             slices: Vec::new(),
@@ -273,7 +297,7 @@ impl Binding<'_> {
     }
 
     /// Adds to the key what the jobs have not said of this value.
-    fn append_to_key(&self, key: &mut Vec<usize>) {
+    fn append_to_key(&self, key: &mut Key) {
         key.push(self.liveness as usize);
         if let Handle::Input(storage) = self.storage {
             key.extend([

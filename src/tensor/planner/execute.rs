@@ -10,7 +10,7 @@ use super::graph::{Graph, View};
 use super::{Plan, Step, StepOutput};
 use crate::backend::{Buffer, Input, Pass, Source, StepCache, Target};
 use crate::ir::{Layout, Program};
-use crate::tensor::array::Contents;
+use crate::tensor::array::{Contents, Fault};
 use crate::{Error, Result};
 
 struct Run<'a, 'jobs> {
@@ -57,7 +57,7 @@ impl Run<'_, '_> {
         let finished = self.pass.finish();
         let contents = |value: usize, outcome: &Result<()>| {
             let source = self.capture.slots[value].clone().expect("the plan computes what is held");
-            match source.and_then(|source| outcome.clone().map(|()| source)) {
+            match source.and_then(|source| outcome.clone().map(|()| source).map_err(Fault::new)) {
                 Ok(Source::Buffer(buffer)) => Contents::Ready(buffer),
                 Ok(_) => unreachable!("a kernel writes memory"),
                 Err(error) => Contents::Faulted(error),
@@ -109,7 +109,7 @@ impl Run<'_, '_> {
         let (mut inputs, mut shifted) = (Vec::with_capacity(step.inputs.len()), shifted.iter());
         for view in &step.inputs {
             let slot = slots[view.value].as_ref().expect("the plan orders its steps");
-            let source = slot.as_ref().map_err(Error::clone)?;
+            let source = slot.as_ref().map_err(|fault| Error::clone(fault))?;
             let value = &graph.values[view.value];
             let overwriters =
                 if value.has_memory() && !value.is_held() { &step.outputs[..] } else { &[] };
@@ -140,12 +140,12 @@ impl Run<'_, '_> {
         let mut targets = SmallVec::<[_; 4]>::with_capacity(step.outputs.len());
         step.outputs.iter().map(target).for_each(|target| targets.push(target));
         self.labels.iter_mut().for_each(|labels| labels.push(step.label(graph)));
-        let outcome = self.pass.run(&step.kernel, &inputs, &mut targets, cache);
+        let outcome = self.pass.run(&step.kernel, &inputs, &mut targets, cache).map_err(Fault::new);
         for (written, target) in step.outputs.iter().zip(targets) {
             slots[written.value] = Some(outcome.clone().map(|()| Source::Buffer(target.buffer)));
         }
-        if let Err(error) = outcome {
-            self.fault.get_or_insert(error);
+        if let Err(fault) = outcome {
+            self.fault.get_or_insert(Fault::unwrap_or_clone(fault));
         }
         Ok(())
     }
@@ -155,9 +155,9 @@ impl Run<'_, '_> {
         if step.outputs.len() > 1 && step.kernel.last_program().is_some() {
             return self.launch_separately(step);
         }
-        step.outputs
-            .iter()
-            .for_each(|written| self.capture.slots[written.value] = Some(Err(error.clone())));
+        step.outputs.iter().for_each(|written| {
+            self.capture.slots[written.value] = Some(Err(error.clone().into()))
+        });
         self.fault.get_or_insert(error);
     }
 
