@@ -58,24 +58,10 @@ pub(super) fn backward_pass(
                 for (input, (parent, term)) in terms.enumerate() {
                     match (parent, term) {
                         (Some(parent), Some(term)) => {
-                            let form = || {
-                                Form::broadcast(term.array(), &parent.shape).or_else(|| {
-                                    form_of(
-                                        rule,
-                                        input,
-                                        (grads[0].as_ref()?, own_form.as_ref()),
-                                        &saved,
-                                    )
-                                })
-                            };
-                            // A fused op takes time to describe its gradients, and has no windows.
-                            let is_shared = may_have_many_uses(parent);
-                            let is_wanted = takes_forms
-                                && term.newest_trace().is_none()
-                                && (is_shared || !matches!(rule.op, Op::Fused(_)));
-                            let form = is_wanted.then(form).flatten();
-                            let form = form
-                                .filter(|form| is_shared || matches!(form, Form::Window { .. }));
+                            let output = grads[0].as_ref().map(|grad| (grad, own_form.as_ref()));
+                            let form = takes_forms
+                                .then(|| form_of((rule, &saved), output, (input, parent, &term)))
+                                .flatten();
                             frontier.add(parent, 0, term.summed_to(&parent.shape), form)
                         }
                         (None, Some(unwanted)) => unwanted.whole_batch().note_discarded(),
@@ -109,18 +95,28 @@ fn may_have_many_uses(node: &Arc<Node>) -> bool {
     !node.requires_grad() || Arc::strong_count(node) >= MIN_TERMS
 }
 
-/// The form of an input's gradient, from that of the output and its own form.
+/// The form of the `term` that an op sends to an input's node, if it has one that is worth keeping. `output` is the
+/// gradient of the op's first output, with its own form.
 fn form_of(
-    rule: &Rule,
-    input: usize,
-    (grad, form): (&Tensor, Option<&Form>),
-    saved: &Saved,
+    (rule, saved): (&Rule, &Saved),
+    output: Option<(&Tensor, Option<&Form>)>,
+    (input, parent, term): (usize, &Arc<Node>, &Tensor),
 ) -> Option<Form> {
-    with_precision(rule.precision, || match &rule.op {
-        Op::Primitive(op) => op.form(input, (grad.whole_batch(), form), saved),
-        Op::Fused(op) => op.form(input, grad.whole_batch(), saved),
-        Op::Multi(..) => None,
-    })
+    // Only windows pay without many uses. A fused op has none, and takes time to describe its gradients.
+    let is_shared = may_have_many_uses(parent);
+    if term.newest_trace().is_some() || !is_shared && matches!(rule.op, Op::Fused(_)) {
+        return None;
+    }
+    let by_rule = || {
+        let (grad, form) = output?;
+        with_precision(rule.precision, || match &rule.op {
+            Op::Primitive(op) => op.form(input, (grad.whole_batch(), form), saved),
+            Op::Fused(op) => op.form(input, grad.whole_batch(), saved),
+            Op::Multi(..) => None,
+        })
+    };
+    let form = Form::broadcast(term.array(), &parent.shape).or_else(by_rule);
+    form.filter(|form| is_shared || matches!(form, Form::Window { .. }))
 }
 
 #[track_caller]

@@ -87,7 +87,8 @@ impl Array {
         self.permute(&order).gather(order[axis], &sources).permute(&order)
     }
 
-    /// With zeros after the last position of `axis`, up to `size`.
+    /// With zeros after the last position of `axis`, up to `size`. It is a map, to fuse with the cast or the
+    /// reordering that comes with it.
     pub fn zero_padded(&self, axis: usize, size: usize) -> Self {
         let len = self.shape()[axis];
         if size == len {
