@@ -135,3 +135,26 @@ fn another_threads_work_leaves_the_plans_alone() {
         );
     });
 }
+
+/// Its plans are all different, and together larger than the cache at first.
+#[test]
+fn a_very_long_step_comes_to_keep_its_plans() {
+    crate::on_the_cpu(|device, rng| {
+        let x = Tensor::randn([2], rng);
+        let condition = x.gt(0);
+        let plans_built = || {
+            let before = device.stats().plans_built;
+            let choose = |y: Tensor, op: u32| match op.count_ones() % 2 + op.isqrt() % 2 {
+                1 => condition.where_(y, &x),
+                _ => condition.where_(&x, y),
+            };
+            assert_eq!(
+                (0..50_000).fold(x.clone(), choose).to_vec::<f32>().unwrap(),
+                x.to_vec::<f32>().unwrap()
+            );
+            device.stats().plans_built - before
+        };
+        let counts = [(); 4].map(|()| plans_built());
+        assert!(counts[1] > 0 && counts[3] == 0, "{counts:?}");
+    });
+}

@@ -8,7 +8,8 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::Plan;
-use super::capture::{Capture, Key};
+use super::capture::Capture;
+use super::key::Key;
 
 const MAX_PLANS: NonZero<usize> = NonZero::new(256).unwrap();
 /// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes. A step whose plans

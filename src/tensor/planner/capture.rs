@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::graph::{Graph, Liveness, Node, Origin, Value, View};
+use super::key::Key;
 use super::{Fallback, Replacement};
 use crate::Result;
 use crate::backend::Source;
@@ -30,30 +31,6 @@ pub(super) struct Capture<'a> {
     bindings: Vec<Binding<'a>>,
     /// For each input of each job, its value and its shift.
     reads: Vec<[usize; 2]>,
-}
-
-/// Numbers, in words that suit most of them: a key is hashed and compared at every flush.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Key(Vec<u16>);
-
-impl Key {
-    /// The first word of a number that takes several.
-    const LONG: u16 = u16::MAX;
-
-    #[inline]
-    fn push(&mut self, number: usize) {
-        match u16::try_from(number) {
-            Ok(word) if word != Self::LONG => self.0.push(word),
-            _ => self.0.extend(
-                [Self::LONG].into_iter().chain(bytemuck::cast::<_, [u16; 4]>(number as u64)),
-            ),
-        }
-    }
-
-    #[inline]
-    fn extend<const N: usize>(&mut self, numbers: [usize; N]) {
-        numbers.into_iter().for_each(|number| self.push(number));
-    }
 }
 
 /// A read of part of a value that these jobs compute.
@@ -104,7 +81,7 @@ impl<'a> Capture<'a> {
         let values = jobs.iter().map(|job| job.inputs.len() + 1).sum();
         let mut capture = Self {
             jobs,
-            key: Key(Vec::with_capacity(12 * values)),
+            key: Key::with_capacity(12 * values),
             slots: Vec::with_capacity(values),
             shifts: vec![0],
             slices: Vec::new(),

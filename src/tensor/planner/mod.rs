@@ -15,6 +15,7 @@ mod graph;
 mod group;
 mod hoist;
 mod inline;
+mod key;
 mod memory;
 mod merge;
 mod splice;
