@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::{
     Attention, Conv, DType, Dims, Distribution, EntryPoint, Layout, Moment, Pool, Precision,
-    Program, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
+    Program, Recurrence, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +58,8 @@ pub(crate) enum Kernel {
     Pool { pool: Pool, is_backward: bool, epilogue: Arc<Program> },
     /// A mean and a variance, or the two sums of a norm's backward pass, in one pass over memory.
     Statistics(Statistics),
+    /// All the steps of a recurrent layer, so that the host's work does not grow with their number.
+    Recurrence { recurrence: Recurrence, precision: Precision },
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
@@ -86,6 +88,7 @@ impl Kernel {
             Self::Conv { conv, .. } => conv.name(),
             Self::Pool { pool, is_backward, .. } => pool.name(*is_backward),
             Self::Statistics(statistics) => statistics.name(),
+            Self::Recurrence { recurrence, .. } => recurrence.name(),
             Self::Custom { .. } => "custom",
         }
     }
@@ -99,7 +102,10 @@ impl Kernel {
 
     /// Whether it can be run for its first output alone, as for a norm whose weight is frozen.
     pub fn has_optional_outputs(&self) -> bool {
-        matches!(self, Self::Rows(RowKernel::NormBackward(_)))
+        match self {
+            Self::Recurrence { recurrence, .. } => !recurrence.is_backward,
+            _ => matches!(self, Self::Rows(RowKernel::NormBackward(_))),
+        }
     }
 
     /// Whether it needs no memory but its outputs, which may then be those of its inputs.

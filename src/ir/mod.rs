@@ -12,6 +12,7 @@ mod layout;
 mod pool;
 mod program;
 mod random;
+mod recurrence;
 mod reduce;
 mod rows;
 mod scalar;
@@ -33,6 +34,7 @@ pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, 
 pub(crate) use pool::{Pool, PoolMode, PoolWindows, Taps};
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use random::Distribution;
+pub(crate) use recurrence::{Cell, Recurrence};
 pub(crate) use reduce::{Moment, Reducer, Reduction};
 pub(crate) use rows::{Norm, RowKernel};
 pub(crate) use scalar::Scalar;

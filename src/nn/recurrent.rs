@@ -2,8 +2,8 @@
 
 use super::Dropout;
 use super::init::default_uniform;
+use crate::ir::Cell;
 use crate::module::expose;
-use crate::ops::Cell;
 use crate::ops::autocast::precise_dtype;
 use crate::warning::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};
@@ -135,7 +135,7 @@ impl Stack {
         options: &RnnOptions,
         rng: &Generator,
     ) -> Self {
-        let (RnnOptions { layers, directions, .. }, kind) = (options.clone(), cell.name());
+        let (&RnnOptions { layers, directions, .. }, kind) = (options, cell.name());
         check_value!(layers > 0 && hidden > 0, "{kind}: has {layers} layers of size {hidden}");
         if layers == 1 && options.dropout > 0.0 {
             warn_ignored(kind, "dropout", "it acts between layers, and there is only one layer");

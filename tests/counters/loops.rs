@@ -47,7 +47,18 @@ fn the_gradients_of_slices_are_joined_together() {
     });
 }
 
-/// So many jobs are flushed midway, which stores all that is held at the time.
+#[test]
+fn a_recurrent_layer_plans_no_more_for_a_longer_sequence() {
+    on_each_device(|device, rng| {
+        let gru = nn::Gru::new(4, 8, &nn::RnnOptions::new(), rng);
+        let [short, long] = [10, 50].map(|length| {
+            let x = Tensor::randn([length, 2, 4], rng);
+            kernels(device, || gru.forward(&x, None).0.square().sum(..).backward())
+        });
+        assert!(short.len() == long.len() && count_named(&long, "gru") == 2, "{long:#?}");
+    });
+}
+
 #[test]
 fn a_long_sequence_without_gradients_keeps_no_gates() {
     on_the_cpu(|device, rng| {
@@ -56,8 +67,8 @@ fn a_long_sequence_without_gradients_keeps_no_gates() {
             Tensor::randn([10_000, 4, 64], rng),
         );
         let growth = peak_growth(device, || tapegrad::no_grad(|| lstm.forward(&x, None)));
-        // The four projections of the input, each output, and those side by side.
-        assert!(growth <= 7 * 4 * x.numel() as u64, "{growth} bytes");
+        // The four projections of the input, and the outputs.
+        assert!(growth <= 6 * 4 * x.numel() as u64, "{growth} bytes");
     });
 }
 

@@ -7,9 +7,9 @@ use std::ops::Range;
 use bytemuck::cast_slice_mut;
 use gemm_common::Parallelism;
 
-use super::elements;
 use super::loops::vectorized;
 use super::scalar::Real;
+use super::{elements, zip_strided};
 use crate::backend::Input;
 use crate::ir::Layout;
 
@@ -205,6 +205,16 @@ impl<'a, T: Real> Matrix<'a, T> {
                 }
             }
         });
+    }
+
+    /// Copies it to `out`, row by row.
+    pub fn copy_into(self, out: &mut [T]) {
+        if self.strides[0] == 1 {
+            return self.transpose_into(out);
+        }
+        for (row, out) in out.chunks_mut(self.shape[1]).enumerate() {
+            zip_strided(out, self.data, self.position(row, 0), self.strides[1], |out, x| *out = x);
+        }
     }
 
     /// Copies a matrix whose columns are contiguous to `out`, row by row.

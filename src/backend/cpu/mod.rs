@@ -14,6 +14,7 @@ mod place;
 mod pool;
 mod prefetch;
 mod random;
+mod recurrence;
 mod reduce;
 mod rows;
 mod scalar;
@@ -111,7 +112,10 @@ impl Backend for Cpu {
             Kernel::Amax => Some(Support { row_alignment: Some(1), ..Support::PLAIN }),
             Kernel::Rows(_) => rows::support(inputs),
             Kernel::Attention(attention) => attention::support(attention, inputs),
-            Kernel::Conv { .. } | Kernel::Pool { .. } | Kernel::Statistics(_) => {
+            Kernel::Conv { .. }
+            | Kernel::Pool { .. }
+            | Kernel::Statistics(_)
+            | Kernel::Recurrence { .. } => {
                 let support = Support {
                     writes: Support::ALL_NARROW,
                     reorders_weight: true,
@@ -260,6 +264,7 @@ impl Call<'_, '_> {
                 self.with_epilogue(|call| run(call, pool), operands, results, epilogue)?;
             }
             Kernel::Statistics(statistics) => statistics::run(self, statistics)?,
+            Kernel::Recurrence { recurrence, .. } => recurrence::run(self, recurrence)?,
             _ => unreachable!("the CPU has no {} kernel", kernel.name()),
         }
         Ok(())

@@ -234,7 +234,7 @@ pub(super) fn minimum<T: Float>(a: T, b: T) -> T {
 }
 
 #[inline(always)]
-fn sigmoid<T: Real>(x: T) -> T {
+pub(super) fn sigmoid<T: Real>(x: T) -> T {
     (T::one() + (-x).exponential()).recip()
 }
 

@@ -15,5 +15,4 @@ mod tests;
 
 pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;
-pub(crate) use recurrence::Cell;
 pub use spatial::{ConvOptions, InterpolateOptions, Interpolation, PoolOptions};

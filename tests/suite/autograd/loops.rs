@@ -95,6 +95,7 @@ fn through<M: Module>(
 fn agrees_with_f64<M: Module + Clone>(
     layer: M,
     [x, state]: [&Tensor; 2],
+    tolerance: f64,
     forward: impl Fn(&M, &Tensor, &Tensor) -> Vec<Tensor>,
 ) {
     // In f64 the layer runs its definition.
@@ -102,27 +103,57 @@ fn agrees_with_f64<M: Module + Clone>(
     precise.move_to(&Device::cpu()).unwrap();
     precise.cast_to(DType::F64);
     let exact = through(&precise, [&in_f64(x), &in_f64(state)], &forward);
-    for (which, found) in through(&layer, [x, state], &forward).iter().enumerate() {
-        assert_close(found, &exact[which], 1e-5, &format!("result {which} for {:?}", x.shape()));
+    let all = through(&layer, [x, state], &forward);
+    for (which, found) in all.iter().enumerate() {
+        assert_close(found, &exact[which], tolerance, &format!("result {which} for {x:?}"));
     }
+    // Without gradients its kernel saves nothing.
+    let inferred = tapegrad::no_grad(|| forward(&layer, x, state));
+    assert_close(&inferred[0], &exact[0], tolerance, &format!("inference on {x:?}"));
+}
+
+fn check_recurrent_layers(
+    rng: &Generator,
+    (positions, batch, hidden): (usize, &[usize], usize),
+    dtype: DType,
+    tolerance: f64,
+) {
+    let options = nn::RnnOptions::new().num_layers(2).bidirectional(true);
+    let x = &Tensor::randn([&[positions], batch, &[5]].concat(), rng).to_dtype(dtype);
+    let state = &Tensor::randn([&[4], batch, &[hidden]].concat(), rng).to_dtype(dtype);
+    let (lstm, gru) =
+        (nn::Lstm::new(5, hidden, &options, rng), nn::Gru::new(5, hidden, &options, rng));
+    lstm.cast_to(dtype);
+    gru.cast_to(dtype);
+    agrees_with_f64(lstm, [x, state], tolerance, |lstm, x, state| {
+        let (outputs, (hidden, cell)) = lstm.forward(x, Some(&(state.clone(), state.cos())));
+        vec![outputs, hidden, cell]
+    });
+    agrees_with_f64(gru, [x, state], tolerance, |gru, x, state| {
+        <[_; 2]>::from(gru.forward(x, Some(state))).into()
+    });
 }
 
 #[test]
 fn recurrent_layers_agree_with_their_definitions_at_any_length() {
-    let options = nn::RnnOptions::new().num_layers(2).bidirectional(true);
+    let small = [(1, &[3][..], 8), (2, &[], 8), (STEPS, &[3], 8), (3, &[0], 8), (STEPS, &[2], 1)];
+    // These have several tiles of the CPU's matmuls, and rows of no round length.
+    let large = [(2, &[11][..], 139), (STEPS, &[11], 139), (STEPS, &[200], 33)];
     for device in both() {
-        let rng = &Generator::new(0, &device);
-        for (positions, batch) in [(1, &[3][..]), (2, &[]), (STEPS, &[3]), (3, &[0])] {
-            let x = &Tensor::randn([&[positions], batch, &[5]].concat(), rng);
-            let state = &Tensor::randn([&[4], batch, &[8]].concat(), rng);
-            agrees_with_f64(nn::Lstm::new(5, 8, &options, rng), [x, state], |lstm, x, state| {
-                let (outputs, (hidden, cell)) =
-                    lstm.forward(x, Some(&(state.clone(), state.cos())));
-                vec![outputs, hidden, cell]
-            });
-            agrees_with_f64(nn::Gru::new(5, 8, &options, rng), [x, state], |gru, x, state| {
-                vec![gru.forward(x, Some(state)).1]
-            });
+        for sizes in small.into_iter().chain(large) {
+            check_recurrent_layers(&Generator::new(0, &device), sizes, DType::F32, 1e-5);
+        }
+    }
+}
+
+#[test]
+fn recurrent_layers_take_halves() {
+    for device in both() {
+        // A few roundings of each.
+        for (dtype, tolerance) in [(DType::F16, 4e-3), (DType::BF16, 3e-2)] {
+            for sizes in [(STEPS, &[3][..], 7), (3, &[64], 64)] {
+                check_recurrent_layers(&Generator::new(0, &device), sizes, dtype, tolerance);
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ mod index;
 mod norm;
 mod pool;
 mod random;
+mod recurrence;
 mod reduce;
 mod rows;
 mod scan;
@@ -56,6 +57,7 @@ pub(super) fn support(
         Kernel::Conv { ref conv, .. } => conv::support(conv, inputs, capabilities),
         Kernel::Pool { ref pool, .. } => pool::support(pool, inputs, capabilities),
         Kernel::Statistics(_) => Some(statistics::SUPPORT),
+        Kernel::Recurrence { .. } => Some(recurrence::SUPPORT),
     }
 }
 
@@ -83,7 +85,7 @@ pub(super) fn encode(
         }
         Kernel::Matmul { precision, epilogue: ref program } => {
             let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
-            gemm::encode(encoder, precision, [&inputs[0], &inputs[1]], epilogue)?
+            gemm::encode(encoder, precision, [0, 1].map(|side| inputs[side].operand()), epilogue)?
         }
         Kernel::Place { ref windows } => {
             index::place(encoder, windows, inputs, output, targets[0].output.count())
@@ -129,6 +131,9 @@ pub(super) fn encode(
             )?
         }
         Kernel::Statistics(statistics) => statistics::encode(encoder, statistics, call)?,
+        Kernel::Recurrence { recurrence, precision } => {
+            recurrence::encode(encoder, recurrence, precision, call)?
+        }
     }
     Ok(())
 }

@@ -83,6 +83,11 @@ pub(super) fn estimate(
             let terms = ((sizes.taps * sizes.source_channels) as f64 * conv.redundancy()) as u64;
             products(outputs, terms, may_round).saturating_add(operands() + writing(epilogue))
         }
+        Kernel::Recurrence { recurrence, .. } => {
+            let (batch, weight) = (size(0, 0) / recurrence.positions as u64, count(&inputs[1]));
+            let rows = ACCESS * batch * (size(1, 0) + size(1, 1));
+            products(batch, weight, false).saturating_add(ACCESS * weight + rows)
+        }
         Kernel::Pool { pool, epilogue, .. } => {
             let windows: usize = pool.axes.iter().map(|axis| axis.windows).product();
             let taps =

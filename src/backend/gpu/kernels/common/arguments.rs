@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::backend::gpu::runtime::{GpuBuffer, gpu_buffer};
 use crate::backend::gpu::shader::ProgramArgs;
 use crate::backend::{Input, Target};
-use crate::ir::{Layout, Program};
+use crate::ir::{DType, Layout, Program};
 
 /// What a kernel reads and writes.
 #[derive(Clone, Copy)]
@@ -38,5 +38,10 @@ impl<'a> ProgramArgs<'a> {
 impl Input<'_> {
     pub(in crate::backend::gpu) fn view(&self) -> View<'_> {
         (self.gpu_buffer(), self.layout)
+    }
+
+    /// As a matmul takes it.
+    pub(in crate::backend::gpu) fn operand(&self) -> (&GpuBuffer, &Layout, DType) {
+        (self.gpu_buffer(), self.layout, self.dtype)
     }
 }

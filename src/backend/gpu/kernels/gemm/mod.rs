@@ -22,9 +22,9 @@ pub(super) use self::tensor_core::{NARROW_SHAPES, SHAPES};
 pub(super) use self::tiled::Tiling;
 use super::common::Epilogue;
 use crate::Result;
-use crate::backend::gpu::runtime::Encoder;
-use crate::backend::{Input, Operand, Support};
-use crate::ir::{DType, Precision};
+use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::{Operand, Support};
+use crate::ir::{DType, Layout, Precision};
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -73,11 +73,11 @@ pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
 pub(super) fn encode(
     encoder: &mut Encoder,
     precision: Precision,
-    operands: [&Input; 2],
+    operands: [(&GpuBuffer, &Layout, DType); 2],
     epilogue: Epilogue,
 ) -> Result<()> {
-    let [a, b] = StridedLoader::pair(operands.map(|own| (own.gpu_buffer(), own.layout, own.dtype)));
-    let problem = Problem::new([&a, &b], operands.map(|input| input.layout));
+    let [a, b] = StridedLoader::pair(operands);
+    let problem = Problem::new([&a, &b], operands.map(|(_, layout, _)| layout));
     let route = CANDIDATES.iter().find_map(|route| route(encoder, &problem, precision).transpose());
     route.expect("the tiled route takes any problem")?.encode(encoder, &problem, epilogue)
 }

@@ -1,0 +1,156 @@
+//! One layer and direction of an LSTM or a GRU, as one node of the tape.
+//!
+//! Its definition is the loop that a user would write, and takes about as many dispatches. But a step of that is
+//! fifty small ops, and the host takes longer to record them than a GPU to run them.
+
+use super::by_rows::rows_of;
+use super::linear::Linear;
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::{Cell, Kernel, Output, Recurrence};
+use crate::ops::autocast::{autocasts, exempt};
+use crate::tensor::{Array, precision};
+use crate::{DType, Precision, Tensor};
+
+impl Tensor {
+    /// Runs `cell` along `[positions, batch, features]`, from a `state` whose parts are `[batch, hidden]`. The
+    /// parameters are the two weights and the two biases, the input's first. Returns the hidden state at every
+    /// position, and the last state.
+    #[track_caller]
+    pub(crate) fn recurrence(
+        &self,
+        cell: Cell,
+        is_reversed: bool,
+        parameters: &[Self; 4],
+        state: &[Self],
+    ) -> (Self, Vec<Self>) {
+        parameters.iter().for_each(|parameter| self.expect_mixable_floats(cell.name(), parameter));
+        let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
+        let (_exempt, positions) = (exempt(x.dtype()), self.shape()[0]);
+        let inputs = Vec::from_iter([x].into_iter().chain(parameters).chain(state));
+        let recurrence = Recurrence { cell, positions, is_reversed, is_backward: false };
+        let all = apply_fused(recurrence, &inputs);
+        let outputs = all.narrow(0, 0, positions);
+        let hidden = outputs.select(0, if is_reversed { 0 } else { positions - 1 });
+        let cell_state = (cell == Cell::Lstm).then(|| all.select(0, positions));
+        (outputs, [hidden].into_iter().chain(cell_state).collect())
+    }
+}
+
+/// The next state, from the projections of the input and of the hidden state.
+fn step(cell: Cell, [from_input, from_hidden]: [&Tensor; 2], state: &[Tensor]) -> Vec<Tensor> {
+    match cell {
+        Cell::Lstm => {
+            let [input, forget, candidate, output] = (from_input + from_hidden).chunk_exact(-1);
+            let cell = forget.sigmoid() * state[1].widened() + input.sigmoid() * candidate.tanh();
+            vec![output.sigmoid() * cell.tanh(), cell]
+        }
+        Cell::Gru => {
+            let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
+                [from_input, from_hidden].map(|gates| gates.chunk_exact(-1));
+            let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
+            vec![(keep_x + keep_h).sigmoid() * (state[0].widened() - &candidate) + candidate]
+        }
+    }
+}
+
+/// Its output has the hidden state at each position, and then the last part of the last state.
+impl Fused for Recurrence {
+    fn name(&self) -> &'static str {
+        self.cell.name()
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let ([x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+            inputs.split_first_chunk().expect("it has them");
+        // Each position's projected input is replaced by its output.
+        let (mut sequence, mut state) =
+            (x.linear(weight_ih, Some(bias_ih)).unbind(0), start.to_vec());
+        for position in self.steps() {
+            let from_hidden = state[0].linear(weight_hh, Some(bias_hh));
+            let next =
+                step(self.cell, [&sequence[position].widened(), &from_hidden.widened()], &state);
+            state = next.iter().map(|part| part.to_dtype(start[0].dtype())).collect();
+            sequence[position] = state[0].clone();
+        }
+        sequence.extend(state.pop());
+        Tensor::stack(&sequence, 0)
+    }
+
+    /// The residuals are the output, and what the kernel saves.
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+            inputs.split_first_chunk().expect("it has them");
+        let (positions, batch, hidden) = (self.positions, x.shape()[1], weight_hh.shape()[1]);
+        let outputs =
+            [[(positions + 1) * batch, hidden], [positions * batch, Cell::SAVED * hidden]]
+                .map(|shape| Output::new(DType::F32, &shape));
+        if outputs[1].bytes() > x.device().max_bytes() {
+            return None;
+        }
+        let (from_input, _) = Linear::PLAIN.forward(&[&rows_of(x), weight_ih, bias_ih])?;
+        let [from_input, bias, first_hidden, first_carry] =
+            [&from_input, bias_hh, start[0], start[start.len() - 1]].map(dense_f32);
+        let weight = weight_hh.cast(x.dtype()).t();
+        let inputs = [&from_input, &weight, &bias, &first_hidden, &first_carry];
+        let [states, saved] = Array::try_launch(kernel_of(*self, x), &inputs, outputs)?;
+        let states = states.cast(start[0].dtype());
+        Some((states.reshape(&[positions + 1, batch, hidden]), vec![states, saved]))
+    }
+
+    fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
+        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+            inputs.split_first_chunk().expect("it has them");
+        let [states, saved] = residuals else { unreachable!("it saves two arrays") };
+        let (positions, batch, hidden) = (self.positions, x.shape()[1], weight_hh.shape()[1]);
+        let outputs =
+            [[positions * batch, Cell::GRADIENTS * hidden], [batch, hidden], [batch, hidden]];
+        let [of_gates, of_projected, of_carry] = Array::try_launch(
+            kernel_of(Self { is_backward: true, ..*self }, x),
+            &[saved, &weight_hh.cast(x.dtype()), &dense_f32(&rows_of(grad))],
+            outputs.map(|shape| Output::new(DType::F32, &shape)),
+        )?;
+
+        let of_gates = of_gates.cast(x.dtype());
+        let gates =
+            |first: usize, count: usize| of_gates.slice(1, first * hidden, count * hidden, 1);
+        let (of_input, of_start) = match self.cell {
+            Cell::Lstm => (of_gates.clone(), vec![of_projected, of_carry]),
+            Cell::Gru => {
+                let of_start = Array::map([&of_projected, &of_carry], |[a, b]| [a + b]);
+                (Array::concatenate(&[&gates(0, 2), &gates(3, 1)], 1), of_start.into())
+            }
+        };
+        let later =
+            states.slice(0, usize::from(self.is_reversed) * batch, (positions - 1) * batch, 1);
+        let before = if self.is_reversed { [&later, start[0]] } else { [start[0], &later] };
+        let before = Array::concatenate(&before, 0).cast(x.dtype());
+        let [of_x, of_weight_ih, of_bias_ih] = Linear::PLAIN
+            .backward(&[&rows_of(x), weight_ih, bias_ih], &[], &of_input)?
+            .try_into()
+            .ok()?;
+        let [_, of_weight_hh, of_bias_hh] = Linear::PLAIN
+            .backward(&[&before, weight_hh, bias_hh], &[], &gates(0, self.cell.gates()))?
+            .try_into()
+            .ok()?;
+        let of_start = of_start.iter().map(|grad| grad.cast(start[0].dtype()));
+        Some(
+            [of_x.reshape(x.shape()), of_weight_ih, of_weight_hh, of_bias_ih, of_bias_hh]
+                .into_iter()
+                .chain(of_start)
+                .collect(),
+        )
+    }
+}
+
+/// The kernel holds its states in f32. For an input of f16, its matmuls may round them as the definition's do.
+fn kernel_of(recurrence: Recurrence, x: &Array) -> Kernel {
+    let may_round = x.dtype() == DType::F16 && precision() == Precision::F32;
+    Kernel::Recurrence {
+        recurrence,
+        precision: if may_round { Precision::Fast } else { precision() },
+    }
+}
+
+fn dense_f32(array: &Array) -> Array {
+    array.widened().contiguous()
+}
