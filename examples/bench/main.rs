@@ -86,6 +86,7 @@ enum Workload {
     Unet,
     Mobile,
     Lstm,
+    LstmCell,
     Graph,
     Topk,
 }
@@ -191,6 +192,7 @@ fn measure(
         Workload::Unet => unet::steps(&bench),
         Workload::Mobile => mobile::steps(&bench),
         Workload::Lstm => lstm::steps(&bench),
+        Workload::LstmCell => lstm::steps_by_cell(&bench),
         Workload::Graph => graph::steps(&bench)?,
         Workload::Topk => topk::steps(&bench),
         Workload::Shapes => return shapes::measure(&bench),
