@@ -8,7 +8,8 @@ use crate::Tensor;
 pub(super) fn relu_backward(grad: &Tensor, output: &Tensor) -> Tensor {
     let body: Formula<2> = |[grad, y]| grad.through_relu(y);
     let by_grad = Partial(B, |g, v| relu_backward(g, v.input(1)));
-    formula("relu", [grad, output], body, [by_grad, FLAT])
+    // Detached, or a second backward pass would send zeros through all that came before.
+    formula("relu", [grad, &output.detach()], body, [by_grad, FLAT])
 }
 
 #[track_caller]

@@ -8,7 +8,7 @@ use super::linear::Linear;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Cell, Kernel, Output, Recurrence};
 use crate::ops::autocast::{autocasts, exempt};
-use crate::tensor::{Array, precision};
+use crate::tensor::{Array, Site, precision};
 use crate::{DType, Precision, Tensor};
 
 impl Tensor {
@@ -24,11 +24,22 @@ impl Tensor {
         state: &[Self],
     ) -> (Self, Vec<Self>) {
         parameters.iter().for_each(|parameter| self.expect_mixable_floats(cell.name(), parameter));
+        let _site = Site::of(cell.name()).enter();
         let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
         let (_exempt, positions) = (exempt(x.dtype()), self.shape()[0]);
         let inputs = Vec::from_iter([x].into_iter().chain(parameters).chain(state));
         let recurrence = Recurrence { cell, positions, is_reversed, is_backward: false };
-        let all = apply_fused(recurrence, &inputs);
+        let is_traced = inputs.iter().any(|input| input.is_traced());
+        // The kernel holds all positions in one buffer of f32, and saves nothing for inference.
+        let parts = if is_traced { Cell::SAVED } else { cell.gates() };
+        let bytes = [positions, parts, DType::F32.size()]
+            .into_iter()
+            .fold(state[0].numel(), usize::saturating_mul);
+        let all = if bytes <= self.device().max_bytes() {
+            apply_fused(recurrence, &inputs)
+        } else {
+            recurrence.define(&Vec::from_iter(inputs.into_iter().cloned()))
+        };
         let outputs = all.narrow(0, 0, positions);
         let hidden = outputs.select(0, if is_reversed { 0 } else { positions - 1 });
         let cell_state = (cell == Cell::Lstm).then(|| all.select(0, positions));
@@ -41,14 +52,14 @@ fn step(cell: Cell, [from_input, from_hidden]: [&Tensor; 2], state: &[Tensor]) -
     match cell {
         Cell::Lstm => {
             let [input, forget, candidate, output] = (from_input + from_hidden).chunk_exact(-1);
-            let cell = forget.sigmoid() * state[1].widened() + input.sigmoid() * candidate.tanh();
+            let cell = forget.sigmoid() * &state[1] + input.sigmoid() * candidate.tanh();
             vec![output.sigmoid() * cell.tanh(), cell]
         }
         Cell::Gru => {
             let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
                 [from_input, from_hidden].map(|gates| gates.chunk_exact(-1));
             let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
-            vec![(keep_x + keep_h).sigmoid() * (state[0].widened() - &candidate) + candidate]
+            vec![(keep_x + keep_h).sigmoid() * (&state[0] - &candidate) + candidate]
         }
     }
 }
@@ -62,17 +73,18 @@ impl Fused for Recurrence {
     fn define(&self, inputs: &[Tensor]) -> Tensor {
         let ([x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
             inputs.split_first_chunk().expect("it has them");
-        // Each position's projected input is replaced by its output.
-        let (mut sequence, mut state) =
-            (x.linear(weight_ih, Some(bias_ih)).unbind(0), start.to_vec());
+        // Each position's projected input is replaced by its output. The state stays wide, as the kernel's does.
+        let mut sequence = x.linear(weight_ih, Some(bias_ih)).unbind(0);
+        let mut state = Vec::from_iter(start.iter().map(Tensor::widened));
+        let (dtype, mut hidden) = (start[0].dtype(), start[0].clone());
         for position in self.steps() {
-            let from_hidden = state[0].linear(weight_hh, Some(bias_hh));
-            let next =
+            let from_hidden = hidden.linear(weight_hh, Some(bias_hh));
+            state =
                 step(self.cell, [&sequence[position].widened(), &from_hidden.widened()], &state);
-            state = next.iter().map(|part| part.to_dtype(start[0].dtype())).collect();
-            sequence[position] = state[0].clone();
+            hidden = state[0].to_dtype(dtype);
+            sequence[position] = hidden.clone();
         }
-        sequence.extend(state.pop());
+        sequence.extend(state.pop().map(|carry| carry.to_dtype(dtype)));
         Tensor::stack(&sequence, 0)
     }
 
@@ -84,9 +96,6 @@ impl Fused for Recurrence {
         let outputs =
             [[(positions + 1) * batch, hidden], [positions * batch, Cell::SAVED * hidden]]
                 .map(|shape| Output::new(DType::F32, &shape));
-        if outputs[1].bytes() > x.device().max_bytes() {
-            return None;
-        }
         let (from_input, _) = Linear::PLAIN.forward(&[&rows_of(x), weight_ih, bias_ih])?;
         let [from_input, bias, first_hidden, first_carry] =
             [&from_input, bias_hh, start[0], start[start.len() - 1]].map(dense_f32);

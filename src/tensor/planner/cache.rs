@@ -12,9 +12,9 @@ use super::capture::Capture;
 use super::key::Key;
 
 const MAX_PLANS: NonZero<usize> = NonZero::new(256).unwrap();
-/// The inputs of all nodes of all plans. With its share of the rest, each takes about 700 bytes. A step whose plans
+/// For the sizes of all plans' graphs, in units of about 700 bytes. A step whose plans
 /// do not all fit would find none of them, so the room grows for each plan that is made a second time.
-const ROOM: RangeInclusive<usize> = 1 << 17..=1 << 20;
+const ROOM: RangeInclusive<usize> = 1 << 17..=1 << 19;
 /// Computing this many elements that nothing reads costs about as much as a new plan.
 const MOST_WASTED: usize = 1 << 20;
 
@@ -27,8 +27,8 @@ struct Entry {
 
 pub(in crate::tensor) struct Plans {
     recent: LruCache<Key, Entry, FxBuildHasher>,
-    inputs: usize,
-    max_inputs: usize,
+    size: usize,
+    room: usize,
     /// The hashes of the latest keys that were pushed out for want of room.
     evicted: LruCache<u64, (), FxBuildHasher>,
 }
@@ -37,8 +37,8 @@ impl Default for Plans {
     fn default() -> Self {
         Self {
             recent: LruCache::unbounded_with_hasher(FxBuildHasher),
-            inputs: 0,
-            max_inputs: *ROOM.start(),
+            size: 0,
+            room: *ROOM.start(),
             evicted: LruCache::with_hasher(MAX_PLANS, FxBuildHasher),
         }
     }
@@ -69,25 +69,25 @@ impl Plans {
             debug_assert!(plan.graph == capture.graph());
         } else {
             let plan = make(capture);
-            self.make_room(&capture.key, plan.graph.input_count());
+            self.make_room(&capture.key, plan.graph.size());
             let offsets = capture.slices.iter().map(|slice| Some(slice.offset())).collect();
             self.recent.put(capture.key.clone(), Entry { plan, offsets });
         }
         &mut self.recent.iter_mut().next().expect("it was just used").1.plan
     }
 
-    fn make_room(&mut self, key: &Key, inputs: usize) {
+    fn make_room(&mut self, key: &Key, size: usize) {
         if self.evicted.pop(&FxBuildHasher.hash_one(key)).is_some() {
-            self.max_inputs = (self.max_inputs + inputs).min(*ROOM.end());
+            self.room = (self.room + size).min(*ROOM.end());
         }
-        self.inputs += inputs;
-        while (self.inputs > self.max_inputs || self.recent.len() >= MAX_PLANS.get())
+        self.size += size;
+        while (self.size > self.room || self.recent.len() >= MAX_PLANS.get())
             && let Some((key, oldest)) = self.recent.pop_lru()
         {
-            if self.inputs > self.max_inputs {
+            if self.size > self.room {
                 self.evicted.put(FxBuildHasher.hash_one(key), ());
             }
-            self.inputs -= oldest.plan.graph.input_count();
+            self.size -= oldest.plan.graph.size();
         }
     }
 }

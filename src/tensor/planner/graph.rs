@@ -74,8 +74,13 @@ impl Graph {
         backend.support(kernel, &operands.collect::<SmallVec<[_; 6]>>())
     }
 
-    pub fn input_count(&self) -> usize {
-        self.nodes.iter().map(|node| node.inputs.len()).sum()
+    /// What its plan holds, in inputs of nodes. A step of a recurrence caches as much as two of those.
+    pub fn size(&self) -> usize {
+        let size = |node: &Node| match node.kernel {
+            Kernel::Recurrence { recurrence, .. } => node.inputs.len() + 2 * recurrence.positions,
+            _ => node.inputs.len(),
+        };
+        self.nodes.iter().map(size).sum()
     }
 }
 

@@ -135,3 +135,13 @@ fn threads_differentiate_one_kept_graph_at_once() {
         });
     }
 }
+
+#[test]
+fn a_second_pass_through_relu_does_not_reach_its_input() {
+    let [x, scale, bias] = [[1.0, -3.0], [2.0, 2.0], [0.5, 0.5]]
+        .map(|own| vector(&own, &Device::cpu()).requires_grad());
+    let first = (&x * &scale + &bias).relu().sum(..).backward_with(&differentiable());
+    let second = first[&x].square().sum(..).backward();
+    assert_eq!(read(&second[&scale]), [4.0, 0.0]);
+    assert!(second.get(&bias).is_none());
+}

@@ -157,3 +157,16 @@ fn recurrent_layers_take_halves() {
         }
     }
 }
+
+#[test]
+fn a_cell_state_of_halves_keeps_adding_under_a_transform() {
+    let rng = &Generator::new(0, &Device::cpu());
+    let lstm = nn::Lstm::new(1, 1, &nn::RnnOptions::new(), rng);
+    lstm.parameters().iter().for_each(|own| own.set(own.value().ones_like() * 20));
+    lstm.cast_to(DType::BF16);
+    // Every gate is 1, so each step adds 1. In bf16, 256 + 1 is 256.
+    let x = Tensor::ones([1, 320, 1], rng.device()).to_dtype(DType::BF16);
+    let last_cell = |x: &Tensor| lstm.forward(x, None).1.1;
+    assert_values(&last_cell(&x.select(0, 0)), &[320.0], 0.0);
+    assert_values(&tapegrad::autograd::vmap(last_cell)(&x), &[320.0], 0.0);
+}

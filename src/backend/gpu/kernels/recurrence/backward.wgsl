@@ -55,7 +55,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         );
         of_carries[unit] = of_carry * keep;
     }
-    for (var part = 0u; part < GRADIENTS; part++) {
+    @unroll for (var part = 0u; part < GRADIENTS; part++) {
         of_gates[first_part_at_position(unit, GRADIENTS) + part * params.hidden] = gradients[part];
     }
 }

@@ -17,7 +17,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     }
     var from_input = vec4f();
     var from_hidden = vec4f();
-    for (var gate = 0u; gate < GATES; gate++) {
+    @unroll for (var gate = 0u; gate < GATES; gate++) {
         let part = gate * params.hidden;
         from_input[gate] = projected_inputs[params.sequence_offset + first_part_at_position(unit, GATES) + part];
         from_hidden[gate] = projected[first_part(unit, GATES) + part] + bias[params.bias_offset + unit % params.hidden + part];
@@ -45,7 +45,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     states[carry_at] = carry;
     @if(SAVES) {
         let first = first_part_at_position(unit, SAVED);
-        for (var part = 0u; part < 4u; part++) {
+        @unroll for (var part = 0u; part < 4u; part++) {
             saved[first + part * params.hidden] = gates[part];
         }
         saved[first + 4u * params.hidden] = before;
