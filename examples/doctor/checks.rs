@@ -27,6 +27,7 @@ pub const ALL: &[Check] = &[
     Check::new("conv: depthwise and thin", F32, thin_convolutions),
     Check::new("pool: pooling and resizing", F32, pooling),
     Check::new("statistics: var, BatchNorm and GroupNorm", F32, statistics),
+    Check::new("recurrence: Lstm and Gru", F32, recurrence),
     Check::new("elementwise: functions", F32, functions),
     Check::new("elementwise: f16 and bf16", EXACT, halves),
     Check::new("elementwise: i64", EXACT, integers),
@@ -108,6 +109,12 @@ fn statistics(inputs: &Inputs) -> Vec<Tensor> {
     });
     results.push((inputs.randn([5, 1001]) * 1e25).std(1, 1));
     results
+}
+
+fn recurrence(inputs: &Inputs) -> Vec<Tensor> {
+    let (options, rng) = (&nn::RnnOptions::new(), &Generator::new(7, &inputs.device));
+    let (lstm, gru) = (nn::Lstm::new(8, 20, options, rng), nn::Gru::new(20, 20, options, rng));
+    inputs.with_gradients([&[4, 15, 8]], |[x]| gru.forward(&lstm.forward(x, None).0, None).0)
 }
 
 fn functions(inputs: &Inputs) -> Vec<Tensor> {
