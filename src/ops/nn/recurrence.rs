@@ -1,7 +1,7 @@
 //! One layer and direction of an LSTM or a GRU, as one node of the tape.
 //!
 //! Its definition is the loop that a user would write, and takes about as many dispatches. But a step of that is
-//! fifty small ops, and the host takes longer to record them than a GPU to run them.
+//! dozens of small ops, and the host takes longer to record them than a GPU to run them.
 
 use super::by_rows::rows_of;
 use super::linear::Linear;
