@@ -115,6 +115,7 @@ enum Mode {
     F32,
     Fast,
     Mixed,
+    MixedBf16,
 }
 
 /// One workload in one mode.
@@ -137,7 +138,11 @@ impl Bench {
 
     /// Normal values, in the dtype that this mode multiplies.
     fn operand(&self, shape: impl AsRef<[usize]>) -> Tensor {
-        let dtype = if self.mode == Mode::Mixed { DType::F16 } else { DType::F32 };
+        let dtype = match self.mode {
+            Mode::Mixed => DType::F16,
+            Mode::MixedBf16 => DType::BF16,
+            _ => DType::F32,
+        };
         Tensor::randn(shape, &self.rng).to_dtype(dtype)
     }
 
@@ -249,6 +254,7 @@ fn run(arguments: &Arguments) -> Result<()> {
                 Mode::F32 => Precision::F32,
                 Mode::Fast => Precision::Fast,
                 Mode::Mixed => Precision::Mixed,
+                Mode::MixedBf16 => Precision::MixedBf16,
             };
             for mut row in
                 with_precision(precision, || measure(workload, mode, arguments, &device))?

@@ -9,6 +9,7 @@ use crate::check::{Check, Inputs, Tolerance};
 const F32: Tolerance = Tolerance::OfLargest(1e-5);
 /// A few roundings to f16, each of up to 5e-4.
 const F16: Tolerance = Tolerance::OfLargest(3e-3);
+const BF16: Tolerance = Tolerance::OfLargest(2.4e-2);
 const EXACT: Tolerance = Tolerance::EXACT;
 
 /// Those that are slowest to compile come first.
@@ -16,11 +17,15 @@ pub const ALL: &[Check] = &[
     Check::new("attention: F32", F32, |x| attention(x, Precision::F32)),
     Check::new("attention: Mixed", F16, |x| attention(x, Precision::Mixed)),
     Check::new("attention: Fast", F16, |x| attention(x, Precision::Fast)).for_tensor_cores(),
+    Check::new("attention: MixedBf16", BF16, |x| attention(x, Precision::MixedBf16)),
+    Check::new("attention: options, and a few queries", F32, attention_options),
     Check::new("gemm: Strict", F32, |x| large_matmul(x, Precision::Strict)),
     Check::new("gemm: F32", F32, |x| large_matmul(x, Precision::F32)).for_tensor_cores(),
     Check::new("gemm: Fast", F16, |x| large_matmul(x, Precision::Fast)).for_tensor_cores(),
     Check::new("gemm: Mixed", F16, |x| large_matmul(x, Precision::Mixed)),
-    Check::new("gemm: thin, small and deep", F32, other_matmuls),
+    Check::new("gemm: MixedBf16", BF16, |x| large_matmul(x, Precision::MixedBf16)),
+    Check::new("gemm: vectors, small and deep", F32, other_matmuls),
+    Check::new("projections: a decoder's single tokens", F32, decoding),
     Check::new("conv: F32", F32, |x| wide_convolution(x, Precision::F32)),
     Check::new("conv: Fast", F16, |x| wide_convolution(x, Precision::Fast)).for_tensor_cores(),
     Check::new("conv: Mixed", F16, |x| wide_convolution(x, Precision::Mixed)),
@@ -40,7 +45,7 @@ pub const ALL: &[Check] = &[
         x.with_gradients([&[40, 1900]], |[x]| x.cumsum(0).cumsum(1))
     }),
     Check::new("sort: with ties and NaN", EXACT, sorting),
-    Check::new("random: uniform, normal and integer", F32, draws),
+    Check::new("random: uniform, normal, integer and dropout", F32, draws),
     Check::new("amax: the loss scaler, with AdamW", F32, scaled_steps),
     Check::new("custom: a user's WGSL", F32, custom_kernel),
 ];
@@ -51,10 +56,38 @@ fn attention(inputs: &Inputs, precision: Precision) -> Vec<Tensor> {
     let options = AttentionOptions::new().causal(true).key_padding_mask(&is_padding);
     // A software adapter is slow to compile for larger heads.
     let size = if inputs.is_software { 8 } else { 24 };
-    let [of_queries, of_keys] = [2, 1].map(|heads| [2, heads, 83, size]);
+    // Only this much work takes the split route.
+    let heads = if inputs.is_software || precision != Precision::F32 { 1 } else { 80 };
+    let [of_queries, of_keys] = [2 * heads, heads].map(|heads| [2, heads, 83, size]);
     inputs.with_gradients([&of_queries, &of_keys, &of_keys], |[q, k, v]| {
         with_precision(precision, || q.scaled_dot_product_attention(k, v, &options))
     })
+}
+
+fn attention_options(inputs: &Inputs) -> Vec<Tensor> {
+    let options =
+        AttentionOptions::new().dropout(0.2, &Generator::new(7, &inputs.device)).soft_cap(3.0);
+    let packed = options.clone().sliding_window(40).documents(&inputs.randint(0, 30, [83]).eq(0));
+    let mut results = inputs.with_gradients([&[2, 83, 8], &[83, 83]], |[x, bias]| {
+        x.scaled_dot_product_attention(x, x, &packed.clone().bias(bias))
+    });
+    let (queries, keys) = (inputs.randn([6, 1, 8]), inputs.randn([2, 600, 8]));
+    results.push(queries.scaled_dot_product_attention(&keys, &keys, &options));
+    results
+}
+
+fn decoding(inputs: &Inputs) -> Vec<Tensor> {
+    let logits = |kind| {
+        let config = format!(
+            r#"{{"model_type": "{kind}", "vocab_size": 70, "hidden_size": 72, "intermediate_size": 100,
+                "num_hidden_layers": 1, "num_attention_heads": 2}}"#
+        );
+        let model = nn::CausalLm::from_config(&config, &Generator::new(7, &inputs.device))
+            .expect("it is valid");
+        model.eval();
+        no_grad(|| model.forward(&inputs.randint(0, 70, [2, 1])))
+    };
+    ["gpt2", "llama"].map(logits).into()
 }
 
 /// Large enough for tensor cores, and with an epilogue.
@@ -75,6 +108,7 @@ fn large_matmul(inputs: &Inputs, precision: Precision) -> Vec<Tensor> {
 
 fn other_matmuls(inputs: &Inputs) -> Vec<Tensor> {
     let mut results = inputs.with_gradients([&[2, 300], &[300, 70]], |[a, b]| a.matmul(b));
+    results.push(inputs.randn([2, 300]).matmul(&inputs.randn([300, 7])));
     results.push(inputs.randn([3, 37, 45]).matmul(&inputs.randn([45, 50])).relu());
     results.push(inputs.randn([20, 20_000]).matmul(&inputs.randn([20_000, 24])));
     results
@@ -198,7 +232,13 @@ fn sorting(inputs: &Inputs) -> Vec<Tensor> {
 
 fn draws(inputs: &Inputs) -> Vec<Tensor> {
     let rng = &Generator::new(7, &inputs.device);
-    vec![Tensor::rand([1001], rng), Tensor::randn([1001], rng), Tensor::randint(0, 99, [1001], rng)]
+    let uniform = Tensor::rand([1001], rng);
+    vec![
+        uniform.dropout(0.3, rng),
+        uniform,
+        Tensor::randn([1001], rng),
+        Tensor::randint(0, 99, [1001], rng),
+    ]
 }
 
 /// A good step, then two that must be skipped.

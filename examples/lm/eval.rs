@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use tapegrad::distributed::World;
 use tapegrad::{nn, prelude::*};
 
-use crate::settings::Mode;
+use crate::settings::{Mode, Weights};
 use crate::vocabulary::Vocabulary;
 use crate::{Result, hub, row, text};
 
@@ -25,12 +25,15 @@ pub struct Arguments {
     /// The arithmetic of matmuls
     #[arg(long, value_name = "P", default_value = "f32")]
     pub precision: Mode,
+    /// What the weights are held in
+    #[arg(long, value_name = "D", default_value = "f32")]
+    dtype: Weights,
 }
 
 pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> {
     let text = world.agree(text::read(&arguments.text))?;
     let folder = hub::folder_for_all(&arguments.model, world)?;
-    let model = world.agree(nn::CausalLm::from_pretrained(&folder, &Generator::new(0, device)))?;
+    let model = world.agree(arguments.dtype.load(&folder, &Generator::new(0, device)))?;
     let tokens = world.agree(scored_tokens(&text, &arguments.text, &folder))?;
     let count = tokens.len() - 1;
     world.expect_same(format_args!("a text with the checksum {}", text::checksum(&tokens)))?;
@@ -43,7 +46,10 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
         let mut cache = nn::KvCache::new();
         for (inputs, labels) in inputs.chunks(PIECE).zip(labels.chunks(PIECE)) {
             let logits = no_grad(|| model.forward_cached(&row(inputs, device), &mut cache));
-            let loss = nn::cross_entropy(&logits.squeeze(0), &row(labels, device).squeeze(0));
+            let loss = nn::cross_entropy(
+                &logits.squeeze(0).to_dtype(DType::F32),
+                &row(labels, device).squeeze(0),
+            );
             total += f64::from(loss.item::<f32>()?) * labels.len() as f64;
             bar.inc((labels.len() * world.size()) as u64);
         }

@@ -8,7 +8,7 @@ use tapegrad::{nn, prelude::*};
 
 use crate::eval::PIECE;
 use crate::output::read_json;
-use crate::settings::{Mode, non_negative};
+use crate::settings::{Mode, Weights, non_negative};
 use crate::vocabulary::Vocabulary;
 use crate::{Result, hub, row};
 
@@ -32,12 +32,14 @@ pub struct Arguments {
     /// The arithmetic of matmuls
     #[arg(long, value_name = "P", default_value = "f32")]
     pub precision: Mode,
+    /// What the weights are held in
+    #[arg(long, value_name = "D", default_value = "f32")]
+    dtype: Weights,
 }
 
 pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let (folder, rng) = (hub::folder(&arguments.model)?, Generator::new(arguments.seed, device));
-    let (model, vocabulary) =
-        (nn::CausalLm::from_pretrained(&folder, &rng)?, Vocabulary::of(&folder)?);
+    let (model, vocabulary) = (arguments.dtype.load(&folder, &rng)?, Vocabulary::of(&folder)?);
     let mut seen = vocabulary.encode(&arguments.prompt, true)?;
     if seen.is_empty() {
         let start = special_tokens(&folder, "bos_token_id").first().copied();

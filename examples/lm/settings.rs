@@ -5,7 +5,8 @@ use std::path::Path;
 use clap::{Parser, ValueEnum, value_parser};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tapegrad::Precision;
+use tapegrad::nn::{CausalLm, PretrainedOptions};
+use tapegrad::{DType, Generator, Precision};
 
 use crate::{Result, about, text};
 
@@ -41,9 +42,12 @@ pub struct Settings {
     #[arg(long, value_name = "N", allow_negative_numbers = true, conflicts_with = "model", value_parser = width)]
     #[serde(serialize_with = "as_text")]
     pub width: Option<u32>,
-    /// The arithmetic of matmuls; mixed also scales the loss [default: f32]
+    /// The arithmetic of matmuls; mixed also scales the loss [default: f32, or mixed-bf16 for weights in bf16]
     #[arg(long, value_name = "P")]
     pub precision: Option<Mode>,
+    /// What the weights are held and saved in [default: f32]
+    #[arg(long, value_name = "D")]
+    pub dtype: Option<Weights>,
     /// Seeds new weights, dropout and the order of the examples [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     #[serde(serialize_with = "as_text")]
@@ -51,12 +55,33 @@ pub struct Settings {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     Strict,
     F32,
     Fast,
     Mixed,
+    MixedBf16,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Weights {
+    F32,
+    Bf16,
+}
+
+impl Weights {
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::F32 => DType::F32,
+            Self::Bf16 => DType::BF16,
+        }
+    }
+
+    pub fn load(self, folder: &Path, rng: &Generator) -> tapegrad::Result<CausalLm> {
+        CausalLm::from_pretrained_with(folder, &PretrainedOptions::new().dtype(self.dtype()), rng)
+    }
 }
 
 impl From<Mode> for Precision {
@@ -66,6 +91,7 @@ impl From<Mode> for Precision {
             Mode::F32 => Self::F32,
             Mode::Fast => Self::Fast,
             Mode::Mixed => Self::Mixed,
+            Mode::MixedBf16 => Self::MixedBf16,
         }
     }
 }
@@ -78,12 +104,16 @@ impl Settings {
             (Some(_), None) => 5e-5,
             (Some(_), Some(_)) => 5e-4,
         };
+        // Without autocasting, the loss too would have only bf16's bits.
+        let precision =
+            if self.weights().dtype() == DType::BF16 { Mode::MixedBf16 } else { Mode::F32 };
         Self {
             steps: self.steps.or(Some(1000)),
             context: self.context.or(Some(model_context.min(Self::CONTEXT) as u32)),
             batch: self.batch.or(Some(8)),
             lr: self.lr.or(Some(lr)),
-            precision: self.precision.or(Some(Mode::F32)),
+            precision: self.precision.or(Some(precision)),
+            dtype: Some(self.weights()),
             seed: self.seed.or(Some(0)),
             ..self
         }
@@ -97,6 +127,10 @@ impl Settings {
 
     pub fn batch_and_context(&self) -> [usize; 2] {
         [self.batch, self.context].map(|size| size.unwrap_or(1) as usize)
+    }
+
+    pub fn weights(&self) -> Weights {
+        self.dtype.unwrap_or(Weights::F32)
     }
 
     pub fn precision(&self) -> Precision {
@@ -118,6 +152,8 @@ impl Settings {
             saved.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_str()?)));
         let saved =
             Self::try_parse_from(["lm".into()].into_iter().chain(flags)).map_err(about(path))?;
+        // Older runs have no dtype.
+        let saved = Self { dtype: Some(saved.weights()), ..saved };
         let (given, known) = (self.to_json(), saved.to_json());
         for (name, value) in given.as_object().into_iter().flatten() {
             if name != "steps" && !value.is_null() && *value != known[name] {

@@ -161,6 +161,7 @@ fn prepare(
 ) -> Result<(Run, Settings)> {
     let rng = Generator::new(settings.seed.unwrap_or_default(), device);
     let (model, vocabulary) = open(source, arguments.resume, &settings, &rng)?;
+    model.cast_to(settings.weights().dtype());
     let settings = settings.completed(model.context());
     let tokens = vocabulary.encode(&text, false)?;
     let mut run = Run::new(model, tokens, &arguments.text, &settings, rng, world)?;
@@ -195,7 +196,7 @@ fn open(
     // A checkpoint has weights of its own, from before any adapters were merged.
     let model = match is_resumed {
         true => nn::CausalLm::from_config(&text::read(&folder.join("config.json"))?, rng)?,
-        false => nn::CausalLm::from_pretrained(folder, rng)?,
+        false => settings.weights().load(folder, rng)?,
     };
     Ok((model, Vocabulary::of(folder)?))
 }
@@ -313,7 +314,7 @@ impl Run {
         let norm = optim::clip_grad_norm(&self.model, &mut gradients, MAX_GRADIENT_NORM);
         let mut report = vec![world.mean(&Tensor::stack(&parts, 0).sum(..))?, norm];
         report.extend(self.scaler.as_ref().map(optim::LossScaler::scale));
-        let report = Tensor::stack(&report, 0);
+        let report = Tensor::stack(&report, 0).to_dtype(DType::F32);
         self.optimizer.set_lr(lr);
         self.optimizer.step(&gradients);
         self.step += 1;

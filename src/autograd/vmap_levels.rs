@@ -67,6 +67,10 @@ impl VmapLevels {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[must_use]
     pub fn with(mut self, transform: &Transform, size: usize) -> Self {
         self.0.push((transform.0.clone(), size));

@@ -1,5 +1,6 @@
 //! Back ends say which kernels they have, run them, and own buffers.
 
+mod attention;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
 #[cfg(test)]
@@ -20,6 +21,8 @@ use crate::platform::Instant;
 pub(crate) type Buffer = Arc<dyn Any + Send + Sync>;
 /// What a back end caches for one step of a plan, such as its dispatches.
 pub(crate) type StepCache = Option<Box<dyn Any>>;
+/// A download that began in the middle of a pass.
+pub(crate) type Prefetch = Box<dyn Any + Send>;
 pub(crate) type OnDownload = Box<dyn FnOnce(Result<&[u8]>) + Send>;
 
 #[derive(Clone)]
@@ -104,6 +107,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Hands `range` of `buffer` to `done`, at the latest when some [`Self::wait`] ends.
     fn download(&self, buffer: &Buffer, range: std::ops::Range<usize>, done: OnDownload);
 
+    /// Waits for its bytes, but not for the rest of its pass. After `None`, they must be downloaded.
+    fn finish_prefetch(&self, _: Prefetch) -> Option<Result<Vec<u8>>> {
+        None
+    }
+
     /// Tells `done` whether all finished passes ran to their ends, as a download of no bytes would.
     fn confirm(&self, done: OnDownload) {
         done(Ok(&[]));
@@ -134,6 +142,11 @@ pub(crate) trait Pass {
         targets: &mut [Target],
         cache: &mut StepCache,
     ) -> Result<()>;
+
+    /// Starts a download of what the kernels so far leave in a small buffer, if that could end any sooner.
+    fn prefetch(&mut self, _: &Buffer, _bytes: usize) -> Option<Prefetch> {
+        None
+    }
 
     /// While this stays the same, none of the kernels added meanwhile has touched a buffer. That
     /// matters only to a pass that then fails to finish.

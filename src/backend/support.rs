@@ -39,6 +39,7 @@ impl Support {
         reorders_weight: false,
     };
 
+    pub const HALVES: &[DType] = &[DType::F16, DType::BF16];
     pub const ALL_NARROW: &[DType] = &[DType::F16, DType::BF16, DType::U8, DType::Bool];
 
     pub fn can_read(&self, dtype: DType) -> bool {

@@ -123,6 +123,17 @@ pub(crate) fn expect_weights(path: &Path) -> Result<()> {
     Archive::open(path).map(drop)
 }
 
+/// The float dtype in which the weights at `path` hold the most values.
+pub(crate) fn main_dtype(path: &Path) -> Result<Option<DType>> {
+    let archive = Archive::open(path)?;
+    let count = |&dtype: &DType| -> usize {
+        let entries = archive.entries().filter(|(_, entry)| entry.dtype() == Some(dtype));
+        entries.map(|(_, entry)| entry.shape().iter().product::<usize>()).sum()
+    };
+    let floats = DTYPES.into_iter().map(|(dtype, _)| dtype).filter(|dtype| dtype.is_float());
+    Ok(floats.max_by_key(count).filter(|dtype| count(dtype) > 0))
+}
+
 /// Room for `len` bytes, which a file has asked for.
 fn allocate(len: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();

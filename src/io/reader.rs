@@ -175,7 +175,7 @@ impl Entry<'_> {
         format_error(&self.reader.path, format!("tensor {:?} {reason}", self.name))
     }
 
-    fn dtype(&self) -> Option<DType> {
+    pub fn dtype(&self) -> Option<DType> {
         DTYPES.iter().find(|(_, in_file)| *in_file == self.info.dtype).map(|&(dtype, _)| dtype)
     }
 }

@@ -134,6 +134,25 @@ pub enum Precision {
     /// and give f16, while norms, softmax and losses give f32. Weights and their gradients stay f32,
     /// and f64 and bf16 are left alone. Train with a [`LossScaler`](crate::optim::LossScaler).
     Mixed,
+    /// [`Mixed`](Self::Mixed) with bf16 in the place of f16, which is left alone. bf16 has three bits
+    /// fewer, but f32's range, so training needs no loss scaler.
+    MixedBf16,
+}
+
+impl Precision {
+    /// What its products round f32 to, and give.
+    pub(crate) fn half_dtype(self) -> Option<DType> {
+        match self {
+            Self::Mixed => Some(DType::F16),
+            Self::MixedBf16 => Some(DType::BF16),
+            Self::Strict | Self::F32 | Self::Fast => None,
+        }
+    }
+
+    /// Whether a kernel may round f32 operands to f16's bits.
+    pub(crate) fn may_round(self) -> bool {
+        !matches!(self, Self::Strict | Self::F32)
+    }
 }
 
 /// A Rust type that a tensor can be made from and read into: `f32`, `f64`, [`f16`](struct@f16),

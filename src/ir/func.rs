@@ -69,6 +69,7 @@ scalar_functions! {
     And "and",
     Or "or",
     Xor "xor",
+    ShiftLeft "shift_left",
     Maximum "maximum",
     Minimum "minimum",
     Eq "eq",
@@ -90,7 +91,7 @@ impl Func {
         match self {
             Div | Fmod | Pow if !dtype.is_float() => 72,
             Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Relu | Add | Sub | Mul | And | Or
-            | Xor | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
+            | Xor | ShiftLeft | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
             Div | Sqrt | Rsqrt | SortKey => 3,
             Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluDerivative => 6,
             Log2 | Log10 | Sin | Cos | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh

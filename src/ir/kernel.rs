@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::{
     Attention, Conv, DType, Dims, Distribution, EntryPoint, Layout, Moment, Pool, Precision,
-    Program, Recurrence, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
+    Program, Projections, Recurrence, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,8 +40,8 @@ pub(crate) enum Kernel {
     Scan { reducer: Reducer, axis: usize },
     /// The i32 positions that sort the last axis, or as many of the first as the output has room for.
     Sort(Order),
-    /// 16 bytes of values from each Philox4x32-10 counter. The inputs are two i64 constants: the
-    /// seed and the first counter.
+    /// A few values from each Philox4x32-10 counter. The inputs are i64 constants, of which the first two
+    /// are the seed and the first counter.
     Random(Distribution),
     /// The greatest magnitude in each span of [`Self::AMAX_SPAN`] values, or NaN if it has one, of any
     /// number of f32 vectors in turn. Each is dense.
@@ -56,6 +56,8 @@ pub(crate) enum Kernel {
     Conv { conv: Conv, precision: Precision, epilogue: Arc<Program> },
     /// `x` → `y`, or backward `grad` and for a maximum `x` → `dx`. All are dense floats.
     Pool { pool: Pool, is_backward: bool, epilogue: Arc<Program> },
+    /// For so few rows that a dispatch costs more than its work.
+    Projections { projections: Projections, epilogue: Arc<Program> },
     /// A mean and a variance, or the two sums of a norm's backward pass, in one pass over memory.
     Statistics(Statistics),
     /// All the steps of a recurrent layer, so that the host's work does not grow with their number.
@@ -87,6 +89,7 @@ impl Kernel {
             Self::Attention(attention) => attention.pass.name(),
             Self::Conv { conv, .. } => conv.name(),
             Self::Pool { pool, is_backward, .. } => pool.name(*is_backward),
+            Self::Projections { .. } => "projections",
             Self::Statistics(statistics) => statistics.name(),
             Self::Recurrence { recurrence, .. } => recurrence.name(),
             Self::Custom { .. } => "custom",
@@ -130,6 +133,7 @@ impl Kernel {
             | Self::Matmul { epilogue: program, .. }
             | Self::Conv { epilogue: program, .. }
             | Self::Scatter { epilogue: program, .. }
+            | Self::Projections { epilogue: program, .. }
             | Self::Pool { epilogue: program, .. } => Some(program),
             _ => None,
         }
@@ -143,6 +147,7 @@ impl Kernel {
         | Self::Matmul { epilogue: last, .. }
         | Self::Conv { epilogue: last, .. }
         | Self::Scatter { epilogue: last, .. }
+        | Self::Projections { epilogue: last, .. }
         | Self::Pool { epilogue: last, .. } = &mut kernel
         {
             *last = Arc::new(program);

@@ -11,6 +11,7 @@ mod kernel;
 mod layout;
 mod pool;
 mod program;
+mod projections;
 mod random;
 mod recurrence;
 mod reduce;
@@ -20,7 +21,7 @@ mod statistics;
 mod walk;
 mod windows;
 
-pub(crate) use attention::{Attention, AttentionPass};
+pub(crate) use attention::{Attention, AttentionPass, Extras};
 pub(crate) use conv::{AxisPhase, Conv, ConvRole, ConvSizes, Phase};
 pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
@@ -33,7 +34,8 @@ pub(crate) use kernel::{Destination, Kernel, Order, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
 pub(crate) use pool::{Pool, PoolMode, PoolWindows, Taps};
 pub(crate) use program::{Instruction, Op, Program};
-pub(crate) use random::Distribution;
+pub(crate) use projections::Projections;
+pub(crate) use random::{Distribution, Dropout};
 pub(crate) use recurrence::{Cell, Recurrence};
 pub(crate) use reduce::{Moment, Reducer, Reduction};
 pub(crate) use rows::{Norm, RowKernel};

@@ -9,7 +9,7 @@ use super::config::{self, Checked, Flag, Json, Number, Text, parse_one};
 use super::gpt2::Gpt2;
 use super::llama::Llama;
 use super::past::Past;
-use super::zeros;
+use super::{PretrainedOptions, zeros};
 use crate::error::{format_error, io_error};
 use crate::io::{self, LoadOptions, Safetensors, file};
 use crate::module::{expose, is_captured};
@@ -56,6 +56,16 @@ impl CausalLm {
     ///
     /// A setting that would change the results and is not supported is an error that names it.
     pub fn from_pretrained(folder: impl AsRef<Path>, rng: &Generator) -> Result<Self> {
+        Self::from_pretrained_with(folder, &PretrainedOptions::new(), rng)
+    }
+
+    /// [`from_pretrained`](Self::from_pretrained), in another dtype.
+    #[track_caller]
+    pub fn from_pretrained_with(
+        folder: impl AsRef<Path>,
+        options: &PretrainedOptions,
+        rng: &Generator,
+    ) -> Result<Self> {
         let path = folder.as_ref().join(CONFIG);
         // What stands in the model's place, such as a GGUF file, says more than that this is absent.
         if !path.exists()
@@ -70,6 +80,7 @@ impl CausalLm {
         }
         let model =
             Self::blank(file::read_json(&path)?, rng).map_err(|why| format_error(&path, why))?;
+        model.cast_to(options.dtype_for(folder.as_ref(), rng.device())?);
         // Some files name the body's weights without this.
         let prefix = format!("{}.", model.body.name());
         let options = LoadOptions::new()
@@ -155,13 +166,14 @@ impl CausalLm {
     /// Pad shorter texts at their ends, where no earlier token can see it.
     #[track_caller]
     pub fn forward(&self, tokens: &Tensor) -> Tensor {
-        self.logits(tokens, &mut Past { len: 0, cache: None })
+        self.logits(tokens, &mut Past::none())
     }
 
-    /// [`forward`](Self::forward), for tokens that follow those that `cache` has seen.
+    /// [`forward`](Self::forward), for tokens that follow those that `cache` has seen. For texts of unequal
+    /// length, pad them at their starts, and tell the cache of that [`left_padding`](KvCache::left_padding).
     #[track_caller]
     pub fn forward_cached(&self, tokens: &Tensor, cache: &mut KvCache) -> Tensor {
-        self.logits(tokens, &mut Past { len: cache.len(), cache: Some(cache) })
+        self.logits(tokens, &mut Past::of(cache))
     }
 
     /// The mean cross-entropy of each token of `[batch, positions]` after the first, padding
@@ -179,7 +191,7 @@ impl CausalLm {
         if is_captured(&self.lm_head) {
             return cross_entropy(&self.forward(&inputs).flatten(0, 1), &labels.flatten(0, 1));
         }
-        let hidden = self.hidden(&inputs, &mut Past { len: 0, cache: None });
+        let hidden = self.hidden(&inputs, &mut Past::none());
         let weight = self.lm_head.weight.value();
         let Some([low, up]) = self.lm_head.adapter.factors(&hidden) else {
             return linear_cross_entropy(&hidden, &weight, None, &labels);
@@ -199,6 +211,12 @@ impl CausalLm {
     fn hidden(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
         let shape = tokens.shape();
         check_shape!(shape.len() == 2, "CausalLm: tokens {shape:?} are not [batch, positions]");
+        if let Some(texts) = past.padding().map(<[_]>::len) {
+            check_shape!(
+                shape[0] == texts,
+                "CausalLm: tokens {shape:?} do not fit the cache's padding of {texts} texts"
+            );
+        }
         match &self.body {
             Body::Gpt2(body) => body.forward(tokens, past),
             Body::Llama(body) => body.forward(tokens, past),

@@ -6,8 +6,8 @@ use super::config::{self, Checked, Flag, Json, Layers, Nonlinearity, Number, Rat
 use super::past::Past;
 use super::zeros;
 use crate::module::expose;
-use crate::nn::{Dropout, Embedding, LayerNorm, Linear, join_heads, split_heads};
-use crate::{Generator, Module, Tensor};
+use crate::nn::{Dropout, Embedding, LayerNorm, Linear, join_heads, project, split_heads};
+use crate::{AttentionOptions, Generator, Module, Tensor};
 
 /// The names that other families use, which win over GPT-2's own.
 const ALIASES: [(&str, &str); 4] = [
@@ -99,14 +99,18 @@ impl Gpt2 {
     #[track_caller]
     pub fn forward(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
         let (len, context) = (tokens.shape()[1], self.wpe.weight.shape()[0]);
+        let longest = past.len_after(len);
         check_shape!(
-            past.len + len <= context,
-            "CausalLm: {} positions are more than this model's context of {context}",
-            past.len + len
+            longest <= context,
+            "CausalLm: {longest} positions are more than this model's context of {context}"
         );
-        let positions = self.wpe.weight.value().narrow(0, past.len, len);
+        let positions = match past.shared_start() {
+            Some(start) => self.wpe.weight.value().narrow(0, start, len),
+            None => self.wpe.forward(&past.positions(tokens)),
+        };
         let mut x = self.drop.forward(&(self.wte.forward(tokens) + positions));
         for (layer, block) in self.h.iter().enumerate() {
+            past.before_layer(layer, &x);
             x = block.forward(&x, layer, past);
         }
         self.ln_f.forward(&x)
@@ -158,14 +162,15 @@ impl Block {
     #[track_caller]
     fn forward(&self, x: &Tensor, layer: usize, past: &mut Past) -> Tensor {
         let Self { attn, mlp, .. } = self;
-        let joined = attn.c_attn.forward(&self.ln_1.forward(x)).chunk(3, -1);
-        let [q, k, v] = [0, 1, 2].map(|part| split_heads(&joined[part], attn.heads));
-        let options = attn.attn_dropout.of_weights(past.causal().scale(attn.scale), x);
-        let (k, v) = past.with(layer, k, v);
-        let mixed = join_heads(&q.scaled_dot_product_attention(&k, &v, &options));
+        let [joined] = project(x, &self.ln_1, [&attn.c_attn]);
+        let parts = joined.chunk(3, -1);
+        let heads = [0, 1, 2].map(|part| split_heads(&parts[part], attn.heads));
+        let options = attn.attn_dropout.of_weights(AttentionOptions::new().scale(attn.scale), x);
+        let mixed = join_heads(&past.attend(layer, heads, options));
         let x = x + self.resid_dropout.forward(&attn.c_proj.forward(&mixed));
 
-        let hidden = (mlp.nonlinearity.0)(&mlp.c_fc.forward(&self.ln_2.forward(&x)));
+        let [hidden] = project(&x, &self.ln_2, [&mlp.c_fc]);
+        let hidden = (mlp.nonlinearity.0)(&hidden);
         expose(self, "output", x + self.resid_dropout.forward(&mlp.c_proj.forward(&hidden)))
     }
 }

@@ -12,8 +12,8 @@ use super::config::{
 use super::past::Past;
 use super::zeros;
 use crate::module::expose;
-use crate::nn::{Dropout, Embedding, Linear, RmsNorm, Rope, join_heads, split_heads};
-use crate::{Generator, Module, Tensor};
+use crate::nn::{Dropout, Embedding, Linear, RmsNorm, Rope, join_heads, project, split_heads};
+use crate::{AttentionOptions, Generator, Module, Tensor};
 
 const MAX_HEAD_SIZE: usize = 4096;
 
@@ -101,8 +101,11 @@ impl Llama {
     #[track_caller]
     pub fn forward(&self, tokens: &Tensor, past: &mut Past) -> Tensor {
         let mut x = self.embed_tokens.forward(tokens);
+        // Along the positions, before the heads.
+        let tables = self.rotary_emb.tables(&past.positions(tokens).unsqueeze(2), x.dtype());
         for (layer, block) in self.layers.iter().enumerate() {
-            x = block.forward(&x, &self.rotary_emb, layer, past);
+            past.before_layer(layer, &x);
+            x = block.forward(&x, (&self.rotary_emb, &tables), layer, past);
         }
         self.norm.forward(&x)
     }
@@ -170,20 +173,27 @@ impl Llama {
 
 impl Block {
     #[track_caller]
-    fn forward(&self, x: &Tensor, rope: &Rope, layer: usize, past: &mut Past) -> Tensor {
+    fn forward(
+        &self,
+        x: &Tensor,
+        (rope, tables): (&Rope, &[Tensor; 2]),
+        layer: usize,
+        past: &mut Past,
+    ) -> Tensor {
         let Self { self_attn: attn, mlp, .. } = self;
-        let normed = self.input_layernorm.forward(x);
-        let q = rope.forward(&split_heads(&attn.q_proj.forward(&normed), attn.heads), past.len);
-        let k = rope.forward(&split_heads(&attn.k_proj.forward(&normed), attn.key_heads), past.len);
-        let (k, v) =
-            past.with(layer, k, split_heads(&attn.v_proj.forward(&normed), attn.key_heads));
-        let mixed =
-            q.scaled_dot_product_attention(&k, &v, &attn.dropout.of_weights(past.causal(), x));
+        let [q, k, v] =
+            project(x, &self.input_layernorm, [&attn.q_proj, &attn.k_proj, &attn.v_proj]);
+        let heads = [
+            rope.turn_heads(&q, attn.heads, tables),
+            rope.turn_heads(&k, attn.key_heads, tables),
+            split_heads(&v, attn.key_heads),
+        ];
+        let mixed = past.attend(layer, heads, attn.dropout.of_weights(AttentionOptions::new(), x));
         let x = x + attn.o_proj.forward(&join_heads(&mixed));
 
-        let normed = self.post_attention_layernorm.forward(&x);
-        let gate = (mlp.nonlinearity.0)(&mlp.gate_proj.forward(&normed));
-        expose(self, "output", x + mlp.down_proj.forward(&(gate * mlp.up_proj.forward(&normed))))
+        let [gate, up] =
+            project(&x, &self.post_attention_layernorm, [&mlp.gate_proj, &mlp.up_proj]);
+        expose(self, "output", x + mlp.down_proj.forward(&((mlp.nonlinearity.0)(&gate) * up)))
     }
 }
 

@@ -5,8 +5,10 @@ mod config;
 mod gpt2;
 mod llama;
 mod past;
+mod pretrained;
 
 pub use self::causal_lm::CausalLm;
+pub use self::pretrained::PretrainedOptions;
 use crate::{Device, Param, Tensor};
 
 /// A placeholder until weights are loaded or drawn. It takes no memory.

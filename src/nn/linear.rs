@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::init::default_uniform;
 use super::lora::{Adaptable, AdapterSlot};
-use crate::module::expose;
+use crate::module::{expose, is_captured};
 use crate::{Activation, Generator, Module, Param, Tensor, Visitor};
 
 /// `x · weightᵀ + bias` along the last axis, and optionally an activation, as one kernel.
@@ -56,6 +56,16 @@ impl Linear {
         expose(self, "output", self.outputs(x, None))
     }
 
+    /// As `[outputs, inputs]`, if the layer is only that and its bias, and nobody captures its output.
+    pub(super) fn plain_weight(&self) -> Option<Tensor> {
+        let is_plain = self.activation.is_none() && self.adapter.is_empty() && !is_captured(self);
+        is_plain.then(|| self.oriented_weight())
+    }
+
+    fn oriented_weight(&self) -> Tensor {
+        if self.is_transposed { self.weight.value().t() } else { self.weight.value() }
+    }
+
     /// Some of the outputs, or all.
     #[track_caller]
     pub(super) fn outputs(&self, x: &Tensor, wanted: Option<Range<usize>>) -> Tensor {
@@ -63,8 +73,7 @@ impl Linear {
             Some(wanted) => whole.narrow(0, wanted.start, wanted.len()),
             None => whole,
         };
-        let weight = self.weight.value();
-        let weight = part(if self.is_transposed { weight.t() } else { weight });
+        let weight = part(self.oriented_weight());
         let bias = self.bias.as_ref().map(|bias| part(bias.value()));
         let Some([low, up]) = self.adapter.factors(x) else {
             return x.affine(&weight, bias.as_ref(), self.activation);

@@ -202,6 +202,10 @@ pub(crate) struct AdapterSlot {
 }
 
 impl AdapterSlot {
+    pub fn is_empty(&self) -> bool {
+        self.slot.read().is_none()
+    }
+
     /// If there is an adapter: `x` at its rank, and the weight that leads from there to the outputs.
     #[track_caller]
     pub fn factors(&self, x: &Tensor) -> Option<[Tensor; 2]> {

@@ -34,6 +34,7 @@ mod loss;
 mod norm;
 mod optional;
 mod pool;
+mod projections;
 mod recurrent;
 mod rope;
 mod sequential;
@@ -58,10 +59,11 @@ pub use norm::{GroupNorm, LayerNorm, RmsNorm};
 pub use pool::{
     AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, Flatten, MaxPool1d, MaxPool2d,
 };
+pub(crate) use projections::project;
 pub use recurrent::{Gru, Lstm, RnnOptions};
 pub use rope::Rope;
 pub use sequential::{Layer, Sequential};
 pub use transformer::TransformerEncoderLayer;
 
 // Only its public path is here: no layer uses `models`.
-pub use crate::models::CausalLm;
+pub use crate::models::{CausalLm, PretrainedOptions};

@@ -1,7 +1,12 @@
 //! Normalisation layers.
 
+use smallvec::smallvec;
+
 use super::optional::kept;
+use super::projections::LastAxisNorm;
+use crate::ir::Norm;
 use crate::module::expose;
+use crate::ops::NormParts;
 use crate::ops::autocast::precise_dtype;
 use crate::{Device, Module, Param, Tensor, Visitor};
 
@@ -42,8 +47,23 @@ impl RmsNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         expect_width("RmsNorm", x, self.width);
         let weight = self.weight.as_ref().map(Param::value);
-        let eps = self.eps.unwrap_or_else(|| x.dtype().register().epsilon_and_largest().0);
-        expose(self, "output", x.rms_norm(weight.as_ref(), eps))
+        expose(self, "output", x.rms_norm(weight.as_ref(), self.eps_for(x)))
+    }
+
+    fn eps_for(&self, x: &Tensor) -> f64 {
+        self.eps.unwrap_or_else(|| x.dtype().register().epsilon_and_largest().0)
+    }
+}
+
+impl LastAxisNorm for RmsNorm {
+    #[track_caller]
+    fn normalize(&self, x: &Tensor) -> Tensor {
+        self.forward(x)
+    }
+
+    fn parts(&self, x: &Tensor) -> Option<NormParts> {
+        let parameters = smallvec![self.weight.as_ref()?.value()];
+        Some(NormParts { norm: Norm::Rms, parameters, eps: self.eps_for(x) })
     }
 }
 
@@ -94,6 +114,18 @@ impl LayerNorm {
         expect_width("LayerNorm", x, self.width);
         let [weight, bias] = values([&self.weight, &self.bias]);
         expose(self, "output", x.layer_norm(weight.as_ref(), bias.as_ref(), self.eps))
+    }
+}
+
+impl LastAxisNorm for LayerNorm {
+    #[track_caller]
+    fn normalize(&self, x: &Tensor) -> Tensor {
+        self.forward(x)
+    }
+
+    fn parts(&self, _: &Tensor) -> Option<NormParts> {
+        let parameters = smallvec![self.weight.as_ref()?.value(), self.bias.as_ref()?.value()];
+        Some(NormParts { norm: Norm::Layer, parameters, eps: self.eps })
     }
 }
 

@@ -69,20 +69,31 @@ impl Rope {
             let mut sizes = positions.shape().iter().rev().zip(outer.iter().rev());
             positions.ndim() <= outer.len() && sizes.all(|(own, size)| own == size || *own == 1)
         });
-        let Some(outer) = outer.filter(|_| positions.dtype().kind() != Kind::Bool) else {
+        if outer.is_none() || positions.dtype().kind() == Kind::Bool {
             mistake!(
                 Shape,
                 "Rope: {x:?} is not heads of {head_size} at the positions {positions:?}"
             );
-        };
-        let wide = x.widened();
-        let frequencies = self.frequencies_as(wide.dtype(), x.device());
-        let (frequencies, partner) =
-            if self.is_interleaved { (frequencies.t(), -1) } else { (frequencies, -2) };
-        let paired = wide.reshape([outer, frequencies.shape()].concat());
-        let angles = positions.to_dtype(wide.dtype()).unsqueeze(-1).unsqueeze(-1) * frequencies;
-        let turned = &paired * angles.cos() + paired.flip(partner) * angles.sin();
-        expose(self, "output", turned.reshape(x.shape()).to_dtype(x.dtype()))
+        }
+        x.expect_same_device("Rope", positions);
+        expose(self, "output", x.rotated(&self.tables(positions, x.dtype()), self.is_interleaved))
+    }
+
+    /// The cosines and the sines at `positions`, for all the values of `dtype` that share them.
+    #[track_caller]
+    pub(crate) fn tables(&self, positions: &Tensor, dtype: DType) -> [Tensor; 2] {
+        let frequencies = self.frequencies_as(dtype.register(), positions.device());
+        let frequencies = if self.is_interleaved { frequencies.t() } else { frequencies };
+        let angles = positions.to_dtype(dtype.register()).unsqueeze(-1).unsqueeze(-1) * frequencies;
+        [angles.cos(), angles.sin()]
+    }
+
+    /// From `[batch, positions, heads · size]` to `[batch, heads, positions, size]`, turned by `tables` for
+    /// `[batch, positions, 1]`. The values keep their order in memory, as attention's gradients do.
+    #[track_caller]
+    pub(crate) fn turn_heads(&self, x: &Tensor, heads: usize, tables: &[Tensor; 2]) -> Tensor {
+        let split = x.with_shape(&[x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads]);
+        expose(self, "output", split.rotated(tables, self.is_interleaved).transpose(1, 2))
     }
 
     fn frequencies_as(&self, dtype: DType, device: &Device) -> Tensor {

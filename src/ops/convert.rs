@@ -20,13 +20,13 @@ impl Tensor {
         apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
     }
 
-    /// [`Self::to_dtype`], for a product. All products of the same values share one copy in f16.
+    /// [`Self::to_dtype`], for a product. All products of the same values share one copy in halves.
     #[track_caller]
     pub(super) fn to_operand(&self, dtype: DType) -> Self {
-        if (self.dtype(), dtype) != (DType::F32, DType::F16) {
+        if self.dtype() != DType::F32 || !dtype.is_half() {
             return self.to_dtype(dtype);
         }
-        apply(Cast { from: DType::F32, to: DType::F16, is_shared: true }, &[self])
+        apply(Cast { from: DType::F32, to: dtype, is_shared: true }, &[self])
     }
 
     /// The values on `device`. Gradients flow back. A move waits for the values.
@@ -54,7 +54,7 @@ impl Primitive for Cast {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         let cast = || inputs[0].cast(self.to);
-        if self.is_shared { inputs[0].rounded_once(None, cast) } else { cast() }
+        if self.is_shared { inputs[0].rounded_once(self.to, None, cast) } else { cast() }
     }
 
     fn run_in_f64(&self, inputs: &[&Array]) -> Array {

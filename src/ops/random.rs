@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::checks::expect_countable;
 use crate::autograd::VmapLevels;
-use crate::ir::Distribution;
+use crate::ir::{Distribution, Dropout, Scalar};
 use crate::module::find_handles;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
@@ -80,15 +80,39 @@ impl Generator {
         vmaps: &VmapLevels,
     ) -> Tensor {
         let shape = &vmaps.shape_for(shape);
+        let start = self.reserve(op, distribution, shape).map(|own| Scalar::Int(own as i64));
+        vmaps.wrap_batched(Array::random(distribution, &start, shape, &self.device).into())
+    }
+
+    /// Moves past a draw of `shape`, and returns the state before it.
+    #[track_caller]
+    fn reserve(&self, op: &str, distribution: Distribution, shape: &[usize]) -> [u64; 2] {
         expect_countable(op, shape);
-        let counters = distribution.counters(shape.iter().product());
-        let [seed, counter] = {
-            let mut state = self.state.lock();
-            let before = *state;
-            state[1] = before[1].wrapping_add(counters as u64);
-            before
-        };
-        vmaps.wrap_batched(Array::random(distribution, seed, counter, shape, &self.device).into())
+        let mut state = self.state.lock();
+        let before = *state;
+        state[1] = before[1].wrapping_add(distribution.counters(shape.iter().product()) as u64);
+        before
+    }
+
+    /// The next mask of `shape`, for the values of `tensor` or for those made from it.
+    #[track_caller]
+    pub(super) fn next_dropout(&self, rate: f64, shape: &[usize], tensor: &Tensor) -> Dropout {
+        const OP: &str = "dropout";
+        check_value!(
+            (0.0..=1.0).contains(&rate),
+            "{OP}: the rate must be from 0 to 1, but is {rate}"
+        );
+        self.expect_beside(OP, tensor);
+        Dropout::new(rate, self.reserve(OP, Distribution::Kept, shape))
+    }
+
+    #[track_caller]
+    fn expect_beside(&self, op: &str, tensor: &Tensor) {
+        check_device!(
+            self.device == *tensor.device(),
+            "{op}: the generator is on {}, but the tensor is {tensor:?}",
+            self.device
+        );
     }
 
     #[track_caller]
@@ -99,11 +123,7 @@ impl Generator {
         shape: &[usize],
         tensor: &Tensor,
     ) -> Tensor {
-        check_device!(
-            self.device == *tensor.device(),
-            "{op}: the generator is on {}, but the tensor is {tensor:?}",
-            self.device
-        );
+        self.expect_beside(op, tensor);
         self.draw_for(op, distribution, shape, &VmapLevels::of_draw(Some(tensor)))
     }
 }
@@ -230,12 +250,18 @@ impl Tensor {
     #[track_caller]
     pub fn dropout(&self, p: f64, rng: &Generator) -> Self {
         self.expect_float("dropout");
-        check_value!((0.0..=1.0).contains(&p), "dropout: the rate must be from 0 to 1, but is {p}");
         if p == 0.0 {
             return self.unchanged();
         }
-        let kept = rng.draw_beside("dropout", Distribution::Uniform, self.shape(), self).ge(p);
-        self * kept * if p < 1.0 { (1.0 - p).recip() } else { 0.0 }
+        let vmaps = VmapLevels::of_draw(Some(self));
+        self.dropped(rng.next_dropout(p, &vmaps.shape_for(self.shape()), self), &vmaps)
+    }
+
+    /// Under `dropout`, whose mask was drawn for each example of `vmaps`.
+    #[track_caller]
+    pub(super) fn dropped(&self, dropout: Dropout, vmaps: &VmapLevels) -> Self {
+        let kept = Array::kept_by(dropout, &vmaps.shape_for(self.shape()), self.device());
+        self * vmaps.wrap_batched(kept.into()) * dropout.factor
     }
 
     #[track_caller]

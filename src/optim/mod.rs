@@ -100,6 +100,14 @@ macro_rules! first_order {
                 self
             }
 
+            /// Sets whether each parameter in f16 or bf16 has a copy in f32, which takes the updates: true by default.
+            /// Without one, an update under half the gap between its values is lost.
+            #[must_use]
+            pub fn master_weights(mut self, has_master_weights: bool) -> Self {
+                self.slots.has_master_weights = has_master_weights;
+                self
+            }
+
             /// Gives some parameters settings of their own. None may be in two groups.
             #[must_use]
             #[track_caller]

@@ -6,12 +6,16 @@ use smallvec::SmallVec;
 
 use super::{Group, non_negative};
 use crate::io::StateVisitor;
+use crate::ir::Func;
 use crate::module::{Locks, dotted, stored_values};
 use crate::tensor::{Array, CheckGate, DeferredChecks, LastReported, Replacement, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
 /// The name of the one piece of state that is a number, where the others have the parameter's shape.
 pub(super) const COUNT: &str = "step";
+
+/// The name of the f32 value behind a parameter of halves, in which updates too small for those add up.
+const MASTER: &str = "master";
 
 /// A parameter's state, under PyTorch's names. It has none before its first step.
 pub(super) type State = SmallVec<[(&'static str, Array); 3]>;
@@ -23,6 +27,7 @@ pub(super) struct Slots {
     last_reported: LastReported,
     pub lr: f64,
     pub weight_decay: f64,
+    pub has_master_weights: bool,
 }
 
 struct Slot {
@@ -79,7 +84,14 @@ impl Slots {
         }));
         check_usage!(!slots.is_empty(), "{optimizer}: the module has no parameters");
         let lr = non_negative("lr", lr);
-        Self { optimizer, slots, last_reported: LastReported::default(), lr, weight_decay }
+        Self {
+            optimizer,
+            slots,
+            last_reported: LastReported::default(),
+            lr,
+            weight_decay,
+            has_master_weights: true,
+        }
     }
 
     #[track_caller]
@@ -96,17 +108,22 @@ impl Slots {
     pub fn visit_state(&mut self, visitor: &mut StateVisitor, kept: &[&'static str]) {
         visitor.setting("kind", self.optimizer);
         visitor.field("lr", &mut self.lr);
-        for Slot { names, param, state, .. } in self.slots.iter_mut().filter(|_| !kept.is_empty()) {
+        for Slot { names, param, state, .. } in &mut self.slots {
             let value = param.array();
             let zero = Array::constant(0.into(), value.dtype().register(), &[], value.device());
-            let arrays = kept.iter().map(|&name| {
-                let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
-                let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
-                let path = dotted(&names[0], name);
-                (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))
-            });
-            if let Some(restored) = visitor.optional(!state.is_empty(), Vec::from_iter(arrays)) {
-                *state = kept.iter().copied().zip(restored.into_iter().flatten()).collect();
+            let master: &[_] = if value.dtype().is_half() { &[MASTER] } else { &[] };
+            for together in [kept, master].into_iter().filter(|names| !names.is_empty()) {
+                let arrays = together.iter().map(|&name| {
+                    let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
+                    let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
+                    let path = dotted(&names[0], name);
+                    (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))
+                });
+                let is_set = state.iter().any(|(own, _)| together.contains(own));
+                if let Some(restored) = visitor.optional(is_set, Vec::from_iter(arrays)) {
+                    state.retain(|(own, _)| !together.contains(own));
+                    state.extend(together.iter().copied().zip(restored.into_iter().flatten()));
+                }
             }
         }
     }
@@ -146,12 +163,19 @@ impl Slots {
                 |known| known.device() == device,
                 || may_proceed(&gate, gradients, device),
             );
-            let (value, gradient) = (&before.widened(), &gradient.widened());
+            let has_master = self.has_master_weights && before.dtype().is_half();
+            let master = state
+                .iter()
+                .find(|(name, own)| has_master && *name == MASTER && own.device() == device);
+            let value =
+                &master.map_or_else(|| before.widened(), |(_, master)| refined(&before, master));
+            let gradient = &gradient.widened();
             let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
             let weight_decay = group.as_ref().and_then(|group| group.weight_decay);
             let weight_decay = weight_decay.unwrap_or(self.weight_decay);
             let (value, mut after) =
                 update(Update { value, gradient, proceed, lr, weight_decay, state });
+            after.extend(has_master.then(|| (MASTER, value.clone())));
             after.iter_mut().for_each(|(_, array)| array.forget_checks());
             let dtype = before.dtype();
             let new = (if value.dtype() == dtype { value } else { value.cast(dtype) }, after);
@@ -168,6 +192,14 @@ impl Slots {
             transaction.is_committed = true;
         }
     }
+}
+
+/// The master weights, where they still round to `value`. A load or a `set` may have changed that.
+fn refined(value: &Array, master: &Array) -> Array {
+    let [refined] = Array::map([value, master], |[value, master]| {
+        [master.cast_like(value).with(Func::Eq, value).select(master, value.widened())]
+    });
+    refined
 }
 
 /// A rank-0 bool on `device`: whether the gradients are free of faults, and of overflows under a loss scale.

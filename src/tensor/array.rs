@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::backpressure::Producer;
 use super::copies::KnownCopy;
 use super::pending::{self, Job};
+use super::prefetch::Watch;
 use super::recompute::Segment;
 use super::sorts::Sorts;
 use super::{DeferredChecks, Device};
@@ -38,6 +39,7 @@ pub(super) struct Storage {
     pub producer: AtomicU64,
     pub copies: Mutex<Vec<KnownCopy>>,
     pub sorts: OnceLock<Arc<Sorts>>,
+    pub watch: OnceLock<Box<Watch>>,
 }
 
 /// An error is several times the size of what a storage or a plan otherwise holds for a value.
@@ -62,7 +64,8 @@ impl Storage {
     fn new(contents: Contents, dtype: DType, len: usize, device: &Device) -> Self {
         let (contents, producer) = (Mutex::new(contents), Producer::NOBODY.0.into());
         let (device, copies) = (device.clone(), Mutex::default());
-        Self { device, dtype, contents, len, range: None, producer, copies, sorts: OnceLock::new() }
+        let (sorts, watch) = Default::default();
+        Self { device, dtype, contents, len, range: None, producer, copies, sorts, watch }
     }
 }
 

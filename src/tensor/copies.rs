@@ -4,27 +4,35 @@ use std::sync::{Arc, Weak};
 
 use super::array::Storage;
 use super::{Array, anomaly};
-use crate::ir::Layout;
+use crate::ir::{DType, Layout};
 
 /// The copies that a storage knows of, such as one for each of a weight's parts.
 const MAX_COPIES: usize = 8;
 
 pub(super) struct KnownCopy {
     of: Layout,
+    dtype: DType,
     rows: Option<usize>,
     storage: Weak<Storage>,
     layout: Layout,
 }
 
 impl Array {
-    /// These values in f16, as `round` makes them, which may pad them to some number of `rows`. A tape
+    /// These values in `dtype`, as `round` makes them, which may pad them to some number of `rows`. A tape
     /// that uses one weight many times would otherwise hold a copy for each use.
-    pub fn rounded_once(&self, rows: Option<usize>, round: impl FnOnce() -> Self) -> Self {
+    pub fn rounded_once(
+        &self,
+        dtype: DType,
+        rows: Option<usize>,
+        round: impl FnOnce() -> Self,
+    ) -> Self {
         // An overflow is an anomaly only where it arises.
         if anomaly::is_detecting() {
             return round();
         }
-        let is_it = |known: &KnownCopy| known.of == self.layout && known.rows == rows;
+        let is_it = |known: &KnownCopy| {
+            known.of == self.layout && (known.dtype, known.rows) == (dtype, rows)
+        };
         let known =
             self.storage.copies.lock().iter().find(|known| is_it(known)).and_then(|known| {
                 let (storage, layout) = (known.storage.upgrade()?, known.layout.clone());
@@ -38,7 +46,7 @@ impl Array {
                 copies.remove(0);
             }
             let (storage, layout) = (Arc::downgrade(&copy.storage), copy.layout.clone());
-            copies.push(KnownCopy { of: self.layout.clone(), rows, storage, layout });
+            copies.push(KnownCopy { of: self.layout.clone(), dtype, rows, storage, layout });
             copy
         })
     }

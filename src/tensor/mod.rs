@@ -14,6 +14,7 @@ mod foreign;
 mod kernels;
 mod pending;
 mod planner;
+mod prefetch;
 mod profile;
 mod read;
 mod recompute;

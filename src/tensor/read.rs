@@ -60,6 +60,11 @@ impl Array {
         }
         let (dense, (sender, receiver)) = (self.contiguous(), oneshot::channel());
         pending::flush(self.device(), Some(&dense));
+        if matches!(waiting, Waiting::Block)
+            && let Some(values) = dense.prefetched()
+        {
+            return values;
+        }
         dense.download(move |values| _ = sender.send(values));
         self.device().idle(waiting).await?;
         receiver.await.unwrap_or_else(|_| Err(abandoned()))

@@ -76,7 +76,8 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
     for (name, variable) in variables {
         let [a, b] = [variable, &output].map(|tensor| tensor.dtype().epsilon_and_largest().0);
         let epsilon = a.max(b).max(recording.epsilon());
-        let tolerance = match recording.uses(Precision::Fast) || recording.uses(Precision::Mixed) {
+        let rounding = [Precision::Fast, Precision::Mixed, Precision::MixedBf16];
+        let tolerance = match rounding.into_iter().any(|own| recording.uses(own)) {
             _ if epsilon == f64::EPSILON => 1e-6,
             true => (HALF_ROUNDING * epsilon).max(1e-2),
             false => (HALF_ROUNDING * epsilon).max(1e-3),

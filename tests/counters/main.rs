@@ -6,6 +6,7 @@
 mod caches;
 #[cfg(feature = "wgpu-31")]
 mod closing;
+mod decoding;
 #[path = "../suite/devices.rs"]
 mod devices;
 mod dispatches;

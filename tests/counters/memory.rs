@@ -204,12 +204,27 @@ fn attention_takes_memory_in_proportion_to_its_length() {
             let [q, k, v] =
                 [2, 1, 1].map(|heads| Tensor::randn([heads, tokens, 8], rng).requires_grad());
             let padding = Tensor::rand([tokens], rng).lt(0.1);
-            let options = AttentionOptions::new().causal(true).key_padding_mask(&padding);
-            peak_growth(device, || {
-                q.scaled_dot_product_attention(&k, &v, &options).square().sum(..).backward()
+            let (causal, bias) = (
+                AttentionOptions::new().causal(true),
+                Tensor::randn([2, 1, tokens], rng).requires_grad(),
+            );
+            let documents = Tensor::rand([tokens], rng).lt(0.01);
+            let others = causal
+                .clone()
+                .dropout(0.1, rng)
+                .sliding_window(300)
+                .soft_cap(30.0)
+                .bias(&bias)
+                .documents(&documents);
+            [causal.key_padding_mask(&padding), others].map(|options| {
+                peak_growth(device, || {
+                    q.scaled_dot_product_attention(&k, &v, &options).square().sum(..).backward()
+                })
             })
         });
         // The scores of one head would take 16 MiB.
-        assert!(long <= 4 * short && long < 2 << 20, "{short} and {long} on {device}");
+        for (short, long) in short.into_iter().zip(long) {
+            assert!(long <= 4 * short && long < 2 << 20, "{short} and {long} on {device}");
+        }
     });
 }

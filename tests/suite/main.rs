@@ -5,6 +5,7 @@ mod architecture;
 mod autograd;
 mod backend;
 mod data;
+mod decoding;
 mod devices;
 #[path = "../../examples/cnn/idx.rs"]
 mod idx;

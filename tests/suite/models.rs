@@ -251,6 +251,38 @@ fn a_model_with_adapters_is_saved_merged_with_its_true_dtype() {
 }
 
 #[test]
+fn a_model_loads_trains_and_saves_in_its_published_dtype() {
+    for device in both() {
+        let (rng, out) = (&Generator::new(0, &device), tempdir().unwrap());
+        let options = nn::PretrainedOptions::new().published_dtype();
+        let open = |folder: &Path| CausalLm::from_pretrained_with(folder, &options, rng).unwrap();
+        let (model, (wide, known)) = (open(&folder("llama")), published("llama", &device));
+        assert!(model.parameters().iter().all(|param| param.value().dtype() == DType::BF16));
+        assert_eq!(all_values(&model), all_values(&wide));
+        assert_close(&model.forward(&known["tokens"]), &known["logits"], 3e-2, "bf16");
+
+        let mut optimizer = optim::AdamW::new(&model, 1e-2);
+        let losses = [(); 4].map(|()| {
+            let loss = with_precision(Precision::MixedBf16, || model.loss(&known["tokens"]));
+            optimizer.step(&loss.backward());
+            doubles(&loss)[0]
+        });
+        assert_values(&known["losses"], &losses, 1e-2);
+        model.save_pretrained(out.path()).unwrap();
+        assert_eq!(json_at(out.path().join("config.json"))["dtype"], "bfloat16");
+        assert_eq!(
+            open(out.path()).to_safetensors_bytes().unwrap(),
+            model.to_safetensors_bytes().unwrap()
+        );
+
+        let halves = nn::PretrainedOptions::new().dtype(DType::F16);
+        let model = CausalLm::from_pretrained_with(folder("gpt2"), &halves, rng).unwrap();
+        assert_eq!(model.parameters()[0].value().dtype(), DType::F16);
+    }
+    refuses("weights are floats, not i32", || nn::PretrainedOptions::new().dtype(DType::I32));
+}
+
+#[test]
 fn a_new_model_starts_as_in_transformers_and_drops_out_in_training() {
     let rng = &Generator::new(0, &Device::cpu());
     let config = json!({"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 64});

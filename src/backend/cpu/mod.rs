@@ -246,13 +246,13 @@ impl Call<'_, '_> {
                 by_register!(first.dtype, along_axis::scan(self, reducer, axis))?
             }
             Kernel::Sort(order) => by_register!(inputs[0].dtype, sort::run(self, order))?,
-            Kernel::Random(distribution) => {
-                let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
-                random::run(distribution, seed, counter, self.outputs[0])
-            }
+            Kernel::Random(distribution) => random::run(distribution, inputs, self.outputs[0]),
+            Kernel::Projections { .. } => unreachable!("`support` declines it"),
             Kernel::Amax => reduce::amax(inputs, self.outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel)?,
-            Kernel::Attention(attention) => attention::run(attention, inputs, self.outputs),
+            Kernel::Attention(ref attention) => {
+                attention::run(attention, inputs, first, self.outputs)
+            }
             Kernel::Conv { ref conv, ref epilogue, .. } => {
                 let sums = Output::new(DType::F32, &first.shape);
                 self.with_epilogue(|call| conv::run(call, conv), 2, sums, epilogue)?;

@@ -5,27 +5,57 @@ use std::f32::consts::TAU;
 use bytemuck::cast;
 
 use super::{TASK, for_each_task};
-use crate::ir::Distribution;
+use crate::backend::Input;
+use crate::ir::{Distribution, Dropout};
 
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 const UNIT: f32 = 1.0 / (1 << 24) as f32;
-const BYTES_PER_COUNTER: usize = 16;
 
-pub(super) fn run(distribution: Distribution, seed: u64, counter: u64, output: &mut [u8]) {
-    for_each_task(output.chunks_mut(TASK * BYTES_PER_COUNTER), |task, bytes| {
-        for (index, slot) in bytes.chunks_mut(BYTES_PER_COUNTER).enumerate() {
+pub(super) fn run(distribution: Distribution, inputs: &[Input], output: &mut [u8]) {
+    let [seed, counter] = [0, 1].map(|input| inputs[input].constant().to_i64() as u64);
+    let uniform = |bits: [u32; 4]| bits.map(|bits| (bits >> 8) as f32 * UNIT);
+    match distribution {
+        Distribution::Uniform => fill::<16>(seed, counter, output, |bits| cast(uniform(bits))),
+        Distribution::Normal => fill::<16>(seed, counter, output, |bits| {
+            let [a, b, c, d] = uniform(bits);
+            cast([normals(a, b), normals(c, d)])
+        }),
+        Distribution::Integers => {
+            fill::<16>(seed, counter, output, |[a, b, c, d]| cast([a, b >> 1, c, d >> 1]))
+        }
+        Distribution::Kept => {
+            let threshold = inputs[2].constant().to_i64() as u32;
+            fill(seed, counter, output, |bits| kept(bits, threshold).map(u8::from))
+        }
+    }
+}
+
+/// Each counter gives `BYTES` of the output.
+fn fill<const BYTES: usize>(
+    seed: u64,
+    counter: u64,
+    output: &mut [u8],
+    drawn: impl Fn([u32; 4]) -> [u8; BYTES] + Sync,
+) {
+    for_each_task(output.chunks_mut(TASK * BYTES), |task, bytes| {
+        for (index, slot) in bytes.chunks_mut(BYTES).enumerate() {
             let bits = philox(seed, counter.wrapping_add((task * TASK + index) as u64));
-            let [a, b, c, d] = bits.map(|bits| (bits >> 8) as f32 * UNIT);
-            let drawn: [u8; BYTES_PER_COUNTER] = match distribution {
-                Distribution::Uniform => cast([a, b, c, d]),
-                Distribution::Normal => cast([normals(a, b), normals(c, d)]),
-                Distribution::Integers => cast([bits[0], bits[1] >> 1, bits[2], bits[3] >> 1]),
-            };
-            slot.copy_from_slice(&drawn[..slot.len()]);
+            slot.copy_from_slice(&drawn(bits)[..slot.len()]);
         }
     });
+}
+
+/// What `dropout` multiplies each value by, from the one at `first` on.
+pub(super) fn dropout_factors(dropout: Dropout, first: u64) -> impl Iterator<Item = f32> {
+    let draw = move |index| philox(dropout.seed, dropout.counter.wrapping_add(index));
+    let all = (first / 4..).flat_map(move |index| kept(draw(index), dropout.threshold));
+    all.skip(first as usize % 4).map(move |is_kept| f32::from(is_kept) * dropout.factor as f32)
+}
+
+fn kept(bits: [u32; 4], threshold: u32) -> [bool; 4] {
+    bits.map(|bits| bits >> 8 >= threshold)
 }
 
 fn philox(seed: u64, counter: u64) -> [u32; 4] {

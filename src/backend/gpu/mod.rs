@@ -16,7 +16,7 @@ use self::pass::GpuPass;
 pub(crate) use self::runtime::{Adapter, adapter_in_turn};
 use self::runtime::{Context, Encoder, gpu_buffer};
 pub(crate) use self::shader::entry_points;
-use super::{Backend, Buffer, Limits, OnDownload, Operand, Pass, Stats, Support};
+use super::{Backend, Buffer, Limits, OnDownload, Operand, Pass, Prefetch, Stats, Support};
 use crate::Result;
 use crate::ir::Kernel;
 
@@ -71,6 +71,10 @@ impl Backend for Gpu {
 
     fn download(&self, buffer: &Buffer, range: Range<usize>, done: OnDownload) {
         self.0.read_back(gpu_buffer(buffer), range, done);
+    }
+
+    fn finish_prefetch(&self, prefetch: Prefetch) -> Option<Result<Vec<u8>>> {
+        Some(self.0.finish_prefetch(*prefetch.downcast().ok()?))
     }
 
     fn confirm(&self, done: OnDownload) {

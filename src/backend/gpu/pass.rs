@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::kernels;
-use super::runtime::{Context, Encoder};
-use crate::backend::{Buffer, Input, Pass, StepCache, Target, Timing};
+use super::runtime::{Context, Encoder, gpu_buffer};
+use crate::backend::{Buffer, Input, Pass, Prefetch, StepCache, Target, Timing};
 use crate::ir::Kernel;
 use crate::{Error, Result};
 
@@ -51,6 +51,10 @@ impl Pass for GpuPass<'_> {
         });
         self.encoder.stream().call += 1;
         outcome
+    }
+
+    fn prefetch(&mut self, buffer: &Buffer, bytes: usize) -> Option<Prefetch> {
+        Some(Box::new(self.encoder.stream().prefetch(gpu_buffer(buffer), bytes)?))
     }
 
     fn submissions(&self) -> usize {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::contraction::contract;
 use super::equation::{Equation, describe};
+use crate::Tensor;
 use crate::ir::Dims;
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{autocast_dtype, exempt};
 use crate::ops::shape::join::{converted, promoted};
-use crate::{DType, Tensor};
 
 const OP: &str = "einsum";
 
@@ -22,9 +22,12 @@ impl Tensor {
     /// once, in alphabetical order. Operands are multiplied in pairs, those first that shrink most.
     #[track_caller]
     pub fn einsum(equation: &str, operands: &[impl Borrow<Self>]) -> Self {
-        let is_mixed = !operands.is_empty() && autocasts(operands.iter().map(Borrow::borrow));
-        let operands =
-            if is_mixed { converted(OP, operands, DType::F16) } else { promoted(OP, operands) };
+        let half =
+            autocast_dtype(operands.iter().map(Borrow::borrow)).filter(|_| !operands.is_empty());
+        let operands = match half {
+            Some(half) => converted(OP, operands, half),
+            None => promoted(OP, operands),
+        };
         let shapes: Vec<_> = operands.iter().map(Self::shape).collect();
         let checked = Equation::parse(equation, &shapes)
             .and_then(|parsed| Ok((sizes(&parsed, &shapes)?, parsed)));
@@ -36,7 +39,7 @@ impl Tensor {
         };
 
         let dtype = operands[0].dtype();
-        let (widens, _exempt) = (dtype.is_half() && !is_mixed, exempt(dtype));
+        let (widens, _exempt) = (dtype.is_half() && half.is_none(), exempt(dtype));
         let mut factors = Vec::new();
         for (tensor, labels) in operands.iter().zip(labels) {
             let tensor = if widens { tensor.widened() } else { tensor.clone() };

@@ -27,10 +27,11 @@ impl Tensor {
     }
 
     /// `scale` times the product of matrices, in f32, for a definition under mixed precision. As in a
-    /// fused op's kernels, f16 may meet f32, no sum is rounded, and the incoming gradient is f16.
+    /// fused op's kernels, a half may meet f32, no sum is rounded, and the incoming gradient is that half.
     #[track_caller]
     pub(in crate::ops) fn matmul_unrounded(&self, other: &Self, scale: f64) -> Self {
-        Matmul::Unrounded { scale }.of(self, other)
+        let half = if self.dtype().is_half() { self.dtype() } else { other.dtype() };
+        Matmul::Unrounded { scale, half }.of(self, other)
     }
 }
 
@@ -48,7 +49,7 @@ fn product_shape(left: &[usize], right: &[usize]) -> Option<Dims> {
 #[derive(Clone, Copy)]
 enum Matmul {
     Rounded,
-    Unrounded { scale: f64 },
+    Unrounded { scale: f64, half: DType },
 }
 
 impl Matmul {
@@ -77,7 +78,7 @@ impl Primitive for Matmul {
     }
 
     fn run(&self, inputs: &[&Array]) -> Array {
-        let Self::Unrounded { scale } = *self else { return inputs[0].matmul(inputs[1]) };
+        let Self::Unrounded { scale, .. } = *self else { return inputs[0].matmul(inputs[1]) };
         let sums = inputs[0].matmul_unrounded(inputs[1]);
         if scale == 1.0 {
             return sums;
@@ -91,7 +92,8 @@ impl Primitive for Matmul {
     }
 
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        let grad = if matches!(self, Self::Rounded) { grad } else { &grad.to_dtype(DType::F16) };
+        let grad =
+            if let Self::Unrounded { half, .. } = *self { &grad.to_dtype(half) } else { grad };
         let other = &saved.input(1 - input).transpose(-1, -2);
         let ([left, right], own) =
             (if input == 0 { [grad, other] } else { [other, grad] }, saved.input_shape(input));

@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use super::by_rows::{apply_by_rows, rows_of};
 use crate::autograd::{Form, Fused, Residuals, Saved, Saves};
 use crate::ir::{Dims, Expr, Func, Reducer};
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{autocast_dtype, autocasts, exempt};
 use crate::ops::checks::expect_countable;
 use crate::tensor::{Array, Site};
-use crate::{Activation, DType, Tensor};
+use crate::{Activation, Tensor};
 
 /// With fewer multiply-adds, a dispatch that rounds an f32 weight costs more than it saves.
 const MIN_WORK_TO_ROUND: usize = 1 << 27;
@@ -53,14 +53,15 @@ impl Tensor {
         }
         let shape: Dims = input[..input.len() - 1].iter().chain(outputs).copied().collect();
         expect_countable("linear", &shape);
-        let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
+        let half = autocast_dtype([self]).map(|half| self.to_operand(half));
+        let x = half.as_ref().unwrap_or(self);
         let _exempt = exempt(x.dtype());
         let inputs: SmallVec<[_; 3]> = [x, weight].into_iter().chain(bias).collect();
         apply_by_rows(Linear(activation), &inputs)
     }
 }
 
-/// The output has the dtype of the rows. Beside rows of f16, the weight and the bias may be f32.
+/// The output has the dtype of the rows. Beside rows of halves, the weight and the bias may be f32.
 pub(super) struct Linear(Option<Activation>);
 
 impl Fused for Linear {
@@ -96,7 +97,8 @@ impl Fused for Linear {
             true => padded.t().cast(dtype).t(),
             false => padded.cast(dtype),
         };
-        let rounded = rounds_weight(x, weight).then(|| weight.rounded_once(Some(columns), round));
+        let rounded =
+            rounds_weight(x, weight).then(|| weight.rounded_once(dtype, Some(columns), round));
         let mut argument = x.matmul_unrounded(&rounded.as_ref().unwrap_or(&padded).t());
         if let Some(&bias) = inputs.get(2) {
             // Not `edge_padded`, since a matmul's epilogue cannot gather.

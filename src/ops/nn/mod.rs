@@ -7,7 +7,9 @@ mod cross_entropy;
 mod linear;
 mod linear_cross_entropy;
 mod norm;
+mod projections;
 mod recurrence;
+mod rotation;
 mod softmax;
 mod spatial;
 #[cfg(test)]
@@ -15,4 +17,5 @@ mod tests;
 
 pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;
+pub(crate) use projections::NormParts;
 pub use spatial::{ConvOptions, InterpolateOptions, Interpolation, PoolOptions};

@@ -7,7 +7,7 @@ use super::by_rows::rows_of;
 use super::linear::Linear;
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Cell, Kernel, Output, Recurrence};
-use crate::ops::autocast::{autocasts, exempt};
+use crate::ops::autocast::{exempt, product_dtype};
 use crate::tensor::{Array, Site, precision};
 use crate::{DType, Precision, Tensor};
 
@@ -25,7 +25,7 @@ impl Tensor {
     ) -> (Self, Vec<Self>) {
         parameters.iter().for_each(|parameter| self.expect_mixable_floats(cell.name(), parameter));
         let _site = Site::of(cell.name()).enter();
-        let x = if autocasts([self]) { &self.to_operand(DType::F16) } else { self };
+        let x = &self.to_operand(product_dtype(self));
         let (_exempt, positions) = (exempt(x.dtype()), self.shape()[0]);
         let inputs = Vec::from_iter([x].into_iter().chain(parameters).chain(state));
         let recurrence = Recurrence { cell, positions, is_reversed, is_backward: false };
@@ -151,9 +151,9 @@ impl Fused for Recurrence {
     }
 }
 
-/// The kernel holds its states in f32. For an input of f16, its matmuls may round them as the definition's do.
+/// The kernel holds its states in f32. For an input of halves, its matmuls may round them as the definition's do.
 fn kernel_of(recurrence: Recurrence, x: &Array) -> Kernel {
-    let may_round = x.dtype() == DType::F16 && precision() == Precision::F32;
+    let may_round = x.dtype().is_half() && precision() == Precision::F32;
     Kernel::Recurrence {
         recurrence,
         precision: if may_round { Precision::Fast } else { precision() },

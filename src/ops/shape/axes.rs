@@ -140,7 +140,7 @@ impl Tensor {
     }
 
     /// This shape, with another size along `axis`.
-    pub(in crate::ops) fn shape_with(&self, axis: usize, size: usize) -> Dims {
+    pub(crate) fn shape_with(&self, axis: usize, size: usize) -> Dims {
         let mut shape = Dims::from_slice(self.shape());
         shape[axis] = size;
         shape

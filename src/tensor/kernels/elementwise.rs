@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::launch::{all, record_one};
 use crate::ir::{
-    DType, Dims, Distribution, Expr, Kernel, Output, Program, Scalar, broadcast_shapes,
+    DType, Dims, Distribution, Dropout, Expr, Kernel, Output, Program, Scalar, broadcast_shapes,
 };
 use crate::tensor::pending::{Inputs, record};
 use crate::tensor::{Array, Device, channels_last};
@@ -75,16 +75,20 @@ impl Array {
         self.cast(self.dtype().register())
     }
 
+    /// `constants` are those of [`Kernel::Random`].
     pub fn random(
         distribution: Distribution,
-        seed: u64,
-        counter: u64,
+        constants: &[Scalar],
         shape: &[usize],
         device: &Device,
     ) -> Self {
-        let inputs =
-            [seed, counter].map(|x| Self::constant(Scalar::Int(x as i64), DType::I64, &[], device));
+        let inputs = constants.iter().map(|&value| Self::of_setting(value, device)).collect();
         let output = Output::new(distribution.dtype(), shape);
-        record_one(device, Kernel::Random(distribution), inputs.into(), output)
+        record_one(device, Kernel::Random(distribution), inputs, output)
+    }
+
+    /// Bools that are true where `dropout` keeps a value.
+    pub fn kept_by(dropout: Dropout, shape: &[usize], device: &Device) -> Self {
+        Self::random(Distribution::Kept, &dropout.to_constants()[..3], shape, device)
     }
 }

@@ -18,12 +18,33 @@ impl Array {
         outputs: [Output; OUTPUTS],
     ) -> Option<[Self; OUTPUTS]> {
         let support = Self::support(&kernel, inputs)?;
-        let operands = inputs.iter().map(|input| input.converted_for(&support).into_stored());
+        let operands = inputs.iter().map(|input| input.converted_for(&support));
+        Some(Self::launch_converted(kernel, &support, operands, &[], outputs))
+    }
+
+    /// Records `kernel` on `operands` that already suit `support`, and then on `settings`. Those are run-time
+    /// values, so that one plan serves them all.
+    pub fn launch_converted<const OUTPUTS: usize>(
+        kernel: Kernel,
+        support: &Support,
+        operands: impl IntoIterator<Item = Self>,
+        settings: &[Scalar],
+        outputs: [Output; OUTPUTS],
+    ) -> [Self; OUTPUTS] {
+        let mut inputs = Inputs::from_iter(operands.into_iter().map(Self::into_stored));
+        let device = inputs[0].device().clone();
+        inputs.extend(settings.iter().map(|&value| Self::of_setting(value, &device)));
         let stored = outputs.iter().map(|&Output { dtype, ref shape }| {
             Output::new(if support.can_write(dtype) { dtype } else { dtype.register() }, shape)
         });
-        let results = record(inputs[0].device(), kernel, operands.collect(), stored.collect());
-        Some(all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype))))
+        let results = record(&device, kernel, inputs, stored.collect());
+        all(results.zip(&outputs).map(|(result, output)| result.cast(output.dtype)))
+    }
+
+    /// A constant that a kernel reads on the host.
+    pub(super) fn of_setting(value: Scalar, device: &Device) -> Self {
+        let dtype = if matches!(value, Scalar::Float(_)) { DType::F32 } else { DType::I64 };
+        Self::constant(value, dtype, &[], device)
     }
 
     /// Runs a user's kernel on arrays that are not empty, with the bits of its uniforms.

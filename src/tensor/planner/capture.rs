@@ -16,6 +16,7 @@ use crate::ir::{Kernel, Layout, Output};
 use crate::tensor::Array;
 use crate::tensor::array::{Contents, Fault, Storage};
 use crate::tensor::pending::{Job, JobOptions};
+use crate::tensor::prefetch::Watch;
 
 /// What a value is during a run. It has nothing before it is computed and after it is released.
 pub(super) type Slot = Option<Result<Source, Fault>>;
@@ -241,6 +242,12 @@ impl<'a> Capture<'a> {
             }
             _ => Liveness::Held,
         };
+    }
+
+    pub fn attach(&self, value: usize, watch: Box<Watch>) {
+        if let Handle::Output(storage, _) = self.bindings[value].storage {
+            _ = storage.upgrade().map(|storage| storage.watch.set(watch));
+        }
     }
 
     /// Sets what the arrays of `value` hold, if any are left.

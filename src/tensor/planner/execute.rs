@@ -30,7 +30,7 @@ struct Run<'a, 'jobs> {
 
 /// Returns the first fault, and the labels.
 pub(super) fn execute(
-    Plan { graph, steps, caches, duplicates, commit }: &mut Plan,
+    Plan { graph, steps, caches, duplicates, commit, interests }: &mut Plan,
     capture: &mut Capture,
     pass: &mut dyn Pass,
     labels: Option<Vec<String>>,
@@ -38,6 +38,7 @@ pub(super) fn execute(
     let (reserved, overwriters) = (VecDeque::new(), Vec::new());
     let mut run =
         Run { graph, capture, pass, reserved, overwriters, submissions: 0, fault: None, labels };
+    let mut interests = interests.iter().peekable();
     for (index, (step, cache)) in steps.iter().zip(caches).enumerate() {
         if *commit == Some(index) {
             run.commit(&steps[index..]);
@@ -46,6 +47,12 @@ pub(super) fn execute(
             run.launch_separately(step);
         } else if let Err(error) = run.launch(step, cache) {
             run.recover(step, error);
+        }
+        while let Some((_, value, interest)) = interests.next_if(|own| own.0 == index) {
+            if let Some(Ok(Source::Buffer(buffer))) = &run.capture.slots[*value] {
+                let watch = interest.watch(run.pass, buffer, graph.values[*value].spec.bytes());
+                run.capture.attach(*value, watch);
+            }
         }
         step.releases.iter().for_each(|&value| run.capture.slots[value] = None);
     }

@@ -126,11 +126,15 @@ impl Group {
         limits: Limits,
     ) -> bool {
         let kernel = &self.node(graph).kernel;
-        let is_matmul = matches!(kernel, Kernel::Matmul { .. } | Kernel::Conv { .. });
+        let is_matmul = matches!(
+            kernel,
+            Kernel::Matmul { .. } | Kernel::Conv { .. } | Kernel::Projections { .. }
+        );
         // The buffers that its own shader binds.
         let operands = match kernel {
             Kernel::Matmul { .. } | Kernel::Conv { .. } | Kernel::Pool { .. } => 2,
             Kernel::Scatter { .. } => 3,
+            Kernel::Projections { projections, .. } => projections.operands(),
             _ => 0,
         };
         operands + terms.reads.len() + last.reads.len() + writes <= limits.bindings

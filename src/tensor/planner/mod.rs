@@ -29,8 +29,9 @@ use smallvec::SmallVec;
 pub(super) use self::cache::Plans;
 use self::capture::Capture;
 use self::cse::Duplicates;
-use self::graph::{Graph, View};
+use self::graph::{Graph, Liveness, Value, View};
 use super::pending::{self, Job};
+use super::prefetch::Interest;
 use super::{Array, Device, profile};
 use crate::backend::{Backend, Pass, StepCache};
 use crate::ir::Kernel;
@@ -77,6 +78,8 @@ struct Plan {
     duplicates: Duplicates,
     /// The first step that overwrites a donated value. All from there on [`Kernel::can_overwrite`].
     commit: Option<usize>,
+    /// The small results that are ready well before the end, in order: each one's step and value.
+    interests: Vec<(usize, usize, Interest)>,
 }
 
 /// One kernel, on values of the graph.
@@ -111,7 +114,8 @@ impl Plan {
         memory::release_dead_values(graph, &mut steps);
         let commit = steps.iter().position(|step| step.overwrites_donated(graph));
         let caches = steps.iter().map(|_| None).collect();
-        Self { graph: recorded, steps, caches, duplicates, commit }
+        let interests = early_results(graph, &steps[..commit.unwrap_or(steps.len())], steps.len());
+        Self { graph: recorded, steps, caches, duplicates, commit, interests }
     }
 
     fn stores(&self, value: usize) -> bool {
@@ -144,6 +148,24 @@ impl Step {
     fn overwrites_donated(&self, graph: &Graph) -> bool {
         self.overwritten().any(|value| graph.values[value].is_donated())
     }
+}
+
+/// Among the first `steps` of `all`.
+fn early_results(graph: &Graph, steps: &[Step], all: usize) -> Vec<(usize, usize, Interest)> {
+    /// Fewer kernels take less time than the submission that a prefetch adds.
+    const FEWEST_LATER_STEPS: usize = 4;
+    const MOST_RESULTS: usize = 8;
+    let early = steps.iter().take(all.saturating_sub(FEWEST_LATER_STEPS)).enumerate();
+    let written =
+        early.flat_map(|(index, step)| step.outputs.iter().map(move |own| (index, own.value)));
+    let is_small =
+        |own: &Value| own.liveness == Liveness::Held && own.spec.bytes() <= Interest::MAX_BYTES;
+    let mut results = Vec::from_iter(written.filter(|&(_, value)| is_small(&graph.values[value])));
+    // Scalars first, since the gradients of small parameters are held too.
+    results.sort_by_key(|&(_, value)| graph.values[value].spec.count());
+    results.truncate(MOST_RESULTS);
+    results.sort_unstable();
+    results.into_iter().map(|(index, value)| (index, value, Interest::default())).collect()
 }
 
 /// Runs `jobs`, which are in order, and gives each value that is still held its contents. Returns

@@ -3,6 +3,7 @@
 #[cfg(feature = "wgpu-31")]
 mod application;
 mod attention;
+mod attention_options;
 #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "there `web/tests` calls them"))]
 mod infinities;
 mod matmul;

@@ -23,7 +23,11 @@ fn exact(shape: &[usize], rng: &Generator) -> Tensor {
 }
 
 /// An op's output, and the gradient of each input.
-fn results(op: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor], upstream: &Tensor) -> Vec<Tensor> {
+pub fn results(
+    op: impl Fn(&[Tensor]) -> Tensor,
+    inputs: &[Tensor],
+    upstream: &Tensor,
+) -> Vec<Tensor> {
     let inputs = Vec::from_iter(inputs.iter().map(Tensor::requires_grad));
     let output = op(&inputs);
     let upstream = upstream.to_device(output.device()).to_dtype(output.dtype());
@@ -31,14 +35,14 @@ fn results(op: impl Fn(&[Tensor]) -> Tensor, inputs: &[Tensor], upstream: &Tenso
     [output.detach()].into_iter().chain(inputs.iter().map(|input| grads[input].clone())).collect()
 }
 
-fn all_in_f64(inputs: &[Tensor]) -> Vec<Tensor> {
+pub fn all_in_f64(inputs: &[Tensor]) -> Vec<Tensor> {
     inputs.iter().map(in_f64).collect()
 }
 
-type Op = fn(&Tensor, &Tensor) -> Tensor;
+pub type Op = fn(&Tensor, &Tensor) -> Tensor;
 
 /// Ops of two `[4, 4]` matrices, and their dtypes under PyTorch's `autocast` on CUDA.
-const OPS: [(&str, Op, DType); 12] = [
+pub const OPS: [(&str, Op, DType); 12] = [
     ("matmul", |x, w| x.matmul(w), F16),
     ("linear", |x, w| x.linear(w, Some(&w.select(0, 0))), F16),
     ("linear with silu", |x, w| x.linear_activation(&w.t(), None, Activation::Silu), F16),
@@ -222,7 +226,7 @@ fn row_kernels_read_and_store_halves_at_any_alignment() {
     }
 }
 
-fn tiny_model(kind: &str, rng: &Generator) -> nn::CausalLm {
+pub fn tiny_model(kind: &str, rng: &Generator) -> nn::CausalLm {
     let config = serde_json::json!({
         "model_type": kind, "vocab_size": 128, "hidden_size": 32, "intermediate_size": 64,
         "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 32,
@@ -302,32 +306,35 @@ fn layers_follow_their_f32_results() {
     }
 }
 
-#[test]
-fn a_gpts_loss_curve_stays_within_a_hundredth_of_f32s() {
+/// It stays within a hundredth of f32's, with weights of `dtype`.
+pub fn check_a_gpts_loss_curve(precision: Precision, dtype: DType) {
     const TEXT: &[u8] = b"It was the best of times, it was the worst of times, it was the age of wisdom, it was \
         the age of foolishness, it was the epoch of belief, it was the epoch of incredulity, it was the season \
         of Light, it was the season of Darkness, it was the spring of hope, it was the winter of despair";
     for device in both() {
-        let [found, expected] = [Precision::Mixed, Precision::F32].map(|precision| {
-            let model = tiny_model("gpt2", &Generator::new(0, &device));
-            let (mut optimizer, mut scaler) =
-                (optim::AdamW::new(&model, 2e-3), LossScaler::new(&device));
-            let step = |step: usize| {
-                let window = |row: usize| &TEXT[(4 * step + row) * 37 % (TEXT.len() - 17)..][..17];
-                let tokens =
-                    Tensor::from_slice(&[0, 1, 2, 3].map(window).concat(), [4, 17], &device);
-                let loss = with_precision(precision, || model.loss(&tokens));
-                let mut grads = if precision == Precision::Mixed {
-                    scaler.backward(&loss)
-                } else {
-                    loss.backward()
+        let [found, expected] =
+            [(precision, dtype), (Precision::F32, F32)].map(|(precision, dtype)| {
+                let model = tiny_model("gpt2", &Generator::new(0, &device));
+                model.cast_to(dtype);
+                let (mut optimizer, mut scaler) =
+                    (optim::AdamW::new(&model, 2e-3), LossScaler::new(&device));
+                let step = |step: usize| {
+                    let window =
+                        |row: usize| &TEXT[(4 * step + row) * 37 % (TEXT.len() - 17)..][..17];
+                    let tokens =
+                        Tensor::from_slice(&[0, 1, 2, 3].map(window).concat(), [4, 17], &device);
+                    let loss = with_precision(precision, || model.loss(&tokens));
+                    let mut grads = if precision == Precision::Mixed {
+                        scaler.backward(&loss)
+                    } else {
+                        loss.backward()
+                    };
+                    drop(optim::clip_grad_norm(&model, &mut grads, 1.0));
+                    optimizer.step(&grads);
+                    doubles(&loss)[0]
                 };
-                drop(optim::clip_grad_norm(&model, &mut grads, 1.0));
-                optimizer.step(&grads);
-                doubles(&loss)[0]
-            };
-            Vec::from_iter((0..60).map(step))
-        });
+                Vec::from_iter((0..60).map(step))
+            });
         assert!(found != expected && expected[59] < 0.6 * expected[0], "{expected:?}");
         for (step, (found, expected)) in found.iter().zip(expected).enumerate() {
             assert!(
@@ -336,6 +343,11 @@ fn a_gpts_loss_curve_stays_within_a_hundredth_of_f32s() {
             );
         }
     }
+}
+
+#[test]
+fn a_gpts_loss_curve_stays_within_a_hundredth_of_f32s() {
+    check_a_gpts_loss_curve(Precision::Mixed, F32);
 }
 
 #[test]

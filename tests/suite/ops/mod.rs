@@ -1,5 +1,6 @@
 //! The public ops.
 
+mod bf16;
 mod dtypes;
 mod linear_cross_entropy;
 mod mixed;

@@ -111,6 +111,18 @@ fn dropout_scales_what_it_keeps_and_its_gradient_follows() {
 }
 
 #[test]
+fn dropout_keeps_the_values_whose_uniform_draw_is_at_least_its_rate() {
+    for device in both() {
+        let [first, second] =
+            [(); 2].map(|()| Generator::from_state([3, u64::from(u32::MAX) - 9], &device));
+        for (len, rate) in [(1001, 0.1), (2, 0.5), (4000, 0.999), (7, 1e-9)] {
+            let kept = Tensor::ones([len], &device).dropout(rate, &first).ne(0);
+            assert_eq!(doubles(&kept), doubles(&Tensor::rand([len], &second).ge(rate)));
+        }
+    }
+}
+
+#[test]
 fn under_vmap_each_example_has_its_own_dropout() {
     for device in both() {
         let (x, seeded) = (Tensor::ones([2, 3, 50], &device), || Generator::new(0, &device));

@@ -1,5 +1,6 @@
 //! Optimizers.
 
 mod lbfgs;
+mod master_weights;
 mod stalls;
 pub mod training;

@@ -10,6 +10,7 @@ mod gemm;
 mod index;
 mod norm;
 mod pool;
+mod projections;
 mod random;
 mod recurrence;
 mod reduce;
@@ -41,7 +42,7 @@ pub(super) fn support(
         Kernel::Matmul { precision, .. } => Some(gemm::support(precision, inputs)),
         Kernel::Fold { .. } => Some(index::FOLD_SUPPORT),
         Kernel::Amax => Some(amax::SUPPORT),
-        Kernel::Attention(attention) => attention::support(attention, inputs),
+        Kernel::Attention(ref attention) => attention::support(attention, inputs, capabilities),
         Kernel::Rows(kernel) => match kernel {
             RowKernel::Softmax => softmax::Softmax::support(inputs),
             RowKernel::SoftmaxBackward => softmax::SoftmaxBackward::support(inputs),
@@ -56,6 +57,7 @@ pub(super) fn support(
         Kernel::Sort(_) | Kernel::Random(_) | Kernel::Custom { .. } => Some(Support::PLAIN),
         Kernel::Conv { ref conv, .. } => conv::support(conv, inputs, capabilities),
         Kernel::Pool { ref pool, .. } => pool::support(pool, inputs, capabilities),
+        Kernel::Projections { ref projections, .. } => projections::support(projections, inputs),
         Kernel::Statistics(_) => Some(statistics::SUPPORT),
         Kernel::Recurrence { .. } => Some(recurrence::SUPPORT),
     }
@@ -126,6 +128,15 @@ pub(super) fn encode(
             pool::encode(
                 encoder,
                 (pool, is_backward),
+                operands,
+                Epilogue { program, inputs, outputs },
+            )?
+        }
+        Kernel::Projections { ref projections, epilogue: ref program } => {
+            let (operands, inputs) = inputs.split_at(projections.operands());
+            projections::encode(
+                encoder,
+                projections,
                 operands,
                 Epilogue { program, inputs, outputs },
             )?

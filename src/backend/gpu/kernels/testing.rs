@@ -2,7 +2,12 @@
 
 use std::io::Write;
 
-use crate::backend::gpu::runtime::{Adapter, Context, TensorCores};
+use bytemuck::cast_slice;
+use half::vec::HalfFloatVecExt;
+use half::{bf16, f16};
+
+use crate::backend::gpu::runtime::{Adapter, Context, Encoder, GpuBuffer, TensorCores};
+use crate::ir::DType;
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
@@ -25,4 +30,13 @@ pub(super) fn open_with_tensor_cores() -> Option<(Context, TensorCores)> {
         return None;
     };
     Some((gpu, cores))
+}
+
+pub(super) fn upload_as(encoder: &mut Encoder, values: &[f32], dtype: DType) -> GpuBuffer {
+    let uploaded = match dtype {
+        DType::F16 => encoder.stream().upload(cast_slice(&Vec::<f16>::from_f32_slice(values))),
+        DType::BF16 => encoder.stream().upload(cast_slice(&Vec::<bf16>::from_f32_slice(values))),
+        _ => encoder.stream().upload(cast_slice(values)),
+    };
+    uploaded.unwrap()
 }

@@ -4,9 +4,10 @@
 //! that is the work of its longest. They err on the high side, and know nothing of the route.
 
 use super::conv;
+use crate::backend::attention::AttentionArguments;
 use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::{Input, Source, Target};
-use crate::ir::{AttentionPass, DType, Kernel, Precision, Program};
+use crate::ir::{AttentionPass, Kernel, Precision, Program};
 
 /// Reading or writing one value. Cards do 5 to 20 operations in the time that they move a byte.
 const ACCESS: u64 = 64;
@@ -36,8 +37,8 @@ pub(super) fn estimate(
         pairs.saturating_mul(2 * length) / if is_quicker { TENSOR_CORE_SPEEDUP } else { 1 }
     };
     let may_round = |precision| {
-        let are_halves = inputs[..2].iter().all(|input| input.dtype == DType::F16);
-        are_halves || matches!(precision, Precision::Fast | Precision::Mixed)
+        let are_halves = inputs[..2].iter().all(|input| input.dtype.is_half());
+        are_halves || Precision::may_round(precision)
     };
     let operands = || ACCESS * (count(&inputs[0]) + count(&inputs[1]));
     match kernel {
@@ -52,14 +53,20 @@ pub(super) fn estimate(
                 .saturating_add(operands() + writing(epilogue))
         }
         Kernel::Attention(attention) => {
+            let band = AttentionArguments::new(attention, inputs).band;
             let mean_visible =
-                size(1, 2).min(attention.causal_offset as u64 + size(0, 2).div_ceil(2));
+                (band.end + size(0, 2).div_ceil(2) as isize).min(band.len() as isize);
+            let mean_visible = size(1, 2).min(mean_visible.max(1) as u64);
             let scores = (count(&inputs[0]) / width(0)).saturating_mul(mean_visible);
             let matmuls = if attention.pass == AttentionPass::Forward { 2 } else { 4 };
             let length = matmuls * width(0).max(width(2));
-            products(scores, length, attention.may_round)
+            products(
+                scores,
+                length,
+                attention.precision.may_round() && attention.pass != AttentionPass::BackwardBias,
+            )
         }
-        Kernel::Place { .. } => one_pass(),
+        Kernel::Place { .. } | Kernel::Projections { .. } => one_pass(),
         Kernel::Update(_) => match inputs[0].source {
             Source::Overwritten(_) => 2 * ACCESS * count(&inputs[1]),
             _ => one_pass(),

@@ -8,13 +8,14 @@ use super::tensor_cores::{TENSOR_CORE_FEATURES, TensorCores};
 use super::work_budget::WorkBudget;
 use crate::backend::MAX_BINDINGS;
 use crate::backend::gpu::shader::Arithmetic;
-use crate::platform::{self, exit};
+use crate::platform::{self, bf16, exit};
 use crate::{Error, Result};
 
 /// Keeps every position in a buffer, and the sum of two, within a `u32`.
 const MAX_BUFFER_BYTES: u64 = 1 << 31;
 
-const OPTIONAL_FEATURES: Features = Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY);
+const OPTIONAL_FEATURES: Features =
+    Features::PIPELINE_CACHE.union(Features::TIMESTAMP_QUERY).union(Features::SHADER_INT64);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -26,6 +27,8 @@ pub struct Capabilities {
     /// Whether unrolled loops take many seconds to compile, as they do for lavapipe and for FXC.
     pub compiles_slowly: bool,
     pub arithmetic: Arithmetic,
+    /// Whether shaders may multiply in u64. Only the speed of random numbers depends on that.
+    pub has_u64: bool,
     pub params_alignment: usize,
     /// An estimate from the adapter's kind, which decides how work is divided to fill it.
     pub multiprocessors: usize,
@@ -33,6 +36,8 @@ pub struct Capabilities {
     /// run in waves, so an error of a few percent can cost a whole wave.
     pub exact_multiprocessors: usize,
     pub tensor_cores: Option<TensorCores>,
+    /// Whether those also multiply bf16, in the same shape.
+    pub has_bf16_fragments: bool,
     pub budget: WorkBudget,
 }
 
@@ -62,11 +67,14 @@ impl Capabilities {
                 (Backend::Dx12, _) => Arithmetic::Regrouping,
                 _ => Arithmetic::Unknown,
             },
+            has_u64: info.backend == Backend::Vulkan
+                && device.features().contains(Features::SHADER_INT64),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,
             exact_multiprocessors: platform::gpu::multiprocessors(&adapter.0)
                 .unwrap_or(multiprocessors),
             tensor_cores,
+            has_bf16_fragments: false,
             budget: WorkBudget::new(info.device_type, tensor_cores.is_some(), multiprocessors),
         }
     }
@@ -136,7 +144,10 @@ impl Adapter {
     }
 
     /// With `webgpu_limits`, the device gets WebGPU's default limits and no optional feature.
-    pub async fn open(&self, webgpu_limits: bool) -> Result<(wgpu::Device, wgpu::Queue)> {
+    pub async fn open(
+        &self,
+        webgpu_limits: bool,
+    ) -> Result<(wgpu::Device, wgpu::Queue, Capabilities)> {
         let mut descriptor = wgpu::DeviceDescriptor::default();
         if !webgpu_limits {
             descriptor.required_limits = self.0.limits();
@@ -151,7 +162,24 @@ impl Adapter {
         Capabilities::check_limits(&descriptor.required_limits).map_err(refused)?;
         exit::expect_own_process().map_err(|reason| refused(reason.into()))?;
         let adapter = platform::gpu::renewed(&INSTANCE, &self.0).await;
-        adapter.request_device(&descriptor).await.map_err(|error| refused(error.to_string()))
+        let with_bf16 =
+            TensorCores::of(&adapter, descriptor.required_features, &descriptor.required_limits)
+                .filter(|_| {
+                    std::env::var_os("TAPEGRAD_BF16_FRAGMENTS").is_none_or(|value| value != "0")
+                })
+                .and_then(|TensorCores { shape, .. }| {
+                    bf16::open(&adapter, &descriptor, [shape.m, shape.n, shape.k])
+                });
+        let has_bf16_fragments = with_bf16.is_some();
+        let (device, queue) = match with_bf16 {
+            Some(opened) => opened,
+            None => adapter
+                .request_device(&descriptor)
+                .await
+                .map_err(|error| refused(error.to_string()))?,
+        };
+        let capabilities = Capabilities { has_bf16_fragments, ..Capabilities::new(self, &device) };
+        Ok((device, queue, capabilities))
     }
 }
 

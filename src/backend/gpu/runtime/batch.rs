@@ -36,11 +36,13 @@ pub struct Batch {
     pub dispatches: Vec<Dispatch>,
     /// The first word is left for the batch's serial number. Empty if the batch has no work.
     pub params: Vec<u32>,
+    /// Dropping one adds its write to the queue, which must happen after all earlier batches.
+    pub uploads: Vec<wgpu::QueueWriteBufferView>,
 }
 
 impl Batch {
     /// One that only carries the uploads so far to the device.
     pub fn of_uploads() -> Self {
-        Self { dispatches: Vec::new(), params: vec![0] }
+        Self { params: vec![0], ..Self::default() }
     }
 }

@@ -56,7 +56,7 @@ impl BindGroupCache {
 }
 
 pub struct BindLayout {
-    bindings: Vec<u32>,
+    pub bindings: Vec<u32>,
     bind_group: wgpu::BindGroupLayout,
     pub pipeline: wgpu::PipelineLayout,
 }

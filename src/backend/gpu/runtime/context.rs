@@ -54,8 +54,7 @@ pub struct State {
 
 impl Context {
     pub async fn open(adapter: &Adapter, webgpu_limits: bool) -> Result<Self> {
-        let (raw, queue) = adapter.open(webgpu_limits).await?;
-        let capabilities = Capabilities::new(adapter, &raw);
+        let (raw, queue, capabilities) = adapter.open(webgpu_limits).await?;
         let device = Device::new(raw, queue, false)?;
         Self::new(capabilities, device)
     }

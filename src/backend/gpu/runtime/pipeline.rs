@@ -11,7 +11,7 @@ use super::disk_cache::DiskCache;
 use super::tensor_cores::naga_patches;
 use crate::backend::gpu::shader::Source;
 use crate::ir::EntryPoint;
-use crate::platform::{self, Instant, exit, threads};
+use crate::platform::{self, Instant, bf16, exit, threads};
 use crate::warning::warn;
 use crate::{Error, Result};
 
@@ -152,6 +152,13 @@ impl Compiler {
             && let Some(module) =
                 naga_patches::patched(&wgsl, self.device.raw.adapter_info().vendor)
         {
+            if naga_patches::wants_bf16(&wgsl) {
+                let bindings = &pipeline.layout.bindings;
+                // SAFETY: as below. Only a device from `bf16::open` is given such a shader.
+                return unsafe {
+                    bf16::create_module(&self.device.raw, label, &module, bindings, is_unchecked)
+                };
+            }
             use wgpu::ShaderRuntimeChecks as Checks;
             let checks = if is_unchecked { Checks::unchecked() } else { Checks::checked() };
             // SAFETY: as below.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
 
 use bytemuck::Pod;
 use wgpu::BufferUsages;
@@ -9,7 +10,7 @@ use wgpu::BufferUsages;
 use super::buffer::DeviceBuffer;
 use super::completion::TOTAL_BYTES;
 use super::context::Context;
-use super::device::Device;
+use super::device::{Device, SubmissionIndex};
 use crate::backend::OnDownload;
 use crate::{Error, Result};
 
@@ -20,11 +21,23 @@ const MAX_POOLED: usize = 64;
 const KILLED: &str = "work that was submitted to it did not run to its end; the system may have \
                       stopped it for taking too long";
 
+/// A read that was submitted before the rest of its pass.
+pub struct Prefetch {
+    submission: SubmissionIndex,
+    bytes: Receiver<Result<Vec<u8>>>,
+}
+
 impl Context {
-    pub fn read_back(&self, buffer: &wgpu::Buffer, range: Range<usize>, done: OnDownload) {
+    /// Returns the submission after which `done` is due, unless that has failed.
+    pub fn read_back(
+        &self,
+        buffer: &wgpu::Buffer,
+        range: Range<usize>,
+        done: OnDownload,
+    ) -> Option<SubmissionIndex> {
         let skipped = range.start % 4;
         let aligned = (range.start - skipped) as u64..range.end.next_multiple_of(4) as u64;
-        self.map(Some(buffer.slice(aligned)), skipped..skipped + range.len(), done);
+        self.map(Some(buffer.slice(aligned)), skipped..skipped + range.len(), done)
     }
 
     /// Tells `done` whether all the work so far ran, once it should have.
@@ -32,15 +45,57 @@ impl Context {
         self.map(None, 0..0, done);
     }
 
+    pub(super) fn prefetch(&self, buffer: &wgpu::Buffer, bytes: usize) -> Option<Prefetch> {
+        let (sender, receiver) = channel();
+        let send = move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(Vec::from));
+        Some(Prefetch {
+            submission: self.read_back(buffer, 0..bytes, Box::new(send))?,
+            bytes: receiver,
+        })
+    }
+
+    /// Waits for its submission, and for no later one.
+    pub fn finish_prefetch(&self, prefetch: Prefetch) -> Result<Vec<u8>> {
+        self.device.wait(Some(prefetch.submission))?;
+        prefetch.bytes.recv().map_err(|error| self.device.lose(error))?
+    }
+
     /// Hands the bytes `wanted` of `source` to `done`.
-    fn map(&self, source: Option<wgpu::BufferSlice>, wanted: Range<usize>, done: OnDownload) {
+    fn map(
+        &self,
+        source: Option<wgpu::BufferSlice>,
+        wanted: Range<usize>,
+        done: OnDownload,
+    ) -> Option<SubmissionIndex> {
         let size = source.map_or(0, |source| source.size());
         let staged = self.staging_buffer(size + TOTAL_BYTES).and_then(|staging| {
-            self.submitter.stage(source, &staging).map(|total| (staging, total))
+            // The total goes to the end, where no values ever lie.
+            let copy = |encoder: &mut wgpu::CommandEncoder, total: &wgpu::Buffer| {
+                if let Some(source) = source {
+                    encoder.copy_buffer_to_buffer(
+                        source.buffer(),
+                        source.offset(),
+                        &staging,
+                        0,
+                        size,
+                    );
+                }
+                encoder.copy_buffer_to_buffer(
+                    total,
+                    0,
+                    &staging,
+                    staging.size() - TOTAL_BYTES,
+                    TOTAL_BYTES,
+                );
+            };
+            self.submitter.stage(copy).map(|staged| (staging, staged))
         });
-        let (staging, expected_total) = match staged {
+        let (staging, (expected_total, submission)) = match staged {
             Ok(staged) => staged,
-            Err(error) => return done(Err(error)),
+            Err(error) => {
+                done(Err(error));
+                return None;
+            }
         };
         let (pool, device) = (self.staging_pool.clone(), Arc::downgrade(&self.device));
         let handle = wgpu::Buffer::clone(&staging);
@@ -67,6 +122,7 @@ impl Context {
         };
         // If this fails, `done` has been told or dropped, and either is an error for the reader.
         _ = self.device.guarded(|| handle.map_async(wgpu::MapMode::Read, .., on_mapped));
+        Some(submission)
     }
 
     /// At least `size` bytes that the host can map.
@@ -86,7 +142,7 @@ impl Context {
 
     /// Waits for the first `count` elements of `buffer`. A browser cannot.
     pub fn read<T: Pod + Send>(&self, buffer: &wgpu::Buffer, count: usize) -> Result<Vec<T>> {
-        let (sender, receiver) = std::sync::mpsc::channel();
+        let (sender, receiver) = channel();
         let send =
             move |bytes: Result<&[u8]>| _ = sender.send(bytes.map(bytemuck::pod_collect_to_vec));
         self.read_back(buffer, 0..count * size_of::<T>(), Box::new(send));

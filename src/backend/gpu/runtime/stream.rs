@@ -1,6 +1,8 @@
 //! The dispatches of one pass, in order: collecting, compiling and submitting them, and the uploads
 //! in between.
 
+use std::mem::take;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,11 +14,16 @@ use super::bind_groups::Binding;
 use super::buffer::GpuBuffer;
 use super::context::{Context, PARAMS_BYTES, State};
 use super::pipeline::Pipeline;
+use super::readback::Prefetch;
+use super::submitter::Submitter;
 use crate::backend::Timing;
+use crate::platform::HAS_THREADS;
 use crate::{Error, Result};
 
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
+
+type HandOver = fn(&Submitter, Batch);
 
 pub struct Stream<'a> {
     pub context: &'a Context,
@@ -65,25 +72,23 @@ impl<'a> Stream<'a> {
     }
 
     pub fn upload(&mut self, bytes: &[u8]) -> Result<GpuBuffer> {
-        // A write runs before the next submission, whose dispatches may read the same buffer.
+        // The write runs before the next batch, whose dispatches so far may read the same buffer.
         self.submit();
         self.context.device.alive()?;
-        self.context.submitter.flush();
         let (device, buffer) = (&self.context.device, self.allocate(bytes.len(), || ())?);
         for (index, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
-            let (offset, (words, tail)) = (index * MAX_STAGED_BYTES, piece.as_chunks::<4>());
-            self.context.submitter.prepare_upload();
-            device.guarded(|| {
-                device.queue.write_buffer(&buffer, offset as u64, words.as_flattened());
-                if !tail.is_empty() {
-                    let padded = [0, 1, 2, 3].map(|i| tail.get(i).copied().unwrap_or(0));
-                    device.queue.write_buffer(&buffer, (offset + 4 * words.len()) as u64, &padded);
-                }
-            })?;
+            let offset = (index * MAX_STAGED_BYTES) as u64;
+            let size =
+                NonZero::new(piece.len().next_multiple_of(4) as u64).expect("no piece is empty");
+            let write = device.guarded(|| device.queue.write_buffer_with(&buffer, offset, size))?;
+            let mut write = write.ok_or_else(|| device.lose("it refused an upload"))?;
+            write.slice(..piece.len()).copy_from_slice(piece);
+            write.slice(piece.len()..).fill(0);
+            self.context.submitter.upload(write);
             self.state.staged_bytes += piece.len();
             // An application's next submission would carry the write, and nothing tells us if that is killed.
             if self.state.staged_bytes >= MAX_STAGED_BYTES || device.is_lent {
-                self.post(Batch::of_uploads())?;
+                self.post(Batch::of_uploads(), Submitter::hold)?;
                 self.context.submitter.flush();
             }
         }
@@ -117,6 +122,16 @@ impl<'a> Stream<'a> {
         self.params.resize(self.params.len().next_multiple_of(alignment), 0);
     }
 
+    /// Submits the dispatches so far, with a read of `buffer`. This thread does that, since the reader would
+    /// otherwise wait for the other to wake.
+    pub fn prefetch(&mut self, buffer: &GpuBuffer, bytes: usize) -> Option<Prefetch> {
+        if self.timings.is_some() || !HAS_THREADS {
+            return None;
+        }
+        self.submit_by(Submitter::hold);
+        self.failure.is_none().then(|| self.context.prefetch(buffer, bytes))?
+    }
+
     /// A failure is kept for [`Self::submit_all`].
     pub fn bind(&mut self, inputs: &[&GpuBuffer], outputs: &[&GpuBuffer]) -> Option<Binding> {
         let State { bind_groups, params, .. } = &mut *self.state;
@@ -148,7 +163,7 @@ impl<'a> Stream<'a> {
         if outcome.is_err() {
             (self.dispatches, self.params) = Default::default();
         }
-        outcome.and_then(|()| self.try_submit())
+        outcome.and_then(|()| self.try_submit(Submitter::post))
     }
 
     /// [`Self::build_and_submit`], for work whose failure is that of the whole pass.
@@ -158,14 +173,17 @@ impl<'a> Stream<'a> {
 
     /// Submits the dispatches so far. A failure is kept for [`Self::submit_all`].
     fn submit(&mut self) {
-        if let Err(error) = self.try_submit() {
+        self.submit_by(Submitter::post);
+    }
+
+    fn submit_by(&mut self, hand_over: HandOver) {
+        if let Err(error) = self.try_submit(hand_over) {
             self.failure.get_or_insert(error);
         }
     }
 
-    fn try_submit(&mut self) -> Result<()> {
-        let (dispatches, params) =
-            (std::mem::take(&mut self.dispatches), std::mem::take(&mut self.params));
+    fn try_submit(&mut self, hand_over: HandOver) -> Result<()> {
+        let (dispatches, params) = (take(&mut self.dispatches), take(&mut self.params));
         // After a failure the pass has no use, and it must not overwrite anything.
         self.failure.clone().map_or(Ok(()), Err)?;
         if dispatches.is_empty() {
@@ -176,15 +194,15 @@ impl<'a> Stream<'a> {
         self.submissions += 1;
         self.state.usual_dispatches = dispatches.len();
         context.dispatches.fetch_add(dispatches.len() as u64, Ordering::Relaxed);
-        let batch = Batch { dispatches, params };
+        let batch = Batch { dispatches, params, uploads: Vec::new() };
         match &mut self.timings {
             Some(timings) => context.run_timed(batch, timings),
-            None => self.post(batch),
+            None => self.post(batch, hand_over),
         }
     }
 
-    fn post(&mut self, batch: Batch) -> Result<()> {
-        self.context.submitter.post(batch);
+    fn post(&mut self, batch: Batch, hand_over: HandOver) -> Result<()> {
+        hand_over(&self.context.submitter, batch);
         let (state, evictions) = (&mut *self.state, self.context.pool.evictions());
         if evictions != state.pool_evictions_seen {
             self.context.device.in_driver(|| state.bind_groups.clear())?;

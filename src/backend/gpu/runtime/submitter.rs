@@ -2,9 +2,11 @@
 //! model, and the program can record its next step meanwhile.
 //!
 //! One batch can wait. Whoever needs the queue next submits it, if the thread has not yet, so the
-//! order of work never depends on timing, and a read never waits for the thread to wake.
+//! order of work never depends on timing, and a read never waits for the thread to wake. An upload joins
+//! the next batch, and so waits for none.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -12,7 +14,7 @@ use parking_lot::Mutex;
 use wgpu::{CommandEncoder, QuerySet};
 
 use super::batch::Batch;
-use super::completion::{Completion, TOTAL_BYTES};
+use super::completion::Completion;
 use super::device::{Device, SubmissionIndex};
 use super::work_budget::WorkBudget;
 use crate::Result;
@@ -23,14 +25,19 @@ const MAX_IN_FLIGHT: usize = 3;
 
 pub struct Submitter {
     state: Arc<Mutex<QueueState>>,
-    waiting: Waiting,
+    waiting: Arc<Mutex<Waiting>>,
     /// Without one, batches are submitted as they are posted.
     thread: Option<JoinHandle<()>>,
 }
 
 /// It has a lock of its own, so that a batch can be posted while the one before it is being submitted. Only a
 /// thread that holds the [`QueueState`] takes a batch out.
-type Waiting = Arc<Mutex<Option<Batch>>>;
+#[derive(Default)]
+struct Waiting {
+    batch: Option<Batch>,
+    /// Those since the latest batch.
+    uploads: Vec<wgpu::QueueWriteBufferView>,
+}
 
 /// Locked while a batch is submitted.
 struct QueueState {
@@ -45,7 +52,7 @@ struct QueueState {
     /// Whether a batch has come since the latest upload and the latest read. Then the total vouches for all
     /// uploads, and no staging buffer holds it yet.
     is_total_fresh: bool,
-    waiting: Waiting,
+    waiting: Arc<Mutex<Waiting>>,
     in_flight: VecDeque<SubmissionIndex>,
     is_open: bool,
 }
@@ -57,7 +64,7 @@ impl Submitter {
         budget: WorkBudget,
         completion: Completion,
     ) -> Self {
-        let waiting = Waiting::default();
+        let waiting = Arc::<Mutex<Waiting>>::default();
         let state = Arc::new(Mutex::new(QueueState {
             device: device.clone(),
             params: params.clone(),
@@ -81,24 +88,36 @@ impl Submitter {
 
     /// For the pass that holds the device.
     pub fn post(&self, batch: Batch) {
-        if self.waiting.lock().is_some() {
-            self.flush();
-        }
-        *self.waiting.lock() = Some(batch);
+        self.hold(batch);
         match &self.thread {
             Some(thread) => thread.thread().unpark(),
             None => self.flush(),
         }
     }
 
-    /// Returns once all that was posted is in the queue.
-    pub fn flush(&self) {
-        self.state.lock().flush();
+    /// [`Self::post`], for a batch that [`Self::stage`] is about to take.
+    pub fn hold(&self, batch: Batch) {
+        if self.waiting.lock().batch.is_some() {
+            self.state.lock().flush();
+        }
+        let mut waiting = self.waiting.lock();
+        waiting.batch = Some(Batch { uploads: take(&mut waiting.uploads), ..batch });
     }
 
-    /// [`Self::flush`], before a write to the queue. No batch may be posted until that is made.
-    pub fn prepare_upload(&self) {
-        self.state.lock().flush().is_total_fresh = false;
+    /// Returns once all that was posted is in the queue.
+    pub fn flush(&self) {
+        self.state.lock().flush_with_uploads();
+    }
+
+    /// For the pass that holds the device. The write follows all that was posted.
+    pub fn upload(&self, write: wgpu::QueueWriteBufferView) {
+        if self.thread.is_some() {
+            return self.waiting.lock().uploads.push(write);
+        }
+        // No batch is waiting, and a browser may destroy the buffer before the next one comes.
+        let mut state = self.state.lock();
+        state.is_total_fresh = false;
+        _ = state.device.guarded(|| drop(write)).map_err(|error| state.device.lose(error));
     }
 
     /// Submits `batch` now. Its dispatches write their start and end to `timestamps`, if there are any.
@@ -109,41 +128,41 @@ impl Submitter {
         timestamps: Option<&QuerySet>,
         then: impl Fn(&mut CommandEncoder),
     ) -> Result<()> {
-        self.state.lock().flush().submit(batch, timestamps, |encoder, _| then(encoder))
+        self.state
+            .lock()
+            .flush_with_uploads()
+            .submit(batch, timestamps, |encoder, _| then(encoder))
+            .map(drop)
     }
 
-    /// Copies `source` to the start of `staging` after all work so far, and the completion's total
-    /// to its end, where no values ever lie. Returns what that total must be.
-    pub fn stage(&self, source: Option<wgpu::BufferSlice>, staging: &wgpu::Buffer) -> Result<u32> {
+    /// Encodes `copy` after all work so far, and gives it the completion's total. Returns what that must be, and
+    /// the submission.
+    pub fn stage(
+        &self,
+        copy: impl Fn(&mut CommandEncoder, &wgpu::Buffer),
+    ) -> Result<(u32, SubmissionIndex)> {
         let mut state = self.state.lock();
-        let copy = |encoder: &mut CommandEncoder, total: &wgpu::Buffer| {
-            if let Some(source) = source {
-                let size = source.size();
-                encoder.copy_buffer_to_buffer(source.buffer(), source.offset(), staging, 0, size);
-            }
-            let end = staging.size() - TOTAL_BYTES;
-            encoder.copy_buffer_to_buffer(total, 0, staging, end, TOTAL_BYTES);
-        };
-        let waiting = self.waiting.lock().take();
-        match waiting {
+        let index = match state.all_but_the_last() {
             None if state.is_total_fresh => {
                 let QueueState { device, completion, .. } = &*state;
                 let submitted = device.submit(|encoder| copy(encoder, &completion.total));
-                submitted.map_err(|error| device.lose(error))?;
+                submitted.map_err(|error| device.lose(error))?
             }
             // Even an empty batch changes the total.
             batch => state.submit(batch.unwrap_or_default(), None, copy)?,
-        }
+        };
         state.is_total_fresh = false;
-        Ok(state.expected_total)
+        Ok((state.expected_total, index))
     }
 
     /// Copies between our buffers and an application's, after all work so far. If wgpu refuses the
     /// application's, that is the caller's error alone.
     #[cfg(feature = "wgpu-31")]
     pub fn copy(&self, from: wgpu::BufferSlice, to: wgpu::BufferSlice) -> Result<()> {
+        use super::completion::TOTAL_BYTES;
+
         let mut state = self.state.lock();
-        let serial_number = state.flush().next_serial_number();
+        let serial_number = state.flush_with_uploads().next_serial_number();
         let QueueState { device, params, completion: Completion { total, marker }, .. } = &*state;
         device.submit(|encoder| {
             let (source, target) = (from.buffer(), to.buffer());
@@ -162,7 +181,7 @@ impl Drop for Submitter {
     /// The waiting batch is dropped, since no tensor is left that needs it.
     fn drop(&mut self) {
         let mut state = self.state.lock();
-        (*self.waiting.lock(), state.is_open) = (None, false);
+        (*self.waiting.lock(), state.is_open) = (Waiting::default(), false);
         drop(state);
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
@@ -173,8 +192,27 @@ impl Drop for Submitter {
 
 impl QueueState {
     fn flush(&mut self) -> &mut Self {
-        let waiting = self.waiting.lock().take();
-        if let Some(batch) = waiting {
+        let batch = self.waiting.lock().batch.take();
+        self.submit_any(batch)
+    }
+
+    fn flush_with_uploads(&mut self) -> &mut Self {
+        let last = self.all_but_the_last();
+        self.submit_any(last)
+    }
+
+    /// Takes what is waiting as batches, of which it returns the last.
+    fn all_but_the_last(&mut self) -> Option<Batch> {
+        let Waiting { batch, uploads } = take(&mut *self.waiting.lock());
+        if uploads.is_empty() {
+            return batch;
+        }
+        self.submit_any(batch);
+        Some(Batch { uploads, ..Batch::of_uploads() })
+    }
+
+    fn submit_any(&mut self, batch: Option<Batch>) -> &mut Self {
+        if let Some(batch) = batch {
             _ = self.submit(batch, None, |_, _| ());
         }
         self
@@ -190,10 +228,10 @@ impl QueueState {
     /// the total. The batch's values already count as computed, so a failure is the loss of the device.
     fn submit(
         &mut self,
-        Batch { dispatches, mut params }: Batch,
+        Batch { dispatches, mut params, mut uploads }: Batch,
         timestamps: Option<&QuerySet>,
         then: impl Fn(&mut CommandEncoder, &wgpu::Buffer),
-    ) -> Result<()> {
+    ) -> Result<SubmissionIndex> {
         let serial_number = self.next_serial_number();
         let has_work = !params.is_empty();
         params.resize(params.len().max(1), 0);
@@ -203,6 +241,7 @@ impl QueueState {
         for part in self.budget.submissions(&dispatches) {
             let submitted = device.submit(|encoder| {
                 if encoded == 0 {
+                    uploads.clear();
                     device.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&params));
                 }
                 // Only a pass has timestamps. Metal can kill each pass by itself, so each has a marker.
@@ -235,6 +274,6 @@ impl QueueState {
         if self.in_flight.len() > MAX_IN_FLIGHT {
             device.wait(self.in_flight.pop_front()).map_err(|error| device.lose(error))?;
         }
-        Ok(())
+        Ok(index)
     }
 }

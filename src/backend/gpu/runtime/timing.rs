@@ -21,7 +21,11 @@ impl Context {
     pub fn run_timed(&self, batch: Batch, timings: &mut Vec<Timing>) -> Result<()> {
         let has_clock = self.device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         for dispatches in batch.dispatches.chunks(if has_clock { DISPATCHES_PER_SET } else { 1 }) {
-            let part = Batch { dispatches: dispatches.to_vec(), params: batch.params.clone() };
+            let part = Batch {
+                dispatches: dispatches.to_vec(),
+                params: batch.params.clone(),
+                ..Batch::default()
+            };
             let spans = match (HAS_THREADS, has_clock) {
                 (true, true) => self.by_timestamps(part)?,
                 (true, false) => vec![self.by_host_clock(part)?],

@@ -53,6 +53,59 @@ fn a_killed_step_is_an_error_of_the_next_save() {
     });
 }
 
+/// Each step uploads its batch and reads its loss.
+fn losses_of_steps(device: &Device, after_read: impl Fn()) -> Result<Vec<f32>> {
+    let rng = Generator::new(0, device);
+    let model = [(); 3].map(|()| nn::Linear::new(2, 2, &rng));
+    let mut optimizer = optim::Sgd::new(&model, 0.25);
+    let step = |step| {
+        let x = Tensor::from_slice(&[1.0, step as f32], [1, 2], device);
+        let loss = model.iter().fold(x, |x, layer| layer.forward(&x).tanh()).square().sum(..);
+        optimizer.step(&loss.backward());
+        loss.item().inspect(|_| after_read())
+    };
+    (0..5).map(step).collect()
+}
+
+#[test]
+fn a_loss_that_is_read_at_each_step_waits_for_no_later_work() {
+    let Some(gpu) = device() else { return };
+    let (submissions, counts) = (watch(gpu, None), std::cell::RefCell::new(Vec::new()));
+    let note = || {
+        gpu.as_gpu().0.submitter.flush();
+        counts.borrow_mut().push(submissions.swap(0, Ordering::Relaxed));
+    };
+    let (found, expected) = (losses_of_steps(gpu, note), losses_of_steps(&Device::cpu(), || ()));
+    for (found, expected) in found.unwrap().into_iter().zip(expected.unwrap()) {
+        assert!((found / expected - 1.0).abs() < 1e-5, "{found} is not {expected}");
+    }
+    assert_eq!(counts.borrow()[3..], [2, 2], "one up to the loss, and one for the rest");
+
+    // With the second of those killed, only a read that did not wait for it could give the loss.
+    let (other, reads) = (device().unwrap(), std::cell::Cell::new(0));
+    let kill_the_last = || {
+        if reads.replace(reads.get() + 1) == 3 {
+            other.as_gpu().0.submitter.flush();
+            watch(other, Some(1));
+        }
+    };
+    losses_of_steps(other, kill_the_last).unwrap();
+    assert!(matches!(other.sync(), Err(Error::DeviceLost { .. })));
+}
+
+#[test]
+fn a_kill_before_an_early_read_is_its_error() {
+    let Some(gpu) = device() else { return };
+    let reads = std::cell::Cell::new(0);
+    let kill_the_first = || {
+        if reads.replace(reads.get() + 1) == 3 {
+            gpu.as_gpu().0.submitter.flush();
+            watch(gpu, Some(0));
+        }
+    };
+    assert!(matches!(losses_of_steps(gpu, kill_the_first), Err(Error::DeviceLost { .. })));
+}
+
 #[test]
 fn a_killed_read_does_not_give_what_the_last_one_staged() {
     kill_each_submission(|device| {
@@ -97,7 +150,7 @@ fn a_killed_exchange_with_an_application_is_an_error() {
 fn an_upload_to_a_lent_device_is_not_left_to_the_applications_submission() {
     let Some(_) = device() else { return };
     let adapter = &pollster::block_on(Adapter::all())[0];
-    let (raw, queue) = pollster::block_on(adapter.open(false)).unwrap();
+    let (raw, queue, _) = pollster::block_on(adapter.open(false)).unwrap();
     let lent = Box::leak(Box::new(crate::wgpu_31::device(&adapter.0, &raw, &queue).unwrap()));
     let submissions = watch(lent, Some(0));
     let x = Tensor::from_slice(&[1.0f32, 2.0], [2], lent);
@@ -127,7 +180,7 @@ fn bits_after_training(device: &Device) -> Vec<u8> {
 fn a_small_budget_splits_the_work_and_changes_no_bit() {
     let Some(whole) = device() else { return };
     let adapter = &pollster::block_on(Adapter::all())[0];
-    let (raw, queue) = pollster::block_on(adapter.open(false)).unwrap();
+    let (raw, queue, _) = pollster::block_on(adapter.open(false)).unwrap();
     let budget = WorkBudget { work: 1_000_000, fewest_workgroups: 1 };
     let capabilities = Capabilities { budget, ..Capabilities::new(adapter, &raw) };
     let own = crate::backend::gpu::runtime::Device::new(raw, queue, false).unwrap();

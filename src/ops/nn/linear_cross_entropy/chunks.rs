@@ -6,6 +6,7 @@ use crate::ir::{Func, Reducer, RowKernel};
 use crate::ops::nn::by_rows::launch_rows;
 use crate::tensor::Array;
 
+/// Of a chunk's logits, unless the weight's gradient is larger.
 const MAX_CHUNK_BYTES: usize = 256 << 20;
 /// Each chunk passes once over the weight and its gradient. With this many times their bytes, and
 /// enough to fill a device, a larger one would gain nothing.
@@ -25,13 +26,14 @@ pub(super) struct Coefficients<'a> {
 }
 
 pub(super) struct Head {
-    /// In the dtype of the logits, as is the weight.
+    /// In the dtype of the matmuls' operands, as are the weight and the logits' gradient.
     hidden: Array,
     /// Padded with copies of its last row.
     weight: Array,
     /// Padded with −∞, so that the extra classes have no probability and no gradient.
     bias: Option<Array>,
     has_own_bias: bool,
+    logits_dtype: DType,
     labels: Array,
     /// Without the padding.
     classes: usize,
@@ -48,26 +50,28 @@ struct Chunk {
 }
 
 impl Head {
-    /// Takes f32, and stores the matmuls' operands as `dtype`.
+    /// It stores the matmuls' operands as `dtype`. The bias is f32.
     pub fn new(
         hidden: &Array,
         weight: &Array,
         bias: Option<&Array>,
         labels: &Array,
-        dtype: DType,
+        [dtype, logits_dtype]: [DType; 2],
     ) -> Self {
         let (rows, classes, width) = (hidden.shape()[0], weight.shape()[0], weight.shape()[1]);
         let aligned = classes.next_multiple_of(CLASS_STEP);
         // Sums may be stored as f32 on their way to halves.
         let storable_rows = hidden.device().max_bytes() / (aligned * DType::F32.size());
-        let row_bytes = aligned * dtype.size();
+        let row_bytes = aligned * logits_dtype.size();
         let ample_rows = (AMPLE_WEIGHTS * width).max(AMPLE_BYTES / row_bytes);
-        let most_rows = ample_rows.min(MAX_CHUNK_BYTES / row_bytes).min(storable_rows);
+        let most_bytes = MAX_CHUNK_BYTES.max(aligned * width * DType::F32.size());
+        let most_rows = ample_rows.min(most_bytes / row_bytes).min(storable_rows);
         let chunk_rows = chunk_rows(rows, most_rows.max(1));
         // Padding copies the weight, which pays if it serves several chunks or is rounded anyway.
         let pads = (chunk_rows < rows || dtype != weight.dtype()) && width <= storable_rows;
         let (size, has_own_bias) = (if pads { aligned } else { classes }, bias.is_some());
-        let filled = |value, len| weight.scalar_like(value).expand(&[len]);
+        let filled =
+            |value: f64, len| Array::constant(value.into(), DType::F32, &[len], weight.device());
         let own = bias.cloned().or_else(|| (size > classes).then(|| filled(0.0, classes)));
         let padding = filled(f64::NEG_INFINITY, size - classes);
         Self {
@@ -77,6 +81,7 @@ impl Head {
                 if size > classes { Array::concatenate(&[&own, &padding], 0) } else { own }
             }),
             has_own_bias,
+            logits_dtype,
             labels: labels.clone(),
             classes,
             chunk_rows,
@@ -132,7 +137,7 @@ impl Head {
             if let Some(bias) = &self.bias {
                 [sums] = Array::map([&sums, bias], |[product, bias]| [product + bias]);
             }
-            let logits = sums.cast(hidden.dtype());
+            let logits = sums.cast(self.logits_dtype);
             let arguments = [&logits, &labels];
             let [losses, stats] =
                 launch_rows(RowKernel::CrossEntropy, &arguments, [&[len, 1], &[len, 2]])?;
@@ -143,7 +148,7 @@ impl Head {
     /// Coefficients that suit the logits' dtype, and what one of them is worth if they are scaled.
     fn in_range(&self, coefficients: Coefficients) -> (Array, Option<Array>) {
         let Coefficients { values, at_most_one } = coefficients;
-        if !self.hidden.dtype().is_half() {
+        if self.hidden.dtype() != DType::F16 {
             return (values.clone(), None);
         }
         if at_most_one {
@@ -166,7 +171,7 @@ impl Chunk {
         let arguments = [&self.logits, &self.labels, &self.stats, &coefficients];
         let [grad] =
             launch_rows(RowKernel::CrossEntropyBackward, &arguments, [self.logits.shape()])?;
-        Some(grad.cast(self.logits.dtype()))
+        Some(grad.cast(self.hidden.dtype()))
     }
 }
 

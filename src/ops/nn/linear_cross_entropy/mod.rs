@@ -5,13 +5,13 @@ mod chunks;
 use self::chunks::{Coefficients, Head};
 use crate::autograd::{Fused, Residuals, apply_fused};
 use crate::ir::{Func, Kind, Reducer};
-use crate::ops::autocast::{autocasts, exempt, precise_dtype};
+use crate::ops::autocast::{autocast_dtype, exempt, precise_dtype};
 use crate::tensor::Array;
 use crate::{DType, Tensor};
 
 const OP: &str = "linear_cross_entropy";
 
-/// A layer and its inputs, checked and widened.
+/// A layer and its inputs, checked, and widened unless they are bf16.
 pub(crate) struct LabelledRows {
     /// `[rows, width]`
     pub hidden: Tensor,
@@ -49,9 +49,12 @@ impl LabelledRows {
             shape == &input[..input.len() - 1],
             "{OP}: input {input:?} does not fit labels {shape:?}, which must lack only its last axis"
         );
+        // The kernels multiply bf16 as it is. f16 would need a scale for the gradient of the logits.
+        let is_bf16 = [hidden, weight].map(Tensor::dtype) == [DType::BF16; 2];
+        let operand = |x: &Tensor| if is_bf16 { x.clone() } else { x.widened() };
         Self {
-            hidden: hidden.as_rows().widened(),
-            weight: weight.widened(),
+            hidden: operand(&hidden.as_rows()),
+            weight: operand(weight),
             bias: bias.map(Tensor::widened),
             labels: labels.checked_indices(OP, weight.shape()[0]).with_shape(&[labels.numel()]),
             dtype: precise_dtype(hidden.dtype()),
@@ -79,7 +82,7 @@ impl LabelledRows {
         let layer = [Some(&self.hidden), Some(&self.weight), self.bias.as_ref()];
         let op = LinearCrossEntropy {
             has_bias: self.bias.is_some(),
-            is_mixed: autocasts([&self.hidden]),
+            half: autocast_dtype([&self.hidden]),
             wanted: layer.map(|input| input.is_some_and(Tensor::is_traced)),
             result: total.map_or(Outcome::Each, |(_, at_most_one)| Outcome::Total { at_most_one }),
         };
@@ -92,7 +95,8 @@ impl LabelledRows {
 /// Those two are columns.
 struct LinearCrossEntropy {
     has_bias: bool,
-    is_mixed: bool,
+    /// That of mixed precision, which the logits then have too.
+    half: Option<DType>,
     /// Which of the first three may need a gradient. A read of the loss would compute any residual.
     wanted: [bool; 3],
     result: Outcome,
@@ -114,8 +118,8 @@ impl LinearCrossEntropy {
 
     fn head(&self, inputs: &[&Array]) -> Head {
         let (bias, labels) = (self.has_bias.then(|| inputs[2]), inputs[inputs.len() - 1]);
-        let dtype = if self.is_mixed { DType::F16 } else { DType::F32 };
-        Head::new(inputs[0], inputs[1], bias, labels, dtype)
+        let dtypes = self.half.map_or([inputs[0].dtype(), DType::F32], |half| [half; 2]);
+        Head::new(inputs[0], inputs[1], bias, labels, dtypes)
     }
 }
 
@@ -125,7 +129,8 @@ impl Fused for LinearCrossEntropy {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let logits = inputs[0].linear(&inputs[1], self.has_bias.then(|| &inputs[2])).widened();
+        let [hidden, weight] = [0, 1].map(|input| inputs[input].widened());
+        let logits = hidden.linear(&weight, self.has_bias.then(|| &inputs[2])).widened();
         let losses = -logits.log_softmax(1).gathered(1, &inputs[inputs.len() - 1]);
         match self.result {
             Outcome::Each => losses,
@@ -156,7 +161,8 @@ impl Fused for LinearCrossEntropy {
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
         if self.result == Outcome::Each {
             let coefficients = Coefficients { values: grad, at_most_one: false };
-            return Some(self.head(inputs).with_gradients(coefficients, self.wanted)?.1);
+            let gradients = self.head(inputs).with_gradients(coefficients, self.wanted)?.1;
+            return Some(in_dtypes_of(inputs, gradients));
         }
         // A mean over no labels has an infinite `grad`, which must not reach the weights.
         let scaled = |residual| {
@@ -165,6 +171,14 @@ impl Fused for LinearCrossEntropy {
             });
             gradient
         };
-        Some(residuals.iter().map(scaled).collect())
+        Some(in_dtypes_of(inputs, residuals.iter().map(scaled)))
     }
+}
+
+fn in_dtypes_of(inputs: &[&Array], gradients: impl IntoIterator<Item = Array>) -> Vec<Array> {
+    gradients
+        .into_iter()
+        .zip(inputs)
+        .map(|(gradient, input)| gradient.cast(input.dtype()))
+        .collect()
 }

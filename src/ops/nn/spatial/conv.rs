@@ -5,7 +5,7 @@ use crate::autograd::apply;
 use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
-use crate::ops::autocast::{exempt, result_and_operand_dtypes};
+use crate::ops::autocast::{exempt, product_dtype};
 use crate::ops::checks::expect_countable;
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
@@ -217,12 +217,12 @@ impl Tensor {
         let padded: Dims = geometry.iter().map(Geometry::padded_size).collect();
         expect_countable(op, &[batch, &[channels], &padded].concat());
 
-        let (dtype, working) = result_and_operand_dtypes(self);
+        let dtype = product_dtype(self);
         let _exempt = exempt(dtype);
         let x_shape = [&[batch.iter().product(), groups, inputs], &input[first..]].concat();
         let weight_shape = [&[groups, filters[0] / groups], &filters[1..]].concat();
-        let x = self.to_operand(working).with_shape(&x_shape);
-        let weight = weight.to_operand(working).with_shape(&weight_shape);
+        let x = self.to_operand(dtype).with_shape(&x_shape);
+        let weight = weight.to_operand(dtype).with_shape(&weight_shape);
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let conv = Conv { geometry: geometry.into(), roles: [given, Role::Weight, wanted] };
         let mut output = apply(conv, &[&x, &weight]).with_shape(&shape);
@@ -233,8 +233,8 @@ impl Tensor {
                 "{op}: bias {:?} does not fit weight {filters:?} in {groups} groups",
                 bias.shape()
             );
-            output += bias.to_operand(working).along(first - 1, shape.len());
+            output += bias.to_operand(dtype).along(first - 1, shape.len());
         }
-        output.to_dtype(dtype)
+        output
     }
 }

@@ -23,14 +23,13 @@ fn narrowed(values: vec4f) -> Vec4 { return round_vec4_DTYPE(values); }
         return stats[dot(params.views[STATS], vec4u(1u, batch, head, min(query, params.queries - 1u)))];
     }
 }
-@if(HAS_MASK) {
-    @group(0) @binding(MASK + 1u) var<storage, read> mask: array<u32>;
-}
 
 var<private> thread: u32;
 var<private> batch: u32;
 
+// A workgroup's first position. Tint takes no private variable as uniform, so `batch` is here too.
 struct Origin {
+    batch: u32,
     head: u32,
     first: u32,
 }
@@ -62,16 +61,12 @@ fn load_nearest(rows: Rows, row: u32, vector: u32) -> Vec4 {
     }
 }
 
-fn is_visible(head: u32, query: vec4u, key: vec4u) -> vec4<bool> {
-    let inside = (query < vec4u(params.queries)) & (key < vec4u(params.keys));
-    var visible = inside & (key <= query + params.causal_offset);
-    @if(HAS_MASK) {
-        let view = params.views[MASK];
-        let within = select(vec4u(), query * view.w + key * params.mask_key_stride, inside);
-        let at = dot(view.xyz, vec3u(1u, batch, head)) + within;
-        visible &= vec4u(mask[at.x], mask[at.y], mask[at.z], mask[at.w]) != vec4u();
-    }
-    return visible;
+// The bits of some magnitudes, for the queries, keys, values and gradient. `most` is the greatest that is finite.
+// `least` is one less than the least amax, other than 0, of any vec4 or part of a column. It is 0 if a value is
+// not finite. A lone small value is harmless, and occurs in most heads.
+struct Extremes {
+    most: vec4u,
+    least: vec4u,
 }
 
 // The factor that normalises a query's exponentials: 0 if it sees no key.

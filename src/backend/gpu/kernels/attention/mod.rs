@@ -1,5 +1,6 @@
-//! Attention's three passes, in f32 or on tensor cores.
+//! Attention's passes: on tensor cores, for a few queries, or in tiles of f32.
 
+mod decoding;
 mod problem;
 mod tensor_core;
 mod tiled;
@@ -7,17 +8,22 @@ mod tiled;
 use self::problem::Problem;
 use super::common::Call;
 use crate::Result;
-use crate::backend::gpu::runtime::Encoder;
+use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::{Operand, Support};
-use crate::ir::{Attention, DType};
+use crate::ir::{Attention, AttentionPass};
 
-pub(super) fn support(attention: Attention, inputs: &[Operand]) -> Option<Support> {
+pub(super) fn support(
+    attention: &Attention,
+    inputs: &[Operand],
+    capabilities: &Capabilities,
+) -> Option<Support> {
     /// A thread's sums for a larger head would not fit its registers.
     const MAX_HEAD_SIZE: usize = 256;
-    let fits = inputs[..3].iter().all(|input| input.layout.inner_size() <= MAX_HEAD_SIZE);
+    let fits = inputs[..3].iter().all(|input| input.layout.inner_size() <= MAX_HEAD_SIZE)
+        && tiled::fewest_bindings(attention) <= capabilities.bindings;
     (fits && attention.has_positive_scale()).then_some(Support {
-        reads: &[DType::F16],
-        writes: &[DType::F16],
+        reads: Support::HALVES,
+        writes: Support::HALVES,
         row_alignment: Some(4),
         width_multiple: 4,
         ..Support::PLAIN
@@ -25,11 +31,13 @@ pub(super) fn support(attention: Attention, inputs: &[Operand]) -> Option<Suppor
 }
 
 pub(super) fn encode(encoder: &mut Encoder, attention: Attention, call: Call) -> Result<()> {
-    let problem = Problem::new(attention, call.inputs, call.outputs);
-    match tensor_core::choose(&problem, encoder.capabilities()) {
-        Some(cores) if tensor_core::passes_self_test(encoder, cores)? => {
-            tensor_core::encode(encoder, &problem, cores)?
+    let problem = Problem::new(attention, call.inputs, call.outputs, encoder.capabilities());
+    match tensor_core::Route::choose(&problem, encoder.capabilities()) {
+        _ if attention.pass == AttentionPass::BackwardBias => {
+            tiled::encode_for_bias(encoder, &problem, &call.targets[0].output.shape)
         }
+        Some(route) if route.passes_self_test(encoder)? => route.encode(encoder, &problem)?,
+        _ if decoding::suits(&problem) => decoding::encode(encoder, &problem)?,
         _ => tiled::encode(encoder, &problem),
     }
     Ok(())

@@ -9,38 +9,39 @@
 // In powers of two: the exponential of the row max, and by how much another may pass it.
 const HEADROOM = 4.0;
 const SLACK = 11.0;
+const DRAWS = VEC4S;
 const INPUTS = vec2u(KEYS, VALUES);
 
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(grid: Grid, lanes: Lanes) {
-    let origin = init_thread(grid, lanes, false);
+    let origin = init_thread(grid, lanes);
     if origin.first == OUT_OF_RANGE {
         return;
     }
-    let top = top_of(origin);
     let key_head = origin.head / params.group_size;
-    let end = min(params.keys, origin.first + OWN + params.causal_offset);
-    fetch(INPUTS, key_head, 0u);
+    let range = steps_of(origin, OWN, STREAMED);
+    fetch(INPUTS, key_head, min(range.x, params.keys - 1u));
+    var fetched_mask = mask_bits(origin.head, own_position(origin), range.x);
     var own: Own;
     load_own(&own, QUERIES, origin);
 
     var sums: Sums;
     var row_max = lowest();
     var totals = vec4f();
-    for (var first = 0u; first < end; first += STREAMED) {
+    for (var first = range.x; first < range.y; first += STREAMED) {
+        let seen = seen_bits(first, fetched_mask);
         workgroupBarrier();
         stage(INPUTS);
         workgroupBarrier();
-        if first + STREAMED < end {
+        if first + STREAMED < range.y {
             fetch(INPUTS, key_head, first + STREAMED);
+            fetched_mask = mask_bits(origin.head, own_position(origin), first + STREAMED);
         }
-        if is_spare_subgroup() || first >= top + FRAGMENT_M + params.causal_offset {
+        if is_spare_subgroup() || !subgroupAny(seen != 0u) {
             continue;
         }
         var weights = multiply(&own, 0u);
-        if needs_mask(top, FRAGMENT_M, first, STREAMED) {
-            apply_mask(&weights, origin.head, top + own_row(), first, false);
-        }
+        to_scores(&weights, origin, origin.head, first, seen);
         // A NaN may miss the row max, but it reaches the total.
         var most = vec4f(row_max);
         @unroll for (var i = 0u; i < VEC4S; i++) { most = max(most, weights[i]); }
@@ -50,13 +51,15 @@ fn main(grid: Grid, lanes: Lanes) {
             let shrink = exp2((row_max - highest) * log2_scale);
             row_max = highest;
             totals *= shrink;
-            if first > 0u {
+            if first > range.x {
                 rescale(&sums, shrink);
             }
         }
+        let kept = own_kept_bits(origin, origin.head, first);
         @unroll for (var i = 0u; i < VEC4S; i++) {
             weights[i] = exp2((weights[i] - row_max) * log2_scale + HEADROOM);
             totals += weights[i];
+            weights[i] = dropped(weights[i], own_four(kept, i));
         }
         add_weighted(&sums, weights, 1u);
     }
@@ -67,12 +70,13 @@ fn main(grid: Grid, lanes: Lanes) {
     var total = dot(totals, vec4f(1.0));
     total += from_partner(total, 0.0);
     @unroll for (var fragment = 0u; fragment < SUM_FRAGMENTS; fragment++) {
-        let results = results_of(sums[fragment], reciprocal_or_zero(total), exponents[VALUES]);
+        let results = results_of(sums[fragment], reciprocal_or_zero(total) * dropout_factor(), exponents[VALUES]);
         @unroll for (var i = 0u; i < SUM_COPIES; i++) {
             let at = address(Extent(params.queries, params.heads, params.value_vec4s), origin, fragment, i);
             if at != OUT_OF_RANGE { output[at] = results[i]; }
         }
     }
     let at = own_address(Extent(params.queries, params.heads, 1u), origin, own_row(), lane / FRAGMENT_M);
-    if at != OUT_OF_RANGE { stats[at] = vec4f(row_max, total * exp2(-HEADROOM), 0.0, 0.0); }
+    let stored_max = max(times_power(vec4f(row_max), row_max_exponent()).x, lowest());
+    if at != OUT_OF_RANGE { stats[at] = vec4f(stored_max, total * exp2(-HEADROOM), 0.0, 0.0); }
 }

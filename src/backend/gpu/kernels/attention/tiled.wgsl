@@ -18,6 +18,7 @@ const STREAMED_FETCHES = STREAMED * DEPTH / WORKGROUP_THREADS;
 const STAGED_ROWS = 32u;
 const STAGED_FETCHES = STAGED_ROWS * LANES / WORKGROUP_THREADS;
 const WEIGHTS = OWN * LANES;
+const DRAWS = 1u;
 
 alias Sums = array<mat4x4f, BLOCKS>;
 
@@ -27,15 +28,20 @@ fn lane() -> u32 { return thread % LANES; }
 fn first_row() -> u32 { return thread / LANES * 4u; }
 
 // Sets `thread` and `batch`. Workgroups with the longest loops come first, in all heads, so that the short
-// ones fill the gaps at the end. A spare one gets a position that is out of range.
-fn init_thread(grid: Grid, local_index: u32, heads: u32, positions: u32, last_first: bool) -> Origin {
-    let tiles = div_ceil(positions, OWN);
+// ones fill the gaps at the end. One without work gets a position that is out of range.
+fn init_thread(grid: Grid, local_index: u32, heads: u32) -> Origin {
+    let tiles = div_ceil(own_count(), OWN);
     let index = workgroup_index(grid);
-    thread = local_index;
     let rank = index / (params.batches * heads);
-    batch = index / heads % params.batches;
-    let first = select(rank, tiles - 1u - rank, last_first) * OWN;
-    return Origin(index % heads, select(OUT_OF_RANGE, first, rank < tiles));
+    let example = index / heads % params.batches;
+    thread = local_index;
+    batch = example;
+    let first = select(tiles - 1u - rank, rank, OWNS_KEYS) * OWN;
+    var has_work = rank < tiles;
+    @if(IS_FALLBACK) {
+        has_work &= needs_fallback(extremes_of(example, index % heads / select(params.group_size, 1u, OWNS_KEYS)));
+    }
+    return Origin(example, index % heads, select(OUT_OF_RANGE, first, has_work));
 }
 
 // The thread's four streamed positions, in the step that starts at `first`.
@@ -43,15 +49,48 @@ fn streamed_from(first: u32) -> vec4u {
     return first + 4u * lane() + vec4u(0u, 1u, 2u, 3u);
 }
 
-// The last step that a workgroup of queries needs in this dispatch, plus one.
-fn end_of_keys(origin: Origin) -> u32 {
-    let visible = min(params.keys, min(origin.first + OWN, params.queries) + params.causal_offset);
-    return min(params.end, div_ceil(visible, STREAMED));
+// The steps that a workgroup of queries takes in this dispatch, from x up to y.
+fn steps_of_keys(origin: Origin) -> vec2u {
+    let range = steps_of(origin, OWN, STREAMED);
+    return vec2u(max(params.first, range.x / STREAMED), min(params.end, div_ceil(range.y, STREAMED)));
 }
 
-fn exponentials(products: vec4f, row_max: vec4f) -> vec4f {
-    let x = (products - row_max) * params.scale;
-    return vec4f(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w));
+// The scores of the thread's own position `r` in the step from `first`, with −∞ for those that are not seen.
+fn row_scores(products: vec4f, origin: Origin, head: u32, r: u32, first: u32) -> Scores {
+    let own = origin.first + first_row() + r;
+    let streamed = streamed_from(first);
+    let seen = bits_in_range(range_of(origin.batch, own), streamed.x) & mask_bits(head, own, streamed.x);
+    let scores = scores_of(products, params.scale, vec4u(head), vec4u(own), streamed);
+    return Scores(select(vec4f(-infinity()), scores.values, lowest_four(seen)), scores.derivatives);
+}
+
+// Which of them dropout keeps: bit 4 · query + key of the thread's block.
+fn block_kept_bits(origin: Origin, head: u32, first: u32) -> u32 {
+    let own_and_streamed = vec2u(origin.first + first_row(), streamed_from(first).x);
+    let corner = select(own_and_streamed, own_and_streamed.yx, OWNS_KEYS);
+    var bits = 0u;
+    @if(HAS_DROPOUT) {
+        for (var query = 0u; query < 4u; query++) { bits |= (kept_bits(head, corner.x + query, corner.y) & 15u) << (4u * query); }
+    }
+    return bits;
+}
+
+fn row_kept(bits: u32, r: u32) -> vec4<bool> {
+    let lanes = vec4u(0u, 1u, 2u, 3u);
+    return ((vec4u(bits) >> select(4u * r + lanes, r + 4u * lanes, OWNS_KEYS)) & vec4u(1u)) != vec4u();
+}
+
+// Reduces a value for each of the thread's four rows over all lanes.
+fn across_lanes(own: vec4f, takes_max: bool) -> vec4f {
+    workgroupBarrier();
+    tile[thread] = own;
+    workgroupBarrier();
+    var folded = tile[thread - lane()];
+    @unroll for (var i = 1u; i < LANES; i++) {
+        let next = tile[thread - lane() + i];
+        folded = select(folded + next, max(folded, next), takes_max);
+    }
+    return folded;
 }
 
 // Explicit, so that each pass finds the same bits for a product, whichever side it owns.

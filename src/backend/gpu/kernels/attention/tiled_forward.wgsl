@@ -4,19 +4,6 @@
 @group(0) @binding(100) var<storage, read_write> output: array<Vec4>;
 @group(0) @binding(101) var<storage, read_write> stats: array<vec4f>;
 
-// Reduces a value for each of the thread's four rows over all lanes.
-fn across_lanes(own: vec4f, takes_max: bool) -> vec4f {
-    workgroupBarrier();
-    tile[thread] = own;
-    workgroupBarrier();
-    var folded = tile[thread - lane()];
-    @unroll for (var i = 1u; i < LANES; i++) {
-        let next = tile[thread - lane() + i];
-        folded = select(folded + next, max(folded, next), takes_max);
-    }
-    return folded;
-}
-
 fn stats_address(origin: Origin, r: u32) -> u32 {
     let query = min(origin.first + first_row() + r, params.queries - 1u);
     return (batch * params.queries + query) * params.heads + origin.head;
@@ -24,9 +11,9 @@ fn stats_address(origin: Origin, r: u32) -> u32 {
 
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
-    let origin = init_thread(grid, local_index, params.heads, params.queries, true);
-    let end = end_of_keys(origin);
-    if origin.first == OUT_OF_RANGE || end <= params.first {
+    let origin = init_thread(grid, local_index, params.heads);
+    let steps = steps_of_keys(origin);
+    if origin.first == OUT_OF_RANGE || (params.first > 0u && steps.y <= steps.x) {
         return;
     }
     let extent = Extent(params.queries, params.heads, params.value_vec4s);
@@ -47,13 +34,12 @@ fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
         }
     }
 
-    for (var step = params.first; step < end; step++) {
+    for (var step = steps.x; step < steps.y; step++) {
         let first = step * STREAMED;
         var weights = products(rows_of(QUERIES, origin.head, origin.first), rows_of(KEYS, key_head, first), params.key_vec4s);
         var highest = row_max;
         @unroll for (var r = 0u; r < 4u; r++) {
-            let visible = is_visible(origin.head, vec4u(origin.first + first_row() + r), streamed_from(first));
-            let row = select(vec4f(-infinity()), weights[r], visible);
+            let row = row_scores(weights[r], origin, origin.head, r, first).values;
             // A NaN may miss the row max, but it reaches the total.
             highest[r] = max(highest[r], max(max(row.x, row.y), max(row.z, row.w)));
             weights[r] = row;
@@ -61,9 +47,11 @@ fn main(grid: Grid, @builtin(local_invocation_index) local_index: u32) {
         highest = across_lanes(highest, true);
         let shrink = exponentials(row_max, highest);
         row_max = highest;
+        let kept = block_kept_bits(origin, origin.head, first);
         @unroll for (var r = 0u; r < 4u; r++) {
             weights[r] = exponentials(weights[r], vec4f(row_max[r]));
             totals[r] = totals[r] * shrink[r] + dot(weights[r], vec4f(1.0));
+            weights[r] = dropped(weights[r], row_kept(kept, r)) * dropout_factor();
             @unroll for (var block = 0u; block < BLOCKS; block++) {
                 sums[block][r] *= shrink[r];
             }

@@ -1,4 +1,4 @@
-//! Scaling a convolution's f32 operands into halves for the tensor cores. A matmul's packing would do that
+//! Scaling a convolution's operands into f16 for the tensor cores. A matmul's packing would do that
 //! for each window; this does it once for each value, and keeps the arrays' shapes.
 
 use super::loader::run_of;
@@ -6,6 +6,7 @@ use crate::Result;
 use crate::backend::Input;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Shader, Source, THREADS, params};
+use crate::ir::DType;
 
 /// As in `convert.wgsl`: the vec4s of a thread, and the most threads across a matrix with scaled columns.
 const ROUNDS: usize = 16;
@@ -102,7 +103,13 @@ impl Conversion {
             );
         });
         encoder.with_work_of((bytes[0] + bytes[1]) / 2, |encoder| {
-            let measure = Convert { by_columns, is_split, measures: true };
+            let measure = Convert {
+                dtype: operands[0].dtype,
+                by_columns,
+                is_split,
+                has_fallback: mask_words > 0,
+                measures: true,
+            };
             encoder.dispatch(measure, &[a, b], &[&cleared], &params, params.workgroups);
             let (convert, outputs) =
                 (Convert { measures: false, ..measure }, [&halves[0], &halves[1], &scales]);
@@ -114,8 +121,10 @@ impl Conversion {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Convert {
+    dtype: DType,
     by_columns: bool,
     is_split: bool,
+    has_fallback: bool,
     measures: bool,
 }
 
@@ -127,11 +136,12 @@ impl Shader for Convert {
         Source::new()
             .flag("BY_COLUMNS", self.by_columns)
             .flag("IS_SPLIT", self.is_split)
+            .flag("HAS_FALLBACK", self.has_fallback)
             .flag("MEASURES", self.measures)
             .constant("ROUNDS", ROUNDS)
             .constant("MAX_ACROSS", MAX_ACROSS)
             .scales()
-            .include(include_str!("convert.wgsl"))
+            .include(&include_str!("convert.wgsl").replace("DTYPE", &self.dtype.to_string()))
     }
 }
 

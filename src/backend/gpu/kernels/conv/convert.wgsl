@@ -1,11 +1,11 @@
-// Scales two f32 matrices into halves, by a power of two for each row or for each column. A first dispatch
+// Scales two matrices of DTYPE into f16, by a power of two for each row or for each column. A first dispatch
 // MEASURES their extremes. Atomic maxima do not depend on their order, so the bits are the same in every run.
 
 // Vec4s in flight for each thread.
 const UNROLL = 8u;
 
-@group(0) @binding(1) var<storage, read> a: array<vec4f>;
-@group(0) @binding(2) var<storage, read> b: array<vec4f>;
+@group(0) @binding(1) var<storage, read> a: array<vec4_DTYPE>;
+@group(0) @binding(2) var<storage, read> b: array<vec4_DTYPE>;
 
 // `extremes` has a pair for each scale: `most`, and `least` inverted, so that it too starts at 0.
 @if(MEASURES) {
@@ -50,11 +50,11 @@ fn share_of(side: u32, workgroup_id: u32, thread: u32) -> Share {
 
 fn load(side: u32, share: Share, round: u32) -> vec4f {
     let at = share.first + round * share.step;
-    var values = vec4f();
+    var values = vec4_DTYPE();
     if at < share.end {
         if side == 0u { values = a[params.sides[side].offset + at]; } else { values = b[params.sides[side].offset + at]; }
     }
-    return values;
+    return unpack_vec4_DTYPE(values);
 }
 
 @if(MEASURES) {
@@ -71,11 +71,11 @@ fn load(side: u32, share: Share, round: u32) -> vec4f {
         if BY_COLUMNS {
             @unroll for (var i = 0u; i < 4u; i++) {
                 atomicMax(&own_extremes[2u * (share.own_scale + i)], most[i]);
-                if IS_SPLIT { atomicMax(&own_extremes[2u * (share.own_scale + i) + 1u], ~least[i]); }
+                if HAS_FALLBACK { atomicMax(&own_extremes[2u * (share.own_scale + i) + 1u], ~least[i]); }
             }
         } else {
             atomicMax(&own_extremes[0], max(max(most.x, most.y), max(most.z, most.w)));
-            if IS_SPLIT { atomicMax(&own_extremes[1], ~min(min(least.x, least.y), min(least.z, least.w))); }
+            if HAS_FALLBACK { atomicMax(&own_extremes[1], ~min(min(least.x, least.y), min(least.z, least.w))); }
         }
         workgroupBarrier();
         if thread < 2u * share.scale_count {

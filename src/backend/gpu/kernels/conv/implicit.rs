@@ -126,9 +126,10 @@ pub fn encode(
 ) -> Result<()> {
     let capabilities = encoder.capabilities();
     let choose = |encoder: &mut Encoder, problem: &Problem| {
-        Ok(match TensorCoreTiling::choose_for_windows(problem, precision, capabilities) {
-            Some(tiling) if tiling.passes_self_test(encoder)? => Route::TensorCore(tiling),
-            _ => Route::Tiled(Tiling::choose(problem, capabilities)),
+        let choose = |own: &_| TensorCoreTiling::choose_for_windows(problem, precision, own);
+        Ok(match TensorCoreTiling::tested(encoder, choose)? {
+            Some(tiling) => Route::TensorCore(tiling),
+            None => Route::Tiled(Tiling::choose(problem, capabilities)),
         })
     };
     encode_by(encoder, operands, choose, epilogue)
@@ -178,7 +179,10 @@ pub fn encode_by(
     let convert = |tiling: TensorCoreTiling| {
         Conversion::encode(encoder, factors, operands.scaling(), tiling.is_split, mask_words)
     };
-    let conversion = tiling.filter(|_| factors[0].dtype != DType::F16).map(convert).transpose()?;
+    let conversion = tiling
+        .filter(|tiling| factors[0].dtype != tiling.cores.shape.operand)
+        .map(convert)
+        .transpose()?;
     for (product, loaders, route) in &phases {
         let problem = &product.problem(loaders);
         match (*route, &conversion) {
@@ -201,7 +205,7 @@ pub fn encode_by(
                     is_scaled: [true; 2],
                     scales: &conversion.scales,
                     scale_layout: operands.scale_layout(problem),
-                    fallback_mask: tiling.is_split.then_some(&conversion.cleared),
+                    fallback_mask: (mask_words > 0).then_some(&conversion.cleared),
                     // A whole image has one scale, so a stray tile is often marked, and must not take long.
                     fallback: Tiling::sliced(capabilities),
                 };

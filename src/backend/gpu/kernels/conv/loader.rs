@@ -44,7 +44,7 @@ impl Loader for WindowLoader<'_> {
     }
 
     fn has_vec8(&self) -> bool {
-        self.dtype == DType::F16
+        self.dtype.is_half()
     }
 
     fn bind(&self, access: Access) -> BoundLoader<'_> {

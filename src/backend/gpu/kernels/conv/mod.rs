@@ -16,7 +16,7 @@ use super::gemm::MAX_CHUNK;
 use crate::Result;
 use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::{Input, Operand, Support};
-use crate::ir::{Conv, ConvRole, ConvSizes, DType, Geometry, Precision};
+use crate::ir::{Conv, ConvRole, ConvSizes, Geometry, Precision};
 
 /// With fewer columns, or fewer terms in a sum, a matmul's tiles are mostly empty.
 const MIN_COLUMNS: usize = 8;
@@ -58,7 +58,7 @@ pub(super) fn support(
     if partial_results(conv, sizes) as u64 > capabilities.buffer_bytes / 4 {
         return None;
     }
-    let support = Support { reads: &[DType::F16], writes: Support::ALL_NARROW, ..Support::PLAIN };
+    let support = Support { reads: Support::HALVES, writes: Support::ALL_NARROW, ..Support::PLAIN };
     if !is_thin(sizes) {
         return Some(Support { width_multiple: 4, ..support });
     }

@@ -6,12 +6,12 @@ use rand::prelude::*;
 
 use super::super::gemm::{NARROW_SHAPES, SHAPES, TensorCoreTiling, Tiling};
 use super::super::tensor_cores::testing::other_cores;
-use super::super::testing::{open, open_with_tensor_cores};
+use super::super::testing::{open, open_with_tensor_cores, upload_as};
 use super::implicit::{Route, encode_by};
 use super::*;
 use crate::backend::Source;
 use crate::backend::gpu::runtime::Context;
-use crate::ir::{Geometry, Layout, Program, Spacing, Walk};
+use crate::ir::{DType, Geometry, Layout, Program, Scalar, Spacing, Walk};
 
 const ROLES: [ConvRole; 3] = [ConvRole::Input, ConvRole::Weight, ConvRole::Output];
 /// NaN lies on both sides of each operand, so that a stray read shows.
@@ -48,11 +48,13 @@ impl Case {
             [vec![groups, outputs], along(|axis| axis.taps), vec![inputs]].concat(),
             [vec![batch], along(|axis| axis.windows), vec![groups, outputs]].concat(),
         ];
-        // Far outside f16's range, unless they are halves.
+        // Far outside f16's range, unless they are f16.
         let values = [0, 1, 2].map(|array| {
             let draw = |_| match (rng.random_range(-1.0..1.0), dtype) {
                 (value, DType::F16) => half::f16::from_f32(value).to_f32(),
-                (value, _) => value * [1e12, 1e-15, 1e-9][array],
+                (value, _) => Scalar::Float(f64::from(value) * [1e12, 1e-15, 1e-9][array])
+                    .cast(dtype)
+                    .to_f32(),
             };
             Vec::from_iter((0..shapes[array].iter().product()).map(draw))
         });
@@ -125,13 +127,7 @@ impl Case {
             let own =
                 (0..walk.count()).map(|at| self.values[given[side]][walk.distance(0, at) as usize]);
             let values = Vec::from_iter(margin.into_iter().chain(own).chain(margin));
-            let halves = Vec::from_iter(values.iter().copied().map(half::f16::from_f32));
-            let bytes = if dtype == DType::F16 {
-                bytemuck::cast_slice(&halves)
-            } else {
-                bytemuck::cast_slice(&values)
-            };
-            let source = Source::Buffer(Arc::new(encoder.stream().upload(bytes).unwrap()));
+            let source = Source::Buffer(Arc::new(upload_as(encoder, &values, dtype)));
             Input { source, dtype, layout: &layouts[side] }
         });
         let conv = Conv {
@@ -172,6 +168,21 @@ fn the_tiled_route_gathers_any_windows() {
 /// Whether it is split, the operands' dtype, and the tolerance.
 const ON_TENSOR_CORES: [(bool, DType, f64); 3] =
     [(false, DType::F16, 1e-5), (false, DType::F32, 2.5e-3), (true, DType::F32, 1e-5)];
+
+#[test]
+fn either_kind_of_fragment_gathers_windows_of_bf16() {
+    let Some((gpu, mut cores)) = open_with_tensor_cores() else { return };
+    let rng = &mut StdRng::seed_from_u64(4);
+    for operand in
+        [DType::F16].into_iter().chain(gpu.capabilities.has_bf16_fragments.then_some(DType::BF16))
+    {
+        cores.shape.operand = operand;
+        let route =
+            Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
+        (0..3)
+            .for_each(|_| Case::random(rng, 2, DType::BF16).check(&gpu, route, DType::BF16, 1e-5));
+    }
+}
 
 #[test]
 fn tensor_cores_gather_any_windows() {

@@ -39,7 +39,7 @@ fn tile_of(workgroup_id: u32, size: vec2u) -> Tile {
     return Tile(workgroup_id / (rows * columns), vec2u(top + within % height, within / height) * size);
 }
 
-// The fallback mask has a word for each tile of C with sides FALLBACK_TILE. The split route sets it if
+// The fallback mask has a word for each tile of C with sides FALLBACK_TILE. Tensor cores set it if
 // plain f32 must compute that tile again.
 fn fallback_index(part: u32, coord: vec2u) -> u32 {
     let mask_tile = coord / FALLBACK_TILE;

@@ -1,6 +1,7 @@
-// How f16 operands reach the tensor cores: in k-tiles DEPTH deep, through registers and then workgroup
+// How halves reach the tensor cores: in k-tiles DEPTH deep, through registers and then workgroup
 // memory. A k-tile keeps its operand's orientation: its rows run along k if that is k-major, and are
 // otherwise steps of k. Rows are loaded in aligned vec8s, and stored side by side in BLOCK long ones.
+// Nothing here computes with an f16, so those may hold the bits of bf16.
 
 const TILE = vec2(TILE_M, TILE_N);
 const A_FETCHES = TILE_M * DEPTH / 8u / TILE_THREADS;

@@ -14,7 +14,7 @@ use crate::ir::DType;
 pub enum Access {
     Element,
     Vec4,
-    /// Eight f16, for the tensor cores.
+    /// Eight halves, for the tensor cores.
     Vec8,
 }
 

@@ -3,8 +3,10 @@
 mod epilogue;
 mod launch;
 mod loader;
+pub(super) mod matvec;
 mod pack;
 mod problem;
+mod self_test;
 mod strided;
 mod tensor_core;
 #[cfg(test)]
@@ -15,7 +17,7 @@ mod tiled;
 pub(super) use self::launch::ScaleLayout;
 pub(super) use self::loader::{Access, BoundLoader, Loader, LoaderShader};
 pub(super) use self::problem::{MAX_CHUNK, Placement, Problem};
-use self::strided::StridedLoader;
+pub(super) use self::strided::StridedLoader;
 pub(super) use self::tensor_core::{Converted, TensorCoreTiling};
 #[cfg(test)]
 pub(super) use self::tensor_core::{NARROW_SHAPES, SHAPES};
@@ -28,6 +30,7 @@ use crate::ir::{DType, Layout, Precision};
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
+    Matvec,
     Thin,
     Tiled(Tiling),
     TensorCore(TensorCoreTiling),
@@ -36,13 +39,12 @@ enum Route {
 type Candidate = fn(&mut Encoder, &Problem, Precision) -> Result<Option<Route>>;
 
 /// The first that gives a route is taken.
-const CANDIDATES: [Candidate; 3] = [
+const CANDIDATES: [Candidate; 4] = [
+    |_, problem, _| Ok(matvec::suits(problem).then_some(Route::Matvec)),
     |_, problem, _| Ok(thin::suits(problem).then_some(Route::Thin)),
     |encoder, problem, precision| {
-        Ok(match TensorCoreTiling::choose(problem, precision, encoder.capabilities()) {
-            Some(tiling) if tiling.passes_self_test(encoder)? => Some(Route::TensorCore(tiling)),
-            _ => None,
-        })
+        let choose = |own: &_| TensorCoreTiling::choose(problem, precision, own);
+        Ok(TensorCoreTiling::tested(encoder, choose)?.map(Route::TensorCore))
     },
     |encoder, problem, _| Ok(Some(Route::Tiled(Tiling::choose(problem, encoder.capabilities())))),
 ];
@@ -60,7 +62,7 @@ pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
         Precision::Fast => k.saturating_mul(4),
         _ => usize::MAX,
     };
-    let support = Support { reads: &[DType::F16], ..Support::PLAIN };
+    let support = Support { reads: Support::HALVES, ..Support::PLAIN };
     if n.is_multiple_of(4) {
         Support { writes: Support::ALL_NARROW, ..support }
     } else if m >= min_rows && n >= MIN_PADDED_COLUMNS && m.saturating_mul(n) >= MIN_PADDED_COUNT {
@@ -85,6 +87,7 @@ pub(super) fn encode(
 impl Route {
     fn encode(self, encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         match self {
+            Self::Matvec => matvec::encode(encoder, problem, epilogue),
             Self::Thin => thin::encode(encoder, problem, epilogue),
             Self::Tiled(tiling) => tiling.encode(encoder, problem, epilogue),
             Self::TensorCore(tiling) => tiling.encode(encoder, problem, epilogue),

@@ -60,6 +60,8 @@ pub struct Packing {
     pub fragment: usize,
     /// Whether each value becomes two halves.
     pub is_split: bool,
+    /// Whether the product must know of values that f16 holds badly.
+    pub has_fallback: bool,
     /// Whether A and B are packed. If not, the tensor cores use the operand's own loader.
     pub sides: [bool; 2],
 }
@@ -128,7 +130,7 @@ impl Packing {
         with_threads(ACROSS_OUTER.into_iter().find(fills).expect("the last always does").0)
     }
 
-    /// On the split route it also zeroes `fallback_mask`: a buffer, and its length in words.
+    /// It also zeroes any `fallback_mask`: a buffer, and its length in words.
     pub fn encode(
         self,
         encoder: &mut Encoder,
@@ -236,11 +238,12 @@ impl Shader for Pack {
     }
 
     fn source(&self) -> Source {
-        let Packing { depth, fragment, is_split, sides } = self.packing;
+        let Packing { depth, fragment, is_split, has_fallback, sides } = self.packing;
         (self.loaders.add_to(Source::new()))
             .constant("DEPTH", depth)
             .constant("FRAGMENT_K", fragment)
             .flag("IS_SPLIT", is_split)
+            .flag("HAS_FALLBACK", has_fallback)
             .flags("IS_SCALED", sides)
             .axes()
             .flags("IS_F16", self.dtypes.map(|dtype| dtype == DType::F16))

@@ -13,7 +13,7 @@ const UNROLL = 8u;
 @group(0) @binding(100) var<storage, read_write> packed_a: array<vec2u>;
 @group(0) @binding(101) var<storage, read_write> packed_b: array<vec2u>;
 @group(0) @binding(102) var<storage, read_write> scales: array<u32>;
-@if(IS_SPLIT) {
+@if(HAS_FALLBACK) {
     @group(0) @binding(103) var<storage, read_write> fallback_mask: array<u32>;
 }
 
@@ -80,11 +80,11 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
     workgroupBarrier();
     if IS_K_MAJOR[side] {
         atomicMax(&amax[coord.x], max(max(most.x, most.y), max(most.z, most.w)));
-        if IS_SPLIT { atomicMin(&amin[coord.x], min(min(least.x, least.y), min(least.z, least.w))); }
+        if HAS_FALLBACK { atomicMin(&amin[coord.x], min(min(least.x, least.y), min(least.z, least.w))); }
     } else {
         @unroll for (var i = 0u; i < 4u; i++) {
             atomicMax(&amax[coord.x + i], most[i]);
-            if IS_SPLIT { atomicMin(&amin[coord.x + i], least[i]); }
+            if HAS_FALLBACK { atomicMin(&amin[coord.x + i], least[i]); }
         }
     }
     workgroupBarrier();
@@ -114,7 +114,7 @@ fn pack(side: u32, workgroup_id: u32, thread: u32) {
 
 @compute @workgroup_size(THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
-    @if(IS_SPLIT) {
+    @if(HAS_FALLBACK) {
         let threads = params.workgroups * THREADS;
         for (var at = global_index(grid, thread); at < params.mask_words; at += threads) { fallback_mask[at] = 0u; }
     }

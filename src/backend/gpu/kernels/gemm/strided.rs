@@ -57,7 +57,7 @@ impl Loader for StridedLoader<'_> {
 
     /// Strides are divided by 8 as unsigned numbers, so none may be negative.
     fn has_vec8(&self) -> bool {
-        self.dtype == DType::F16 && self.alignment == 8 && self.outer_stride.min(self.k_stride) >= 0
+        self.dtype.is_half() && self.alignment == 8 && self.outer_stride.min(self.k_stride) >= 0
     }
 
     fn bind(&self, access: Access) -> BoundLoader<'_> {

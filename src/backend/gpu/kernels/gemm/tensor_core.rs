@@ -1,17 +1,16 @@
-//! The routes on tensor cores. Operands are rounded to f16, or split into two for the accuracy of f32.
+//! The routes on tensor cores. Halves are read in place if they can be. Other operands are scaled and
+//! rounded to f16, or split into two for the accuracy of f32.
 
 use super::epilogue::with_epilogue;
 use super::launch::{FALLBACK_TILE, Launch, Params, Parts, ScaleLayout};
-use super::loader::Access;
+use super::loader::{Access, Loader};
 use super::pack::Packing;
 use super::problem::{MIN_CHUNK, Problem};
-use super::strided::StridedLoader;
 use super::tiled::Tiling;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits};
-use crate::backend::gpu::kernels::tensor_cores;
 use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer, MmaShape, TensorCores};
 use crate::backend::gpu::shader::{FIRST_OUTPUT_BINDING, Shader, Source};
-use crate::ir::{Layout, Precision, Program};
+use crate::ir::Precision;
 use crate::{DType, Result};
 
 /// The fewest multiply-adds, for each multiprocessor, that repay a route's dispatches: with no packing,
@@ -34,11 +33,13 @@ pub struct Shape {
     step_times: [usize; 2],
 }
 
-pub const SHAPES: [Shape; 4] = [
+pub const SHAPES: [Shape; 6] = [
     Shape { warp_tiles: [2, 2], warp_tile: [4, 4], depth: 2, resident: 2, step_times: [280, 700] },
     Shape { warp_tiles: [2, 2], warp_tile: [4, 3], depth: 2, resident: 2, step_times: [255, 590] },
     Shape { warp_tiles: [4, 2], warp_tile: [2, 4], depth: 4, resident: 1, step_times: [155, 425] },
     Shape { warp_tiles: [2, 2], warp_tile: [2, 2], depth: 4, resident: 2, step_times: [118, 250] },
+    Shape { warp_tiles: [2, 2], warp_tile: [3, 6], depth: 2, resident: 2, step_times: [310, 2000] },
+    Shape { warp_tiles: [2, 2], warp_tile: [6, 3], depth: 2, resident: 2, step_times: [322, 2000] },
 ];
 /// For convolutions, whose channels are often fewer than a side of those.
 pub const NARROW_SHAPES: [Shape; 4] = [
@@ -68,7 +69,7 @@ pub struct Converted<'a> {
     pub is_scaled: [bool; 2],
     pub scales: &'a GpuBuffer,
     pub scale_layout: ScaleLayout,
-    /// On the split route, with [`TensorCoreTiling::mask_words`] that have been cleared.
+    /// With [`TensorCoreTiling::mask_words`] that have been cleared, unless there are none.
     pub fallback_mask: Option<&'a GpuBuffer>,
     /// What computes the tiles that are marked there.
     pub fallback: Tiling,
@@ -81,8 +82,7 @@ impl TensorCoreTiling {
         precision: Precision,
         capabilities: &Capabilities,
     ) -> Option<Self> {
-        let packs = !problem.loaders.iter().all(|loader| loader.has_vec8());
-        let (cores, is_split) = Self::cores_for(problem, packs, precision, capabilities)?;
+        let (cores, packs, is_split) = Self::cores_for(problem, precision, capabilities)?;
         let fragments =
             [problem.m() / cores.shape.m, problem.n() / cores.shape.n, problem.k / cores.shape.k];
         let fewest = MIN_SIDE[usize::from(packs) + usize::from(is_split)];
@@ -95,34 +95,39 @@ impl TensorCoreTiling {
         Self::quickest(tilings.filter(fits), problem, capabilities)
     }
 
-    /// [`Self::choose`], for a caller that converts any f32 itself, and reads each value for many rows.
+    /// [`Self::choose`], for a caller that converts the operands itself, and reads each value for many rows.
     pub fn choose_for_windows(
         problem: &Problem,
         precision: Precision,
         capabilities: &Capabilities,
     ) -> Option<Self> {
-        let converts = problem.loaders[0].dtype() != DType::F16;
-        let (cores, is_split) = Self::cores_for(problem, converts, precision, capabilities)?;
+        let (cores, _, is_split) = Self::cores_for(problem, precision, capabilities)?;
         let shapes = SHAPES.into_iter().chain(NARROW_SHAPES);
         let tilings = shapes.map(|shape| Self { cores, shape, is_split });
         Self::quickest(tilings, problem, capabilities)
     }
 
-    /// The tensor cores, if the problem is large enough for them, and whether its operands must be split.
+    /// The tensor cores, if the problem is large enough for them, and whether its operands must be converted,
+    /// and split.
     fn cores_for(
         problem: &Problem,
-        converts: bool,
         precision: Precision,
         capabilities: &Capabilities,
-    ) -> Option<(TensorCores, bool)> {
-        let cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
-        let is_exact = problem.loaders.iter().all(|loader| loader.dtype() == cores.shape.operand);
-        let is_split = precision == Precision::F32 && !is_exact;
+    ) -> Option<(TensorCores, bool, bool)> {
+        let mut cores = capabilities.tensor_cores.filter(|_| precision != Precision::Strict)?;
+        let are_ready =
+            |dtype| problem.loaders.iter().all(|own| own.has_vec8() && own.dtype() == dtype);
+        if capabilities.has_bf16_fragments && are_ready(DType::BF16) {
+            cores.shape.operand = DType::BF16;
+        }
+        let converts = !are_ready(cores.shape.operand);
+        let is_split =
+            precision == Precision::F32 && !problem.loaders.iter().all(|own| own.dtype().is_half());
         let least = MIN_WORK[usize::from(converts) + usize::from(is_split)];
         // Software imitates tensor cores slowly, so it uses them only when asked to.
         let gains = !(capabilities.is_software && precision == Precision::F32)
             && problem.multiply_adds() >= least * capabilities.multiprocessors;
-        gains.then_some((cores, is_split))
+        gains.then_some((cores, converts, is_split))
     }
 
     fn quickest(
@@ -141,7 +146,7 @@ impl TensorCoreTiling {
         [rows * self.cores.shape.m, columns * self.cores.shape.n]
     }
 
-    fn tile(&self) -> [usize; 2] {
+    pub fn tile(&self) -> [usize; 2] {
         [0, 1].map(|side| self.shape.warp_tiles[side] * self.warp_tile()[side])
     }
 
@@ -171,11 +176,16 @@ impl TensorCoreTiling {
     }
 
     fn packing(&self, problem: &Problem) -> Packing {
+        let is_ready = |own: &dyn Loader| own.has_vec8() && own.dtype() == self.cores.shape.operand;
+        let sides = problem.loaders.map(|loader| self.is_split || !is_ready(loader));
+        // f16 has all the bits of bf16, but not its range.
+        let packs_bf16 = |side: usize| sides[side] && problem.loaders[side].dtype() == DType::BF16;
         Packing {
             depth: self.shape.depth * self.cores.shape.k,
             fragment: self.cores.shape.k,
             is_split: self.is_split,
-            sides: [0, 1].map(|side| self.is_split || !problem.loaders[side].has_vec8()),
+            has_fallback: self.is_split || packs_bf16(0) || packs_bf16(1),
+            sides,
         }
     }
 
@@ -210,8 +220,13 @@ impl TensorCoreTiling {
 
     /// The words of the fallback mask that it needs.
     pub fn mask_words(&self, problem: &Problem, capabilities: &Capabilities) -> usize {
-        let splits = self.plan(problem, capabilities).1;
-        usize::from(self.is_split) * splits.count * problem.tiles([FALLBACK_TILE; 2])
+        self.mask_words_for(problem, self.plan(problem, capabilities).1)
+    }
+
+    fn mask_words_for(&self, problem: &Problem, splits: Splits) -> usize {
+        usize::from(self.packing(problem).has_fallback)
+            * splits.count
+            * problem.tiles([FALLBACK_TILE; 2])
     }
 
     pub fn encode(
@@ -220,15 +235,16 @@ impl TensorCoreTiling {
         problem: &Problem,
         epilogue: Epilogue,
     ) -> Result<()> {
-        let (packing, capabilities) = (self.packing(problem), encoder.capabilities());
+        let (packing, splits) =
+            (self.packing(problem), self.plan(problem, encoder.capabilities()).1);
         if packing.sides == [false; 2] {
-            return self.multiply(encoder, problem, None, epilogue);
+            return self.multiply_in(splits, encoder, problem, None, epilogue);
         }
-        let mask_words = self.mask_words(problem, capabilities);
-        let fallback_mask = self.is_split.then(|| encoder.allocate(4 * mask_words)).transpose()?;
+        let mask_words = self.mask_words_for(problem, splits);
+        let fallback_mask =
+            (mask_words > 0).then(|| encoder.allocate(4 * mask_words)).transpose()?;
         let to_clear = fallback_mask.as_ref().map(|mask| (mask, mask_words));
-        let packed =
-            packing.encode(encoder, problem, self.plan(problem, capabilities).1, to_clear)?;
+        let packed = packing.encode(encoder, problem, splits, to_clear)?;
         let loaders = packed.loaders(problem);
         let converted = Converted {
             problem: packed.problem(problem, &loaders),
@@ -238,7 +254,7 @@ impl TensorCoreTiling {
             fallback_mask: fallback_mask.as_ref(),
             fallback: Tiling::LARGE,
         };
-        self.multiply(encoder, problem, Some(&converted), epilogue)
+        self.multiply_in(splits, encoder, problem, Some(&converted), epilogue)
     }
 
     /// Computes `problem` from its `converted` operands, or else from its own vec8s.
@@ -250,6 +266,17 @@ impl TensorCoreTiling {
         epilogue: Epilogue,
     ) -> Result<()> {
         let splits = self.plan(problem, encoder.capabilities()).1;
+        self.multiply_in(splits, encoder, problem, converted, epilogue)
+    }
+
+    fn multiply_in(
+        self,
+        splits: Splits,
+        encoder: &mut Encoder,
+        problem: &Problem,
+        converted: Option<&Converted>,
+        epilogue: Epilogue,
+    ) -> Result<()> {
         let in_halves = Splits { chunk: self.packing(problem).parts() * splits.chunk, ..splits };
         let launch = Launch {
             scales: converted.map(|own| own.scale_layout).unwrap_or_default(),
@@ -261,7 +288,9 @@ impl TensorCoreTiling {
         let stores = (splits, launch.store_width);
         with_epilogue(encoder, problem, epilogue, stores, |encoder, epilogue| {
             let outputs = epilogue.outputs.len();
-            let shader = |parts| TensorCore { tiling: self, is_scaled, outputs, parts };
+            let has_fallback = launch.output.is_some();
+            let shader =
+                |parts| TensorCore { tiling: self, is_scaled, has_fallback, outputs, parts };
             launch.dispatch(
                 encoder,
                 converted.map_or(problem, |own| &own.problem),
@@ -274,44 +303,13 @@ impl TensorCoreTiling {
             }
         })
     }
-
-    pub fn passes_self_test(self, encoder: &mut Encoder) -> Result<bool> {
-        let work = if self.is_split { "matmuls in f32" } else { "matmuls in f16" };
-        let agrees = |encoder: &mut Encoder| self.agrees_with_the_plain_route(encoder);
-        tensor_cores::passes_self_test(encoder, work, agrees)
-    }
-
-    /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
-    fn agrees_with_the_plain_route(self, encoder: &mut Encoder) -> Result<bool> {
-        let (m, k, n) = (self.tile()[0] + 5, 4 * self.cores.shape.k + 4, self.tile()[1] + 12);
-        let most = if self.is_split { 4099 } else { 31 };
-        let whole_numbers =
-            |count, most| Vec::from_iter((0..count).map(|i| (1 + i * i % most) as f32));
-        let (mut a, mut b) = (whole_numbers(m * k, most), whole_numbers(k * n, 7));
-        if self.is_split {
-            // This amax is multiplied only by zeros, and makes the rest of its row subnormal halves.
-            a[0] = 2f32.powi(31);
-            b[..n].fill(0.0);
-        }
-        let buffer = encoder.stream().upload(bytemuck::cast_slice(&[a, b].concat()))?;
-        let layouts = [Layout::dense(&[m, k]), Layout { offset: m * k, ..Layout::dense(&[k, n]) }];
-        let [a, b] =
-            StridedLoader::pair(layouts.each_ref().map(|layout| (&buffer, layout, DType::F32)));
-        let problem = Problem::new([&a, &b], layouts.each_ref());
-
-        let outputs = [encoder.allocate(4 * m * n)?, encoder.allocate(4 * m * n)?];
-        let plain = Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[] };
-        self.encode(encoder, &problem, Epilogue { outputs: &[&outputs[0]], ..plain })?;
-        let tiled = Tiling::LARGE.not_unrolled();
-        tiled.encode(encoder, &problem, Epilogue { outputs: &[&outputs[1]], ..plain })?;
-        Ok(encoder.read_floats(&outputs[0], m * n)? == encoder.read_floats(&outputs[1], m * n)?)
-    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct TensorCore {
     tiling: TensorCoreTiling,
     is_scaled: [bool; 2],
+    has_fallback: bool,
     /// Of the epilogue.
     outputs: usize,
     parts: Parts,
@@ -339,6 +337,7 @@ impl Shader for TensorCore {
             .constant("DEPTH", shape.depth * cores.shape.k)
             .constant("FALLBACK_MASK_BINDING", FIRST_OUTPUT_BINDING + self.outputs)
             .flag("IS_SPLIT", is_split)
+            .flag("HAS_FALLBACK", self.has_fallback)
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
             .flags("IS_SCALED", self.is_scaled)
             .scales()

@@ -1,8 +1,8 @@
 // Matmul on tensor cores. A workgroup owns TILE_M × TILE_N of C, and a subgroup a warp tile of ROWS ×
 // COLUMNS fragments. The next k-tile is fetched while this one is multiplied.
 //
-// If IS_SPLIT, steps of the operands alternate between high and low halves, and the kernel marks
-// the results that those may not hold to f32's accuracy.
+// If IS_SPLIT, steps of the operands alternate between high and low halves. If HAS_FALLBACK, the
+// kernel marks the results that f16's range may have harmed.
 
 const WARP_TILE = vec2(ROWS * FRAGMENT_M, COLUMNS * FRAGMENT_N);
 const TILE_M = WARP_TILES_DOWN * ROWS * FRAGMENT_M;
@@ -53,24 +53,23 @@ fn holds_warp_tile(subgroup: u32) -> bool {
     }
 }
 
-@if(IS_SPLIT) {
+@if(HAS_FALLBACK) {
     @group(0) @binding(FALLBACK_MASK_BINDING) var<storage, read_write> fallback_mask: array<atomic<u32>>;
 
     var<private> needs_fallback: bool;
 
     // A value that underflowed is off by 2⁻³⁷ or so, and is multiplied by one under 2¹⁵. So a sum of at
-    // least √k / 2 is still right to 2⁻²¹. Infinities fall back too, since they meet low halves of
-    // either sign.
+    // least √k / 2 is still right to 2⁻²¹. Unless IS_SPLIT those are 2⁻²⁵ and 2⁻⁹, which serves
+    // bf16. Infinities fall back too, since they meet low halves of either sign, or values that became zero.
     fn may_be_inexact(sum: f32, words: vec2u) -> bool {
         let may_underflow = (words.x & STATUS_BITS) * (words.y & STATUS_BITS) >= SOME_UNDERFLOW;
-        return !is_finite(sum) | (may_underflow & (abs(sum) < 0.5 * sqrt(f32(params.chunk / 2u))));
+        return !is_finite(sum) | (may_underflow & (abs(sum) < 0.5 * sqrt(f32(params.chunk >> u32(IS_SPLIT)))));
     }
 
-    // A warp tile is no larger than a tile of the mask, so marking its corners marks all that it
-    // touches.
+    // A warp tile is at most twice as long as a tile of the mask, so marking its corners and middles marks all that it touches.
     fn mark_for_fallback(tile: Tile) {
-        @unroll for (var i = 0u; i < 4u; i++) {
-            let corner = tile.corner + warp_tile_corner(thread / SUBGROUP) + vec2u(i / 2u, i % 2u) * (WARP_TILE - 1u);
+        for (var i = 0u; i < 9u; i++) {
+            let corner = tile.corner + warp_tile_corner(thread / SUBGROUP) + vec2u(i / 3u, i % 3u) * (WARP_TILE - 1u) / 2u;
             atomicStore(&fallback_mask[fallback_index(tile.part, min(corner, vec2u(params.m, params.n) - 1u))], 1u);
         }
     }
@@ -137,7 +136,7 @@ fn store(tile: Tile, coord: vec2u, scaled: Sums, prefetched: Prefetched) {
     @if(HAS_SCALES) {
         @unroll for (var i = 0u; i < LANES; i++) {
             let words = vec2u(scales[coord.x], scales[TILE_M + coord.y + i]);
-            @if(IS_SPLIT) { needs_fallback |= is_inside & may_be_inexact(sums[i], words); }
+            @if(HAS_FALLBACK) { needs_fallback |= is_inside & may_be_inexact(sums[i], words); }
             // In two steps, since the whole factor can be out of range when the result is not.
             let root = from_bits(words.x & ~STATUS_BITS) * from_bits(words.y & ~STATUS_BITS);
             sums[i] = opaque(sums[i] * root, 0u) * root;
@@ -222,7 +221,7 @@ fn main(
             sums[later - COLUMNS] = sums[later];
         }
     }
-    @if(IS_SPLIT) {
+    @if(HAS_FALLBACK) {
         if needs_fallback { mark_for_fallback(tile); }
     }
 }

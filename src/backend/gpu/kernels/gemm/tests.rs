@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rand::prelude::*;
 
 use super::super::tensor_cores::testing::{other_cores, with_subgroups};
-use super::super::testing::{open, open_with_tensor_cores};
+use super::super::testing::{open, open_with_tensor_cores, upload_as};
 use super::loader::{Access, BoundLoader, Loader, LoaderShader};
 use super::problem::{MAX_CHUNK, MIN_CHUNK};
 use super::*;
-use crate::backend::gpu::runtime::{Context, GpuBuffer, TensorCores};
+use crate::backend::gpu::runtime::{Context, GpuBuffer, MmaShape, TensorCores};
 use crate::backend::gpu::shader::params;
 use crate::backend::{self, Input};
-use crate::ir::{DType, Func, Instruction, Layout, Op, Program};
+use crate::ir::{DType, Func, Instruction, Layout, Op, Program, Scalar};
 
 /// A `[2, rows, columns]` view whose surroundings hold NaN, so that a stray read shows.
 struct Matrices {
@@ -46,14 +46,12 @@ impl Matrices {
         self.layout.offset + steps.sum::<usize>()
     }
 
-    /// Rounds the values first if `dtype` is f16.
+    /// Rounds the values to `dtype` first.
     fn upload(&mut self, encoder: &mut Encoder, dtype: DType) -> GpuBuffer {
-        if dtype == DType::F32 {
-            return encoder.stream().upload(bytemuck::cast_slice(&self.data)).unwrap();
-        }
-        let halves = Vec::from_iter(self.data.iter().copied().map(half::f16::from_f32));
-        self.data = halves.iter().map(|half| half.to_f32()).collect();
-        encoder.stream().upload(bytemuck::cast_slice(&halves)).unwrap()
+        self.data
+            .iter_mut()
+            .for_each(|value| *value = Scalar::Float((*value).into()).cast(dtype).to_f32());
+        upload_as(encoder, &self.data, dtype)
     }
 
     fn get(&self, at: [usize; 3]) -> f64 {
@@ -66,6 +64,7 @@ type Variant = (bool, bool, usize, [DType; 2]);
 
 const SINGLES: [DType; 2] = [DType::F32; 2];
 const HALVES: [DType; 2] = [DType::F16; 2];
+const BRAIN_FLOATS: [DType; 2] = [DType::BF16; 2];
 const LAYOUTS: [(bool, bool, usize); 4] =
     [(false, false, 8), (true, true, 8), (false, true, 1), (true, false, 1)];
 
@@ -86,7 +85,7 @@ fn check(
     tolerance: f64,
 ) {
     let rng = &mut StdRng::seed_from_u64((m * k * n) as u64);
-    let (dtypes, scale) = (variant.3, if variant.3 == SINGLES { 1e20 } else { 1.0 });
+    let (dtypes, scale) = (variant.3, if variant.3.contains(&DType::F16) { 1.0 } else { 1e20 });
     let mut a = Matrices::new([m, k], variant.0, variant.2, 1.0 / scale, rng);
     let mut b = Matrices::new([k, n], variant.1, variant.2, scale, rng);
     let bias = Vec::from_iter((0..=2 * n).map(|i| i as f32 / n as f32));
@@ -177,6 +176,60 @@ fn the_tensor_core_routes_pass_their_self_tests_and_agree_with_f64() {
     }
     let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
     check(&gpu, route, [133, 43, 68], (false, true, 8, [DType::F16, DType::F32]), false, 1.5e-3);
+}
+
+#[test]
+fn the_matvec_route_agrees_with_f64() {
+    let Some(gpu) = open() else { return };
+    // The vectors are k-major, on either side.
+    for (sides, (a, b, margin), dtypes, fused) in [
+        ([1, 333, 132], (false, true, 8), SINGLES, true),
+        ([3, 70, 67], (false, false, 1), SINGLES, false),
+        ([11, 131, 68], (false, false, 8), HALVES, true),
+        ([67, 75, 2], (false, true, 8), BRAIN_FLOATS, true),
+        ([132, 64, 1], (true, true, 1), SINGLES, false),
+        ([2, 40_001, 64], (false, false, 8), SINGLES, true),
+        ([1, 300_001, 5], (false, true, 8), SINGLES, false),
+    ] {
+        check(&gpu, Route::Matvec, sides, (a, b, margin, dtypes), fused, 3e-6);
+    }
+}
+
+#[test]
+fn bf16_agrees_with_f64_in_either_kind_of_fragment() {
+    let Some((gpu, scaled)) = open_with_tensor_cores() else { return };
+    let native = TensorCores { shape: MmaShape { operand: DType::BF16, ..scaled.shape }, ..scaled };
+    for cores in [scaled].into_iter().chain(gpu.capabilities.has_bf16_fragments.then_some(native)) {
+        let tilings = SHAPES.map(|shape| TensorCoreTiling { cores, shape, is_split: false });
+        assert!(tilings[3].passes_self_test(&mut Encoder::new(&gpu)).unwrap());
+        let usable = tilings.into_iter().skip(if gpu.capabilities.is_software { 3 } else { 0 });
+        for (tiling, turn) in usable.filter(TensorCoreTiling::suits_the_cores).zip(0..) {
+            let (route, margin) = (Route::TensorCore(tiling), if cores == native { 8 } else { 1 });
+            let variant = (turn % 2 == 1, turn < 2, margin, BRAIN_FLOATS);
+            check(&gpu, route, [133, 75, 68], variant, true, 3e-5);
+            check(&gpu, route, [5, 3 * MIN_CHUNK + 7, 4], variant, true, 3e-5);
+        }
+    }
+}
+
+/// A large value that is multiplied only by zeros must not cost its row the others.
+#[test]
+fn bf16_keeps_its_range_in_fragments_of_f16() {
+    let Some((gpu, cores)) = open_with_tensor_cores() else { return };
+    let ([m, k, n], encoder) = ([70, 40, 72], &mut Encoder::new(&gpu));
+    let a = Vec::from_iter((0..m * k).map(|at| if at == 67 * k { 1e30 } else { 1.0 }));
+    let b = Vec::from_iter((0..k * n).map(|at| if at < n { 0.0 } else { 1.0 }));
+    let (buffers, layouts) = (
+        [a, b].map(|own| upload_as(encoder, &own, DType::BF16)),
+        [[m, k], [k, n]].map(|own| Layout::dense(&own)),
+    );
+    let [a, b] =
+        StridedLoader::pair([0, 1].map(|side| (&buffers[side], &layouts[side], DType::BF16)));
+    let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
+    assert_eq!(
+        product(encoder, route, &Problem::new([&a, &b], layouts.each_ref())),
+        vec![k as f32 - 1.0; m * n]
+    );
 }
 
 #[test]

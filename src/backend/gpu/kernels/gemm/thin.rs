@@ -1,4 +1,4 @@
-//! The route for vectors, tiny matrices and other shapes that would leave a tile mostly empty.
+//! The route for short vectors, tiny matrices and other shapes that would leave a tile mostly empty.
 
 use super::epilogue::with_epilogue;
 use super::launch::{Launch, Params, Parts};

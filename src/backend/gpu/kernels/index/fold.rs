@@ -6,7 +6,7 @@ use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Axes, Shader, Source, THREADS, elements, params};
 use crate::ir::{DType, Spacing};
 
-pub const FOLD_SUPPORT: Support = Support { reads: &[DType::F16], ..Support::PLAIN };
+pub const FOLD_SUPPORT: Support = Support { reads: Support::HALVES, ..Support::PLAIN };
 
 params! {
     struct Params {

@@ -1,22 +1,9 @@
-// Four uniform or NORMAL values a thread, or two INTEGERS, from Philox4x32-10. `cpu/random.rs` is
-// its twin.
+// A counter a thread, which gives four uniform or NORMAL values, two INTEGERS, or four bools if IS_MASK.
 
-const ROUNDS = 10u;
-const MULTIPLIERS = vec2u(0xd2511f53u, 0xcd9e8d57u);
-const KEY_STEPS = vec2u(0x9e3779b9u, 0xbb67ae85u);
-
-@group(0) @binding(100) var<storage, read_write> output: array<vec4u>;
-
-fn philox(counter: vec2u) -> vec4u {
-    var key = params.seed;
-    var state = vec4u(counter, 0u, 0u);
-    @unroll for (var i = 0u; i < ROUNDS; i++) {
-        let first = wide_product(MULTIPLIERS.x, state.x);
-        let second = wide_product(MULTIPLIERS.y, state.z);
-        state = vec4u(second.y ^ state.y ^ key.x, second.x, first.y ^ state.w ^ key.y, first.x);
-        key += KEY_STEPS;
-    }
-    return state;
+@if(IS_MASK) {
+    @group(0) @binding(100) var<storage, read_write> output: array<u32>;
+} @else {
+    @group(0) @binding(100) var<storage, read_write> output: array<vec4u>;
 }
 
 // Box and Muller's transform. 1 − radial is never zero, so the results are finite.
@@ -31,10 +18,14 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     if index >= params.counters {
         return;
     }
-    let bits = philox(add_i64(params.counter, Long(index, 0u)));
-    var drawn = vec4f(bits >> vec4u(8u)) * 0x1p-24f;
-    if NORMAL {
-        drawn = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
+    let bits = philox(params.seed, add_i64(params.counter, Long(index, 0u)));
+    @if(IS_MASK) {
+        output[index] = dot(kept_by(bits, params.threshold), vec4u(1u, 1u << 8u, 1u << 16u, 1u << 24u));
+    } @else {
+        var drawn = vec4f(bits >> vec4u(8u)) * 0x1p-24f;
+        if NORMAL {
+            drawn = vec4f(normals(drawn.x, drawn.y), normals(drawn.z, drawn.w));
+        }
+        output[index] = select(bitcast<vec4u>(drawn), bits >> vec4u(0u, 1u, 0u, 1u), INTEGERS);
     }
-    output[index] = select(bitcast<vec4u>(drawn), bits >> vec4u(0u, 1u, 0u, 1u), INTEGERS);
 }

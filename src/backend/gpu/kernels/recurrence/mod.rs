@@ -8,7 +8,7 @@ use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Shader, Source, THREADS, params};
 use crate::ir::{Cell, DType, Layout, Precision, Program, Recurrence};
 
-pub const SUPPORT: Support = Support { reads: &[DType::F16], ..Support::PLAIN };
+pub const SUPPORT: Support = Support { reads: Support::HALVES, ..Support::PLAIN };
 
 params! {
     struct Params {

@@ -12,7 +12,6 @@ use crate::ir::{DType, Layout};
 
 /// Wider rows would need a reduction that spans workgroups.
 const MAX_WIDTH: usize = 1 << 20;
-const HALVES: &[DType] = &[DType::F16, DType::BF16];
 
 /// One kernel along rows. Its fields are its compile-time choices.
 pub(super) trait RowShader: Hash + Eq + Send + Sized + 'static {
@@ -40,9 +39,13 @@ pub(super) trait RowShader: Hash + Eq + Send + Sized + 'static {
     fn support(inputs: &[Operand]) -> Option<Support> {
         let width = inputs[0].layout.inner_size();
         // Halves share words, so a thread must store whole vectors of them.
-        let writes =
-            if Self::STORES_VECTORS && Self::is_output_aligned(width) { HALVES } else { &[] };
-        let support = Support { reads: HALVES, writes, absorbs_casts: true, ..Support::PLAIN };
+        let writes = if Self::STORES_VECTORS && Self::is_output_aligned(width) {
+            Support::HALVES
+        } else {
+            &[]
+        };
+        let support =
+            Support { reads: Support::HALVES, writes, absorbs_casts: true, ..Support::PLAIN };
         (width <= MAX_WIDTH).then_some(support)
     }
 

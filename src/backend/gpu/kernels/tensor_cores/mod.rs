@@ -8,7 +8,7 @@ pub(super) mod testing;
 use crate::backend::gpu::runtime::{Encoder, MmaShape, TensorCores};
 use crate::backend::gpu::shader::Source;
 use crate::warning::warn;
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 impl Source {
     /// Includes `fragments.wgsl`, and the `files` of a kernel that uses it.
@@ -27,10 +27,11 @@ impl Source {
         if cores.is_simulated {
             return source.include(&simulation::simulated(&files.concat(), cores.shape));
         }
-        // `naga_patches.rs` in the runtime knows these names.
+        // The runtime knows these names. It gives the fragments any shape and type that WGSL cannot.
         source
-            .include(&format!("alias FragmentA = coop_mat{k}x{m}<{operand}, A>;"))
-            .include(&format!("alias FragmentB = coop_mat{n}x{k}<{operand}, B>;"))
+            .flag("BF16_FRAGMENTS", operand == DType::BF16)
+            .include(&format!("alias FragmentA = coop_mat{k}x{m}<f16, A>;"))
+            .include(&format!("alias FragmentB = coop_mat{n}x{k}<f16, B>;"))
             .include(&format!("alias FragmentC = coop_mat{n}x{m}<{accumulator}, C>;"))
             .include(&files.concat())
     }

@@ -31,9 +31,14 @@ pub fn has_tensor_cores(info: &AdapterInfo) -> bool {
     }
 }
 
-/// Half a subgroup's registers, in f32. Intel's has 8 KiB, and NVIDIA's and AMD's at least 32.
+/// Half a subgroup's registers, in f32. Intel's has 8 KiB, and NVIDIA's and AMD's at least 32. NVIDIA's compiler
+/// fits an eighth more.
 pub fn max_sums(info: &AdapterInfo) -> usize {
-    if info.vendor == INTEL { 1 << 10 } else { 1 << 12 }
+    match info.vendor {
+        INTEL => 1 << 10,
+        NVIDIA => 9 << 9,
+        _ => 1 << 12,
+    }
 }
 
 #[cfg(test)]

@@ -21,7 +21,8 @@ const NON_SQUARE: [(&str, CooperativeSize, CooperativeSize); 2] = [
 pub fn patched(wgsl: &str, vendor: u32) -> Option<Module> {
     // NVIDIA's driver is right without that order, and the kernels were tuned there without it.
     let needs_order = vendor != NVIDIA && wgsl.contains("subgroupBarrier");
-    if !needs_order && !NON_SQUARE.iter().any(|(name, ..)| wgsl.contains(name)) {
+    if !needs_order && !wants_bf16(wgsl) && !NON_SQUARE.iter().any(|(name, ..)| wgsl.contains(name))
+    {
         return None;
     }
     let square =
@@ -41,6 +42,11 @@ pub fn patched(wgsl: &str, vendor: u32) -> Option<Module> {
         }
     }
     Some(module)
+}
+
+/// Not even naga's IR has bf16, so such a module goes on to `platform/bf16`.
+pub fn wants_bf16(wgsl: &str) -> bool {
+    wgsl.contains("const BF16_FRAGMENTS = true;")
 }
 
 /// Only types and loads name a size. All else takes it from them.

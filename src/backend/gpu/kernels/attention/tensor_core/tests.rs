@@ -3,20 +3,22 @@
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
 use wgpu::naga::{Barrier, Expression, Handle, Statement, TypeInner};
 
-use super::{Params, TensorCore, Variant, passes_self_test};
+use super::{Params, Route, TensorCore, Variant};
 use crate::backend::gpu::Gpu;
 use crate::backend::gpu::kernels::tensor_cores::testing::{other_cores, simulated, with_subgroups};
 use crate::backend::gpu::kernels::testing::open_with_tensor_cores;
-use crate::backend::gpu::runtime::{Encoder, MmaShape, TensorCores, naga_patches};
+use crate::backend::gpu::runtime::{Context, Encoder, MmaShape, TensorCores, naga_patches};
 use crate::backend::gpu::shader::Shader;
 use crate::ir::AttentionPass;
-use crate::{AttentionOptions, DType, Device, Generator, Precision, Tensor, with_precision};
+use crate::{AttentionOptions, DType, Device, Generator, Precision, Tensor, s, with_precision};
 
 /// Otherwise every other test would pass, on the plain kernels.
 #[test]
 fn tensor_cores_pass_their_self_test() {
     let Some((gpu, cores)) = open_with_tensor_cores() else { return };
-    assert!(passes_self_test(&mut Encoder::new(&gpu), cores).unwrap());
+    for is_split in [false, true] {
+        assert!(Route { cores, is_split }.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
+    }
 }
 
 #[test]
@@ -25,24 +27,72 @@ fn a_kernel_that_misjudges_its_subgroups_fails_the_self_test() {
     // With too few threads, half the positions have no subgroup.
     let half = own.min_subgroup / 2;
     let cores = with_subgroups(simulated(own, MmaShape::f16(4, 8, 8), [4, 4]), 4, half);
-    assert!(!passes_self_test(&mut Encoder::new(&gpu), cores).unwrap());
+    assert!(!Route { cores, is_split: false }.passes_self_test(&mut Encoder::new(&gpu)).unwrap());
 }
 
-/// The output and the three gradients. Scores are far enough apart that row maxima move.
-fn results(device: &Device, dtype: DType, size: usize) -> [Vec<f64>; 4] {
+/// The output and the three gradients. Scores are far enough apart that row maxima move. In the second example,
+/// the last rows of the output's gradient are `spread` times smaller.
+fn results(
+    device: &Device,
+    (dtype, precision): (DType, Precision),
+    size: usize,
+    spread: f64,
+) -> [Tensor; 4] {
     let (cpu, options) = (&Device::cpu(), AttentionOptions::new().causal(true).first_query(30));
+    let options = options.dropout(0.25, &Generator::new(1, device));
     let rng = Generator::new(0, cpu);
-    let shapes = [[1, 2, 70, size], [1, 1, 100, size], [1, 1, 100, size - 4], [1, 2, 70, size - 4]];
-    let [q, k, v, grad] = shapes.map(|shape| {
+    let shapes = [[2, 2, 70, size], [2, 1, 100, size], [2, 1, 100, size - 4], [2, 2, 70, size - 4]];
+    let [q, k, v, grad] = shapes.map(|shape| match Tensor::randn(shape, &rng) {
         // Exact in f16, so that the scores are too.
-        let values = (Tensor::randn(shape, &rng) * 16).round() / 8;
-        values.to_dtype(dtype).to_device(device).requires_grad()
+        values if precision.may_round() => (values * 16).round() / 8,
+        values => values,
     });
-    let output =
-        with_precision(Precision::Fast, || q.scaled_dot_product_attention(&k, &v, &options));
+    let grad = grad.slice_assign(s![1, .., 50..], grad.slice(s![1, .., 50..]) / spread);
+    let [q, k, v, grad] =
+        [q, k, v, grad].map(|own| own.to_dtype(dtype).to_device(device).requires_grad());
+    let output = with_precision(precision, || q.scaled_dot_product_attention(&k, &v, &options));
     let grads = (&output * grad.detach()).sum(..).backward();
     [&output, &grads[&q], &grads[&k], &grads[&v]]
-        .map(|own| own.detach().to_device(cpu).to_dtype(DType::F64).to_vec().unwrap())
+        .map(|own| own.detach().to_device(cpu).to_dtype(DType::F64))
+}
+
+#[track_caller]
+fn assert_close(actual: &Tensor, expected: &Tensor, tolerance: f64, context: &str) {
+    let [error, largest] =
+        [actual - expected, expected.clone()].map(|own| own.abs().max(..).item::<f64>().unwrap());
+    assert!(error < tolerance * largest, "{context}: off by {error} of {largest}");
+}
+
+/// It stays open, as the library's own devices do.
+fn device_of(gpu: Context) -> &'static Device {
+    Box::leak(Box::new(Device::new(Gpu(gpu))))
+}
+
+/// Rows of the gradient that f16 cannot hold beside the others must keep their accuracy too.
+#[test]
+fn split_operands_and_bf16_agree_with_f64_row_by_row() {
+    let Some((mut gpu, cores)) = open_with_tensor_cores() else { return };
+    let size = if gpu.capabilities.is_software { 1 } else { 4 } * cores.shape.block();
+    // So that small problems take the split route, even in software.
+    (gpu.capabilities.is_software, gpu.capabilities.multiprocessors) = (false, 1);
+    let device = device_of(gpu);
+    for (dtype, precision, tolerance) in
+        [(DType::F32, Precision::F32, 2e-6), (DType::BF16, Precision::MixedBf16, 2e-2)]
+    {
+        for spread in [1.0, 2f64.powi(20), 2f64.powi(60)] {
+            let expected = results(&Device::cpu(), (DType::F64, precision), size, spread);
+            let (actual, profile) =
+                device.profile(|| results(device, (dtype, precision), size, spread));
+            assert!(
+                profile.wgsl().contains("fn add_d_scores"),
+                "{dtype} went past the tensor cores"
+            );
+            let context = format!("{dtype} with a spread of {spread}");
+            actual.iter().zip(&expected).for_each(|(a, b)| assert_close(a, b, tolerance, &context));
+            let [a, b] = [&actual[1], &expected[1]].map(|dq| dq.slice(s![1, .., 50..]));
+            assert_close(&a, &b, tolerance, &format!("the small rows of {context}"));
+        }
+    }
 }
 
 #[test]
@@ -59,19 +109,16 @@ fn other_fragments_and_subgroup_sizes_agree_with_f64() {
             gpu.state.lock().self_tests.insert("attention", true);
         }
         let size = blocks * cores.shape.block();
-        let expected = results(&Device::cpu(), DType::F64, size);
-        // It stays open, as the library's own devices do.
-        let device = Box::leak(Box::new(Device::new(Gpu(gpu))));
-        let (actual, profile) = device.profile(|| results(device, DType::F32, size));
+        let (expected, device) =
+            (results(&Device::cpu(), (DType::F64, Precision::Fast), size, 1.0), device_of(gpu));
+        let (actual, profile) =
+            device.profile(|| results(device, (DType::F32, Precision::Fast), size, 1.0));
         assert_eq!(device.as_gpu().0.state.lock().self_tests.get("attention"), Some(&true));
         assert!(profile.wgsl().contains("fn add_d_scores"), "{cores:?} went unused");
-        for (part, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-            let largest = expected.iter().fold(0.0, |most, x| x.abs().max(most));
-            for (at, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-                let is_close = (actual - expected).abs() < 2e-3 * largest;
-                assert!(is_close, "{cores:?}: {at} of part {part} is {actual}, not {expected}");
-            }
-        }
+        actual
+            .iter()
+            .zip(&expected)
+            .for_each(|(a, b)| assert_close(a, b, 2e-3, &format!("{cores:?}")));
     }
 }
 
@@ -85,8 +132,14 @@ fn patched_modules_have_their_real_fragments_and_whole_barriers() {
             16,
             32,
         );
-        let variant = Variant { pass: AttentionPass::Forward, has_mask: false, dtype: DType::F16 };
-        let source = TensorCore { variant, cores, blocks: 2 }.source();
+        let variant = Variant::plain(AttentionPass::Forward, DType::F16);
+        let source = TensorCore {
+            variant,
+            route: Route { cores, is_split: false },
+            blocks: 2,
+            is_loss_scaled: true,
+        }
+        .source();
         let wgsl = source.with_params::<Params>().render();
         let module = naga_patches::patched(&wgsl, 0).unwrap();
         let checks = wgpu::ShaderRuntimeChecks::checked();
