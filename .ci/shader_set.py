@@ -12,8 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 KERNELS = ROOT / "src/backend/gpu/kernels"
 LIBRARY = ROOT / "src/backend/gpu/shader/scalar"
-# The library uses these on Vulkan alone, and neither Tint nor HLSL has them.
-VULKAN_ONLY = "enable wgpu_cooperative_matrix;"
+# The library uses cooperative matrices and u64 on Vulkan alone, and Tint has neither.
+VULKAN_ONLY = re.compile(r"enable wgpu_cooperative_matrix;|\bu64\(")
 
 
 def kernel_of(shader: Path) -> str:
@@ -38,8 +38,8 @@ def generated(folder: Path) -> list[Path]:
         sys.exit(f"{folder} has no shaders: run the tests on a GPU with TAPEGRAD_DUMP_SHADERS={folder}")
     if missing := kernels().keys() - set(map(kernel_of, texts)):
         sys.exit(f"no test compiled these kernels: {', '.join(sorted(missing))}")
-    portable = [shader for shader, text in texts.items() if VULKAN_ONLY not in text]
-    print(f"Left out, as cooperative matrices are used on Vulkan alone: {counts(texts.keys() - set(portable))}")
+    portable = [shader for shader, text in texts.items() if not VULKAN_ONLY.search(text)]
+    print(f"Left out, as cooperative matrices and u64 are used on Vulkan alone: {counts(texts.keys() - set(portable))}")
     library = functions(file.read_text() for file in LIBRARY.glob("*.wgsl"))
     if unused := library - functions(texts[shader] for shader in portable):
         print(f"Left out, as no test's shader has them: {', '.join(sorted(unused))}")

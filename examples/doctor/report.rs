@@ -12,7 +12,12 @@ use crate::worker::Outcome;
 /// From tapegrad's warning that a kind of work failed its self-test.
 const SELF_TEST_WARNING: &str = "will not use the tensor cores";
 /// These change which adapters there are, or how they are used. None holds a path.
-const SETTINGS: [&str; 3] = ["WGPU_BACKEND", "WGPU_DX12_COMPILER", "TAPEGRAD_REQUIRE_TENSOR_CORES"];
+const SETTINGS: [&str; 4] = [
+    "WGPU_BACKEND",
+    "WGPU_DX12_COMPILER",
+    "TAPEGRAD_REQUIRE_TENSOR_CORES",
+    "TAPEGRAD_BF16_FRAGMENTS",
+];
 
 /// The versions and the adapters.
 pub fn machine(adapters: &[Adapter]) -> String {

@@ -49,7 +49,7 @@ pub struct Arguments {
 struct Run {
     model: nn::CausalLm,
     optimizer: optim::AdamW,
-    /// Under mixed precision.
+    /// Under `Precision::Mixed`.
     scaler: Option<optim::LossScaler>,
     schedule: Schedule,
     batches: Batcher<Shard>,

@@ -26,6 +26,8 @@ pub(crate) struct Support {
     pub width_multiple: usize,
     /// Whether it copies a convolution's weight into an order of its own, and so takes any strides.
     pub reorders_weight: bool,
+    /// Whether this matmul gains from being half of a [`Kernel::MatmulPair`](crate::ir::Kernel::MatmulPair).
+    pub pairs: bool,
 }
 
 impl Support {
@@ -37,6 +39,7 @@ impl Support {
         row_alignment: None,
         width_multiple: 1,
         reorders_weight: false,
+        pairs: false,
     };
 
     pub const HALVES: &[DType] = &[DType::F16, DType::BF16];

@@ -124,7 +124,7 @@ impl fmt::Display for DType {
 pub enum Precision {
     /// f32 multiply-adds only: the reference.
     Strict,
-    /// Any route whose error is that of f32. Large matmuls use tensor cores, on values split into two f16.
+    /// Any route whose error is that of f32. Large products use tensor cores, on values split into two f16.
     #[default]
     F32,
     /// Operands are scaled into range and rounded to f16, and summed in f32, where the device has

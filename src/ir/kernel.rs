@@ -58,6 +58,9 @@ pub(crate) enum Kernel {
     Pool { pool: Pool, is_backward: bool, epilogue: Arc<Program> },
     /// For so few rows that a dispatch costs more than its work.
     Projections { projections: Projections, epilogue: Arc<Program> },
+    /// Two matmuls with a common operand, such as the gradients of one, whose operands are prepared together.
+    /// Only the planner makes these.
+    MatmulPair(Arc<[Kernel; 2]>),
     /// A mean and a variance, or the two sums of a norm's backward pass, in one pass over memory.
     Statistics(Statistics),
     /// All the steps of a recurrent layer, so that the host's work does not grow with their number.
@@ -77,6 +80,7 @@ impl Kernel {
                 reduction.moment.map_or(reduction.reducer.name(), Moment::name)
             }
             Self::Matmul { .. } => "matmul",
+            Self::MatmulPair(_) => "matmul_pair",
             Self::Place { .. } => "place",
             Self::Update(_) => "update",
             Self::Fold { .. } => "fold",
@@ -114,6 +118,19 @@ impl Kernel {
     /// Whether it needs no memory but its outputs, which may then be those of its inputs.
     pub fn can_overwrite(&self) -> bool {
         matches!(self, Self::Map(_) | Self::Update(_))
+    }
+
+    /// Of a [`Self::MatmulPair`]: each matmul, with its share of the inputs and of the outputs.
+    pub fn halves<'a, I, O>(
+        &'a self,
+        inputs: &'a [I],
+        outputs: &'a [O],
+    ) -> Option<[(&'a Self, &'a [I], &'a [O]); 2]> {
+        let Self::MatmulPair(pair) = self else { return None };
+        let epilogue = pair[0].last_program()?;
+        let inputs = inputs.split_at(2 + epilogue.input_count);
+        let outputs = outputs.split_at(epilogue.outputs.len());
+        Some([(&pair[0], inputs.0, outputs.0), (&pair[1], inputs.1, outputs.1)])
     }
 
     /// The program that computes what it folds, if one does, and how many inputs come before that one's.

@@ -45,7 +45,14 @@ impl PretrainedOptions {
         Self { dtype: None }
     }
 
+    #[track_caller]
     pub(super) fn dtype_for(&self, folder: &Path, device: &Device) -> Result<DType> {
+        if let Some(dtype) = self.dtype {
+            check_dtype!(
+                device.supports(dtype),
+                "PretrainedOptions: this device has no {dtype}; give a generator on the CPU"
+            );
+        }
         let published = || {
             Ok(io::main_dtype(folder)?.filter(|&own| device.supports(own)).unwrap_or(DType::F32))
         };

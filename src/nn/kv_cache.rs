@@ -46,10 +46,8 @@ struct Layer {
 #[derive(Clone, Debug)]
 struct Padding {
     lengths: Vec<i32>,
-    /// Those as `[batch, 1]`, on the device.
-    uploaded: Option<Tensor>,
-    /// For the latest number of keys: each text's padding as a document of its own.
-    documents: Option<(usize, AttentionOptions)>,
+    /// For the latest number of keys, and their device: each text's padding as a document of its own.
+    documents: Option<((usize, Device), AttentionOptions)>,
 }
 
 impl KvCache {
@@ -64,14 +62,20 @@ impl KvCache {
     }
 
     /// For a batch of unequal texts. Each starts with this many tokens of padding, which count for no position,
-    /// and which [`attend`](Self::attend) hides from the text. Their own results mean nothing.
+    /// and which [`attend`](Self::attend) hides from the text. Their own results mean nothing. The cache
+    /// must be empty, and keeps the padding until it is given another.
     #[must_use]
     #[track_caller]
     pub fn left_padding(self, lengths: &[usize]) -> Self {
+        check_usage!(
+            self.is_empty(),
+            "{OP}: padding comes before the first token, but it has seen {}",
+            self.len()
+        );
         let Ok(lengths) = lengths.iter().map(|&len| len.try_into()).collect() else {
             mistake!(Value, "{OP}: padding of {lengths:?} is too long");
         };
-        Self { padding: Some(Padding { lengths, uploaded: None, documents: None }), ..self }
+        Self { padding: Some(Padding { lengths, documents: None }), ..self }
     }
 
     /// The positions that the first layer has seen, with any padding.
@@ -87,9 +91,9 @@ impl KvCache {
     /// Where the next `count` tokens stand in their texts, as i32: `[batch, count]` if there is padding, and
     /// otherwise `[1, count]`.
     #[track_caller]
-    pub fn positions(&mut self, count: usize, device: &Device) -> Tensor {
+    pub fn positions(&self, count: usize, device: &Device) -> Tensor {
         let places = (Tensor::positions(OP, count, device) + self.len()).unsqueeze(0);
-        match &mut self.padding {
+        match &self.padding {
             Some(padding) => (places - padding.on(device)).clamp_min(0),
             None => places,
         }
@@ -101,7 +105,8 @@ impl KvCache {
     }
 
     /// Adds `keys` and `values` to those of `layer`, and gives the causal attention of `queries` to them all.
-    /// The queries stand at the last positions. See [`Tensor::scaled_dot_product_attention`].
+    /// The queries stand at the last positions, whatever the options say.
+    /// See [`Tensor::scaled_dot_product_attention`].
     #[track_caller]
     pub fn attend(
         &mut self,
@@ -112,8 +117,7 @@ impl KvCache {
         options: &AttentionOptions,
     ) -> Tensor {
         let _site = Site::of(OP).enter();
-        self.write(layer, keys, values);
-        let own = &self.layers[layer];
+        let own = self.extended(layer, keys, values);
         let Some(first) =
             queries.shape().iter().nth_back(1).and_then(|&count| own.len.checked_sub(count))
         else {
@@ -125,7 +129,15 @@ impl KvCache {
             );
         };
         // The causal mask hides the spare room. With that, the shapes are the same at every position.
-        let [keys, values] = if options.counts_keys() { &own.seen() } else { &own.buffers };
+        let capacity = positions(&own.buffers[0]);
+        let [keys, values] = &own.first(match options.counts_keys() {
+            true => own.len,
+            // The CPU widens all the halves that it is given.
+            false if keys.dtype().is_half() && !keys.device().is_gpu() => {
+                own.len.next_multiple_of(FIRST_CAPACITY).min(capacity)
+            }
+            false => capacity,
+        });
         let mut options = options.clone().causal(true).first_query(first);
         if let Some(padding) = &mut self.padding {
             let (texts, shape) = (padding.lengths.len(), keys.shape());
@@ -136,7 +148,9 @@ impl KvCache {
             options =
                 options.with_documents_of(padding.as_documents(positions(keys), keys.device()));
         }
-        queries.scaled_dot_product_attention(keys, values, &options)
+        let mixed = queries.scaled_dot_product_attention(keys, values, &options);
+        self.keep(layer, own);
+        mixed
     }
 
     /// Adds keys and values `[.., positions, size]` to those of `layer`, and returns them all. Layers
@@ -146,8 +160,10 @@ impl KvCache {
     #[track_caller]
     pub fn append(&mut self, layer: usize, keys: &Tensor, values: &Tensor) -> (Tensor, Tensor) {
         let _site = Site::of(OP).enter();
-        self.write(layer, keys, values);
-        self.layers[layer].seen().into()
+        let own = self.extended(layer, keys, values);
+        let seen = own.first(own.len);
+        self.keep(layer, own);
+        seen.into()
     }
 
     /// Forgets all but the first `len` positions.
@@ -165,7 +181,7 @@ impl KvCache {
     }
 
     #[track_caller]
-    fn write(&mut self, layer: usize, keys: &Tensor, values: &Tensor) {
+    fn extended(&self, layer: usize, keys: &Tensor, values: &Tensor) -> Layer {
         check_shape!(
             keys.ndim().min(values.ndim()) >= 2 && positions(keys) == positions(values),
             "{OP}: keys {:?} and values {:?} are not both [.., positions, size]",
@@ -177,18 +193,26 @@ impl KvCache {
         let (new, old) = ([keys, values], self.layers.get(layer));
         let start = old.map_or(0, |old| old.len);
         let len = start + positions(keys);
-        let buffers = [0, 1].map(|side| match old.map(|old| &old.buffers[side]) {
-            Some(old) if len <= positions(old) && has_rows_like(old, new[side]) => {
-                old.slice_assign(s![..., start..len, ..], new[side])
-            }
-            old => {
-                let spare = self.capacity_for(len, new) - len;
-                let zeros = new[side].zeros_of(&new[side].shape_with(new[side].ndim() - 2, spare));
-                let seen = old.map(|old| old.narrow(-2, 0, start));
-                Tensor::cat(&Vec::from_iter(seen.iter().chain([new[side], &zeros])), -2)
-            }
-        });
-        self.layers.splice(layer..known.min(layer + 1), [Layer { buffers, len }]);
+        let mut buffers = Vec::with_capacity(2);
+        for side in 0..2 {
+            buffers.push(match old.map(|old| &old.buffers[side]) {
+                Some(old) if len <= positions(old) && has_rows_like(old, new[side]) => {
+                    old.slice_assign(s![..., start..len, ..], new[side])
+                }
+                old => {
+                    let spare = self.capacity_for(len, new) - len;
+                    let zeros =
+                        new[side].zeros_of(&new[side].shape_with(new[side].ndim() - 2, spare));
+                    let seen = old.map(|old| old.narrow(-2, 0, start));
+                    Tensor::cat(&Vec::from_iter(seen.iter().chain([new[side], &zeros])), -2)
+                }
+            });
+        }
+        Layer { buffers: buffers.try_into().expect("keys and values"), len }
+    }
+
+    fn keep(&mut self, layer: usize, own: Layer) {
+        self.layers.splice(layer..self.layers.len().min(layer + 1), [own]);
     }
 
     fn capacity_for(&self, len: usize, new: [&Tensor; 2]) -> usize {
@@ -196,7 +220,11 @@ impl KvCache {
         if new.iter().any(|own| own.is_traced()) {
             return len;
         }
-        let row_bytes = |own: &Tensor| own.numel() / positions(own).max(1) * own.dtype().size();
+        let row_bytes = |own: &Tensor| {
+            own.shape_with(own.ndim() - 2, own.dtype().size())
+                .iter()
+                .fold(1, |bytes: usize, &size| bytes.saturating_mul(size))
+        };
         let row_bytes = row_bytes(new[0]).max(row_bytes(new[1])).max(1);
         // In steps of a quarter to a half, so that little room is wasted and little is copied.
         let grown = (len + 1).next_multiple_of((len.next_power_of_two() / 4).max(1));
@@ -209,24 +237,25 @@ impl KvCache {
 }
 
 impl Layer {
-    fn seen(&self) -> [Tensor; 2] {
-        self.buffers.each_ref().map(|own| own.narrow(-2, 0, self.len))
+    fn first(&self, len: usize) -> [Tensor; 2] {
+        self.buffers
+            .each_ref()
+            .map(|own| if len == positions(own) { own.clone() } else { own.narrow(-2, 0, len) })
     }
 }
 
 impl Padding {
-    fn on(&mut self, device: &Device) -> &Tensor {
-        self.uploaded.take_if(|own| own.device() != device);
-        self.uploaded.get_or_insert_with(|| {
-            Tensor::from_slice(&self.lengths, [self.lengths.len(), 1], device)
-        })
+    /// As `[batch, 1]`.
+    fn on(&self, device: &Device) -> Tensor {
+        Tensor::from_slice(&self.lengths, [self.lengths.len(), 1], device)
     }
 
     #[track_caller]
     fn as_documents(&mut self, keys: usize, device: &Device) -> &AttentionOptions {
-        if self.documents.as_ref().is_none_or(|&(known, _)| known != keys) {
+        let wanted = (keys, device.clone());
+        if self.documents.as_ref().is_none_or(|(known, _)| *known != wanted) {
             let is_text = Tensor::positions(OP, keys, device).ge(self.on(device));
-            self.documents = Some((keys, AttentionOptions::new().documents(&is_text)));
+            self.documents = Some((wanted, AttentionOptions::new().documents(&is_text)));
         }
         &self.documents.as_ref().expect("it was just set").1
     }

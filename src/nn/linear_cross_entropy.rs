@@ -8,12 +8,12 @@ use crate::tensor::Site;
 const OP: &str = "linear_cross_entropy";
 
 /// The mean [`cross_entropy`](super::cross_entropy) of the logits `hidden.linear(weight, bias)`, of
-/// which at most 256 MiB exist at a time. `hidden` is `[.., width]`, `weight` is `[classes, width]`,
-/// and the integer `labels` are `[..]`.
+/// which at most 256 MiB exist at a time, or the weight's size in f32 if that is more. `hidden` is
+/// `[.., width]`, `weight` is `[classes, width]`, and the integer `labels` are `[..]`.
 ///
 /// It computes the gradients of its tracked inputs along with the loss, so evaluate under
-/// [`no_grad`](crate::no_grad). Under [`Precision::Mixed`](crate::Precision::Mixed) the logits are
-/// f16, and the loss is f32.
+/// [`no_grad`](crate::no_grad). Under [mixed precision](crate::Precision::Mixed) the logits are
+/// halves, and the loss is f32.
 ///
 /// All logits do exist in f64, for over 2²⁰ classes, under `vmap` and `jvp`, and for higher derivatives.
 ///

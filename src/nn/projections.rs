@@ -23,31 +23,23 @@ pub(crate) fn project<const N: usize>(
 ) -> [Tensor; N] {
     let weights: Option<SmallVec<[_; 3]>> =
         layers.iter().map(|layer| layer.plain_weight()).collect();
+    let biases: SmallVec<[_; 3]> =
+        layers.iter().filter_map(|layer| Some(layer.bias.as_ref()?.value())).collect();
     let parts = norm.parts(x).filter(|_| !is_captured(norm));
     if let (Some(weights), Some(parts)) = (&weights, &parts)
-        && let Some(all) = x.projected(Some(parts), weights)
+        && let Some(all) = x.projected(Some(parts), weights, &biases)
     {
-        return divided(&all, weights, layers);
+        return all;
     }
     let normed = norm.normalize(x);
-    match weights.filter(|_| N > 1).and_then(|own| Some((normed.projected(None, &own)?, own))) {
-        Some((all, weights)) => divided(&all, &weights, layers),
-        None => {
-            let mut outputs = Vec::with_capacity(N);
-            for layer in layers {
-                outputs.push(layer.forward(&normed));
-            }
-            outputs.try_into().expect("one for each")
-        }
+    if let Some(all) =
+        weights.filter(|_| N > 1).and_then(|own| normed.projected(None, &own, &biases))
+    {
+        return all;
     }
-}
-
-/// Each layer's part of `all`, with its bias.
-fn divided<const N: usize>(all: &Tensor, weights: &[Tensor], layers: [&Linear; N]) -> [Tensor; N] {
-    let parts =
-        all.split_with_sizes(std::array::from_fn::<_, N, _>(|at| weights[at].shape()[0]), -1);
-    std::array::from_fn(|at| match &layers[at].bias {
-        Some(bias) => (&parts[at] + bias.value()).to_dtype(all.dtype()),
-        None => parts[at].clone(),
-    })
+    let mut outputs = Vec::with_capacity(N);
+    for layer in layers {
+        outputs.push(layer.forward(&normed));
+    }
+    outputs.try_into().expect("one for each")
 }

@@ -51,7 +51,7 @@ impl TransformerEncoderLayer {
         block.dropout(0.1)
     }
 
-    /// Sets the rate of every dropout. At 0, attention stores no scores in training either.
+    /// Sets the rate of every dropout.
     #[must_use]
     #[track_caller]
     pub fn dropout(self, p: f64) -> Self {

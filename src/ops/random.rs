@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::checks::expect_countable;
-use crate::autograd::VmapLevels;
-use crate::ir::{Distribution, Dropout, Scalar};
+use crate::autograd::{Mapped, Primitive, Saved, VmapLevels, apply};
+use crate::ir::{Dims, Distribution, Dropout, Scalar, copied};
 use crate::module::find_handles;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
@@ -260,6 +260,9 @@ impl Tensor {
     /// Under `dropout`, whose mask was drawn for each example of `vmaps`.
     #[track_caller]
     pub(super) fn dropped(&self, dropout: Dropout, vmaps: &VmapLevels) -> Self {
+        if vmaps.is_empty() {
+            return apply(Mask { dropout, shape: copied(self.shape()) }, &[self]) * dropout.factor;
+        }
         let kept = Array::kept_by(dropout, &vmaps.shape_for(self.shape()), self.device());
         self * vmaps.wrap_batched(kept.into()) * dropout.factor
     }
@@ -287,5 +290,38 @@ impl Tensor {
         const INTO_OPEN_UNIT: f64 = (1.0 - f32::EPSILON as f64) / i64::MAX as f64;
         let waits = -((bits + 0.5) * -INTO_OPEN_UNIT).log1p();
         (waits.log() - self.log()).argsort(-1, false).narrow(-1, 0, count)
+    }
+}
+
+/// Zeroes what `dropout` does not keep. Its derivatives draw the mask again, so it saves nothing.
+#[derive(Clone)]
+struct Mask {
+    dropout: Dropout,
+    /// Of the mask, which any leading axes share.
+    shape: Dims,
+}
+
+impl Primitive for Mask {
+    fn name(&self) -> &'static str {
+        "dropout"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        let x = inputs[0];
+        let kept = Array::kept_by(self.dropout, &self.shape, x.device()).cast(x.dtype());
+        let [masked] = Array::map([x, &kept], |[x, kept]| [x * kept]);
+        masked
+    }
+
+    fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
+        apply(self.clone(), &[grad])
+    }
+
+    fn jvp(&self, _: usize, tangent: &Tensor, _: &Saved) -> Tensor {
+        apply(self.clone(), &[tangent])
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(self.clone(), &[inputs[0].value])
     }
 }

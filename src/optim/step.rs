@@ -111,8 +111,7 @@ impl Slots {
         for Slot { names, param, state, .. } in &mut self.slots {
             let value = param.array();
             let zero = Array::constant(0.into(), value.dtype().register(), &[], value.device());
-            let master: &[_] = if value.dtype().is_half() { &[MASTER] } else { &[] };
-            for together in [kept, master].into_iter().filter(|names| !names.is_empty()) {
+            for together in [kept, &[MASTER]].into_iter().filter(|names| !names.is_empty()) {
                 let arrays = together.iter().map(|&name| {
                     let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
                     let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
@@ -123,6 +122,8 @@ impl Slots {
                 if let Some(restored) = visitor.optional(is_set, Vec::from_iter(arrays)) {
                     state.retain(|(own, _)| !together.contains(own));
                     state.extend(together.iter().copied().zip(restored.into_iter().flatten()));
+                    // The checkpoint may be of the same model in halves.
+                    state.retain(|(own, _)| *own != MASTER || value.dtype().is_half());
                 }
             }
         }
@@ -164,11 +165,11 @@ impl Slots {
                 || may_proceed(&gate, gradients, device),
             );
             let has_master = self.has_master_weights && before.dtype().is_half();
-            let master = state
-                .iter()
-                .find(|(name, own)| has_master && *name == MASTER && own.device() == device);
-            let value =
-                &master.map_or_else(|| before.widened(), |(_, master)| refined(&before, master));
+            let master = state.iter().find(|(name, _)| has_master && *name == MASTER);
+            let value = &master.map_or_else(
+                || before.widened(),
+                |(_, master)| refined(&before, &master.to_device(device)),
+            );
             let gradient = &gradient.widened();
             let lr = self.lr * group.as_ref().map_or(1.0, |group| group.lr_scale);
             let weight_decay = group.as_ref().and_then(|group| group.weight_decay);

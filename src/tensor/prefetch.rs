@@ -2,7 +2,7 @@
 //!
 //! A loop that reads its loss after each step would leave the device idle while it records the next. So a plan
 //! notes which of its small results were read. Its next run starts to download those as soon as they are computed,
-//! and their read waits only for that.
+//! and their read waits only for that. A new plan, as for a new length, expects the same of its scalars.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,15 +14,30 @@ use crate::Result;
 use crate::backend::{Buffer, Pass, Prefetch};
 use crate::ir::Element;
 
+/// Whether a result was read since this was last asked.
+#[derive(Clone, Default)]
+pub(super) struct WasRead(Arc<AtomicBool>);
+
+impl WasRead {
+    pub fn take(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
+    }
+
+    fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// A plan's note on one of its results.
-#[derive(Default)]
 pub(super) struct Interest {
-    was_read: Arc<AtomicBool>,
+    own: WasRead,
+    /// Shared by the plans of a thread.
+    any: WasRead,
 }
 
 /// What one run leaves with that result.
 pub(super) struct Watch {
-    was_read: Arc<AtomicBool>,
+    notes: [WasRead; 2],
     prefetch: Mutex<Option<Prefetch>>,
 }
 
@@ -30,11 +45,14 @@ impl Interest {
     /// A few metrics, and no more.
     pub const MAX_BYTES: usize = 256;
 
+    pub fn new(expects_read: bool, any: &WasRead) -> Self {
+        Self { own: WasRead(Arc::new(expects_read.into())), any: any.clone() }
+    }
+
     /// Right after the kernel that writes the result.
     pub fn watch(&self, pass: &mut dyn Pass, buffer: &Buffer, bytes: usize) -> Box<Watch> {
-        let was_read = self.was_read.swap(false, Ordering::Relaxed);
-        let prefetch = was_read.then(|| pass.prefetch(buffer, bytes)).flatten();
-        Box::new(Watch { was_read: self.was_read.clone(), prefetch: prefetch.into() })
+        let prefetch = self.own.take().then(|| pass.prefetch(buffer, bytes)).flatten();
+        Box::new(Watch { notes: [self.own.clone(), self.any.clone()], prefetch: prefetch.into() })
     }
 }
 
@@ -42,7 +60,7 @@ impl Array {
     /// The values of a contiguous array, if their download began early. It blocks.
     pub(super) fn prefetched<T: Element>(&self) -> Option<Result<Vec<T>>> {
         let watch = self.storage.watch.get().filter(|_| self.is_stored())?;
-        watch.was_read.store(true, Ordering::Relaxed);
+        watch.notes.iter().for_each(WasRead::set);
         let prefetch = watch.prefetch.lock().take()?;
         let [start, len] = [self.layout.offset, self.count()].map(|n| n * self.dtype().size());
         let bytes = self.device().backend().finish_prefetch(prefetch)?;

@@ -163,7 +163,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
     }
 }
 
-/// Under mixed precision a rule's products give f16, whatever the dtypes that it is to return.
+/// Under mixed precision a rule's products give halves, whatever the dtypes that it is to return.
 fn with_dtypes_of<T: Tree>(derivative: T, like: &T) -> T {
     let mut leaves = derivative.leaves();
     for (own, like) in leaves.iter_mut().zip(like.leaves()) {

@@ -27,7 +27,7 @@ const HALF_ROUNDING: f64 = 8.0;
 ///
 /// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, 8e-3
 /// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`] or
-/// [`Precision::Mixed`]. Keep inputs away from kinks, such as ReLU's at 0.
+/// [mixed precision](Precision::Mixed). Keep inputs away from kinks, such as ReLU's at 0.
 ///
 /// A [WGSL kernel](crate::wgsl), or a [`CustomOp`](super::CustomOp) that reads values, runs again on
 /// its own device and dtypes. The differences then take larger steps, and allow for its rounding.

@@ -253,3 +253,11 @@ fn a_resumed_optimizer_takes_no_more_kernels() {
         assert_eq!(step(&mut optimizer), steady, "on {device}");
     });
 }
+
+#[test]
+fn dropout_is_part_of_the_matmul_before_it() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn([40, 40], rng);
+        assert_eq!(dispatches(device, || x.matmul(&x).dropout(0.5, rng) + &x), 2);
+    });
+}

@@ -228,3 +228,26 @@ fn attention_takes_memory_in_proportion_to_its_length() {
         }
     });
 }
+
+#[test]
+fn dropout_keeps_no_mask() {
+    on_each_device(|device, rng| {
+        let x = Tensor::randn(MATRIX, rng).requires_grad();
+        let [shallow, deep] = [2, 20].map(|layers| {
+            let layer = |x: Tensor, _| {
+                device.flush();
+                x.dropout(0.1, rng)
+            };
+            peak_growth(device, || (0..layers).fold(x.clone(), layer))
+        });
+        assert!(deep <= shallow + MATRIX_BYTES / 4, "{shallow} and {deep} on {device}");
+    });
+}
+
+#[test]
+fn an_empty_start_gives_a_cache_no_more_room_than_a_token_would() {
+    on_each_device(|device, _| {
+        let (mut cache, none) = (nn::KvCache::new(), Tensor::zeros([64, 32, 0, 128], device));
+        assert!(peak_growth(device, || cache.append(0, &none, &none)) <= 4 << 20);
+    });
+}

@@ -151,6 +151,10 @@ fn a_clone_goes_its_own_way_and_nothing_truncated_is_seen() {
             cache.attend(0, &last, &last, &last, &AttentionOptions::new().mask(&only_the_first));
         assert_close(&mixed, &x.narrow(2, 0, 1), 1e-6, "a mask");
         refuses("are not among", || KvCache::new().attend(0, &x, &last, &last, &options));
+        let (wide, seen) = (Tensor::ones([1, 2, 1, 3], &device), cache.len());
+        refuses("do not fit", || cache.attend(0, &wide, &last, &last, &options));
+        assert_eq!(cache.len(), seen);
+        refuses("has seen 6", || cache.clone().left_padding(&[1]));
         refuses("cat: ", || cache.append(0, &last.narrow(1, 0, 1), &last.narrow(1, 0, 1)));
     }
 }

@@ -13,6 +13,8 @@ use crate::tensor::Array;
 const MANY_ROWS: usize = 1024;
 /// But not if each is this wide already, in multiples of the input's width.
 const MAX_STACKED_WIDTHS: usize = 3;
+/// Nor if the copy, which the tape keeps, has more values than this.
+const MAX_STACKED_COUNT: usize = 1 << 23;
 
 /// A norm along the last axis, with its weight and, for a layer norm, its bias.
 pub(crate) struct NormParts {
@@ -22,32 +24,50 @@ pub(crate) struct NormParts {
 }
 
 impl Tensor {
-    /// [`Tensor::linear`] with each of `weights`, side by side, and after any norm. `None` unless that is quicker
-    /// than one at a time, which is also the way to have the arguments checked.
+    /// [`Tensor::linear`] with each of `weights`, after any norm. All of them have `biases`, or none. `None` unless
+    /// that is quicker than one at a time, which is also the way to have the arguments checked.
     #[track_caller]
-    pub(crate) fn projected(&self, norm: Option<&NormParts>, weights: &[Self]) -> Option<Self> {
+    pub(crate) fn projected<const N: usize>(
+        &self,
+        norm: Option<&NormParts>,
+        weights: &[Self],
+        biases: &[Self],
+    ) -> Option<[Self; N]> {
         let parameters = norm.map_or(&[][..], |norm| &norm.parameters);
         let inputs: SmallVec<[_; 6]> =
             [self].into_iter().chain(parameters).chain(weights).collect();
         let width = *self.shape().last()?;
-        let fits = |x: &&Self| {
-            (x.dtype() == self.dtype() || autocasts([self, x]))
-                && x.device() == self.device()
-                && x.shape().last() == Some(&width)
+        let mixes = |x: &Self| {
+            (x.dtype() == self.dtype() || autocasts([self, x])) && x.device() == self.device()
         };
+        let fits = |x: &&Self| mixes(x) && x.shape().last() == Some(&width);
         let are_matrices =
             weights.iter().all(|own| own.ndim() == 2 && own.dtype() == weights[0].dtype());
+        let is_bias =
+            |(bias, weight): (&Self, &Self)| mixes(bias) && bias.shape() == &weight.shape()[..1];
         if !(self.dtype().is_float() && self.numel() > 0 && are_matrices && inputs.iter().all(fits))
+            || ![0, N].contains(&biases.len())
+            || !biases.iter().zip(weights).all(is_bias)
         {
             return None;
         }
-        let outputs = weights.iter().map(|weight| weight.shape()[0]).sum::<usize>();
-        if self.numel() / width >= MANY_ROWS {
-            let gains =
-                norm.is_none() && weights.len() > 1 && outputs <= MAX_STACKED_WIDTHS * width;
-            return gains.then(|| self.linear(&Self::cat(weights, 0), None));
+        let sizes: [_; N] = std::array::from_fn(|at| weights[at].shape()[0]);
+        let (rows, outputs) = (self.numel() / width, sizes.iter().sum::<usize>());
+        if rows >= MANY_ROWS {
+            let gains = norm.is_none()
+                && N > 1
+                && outputs <= (MAX_STACKED_WIDTHS * width).min(MAX_STACKED_COUNT / width)
+                && outputs
+                    <= self.device().max_bytes() / self.dtype().register().size() / rows.max(width);
+            let stacked = gains.then(|| Self::cat(weights, 0))?;
+            let bias = (!biases.is_empty()).then(|| Self::cat(biases, 0));
+            return self
+                .linear(&stacked, bias.as_ref())
+                .split_with_sizes(sizes, -1)
+                .try_into()
+                .ok();
         }
-        let is_inference = !inputs.iter().any(|input| input.is_traced());
+        let is_inference = !inputs.iter().copied().chain(biases).any(Self::is_traced);
         if !is_inference
             || weights.len() > Projections::MAX_WEIGHTS
             || parameters.iter().any(|own| own.ndim() != 1)
@@ -58,10 +78,20 @@ impl Tensor {
             norm: norm.map(|own| (own.norm, own.eps.into())),
             weights: weights.len(),
         };
-        let op = Project { projections, outputs, dtype: product_dtype(self) };
+        // A sum is rounded once, after its bias.
+        let dtype = product_dtype(self);
+        let op = Project {
+            projections,
+            outputs,
+            dtype: if biases.is_empty() { dtype } else { dtype.register() },
+        };
         let arrays: SmallVec<[_; 6]> = inputs.iter().map(|input| input.whole_batch()).collect();
         Array::support(&op.kernel(), &Vec::from_iter(&op.operands(&arrays)))?;
-        Some(apply_fused(op, &inputs))
+        let mut parts = apply_fused(op, &inputs).split_with_sizes(sizes, -1);
+        for (part, bias) in parts.iter_mut().zip(biases) {
+            *part = (&*part + bias).to_dtype(dtype);
+        }
+        parts.try_into().ok()
     }
 }
 
@@ -94,6 +124,7 @@ impl Fused for Project {
             None => rows[0].clone(),
         };
         Tensor::cat(&Vec::from_iter(weights.iter().map(|weight| x.linear(weight, None))), -1)
+            .to_dtype(self.dtype)
     }
 
     fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {

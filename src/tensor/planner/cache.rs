@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::Plan;
 use super::capture::Capture;
 use super::key::Key;
+use crate::tensor::prefetch::WasRead;
 
 const MAX_PLANS: NonZero<usize> = NonZero::new(256).unwrap();
 /// For the sizes of all plans' graphs, in units of about 700 bytes. A step whose plans
@@ -31,6 +32,8 @@ pub(in crate::tensor) struct Plans {
     room: usize,
     /// The hashes of the latest keys that were pushed out for want of room.
     evicted: LruCache<u64, (), FxBuildHasher>,
+    /// Any small result of these plans.
+    was_read: WasRead,
 }
 
 impl Default for Plans {
@@ -40,6 +43,7 @@ impl Default for Plans {
             size: 0,
             room: *ROOM.start(),
             evicted: LruCache::with_hasher(MAX_PLANS, FxBuildHasher),
+            was_read: WasRead::default(),
         }
     }
 }
@@ -48,7 +52,7 @@ impl Plans {
     pub(super) fn get_or_make(
         &mut self,
         capture: &mut Capture,
-        make: impl FnOnce(&Capture) -> Plan,
+        make: impl FnOnce(&Capture, &WasRead) -> Plan,
     ) -> &mut Plan {
         if let Some(Entry { plan, offsets }) = self.recent.get_mut(&capture.key) {
             let mut has_moved = false;
@@ -64,11 +68,11 @@ impl Plans {
                 }
             }
             if has_moved || !plan.suits(capture) {
-                *plan = make(capture);
+                *plan = make(capture, &self.was_read);
             }
             debug_assert!(plan.graph == capture.graph());
         } else {
-            let plan = make(capture);
+            let plan = make(capture, &self.was_read);
             self.make_room(&capture.key, plan.graph.size());
             let offsets = capture.slices.iter().map(|slice| Some(slice.offset())).collect();
             self.recent.put(capture.key.clone(), Entry { plan, offsets });

@@ -21,6 +21,9 @@ impl Plan {
 impl Step {
     /// Such as `matmul+add+relu [128, 512]`.
     pub(super) fn label(&self, graph: &Graph) -> String {
+        if let Some(halves) = self.halves() {
+            return halves.map(|half| half.label(graph)).join(" and ");
+        }
         let mut names = Vec::new();
         if let Some((terms, _)) = self.kernel.terms() {
             names.extend(function_names(terms));
@@ -40,6 +43,9 @@ impl Step {
     }
 
     fn describe(&self, graph: &Graph, text: &mut String) {
+        if let Some(halves) = self.halves() {
+            return halves.iter().for_each(|half| half.describe(graph, text));
+        }
         let name = |view: &View| match graph.values[view.value].origin {
             Origin::Constant => "number".into(),
             Origin::Iota => "position".into(),

@@ -159,6 +159,9 @@ impl Run<'_, '_> {
 
     /// A fault in one input, or one output too large, must not spread to the others by fusion.
     fn recover(&mut self, step: &Step, error: Error) {
+        if let Some(halves) = step.halves() {
+            return halves.iter().for_each(|half| self.launch_or_recover(half));
+        }
         if step.outputs.len() > 1 && step.kernel.last_program().is_some() {
             return self.launch_separately(step);
         }
@@ -168,13 +171,14 @@ impl Run<'_, '_> {
         self.fault.get_or_insert(error);
     }
 
-    fn launch_separately(&mut self, step: &Step) {
-        for output in 0..step.outputs.len() {
-            let single = step.only(output);
-            if let Err(error) = self.launch(&single, &mut None) {
-                self.recover(&single, error);
-            }
+    fn launch_or_recover(&mut self, step: &Step) {
+        if let Err(error) = self.launch(step, &mut None) {
+            self.recover(step, error);
         }
+    }
+
+    fn launch_separately(&mut self, step: &Step) {
+        (0..step.outputs.len()).for_each(|output| self.launch_or_recover(&step.only(output)));
     }
 }
 

@@ -6,7 +6,7 @@
 use super::graph::{Graph, Node, View};
 use super::group::Group;
 use crate::backend::{Backend, Limits};
-use crate::ir::Kernel;
+use crate::ir::{Distribution, Kernel};
 
 /// A map moves up by at most this many kernels, since its outputs take memory from then on.
 const MAX_DISTANCE: usize = 8;
@@ -16,6 +16,16 @@ pub(super) fn merge(graph: &Graph, groups: Vec<Group>, backend: &dyn Backend) ->
     let mut merged: Vec<Group> = Vec::new();
     let mut writers = vec![0; graph.values.len()];
     for group in groups {
+        // Dropout's mask goes before the kernel whose result it masks, which can then apply it.
+        if group.node(graph).kernel == Kernel::Random(Distribution::Kept)
+            && let Some(last) = merged.pop()
+        {
+            for own in [group, last] {
+                own.writes.iter().for_each(|&value| writers[value] = merged.len());
+                merged.push(own);
+            }
+            continue;
+        }
         let latest_producer = group.last.size.reads.iter().map(|&value| writers[value]).max();
         let earliest = latest_producer.unwrap_or(0).max(merged.len().saturating_sub(MAX_DISTANCE));
         let target = (earliest..merged.len()).find(|&target| {

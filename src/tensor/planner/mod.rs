@@ -1,8 +1,8 @@
 //! Turns the jobs of one flush into kernels, and runs them.
 //!
 //! `capture` separates the jobs' structure, a graph, from their run-time values. A graph that is not in
-//! the `cache` passes through `cse`, `inline`, `merge`, `casts`, `hoist`, `memory` and `batch` to
-//! become a plan, which `execute` runs.
+//! the `cache` passes through `cse`, `inline`, `merge`, `casts`, `hoist`, `pair`, `memory` and `batch`
+//! to become a plan, which `execute` runs.
 
 mod batch;
 mod cache;
@@ -18,6 +18,7 @@ mod inline;
 mod key;
 mod memory;
 mod merge;
+mod pair;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,7 @@ use self::capture::Capture;
 use self::cse::Duplicates;
 use self::graph::{Graph, Liveness, Value, View};
 use super::pending::{self, Job};
-use super::prefetch::Interest;
+use super::prefetch::{Interest, WasRead};
 use super::{Array, Device, profile};
 use crate::backend::{Backend, Pass, StepCache};
 use crate::ir::Kernel;
@@ -100,7 +101,7 @@ struct StepOutput {
 }
 
 impl Plan {
-    fn new(capture: &Capture, backend: &dyn Backend) -> Self {
+    fn new(capture: &Capture, backend: &dyn Backend, any: &WasRead) -> Self {
         let recorded = capture.graph();
         let (mut graph, duplicates) = cse::remove_duplicates(&recorded, &capture.slots);
         casts::absorb_widening(&mut graph, backend);
@@ -108,13 +109,14 @@ impl Plan {
         let groups = merge::merge(graph, inline::inline(graph, limits), backend);
         let mut steps = splice::steps(graph, &groups);
         casts::absorb_rounding(graph, &mut steps, backend);
-        let mut steps = hoist::hoist(graph, steps);
+        let mut steps = pair::pair(graph, hoist::hoist(graph, steps), backend);
         memory::overwrite_dying_inputs(graph, &mut steps);
         let mut steps = batch::batch(graph, steps, limits.bindings);
         memory::release_dead_values(graph, &mut steps);
         let commit = steps.iter().position(|step| step.overwrites_donated(graph));
         let caches = steps.iter().map(|_| None).collect();
-        let interests = early_results(graph, &steps[..commit.unwrap_or(steps.len())], steps.len());
+        let interests =
+            early_results(graph, &steps[..commit.unwrap_or(steps.len())], steps.len(), any);
         Self { graph: recorded, steps, caches, duplicates, commit, interests }
     }
 
@@ -151,7 +153,12 @@ impl Step {
 }
 
 /// Among the first `steps` of `all`.
-fn early_results(graph: &Graph, steps: &[Step], all: usize) -> Vec<(usize, usize, Interest)> {
+fn early_results(
+    graph: &Graph,
+    steps: &[Step],
+    all: usize,
+    any: &WasRead,
+) -> Vec<(usize, usize, Interest)> {
     /// Fewer kernels take less time than the submission that a prefetch adds.
     const FEWEST_LATER_STEPS: usize = 4;
     const MOST_RESULTS: usize = 8;
@@ -165,7 +172,10 @@ fn early_results(graph: &Graph, steps: &[Step], all: usize) -> Vec<(usize, usize
     results.sort_by_key(|&(_, value)| graph.values[value].spec.count());
     results.truncate(MOST_RESULTS);
     results.sort_unstable();
-    results.into_iter().map(|(index, value)| (index, value, Interest::default())).collect()
+    let is_scalar = |value: usize| graph.values[value].spec.count() == 1;
+    let expects_read = results.iter().any(|&(_, value)| is_scalar(value)) && any.take();
+    let interest = |value| Interest::new(expects_read && is_scalar(value), any);
+    results.into_iter().map(|(index, value)| (index, value, interest(value))).collect()
 }
 
 /// Runs `jobs`, which are in order, and gives each value that is still held its contents. Returns
@@ -178,9 +188,9 @@ pub(super) fn run(
     donations: (Replacement, &[Arc<Fallback>]),
 ) -> Option<Error> {
     let mut capture = Capture::new(jobs, donations);
-    let plan = plans.get_or_make(&mut capture, |capture| {
+    let plan = plans.get_or_make(&mut capture, |capture, was_read| {
         device.note_plan();
-        Plan::new(capture, device.backend())
+        Plan::new(capture, device.backend(), was_read)
     });
     let labels = profile::is_running(device).then(Vec::new);
     let (fault, labels) = execute::execute(plan, &mut capture, pass, labels);

@@ -225,8 +225,10 @@ fn a_few_queries_give_the_definition_over_any_number_of_keys() {
                 .check(&device, Precision::F32);
         }
         for precision in [Precision::F32, Precision::MixedBf16] {
-            Case { lengths: [3, 601], first_query: 590, window: Some(400), ..EVERYTHING }
-                .check(&device, precision);
+            let far = Case { lengths: [3, 601], first_query: 590, window: Some(400), ..EVERYTHING };
+            // That far on, each document is a single token.
+            Case { has_documents: false, ..far }.check(&device, precision);
+            Case { first_query: 63, ..far }.check(&device, precision);
         }
     }
 }
@@ -299,5 +301,42 @@ fn options_that_make_no_sense_are_refused() {
         ("from 0 to 1, but is 2", new().dropout(2.0, &Generator::new(0, x.device()))),
     ] {
         refuses(cause, || x.scaled_dot_product_attention(&x, &x, &options));
+    }
+}
+
+#[test]
+fn long_sums_of_halves_are_rounded_once() {
+    // The gradient of a lone value is the sum of all upstream ones: 1,001, by way of 2¹⁷.
+    const QUERIES: usize = 1 << 15;
+    for device in both() {
+        let [q, k] =
+            [QUERIES, 1].map(|count| Tensor::zeros([1, count, 4], &device).to_dtype(DType::F16));
+        let v = k.detach().requires_grad();
+        let mut upstream =
+            Vec::from_iter((0..QUERIES).map(|at| if at < QUERIES / 2 { 8.0f32 } else { -8.0 }));
+        upstream[0] += 1001.0;
+        let upstream = Tensor::from_slice(&upstream, [QUERIES, 1], &device);
+        let mixed = q.scaled_dot_product_attention(&k, &v, &AttentionOptions::new());
+        assert_eq!(
+            doubles(&(mixed.to_dtype(DType::F32) * upstream).sum(..).backward()[&v]),
+            [1001.0; 4]
+        );
+    }
+}
+
+#[test]
+fn an_expanded_bias_gives_what_the_small_one_does() {
+    for device in both() {
+        let case = Case { bias: Some([false, true, false, true]), ..PLAIN };
+        let inputs = case.inputs();
+        let expected = with_gradients(inputs.iter().map(in_f64), |x| case.definition(x));
+        let expanded = |x: &[Tensor]| {
+            case.attention(&[&x[..3], &[x[3].expand([BATCH, HEADS[0], 75, 75])]].concat())
+        };
+        let actual = with_gradients(inputs.iter().map(|x| x.to_device(&device)), expanded);
+        actual
+            .iter()
+            .zip(&expected)
+            .for_each(|(actual, expected)| assert_close(actual, expected, 5e-6, "a bias"));
     }
 }

@@ -136,3 +136,26 @@ fn an_output_head_keeps_its_logits_unrounded() {
 fn a_gpts_loss_curve_stays_within_a_hundredth_of_f32s() {
     [F32, BF16].into_iter().for_each(|dtype| check_a_gpts_loss_curve(Precision::MixedBf16, dtype));
 }
+
+#[test]
+fn a_convolution_adds_its_bias_before_it_rounds() {
+    for device in both() {
+        let of = |values: &[f32], shape: &[usize]| {
+            Tensor::from_slice(values, shape, &device).to_dtype(BF16).requires_grad()
+        };
+        let (x, weight, bias) =
+            (of(&[256.0, 1.0], &[1, 2]), of(&[1.0; 2], &[1, 1, 2]), of(&[-256.0], &[1]));
+        let conv = |x: &Tensor| x.conv1d(&weight, Some(&bias), &ConvOptions::new());
+        let (output, tangent) = jvp(conv)(&x, &x.ones_like());
+        assert_eq!(
+            (output.dtype(), doubles(&output), doubles(&tangent)),
+            (BF16, vec![1.0], vec![2.0])
+        );
+        assert_eq!(doubles(&vmap(conv)(&x.unsqueeze(0))), [1.0]);
+        let gradients = conv(&x).sum(..).backward();
+        assert_eq!(
+            [&x, &weight, &bias].map(|own| doubles(&gradients[own])).concat(),
+            [1.0, 1.0, 256.0, 1.0, 1.0]
+        );
+    }
+}

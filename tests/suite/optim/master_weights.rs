@@ -89,3 +89,27 @@ fn a_checkpoint_resumes_on_the_same_bits_or_without_masters() {
         );
     }
 }
+
+#[test]
+fn a_checkpoint_with_masters_loads_into_the_same_model_in_f32() {
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), &Device::cpu());
+    let path = folder.path().join("run");
+    let [narrow, wide] =
+        [DType::BF16, DType::F32].map(|dtype| Param::new(Tensor::ones([3], cpu).to_dtype(dtype)));
+    let [mut saved, mut loaded] = [&narrow, &wide].map(|weight| optim::Sgd::new(weight, LR));
+    descend(&narrow, &mut saved, 128);
+    Checkpoint::new().module("weight", &narrow).part("optimizer", &mut saved).save(&path).unwrap();
+    Checkpoint::new().module("weight", &wide).part("optimizer", &mut loaded).load(&path).unwrap();
+    assert_eq!(descend(&wide, &mut loaded, 1), 1.0 - 129.0 * LR);
+}
+
+#[test]
+fn masters_follow_their_parameters_to_another_device() {
+    for device in both() {
+        let weight = Param::new(Tensor::ones([3], &Device::cpu()).to_dtype(DType::BF16));
+        let mut optimizer = optim::Sgd::new(&weight, LR);
+        assert_eq!(descend(&weight, &mut optimizer, 20), 1.0);
+        weight.move_to(&device).unwrap();
+        assert_eq!(descend(&weight, &mut optimizer, 20), 1.0 - 64.0 * LR);
+    }
+}

@@ -27,6 +27,7 @@ mod work;
 use smallvec::SmallVec;
 
 use self::common::{Accumulation, Call, Epilogue};
+use self::gemm::Matmul;
 use self::rows::RowShader;
 use super::runtime::{Capabilities, Encoder, gpu_buffer};
 use crate::Result;
@@ -39,7 +40,8 @@ pub(super) fn support(
     capabilities: &Capabilities,
 ) -> Option<Support> {
     match *kernel {
-        Kernel::Matmul { precision, .. } => Some(gemm::support(precision, inputs)),
+        Kernel::Matmul { precision, .. } => Some(gemm::support(precision, inputs, capabilities)),
+        Kernel::MatmulPair(_) => None,
         Kernel::Fold { .. } => Some(index::FOLD_SUPPORT),
         Kernel::Amax => Some(amax::SUPPORT),
         Kernel::Attention(ref attention) => attention::support(attention, inputs, capabilities),
@@ -85,9 +87,10 @@ pub(super) fn encode(
             let runs = targets[0].output.count();
             reduce::encode(encoder, accumulation, (reduction, runs), (terms, own), epilogue)?
         }
-        Kernel::Matmul { precision, epilogue: ref program } => {
-            let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
-            gemm::encode(encoder, precision, [0, 1].map(|side| inputs[side].operand()), epilogue)?
+        Kernel::Matmul { .. } => gemm::encode(encoder, Matmul::new(kernel, inputs, outputs))?,
+        Kernel::MatmulPair(_) => {
+            let halves = kernel.halves(inputs, outputs).expect("it is a pair");
+            gemm::encode_pair(encoder, halves.map(|own| Matmul::new(own.0, own.1, own.2)))?
         }
         Kernel::Place { ref windows } => {
             index::place(encoder, windows, inputs, output, targets[0].output.count())

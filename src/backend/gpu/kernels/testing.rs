@@ -22,7 +22,7 @@ pub(in crate::backend::gpu) fn open() -> Option<Context> {
     Some(pollster::block_on(Context::open(adapter, false)).unwrap())
 }
 
-pub(super) fn open_with_tensor_cores() -> Option<(Context, TensorCores)> {
+pub(in crate::backend::gpu) fn open_with_tensor_cores() -> Option<(Context, TensorCores)> {
     let gpu = open()?;
     let Some(cores) = gpu.capabilities.tensor_cores else {
         assert!(!is_set("TAPEGRAD_REQUIRE_TENSOR_CORES"), "{} has no tensor cores", gpu.name);

@@ -52,6 +52,9 @@ pub(super) fn estimate(
             products(results, width(0), may_round(*precision))
                 .saturating_add(operands() + writing(epilogue))
         }
+        Kernel::MatmulPair(_) => (kernel.halves(inputs, targets).into_iter().flatten())
+            .map(|(half, inputs, targets)| estimate(half, inputs, targets, capabilities))
+            .fold(0, u64::max),
         Kernel::Attention(attention) => {
             let band = AttentionArguments::new(attention, inputs).band;
             let mean_visible =

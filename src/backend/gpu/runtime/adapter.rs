@@ -67,7 +67,9 @@ impl Capabilities {
                 (Backend::Dx12, _) => Arithmetic::Regrouping,
                 _ => Arithmetic::Unknown,
             },
+            // Software without tensor cores goes without, so that the tests run both kinds of code.
             has_u64: info.backend == Backend::Vulkan
+                && (tensor_cores.is_some() || !adapter.is_software())
                 && device.features().contains(Features::SHADER_INT64),
             params_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             multiprocessors,

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::device::Device;
 use super::pipeline::Pipeline;
+use crate::platform;
 
 #[derive(Clone)]
 pub struct Dispatch {
@@ -36,8 +38,36 @@ pub struct Batch {
     pub dispatches: Vec<Dispatch>,
     /// The first word is left for the batch's serial number. Empty if the batch has no work.
     pub params: Vec<u32>,
-    /// Dropping one adds its write to the queue, which must happen after all earlier batches.
-    pub uploads: Vec<wgpu::QueueWriteBufferView>,
+    pub uploads: Vec<Upload>,
+}
+
+/// Bytes that have been staged for a buffer.
+pub struct Upload {
+    /// Dropping this adds its write to the queue, and so enters the driver.
+    write: Option<wgpu::QueueWriteBufferView>,
+    device: Arc<Device>,
+}
+
+impl Upload {
+    pub fn new(write: wgpu::QueueWriteBufferView, device: &Arc<Device>) -> Self {
+        Self { write: Some(write), device: device.clone() }
+    }
+
+    /// Under the device's guard, and after all earlier batches.
+    pub fn enqueue(mut self) {
+        self.write = None;
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let Self { write, device } = self;
+        if write.is_some() {
+            _ = device.in_driver(|| platform::gpu::catch_errors(&device.raw, || *write = None));
+            // Any that is left must not reach a driver that is being unloaded.
+            std::mem::forget(write.take());
+        }
+    }
 }
 
 impl Batch {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::MutexGuard;
 use wgpu::BufferUsages;
 
-use super::batch::{Batch, Dispatch, Grid};
+use super::batch::{Batch, Dispatch, Grid, Upload};
 use super::bind_groups::Binding;
 use super::buffer::GpuBuffer;
 use super::context::{Context, PARAMS_BYTES, State};
@@ -84,7 +84,7 @@ impl<'a> Stream<'a> {
             let mut write = write.ok_or_else(|| device.lose("it refused an upload"))?;
             write.slice(..piece.len()).copy_from_slice(piece);
             write.slice(piece.len()..).fill(0);
-            self.context.submitter.upload(write);
+            self.context.submitter.upload(Upload::new(write, device));
             self.state.staged_bytes += piece.len();
             // An application's next submission would carry the write, and nothing tells us if that is killed.
             if self.state.staged_bytes >= MAX_STAGED_BYTES || device.is_lent {

@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 use wgpu::{CommandEncoder, QuerySet};
 
-use super::batch::Batch;
+use super::batch::{Batch, Upload};
 use super::completion::Completion;
 use super::device::{Device, SubmissionIndex};
 use super::work_budget::WorkBudget;
@@ -36,7 +36,7 @@ pub struct Submitter {
 struct Waiting {
     batch: Option<Batch>,
     /// Those since the latest batch.
-    uploads: Vec<wgpu::QueueWriteBufferView>,
+    uploads: Vec<Upload>,
 }
 
 /// Locked while a batch is submitted.
@@ -110,14 +110,14 @@ impl Submitter {
     }
 
     /// For the pass that holds the device. The write follows all that was posted.
-    pub fn upload(&self, write: wgpu::QueueWriteBufferView) {
+    pub fn upload(&self, write: Upload) {
         if self.thread.is_some() {
             return self.waiting.lock().uploads.push(write);
         }
         // No batch is waiting, and a browser may destroy the buffer before the next one comes.
         let mut state = self.state.lock();
         state.is_total_fresh = false;
-        _ = state.device.guarded(|| drop(write)).map_err(|error| state.device.lose(error));
+        _ = state.device.guarded(|| write.enqueue()).map_err(|error| state.device.lose(error));
     }
 
     /// Submits `batch` now. Its dispatches write their start and end to `timestamps`, if there are any.
@@ -241,7 +241,7 @@ impl QueueState {
         for part in self.budget.submissions(&dispatches) {
             let submitted = device.submit(|encoder| {
                 if encoded == 0 {
-                    uploads.clear();
+                    uploads.drain(..).for_each(Upload::enqueue);
                     device.queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&params));
                 }
                 // Only a pass has timestamps. Metal can kill each pass by itself, so each has a marker.

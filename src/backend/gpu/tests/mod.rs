@@ -2,6 +2,7 @@
 
 #[cfg(not(target_family = "wasm"))]
 mod compilation;
+mod pairs;
 mod watchdog;
 
 use super::Gpu;

@@ -53,13 +53,14 @@ fn a_killed_step_is_an_error_of_the_next_save() {
     });
 }
 
-/// Each step uploads its batch and reads its loss.
+/// Each step uploads its batch and reads its loss. The last has a batch of another size, and so a new plan.
 fn losses_of_steps(device: &Device, after_read: impl Fn()) -> Result<Vec<f32>> {
     let rng = Generator::new(0, device);
     let model = [(); 3].map(|()| nn::Linear::new(2, 2, &rng));
     let mut optimizer = optim::Sgd::new(&model, 0.25);
-    let step = |step| {
-        let x = Tensor::from_slice(&[1.0, step as f32], [1, 2], device);
+    let step = |step: usize| {
+        let rows = if step == 4 { 3 } else { 2 };
+        let x = Tensor::from_slice(&[1.0, step as f32].repeat(rows), [rows, 2], device);
         let loss = model.iter().fold(x, |x, layer| layer.forward(&x).tanh()).square().sum(..);
         optimizer.step(&loss.backward());
         loss.item().inspect(|_| after_read())

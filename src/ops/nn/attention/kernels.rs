@@ -46,8 +46,11 @@ impl<'a> Passes<'a> {
         outputs: [Output; OUTPUTS],
     ) -> [Array; OUTPUTS] {
         let Extras { bias, mask, documents } = self.extras;
-        let extras =
-            [bias.cloned(), mask.map(|mask| packed(mask, pass)), documents.map(Array::contiguous)];
+        let extras = [
+            bias.map(|bias| bias.view(bias.layout().compact())),
+            mask.map(|mask| packed(mask, pass)),
+            documents.map(Array::contiguous),
+        ];
         let inputs = self.operands.iter().cloned().chain(extras.into_iter().flatten());
         let mut settings = SmallVec::<[_; 5]>::new();
         settings.push(Scalar::Int(self.op.first_query.try_into().unwrap_or(i64::MAX)));

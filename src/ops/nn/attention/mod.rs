@@ -23,10 +23,11 @@ impl Tensor {
     /// Keys and values may have fewer heads, each of which then serves a group of neighbouring
     /// query heads. A query that sees no key gives zeros. The scores are not stored, in either
     /// direction and with any options, except for a head size over 256, a scale that is not
-    /// positive, f64, `vmap`, forward mode or second derivatives.
+    /// positive, f64, `vmap`, forward mode or second derivatives, or the backward pass of a bias, a mask
+    /// and documents together on an adapter with only eight bindings.
     ///
     /// It uses tensor cores where the adapter has suitable ones and the [`Precision`] allows: on NVIDIA,
-    /// for head sizes up to 128 and at least 16 queries and keys.
+    /// for head sizes up to 128, or 64 at the accuracy of f32, and at least 16 queries and keys.
     ///
     /// ```
     /// use tapegrad::{AttentionOptions, prelude::*};

@@ -1,11 +1,12 @@
 //! The convolutions, and their options.
 
+use super::convolution::Unrounded;
 use crate::Tensor;
 use crate::autograd::apply;
 use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
-use crate::ops::autocast::{exempt, product_dtype};
+use crate::ops::autocast::{autocasts, exempt, product_dtype};
 use crate::ops::checks::expect_countable;
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
@@ -225,7 +226,11 @@ impl Tensor {
         let weight = weight.to_operand(dtype).with_shape(&weight_shape);
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let conv = Conv { geometry: geometry.into(), roles: [given, Role::Weight, wanted] };
-        let mut output = apply(conv, &[&x, &weight]).with_shape(&shape);
+        let output = match bias.is_some() && dtype.is_half() && !autocasts([self]) {
+            true => apply(Unrounded { conv, half: dtype }, &[&x, &weight]),
+            false => apply(conv, &[&x, &weight]),
+        };
+        let mut output = output.with_shape(&shape);
         if let Some(bias) = bias {
             self.expect_mixable_floats(op, bias);
             check_shape!(
@@ -233,8 +238,8 @@ impl Tensor {
                 "{op}: bias {:?} does not fit weight {filters:?} in {groups} groups",
                 bias.shape()
             );
-            output += bias.to_operand(dtype).along(first - 1, shape.len());
+            output += bias.to_operand(output.dtype()).along(first - 1, shape.len());
         }
-        output
+        output.to_dtype(dtype)
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::{Conv, ConvRole, Dims, Geometry, Kernel, Output, Program};
+use crate::ir::{Conv, ConvRole, DType, Dims, Geometry, Kernel, Output, Program};
 use crate::tensor::{Array, precision};
 
 /// Labels for the axes of the three arrays, as in an einsum. Here, these come before the spatial ones.
@@ -77,7 +77,7 @@ impl Conv {
 
     /// The result, if the back end has a kernel for it. An input or an output keeps its channels last in
     /// memory, for the next convolution. A weight is row-major, as the one that it will update.
-    fn by_kernel(&self, operands: [&Array; 2]) -> Option<Array> {
+    fn by_kernel(&self, operands: [&Array; 2], result_dtype: DType) -> Option<Array> {
         let dtype = operands[0].dtype();
         if operands.iter().any(|operand| operand.count() == 0)
             || !self.geometry.iter().all(Geometry::fits_i32)
@@ -117,7 +117,7 @@ impl Conv {
         }
         let output = Output::new(dtype.register(), &padded);
         let [sums] = Array::try_launch(kernel, &inputs.each_ref(), [output])?;
-        let result = axes.fold(sums.cast(dtype), |x, axis| x.slice(axis, 0, shape[axis], 1));
+        let result = axes.fold(sums.cast(result_dtype), |x, axis| x.slice(axis, 0, shape[axis], 1));
         let result = result.unpermute(&orders[2]);
         Some(if self.roles[2] == ConvRole::Weight { result.contiguous() } else { result })
     }
@@ -130,7 +130,7 @@ impl Primitive for Conv {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         let operands = [inputs[0], inputs[1]];
-        self.by_kernel(operands).unwrap_or_else(|| self.by_im2col(operands))
+        self.by_kernel(operands, inputs[0].dtype()).unwrap_or_else(|| self.by_im2col(operands))
     }
 
     fn saves(&self, input: usize) -> Saves {
@@ -148,8 +148,50 @@ impl Primitive for Conv {
         apply(self.clone(), &saved.pair_with(input, tangent))
     }
 
-    /// The examples join the axis that the batched operands and the result alone have.
     fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        self.batched(self.clone(), inputs)
+    }
+}
+
+/// A convolution of halves that gives its sums in f32, so that a bias can be added before they are rounded.
+#[derive(Clone)]
+pub(super) struct Unrounded {
+    pub conv: Conv,
+    pub half: DType,
+}
+
+impl Primitive for Unrounded {
+    fn name(&self) -> &'static str {
+        "conv"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        let operands = [inputs[0], inputs[1]];
+        let by_im2col = || self.conv.by_im2col(operands.map(Array::widened).each_ref());
+        self.conv.by_kernel(operands, inputs[0].dtype().register()).unwrap_or_else(by_im2col)
+    }
+
+    fn saves(&self, input: usize) -> Saves {
+        self.conv.saves(input)
+    }
+
+    fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
+        self.conv.vjp(input, &grad.to_dtype(self.half), saved)
+    }
+
+    fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
+        apply(self.clone(), &saved.pair_with(input, tangent))
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        self.conv.batched(self.clone(), inputs)
+    }
+}
+
+impl Conv {
+    /// By `op`, which is this convolution. The examples join the axis that the batched operands and the
+    /// result alone have.
+    fn batched(&self, op: impl Primitive, inputs: &[Mapped]) -> Tensor {
         let is_batched = [inputs[0].is_batched, inputs[1].is_batched, true];
         let suits =
             |&label: &usize| self.roles.map(|role| role.axis_of(label).is_some()) == is_batched;
@@ -162,7 +204,7 @@ impl Primitive for Conv {
                 input.value.movedim(0, axis).flatten(axis, axis + 1)
             }));
         }
-        let result = apply(self.clone(), &[&operands[0], &operands[1]]);
+        let result = apply(op, &[&operands[0], &operands[1]]);
         let (axis, shape) =
             (self.roles[2].axis_of(label).expect("the result has the label"), result.shape());
         result.with_shape(&[&shape[..axis], &split, &shape[axis + 1..]].concat()).movedim(axis, 0)

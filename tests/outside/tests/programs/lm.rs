@@ -177,6 +177,7 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
         for (name, flags) in [
             ("new", "--context 8"),
             ("mixed", "--model @base --precision mixed"),
+            ("bf16", "--model @base --dtype bf16"),
             ("full", "--model @base"),
             ("lora", "--model @base --lora 2"),
         ] {
@@ -196,6 +197,17 @@ fn a_resumed_run_ends_on_the_same_bits_with_lora_or_without() {
             assert!(tokenizer.unwrap().contains("PreTrainedTokenizerFast"));
             assert!(workdir.loss(&device, name) < workdir.loss(&device, "base") - 0.01, "{name}");
         }
+        let published = nn::PretrainedOptions::new().published_dtype();
+        let saved = nn::CausalLm::from_pretrained_with(
+            workdir.path("bf16"),
+            &published,
+            &Generator::new(0, &device),
+        );
+        assert!(saved.unwrap().parameters().iter().all(|own| own.value().dtype() == DType::BF16));
+        let in_bf16 = workdir.lm(&device, "eval --model @bf16 --text @text --dtype bf16");
+        assert!(
+            (number_after("loss ", &in_bf16) / workdir.loss(&device, "bf16") - 1.0).abs() < 0.01
+        );
     }
 }
 

@@ -11,8 +11,8 @@ const MAX_QUERIES: usize = 8;
 /// As in `decoding.wgsl`: the queries of a group of heads that one workgroup takes.
 const ROWS: usize = 4;
 
-pub fn suits(problem: &Problem) -> bool {
-    problem.attention.pass == AttentionPass::Forward && problem.queries <= MAX_QUERIES
+pub fn suits(attention: &Attention, queries: usize) -> bool {
+    attention.pass == AttentionPass::Forward && queries <= MAX_QUERIES
 }
 
 pub fn encode(encoder: &mut Encoder, problem: &Problem) -> Result<()> {

@@ -35,24 +35,28 @@ pub struct Route {
 
 impl Route {
     /// It chooses alike for all passes, since the kernels save different stats.
-    pub fn choose(problem: &Problem, capabilities: &Capabilities) -> Option<Self> {
-        let (cores, precision) = (capabilities.tensor_cores?, problem.attention.precision);
-        let (blocks, is_split) = (problem.blocks(cores.shape.block()), precision == Precision::F32);
-        let pairs =
-            (problem.batches * problem.heads * problem.queries).saturating_mul(problem.keys);
+    pub fn choose(
+        attention: &Attention,
+        [queries, values]: [&Layout; 2],
+        capabilities: &Capabilities,
+    ) -> Option<Self> {
+        let (cores, precision) = (capabilities.tensor_cores?, attention.precision);
+        let blocks = queries.inner_size().max(values.inner_size()).div_ceil(cores.shape.block());
+        let (is_split, keys) = (precision == Precision::F32, values.shape[2]);
+        let pairs = (queries.count() / queries.inner_size()).saturating_mul(keys);
         // Software imitates tensor cores slowly, so it uses them only when asked to.
         let splitting_pays =
             !capabilities.is_software && pairs >= MIN_SPLIT_PAIRS * capabilities.multiprocessors;
         let suits = (precision.may_round() || is_split && splitting_pays)
-            && OTHER_BINDINGS + problem.attention.extras.count() <= capabilities.bindings
+            && OTHER_BINDINGS + attention.extras.count() <= capabilities.bindings
             // Each row of scores needs a thread.
             && cores.min_subgroup >= cores.shape.m
             && blocks << usize::from(is_split) <= MAX_BLOCKS
             // The backward pass sums the gradients of keys and of values at once.
             && 2 * cores.shape.m * blocks * cores.shape.block() <= cores.max_sums >> usize::from(is_split)
             && capabilities.workgroup_bytes >= WORKGROUP_BYTES
-            && problem.queries.min(problem.keys) >= cores.shape.block()
-            && problem.keys.max(problem.group_size() * problem.queries) <= MAX_LOOP_LENGTH;
+            && queries.shape[2].min(keys) >= cores.shape.block()
+            && keys.max(queries.shape[1] / values.shape[1] * queries.shape[2]) <= MAX_LOOP_LENGTH;
         suits.then_some(Self { cores, is_split })
     }
 

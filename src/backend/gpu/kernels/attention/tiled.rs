@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::problem::{Params, Problem, Variant, ranges};
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Shader, Source};
-use crate::ir::{Attention, AttentionPass};
+use crate::ir::{Attention, AttentionPass, Layout};
 
 /// As in `tiled.wgsl`: the positions that a workgroup owns, and those that it streams a step, which are
 /// also the columns of a block.
@@ -21,6 +21,22 @@ const UNROLL: usize = 8;
 /// With one output at a time.
 pub fn fewest_bindings(attention: &Attention) -> usize {
     attention.pass.operands() + attention.extras.count() + 1
+}
+
+fn steps_at_once(capabilities: &Capabilities) -> usize {
+    if capabilities.is_software { STEPS_IN_SOFTWARE } else { STEPS }
+}
+
+/// Whether `pass` is, with any that shares its operands. If not, its outputs carry sums from one to the next.
+pub fn is_one_dispatch(
+    pass: AttentionPass,
+    [queries, values]: [&Layout; 2],
+    capabilities: &Capabilities,
+) -> bool {
+    let group_size =
+        if pass == AttentionPass::Forward { 0 } else { queries.shape[1] / values.shape[1] };
+    let steps = [queries, values].map(|own| own.shape[2].div_ceil(STREAMED));
+    (group_size * steps[0]).max(steps[1]) <= steps_at_once(capabilities)
 }
 
 pub fn encode(encoder: &mut Encoder, problem: &Problem) {
@@ -66,7 +82,7 @@ fn dispatch(
     let unroll = if capabilities.compiles_slowly { 1 } else { UNROLL };
     let shader =
         Tiled { variant: problem.variant(), blocks: problem.blocks(STREAMED), unroll, role };
-    for range in ranges(steps, if capabilities.is_software { STEPS_IN_SOFTWARE } else { STEPS }) {
+    for range in ranges(steps, steps_at_once(capabilities)) {
         encoder.with_share([range.len(), steps], |encoder| {
             encoder.dispatch(
                 shader,

@@ -91,6 +91,9 @@ fn NAME_k_digits(step: u32) -> vec4u {
         return halves;
     }
 
+    alias NAME_Vec8 = vec4u;
+    fn NAME_halves(loaded: vec4u, cursor: NAME_Cursor, distance: vec2u) -> vec4u { return loaded; }
+
     fn NAME_load_vec8(cursor: NAME_Cursor, row: NAME_Row, distance: vec2u) -> vec4u {
         @if(HAS_WHOLE_RUNS) {
             return NAME_load_run(cursor, row[0]);

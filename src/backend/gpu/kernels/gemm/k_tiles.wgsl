@@ -1,6 +1,6 @@
 // How halves reach the tensor cores: in k-tiles DEPTH deep, through registers and then workgroup
 // memory. A k-tile keeps its operand's orientation: its rows run along k if that is k-major, and are
-// otherwise steps of k. Rows are loaded in aligned vec8s, and stored side by side in BLOCK long ones.
+// otherwise steps of k. Rows are loaded in vec8s, and stored side by side in BLOCK long ones.
 // Nothing here computes with an f16, so those may hold the bits of bf16.
 
 const TILE = vec2(TILE_M, TILE_N);
@@ -11,7 +11,10 @@ const K_TILE_VEC4S = (TILE_M + TILE_N) * DEPTH / BLOCK / 4u;
 const K_TILE_PITCH = K_TILE_VEC4S + ROW_PADDING;
 
 var<workgroup> k_tiles: array<vec4<f16>, BLOCK * K_TILE_PITCH>;
-alias Fetched = array<vec4u, A_FETCHES + B_FETCHES>;
+struct Fetched {
+    a: array<a_Vec8, A_FETCHES>,
+    b: array<b_Vec8, B_FETCHES>,
+}
 var<private> fetched: Fetched;
 // The vec8s of A and of B that the thread fetches next.
 var<private> cursors: Cursors;
@@ -69,28 +72,31 @@ fn fetch(has_more: bool) {
     fetched = Fetched();
     if has_more {
         @unroll for (var i = 0u; i < A_FETCHES; i++) {
-            fetched[i] = a_load_vec8(cursors.a, a_rows[i], coordinates(SIDE_A, fetch_distance(SIDE_A, i)));
+            fetched.a[i] = a_load_vec8(cursors.a, a_rows[i], coordinates(SIDE_A, fetch_distance(SIDE_A, i)));
         }
         @unroll for (var i = 0u; i < B_FETCHES; i++) {
-            fetched[A_FETCHES + i] = b_load_vec8(cursors.b, b_rows[i], coordinates(SIDE_B, fetch_distance(SIDE_B, i)));
+            fetched.b[i] = b_load_vec8(cursors.b, b_rows[i], coordinates(SIDE_B, fetch_distance(SIDE_B, i)));
         }
     }
     cursors = Cursors(a_next_k_tile(cursors.a, DEPTH), b_next_k_tile(cursors.b, DEPTH));
 }
 
-fn stage_vec8(side: u32, fetch: u32) {
+fn stage_vec8(side: u32, fetch: u32, f16_bits: vec4u) {
     let own = own_coord(side);
     let distance = fetch_distance(side, fetch);
     let at = k_tile_position(side, own.x, own.y) + k_tile_position(side, distance.x, distance.y) - k_tile_position(side, 0u, 0u);
-    let f16_bits = fetched[side * A_FETCHES + fetch];
     k_tiles[at] = bitcast<vec4<f16>>(f16_bits.xy);
     k_tiles[at + 1u] = bitcast<vec4<f16>>(f16_bits.zw);
 }
 
 // Copies what was fetched to the k-tiles. Only the first `depth` steps count.
 fn stage(depth: u32) {
-    @unroll for (var i = 0u; i < A_FETCHES; i++) { stage_vec8(SIDE_A, i); }
-    @unroll for (var i = 0u; i < B_FETCHES; i++) { stage_vec8(SIDE_B, i); }
+    @unroll for (var i = 0u; i < A_FETCHES; i++) {
+        stage_vec8(SIDE_A, i, a_halves(fetched.a[i], cursors.a, coordinates(SIDE_A, fetch_distance(SIDE_A, i))));
+    }
+    @unroll for (var i = 0u; i < B_FETCHES; i++) {
+        stage_vec8(SIDE_B, i, b_halves(fetched.b[i], cursors.b, coordinates(SIDE_B, fetch_distance(SIDE_B, i))));
+    }
     workgroupBarrier();
     if depth < DEPTH {
         clear(depth);

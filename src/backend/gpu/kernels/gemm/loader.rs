@@ -62,7 +62,7 @@ pub struct Loaders {
 }
 
 impl Loaders {
-    /// With the parameters of A and of B. Their buffers go to `inputs`, which must be empty.
+    /// With the parameters of A and of B. Their buffers are added to `inputs`.
     pub fn bind<'a>(
         loaders: [&'a dyn Loader; 2],
         access: Access,
@@ -77,26 +77,38 @@ impl Loaders {
         (key, LoaderParams(a.words), LoaderParams(b.words))
     }
 
-    pub fn add_to(&self, mut source: Source) -> Source {
+    pub fn add_to(&self, source: Source) -> Source {
         let mut binding = 1;
-        for (side, name) in ["a", "b"].into_iter().enumerate() {
-            source = (self.shaders[side].add_to(source, name))
-                .constant(&format!("{name}_binding"), binding)
-                .flag(&format!("{name}_is_k_major"), self.is_k_major[side]);
-            binding += self.buffer_counts[side];
-        }
-        source
+        self.add_as(source, ["a", "b"], &mut binding)
             .constant("FIRST_ROUTE_BINDING", binding)
             .flag("LOADS_VEC4", self.access == Access::Vec4)
             .include(include_str!("loader.wgsl"))
     }
+
+    /// The loaders alone, whose buffers start at `binding`. That moves past them.
+    pub fn add_as(&self, mut source: Source, names: [&str; 2], binding: &mut usize) -> Source {
+        for (side, name) in names.into_iter().enumerate() {
+            source = (self.shaders[side].add_to(source, name))
+                .constant(&format!("{name}_binding"), *binding)
+                .flag(&format!("{name}_is_k_major"), self.is_k_major[side]);
+            *binding += self.buffer_counts[side];
+        }
+        source
+    }
 }
 
-/// The [`LoaderShader::Params`] of one side, whatever their type.
+/// The [`LoaderShader::Params`] of one side, whatever their type. Sides 2 and 3 are a second product's.
+#[derive(Clone)]
 pub struct LoaderParams<const SIDE: usize>(Vec<u32>);
 
+impl<const SIDE: usize> LoaderParams<SIDE> {
+    pub fn for_side<const OTHER: usize>(self) -> LoaderParams<OTHER> {
+        LoaderParams(self.0)
+    }
+}
+
 impl<const SIDE: usize> Uniform for LoaderParams<SIDE> {
-    const WGSL_TYPE: &str = ["a_Params", "b_Params"][SIDE];
+    const WGSL_TYPE: &str = ["a_Params", "b_Params", "c_Params", "d_Params"][SIDE];
 
     fn write(&self, words: &mut Vec<u32>) {
         words.extend(&self.0);

@@ -16,7 +16,9 @@
 //   NAME_vec8_cursor(corner, at)      a cursor for what follows, from a k-tile's corner and an offset in it
 //   NAME_row(cursor, distance)        a NAME_Row: whatever it can find once, for that offset in all k-tiles
 //   NAME_load_vec8(cursor, row, distance)
-//                                     eight halves as a vec4u, from elsewhere in the same k-tile
+//                                     a NAME_Vec8, with eight halves from elsewhere in the same k-tile
+//   NAME_halves(vec8, cursor, distance)
+//                                     those as a vec4u. The cursor has moved on to the next k-tile
 //   NAME_next_k_tile(cursor, depth)   the same offset in the next k-tile
 //
 // A vector starts at a multiple of its length, and may lie past the operand's edges. Its values there

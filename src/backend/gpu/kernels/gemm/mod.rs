@@ -24,9 +24,9 @@ pub(super) use self::tensor_core::{NARROW_SHAPES, SHAPES};
 pub(super) use self::tiled::Tiling;
 use super::common::Epilogue;
 use crate::Result;
-use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::{Operand, Support};
-use crate::ir::{DType, Layout, Precision};
+use crate::backend::gpu::runtime::{Capabilities, Encoder, GpuBuffer};
+use crate::backend::{Input, Operand, Support};
+use crate::ir::{DType, Kernel, Layout, Precision};
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -52,7 +52,11 @@ const CANDIDATES: [Candidate; 4] = [
 /// Narrow elements share words, so an epilogue can store them only in rows of whole vec4s. Padding B's
 /// columns is worth a copy if C is larger than B and is stored as halves, or in `Fast`, where the stores
 /// bound the speed.
-pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
+pub(super) fn support(
+    precision: Precision,
+    inputs: &[Operand],
+    capabilities: &Capabilities,
+) -> Support {
     const MIN_PADDED_COUNT: usize = 1 << 20;
     const MIN_PADDED_COLUMNS: usize = 128;
     let &[.., m, k] = &inputs[0].layout.shape[..] else { unreachable!("A is a matrix") };
@@ -62,7 +66,10 @@ pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
         Precision::Fast => k.saturating_mul(4),
         _ => usize::MAX,
     };
-    let support = Support { reads: Support::HALVES, ..Support::PLAIN };
+    let is_single = inputs[0].layout.count() == m * k;
+    let pairs = is_single
+        && tensor_core::packs_in_pairs([m, k, n], inputs[0].dtype, precision, capabilities);
+    let support = Support { reads: Support::HALVES, pairs, ..Support::PLAIN };
     if n.is_multiple_of(4) {
         Support { writes: Support::ALL_NARROW, ..support }
     } else if m >= min_rows && n >= MIN_PADDED_COLUMNS && m.saturating_mul(n) >= MIN_PADDED_COUNT {
@@ -72,19 +79,56 @@ pub(super) fn support(precision: Precision, inputs: &[Operand]) -> Support {
     }
 }
 
-pub(super) fn encode(
-    encoder: &mut Encoder,
-    precision: Precision,
-    operands: [(&GpuBuffer, &Layout, DType); 2],
-    epilogue: Epilogue,
-) -> Result<()> {
-    let [a, b] = StridedLoader::pair(operands);
-    let problem = Problem::new([&a, &b], operands.map(|(_, layout, _)| layout));
-    let route = CANDIDATES.iter().find_map(|route| route(encoder, &problem, precision).transpose());
-    route.expect("the tiled route takes any problem")?.encode(encoder, &problem, epilogue)
+pub(super) struct Matmul<'a> {
+    pub precision: Precision,
+    pub operands: [(&'a GpuBuffer, &'a Layout, DType); 2],
+    pub epilogue: Epilogue<'a>,
+}
+
+impl<'a> Matmul<'a> {
+    pub fn new(kernel: &'a Kernel, inputs: &'a [Input], outputs: &'a [&'a GpuBuffer]) -> Self {
+        let Kernel::Matmul { precision, epilogue: ref program } = *kernel else {
+            unreachable!("it is a matmul")
+        };
+        let epilogue = Epilogue { program, inputs: &inputs[2..], outputs };
+        Self { precision, operands: [0, 1].map(|side| inputs[side].operand()), epilogue }
+    }
+
+    fn problem<'b>(&self, [a, b]: &'b [StridedLoader; 2]) -> Problem<'b> {
+        Problem::new([a, b], self.operands.map(|(_, layout, _)| layout))
+    }
+}
+
+pub(super) fn encode(encoder: &mut Encoder, matmul: Matmul) -> Result<()> {
+    let loaders = StridedLoader::pair(matmul.operands);
+    let problem = matmul.problem(&loaders);
+    Route::choose(encoder, &problem, matmul.precision)?.encode(encoder, &problem, matmul.epilogue)
+}
+
+/// Gives each the bits that it has alone. Neither has a batch.
+pub(super) fn encode_pair(encoder: &mut Encoder, matmuls: [Matmul; 2]) -> Result<()> {
+    let loaders = matmuls.each_ref().map(|own| StridedLoader::pair(own.operands));
+    let problems = [0, 1].map(|half| matmuls[half].problem(&loaders[half]));
+    let [first, second] =
+        [0, 1].map(|half| Route::choose(encoder, &problems[half], matmuls[half].precision));
+    match [first?, second?] {
+        [Route::TensorCore(first), Route::TensorCore(second)] => {
+            let with = |tiling, half: usize| (tiling, &problems[half], matmuls[half].epilogue);
+            tensor_core::encode_all(encoder, &[with(first, 0), with(second, 1)])
+        }
+        routes => (0..2).try_for_each(|half| {
+            routes[half].encode(encoder, &problems[half], matmuls[half].epilogue)
+        }),
+    }
 }
 
 impl Route {
+    fn choose(encoder: &mut Encoder, problem: &Problem, precision: Precision) -> Result<Self> {
+        let route =
+            CANDIDATES.iter().find_map(|route| route(encoder, problem, precision).transpose());
+        route.expect("the tiled route takes any problem")
+    }
+
     fn encode(self, encoder: &mut Encoder, problem: &Problem, epilogue: Epilogue) -> Result<()> {
         match self {
             Self::Matvec => matvec::encode(encoder, problem, epilogue),

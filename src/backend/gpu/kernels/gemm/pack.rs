@@ -1,5 +1,7 @@
 //! Scaling and converting operands for the tensor cores. `pack.wgsl` describes the layout.
 
+use smallvec::SmallVec;
+
 use super::launch::ScaleLayout;
 use super::loader::{Access, LoaderParams, Loaders};
 use super::problem::Problem;
@@ -7,7 +9,9 @@ use super::strided::StridedLoader;
 use crate::Result;
 use crate::backend::gpu::kernels::common::Splits;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
-use crate::backend::gpu::shader::{Array, Axes, Shader, Source, THREADS, params};
+use crate::backend::gpu::shader::{
+    Array, Axes, FIRST_OUTPUT_BINDING, Shader, Source, THREADS, params,
+};
 use crate::ir::{DType, Layout, Walk};
 
 /// As in `pack.wgsl`: the values that a thread has in flight.
@@ -17,8 +21,11 @@ const FEWEST_ALONG_K: usize = 8;
 /// Threads side by side along an operand that is not k-major, and the workgroups for each
 /// multiprocessor that this choice needs. More threads leave fewer workgroups.
 const ACROSS_OUTER: [(usize, f64); 4] = [(32, 2.0), (16, 2.0), (8, 0.5), (4, 0.0)];
+/// Those of a dispatch that packs two products: for each, two operands, their halves, scales and a mask.
+pub const PAIR_BINDINGS: usize = 12;
 
 params! {
+    #[derive(Clone)]
     struct Side {
         outer: usize,
         padded_outer: usize,
@@ -27,27 +34,30 @@ params! {
         /// The threads side by side along memory: a power of two.
         contiguous_threads: usize,
         outer_per_workgroup: usize,
-    }
-
-    struct Params {
         splits: usize,
         chunk: usize,
         k: usize,
         padded_k: usize,
-        batch_rank: usize,
+        first_workgroup: usize,
+        /// Of its product's fallback mask.
         mask_words: usize,
+    }
+
+    struct Params {
+        batch_rank: usize,
         workgroups: usize,
-        first_workgroup_of_a: usize,
-        sides: Array<Side> [2],
+        sides: Array<Side> [4],
         a: LoaderParams<0>,
         b: LoaderParams<1>,
+        c: LoaderParams<2>,
+        d: LoaderParams<3>,
         axes: Axes,
     }
 }
 
 impl Side {
-    fn workgroups(&self, splits: Splits) -> usize {
-        self.matrices * splits.count * self.padded_outer.div_ceil(self.outer_per_workgroup)
+    fn workgroups(&self) -> usize {
+        self.matrices * self.splits * self.padded_outer.div_ceil(self.outer_per_workgroup)
     }
 }
 
@@ -72,6 +82,17 @@ pub struct Packed {
     splits: Splits,
     halves: [GpuBuffer; 2],
     pub scales: GpuBuffer,
+    /// With no tile marked.
+    pub fallback_mask: Option<GpuBuffer>,
+}
+
+/// One product to pack.
+pub struct Job<'a> {
+    pub packing: Packing,
+    pub problem: &'a Problem<'a>,
+    pub splits: Splits,
+    /// Of its fallback mask.
+    pub mask_words: usize,
 }
 
 impl Packing {
@@ -108,66 +129,87 @@ impl Packing {
         let count = |side| self.matrices(problem, side) * problem.outer[side];
         splits.count * (0..side).map(count).sum::<usize>()
     }
+}
 
+impl Job<'_> {
     /// How threads divide an operand among them.
-    fn side(self, problem: &Problem, splits: Splits, side: usize, multiprocessors: usize) -> Side {
+    fn side(&self, side: usize, multiprocessors: usize) -> Side {
+        let Self { packing, problem, splits, mask_words } = *self;
         let is_k_major = problem.loaders[side].is_k_major();
         let with_threads = |threads| Side {
             outer: problem.outer[side],
-            padded_outer: Self::padded_outer(problem, side),
-            matrices: self.matrices(problem, side),
-            first_scale: self.first_scale(problem, splits, side),
+            padded_outer: Packing::padded_outer(problem, side),
+            matrices: packing.matrices(problem, side),
+            first_scale: packing.first_scale(problem, splits, side),
             contiguous_threads: threads,
             outer_per_workgroup: if is_k_major { THREADS / threads } else { 4 * threads },
+            splits: splits.count,
+            chunk: splits.chunk,
+            k: problem.k,
+            padded_k: problem.k.next_multiple_of(packing.steps()),
+            first_workgroup: 0,
+            mask_words,
         };
         if is_k_major {
             let wanted = splits.chunk.div_ceil(IN_FLIGHT).next_power_of_two();
             return with_threads(wanted.clamp(FEWEST_ALONG_K, THREADS));
         }
         let fills = |&(threads, wanted): &(usize, f64)| {
-            with_threads(threads).workgroups(splits) as f64 >= wanted * multiprocessors as f64
+            with_threads(threads).workgroups() as f64 >= wanted * multiprocessors as f64
         };
         with_threads(ACROSS_OUTER.into_iter().find(fills).expect("the last always does").0)
     }
 
-    /// It also zeroes any `fallback_mask`: a buffer, and its length in words.
-    pub fn encode(
-        self,
-        encoder: &mut Encoder,
-        problem: &Problem,
-        splits: Splits,
-        fallback_mask: Option<(&GpuBuffer, usize)>,
-    ) -> Result<Packed> {
-        let halves =
-            [encoder.allocate(self.bytes(problem, 0))?, encoder.allocate(self.bytes(problem, 1))?];
-        let scales = encoder.allocate(4 * self.first_scale(problem, splits, 2))?;
-
-        let multiprocessors = encoder.capabilities().multiprocessors;
-        let sides = [0, 1].map(|side| self.side(problem, splits, side, multiprocessors));
-        let [workgroups_of_a, workgroups_of_b] = sides.each_ref().map(|own| own.workgroups(splits));
-        let mut inputs = Default::default();
-        let (loaders, a, b) = Loaders::bind(problem.loaders, Access::Vec4, &mut inputs);
-        let params = Params {
-            splits: splits.count,
-            chunk: splits.chunk,
-            k: problem.k,
-            padded_k: problem.k.next_multiple_of(self.steps()),
-            batch_rank: problem.batch.rank(),
-            mask_words: fallback_mask.map_or(0, |(_, words)| words),
-            workgroups: workgroups_of_a + workgroups_of_b,
-            first_workgroup_of_a: workgroups_of_b,
-            sides: sides.into_iter().collect(),
-            a,
-            b,
-            axes: (&problem.batch).into(),
-        };
-        let shader =
-            Pack { packing: self, dtypes: problem.loaders.map(|loader| loader.dtype()), loaders };
-        let outputs = [&halves[0], &halves[1], &scales].into_iter();
-        let outputs = Vec::from_iter(outputs.chain(fallback_mask.map(|(buffer, _)| buffer)));
-        encoder.dispatch(shader, &inputs, &outputs, &params, params.workgroups);
-        Ok(Packed { packing: self, splits, halves, scales })
+    fn allocate(&self, encoder: &mut Encoder) -> Result<Packed> {
+        let Self { packing, problem, splits, mask_words } = *self;
+        let [a, b] = [0, 1].map(|side| encoder.allocate(packing.bytes(problem, side)));
+        let scales = encoder.allocate(4 * packing.first_scale(problem, splits, 2))?;
+        let fallback_mask =
+            (mask_words > 0).then(|| encoder.allocate(4 * mask_words)).transpose()?;
+        Ok(Packed { packing, splits, halves: [a?, b?], scales, fallback_mask })
     }
+}
+
+/// Packs one product, or two without batches, in one dispatch. It gives nothing if no operand needs that.
+pub fn encode(encoder: &mut Encoder, jobs: &[Job]) -> Result<SmallVec<[Packed; 2]>> {
+    if jobs.iter().all(|job| job.packing.sides == [false; 2]) {
+        return Ok(SmallVec::new());
+    }
+    let packed =
+        jobs.iter().map(|job| job.allocate(encoder)).collect::<Result<SmallVec<[_; 2]>>>()?;
+    let multiprocessors = encoder.capabilities().multiprocessors;
+    let mut sides = Vec::from_iter(
+        jobs.iter().flat_map(|job| [0, 1].map(|side| job.side(side, multiprocessors))),
+    );
+    // An operand with few workgroups has ones that run long. So those start first.
+    let mut in_order = Vec::from_iter(&mut sides);
+    in_order.sort_by_key(|side| side.workgroups());
+    let mut workgroups = 0;
+    for side in in_order {
+        side.first_workgroup = workgroups;
+        workgroups += side.workgroups();
+    }
+
+    let (mut inputs, mut products, mut words) = (SmallVec::new(), Vec::new(), Vec::new());
+    for &Job { packing, problem, .. } in jobs {
+        let (loaders, a, b) = Loaders::bind(problem.loaders, Access::Vec4, &mut inputs);
+        products.push(Product {
+            packing,
+            dtypes: problem.loaders.map(|loader| loader.dtype()),
+            loaders,
+        });
+        words.push((a, b));
+    }
+    // A lone product stands in for the second.
+    let ((a, b), (c, d)) = (words[0].clone(), words.pop().expect("there is a job"));
+    let (sides, batch) = (sides.into_iter().cycle().take(4).collect(), &jobs[0].problem.batch);
+    let (c, d, axes) = (c.for_side(), d.for_side(), batch.into());
+    let params = Params { batch_rank: batch.rank(), workgroups, sides, a, b, c, d, axes };
+    let outputs = packed
+        .iter()
+        .flat_map(|own| own.halves.iter().chain([&own.scales]).chain(&own.fallback_mask));
+    encoder.dispatch(Pack(products), &inputs, &Vec::from_iter(outputs), &params, workgroups);
+    Ok(packed)
 }
 
 impl Packed {
@@ -220,7 +262,10 @@ impl Packed {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Pack {
+struct Pack(Vec<Product>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Product {
     packing: Packing,
     dtypes: [DType; 2],
     loaders: Loaders,
@@ -238,17 +283,31 @@ impl Shader for Pack {
     }
 
     fn source(&self) -> Source {
-        let Packing { depth, fragment, is_split, has_fallback, sides } = self.packing;
-        (self.loaders.add_to(Source::new()))
-            .constant("DEPTH", depth)
-            .constant("FRAGMENT_K", fragment)
-            .flag("IS_SPLIT", is_split)
-            .flag("HAS_FALLBACK", has_fallback)
-            .flags("IS_SCALED", sides)
-            .axes()
-            .flags("IS_F16", self.dtypes.map(|dtype| dtype == DType::F16))
-            .scales()
-            .include(include_str!("pack.wgsl"))
+        let mut source = Source::new().flag("IS_PAIR", self.0.len() == 2).axes().scales();
+        let (mut input, mut output) = (1, FIRST_OUTPUT_BINDING as usize);
+        for (index, (product, names)) in self.0.iter().zip([["a", "b"], ["c", "d"]]).enumerate() {
+            let Packing { depth, fragment, is_split, has_fallback, sides } = product.packing;
+            let prefix = ["first", "second"][index];
+            source = (product.loaders.add_as(source, names, &mut input))
+                .constant(&format!("{prefix}_binding"), output)
+                .constant(&format!("{prefix}_depth"), depth)
+                .constant(&format!("{prefix}_fragment_k"), fragment)
+                .flag(&format!("{prefix}_is_split"), is_split)
+                .flag(&format!("{prefix}_has_fallback"), has_fallback);
+            for (side, name) in names.into_iter().enumerate() {
+                let code = include_str!("pack_operand.wgsl")
+                    .replace("NAME", name)
+                    .replace("PRODUCT", prefix);
+                source = source
+                    .constant(&format!("{name}_index"), 2 * index + side)
+                    .flag(&format!("{name}_is_scaled"), sides[side])
+                    .flag(&format!("{name}_is_f16"), product.dtypes[side] == DType::F16)
+                    .flag(&format!("{name}_leads"), side == 0)
+                    .include(&code);
+            }
+            output += 3 + usize::from(has_fallback);
+        }
+        source.include(include_str!("pack.wgsl"))
     }
 }
 

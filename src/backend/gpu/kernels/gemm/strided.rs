@@ -57,15 +57,18 @@ impl Loader for StridedLoader<'_> {
 
     /// Strides are divided by 8 as unsigned numbers, so none may be negative.
     fn has_vec8(&self) -> bool {
-        self.dtype.is_half() && self.alignment == 8 && self.outer_stride.min(self.k_stride) >= 0
+        let near = if self.is_k_major { self.k_stride } else { self.outer_stride };
+        let is_contiguous = self.alignment == 8 || near == 1;
+        self.dtype.is_half() && is_contiguous && self.outer_stride.min(self.k_stride) >= 0
     }
 
     fn bind(&self, access: Access) -> BoundLoader<'_> {
         let Self { buffer, dtype, offset, outer_stride, k_stride, alignment, .. } = *self;
         let unit = if access == Access::Vec4 && alignment < 4 { Access::Element } else { access };
+        let is_shifted = access == Access::Vec8 && alignment < 8;
         let last = buffer.capacity as usize / dtype.size() - 1;
         let params = StridedParams { offset, outer_stride, k_stride, last };
-        BoundLoader::new(StridedShader { dtype, unit }, params, &[buffer])
+        BoundLoader::new(StridedShader { dtype, unit, is_shifted }, params, &[buffer])
     }
 }
 
@@ -74,12 +77,17 @@ struct StridedShader {
     dtype: DType,
     /// What its buffer is an array of.
     unit: Access,
+    /// Whether its vec8s may start anywhere.
+    is_shifted: bool,
 }
 
 impl LoaderShader for StridedShader {
     type Params = StridedParams;
 
     fn wgsl(&self) -> String {
+        if self.is_shifted {
+            return include_str!("shifted.wgsl").into();
+        }
         include_str!("strided.wgsl")
             .replace("IN_VEC4S", &(self.unit == Access::Vec4).to_string())
             .replace("IN_VEC8S", &(self.unit == Access::Vec8).to_string())

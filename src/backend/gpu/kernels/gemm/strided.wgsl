@@ -27,6 +27,9 @@ fn NAME_advance(at: u32, distance: vec2u) -> u32 {
     alias NAME_Row = u32;
     fn NAME_row(cursor: u32, distance: vec2u) -> u32 { return 0u; }
 
+    alias NAME_Vec8 = vec4u;
+    fn NAME_halves(loaded: vec4u, cursor: u32, distance: vec2u) -> vec4u { return loaded; }
+
     fn NAME_load_vec8(cursor: u32, row: u32, distance: vec2u) -> vec4u {
         return NAME[min(cursor + NAME_vec8s_to(distance), params.NAME.last / 8u)];
     }

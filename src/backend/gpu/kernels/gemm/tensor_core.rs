@@ -1,10 +1,12 @@
 //! The routes on tensor cores. Halves are read in place if they can be. Other operands are scaled and
 //! rounded to f16, or split into two for the accuracy of f32.
 
+use smallvec::SmallVec;
+
 use super::epilogue::with_epilogue;
 use super::launch::{FALLBACK_TILE, Launch, Params, Parts, ScaleLayout};
 use super::loader::{Access, Loader};
-use super::pack::Packing;
+use super::pack::{self, Packing};
 use super::problem::{MIN_CHUNK, Problem};
 use super::tiled::Tiling;
 use crate::backend::gpu::kernels::common::{Epilogue, Splits};
@@ -18,6 +20,8 @@ use crate::{DType, Result};
 const MIN_WORK: [usize; 3] = [1 << 17, 1 << 21, 1 << 22];
 /// The fewest fragments along each side that repay them.
 const MIN_SIDE: [usize; 3] = [2, 4, 8];
+/// Of an operand. A pair holds all its packed operands at once, and larger ones gain little by it.
+const MAX_PAIRED_COUNT: usize = 1 << 24;
 
 /// The times here and below were measured on an H200, in nanoseconds. Only their ratios matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -235,26 +239,7 @@ impl TensorCoreTiling {
         problem: &Problem,
         epilogue: Epilogue,
     ) -> Result<()> {
-        let (packing, splits) =
-            (self.packing(problem), self.plan(problem, encoder.capabilities()).1);
-        if packing.sides == [false; 2] {
-            return self.multiply_in(splits, encoder, problem, None, epilogue);
-        }
-        let mask_words = self.mask_words_for(problem, splits);
-        let fallback_mask =
-            (mask_words > 0).then(|| encoder.allocate(4 * mask_words)).transpose()?;
-        let to_clear = fallback_mask.as_ref().map(|mask| (mask, mask_words));
-        let packed = packing.encode(encoder, problem, splits, to_clear)?;
-        let loaders = packed.loaders(problem);
-        let converted = Converted {
-            problem: packed.problem(problem, &loaders),
-            is_scaled: packing.sides,
-            scales: &packed.scales,
-            scale_layout: packed.scale_layout(problem),
-            fallback_mask: fallback_mask.as_ref(),
-            fallback: Tiling::LARGE,
-        };
-        self.multiply_in(splits, encoder, problem, Some(&converted), epilogue)
+        encode_all(encoder, &[(self, problem, epilogue)])
     }
 
     /// Computes `problem` from its `converted` operands, or else from its own vec8s.
@@ -303,6 +288,59 @@ impl TensorCoreTiling {
             }
         })
     }
+}
+
+/// Whether a product of this m, k and n is likely to be packed, and a dispatch can pack another with it.
+pub fn packs_in_pairs(
+    sizes: [usize; 3],
+    dtype: DType,
+    precision: Precision,
+    capabilities: &Capabilities,
+) -> bool {
+    let is_packed = match dtype {
+        DType::F32 => {
+            precision.may_round() || precision == Precision::F32 && !capabilities.is_software
+        }
+        DType::BF16 => !capabilities.has_bf16_fragments,
+        _ => false,
+    };
+    let [m, k, n] = sizes;
+    is_packed
+        && capabilities.tensor_cores.is_some()
+        && capabilities.bindings >= pack::PAIR_BINDINGS
+        && (m * k).saturating_mul(n) >= MIN_WORK[1] * capabilities.multiprocessors
+        && (m * k).max(k * n) <= MAX_PAIRED_COUNT
+}
+
+/// One product, or two without batches, which one dispatch packs.
+pub fn encode_all(
+    encoder: &mut Encoder,
+    products: &[(TensorCoreTiling, &Problem, Epilogue)],
+) -> Result<()> {
+    let mut jobs = SmallVec::<[_; 2]>::new();
+    for &(tiling, problem, _) in products {
+        let splits = tiling.plan(problem, encoder.capabilities()).1;
+        let mask_words = tiling.mask_words_for(problem, splits);
+        jobs.push(pack::Job { packing: tiling.packing(problem), problem, splits, mask_words });
+    }
+    let mut all_packed = pack::encode(encoder, &jobs)?.into_iter();
+    for (&(tiling, problem, epilogue), job) in products.iter().zip(&jobs) {
+        let Some(packed) = all_packed.next() else {
+            tiling.multiply_in(job.splits, encoder, problem, None, epilogue)?;
+            continue;
+        };
+        let loaders = packed.loaders(problem);
+        let converted = Converted {
+            problem: packed.problem(problem, &loaders),
+            is_scaled: job.packing.sides,
+            scales: &packed.scales,
+            scale_layout: packed.scale_layout(problem),
+            fallback_mask: packed.fallback_mask.as_ref(),
+            fallback: Tiling::LARGE,
+        };
+        tiling.multiply_in(job.splits, encoder, problem, Some(&converted), epilogue)?;
+    }
+    Ok(())
 }
 
 #[derive(PartialEq, Eq, Hash)]

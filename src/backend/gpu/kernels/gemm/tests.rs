@@ -176,6 +176,10 @@ fn the_tensor_core_routes_pass_their_self_tests_and_agree_with_f64() {
     }
     let route = Route::TensorCore(TensorCoreTiling { cores, shape: SHAPES[3], is_split: false });
     check(&gpu, route, [133, 43, 68], (false, true, 8, [DType::F16, DType::F32]), false, 1.5e-3);
+    // Halves in rows of odd length, which start at every place in a vec8.
+    for (a, b) in [(false, true), (true, false)] {
+        check(&gpu, route, [133, 75, 67], (a, b, 1, HALVES), false, 3e-5);
+    }
 }
 
 #[test]
@@ -204,7 +208,8 @@ fn bf16_agrees_with_f64_in_either_kind_of_fragment() {
         assert!(tilings[3].passes_self_test(&mut Encoder::new(&gpu)).unwrap());
         let usable = tilings.into_iter().skip(if gpu.capabilities.is_software { 3 } else { 0 });
         for (tiling, turn) in usable.filter(TensorCoreTiling::suits_the_cores).zip(0..) {
-            let (route, margin) = (Route::TensorCore(tiling), if cores == native { 8 } else { 1 });
+            let (route, margin) =
+                (Route::TensorCore(tiling), if cores == native && turn % 3 > 0 { 8 } else { 1 });
             let variant = (turn % 2 == 1, turn < 2, margin, BRAIN_FLOATS);
             check(&gpu, route, [133, 75, 68], variant, true, 3e-5);
             check(&gpu, route, [5, 3 * MIN_CHUNK + 7, 4], variant, true, 3e-5);
@@ -465,6 +470,8 @@ impl LoaderShader for Formula {
         fn NAME_next_k_tile(at: vec3u, depth: u32) -> vec3u { return at + vec3u(0u, depth, 0u); }
         alias NAME_Row = vec2u;
         fn NAME_row(at: vec3u, by: vec2u) -> vec2u { return by; }
+        alias NAME_Vec8 = vec4u;
+        fn NAME_halves(loaded: vec4u, at: vec3u, distance: vec2u) -> vec4u { return loaded; }
         fn NAME_load_vec8(at: vec3u, by: vec2u, distance: vec2u) -> vec4u {
             let low = NAME_load_vec4(NAME_advance(at, by));
             let high = NAME_load_vec4(NAME_advance(at, by + vec2u(0u, 4u)));

@@ -122,7 +122,7 @@ impl Steps<'_> {
         let operands = [(buffer, &rows, DType::F32), self.call.inputs[1].operand()];
         let epilogue =
             Epilogue { program: &Program::result(DType::F32), inputs: &[], outputs: &[product] };
-        gemm::encode(encoder, self.precision, operands, epilogue)
+        gemm::encode(encoder, gemm::Matmul { precision: self.precision, operands, epilogue })
     }
 
     fn update_cells(
