@@ -22,6 +22,7 @@ from pathlib import Path
 
 # These start first, in this order, so that none of them is left running alone at the end.
 SLOW = [
+    "conv::tests::",
     "endurance::",
     "suite/tensor::programs::",
     "suite/ops::table::",

@@ -77,6 +77,8 @@ pub(crate) struct Limits {
     /// Up to this many positions, a kernel takes about as long as its launch, whatever it computes.
     pub launch_bound: usize,
     pub has_f64: bool,
+    /// Whether its matmul and attention read halves as they are. If not, they are given copies in f32.
+    pub reads_halves: bool,
     /// Whether a pass may still be running once it has finished, so that [`Backend::wait`] can take long.
     pub is_asynchronous: bool,
 }

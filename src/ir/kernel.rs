@@ -70,6 +70,9 @@ pub(crate) enum Kernel {
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
 }
 
+/// A matmul of a pair, with its share of the inputs and of the outputs.
+type Half<'a, I, O> = (&'a Kernel, &'a [I], &'a [O]);
+
 impl Kernel {
     pub const AMAX_SPAN: usize = 1 << 13;
 
@@ -120,12 +123,12 @@ impl Kernel {
         matches!(self, Self::Map(_) | Self::Update(_))
     }
 
-    /// Of a [`Self::MatmulPair`]: each matmul, with its share of the inputs and of the outputs.
+    /// Of a [`Self::MatmulPair`]: its matmuls.
     pub fn halves<'a, I, O>(
         &'a self,
         inputs: &'a [I],
         outputs: &'a [O],
-    ) -> Option<[(&'a Self, &'a [I], &'a [O]); 2]> {
+    ) -> Option<[Half<'a, I, O>; 2]> {
         let Self::MatmulPair(pair) = self else { return None };
         let epilogue = pair[0].last_program()?;
         let inputs = inputs.split_at(2 + epilogue.input_count);

@@ -132,8 +132,8 @@ impl KvCache {
         let capacity = positions(&own.buffers[0]);
         let [keys, values] = &own.first(match options.counts_keys() {
             true => own.len,
-            // The CPU widens all the halves that it is given.
-            false if keys.dtype().is_half() && !keys.device().is_gpu() => {
+            // Each token would copy all the room.
+            false if keys.dtype().is_half() && !keys.device().reads_halves() => {
                 own.len.next_multiple_of(FIRST_CAPACITY).min(capacity)
             }
             false => capacity,

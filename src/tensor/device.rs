@@ -164,6 +164,10 @@ impl Device {
         self.backend().limits().max_bytes
     }
 
+    pub(crate) fn reads_halves(&self) -> bool {
+        self.backend().limits().reads_halves
+    }
+
     pub(super) fn backend(&self) -> &dyn Backend {
         &self.0.backend
     }

@@ -200,13 +200,14 @@ fn a_head_holds_one_chunk_of_its_logits() {
 #[test]
 fn attention_takes_memory_in_proportion_to_its_length() {
     on_each_device(|device, rng| {
-        let [short, long] = [512, 2048].map(|tokens| {
+        // Both are long enough for a large GPU's tensor cores, whose route has a buffer of its own.
+        let [short, long] = [640, 1280].map(|tokens| {
             let [q, k, v] =
-                [2, 1, 1].map(|heads| Tensor::randn([heads, tokens, 8], rng).requires_grad());
+                [6, 1, 1].map(|heads| Tensor::randn([heads, tokens, 8], rng).requires_grad());
             let padding = Tensor::rand([tokens], rng).lt(0.1);
             let (causal, bias) = (
                 AttentionOptions::new().causal(true),
-                Tensor::randn([2, 1, tokens], rng).requires_grad(),
+                Tensor::randn([6, 1, tokens], rng).requires_grad(),
             );
             let documents = Tensor::rand([tokens], rng).lt(0.01);
             let others = causal
@@ -222,9 +223,9 @@ fn attention_takes_memory_in_proportion_to_its_length() {
                 })
             })
         });
-        // The scores of one head would take 16 MiB.
+        // The scores of one head would take over 6 MiB.
         for (short, long) in short.into_iter().zip(long) {
-            assert!(long <= 4 * short && long < 2 << 20, "{short} and {long} on {device}");
+            assert!(long <= 2 * short && long < 2 << 20, "{short} and {long} on {device}");
         }
     });
 }

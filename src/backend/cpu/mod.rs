@@ -89,7 +89,14 @@ impl Backend for Cpu {
 
     fn limits(&self) -> Limits {
         let (max_bytes, bindings) = (self.pool.limit as usize, MAX_BINDINGS);
-        Limits { max_bytes, bindings, launch_bound: 256, has_f64: true, is_asynchronous: false }
+        Limits {
+            max_bytes,
+            bindings,
+            launch_bound: 256,
+            has_f64: true,
+            is_asynchronous: false,
+            reads_halves: false,
+        }
     }
 
     fn stats(&self) -> Stats {

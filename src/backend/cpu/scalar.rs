@@ -188,7 +188,7 @@ pub(super) fn integer<T: Whole>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::And => binary(out, a, b, T::bitand),
         Func::Or => binary(out, a, b, T::bitor),
         Func::Xor => binary(out, a, b, T::bitxor),
-        Func::ShiftLeft => binary(out, a, b, |a, b| a << b.to_usize().unwrap_or(0) % 32),
+        Func::ShiftLeft => binary(out, a, b, |a, b| a << (b.to_usize().unwrap_or(0) % 32)),
         Func::Maximum => binary(out, a, b, T::max),
         Func::Minimum => binary(out, a, b, T::min),
         _ => unreachable!("{func:?} does not map integers to integers"),

@@ -41,7 +41,14 @@ impl Backend for Gpu {
         let bindings = self.0.capabilities.usable_bindings();
         let launch_bound = 512 * self.0.capabilities.multiprocessors;
         let max_bytes = self.0.pool.limit as usize;
-        Limits { max_bytes, bindings, launch_bound, has_f64: false, is_asynchronous: true }
+        Limits {
+            max_bytes,
+            bindings,
+            launch_bound,
+            has_f64: false,
+            is_asynchronous: true,
+            reads_halves: true,
+        }
     }
 
     fn support(&self, kernel: &Kernel, inputs: &[Operand]) -> Option<Support> {

@@ -45,10 +45,13 @@ impl Tensor {
             weights.iter().all(|own| own.ndim() == 2 && own.dtype() == weights[0].dtype());
         let is_bias =
             |(bias, weight): (&Self, &Self)| mixes(bias) && bias.shape() == &weight.shape()[..1];
-        if !(self.dtype().is_float() && self.numel() > 0 && are_matrices && inputs.iter().all(fits))
-            || ![0, N].contains(&biases.len())
-            || !biases.iter().zip(weights).all(is_bias)
-        {
+        let are_valid = self.dtype().is_float()
+            && self.numel() > 0
+            && are_matrices
+            && inputs.iter().all(fits)
+            && [0, N].contains(&biases.len())
+            && biases.iter().zip(weights).all(is_bias);
+        if !are_valid {
             return None;
         }
         let sizes: [_; N] = std::array::from_fn(|at| weights[at].shape()[0]);

@@ -22,6 +22,9 @@ use crate::{Error, Result};
 
 /// wgpu loses the device if it runs out of memory to stage uploads in, so they go in pieces.
 const MAX_STAGED_BYTES: usize = 64 << 20;
+/// Each piece counts as at least this. It is a buffer of its own, so a thread that uploads without end must
+/// submit them too, or it would leave ever more to one that reads.
+const LEAST_STAGED_BYTES: usize = MAX_STAGED_BYTES / 64;
 
 type HandOver = fn(&Submitter, Batch);
 
@@ -85,7 +88,7 @@ impl<'a> Stream<'a> {
             write.slice(..piece.len()).copy_from_slice(piece);
             write.slice(piece.len()..).fill(0);
             self.context.submitter.upload(Upload::new(write, device));
-            self.state.staged_bytes += piece.len();
+            self.state.staged_bytes += piece.len().max(LEAST_STAGED_BYTES);
             // An application's next submission would carry the write, and nothing tells us if that is killed.
             if self.state.staged_bytes >= MAX_STAGED_BYTES || device.is_lent {
                 self.post(Batch::of_uploads(), Submitter::hold)?;

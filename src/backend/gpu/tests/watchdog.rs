@@ -95,6 +95,15 @@ fn a_loss_that_is_read_at_each_step_waits_for_no_later_work() {
 }
 
 #[test]
+fn small_uploads_do_not_pile_up() {
+    let Some(gpu) = device() else { return };
+    let submissions = watch(gpu, None);
+    let all = Vec::from_iter((0..200).map(|value| Tensor::from_slice(&[value], [], gpu)));
+    assert_eq!(submissions.load(Ordering::Relaxed), 3);
+    assert_eq!(Tensor::stack(&all, 0).to_vec::<i32>().unwrap(), Vec::from_iter(0..200));
+}
+
+#[test]
 fn a_kill_before_an_early_read_is_its_error() {
     let Some(gpu) = device() else { return };
     let reads = std::cell::Cell::new(0);

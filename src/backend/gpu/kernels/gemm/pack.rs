@@ -284,7 +284,7 @@ impl Shader for Pack {
 
     fn source(&self) -> Source {
         let mut source = Source::new().flag("IS_PAIR", self.0.len() == 2).axes().scales();
-        let (mut input, mut output) = (1, FIRST_OUTPUT_BINDING as usize);
+        let (mut input, mut output) = (1, FIRST_OUTPUT_BINDING);
         for (index, (product, names)) in self.0.iter().zip([["a", "b"], ["c", "d"]]).enumerate() {
             let Packing { depth, fragment, is_split, has_fallback, sides } = product.packing;
             let prefix = ["first", "second"][index];
