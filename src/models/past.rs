@@ -38,10 +38,10 @@ impl<'a> Past<'a> {
 
     /// Those of `tokens`, as [`KvCache::positions`] gives them.
     #[track_caller]
-    pub fn positions(&mut self, tokens: &Tensor) -> Tensor {
+    pub fn positions(&self, tokens: &Tensor) -> Tensor {
         self.cache
-            .as_deref_mut()
-            .unwrap_or(&mut KvCache::new())
+            .as_deref()
+            .unwrap_or(&KvCache::new())
             .positions(tokens.shape()[1], tokens.device())
     }
 

@@ -33,7 +33,7 @@ impl<'a> Passes<'a> {
         let support =
             Array::support(&Kernel::Attention(Attention { pass, ..op.attention }), &floats)?;
         let converted = |x: &Array| {
-            zero_padded(x, x.shape()[3].next_multiple_of(support.width_multiple))
+            x.zero_padded(3, x.shape()[3].next_multiple_of(support.width_multiple))
                 .converted_for(&support)
         };
         let extras = op.attention.extras_of(inputs).0.map(Option::<&&Array>::copied);
@@ -83,14 +83,6 @@ impl<'a> Passes<'a> {
         let unsummed = Dims::from_iter((0..2).filter(|&axis| shape[axis] > bias.shape()[axis]));
         sums.reduce(Reducer::Sum, &unsummed)
     }
-}
-
-fn zero_padded(x: &Array, size: usize) -> Array {
-    if size == x.shape()[3] {
-        return x.clone();
-    }
-    let zeros = x.scalar_like(0.0).expand(&[&x.shape()[..3], &[size]].concat());
-    zeros.overwritten(|whole| whole.slice(3, 0, x.shape()[3], 1), x)
 }
 
 /// A mask of bools as the bits that `pass` takes. The planner finds that all layers share them.

@@ -315,9 +315,4 @@ impl Source {
     pub fn scales(self) -> Self {
         self.include(include_str!("scales.wgsl"))
     }
-
-    /// The flags `A_{name}` and `B_{name}`.
-    pub(super) fn flags(self, name: &str, [a, b]: [bool; 2]) -> Self {
-        self.flag(&format!("A_{name}"), a).flag(&format!("B_{name}"), b)
-    }
 }

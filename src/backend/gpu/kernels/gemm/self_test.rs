@@ -45,7 +45,7 @@ impl TensorCoreTiling {
     /// On whole numbers, which both multiply exactly, in a shape with edges on every side.
     fn agrees_with_the_plain_route(self, encoder: &mut Encoder) -> Result<bool> {
         let is_bf16 = self.cores.shape.operand == DType::BF16;
-        // bf16 is not packed, so its rows must be aligned.
+        // bf16 is read in place, and its rows are aligned, as those of most models are.
         let (dtype, excess) = if is_bf16 { (DType::BF16, 8) } else { (DType::F32, 4) };
         let (m, k, n) =
             (self.tile()[0] + 5, 4 * self.cores.shape.k + excess, self.tile()[1] + 3 * excess);

@@ -377,7 +377,8 @@ impl Shader for TensorCore {
             .flag("IS_SPLIT", is_split)
             .flag("HAS_FALLBACK", self.has_fallback)
             .flag("HAS_SCALES", self.is_scaled != [false; 2])
-            .flags("IS_SCALED", self.is_scaled)
+            .flag("A_IS_SCALED", self.is_scaled[0])
+            .flag("B_IS_SCALED", self.is_scaled[1])
             .scales()
             .tensor_cores(cores, [include_str!("k_tiles.wgsl"), include_str!("tensor_core.wgsl")])
     }
