@@ -26,7 +26,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 ROOT = Path(__file__).resolve().parent.parent
-# As in examples/parity.rs.
+# As in examples/parity/main.rs.
 STEPS, LR, PROMPT_TOKENS, NEW_TOKENS = 10, 1e-4, 8, 32
 TEXT = (
     "The harbour was quiet by the time the last ferry came in. Two gulls argued over a crust on the pier, and the "

@@ -83,6 +83,11 @@ pub enum Error {
     #[non_exhaustive]
     Mismatch { path: PathBuf, missing: Vec<String>, unused: Vec<String>, misshapen: Vec<Misshapen> },
 
+    /// A model is neither in a folder, nor to be had from the hub or its cache.
+    #[error("cannot get the model {name:?}: {reason}")]
+    #[non_exhaustive]
+    Hub { name: String, reason: String },
+
     /// A user's WGSL is not valid, or has bindings that tensors cannot fill.
     #[error("cannot use the shader {name}: {report}")]
     #[non_exhaustive]

@@ -52,7 +52,10 @@ pub mod optim;
 
 pub mod distributed;
 
-mod models;
+pub mod models;
+
+#[cfg(feature = "hub")]
+pub mod hub;
 
 pub use autograd::backward::BackwardOptions;
 pub use autograd::gradients::{GradientKey, Gradients};

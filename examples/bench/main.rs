@@ -14,6 +14,7 @@ mod graph;
 mod lm;
 mod lstm;
 mod mobile;
+mod published;
 mod resnet;
 mod shapes;
 mod stream;
@@ -41,7 +42,7 @@ struct Arguments {
     #[arg(required = true)]
     workloads: Vec<Workload>,
     /// The precisions to time each workload at. The default is mixed for llama, gpt2-dropout,
-    /// encoder, unet and mobile, and f32 for the rest. llama-1b has bf16 weights, and no mixed mode
+    /// encoder, bert, vit, unet and mobile, and f32 for the rest. llama-1b has bf16 weights, and no mixed mode
     #[arg(long, num_args = 1..)]
     modes: Vec<Mode>,
     /// Multiplies the batch of each training workload, decode and topk
@@ -81,6 +82,8 @@ enum Workload {
     Llama1b,
     Gpt2Dropout,
     Encoder,
+    Bert,
+    Vit,
     Decode,
     Stream,
     Unet,
@@ -99,9 +102,13 @@ impl Workload {
         modes.retain(|&mode| (self, mode) != (Self::Llama1b, Mode::Mixed));
         if modes.is_empty() {
             modes.push(match self {
-                Self::Llama | Self::Gpt2Dropout | Self::Encoder | Self::Unet | Self::Mobile => {
-                    Mode::Mixed
-                }
+                Self::Llama
+                | Self::Gpt2Dropout
+                | Self::Encoder
+                | Self::Bert
+                | Self::Vit
+                | Self::Unet
+                | Self::Mobile => Mode::Mixed,
                 _ => Mode::F32,
             });
         }
@@ -192,6 +199,8 @@ fn measure(
         Workload::Llama1b => lm::llama_1b(&bench)?,
         Workload::Gpt2Dropout => lm::gpt2_dropout(&bench)?,
         Workload::Encoder => encoder::steps(&bench),
+        Workload::Bert => published::bert(&bench)?,
+        Workload::Vit => published::vit(&bench)?,
         Workload::Decode => lm::decode(&bench)?,
         Workload::Stream => stream::steps(&bench)?,
         Workload::Unet => unet::steps(&bench),

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use tapegrad::distributed::World;
+use tapegrad::hub::Tokenizer;
 use tapegrad::{nn, prelude::*};
 
-use crate::settings::{Mode, Weights};
-use crate::vocabulary::Vocabulary;
-use crate::{Result, hub, row, text};
+use crate::flags::Mode;
+use crate::settings::Weights;
+use crate::{Result, data, folder_for_all, row, text};
 
 /// A window is fed in pieces of this many tokens, whose logits fit any device.
-pub const PIECE: usize = 256;
+const PIECE: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,19 +33,23 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> {
     let text = world.agree(text::read(&arguments.text))?;
-    let folder = hub::folder_for_all(&arguments.model, world)?;
+    let folder = folder_for_all(&arguments.model, world)?;
     let model = world.agree(arguments.dtype.load(&folder, &Generator::new(0, device)))?;
-    let tokens = world.agree(scored_tokens(&text, &arguments.text, &folder))?;
-    let count = tokens.len() - 1;
-    world.expect_same(format_args!("a text with the checksum {}", text::checksum(&tokens)))?;
+    let windows = world.agree(windows(&text, &arguments.text, &folder, model.context()))?;
+    let count: usize = windows.iter().map(|window| window.len() - 1).sum();
+    world.expect_same(format_args!(
+        "a text with the checksum {}",
+        data::checksum(windows.iter().flatten())
+    ))?;
 
-    let windows = tokens[..count].chunks(model.context()).zip(tokens[1..].chunks(model.context()));
     let bar =
         if world.rank() == 0 { ProgressBar::new(count as u64) } else { ProgressBar::hidden() };
     let mut total = 0.0;
-    for (inputs, labels) in windows.skip(world.rank()).step_by(world.size()) {
+    for window in windows.iter().skip(world.rank()).step_by(world.size()) {
         let mut cache = nn::KvCache::new();
-        for (inputs, labels) in inputs.chunks(PIECE).zip(labels.chunks(PIECE)) {
+        for (inputs, labels) in
+            window[..window.len() - 1].chunks(PIECE).zip(window[1..].chunks(PIECE))
+        {
             let logits = no_grad(|| model.forward_cached(&row(inputs, device), &mut cache));
             let loss = nn::cross_entropy(
                 &logits.squeeze(0).to_dtype(DType::F32),
@@ -65,11 +70,15 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
     Ok(writeln!(std::io::stdout(), "loss {:.6}", total / count as f64)?)
 }
 
-fn scored_tokens(text: &str, path: &Path, folder: &Path) -> Result<Vec<i32>> {
-    let tokens = Vocabulary::of(folder)?.encode(text, false)?;
+/// Each begins with the model's start token, or else with the last token of the window before.
+fn windows(text: &str, path: &Path, folder: &Path, context: usize) -> Result<Vec<Vec<i32>>> {
+    let tokenizer = Tokenizer::from_pretrained(folder)?;
+    let start = data::start_token(&tokenizer)?;
+    let tokens = Vec::from_iter(start.into_iter().chain(tokenizer.encode_plain(text)?));
     if tokens.len() < 2 {
         let (path, len) = (path.display(), tokens.len());
         return Err(format!("{path} is too short: a loss needs 2 tokens, and it has {len}").into());
     }
-    Ok(tokens)
+    let scored = tokens[1..].chunks(context).zip(tokens.iter().step_by(context));
+    Ok(scored.map(|(scored, &before)| [&[start.unwrap_or(before)], scored].concat()).collect())
 }

@@ -1,31 +1,45 @@
 //! `lm generate`
 
 use std::io::{ErrorKind, Write};
-use std::path::Path;
 
-use serde::Deserialize;
-use tapegrad::{nn, prelude::*};
+use tapegrad::hub::{self, Tokenizer};
+use tapegrad::models::{CausalLm, GenerateOptions};
+use tapegrad::prelude::*;
 
-use crate::eval::PIECE;
-use crate::output::read_json;
-use crate::settings::{Mode, Weights, non_negative};
-use crate::vocabulary::Vocabulary;
-use crate::{Result, hub, row};
+use crate::flags::{Mode, non_negative, share};
+use crate::settings::Weights;
+use crate::{Result, data};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Hugging Face folder, or a name on the hub
-    #[arg(long, value_name = "M")]
-    model: String,
+    #[command(flatten)]
+    pub sampler: Sampler,
     /// The text to continue
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: String,
     /// The most tokens to add; it stops sooner if the model ends its text
     #[arg(long, value_name = "N", default_value_t = 100, allow_negative_numbers = true)]
     tokens: u32,
+}
+
+/// The flags that `generate` and `chat` share.
+#[derive(clap::Args)]
+pub struct Sampler {
+    /// A Hugging Face folder, or a name on the hub
+    #[arg(long, value_name = "M")]
+    model: String,
     /// 0 takes the likeliest token each time, and 1 draws as the model predicts
-    #[arg(long, value_name = "T", default_value_t = 0.0, allow_negative_numbers = true, value_parser = non_negative)]
-    temperature: f64,
+    #[arg(long, value_name = "T", allow_negative_numbers = true, value_parser = non_negative)]
+    temperature: Option<f64>,
+    /// Draw among this many of the likeliest tokens, or with 0 among all
+    #[arg(long, value_name = "K", allow_negative_numbers = true)]
+    top_k: Option<usize>,
+    /// Draw among the likeliest tokens that have this share of the probability
+    #[arg(long, value_name = "P", allow_negative_numbers = true, value_parser = share)]
+    top_p: Option<f64>,
+    /// Above 1, make the tokens that the text already has less likely
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = penalty)]
+    repetition_penalty: Option<f64>,
     /// Seeds the draws
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     seed: u64,
@@ -37,57 +51,51 @@ pub struct Arguments {
     dtype: Weights,
 }
 
-pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
-    let (folder, rng) = (hub::folder(&arguments.model)?, Generator::new(arguments.seed, device));
-    let (model, vocabulary) = (arguments.dtype.load(&folder, &rng)?, Vocabulary::of(&folder)?);
-    let mut seen = vocabulary.encode(&arguments.prompt, true)?;
-    if seen.is_empty() {
-        let start = special_tokens(&folder, "bos_token_id").first().copied();
-        seen.push(start.ok_or("the prompt is empty, and this model has no token to start from")?);
+impl Sampler {
+    pub fn load(&self, device: &Device) -> Result<(CausalLm, Tokenizer, Generator)> {
+        let (folder, rng) = (hub::folder(&self.model)?, Generator::new(self.seed, device));
+        let model = self.dtype.load(&folder, &rng)?;
+        Ok((model, Tokenizer::from_pretrained(&folder)?.skip_special_tokens(true), rng))
     }
-    let (ends, mut cache) = (special_tokens(&folder, "eos_token_id"), nn::KvCache::new());
 
-    // It holds back a token that ends inside a character.
-    let mut decoder = vocabulary.tokenizer.decode_stream(true);
-    seen.iter().try_for_each(|&token| decoder.step(token as u32).map(drop))?;
-    let mut is_heard = emit(&arguments.prompt)?;
-    for _ in 0..arguments.tokens {
-        if !is_heard {
-            return Ok(());
-        }
+    /// `options`, with the flags that were given.
+    pub fn set(&self, options: GenerateOptions) -> GenerateOptions {
+        let options = self.temperature.into_iter().fold(options, GenerateOptions::temperature);
+        let options = self.top_k.into_iter().fold(options, GenerateOptions::top_k);
+        let options = self.top_p.into_iter().fold(options, GenerateOptions::top_p);
+        self.repetition_penalty.into_iter().fold(options, GenerateOptions::repetition_penalty)
+    }
+}
+
+pub fn run(Arguments { sampler, prompt, tokens }: &Arguments, device: &Device) -> Result<()> {
+    let (model, tokenizer, rng) = sampler.load(device)?;
+    let temperature = if sampler.top_k.is_some() || sampler.top_p.is_some() { 1.0 } else { 0.0 };
+    let options =
+        sampler.set(GenerateOptions::new().model_defaults(false).temperature(temperature).top_k(0));
+    let (mut seen, start) = (tokenizer.encode(prompt)?, data::start_token(&tokenizer)?);
+    let (mut text, mut left, mut window) =
+        (tokenizer.decode_stream(&seen), *tokens as usize, model.context());
+    let mut is_heard = emit(prompt)?;
+    while is_heard && left > 0 {
         if seen.len() > model.context() {
-            // A first window is whole. Later ones start half full, so that the cache serves for a while.
-            let kept = if cache.is_empty() { model.context() } else { model.context().div_ceil(2) };
-            (seen, cache) = (seen.split_off(seen.len() - kept), nn::KvCache::new());
+            seen = seen.split_off(seen.len() - window);
+            seen[0] = start.unwrap_or(seen[0]);
         }
-        let pieces = seen[cache.len()..].chunks(PIECE);
-        let feed =
-            |_, piece| Some(no_grad(|| model.forward_cached(&row(piece, device), &mut cache)));
-        let logits = pieces.fold(None, feed).expect("a new token").slice(s![0, -1]);
-        let token = choose(&logits.to_dtype(DType::F32), arguments.temperature, &rng)?;
-        if ends.contains(&token) {
-            break;
+        // A first window is whole. Later ones start half full, so that the cache serves for a while.
+        window = model.context().div_ceil(2);
+        let count = left.min(model.context() + 1 - seen.len().max(1));
+        for step in model.stream(&[seen.clone()], &options.clone().max_new_tokens(count), &rng)? {
+            let Some(token) = step?[0].filter(|_| is_heard) else { return emit("\n").map(drop) };
+            seen.push(token);
+            is_heard = emit(&text.push(token)?)?;
         }
-        seen.push(token);
-        is_heard = emit(&decoder.step(token as u32)?.unwrap_or_default())?;
+        left -= count;
     }
     emit("\n").map(drop)
 }
 
-fn choose(logits: &Tensor, temperature: f64, rng: &Generator) -> Result<i32> {
-    let highest = logits.max(..);
-    let token = match temperature as f32 {
-        ..f32::MIN_POSITIVE => logits.argmax(..),
-        _ => ((logits - &highest) / temperature).softmax(0).multinomial(1, true, rng),
-    };
-    if !highest.item::<f32>()?.is_finite() {
-        return Err("the model's predictions are not finite: its weights are not sound".into());
-    }
-    Ok(token.item::<i64>()? as i32)
-}
-
 /// False once nobody reads the output.
-fn emit(text: &str) -> Result<bool> {
+pub fn emit(text: &str) -> Result<bool> {
     let mut out = std::io::stdout();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
@@ -95,20 +103,9 @@ fn emit(text: &str) -> Result<bool> {
     }
 }
 
-/// The token or tokens of a setting, from the first file that has it.
-fn special_tokens(folder: &Path, setting: &str) -> Vec<i32> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Tokens {
-        One(i32),
-        Many(Vec<i32>),
-    }
-    let in_file =
-        |name: &str| match Tokens::deserialize(read_json(&folder.join(name)).ok()?.get(setting)?)
-            .ok()?
-        {
-            Tokens::One(id) => Some(vec![id]),
-            Tokens::Many(ids) => Some(ids),
-        };
-    ["generation_config.json", "config.json"].into_iter().find_map(in_file).unwrap_or_default()
+fn penalty(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|x| (1e-3..=1e3).contains(x))
+        .ok_or("this must be a number from 0.001 to 1000")
 }

@@ -1,27 +1,30 @@
-//! Trains, evaluates and samples GPT-2 and Llama models in Hugging Face folders.
+//! Trains, evaluates and samples language models in Hugging Face folders.
 //!
 //!     cargo run --release --features hub --example lm -- train --text FILE --out DIR
 
+mod chat;
+mod data;
 mod eval;
+#[path = "../shared/flags.rs"]
+mod flags;
 mod generate;
-mod hub;
 mod output;
 #[path = "../shared/paths.rs"]
 mod paths;
 mod progress;
 mod settings;
 mod stop;
+#[path = "../shared/text.rs"]
 mod text;
 mod train;
-mod vocabulary;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use tapegrad::distributed::World;
-use tapegrad::prelude::*;
+use tapegrad::{hub, prelude::*};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -31,12 +34,14 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 #[derive(Parser)]
 #[command(name = "lm")]
 enum Command {
-    /// Fine-tunes a model on a text, or trains a small byte-level GPT from scratch
+    /// Fine-tunes a model on a text or on chats, or trains a small byte-level GPT from scratch
     Train(train::Arguments),
     /// Prints the mean cross-entropy of each token of a text after the first
     Eval(eval::Arguments),
     /// Continues a prompt
     Generate(generate::Arguments),
+    /// Replies to each line of the standard input
+    Chat(chat::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -68,11 +73,20 @@ fn run(command: Command, world: &World) -> Result<()> {
         Command::Eval(arguments) => {
             with_precision(arguments.precision.into(), || eval::run(&arguments, world, &device))
         }
-        Command::Generate(_) if world.rank() > 0 => Ok(()),
-        Command::Generate(arguments) => {
-            with_precision(arguments.precision.into(), || generate::run(&arguments, &device))
+        Command::Generate(_) | Command::Chat(_) if world.rank() > 0 => Ok(()),
+        Command::Generate(arguments) => with_precision(arguments.sampler.precision.into(), || {
+            generate::run(&arguments, &device)
+        }),
+        Command::Chat(arguments) => {
+            with_precision(arguments.sampler.precision.into(), || chat::run(&arguments, &device))
         }
     }
+}
+
+/// A model's folder, on every rank. Rank 0 goes first, so that the others find its download.
+fn folder_for_all(model: &str, world: &World) -> Result<PathBuf> {
+    let first = world.agree((world.rank() == 0).then(|| hub::folder(model)).transpose())?;
+    Ok(world.agree(first.map_or_else(|| hub::folder(model), Ok))?)
 }
 
 fn is_shared(error: &(dyn std::error::Error + 'static)) -> bool {

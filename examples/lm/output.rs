@@ -4,31 +4,33 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use tapegrad::hub::Tokenizer;
 
 use crate::settings::MARK;
-use crate::{Result, about, paths, text, vocabulary};
+use crate::{Result, about, paths, text};
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const SETTINGS: &str = "run.json";
-const WEIGHTS: &str = "model.safetensors";
+const WEIGHTS: &str = paths::WEIGHTS[0];
 const CONFIG: &str = "config.json";
 const METRICS: &str = "metrics.jsonl";
-const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-/// The class with which `transformers` follows `tokenizer.json` exactly, as we do.
-const PLAIN_CLASS: &str = "PreTrainedTokenizerFast";
+const GENERATION_CONFIG: &str = "generation_config.json";
 
 /// What a model's folder holds beside its configuration and its weights.
-pub const COMPANIONS: [&str; 9] = [
-    vocabulary::FILE,
-    TOKENIZER_CONFIG,
+const COMPANIONS: [&str; 12] = [
+    "tokenizer.json",
+    "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "tokenizer.model",
+    "vocab.txt",
     "vocab.json",
     "merges.txt",
     "chat_template.jinja",
-    "generation_config.json",
+    "chat_template.json",
+    "sentence_bert_config.json",
+    GENERATION_CONFIG,
 ];
 
 pub struct Output {
@@ -47,20 +49,24 @@ impl Output {
             )
             .into());
         }
-        let weights = [WEIGHTS, "model.safetensors.index.json", CONFIG];
         let is_ours = read_json(&folder.join(SETTINGS)).is_ok_and(|run| run.get(MARK).is_some());
         let others = COMPANIONS.iter().chain(&[METRICS, SETTINGS]).filter(|_| !is_ours);
-        match weights.iter().chain(others).find(|name| folder.join(name).exists()) {
+        match paths::WEIGHTS
+            .iter()
+            .chain(&[CONFIG])
+            .chain(others)
+            .find(|name| folder.join(name).exists())
+        {
             Some(name) => Err(format!("{shown} already holds {name}: choose another --out").into()),
             None => Ok(()),
         }
     }
 
-    /// Refuses a run that would write over its text, over the model in `source`, or twice to one file.
+    /// Refuses a run that would write over its data, over the model in `source`, or twice to one file.
     pub fn expect_distinct(
         folder: &Path,
         is_resumed: bool,
-        text: &Path,
+        data: paths::Named,
         source: Option<&Path>,
     ) -> Result<()> {
         let (mut names, mut model) = (vec![WEIGHTS, CONFIG, CHECKPOINT, SETTINGS, METRICS], vec![]);
@@ -75,7 +81,7 @@ impl Output {
         let written = names.iter().map(|name| (format!("{name} in --out"), folder.join(name)));
         let written = Vec::from_iter(written);
         let outputs = Vec::from_iter(written.iter().map(|(name, path)| (&**name, &**path)));
-        let inputs = model.iter().map(|file| ("the model", &**file)).chain([("--text", text)]);
+        let inputs = model.iter().map(|file| ("the model", &**file)).chain([data]);
         Ok(paths::expect_distinct(&outputs, &Vec::from_iter(inputs))?)
     }
 
@@ -120,34 +126,13 @@ impl Output {
         replace(&self.folder.join(name), &mut format!("{value:#}\n").as_bytes())
     }
 
-    /// Gives the folder the tokenizer of `source`, or else one of bytes.
-    pub fn add_tokenizer(&self, source: Option<&Path>) -> Result<()> {
+    pub fn add_tokenizer(&self, tokenizer: &Tokenizer) -> Result<()> {
         // A run that failed before its first save may have left another model's.
-        for path in
-            COMPANIONS.map(|name| self.folder.join(name)).iter().filter(|path| path.exists())
-        {
-            fs::remove_file(path).map_err(about(path))?;
+        let stale = self.folder.join(GENERATION_CONFIG);
+        if stale.exists() {
+            fs::remove_file(&stale).map_err(about(&stale))?;
         }
-        let Some(source) = source else {
-            replace(&self.folder.join(vocabulary::FILE), &mut vocabulary::byte_level().as_bytes())?;
-            let class =
-                json!({"tokenizer_class": PLAIN_CLASS, "clean_up_tokenization_spaces": false});
-            return self.write_json(TOKENIZER_CONFIG, &class);
-        };
-        for (name, path) in COMPANIONS.map(|name| (name, source.join(name))) {
-            if path.is_file() {
-                replace(&self.folder.join(name), &mut File::open(&path).map_err(about(&path))?)?;
-            }
-        }
-        // A model's own class may rebuild the tokenizer otherwise. It is needed only where the file
-        // leaves the special tokens to it.
-        match read_json(&self.folder.join(TOKENIZER_CONFIG)) {
-            Ok(mut config) if config.get("eos_token").is_some() => {
-                config["tokenizer_class"] = PLAIN_CLASS.into();
-                self.write_json(TOKENIZER_CONFIG, &config)
-            }
-            _ => Ok(()),
-        }
+        Ok(tokenizer.save_pretrained(&self.folder)?)
     }
 }
 
@@ -172,12 +157,12 @@ fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> io::Result<Opt
     }
 }
 
-pub fn read_json(path: &Path) -> Result<Value> {
+fn read_json(path: &Path) -> Result<Value> {
     Ok(serde_json::from_str(&text::read(path)?).map_err(about(path))?)
 }
 
 /// Writes a file whole or not at all.
-pub fn replace(path: &Path, contents: &mut impl Read) -> Result<()> {
+fn replace(path: &Path, contents: &mut impl Read) -> Result<()> {
     let mut write = || {
         // `File::create_new` gives ordinary permissions, where `tempfile`'s own are private.
         let folder = path.parent().unwrap_or(Path::new("."));

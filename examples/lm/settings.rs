@@ -5,9 +5,10 @@ use std::path::Path;
 use clap::{Parser, ValueEnum, value_parser};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tapegrad::nn::{CausalLm, PretrainedOptions};
+use tapegrad::models::{CausalLm, PretrainedOptions};
 use tapegrad::{DType, Generator, Precision};
 
+use crate::flags::{Mode, non_negative};
 use crate::{Result, about, text};
 
 /// Tells our file of settings from any other tool's.
@@ -22,7 +23,7 @@ pub struct Settings {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     #[serde(serialize_with = "as_text")]
     pub steps: Option<u32>,
-    /// The tokens that each example predicts [default: 128, or the model's context if that is less]
+    /// The tokens that each example predicts [default: 128, or up to 1024 of a chat; at most the model's context]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1 << 20))]
     #[serde(serialize_with = "as_text")]
     pub context: Option<u32>,
@@ -52,16 +53,10 @@ pub struct Settings {
     #[arg(long, allow_negative_numbers = true)]
     #[serde(serialize_with = "as_text")]
     pub seed: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    Strict,
-    F32,
-    Fast,
-    Mixed,
-    MixedBf16,
+    /// Whether each window of a text begins with the start token, if the model has one [default: true]
+    #[arg(long, value_name = "BOOL")]
+    #[serde(serialize_with = "as_text")]
+    pub start_token: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum, Serialize)]
@@ -84,21 +79,9 @@ impl Weights {
     }
 }
 
-impl From<Mode> for Precision {
-    fn from(mode: Mode) -> Self {
-        match mode {
-            Mode::Strict => Self::Strict,
-            Mode::F32 => Self::F32,
-            Mode::Fast => Self::Fast,
-            Mode::Mixed => Self::Mixed,
-            Mode::MixedBf16 => Self::MixedBf16,
-        }
-    }
-}
-
 impl Settings {
     /// Fills in each default, so that a later version's defaults cannot change this run.
-    pub fn completed(self, model_context: usize) -> Self {
+    pub fn completed(self, context: usize) -> Self {
         let lr = match (&self.model, self.lora) {
             (None, _) => 1e-3,
             (Some(_), None) => 5e-5,
@@ -109,17 +92,19 @@ impl Settings {
             if self.weights().dtype() == DType::BF16 { Mode::MixedBf16 } else { Mode::F32 };
         Self {
             steps: self.steps.or(Some(1000)),
-            context: self.context.or(Some(model_context.min(Self::CONTEXT) as u32)),
+            context: self.context.or(Some(context as u32)),
             batch: self.batch.or(Some(8)),
             lr: self.lr.or(Some(lr)),
             precision: self.precision.or(Some(precision)),
             dtype: Some(self.weights()),
             seed: self.seed.or(Some(0)),
+            start_token: self.start_token.or(Some(true)),
             ..self
         }
     }
 
     pub const CONTEXT: usize = 128;
+    pub const CHAT_CONTEXT: usize = 1024;
 
     pub fn steps(&self) -> u64 {
         self.steps.unwrap_or_default().into()
@@ -152,8 +137,12 @@ impl Settings {
             saved.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_str()?)));
         let saved =
             Self::try_parse_from(["lm".into()].into_iter().chain(flags)).map_err(about(path))?;
-        // Older runs have no dtype.
-        let saved = Self { dtype: Some(saved.weights()), ..saved };
+        // Older runs have neither of these, and began without a start token.
+        let saved = Self {
+            dtype: Some(saved.weights()),
+            start_token: saved.start_token.or(Some(false)),
+            ..saved
+        };
         let (given, known) = (self.to_json(), saved.to_json());
         for (name, value) in given.as_object().into_iter().flatten() {
             if name != "steps" && !value.is_null() && *value != known[name] {
@@ -181,11 +170,4 @@ fn width(text: &str) -> std::result::Result<u32, &'static str> {
         .ok()
         .filter(|width| (4..=4096).contains(width) && width % 4 == 0)
         .ok_or("this must be a multiple of 4, from 4 to 4096")
-}
-
-pub fn non_negative(text: &str) -> std::result::Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|x| (0.0..=1e30).contains(x))
-        .ok_or("this must be a number from 0 to 1e30")
 }

@@ -7,16 +7,18 @@ use clap::value_parser;
 use serde_json::json;
 use tapegrad::data::Batcher;
 use tapegrad::distributed::World;
-use tapegrad::io::Checkpoint;
+use tapegrad::hub::Tokenizer;
+use tapegrad::io::{Checkpoint, SummaryWriter};
+use tapegrad::models::{CausalLm, TokenBatch};
 use tapegrad::optim::{self, Group, Schedule};
 use tapegrad::{nn, prelude::*};
 
+use crate::data::{self, Data, Shard, Targets};
 use crate::output::{CHECKPOINT, Output, SETTINGS};
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::stop::Stop;
-use crate::vocabulary::{self, Vocabulary};
-use crate::{Result, hub, note, text};
+use crate::{Result, folder_for_all, note, paths, text};
 
 /// After these the rate is constant, so that a finished run can go on as if it had been longer.
 const WARM_UP_STEPS: u64 = 10;
@@ -27,8 +29,11 @@ const BETWEEN_SAVES: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A text in UTF-8 or UTF-16, of at most 64 MiB
-    #[arg(long, value_name = "FILE")]
-    text: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "chat")]
+    text: Option<PathBuf>,
+    /// JSON Lines of chats in its place, each {"messages": [{"role": …, "content": …}, …]}; only the replies are learnt
+    #[arg(long, value_name = "FILE", conflicts_with = "text")]
+    chat: Option<PathBuf>,
     /// The folder for the model, its checkpoint and metrics.jsonl
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -43,11 +48,14 @@ pub struct Arguments {
     /// Save after every N steps, as well as every ten minutes
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u64).range(1..))]
     save_every: Option<u64>,
+    /// Also log the metrics in this folder, for TensorBoard
+    #[arg(long, value_name = "DIR")]
+    log_dir: Option<PathBuf>,
 }
 
 /// All that a checkpoint holds.
 struct Run {
-    model: nn::CausalLm,
+    model: CausalLm,
     optimizer: optim::AdamW,
     /// Under `Precision::Mixed`.
     scaler: Option<optim::LossScaler>,
@@ -58,18 +66,13 @@ struct Run {
     text_checksum: u32,
 }
 
-/// One rank's windows `[examples, context + 1]`, and the weight of their mean loss.
-struct Shard {
-    tokens: Tensor,
-    weight: f64,
-}
-
 /// What a step came to, over all ranks.
 struct Report {
     loss: f32,
     norm: f32,
     lr: f64,
     scale: Option<f32>,
+    tokens: usize,
 }
 
 pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> {
@@ -77,15 +80,15 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
     let is_writer = world.rank() == 0;
     let resumed = world.agree(if is_writer { claim(out, *resume) } else { Ok(None) })?;
     let settings = world.agree(arguments.settings())?;
-    let text = world.agree(text::read(&arguments.text))?;
+    let text = world.agree(text::read(arguments.data().1))?;
     world.expect_same(format_args!("--resume: {resume}\n{:#}", settings.to_json()))?;
     let source = match &settings.model {
         _ if *resume => Some(out.clone()),
-        model => model.as_deref().map(|model| hub::folder_for_all(model, world)).transpose()?,
+        model => model.as_deref().map(|model| folder_for_all(model, world)).transpose()?,
     };
-    let check = || Output::expect_distinct(out, *resume, &arguments.text, source.as_deref());
+    let check = || Output::expect_distinct(out, *resume, arguments.data(), source.as_deref());
     world.agree(is_writer.then(check).transpose())?;
-    let (mut run, settings) =
+    let (mut run, settings, tokenizer) =
         world.agree(prepare(arguments, settings, text, source.as_deref(), world, device))?;
     world.expect_same(format_args!(
         "a text with the checksum {}\na checkpoint of step {}",
@@ -98,7 +101,7 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
         output.rewind(run.step)?;
         output.write_json(SETTINGS, &settings.to_json())?;
         if !resume {
-            output.add_tokenizer(source.as_deref())?;
+            output.add_tokenizer(&tokenizer)?;
         }
         Ok(output)
     };
@@ -138,6 +141,11 @@ fn claim(out: &Path, is_resumed: bool) -> Result<Option<Output>> {
 }
 
 impl Arguments {
+    fn data(&self) -> paths::Named<'_> {
+        let text = self.text.as_deref().map(|path| ("--text", path));
+        text.or(self.chat.as_deref().map(|path| ("--chat", path))).expect("one is required")
+    }
+
     fn settings(&self) -> Result<Settings> {
         let settings = match self.resume {
             true => self.settings.resumed(&self.out.join(SETTINGS))?,
@@ -146,11 +154,16 @@ impl Arguments {
         if settings.lora.is_some() && settings.model.is_none() {
             return Err("--lora adapts a trained model: name one with --model".into());
         }
+        if self.chat.is_some() && settings.model.is_none() {
+            return Err(
+                "--chat needs the chat template of a trained model: name one with --model".into()
+            );
+        }
         Ok(settings)
     }
 }
 
-/// The run at its start or where it was saved, and its settings with every default filled in.
+/// The run at its start or where it was saved, its settings with every default filled in, and its tokenizer.
 fn prepare(
     arguments: &Arguments,
     settings: Settings,
@@ -158,13 +171,25 @@ fn prepare(
     source: Option<&Path>,
     world: &World,
     device: &Device,
-) -> Result<(Run, Settings)> {
+) -> Result<(Run, Settings, Tokenizer)> {
     let rng = Generator::new(settings.seed.unwrap_or_default(), device);
-    let (model, vocabulary) = open(source, arguments.resume, &settings, &rng)?;
+    let (model, tokenizer) = open(source, arguments.resume, &settings, &rng)?;
     model.cast_to(settings.weights().dtype());
-    let settings = settings.completed(model.context());
-    let tokens = vocabulary.encode(&text, false)?;
-    let mut run = Run::new(model, tokens, &arguments.text, &settings, rng, world)?;
+    let is_chat = arguments.chat.is_some();
+    let settings = settings.completed(model.context().min(if is_chat {
+        Settings::CHAT_CONTEXT
+    } else {
+        Settings::CONTEXT
+    }));
+    let [batch, context] = settings.batch_and_context();
+    if context > model.context() {
+        return Err(format!("--context {context} is over this model's {}", model.context()).into());
+    } else if batch * context > MAX_TOKENS_A_STEP {
+        return Err(format!("--batch times --context may be at most {MAX_TOKENS_A_STEP}").into());
+    }
+    let read = if is_chat { data::chats } else { data::windows };
+    let data = read(&text, arguments.data().1, &tokenizer, &settings, device)?;
+    let mut run = Run::new(model, data, &settings, rng, world);
     if arguments.resume {
         run.checkpoint().load(arguments.out.join(CHECKPOINT))?;
     }
@@ -174,7 +199,7 @@ fn prepare(
             format!("this run has taken {taken} steps, which is past --steps {steps}").into()
         );
     }
-    Ok((run, settings))
+    Ok((run, settings, tokenizer))
 }
 
 fn open(
@@ -182,7 +207,7 @@ fn open(
     is_resumed: bool,
     settings: &Settings,
     rng: &Generator,
-) -> Result<(nn::CausalLm, Vocabulary)> {
+) -> Result<(CausalLm, Tokenizer)> {
     let Some(folder) = source else {
         let config = json!({
             "model_type": "gpt2", "vocab_size": 256, "bos_token_id": null, "eos_token_id": null,
@@ -190,66 +215,46 @@ fn open(
             "n_embd": settings.width.unwrap_or(128), "n_layer": 4, "n_head": 4,
             "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0,
         });
-        let model = nn::CausalLm::from_config(&config.to_string(), rng)?;
-        return Ok((model, Vocabulary::parse(&vocabulary::byte_level())?));
+        let model = CausalLm::from_config(&config.to_string(), rng)?;
+        return Ok((model, Tokenizer::byte_level()));
     };
     // A checkpoint has weights of its own, from before any adapters were merged.
     let model = match is_resumed {
-        true => nn::CausalLm::from_config(&text::read(&folder.join("config.json"))?, rng)?,
+        true => CausalLm::from_config(&text::read(&folder.join("config.json"))?, rng)?,
         false => settings.weights().load(folder, rng)?,
     };
-    Ok((model, Vocabulary::of(folder)?))
+    Ok((model, Tokenizer::from_pretrained(folder)?))
 }
 
 impl Run {
     fn new(
-        model: nn::CausalLm,
-        tokens: Vec<i32>,
-        text: &Path,
+        model: CausalLm,
+        data: Data,
         settings: &Settings,
         rng: Generator,
         world: &World,
-    ) -> Result<Self> {
-        let [batch, context] = settings.batch_and_context();
-        if context > model.context() {
-            return Err(
-                format!("--context {context} is over this model's {}", model.context()).into()
-            );
-        }
-        if batch * context > MAX_TOKENS_A_STEP {
-            return Err(
-                format!("--batch times --context may be at most {MAX_TOKENS_A_STEP}").into()
-            );
-        }
-        if tokens.len() <= context {
-            return Err(format!(
-                "{} is too short to train on: it has {} tokens, and a context of {context} needs {}; use a \
-                 longer text or a smaller --context",
-                text.display(),
-                tokens.len(),
-                context + 1
-            )
-            .into());
-        }
+    ) -> Self {
         if let Some(rank) = settings.lora {
             let lora = nn::Lora::new(rank as usize).targets(|path| path != "lm_head");
             lora.attach(&model, &rng);
         }
         model.train();
         let vectors = Group::matching(|_, param| param.shape().len() < 2);
-        Ok(Self {
-            text_checksum: text::checksum(&tokens),
+        Self {
+            text_checksum: data.checksum,
             optimizer: optim::AdamW::new(&model, 0.0).group(vectors.weight_decay(0.0)),
             scaler: (settings.precision() == Precision::Mixed)
                 .then(|| optim::LossScaler::new(rng.device())),
             schedule: Schedule::constant(settings.lr.unwrap_or_default()).warm_up(WARM_UP_STEPS),
-            batches: windows(tokens, context, batch, rng.device())
+            batches: data
+                .batches
+                .drop_last(true)
                 .shuffle(settings.seed.unwrap_or_default())
                 .shard(world.rank(), world.size()),
             model,
             rng,
             step: 0,
-        })
+        }
     }
 
     fn train(
@@ -260,12 +265,15 @@ impl Run {
         stop: &Stop,
         output: Option<&mut Output>,
     ) -> Result<()> {
-        let (steps, tokens) = (settings.steps(), settings.batch_and_context().iter().product());
+        let steps = settings.steps();
+        let log_dir = arguments.log_dir.as_ref().filter(|_| output.is_some());
+        let mut board = world.agree(log_dir.map(SummaryWriter::new).transpose())?;
         let mut writer = output.map(|output| (output, Progress::new(steps)));
         let mut saved = Instant::now();
         while self.step < steps && !world.any(stop.is_asked())? {
             let start = Instant::now();
-            let Report { loss, norm, lr, scale } = self.take_step(arguments.accumulate, world)?;
+            let Report { loss, norm, lr, scale, tokens } =
+                self.take_step(arguments.accumulate, settings, world)?;
             let seconds = start.elapsed().as_secs_f64();
             world.agree(writer.as_mut().map_or(Ok(()), |(output, progress)| -> Result<()> {
                 // Under a loss scale, gradients overflow now and then, and that step is skipped.
@@ -285,6 +293,12 @@ impl Run {
                     line["loss_scale"] = scale.into();
                 }
                 output.log(&line)?;
+                if let Some(board) = &mut board {
+                    let metrics = line.as_object().into_iter().flatten().filter(|(name, _)| *name != "step");
+                    for (name, value) in metrics {
+                        board.add_scalar(name, value.as_f64().unwrap_or(f64::NAN), self.step)?;
+                    }
+                }
                 progress.show(self.step, loss, tokens, seconds);
                 let is_due = arguments.save_every.is_some_and(|n| self.step.is_multiple_of(n));
                 if is_due || saved.elapsed() > BETWEEN_SAVES {
@@ -297,12 +311,32 @@ impl Run {
         Ok(())
     }
 
-    fn take_step(&mut self, passes: u32, world: &World) -> Result<Report> {
-        let (Shard { tokens, weight }, lr) = (self.batches.next_batch(), self.schedule.next_lr());
-        let mut parts = Vec::new();
+    fn take_step(&mut self, passes: u32, settings: &Settings, world: &World) -> Result<Report> {
+        let (Shard { tokens, targets }, lr) = (self.batches.next_batch(), self.schedule.next_lr());
+        let [batch, context] = settings.batch_and_context();
+        // The labels that count on a rank, on average. Each has the same weight, whatever its pass or rank.
+        let mut labels_a_rank = 0.0;
+        if let Targets::Replies(_, counts) = &targets {
+            let own =
+                Tensor::from_slice(&[counts.iter().sum::<usize>() as f64], [1], &Device::cpu());
+            labels_a_rank = world.mean(&own)?.item()?;
+        }
+        let (mut parts, mut first) = (Vec::new(), 0);
         let losses = tokens.chunk(passes as usize, 0).into_iter().map(|part| {
-            let loss =
-                self.model.loss(&part) * (weight * part.numel() as f64 / tokens.numel() as f64);
+            let rows = first..first + part.shape()[0];
+            first = rows.end;
+            let loss = match &targets {
+                Targets::All(weight) => {
+                    self.model.loss(&part) * (weight * part.numel() as f64 / tokens.numel() as f64)
+                }
+                Targets::Replies(labels, counts) => {
+                    let loss = self.model.loss_with(
+                        &TokenBatch::new(&part),
+                        &labels.narrow(0, rows.start, rows.len()),
+                    );
+                    loss * (counts[rows].iter().sum::<usize>() as f64 / labels_a_rank)
+                }
+            };
             parts.push(loss.detach());
             loss
         });
@@ -318,8 +352,8 @@ impl Run {
         self.optimizer.set_lr(lr);
         self.optimizer.step(&gradients);
         self.step += 1;
-        let report = report.to_vec::<f32>()?;
-        Ok(Report { loss: report[0], norm: report[1], lr, scale: report.get(2).copied() })
+        let (report, tokens) = (report.to_vec::<f32>()?, batch * tokens.shape()[1].min(context));
+        Ok(Report { loss: report[0], norm: report[1], lr, scale: report.get(2).copied(), tokens })
     }
 
     /// The checkpoint comes last, since a run with one must have the other files too.
@@ -341,20 +375,4 @@ impl Run {
             .iter_mut()
             .fold(checkpoint, |checkpoint, scaler| checkpoint.part("scaler", scaler))
     }
-}
-
-/// An epoch has a window that starts somewhere in each stretch of `context` tokens.
-fn windows(tokens: Vec<i32>, context: usize, batch: usize, device: &Device) -> Batcher<Shard> {
-    let (starts, device) = (tokens.len() - context, device.clone());
-    let batcher = Batcher::new(starts.div_ceil(context).max(batch), batch, move |chosen| {
-        let window = |&index: &usize| {
-            let shift = Tensor::randint(0, context as i64, [1], &chosen.example_rng(index));
-            let shift = shift.item::<i64>().expect("one number on the CPU") as usize;
-            &tokens[(index * context + shift) % starts..][..=context]
-        };
-        let rows = Vec::from_iter(chosen.indices.iter().map(window));
-        let tokens = Tensor::from_slice(&rows.concat(), [rows.len(), context + 1], &device);
-        Shard { tokens, weight: chosen.weight }
-    });
-    batcher.drop_last(true)
 }

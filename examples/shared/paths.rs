@@ -8,6 +8,14 @@ use serde::Deserialize;
 /// As on Linux.
 const MAX_LINKS: usize = 40;
 
+/// A folder's weights, in the order in which a load looks for them.
+pub const WEIGHTS: [&str; 4] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
+
 /// A file, and what to call it in an error.
 pub type Named<'a> = (&'a str, &'a Path);
 
@@ -67,8 +75,7 @@ pub fn resolved(path: &Path) -> PathBuf {
 /// The files that a load of weights reads, from a file, an index of shards or a folder with either.
 pub fn weight_files(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() {
-        let names = ["model.safetensors", "model.safetensors.index.json"];
-        let found = names.iter().map(|name| path.join(name)).find(|file| file.is_file());
+        let found = WEIGHTS.iter().map(|name| path.join(name)).find(|file| file.is_file());
         return found.map_or(Vec::new(), |file| weight_files(&file));
     }
     [path.to_owned()].into_iter().chain(shards(path).into_iter().flatten()).collect()

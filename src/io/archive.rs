@@ -7,13 +7,12 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::file;
-use super::reader::{Entry, Reader};
-use crate::Result;
+use super::entry::Entry;
+use super::reader::Reader;
+use super::{file, folder};
 use crate::error::{format_error, io_error};
-
-/// What a Hugging Face folder holds, in the order in which `transformers` looks for it.
-const IN_A_FOLDER: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
+use crate::ir::checked_count;
+use crate::{DType, Device, Result};
 
 #[derive(Deserialize)]
 struct Index {
@@ -21,7 +20,7 @@ struct Index {
     weight_map: Map<String, Value>,
 }
 
-pub(super) struct Archive<'a> {
+pub(crate) struct Archive<'a> {
     /// The file, or the index.
     pub path: PathBuf,
     shards: Vec<Reader<'a>>,
@@ -29,18 +28,16 @@ pub(super) struct Archive<'a> {
     places: BTreeMap<String, (usize, String)>,
 }
 
-impl Archive<'_> {
+impl<'s> Archive<'s> {
     /// Opens a file, an index or a folder, and checks the header of every shard.
     pub fn open(path: &Path) -> Result<Self> {
         if path.is_dir() {
-            let mut found = IN_A_FOLDER.iter().map(|name| path.join(name));
-            let found = found.find(|file| file.symlink_metadata().is_ok() && !file.is_dir());
-            return Self::open(&found.ok_or_else(|| format_error(path, describe_folder(path)))?);
+            return Self::open(&folder::weights_in(path)?);
         }
         if path.extension().is_some_and(|extension| extension == "json") && !has_header(path)? {
             return Self::of_index(path);
         }
-        Reader::open(path).map(Self::from)
+        Reader::open(path).map(Self::of)
     }
 
     fn of_index(path: &Path) -> Result<Self> {
@@ -58,7 +55,7 @@ impl Archive<'_> {
             if number == shards.len() {
                 shards.push(Reader::open(&path.with_file_name(&shard))?);
             }
-            if shards[number].entry(name).is_none() {
+            if Entry::of(&shards[number], name).is_none() {
                 return Err(format_error(path, format!("{shard:?} lacks the tensor {name:?}")));
             }
             places.insert(name.clone(), (number, name.clone()));
@@ -78,18 +75,43 @@ impl Archive<'_> {
         Ok(())
     }
 
-    pub fn entry(&self, name: &str) -> Option<Entry<'_>> {
-        self.places.get(name).and_then(|(shard, name)| self.shards[*shard].entry(name))
+    pub(super) fn entry(&self, name: &str) -> Option<Entry<'_, 's>> {
+        self.places.get(name).and_then(|(shard, name)| Entry::of(&self.shards[*shard], name))
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&String, Entry<'_>)> {
-        self.places.keys().filter_map(|name| Some((name, self.entry(name)?)))
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, Entry<'_, 's>)> {
+        self.names().filter_map(|name| Some((name, self.entry(name)?)))
     }
-}
 
-impl<'a> From<Reader<'a>> for Archive<'a> {
-    fn from(reader: Reader<'a>) -> Self {
-        let places = reader.names().into_iter().map(|name| (name.clone(), (0, name))).collect();
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.places.keys()
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.entry(name).map(|entry| entry.shape())
+    }
+
+    /// Whether it has both tensors, and their values differ as `dtype`.
+    pub fn differ(&self, names: [&str; 2], dtype: DType) -> Result<bool> {
+        let [Some(first), Some(second)] = names.map(|name| self.entry(name)) else {
+            return Ok(false);
+        };
+        Ok(!second.equals(&first.bytes_for(dtype, &Device::cpu())?, dtype)?)
+    }
+
+    /// The float dtype in which it holds the most values.
+    pub fn main_dtype(&self) -> Option<DType> {
+        let count = |&dtype: &DType| -> u128 {
+            let entries = self.entries().filter(|(_, entry)| entry.dtype() == Some(dtype));
+            entries.map(|(_, entry)| checked_count(entry.shape()).unwrap_or(0) as u128).sum()
+        };
+        let floats = [DType::F32, DType::F64, DType::F16, DType::BF16].into_iter();
+        floats.max_by_key(count).filter(|dtype| count(dtype) > 0)
+    }
+
+    pub(super) fn of(reader: Reader<'s>) -> Self {
+        let names = reader.listing.tensors.keys();
+        let places = names.map(|name| (name.clone(), (0, name.clone()))).collect();
         Self { path: reader.path.clone(), shards: vec![reader], places }
     }
 }
@@ -110,22 +132,4 @@ fn inside(shard: &str) -> Option<PathBuf> {
     // Once joined, since on Windows `a/C:b` then begins with a drive.
     let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
     (is_plain && !shard.contains(char::is_control) && path.file_name().is_some()).then_some(path)
-}
-
-fn describe_folder(path: &Path) -> String {
-    let hint = |name: String| {
-        let what = match name.rsplit_once('.')? {
-            (stem, "bin") if stem.starts_with("pytorch_model") => {
-                "a PyTorch pickle, which transformers' save_pretrained converts"
-            }
-            (_, "pt" | "pth") => "a PyTorch pickle, which safetensors.torch.save_file converts",
-            (_, "gguf") => "a GGUF file",
-            _ => return None,
-        };
-        Some(format!("; its {} is {what}", name.escape_debug()))
-    };
-    let entries = path.read_dir().into_iter().flatten().flatten();
-    let hint = entries.filter_map(|entry| hint(entry.file_name().into_string().ok()?)).min();
-    let expected = IN_A_FOLDER.join(" nor ");
-    format!("this is a folder, with neither {expected}{}", hint.unwrap_or_default())
 }

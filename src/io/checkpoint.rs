@@ -123,9 +123,9 @@ impl<'a> Checkpoint<'a> {
         let StateVisitor { found, optional, sizes, settings, .. } =
             self.visited(StateVisitor::inspecting());
         let path = reader.path.clone();
-        expect_same_run(reader.metadata(), &settings, &is_asked_for)
+        expect_same_run(&reader.listing.metadata, &settings, &is_asked_for)
             .map_err(|reason| format_error(&path, reason))?;
-        let mut archive = Archive::from(reader);
+        let mut archive = Archive::of(reader);
         archive.rename(|name| is_asked_for(name).then(|| name.into()))?;
 
         let mut found = Vec::from_iter(found.into_iter().map(Some));
@@ -175,7 +175,7 @@ impl fmt::Debug for Checkpoint<'_> {
 }
 
 fn expect_same_run(
-    metadata: BTreeMap<&str, &str>,
+    metadata: &BTreeMap<String, String>,
     settings: &BTreeMap<String, String>,
     is_asked_for: impl Fn(&str) -> bool,
 ) -> Result<(), String> {
@@ -189,7 +189,7 @@ fn expect_same_run(
         }
     }
     let saved =
-        metadata.iter().filter_map(|(key, &x)| Some((key.strip_prefix(SETTING_PREFIX)?, x)));
+        metadata.iter().filter_map(|(key, x)| Some((key.strip_prefix(SETTING_PREFIX)?, &**x)));
     let saved = BTreeMap::from_iter(saved.filter(|(name, _)| is_asked_for(name)));
     let names = BTreeSet::from_iter(saved.keys().copied().chain(settings.keys().map(|x| &**x)));
     let show =

@@ -1,16 +1,16 @@
-//! Opening a file, telling what it is, and reading JSON.
+//! Opening a file, telling what it is, and reading and writing text.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
 use serde_json::{Map, Value};
 
-use crate::Result;
 use crate::error::{format_error, io_error};
+use crate::{Result, atomic_file};
 
-/// The largest `config.json` or index of shards.
+/// The largest `config.json`, index of shards or tokenizer.
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
 /// How other files that get mistaken for ours begin.
@@ -18,8 +18,8 @@ const OTHER_FORMATS: [(&[u8], &str); 8] = [
     (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to get the real file"),
     (b"<", "an HTML or XML page; the download probably failed"),
     (b"{", "JSON text"),
-    (b"PK\x03\x04", "a zip archive, such as a torch.save pickle or a .npz; convert it in Python"),
-    (b"\x80", "a Python pickle; convert it with safetensors.torch.save_file"),
+    (b"PK\x03\x04", "a zip archive; if numpy.savez or torch.save wrote it, read it with io::load"),
+    (b"\x80", "a Python pickle; io::load reads only those that torch.save writes"),
     (b"GGUF", "a GGUF file"),
     (b"\x93NUMPY", "a NumPy array; read it with load_npy"),
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
@@ -35,7 +35,7 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
         return Err(format_error(path, reason));
     }
     // The length of the file that was opened, since a save may just have replaced the other.
-    let file = crate::atomic_file::open(path).map_err(&failed)?;
+    let file = atomic_file::open(path).map_err(&failed)?;
     let len = file.metadata().map_err(&failed)?.len();
     Ok((file, len))
 }
@@ -48,6 +48,27 @@ pub(super) fn sniff_format(start: &[u8]) -> Option<&'static str> {
 
 /// A JSON object, in UTF-8 or, after a byte-order mark, UTF-16.
 pub(crate) fn read_json(path: &Path) -> Result<Map<String, Value>> {
+    parse_json(&read_small(path)?).map_err(|reason| format_error(path, reason))
+}
+
+/// [`read_json`], for a file that need not exist.
+pub(crate) fn read_optional_json(path: &Path) -> Result<Option<Map<String, Value>>> {
+    path.symlink_metadata().is_ok().then(|| read_json(path)).transpose()
+}
+
+/// Encoded as for [`read_json`], and with its line endings turned into LF, as Python reads it.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    decode_text(&read_small(path)?).map_err(|reason| format_error(path, reason))
+}
+
+pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    match UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+        (_, encoding, true) => Err(format!("this is not {}", encoding.name())),
+    }
+}
+
+pub(crate) fn read_small(path: &Path) -> Result<Vec<u8>> {
     let (file, len) = open(path)?;
     if len > MAX_JSON_BYTES {
         let reason = format!("it has {len} bytes, and the limit is {MAX_JSON_BYTES}");
@@ -55,7 +76,22 @@ pub(crate) fn read_json(path: &Path) -> Result<Map<String, Value>> {
     }
     let mut bytes = Vec::new();
     file.take(MAX_JSON_BYTES).read_to_end(&mut bytes).map_err(io_error("read", path))?;
-    parse_json(&bytes).map_err(|reason| format_error(path, reason))
+    Ok(bytes)
+}
+
+/// Makes the folder if need be. A link is replaced, since those of the hub's cache lead to files that other
+/// models share.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    path.parent().map_or(Ok(()), create_folder)?;
+    atomic_file::replace(path, |file| file.write_all(bytes).map_err(io_error("write", path)))
+}
+
+pub(crate) fn write_json(path: &Path, json: impl Into<Value>) -> Result<()> {
+    write(path, format!("{:#}\n", json.into()).as_bytes())
+}
+
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path).map_err(io_error("create", path))
 }
 
 pub(crate) fn parse_json(bytes: &[u8]) -> Result<Map<String, Value>, String> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::archive::Archive;
-use super::reader::Entry;
+use super::entry::Entry;
 use crate::error::format_error;
 use crate::module::{Setting, Stored, settings, snapshot, stored_values};
 use crate::tensor::Array;
@@ -76,13 +76,16 @@ impl Wanted {
     }
 
     /// The value's first entry in the file, and its bytes as the dtype that is wanted.
-    pub fn read<'a>(&self, archive: &'a Archive<'a>) -> Result<Option<(Entry<'a>, Vec<u8>)>> {
+    pub fn read<'a, 's>(
+        &self,
+        archive: &'a Archive<'s>,
+    ) -> Result<Option<(Entry<'a, 's>, Vec<u8>)>> {
         let mut entries = self.names.iter().filter_map(|name| archive.entry(name));
         let Some(first) = entries.next() else { return Ok(None) };
         let (dtype, device) = (self.like.dtype(), self.like.device());
         let bytes = first.bytes_for(dtype, device)?;
         for other in entries {
-            if other.bytes_for(dtype, device)? != bytes {
+            if !other.equals(&bytes, dtype)? {
                 let reason = format!("differs from {:?}, to which it is tied", first.name);
                 return Err(other.refuse(reason));
             }

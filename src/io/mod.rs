@@ -1,4 +1,4 @@
-//! Weights and checkpoints as safetensors files, and tensors as NumPy's.
+//! Weights and checkpoints as safetensors files, the files of PyTorch and NumPy, and logs for TensorBoard.
 //!
 //! [`Safetensors`] saves and loads a module, and [`Checkpoint`] a whole run. Loose tensors go by name:
 //!
@@ -13,29 +13,35 @@
 
 mod archive;
 mod checkpoint;
+mod elements;
+mod entry;
 pub(crate) mod file;
 mod fit;
-mod floats;
+pub(crate) mod folder;
+mod listing;
 mod module;
 mod npy;
 mod reader;
+mod safetensors_header;
 mod settings;
 mod state;
+mod tensorboard;
+mod torch;
 mod writer;
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use safetensors::Dtype;
-
-use self::archive::Archive;
+pub(crate) use self::archive::Archive;
 pub use self::checkpoint::Checkpoint;
-pub(crate) use self::module::save_module;
+use self::entry::Entry;
 pub use self::module::{LoadOptions, LoadReport, Safetensors};
-pub use self::npy::{load_npy, save_npy};
+pub(crate) use self::module::{load_module, save_module};
+pub use self::npy::{load_npy, load_npy_as, save_npy, save_npz};
 use self::reader::Reader;
 pub use self::state::{StateVisitor, Stateful};
+pub use self::tensorboard::SummaryWriter;
 use self::writer::Contents;
 pub use crate::error::Misshapen;
 use crate::error::block_on;
@@ -44,18 +50,6 @@ use crate::{DType, Device, Error, Result, Tensor, atomic_file};
 
 /// What errors call bytes that have no path.
 const IN_MEMORY: &str = "<bytes>";
-
-/// Each dtype, and its name in a file.
-const DTYPES: [(DType, Dtype); 8] = [
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::I32, Dtype::I32),
-    (DType::I64, Dtype::I64),
-    (DType::U8, Dtype::U8),
-    (DType::Bool, Dtype::BOOL),
-];
 
 const _: () =
     assert!(cfg!(target_endian = "little"), "files and devices share the host's byte order");
@@ -67,6 +61,15 @@ pub fn save(
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
     contents("save", tensors).write(&atomic_file::through_links(path.as_ref())?)
+}
+
+/// [`save`], but a symbolic link at `path` is replaced, not followed.
+#[track_caller]
+pub(crate) fn save_in_place_of_link(
+    path: &Path,
+    tensors: impl IntoIterator<Item = (String, Tensor)>,
+) -> Result<()> {
+    contents("save", tensors).write(path)
 }
 
 /// The bytes of the file that [`save`] would write.
@@ -103,35 +106,46 @@ fn contents(
     Contents { arrays, metadata: BTreeMap::new() }
 }
 
-/// Loads every tensor onto `device`, each with the dtype that it has in its file. `path` is a file,
-/// an index of shards, or a Hugging Face folder with either.
+/// Loads every tensor onto `device`. `path` is a file, an index of shards, or a Hugging Face folder with
+/// either. A file is safetensors, NumPy's `.npz`, or what `torch.save` wrote of tensors in plain containers,
+/// whose keys are joined by dots. Nothing in a file is ever run.
+///
+/// Each keeps the dtype that it has in its file. Those that tensors lack are widened exactly: i8, i16 and u16 to
+/// i32, u32 and u64 to i64, and floats of eight bits to f32.
 pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    load_all(&Archive::open(path.as_ref())?, device)
+    load_all(&Archive::open(path.as_ref())?, None, device)
+}
+
+/// [`load`], with all floats converted to `dtype` as they are read, so that f64 can go to a GPU. A value that
+/// would overflow is an error. Integers stay as they are.
+#[track_caller]
+pub fn load_as(
+    path: impl AsRef<Path>,
+    dtype: DType,
+    device: &Device,
+) -> Result<BTreeMap<String, Tensor>> {
+    expect_float_for("load_as", dtype, device);
+    load_all(&Archive::open(path.as_ref())?, Some(dtype), device)
 }
 
 /// [`load`], from the bytes of one file. It never waits for the device.
 pub fn load_bytes(bytes: &[u8], device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    load_all(&Reader::of_bytes(bytes)?.into(), device)
+    load_all(&Archive::of(Reader::of_bytes(bytes)?), None, device)
 }
 
-fn load_all(archive: &Archive, device: &Device) -> Result<BTreeMap<String, Tensor>> {
-    archive.entries().map(|(name, entry)| Ok((name.clone(), entry.array(device)?.into()))).collect()
+fn load_all(
+    archive: &Archive,
+    floats: Option<DType>,
+    device: &Device,
+) -> Result<BTreeMap<String, Tensor>> {
+    let load = |entry: Entry| entry.array(floats, "io::load_as", device).map(Tensor::from);
+    archive.entries().map(|(name, entry)| Ok((name.clone(), load(entry)?))).collect()
 }
 
-/// Fails with the cause unless `path` is something that [`load`] could open.
-pub(crate) fn expect_weights(path: &Path) -> Result<()> {
-    Archive::open(path).map(drop)
-}
-
-/// The float dtype in which the weights at `path` hold the most values.
-pub(crate) fn main_dtype(path: &Path) -> Result<Option<DType>> {
-    let archive = Archive::open(path)?;
-    let count = |&dtype: &DType| -> usize {
-        let entries = archive.entries().filter(|(_, entry)| entry.dtype() == Some(dtype));
-        entries.map(|(_, entry)| entry.shape().iter().product::<usize>()).sum()
-    };
-    let floats = DTYPES.into_iter().map(|(dtype, _)| dtype).filter(|dtype| dtype.is_float());
-    Ok(floats.max_by_key(count).filter(|dtype| count(dtype) > 0))
+#[track_caller]
+fn expect_float_for(op: &str, dtype: DType, device: &Device) {
+    check_dtype!(dtype.is_float(), "{op}: floats are converted to a float dtype, not {dtype}");
+    check_dtype!(device.supports(dtype), "{op}: {device} cannot hold {dtype}");
 }
 
 /// Room for `len` bytes, which a file has asked for.

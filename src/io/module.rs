@@ -23,11 +23,11 @@ pub trait Safetensors: Module {
         save_module(self, &atomic_file::through_links(path.as_ref())?)
     }
 
-    /// Replaces every parameter and buffer with those at `path`, or on any error none. That is a file,
-    /// an index of shards, or a Hugging Face folder with either.
+    /// Replaces every parameter and buffer with those at `path`, or on any error none. That is
+    /// anything that [`io::load`](super::load) reads, PyTorch's state dicts included.
     ///
     /// It must hold exactly the module's names and shapes. A tied parameter needs only one of its
-    /// names. F16, BF16, F32 and F64 are converted to the parameter's dtype. LoRA adapters that were saved
+    /// names. Floats of any width are converted to the parameter's dtype. LoRA adapters that were saved
     /// with another alpha are refused, and a layer's other settings that differ get a warning.
     fn load_safetensors(&self, path: impl AsRef<Path>) -> Result<()> {
         self.load_safetensors_with(path, &LoadOptions::new()).map(drop)
@@ -41,7 +41,7 @@ pub trait Safetensors: Module {
         path: impl AsRef<Path>,
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        load_module(self, Archive::open(path.as_ref())?, options)
+        load_module(self, Archive::open(path.as_ref())?, options, |_| false)
     }
 
     /// The bytes of the file that [`save_safetensors`](Self::save_safetensors) would write.
@@ -70,7 +70,7 @@ pub trait Safetensors: Module {
         bytes: &[u8],
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        load_module(self, Reader::of_bytes(bytes)?.into(), options)
+        load_module(self, Archive::of(Reader::of_bytes(bytes)?), options, |_| false)
     }
 }
 
@@ -87,15 +87,18 @@ fn contents(module: &(impl Module + ?Sized)) -> Contents {
     Contents { arrays: values.into_iter().map(Wanted::into_named).collect(), metadata }
 }
 
-fn load_module(
+/// The values whose names `may_lack` picks are left as they are if the file lacks them.
+pub(crate) fn load_module(
     module: &(impl Module + ?Sized),
     mut archive: Archive,
     options: &LoadOptions,
+    may_lack: impl Fn(&str) -> bool,
 ) -> Result<LoadReport> {
     let (params, wanted) = Wanted::all_of(module);
     archive.rename(|name| options.name_for(name))?;
     let mut mismatches = Mismatches::between(&archive, &wanted)?;
     let loads_some = mismatches.missing.len() < wanted.len();
+    mismatches.missing.retain(|name| !may_lack(name));
     let excused = |is_allowed, names: &mut _| match is_allowed && loads_some {
         true => take(names),
         false => Vec::new(),

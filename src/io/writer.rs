@@ -7,8 +7,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::reader::MAX_HEADER_BYTES;
-use super::{DTYPES, IN_MEMORY, allocate};
+use super::safetensors_header::MAX_BYTES as MAX_HEADER_BYTES;
+use super::{IN_MEMORY, allocate, elements};
 use crate::error::{format_error, io_error};
 use crate::tensor::{Array, DeferredChecks, Waiting};
 use crate::warning::warn;
@@ -63,7 +63,7 @@ pub(super) fn write_after(path: &Path, header: &[u8], arrays: &[Array]) -> Resul
     Ok(())
 }
 
-fn warn_of_skipped_step(path: &Path, arrays: &[Array]) {
+pub(super) fn warn_of_skipped_step(path: &Path, arrays: &[Array]) {
     if let Some(skipped) = DeferredChecks::merge(arrays.iter().map(Array::checks)).skipped_step() {
         warn(format_args!("{} holds the last good weights: {skipped}", path.display()));
     }
@@ -78,9 +78,7 @@ fn header(
     metadata.insert("format".into(), "pt".into());
     let (mut entries, mut end) = (BTreeMap::from([(METADATA_KEY, json!(metadata))]), 0usize);
     for (name, array) in arrays {
-        let listed = DTYPES.iter().find(|(dtype, _)| *dtype == array.dtype());
-        let &(_, dtype) = listed.expect("every dtype is listed");
-        let start = end;
+        let (dtype, start) = (elements::element_for(array.dtype()), end);
         end = end.saturating_add(array.count().saturating_mul(array.dtype().size()));
         let entry = json!({ "dtype": dtype, "shape": array.shape(), "data_offsets": [start, end] });
         if entries.insert(name, entry).is_some() {

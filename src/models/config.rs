@@ -11,7 +11,9 @@ use crate::io::file::shown;
 
 /// Far above any published model's, and low enough that no product of two overflows.
 pub(super) const MAX_SIZE: usize = 1 << 24;
-const MAX_LAYERS: usize = 1024;
+pub(super) const MAX_LAYERS: usize = 1024;
+/// Of an image, in pixels.
+pub(super) const MAX_SIDE: usize = 4096;
 
 pub(super) type Json = Map<String, Value>;
 pub(super) type Checked<T> = Result<T, String>;
@@ -35,7 +37,7 @@ pub(super) fn parse_one<T: DeserializeOwned>(json: &Json, name: &str) -> Checked
 /// Defines types whose errors say what the value must be, to follow the setting's name.
 macro_rules! setting_types {
     ($($name:ident($inner:ty): $expected:literal, $convert:expr;)*) => {$(
-        #[derive(Default, Deserialize)]
+        #[derive(Clone, Debug, Default, Deserialize)]
         #[serde(try_from = "Value")]
         pub(super) struct $name(pub $inner);
 
@@ -59,6 +61,28 @@ setting_types! {
     Flag(bool): "true or false", Value::as_bool;
     Text(String): "text", |x| x.as_str().map(String::from);
     Section(Json): "an object", |x| x.as_object().cloned();
+    Count(usize): "a whole number from 0", |x| x.as_u64()?.try_into().ok();
+    Pair([usize; 2]): "one or two whole numbers from 1 to 4096", |x| match x.as_array() {
+        Some(both) => each(both, |x| up_to(MAX_SIDE, x))?.try_into().ok(),
+        None => up_to(MAX_SIDE, x).map(|side| [side; 2]),
+    };
+    Sizes(Vec<usize>): "up to 16 whole numbers from 1 to 16777216", |x| {
+        each(x.as_array()?, |x| up_to(MAX_SIZE, x)).filter(|all| (1..=16).contains(&all.len()))
+    };
+    Numbers(Vec<f64>): "a number, or a list of them", |x| one_or_each(x, Value::as_f64);
+    Tokens(Vec<i32>): "a token, or a list of them", |x| one_or_each(x, |x| x.as_i64()?.try_into().ok());
+}
+
+impl Copy for Size {}
+impl Copy for Number {}
+impl Copy for Rate {}
+
+fn each<T>(values: &[Value], convert: fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    values.iter().map(convert).collect()
+}
+
+fn one_or_each<T>(value: &Value, convert: fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    each(value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice), convert)
 }
 
 fn up_to(limit: usize, value: &Value) -> Option<usize> {
@@ -85,17 +109,39 @@ impl TryFrom<Text> for Nonlinearity {
     }
 }
 
+/// `json`, with each of `defaults` that it does not mention. A null there stays, since it may turn a default off.
+pub(super) fn with_defaults(json: &Json, defaults: Value) -> Json {
+    let defaults = defaults.as_object().into_iter().flatten();
+    defaults.chain(json).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// timm's configs have no `model_type`, unless `transformers` has wrapped them.
+pub(super) fn is_timm(json: &Json) -> bool {
+    json.contains_key("architecture") && !json.contains_key("model_type")
+}
+
+pub(super) fn model_type(json: &Json) -> Checked<String> {
+    Ok(parse_one(json, "model_type")?.map(|Text(name)| name).unwrap_or_default())
+}
+
+/// `known` are those that the caller's type takes.
+pub(super) fn unsupported_model_type(json: &Json, known: &str) -> String {
+    format!("{}; this type of model takes {known}", unsupported(json, "model_type"))
+}
+
 /// Refuses what any kind of model may ask for.
-pub(super) fn expect_a_plain_decoder(json: &Json) -> Checked<()> {
+pub(super) fn expect_a_plain_model(json: &Json) -> Checked<()> {
     expect(json, "quantization_config", Value::Null)?;
     expect(json, "transformers_weights", Value::Null)?;
     expect(json, "auto_map", json!({}))?;
     expect(json, "pruned_heads", json!({}))?;
     expect(json, "add_cross_attention", json!(false))?;
     expect(json, "is_encoder_decoder", json!(false))?;
-    expect(json, "is_causal", json!(true))?;
+    expect(json, "attention_chunk_size", Value::Null)
+}
+
+pub(super) fn expect_no_windows(json: &Json) -> Checked<()> {
     expect(json, "sliding_window", Value::Null)?;
-    expect(json, "attention_chunk_size", Value::Null)?;
     let layers = get(json, "layer_types").and_then(Value::as_array).map_or(0, Vec::len);
     expect(json, "layer_types", json!(vec!["full_attention"; layers]))
 }

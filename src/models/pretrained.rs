@@ -1,16 +1,31 @@
-//! How a published model is loaded.
+//! Between a model and its Hugging Face folder.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::{DType, Device, Result, io};
+use serde_json::json;
 
-/// The options of [`CausalLm::from_pretrained_with`](super::CausalLm::from_pretrained_with).
+use super::config::{self, Checked, Json, Number, parse_one};
+use super::labels;
+use crate::error::format_error;
+use crate::io::{self, Archive, LoadOptions, file};
+use crate::module::stored_values;
+use crate::nn::{Lora, PeftInfo, init, is_within};
+use crate::warning::warn;
+use crate::{DType, Device, Error, Generator, Module, ModuleExt, Result, Tensor, autograd};
+
+pub(super) const CONFIG: &str = "config.json";
+/// The largest Llama has 0.4 of this.
+const MAX_PARAMETERS: u128 = 1_000_000_000_000;
+
+/// The options of [`CausalLm::from_pretrained_with`](super::CausalLm::from_pretrained_with), and of the
+/// other models'.
 ///
 /// ```no_run
-/// use tapegrad::{nn, prelude::*};
+/// use tapegrad::{models, prelude::*};
 ///
-/// let (rng, options) = (Generator::new(0, &Device::auto()?), nn::PretrainedOptions::new().published_dtype());
-/// let model = nn::CausalLm::from_pretrained_with("SmolLM2-135M", &options, &rng)?;
+/// let (rng, options) = (Generator::new(0, &Device::auto()?), models::PretrainedOptions::new().published_dtype());
+/// let model = models::CausalLm::from_pretrained_with("SmolLM2-135M", &options, &rng)?;
 /// assert_eq!(model.parameters()[0].value().dtype(), DType::BF16);
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
@@ -46,16 +61,231 @@ impl PretrainedOptions {
     }
 
     #[track_caller]
-    pub(super) fn dtype_for(&self, folder: &Path, device: &Device) -> Result<DType> {
-        if let Some(dtype) = self.dtype {
-            check_dtype!(
-                device.supports(dtype),
-                "PretrainedOptions: this device has no {dtype}; give a generator on the CPU"
-            );
-        }
-        let published = || {
-            Ok(io::main_dtype(folder)?.filter(|&own| device.supports(own)).unwrap_or(DType::F32))
-        };
-        self.dtype.map_or_else(published, Ok)
+    fn dtype_for(&self, weights: &Archive, device: &Device) -> DType {
+        let published = || weights.main_dtype().filter(|&own| device.supports(own));
+        let dtype = self.dtype.or_else(published).unwrap_or(DType::F32);
+        check_dtype!(
+            device.supports(dtype),
+            "PretrainedOptions: this device has no {dtype}; give a generator on the CPU"
+        );
+        dtype
     }
+}
+
+/// What a model holds beside its layers.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Description {
+    pub config: Json,
+    /// Its class in `transformers`.
+    pub class: String,
+    /// The folder's other settings, by their paths there, to be saved as they came.
+    pub companions: BTreeMap<String, Vec<u8>>,
+    pub peft: PeftInfo,
+    pub is_checkpointed: bool,
+}
+
+impl Description {
+    pub fn new(
+        config: Json,
+        class: String,
+        task_type: Option<&'static str>,
+        head: &[&str],
+    ) -> Self {
+        let head = head.iter().map(|&module| module.into()).collect();
+        Self {
+            config,
+            class,
+            peft: PeftInfo { head, task_type, ..PeftInfo::default() },
+            ..Self::default()
+        }
+    }
+
+    /// Keeps a file of `folder`, if it is there.
+    pub fn keep(&mut self, folder: &Path, name: &str) -> Result<()> {
+        if folder.join(name).is_file() {
+            self.companions.insert(name.into(), file::read_small(&folder.join(name))?);
+        }
+        Ok(())
+    }
+}
+
+#[track_caller]
+pub(super) fn checkpoint_if(is_checkpointed: bool, block: impl FnOnce() -> Tensor) -> Tensor {
+    if is_checkpointed { autograd::checkpoint(block) } else { block() }
+}
+
+/// What the functions below need to know of a type of model.
+pub(super) trait Architecture: Module + Clone {
+    /// With weights of zero, which take no memory.
+    fn blank(config: Json, rng: &Generator) -> Checked<Self>;
+
+    fn description(&self) -> &Description;
+
+    fn description_mut(&mut self) -> &mut Description;
+
+    /// The model's name for a tensor of a file that has `all` these, or `None` if it has no use for it.
+    fn own_name(&self, name: &str, all: &BTreeSet<String>) -> Option<String>;
+
+    /// Takes what else a folder says of the model. `weights` has the model's own names.
+    fn adapt(&mut self, _folder: &Path, _weights: &Archive) -> Result<()> {
+        Ok(())
+    }
+
+    /// The standard deviation of a new weight, where the config asks for `usual`.
+    fn spread(&self, _name: &str, _shape: &[usize], usual: f64) -> f64 {
+        usual
+    }
+
+    /// Called once all weights have been drawn.
+    fn zero_padding(&self) {}
+}
+
+/// With `new_classes`, the head is drawn anew.
+#[track_caller]
+pub(super) fn load<M: Architecture>(
+    folder: &Path,
+    options: &PretrainedOptions,
+    new_classes: Option<usize>,
+    rng: &Generator,
+) -> Result<M> {
+    let path = folder.join(CONFIG);
+    let refuse = |reason| format_error(&path, reason);
+    let mut config = read_config(folder)?;
+    if let Some(classes) = new_classes {
+        labels::replace(&mut config, classes);
+    }
+    let mut model: M = blank(config.clone(), rng).map_err(refuse)?;
+    let mut weights = Archive::open(folder)?;
+    let (all, head) = (weights.names().cloned().collect(), model.description().peft.head.clone());
+    let is_replaced = |name: &String| new_classes.is_some() && is_within(name, &head);
+    weights.rename(|name| model.own_name(name, &all).filter(|name| !is_replaced(name)))?;
+    let dtype = options.dtype_for(&weights, rng.device());
+    if let Some([first, second]) = differing_tie(&model, &weights, dtype)? {
+        warn(format_args!(
+            "{} ties {second} to {first}, but they differ, so they are untied",
+            path.display()
+        ));
+        let mut config = model.description().config.clone();
+        config.insert("tie_word_embeddings".into(), false.into());
+        model = blank(config, rng).map_err(refuse)?;
+    }
+    model.adapt(folder, &weights)?;
+    model.description_mut().peft.base_model = Some(name_of(folder));
+
+    let head = &model.description().peft.head;
+    let mut names = model.named_parameters().into_iter().map(|(name, _)| name);
+    if new_classes.is_some() {
+        draw(&model, |name| is_within(name, head), rng).map_err(refuse)?;
+    } else if let Some(name) =
+        names.find(|name| is_within(name, head) && weights.shape(name).is_none())
+    {
+        let reason =
+            format!("it lacks {name}, and so has no trained head of this kind; use with_new_head");
+        return Err(format_error(&weights.path, reason));
+    }
+    model.cast_to(dtype);
+    // Files from before PyTorch 0.4.1 count no batches.
+    let may_lack = |name: &str| is_within(name, head) || name.ends_with("num_batches_tracked");
+    io::load_module(&model, weights, &LoadOptions::new(), may_lack)?;
+    model.eval();
+    Ok(model)
+}
+
+pub(super) fn create<M: Architecture>(json: &str, rng: &Generator) -> Result<M> {
+    let create = || {
+        let model: M = blank(file::parse_json(json.as_bytes())?, rng)?;
+        draw(&model, |_| true, rng)?;
+        model.zero_padding();
+        Ok(model)
+    };
+    create().map_err(|reason: String| format_error(Path::new(CONFIG), reason))
+}
+
+pub(super) fn save(model: &impl Architecture, folder: &Path) -> Result<()> {
+    let (merged, Description { config, class, companions, .. }) =
+        (model.deep_copy(), model.description());
+    file::create_folder(folder)?;
+    Lora::try_merge(&merged)?;
+    // Links are replaced: those of the hub's cache lead to files that other models share.
+    io::save_module(&merged, &folder.join(io::folder::WEIGHTS[0]))?;
+    companions.iter().try_for_each(|(name, bytes)| file::write(&folder.join(name), bytes))?;
+
+    let mut config = config.clone();
+    if !config::is_timm(&config) {
+        // `transformers` converts the weights to the dtype that it finds here.
+        let dtype = match merged.parameters()[0].dtype() {
+            DType::BF16 => "bfloat16".into(),
+            other => format!("float{}", 8 * other.size()),
+        };
+        config.extend(["dtype", "torch_dtype"].map(|name| (name.into(), json!(dtype))));
+        config.insert("architectures".into(), json!([class]));
+    }
+    file::write_json(&folder.join(CONFIG), config)
+}
+
+fn read_config(folder: &Path) -> Result<Json> {
+    let path = folder.join(CONFIG);
+    if path.exists() {
+        return file::read_json(&path);
+    }
+    // What stands in the model's place, such as a GGUF file, says more than that this is absent.
+    Err(match Archive::open(folder) {
+        Err(Error::Format { path, reason }) => {
+            format_error(&path, format!("{reason}; a model also needs a {CONFIG}"))
+        }
+        Err(other) => other,
+        Ok(_) if folder.is_dir() => {
+            format_error(folder, format!("it has no {CONFIG}; {}", io::folder::describe(folder)))
+        }
+        Ok(_) => format_error(
+            folder,
+            format!("this is a file; give the folder that holds it and its {CONFIG}"),
+        ),
+    })
+}
+
+fn blank<M: Architecture>(config: Json, rng: &Generator) -> Checked<M> {
+    let model = M::blank(config, rng)?;
+    config::expect_a_plain_model(&model.description().config)?;
+    match model.parameters().iter().map(|param| param.array().count() as u128).sum() {
+        ..=MAX_PARAMETERS => Ok(model),
+        count => Err(format!("it asks for {count} parameters; the limit is {MAX_PARAMETERS}")),
+    }
+}
+
+/// Draws the weights that `is_new` picks. Biases and norms start as they are.
+fn draw(model: &impl Architecture, is_new: impl Fn(&str) -> bool, rng: &Generator) -> Checked<()> {
+    let Number(usual) =
+        parse_one(&model.description().config, "initializer_range")?.unwrap_or(Number(0.02));
+    for (name, param) in model.named_parameters() {
+        if param.shape().len() > 1 && is_new(&name) {
+            init::normal(&param, 0.0, model.spread(&name, param.shape(), usual), rng);
+        }
+    }
+    Ok(())
+}
+
+/// The names of a parameter that the model ties, and for which the file has two values.
+fn differing_tie(
+    model: &impl Module,
+    weights: &Archive,
+    dtype: DType,
+) -> Result<Option<[String; 2]>> {
+    for own in stored_values(model) {
+        if let Ok([first, second]) = <[_; 2]>::try_from(own.names)
+            && weights.differ([&first, &second], dtype)?
+        {
+            return Ok(Some([first, second]));
+        }
+    }
+    Ok(None)
+}
+
+/// The name on the hub, for a folder of its cache, and otherwise the path.
+fn name_of(folder: &Path) -> String {
+    let on_hub = folder
+        .ancestors()
+        .nth(2)
+        .and_then(|own| own.file_name()?.to_str()?.strip_prefix("models--"));
+    on_hub.map_or_else(|| folder.display().to_string(), |name| name.replace("--", "/"))
 }

@@ -61,6 +61,12 @@ convolutions! {
     ConvTranspose2d: conv_transpose2d, 2, is_transposed: true;
 }
 
+impl Conv2d {
+    pub(crate) fn from_weight(weight: Param, options: ConvOptions) -> Self {
+        Self { weight, bias: None, options }
+    }
+}
+
 #[track_caller]
 fn filters(
     layer: &str,

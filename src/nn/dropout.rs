@@ -6,7 +6,7 @@ use crate::{AttentionOptions, Generator, Module, Tensor, TrainingMode};
 /// [`Tensor::dropout`] in training, and nothing after [`eval`](crate::ModuleExt::eval).
 #[derive(Clone, Debug, Module)]
 pub struct Dropout {
-    p: f64,
+    pub(super) p: f64,
     rng: Generator,
     mode: TrainingMode,
 }

@@ -18,7 +18,7 @@ pub struct Linear {
     activation: Option<Activation>,
     /// GPT-2 stores its weights as `[inputs, outputs]`.
     pub(super) is_transposed: bool,
-    pub(crate) adapter: AdapterSlot,
+    pub(super) adapter: AdapterSlot,
 }
 
 impl Linear {

@@ -1,9 +1,10 @@
 //! An output layer and its cross-entropy as one op, with the options of the loss.
 
-use super::{CrossEntropyLoss, Reduction};
-use crate::Tensor;
+use super::{CrossEntropyLoss, Linear, Reduction, cross_entropy};
+use crate::module::is_captured;
 use crate::ops::LabelledRows;
 use crate::tensor::Site;
+use crate::{Param, Tensor};
 
 const OP: &str = "linear_cross_entropy";
 
@@ -35,6 +36,24 @@ pub fn linear_cross_entropy(
     labels: &Tensor,
 ) -> Tensor {
     CrossEntropyLoss::new().forward_linear(hidden, weight, bias, labels)
+}
+
+impl Linear {
+    /// [`linear_cross_entropy`] through this layer and any adapter. All logits exist only if they are captured.
+    #[track_caller]
+    pub(crate) fn cross_entropy(&self, hidden: &Tensor, labels: &Tensor) -> Tensor {
+        if is_captured(self) {
+            return cross_entropy(&self.forward(hidden).flatten(0, -2), &labels.flatten(0, -1));
+        }
+        let (weight, bias) = (self.weight.value(), self.bias.as_ref().map(Param::value));
+        let Some([low, up]) = self.adapter.factors(hidden) else {
+            return linear_cross_entropy(hidden, &weight, bias.as_ref(), labels);
+        };
+        // An adapter's product is that of a few more columns on both sides.
+        let [hidden, weight] = [[hidden, &low], [&weight, &up]]
+            .map(|[own, added]| Tensor::cat(&[own, &added.to_dtype(own.dtype())], -1));
+        linear_cross_entropy(&hidden, &weight, bias.as_ref(), labels)
+    }
 }
 
 impl CrossEntropyLoss {

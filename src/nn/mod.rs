@@ -1,4 +1,4 @@
-//! Layers, losses and language models. Parameters have PyTorch's names, layouts and initial
+//! Layers and losses. Parameters have PyTorch's names, layouts and initial
 //! distributions.
 //!
 //! A clone of a layer shares its parameters and its mode, and [`deep_copy`](crate::ModuleExt::deep_copy) does not.
@@ -51,6 +51,7 @@ pub use kv_cache::KvCache;
 pub use linear::{Linear, SwiGlu};
 pub use linear_cross_entropy::linear_cross_entropy;
 pub use lora::Lora;
+pub(crate) use lora::{PeftInfo, is_within};
 pub use loss::{
     BceLoss, BceWithLogitsLoss, HuberLoss, KlDivLoss, L1Loss, MseLoss, Reduction,
     binary_cross_entropy, binary_cross_entropy_with_logits, huber_loss, kl_div, l1_loss, mse_loss,
@@ -59,7 +60,7 @@ pub use norm::{GroupNorm, LayerNorm, RmsNorm};
 pub use pool::{
     AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, Flatten, MaxPool1d, MaxPool2d,
 };
-pub(crate) use projections::project;
+pub(crate) use projections::{project, project_plain};
 pub use recurrent::{Gru, Lstm, RnnOptions};
 pub use rope::Rope;
 pub use sequential::{Layer, Sequential};

@@ -17,6 +17,8 @@ pub struct RmsNorm {
     pub weight: Option<Param>,
     width: usize,
     eps: Option<f64>,
+    /// Gemma stores the weight less one.
+    is_zero_centered: bool,
 }
 
 impl RmsNorm {
@@ -24,7 +26,12 @@ impl RmsNorm {
     #[track_caller]
     pub fn new(width: usize, device: &Device) -> Self {
         let weight = Some(Param::new(Tensor::ones([width], device)));
-        Self { weight, width, eps: None }
+        Self { weight, width, eps: None, is_zero_centered: false }
+    }
+
+    pub(crate) fn zero_centered(self) -> Self {
+        let weight = self.weight.map(|ones| Param::new(ones.value().zeros_like()));
+        Self { weight, is_zero_centered: true, ..self }
     }
 
     /// Sets whether the layer keeps its weight, as it does by default.
@@ -47,7 +54,14 @@ impl RmsNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         expect_width("RmsNorm", x, self.width);
         let weight = self.weight.as_ref().map(Param::value);
-        expose(self, "output", x.rms_norm(weight.as_ref(), self.eps_for(x)))
+        let output = match weight {
+            // A half would round most of the weight away.
+            Some(weight) if self.is_zero_centered => (x.widened())
+                .rms_norm(Some(&(weight.widened() + 1)), self.eps_for(x))
+                .to_dtype(precise_dtype(x.dtype())),
+            weight => x.rms_norm(weight.as_ref(), self.eps_for(x)),
+        };
+        expose(self, "output", output)
     }
 
     fn eps_for(&self, x: &Tensor) -> f64 {
@@ -62,7 +76,8 @@ impl LastAxisNorm for RmsNorm {
     }
 
     fn parts(&self, x: &Tensor) -> Option<NormParts> {
-        let parameters = smallvec![self.weight.as_ref()?.value()];
+        let parameters =
+            smallvec![self.weight.as_ref().filter(|_| !self.is_zero_centered)?.value()];
         Some(NormParts { norm: Norm::Rms, parameters, eps: self.eps_for(x) })
     }
 }

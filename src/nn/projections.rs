@@ -21,25 +21,38 @@ pub(crate) fn project<const N: usize>(
     norm: &impl LastAxisNorm,
     layers: [&Linear; N],
 ) -> [Tensor; N] {
-    let weights: Option<SmallVec<[_; 3]>> =
-        layers.iter().map(|layer| layer.plain_weight()).collect();
-    let biases: SmallVec<[_; 3]> =
-        layers.iter().filter_map(|layer| Some(layer.bias.as_ref()?.value())).collect();
-    let parts = norm.parts(x).filter(|_| !is_captured(norm));
-    if let (Some(weights), Some(parts)) = (&weights, &parts)
-        && let Some(all) = x.projected(Some(parts), weights, &biases)
+    if let Some(parts) = norm.parts(x).filter(|_| !is_captured(norm))
+        && let Some(all) = together(x, Some(&parts), layers)
     {
         return all;
     }
-    let normed = norm.normalize(x);
-    if let Some(all) =
-        weights.filter(|_| N > 1).and_then(|own| normed.projected(None, &own, &biases))
+    project_plain(&norm.normalize(x), layers)
+}
+
+/// What each of `layers` makes of `x`.
+#[track_caller]
+pub(crate) fn project_plain<const N: usize>(x: &Tensor, layers: [&Linear; N]) -> [Tensor; N] {
+    if N > 1
+        && let Some(all) = together(x, None, layers)
     {
         return all;
     }
     let mut outputs = Vec::with_capacity(N);
     for layer in layers {
-        outputs.push(layer.forward(&normed));
+        outputs.push(layer.forward(x));
     }
     outputs.try_into().expect("one for each")
+}
+
+#[track_caller]
+fn together<const N: usize>(
+    x: &Tensor,
+    norm: Option<&NormParts>,
+    layers: [&Linear; N],
+) -> Option<[Tensor; N]> {
+    let weights: SmallVec<[_; 3]> =
+        layers.iter().map(|layer| layer.plain_weight()).collect::<Option<_>>()?;
+    let biases: SmallVec<[_; 3]> =
+        layers.iter().filter_map(|layer| Some(layer.bias.as_ref()?.value())).collect();
+    x.projected(norm, &weights, &biases)
 }

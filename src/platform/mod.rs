@@ -10,7 +10,7 @@ mod native;
 mod web;
 
 pub(crate) use self::host::{
-    HAS_THREADS, Instant, block_on, exit, files, gpu, print_warning, threads,
+    HAS_THREADS, Instant, SystemTime, block_on, exit, files, gpu, print_warning, threads,
 };
 #[cfg(not(target_family = "wasm"))]
 use self::native as host;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tapegrad::io::Checkpoint;
 use tapegrad::prelude::*;
-use tapegrad::{PoolOptions, autograd, nn, optim, wgsl};
+use tapegrad::{PoolOptions, autograd, models, nn, optim, wgsl};
 
 use crate::support::*;
 
@@ -17,6 +17,8 @@ const _: () = {
     crosses_threads::<(autograd::CustomOp, autograd::Weights, wgsl::Shader, wgsl::Launch)>();
     crosses_threads::<(nn::Linear, nn::Conv2d, nn::BatchNorm, nn::Lstm, nn::Sequential)>();
     crosses_threads::<(nn::TransformerEncoderLayer, nn::CausalLm, nn::KvCache, nn::Rope)>();
+    crosses_threads::<(models::TextClassifier, models::TokenClassifier, models::MaskedLm)>();
+    crosses_threads::<(models::SentenceEncoder, models::ImageClassifier, models::GenerateOptions)>();
     crosses_threads::<(optim::AdamW, optim::Adam, optim::Sgd, optim::RmsProp, optim::Muon)>();
     crosses_threads::<(optim::Lbfgs, optim::LossScaler, optim::Schedule, optim::Group)>();
 };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each uses only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "platform",
     "error",
     "warning",
@@ -25,6 +25,7 @@ const LAYERS: [&str; 20] = [
     "optim",
     "distributed",
     "models",
+    "hub",
 ];
 const MAX_FILES_IN_A_FOLDER: usize = 30;
 
@@ -186,8 +187,9 @@ fn only_the_platform_layer_starts_threads_reads_clocks_waits_or_knows_of_browser
     let marks = ["std::time::Instant", "Duration, Instant", "thread::Builder", "thread::spawn"];
     let marks =
         marks.iter().chain(&["thread::scope", "thread::sleep", "rayon", "pollster", "wasm"]);
-    // Ranks are processes, which no browser has.
-    let is_exempt = |name: &str| name.starts_with("platform") || name.starts_with("distributed");
+    // Ranks are processes and downloads need sockets, which no browser has.
+    let exempt = ["platform", "distributed", "hub::download"];
+    let is_exempt = |name: &str| exempt.iter().any(|layer| name.starts_with(layer));
     for (module, code) in &Crate::read().0 {
         let (name, found) = (module.join("::"), marks.clone().find(|mark| code.contains(**mark)));
         assert!(found.is_none() || is_exempt(&name), "{name} has {found:?}; use src/platform");

@@ -3,9 +3,12 @@
 //! The `npyz` crate brings a whole parser of Python, which needs a C compiler to build and takes
 //! exponential time over nested brackets. So the dictionary is respelled as JSON instead.
 
+use safetensors::Dtype;
 use serde_json::Value;
 
-use crate::io::file;
+use crate::DType;
+use crate::io::listing::Stored;
+use crate::io::{elements, file};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
@@ -13,15 +16,55 @@ const MAX_TEXT_BYTES: usize = 10_000;
 /// With the magic, the version and the length before it.
 pub(super) const MAX_BYTES: usize = MAGIC.len() + 6 + MAX_TEXT_BYTES;
 const ALIGNMENT: usize = 64;
+/// NumPy's names, which follow a character for the byte order.
+const ELEMENTS: [(&str, Dtype); 12] = [
+    ("b1", Dtype::BOOL),
+    ("u1", Dtype::U8),
+    ("u2", Dtype::U16),
+    ("u4", Dtype::U32),
+    ("u8", Dtype::U64),
+    ("i1", Dtype::I8),
+    ("i2", Dtype::I16),
+    ("i4", Dtype::I32),
+    ("i8", Dtype::I64),
+    ("f2", Dtype::F16),
+    ("f4", Dtype::F32),
+    ("f8", Dtype::F64),
+];
 
 pub(super) struct Header {
     /// Such as `<f4`.
-    pub element: String,
-    pub is_fortran: bool,
-    pub shape: Vec<usize>,
+    element: String,
+    is_fortran: bool,
+    shape: Vec<usize>,
 }
 
 impl Header {
+    /// For any dtype but bf16.
+    pub fn of(dtype: DType, shape: &[usize]) -> Self {
+        let listed = ELEMENTS.iter().find(|(_, own)| *own == elements::element_for(dtype));
+        let (name, _) = listed.expect("NumPy has the dtype");
+        let element = format!("{}{name}", if dtype.size() == 1 { '|' } else { '<' });
+        Self { element, is_fortran: false, shape: shape.into() }
+    }
+
+    /// The array, whose values begin at `start`.
+    pub fn stored(self, start: usize) -> Result<Stored, String> {
+        let name = self.element.strip_prefix(['<', '>', '|', '=']);
+        let Some(&(_, element)) = ELEMENTS.iter().find(|(own, _)| Some(*own) == name) else {
+            let name = String::from_iter(self.element.escape_debug().take(80));
+            return Err(format!("a tensor cannot hold its elements, '{name}'"));
+        };
+        let strides = self
+            .shape
+            .iter()
+            .scan(1usize, |next, &size| Some(std::mem::replace(next, next.saturating_mul(size))));
+        let (strides, is_big_endian) = (strides.collect(), self.element.starts_with('>'));
+        let stored =
+            Stored { is_big_endian, ..Stored::row_major(element, self.shape, start as u64) };
+        Ok(if self.is_fortran { stored.strided(strides) } else { stored })
+    }
+
     /// The header at the start of a file, and where it ends.
     pub fn parse(start: &[u8]) -> Result<(Self, usize), String> {
         let truncated = || format!("the file is truncated: it has {} bytes", start.len());

@@ -6,7 +6,7 @@ mod fork;
 pub mod gpu;
 pub mod threads;
 
-pub use std::time::Instant;
+pub use std::time::{Instant, SystemTime};
 
 /// Whether there are other threads, and so whether this one may wait.
 pub const HAS_THREADS: bool = true;

@@ -4,7 +4,7 @@ pub mod gpu;
 
 use std::task::{Context, Poll, Waker};
 
-pub use web_time::Instant;
+pub use web_time::{Instant, SystemTime};
 
 pub const HAS_THREADS: bool = false;
 

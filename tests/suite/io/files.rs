@@ -238,7 +238,7 @@ fn assert_refused_by_every_route(contents: &[u8], cause: &str) {
 #[test]
 fn what_is_not_a_whole_safetensors_file_is_refused_with_its_path_and_cause() {
     let whole = single("F32", 2, &[0; 8]);
-    let cases: [(&[u8], &str); 12] = [
+    let cases: [(&[u8], &str); 13] = [
         (b"", "the file is empty"),
         (
             b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\n",
@@ -246,8 +246,9 @@ fn what_is_not_a_whole_safetensors_file_is_refused_with_its_path_and_cause() {
         ),
         (b"\xef\xbb\xbf\r\n<!DOCTYPE html><html>", "an HTML or XML page"),
         // How `torch.save` begins a file now, and how it did before version 1.6.
-        (b"PK\x03\x04\0\0\x08\x08\0\0\0\0", "a torch.save pickle"),
-        (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "a Python pickle"),
+        (b"PK\x03\x04\0\0\x08\x08\0\0\0\0", "this zip archive is truncated or damaged"),
+        (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "its pickle is truncated"),
+        (b"\x80\x04\x95\x05\0\0\0\0\0\0\0}.", "a Python pickle"),
         (b"GGUF\x03\0\0\0\0\0\0\0", "a GGUF file"),
         // Its count of tensors is a brace, where our header would begin.
         (b"GGUF\x03\0\0\0{\0\0\0\0\0\0\0", "a GGUF file"),
@@ -283,11 +284,11 @@ fn sizes_that_overflow_or_that_the_file_cannot_hold_are_refused_unallocated() {
 fn a_folder_of_other_weights_is_refused_with_what_it_holds() {
     let rng = &Generator::new(0, &Device::cpu());
     for (name, cause) in [
-        ("pytorch_model.bin", "its pytorch_model.bin is a PyTorch pickle"),
-        ("pytorch_model-00001-of-00002.bin", "of-00002.bin is a PyTorch pickle"),
-        ("consolidated.00.pth", "its consolidated.00.pth is a PyTorch pickle"),
+        ("tf_model.h5", "its tf_model.h5 is another framework's"),
+        ("pytorch_model-00001-of-00002.bin", "of-00002.bin is a shard, which loads only with its index"),
+        ("consolidated.00.pth", "its consolidated.00.pth is a file of tensors"),
         ("tiny.Q4_0.gguf", "its tiny.Q4_0.gguf is a GGUF file"),
-        ("README.md", "this is a folder, with neither model.safetensors nor"),
+        ("README.md", "with neither model.safetensors nor pytorch_model.bin; it holds README.md"),
     ] {
         let scratch = tempdir().unwrap();
         let folder = scratch.path();

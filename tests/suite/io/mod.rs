@@ -2,8 +2,10 @@
 
 mod bytes;
 mod files;
+mod foreign;
 mod npy;
 mod published;
 mod resuming;
 mod saving;
 mod settings;
+mod tensorboard;

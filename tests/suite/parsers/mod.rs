@@ -117,6 +117,16 @@ fn an_idx_or_npy_file_round_trips_or_is_refused() {
 }
 
 #[test]
+fn a_state_dict_or_npz_round_trips_or_is_refused() {
+    holds("archives", 1500, edited_seeds("archives"));
+}
+
+#[test]
+fn a_config_of_any_family_gives_a_model_that_runs_or_is_refused() {
+    holds("families", 600, edited_seeds("families"));
+}
+
+#[test]
 fn a_config_gives_a_model_that_runs_or_is_refused() {
     holds("config", 300, edited_seeds("config"));
 }

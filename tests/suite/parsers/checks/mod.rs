@@ -1,9 +1,11 @@
 //! What must hold of each parser on any bytes at all. `fuzz/` includes this module too.
 
+mod archives;
 mod arrays;
 mod checkpoint;
 mod config;
 mod einsum;
+mod families;
 mod index;
 
 use std::path::Path;
@@ -24,6 +26,8 @@ pub fn target(name: &str) -> Option<Target> {
     [
         Target { name: "einsum", seeds: einsum::seeds, check: einsum::check },
         Target { name: "arrays", seeds: arrays::seeds, check: arrays::check },
+        Target { name: "archives", seeds: archives::seeds, check: archives::check },
+        Target { name: "families", seeds: families::seeds, check: families::check },
         Target { name: "config", seeds: config::seeds, check: config::check },
         Target { name: "index", seeds: index::seeds, check: index::check },
         Target { name: "checkpoint", seeds: checkpoint::seeds, check: checkpoint::check },

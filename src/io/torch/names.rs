@@ -1,0 +1,71 @@
+//! The names in Python that a state dict may refer to.
+
+use safetensors::Dtype;
+
+use crate::io::file::shown;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Name {
+    OrderedDict,
+    /// Rebuilds a tensor in its storage's dtype.
+    Tensor,
+    /// Rebuilds one in the dtype that its seventh argument gives.
+    TensorWithDtype,
+    /// Wraps its first argument.
+    Parameter,
+    /// A dtype, or the class of its storages.
+    Element(Dtype),
+    /// Makes a value that holds no tensor.
+    Plain,
+}
+
+/// Each dtype's name in `torch`, and its storage's if it has one.
+const ELEMENTS: [(Dtype, &str, Option<&str>); 18] = [
+    (Dtype::BOOL, "bool", Some("BoolStorage")),
+    (Dtype::U8, "uint8", Some("ByteStorage")),
+    (Dtype::I8, "int8", Some("CharStorage")),
+    (Dtype::I16, "int16", Some("ShortStorage")),
+    (Dtype::I32, "int32", Some("IntStorage")),
+    (Dtype::I64, "int64", Some("LongStorage")),
+    (Dtype::F16, "float16", Some("HalfStorage")),
+    (Dtype::BF16, "bfloat16", Some("BFloat16Storage")),
+    (Dtype::F32, "float32", Some("FloatStorage")),
+    (Dtype::F64, "float64", Some("DoubleStorage")),
+    (Dtype::U16, "uint16", None),
+    (Dtype::U32, "uint32", None),
+    (Dtype::U64, "uint64", None),
+    (Dtype::F8_E4M3, "float8_e4m3fn", None),
+    (Dtype::F8_E5M2, "float8_e5m2", None),
+    (Dtype::F8_E4M3FNUZ, "float8_e4m3fnuz", None),
+    (Dtype::F8_E5M2FNUZ, "float8_e5m2fnuz", None),
+    (Dtype::F8_E8M0, "float8_e8m0fnu", None),
+];
+
+impl Name {
+    pub fn of(module: &str, name: &str) -> Result<Self, String> {
+        let element =
+            ELEMENTS.iter().find(|(_, dtype, storage)| *dtype == name || *storage == Some(name));
+        Ok(match (module, name, element) {
+            ("torch" | "torch.cuda", _, Some(&(element, ..))) => Self::Element(element),
+            ("torch.storage", "UntypedStorage", _) => Self::Element(Dtype::U8),
+            ("collections", "OrderedDict", _) => Self::OrderedDict,
+            ("torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2", _) => Self::Tensor,
+            ("torch._utils", "_rebuild_tensor_v3", _) => Self::TensorWithDtype,
+            ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state", _)
+            | ("torch.nn.parameter", "Parameter", _) => Self::Parameter,
+            ("torch", "Size" | "device", _)
+            | ("collections", "Counter", _)
+            | ("_codecs", "encode", _)
+            | ("builtins" | "__builtin__", "set" | "frozenset" | "bytes" | "bytearray", _) => {
+                Self::Plain
+            }
+            _ => {
+                return Err(format!(
+                    "its pickle refers to {}, but only dense real tensors and plain containers are read, and \
+                     nothing is run; save the model's state_dict() alone",
+                    shown(&format!("{module}.{name}").into())
+                ));
+            }
+        })
+    }
+}
