@@ -84,6 +84,9 @@ def randomize(model: Any) -> None:
     for name, value in model.state_dict().items():
         if name.endswith("running_var"):
             value.uniform_(0.5, 2)
+        elif name.endswith("running_mean"):
+            # Below zero, so that a few channels of ReLU do not all die.
+            value.uniform_(-1, 0)
         elif value.is_floating_point():
             spread = 0.4 if value.dim() < 4 else value[0].numel() ** -0.5
             value.copy_((value if value.dim() == 1 else 0) + spread * torch.randn(value.shape))

@@ -55,7 +55,7 @@ pub struct Settings {
     pub seed: Option<u64>,
     /// Whether each window of a text begins with the start token, if the model has one [default: true]
     #[arg(long, value_name = "BOOL")]
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "as_text", rename = "start-token")]
     pub start_token: Option<bool>,
 }
 

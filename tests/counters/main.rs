@@ -15,6 +15,7 @@ mod exhaustion;
 #[cfg(unix)]
 mod forks;
 mod growth;
+mod loading;
 mod loops;
 mod memory;
 mod mixed;

@@ -18,7 +18,8 @@ const _: () = {
     crosses_threads::<(nn::Linear, nn::Conv2d, nn::BatchNorm, nn::Lstm, nn::Sequential)>();
     crosses_threads::<(nn::TransformerEncoderLayer, nn::CausalLm, nn::KvCache, nn::Rope)>();
     crosses_threads::<(models::TextClassifier, models::TokenClassifier, models::MaskedLm)>();
-    crosses_threads::<(models::SentenceEncoder, models::ImageClassifier, models::GenerateOptions)>();
+    crosses_threads::<(models::SentenceEncoder, models::ImageClassifier, models::GenerateOptions)>(
+    );
     crosses_threads::<(optim::AdamW, optim::Adam, optim::Sgd, optim::RmsProp, optim::Muon)>();
     crosses_threads::<(optim::Lbfgs, optim::LossScaler, optim::Schedule, optim::Group)>();
 };

@@ -30,7 +30,7 @@ const PREPROCESSOR: &str = "preprocessor_config.json";
 ///
 /// let rng = Generator::new(0, &Device::auto()?);
 /// let model = models::ImageClassifier::from_pretrained("resnet-50", &rng)?;
-/// let pixels = Tensor::full([1, 224, 224, 3], 128u8, rng.device());
+/// let pixels = Tensor::from_slice(&vec![128u8; 224 * 224 * 3], [1, 224, 224, 3], rng.device());
 /// let class: i64 = model.forward(&model.transform()?.normalize(&pixels)).argmax(1).item()?;
 /// println!("{}", model.labels()[class as usize]);
 /// # Ok::<(), tapegrad::Error>(())

@@ -150,9 +150,10 @@ impl ResNet {
 }
 
 impl Block {
+    /// `transformers` has ReLU inside the branch, whatever the config says.
     fn forward(&self, x: &Tensor, activate: fn(&Tensor) -> Tensor) -> Tensor {
         let first = self.branch[0].forward(x);
-        let branch = self.branch[1..].iter().fold(first, |x, layer| layer.forward(&activate(&x)));
+        let branch = self.branch[1..].iter().fold(first, |x, layer| layer.forward(&x.relu()));
         let shortcut = self.shortcut.as_ref().map_or(x.clone(), |layer| layer.forward(x));
         expose(self, "output", activate(&(branch + shortcut)))
     }

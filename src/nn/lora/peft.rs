@@ -173,29 +173,35 @@ impl Lora {
             );
         };
         let (adapters, stored) = (Self::adapters(model), stored_values(model));
-        let trained = stored.iter().filter(|own| own.is_trained && !own.param.is_frozen());
-        let trained =
-            trained.flat_map(|own| &own.names).filter(|name| !adapters.contains_key(*name));
+        let trained = stored
+            .iter()
+            .filter(|own| own.is_trained && !own.param.is_frozen())
+            .flat_map(|own| &own.names);
+        // The name in the file of each tensor that belongs to an adapted layer.
+        let mut of_layers = BTreeMap::from_iter(adapters.keys().map(|name| (name, name.clone())));
         let mut whole = BTreeSet::from_iter(PeftInfo::heads(model));
-        for name in trained {
-            let module = name.rsplit_once('.').map_or("", |(module, _)| module);
-            if module.is_empty() || layers.iter().any(|(path, _)| is_within(path, &[module])) {
+        for name in trained.filter(|name| !adapters.contains_key(*name)) {
+            let (module, own) = name.rsplit_once('.').unwrap_or(("", name));
+            if own == "bias" && layers.iter().any(|(path, _)| path == module) {
+                of_layers.insert(name, dotted(module, "base_layer.bias"));
+            } else if module.is_empty() || layers.iter().any(|(path, _)| is_within(path, &[module]))
+            {
                 let reason = format!(
                     "PEFT cannot hold {name:?}, which is trained beside an adapter; freeze it, or save the whole model"
                 );
                 return Err(format_error(folder, reason));
+            } else {
+                whole.insert(module.into());
             }
-            whole.insert(module.into());
         }
         let is_nested =
             |inner: &String| whole.iter().any(|outer| outer != inner && is_within(inner, &[outer]));
         let whole = Vec::from_iter(whole.iter().filter(|module| !is_nested(module)));
 
         let named = stored.iter().flat_map(|own| own.names.iter().map(|name| (name, &own.param)));
-        let saved =
-            named.filter(|(name, _)| adapters.contains_key(*name) || is_within(name, &whole));
-        let saved = saved.map(|(name, param)| {
-            (format!("{PREFIX}{}", info.peft_name(name)), param.value().detach())
+        let saved = named.filter_map(|(name, param)| {
+            let name = of_layers.get(name).or(is_within(name, &whole).then_some(name))?;
+            Some((format!("{PREFIX}{}", info.peft_name(name)), param.value().detach()))
         });
         let differing = |value: fn(&Adapter) -> Value| {
             let others = layers.iter().filter(|(_, own)| value(own) != value(first));
@@ -212,6 +218,7 @@ impl Lora {
             "lora_alpha": first.alpha,
             "alpha_pattern": differing(|own| own.alpha.into()),
             "lora_dropout": first.dropout.as_ref().map_or(0.0, |dropout| dropout.p),
+            "bias": if of_layers.len() > adapters.len() { "lora_only" } else { "none" },
             "fan_in_fan_out": targets.iter().any(|(_, own)| own.is_transposed && own.slot.read().is_some()),
             "target_modules": Vec::from_iter(layers.iter().map(|(path, _)| info.peft_name(path))),
             "modules_to_save": (!whole.is_empty()).then(|| Vec::from_iter(whole.iter().map(|own| info.peft_name(own)))),

@@ -127,8 +127,8 @@ fn a_module_takes_floats_of_any_width_and_nothing_is_narrowed_silently() {
         );
         assert_fails(load("I64", &[1; 24]), r#""w" is I64"#);
         assert_fails(
-            io::load(scratch.holding(single("I16", 1, &[0; 2])), &device),
-            r#""w" is I16"#,
+            io::load(scratch.holding(single("C64", 1, &[0; 8])), &device),
+            r#""w" is C64, which no tensor can hold"#,
         );
 
         let longs = [0, 1, 1i64 << 40];
@@ -285,7 +285,10 @@ fn a_folder_of_other_weights_is_refused_with_what_it_holds() {
     let rng = &Generator::new(0, &Device::cpu());
     for (name, cause) in [
         ("tf_model.h5", "its tf_model.h5 is another framework's"),
-        ("pytorch_model-00001-of-00002.bin", "of-00002.bin is a shard, which loads only with its index"),
+        (
+            "pytorch_model-00001-of-00002.bin",
+            "of-00002.bin is a shard, which loads only with its index",
+        ),
         ("consolidated.00.pth", "its consolidated.00.pth is a file of tensors"),
         ("tiny.Q4_0.gguf", "its tiny.Q4_0.gguf is a GGUF file"),
         ("README.md", "with neither model.safetensors nor pytorch_model.bin; it holds README.md"),

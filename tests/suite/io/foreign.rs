@@ -16,7 +16,12 @@ fn file(name: &str) -> PathBuf {
 fn contents(tensors: BTreeMap<String, Tensor>) -> Vec<String> {
     let describe = |(name, x): (String, Tensor)| match x.dtype().is_float() {
         true => format!("{name} {} {:?} {:?}", x.dtype(), x.shape(), doubles(&x)),
-        false => format!("{name} {} {:?} {:?}", x.dtype(), x.shape(), x.to_dtype(DType::I64).to_vec::<i64>()),
+        false => format!(
+            "{name} {} {:?} {:?}",
+            x.dtype(),
+            x.shape(),
+            x.to_dtype(DType::I64).to_vec::<i64>()
+        ),
     };
     tensors.into_iter().map(describe).collect()
 }
@@ -30,18 +35,27 @@ fn legacy(pickle: &[u8]) -> Vec<u8> {
 fn each_file_holds_what_its_own_library_reads_from_it() {
     let cpu = &Device::cpu();
     for name in [
-        "narrow.safetensors", "narrow.pt", "state.pt", "state.protocol-5.pt", "state.legacy.pt", "lone.pt", "arrays.npz",
+        "narrow.safetensors",
+        "narrow.pt",
+        "state.pt",
+        "state.protocol-5.pt",
+        "state.legacy.pt",
+        "lone.pt",
+        "arrays.npz",
         "arrays.compressed.npz",
     ] {
         let wide = file(&format!("{}-wide.safetensors", name.split('.').next().unwrap()));
-        let (expected, bytes) = (contents(io::load(wide, cpu).unwrap()), std::fs::read(file(name)).unwrap());
+        let (expected, bytes) =
+            (contents(io::load(wide, cpu).unwrap()), std::fs::read(file(name)).unwrap());
         assert_eq!(contents(io::load(file(name), cpu).unwrap()), expected, "{name}");
         assert_eq!(contents(io::load_bytes(&bytes, cpu).unwrap()), expected, "{name}");
         for len in (1..bytes.len()).step_by(97).chain([bytes.len() - 1]) {
             assert_fails(io::load_bytes(&bytes[..len], cpu), "<bytes>: ");
         }
     }
-    assert_warns("\"names.npy\", a tensor cannot hold its elements, '<U3'", || io::load(file("arrays.compressed.npz"), cpu));
+    assert_warns("\"names.npy\", a tensor cannot hold its elements, '<U3'", || {
+        io::load(file("arrays.compressed.npz"), cpu)
+    });
 }
 
 #[test]
@@ -49,7 +63,9 @@ fn a_module_loads_from_a_state_dict_alone_or_in_a_folder() {
     let (rng, folder) = (&Generator::new(0, &Device::cpu()), tempdir().unwrap());
     let expected = io::load(file("state-wide.safetensors"), rng.device()).unwrap();
     std::fs::copy(file("state.pt"), folder.path().join("pytorch_model.bin")).unwrap();
-    let options = io::LoadOptions::new().skip(|name| !name.starts_with("model.")).rename(|name| name[6..].into());
+    let options = io::LoadOptions::new()
+        .skip(|name| !name.starts_with("model."))
+        .rename(|name| name[6..].into());
     for path in [&file("state.legacy.pt"), folder.path()] {
         let model = (nn::Linear::new(3, 2, rng), nn::BatchNorm::new(2, rng.device()));
         model.load_safetensors_with(path, &options).unwrap();
@@ -59,7 +75,12 @@ fn a_module_loads_from_a_state_dict_alone_or_in_a_folder() {
     std::fs::rename(folder.path().join("pytorch_model.bin"), shard).unwrap();
     let index = r#"{"weight_map": {"views.part": "pytorch_model-00001-of-00001.bin"}}"#;
     std::fs::write(folder.path().join("pytorch_model.bin.index.json"), index).unwrap();
-    assert_close(&io::load(folder.path(), rng.device()).unwrap()["views.part"], &expected["views.part"], 0.0, "shard");
+    assert_close(
+        &io::load(folder.path(), rng.device()).unwrap()["views.part"],
+        &expected["views.part"],
+        0.0,
+        "shard",
+    );
 }
 
 #[test]
@@ -70,7 +91,10 @@ fn doubles_go_to_any_device_on_request() {
         assert_eq!([loaded["x"].dtype(), loaded["a/b"].dtype()], [DType::F32, DType::I32]);
         assert_close(&loaded["x"], &expected["x"], 0.0, "converted");
         let lone = io::load_npy_as("tests/fixtures/npy/f8.npy", DType::F16, &device).unwrap();
-        assert_eq!((lone.dtype(), doubles(&lone)), (DType::F16, vec![0.0, 1.0, -2.0, 100.0, 4.0, 5.0]));
+        assert_eq!(
+            (lone.dtype(), doubles(&lone)),
+            (DType::F16, vec![0.0, 1.0, -2.0, 100.0, 4.0, 5.0])
+        );
         if device.is_gpu() {
             assert_fails(io::load(file("arrays.npz"), &device), "convert it with io::load_as");
         }
@@ -82,7 +106,8 @@ fn doubles_go_to_any_device_on_request() {
 #[test]
 fn an_npz_round_trips_and_shows_damage() {
     let (folder, cpu) = (tempdir().unwrap(), &Device::cpu());
-    let (path, mut tensors) = (folder.path().join("x.npz"), io::load(file("state.pt"), cpu).unwrap());
+    let (path, mut tensors) =
+        (folder.path().join("x.npz"), io::load(file("state.pt"), cpu).unwrap());
     tensors.retain(|_, x| x.dtype() != DType::BF16);
     // Longer than the pieces in which it is read.
     tensors.insert("long".into(), Tensor::arange(0, 200_000, 1, cpu).reshape([400, 500]).t());
@@ -105,7 +130,10 @@ fn a_pickle_runs_nothing_and_cannot_exhaust_the_machine() {
         (b"cbuiltins\nprint\nX\x02\0\0\0hi\x85R.".into(), "refers to \"builtins.print\""),
         (b"\x8c\x08builtins\x8c\x05print\x93.".into(), "refers to \"builtins.print\""),
         (b"]q\0h\0a.".into(), "over the limit of 32 nested containers"),
-        ([&b"N"[..], &b"\x85".repeat(100_000), b"."].concat(), "over the limit of 32 nested containers"),
+        (
+            [&b"N"[..], &b"\x85".repeat(100_000), b"."].concat(),
+            "over the limit of 32 nested containers",
+        ),
         (doubling, "over the limit of 4194304 items"),
         (b"X\xff\xff\xff\x7fshort".into(), "truncated"),
         (b"(i.".into(), "opcode 0x69"),

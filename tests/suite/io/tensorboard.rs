@@ -22,7 +22,8 @@ fn events(mut rest: &[u8]) -> Vec<&[u8]> {
 #[test]
 fn each_call_adds_one_event_to_the_file_at_once() {
     let (scratch, device) = (tempdir().unwrap(), both().pop().unwrap());
-    let folder = std::env::var_os("TAPEGRAD_KEEP_EVENTS").map_or(scratch.path().join("run"), PathBuf::from);
+    let folder =
+        std::env::var_os("TAPEGRAD_KEEP_EVENTS").map_or(scratch.path().join("run"), PathBuf::from);
     let mut log = io::SummaryWriter::new(&folder).unwrap();
     log.add_scalar("train/loss <é>", 0.25, 1).unwrap();
     log.add_scalar("train/loss <é>", -3e9, 1 << 40).unwrap();
@@ -39,8 +40,12 @@ fn each_call_adds_one_event_to_the_file_at_once() {
 
     let mut files = Vec::from_iter(folder.read_dir().unwrap().map(|own| own.unwrap().path()));
     files.sort();
-    let [first, second] = <[_; 2]>::try_from(files).unwrap().map(|file| std::fs::read(file).unwrap());
+    let [first, second] =
+        <[_; 2]>::try_from(files).unwrap().map(|file| std::fs::read(file).unwrap());
     assert_eq!([events(&first).len(), events(&second).len()], [7, 1]);
     // After the time: the step, and a summary with one value, which is 0.25 under its tag.
-    assert_eq!(events(&first)[1][9..], *b"\x10\x01\x2a\x18\x0a\x16\x15\0\0\x80\x3e\x0a\x0ftrain/loss <\xc3\xa9>");
+    assert_eq!(
+        events(&first)[1][9..],
+        *b"\x10\x01\x2a\x18\x0a\x16\x15\0\0\x80\x3e\x0a\x0ftrain/loss <\xc3\xa9>"
+    );
 }

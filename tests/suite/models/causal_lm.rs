@@ -139,18 +139,31 @@ fn a_setting_that_is_unsupported_or_invalid_is_refused_by_name() {
 
 #[test]
 fn a_head_with_values_of_its_own_is_untied_and_stays_so() {
-    let (copy, cpu, out) = (changed("llama", &json!({"tie_word_embeddings": true})), &Device::cpu(), tempdir().unwrap());
-    assert_warns("ties lm_head.weight to model.embed_tokens.weight, but they differ", || load(copy.path(), cpu));
+    let (copy, cpu, out) = (
+        changed("llama", &json!({"tie_word_embeddings": true})),
+        &Device::cpu(),
+        tempdir().unwrap(),
+    );
+    assert_warns("ties lm_head.weight to model.embed_tokens.weight, but they differ", || {
+        load(copy.path(), cpu)
+    });
     load(copy.path(), cpu).unwrap().save_pretrained(out.path()).unwrap();
     assert_eq!(json_at(out.path().join("config.json"))["tie_word_embeddings"], false);
     let known = answers("llama", cpu);
-    assert_close(&load(out.path(), cpu).unwrap().forward(&known["tokens"]), &known["logits"], 1e-5, "untied");
+    assert_close(
+        &load(out.path(), cpu).unwrap().forward(&known["tokens"]),
+        &known["logits"],
+        1e-5,
+        "untied",
+    );
 
     // An equal copy, as many files have, stays tied.
     let mut weights = io::load(copy.path(), cpu).unwrap();
     weights.insert("lm_head.weight".into(), weights["model.embed_tokens.weight"].clone());
     io::save(copy.path().join("model.safetensors"), &weights).unwrap();
-    assert_quiet(|| assert_eq!(load(copy.path(), cpu).unwrap().parameters().len(), weights.len() - 1));
+    assert_quiet(|| {
+        assert_eq!(load(copy.path(), cpu).unwrap().parameters().len(), weights.len() - 1)
+    });
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use serde_json::json;
-use tapegrad::models::{CausalLm, ImageClassifier, MaskedLm, SentenceEncoder, TextClassifier, TokenBatch, TokenClassifier};
+use tapegrad::models::{
+    CausalLm, ImageClassifier, MaskedLm, SentenceEncoder, TextClassifier, TokenBatch,
+    TokenClassifier,
+};
 use tapegrad::{io, nn, prelude::*};
 use tempfile::tempdir;
 
@@ -12,10 +15,19 @@ use crate::support::*;
 
 pub const DECODERS: [&str; 4] = ["mistral", "qwen2", "qwen3", "gemma3"];
 const ENCODERS: [&str; 10] = [
-    "bert-texts", "bert-tokens", "bert-words", "bert-sentences", "roberta-texts", "roberta-tokens", "roberta-words",
-    "distilbert-texts", "distilbert-tokens", "distilbert-words",
+    "bert-texts",
+    "bert-tokens",
+    "bert-words",
+    "bert-sentences",
+    "roberta-texts",
+    "roberta-tokens",
+    "roberta-words",
+    "distilbert-texts",
+    "distilbert-tokens",
+    "distilbert-words",
 ];
-const VISION: [&str; 6] = ["vit", "resnet-basic", "resnet-bottleneck", "timm-vit", "timm-resnet", "timm-resnext"];
+const VISION: [&str; 6] =
+    ["vit", "resnet-basic", "resnet-bottleneck", "timm-vit", "timm-resnet", "timm-resnext"];
 
 #[derive(Module)]
 pub enum Model {
@@ -61,7 +73,9 @@ impl Model {
     /// A decoder's are zero at padding, where they depend on how attention is computed.
     pub fn outputs(&self, known: &Tensors) -> Tensor {
         match self {
-            Self::Decoder(model) => model.forward_with(&batch_of(known)) * known["attention_mask"].unsqueeze(2),
+            Self::Decoder(model) => {
+                model.forward_with(&batch_of(known)) * known["attention_mask"].unsqueeze(2)
+            }
             Self::Texts(model) => model.forward(&batch_of(known)),
             Self::Tokens(model) => model.forward(&batch_of(known)),
             Self::Words(model) => model.forward(&batch_of(known)),
@@ -98,8 +112,13 @@ fn all_kinds() -> impl Iterator<Item = &'static str> {
 }
 
 fn assert_outputs_and_gradients(kinds: &[&str]) {
-    for (device, &kind) in both().iter().flat_map(|device| kinds.iter().map(move |kind| (device, kind))) {
-        let (model, known) = (Model::load(kind, &folder(kind), &Generator::new(0, device)).unwrap(), answers(kind, device));
+    for (device, &kind) in
+        both().iter().flat_map(|device| kinds.iter().map(move |kind| (device, kind)))
+    {
+        let (model, known) = (
+            Model::load(kind, &folder(kind), &Generator::new(0, device)).unwrap(),
+            answers(kind, device),
+        );
         model.assert_gives(&known, "outputs", kind);
         if kind.contains("resn") {
             model.train();
@@ -108,9 +127,16 @@ fn assert_outputs_and_gradients(kinds: &[&str]) {
         assert_close(&loss, &known["loss"], 1e-5, kind);
         // All at once, since the gradient of a key's bias is only rounding errors.
         let (gradients, named) = (loss.backward(), model.named_parameters());
-        let ours = named.iter().map(|(_, param)| gradients.get(param).map_or(param.value().zeros_like(), Tensor::clone));
+        let ours = named.iter().map(|(_, param)| {
+            gradients.get(param).map_or(param.value().zeros_like(), Tensor::clone)
+        });
         let theirs = named.iter().flat_map(|(name, _)| doubles(&known[&format!("grad/{name}")]));
-        assert_near(&Vec::from_iter(ours.flat_map(|own| doubles(&own))), &Vec::from_iter(theirs), 5e-5, kind);
+        assert_near(
+            &Vec::from_iter(ours.flat_map(|own| doubles(&own))),
+            &Vec::from_iter(theirs),
+            5e-5,
+            kind,
+        );
     }
 }
 
@@ -135,11 +161,18 @@ fn a_saved_model_has_the_tensors_and_the_class_that_its_own_library_wrote() {
         let (rng, out) = (&cpu_rng(), tempdir().unwrap());
         Model::load(kind, &folder(kind), rng).unwrap().save(out.path());
         let [ours, theirs] = [out.path(), &folder(kind)].map(|folder| {
-            let weights = io::load(folder, rng.device()).unwrap().into_iter().map(|(name, x)| (name, doubles(&x)));
+            let weights = io::load(folder, rng.device())
+                .unwrap()
+                .into_iter()
+                .map(|(name, x)| (name, doubles(&x)));
             (Vec::from_iter(weights), json_at(folder.join("config.json"))["architectures"].clone())
         });
         assert!(ours == theirs, "{kind}");
-        Model::load(kind, out.path(), rng).unwrap().assert_gives(&answers(kind, rng.device()), "outputs", kind);
+        Model::load(kind, out.path(), rng).unwrap().assert_gives(
+            &answers(kind, rng.device()),
+            "outputs",
+            kind,
+        );
     }
 }
 
@@ -148,7 +181,10 @@ fn checkpointing_changes_no_bit_even_under_dropout() {
     for kind in ["gpt2", "qwen3", "bert-texts", "roberta-words", "vit", "timm-resnet"] {
         let known = answers(if kind == "gpt2" { "qwen3" } else { kind }, &Device::cpu());
         let gradients = |is_on: bool| -> tapegrad::Result<_> {
-            let model = build!(kind, from_pretrained(folder(kind), &cpu_rng())?.gradient_checkpointing(is_on));
+            let model = build!(
+                kind,
+                from_pretrained(folder(kind), &cpu_rng())?.gradient_checkpointing(is_on)
+            );
             model.train();
             let gradients = model.loss(&known).backward();
             Ok(Vec::from_iter(model.parameters().iter().flat_map(|param| read(&gradients[param]))))
@@ -161,7 +197,8 @@ fn checkpointing_changes_no_bit_even_under_dropout() {
 fn a_new_model_of_each_family_learns_in_mixed_precision() -> tapegrad::Result<()> {
     for kind in all_kinds() {
         let (rng, config) = (&cpu_rng(), json_at(folder(kind).join("config.json")).to_string());
-        let (model, known) = (build!(kind, from_config(&config, rng)?), answers(kind, rng.device()));
+        let (model, known) =
+            (build!(kind, from_config(&config, rng)?), answers(kind, rng.device()));
         let mut optimizer = tapegrad::optim::AdamW::new(&model, 3e-2);
         let losses = [(); 12].map(|()| {
             let loss = with_precision(Precision::MixedBf16, || model.loss(&known));
@@ -176,18 +213,28 @@ fn a_new_model_of_each_family_learns_in_mixed_precision() -> tapegrad::Result<()
 #[test]
 fn packed_texts_and_padding_on_the_left_do_not_see_what_comes_before() {
     for kind in DECODERS.into_iter().chain(["gpt2"]) {
-        let (rng, known) = (&cpu_rng(), answers(if kind == "gpt2" { "mistral" } else { kind }, &Device::cpu()));
-        let (model, tokens) = (CausalLm::from_pretrained(folder(kind), rng).unwrap(), known["input_ids"].narrow(0, 0, 1));
+        let (rng, known) =
+            (&cpu_rng(), answers(if kind == "gpt2" { "mistral" } else { kind }, &Device::cpu()));
+        let (model, tokens) = (
+            CausalLm::from_pretrained(folder(kind), rng).unwrap(),
+            known["input_ids"].narrow(0, 0, 1),
+        );
         let packed = TokenBatch::new(&tokens).position_ids(&known["position_ids"]);
         if kind != "gpt2" {
             assert_close(&model.forward_with(&packed), &known["packed"], 2e-5, kind);
         }
         let texts = tokens.split_with_sizes([6, 2, 3], 1);
-        let total = Tensor::stack(&Vec::from_iter(texts.iter().map(|text| model.loss(text) * (text.numel() - 1))), 0).sum(..);
+        let total = Tensor::stack(
+            &Vec::from_iter(texts.iter().map(|text| model.loss(text) * (text.numel() - 1))),
+            0,
+        )
+        .sum(..);
         assert_close(&model.loss_with(&packed, &tokens), &(total / 8), 1e-5, kind);
 
         let places = Tensor::arange(-8, 3, 1, rng.device()).unsqueeze(0);
-        let padded = TokenBatch::new(&tokens).attention_mask(&places.ge(0)).position_ids(&places.clamp_min(0));
+        let padded = TokenBatch::new(&tokens)
+            .attention_mask(&places.ge(0))
+            .position_ids(&places.clamp_min(0));
         assert_close(&model.loss_with(&padded, &tokens), &model.loss(&texts[2]), 1e-5, kind);
     }
 }
@@ -202,20 +249,35 @@ fn older_spellings_of_settings_and_names_give_the_same_model() {
     let text = json_at(folder("gemma3").join("config.json"));
     let cases: [(_, _, fn(&str) -> String); 6] = [
         ("gemma3", gemma, str::to_owned),
-        ("gemma3", json!({"model_type": "gemma3", "text_config": text, "head_dim": 4}), |name| format!("language_model.{name}")),
+        ("gemma3", json!({"model_type": "gemma3", "text_config": text, "head_dim": 4}), |name| {
+            format!("language_model.{name}")
+        }),
         ("qwen2", json!({"layer_types": null}), str::to_owned),
-        ("bert-words", json!({}), |name| name.replace("LayerNorm.weight", "LayerNorm.gamma").replace("LayerNorm.bias", "LayerNorm.beta")),
-        ("roberta-words", json!({}), |name| name.replace("lm_head.bias", "lm_head.decoder.bias").replace("roberta.", "")),
+        ("bert-words", json!({}), |name| {
+            name.replace("LayerNorm.weight", "LayerNorm.gamma")
+                .replace("LayerNorm.bias", "LayerNorm.beta")
+        }),
+        ("roberta-words", json!({}), |name| {
+            name.replace("lm_head.bias", "lm_head.decoder.bias").replace("roberta.", "")
+        }),
         ("bert-sentences", json!({}), |name| format!("bert.{name}")),
     ];
     for (kind, changes, rename) in cases {
         let copy = changed(kind, &changes);
         rename_weights(copy.path(), |name| Some(rename(name)));
-        Model::load(kind, copy.path(), &cpu_rng()).unwrap().assert_gives(&answers(kind, &Device::cpu()), "outputs", kind);
+        Model::load(kind, copy.path(), &cpu_rng()).unwrap().assert_gives(
+            &answers(kind, &Device::cpu()),
+            "outputs",
+            kind,
+        );
     }
     // A null turns a window off, where an absent one has a default.
     let outputs = |window| {
-        let model = Model::load("mistral", changed("mistral", &json!({"sliding_window": window})).path(), &cpu_rng());
+        let model = Model::load(
+            "mistral",
+            changed("mistral", &json!({"sliding_window": window})).path(),
+            &cpu_rng(),
+        );
         model.unwrap().outputs(&answers("mistral", &Device::cpu()))
     };
     assert_close(&outputs(None), &outputs(Some(11)), 1e-6, "no window");
@@ -252,19 +314,27 @@ fn a_setting_that_would_change_the_results_is_refused_by_name() {
         ("timm-vit", "architecture", json!("vit_base_patch16_clip_224")),
         ("timm-vit", "global_pool", json!("avg")),
     ] {
-        let refusal = Model::load(kind, changed(kind, &json!({name: value})).path(), &cpu_rng()).map(drop);
+        let refusal =
+            Model::load(kind, changed(kind, &json!({name: value})).path(), &cpu_rng()).map(drop);
         assert_fails(refusal.clone(), name);
         assert_fails(refusal, "config.json");
     }
     let shallow = changed("bert-texts", &json!({"num_hidden_layers": 1}));
-    assert_fails(Model::load("bert-texts", shallow.path(), &cpu_rng()), "unused: bert.encoder.layer.1.");
+    assert_fails(
+        Model::load("bert-texts", shallow.path(), &cpu_rng()),
+        "unused: bert.encoder.layer.1.",
+    );
 }
 
 #[test]
 fn a_batch_whose_parts_do_not_fit_is_a_mistake() {
-    let (model, known) = (CausalLm::from_pretrained(folder("qwen2"), &cpu_rng()).unwrap(), answers("qwen2", &Device::cpu()));
+    let (model, known) = (
+        CausalLm::from_pretrained(folder("qwen2"), &cpu_rng()).unwrap(),
+        answers("qwen2", &Device::cpu()),
+    );
     let (batch, row) = (batch_of(&known), known["labels"].narrow(0, 0, 1));
-    let (short, floats) = (batch.clone().attention_mask(&row), known["labels"].to_dtype(DType::F32));
+    let (short, floats) =
+        (batch.clone().attention_mask(&row), known["labels"].to_dtype(DType::F32));
     refuses("attention_mask [1, 11] does not fit", || model.forward_with(&short));
     refuses("labels [1, 11] do not fit", || model.loss_with(&batch, &row));
     refuses("labels are integers", || model.loss_with(&batch, &floats));

@@ -19,7 +19,8 @@ use tempfile::{TempDir, tempdir};
 type Tensors = BTreeMap<String, Tensor>;
 
 fn folder(kind: &str) -> PathBuf {
-    let parent = if ["gpt2", "llama"].contains(&kind) { "tests/fixtures" } else { "tests/fixtures/models" };
+    let parent =
+        if ["gpt2", "llama"].contains(&kind) { "tests/fixtures" } else { "tests/fixtures/models" };
     Path::new(parent).join(kind)
 }
 
@@ -43,7 +44,9 @@ fn json_at(path: PathBuf) -> Value {
 
 fn copy_folder(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
-    for (path, name) in from.read_dir().unwrap().map(Result::unwrap).map(|own| (own.path(), own.file_name())) {
+    for (path, name) in
+        from.read_dir().unwrap().map(Result::unwrap).map(|own| (own.path(), own.file_name()))
+    {
         match path.is_dir() {
             true => copy_folder(&path, &to.join(name)),
             false => _ = std::fs::copy(&path, to.join(name)).unwrap(),
@@ -69,5 +72,9 @@ fn changed(kind: &str, changes: &Value) -> TempDir {
 /// Gives each tensor of a folder's weights the name that `rename` returns, or removes it.
 fn rename_weights(folder: &Path, rename: impl Fn(&str) -> Option<String>) {
     let weights = io::load(folder, &Device::cpu()).unwrap().into_iter();
-    io::save(folder.join("model.safetensors"), weights.filter_map(|(name, x)| Some((rename(&name)?, x)))).unwrap();
+    io::save(
+        folder.join("model.safetensors"),
+        weights.filter_map(|(name, x)| Some((rename(&name)?, x))),
+    )
+    .unwrap();
 }

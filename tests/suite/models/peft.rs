@@ -11,7 +11,12 @@ use super::*;
 use crate::support::*;
 
 fn trained_names(model: &impl Module) -> Vec<String> {
-    model.named_parameters().into_iter().filter(|(_, param)| !param.is_frozen()).map(|(name, _)| name).collect()
+    model
+        .named_parameters()
+        .into_iter()
+        .filter(|(_, param)| !param.is_frozen())
+        .map(|(name, _)| name)
+        .collect()
 }
 
 #[test]
@@ -27,7 +32,8 @@ fn pefts_adapters_give_its_outputs_and_are_saved_under_its_names() {
         Lora::save_peft(&adapted(&folder(kind).join("peft")), out.path()).unwrap();
         adapted(out.path());
         let [ours, theirs] = [out.path(), &folder(kind).join("peft")].map(|peft| {
-            let names = io::load(peft.join("adapter_model.safetensors"), rng.device()).unwrap().into_keys();
+            let names =
+                io::load(peft.join("adapter_model.safetensors"), rng.device()).unwrap().into_keys();
             (Vec::from_iter(names), json_at(peft.join("adapter_config.json"))["task_type"].clone())
         });
         assert_eq!(ours, theirs);
@@ -36,18 +42,35 @@ fn pefts_adapters_give_its_outputs_and_are_saved_under_its_names() {
 
 #[test]
 fn a_new_head_trains_beside_adapters_and_travels_with_them() {
-    let (rng, out, known) = (&cpu_rng(), tempdir().unwrap(), answers("bert-tokens", &Device::cpu()));
-    let [model, other] = [(); 2].map(|()| TextClassifier::with_new_head(folder("bert-tokens"), 4, rng).unwrap());
-    Lora::new(2).targets(|path| path.ends_with("0.output.dense") || path == "classifier").attach(&model, rng);
-    let adapter = ["A", "B"].map(|part| format!("bert.encoder.layer.0.output.dense.lora_{part}.weight"));
-    let head = ["bert.pooler.dense.weight", "bert.pooler.dense.bias", "classifier.weight", "classifier.bias"];
+    let (rng, out, known) =
+        (&cpu_rng(), tempdir().unwrap(), answers("bert-tokens", &Device::cpu()));
+    let [model, other] =
+        [(); 2].map(|()| TextClassifier::with_new_head(folder("bert-tokens"), 4, rng).unwrap());
+    Lora::new(2)
+        .targets(|path| path.ends_with("0.output.dense") || path == "classifier")
+        .attach(&model, rng);
+    let adapter =
+        ["A", "B"].map(|part| format!("bert.encoder.layer.0.output.dense.lora_{part}.weight"));
+    let head = [
+        "bert.pooler.dense.weight",
+        "bert.pooler.dense.bias",
+        "classifier.weight",
+        "classifier.bias",
+    ];
     assert_eq!(trained_names(&model), [&adapter[..], &head.map(String::from)].concat());
 
-    optim::AdamW::new(&model, 0.1).step(&model.forward(&batch_of(&known)).square().sum(..).backward());
+    optim::AdamW::new(&model, 0.1)
+        .step(&model.forward(&batch_of(&known)).square().sum(..).backward());
     Lora::save_peft(&model, out.path()).unwrap();
     Lora::load_peft(&other, out.path(), rng).unwrap();
-    assert_eq!((all_values(&other), trained_names(&other)), (all_values(&model), trained_names(&model)));
-    assert_eq!(json_at(out.path().join("adapter_config.json"))["modules_to_save"], json!(["bert.pooler.dense", "classifier"]));
+    assert_eq!(
+        (all_values(&other), trained_names(&other)),
+        (all_values(&model), trained_names(&model))
+    );
+    assert_eq!(
+        json_at(out.path().join("adapter_config.json"))["modules_to_save"],
+        json!(["bert.pooler.dense", "classifier"])
+    );
     refuses("already has an adapter", || Lora::load_peft(&other, out.path(), rng));
     assert_fails(TextClassifier::from_pretrained(out.path(), rng), "Lora::load_peft");
 }
@@ -55,17 +78,30 @@ fn a_new_head_trains_beside_adapters_and_travels_with_them() {
 #[test]
 fn any_module_saves_its_adapters_and_what_else_it_trains() {
     let (rng, out) = (&cpu_rng(), tempdir().unwrap());
-    let new = || (nn::SwiGlu::new(4, 6, &cpu_rng()), nn::LayerNorm::new(4, rng.device()), Param::new(Tensor::ones([], rng.device())));
+    let new = || {
+        (
+            nn::SwiGlu::new(4, 6, &cpu_rng()),
+            nn::LayerNorm::new(4, rng.device()),
+            Param::new(Tensor::ones([], rng.device())),
+        )
+    };
     let (model, other) = (new(), new());
     refuses("has no adapters", || Lora::save_peft(&model, out.path()));
     Lora::new(1).targets(|path| path == "0.up").attach(&model, rng);
     Lora::new(3).alpha(0.5).targets(|path| path == "0.down").attach(&model, rng);
     model.1.unfreeze();
-    model.parameters().iter().filter(|own| !own.is_frozen()).for_each(|own| own.set(Tensor::randn(own.shape(), rng)));
+    model
+        .parameters()
+        .iter()
+        .filter(|own| !own.is_frozen())
+        .for_each(|own| own.set(Tensor::randn(own.shape(), rng)));
     Lora::save_peft(&model, out.path()).unwrap();
     Lora::load_peft(&other, out.path(), rng).unwrap();
     let x = Tensor::randn([2, 4], rng);
-    assert_eq!(read(&other.1.forward(&other.0.forward(&x))), read(&model.1.forward(&model.0.forward(&x))));
+    assert_eq!(
+        read(&other.1.forward(&other.0.forward(&x))),
+        read(&model.1.forward(&model.0.forward(&x)))
+    );
     model.2.unfreeze();
     assert_fails(Lora::save_peft(&model, out.path()), "PEFT cannot hold \"2\"");
 }

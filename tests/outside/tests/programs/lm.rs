@@ -11,7 +11,7 @@ use super::interrupt::Interruptible;
 use super::*;
 
 pub const LM: &str = "lm-under-test";
-const VERSE: &str = "the tide comes in, é\nthe tide goes out\n";
+pub const VERSE: &str = "the tide comes in, é\nthe tide goes out\n";
 
 pub struct Workdir(TempDir);
 
@@ -45,7 +45,7 @@ impl Workdir {
     }
 
     #[track_caller]
-    fn refuses(&self, line: &str, cause: &str) {
+    pub fn refuses(&self, line: &str, cause: &str) {
         refused(LM, &Vec::from_iter(self.words(line).iter().map(|word| &**word)), cause);
     }
 

@@ -1,12 +1,15 @@
 //! Runs whole programs on each back end.
 
+mod classify;
 mod cnn;
 #[path = "../../../suite/devices.rs"]
 mod devices;
 mod distributed;
 mod doctor;
+mod hub;
 mod interrupt;
 mod lm;
+mod lm_chat;
 mod newcomer;
 mod paths;
 mod released;
@@ -15,6 +18,7 @@ mod released;
 mod slurm;
 #[path = "../../../suite/symlink.rs"]
 mod symlink;
+mod tokenizers;
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -67,10 +71,15 @@ fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
-/// Copies a folder that holds only files.
+fn fixture(name: &str) -> String {
+    format!("{ROOT}/tests/fixtures/{name}")
+}
+
+/// Copies the files of a folder, but not its folders.
 fn copy_folder(from: &str, to: &str) {
-    std::fs::create_dir(to).unwrap();
-    for file in Path::new(from).read_dir().unwrap().map(Result::unwrap) {
+    std::fs::create_dir_all(to).unwrap();
+    let entries = Path::new(from).read_dir().unwrap().map(Result::unwrap);
+    for file in entries.filter(|own| own.path().is_file()) {
         std::fs::copy(file.path(), Path::new(to).join(file.file_name())).unwrap();
     }
 }

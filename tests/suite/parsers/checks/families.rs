@@ -11,7 +11,17 @@ use super::{contents, expect_clear};
 const MAX_PARAMETERS: usize = 20_000;
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let kinds = ["mistral", "qwen2", "gemma3", "roberta-texts", "distilbert-words", "vit", "resnet-bottleneck", "timm-vit", "timm-resnext"];
+    let kinds = [
+        "mistral",
+        "qwen2",
+        "gemma3",
+        "roberta-texts",
+        "distilbert-words",
+        "vit",
+        "resnet-bottleneck",
+        "timm-vit",
+        "timm-resnext",
+    ];
     kinds.map(|kind| fs::read(format!("tests/fixtures/models/{kind}/config.json")).unwrap()).into()
 }
 
@@ -26,7 +36,11 @@ pub fn check(input: &[u8]) -> bool {
         run(ImageClassifier::from_config(text, rng), |model| {
             _ = model.transform().inspect_err(|why| expect_clear(why, "config.json".as_ref()));
             // Only a ResNet takes any size.
-            let (_, first) = model.named_parameters().into_iter().next().filter(|(name, _)| name.contains("conv"))?;
+            let (_, first) = model
+                .named_parameters()
+                .into_iter()
+                .next()
+                .filter(|(name, _)| name.contains("conv"))?;
             Some(model.forward(&Tensor::ones([1, first.shape()[1], 5, 5], rng.device())))
         }),
     ]
@@ -34,7 +48,9 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 fn run<M: Module>(model: tapegrad::Result<M>, forward: impl Fn(&M) -> Option<Tensor>) -> bool {
-    let Ok(model) = model.inspect_err(|why| expect_clear(why, "config.json".as_ref())) else { return false };
+    let Ok(model) = model.inspect_err(|why| expect_clear(why, "config.json".as_ref())) else {
+        return false;
+    };
     model.eval();
     if model.num_parameters() <= MAX_PARAMETERS {
         assert!(forward(&model).iter().all(|outputs| contents(outputs).0[0] == 1));
