@@ -64,7 +64,8 @@ def write_files(folder: Path) -> None:
 TEXTS = ["The film was fine, [MASK] <mask> fine!", "Café  dull\n東京", "duller"]
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] the film was fine dull ##er cafe , ! good bad a it very plot 東 not ##s"
 SPECIAL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<start_of_turn>", "<end_of_turn>", "<|eot_id|>"]
-TOOLS = [{"function": {"description": "Says <it's> é \"so\"", "name": "tide", "parameters": {"a": [1, 2.5, None]}}}]
+TOOL = {"name": "tide", "description": 'Says <it\'s> é "so"', "parameters": {"b": [1, 2.5, None], "a": {}}}
+TOOLS = [{"type": "function", "function": TOOL}]
 TURNS = [("system", "Be brief."), ("user", " When is high tide?\n"), ("assistant", "<think>\nHm.\n</think>\n\nAt six.")]
 TURNS += [("user", "And {{ low }} <é>?"), ("assistant", "<think>\nSo.\n</think>\n\nAt noon.")]
 

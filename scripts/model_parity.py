@@ -10,6 +10,7 @@ device. PyTorch runs on the CPU.
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,13 @@ def inputs_for(reference: Reference, folder: Path, has_tokenizer: bool) -> dict[
     return {"input_ids": tokens * mask + 1 - mask, "attention_mask": mask}
 
 
+def worst_gradient(ours: dict[str, Tensor], reference: Reference, inputs: dict[str, Tensor], upstream: Tensor) -> float:
+    gradients = reference.gradients((reference(inputs) * upstream).sum())
+    gradients = {name.removeprefix("language_model."): own for name, own in gradients.items() if own.any()}
+    floor = FLOOR * max(float(own.norm()) for own in gradients.values())
+    return max(relative(ours[f"grad/{name}"], own, floor) for name, own in gradients.items())
+
+
 def compare(folder: Path, parity: Path, scratch: Path) -> Iterator[Difference]:
     torch.manual_seed(0)
     reference = Reference(folder)
@@ -97,17 +105,21 @@ def compare(folder: Path, parity: Path, scratch: Path) -> Iterator[Difference]:
         rows = [(found[f"greedy/{row}"], texts[row, shift:]) for row, shift in enumerate(shifts)]
         wrong = sum((own != theirs[: len(own)]).sum() + theirs[len(own) :].count_nonzero() for own, theirs in rows)
         yield "greedy tokens that differ", int(wrong), 0
-    gradients = reference.gradients((outputs * upstream).sum())
-    gradients = {name.removeprefix("language_model."): own for name, own in gradients.items() if own.any()}
-    floor = FLOOR * max(float(own.norm()) for own in gradients.values())
-    yield "gradient", max(relative(found[f"grad/{name}"], own, floor) for name, own in gradients.items()), GRADIENTS
+    if any(name.endswith(".output") for name in found):
+        # One ReLU that rounds to the other side of zero changes a gradient by about 1e-3.
+        yield "gradient across corners", worst_gradient(found, reference, inputs, upstream), math.inf
+        reference = Reference(folder)
+        for name, module in reference.model.named_modules():
+            if (pinned := found.get(f"{name}.output")) is not None:
+                module.register_forward_hook(lambda _, __, own, pinned=pinned: pinned + (own - own.detach()))
+    yield "gradient", worst_gradient(found, reference, inputs, upstream), GRADIENTS
 
     yield "tuning's effect is missing", float(relative(found["tuned"], outputs) < 10 * OUTPUTS), 0
     yield difference("tuned", found["tuned"], Reference(scratch / "tuned")(inputs))
     if reference.task in ("texts", "tokens", "images"):
         new = ours(torch.randn(*outputs.shape[:-1], 7), "--classes", "7", "--tuned", scratch / "new")
         yield difference("new head", new["tuned"], Reference(scratch / "new")(inputs))
-    if not (scratch / "tuned/peft").exists() or hasattr(reference.model, "lm_head") and "vision" in str(reference.model):
+    if not (scratch / "tuned/peft").exists():
         return
     reference = Reference(folder)
     peft.PeftModel.from_pretrained(reference.model, scratch / "tuned/peft").eval()

@@ -9,7 +9,7 @@ use rand::prelude::*;
 use crate::{Result, note};
 
 /// The classes that the summary lists.
-const MAX_SHOWN: usize = 20;
+pub const MAX_SHOWN: usize = 20;
 
 pub struct Example<T> {
     pub input: T,

@@ -22,12 +22,20 @@ const MAX_DEPTH: usize = 16;
 /// It decodes each image once, so that a bad one is found before any training.
 pub fn list(folder: &Path) -> Result<Vec<Example<PathBuf>>> {
     let (mut examples, mut others) = (Vec::new(), Vec::new());
-    if entries(&folder.join("train"))
-        .is_ok_and(|inside| !inside.is_empty() && inside.iter().all(|own| own.is_dir()))
-    {
-        return Err(about(folder)(
-            "it is split already; give its train as --data, and its other part as --test",
-        )
+    let is_a_split = |part: &PathBuf| {
+        let is_named_so = part
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with("train"));
+        is_named_so
+            && entries(part).is_ok_and(|inside| {
+                inside.iter().any(|own| own.is_dir()) && !inside.iter().any(|own| is_image(own))
+            })
+    };
+    if let Some(part) = entries(folder)?.iter().find(|part| is_a_split(part)) {
+        return Err(about(folder)(format!(
+            "it is split already; give {} as --data, and its other part as --test",
+            part.display()
+        ))
         .into());
     }
     for class in entries(folder)? {

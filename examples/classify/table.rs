@@ -146,6 +146,8 @@ fn csv_rows(text: &str, path: &Path, columns: &Columns) -> Result<Vec<Row>> {
     // Files that were joined repeat their header.
     let rows =
         records(delimiter).filter(|row| row.line > header.line && places_in(row) != Ok(places));
+    let mut rows = rows.peekable();
+    let usual = rows.peek().map(|first| first.fields.len());
     let row = |Record { line, fields, source }| {
         let (count, due) = (fields.len(), header.fields.len());
         // The reader would take what follows a stray quote for one field, to the next quote or the end of the file.
@@ -155,7 +157,10 @@ fn csv_rows(text: &str, path: &Path, columns: &Columns) -> Result<Vec<Row>> {
                 line,
                 "a quoted field does not end where it should; double any quote inside one, or use --no-quotes",
             ))
-        } else if places.iter().any(|&at| at >= count) || !is_padding(&fields, &header.fields) {
+        } else if places.iter().any(|&at| at >= count)
+            || count != due && (Some(count) != usual || !is_padding(&fields, &header.fields))
+            || count == due && usual > Some(due)
+        {
             Err(at_line(
                 path,
                 line,

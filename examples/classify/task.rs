@@ -8,6 +8,7 @@ use tapegrad::hub::Tokenizer;
 use tapegrad::models::{ImageClassifier, ImageTransform, TextClassifier, TokenBatch};
 use tapegrad::prelude::*;
 
+use crate::classes::MAX_SHOWN;
 use crate::{Arguments, Result, images, note};
 
 const MAX_LENGTH: usize = 128;
@@ -33,11 +34,19 @@ pub trait Task: Module + Clone + Send + Sync + 'static {
 
 /// The two classifiers have the same methods, but share no trait.
 macro_rules! load_for {
-    ($model:ty, $folder:expr, $classes:expr, $rng:expr) => {
+    ($model:ty, $folder:expr, $classes:expr, $arguments:expr, $rng:expr) => {
         match <$model>::from_pretrained($folder, $rng) {
             Ok(model) if $classes.iter().all(|class| model.labels().contains(class)) => {
                 note("the model has these classes, and keeps its head");
                 model
+            }
+            found if $arguments.epochs == 0 => {
+                let labels = found?.labels();
+                let shown = &labels[..labels.len().min(MAX_SHOWN)];
+                return Err(format!(
+                    "with --epochs 0 the model needs these classes, but it has {shown:?}"
+                )
+                .into());
             }
             _ => <$model>::with_new_head($folder, $classes.len(), $rng)?.with_labels($classes),
         }
@@ -61,7 +70,7 @@ impl Task for Texts {
         arguments: &Arguments,
         rng: &Generator,
     ) -> Result<Self> {
-        let model = load_for!(TextClassifier, folder, classes, rng);
+        let model = load_for!(TextClassifier, folder, classes, arguments, rng);
         let length =
             arguments.max_length.map_or(MAX_LENGTH.min(model.context()), |length| length as usize);
         if length > model.context() {
@@ -102,8 +111,13 @@ impl Task for Images {
     type Input = PathBuf;
     type Batch = Tensor;
 
-    fn load(folder: &Path, classes: &[String], _: &Arguments, rng: &Generator) -> Result<Self> {
-        let model = load_for!(ImageClassifier, folder, classes, rng);
+    fn load(
+        folder: &Path,
+        classes: &[String],
+        arguments: &Arguments,
+        rng: &Generator,
+    ) -> Result<Self> {
+        let model = load_for!(ImageClassifier, folder, classes, arguments, rng);
         Ok(Self { transform: model.transform()?, model })
     }
 

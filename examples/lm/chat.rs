@@ -7,7 +7,7 @@ use tapegrad::models::GenerateOptions;
 use tapegrad::prelude::*;
 
 use crate::generate::{Sampler, emit};
-use crate::{Result, note};
+use crate::{Result, data, note};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,25 +26,21 @@ pub fn run(Arguments { sampler, system, tokens }: &Arguments, device: &Device) -
     let options = sampler.set(GenerateOptions::new().max_new_tokens(*tokens));
     let mut messages = Vec::from_iter(system.iter().map(|text| Message::new("system", text)));
     let room = model.context() - (model.context() / 2).min(*tokens);
-    // So that a model without a template is refused before anybody types.
-    tokenizer.apply_chat_template(&[Message::new("user", "?")], &ChatOptions::new())?;
+    // A base model's config may not know how its template ends a turn.
+    let ends = [data::end_of_turn(&tokenizer)?, tokenizer.eos_token_id()];
     while let Some(line) = next_line()? {
         messages.push(Message::new("user", line));
         let prompt = prompt_within(room, &mut messages, &tokenizer)?;
         let (mut text, mut reply) = (tokenizer.decode_stream(&prompt), String::new());
         for step in model.stream(&[prompt], &options, &rng)? {
-            // A model that was tuned for chat may end its turns otherwise than its config says.
-            let Some(token) = step?[0].filter(|&token| Some(token) != tokenizer.eos_token_id())
-            else {
-                break;
-            };
+            let Some(token) = step?[0].filter(|&token| !ends.contains(&Some(token))) else { break };
             let added = text.push(token)?;
             if !emit(&added)? {
                 return Ok(());
             }
             reply += &added;
         }
-        emit("\n")?;
+        emit(&(text.finish()? + "\n"))?;
         messages.push(Message::new("assistant", reply));
     }
     Ok(())

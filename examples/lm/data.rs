@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use tapegrad::data::Batcher;
-use tapegrad::hub::{ChatOptions, Tokenizer};
+use tapegrad::hub::{ChatExample, ChatOptions, Message, Tokenizer};
 use tapegrad::models::TokenBatch;
 use tapegrad::prelude::*;
 
@@ -18,6 +18,7 @@ const LENGTH_STEP: usize = 64;
 pub struct Data {
     pub batches: Batcher<Shard>,
     pub checksum: u32,
+    pub end_of_turn: Option<i32>,
 }
 
 /// One rank's examples.
@@ -37,6 +38,15 @@ pub enum Targets {
 pub fn start_token(tokenizer: &Tokenizer) -> Result<Option<i32>> {
     let (whole, plain) = (tokenizer.encode("a")?, tokenizer.encode_plain("a")?);
     Ok(whole.first().copied().filter(|_| !whole.starts_with(&plain)))
+}
+
+/// The special token with which the chat template ends a reply, if it has one.
+pub fn end_of_turn(tokenizer: &Tokenizer) -> tapegrad::Result<Option<i32>> {
+    let turns = ["user", "assistant", "user"].map(|role| Message::new(role, "?"));
+    let labels = tokenizer.label_chat(&turns, &ChatOptions::new())?.labels;
+    let last = labels.into_iter().rfind(|&label| label != TokenBatch::IGNORED);
+    let plain = tokenizer.clone().skip_special_tokens(true);
+    Ok(last.filter(|&token| plain.decode(&[token]).is_ok_and(|text| text.is_empty())))
 }
 
 pub fn checksum<'a>(tokens: impl IntoIterator<Item = &'a i32>) -> u32 {
@@ -64,10 +74,9 @@ pub fn windows(
         )
         .into());
     }
-    let first_line = serde_json::from_str::<Value>(text.lines().next().unwrap_or_default());
-    if first_line.is_ok_and(|line| line.get("messages").is_some()) {
+    if path.extension().is_some_and(|own| own == "jsonl") {
         note(format_args!(
-            "{} is learnt as plain text; with --chat, only its replies would be",
+            "{} is learnt as plain text; --format chat learns only the replies of chats",
             path.display()
         ));
     }
@@ -84,7 +93,7 @@ pub fn windows(
         let tokens = Tensor::from_slice(&rows, [chosen.indices.len(), context + 1], &device);
         Shard { tokens, targets: Targets::All(chosen.weight) }
     });
-    Ok(Data { batches, checksum })
+    Ok(Data { batches, checksum, end_of_turn: None })
 }
 
 /// Each line is an object with `messages`, and perhaps `tools`. A chat is cut to the context.
@@ -100,11 +109,14 @@ pub fn chats(
     let replies = |labels: &[i32]| {
         labels.iter().skip(1).filter(|&&label| label != TokenBatch::IGNORED).count()
     };
+    let end_of_turn =
+        end_of_turn(tokenizer).map_err(|error| format!("{error}, or --format text"))?;
     for (line, chat) in json_lines(text, path)? {
         let messages = messages_of(&chat).map_err(|reason| at_line(path, line, reason))?;
-        let labelled =
-            tokenizer.label_chat(messages, &ChatOptions::new().variable("tools", &chat["tools"]));
-        let (mut tokens, mut labels) = labelled.map_err(|error| at_line(path, line, error))?;
+        let tools = tools_of(&chat).map_err(|reason| at_line(path, line, reason))?;
+        let labelled = tokenizer.label_chat(messages, &ChatOptions::new().variable("tools", tools));
+        let ChatExample { input_ids: mut tokens, mut labels, .. } =
+            labelled.map_err(|error| at_line(path, line, error))?;
         cut.extend((tokens.len() > context).then_some(line));
         tokens.truncate(context);
         labels.truncate(context);
@@ -138,7 +150,15 @@ pub fn chats(
             rows.iter().map(|[_, labels]| if chosen.weight > 0.0 { replies(labels) } else { 0 });
         Shard { tokens, targets: Targets::Replies(labels, counts.collect()) }
     });
-    Ok(Data { batches, checksum })
+    Ok(Data { batches, checksum, end_of_turn })
+}
+
+/// Data sets often hold the list as JSON in a string.
+fn tools_of(chat: &Value) -> std::result::Result<Option<Vec<Value>>, &'static str> {
+    let tools = chat["tools"]
+        .as_str()
+        .map_or_else(|| serde_json::from_value(chat["tools"].clone()), serde_json::from_str);
+    tools.map_err(|_| "its tools are not a list")
 }
 
 fn messages_of(chat: &Value) -> std::result::Result<&[Value], String> {

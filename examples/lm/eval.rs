@@ -9,7 +9,8 @@ use tapegrad::hub::Tokenizer;
 use tapegrad::{nn, prelude::*};
 
 use crate::flags::Mode;
-use crate::settings::Weights;
+use crate::output::SETTINGS;
+use crate::settings::{Settings, Weights};
 use crate::{Result, data, folder_for_all, row, text};
 
 /// A window is fed in pieces of this many tokens, whose logits fit any device.
@@ -29,13 +30,16 @@ pub struct Arguments {
     /// What the weights are held in
     #[arg(long, value_name = "D", default_value = "f32")]
     dtype: Weights,
+    /// Whether each window begins with the start token, if the model has one [default: as in the run that made it, or true]
+    #[arg(long, value_name = "BOOL")]
+    start_token: Option<bool>,
 }
 
 pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> {
     let text = world.agree(text::read(&arguments.text))?;
     let folder = folder_for_all(&arguments.model, world)?;
     let model = world.agree(arguments.dtype.load(&folder, &Generator::new(0, device)))?;
-    let windows = world.agree(windows(&text, &arguments.text, &folder, model.context()))?;
+    let windows = world.agree(windows(&text, arguments, &folder, model.context()))?;
     let count: usize = windows.iter().map(|window| window.len() - 1).sum();
     world.expect_same(format_args!(
         "a text with the checksum {}",
@@ -71,12 +75,19 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
 }
 
 /// Each begins with the model's start token, or else with the last token of the window before.
-fn windows(text: &str, path: &Path, folder: &Path, context: usize) -> Result<Vec<Vec<i32>>> {
+fn windows(
+    text: &str,
+    arguments: &Arguments,
+    folder: &Path,
+    context: usize,
+) -> Result<Vec<Vec<i32>>> {
     let tokenizer = Tokenizer::from_pretrained(folder)?;
-    let start = data::start_token(&tokenizer)?;
+    let in_its_run = || Settings::read(&folder.join(SETTINGS)).ok()?.start_token;
+    let start = data::start_token(&tokenizer)?
+        .filter(|_| arguments.start_token.or_else(in_its_run) != Some(false));
     let tokens = Vec::from_iter(start.into_iter().chain(tokenizer.encode_plain(text)?));
     if tokens.len() < 2 {
-        let (path, len) = (path.display(), tokens.len());
+        let (path, len) = (arguments.text.display(), tokens.len());
         return Err(format!("{path} is too short: a loss needs 2 tokens, and it has {len}").into());
     }
     let scored = tokens[1..].chunks(context).zip(tokens.iter().step_by(context));

@@ -76,7 +76,7 @@ pub fn run(Arguments { sampler, prompt, tokens }: &Arguments, device: &Device) -
     let (mut text, mut left, mut window) =
         (tokenizer.decode_stream(&seen), *tokens as usize, model.context());
     let mut is_heard = emit(prompt)?;
-    while is_heard && left > 0 {
+    'windows: while is_heard && left > 0 {
         if seen.len() > model.context() {
             seen = seen.split_off(seen.len() - window);
             seen[0] = start.unwrap_or(seen[0]);
@@ -85,13 +85,13 @@ pub fn run(Arguments { sampler, prompt, tokens }: &Arguments, device: &Device) -
         window = model.context().div_ceil(2);
         let count = left.min(model.context() + 1 - seen.len().max(1));
         for step in model.stream(&[seen.clone()], &options.clone().max_new_tokens(count), &rng)? {
-            let Some(token) = step?[0].filter(|_| is_heard) else { return emit("\n").map(drop) };
+            let Some(token) = step?[0].filter(|_| is_heard) else { break 'windows };
             seen.push(token);
             is_heard = emit(&text.push(token)?)?;
         }
         left -= count;
     }
-    emit("\n").map(drop)
+    emit(&(text.finish()? + "\n")).map(drop)
 }
 
 /// False once nobody reads the output.

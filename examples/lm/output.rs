@@ -4,7 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tapegrad::hub::Tokenizer;
 
 use crate::settings::MARK;
@@ -18,7 +18,7 @@ const METRICS: &str = "metrics.jsonl";
 const GENERATION_CONFIG: &str = "generation_config.json";
 
 /// What a model's folder holds beside its configuration and its weights.
-const COMPANIONS: [&str; 12] = [
+const COMPANIONS: [&str; 13] = [
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -29,6 +29,7 @@ const COMPANIONS: [&str; 12] = [
     "merges.txt",
     "chat_template.jinja",
     "chat_template.json",
+    "additional_chat_templates/tool_use.jinja",
     "sentence_bert_config.json",
     GENERATION_CONFIG,
 ];
@@ -62,11 +63,11 @@ impl Output {
         }
     }
 
-    /// Refuses a run that would write over its data, over the model in `source`, or twice to one file.
+    /// Refuses a run that would write over its text, over the model in `source`, or twice to one file.
     pub fn expect_distinct(
         folder: &Path,
         is_resumed: bool,
-        data: paths::Named,
+        text: &Path,
         source: Option<&Path>,
     ) -> Result<()> {
         let (mut names, mut model) = (vec![WEIGHTS, CONFIG, CHECKPOINT, SETTINGS, METRICS], vec![]);
@@ -81,7 +82,7 @@ impl Output {
         let written = names.iter().map(|name| (format!("{name} in --out"), folder.join(name)));
         let written = Vec::from_iter(written);
         let outputs = Vec::from_iter(written.iter().map(|(name, path)| (&**name, &**path)));
-        let inputs = model.iter().map(|file| ("the model", &**file)).chain([data]);
+        let inputs = model.iter().map(|file| ("the model", &**file)).chain([("--text", text)]);
         Ok(paths::expect_distinct(&outputs, &Vec::from_iter(inputs))?)
     }
 
@@ -155,6 +156,20 @@ fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> io::Result<Opt
         Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
         opened => opened.map(Some),
     }
+}
+
+/// So that whoever generates with the model in `folder` stops at `token` too.
+pub fn add_stop_token(folder: &Path, token: i32) -> Result<()> {
+    let path = folder.join(GENERATION_CONFIG);
+    let mut settings = read_json(&path).ok().filter(Value::is_object).unwrap_or(json!({}));
+    let known = settings
+        .get("eos_token_id")
+        .cloned()
+        .unwrap_or(read_json(&folder.join(CONFIG))?["eos_token_id"].take());
+    let mut stops = known.as_array().cloned().unwrap_or(vec![known]);
+    stops.retain(|other| other.is_number() && *other != token);
+    settings["eos_token_id"] = stops.into_iter().chain([token.into()]).collect();
+    replace(&path, &mut format!("{settings:#}\n").as_bytes())
 }
 
 fn read_json(path: &Path) -> Result<Value> {

@@ -53,6 +53,9 @@ pub struct Settings {
     #[arg(long, allow_negative_numbers = true)]
     #[serde(serialize_with = "as_text")]
     pub seed: Option<u64>,
+    /// What the file is [default: chat if there is a --model and the first line has "messages"]
+    #[arg(long, value_name = "F")]
+    pub format: Option<Format>,
     /// Whether each window of a text begins with the start token, if the model has one [default: true]
     #[arg(long, value_name = "BOOL")]
     #[serde(serialize_with = "as_text", rename = "start-token")]
@@ -64,6 +67,15 @@ pub struct Settings {
 pub enum Weights {
     F32,
     Bf16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    /// All of it is learnt
+    Text,
+    /// JSON Lines, each {"messages": [{"role": …, "content": …}, …]}; only the replies are learnt
+    Chat,
 }
 
 impl Weights {
@@ -81,7 +93,17 @@ impl Weights {
 
 impl Settings {
     /// Fills in each default, so that a later version's defaults cannot change this run.
-    pub fn completed(self, context: usize) -> Self {
+    pub fn completed(self, model_context: usize, text: &str) -> Self {
+        let first_line = text.trim_start().lines().next().unwrap_or_default();
+        let has_chats = self.model.is_some()
+            && first_line.starts_with('{')
+            && first_line.contains("\"messages\"");
+        let format = self.format.unwrap_or(if has_chats { Format::Chat } else { Format::Text });
+        let context = model_context.min(if format == Format::Chat {
+            Self::CHAT_CONTEXT
+        } else {
+            Self::CONTEXT
+        });
         let lr = match (&self.model, self.lora) {
             (None, _) => 1e-3,
             (Some(_), None) => 5e-5,
@@ -98,13 +120,14 @@ impl Settings {
             precision: self.precision.or(Some(precision)),
             dtype: Some(self.weights()),
             seed: self.seed.or(Some(0)),
+            format: Some(format),
             start_token: self.start_token.or(Some(true)),
             ..self
         }
     }
 
     pub const CONTEXT: usize = 128;
-    pub const CHAT_CONTEXT: usize = 1024;
+    const CHAT_CONTEXT: usize = 1024;
 
     pub fn steps(&self) -> u64 {
         self.steps.unwrap_or_default().into()
@@ -129,20 +152,22 @@ impl Settings {
         saved
     }
 
-    /// The settings at `path`. Of those given again, only the steps may differ.
-    pub fn resumed(&self, path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
         let saved: serde_json::Map<_, _> =
             serde_json::from_str(&text::read(path)?).map_err(about(path))?;
         let flags =
             saved.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_str()?)));
         let saved =
             Self::try_parse_from(["lm".into()].into_iter().chain(flags)).map_err(about(path))?;
-        // Older runs have neither of these, and began without a start token.
-        let saved = Self {
-            dtype: Some(saved.weights()),
-            start_token: saved.start_token.or(Some(false)),
-            ..saved
-        };
+        // Older runs have none of these, and began without a start token.
+        let (format, start_token) =
+            (saved.format.or(Some(Format::Text)), saved.start_token.or(Some(false)));
+        Ok(Self { dtype: Some(saved.weights()), format, start_token, ..saved })
+    }
+
+    /// The settings at `path`. Of those given again, only the steps may differ.
+    pub fn resumed(&self, path: &Path) -> Result<Self> {
+        let saved = Self::read(path)?;
         let (given, known) = (self.to_json(), saved.to_json());
         for (name, value) in given.as_object().into_iter().flatten() {
             if name != "steps" && !value.is_null() && *value != known[name] {

@@ -14,11 +14,11 @@ use tapegrad::optim::{self, Group, Schedule};
 use tapegrad::{nn, prelude::*};
 
 use crate::data::{self, Data, Shard, Targets};
-use crate::output::{CHECKPOINT, Output, SETTINGS};
+use crate::output::{self, CHECKPOINT, Output, SETTINGS};
 use crate::progress::Progress;
-use crate::settings::Settings;
+use crate::settings::{Format, Settings};
 use crate::stop::Stop;
-use crate::{Result, folder_for_all, note, paths, text};
+use crate::{Result, folder_for_all, note, text};
 
 /// After these the rate is constant, so that a finished run can go on as if it had been longer.
 const WARM_UP_STEPS: u64 = 10;
@@ -28,12 +28,9 @@ const BETWEEN_SAVES: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A text in UTF-8 or UTF-16, of at most 64 MiB
-    #[arg(long, value_name = "FILE", required_unless_present = "chat")]
-    text: Option<PathBuf>,
-    /// JSON Lines of chats in its place, each {"messages": [{"role": …, "content": …}, …]}; only the replies are learnt
-    #[arg(long, value_name = "FILE", conflicts_with = "text")]
-    chat: Option<PathBuf>,
+    /// A text, or JSON Lines of chats, in UTF-8 or UTF-16, of at most 64 MiB
+    #[arg(long, value_name = "FILE")]
+    text: PathBuf,
     /// The folder for the model, its checkpoint and metrics.jsonl
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -64,6 +61,8 @@ struct Run {
     rng: Generator,
     step: u64,
     text_checksum: u32,
+    /// Of a run on chats.
+    end_of_turn: Option<i32>,
 }
 
 /// What a step came to, over all ranks.
@@ -80,13 +79,13 @@ pub fn run(arguments: &Arguments, world: &World, device: &Device) -> Result<()> 
     let is_writer = world.rank() == 0;
     let resumed = world.agree(if is_writer { claim(out, *resume) } else { Ok(None) })?;
     let settings = world.agree(arguments.settings())?;
-    let text = world.agree(text::read(arguments.data().1))?;
+    let text = world.agree(text::read(&arguments.text))?;
     world.expect_same(format_args!("--resume: {resume}\n{:#}", settings.to_json()))?;
     let source = match &settings.model {
         _ if *resume => Some(out.clone()),
         model => model.as_deref().map(|model| folder_for_all(model, world)).transpose()?,
     };
-    let check = || Output::expect_distinct(out, *resume, arguments.data(), source.as_deref());
+    let check = || Output::expect_distinct(out, *resume, &arguments.text, source.as_deref());
     world.agree(is_writer.then(check).transpose())?;
     let (mut run, settings, tokenizer) =
         world.agree(prepare(arguments, settings, text, source.as_deref(), world, device))?;
@@ -141,11 +140,6 @@ fn claim(out: &Path, is_resumed: bool) -> Result<Option<Output>> {
 }
 
 impl Arguments {
-    fn data(&self) -> paths::Named<'_> {
-        let text = self.text.as_deref().map(|path| ("--text", path));
-        text.or(self.chat.as_deref().map(|path| ("--chat", path))).expect("one is required")
-    }
-
     fn settings(&self) -> Result<Settings> {
         let settings = match self.resume {
             true => self.settings.resumed(&self.out.join(SETTINGS))?,
@@ -153,11 +147,6 @@ impl Arguments {
         };
         if settings.lora.is_some() && settings.model.is_none() {
             return Err("--lora adapts a trained model: name one with --model".into());
-        }
-        if self.chat.is_some() && settings.model.is_none() {
-            return Err(
-                "--chat needs the chat template of a trained model: name one with --model".into()
-            );
         }
         Ok(settings)
     }
@@ -175,20 +164,15 @@ fn prepare(
     let rng = Generator::new(settings.seed.unwrap_or_default(), device);
     let (model, tokenizer) = open(source, arguments.resume, &settings, &rng)?;
     model.cast_to(settings.weights().dtype());
-    let is_chat = arguments.chat.is_some();
-    let settings = settings.completed(model.context().min(if is_chat {
-        Settings::CHAT_CONTEXT
-    } else {
-        Settings::CONTEXT
-    }));
+    let settings = settings.completed(model.context(), &text);
     let [batch, context] = settings.batch_and_context();
     if context > model.context() {
         return Err(format!("--context {context} is over this model's {}", model.context()).into());
     } else if batch * context > MAX_TOKENS_A_STEP {
         return Err(format!("--batch times --context may be at most {MAX_TOKENS_A_STEP}").into());
     }
-    let read = if is_chat { data::chats } else { data::windows };
-    let data = read(&text, arguments.data().1, &tokenizer, &settings, device)?;
+    let read = if settings.format == Some(Format::Chat) { data::chats } else { data::windows };
+    let data = read(&text, &arguments.text, &tokenizer, &settings, device)?;
     let mut run = Run::new(model, data, &settings, rng, world);
     if arguments.resume {
         run.checkpoint().load(arguments.out.join(CHECKPOINT))?;
@@ -242,6 +226,7 @@ impl Run {
         let vectors = Group::matching(|_, param| param.shape().len() < 2);
         Self {
             text_checksum: data.checksum,
+            end_of_turn: data.end_of_turn,
             optimizer: optim::AdamW::new(&model, 0.0).group(vectors.weight_decay(0.0)),
             scaler: (settings.precision() == Precision::Mixed)
                 .then(|| optim::LossScaler::new(rng.device())),
@@ -359,6 +344,7 @@ impl Run {
     /// The checkpoint comes last, since a run with one must have the other files too.
     fn save(&mut self, folder: &Path) -> Result<()> {
         self.model.save_pretrained(folder)?;
+        self.end_of_turn.map_or(Ok(()), |token| output::add_stop_token(folder, token))?;
         Ok(self.checkpoint().save(folder.join(CHECKPOINT))?)
     }
 

@@ -27,7 +27,7 @@ struct Arguments {
     /// The safetensors file to write
     out: PathBuf,
     #[command(flatten)]
-    task: tasks::Arguments,
+    task: tasks::Options,
 }
 
 fn main() -> ExitCode {

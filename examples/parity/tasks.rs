@@ -13,7 +13,7 @@ const NEW_TOKENS: usize = 12;
 type Tensors = BTreeMap<String, Tensor>;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Options {
     /// Do this in place of all that, with the tokens a safetensors file of the model's inputs
     #[arg(long)]
     pub task: Option<Task>,
@@ -46,7 +46,7 @@ pub fn run(
     task: Task,
     folder: &Path,
     inputs: Tensors,
-    arguments: &Arguments,
+    arguments: &Options,
     rng: &Generator,
 ) -> Result<Tensors> {
     let batch = || {
@@ -109,17 +109,22 @@ fn study(
     forward: impl Fn() -> Tensor,
     save: impl Fn(&Path) -> Result<()>,
     upstream: &Tensor,
-    arguments: &Arguments,
+    arguments: &Options,
     rng: &Generator,
 ) -> Result<Tensors> {
     arguments.adapters.iter().try_for_each(|folder| nn::Lora::load_peft(model, folder, rng))?;
-    let outputs = forward();
+    let (outputs, inside) = tapegrad::autograd::capture(model, &forward);
     let gradients = (&outputs * upstream).sum(..).backward();
     let named = model.named_parameters().into_iter();
     let mut results = Tensors::from_iter(named.filter_map(|(name, param)| {
         Some((format!("grad/{name}"), gradients.get(&param)?.clone()))
     }));
     results.insert("outputs".into(), outputs.detach());
+    // The batch norms', which decide on which side of each ReLU's corner a gradient passes.
+    let norms = inside.into_iter().filter(|(name, _)| {
+        ["normalization.", "bn", "downsample.1."].iter().any(|part| name.contains(part))
+    });
+    results.extend(norms.map(|(name, calls)| (name, calls[0].detach())));
 
     let Some(out) = &arguments.tuned else { return Ok(results) };
     let has_blocks = !model

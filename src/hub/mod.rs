@@ -15,6 +15,6 @@ mod chat;
 mod download;
 mod tokenizer;
 
-pub use self::chat::{ChatOptions, Message};
+pub use self::chat::{ChatExample, ChatOptions, Message};
 pub use self::download::{folder, folder_at};
 pub use self::tokenizer::{TextStream, Tokenizer};

@@ -99,6 +99,14 @@ impl<'s> Archive<'s> {
         Ok(!second.equals(&first.bytes_for(dtype, &Device::cpu())?, dtype)?)
     }
 
+    /// Makes a tensor that it has under only one of these names known by both.
+    pub fn share(&mut self, names: [&str; 2]) {
+        let place = names.iter().find_map(|&name| self.places.get(name)).cloned();
+        for (name, place) in names.into_iter().zip(place.iter().cycle()) {
+            self.places.entry(name.into()).or_insert_with(|| place.clone());
+        }
+    }
+
     /// The float dtype in which it holds the most values.
     pub fn main_dtype(&self) -> Option<DType> {
         let count = |&dtype: &DType| -> u128 {

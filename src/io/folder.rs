@@ -12,6 +12,15 @@ pub(crate) const WEIGHTS: [&str; 4] = [
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 ];
+/// Those beside `config.json` that change how a model is used.
+pub(crate) const SETTINGS: [&str; 4] = [
+    "generation_config.json",
+    "preprocessor_config.json",
+    "modules.json",
+    "config_sentence_transformers.json",
+];
+pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
+pub(crate) const ADAPTER_WEIGHTS: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
 /// The names that an error lists.
 const MAX_SHOWN: usize = 8;
 
@@ -47,7 +56,7 @@ pub(crate) fn describe(folder: &Path) -> String {
 
 fn advice(folder: &Path, name: &str) -> Option<&'static str> {
     Some(match (name, name.rsplit_once('.').map_or("", |(_, extension)| extension)) {
-        ("adapter_config.json", _) => {
+        (ADAPTER_CONFIG, _) => {
             "that of PEFT adapters: load their base model, and then these with Lora::load_peft"
         }
         ("snapshots", _) => "the hub's cache: use a folder inside it, which hub::folder finds",

@@ -80,7 +80,7 @@ fn header(
     for (name, array) in arrays {
         let (dtype, start) = (elements::element_for(array.dtype()), end);
         end = end.saturating_add(array.count().saturating_mul(array.dtype().size()));
-        let entry = json!({ "dtype": dtype, "shape": array.shape(), "data_offsets": [start, end] });
+        let entry = json!({ "data_offsets": [start, end], "dtype": dtype, "shape": array.shape() });
         if entries.insert(name, entry).is_some() {
             return Err(match &**name {
                 METADATA_KEY => format!("the name {name:?} is reserved"),

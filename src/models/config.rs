@@ -157,6 +157,15 @@ pub(super) fn expect(json: &Json, name: &str, supported: Value) -> Checked<()> {
     }
 }
 
+/// [`expect`], for each setting of the object `supported`.
+pub(super) fn expect_each(json: &Json, supported: &Value) -> Checked<()> {
+    supported
+        .as_object()
+        .into_iter()
+        .flatten()
+        .try_for_each(|(name, value)| expect(json, name, value.clone()))
+}
+
 pub(super) fn unsupported(json: &Json, name: &str) -> String {
     format!("{name} is {}, which is not supported", get(json, name).map_or("absent".into(), shown))
 }

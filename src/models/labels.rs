@@ -8,6 +8,9 @@ pub(super) fn count(config: &Json) -> Checked<usize> {
     if config::is_timm(config) {
         let Section(defaults) = parse_one(config, "pretrained_cfg")?.unwrap_or_default();
         let given = if config.contains_key("num_classes") { config } else { &defaults };
+        if given.get("num_classes").is_some_and(|count| count == 0) {
+            return Err("num_classes is 0, so it has no head; use with_new_head".into());
+        }
         return Ok(parse_one(given, "num_classes")?.map_or(1000, |Size(count)| count));
     }
     match parse_one(config, "id2label")? {
@@ -27,10 +30,7 @@ pub(super) fn names(config: &Json) -> Vec<String> {
 }
 
 /// Forgets the old head's classes, and what it was trained for.
-#[track_caller]
 pub(super) fn replace(config: &mut Json, classes: usize) {
-    let is_valid = (1..=config::MAX_SIZE).contains(&classes);
-    check_value!(is_valid, "with_new_head: a head cannot have {classes} classes");
     const OUTDATED: [&str; 10] = [
         "_num_labels",
         "architectures",

@@ -13,14 +13,14 @@ macro_rules! pretrained_methods {
             Self::from_pretrained_with(folder, &crate::models::PretrainedOptions::new(), rng)
         }
 
-        /// [`from_pretrained`](Self::from_pretrained), in another dtype.
+        /// [`from_pretrained`](Self::from_pretrained), with options such as another dtype.
         #[track_caller]
         pub fn from_pretrained_with(
             folder: impl AsRef<std::path::Path>,
             options: &crate::models::PretrainedOptions,
             rng: &crate::Generator,
         ) -> crate::Result<Self> {
-            crate::models::pretrained::load(folder.as_ref(), options, None, rng)
+            crate::models::pretrained::load(folder.as_ref(), options, rng)
         }
 
         /// A model to train from scratch, from the text of a `config.json`.
@@ -57,8 +57,8 @@ macro_rules! classifier_methods {
             classes: usize,
             rng: &crate::Generator,
         ) -> crate::Result<Self> {
-            let options = crate::models::PretrainedOptions::new();
-            crate::models::pretrained::load(folder.as_ref(), &options, Some(classes), rng)
+            let options = crate::models::PretrainedOptions::new().new_head(classes);
+            Self::from_pretrained_with(folder, &options, rng)
         }
 
         /// The name of each class. Where the config has none, they are `LABEL_0` and so on.

@@ -34,11 +34,13 @@ const MAX_PARAMETERS: u128 = 1_000_000_000_000;
 pub struct PretrainedOptions {
     /// `None` for the published one.
     dtype: Option<DType>,
+    new_classes: Option<usize>,
+    is_untied: bool,
 }
 
 impl Default for PretrainedOptions {
     fn default() -> Self {
-        Self { dtype: Some(DType::F32) }
+        Self { dtype: Some(DType::F32), new_classes: None, is_untied: false }
     }
 }
 
@@ -52,12 +54,27 @@ impl PretrainedOptions {
     #[track_caller]
     pub fn dtype(self, dtype: DType) -> Self {
         check_dtype!(dtype.is_float(), "PretrainedOptions: weights are floats, not {dtype}");
-        Self { dtype: Some(dtype) }
+        Self { dtype: Some(dtype), ..self }
     }
 
     /// Keeps the dtype in which the files hold most of the weights, or takes f32 if the device lacks that.
     pub fn published_dtype(self) -> Self {
-        Self { dtype: None }
+        Self { dtype: None, ..self }
+    }
+
+    /// Gives a classifier a new head for this many classes, in place of any that the folder has.
+    #[track_caller]
+    pub fn new_head(self, classes: usize) -> Self {
+        check_value!(
+            (1..=config::MAX_SIZE).contains(&classes),
+            "a new head cannot have {classes} classes"
+        );
+        Self { new_classes: Some(classes), ..self }
+    }
+
+    /// Gives a head that is tied to the embedding a copy of its own, as some of PEFT's adapters need.
+    pub fn untied(self) -> Self {
+        Self { is_untied: true, ..self }
     }
 
     #[track_caller]
@@ -140,35 +157,46 @@ pub(super) trait Architecture: Module + Clone {
     fn zero_padding(&self) {}
 }
 
-/// With `new_classes`, the head is drawn anew.
 #[track_caller]
 pub(super) fn load<M: Architecture>(
     folder: &Path,
     options: &PretrainedOptions,
-    new_classes: Option<usize>,
     rng: &Generator,
 ) -> Result<M> {
-    let path = folder.join(CONFIG);
+    let (path, new_classes) = (folder.join(CONFIG), options.new_classes);
     let refuse = |reason| format_error(&path, reason);
     let mut config = read_config(folder)?;
     if let Some(classes) = new_classes {
         labels::replace(&mut config, classes);
     }
     let mut model: M = blank(config.clone(), rng).map_err(refuse)?;
+    let head = model.description().peft.head.clone();
+    check_usage!(
+        new_classes.is_none() || !head.is_empty(),
+        "new_head: only a classifier can have one"
+    );
     let mut weights = Archive::open(folder)?;
-    let (all, head) = (weights.names().cloned().collect(), model.description().peft.head.clone());
+    let all = weights.names().cloned().collect();
     let is_replaced = |name: &String| new_classes.is_some() && is_within(name, &head);
     weights.rename(|name| model.own_name(name, &all).filter(|name| !is_replaced(name)))?;
     let dtype = options.dtype_for(&weights, rng.device());
-    if let Some([first, second]) = differing_tie(&model, &weights, dtype)? {
-        warn(format_args!(
-            "{} ties {second} to {first}, but they differ, so they are untied",
-            path.display()
-        ));
-        let mut config = model.description().config.clone();
-        config.insert("tie_word_embeddings".into(), false.into());
-        model = blank(config, rng).map_err(refuse)?;
+    let mut ties =
+        stored_values(&model).into_iter().filter_map(|own| <[_; 2]>::try_from(own.names).ok());
+    if let Some([first, second]) = &ties.next() {
+        let differs = !options.is_untied && weights.differ([first, second], dtype)?;
+        if differs {
+            warn(format_args!(
+                "{} ties {second} to {first}, but they differ, so they are untied",
+                path.display()
+            ));
+        }
+        if differs || options.is_untied {
+            weights.share([first, second]);
+            config.insert("tie_word_embeddings".into(), false.into());
+            model = blank(config, rng).map_err(refuse)?;
+        }
     }
+    warn_of_adapters(folder, "which Lora::load_peft adds to the model");
     model.adapt(folder, &weights)?;
     model.description_mut().peft.base_model = Some(name_of(folder));
 
@@ -194,6 +222,8 @@ pub(super) fn load<M: Architecture>(
 pub(super) fn create<M: Architecture>(json: &str, rng: &Generator) -> Result<M> {
     let create = || {
         let model: M = blank(file::parse_json(json.as_bytes())?, rng)?;
+        // A file's table would serve like any other, but none is computed here.
+        config::expect(&model.description().config, "sinusoidal_pos_embds", json!(false))?;
         draw(&model, |_| true, rng)?;
         model.zero_padding();
         Ok(model)
@@ -219,6 +249,19 @@ pub(super) fn save(model: &impl Architecture, folder: &Path) -> Result<()> {
         };
         config.extend(["dtype", "torch_dtype"].map(|name| (name.into(), json!(dtype))));
         config.insert("architectures".into(), json!([class]));
+    }
+    warn_of_adapters(folder, "which transformers will add to these weights");
+    let was_another = file::read_json(&folder.join(CONFIG)).is_ok_and(|old| old != config);
+    for name in io::folder::SETTINGS
+        .into_iter()
+        .filter(|&name| was_another && !companions.contains_key(name))
+    {
+        if folder.join(name).exists() {
+            warn(format_args!(
+                "{} is left from another model, and will apply to this one",
+                folder.join(name).display()
+            ));
+        }
     }
     file::write_json(&folder.join(CONFIG), config)
 }
@@ -265,20 +308,11 @@ fn draw(model: &impl Architecture, is_new: impl Fn(&str) -> bool, rng: &Generato
     Ok(())
 }
 
-/// The names of a parameter that the model ties, and for which the file has two values.
-fn differing_tie(
-    model: &impl Module,
-    weights: &Archive,
-    dtype: DType,
-) -> Result<Option<[String; 2]>> {
-    for own in stored_values(model) {
-        if let Ok([first, second]) = <[_; 2]>::try_from(own.names)
-            && weights.differ([&first, &second], dtype)?
-        {
-            return Ok(Some([first, second]));
-        }
+/// `transformers` adds a folder's adapters to its model unasked.
+fn warn_of_adapters(folder: &Path, consequence: &str) {
+    if folder.join(io::folder::ADAPTER_CONFIG).exists() {
+        warn(format_args!("{} also holds adapters, {consequence}", folder.display()));
     }
-    Ok(None)
 }
 
 /// The name on the hub, for a folder of its cache, and otherwise the path.

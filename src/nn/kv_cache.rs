@@ -48,6 +48,8 @@ struct Padding {
     lengths: Vec<i32>,
     /// For the latest number of keys, and their device: each text's padding as a document of its own.
     documents: Option<((usize, Device), AttentionOptions)>,
+    /// Whether `append` has returned it among the keys.
+    is_shown: bool,
 }
 
 impl KvCache {
@@ -75,7 +77,7 @@ impl KvCache {
         let Ok(lengths) = lengths.iter().map(|&len| len.try_into()).collect() else {
             mistake!(Value, "{OP}: padding of {lengths:?} is too long");
         };
-        Self { padding: Some(Padding { lengths, documents: None }), ..self }
+        Self { padding: Some(Padding { lengths, documents: None, is_shown: false }), ..self }
     }
 
     /// The positions that the first layer has seen, with any padding.
@@ -102,6 +104,10 @@ impl KvCache {
     /// That of each text, if it was set.
     pub(crate) fn padding(&self) -> Option<&[i32]> {
         self.padding.as_ref().map(|padding| &padding.lengths[..])
+    }
+
+    pub(crate) fn has_shown_padding(&self) -> bool {
+        self.padding.as_ref().is_some_and(|padding| padding.is_shown)
     }
 
     /// Adds `keys` and `values` to those of `layer`, and gives the causal attention of `queries` to them all.
@@ -162,6 +168,7 @@ impl KvCache {
         let _site = Site::of(OP).enter();
         let own = self.extended(layer, keys, values);
         let seen = own.first(own.len);
+        self.padding.iter_mut().for_each(|padding| padding.is_shown = true);
         self.keep(layer, own);
         seen.into()
     }

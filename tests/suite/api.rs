@@ -20,6 +20,7 @@ const _: () = {
     crosses_threads::<(models::TextClassifier, models::TokenClassifier, models::MaskedLm)>();
     crosses_threads::<(models::SentenceEncoder, models::ImageClassifier, models::GenerateOptions)>(
     );
+    crosses_threads::<models::TokenStream<'static, models::CausalLm>>();
     crosses_threads::<(optim::AdamW, optim::Adam, optim::Sgd, optim::RmsProp, optim::Muon)>();
     crosses_threads::<(optim::Lbfgs, optim::LossScaler, optim::Schedule, optim::Group)>();
 };

@@ -1,28 +1,28 @@
 //! Conversations, in the form that a model was trained on.
 
+mod labels;
 mod template;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use minijinja::Value;
 use minijinja::value::Serde;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub use self::labels::ChatExample;
 use self::template::Template;
 use super::Tokenizer;
-use super::tokenizer::{CONFIG, ids};
+use super::tokenizer::CONFIG;
 use crate::error::format_error;
-use crate::models::TokenBatch;
 use crate::{Error, Result};
 
 const TEMPLATE: &str = "chat_template.jinja";
-/// A content that no message has: a character for private use.
-const STAND_IN: &str = "\u{10fffd}";
+const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
 
 /// One turn of a conversation. Where a template needs more, as for calls of tools, any other type that serializes
 /// to an object serves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Message {
     /// Usually `system`, `user` or `assistant`.
@@ -70,7 +70,8 @@ impl Tokenizer {
         messages: &[impl Serialize],
         options: &ChatOptions,
     ) -> Result<String> {
-        Chat::new(self, messages, options)?.render(None)
+        let chat = Chat::new(self, messages, options)?;
+        chat.render(&chat.messages, &[])
     }
 
     /// The tokens of [`apply_chat_template`](Self::apply_chat_template), whose text has the special ones already.
@@ -80,44 +81,6 @@ impl Tokenizer {
         options: &ChatOptions,
     ) -> Result<Vec<i32>> {
         self.encode_plain(&self.apply_chat_template(messages, options)?)
-    }
-
-    /// The tokens of a conversation, and labels for [`loss_with`](crate::models::CausalLm::loss_with) that teach
-    /// only its replies: what `assistant` says, up to the special token that ends each turn.
-    pub fn label_chat(
-        &self,
-        messages: &[impl Serialize],
-        options: &ChatOptions,
-    ) -> Result<(Vec<i32>, Vec<i32>)> {
-        let chat = Chat::new(self, messages, options)?;
-        let text = chat.render(None)?;
-        let encoding = self.inner.encode(&*text, false).map_err(self.failure())?;
-        let (tokens, offsets) = (ids(&encoding), encoding.get_offsets());
-        let first_from = |byte: usize| offsets.partition_point(|&(start, _)| start < byte);
-        let added = self.inner.get_added_tokens_decoder();
-        let is_special =
-            |token: i32| added.get(&token.cast_unsigned()).is_some_and(|own| own.special);
-
-        let mut labels = vec![TokenBatch::IGNORED; tokens.len()];
-        for (at, message) in chat.messages.iter().enumerate() {
-            if message.get_attr("role").is_ok_and(|role| role.as_str() != Some("assistant")) {
-                continue;
-            }
-            let Some(reply) = chat.place_of(at, &text)? else {
-                return Err(chat.refuse(format!("it leaves out the content of message {}", at + 1)));
-            };
-            let next =
-                if at + 1 < chat.messages.len() { chat.place_of(at + 1, &text)? } else { None };
-            let after =
-                first_from(reply.end)..first_from(next.map_or(text.len(), |next| next.start));
-            let ends_text = after.clone().find(|&at| Some(tokens[at]) == self.eos_token_id());
-            let end = ends_text
-                .or(after.clone().find(|&at| is_special(tokens[at])))
-                .map_or(after.start, |end| end + 1);
-            let start = offsets.partition_point(|&(_, end)| end <= reply.start).min(end);
-            labels[start..end].copy_from_slice(&tokens[start..end]);
-        }
-        Ok((tokens, labels))
     }
 }
 
@@ -164,13 +127,11 @@ impl<'a> Chat<'a> {
                 .find(|own| own["name"] == name)
                 .map(|own| &own["template"])
         };
-        let chosen = named("tool_use")
-            .filter(|_| !variables["tools"].is_none())
-            .or(named("default"))
-            .or(in_json.as_ref());
-        let Some(source) =
-            files.text(TEMPLATE)?.or(chosen.and_then(|own| own.as_str()).map(String::from))
-        else {
+        let has_tools = !variables["tools"].is_none();
+        let chosen =
+            named("tool_use").filter(|_| has_tools).or(named("default")).or(in_json.as_ref());
+        let in_file = files.text(TOOL_TEMPLATE)?.filter(|_| has_tools).or(files.text(TEMPLATE)?);
+        let Some(source) = in_file.or(chosen.and_then(|own| own.as_str()).map(String::from)) else {
             let reason = format!(
                 "it has no chat template, in {TEMPLATE} or in {CONFIG}; use a model that was tuned for chat"
             );
@@ -185,38 +146,16 @@ impl<'a> Chat<'a> {
         })
     }
 
-    /// With the stand-in for the content of any message that is `replaced`.
-    fn render(&self, replaced: Option<usize>) -> Result<String> {
-        let mut messages = self.messages.clone();
-        if let Some(at) = replaced {
-            let keys = messages[at].try_iter().map_err(|error| self.refuse(error))?;
-            let fields = Vec::from_iter(
-                keys.map(|key| (key.clone(), messages[at].get_item(&key).unwrap_or_default())),
-            );
-            messages[at] =
-                Value::from_pairs(fields.into_iter().chain([("content".into(), STAND_IN.into())]));
-        }
+    fn render(&self, messages: &[Value], changes: &[(&str, Value)]) -> Result<String> {
+        let given = self.variables.iter().map(|(name, value)| (&**name, value.clone()));
         let variables =
-            self.variables.clone().into_iter().chain([("messages".into(), messages.into())]);
+            given.chain(changes.iter().cloned()).chain([("messages", messages.to_vec().into())]);
         self.template.render(Value::from_pairs(variables)).map_err(|error| self.refuse(error))
-    }
-
-    /// The bytes of the conversation's `text` that a message's content comes to, if it has any effect. They are found
-    /// by changing it, since templates render a turn differently once others follow it.
-    fn place_of(&self, message: usize, text: &str) -> Result<Option<Range<usize>>> {
-        let other = self.render(Some(message))?;
-        let start = shared_bytes(text.chars(), other.chars());
-        let tail = shared_bytes(text[start..].chars().rev(), other[start..].chars().rev());
-        Ok((other != text).then(|| start..text.len() - tail))
     }
 
     fn refuse(&self, reason: impl ToString) -> Error {
         failure(self.tokenizer, reason)
     }
-}
-
-fn shared_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
-    a.zip(b).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }
 
 fn failure(tokenizer: &Tokenizer, reason: impl ToString) -> Error {

@@ -3,7 +3,7 @@
 use std::io;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Kwargs;
+use minijinja::value::{Kwargs, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, Value};
 use serde::Serialize;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
@@ -20,8 +20,23 @@ impl Template {
         environment
             .set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         environment.set_fuel(Some(FUEL));
-        environment
-            .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        environment.set_unknown_method_callback(|state, value, name, arguments| {
+            match (value.as_str(), name) {
+                (Some(text), "rsplit") => split_from_end(text, arguments),
+                _ => minijinja_contrib::pycompat::unknown_method_callback(
+                    state, value, name, arguments,
+                ),
+            }
+        });
+        // In Python a string and a dict pass both of these tests, and None neither.
+        let has_items = |value: &Value| {
+            [ValueKind::String, ValueKind::Seq, ValueKind::Map, ValueKind::Undefined]
+                .contains(&value.kind())
+        };
+        environment.add_test("sequence", has_items);
+        environment.add_test("iterable", move |value: &Value| {
+            has_items(value) || value.kind() == ValueKind::Iterable
+        });
         environment.add_filter("tojson", to_json);
         environment
             .add_function("raise_exception", |message: String| Err::<(), _>(invalid(message)));
@@ -54,18 +69,32 @@ fn without_generation_tags(source: &str) -> String {
     pieces.collect()
 }
 
+/// Python's `str.rsplit`, with a separator.
+fn split_from_end(text: &str, arguments: &[Value]) -> Result<Value, Error> {
+    let (separator, splits): (&str, Option<usize>) = from_args(arguments)?;
+    let parts = Vec::from_iter(
+        text.rsplitn(splits.map_or(usize::MAX, |own| own.saturating_add(1)), separator),
+    );
+    Ok(parts.into_iter().rev().map(Value::from).collect())
+}
+
 /// Python's `json.dumps`. Jinja's own filter would escape HTML.
 fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
     let indent: Option<usize> = options.get("indent")?;
     let separators: Option<Vec<String>> = options.get("separators")?;
     let escapes = options.get::<Option<bool>>("ensure_ascii")? == Some(true);
+    let sorts = options.get::<Option<bool>>("sort_keys")? == Some(true);
     options.assert_all_used()?;
+    let mut value = serde_json::to_value(value).map_err(invalid)?;
+    if sorts {
+        value.sort_all_objects();
+    }
     let text = match (indent, separators.as_deref()) {
         (Some(spaces), None) => {
-            serialized(value, PrettyFormatter::with_indent(&b" ".repeat(spaces.min(64))))
+            serialized(&value, PrettyFormatter::with_indent(&b" ".repeat(spaces.min(64))))
         }
-        (None, None) => serialized(value, Separators(", ", ": ")),
-        (None, Some([comma, colon])) => serialized(value, Separators(comma, colon)),
+        (None, None) => serialized(&value, Separators(", ", ": ")),
+        (None, Some([comma, colon])) => serialized(&value, Separators(comma, colon)),
         _ => Err(invalid("tojson takes an indent or two separators")),
     }?;
     let escaped = |unit: u16| match u8::try_from(unit) {
@@ -75,7 +104,7 @@ fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(if escapes { text.encode_utf16().map(escaped).collect() } else { text })
 }
 
-fn serialized(value: &Value, formatter: impl Formatter) -> Result<String, Error> {
+fn serialized(value: &serde_json::Value, formatter: impl Formatter) -> Result<String, Error> {
     let mut serializer = Serializer::with_formatter(Vec::new(), formatter);
     value.serialize(&mut serializer).map_err(invalid)?;
     String::from_utf8(serializer.into_inner()).map_err(invalid)

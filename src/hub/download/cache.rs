@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::files::ADAPTERS;
 use crate::Result;
 use crate::error::io_error;
 use crate::io::{file, folder};
@@ -66,30 +65,35 @@ impl Cache {
         }
     }
 
-    /// The snapshot of `revision`, if it is whole. Other programs move the ref first, so for `main` the latest
-    /// whole snapshot that no other ref names serves after that.
     pub fn whole_snapshot(&self, revision: &str) -> Option<PathBuf> {
-        let named = self.snapshot(&self.commit_of(revision)?);
-        if is_whole(&named) {
-            return Some(named);
-        } else if revision != super::MAIN {
-            return None;
-        }
-        let list = |name| self.repository.join(name).read_dir().into_iter().flatten().flatten();
-        let others = list("refs").filter_map(|other| self.commit_of(other.file_name().to_str()?));
-        let others = Vec::from_iter(others.map(|commit| self.snapshot(&commit)));
-        let whole = list("snapshots")
-            .map(|own| own.path())
-            .filter(|own| !others.contains(own) && is_whole(own));
+        Some(self.snapshot(&self.commit_of(revision)?)).filter(|named| is_whole(named))
+    }
+
+    /// The latest whole snapshot that no ref names. Other programs move a ref before they download, so this is
+    /// likely to be what it named before.
+    pub fn unnamed_snapshot(&self) -> Option<PathBuf> {
+        let commits =
+            files_under(&self.repository.join("refs")).into_iter().flat_map(fs::read_to_string);
+        let named = Vec::from_iter(commits.map(|commit| self.snapshot(commit.trim())));
+        let all =
+            self.repository.join("snapshots").read_dir().ok()?.flatten().map(|own| own.path());
+        let whole = all.filter(|own| !named.contains(own) && is_whole(own));
         whole.max_by_key(|own| own.metadata().and_then(|about| about.modified()).ok())
     }
 
-    fn commit_of(&self, revision: &str) -> Option<String> {
+    pub fn commit_of(&self, revision: &str) -> Option<String> {
         if is_commit(revision) {
             return Some(revision.into());
         }
         let text = fs::read_to_string(self.repository.join("refs").join(revision)).ok()?;
         is_commit(text.trim()).then(|| text.trim().into())
+    }
+}
+
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    match path.read_dir().ok().filter(|_| !path.is_symlink()) {
+        Some(entries) => entries.flatten().flat_map(|own| files_under(&own.path())).collect(),
+        None => vec![path.into()],
     }
 }
 
@@ -103,7 +107,7 @@ fn is_whole(snapshot: &Path) -> bool {
     };
     match folder::WEIGHTS.into_iter().find(|name| has(name)) {
         Some(weights) => has("config.json") && (!weights.ends_with(".json") || has_shards(weights)),
-        None if has("adapter_config.json") => ADAPTERS.into_iter().any(has),
+        None if has(folder::ADAPTER_CONFIG) => folder::ADAPTER_WEIGHTS.into_iter().any(has),
         None => !has("config.json") && has("tokenizer.json"),
     }
 }

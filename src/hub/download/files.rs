@@ -2,17 +2,7 @@
 
 use crate::hub::tokenizer;
 use crate::io::file::shown;
-use crate::io::folder::WEIGHTS;
-
-pub(super) const ADAPTERS: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
-const SETTINGS: [&str; 6] = [
-    "config.json",
-    "adapter_config.json",
-    "generation_config.json",
-    "preprocessor_config.json",
-    "modules.json",
-    "config_sentence_transformers.json",
-];
+use crate::io::folder::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, SETTINGS, WEIGHTS};
 
 /// The settings and the tokenizer, and after them one form of the weights.
 pub(super) fn needed<'a>(all: &[&'a str]) -> Result<Vec<&'a str>, String> {
@@ -25,12 +15,13 @@ pub(super) fn needed<'a>(all: &[&'a str]) -> Result<Vec<&'a str>, String> {
         module.is_some_and(|own| is_plain(own) && own.starts_with(|c: char| c.is_ascii_digit()))
     };
     let is_setting = |name: &&str| {
-        SETTINGS.contains(name) || tokenizer::FILES.contains(name) || is_of_a_module(name)
+        [&["config.json", ADAPTER_CONFIG][..], &SETTINGS, &tokenizer::FILES].concat().contains(name)
+            || is_of_a_module(name)
     };
     let mut needed = Vec::from_iter(all.iter().copied().filter(is_setting));
     let first_of =
         |names: &[&str]| names.iter().find_map(|name| all.iter().copied().find(|own| own == name));
-    let (adapters, weights) = (first_of(&ADAPTERS), first_of(&WEIGHTS));
+    let (adapters, weights) = (first_of(&ADAPTER_WEIGHTS), first_of(&WEIGHTS));
     let is_a_tokenizer = all.contains(&"tokenizer.json") && !all.contains(&"config.json");
     if adapters.or(weights).is_none() && !is_a_tokenizer {
         let held = shown(

@@ -46,10 +46,12 @@ pub fn folder_at(model: &str, revision: &str) -> Result<PathBuf> {
     let root = environment::cache()
         .ok_or_else(|| fail("there is no home folder for its cache; set HF_HOME".into()))?;
     let cache = Cache::of(&root, model);
-    let cached = cache.whole_snapshot(revision);
+    let named = cache.whole_snapshot(revision);
+    let was_cut = named.is_none() && revision == MAIN && cache.commit_of(MAIN).is_some();
+    let cached = named.or_else(|| cache.unnamed_snapshot().filter(|_| was_cut));
     let reason = match (environment::offline_switch(), &cached) {
-        (Some(_), Some(folder)) => return Ok(folder.clone()),
-        (Some(switch), None) => format!("{switch} is set"),
+        (Some(_), Some(folder)) if !was_cut => return Ok(folder.clone()),
+        (Some(switch), _) => format!("{switch} is set"),
         (None, _) => match fetch(model, revision, &cache, cached.is_some()) {
             Ok(folder) => return Ok(folder),
             Err(Failure::NoRevision) => {
@@ -63,7 +65,8 @@ pub fn folder_at(model: &str, revision: &str) -> Result<PathBuf> {
             "there is no such folder, the cache has no whole copy, and {reason}"
         )));
     };
-    warn(format_args!("using the cached copy of {model} in {}, since {reason}", folder.display()));
+    let copy = if was_cut { "another commit's cached copy" } else { "the cached copy" };
+    warn(format_args!("using {copy} of {model} in {}, since {reason}", folder.display()));
     Ok(folder)
 }
 

@@ -1,6 +1,8 @@
 //! Texts as one batch of tokens: truncated, and padded.
 
-use tokenizers::{Encoding, PostProcessor, TruncationParams, truncate_encodings};
+use tokenizers::{
+    Encoding, PostProcessor, TruncationDirection, TruncationParams, truncate_encodings,
+};
 
 use super::Tokenizer;
 use crate::models::TokenBatch;
@@ -72,7 +74,12 @@ impl Tokenizer {
                         self.limit()
                     ));
                 }
-                let params = TruncationParams { max_length: room, ..TruncationParams::default() };
+                let keeps_end =
+                    self.files.config.get("truncation_side").is_some_and(|side| side == "left");
+                let direction =
+                    if keeps_end { TruncationDirection::Left } else { TruncationDirection::Right };
+                let params =
+                    TruncationParams { max_length: room, direction, ..TruncationParams::default() };
                 (first, second) = truncate_encodings(first, second, &params)?;
                 // What was cut off would be processed too.
                 second.iter_mut().chain([&mut first]).for_each(|own| drop(own.take_overflowing()));

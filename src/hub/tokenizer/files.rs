@@ -11,7 +11,7 @@ use crate::io::{file, folder};
 
 pub(super) const DEFINITION: &str = "tokenizer.json";
 pub(in crate::hub) const CONFIG: &str = "tokenizer_config.json";
-pub(in crate::hub) const FILES: [&str; 11] = [
+pub(in crate::hub) const FILES: [&str; 12] = [
     DEFINITION,
     CONFIG,
     "special_tokens_map.json",
@@ -22,6 +22,7 @@ pub(in crate::hub) const FILES: [&str; 11] = [
     "merges.txt",
     "chat_template.jinja",
     "chat_template.json",
+    "additional_chat_templates/tool_use.jinja",
     "sentence_bert_config.json",
 ];
 /// The class with which `transformers` follows `tokenizer.json` exactly, as we do.
@@ -108,6 +109,17 @@ impl Files {
     /// Such as `pad_token`.
     pub fn special_token(&self, role: &str) -> Option<&str> {
         content(self.config.get(role)?)
+    }
+
+    /// What the config adds to the vocabulary, in the order of their numbers.
+    pub(super) fn listed_tokens(&self) -> BTreeMap<u64, &Value> {
+        let listed = self
+            .config
+            .get("added_tokens_decoder")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten();
+        listed.filter_map(|(id, token)| Some((id.parse().ok()?, token))).collect()
     }
 
     /// What the classes of `transformers` for BERT, RoBERTa and GPT-2 build.
@@ -201,8 +213,7 @@ impl Files {
         let mut add = |id: Option<u64>, content: &str, is_special: bool, details: Option<&Json>| {
             let mut token = json!({
                 "id": id, "content": content, "special": is_special, "normalized": !is_special,
-                // RoBERTa's mask stands for a word with its space.
-                "single_word": false, "lstrip": content == "<mask>", "rstrip": false,
+                "single_word": false, "lstrip": false, "rstrip": false,
             });
             details.into_iter().flatten().for_each(|(name, value)| token[name] = value.clone());
             all.extend(id.map(|id| (id, token)));
@@ -220,10 +231,8 @@ impl Files {
         for word in specials.iter().copied().chain(listed.chain(named).filter_map(content)) {
             add(vocabulary.get(word).or(added.get(word)).and_then(Value::as_u64), word, true, None);
         }
-        for (id, token) in
-            self.config.get("added_tokens_decoder").and_then(Value::as_object).into_iter().flatten()
-        {
-            add(id.parse().ok(), content(token).unwrap_or_default(), false, token.as_object());
+        for (id, token) in self.listed_tokens() {
+            add(Some(id), content(token).unwrap_or_default(), false, token.as_object());
         }
         Ok(all.into_values().collect())
     }
@@ -245,5 +254,8 @@ fn byte_level() -> String {
     let tokens = (0..=255).filter_map(spell).zip(0..).map(|(c, id)| (c.to_string(), json!(id)));
     let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false});
     let model = json!({"type": "BPE", "vocab": Map::from_iter(tokens), "merges": []});
-    json!({"version": "1.0", "added_tokens": [], "pre_tokenizer": bytes, "decoder": bytes, "model": model}).to_string()
+    let mut all = json!({"version": "1.0", "added_tokens": [], "pre_tokenizer": bytes, "decoder": bytes, "model": model});
+    // As in the folders of every release, which are known by these bytes.
+    all.sort_all_objects();
+    all.to_string()
 }

@@ -1,6 +1,7 @@
 //! Between text and tokens.
 
 mod batch;
+mod build;
 mod files;
 
 use std::fmt;
@@ -8,17 +9,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokenizers::{Encoding, step_decode_stream};
 
 use self::files::DEFINITION;
 pub(super) use self::files::{CONFIG, FILES, Files};
 use crate::error::format_error;
-use crate::io::file;
 use crate::{Error, Result};
-
-/// `transformers` writes 1e30 for no limit.
-const MAX_STATED_LENGTH: u64 = 1 << 32;
 
 /// A model's tokenizer, with its padding, its truncation and its chat template. A clone is cheap.
 ///
@@ -37,6 +33,7 @@ pub struct Tokenizer {
     pub(super) files: Arc<Files>,
     /// Then a text's tokens are its bytes, which spares the tokenizer's time and memory.
     is_bytes: bool,
+    eos: Option<i32>,
     padding: i32,
     model_max_length: Option<usize>,
     max_length: Option<usize>,
@@ -57,48 +54,24 @@ impl Tokenizer {
     }
 
     fn of(files: Files) -> Result<Self> {
-        let refuse = |reason: String| format_error(&files.folder.join(DEFINITION), reason);
-        let parsed = files.text(DEFINITION)?.unwrap_or_default().parse::<tokenizers::Tokenizer>();
-        let mut inner = match parsed {
-            Ok(inner) => inner,
-            // Our own parser says more of a file that is not JSON at all.
-            Err(error) => {
-                return files
-                    .json(DEFINITION)
-                    .and(Err(refuse(error.to_string().escape_debug().to_string())));
-            }
+        let inner = build::tokenizer(&files)?;
+        // Where the folder does not name them, the classes of `transformers` do.
+        let named = |role, usual: [&str; 2]| {
+            files
+                .special_token(role)
+                .into_iter()
+                .chain(usual)
+                .find_map(|own| inner.token_to_id(own))
         };
-        // A published file may ask for either.
-        inner
-            .with_padding(None)
-            .with_truncation(None)
-            .map_err(|error| refuse(error.to_string()))?;
-        if inner.get_vocab(true).into_values().any(|id| i32::try_from(id).is_err()) {
-            return Err(refuse(format!("it has a token over {}", i32::MAX)));
-        }
-        let paddings = files.special_token("pad_token").into_iter().chain(["[PAD]", "<pad>"]);
-        let padding =
-            paddings.chain(files.special_token("eos_token")).find_map(|own| inner.token_to_id(own));
-
-        // A model's own files count only where the tokenizer's say nothing, and need not be sound.
-        let model = file::read_json(&files.folder.join("config.json")).unwrap_or_default();
-        let is_roberta = model
-            .get("model_type")
-            .and_then(Value::as_str)
-            .is_some_and(|own| own.ends_with("roberta"));
-        let length = |value: Option<&Value>| value?.as_u64().filter(|&own| own < MAX_STATED_LENGTH);
-        let model_max_length =
-            length(files.json("sentence_bert_config.json")?.get("max_seq_length"))
-                .or(length(files.config.get("model_max_length")))
-                .or(length(files.config.get("max_len")))
-                .or(length(model.get("max_position_embeddings"))
-                    .map(|own| own.saturating_sub(2 * u64::from(is_roberta))));
+        let eos = named("eos_token", ["<|endoftext|>", "</s>"]).map(u32::cast_signed);
+        let padding = named("pad_token", ["[PAD]", "<pad>"]).map(u32::cast_signed);
         Ok(Self {
             inner: inner.into(),
             is_bytes: files.is_byte_level(),
+            model_max_length: build::model_max_length(&files)?,
             files: files.into(),
-            padding: padding.unwrap_or(0) as i32,
-            model_max_length: model_max_length.map(|own| own as usize),
+            eos,
+            padding: padding.or(eos).unwrap_or(0),
             max_length: None,
             multiple: 1,
             skips_special_tokens: false,
@@ -106,6 +79,9 @@ impl Tokenizer {
     }
 
     /// Writes its files into a folder, for this type or for `transformers`, in place of any other tokenizer's.
+    ///
+    /// Some classes of `transformers` rebuild a decoder's tokenizer otherwise than its file says, so the config that
+    /// is saved names the plain class where it can.
     pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
         self.files.save(folder.as_ref())
     }
@@ -137,9 +113,9 @@ impl Tokenizer {
         self.inner.token_to_id(token).map(|id| id as i32)
     }
 
-    /// The token that the folder names as `eos_token`, which ends a text or a reply.
+    /// The token that ends a text.
     pub fn eos_token_id(&self) -> Option<i32> {
-        self.token_id(self.files.special_token("eos_token")?)
+        self.eos
     }
 
     /// The text of `tokens`. Those that it does not know are left out, as in `transformers`.
@@ -150,8 +126,11 @@ impl Tokenizer {
 
     /// Decodes the tokens that follow `prompt` as they come.
     pub fn decode_stream(&self, prompt: &[i32]) -> TextStream {
-        let tokens = prompt.iter().map(|token| token.cast_unsigned()).collect();
-        TextStream { tokenizer: self.clone(), tokens, prefix: String::new(), prefix_len: 0 }
+        let (tokens, prefix, prefix_len) = Default::default();
+        let mut stream = TextStream { tokenizer: self.clone(), tokens, prefix, prefix_len };
+        // A decoder that fails on the prompt fails on what follows too, and is reported then.
+        prompt.iter().for_each(|&token| _ = stream.push(token));
+        stream
     }
 
     fn tokens(&self, text: &str, adds_special_tokens: bool) -> Result<Vec<i32>> {
@@ -194,5 +173,15 @@ impl TextStream {
         let (new, skips) = (vec![token.cast_unsigned()], tokenizer.skips_special_tokens);
         let text = step_decode_stream(&tokenizer.inner, new, skips, tokens, prefix, prefix_len);
         Ok(text.map_err(tokenizer.failure())?.unwrap_or_default())
+    }
+
+    /// Any text that is still held back, with U+FFFD for a character that was never finished.
+    pub fn finish(self) -> Result<String> {
+        let Self { tokenizer, tokens, prefix, .. } = self;
+        let text = tokenizer
+            .inner
+            .decode(&tokens, tokenizer.skips_special_tokens)
+            .map_err(tokenizer.failure())?;
+        Ok(text.strip_prefix(&prefix).unwrap_or_default().into())
     }
 }

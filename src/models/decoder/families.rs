@@ -149,9 +149,21 @@ impl Family {
 pub(super) fn gemma3_text(json: &Json) -> Checked<Json> {
     config::expect_a_plain_model(json)?;
     let Section(mut text) = parse_one(json, "text_config")?.unwrap_or_default();
+    // `transformers` reads it, and applies it only to the model of text alone.
+    config::expect(&text, "final_logit_softcapping", Value::Null)?;
     for name in ["bos_token_id", "eos_token_id", "tie_word_embeddings"] {
         text.extend(config::get(json, name).map(|value| (name.into(), value.clone())));
     }
     text.insert("model_type".into(), "gemma3_text".into());
     Ok(text)
+}
+
+/// From either of the two names that a part of that text model may have.
+pub(super) fn name_alone(name: &str) -> String {
+    name.replacen("language_model.", "", 1)
+}
+
+/// Its name among the modules of `transformers`.
+pub(super) fn name_beside_images(name: &str) -> String {
+    name.strip_prefix("model.").map_or(name.into(), |rest| format!("model.language_model.{rest}"))
 }

@@ -143,7 +143,7 @@ impl CausalLm {
         prompts: &[Vec<i32>],
         options: &GenerateOptions,
         rng: &Generator,
-    ) -> Result<TokenStream<'_>> {
+    ) -> Result<TokenStream<'_, Self>> {
         LanguageModel::stream(self, prompts, options, rng)
     }
 
@@ -200,7 +200,8 @@ impl LanguageModel for CausalLm {
 
 impl Architecture for CausalLm {
     fn blank(mut config: Json, rng: &Generator) -> Checked<Self> {
-        if config::model_type(&config)? == "gemma3" {
+        let sees_images = config::model_type(&config)? == "gemma3";
+        if sees_images {
             config = families::gemma3_text(&config)?;
         }
         let model_type = config::model_type(&config)?;
@@ -226,22 +227,17 @@ impl Architecture for CausalLm {
         let Flag(is_tied) = parse_one(&json, TIED)?.unwrap_or(Flag(defaults[TIED] == true));
         let table = &body.embedding().weight;
         let head = if is_tied { table.clone() } else { blank::zeros(table.shape(), rng.device()) };
-        Ok(Self {
-            body,
-            lm_head: Linear::from_parts(head, None),
-            generation: GenerateOptions::of_config(&config, Path::new(CONFIG)),
-            description: Description::new(config, class, Some("CAUSAL_LM"), &[]),
-        })
+        let generation = GenerateOptions::of_config(&config, Path::new(CONFIG));
+        let mut description = Description::new(config, class, Some("CAUSAL_LM"), &[]);
+        description.peft.renames =
+            sees_images.then_some([families::name_alone, families::name_beside_images]);
+        Ok(Self { body, lm_head: Linear::from_parts(head, None), generation, description })
     }
 
     described!();
 
     fn own_name(&self, name: &str, _: &BTreeSet<String>) -> Option<String> {
-        // A Gemma 3 that sees images has its model of text inside, in either of two ways.
-        let name = name
-            .strip_prefix("language_model.")
-            .or(name.strip_prefix("model.language_model."))
-            .unwrap_or(name);
+        let name = &*families::name_alone(name);
         let is_for_images =
             name.split('.').any(|part| ["vision_tower", "multi_modal_projector"].contains(&part));
         if is_for_images || LEFTOVERS.iter().any(|leftover| name.ends_with(leftover)) {

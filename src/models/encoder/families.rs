@@ -76,7 +76,6 @@ impl Family {
         config::expect(json, "is_decoder", json!(false))?;
         config::expect(json, "is_causal", json!(false))?;
         config::expect(json, "position_embedding_type", json!("absolute"))?;
-        config::expect(json, "sinusoidal_pos_embds", json!(false))?;
         if self != Self::DistilBert {
             return config::parse(json, &[]);
         }

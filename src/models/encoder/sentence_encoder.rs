@@ -42,13 +42,16 @@ impl SentenceEncoder {
     pretrained_methods!();
     encoder_methods!();
 
-    /// The vectors `[batch, width]`. Pad shorter texts at their ends.
+    /// The vectors `[batch, width]`.
     #[track_caller]
     pub fn forward(&self, batch: &TokenBatch) -> Tensor {
         let tokens = self.token_embeddings(batch);
         let is_token = batch.is_token().map(|is_token| is_token.unsqueeze(2));
         let pooled = match (self.pooling, is_token) {
-            (Pooling::First, _) => tokens.select(1, 0),
+            (Pooling::First, None) => tokens.select(1, 0),
+            (Pooling::First, Some(is_token)) => {
+                (is_token.cumsum(1).eq(1) & is_token).where_(tokens, 0).sum(1)
+            }
             (Pooling::Mean, None) => tokens.mean(1),
             (Pooling::Max, None) => tokens.max(1),
             (Pooling::Mean, Some(is_token)) => {
@@ -162,13 +165,14 @@ impl Architecture for SentenceEncoder {
         if !folder.join(MODULES).exists() {
             return Ok(());
         }
-        // Each of these would change the text before it is tokenized.
-        for (name, setting, off) in [
-            ("sentence_bert_config.json", "do_lower_case", json!(false)),
-            ("config_sentence_transformers.json", "default_prompt_name", Value::Null),
-        ] {
+        // Each with the value at which it changes nothing.
+        let unsupported = json!({
+            "default_prompt_name": null, "truncate_dim": null, "config_args": {}, "config_kwargs": {},
+            "processing_kwargs": {}, "transformer_task": "feature-extraction", "module_output_name": "token_embeddings",
+        });
+        for name in ["sentence_bert_config.json", "config_sentence_transformers.json"] {
             let json = file::read_optional_json(&folder.join(name))?.unwrap_or_default();
-            config::expect(&json, setting, off)
+            config::expect_each(&json, &unsupported)
                 .map_err(|reason| format_error(&folder.join(name), reason))?;
             self.description.keep(folder, name)?;
         }

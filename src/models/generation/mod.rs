@@ -7,9 +7,9 @@ mod stream;
 pub use self::options::GenerateOptions;
 pub use self::stream::TokenStream;
 use crate::nn::KvCache;
-use crate::{Generator, Module, ModuleExt, Result, Tensor};
+use crate::{Generator, Module, Result, Tensor};
 
-/// A model that can continue texts. Write [`next_logits`](Self::next_logits) for an architecture of your own, and
+/// A model with attention that can continue texts. Write [`next_logits`](Self::next_logits) for an architecture of your own, and
 /// it has batched and streamed generation. As a [`Module`] it has [LoRA](crate::nn::Lora) too.
 ///
 /// ```
@@ -62,7 +62,7 @@ pub trait LanguageModel: Module {
     /// Each prompt with its continuation, and with its stop token if it came to one. The likeliest continuation is
     /// the same as for that prompt alone. `rng` serves the draws.
     ///
-    /// It records no derivatives. Call [`eval`](ModuleExt::eval) first, to turn dropout off.
+    /// It records no derivatives. Call [`eval`](crate::ModuleExt::eval) first, to turn dropout off.
     #[track_caller]
     fn generate(
         &self,
@@ -70,7 +70,7 @@ pub trait LanguageModel: Module {
         options: &GenerateOptions,
         rng: &Generator,
     ) -> Result<Vec<Vec<i32>>> {
-        self.stream(prompts, options, rng)?.into_texts()
+        TokenStream::new(self, prompts, options, rng)?.into_texts()
     }
 
     /// [`generate`](Self::generate), one step at a time.
@@ -80,11 +80,10 @@ pub trait LanguageModel: Module {
         prompts: &[Vec<i32>],
         options: &GenerateOptions,
         rng: &Generator,
-    ) -> Result<TokenStream<'_>> {
-        let device = self.parameters().first().map_or(rng.device().clone(), |param| param.device());
-        let settings = options.resolve(self.generation_defaults())?;
-        let model =
-            Box::new(|tokens: &Tensor, cache: &mut KvCache| self.next_logits(tokens, cache));
-        TokenStream::new(model, self.context(), prompts, settings, rng.on(&device))
+    ) -> Result<TokenStream<'_, Self>>
+    where
+        Self: Sized,
+    {
+        TokenStream::new(self, prompts, options, rng)
     }
 }

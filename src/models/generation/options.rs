@@ -135,11 +135,8 @@ impl GenerateOptions {
             "exponential_decay_length_penalty": null, "guidance_scale": 1, "watermarking_config": null,
             "token_healing": false, "max_time": null,
         });
-        for (name, off) in unsupported.as_object().into_iter().flatten() {
-            config::expect(json, name, off.clone()).map_err(|reason| {
-                format!("{reason}; model_defaults(false) generates without it")
-            })?;
-        }
+        config::expect_each(json, &unsupported)
+            .map_err(|reason| format!("{reason}; model_defaults(false) generates without it"))?;
         let config: Config = config::parse(json, &[])?;
         if config.repetition_penalty.is_some_and(|Number(penalty)| !is_a_penalty(penalty)) {
             return Err(config::unsupported(json, "repetition_penalty"));

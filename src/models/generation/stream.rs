@@ -5,17 +5,16 @@ use std::panic::Location;
 
 use super::options::{Limit, Settings};
 use super::sampling::{self, NO_TOKEN};
+use super::{GenerateOptions, LanguageModel};
 use crate::nn::KvCache;
 use crate::warning::warn;
-use crate::{DType, Error, Generator, Result, Tensor, no_grad};
+use crate::{DType, Error, Generator, ModuleExt, Result, Tensor, no_grad};
 
 const OP: &str = "generate";
 /// A prompt is read in pieces of this many positions, which bounds the memory of its activations.
 const PIECE: usize = 512;
 
-type Model<'a> = Box<dyn Fn(&Tensor, &mut KvCache) -> Tensor + 'a>;
-
-/// The steps of [`stream`](super::LanguageModel::stream). Each has a place for every prompt, with its next token,
+/// The steps of [`stream`](LanguageModel::stream). Each has a place for every prompt, with its next token,
 /// or with `None` from the step at which it comes to a stop token or passes its limit. An error ends the steps.
 ///
 /// ```no_run
@@ -31,8 +30,8 @@ type Model<'a> = Box<dyn Fn(&Tensor, &mut KvCache) -> Tensor + 'a>;
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 #[must_use]
-pub struct TokenStream<'a> {
-    model: Model<'a>,
+pub struct TokenStream<'a, M: ?Sized> {
+    model: &'a M,
     context: usize,
     settings: Settings,
     rng: Generator,
@@ -63,16 +62,18 @@ impl Text {
     }
 }
 
-impl<'a> TokenStream<'a> {
+impl<'a, M: LanguageModel + ?Sized> TokenStream<'a, M> {
+    /// What [`stream`](LanguageModel::stream) does, also for a `dyn LanguageModel`.
     #[track_caller]
-    pub(super) fn new(
-        model: Model<'a>,
-        context: usize,
+    pub fn new(
+        model: &'a M,
         prompts: &[Vec<i32>],
-        settings: Settings,
-        rng: Generator,
+        options: &GenerateOptions,
+        rng: &Generator,
     ) -> Result<Self> {
-        let caller = Location::caller();
+        let (caller, context) = (Location::caller(), model.context());
+        let settings = options.resolve(model.generation_defaults())?;
+        let rng = model.parameters().first().map_or(rng.clone(), |param| rng.on(&param.device()));
         let text = |prompt: &Vec<i32>| {
             let tokens = if prompt.is_empty() {
                 Vec::from_iter(settings.start_token)
@@ -105,6 +106,14 @@ impl<'a> TokenStream<'a> {
         };
         let texts = prompts.iter().map(text).collect::<Result<_>>()?;
         Ok(Self { model, context, settings, rng, texts, batch: None, caller })
+    }
+
+    /// The prompt at `index` and what has been added to it so far, with any stop token that ended it.
+    #[track_caller]
+    pub fn text(&self, index: usize) -> &[i32] {
+        let count = self.texts.len();
+        check_index!(index < count, "TokenStream: there is no text {index} among {count}");
+        &self.texts[index].tokens
     }
 
     pub(super) fn into_texts(mut self) -> Result<Vec<Vec<i32>>> {
@@ -176,7 +185,8 @@ impl<'a> TokenStream<'a> {
 
     fn choose(&self, batch: &mut Batch, unread: &Tensor) -> Tensor {
         let pieces = unread.split(PIECE, 1).into_iter();
-        let logits = pieces.fold(None, |_, piece| Some((self.model)(&piece, &mut batch.cache)));
+        let logits =
+            pieces.fold(None, |_, piece| Some(self.model.next_logits(&piece, &mut batch.cache)));
         let mut logits = logits.expect("a token").to_dtype(DType::F32);
         let (shape, texts, caller) = (logits.shape(), batch.texts.len(), self.caller);
         check_shape!(
@@ -189,6 +199,11 @@ impl<'a> TokenStream<'a> {
             batch.cache.len(),
             batch.len
         );
+        check_usage!(
+            !batch.cache.has_shown_padding(),
+            "{OP} at {caller}: next_logits used the cache's append, which does not hide the padding of unequal \
+             prompts; let the cache attend"
+        );
         if self.settings.repetition_penalty != 1.0 {
             let seen =
                 batch.seen.take().unwrap_or_else(|| logits.zeros_like()).scatter(1, unread, 1);
@@ -199,19 +214,19 @@ impl<'a> TokenStream<'a> {
     }
 }
 
-impl Iterator for TokenStream<'_> {
+impl<M: LanguageModel + ?Sized> Iterator for TokenStream<'_, M> {
     type Item = Result<Vec<Option<i32>>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let step = self.texts.iter().any(Text::goes_on).then(|| self.step())?;
         if step.is_err() {
-            self.texts.clear();
+            self.texts.iter_mut().for_each(|text| text.limit = 0);
         }
         Some(step)
     }
 }
 
-impl fmt::Debug for TokenStream<'_> {
+impl<M: ?Sized> fmt::Debug for TokenStream<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TokenStream").field("settings", &self.settings).finish_non_exhaustive()
     }

@@ -90,20 +90,29 @@ impl ImageClassifier {
 
     /// How to prepare its images, from the folder's `preprocessor_config.json` or from timm's config.
     pub fn transform(&self) -> Result<ImageTransform> {
-        let (Description { config, companions, .. }, channels) =
-            (&self.description, self.first_weight().shape()[1]);
-        if config::is_timm(config) {
-            return ImageTransform::of_timm(config, channels)
-                .map_err(|why| format_error(&self.folder.join(CONFIG), why));
-        }
-        let text = companions
+        let Description { config, companions, .. } = &self.description;
+        let channels = self.first_weight().shape()[1];
+        let size = if let Body::Vit(body) = &self.body { Some(body.image_size) } else { None };
+        let (name, transform) = match companions
             .get(PREPROCESSOR)
-            .ok_or("it is absent, so how to prepare images is unknown".to_owned());
-        let is_resnet = matches!(self.body, Body::ResNet(_));
-        let transform = text.and_then(|text| {
-            ImageTransform::of_processor(&file::parse_json(text)?, is_resnet, channels)
+            .map(|text| file::parse_json(text))
+        {
+            _ if config::is_timm(config) => {
+                (CONFIG, ImageTransform::of_timm(config, size, channels))
+            }
+            Some(json) => (
+                PREPROCESSOR,
+                json.and_then(|json| ImageTransform::of_processor(&json, size.is_none(), channels)),
+            ),
+            None => (PREPROCESSOR, Err("it is absent, so how to prepare images is unknown".into())),
+        };
+        let fitting = transform.and_then(|own| match size {
+            Some(size) if size != own.size() => {
+                Err(format!("its size is {:?}, and the model's {size:?}", own.size()))
+            }
+            _ => Ok(own),
         });
-        transform.map_err(|reason| format_error(&self.folder.join(PREPROCESSOR), reason))
+        fitting.map_err(|reason| format_error(&self.folder.join(name), reason))
     }
 
     fn first_weight(&self) -> &Param {

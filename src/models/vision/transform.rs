@@ -137,9 +137,15 @@ impl ImageTransform {
         Self { resize, size: crop.unwrap_or(size), is_bicubic, scale, mean, std }.checked(channels)
     }
 
-    pub(super) fn of_timm(config: &Json, channels: usize) -> Checked<Self> {
+    /// A model that takes only one size gives that as `fixed`.
+    pub(super) fn of_timm(
+        config: &Json,
+        fixed: Option<[usize; 2]>,
+        channels: usize,
+    ) -> Checked<Self> {
         let json = &timm::data_config(config)?;
-        let size = timm::input_size(json)?.map_or([224; 2], |[_, height, width]| [height, width]);
+        let usual = timm::input_size(json)?.map_or([224; 2], |[_, height, width]| [height, width]);
+        let size = fixed.unwrap_or(usual);
         let share = parse_one(json, "crop_pct")?;
         let whole = [enlarged(size[0], share)?, enlarged(size[1], share)?];
         let text = |name| parse_one(json, name).map(|given| given.map(|Text(text)| text));

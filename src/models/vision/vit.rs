@@ -134,7 +134,7 @@ pub(super) struct Vit {
     dropout: Dropout,
     blocks: Vec<Block>,
     norm: LayerNorm,
-    image_size: [usize; 2],
+    pub image_size: [usize; 2],
 }
 
 impl Vit {

@@ -100,7 +100,9 @@ impl Lora {
             );
             attached.push((self.adapter_for(&layer, rng), layer));
         }
-        check_usage!(!attached.is_empty(), "Lora: no Linear layer of this model is a target");
+        let but =
+            if heads.is_empty() { "" } else { ", but for any of its head, which is trained whole" };
+        check_usage!(!attached.is_empty(), "Lora: no Linear layer of this model is a target{but}");
         install(model, attached, &heads);
     }
 
@@ -164,6 +166,7 @@ impl Lora {
             dropout: (self.dropout != 0.0)
                 .then(|| Dropout::following(&layer.mode, self.dropout, rng)),
             alpha: self.alpha,
+            loaded_with: Arc::default(),
         };
         adapter.cast_to(weight.dtype().register());
         adapter
@@ -212,6 +215,8 @@ struct Adapter {
     up: Param,
     dropout: Option<Dropout>,
     alpha: f64,
+    /// The names of the model's own values that came in one folder with it, and so go with it again.
+    loaded_with: Arc<[String]>,
 }
 
 impl Adapter {

@@ -246,12 +246,8 @@ fn older_spellings_of_settings_and_names_give_the_same_model() {
         "rope_parameters": null, "layer_types": null, "sliding_window_pattern": 2, "rope_theta": 500,
         "rope_local_base_freq": 10, "rope_scaling": rope,
     });
-    let text = json_at(folder("gemma3").join("config.json"));
-    let cases: [(_, _, fn(&str) -> String); 6] = [
+    let cases: [(_, _, fn(&str) -> String); 5] = [
         ("gemma3", gemma, str::to_owned),
-        ("gemma3", json!({"model_type": "gemma3", "text_config": text, "head_dim": 4}), |name| {
-            format!("language_model.{name}")
-        }),
         ("qwen2", json!({"layer_types": null}), str::to_owned),
         ("bert-words", json!({}), |name| {
             name.replace("LayerNorm.weight", "LayerNorm.gamma")
@@ -271,6 +267,18 @@ fn older_spellings_of_settings_and_names_give_the_same_model() {
             kind,
         );
     }
+    // A Gemma 3 that also sees images has no cap on its logits.
+    let alone = changed("gemma3", &json!({"final_logit_softcapping": null}));
+    let inside = changed(
+        "gemma3",
+        &json!({"model_type": "gemma3", "text_config": json_at(alone.path().join("config.json"))}),
+    );
+    rename_weights(inside.path(), |name| Some(format!("language_model.{name}")));
+    let known = answers("gemma3", &Device::cpu());
+    let [alone, inside] = [alone, inside]
+        .map(|own| read(&Model::load("gemma3", own.path(), &cpu_rng()).unwrap().outputs(&known)));
+    assert_eq!(alone, inside);
+
     // A null turns a window off, where an absent one has a default.
     let outputs = |window| {
         let model = Model::load(
@@ -303,7 +311,7 @@ fn a_setting_that_would_change_the_results_is_refused_by_name() {
         ("bert-words", "is_decoder", json!(true)),
         ("bert-tokens", "quantization_config", json!({"bits": 8})),
         ("roberta-texts", "pad_token_id", json!(13)),
-        ("distilbert-texts", "sinusoidal_pos_embds", json!(true)),
+        ("timm-resnet", "num_classes", json!(0)),
         ("distilbert-texts", "dim", json!(-8)),
         ("vit", "patch_size", json!(10)),
         ("vit", "head_dim", json!(2)),

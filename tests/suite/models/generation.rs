@@ -1,7 +1,7 @@
 //! Continuing texts: in batches, by draws, and under a folder's defaults.
 
 use serde_json::json;
-use tapegrad::models::{CausalLm, GenerateOptions, LanguageModel};
+use tapegrad::models::{CausalLm, GenerateOptions, LanguageModel, TokenStream};
 use tapegrad::{nn, prelude::*};
 
 use super::families::DECODERS;
@@ -195,14 +195,24 @@ fn what_is_not_set_comes_from_the_folder() {
 }
 
 #[test]
-fn an_architecture_that_does_not_use_the_cache_is_told_so() {
+fn an_architecture_that_would_see_padding_or_forget_its_past_is_told_so() {
+    /// With the flag it appends to the cache.
     #[derive(Module)]
-    struct Bigram(nn::Embedding);
+    struct Bigram(nn::Embedding, bool);
     impl LanguageModel for Bigram {
-        fn next_logits(&self, tokens: &Tensor, _: &mut nn::KvCache) -> Tensor {
-            self.0.forward(&tokens.select(1, -1))
+        fn next_logits(&self, tokens: &Tensor, cache: &mut nn::KvCache) -> Tensor {
+            let x = self.0.forward(tokens);
+            (if self.1 { cache.append(0, &x, &x).0 } else { x }).select(1, -1)
         }
     }
-    let model: &dyn LanguageModel = &Bigram(nn::Embedding::new(5, 5, &cpu_rng()));
-    refuses("let the cache attend", || model.generate(&[vec![1]], &twelve(), &cpu_rng()));
+    let (rng, unequal) = (&cpu_rng(), &[vec![1], vec![1, 2]]);
+    let [idle, appends]: [&dyn LanguageModel; 2] = [
+        &Bigram(nn::Embedding::new(5, 5, rng), false),
+        &Bigram(nn::Embedding::new(5, 5, rng), true),
+    ];
+    refuses("left the cache at 0 of 2", || idle.generate(unequal, &twelve(), rng));
+    refuses("does not hide the padding", || appends.generate(unequal, &twelve(), rng));
+    let mut stream = TokenStream::new(appends, &unequal[1..], &twelve(), rng).unwrap();
+    let token = stream.next().unwrap().unwrap()[0].unwrap();
+    assert_eq!(stream.text(0), [1, 2, token]);
 }

@@ -56,9 +56,8 @@ fn a_new_head_replaces_any_other_and_keeps_the_rest() {
     let model = TokenClassifier::with_new_head(folder("roberta-texts"), 12, rng).unwrap();
     assert_eq!(new_names(&model, "roberta-texts"), ["classifier.weight"]);
     refuses("2 names do not fit 12 classes", || model.with_labels(&["a", "b"]));
-    refuses("cannot have 0 classes", || {
-        TextClassifier::with_new_head(folder("bert-texts"), 0, rng)
-    });
+    let base = folder("bert-texts");
+    refuses("have 0 classes", || TextClassifier::with_new_head(&base, 0, rng));
 
     for (kind, head) in [
         ("vit", "classifier"),

@@ -22,7 +22,7 @@ fn of_folder(kind: &str) -> tapegrad::Result<ImageTransform> {
 #[test]
 fn images_are_resized_and_normalised_as_each_library_does() {
     let convnext = json!({"size": 224, "crop_pct": 0.875, "image_mean": [0.1, 0.2, 0.3], "image_std": [0.5, 0.25, 2]});
-    let cropped = json!({"size": {"shortest_edge": 10}, "do_center_crop": true, "crop_size": 8, "do_normalize": false});
+    let cropped = json!({"size": {"shortest_edge": 15}, "do_center_crop": true, "crop_size": [9, 12], "do_normalize": false});
     for (transform, resized, size, is_bicubic, white) in [
         (
             with_processor("vit", &json!({"size": {"height": 9, "width": 12}})),
@@ -31,7 +31,7 @@ fn images_are_resized_and_normalised_as_each_library_does() {
             false,
             &[1.0; 3][..],
         ),
-        (with_processor("vit", &cropped), [10, 16], [8, 8], false, &[1.0; 3]),
+        (with_processor("vit", &cropped), [15, 25], [9, 12], false, &[1.0; 3]),
         (
             with_processor("resnet-basic", &convnext),
             [256, 426],
@@ -60,6 +60,10 @@ fn images_are_resized_and_normalised_as_each_library_does() {
         assert_eq!(normalized.shape(), [1, white.len(), 2, 5]);
         assert_values(&normalized.slice(s![0, .., 1, 4]), white, 1e-6);
     }
+    assert_fails(
+        with_processor("vit", &json!({})),
+        "its size is [224, 224], and the model's [9, 12]",
+    );
     assert_fails(of_folder("vit"), "preprocessor_config.json: it is absent");
     assert_fails(with_processor("vit", &json!({"resample": 1})), "resample is 1");
     assert_fails(with_processor("vit", &json!({"image_std": [1, 0, 1]})), "divides by");

@@ -1,7 +1,7 @@
 //! PEFT's folders, both ways.
 
 use serde_json::json;
-use tapegrad::models::TextClassifier;
+use tapegrad::models::{CausalLm, PretrainedOptions, TextClassifier};
 use tapegrad::nn::{self, Lora};
 use tapegrad::{io, optim, prelude::*};
 use tempfile::tempdir;
@@ -102,6 +102,14 @@ fn any_module_saves_its_adapters_and_what_else_it_trains() {
         read(&other.1.forward(&other.0.forward(&x))),
         read(&model.1.forward(&model.0.forward(&x)))
     );
+    // What was loaded is saved again, even once it is frozen.
+    let (again, weights) = (tempdir().unwrap(), "adapter_model.safetensors");
+    other.freeze();
+    Lora::save_peft(&other, again.path()).unwrap();
+    assert!(
+        std::fs::read(again.path().join(weights)).unwrap()
+            == std::fs::read(out.path().join(weights)).unwrap()
+    );
     model.2.unfreeze();
     assert_fails(Lora::save_peft(&model, out.path()), "PEFT cannot hold \"2\"");
 }
@@ -136,4 +144,41 @@ fn adapters_that_would_give_other_results_are_refused_and_change_nothing() {
     let head = [("base_model.model.lm_head.weight", Tensor::ones([23, 8], &Device::cpu()))];
     io::save(copy.path().join("peft/adapter_model.safetensors"), head).unwrap();
     refused("qwen2", &copy.path().join("peft"), "to which that is tied");
+    let untied = CausalLm::from_pretrained_with(
+        folder("qwen2"),
+        &PretrainedOptions::new().untied(),
+        &cpu_rng(),
+    )
+    .unwrap();
+    let known = answers("qwen2", &Device::cpu());
+    assert_close(
+        &untied.forward(&known["input_ids"]).select(0, 0),
+        &known["outputs"].select(0, 0),
+        2e-5,
+        "untied",
+    );
+    Lora::load_peft(&untied, copy.path().join("peft"), &cpu_rng()).unwrap();
+
+    let (copy, peft) = (changed("distilbert-texts", &json!({})), "peft/adapter_model.safetensors");
+    refused("distilbert-tokens", &copy.path().join("peft"), "task_type is \"SEQ_CLS\"");
+    let mut weights = io::load(copy.path().join(peft), &Device::cpu()).unwrap();
+    weights.retain(|name, _| !name.contains("pre_classifier"));
+    io::save(copy.path().join(peft), weights).unwrap();
+    refused("distilbert-texts", &copy.path().join("peft"), "missing: pre_classifier.bias");
+}
+
+#[test]
+fn a_folder_that_mixes_two_models_files_gets_a_warning() {
+    let (rng, copy) = (&cpu_rng(), changed("qwen3", &json!({})));
+    let load = |folder: &Path| CausalLm::from_pretrained(folder, rng).unwrap();
+    change(copy.path().join("generation_config.json"), &json!({}));
+    let model = load(&folder("qwen2"));
+    assert_warns("generation_config.json is left from another model", || {
+        model.save_pretrained(copy.path())
+    });
+    assert_quiet(|| model.save_pretrained(copy.path()));
+    Lora::new(1).attach(&model, rng);
+    assert_warns("also holds a model", || Lora::save_peft(&model, copy.path()));
+    assert_warns("transformers will add to these weights", || model.save_pretrained(copy.path()));
+    assert_warns("which Lora::load_peft adds", || load(copy.path()));
 }

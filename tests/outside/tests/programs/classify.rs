@@ -44,6 +44,7 @@ fn with_encoder() -> Workdir {
     let config = json!({
         "model_type": "bert", "vocab_size": 23, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1,
         "num_attention_heads": 2, "max_position_embeddings": 14, "initializer_range": 0.2, "hidden_dropout_prob": 0,
+        "attention_probs_dropout_prob": 0,
     });
     let model =
         TextClassifier::from_config(&config.to_string(), &Generator::new(0, &Device::cpu()))
@@ -82,15 +83,14 @@ fn with_images(kind: &str) -> Workdir {
 
 #[test]
 fn it_learns_texts_and_the_saved_model_measures_the_same() {
-    for (device, flags) in
-        devices::both().iter().zip(["--lora 4 --log-dir @log", "--precision mixed"])
+    for (device, flags) in devices::both()
+        .iter()
+        .zip(["--lora 8 --epochs 60 --log-dir @log", "--precision mixed --epochs 25"])
     {
         let workdir = with_encoder();
         let printed = workdir.classify(
             device,
-            &format!(
-                "--model @base --data @data.csv --epochs 25 --batch 13 --lr 2e-2 --out @out {flags}"
-            ),
+            &format!("--model @base --data @data.csv --batch 13 --lr 2e-2 --out @out {flags}"),
         );
         assert!(printed.starts_with("26 examples to train on and 6 held out, in 2 classes: \"liked\" (16), \"not liked\" (16)\n"), "{printed}");
         assert!(printed.ends_with("accuracy 1.0000 (6 of 6)\n"), "{printed}");
@@ -173,6 +173,7 @@ fn a_bad_row_is_named_by_its_line() {
         (format!("{good}fine,1\ndull,0\nTotal,2"), "line 8: this is the only example of \"2\""),
         ("label,text\n1,\"good\n0,bad\n1,\"fine\"\n".into(), "line 2: a quoted field does not end"),
         ("label,text\n0,bad\n1,\"good\n0,dull\n".into(), "line 3: a quoted field does not end"),
+        ("label,text,notes\n0,bad,\n1,the film, was fine,\n".into(), "line 3: it has 4 fields"),
         ("good,1\nbad,0\n".into(), "name one with --text-column"),
         ("text,class,target\ngood,1,2\n".into(), "both \"class\" and \"target\" may be meant"),
         ("text,label\n".into(), "it has no examples"),
@@ -189,6 +190,7 @@ fn a_bad_row_is_named_by_its_line() {
         workdir.write("bad", contents);
         workdir.cannot_classify("--model @base --data @bad --out @new", cause);
     }
+    workdir.cannot_classify("--model @base --data @data.csv --epochs 0", "but it has [\"LABEL_0\"");
     workdir.write("bad", good);
     workdir.cannot_classify(
         "--model @base --data @data.csv --test @bad",
@@ -220,6 +222,6 @@ fn a_bad_image_is_named_by_its_path_before_any_training() {
     }
     workdir.cannot_classify("--model @base --data @data --lora 2", "a ResNet has none");
     std::fs::create_dir(workdir.path("split")).unwrap();
-    std::fs::rename(workdir.path("data"), workdir.path("split/train")).unwrap();
+    std::fs::rename(workdir.path("data"), workdir.path("split/Training")).unwrap();
     workdir.cannot_classify("--model @base --data @split", "it is split already");
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tapegrad::hub::{ChatOptions, Tokenizer};
+use tapegrad::hub::{ChatExample, ChatOptions, Tokenizer};
 use tapegrad::models::{CausalLm, TokenBatch};
 
 use super::lm::{LM, VERSE, Workdir};
@@ -28,7 +28,7 @@ fn start() -> (Workdir, CausalLm, Tokenizer) {
     let workdir = Workdir::new();
     let config = json!({
         "model_type": "llama", "vocab_size": 280, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2,
-        "num_attention_heads": 2, "max_position_embeddings": 96, "eos_token_id": 3, "initializer_range": 0.1,
+        "num_attention_heads": 2, "max_position_embeddings": 96, "eos_token_id": 1, "initializer_range": 0.1,
     });
     let model =
         CausalLm::from_config(&config.to_string(), &Generator::new(0, &Device::cpu())).unwrap();
@@ -59,11 +59,15 @@ fn assert_same_loss(actual: f64, expected: f64) {
 #[test]
 fn it_learns_the_replies_of_chats_and_then_gives_them() {
     let (workdir, cpu) = (start().0, &Device::cpu());
-    let train = "train --model @base --chat @chats --batch 3 --lr 1e-2 --out";
+    let train = "train --model @base --text @chats --batch 3 --lr 1e-2 --out";
     workdir.lm(cpu, &format!("{train} @run --steps 30 --log-dir @log"));
     workdir.lm(cpu, &format!("{train} @run --steps 80 --resume"));
     workdir.lm(cpu, &format!("{train} @whole --steps 80"));
     workdir.expect_same_run("run", "whole");
+    let generation: Value =
+        serde_json::from_slice(&workdir.read("run/generation_config.json")).unwrap();
+    assert_eq!(generation["eos_token_id"], json!([1, 3]));
+    std::fs::remove_file(workdir.path("run/generation_config.json")).unwrap();
     assert_eq!(Path::new(&workdir.path("log")).read_dir().unwrap().count(), 1);
 
     for device in devices::both() {
@@ -93,7 +97,7 @@ fn it_learns_the_replies_of_chats_and_then_gives_them() {
 fn each_token_of_a_reply_weighs_the_same_however_a_step_is_divided() {
     let ((workdir, model, tokenizer), mut sums) = (start(), [0.0; 2]);
     for chat in chats() {
-        let (tokens, labels) = tokenizer
+        let ChatExample { input_ids: tokens, labels, .. } = tokenizer
             .label_chat(chat["messages"].as_array().unwrap(), &ChatOptions::new())
             .unwrap();
         let count = labels.iter().filter(|&&label| label >= 0).count() as f64;
@@ -102,7 +106,7 @@ fn each_token_of_a_reply_weighs_the_same_however_a_step_is_divided() {
         sums = [sums[0] + f64::from(loss) * count, sums[1] + count];
     }
     for passes in [1, 2] {
-        workdir.lm(&Device::cpu(), &format!("train --model @base --chat @chats --batch 3 --steps 1 --accumulate {passes} --out @{passes}"));
+        workdir.lm(&Device::cpu(), &format!("train --model @base --text @chats --batch 3 --steps 1 --accumulate {passes} --out @{passes}"));
         assert_same_loss(
             workdir.logged_losses(&passes.to_string())[0].as_f64().unwrap(),
             sums[0] / sums[1],
@@ -132,6 +136,7 @@ fn a_text_is_trained_on_and_scored_after_the_start_token_but_an_older_run_goes_o
     workdir.write("new/run.json", settings.replace("\"start-token\": \"true\",", ""));
     workdir.lm(cpu, &format!("{train} @new --steps 2 --resume"));
     assert_same_loss(workdir.logged_losses("new")[1].as_f64().unwrap(), loss(&tokens[1..]));
+    assert_same_loss(workdir.loss(cpu, "new"), loss(&tokens[1..]));
 }
 
 #[test]
@@ -145,18 +150,19 @@ fn a_bad_chat_is_named_by_its_line() {
         ),
         (good.replace("assistant", "gpt"), "line 3: the role of message 2 is \"gpt\""),
         (good.replace("\"At six.\"", "6"), "line 3: the content of message 2 is not text"),
+        (good.replacen('{', "{\"tools\": \"tide\",", 1), "line 3: its tools are not a list"),
         (chat(&["alone"]).to_string(), "line 3: it has no message of the assistant"),
     ] {
         workdir.write("bad", format!("{good}\n\n{line}\n"));
-        workdir.refuses("train --model @base --chat @bad --out @new", cause);
+        workdir.refuses("train --model @base --text @bad --out @new", cause);
     }
     workdir.refuses(
-        "train --model @base --chat @chats --out @new --context 4",
+        "train --model @base --text @chats --out @new --context 4",
         "no reply to learn within a --context of 4",
     );
-    workdir.refuses("train --chat @chats --out @new", "name one with --model");
+    workdir.refuses("train --text @chats --out @new --format chat", "it has no chat template");
     std::fs::remove_file(workdir.path("base/chat_template.jinja")).unwrap();
-    workdir.refuses("train --model @base --chat @chats --out @new", "it has no chat template");
+    workdir.refuses("train --model @base --text @chats --out @new", "it has no chat template");
     workdir.refuses("chat --model @base", "it has no chat template");
     assert!(!Path::new(&workdir.path("new")).exists());
 }

@@ -1,7 +1,7 @@
 //! Tokenizers and chat templates, against what `transformers` makes of them in `scripts/file_fixtures.py`.
 
 use serde_json::{Value, json};
-use tapegrad::hub::{ChatOptions, Message, Tokenizer};
+use tapegrad::hub::{ChatExample, ChatOptions, Message, Tokenizer};
 use tapegrad::models::TokenBatch;
 
 use super::*;
@@ -123,33 +123,74 @@ fn each_style_of_template_renders_as_in_transformers() {
     }
 }
 
+/// The runs of text that `messages` teach.
+fn taught(template: &str, messages: &[Value]) -> Vec<String> {
+    let (tokenizer, options) = (with_file("chat_template.jinja", template), &ChatOptions::new());
+    let ChatExample { input_ids, labels, .. } = tokenizer.label_chat(messages, options).unwrap();
+    assert_eq!(input_ids, tokenizer.encode_chat(messages, options).unwrap());
+    assert!(
+        labels
+            .iter()
+            .zip(&input_ids)
+            .all(|(label, token)| [token, &TokenBatch::IGNORED].contains(&label))
+    );
+    let runs = labels.split(|&label| label == TokenBatch::IGNORED).filter(|run| !run.is_empty());
+    runs.map(|run| tokenizer.decode(run).unwrap()).collect()
+}
+
 #[test]
-fn labels_cover_each_reply_and_the_token_that_ends_it() {
-    let answers = answers();
-    let (messages, options) = (answers["messages"].as_array().unwrap(), &ChatOptions::new());
+fn labels_cover_what_the_model_would_write_and_the_token_that_ends_it() {
+    let mut messages = answers()["messages"].as_array().unwrap().clone();
     let [first, last] = ["<think>\nHm.\n</think>\n\nAt six.", "<think>\nSo.\n</think>\n\nAt noon."];
     for (style, end) in
         STYLES.into_iter().zip(["<|im_end|>", "<end_of_turn>", "<|eot_id|>", "</s>", "<|im_end|>"])
     {
-        let tokenizer = with_file("chat_template.jinja", &template(style));
-        let (tokens, labels) = tokenizer.label_chat(messages, options).unwrap();
-        assert_eq!(tokens, tokenizer.encode_chat(messages, options).unwrap());
-        assert!(
-            labels
-                .iter()
-                .zip(&tokens)
-                .all(|(label, token)| [token, &TokenBatch::IGNORED].contains(&label))
-        );
-        let runs =
-            labels.split(|&label| label == TokenBatch::IGNORED).filter(|run| !run.is_empty());
-        // This one drops earlier thoughts, and opens the last itself.
-        let expected = if style == "qwen" { ["At six.", &last[8..]] } else { [first, last] };
+        // That one drops earlier thoughts.
+        let expected = [if style == "qwen" { "At six." } else { first }, last];
         assert_eq!(
-            Vec::from_iter(runs.map(|run| tokenizer.decode(run).unwrap())),
+            taught(&template(style), &messages),
             expected.map(|own| format!("{own}{end}")),
             "{style}"
         );
     }
+    messages[2] = json!({"role": "assistant", "tool_calls": [{"name": "tide", "arguments": {}}]});
+    assert_eq!(
+        taught(&template("llama"), &messages)[0],
+        r#"{"name": "tide", "arguments": {}}<|eot_id|>"#
+    );
+
+    // It passes over tools, and ends the whole text with the token that ends texts.
+    let forgetful = "{% for m in messages if m.role != 'tool' %}{{ m.role }}:{{ m.content }}<|im_end|>{% endfor %}</s>";
+    let roles = ["user", "assistant", "tool", "user", "assistant"];
+    let messages = Vec::from_iter(
+        roles.iter().zip(1..).map(|(role, at)| json!(Message::new(*role, at.to_string()))),
+    );
+    assert_eq!(taught(forgetful, &messages), ["2<|im_end|>", "5<|im_end|></s>"]);
+}
+
+#[test]
+fn a_config_can_add_tokens_lower_the_case_and_cut_from_the_left() {
+    let token = json!({"content": "<new>", "special": true, "normalized": false, "single_word": false, "lstrip": false, "rstrip": false});
+    let config = json!({"added_tokens_decoder": {"280": token}, "truncation_side": "left"});
+    let tokenizer = with_file("tokenizer_config.json", &config.to_string()).max_length(2);
+    assert_eq!(
+        tokenizer
+            .batch(&["At six.<new>"], &Device::cpu())
+            .unwrap()
+            .input_ids
+            .to_vec::<i32>()
+            .unwrap(),
+        [0, 280]
+    );
+    assert_eq!(tokenizer.eos_token_id(), Some(1));
+    let lowering = with_file("sentence_bert_config.json", r#"{"do_lower_case": true}"#);
+    assert_eq!(lowering.encode("At").unwrap(), tokenizer.encode("at").unwrap());
+
+    let (bytes, prompt) = (Tokenizer::byte_level(), "a\u{fffd}");
+    let mut stream = bytes.decode_stream(&bytes.encode(prompt).unwrap());
+    let added =
+        [0x62, 0xc3].map(|byte| stream.push(byte).unwrap()).concat() + &stream.finish().unwrap();
+    assert_eq!(added, "b\u{fffd}");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::*;
 const WEIGHTS: &str = "model.safetensors";
 
 fn weights() -> Vec<u8> {
-    (0..200_000u32).map(|at| (at * at % 251) as u8).collect()
+    (0..200_000u64).map(|at| (at * at % 251) as u8).collect()
 }
 
 fn start() -> (Hub, User) {
@@ -207,7 +207,12 @@ fn a_failed_download_hides_no_whole_copy_and_a_later_one_resumes_it() {
     assert_eq!(user.gets(&[("HF_HUB_OFFLINE", "1")], &weights()).0, old);
     // Other programs move the ref before they download.
     fs::write(user.repository().join("refs/main"), "b".repeat(40)).unwrap();
-    assert_eq!(user.gets(&[("HF_HUB_OFFLINE", "1")], &weights()).0, old);
+    let (folder, warnings) = user.gets(&[("HF_HUB_OFFLINE", "1")], &weights());
+    assert!(folder == old && warnings.contains("another commit's cached copy"), "{warnings}");
+    let other = user.repository().join("refs/refs/pr");
+    fs::create_dir_all(&other).and_then(|()| fs::write(other.join("1"), "a".repeat(40))).unwrap();
+    user.is_refused(&[MODEL], &[("HF_HUB_OFFLINE", "1")], "no whole copy");
+    fs::write(user.repository().join("refs/main"), "a".repeat(40)).unwrap();
 
     hub.fail(|_| Some(Fault::Stall(0)));
     assert!(
