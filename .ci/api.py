@@ -25,11 +25,10 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], cwd=ROOT, env=os.environ | variables, text=True)
 
 
-def document(target: Path, *features: str) -> Json:
+def document(target: Path, *scope: str) -> Json:
     # Cargo looks for this to decide that the JSON is up to date, whichever features that was made with.
     (target / "doc/tapegrad/index.html").unlink(missing_ok=True)
-    # The whole workspace, whose dependencies the other steps of CI have checked already.
-    cargo("doc", "--quiet", "--workspace", "--no-deps", *features)
+    cargo("doc", "--quiet", "--no-deps", *scope)
     return json.loads((target / "doc/tapegrad.json").read_text())
 
 
@@ -38,7 +37,9 @@ class Api:
         metadata = json.loads(cargo("metadata", "--format-version=1", "--no-deps"))
         target = Path(metadata["target_directory"])
         self.package = next(package for package in metadata["packages"] if package["name"] == "tapegrad")
-        self.plain, self.full = document(target), document(target, "--all-features")
+        # The workspace turns on `hub`. The other steps of CI have checked the dependencies of both.
+        self.plain = document(target, "--package", "tapegrad")
+        self.full = document(target, "--workspace", "--all-features")
         self.derive = json.loads((target / "doc/tapegrad_derive.json").read_text())
 
     def lines(self, released: set[str]) -> tuple[set[str], set[str]]:

@@ -24,7 +24,7 @@ FOLDER = Path(__file__).resolve().parent.parent / "tests/fixtures/models"
 Named = Iterator[tuple[str, Tensor]]
 VOCABULARY, CLASSES, IGNORED = 23, 3, -100
 
-TEXT = {"vocab_size": VOCABULARY, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+TEXT: dict[str, Any] = {"vocab_size": VOCABULARY, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
 DECODER = TEXT | {"intermediate_size": 6, "num_key_value_heads": 1, "max_position_embeddings": 32, "sliding_window": 4}
 DECODER |= {"bos_token_id": 2, "eos_token_id": None}
 ENCODER = TEXT | {"intermediate_size": 6, "max_position_embeddings": 14, "layer_norm_eps": 1e-3, "num_labels": CLASSES}

@@ -38,7 +38,9 @@ class Reference:
             self.sentences = SentenceTransformer(str(folder), device="cpu")
             self.task, self.model = "sentences", self.sentences[0].auto_model
         else:
-            [(self.task, auto)] = [(task, auto) for task, end, auto in TASKS if config["architectures"][0].endswith(end)]
+            [(self.task, auto)] = [
+                (task, auto) for task, end, auto in TASKS if config["architectures"][0].endswith(end)
+            ]
             self.model, report = auto.from_pretrained(folder, dtype=dtype, output_loading_info=True)
             if report["missing_keys"]:
                 raise ValueError(f"{folder} lacks {report['missing_keys']}")

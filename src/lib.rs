@@ -109,5 +109,7 @@ extern crate self as tapegrad;
 #[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/transformers.md")]
 #[doc = include_str!("../docs/weights.md")]
+#[cfg_attr(feature = "hub", doc = include_str!("../docs/hub.md"))]
+#[cfg_attr(feature = "hub", doc = include_str!("../docs/models.md"))]
 #[cfg_attr(feature = "wgpu-31", doc = include_str!("../docs/application.md"))]
 struct Manual;

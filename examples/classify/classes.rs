@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::Hash;
 
 use rand::prelude::*;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Result, note};
 
@@ -27,11 +28,15 @@ pub struct Split<T> {
 impl<T: Eq + Hash> Split<T> {
     /// Without `test`, it holds out a `share` of each class.
     pub fn new(
-        data: Vec<Example<T>>,
-        test: Option<Vec<Example<T>>>,
+        mut data: Vec<Example<T>>,
+        mut test: Option<Vec<Example<T>>>,
         share: f64,
         seed: u64,
     ) -> Result<Self> {
+        // macOS writes an accent apart from its letter.
+        for example in data.iter_mut().chain(test.iter_mut().flatten()) {
+            example.label = example.label.nfc().collect();
+        }
         let classes = classes_of(&data)?;
         let (mut train, mut held_out) = (Vec::new(), Vec::new());
         if let Some(test) = test {

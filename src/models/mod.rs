@@ -22,6 +22,7 @@ mod decoder;
 mod encoder;
 mod generation;
 mod labels;
+mod options;
 mod pretrained;
 mod vision;
 
@@ -29,5 +30,5 @@ pub use self::batch::TokenBatch;
 pub use self::decoder::CausalLm;
 pub use self::encoder::{MaskedLm, SentenceEncoder, TextClassifier, TokenClassifier};
 pub use self::generation::{GenerateOptions, LanguageModel, TokenStream};
-pub use self::pretrained::PretrainedOptions;
+pub use self::options::PretrainedOptions;
 pub use self::vision::{ImageClassifier, ImageTransform};

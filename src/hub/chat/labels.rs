@@ -55,6 +55,16 @@ impl Tokenizer {
                 }
                 continue;
             }
+            let calls_a_tool = message.get_attr("tool_calls").is_ok_and(|calls| calls.is_true());
+            if calls_a_tool
+                && chat
+                    .render_with(at, "tool_calls", Value::UNDEFINED)
+                    .is_ok_and(|other| other == text)
+            {
+                return Err(
+                    chat.refuse(format!("it leaves out the tool_calls of message {}", at + 1))
+                );
+            }
             // A call of a tool may have no content.
             let start = chat
                 .opening_of(at, &text)
@@ -90,13 +100,22 @@ impl Chat<'_> {
         text.starts_with(&prompt).then_some(prompt.len())
     }
 
+    /// With one field of a message replaced, or removed if `value` is undefined.
+    fn render_with(&self, message: usize, name: &str, value: Value) -> Result<String> {
+        let (mut messages, old) = (self.messages.clone(), &self.messages[message]);
+        let keys = old
+            .try_iter()
+            .map_err(|error| self.refuse(error))?
+            .filter(|key| key.as_str() != Some(name));
+        let fields = keys.map(|key| (key.clone(), old.get_item(&key).unwrap_or_default()));
+        messages[message] =
+            Value::from_pairs(fields.chain((!value.is_undefined()).then(|| (name.into(), value))));
+        self.render(&messages, &[])
+    }
+
     /// The bytes of `text` that a message's content comes to, if it has any effect.
     fn content_of(&self, message: usize, text: &str) -> Result<Option<Range<usize>>> {
-        let (mut messages, old) = (self.messages.clone(), &self.messages[message]);
-        let keys = old.try_iter().map_err(|error| self.refuse(error))?;
-        let fields = keys.map(|key| (key.clone(), old.get_item(&key).unwrap_or_default()));
-        messages[message] = Value::from_pairs(fields.chain([("content".into(), STAND_IN.into())]));
-        let other = self.render(&messages, &[])?;
+        let other = self.render_with(message, "content", STAND_IN.into())?;
         let start = shared_bytes(text.chars(), other.chars());
         let tail = shared_bytes(text[start..].chars().rev(), other[start..].chars().rev());
         Ok((other != text).then(|| start..text.len() - tail))

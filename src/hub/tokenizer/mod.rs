@@ -126,10 +126,12 @@ impl Tokenizer {
 
     /// Decodes the tokens that follow `prompt` as they come.
     pub fn decode_stream(&self, prompt: &[i32]) -> TextStream {
-        let (tokens, prefix, prefix_len) = Default::default();
-        let mut stream = TextStream { tokenizer: self.clone(), tokens, prefix, prefix_len };
+        let (tokens, prefix, prefix_len, of_prompt) = Default::default();
+        let mut stream =
+            TextStream { tokenizer: self.clone(), tokens, prefix, prefix_len, of_prompt };
         // A decoder that fails on the prompt fails on what follows too, and is reported then.
         prompt.iter().for_each(|&token| _ = stream.push(token));
+        stream.of_prompt = stream.held_back().unwrap_or_default();
         stream
     }
 
@@ -164,24 +166,33 @@ pub struct TextStream {
     tokens: Vec<u32>,
     prefix: String,
     prefix_len: usize,
+    /// What was held back of the prompt, which must not be given out.
+    of_prompt: String,
 }
 
 impl TextStream {
     /// The text that `token` adds. One that ends inside a character is held back until the next.
     pub fn push(&mut self, token: i32) -> Result<String> {
-        let Self { tokenizer, tokens, prefix, prefix_len } = self;
+        let Self { tokenizer, tokens, prefix, prefix_len, .. } = self;
         let (new, skips) = (vec![token.cast_unsigned()], tokenizer.skips_special_tokens);
         let text = step_decode_stream(&tokenizer.inner, new, skips, tokens, prefix, prefix_len);
-        Ok(text.map_err(tokenizer.failure())?.unwrap_or_default())
+        Ok(text
+            .map_err(tokenizer.failure())?
+            .map(|text| self.after_prompt(&text))
+            .unwrap_or_default())
     }
 
     /// Any text that is still held back, with U+FFFD for a character that was never finished.
-    pub fn finish(self) -> Result<String> {
-        let Self { tokenizer, tokens, prefix, .. } = self;
-        let text = tokenizer
-            .inner
-            .decode(&tokens, tokenizer.skips_special_tokens)
-            .map_err(tokenizer.failure())?;
-        Ok(text.strip_prefix(&prefix).unwrap_or_default().into())
+    pub fn finish(mut self) -> Result<String> {
+        self.held_back().map(|text| self.after_prompt(&text))
+    }
+
+    fn held_back(&self) -> Result<String> {
+        let text = self.tokenizer.decode(bytemuck::cast_slice(&self.tokens))?;
+        Ok(text.strip_prefix(&self.prefix).unwrap_or_default().into())
+    }
+
+    fn after_prompt(&mut self, text: &str) -> String {
+        text.strip_prefix(&std::mem::take(&mut self.of_prompt)).unwrap_or(text).into()
     }
 }

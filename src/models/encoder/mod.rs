@@ -98,8 +98,8 @@ impl Encoder {
         };
         let mut x = self.words.forward(tokens);
         match (&self.types, &batch.token_type_ids) {
-            (Some(types), Some(given)) => x = x + types.forward(given),
-            (Some(types), None) => x = x + types.weight.value().select(0, 0),
+            (Some(types), Some(given)) => x += types.forward(given),
+            (Some(types), None) => x += types.weight.value().select(0, 0),
             (None, _) => {}
         }
         x = self.dropout.forward(&self.norm.forward(&(x + positions)));

@@ -10,8 +10,11 @@ use crate::models::config::{
     parse_one,
 };
 
-/// Each ResNet's depths and, if it has bottlenecks, their groups and the width of each.
-const RESNETS: [(&str, [usize; 4], Option<[usize; 2]>); 15] = [
+/// Its groups, and the width of each.
+type Bottleneck = [usize; 2];
+
+/// Each ResNet's depths, and any bottleneck.
+const RESNETS: [(&str, [usize; 4], Option<Bottleneck>); 15] = [
     ("resnet18", [2, 2, 2, 2], None),
     ("resnet34", [3, 4, 6, 3], None),
     ("resnet26", [2, 2, 2, 2], Some([1, 64])),

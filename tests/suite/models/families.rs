@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 use tapegrad::models::{
-    CausalLm, ImageClassifier, MaskedLm, SentenceEncoder, TextClassifier, TokenBatch,
-    TokenClassifier,
+    CausalLm, ImageClassifier, MaskedLm, PretrainedOptions, SentenceEncoder, TextClassifier,
+    TokenBatch, TokenClassifier,
 };
 use tapegrad::{io, nn, prelude::*};
 use tempfile::tempdir;
@@ -211,6 +211,23 @@ fn a_new_model_of_each_family_learns_in_mixed_precision() -> tapegrad::Result<()
 }
 
 #[test]
+fn each_family_runs_on_weights_in_bf16() -> tapegrad::Result<()> {
+    let options = PretrainedOptions::new().dtype(DType::BF16);
+    // Lavapipe would compile for minutes.
+    for device in both().iter().filter(|device| !is_software(device)) {
+        for kind in all_kinds() {
+            let (rng, known) = (&Generator::new(0, device), answers(kind, device));
+            let model = build!(kind, from_pretrained_with(folder(kind), &options, rng)?);
+            let expected = Model::load(kind, &folder(kind), rng)?.outputs(&known);
+            assert_close(&model.outputs(&known), &expected, 8e-2, kind);
+            let gradients = model.loss(&known).backward();
+            assert_eq!(gradients[&model.parameters()[0]].dtype(), DType::BF16);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn packed_texts_and_padding_on_the_left_do_not_see_what_comes_before() {
     for kind in DECODERS.into_iter().chain(["gpt2"]) {
         let (rng, known) =
@@ -246,7 +263,8 @@ fn older_spellings_of_settings_and_names_give_the_same_model() {
         "rope_parameters": null, "layer_types": null, "sliding_window_pattern": 2, "rope_theta": 500,
         "rope_local_base_freq": 10, "rope_scaling": rope,
     });
-    let cases: [(_, _, fn(&str) -> String); 5] = [
+    type Rename = fn(&str) -> String;
+    let cases: [(_, _, Rename); 5] = [
         ("gemma3", gemma, str::to_owned),
         ("qwen2", json!({"layer_types": null}), str::to_owned),
         ("bert-words", json!({}), |name| {

@@ -10,6 +10,8 @@ use crate::{Module, Visitor};
 /// What PEFT's wrappers add to each name.
 const PREFIX: &str = "base_model.model.";
 
+type Rename = fn(&str) -> String;
+
 /// What a published model tells LoRA of itself.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PeftInfo {
@@ -18,7 +20,7 @@ pub(crate) struct PeftInfo {
     pub task_type: Option<&'static str>,
     pub base_model: Option<String>,
     /// From a path in `transformers`' modules to the model's own, and back, where they differ.
-    pub renames: Option<[fn(&str) -> String; 2]>,
+    pub renames: Option<[Rename; 2]>,
 }
 
 impl Module for PeftInfo {

@@ -139,6 +139,7 @@ fn texts_are_read_the_same_however_they_were_saved() {
         .into_iter()
         .map(|[text, label]| format!("{}\n\n", json!({"id": 1, "label": label, "sentence": text})));
     let expected = measure(plain.as_bytes(), "");
+    assert!(measure("text,label\na,é\nb,e\u{301}\nc,x\nd,x".as_bytes(), "").contains("\"é\" (2)"));
     for contents in [
         from_excel.into_bytes(),
         format!("\u{feff}{}", csv("review\tsentiment", '\t'))

@@ -208,6 +208,9 @@ fn a_template_that_is_absent_refuses_or_never_ends_is_an_error() {
         );
     }
     assert_fails(with_file("unread", "").encode_chat(twice, options), "it has no chat template");
+    let call = [json!({"role": "assistant", "content": "", "tool_calls": [{"name": "tide"}]})];
+    let no_tools = with_file("chat_template.jinja", &template("chatml"));
+    assert_fails(no_tools.label_chat(&call, options), "leaves out the tool_calls of message 1");
     let reply = [Message::new("assistant", "a")];
     assert_fails(
         with_file("chat_template.jinja", "mute").label_chat(&reply, options),
