@@ -74,7 +74,7 @@ def worst_gradient(ours: dict[str, Tensor], reference: Reference, inputs: dict[s
 def compare(folder: Path, parity: Path, scratch: Path) -> Iterator[Difference]:
     torch.manual_seed(0)
     reference = Reference(folder)
-    has_tokenizer = reference.task != "images" and not folder.is_relative_to(ROOT / "tests")
+    has_tokenizer = (folder / "tokenizer_config.json").exists()
     inputs = inputs_for(reference, folder, has_tokenizer)
     outputs = reference(inputs)
     # What a decoder gives at padding depends on how its attention is computed.

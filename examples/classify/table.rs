@@ -147,9 +147,13 @@ fn csv_rows(text: &str, path: &Path, columns: &Columns) -> Result<Vec<Row>> {
     let rows =
         records(delimiter).filter(|row| row.line > header.line && places_in(row) != Ok(places));
     let mut rows = rows.peekable();
-    let usual = rows.peek().map(|first| first.fields.len());
+    let usual = rows.peek().map_or(0, |first| first.fields.len());
     let row = |Record { line, fields, source }| {
-        let (count, due) = (fields.len(), header.fields.len());
+        let count = fields.len();
+        let differs_from = |other: &str, due: usize| {
+            let advice = format!("quote a text that has a {:?}", char::from(delimiter));
+            at_line(path, line, format!("it has {count} fields, and {other} {due}; {advice}"))
+        };
         // The reader would take what follows a stray quote for one field, to the next quote or the end of the file.
         if !columns.no_quotes && !is_well_quoted(source, delimiter) {
             Err(at_line(
@@ -157,18 +161,11 @@ fn csv_rows(text: &str, path: &Path, columns: &Columns) -> Result<Vec<Row>> {
                 line,
                 "a quoted field does not end where it should; double any quote inside one, or use --no-quotes",
             ))
-        } else if places.iter().any(|&at| at >= count)
-            || count != due && (Some(count) != usual || !is_padding(&fields, &header.fields))
-            || count == due && usual > Some(due)
-        {
-            Err(at_line(
-                path,
-                line,
-                format!(
-                    "it has {count} fields, and the header {due}; quote a text that has a {:?}",
-                    char::from(delimiter)
-                ),
-            ))
+        } else if places.iter().any(|&at| at >= count) || !is_padding(&fields, &header.fields) {
+            Err(differs_from("the header", header.fields.len()))
+        } else if count != usual {
+            // A program pads all rows alike, so this is a stray delimiter.
+            Err(differs_from("the first row", usual))
         } else {
             Ok((line, places.map(|at| fields[at].to_owned())))
         }

@@ -47,7 +47,11 @@ static TARGET: LazyLock<checks::Target> = LazyLock::new(|| {
     checks::target(&name).unwrap_or_else(|| panic!("there is no target {name:?}"))
 });
 
-fn write_seeds() {
+fn prepare() {
+    // A config may well ask for a large model, whose weights must then not be drawn.
+    if TARGET.name == "families" {
+        tapegrad::Device::cpu().set_memory_budget(Some(MAX_ALLOCATION as u64 / 2));
+    }
     let corpus = Path::new("fuzz/corpus").join(TARGET.name);
     std::fs::create_dir_all(&corpus).unwrap();
     for (number, seed) in (TARGET.seeds)().iter().enumerate() {
@@ -55,6 +59,6 @@ fn write_seeds() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: write_seeds(), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: prepare(), |input: &[u8]| {
     (TARGET.check)(input);
 });

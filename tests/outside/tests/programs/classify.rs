@@ -167,6 +167,10 @@ fn a_bad_row_is_named_by_its_line() {
     let good = "text,label\n\"good,\nfine\",1\n\nbad,0\n";
     for (contents, cause) in [
         (format!("{good}fine, good,1"), "line 6: it has 3 fields, and the header 2"),
+        (
+            "text,label,\ngood,1\nfine, good,0".into(),
+            "line 3: it has 3 fields, and the first row 2",
+        ),
         (format!("{good}fine"), "line 6: it has 1 fields"),
         (format!("{good}fine,NA"), "line 6: its label is \"NA\""),
         (format!("{good} ,1"), "line 6: its text is empty"),

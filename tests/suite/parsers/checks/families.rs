@@ -7,7 +7,7 @@ use tapegrad::prelude::*;
 
 use super::{contents, expect_clear};
 
-/// A larger model is built, which takes no memory, but is not run.
+/// A larger model is built, but not run.
 const MAX_PARAMETERS: usize = 20_000;
 
 pub fn seeds() -> Vec<Vec<u8>> {
