@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use self::server::{Fault, Hub, MODEL, Request, sha256};
+use self::server::{Fault, Hub, MODEL, Request};
 use super::*;
 
 const WEIGHTS: &str = "model.safetensors";
@@ -99,8 +99,8 @@ fn a_download_has_the_layout_of_pythons_cache_and_is_not_repeated() {
     assert_eq!(fs::read_to_string(user.repository().join("refs/main")).unwrap(), "a".repeat(40));
     #[cfg(unix)]
     for (name, blob) in [
-        (WEIGHTS, format!("../../blobs/{}", sha256(&weights()))),
-        ("1_Pooling/config.json", format!("../../../blobs/{}", &sha256(b"{ }")[..40])),
+        (WEIGHTS, format!("../../blobs/{}", server::sha256(&weights()))),
+        ("1_Pooling/config.json", format!("../../../blobs/{}", &server::sha256(b"{ }")[..40])),
     ] {
         assert_eq!(folder.join(name).read_link().unwrap(), Path::new(&blob));
     }
