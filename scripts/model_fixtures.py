@@ -169,6 +169,7 @@ def answers(name: str, folder: Path) -> Named:
         adapted.save_pretrained(folder / "peft", save_embedding_layers=False)
         (folder / "peft/README.md").unlink()
         yield "adapted", reference(inputs)
+    yield "in_bf16", Reference(folder, torch.bfloat16)(inputs)
 
 
 def main() -> None:

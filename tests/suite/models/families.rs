@@ -70,11 +70,18 @@ impl Model {
         Ok(build!(kind, from_pretrained(folder, rng)?))
     }
 
-    /// A decoder's are zero at padding, where they depend on how attention is computed.
+    /// Zeroes a decoder's outputs at padding, where they depend on how attention is computed.
+    fn without_padding(&self, outputs: &Tensor, known: &Tensors) -> Tensor {
+        match self {
+            Self::Decoder(_) => outputs * known["attention_mask"].unsqueeze(2),
+            _ => outputs.clone(),
+        }
+    }
+
     pub fn outputs(&self, known: &Tensors) -> Tensor {
         match self {
             Self::Decoder(model) => {
-                model.forward_with(&batch_of(known)) * known["attention_mask"].unsqueeze(2)
+                self.without_padding(&model.forward_with(&batch_of(known)), known)
             }
             Self::Texts(model) => model.forward(&batch_of(known)),
             Self::Tokens(model) => model.forward(&batch_of(known)),
@@ -86,10 +93,7 @@ impl Model {
 
     #[track_caller]
     pub fn assert_gives(&self, known: &Tensors, answer: &str, context: &str) {
-        let expected = match self {
-            Self::Decoder(_) => &known[answer] * known["attention_mask"].unsqueeze(2),
-            _ => known[answer].clone(),
-        };
+        let expected = self.without_padding(&known[answer], known);
         assert_close(&self.outputs(known), &expected, 2e-5, context);
     }
 
@@ -211,15 +215,20 @@ fn a_new_model_of_each_family_learns_in_mixed_precision() -> tapegrad::Result<()
 }
 
 #[test]
-fn each_family_runs_on_weights_in_bf16() -> tapegrad::Result<()> {
+fn each_family_in_bf16_errs_about_as_much_as_in_its_own_library() -> tapegrad::Result<()> {
     let options = PretrainedOptions::new().dtype(DType::BF16);
     // Lavapipe would compile for minutes.
     for device in both().iter().filter(|device| !is_software(device)) {
         for kind in all_kinds() {
             let (rng, known) = (&Generator::new(0, device), answers(kind, device));
             let model = build!(kind, from_pretrained_with(folder(kind), &options, rng)?);
-            let expected = Model::load(kind, &folder(kind), rng)?.outputs(&known);
-            assert_close(&model.outputs(&known), &expected, 8e-2, kind);
+            let error = |outputs: &Tensor| {
+                let errors = outputs.to_dtype(DType::F32) - &known["outputs"];
+                doubles(&model.without_padding(&errors, &known).square().sum(..).sqrt())[0]
+            };
+            // They round at other places, and some families have only nine outputs to average over.
+            let (ours, theirs) = (error(&model.outputs(&known)), error(&known["in_bf16"]));
+            assert!(ours < 2.0 * theirs, "{kind} on {device}: {ours} against {theirs}");
             let gradients = model.loss(&known).backward();
             assert_eq!(gradients[&model.parameters()[0]].dtype(), DType::BF16);
         }
