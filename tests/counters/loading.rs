@@ -41,8 +41,12 @@ fn a_load_holds_about_one_tensor_on_the_host() {
         weights.insert("lm_head.weight".into(), weights["model.embed_tokens.weight"].clone());
         io::save(folder.path().join("model.safetensors"), weights).unwrap();
 
-        let peak = host_peak(|| drop(CausalLm::from_pretrained(folder.path(), rng).unwrap()));
-        let resident = if device.is_gpu() { 0 } else { 4 * model.num_parameters() };
+        let load = || host_peak(|| drop(CausalLm::from_pretrained(folder.path(), rng).unwrap()));
+        // A GPU may save its pipeline cache during one of two loads, and then holds copies of that.
+        let (peak, resident) = match device.is_gpu() {
+            true => (load().min(load()), 0),
+            false => (load(), 4 * model.num_parameters()),
+        };
         assert!(peak < resident + TABLE_BYTES * 5 / 4, "{peak} bytes on {device}");
     });
 }

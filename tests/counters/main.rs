@@ -36,7 +36,8 @@ static HOST: &StatsAlloc<std::alloc::System> = &INSTRUMENTED_SYSTEM;
 /// What Rust code has allocated and not freed.
 fn host_bytes() -> usize {
     let host = HOST.stats();
-    host.bytes_allocated - host.bytes_deallocated
+    // The two are read one after the other, while other threads go on.
+    host.bytes_allocated.saturating_sub(host.bytes_deallocated)
 }
 
 fn on_each_device(test: impl Fn(&Device, &Generator)) {
