@@ -235,14 +235,18 @@ impl Lbfgs {
         let start = Sample { step: 0.0, slope, ..here.clone() };
         let limits = (self.tolerance_change / max_abs, self.dtype.epsilon_and_largest().0);
         let end = strong_wolfe(&start, first_step, limits, async |step: f64| {
-            let trial = position
-                + &direction * Tensor::constant(step.into(), self.dtype, &[], position.device());
+            let trial = position + &direction * self.scalar(step);
             guard.move_to(&trial);
             Ok(Sample { step, ..self.evaluate(call, loss, trial, Some(&direction)).await? })
         })
         .await?;
         let distance = if end.step > 0.0 { end.step * max_abs } else { 0.0 };
         Ok(Some((end, distance)))
+    }
+
+    /// One that the dtype cannot hold is infinite, and the line search then makes no progress.
+    fn scalar(&self, value: f64) -> Tensor {
+        Tensor::constant(value.into(), self.dtype, &[], &self.device)
     }
 
     fn flat(&self, parts: impl Iterator<Item = Tensor>) -> Tensor {
@@ -286,16 +290,16 @@ impl Lbfgs {
     fn direction(&self, gradient: &Tensor) -> Tensor {
         let (mut direction, mut weights) = (-gradient, Vec::new());
         for secant in self.history.iter().rev() {
-            let weight = dot(&secant.moved, &direction) / secant.curvature;
+            let weight = dot(&secant.moved, &direction) / self.scalar(secant.curvature);
             direction -= &weight * &secant.change;
             weights.push(weight);
         }
         if let Some(newest) = self.history.back() {
-            direction *= newest.curvature / newest.change_square;
+            direction *= self.scalar(newest.curvature / newest.change_square);
         }
         for (secant, weight) in self.history.iter().zip(weights.into_iter().rev()) {
-            direction +=
-                (weight - dot(&secant.change, &direction) / secant.curvature) * &secant.moved;
+            direction += (weight - dot(&secant.change, &direction) / self.scalar(secant.curvature))
+                * &secant.moved;
         }
         direction
     }

@@ -172,6 +172,32 @@ fn lbfgs_resumes_with_its_history() {
     assert_eq!(all_values(&x), all_values(&y));
 }
 
+#[test]
+fn lbfgs_goes_on_from_a_history_whose_products_overflow() {
+    let (folder, cpu) = (tempdir().unwrap(), &Device::cpu());
+    let path = folder.path().join("run");
+    for products in [[1.0, 1e-300], [1e300, 1e300], [f64::NAN, 1.0]] {
+        let x = Param::new(vector(&[1.0, -2.0, 3.0], cpu).to_dtype(DType::F32));
+        let loss = || x.value().pow(4).sum(..);
+        let mut lbfgs = optim::Lbfgs::new(&x, 1.0).history_size(1).max_iter(4);
+        let before = lbfgs.step(loss).unwrap().loss;
+        Checkpoint::new().part("lbfgs", &mut lbfgs).save(&path).unwrap();
+
+        let saved = tapegrad::io::load(&path, cpu).unwrap();
+        let old = doubles(&saved["lbfgs.history.0.products"]);
+        let [old, new] = [&old[..], &products]
+            .map(|own| Vec::from_iter(own.iter().flat_map(|x| x.to_le_bytes())));
+        let mut file = std::fs::read(&path).unwrap();
+        let at = file.windows(old.len()).position(|bytes| bytes == old).unwrap();
+        file[at..][..new.len()].copy_from_slice(&new);
+        std::fs::write(&path, file).unwrap();
+
+        Checkpoint::new().part("lbfgs", &mut lbfgs).load(&path).unwrap();
+        let after = lbfgs.step(loss).unwrap().loss;
+        assert!(after < before / 2.0, "{products:?}: {after} after {before}");
+    }
+}
+
 /// Adagrad, as a user would write it.
 struct Adagrad {
     params: Vec<(String, Param)>,
