@@ -40,6 +40,8 @@ mod ops;
 
 mod transforms;
 
+pub mod solvers;
+
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 pub mod wgsl;
@@ -68,10 +70,11 @@ pub use half::{bf16, f16};
 pub use ir::{DType, Element, Precision};
 pub use mistake::PanicKind;
 pub use module::{Buffer, Module, ModuleExt, Param, TrainingMode, Visitor};
+pub use num_complex::Complex;
 pub use ops::{
     Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, Integer, Integers,
     InterpolateOptions, Interpolation, Number, Operand, PadMode, PoolOptions, ScatterReduction,
-    Sizes, Slice,
+    Sizes, Slice, fft, linalg,
 };
 pub use tapegrad_derive::Module;
 pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};

@@ -18,6 +18,10 @@ pub(crate) trait Primitive: Send + Sync + 'static {
 
     fn run(&self, inputs: &[&Array]) -> Array;
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::Refuses
+    }
+
     /// What [`Self::run`] becomes when `gradcheck` replays it with every float in f64 on the CPU.
     fn run_in_f64(&self, inputs: &[&Array]) -> Array {
         self.run(inputs)
@@ -28,7 +32,8 @@ pub(crate) trait Primitive: Send + Sync + 'static {
         Saves::NOTHING
     }
 
-    /// The gradient of `input`. The engine sums it over the axes along which `input` was broadcast.
+    /// The gradient of `input`. The engine sums it over the axes along which `input` was broadcast. That of a
+    /// complex value is ∂L/∂re + i · ∂L/∂im, as in PyTorch.
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor;
 
     /// The form of what [`Self::vjp`] gave, if that was a plain tensor. `grad` comes with its own form.
@@ -49,6 +54,53 @@ pub(crate) trait Primitive: Send + Sync + 'static {
 
     /// The op on a batch of examples, with the batch as the output's first axis.
     fn batch(&self, inputs: &[Mapped]) -> Tensor;
+}
+
+/// How an op runs if an input is complex.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnComplex {
+    Refuses,
+    /// It is linear, with real coefficients, so it runs on the real parts and then on the imaginary ones.
+    ByParts,
+    /// It takes complex arrays itself.
+    Whole,
+}
+
+impl OnComplex {
+    /// The results of `run` on `inputs`, of which one is complex.
+    #[track_caller]
+    pub(super) fn run(
+        self,
+        op: &'static str,
+        inputs: &[&Array],
+        run: impl Fn(&[&Array]) -> Vec<Array>,
+    ) -> Vec<Array> {
+        let op = Site::of(op).op;
+        check_dtype!(self != Self::Refuses, "{op}: {REAL_ONLY}");
+        if self == Self::Whole {
+            return run(inputs);
+        }
+        let parts = Vec::from_iter(inputs.iter().map(|input| input.parts()));
+        let [re, im] = [0, 1].map(|part| run(&Vec::from_iter(parts.iter().map(|own| &own[part]))));
+        re.into_iter().zip(im).map(|(re, im)| Array::complex(re, im)).collect()
+    }
+}
+
+/// How every op that takes no complex values says so.
+pub(crate) const REAL_ONLY: &str = "does not take complex values; use real, imag or abs";
+
+/// The output of `op`, by its method `run`.
+#[inline]
+#[track_caller]
+pub(super) fn output_of<P: Primitive + ?Sized>(
+    op: &P,
+    inputs: &[&Array],
+    run: fn(&P, &[&Array]) -> Array,
+) -> Array {
+    if !inputs.iter().any(|input| input.is_complex()) {
+        return run(op, inputs);
+    }
+    op.on_complex().run(op.name(), inputs, |inputs| vec![run(op, inputs)]).swap_remove(0)
 }
 
 /// An input of a batching rule.
@@ -104,7 +156,7 @@ pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
     let _site = Site::of(op.name()).enter();
     // Most ops of a backward pass go no further, and need no handle on `op`.
     if inputs.iter().all(|input| input.newest_trace().is_none()) && !recording::is_active() {
-        return op.run(&arrays(inputs)).into();
+        return output_of(&op, &arrays(inputs), Primitive::run).into();
     }
     descend(&(Arc::new(op) as Arc<dyn Primitive>), inputs)
 }
@@ -114,7 +166,7 @@ pub(crate) fn apply(op: impl Primitive, inputs: &[&Tensor]) -> Tensor {
 fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     let inputs: Inputs = each(inputs, Tensor::active);
     let Some(level) = newest_level(&inputs) else {
-        let output = Tensor::from(op.run(&arrays(&inputs)));
+        let output = Tensor::from(output_of(&**op, &arrays(&inputs), Primitive::run));
         recording::note(|| Replay::Primitive(op.clone()), &inputs, slice::from_ref(&output));
         return output;
     };
@@ -127,7 +179,7 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     }
     let values = values_below(level, &inputs);
     let output = descend(op, &values);
-    if !output.dtype().is_float() {
+    if !output.dtype().has_gradients() {
         return output;
     }
     let role = if level.mode == Mode::Reverse {

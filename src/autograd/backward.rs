@@ -16,7 +16,10 @@ impl Tensor {
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
         let dtype = self.dtype();
-        check_dtype!(dtype.is_float(), "requires_grad: only floats have gradients, not {dtype}");
+        check_dtype!(
+            dtype.has_gradients(),
+            "requires_grad: only floats have gradients, not {dtype}"
+        );
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
             Some(node) if node.requires_grad() => self.clone(),
@@ -79,6 +82,11 @@ impl Tensor {
                 "backward: needs one element, but the shape is {:?}; sum it first, or give \
                  BackwardOptions::upstream",
                 self.shape()
+            );
+            check_dtype!(
+                !self.dtype().is_complex(),
+                "backward: the loss must be real, not {}; take its abs or its real part",
+                self.dtype()
             );
             return Self::constant(Scalar::Int(1), self.dtype(), self.shape(), self.device());
         };

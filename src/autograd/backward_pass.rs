@@ -104,7 +104,10 @@ fn form_of(
 ) -> Option<Form> {
     // Only windows pay without many uses. A fused op has none, and takes time to describe its gradients.
     let is_shared = may_have_many_uses(parent);
-    if term.newest_trace().is_some() || !is_shared && matches!(rule.op, Op::Fused(_)) {
+    if term.newest_trace().is_some()
+        || term.dtype().is_complex()
+        || !is_shared && matches!(rule.op, Op::Fused(_))
+    {
         return None;
     }
     let by_rule = || {

@@ -9,7 +9,7 @@ use super::apply::{Inputs, arrays, newest_level, values_below};
 use super::backward_pass::Grads;
 use super::node::{Node, Op};
 use super::recording::Replay;
-use super::{Form, History, Mode, Role, Saved, Saves, Tape, Tensor, recording};
+use super::{Form, History, Mode, REAL_ONLY, Role, Saved, Saves, Tape, Tensor, recording};
 use crate::DType;
 use crate::tensor::{Array, Site};
 
@@ -51,6 +51,11 @@ pub(crate) trait Fused: Send + Sync + 'static {
 pub(crate) fn apply_fused(op: impl Fused, inputs: &[&Tensor]) -> Tensor {
     let _site = Site::of(op.name()).enter();
     let inputs: Inputs = inputs.iter().map(|input| input.active()).collect();
+    check_dtype!(
+        !inputs.iter().any(|input| input.dtype().is_complex()),
+        "{}: {REAL_ONLY}",
+        Site::of(op.name()).op
+    );
     let level = newest_level(&inputs);
     let values = level.map_or_else(|| inputs.clone(), |level| values_below(level, &inputs));
     let may_launch = level.is_none_or(|level| level.mode == Mode::Reverse)

@@ -57,11 +57,14 @@ impl Gradient {
     /// The unscaled gradient, not cached here.
     pub fn transient(&self) -> Tensor {
         let Some(scale) = &self.scale else { return self.stored.clone() };
-        let [unscaled] = Array::map([self.stored.array(), scale], |[scaled, scale]| {
-            let wide = scaled.widened();
-            [(wide / scale.cast_like(wide)).cast_like(scaled)]
-        });
-        unscaled.into()
+        let unscale = |scaled: &Array| {
+            let [unscaled] = Array::map([scaled, scale], |[scaled, scale]| {
+                let wide = scaled.widened();
+                [(wide / scale.cast_like(wide)).cast_like(scaled)]
+            });
+            unscaled
+        };
+        self.stored.array().map_parts(unscale).into()
     }
 
     fn cached(&self) -> &Tensor {

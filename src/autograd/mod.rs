@@ -41,7 +41,7 @@ mod sum;
 pub(crate) mod tensor;
 mod vmap_levels;
 
-pub(crate) use apply::{Mapped, Primitive, apply};
+pub(crate) use apply::{Mapped, OnComplex, Primitive, REAL_ONLY, apply};
 pub(crate) use backward::BackwardOptions;
 pub(crate) use backward_pass::{History, Tape};
 pub use checkpoint::checkpoint;

@@ -8,7 +8,9 @@ use super::apply::{Inputs, arrays, each, newest_level, shared_role, values_below
 use super::level::Level;
 use super::node::{Node, Op};
 use super::recording::Replay;
-use super::{Custom, Mapped, Mode, Role, Saved, Saves, Tensor, custom, custom_batch, recording};
+use super::{
+    Custom, Mapped, Mode, OnComplex, Role, Saved, Saves, Tensor, custom, custom_batch, recording,
+};
 use crate::tensor::{Array, Site};
 
 /// A gradient or a tangent for each input or output of an op. `None` stands for zeros.
@@ -20,6 +22,10 @@ pub(crate) trait MultiPrimitive: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
     fn run(&self, inputs: &[&Array]) -> Vec<Array>;
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::Refuses
+    }
 
     /// The values that [`Self::vjp`] reads for `input`. [`Saves::OUTPUT`] keeps every output.
     fn saves(&self, _input: usize) -> Saves {
@@ -42,6 +48,14 @@ pub(crate) trait MultiPrimitive: Send + Sync + 'static {
 pub(crate) fn apply_multi(op: impl MultiPrimitive, inputs: &[&Tensor]) -> Vec<Tensor> {
     let _site = Site::of(op.name()).enter();
     MultiOp::Primitive(Arc::new(op)).descend(inputs)
+}
+
+#[track_caller]
+pub(super) fn outputs_of(op: &dyn MultiPrimitive, inputs: &[&Array]) -> Vec<Array> {
+    if !inputs.iter().any(|input| input.is_complex()) {
+        return op.run(inputs);
+    }
+    op.on_complex().run(op.name(), inputs, |inputs| op.run(inputs))
 }
 
 /// The two kinds take one path through the levels, and differ in how they run and batch.
@@ -83,7 +97,7 @@ impl MultiOp {
         let tangents = self.jvp(&Vec::from_iter(tangents), &saved);
         assert_eq!(tangents.len(), outputs.len(), "a jvp rule has an entry for each output");
         let traced = |(output, tangent): (Tensor, Option<Tensor>)| match tangent {
-            Some(tangent) if output.dtype().is_float() => {
+            Some(tangent) if output.dtype().has_gradients() => {
                 let is_whole = tangent.shape() == output.shape();
                 let tangent = if is_whole { tangent } else { tangent.expanded(output.shape()) };
                 Tensor::traced(level, output, Role::Forward(tangent))
@@ -97,7 +111,9 @@ impl MultiOp {
     fn run(&self, inputs: &[&Tensor]) -> Vec<Tensor> {
         match self {
             Self::Primitive(op) => {
-                let outputs = Vec::from_iter(op.run(&arrays(inputs)).into_iter().map(Tensor::from));
+                let outputs = Vec::from_iter(
+                    outputs_of(&**op, &arrays(inputs)).into_iter().map(Tensor::from),
+                );
                 recording::note(|| Replay::Multi(op.clone()), inputs, &outputs);
                 outputs
             }

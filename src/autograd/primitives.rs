@@ -1,6 +1,6 @@
 //! The primitives that the engine itself needs. Their rules need only each other.
 
-use super::{Mapped, Primitive, Saved, Tensor, apply};
+use super::{Mapped, OnComplex, Primitive, Saved, Tensor, apply};
 use crate::ir::{Dims, Reducer};
 use crate::tensor::Array;
 
@@ -54,6 +54,10 @@ impl Primitive for Add {
         sum
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
+    }
+
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
         grad.clone()
     }
@@ -79,6 +83,10 @@ impl Primitive for Reshape {
         inputs[0].reshape(&self.0)
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
+    }
+
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
         grad.with_shape(saved.input_shape(0))
     }
@@ -101,6 +109,10 @@ impl Primitive for Expand {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].expand(&self.0)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
@@ -130,6 +142,10 @@ impl Primitive for SumTo {
         let to = raised(&self.0, from.len());
         let axes: Dims = (0..from.len()).filter(|&axis| to[axis] != from[axis]).collect();
         inputs[0].reduce(Reducer::Sum, &axes).reshape(&self.0)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {

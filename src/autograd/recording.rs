@@ -8,6 +8,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::apply::output_of;
+use super::multi::outputs_of;
 use super::{Custom, Fused, MultiPrimitive, Primitive, Tensor};
 use crate::ir::{DType, Precision};
 use crate::tensor::{Array, Device, Scope, precision};
@@ -25,8 +27,8 @@ impl Replay {
     fn in_f64(&self, inputs: &[Tensor], originals: &[Tensor]) -> Vec<Tensor> {
         let arrays = || Vec::from_iter(inputs.iter().map(Tensor::array));
         match self {
-            Self::Primitive(op) => vec![op.run_in_f64(&arrays()).into()],
-            Self::Multi(op) => op.run(&arrays()).into_iter().map(Tensor::from).collect(),
+            Self::Primitive(op) => vec![output_of(&**op, &arrays(), Primitive::run_in_f64).into()],
+            Self::Multi(op) => outputs_of(&**op, &arrays()).into_iter().map(Tensor::from).collect(),
             Self::Fused(op) => vec![op.define(inputs)],
             Self::Opaque(op) => {
                 let narrowed = |(input, like): (&Tensor, &Tensor)| {
@@ -77,19 +79,19 @@ impl Recording {
         let result = body();
         let (output, mut steps) = (result.plain().clone(), scope.exit().0);
 
-        let mut needed = FxHashSet::from_iter([output.identity()]);
+        let mut needed = FxHashSet::from_iter([output.address()]);
         steps.reverse();
         steps.retain_mut(|step| {
-            step.outputs.retain(|(_, output)| needed.remove(&output.identity()));
+            step.outputs.retain(|(_, output)| needed.remove(&output.address()));
             let is_needed = !step.outputs.is_empty();
-            needed.extend(step.inputs.iter().filter(|_| is_needed).map(Tensor::identity));
+            needed.extend(step.inputs.iter().filter(|_| is_needed).map(Tensor::address));
             is_needed
         });
         steps.reverse();
         let read = steps.iter().flat_map(|step| &step.inputs).chain([&output]);
-        let sources = read.filter(|tensor| needed.remove(&tensor.identity()));
+        let sources = read.filter(|tensor| needed.remove(&tensor.address()));
         let sources =
-            sources.map(|tensor| (tensor.identity(), widened(tensor.array()).into())).collect();
+            sources.map(|tensor| (tensor.address(), widened(tensor.array()).into())).collect();
         (result, Self { steps, output, sources })
     }
 
@@ -102,25 +104,24 @@ impl Recording {
         let opaque = self.steps.iter().filter(|step| matches!(step.op, Replay::Opaque(..)));
         let outputs = opaque.clone().flat_map(|step| &step.outputs).map(|(_, output)| output);
         let dtypes = opaque.flat_map(|step| &step.inputs).chain(outputs).map(Tensor::dtype);
-        let floats = dtypes.filter(|dtype| dtype.is_float());
+        let floats = dtypes.filter(|dtype| dtype.has_gradients());
         floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
     }
 
     /// The output in f64 on the CPU, had `source` held `replacement`.
     pub fn replay_in_f64(&self, source: &Tensor, replacement: Tensor) -> Tensor {
         let mut values = self.sources.clone();
-        values.insert(source.plain().identity(), replacement);
+        values.insert(source.plain().address(), replacement);
         for Step { op, inputs: originals, outputs, .. } in &self.steps {
             let inputs =
-                Vec::from_iter(originals.iter().map(|input| values[&input.identity()].clone()));
+                Vec::from_iter(originals.iter().map(|input| values[&input.address()].clone()));
             let results = op.in_f64(&inputs, originals);
-            values.extend(outputs.iter().map(|(at, own)| (own.identity(), results[*at].clone())));
+            values.extend(outputs.iter().map(|(at, own)| (own.address(), results[*at].clone())));
         }
-        values[&self.output.identity()].clone()
+        values[&self.output.address()].clone()
     }
 }
 
 fn widened(array: &Array) -> Array {
-    let on_cpu = array.to_device(&Device::cpu());
-    if array.dtype().is_float() { on_cpu.cast(DType::F64) } else { on_cpu }
+    array.to_device(&Device::cpu()).cast(array.dtype().with_floats_as(DType::F64))
 }

@@ -164,6 +164,11 @@ impl Tensor {
         self.wrappers().any(|trace| !trace.is_inactive() && !trace.role.is_shared())
     }
 
+    /// Whether a derivative of it is being taken, by the tape or by a transform.
+    pub(crate) fn has_history(&self) -> bool {
+        self.wrappers().any(|trace| !trace.is_inactive() && trace.level.mode != Mode::Batch)
+    }
+
     /// Whether it has a value for each example of an enclosing `vmap`.
     pub(crate) fn is_batched(&self) -> bool {
         self.wrappers().any(|trace| matches!(trace.role, Role::Batch))
@@ -200,7 +205,7 @@ impl Tensor {
     /// The same wrappers and tangents, around what `replace` makes of each array.
     pub(super) fn with_arrays(&self, replace: &mut dyn FnMut(&Array) -> Array) -> Self {
         let Some(Trace { level, value, role }) = self.newest_trace() else {
-            return replace(self.array()).into();
+            return self.array().map_parts(replace).into();
         };
         let tangent = role.tangent().map(|tangent| Role::Forward(tangent.with_arrays(replace)));
         Self::traced(level, value.with_arrays(replace), tangent.unwrap_or_else(|| role.clone()))
@@ -251,7 +256,7 @@ impl Tensor {
     }
 
     /// The same for clones, and for no other tensor that is alive.
-    pub(super) fn identity(&self) -> usize {
+    pub(super) fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
 }

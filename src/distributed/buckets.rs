@@ -31,6 +31,12 @@ pub(super) fn exchange(
     if arrays.is_empty() {
         return Ok(arrays);
     }
+    if arrays.iter().any(Array::is_complex) {
+        let parts = arrays.iter().flat_map(Array::each_part).collect();
+        let mut parts = exchange(comm, parts, collective)?.into_iter();
+        let mut next = |_: &Array| parts.next().expect("a result for each part");
+        return Ok(arrays.iter().map(|array| array.map_parts(&mut next)).collect());
+    }
     let mut results = Vec::from_iter(arrays.iter().map(zeros_like));
     let mut arrived = vec![Vec::new(); arrays.len()];
     thread::scope(|scope| -> Result<()> {

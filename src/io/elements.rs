@@ -1,4 +1,6 @@
-//! The types of a file's values, and converting them to a tensor's. Every format names them as safetensors does.
+//! The types of a file's values, and converting them to a tensor's. Every format names real ones as safetensors does.
+
+use std::fmt;
 
 use bytemuck::{NoUninit, cast_slice, pod_collect_to_vec};
 use half::slice::HalfFloatSliceExt;
@@ -7,8 +9,48 @@ use safetensors::Dtype;
 
 use crate::DType;
 
-/// The dtype that holds these elements exactly.
-pub(super) fn dtype_for(element: Dtype) -> Option<DType> {
+/// The type of a file's values. Safetensors has no name for complex numbers of f64.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Element {
+    /// That of the value, or of each of its parts.
+    pub part: Dtype,
+    is_complex: bool,
+}
+
+impl Element {
+    pub const C64: Self = Self { part: Dtype::F32, is_complex: true };
+    pub const C128: Self = Self { part: Dtype::F64, is_complex: true };
+
+    pub const fn named(name: Dtype) -> Self {
+        if matches!(name, Dtype::C64) { Self::C64 } else { Self { part: name, is_complex: false } }
+    }
+
+    pub fn of(dtype: DType) -> Self {
+        Self { part: element_for(dtype.to_real()), is_complex: dtype.is_complex() }
+    }
+
+    /// The one that holds these elements exactly.
+    pub fn dtype(self) -> Option<DType> {
+        dtype_for(self.part).map(|part| if self.is_complex { part.to_complex() } else { part })
+    }
+
+    /// In bytes, if it has a dtype.
+    pub fn size(self) -> usize {
+        self.part_size() * if self.is_complex { 2 } else { 1 }
+    }
+
+    pub fn part_size(self) -> usize {
+        self.part.bitsize() / 8
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_complex { write!(f, "C{}", 8 * self.size()) } else { self.part.fmt(f) }
+    }
+}
+
+fn dtype_for(element: Dtype) -> Option<DType> {
     Some(match element {
         Dtype::BOOL => DType::Bool,
         Dtype::U8 => DType::U8,
@@ -22,6 +64,7 @@ pub(super) fn dtype_for(element: Dtype) -> Option<DType> {
     })
 }
 
+/// c128 is stored as pairs of f64.
 pub(super) fn element_for(dtype: DType) -> Dtype {
     match dtype {
         DType::Bool => Dtype::BOOL,
@@ -31,16 +74,12 @@ pub(super) fn element_for(dtype: DType) -> Dtype {
         DType::F16 => Dtype::F16,
         DType::BF16 => Dtype::BF16,
         DType::F32 => Dtype::F32,
-        DType::F64 => Dtype::F64,
+        DType::F64 | DType::C128 => Dtype::F64,
+        DType::C64 => Dtype::C64,
     }
 }
 
-/// In bytes, for an element that has a [dtype](dtype_for).
-pub(super) fn size(element: Dtype) -> usize {
-    element.bitsize() / 8
-}
-
-/// Turns `bytes` into values of `to`, which is their own [dtype](dtype_for) or, for floats, any float. The error
+/// Turns `bytes` into values of `to`, which is their own dtype or, for floats, any float. The error
 /// is the first value that `to` cannot hold.
 pub(super) fn convert(bytes: &mut Vec<u8>, from: Dtype, to: DType) -> Result<(), f64> {
     *bytes = match from {

@@ -25,7 +25,7 @@ impl<'a, 's> Entry<'a, 's> {
 
     /// The one that holds its values exactly.
     pub fn dtype(&self) -> Option<DType> {
-        elements::dtype_for(self.stored.element)
+        self.stored.element.dtype()
     }
 
     /// An entry of its file's metadata.
@@ -40,7 +40,7 @@ impl<'a, 's> Entry<'a, 's> {
         let own = self
             .dtype()
             .ok_or_else(|| self.refuse(format!("is {element}, which no tensor can hold")))?;
-        let dtype = floats.filter(|_| own.is_float()).unwrap_or(own);
+        let dtype = floats.map_or(own, |floats| own.with_floats_as(floats));
         if !device.supports(dtype) {
             return Err(self.refuse(format!(
                 "is {element}, which {device} cannot hold; convert it with {converter}, or load it on the CPU"
@@ -87,7 +87,10 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     fn expect_convertible(&self, dtype: DType) -> Result<()> {
-        if self.dtype().is_some_and(|own| own == dtype || own.is_float() && dtype.is_float()) {
+        if self
+            .dtype()
+            .is_some_and(|own| own == dtype || own.has_gradients() && own.kind() == dtype.kind())
+        {
             return Ok(());
         }
         let needed = if dtype.is_float() { "floats" } else { &dtype.to_string() };
@@ -97,13 +100,13 @@ impl<'a, 's> Entry<'a, 's> {
     /// Gives `take` the row-major values, in pieces.
     fn read(&self, dtype: DType, mut take: impl FnMut(&[u8])) -> Result<()> {
         let Stored { element, is_big_endian, shape, strides, .. } = self.stored;
-        let size = elements::size(*element);
+        let size = element.size();
         let mut convert = |piece: &mut Vec<u8>| {
             if *is_big_endian {
-                piece.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+                piece.chunks_exact_mut(element.part_size()).for_each(<[u8]>::reverse);
             }
             let too_large = |value| format!("holds {value:e}, which is too large for {dtype}");
-            elements::convert(piece, *element, dtype)
+            elements::convert(piece, element.part, dtype.to_real())
                 .map_err(|value| self.refuse(too_large(value)))?;
             take(piece);
             Ok(())

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use safetensors::Dtype;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::elements;
+use super::elements::Element;
 use crate::Error;
 use crate::error::{format_error, io_error};
 
@@ -28,7 +27,7 @@ pub(super) struct Listing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stored {
-    pub element: Dtype,
+    pub element: Element,
     pub is_big_endian: bool,
     pub shape: Vec<usize>,
     /// In elements. Without them the values are row-major.
@@ -40,7 +39,7 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn row_major(element: Dtype, shape: Vec<usize>, start: u64) -> Self {
+    pub fn row_major(element: Element, shape: Vec<usize>, start: u64) -> Self {
         Self { element, is_big_endian: false, shape, strides: None, member: 0, start }
     }
 
@@ -68,7 +67,7 @@ impl Stored {
                 (size - 1).saturating_mul(stride).saturating_add(sum)
             })
         });
-        elements.saturating_mul(elements::size(self.element))
+        elements.saturating_mul(self.element.size())
     }
 }
 

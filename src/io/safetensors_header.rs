@@ -1,11 +1,14 @@
 //! The header of a safetensors file.
 
+use std::collections::BTreeMap;
 use std::io::SeekFrom;
 use std::path::Path;
 
+use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use super::allocate;
+use super::elements::Element;
 use super::listing::{Listing, Source, Stored};
 use crate::Result;
 use crate::error::{format_error, io_error};
@@ -14,6 +17,11 @@ use crate::error::{format_error, io_error};
 pub(super) const MAX_BYTES: u64 = 100_000_000;
 /// A file starts with its header's length, as a u64.
 pub(super) const LENGTH_BYTES: u64 = 8;
+
+/// The format has no c128. Such a tensor is stored as f64 with a last axis of 2, and this key of the metadata marks it.
+pub(super) fn c128_key(name: &str) -> String {
+    format!("complex128:{name}")
+}
 
 /// The length that a file which begins with `start` claims for its header, if it has one.
 pub(super) fn length(start: &[u8]) -> Option<u64> {
@@ -49,10 +57,15 @@ pub(super) fn list(
     } else if end < file_len {
         return Err(format_error(path, format!("{} bytes follow the last tensor", file_len - end)));
     }
+    let metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
     let tensors = header.tensors().into_iter().map(|(name, info)| {
-        let start = data_start + info.data_offsets.0 as u64;
-        (name, Stored::row_major(info.dtype, info.shape.clone(), start))
+        let (element, shape) = match (info.dtype, &info.shape[..]) {
+            (Dtype::F64, [shape @ .., 2]) if metadata.contains_key(&c128_key(&name)) => {
+                (Element::C128, shape)
+            }
+            (own, shape) => (Element::named(own), shape),
+        };
+        (name, Stored::row_major(element, shape.into(), data_start + info.data_offsets.0 as u64))
     });
-    let metadata = header.metadata().clone().into_iter().flatten().collect();
     Ok(Listing { tensors: tensors.collect(), metadata })
 }

@@ -7,12 +7,12 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::safetensors_header::MAX_BYTES as MAX_HEADER_BYTES;
+use super::safetensors_header::{MAX_BYTES as MAX_HEADER_BYTES, c128_key};
 use super::{IN_MEMORY, allocate, elements};
 use crate::error::{format_error, io_error};
 use crate::tensor::{Array, DeferredChecks, Waiting};
 use crate::warning::warn;
-use crate::{Result, atomic_file};
+use crate::{DType, Result, atomic_file};
 
 /// The key of a header's free-form text.
 const METADATA_KEY: &str = "__metadata__";
@@ -76,11 +76,15 @@ fn header(
 ) -> Result<Vec<u8>, String> {
     // `transformers` wants to see this format.
     metadata.insert("format".into(), "pt".into());
+    let is_c128 = |array: &Array| array.dtype() == DType::C128;
+    let marked = arrays.iter().filter(|(_, array)| is_c128(array));
+    metadata.extend(marked.map(|(name, _)| (c128_key(name), "true".into())));
     let (mut entries, mut end) = (BTreeMap::from([(METADATA_KEY, json!(metadata))]), 0usize);
     for (name, array) in arrays {
         let (dtype, start) = (elements::element_for(array.dtype()), end);
         end = end.saturating_add(array.count().saturating_mul(array.dtype().size()));
-        let entry = json!({ "data_offsets": [start, end], "dtype": dtype, "shape": array.shape() });
+        let shape = [array.shape(), is_c128(array).then_some(2).as_slice()].concat();
+        let entry = json!({ "data_offsets": [start, end], "dtype": dtype, "shape": shape });
         if entries.insert(name, entry).is_some() {
             return Err(match &**name {
                 METADATA_KEY => format!("the name {name:?} is reserved"),

@@ -76,7 +76,7 @@ impl Word {
         match self {
             Self::F32 => dtype == DType::F32,
             Self::I32 => dtype == DType::I32,
-            Self::U32 => dtype != DType::F64,
+            Self::U32 => dtype != DType::F64 && !dtype.is_complex(),
         }
     }
 }

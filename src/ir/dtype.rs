@@ -3,6 +3,7 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::Scalar;
 
@@ -26,6 +27,10 @@ pub enum DType {
     U8,
     /// What comparisons return.
     Bool,
+    /// Complex numbers whose parts are f32.
+    C64,
+    /// Complex numbers whose parts are f64, on the CPU only.
+    C128,
 }
 
 /// The families of dtypes, in the order of promotion.
@@ -34,22 +39,56 @@ pub enum Kind {
     Bool,
     Int,
     Float,
+    Complex,
 }
 
 impl DType {
     /// Bytes an element.
     pub const fn size(self) -> usize {
         match self {
-            Self::F64 | Self::I64 => 8,
+            Self::C128 => 16,
+            Self::F64 | Self::I64 | Self::C64 => 8,
             Self::F32 | Self::I32 => 4,
             Self::F16 | Self::BF16 => 2,
             Self::U8 | Self::Bool => 1,
         }
     }
 
-    /// Whether tensors of this type can have gradients.
+    /// Whether it is a type of real floats.
     pub const fn is_float(self) -> bool {
         matches!(self.kind(), Kind::Float)
+    }
+
+    /// Whether it is [`C64`](Self::C64) or [`C128`](Self::C128).
+    pub const fn is_complex(self) -> bool {
+        matches!(self.kind(), Kind::Complex)
+    }
+
+    pub(crate) const fn has_gradients(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
+    /// The type of a complex number's parts. Any other type is its own.
+    pub(crate) const fn to_real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The complex type of this precision.
+    pub(crate) const fn to_complex(self) -> Self {
+        if matches!(self.to_real(), Self::F64) { Self::C128 } else { Self::C64 }
+    }
+
+    /// What values of this type become where floats become `floats`.
+    pub(crate) const fn with_floats_as(self, floats: Self) -> Self {
+        match self.kind() {
+            Kind::Float => floats,
+            Kind::Complex => floats.to_complex(),
+            Kind::Bool | Kind::Int => self,
+        }
     }
 
     pub(crate) const fn kind(self) -> Kind {
@@ -57,6 +96,7 @@ impl DType {
             Self::F32 | Self::F64 | Self::F16 | Self::BF16 => Kind::Float,
             Self::I32 | Self::I64 | Self::U8 => Kind::Int,
             Self::Bool => Kind::Bool,
+            Self::C64 | Self::C128 => Kind::Complex,
         }
     }
 
@@ -75,6 +115,9 @@ impl DType {
 
     /// The smallest type that holds both.
     pub(crate) fn promote(self, other: Self) -> Self {
+        if self.is_complex() || other.is_complex() {
+            return self.to_real().promote(other.to_real()).to_complex();
+        }
         if self != other && self.is_half() && other.is_half() {
             return Self::F32;
         }
@@ -94,7 +137,7 @@ impl DType {
 
     /// The gap between 1 and the next value, and the largest finite value, of a float type.
     pub(crate) fn epsilon_and_largest(self) -> (f64, f64) {
-        match self {
+        match self.to_real() {
             Self::F64 => (f64::EPSILON, f64::MAX),
             Self::F16 => (f16::EPSILON.into(), f16::MAX.into()),
             Self::BF16 => (bf16::EPSILON.into(), bf16::MAX.into()),
@@ -114,6 +157,8 @@ impl fmt::Display for DType {
             Self::I64 => "i64",
             Self::U8 => "u8",
             Self::Bool => "bool",
+            Self::C64 => "c64",
+            Self::C128 => "c128",
         })
     }
 }
@@ -156,7 +201,7 @@ impl Precision {
 }
 
 /// A Rust type that a tensor can be made from and read into: `f32`, `f64`, [`f16`](struct@f16),
-/// [`bf16`], `i32`, `i64`, `u8` or `bool`.
+/// [`bf16`], `i32`, `i64`, `u8`, `bool`, or a [`Complex`] of `f32` or `f64`.
 pub trait Element: sealed::Bytes {
     /// The dtype of tensors that hold this type.
     const DTYPE: DType;
@@ -192,6 +237,7 @@ macro_rules! plain_elements {
 }
 
 plain_elements!(f32 => F32, f64 => F64, f16 => F16, bf16 => BF16, i32 => I32, i64 => I64, u8 => U8);
+plain_elements!(Complex<f32> => C64, Complex<f64> => C128);
 
 impl Element for bool {
     const DTYPE: DType = DType::Bool;

@@ -123,3 +123,11 @@ macro_rules! operators {
 }
 
 operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl std::ops::Neg for Expr<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.apply(Func::Neg)
+    }
+}

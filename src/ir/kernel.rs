@@ -11,8 +11,9 @@
 use std::sync::Arc;
 
 use super::{
-    Attention, Conv, DType, Dims, Distribution, EntryPoint, Layout, Moment, Pool, Precision,
-    Program, Projections, Recurrence, Reducer, Reduction, RowKernel, Spacing, Statistics, copied,
+    Attention, Conv, DType, Dims, Distribution, EntryPoint, Fft, Layout, Linalg, Moment, Pool,
+    Precision, Program, Projections, Recurrence, Reducer, Reduction, RowKernel, Spacing,
+    Statistics, copied,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +66,11 @@ pub(crate) enum Kernel {
     Statistics(Statistics),
     /// All the steps of a recurrent layer, so that the host's work does not grow with their number.
     Recurrence { recurrence: Recurrence, precision: Precision },
+    /// A factorisation or a triangular solve. The CPU has each for matrices of one column, and `Eigh` and `Svd`
+    /// for all.
+    Linalg(Linalg),
+    /// A back end has it for at least the short powers of two.
+    Fft(Fft),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
@@ -99,6 +105,8 @@ impl Kernel {
             Self::Projections { .. } => "projections",
             Self::Statistics(statistics) => statistics.name(),
             Self::Recurrence { recurrence, .. } => recurrence.name(),
+            Self::Linalg(kernel) => kernel.name(),
+            Self::Fft(fft) => fft.name(),
             Self::Custom { .. } => "custom",
         }
     }

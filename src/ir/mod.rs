@@ -1,14 +1,17 @@
 //! What the other layers share: dtypes, layouts, programs, and kernels described without a device.
 
 mod attention;
+mod complex;
 mod compose;
 mod conv;
 mod custom;
 mod dtype;
 mod expr;
+mod fft;
 mod func;
 mod kernel;
 mod layout;
+mod linalg;
 mod pool;
 mod program;
 mod projections;
@@ -22,6 +25,7 @@ mod walk;
 mod windows;
 
 pub(crate) use attention::{Attention, AttentionPass, Extras};
+pub(crate) use complex::ComplexExpr;
 pub(crate) use conv::{AxisPhase, Conv, ConvRole, ConvSizes, Phase};
 pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
@@ -29,9 +33,11 @@ pub(crate) use custom::{
 pub(crate) use dtype::Kind;
 pub use dtype::{DType, Element, Precision};
 pub(crate) use expr::Expr;
+pub(crate) use fft::{Fft, FftKind};
 pub(crate) use func::Func;
 pub(crate) use kernel::{Destination, Kernel, Order, Output};
 pub(crate) use layout::{Dims, Layout, Strides, broadcast_shapes, checked_count, copied};
+pub(crate) use linalg::{Linalg, Triangle};
 pub(crate) use pool::{Pool, PoolMode, PoolWindows, Taps};
 pub(crate) use program::{Instruction, Op, Program};
 pub(crate) use projections::Projections;

@@ -46,8 +46,8 @@ impl Scalar {
     /// The value that a kernel's cast to `dtype` gives.
     pub fn cast(self, dtype: DType) -> Self {
         match dtype {
-            DType::F64 => Self::Float(self.to_f64()),
-            DType::F32 => Self::Float(self.to_f32().into()),
+            DType::F64 | DType::C128 => Self::Float(self.to_f64()),
+            DType::F32 | DType::C64 => Self::Float(self.to_f32().into()),
             DType::F16 => Self::Float(f16::from_f32(self.to_f32()).into()),
             DType::BF16 => Self::Float(bf16::from_f32(self.to_f32()).into()),
             DType::I64 => Self::Int(self.to_i64()),

@@ -87,7 +87,8 @@ pub(super) fn cast_all(module: &(impl Module + ?Sized), dtype: DType) {
     let (mut locks, mut changes) = (Locks::of(&params), Vec::new());
     for param in &params {
         let old = locks.array(param);
-        if old.dtype().is_float() && old.dtype() != dtype {
+        let dtype = old.dtype().with_floats_as(dtype);
+        if old.dtype() != dtype {
             let device = old.device();
             let fits = device.supports(dtype);
             check_dtype!(fits, "cast_to: {device} cannot hold {dtype}; move_to the CPU first");

@@ -164,8 +164,12 @@ impl<'a> Locks<'a> {
         let gate = CheckGate::new([&new].into_iter());
         if gate.has_checks() {
             let old = with_skip_report(&self.array(param), &skip_report(op, &gate, None));
-            let inputs = [&gate.passed(old.device()), &new, &old];
-            let [kept] = Array::map(inputs, |[passed, new, old]| [passed.select(new, old)]);
+            let passed = &gate.passed(old.device());
+            let kept = new.zip_parts(&old, |new, old| {
+                let [kept] =
+                    Array::map([passed, new, old], |[passed, new, old]| [passed.select(new, old)]);
+                kept
+            });
             new = kept.with_checks(old.checks().clone());
         }
         if new.is_pending() || new.known_fault().is_err() {

@@ -41,8 +41,18 @@ pub(crate) fn precise_dtype(input: DType) -> DType {
 /// Turns autocasting off for the half that it leaves alone, so that operands widened from that one are not
 /// rounded to the other.
 pub(crate) fn exempt(dtype: DType) -> Option<Override<Precision>> {
-    let is_exempt = dtype.is_half() && precision().half_dtype().is_some_and(|half| half != dtype);
-    is_exempt.then(|| Override::enter(Precision::F32))
+    let is_exempt = dtype.is_half() && precision().half_dtype() != Some(dtype);
+    is_exempt.then(without_autocast).flatten()
+}
+
+/// For products of f32 that stand for values of another dtype.
+pub(crate) fn without_autocast() -> Option<Override<Precision>> {
+    precision().half_dtype().map(|_| Override::enter(Precision::F32))
+}
+
+/// For matmuls inside an algorithm whose accuracy rests on f32's.
+pub(crate) fn without_rounding() -> Option<Override<Precision>> {
+    precision().may_round().then(|| Override::enter(Precision::F32))
 }
 
 impl Tensor {

@@ -1,5 +1,6 @@
 //! The checks of arguments that ops share. Each panics at the user's line, and names the op.
 
+use crate::autograd::REAL_ONLY;
 use crate::ir::{broadcast_shapes, checked_count};
 use crate::{DType, Tensor};
 
@@ -19,8 +20,22 @@ pub(super) fn expect_indexable(op: &str, size: usize) {
 impl Tensor {
     #[track_caller]
     pub(crate) fn expect_float(&self, op: &str) {
+        self.expect_real(op);
+        self.expect_float_or_complex(op);
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_float_or_complex(&self, op: &str) {
         let dtype = self.dtype();
-        check_dtype!(dtype.is_float(), "{op}: needs floats, not {dtype}; convert with to_dtype");
+        check_dtype!(
+            dtype.has_gradients(),
+            "{op}: needs floats, not {dtype}; convert with to_dtype"
+        );
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_real(&self, op: &str) {
+        check_dtype!(!self.dtype().is_complex(), "{op}: {REAL_ONLY}");
     }
 
     #[track_caller]

@@ -1,7 +1,7 @@
 //! Changing a tensor's dtype or device.
 
 use super::create::expect_supported;
-use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, OnComplex, Primitive, Saved, apply};
 use crate::tensor::Array;
 use crate::{DType, Device, Tensor};
 
@@ -10,12 +10,20 @@ impl Tensor {
     ///
     /// A float becomes an i32 or an i64 by rounding towards zero and saturating, with NaN as 0. It
     /// becomes a u8 by way of i32. An integer wraps around in a narrower type, and a float that is
-    /// too large for one becomes infinite.
+    /// too large for one becomes infinite. A complex number becomes no real one, since that would lose a
+    /// part: take [`real`](Self::real) first.
     #[track_caller]
     pub fn to_dtype(&self, dtype: DType) -> Self {
         expect_supported("to_dtype", dtype, self.device());
         if dtype == self.dtype() {
             return self.unchanged();
+        }
+        if self.dtype().is_complex() && !dtype.is_complex() {
+            check_dtype!(
+                dtype == DType::Bool,
+                "to_dtype: {dtype} has no imaginary part; take real or abs first"
+            );
+            return self.ne(0);
         }
         apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
     }
@@ -57,12 +65,17 @@ impl Primitive for Cast {
         if self.is_shared { inputs[0].rounded_once(self.to, None, cast) } else { cast() }
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::Whole
+    }
+
     fn run_in_f64(&self, inputs: &[&Array]) -> Array {
-        inputs[0].cast(if self.to.is_float() { DType::F64 } else { self.to })
+        inputs[0].cast(self.to.with_floats_as(DType::F64))
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
-        grad.to_dtype(self.from)
+        let drops_imaginary = self.to.is_complex() && !self.from.is_complex();
+        if drops_imaginary { grad.real().to_dtype(self.from) } else { grad.to_dtype(self.from) }
     }
 
     /// For a weight that is rounded anew at every step.
@@ -91,6 +104,10 @@ impl Primitive for Move {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].to_device(&self.to)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::Whole
     }
 
     fn run_in_f64(&self, inputs: &[&Array]) -> Array {

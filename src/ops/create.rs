@@ -1,9 +1,12 @@
 //! Making tensors from numbers.
 
+use std::panic::Location;
+
 use super::Number;
 use super::checks::{expect_countable, expect_indexable};
 use crate::ir::{Dims, Kind, Scalar};
 use crate::tensor::Array;
+use crate::warning::warn;
 use crate::{DType, Device, Element, Tensor};
 
 impl Tensor {
@@ -44,10 +47,41 @@ impl Tensor {
         Self::filled("ones", Scalar::Int(1), DType::F32, shape.as_ref(), device)
     }
 
-    /// `value` at every position: f32 for any float, i64 for any integer, or bool.
+    /// Zeros of any dtype.
+    #[track_caller]
+    pub fn zeros_as(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Self {
+        Self::filled("zeros_as", Scalar::Int(0), dtype, shape.as_ref(), device)
+    }
+
+    /// Ones of any dtype.
+    #[track_caller]
+    pub fn ones_as(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Self {
+        Self::filled("ones_as", Scalar::Int(1), dtype, shape.as_ref(), device)
+    }
+
+    /// `value` at every position, rounded only to `dtype`.
+    #[track_caller]
+    pub fn full_as(
+        shape: impl AsRef<[usize]>,
+        value: impl Number,
+        dtype: DType,
+        device: &Device,
+    ) -> Self {
+        Self::filled("full_as", value.scalar(), dtype, shape.as_ref(), device)
+    }
+
+    /// `value` at every position: f32 for any float, i64 for any integer, or bool. [`Tensor::full_as`] keeps
+    /// the digits of an f64.
     #[track_caller]
     pub fn full<N: Number>(shape: impl AsRef<[usize]>, value: N, device: &Device) -> Self {
-        Self::filled("full", value.scalar(), N::KIND.default_dtype(), shape.as_ref(), device)
+        let (value, dtype) = (value.scalar(), N::KIND.default_dtype());
+        if value.to_f64() != 0.0 && value.cast(dtype).to_f64() == 0.0 {
+            warn(format_args!(
+                "full at {}: {value} is 0 in f32; full_as takes a dtype",
+                Location::caller()
+            ));
+        }
+        Self::filled("full", value, dtype, shape.as_ref(), device)
     }
 
     /// Zeros with this tensor's shape, dtype and device.
@@ -70,9 +104,24 @@ impl Tensor {
     /// From `start` up to `end`, which is left out, `step` apart: i64 for integers, f32 for floats.
     #[track_caller]
     pub fn arange<N: Number>(start: N, end: N, step: N, device: &Device) -> Self {
-        const OP: &str = "arange";
+        Self::steps("arange", [start, end, step], N::KIND.default_dtype(), device)
+    }
+
+    /// [`Tensor::arange`] in `dtype`. f64 is computed in f64.
+    #[track_caller]
+    pub fn arange_as<N: Number>(start: N, end: N, step: N, dtype: DType, device: &Device) -> Self {
+        const OP: &str = "arange_as";
+        expect_supported(OP, dtype, device);
+        let fits = dtype.kind() >= N::KIND.max(Kind::Int);
+        check_dtype!(fits, "{OP}: {dtype} cannot hold steps of {}", step.scalar());
+        Self::steps(OP, [start, end, step], dtype, device).to_dtype(dtype)
+    }
+
+    /// The values of `arange` that are to become `dtype`, as i64, f32 or f64.
+    #[track_caller]
+    fn steps<N: Number>(op: &str, range: [N; 3], dtype: DType, device: &Device) -> Self {
         // An f32 stands for its shortest decimal, or 0.3 would lie beyond three steps of 0.1.
-        let [start, end, step] = [start, end, step].map(|number| match number.scalar() {
+        let [start, end, step] = range.map(|number| match number.scalar() {
             Scalar::Float(x) if size_of::<N>() == 4 => {
                 (x as f32).to_string().parse().unwrap_or(x).into()
             }
@@ -92,9 +141,16 @@ impl Tensor {
             }
         };
         let Some(count) = count else {
-            mistake!(Value, "{OP}: steps of {step} do not lead from {start} to {end}")
+            mistake!(Value, "{op}: steps of {step} do not lead from {start} to {end}")
         };
-        let steps = Self::positions(OP, count, device).to_dtype(DType::I64);
+        let steps = Self::positions(op, count, device).to_dtype(DType::I64);
+        let last = start.to_f64() + count.saturating_sub(1) as f64 * step.to_f64();
+        for value in [start, last.into()].into_iter().filter(|_| dtype.size() < 8) {
+            check_value!(dtype.holds(value), "{op}: {dtype} cannot hold {value}");
+        }
+        if N::KIND == Kind::Float && dtype.to_real() == DType::F64 {
+            return steps.to_dtype(DType::F64) * step.to_f64() + start.to_f64();
+        }
         if N::KIND != Kind::Float {
             let [start, step] = [start, step].map(|x| Self::constant(x, DType::I64, &[], device));
             return steps * step + start;
@@ -102,7 +158,7 @@ impl Tensor {
         // In fixed point, since f32 would lose the values near zero of a range that crosses it.
         const UNITS: f64 = (1u64 << 61) as f64;
         let largest = start.to_f64().abs().max(end.to_f64().abs()).max(f32::MIN_POSITIVE.into());
-        check_value!(DType::F32.holds(largest.into()), "{OP}: f32 cannot hold {largest:?}");
+        check_value!(DType::F32.holds(largest.into()), "{op}: f32 cannot hold {largest:?}");
         let scale = largest.log2().floor().exp2();
         let in_units = |x: Scalar| (x.to_f64() / scale * UNITS).round() as i64;
         let values = (&steps * in_units(step) + in_units(start)) * UNITS.recip();
@@ -112,16 +168,36 @@ impl Tensor {
     /// `count` evenly spaced f32 values, from `start` to `end` with both included.
     #[track_caller]
     pub fn linspace(start: f64, end: f64, count: usize, device: &Device) -> Self {
-        const OP: &str = "linspace";
+        Self::spaced("linspace", [start, end], count, DType::F32, device)
+    }
+
+    /// [`Tensor::linspace`] in a float or complex `dtype`. f64 is computed in f64.
+    #[track_caller]
+    pub fn linspace_as(start: f64, end: f64, count: usize, dtype: DType, device: &Device) -> Self {
+        const OP: &str = "linspace_as";
+        expect_supported(OP, dtype, device);
+        check_dtype!(dtype.has_gradients(), "{OP}: needs a float dtype, not {dtype}");
+        Self::spaced(OP, [start, end], count, dtype.to_real(), device).to_dtype(dtype)
+    }
+
+    /// In the register type of `dtype`.
+    #[track_caller]
+    fn spaced(
+        op: &str,
+        [start, end]: [f64; 2],
+        count: usize,
+        dtype: DType,
+        device: &Device,
+    ) -> Self {
         let last = count.saturating_sub(1);
         let step = if last == 0 { 0.0 } else { (end - start) / last as f64 };
-        let number = |value: f64| Self::constant(value.into(), DType::F32, &[], device);
+        let number = |value: f64| Self::constant(value.into(), dtype.register(), &[], device);
         for value in [start, end, step] {
-            let fits = value.is_finite() && DType::F32.holds(value.into());
-            check_value!(fits, "{OP}: f32 cannot step from {start:?} to {end:?}");
+            let fits = value.is_finite() && dtype.holds(value.into());
+            check_value!(fits, "{op}: {dtype} cannot step from {start:?} to {end:?}");
         }
         // Each half counts from its own end, so that both ends are exact.
-        let positions = Self::positions(OP, count, device);
+        let positions = Self::positions(op, count, device);
         let from_start = number(start) + &positions * number(step);
         positions.le(last / 2).where_(from_start, number(end) + (&positions - last) * number(step))
     }
@@ -129,9 +205,27 @@ impl Tensor {
     /// The f32 identity matrix of the given size.
     #[track_caller]
     pub fn eye(size: usize, device: &Device) -> Self {
-        let positions = Self::positions("eye", size, device);
-        expect_countable("eye", &[size, size]);
-        positions.unsqueeze(1).eq(positions).to_dtype(DType::F32)
+        Self::identity("eye", [size, size], DType::F32, device)
+    }
+
+    /// The identity matrix in any dtype.
+    #[track_caller]
+    pub fn eye_as(size: usize, dtype: DType, device: &Device) -> Self {
+        Self::identity("eye_as", [size, size], dtype, device)
+    }
+
+    /// Ones on the main diagonal of a matrix, and zeros elsewhere.
+    #[track_caller]
+    pub(crate) fn identity(
+        op: &str,
+        [rows, columns]: [usize; 2],
+        dtype: DType,
+        device: &Device,
+    ) -> Self {
+        expect_supported(op, dtype, device);
+        let positions = Self::positions(op, rows, device).unsqueeze(1);
+        expect_countable(op, &[rows, columns]);
+        positions.eq(Self::positions(op, columns, device)).to_dtype(dtype)
     }
 
     /// For each of these labels, `classes` i64 values along a new last axis: 1 at the label, else 0.
@@ -151,6 +245,7 @@ impl Tensor {
         device: &Device,
     ) -> Self {
         expect_countable(op, shape);
+        expect_supported(op, dtype, device);
         check_value!(dtype.holds(value), "{op}: {dtype} cannot hold {value}");
         Self::constant(value, dtype, shape, device)
     }
@@ -169,6 +264,12 @@ impl Tensor {
         let shape: Dims = (0..self.ndim()).map(size).collect();
         Self::positions(op, self.terms(axes), self.device()).with_shape(&shape)
     }
+}
+
+#[track_caller]
+pub(super) fn expect_float_dtype(op: &str, dtype: DType, device: &Device) {
+    expect_supported(op, dtype, device);
+    check_dtype!(dtype.is_float(), "{op}: needs a float dtype, not {dtype}");
 }
 
 #[track_caller]

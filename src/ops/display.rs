@@ -30,12 +30,9 @@ impl fmt::Display for Tensor {
         if f.alternate() {
             writeln!(f, "{self:?}")?;
         }
-        match read(&edges(whole, &cuts)) {
-            Ok(values) if values.is_empty() => f.write_str("[]")?,
-            Ok(values) => {
-                let cells = cells(&values, self.dtype().kind(), f.precision());
-                Lists { shape: &shape, cuts: &cuts }.write(f, 0, &cells)?;
-            }
+        match texts(&whole.map_parts(|part| edges(part, &cuts)), f.precision()) {
+            Ok(texts) if texts.is_empty() => f.write_str("[]")?,
+            Ok(texts) => Lists { shape: &shape, cuts: &cuts }.write(f, 0, &of_one_width(&texts))?,
             Err(fault) => return write!(f, "<{fault}>"),
         }
         // Printing returns no error, so it leaves the report for a read that can.
@@ -65,8 +62,17 @@ fn read(array: &Array) -> Result<Vec<Scalar>> {
     if array.dtype().is_float() { as_scalars::<f64>(array) } else { as_scalars::<i64>(array) }
 }
 
-/// Each value's text, all of one width and in one notation.
-fn cells(values: &[Scalar], kind: Kind, digits: Option<usize>) -> Vec<String> {
+fn texts(array: &Array, digits: Option<usize>) -> Result<Vec<String>> {
+    if !array.is_complex() {
+        return Ok(in_one_notation(&read(array)?, array.dtype().kind(), digits));
+    }
+    let parts = in_one_notation(&read(&array.interleaved())?, Kind::Float, digits);
+    let join =
+        |[re, im]: &[String; 2]| format!("{re}{}{im}i", if im.starts_with('-') { "" } else { "+" });
+    Ok(parts.as_chunks().0.iter().map(join).collect())
+}
+
+fn in_one_notation(values: &[Scalar], kind: Kind, digits: Option<usize>) -> Vec<String> {
     let sizes = || values.iter().map(|x| x.to_f64().abs()).filter(|&x| x.is_finite() && x > 0.0);
     let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     let are_whole = sizes().all(|x| x.fract() == 0.0);
@@ -78,7 +84,10 @@ fn cells(values: &[Scalar], kind: Kind, digits: Option<usize>) -> Vec<String> {
         Scalar::Float(value) if is_scientific => format!("{value:.digits$e}"),
         Scalar::Float(value) => format!("{value:.digits$}"),
     };
-    let texts: Vec<_> = values.iter().map(text).collect();
+    values.iter().map(text).collect()
+}
+
+fn of_one_width(texts: &[String]) -> Vec<String> {
     let width = texts.iter().map(String::len).max().unwrap_or(0);
     texts.iter().map(|text| format!("{text:>width$}")).collect()
 }

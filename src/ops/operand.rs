@@ -1,5 +1,7 @@
 //! Tensors and numbers as operands, and PyTorch's promotion of their dtypes.
 
+use num_complex::Complex;
+
 use super::checks::expect_countable;
 use crate::ir::{Dims, Kind, Scalar, broadcast_shapes};
 use crate::{DType, Tensor};
@@ -7,7 +9,7 @@ use crate::{DType, Tensor};
 /// A Rust number or `bool`. Only its kind counts in promotion: `0.5f64` leaves a tensor f32.
 pub trait Number: sealed::Number {}
 
-/// The other side of an elementwise op: a [`Tensor`], a `&Tensor` or a [`Number`].
+/// The other side of an elementwise op: a [`Tensor`], a `&Tensor`, a [`Number`] or a [`Complex`] one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a tensor nor a number",
     note = "a `Param` or a `Buffer` gives its tensor by `.value()`, and a `Result` by `?`"
@@ -22,6 +24,7 @@ mod sealed {
     pub enum Value {
         Tensor(Tensor),
         Number(Scalar, Kind),
+        Complex([f64; 2]),
     }
 
     pub trait Number: Copy {
@@ -63,10 +66,17 @@ numbers! {
 impl<N: Number> Operand for N {}
 impl Operand for Tensor {}
 impl Operand for &Tensor {}
+impl<T: Number> Operand for Complex<T> {}
 
 impl<N: Number> sealed::Operand for N {
     fn value(self) -> Value {
         Value::Number(self.scalar(), N::KIND)
+    }
+}
+
+impl<T: Number> sealed::Operand for Complex<T> {
+    fn value(self) -> Value {
+        Value::Complex([self.re, self.im].map(|part| part.scalar().to_f64()))
     }
 }
 
@@ -88,6 +98,7 @@ impl Kind {
             Self::Bool => DType::Bool,
             Self::Int => DType::I64,
             Self::Float => DType::F32,
+            Self::Complex => DType::C64,
         }
     }
 }
@@ -99,6 +110,7 @@ impl Value {
         match self {
             Self::Tensor(tensor) => (1 + u8::from(tensor.ndim() > 0), tensor.dtype()),
             Self::Number(_, kind) => (0, kind.default_dtype()),
+            Self::Complex(_) => (0, DType::C64),
         }
     }
 
@@ -110,6 +122,12 @@ impl Value {
                 tensor.to_dtype(dtype)
             }
             Self::Number(number, _) => Tensor::filled(op, number, dtype, &[], beside.device()),
+            Self::Complex([re, im]) => {
+                check_dtype!(dtype.is_complex(), "{op}: {dtype} cannot hold a complex number");
+                let (dtype, device) = (dtype.to_real(), beside.device());
+                let re = Tensor::filled(op, re.into(), dtype, &[], device);
+                Tensor::from_parts(&re, &Tensor::filled(op, im.into(), dtype, &[], device))
+            }
         }
     }
 }
@@ -143,7 +161,11 @@ fn common_dtype(operands: &[Value; 2], lowest: Kind) -> DType {
     }
     // The weaker operand counts only where it is of a higher kind.
     let weaker_counts = weaker.0 == stronger.0 || weaker.1.kind() > stronger.1.kind();
-    let dtype = if weaker_counts { stronger.1.promote(weaker.1) } else { stronger.1 };
+    let dtype = match weaker.1.kind() {
+        _ if !weaker_counts => stronger.1,
+        Kind::Complex if weaker.0 < stronger.0 && stronger.1.is_float() => stronger.1.to_complex(),
+        _ => stronger.1.promote(weaker.1),
+    };
     if dtype.kind() < lowest { lowest.default_dtype() } else { dtype }
 }
 
@@ -164,13 +186,15 @@ pub(super) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
 }
 
 impl Tensor {
-    /// This tensor and `other`, promoted.
+    /// This tensor and `other`, promoted, for an op on real numbers.
     #[track_caller]
     pub(super) fn paired(&self, op: &str, other: impl Operand, lowest: Kind) -> [Self; 2] {
-        promote(op, [Value::Tensor(self.clone()), other.value()], lowest, self)
+        let pair = promote(op, [Value::Tensor(self.clone()), other.value()], lowest, self);
+        pair[0].expect_real(op);
+        pair
     }
 
-    /// This tensor and `other`, as [`promote_unrounded`] gives them.
+    /// This tensor and `other`, as [`promote_unrounded`] gives them, for an op on real numbers.
     #[track_caller]
     pub(super) fn paired_unrounded(
         &self,
@@ -178,7 +202,10 @@ impl Tensor {
         other: impl Operand,
         lowest: Kind,
     ) -> ([Self; 2], DType) {
-        promote_unrounded(op, [Value::Tensor(self.clone()), other.value()], lowest, self)
+        let (pair, dtype) =
+            promote_unrounded(op, [Value::Tensor(self.clone()), other.value()], lowest, self);
+        pair[0].expect_real(op);
+        (pair, dtype)
     }
 
     /// Values to write into this tensor: a number that its dtype holds, or a tensor of that dtype.
@@ -191,15 +218,15 @@ impl Tensor {
         values.into_tensor(op, self.dtype(), self)
     }
 
-    /// The dtype of a function of real numbers: f32 for integers and bools.
-    pub(crate) fn real_dtype(&self) -> DType {
-        if self.dtype().is_float() { self.dtype() } else { DType::F32 }
+    /// The dtype of a function such as `exp`: f32 for integers and bools.
+    pub(crate) fn inexact_dtype(&self) -> DType {
+        if self.dtype().has_gradients() { self.dtype() } else { DType::F32 }
     }
 
     /// The values in the float type that an op of several steps computes in. It rounds its result
-    /// to [`Self::real_dtype`].
+    /// to [`Self::inexact_dtype`].
     #[track_caller]
     pub(crate) fn widened(&self) -> Self {
-        self.to_dtype(self.real_dtype().register())
+        self.to_dtype(self.inexact_dtype().register())
     }
 }

@@ -1,5 +1,6 @@
 //! Random tensors.
 
+use std::f64::consts::FRAC_1_SQRT_2;
 use std::fmt;
 use std::sync::Arc;
 
@@ -163,11 +164,41 @@ impl Tensor {
         rng.draw("randint", Distribution::Integers, shape.as_ref()).onto_range("randint", low, high)
     }
 
-    /// [`Tensor::rand`] with this tensor's shape and float dtype.
+    /// [`Tensor::rand`] in a float or complex `dtype`. Each part of a complex value is uniform. f64 has the same
+    /// values as f32.
+    #[track_caller]
+    pub fn rand_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
+        Self::filled("rand_as", 0.into(), dtype, shape.as_ref(), &rng.device)
+            .uniform("rand_as", rng)
+    }
+
+    /// [`Tensor::randn`] in a float or complex `dtype`. Each part of a complex value has a variance of ½. f64 has
+    /// the same values as f32.
+    #[track_caller]
+    pub fn randn_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
+        Self::filled("randn_as", 0.into(), dtype, shape.as_ref(), &rng.device)
+            .normal("randn_as", rng)
+    }
+
+    /// [`Tensor::rand_as`] with this tensor's shape and dtype.
     #[track_caller]
     pub fn rand_like(&self, rng: &Generator) -> Self {
-        self.expect_float("rand_like");
-        let mut drawn = rng.draw_beside("rand_like", Distribution::Uniform, self.shape(), self);
+        self.uniform("rand_like", rng)
+    }
+
+    /// [`Tensor::randn_as`] with this tensor's shape and dtype.
+    #[track_caller]
+    pub fn randn_like(&self, rng: &Generator) -> Self {
+        self.normal("randn_like", rng)
+    }
+
+    #[track_caller]
+    fn uniform(&self, op: &str, rng: &Generator) -> Self {
+        self.expect_float_or_complex(op);
+        if self.dtype().is_complex() {
+            return Self::from_parts(&self.real().uniform(op, rng), &self.real().uniform(op, rng));
+        }
+        let mut drawn = rng.draw_beside(op, Distribution::Uniform, self.shape(), self);
         if self.dtype().is_half() {
             // Rounding to the nearest could give 1.
             let spacing = self.dtype().epsilon_and_largest().0 / 2.0;
@@ -176,18 +207,21 @@ impl Tensor {
         drawn.to_dtype(self.dtype())
     }
 
-    /// [`Tensor::randn`] with this tensor's shape and float dtype.
     #[track_caller]
-    pub fn randn_like(&self, rng: &Generator) -> Self {
-        self.expect_float("randn_like");
-        rng.draw_beside("randn_like", Distribution::Normal, self.shape(), self)
-            .to_dtype(self.dtype())
+    fn normal(&self, op: &str, rng: &Generator) -> Self {
+        self.expect_float_or_complex(op);
+        if self.dtype().is_complex() {
+            return Self::from_parts(&self.real().normal(op, rng), &self.real().normal(op, rng))
+                * FRAC_1_SQRT_2;
+        }
+        rng.draw_beside(op, Distribution::Normal, self.shape(), self).to_dtype(self.dtype())
     }
 
     /// [`Tensor::randint`] with this tensor's shape and dtype.
     #[track_caller]
     pub fn randint_like(&self, low: i64, high: i64, rng: &Generator) -> Self {
         const OP: &str = "randint_like";
+        self.expect_real(OP);
         let bits = rng.draw_beside(OP, Distribution::Integers, self.shape(), self);
         let drawn = bits.onto_range(OP, low, high);
         let dtype = self.dtype();

@@ -40,9 +40,9 @@ impl Tensor {
         async move { Ok(array.read(Waiting::Yield).await?[0]) }
     }
 
-    /// The values of any dtype, widened on the host.
+    /// The values of any dtype, widened on the host. A complex one gives its two parts.
     pub(crate) fn to_doubles(&self) -> Result<Vec<f64>> {
-        self.detach().to_device(&Device::cpu()).to_dtype(DType::F64).to_vec()
+        self.detach().to_device(&Device::cpu()).as_reals().to_dtype(DType::F64).to_vec()
     }
 
     #[track_caller]

@@ -21,7 +21,7 @@ pub fn clip_grad_norm(
     }));
     check_usage!(!found.is_empty(), "{OP}: no parameter of this module has a gradient");
     let device = found[0].1.device().clone();
-    let all_wide = found.iter().all(|(_, gradient)| gradient.dtype() == DType::F64);
+    let all_wide = found.iter().all(|(_, gradient)| gradient.dtype().to_real() == DType::F64);
     let dtype = if all_wide { DType::F64 } else { DType::F32 };
     let own_norm = |(_, gradient): &(_, Tensor)| {
         gradient.widened().norm(2.0, ..).to_dtype(dtype).to_device(&device)

@@ -96,7 +96,7 @@ impl Lbfgs {
     fn follow_model(&mut self) {
         let all = self.all.iter().map(|(_, param)| param);
         let params = Vec::from_iter(all.filter(|param| !param.is_frozen()).cloned());
-        let dtype = params.iter().fold(DType::F32, |widest, x| widest.promote(x.array().dtype()));
+        let dtype = params.iter().fold(DType::F32, |widest, x| widest.promote(x.dtype().to_real()));
         let device = params.first().map_or_else(Device::cpu, |x| x.array().device().clone());
         let is_same = params.iter().map(Param::id).eq(self.params.iter().map(Param::id));
         if !is_same || (dtype, &device) != (self.dtype, &self.device) {
@@ -250,7 +250,7 @@ impl Lbfgs {
     }
 
     fn flat(&self, parts: impl Iterator<Item = Tensor>) -> Tensor {
-        let vector = |part: Tensor| part.with_shape(&[part.numel()]).to_dtype(self.dtype);
+        let vector = |part: Tensor| part.as_reals().reshape([-1]).to_dtype(self.dtype);
         Tensor::cat(&Vec::from_iter(parts.map(vector)), 0)
     }
 
@@ -274,6 +274,7 @@ impl Lbfgs {
         let loss = loss();
         let (is_one, shape) = (loss.numel() == 1, loss.shape());
         check_shape!(is_one, "{site}: the loss must have one element, not shape {shape:?}");
+        loss.expect_real(site.op);
         let gradients = if loss.is_tracked() { loss.backward() } else { Default::default() };
         check_usage!(
             self.params.iter().any(|param| gradients.get(param).is_some()),
@@ -327,7 +328,7 @@ impl Stateful for Lbfgs {
         // The history is flat, so their order gives it its meaning.
         state.setting("parameters", Vec::from_iter(trained.map(|(name, _)| &**name)).join(" "));
         state.setting("history_size", self.history_size);
-        let count = self.params.iter().map(|param| param.array().count()).sum();
+        let count = self.params.iter().map(|param| param.array().real_count()).sum();
         let zeros = Array::constant(0.into(), self.dtype, &[count], &self.device);
         let mut restored = VecDeque::new();
         for place in 0..self.history_size {

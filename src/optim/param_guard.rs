@@ -34,9 +34,11 @@ impl ParamGuard {
     }
 
     fn parts_of(&self, position: &Tensor) -> Vec<Array> {
-        let sizes = Vec::from_iter(self.accepted.iter().map(Array::count));
+        let sizes = Vec::from_iter(self.accepted.iter().map(Array::real_count));
         let shaped = |(part, like): (Tensor, &Array)| {
-            part.values(self.site.op).reshape(like.shape()).cast(like.dtype())
+            part.restored_from_reals(like.dtype(), like.shape())
+                .values(self.site.op)
+                .cast(like.dtype())
         };
         position.split_with_sizes(sizes, 0).into_iter().zip(&self.accepted).map(shaped).collect()
     }

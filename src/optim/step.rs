@@ -65,6 +65,21 @@ impl Update<'_> {
     pub fn state(&self, name: &str) -> Array {
         self.known(name).unwrap_or_else(|| self.value.scalar_like(0.0))
     }
+
+    /// Runs `rule` on a real parameter. As in PyTorch, each part of a complex one is a real one with its own state.
+    fn by_parts(self, rule: &mut impl FnMut(Update) -> Version) -> Version {
+        if !self.value.is_complex() {
+            return rule(self);
+        }
+        let [(re, of_re), (im, of_im)] = [0, 1].map(|part| {
+            let of = |array: &Array| array.parts()[part].clone();
+            let state = &self.state.iter().map(|(name, array)| (*name, of(array))).collect();
+            rule(Update { value: &of(self.value), gradient: &of(self.gradient), state, ..self })
+        });
+        let join =
+            |((name, re), (_, im))| (name, if name == COUNT { re } else { Array::complex(re, im) });
+        (Array::complex(re, im), of_re.into_iter().zip(of_im).map(join).collect())
+    }
 }
 
 impl Slots {
@@ -110,13 +125,18 @@ impl Slots {
         visitor.field("lr", &mut self.lr);
         for Slot { names, param, state, .. } in &mut self.slots {
             let value = param.array();
-            let zero = Array::constant(0.into(), value.dtype().register(), &[], value.device());
+            let blank = |name| match (value.dtype().register(), name) {
+                (dtype, COUNT) => Array::constant(0.into(), dtype.to_real(), &[], value.device()),
+                (dtype, _) => Array::constant(0.into(), dtype, value.shape(), value.device()),
+            };
             for together in [kept, &[MASTER]].into_iter().filter(|names| !names.is_empty()) {
                 let arrays = together.iter().map(|&name| {
                     let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
-                    let blank = || zero.expand(if name == COUNT { &[] } else { value.shape() });
                     let path = dotted(&names[0], name);
-                    (format!("state.{path}"), own.map_or_else(blank, |(_, array)| array.clone()))
+                    (
+                        format!("state.{path}"),
+                        own.map_or_else(|| blank(name), |(_, array)| array.clone()),
+                    )
                 });
                 let is_set = state.iter().any(|(own, _)| together.contains(own));
                 if let Some(restored) = visitor.optional(is_set, Vec::from_iter(arrays)) {
@@ -175,7 +195,7 @@ impl Slots {
             let weight_decay = group.as_ref().and_then(|group| group.weight_decay);
             let weight_decay = weight_decay.unwrap_or(self.weight_decay);
             let (value, mut after) =
-                update(Update { value, gradient, proceed, lr, weight_decay, state });
+                Update { value, gradient, proceed, lr, weight_decay, state }.by_parts(&mut update);
             after.extend(has_master.then(|| (MASTER, value.clone())));
             after.iter_mut().for_each(|(_, array)| array.forget_checks());
             let dtype = before.dtype();

@@ -88,7 +88,9 @@ pub(super) fn note(job: &Job, results: &[Array]) {
 impl Array {
     /// Says that the running op has made this, and that nobody will see it.
     pub fn note_discarded(&self) {
-        Scope::with_innermost(|detector: &mut Detector| detector.read_result(self));
+        Scope::with_innermost(|detector: &mut Detector| {
+            self.each_part().for_each(|part| _ = detector.read_result(&part))
+        });
     }
 }
 

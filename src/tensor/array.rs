@@ -25,6 +25,9 @@ pub(crate) struct Array {
     pub(super) storage: Arc<Storage>,
     pub(super) layout: Layout,
     pub(super) checks: DeferredChecks,
+    /// That of a [complex array](super::complex), whose own storage and layout are its real part's. It is not
+    /// shared among clones, because the planner counts the handles on a storage.
+    pub(super) imaginary: Option<Box<Array>>,
 }
 
 pub(super) struct Storage {
@@ -72,7 +75,12 @@ impl Storage {
 impl Array {
     pub(super) fn new(contents: Contents, dtype: DType, layout: Layout, device: &Device) -> Self {
         let storage = Storage::new(contents, dtype, layout.count(), device);
-        Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
+        Self {
+            storage: Arc::new(storage),
+            layout,
+            checks: DeferredChecks::default(),
+            imaginary: None,
+        }
     }
 
     /// Row-major elements that were copied to `device` from outside, or the fault of that.
@@ -89,10 +97,18 @@ impl Array {
         );
         let storage = Storage::new(contents, dtype, layout.count(), device);
         let storage = Storage { range, producer: Producer::HOST.0.into(), ..storage };
-        Self { storage: Arc::new(storage), layout, checks: DeferredChecks::default() }
+        Self {
+            storage: Arc::new(storage),
+            layout,
+            checks: DeferredChecks::default(),
+            imaginary: None,
+        }
     }
 
     pub fn constant(value: Scalar, dtype: DType, shape: &[usize], device: &Device) -> Self {
+        if dtype.is_complex() {
+            return Self::constant(value, dtype.to_real(), shape, device).into_complex();
+        }
         Self::new(Contents::Constant(value.cast(dtype)), dtype, Layout::repeated(shape), device)
     }
 
@@ -111,6 +127,10 @@ impl Array {
         if bytes.is_empty() {
             return Self::constant(Scalar::Int(0), dtype, shape, device);
         }
+        if dtype.is_complex() {
+            let pairs = Self::from_bytes(bytes, dtype.to_real(), &[shape, &[2]].concat(), device);
+            return pairs.deinterleaved();
+        }
         let range = match dtype {
             DType::I64 => Some(range_of(bytes, i64::from_ne_bytes)),
             DType::I32 => Some(range_of(bytes, |word| i32::from_ne_bytes(word).into())),
@@ -120,12 +140,17 @@ impl Array {
         Self::from_buffer(device.backend().upload(bytes), (dtype, shape), range, device)
     }
 
+    /// An array that is only a fault.
+    pub fn faulted(fault: Error, dtype: DType, shape: &[usize], device: &Device) -> Self {
+        Self::new(Contents::Faulted(fault.into()), dtype, Layout::dense(shape), device)
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.layout.shape
     }
 
     pub fn dtype(&self) -> DType {
-        self.storage.dtype
+        if self.is_complex() { self.storage.dtype.to_complex() } else { self.storage.dtype }
     }
 
     pub fn device(&self) -> &Device {
@@ -160,10 +185,10 @@ impl Array {
 
     /// The fault that the host has met in making this array, if any so far.
     pub fn known_fault(&self) -> Result<()> {
-        match &*self.storage.contents.lock() {
+        self.storages().try_for_each(|storage| match &*storage.contents.lock() {
             Contents::Faulted(fault) => Err(Error::clone(fault)),
             _ => Ok(()),
-        }
+        })
     }
 
     pub(super) fn as_constant(&self) -> Option<Scalar> {
@@ -188,7 +213,7 @@ impl Array {
 
     /// Whether the values are in memory now.
     pub fn is_stored(&self) -> bool {
-        matches!(*self.storage.contents.lock(), Contents::Ready(_))
+        self.storages().any(|storage| matches!(*storage.contents.lock(), Contents::Ready(_)))
     }
 
     pub fn layout(&self) -> &Layout {
@@ -197,7 +222,8 @@ impl Array {
 
     /// Other positions of the same storage.
     pub fn view(&self, layout: Layout) -> Self {
-        Self { storage: self.storage.clone(), layout, checks: self.checks.clone() }
+        assert!(!self.is_complex(), "each part of a complex array has its own layout");
+        Self { storage: self.storage.clone(), layout, checks: self.checks.clone(), imaginary: None }
     }
 
     pub fn permute(&self, order: &[usize]) -> Self {

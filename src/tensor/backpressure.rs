@@ -101,6 +101,6 @@ fn stored_bytes(array: &Array) -> usize {
 impl Array {
     /// Says that running the work that reads this array will not free it, as for a weight.
     pub fn mark_long_lived(&self) {
-        self.storage.producer.store(Producer::NOBODY.0, Ordering::Relaxed);
+        self.storages().for_each(|own| own.producer.store(Producer::NOBODY.0, Ordering::Relaxed));
     }
 }

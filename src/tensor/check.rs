@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
 use super::{Array, DeferredChecks, Waiting, pending};
-use crate::ir::{DType, Dims, Func, Reducer};
+use crate::ir::{DType, Dims, Func, Layout, Reducer};
 use crate::{Error, Result};
 
 /// The status of a check that passed. Any other status is the offending value.
@@ -25,10 +25,18 @@ struct State {
     result: OnceLock<Result<()>>,
 }
 
-#[derive(Clone, Copy)]
 enum Failure {
-    OutOfRange { size: usize },
-    Invalid { reason: &'static str },
+    OutOfRange {
+        size: usize,
+    },
+    Invalid {
+        reason: &'static str,
+    },
+    /// The status is a row-major position in `shape`, whose last axis runs along a matrix's pivots.
+    BadMatrix {
+        reason: &'static str,
+        shape: Dims,
+    },
 }
 
 impl Check {
@@ -61,17 +69,29 @@ impl Check {
 impl State {
     fn finish(&self, status: Result<Vec<i64>>) -> Result<()> {
         let (op, location) = (self.op, || self.location.to_string());
-        let interpret = || match (status?[0], self.failure) {
+        let interpret = || match (status?[0], &self.failure) {
             (PASSED, _) => Ok(()),
-            (index, Failure::OutOfRange { size }) => {
+            (index, &Failure::OutOfRange { size }) => {
                 Err(Error::IndexOutOfRange { op, location: location(), index, size })
             }
-            (_, Failure::Invalid { reason }) => {
+            (position, Failure::BadMatrix { reason, shape }) => {
+                let reason = format!("{} {reason}", matrix_at(position as usize, shape));
+                Err(Error::InvalidValue { op, location: location(), reason })
+            }
+            (_, &Failure::Invalid { reason }) => {
                 Err(Error::InvalidValue { op, location: location(), reason: reason.into() })
             }
         };
         self.result.get_or_init(interpret).clone()
     }
+}
+
+fn matrix_at(position: usize, shape: &[usize]) -> String {
+    let (strides, batch) = (Layout::dense(shape).strides, &shape[..shape.len() - 1]);
+    let place = Vec::from_iter(
+        batch.iter().zip(strides).map(|(size, stride)| position / stride as usize % size),
+    );
+    if place.is_empty() { "the matrix".into() } else { format!("matrix {place:?} of the batch") }
 }
 
 impl Array {
@@ -130,6 +150,28 @@ impl Array {
             [all_hold.select(status.literal(PASSED), status)]
         });
         let failure = Failure::Invalid { reason };
+        self.clone().with_check(status, State { op, location, failure, result: OnceLock::new() })
+    }
+
+    /// [`Self::verified`], for a bool on each pivot of a batch of matrices. The fault names the first bad matrix.
+    pub fn verified_pivots(
+        &self,
+        reason: &'static str,
+        op: &'static str,
+        location: &'static Location,
+    ) -> Self {
+        if self.count() == 0 {
+            return self.clone();
+        }
+        let positions = Self::positions(self.count() as i32, self.device()).reshape(self.shape());
+        let [bad] = Self::map([self, &positions], |[holds, at]| {
+            [holds.select(at.literal(i64::from(i32::MAX)), at)]
+        });
+        let [status] = Self::map([&bad.fold_all(Reducer::Min)], |[first]| {
+            let status = first.cast(DType::I64);
+            [first.is(Func::Eq, i64::from(i32::MAX)).select(status.literal(PASSED), status)]
+        });
+        let failure = Failure::BadMatrix { reason, shape: self.shape().into() };
         self.clone().with_check(status, State { op, location, failure, result: OnceLock::new() })
     }
 

@@ -37,7 +37,8 @@ impl Array {
             self.storage.copies.lock().iter().find(|known| is_it(known)).and_then(|known| {
                 let (storage, layout) = (known.storage.upgrade()?, known.layout.clone());
                 // A plan that saw no handle on it may have taken its memory, or may never store it.
-                Some(Self { storage, layout, checks: self.checks.clone() }).filter(Self::is_stored)
+                Some(Self { storage, layout, checks: self.checks.clone(), imaginary: None })
+                    .filter(Self::is_stored)
             });
         known.unwrap_or_else(|| {
             let (copy, mut copies) = (round(), self.storage.copies.lock());

@@ -156,7 +156,7 @@ impl Device {
     }
 
     pub(crate) fn supports(&self, dtype: DType) -> bool {
-        dtype != DType::F64 || self.backend().limits().has_f64
+        dtype.to_real() != DType::F64 || self.backend().limits().has_f64
     }
 
     /// The size of the largest tensor.

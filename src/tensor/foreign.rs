@@ -17,6 +17,10 @@ impl Array {
         if source.size() == 0 {
             return Self::from_bytes(&[], dtype, shape, device);
         }
+        if dtype.is_complex() {
+            return Self::imported(source, dtype.to_real(), &[shape, &[2]].concat(), device)
+                .deinterleaved();
+        }
         Self::from_buffer(device.as_gpu().import(source), (dtype, shape), None, device)
     }
 
@@ -24,7 +28,11 @@ impl Array {
     pub async fn export(&self, target: wgpu::BufferSlice<'_>, waiting: Waiting) -> Result<()> {
         let start = |array: &Self| (array.layout.offset * array.dtype().size()) as u64;
         let is_aligned = start(self).is_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
-        let dense = if is_aligned { self.contiguous() } else { self.copy() };
+        let dense = match is_aligned {
+            _ if self.is_complex() => self.interleaved(),
+            true => self.contiguous(),
+            false => self.copy(),
+        };
         pending::flush(self.device(), Some(&dense));
         let source = dense.source().map_err(Fault::unwrap_or_clone)?;
         self.checks.resolve(waiting).await?;

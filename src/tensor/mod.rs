@@ -4,6 +4,7 @@ mod anomaly;
 mod array;
 mod backpressure;
 mod check;
+mod complex;
 mod context;
 mod copies;
 mod deferred;

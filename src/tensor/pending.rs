@@ -132,6 +132,7 @@ pub(super) fn record_with(
     outputs: SmallVec<[Output; 1]>,
 ) -> impl Iterator<Item = Array> + use<> {
     static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
+    assert!(!inputs.iter().any(Array::is_complex), "a kernel takes the parts of a complex array");
     let thread = Producer::this_thread();
     let external = ExternalInputs::among(&inputs, thread);
     if with_queue(device, |queue| queue.is_due(&kernel, &outputs[0], external)) {
@@ -166,7 +167,10 @@ impl Fallback {
     /// Lets this thread's next flush treat the two as a [`Replacement`], if it computes the new ones.
     /// It then overwrites the old array, if nothing else holds that.
     pub fn donate(self: &Arc<Self>) {
-        with_queue(self.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(self)));
+        // The planner would see only the real part, and so could overwrite that though the other fails.
+        if !self.old.is_complex() {
+            with_queue(self.old.device(), |queue| queue.fallbacks.push(Arc::downgrade(self)));
+        }
     }
 }
 
@@ -257,13 +261,13 @@ impl Array {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.job().is_some()
+        self.and_imaginary().any(|part| part.job().is_some())
     }
 
     /// Starts the work behind this array, if that is still pending, and this thread's other work with it.
     pub fn compute(&self) {
-        if self.is_pending() {
-            flush(self.device(), Some(self));
+        for part in self.and_imaginary().filter(|part| part.job().is_some()) {
+            flush(self.device(), Some(part));
         }
     }
 

@@ -2,11 +2,10 @@
 
 use futures_channel::oneshot;
 
-use super::array::Contents;
 use super::{Array, Device, pending};
 use crate::backend::Source;
 use crate::error::block_on;
-use crate::ir::{Element, Layout};
+use crate::ir::Element;
 use crate::platform::threads;
 use crate::{Error, Result};
 
@@ -43,14 +42,14 @@ impl Array {
         if device == self.device() {
             return self.clone();
         }
-        let (dtype, shape) = (self.dtype(), self.shape());
-        let moved = match self.read_blocking::<u8>("moving values to the host") {
-            Ok(bytes) => Self::from_bytes(&bytes, dtype, shape, device),
-            Err(error) => {
-                Self::new(Contents::Faulted(error.into()), dtype, Layout::dense(shape), device)
-            }
-        };
-        moved.with_checks(self.checks.clone())
+        self.map_parts(|part| {
+            let (dtype, shape) = (part.dtype(), part.shape());
+            let moved = match part.read_blocking::<u8>("moving values to the host") {
+                Ok(bytes) => Self::from_bytes(&bytes, dtype, shape, device),
+                Err(fault) => Self::faulted(fault, dtype, shape, device),
+            };
+            moved.with_checks(self.checks.clone())
+        })
     }
 
     /// The values, whatever the checks about them.
@@ -58,7 +57,8 @@ impl Array {
         if self.count() == 0 {
             return Ok(Vec::new());
         }
-        let (dense, (sender, receiver)) = (self.contiguous(), oneshot::channel());
+        let dense = if self.is_complex() { self.interleaved() } else { self.contiguous() };
+        let (sender, receiver) = oneshot::channel();
         pending::flush(self.device(), Some(&dense));
         if matches!(waiting, Waiting::Block)
             && let Some(values) = dense.prefetched()

@@ -74,6 +74,7 @@ impl Array {
                 }
             });
         let as_array = |storage| Self {
+            imaginary: None,
             storage,
             layout: Layout::dense(self.shape()),
             checks: self.checks.clone(),

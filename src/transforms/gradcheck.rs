@@ -23,7 +23,7 @@ const HALF_ROUNDING: f64 = 8.0;
 ///
 /// `function` runs once and may return any shape: a random upstream gradient weighs its result. The
 /// ops that it records on this thread are then replayed on the CPU in f64, so it may capture
-/// tensors and models, and draw random numbers. Inputs that are not floats are passed unchecked.
+/// tensors and models, and draw random numbers. Integers and bools are passed unchecked.
 ///
 /// The tolerance is relative to each gradient's largest element: 1e-6 for f64, 1e-3 for f32, 8e-3
 /// for f16, 6e-2 for bf16, and at least 1e-2 where an op ran in [`Precision::Fast`] or
@@ -37,7 +37,7 @@ pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) 
     for (index, input) in inputs.iter().enumerate() {
         // A new tensor, so that the replay can tell it from a captured handle on the same values.
         let mut argument = Tensor::from(input.values("gradcheck").clone());
-        if argument.dtype().is_float() {
+        if argument.dtype().has_gradients() {
             argument = argument.requires_grad();
             variables.push((format!("input {index}"), argument.clone()));
         }
@@ -61,7 +61,7 @@ pub fn gradcheck_module(
 fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> Result<()> {
     check_value!(!variables.is_empty(), "gradcheck: there is no float input or parameter to check");
     let _derivatives = suspend_derivatives(false);
-    let (output, recording) = Recording::of(function);
+    let (output, recording) = Recording::of(|| function().as_reals());
     let dtype = output.dtype();
     check_dtype!(dtype.is_float(), "gradcheck: the function must return floats, not {dtype}");
 
@@ -82,16 +82,17 @@ fn check(variables: &[(String, Tensor)], function: impl FnOnce() -> Tensor) -> R
             true => (HALF_ROUNDING * epsilon).max(1e-2),
             false => (HALF_ROUNDING * epsilon).max(1e-3),
         };
-        let signs = Tensor::randn(variable.shape(), &rng);
+        let point = variable.to_doubles()?;
+        let signs = Tensor::randn([point.len()], &rng);
         let comparison = Comparison {
             recording: &recording,
             upstream: &upstream,
             variable,
-            point: variable.to_doubles()?,
             signs: signs.to_doubles()?.into_iter().map(f64::signum).collect(),
             gradient: gradients
                 .get(variable)
-                .map_or_else(|| Ok(vec![0.0; variable.numel()]), Tensor::to_doubles)?,
+                .map_or_else(|| Ok(vec![0.0; point.len()]), Tensor::to_doubles)?,
+            point,
             tolerance,
             epsilon,
         };
@@ -169,7 +170,8 @@ impl Comparison<'_> {
             let [above, below] = [step * scale, -step * scale].map(|step| {
                 let mut moved = self.point.clone();
                 members().for_each(|index| moved[index] += step * sign(index));
-                let moved = Tensor::from_slice(&moved, self.variable.shape(), &Device::cpu());
+                let moved = Tensor::from_slice(&moved, [moved.len()], &Device::cpu())
+                    .restored_from_reals(self.variable.dtype(), self.variable.shape());
                 self.recording.replay_in_f64(self.variable, moved).to_vec::<f64>()
             });
             let (mut change, mut squares) = (0.0, 0.0);

@@ -28,6 +28,7 @@ where
         let outputs = results(site, &value);
         let batch = basis(site, &outputs);
         let gradients = tape.pull(batch.examples.clone(), History::Release);
+        gradients.leaves().iter().for_each(|gradient| expect_real(site, gradient));
         let rows = gradients.map_leaves(|gradient| batch.collect(gradient, Some(0)));
         let mut start = 0;
         let mut blocks = outputs.iter().map(|output| {
@@ -117,12 +118,23 @@ fn by_columns<X: ToOwned<Owned: Tree> + ?Sized, Y: Outcome>(
 }
 
 fn results(site: Site, value: &impl Tree) -> Vec<Tensor> {
-    floats(site, value, "return that tensor in WithAux")
+    let results = floats(site, value, "return that tensor in WithAux");
+    results.iter().for_each(|tensor| expect_real(site, tensor));
+    results
+}
+
+/// One complex number cannot hold the four derivatives of a complex result by a complex argument.
+fn expect_real(site: Site, tensor: &Tensor) {
+    check_dtype!(
+        !tensor.dtype().is_complex(),
+        "{site}: does not take complex values; use view_as_real"
+    );
 }
 
 /// An example for each element of all these tensors: zeros like them, but for a one there.
 fn basis(site: Site, tensors: &[Tensor]) -> Batch {
     check_value!(!tensors.is_empty(), "{site}: there is no tensor to take derivatives of");
+    tensors.iter().for_each(|tensor| expect_real(site, tensor));
     let _site = site.enter();
     let (count, mut start) = (tensors.iter().map(Tensor::numel).sum(), 0);
     let units = |tensor: &Tensor| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each uses only those before it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "platform",
     "error",
     "warning",
@@ -17,6 +17,7 @@ const LAYERS: [&str; 21] = [
     "module",
     "ops",
     "transforms",
+    "solvers",
     "wgpu_31",
     "wgsl",
     "io",

@@ -291,6 +291,7 @@ fn widen(out: &mut [u64], dtype: DType, memory: &[u8], stretch: Stretch) {
         DType::F16 => read::<f16, f32>(out, memory, stretch),
         DType::BF16 => read::<bf16, f32>(out, memory, stretch),
         DType::U8 | DType::Bool => read::<u8, i32>(out, memory, stretch),
+        DType::C64 | DType::C128 => unreachable!("a program sees only the parts"),
     }
 }
 
@@ -318,6 +319,7 @@ fn cast(out: &mut [u64], to: DType, earlier: Registers, source: usize, from: DTy
             DType::I32 | DType::U8 => unary::<T, i32>(cast_slice_mut(out), values, T::as_),
             DType::I64 => unary::<T, i64>(cast_slice_mut(out), values, T::as_),
             DType::Bool => unary(cast_slice_mut(out), values, |x| i32::from(x != T::zeroed())),
+            DType::C64 | DType::C128 => unreachable!("a program sees only the parts"),
         }
     }
     match from {
@@ -343,5 +345,6 @@ fn narrow(register: &mut [u64], dtype: DType) {
         }
         DType::BF16 => update(cast_slice_mut(words), |x: f32| bf16::from_f32(x).into()),
         DType::F32 | DType::F64 | DType::I32 | DType::I64 => {}
+        DType::C64 | DType::C128 => unreachable!("a program sees only the parts"),
     }
 }

@@ -59,5 +59,6 @@ fn store(bytes: &mut [u8], dtype: DType, registers: Registers, source: usize) {
         DType::BF16 => unary(cast_slice_mut(bytes), registers.get(source), bf16::from_f32),
         DType::F32 | DType::I32 => bytes.copy_from_slice(cast_slice(registers.get::<u32>(source))),
         DType::F64 | DType::I64 => bytes.copy_from_slice(cast_slice(registers.get::<u64>(source))),
+        DType::C64 | DType::C128 => unreachable!("a program sees only the parts"),
     }
 }

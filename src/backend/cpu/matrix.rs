@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
+use faer::{MatMut, MatRef};
 use gemm_common::Parallelism;
 
 use super::loops::vectorized;
@@ -71,6 +72,12 @@ impl<'a, T> Window<'a, T> {
         Self { first: data.as_mut_ptr(), shape, pitch, borrow: PhantomData }
     }
 
+    pub fn as_faer(&mut self) -> MatMut<'_, T> {
+        let [rows, columns] = self.shape;
+        // SAFETY: the window stands for an exclusive borrow of just these elements, and its rows do not overlap.
+        unsafe { MatMut::from_raw_parts_mut(self.first, rows, columns, self.pitch as isize, 1) }
+    }
+
     fn row(&mut self, row: usize) -> &mut [T] {
         assert!(row < self.shape[0]);
         // SAFETY: the row lies within the window, which stands for an exclusive borrow of its elements.
@@ -132,6 +139,15 @@ impl<'a, T: Real> Matrix<'a, T> {
 
     pub fn columns(self, columns: Range<usize>) -> Self {
         self.t().rows(columns).t()
+    }
+
+    pub fn as_faer(self) -> MatRef<'a, T> {
+        assert!(self.is_in_bounds());
+        let ([rows, columns], [down, across]) = (self.shape, self.strides);
+        // SAFETY: its corners, and so all its elements, lie within `data`, which is borrowed for as long.
+        unsafe {
+            MatRef::from_raw_parts(self.data.as_ptr().add(self.start), rows, columns, down, across)
+        }
     }
 
     pub fn at(&self, row: usize, column: usize) -> T {

@@ -4,8 +4,10 @@ mod along_axis;
 mod attention;
 mod conv;
 mod exponential;
+mod fft;
 mod gamma;
 mod interpreter;
+mod linalg;
 mod loops;
 mod map;
 mod matmul;
@@ -118,6 +120,8 @@ impl Backend for Cpu {
             }
             Kernel::Amax => Some(Support { row_alignment: Some(1), ..Support::PLAIN }),
             Kernel::Rows(_) => rows::support(inputs),
+            Kernel::Linalg(kernel) => linalg::support(*kernel, inputs),
+            Kernel::Fft(_) => Some(Support::PLAIN),
             Kernel::Attention(attention) => attention::support(attention, inputs),
             Kernel::Conv { .. }
             | Kernel::Pool { .. }
@@ -272,6 +276,12 @@ impl Call<'_, '_> {
             }
             Kernel::Statistics(statistics) => statistics::run(self, statistics)?,
             Kernel::Recurrence { recurrence, .. } => recurrence::run(self, recurrence)?,
+            Kernel::Linalg(kernel) if first.dtype == DType::F64 => {
+                linalg::run::<f64>(self, kernel)?
+            }
+            Kernel::Linalg(kernel) => linalg::run::<f32>(self, kernel)?,
+            Kernel::Fft(fft) if first.dtype == DType::F64 => fft::run::<f64>(self, fft)?,
+            Kernel::Fft(fft) => fft::run::<f32>(self, fft)?,
             _ => unreachable!("the CPU has no {} kernel", kernel.name()),
         }
         Ok(())

@@ -13,8 +13,8 @@ use zip::CompressionMethod;
 
 use self::pickle::{Object, Pickle};
 use self::views::{View, element_sizes, views};
+use super::file;
 use super::listing::{Listing, Source, Zip, read_error, zip_error};
-use super::{elements, file};
 use crate::Result;
 use crate::error::format_error;
 
@@ -109,8 +109,7 @@ fn list(
         } else if stored.start.saturating_add(stored.span() as u64) > place.end {
             return Err(refuse("reaches past its storage"));
         }
-        total = total
-            .saturating_add(stored.count().saturating_mul(elements::size(stored.element)) as u64);
+        total = total.saturating_add(stored.count().saturating_mul(stored.element.size()) as u64);
         if total > limit {
             return Err(refuse(&format!(
                 "takes the file's tensors over the limit of {limit} bytes"

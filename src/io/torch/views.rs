@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use safetensors::Dtype;
-
 use super::names::Name;
 use super::pickle::{Id, Object, Pickle};
-use crate::io::elements;
+use crate::io::elements::Element;
 use crate::io::listing::Stored;
 
 const MAX_TENSORS: usize = 1 << 17;
@@ -35,7 +33,7 @@ pub(super) fn views(pickle: &Pickle) -> Result<Vec<View<'_>>, String> {
 /// The bytes of an element of each storage, by its key.
 pub(super) fn element_sizes(pickle: &Pickle) -> BTreeMap<&str, usize> {
     let storages = (0..pickle.objects.len()).filter_map(|id| storage(pickle, id));
-    storages.map(|(key, element)| (key, elements::size(element))).collect()
+    storages.map(|(key, element)| (key, element.size())).collect()
 }
 
 struct Walk<'a> {
@@ -110,7 +108,7 @@ impl<'a> Walk<'a> {
         };
         let (shape, strides) =
             sizes(shape).zip(sizes(strides)).filter(|(a, b)| a.len() == b.len())?;
-        let start = pickle.size(offset)?.checked_mul(elements::size(element))?;
+        let start = pickle.size(offset)?.checked_mul(element.size())?;
         let stored = Stored::row_major(element, shape, start as u64).strided(strides);
         Some(View { name: self.name().into(), storage, stored })
     }
@@ -121,14 +119,14 @@ impl<'a> Walk<'a> {
 
     fn unreadable(&self) -> String {
         format!(
-            "tensor {:?} is damaged, has over {MAX_AXES} axes, or is a negated view",
+            "tensor {:?} is damaged, has over {MAX_AXES} axes, or is a negated or conjugated view",
             self.name()
         )
     }
 }
 
 /// From `("storage", class, key, device, count)`, after which the oldest files may make it part of another.
-fn storage(pickle: &Pickle, id: Id) -> Option<(&str, Dtype)> {
+fn storage(pickle: &Pickle, id: Id) -> Option<(&str, Element)> {
     let Object::Persistent(fields) = pickle.objects[id] else { return None };
     let &[_, class, key, _, _, ref part @ ..] = pickle.sequence(fields)? else { return None };
     let Object::Global(Name::Element(element)) = pickle.objects[class] else { return None };

@@ -55,7 +55,10 @@ impl Tensor {
     /// `1 / (1 + exp(-x))`.
     #[track_caller]
     pub fn sigmoid(&self) -> Self {
-        self.real_function(Func::Sigmoid, Partial(OUTPUT, |g, v| sigmoid_backward(g, v.output())))
+        self.inexact_function(
+            Func::Sigmoid,
+            Partial(OUTPUT, |g, v| sigmoid_backward(g, v.output())),
+        )
     }
 
     /// `x · sigmoid(x)`.
@@ -66,8 +69,8 @@ impl Tensor {
             g * &gate * (1.0 - &gate) * (2.0 + x * (1.0 - 2.0 * gate))
         });
         let derivative =
-            Partial(A, |g, v| g * v.input(0).real_function(Func::SiluDerivative, CURVATURE));
-        self.real_function(Func::Silu, derivative)
+            Partial(A, |g, v| g * v.input(0).inexact_function(Func::SiluDerivative, CURVATURE));
+        self.inexact_function(Func::Silu, derivative)
     }
 
     /// `x · Φ(x)`, with Φ the normal distribution function itself, not its tanh approximation.
@@ -78,8 +81,8 @@ impl Tensor {
             g * (-0.5 * &square).exp() * (2.0 - square) / TAU.sqrt()
         });
         let derivative =
-            Partial(A, |g, v| g * v.input(0).real_function(Func::GeluDerivative, CURVATURE));
-        self.real_function(Func::Gelu, derivative)
+            Partial(A, |g, v| g * v.input(0).inexact_function(Func::GeluDerivative, CURVATURE));
+        self.inexact_function(Func::Gelu, derivative)
     }
 
     /// `x` where it is positive, else `negative_slope · x`. With a tensor of slopes it is PReLU.
@@ -94,7 +97,7 @@ impl Tensor {
     #[track_caller]
     pub fn elu(&self, alpha: f64) -> Self {
         let x = self.widened();
-        x.gt(0).where_(&x, x.clamp_max(0).expm1() * alpha).to_dtype(self.real_dtype())
+        x.gt(0).where_(&x, x.clamp_max(0).expm1() * alpha).to_dtype(self.inexact_dtype())
     }
 
     /// The scaled [`Tensor::elu`] of self-normalising networks.
@@ -102,7 +105,7 @@ impl Tensor {
     pub fn selu(&self) -> Self {
         const ALPHA: f64 = 1.673_263_242_354_377_2;
         const SCALE: f64 = 1.050_700_987_355_480_5;
-        (self.widened().elu(ALPHA) * SCALE).to_dtype(self.real_dtype())
+        (self.widened().elu(ALPHA) * SCALE).to_dtype(self.inexact_dtype())
     }
 
     /// `log(1 + exp(x))`, without overflow.
@@ -114,21 +117,21 @@ impl Tensor {
     /// `log(sigmoid(x))`, without underflow.
     #[track_caller]
     pub fn log_sigmoid(&self) -> Self {
-        -(-self.to_dtype(self.real_dtype())).softplus()
+        -(-self.to_dtype(self.inexact_dtype())).softplus()
     }
 
     /// `x · tanh(softplus(x))`.
     #[track_caller]
     pub fn mish(&self) -> Self {
         let x = self.widened();
-        (x.softplus().tanh() * x).to_dtype(self.real_dtype())
+        (x.softplus().tanh() * x).to_dtype(self.inexact_dtype())
     }
 
     /// `x / (1 + |x|)`.
     #[track_caller]
     pub fn softsign(&self) -> Self {
         let x = self.widened();
-        (&x / (x.abs() + 1)).to_dtype(self.real_dtype())
+        (&x / (x.abs() + 1)).to_dtype(self.inexact_dtype())
     }
 
     /// [`Tensor::clamp`], but with no gradient on the bounds.
@@ -154,14 +157,14 @@ impl Tensor {
     /// `relu6(x + 3) / 6`.
     #[track_caller]
     pub fn hardsigmoid(&self) -> Self {
-        ((self.widened() + 3).relu6() / 6).to_dtype(self.real_dtype())
+        ((self.widened() + 3).relu6() / 6).to_dtype(self.inexact_dtype())
     }
 
     /// `x · hardsigmoid(x)`.
     #[track_caller]
     pub fn hardswish(&self) -> Self {
         let x = self.widened();
-        (x.hardsigmoid() * x).to_dtype(self.real_dtype())
+        (x.hardsigmoid() * x).to_dtype(self.inexact_dtype())
     }
 
     /// The first half of `axis`, times the sigmoid of the second half.
@@ -173,7 +176,8 @@ impl Tensor {
             2 * half == shape[axis],
             "glu: axis {axis} of shape {shape:?} has an odd size"
         );
-        (x.narrow(axis, 0, half) * x.narrow(axis, half, half).sigmoid()).to_dtype(self.real_dtype())
+        (x.narrow(axis, 0, half) * x.narrow(axis, half, half).sigmoid())
+            .to_dtype(self.inexact_dtype())
     }
 
     /// `silu(self) · up`, as one kernel in each direction.

@@ -8,7 +8,7 @@ use super::primitive::{A, B, FLAT, NOTHING, OUTPUT, Partial, SAME, elementwise};
 use crate::ir::{Func, Kind};
 use crate::ops::Operand;
 use crate::ops::operand::{Value, promote_unrounded};
-use crate::{DType, Tensor};
+use crate::{Complex, DType, Tensor};
 
 const NEGATED: Partial = Partial(NOTHING, |g, _| -g);
 
@@ -50,6 +50,7 @@ macro_rules! operators {
         operators!(@tensor_first $operator $method: Tensor, &Tensor);
         // One float type and one integer type, so that a literal on the left needs no suffix.
         operators!(@number_first $operator $method: f64, Tensor; f64, &Tensor; i32, Tensor; i32, &Tensor);
+        operators!(@number_first $operator $method: Complex<f64>, Tensor; Complex<f64>, &Tensor);
     )*};
     (@tensor_first $operator:ident $method:ident: $($tensor:ty),*) => {$(
         impl<R: Operand> $operator<R> for $tensor {
@@ -117,10 +118,13 @@ impl Neg for Tensor {
 }
 
 impl Tensor {
-    /// The absolute value. Its gradient at 0 is 0.
+    /// The absolute value, which is real. Its gradient at 0 is 0.
     #[track_caller]
     pub fn abs(&self) -> Self {
         self.expect_numbers("abs");
+        if self.dtype().is_complex() {
+            return self.modulus();
+        }
         elementwise(Func::Abs, [self], [Partial(A, |g, v| g * v.input(0).sign())])
     }
 
@@ -168,6 +172,10 @@ impl Tensor {
 
     #[track_caller]
     fn rounded(&self, func: Func) -> Self {
-        if self.dtype().is_float() { elementwise(func, [self], [FLAT]) } else { self.unchanged() }
+        if self.dtype().has_gradients() {
+            elementwise(func, [self], [FLAT])
+        } else {
+            self.unchanged()
+        }
     }
 }

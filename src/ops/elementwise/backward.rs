@@ -14,6 +14,9 @@ pub(super) fn relu_backward(grad: &Tensor, output: &Tensor) -> Tensor {
 
 #[track_caller]
 pub(super) fn sigmoid_backward(grad: &Tensor, output: &Tensor) -> Tensor {
+    if grad.dtype().is_complex() {
+        return grad * output * (1 - output);
+    }
     let body: Formula<2> = |[grad, y]| grad.through_sigmoid(y);
     let by_grad = Partial(B, |g, v| sigmoid_backward(g, v.input(1)));
     let by_output = Partial(A.and(B), |g, v| g * v.input(0) * (1.0 - 2.0 * v.input(1)));
@@ -22,6 +25,9 @@ pub(super) fn sigmoid_backward(grad: &Tensor, output: &Tensor) -> Tensor {
 
 #[track_caller]
 pub(super) fn tanh_backward(grad: &Tensor, output: &Tensor) -> Tensor {
+    if grad.dtype().is_complex() {
+        return grad * (1 - output.square());
+    }
     let body: Formula<2> = |[grad, y]| grad.through_tanh(y);
     let by_grad = Partial(B, |g, v| tanh_backward(g, v.input(1)));
     let by_output = Partial(A.and(B), |g, v| g * v.input(0) * (-2.0 * v.input(1)));

@@ -55,6 +55,7 @@ impl Tensor {
     #[track_caller]
     pub fn nan_to_num(&self, nan: f64, posinf: Option<f64>, neginf: Option<f64>) -> Self {
         const OP: &str = "nan_to_num";
+        self.expect_real("nan_to_num");
         if !self.dtype().is_float() {
             return self.unchanged();
         }

@@ -44,6 +44,7 @@ pub(super) fn rem(values: [Value; 2], beside: &Tensor) -> Tensor {
 fn operands(op: &'static str, values: [Value; 2], beside: &Tensor) -> ([Tensor; 2], DType) {
     let by_number = matches!(values[1], Value::Number(..));
     let ([a, b], dtype) = promote_unrounded(op, values, Kind::Bool, beside);
+    a.expect_real(op);
     a.expect_numbers(op);
     if dtype.is_float() || b.whole_batch().known_range().is_some_and(|range| !range.contains(&0)) {
         return ([a, b], dtype);

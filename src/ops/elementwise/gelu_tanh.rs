@@ -19,7 +19,7 @@ impl Tensor {
             x * (x * (x.literal(LINEAR) + x.literal(CUBIC) * x * x)).apply(Func::Sigmoid)
         }
         let derivative = Partial(A, |g, v| times_derivative(v.input(0), g));
-        formula("gelu_tanh", [&self.to_dtype(self.real_dtype())], body, [derivative])
+        formula("gelu_tanh", [&self.to_dtype(self.inexact_dtype())], body, [derivative])
     }
 }
 

@@ -12,14 +12,20 @@ impl Tensor {
     /// `self == other` for each pair, as bools.
     #[track_caller]
     pub fn eq(&self, other: impl Operand) -> Self {
-        let [a, b] = self.paired("eq", other, Kind::Bool);
+        let [a, b] = promote("eq", [Value::Tensor(self.clone()), other.value()], Kind::Bool, self);
+        if a.dtype().is_complex() {
+            return a.real().eq(b.real()) & a.imag().eq(b.imag());
+        }
         elementwise(Func::Eq, [&a, &b], [FLAT; 2])
     }
 
     /// `self != other` for each pair, as bools.
     #[track_caller]
     pub fn ne(&self, other: impl Operand) -> Self {
-        let [a, b] = self.paired("ne", other, Kind::Bool);
+        let [a, b] = promote("ne", [Value::Tensor(self.clone()), other.value()], Kind::Bool, self);
+        if a.dtype().is_complex() {
+            return !a.eq(b);
+        }
         elementwise(Func::Ne, [&a, &b], [FLAT; 2])
     }
 
@@ -60,13 +66,21 @@ impl Tensor {
     /// Whether each value is ∞ or -∞.
     #[track_caller]
     pub fn isinf(&self) -> Self {
-        if self.dtype().is_float() { self.detach().abs().eq(f64::INFINITY) } else { self.isnan() }
+        match self.dtype().kind() {
+            Kind::Complex => self.real().isinf() | self.imag().isinf(),
+            Kind::Float => self.detach().abs().eq(f64::INFINITY),
+            Kind::Bool | Kind::Int => self.isnan(),
+        }
     }
 
     /// Whether each value is neither NaN nor infinite.
     #[track_caller]
     pub fn isfinite(&self) -> Self {
-        if self.dtype().is_float() { self.detach().abs().lt(f64::INFINITY) } else { self.eq(self) }
+        match self.dtype().kind() {
+            Kind::Complex => self.real().isfinite() & self.imag().isfinite(),
+            Kind::Float => self.detach().abs().lt(f64::INFINITY),
+            Kind::Bool | Kind::Int => self.eq(self),
+        }
     }
 
     /// Whether both of each pair are other than zero. For bools, `&` does the same.
@@ -149,7 +163,7 @@ pub(super) fn bitxor(operands: [Value; 2], beside: &Tensor) -> Tensor {
 #[track_caller]
 fn bitwise(op: &str, func: Func, operands: [Value; 2], beside: &Tensor) -> Tensor {
     let [a, b] = promote(op, operands, Kind::Bool, beside);
-    check_dtype!(!a.dtype().is_float(), "{op}: needs integers or bools, not {}", a.dtype());
+    check_dtype!(!a.dtype().has_gradients(), "{op}: needs integers or bools, not {}", a.dtype());
     elementwise(func, [&a, &b], [FLAT; 2])
 }
 

@@ -12,37 +12,37 @@ impl Tensor {
     /// e to the power of each element.
     #[track_caller]
     pub fn exp(&self) -> Self {
-        self.real_function(Func::Exp, Partial(OUTPUT, |g, v| g * v.output()))
+        self.inexact_function(Func::Exp, Partial(OUTPUT, |g, v| g * v.output()))
     }
 
     /// `exp(x) - 1`, accurate near 0.
     #[track_caller]
     pub fn expm1(&self) -> Self {
-        self.real_function(Func::Expm1, Partial(A, |g, v| g * v.input(0).exp()))
+        self.inexact_function(Func::Expm1, Partial(A, |g, v| g * v.input(0).exp()))
     }
 
     /// The natural logarithm.
     #[track_caller]
     pub fn log(&self) -> Self {
-        self.real_function(Func::Log, Partial(A, |g, v| g / v.input(0)))
+        self.inexact_function(Func::Log, Partial(A, |g, v| g / v.input(0)))
     }
 
     /// `log(1 + x)`, accurate near 0.
     #[track_caller]
     pub fn log1p(&self) -> Self {
-        self.real_function(Func::Log1p, Partial(A, |g, v| g / (v.input(0) + 1)))
+        self.inexact_function(Func::Log1p, Partial(A, |g, v| g / (v.input(0) + 1)))
     }
 
     /// The logarithm to base 2.
     #[track_caller]
     pub fn log2(&self) -> Self {
-        self.real_function(Func::Log2, Partial(A, |g, v| g / (v.input(0) * LN_2)))
+        self.inexact_function(Func::Log2, Partial(A, |g, v| g / (v.input(0) * LN_2)))
     }
 
     /// The logarithm to base 10.
     #[track_caller]
     pub fn log10(&self) -> Self {
-        self.real_function(Func::Log10, Partial(A, |g, v| g * LOG10_E / v.input(0)))
+        self.inexact_function(Func::Log10, Partial(A, |g, v| g * LOG10_E / v.input(0)))
     }
 
     /// `log(exp(self) + exp(other))`, without overflow.
@@ -62,26 +62,34 @@ impl Tensor {
     /// The square root.
     #[track_caller]
     pub fn sqrt(&self) -> Self {
-        self.real_function(Func::Sqrt, Partial(OUTPUT, |g, v| g / (2.0 * v.output())))
+        self.inexact_function(Func::Sqrt, Partial(OUTPUT, |g, v| g / (2.0 * v.output())))
     }
 
     /// The reciprocal of the square root.
     #[track_caller]
     pub fn rsqrt(&self) -> Self {
         let derivative = Partial(OUTPUT, |g, v| -0.5 * g * v.output() * v.output().square());
-        self.real_function(Func::Rsqrt, derivative)
+        self.inexact_function(Func::Rsqrt, derivative)
     }
 
     /// Each element to the power of `exponent`. Integers to integer powers stay integers.
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Self {
         let exponent = exponent.value();
+        // A product is exact where the logarithm of a complex base is not, and is smooth at zero.
+        if let (true, Value::Number(power, _)) = (self.dtype().is_complex(), &exponent) {
+            match power.to_f64() {
+                2.0 => return self.square(),
+                3.0 => return self.square() * self,
+                _ => {}
+            }
+        }
         let is_negative = matches!(exponent, Value::Number(Scalar::Int(..0), _));
         let ([base, exponent], dtype) =
             promote_unrounded("pow", [Value::Tensor(self.clone()), exponent], Kind::Bool, self);
         base.expect_numbers("pow");
         check_value!(
-            dtype.is_float() || !is_negative,
+            dtype.has_gradients() || !is_negative,
             "pow: a negative power of {dtype} is no integer; convert with to_dtype"
         );
         // Where the formulas would give 0 · ∞, the derivative is 0. The arguments, not the results,
@@ -92,14 +100,14 @@ impl Tensor {
             g * exponent * both_vanish.where_(1, base).pow(exponent - 1)
         });
         let by_exponent = Partial(A.and(B).and(OUTPUT), |g, v| {
-            let is_flat = v.input(0).eq(0) * v.input(1).ge(0);
+            let is_flat = v.input(0).eq(0) * v.input(1).real().ge(0);
             g * v.output() * is_flat.where_(1, v.input(0)).log()
         });
         elementwise(Func::Pow, [&base, &exponent], [by_base, by_exponent]).to_dtype(dtype)
     }
 
     #[track_caller]
-    pub(super) fn real_function(&self, func: Func, derivative: Partial) -> Self {
-        elementwise(func, [&self.to_dtype(self.real_dtype())], [derivative])
+    pub(super) fn inexact_function(&self, func: Func, derivative: Partial) -> Self {
+        elementwise(func, [&self.to_dtype(self.inexact_dtype())], [derivative])
     }
 }

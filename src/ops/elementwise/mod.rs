@@ -4,6 +4,7 @@ mod activation;
 mod arithmetic;
 mod backward;
 mod bounds;
+mod complex;
 mod division;
 mod gelu_tanh;
 mod logic;

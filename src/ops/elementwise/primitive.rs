@@ -1,9 +1,9 @@
 //! The primitive behind elementwise ops. One rule for each input serves both modes of
-//! differentiation, since the Jacobian is diagonal.
+//! differentiation, since the Jacobian is diagonal. For complex values, reverse mode takes its conjugate.
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::{Expr, Func};
+use crate::autograd::{Mapped, OnComplex, Primitive, Saved, Saves, apply};
+use crate::ir::{ComplexExpr, Expr, Func};
 use crate::tensor::Array;
 
 /// What a rule reads: the first or the second input, or the output.
@@ -66,6 +66,12 @@ impl<const N: usize> Primitive for Elementwise<N> {
     }
 
     fn run(&self, inputs: &[&Array]) -> Array {
+        if let Body::Func(func) = self.body
+            && func != Func::Where
+            && inputs[0].is_complex()
+        {
+            return run_complex(func, inputs);
+        }
         let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
         let [output] = Array::map(inputs, |arguments| match self.body {
             Body::Func(func) => [Expr::call(func, &arguments)],
@@ -74,12 +80,28 @@ impl<const N: usize> Primitive for Elementwise<N> {
         output
     }
 
+    fn on_complex(&self) -> OnComplex {
+        match self.body {
+            Body::Func(Func::Where) => OnComplex::ByParts,
+            Body::Func(func)
+                if func.complex_unary().is_some() || func.complex_binary().is_some() =>
+            {
+                OnComplex::Whole
+            }
+            _ => OnComplex::Refuses,
+        }
+    }
+
     fn saves(&self, input: usize) -> Saves {
         self.partials[input].0
     }
 
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {
-        self.partials[input].1(grad, saved)
+        let times_derivative = self.partials[input].1;
+        match grad.dtype().is_complex() {
+            true => times_derivative(&grad.conj(), saved).conj(),
+            false => times_derivative(grad, saved),
+        }
     }
 
     fn jvp(&self, input: usize, tangent: &Tensor, saved: &Saved) -> Tensor {
@@ -90,4 +112,19 @@ impl<const N: usize> Primitive for Elementwise<N> {
         let aligned = Mapped::aligned(inputs);
         apply(*self, &std::array::from_fn::<_, N, _>(|index| &aligned[index]))
     }
+}
+
+fn run_complex(func: Func, inputs: &[&Array]) -> Array {
+    let [a, b] = &inputs[0].parts();
+    let [re, im] = match (func.complex_unary(), func.complex_binary()) {
+        (Some(unary), _) => Array::map([a, b], |[a, b]| unary(ComplexExpr::new(a, b)).parts()),
+        (_, Some(binary)) => {
+            let [c, d] = &inputs[1].parts();
+            Array::map([a, b, c, d], |[a, b, c, d]| {
+                binary(ComplexExpr::new(a, b), ComplexExpr::new(c, d)).parts()
+            })
+        }
+        _ => unreachable!("`on_complex` refuses it"),
+    };
+    Array::complex(re, im)
 }

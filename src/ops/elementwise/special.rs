@@ -10,25 +10,25 @@ impl Tensor {
     /// The error function.
     #[track_caller]
     pub fn erf(&self) -> Self {
-        self.real_function(Func::Erf, Partial(A, |g, v| g * erf_derivative(v.input(0))))
+        self.inexact_function(Func::Erf, Partial(A, |g, v| g * erf_derivative(v.input(0))))
     }
 
     /// `1 - erf(x)`, accurate where that is small.
     #[track_caller]
     pub fn erfc(&self) -> Self {
-        self.real_function(Func::Erfc, Partial(A, |g, v| -g * erf_derivative(v.input(0))))
+        self.inexact_function(Func::Erfc, Partial(A, |g, v| -g * erf_derivative(v.input(0))))
     }
 
     /// The logarithm of the magnitude of the gamma function.
     #[track_caller]
     pub fn lgamma(&self) -> Self {
-        self.real_function(Func::Lgamma, Partial(A, |g, v| g * v.input(0).digamma()))
+        self.inexact_function(Func::Lgamma, Partial(A, |g, v| g * v.input(0).digamma()))
     }
 
     /// The derivative of [`Tensor::lgamma`].
     #[track_caller]
     pub fn digamma(&self) -> Self {
-        let x = self.to_dtype(self.real_dtype());
+        let x = self.to_dtype(self.inexact_dtype());
         polygamma(&x.filling("digamma", 0), &x)
     }
 }

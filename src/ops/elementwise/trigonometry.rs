@@ -11,37 +11,43 @@ impl Tensor {
     /// The sine.
     #[track_caller]
     pub fn sin(&self) -> Self {
-        self.real_function(Func::Sin, Partial(A, |g, v| g * v.input(0).cos()))
+        self.inexact_function(Func::Sin, Partial(A, |g, v| g * v.input(0).cos()))
     }
 
     /// The cosine.
     #[track_caller]
     pub fn cos(&self) -> Self {
-        self.real_function(Func::Cos, Partial(A, |g, v| -g * v.input(0).sin()))
+        self.inexact_function(Func::Cos, Partial(A, |g, v| -g * v.input(0).sin()))
     }
 
     /// The tangent.
     #[track_caller]
     pub fn tan(&self) -> Self {
-        self.real_function(Func::Tan, Partial(OUTPUT, |g, v| g * (1 + v.output().square())))
+        self.inexact_function(Func::Tan, Partial(OUTPUT, |g, v| g * (1 + v.output().square())))
     }
 
     /// The inverse sine.
     #[track_caller]
     pub fn asin(&self) -> Self {
-        self.real_function(Func::Asin, Partial(A, |g, v| g * one_less_square(v.input(0)).rsqrt()))
+        self.inexact_function(
+            Func::Asin,
+            Partial(A, |g, v| g * one_less_square(v.input(0)).rsqrt()),
+        )
     }
 
     /// The inverse cosine.
     #[track_caller]
     pub fn acos(&self) -> Self {
-        self.real_function(Func::Acos, Partial(A, |g, v| -g * one_less_square(v.input(0)).rsqrt()))
+        self.inexact_function(
+            Func::Acos,
+            Partial(A, |g, v| -g * one_less_square(v.input(0)).rsqrt()),
+        )
     }
 
     /// The inverse tangent.
     #[track_caller]
     pub fn atan(&self) -> Self {
-        self.real_function(Func::Atan, Partial(A, |g, v| g / (1 + v.input(0).square())))
+        self.inexact_function(Func::Atan, Partial(A, |g, v| g / (1 + v.input(0).square())))
     }
 
     /// The angle of the point (`x`, `self`), from -π to π. Its gradient at the origin is 0.
@@ -56,19 +62,19 @@ impl Tensor {
     /// The hyperbolic sine.
     #[track_caller]
     pub fn sinh(&self) -> Self {
-        self.real_function(Func::Sinh, Partial(A, |g, v| g * v.input(0).cosh()))
+        self.inexact_function(Func::Sinh, Partial(A, |g, v| g * v.input(0).cosh()))
     }
 
     /// The hyperbolic cosine.
     #[track_caller]
     pub fn cosh(&self) -> Self {
-        self.real_function(Func::Cosh, Partial(A, |g, v| g * v.input(0).sinh()))
+        self.inexact_function(Func::Cosh, Partial(A, |g, v| g * v.input(0).sinh()))
     }
 
     /// The hyperbolic tangent.
     #[track_caller]
     pub fn tanh(&self) -> Self {
-        self.real_function(Func::Tanh, Partial(OUTPUT, |g, v| tanh_backward(g, v.output())))
+        self.inexact_function(Func::Tanh, Partial(OUTPUT, |g, v| tanh_backward(g, v.output())))
     }
 
     /// The inverse hyperbolic sine.
@@ -78,20 +84,20 @@ impl Tensor {
             let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
             g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
         });
-        self.real_function(Func::Asinh, derivative)
+        self.inexact_function(Func::Asinh, derivative)
     }
 
     /// The inverse hyperbolic cosine.
     #[track_caller]
     pub fn acosh(&self) -> Self {
         let derivative = Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) + 1).rsqrt());
-        self.real_function(Func::Acosh, derivative)
+        self.inexact_function(Func::Acosh, derivative)
     }
 
     /// The inverse hyperbolic tangent.
     #[track_caller]
     pub fn atanh(&self) -> Self {
-        self.real_function(Func::Atanh, Partial(A, |g, v| g / one_less_square(v.input(0))))
+        self.inexact_function(Func::Atanh, Partial(A, |g, v| g / one_less_square(v.input(0))))
     }
 }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::gather::region;
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::autograd::{Mapped, OnComplex, Primitive, Saved, Saves, apply};
 use crate::ir::Reducer;
 use crate::ops::checks::expect_indexable;
 use crate::tensor::Array;
@@ -65,6 +65,10 @@ impl Primitive for Gather {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].gather(self.axis, inputs[1])
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn saves(&self, _: usize) -> Saves {
@@ -129,6 +133,10 @@ impl Primitive for Scatter {
         inputs[0].scatter(self.reducer, self.axis, inputs[1], self.size)
     }
 
+    fn on_complex(&self) -> OnComplex {
+        if self.reducer == Reducer::Sum { OnComplex::ByParts } else { OnComplex::Refuses }
+    }
+
     fn saves(&self, _: usize) -> Saves {
         if self.reducer == Reducer::Sum { POSITIONS } else { Saves::EVERYTHING }
     }
@@ -167,6 +175,10 @@ impl Primitive for Put {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].put(self.axis, inputs[1], inputs[2])
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn saves(&self, _: usize) -> Saves {

@@ -203,7 +203,7 @@ impl Updates {
             ScatterReduction::Sum => self.fold(&values, Reducer::Sum, target),
             ScatterReduction::Max => self.fold(&values, Reducer::Max, target),
             ScatterReduction::Min => self.fold(&values, Reducer::Min, target),
-            ScatterReduction::Mean if values.dtype().is_float() => {
+            ScatterReduction::Mean if values.dtype().has_gradients() => {
                 self.fold(&values, Reducer::Sum, target) / counts.clamp_min(1)
             }
             ScatterReduction::Mean => self

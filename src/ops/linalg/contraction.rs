@@ -4,7 +4,7 @@ use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::Dims;
 use crate::ops::Integers;
-use crate::ops::autocast::{autocast, exempt};
+use crate::ops::autocast::{autocast, exempt, without_autocast};
 use crate::ops::checks::expect_countable;
 use crate::tensor::{Array, Labels, Site};
 
@@ -88,9 +88,14 @@ pub(super) fn contract(op: &'static str, operands: [&Tensor; 2], labels: Labels)
         labels[2].iter().map(size).collect()
     };
     if labels[0].iter().any(|label| !labels[2].contains(label)) {
-        operands[0].expect_float(op);
+        operands[0].expect_float_or_complex(op);
         let shape: Dims = sizes(0).iter().zip(sizes(1)).map(|(&a, b)| a.max(b)).collect();
         expect_countable(op, &shape);
+        if operands[0].dtype().is_complex() {
+            let _precision = without_autocast();
+            return operands[0]
+                .bilinear(operands[1], |a, b| apply(Contract(labels.clone()), &[a, b]));
+        }
         return apply(Contract(labels), &operands);
     }
     let [a, b] = [0, 1].map(|side| {

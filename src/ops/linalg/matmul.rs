@@ -2,9 +2,9 @@
 
 use crate::autograd::{Form, Mapped, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, broadcast_shapes};
-use crate::ops::autocast::{autocast, exempt};
+use crate::ops::autocast::{autocast, exempt, without_autocast};
 use crate::ops::checks::expect_countable;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 use crate::{DType, Tensor};
 
 impl Tensor {
@@ -14,12 +14,20 @@ impl Tensor {
     /// removed. Transposed and other views are read in place.
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
-        self.expect_mixable_floats("matmul", other);
+        let is_complex = self.dtype().is_complex();
+        match is_complex {
+            true => self.expect_same_dtype("matmul", other),
+            false => self.expect_mixable_floats("matmul", other),
+        }
         let (own, others) = (self.shape(), other.shape());
         let Some(shape) = product_shape(own, others) else {
             mistake!(Shape, "matmul: cannot multiply shapes {own:?} and {others:?}");
         };
         expect_countable("matmul", &shape);
+        if is_complex {
+            let (_site, _precision) = (Site::of("matmul").enter(), without_autocast());
+            return self.bilinear(other, Self::matmul);
+        }
         let ([left, right], _exempt) = (autocast([self, other]), exempt(self.dtype()));
         let right = if right.ndim() == 1 { right.unsqueeze(1) } else { right };
         let left = if left.ndim() == 1 { left.as_rows() } else { left };

@@ -7,7 +7,7 @@ use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::ir::{DType, Func, Kind, Reducer};
 use crate::ops::checks::expect_indexable;
-use crate::tensor::Array;
+use crate::tensor::{Array, Site};
 
 /// A function of one array that treats leading axes alike, and so needs no rule for batches.
 #[derive(Clone)]
@@ -62,6 +62,15 @@ impl Tensor {
     pub(crate) fn verified(&self, op: &'static str, reason: &'static str) -> Self {
         let at = Location::caller();
         apply(Discrete(op, move |x: &Array| x.verified(reason, op, at)), &[self])
+    }
+
+    /// These bools, one for each pivot of some matrices. Unless all are true, what is computed from them is
+    /// faulted, and the error says which matrix `reason` is true of.
+    #[track_caller]
+    pub(in crate::ops) fn verified_pivots(&self, reason: &'static str) -> Self {
+        let Site { op, location, .. } = Site::of("linalg");
+        expect_indexable(op, self.whole_batch().count());
+        apply(Discrete(op, move |x: &Array| x.verified_pivots(reason, op, location)), &[self])
     }
 
     /// The i32 positions that sort `axis`.

@@ -10,7 +10,7 @@ impl Tensor {
     #[track_caller]
     pub fn normalize(&self, p: f64, axes: impl Axes, eps: f64) -> Self {
         const OP: &str = "normalize";
-        self.expect_float(OP);
+        self.expect_float_or_complex(OP);
         check_value!(eps >= 0.0, "{OP}: eps must not be negative, but is {eps}");
         let x = self.widened();
         let length = x.length(OP, p, &self.axes(OP, axes));

@@ -1,7 +1,7 @@
 //! Means, mean squares and norms, which overflow only if their results do.
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::autograd::{Mapped, OnComplex, Primitive, Saved, Saves, apply};
 use crate::ir::{Dims, Moment};
 use crate::tensor::Array;
 
@@ -24,7 +24,7 @@ impl Tensor {
 
     /// These magnitudes as scales to divide by: 1 replaces each that cannot serve as one.
     #[track_caller]
-    pub(in crate::ops) fn as_unit(&self) -> Self {
+    pub(crate) fn as_unit(&self) -> Self {
         (self.gt(0) & self.isfinite()).where_(self, 1)
     }
 }
@@ -53,6 +53,10 @@ impl Primitive for OverAxes {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].moment(self.moment, &self.axes)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        if self.moment.squares { OnComplex::Refuses } else { OnComplex::ByParts }
     }
 
     fn saves(&self, _: usize) -> Saves {

@@ -4,7 +4,7 @@
 //! is the product of the others instead, which is exact at any order, but can overflow on the way.
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
+use crate::autograd::{Mapped, OnComplex, Primitive, Saved, Saves, apply};
 use crate::ir::{Expr, Func, Reducer};
 use crate::ops::elementwise::primitive::{A, B, Partial, formula};
 use crate::ops::{Integer, Operand};
@@ -22,6 +22,9 @@ impl Tensor {
     #[track_caller]
     pub fn cumprod(&self, axis: impl Integer) -> Self {
         let axis = self.axis("cumprod", axis);
+        if self.dtype().is_complex() {
+            return self.at_least_1d().products_by_doubling(axis).with_shape(self.shape());
+        }
         let dtype = Reducer::Product.result(self.dtype());
         let factors = self.to_dtype(dtype.register()).at_least_1d();
         apply(Cumprod(axis), &[&factors]).with_shape(self.shape()).to_dtype(dtype)
@@ -30,8 +33,35 @@ impl Tensor {
     /// The product along the last axis, which keeps size one.
     #[track_caller]
     pub(super) fn row_products(&self) -> Self {
+        if self.dtype().is_complex() {
+            return self.products_by_halving();
+        }
         let dtype = Reducer::Product.result(self.dtype());
         apply(RowProducts, &[&self.to_dtype(dtype.register())]).to_dtype(dtype)
+    }
+
+    /// [`Self::cumprod`] in plain ops, for complex values. Each round doubles how far back it reaches.
+    #[track_caller]
+    fn products_by_doubling(mut self, axis: usize) -> Self {
+        let size = self.shape()[axis];
+        for offset in powers_of_two_below(size) {
+            let late =
+                self.narrow(axis, offset, size - offset) * self.narrow(axis, 0, size - offset);
+            self = Self::cat(&[self.narrow(axis, 0, offset), late], axis);
+        }
+        self
+    }
+
+    /// [`Self::row_products`] in plain ops, for complex values.
+    #[track_caller]
+    fn products_by_halving(&self) -> Self {
+        let (last, size) = (self.ndim() - 1, self.shape()[self.ndim() - 1]);
+        if size <= 1 {
+            // One more than the sum of no values.
+            return if size == 0 { self.sum_keepdim(last) + 1 } else { self.unchanged() };
+        }
+        let parts = self.split_with_sizes([size / 2, size / 2, size % 2], last);
+        Self::cat(&[&(&parts[0] * &parts[1]), &parts[2]], last).products_by_halving()
     }
 
     /// Each value replaced by the one before it along `axis`, and the first by 1.
@@ -87,6 +117,10 @@ impl Primitive for Cumsum {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].scan(Reducer::Sum, self.0)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {

@@ -37,26 +37,26 @@ impl Tensor {
     #[track_caller]
     pub fn norm(&self, p: f64, axes: impl Axes) -> Self {
         let axes = self.axes("norm", axes);
-        self.length("norm", p, &axes).to_dtype(self.dtype()).without_axes(&axes)
+        self.length("norm", p, &axes).to_dtype(self.dtype().to_real()).without_axes(&axes)
     }
 
     /// [`Tensor::norm`], with `axes` kept at size one.
     #[track_caller]
     pub fn norm_keepdim(&self, p: f64, axes: impl Axes) -> Self {
-        self.length("norm", p, &self.axes("norm", axes)).to_dtype(self.dtype())
+        self.length("norm", p, &self.axes("norm", axes)).to_dtype(self.dtype().to_real())
     }
 
     /// `log(sum(exp(x)))` over `axes`, without overflow.
     #[track_caller]
     pub fn logsumexp(&self, axes: impl Axes) -> Self {
         let axes = self.axes("logsumexp", axes);
-        self.log_total(&axes).to_dtype(self.real_dtype()).without_axes(&axes)
+        self.log_total(&axes).to_dtype(self.inexact_dtype()).without_axes(&axes)
     }
 
     /// [`Tensor::logsumexp`], with `axes` kept at size one.
     #[track_caller]
     pub fn logsumexp_keepdim(&self, axes: impl Axes) -> Self {
-        self.log_total(&self.axes("logsumexp", axes)).to_dtype(self.real_dtype())
+        self.log_total(&self.axes("logsumexp", axes)).to_dtype(self.inexact_dtype())
     }
 
     /// The deviations from the mean. A large mean is rounded, so a second pass corrects it.
@@ -74,20 +74,32 @@ impl Tensor {
         moment: fn(usize) -> Moment,
         correction: usize,
     ) -> Self {
-        self.expect_float(op);
+        self.expect_float_or_complex(op);
         let moment = moment(self.terms(axes).saturating_sub(correction));
-        self.about_mean(moment, axes)
+        match self.dtype().is_complex() {
+            true => self.centred(axes).squared_moment(moment, axes),
+            false => self.about_mean(moment, axes),
+        }
+    }
+
+    /// A moment of the squared magnitudes of real or complex values. Unlike one of `abs`, it is smooth at zeros.
+    #[track_caller]
+    fn squared_moment(&self, moment: Moment, axes: &[usize]) -> Self {
+        if !self.dtype().is_complex() {
+            return self.moment(moment, axes);
+        }
+        self.view_as_real().moment(moment, &[axes, &[self.ndim()]].concat()).squeeze(-1)
     }
 
     #[track_caller]
     pub(in crate::ops) fn length(&self, op: &'static str, p: f64, axes: &[usize]) -> Self {
-        self.expect_float(op);
+        self.expect_float_or_complex(op);
         check_value!(!p.is_nan(), "{op}: p is NaN");
         let x = self.widened();
         match p {
             f64::INFINITY => x.abs().attained(op, axes, Reducer::Max),
             f64::NEG_INFINITY => x.abs().attained(op, axes, Reducer::Min),
-            2.0 => x.moment(Moment::root_mean_square(1), axes),
+            2.0 => x.squared_moment(Moment::root_mean_square(1), axes),
             1.0 => x.abs().total(axes),
             0.0 => x.ne(0).total(axes),
             ..0.0 => {
@@ -123,7 +135,7 @@ impl Tensor {
     fn log_total(&self, axes: &[usize]) -> Self {
         let x = self.widened();
         // The shift changes neither the result nor its derivatives, so it counts as a constant.
-        let max = x.detach().extreme(axes, Reducer::Max);
+        let max = x.detach().real().extreme(axes, Reducer::Max);
         let shift = max.isinf().where_(0, max);
         (x - &shift).exp().total(axes).log() + shift
     }

@@ -18,7 +18,7 @@ impl Tensor {
         self.total(&self.axes("sum", axes))
     }
 
-    /// The mean over `axes`, of floats.
+    /// The mean over `axes`, of floats or complex numbers.
     #[track_caller]
     pub fn mean(&self, axes: impl Axes) -> Self {
         let axes = self.axes("mean", axes);
@@ -77,7 +77,7 @@ impl Tensor {
 
     #[track_caller]
     pub(in crate::ops) fn average(&self, axes: &[usize]) -> Self {
-        self.expect_float("mean");
+        self.expect_float_or_complex("mean");
         self.widened().moment(Moment::mean(self.terms(axes)), axes).to_dtype(self.dtype())
     }
 

@@ -1,7 +1,7 @@
 //! Rearranging axes. The results are views, unless a reshape cannot be expressed in strides.
 
 use crate::Tensor;
-use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, OnComplex, Primitive, Saved, apply};
 use crate::ir::{Dims, broadcast_shapes, checked_count};
 use crate::ops::arguments::wrapped;
 use crate::ops::checks::expect_countable;
@@ -204,6 +204,10 @@ impl Primitive for Permute {
         inputs[0].permute(&self.0)
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
+    }
+
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {
         grad.unpermuted(&self.0)
     }
@@ -235,6 +239,10 @@ impl Primitive for Contiguous {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].contiguous()
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {

@@ -2,7 +2,9 @@
 
 use std::borrow::Borrow;
 
-use crate::autograd::{Derivatives, Mapped, MultiPrimitive, Primitive, Saved, apply, apply_multi};
+use crate::autograd::{
+    Derivatives, Mapped, MultiPrimitive, OnComplex, Primitive, Saved, apply, apply_multi,
+};
 use crate::ir::Dims;
 use crate::ops::Integer;
 use crate::ops::arguments::wrapped;
@@ -130,6 +132,10 @@ impl MultiPrimitive for Cut {
         self.sizes.iter().map(view).collect()
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
+    }
+
     fn vjp(&self, grads: &Derivatives, saved: &Saved, _: &[bool]) -> Vec<Option<Tensor>> {
         let any = grads.iter().flatten().next().expect("some view has a gradient");
         let (mut parts, mut shape) = (Vec::new(), Dims::from_slice(saved.input_shape(0)));
@@ -193,6 +199,10 @@ impl Primitive for Concatenate {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         Array::concatenate(inputs, self.axis)
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {

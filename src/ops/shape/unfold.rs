@@ -1,7 +1,7 @@
 //! Windows that may overlap. The derivative of taking them is to add them up, and the reverse.
 
 use crate::Tensor;
-use crate::autograd::{Mapped, Primitive, Saved, apply};
+use crate::autograd::{Mapped, OnComplex, Primitive, Saved, apply};
 use crate::ir::Spacing;
 use crate::ops::Integer;
 use crate::ops::checks::expect_countable;
@@ -27,6 +27,15 @@ impl Tensor {
     pub(in crate::ops) fn windows(&self, axis: usize, taps: usize, spacing: Spacing) -> Self {
         apply(Unfold { axis, size: self.shape()[axis], taps, spacing, folds: false }, &[self])
     }
+
+    /// The adjoint of [`Self::unfold`] on the last axis: windows `step` apart, added up where they overlap.
+    #[track_caller]
+    pub(in crate::ops) fn overlap_added(&self, step: usize) -> Self {
+        let (axis, &[count, taps]) =
+            (self.ndim() - 2, self.shape().last_chunk().expect("it has windows"));
+        let (size, spacing) = ((count - 1) * step + taps, Spacing { step, dilation: 1 });
+        apply(Unfold { axis, size, taps, spacing, folds: true }, &[self])
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +58,10 @@ impl Primitive for Unfold {
             true => inputs[0].fold(self.axis, self.spacing, self.size),
             false => inputs[0].view(inputs[0].layout().unfold(self.axis, self.taps, self.spacing)),
         }
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, _: usize, grad: &Tensor, _: &Saved) -> Tensor {

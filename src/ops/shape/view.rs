@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use crate::Tensor;
-use crate::autograd::{Form, Mapped, Primitive, Saved, apply};
+use crate::autograd::{Form, Mapped, OnComplex, Primitive, Saved, apply};
 use crate::ir::{Dims, Layout};
 use crate::tensor::Array;
 
@@ -88,6 +88,10 @@ impl Primitive for View {
         inputs[0].view(self.of(inputs[0].layout()))
     }
 
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
+    }
+
     fn vjp(&self, _: usize, grad: &Tensor, saved: &Saved) -> Tensor {
         match self.kind {
             ViewKind::Flip(_) => apply(self.clone(), &[grad]),
@@ -133,6 +137,10 @@ impl Primitive for Assign {
 
     fn run(&self, inputs: &[&Array]) -> Array {
         inputs[0].overwritten(|whole| self.0.of(whole), inputs[1])
+    }
+
+    fn on_complex(&self) -> OnComplex {
+        OnComplex::ByParts
     }
 
     fn vjp(&self, input: usize, grad: &Tensor, saved: &Saved) -> Tensor {

@@ -62,6 +62,11 @@ impl Array {
         if dtype == self.dtype() {
             return self.clone();
         }
+        if dtype.is_complex() {
+            let cast = self.map_parts(|part| part.cast(dtype.to_real()));
+            return if self.is_complex() { cast } else { cast.into_complex() };
+        }
+        assert!(!self.is_complex(), "no cast drops an imaginary part");
         if let Some(value) = self.as_constant() {
             return Self::constant(value, dtype, self.shape(), self.device())
                 .with_checks(self.checks.clone());

@@ -80,8 +80,12 @@ impl Array {
             let order = distinct.layout.memory_order();
             distinct.permute(&order).cast(DType::F32).reshape(&[distinct.count()])
         };
-        let vectors: Vec<_> =
-            arrays.into_iter().filter(|array| array.count() > 0).map(vector).collect();
+        let vectors: Vec<_> = arrays
+            .into_iter()
+            .filter(|array| array.count() > 0)
+            .flat_map(Self::each_part)
+            .map(|part| vector(&part))
+            .collect();
         if vectors.is_empty() {
             return Self::constant(Scalar::Int(0), DType::F32, &[], device);
         }

@@ -56,7 +56,12 @@ impl Replacement<'_> {
             }
         }
         match devices[..] {
-            [device] => pending::flush_with(device, None, self),
+            [device] => {
+                let [old, new] = &[self.old, self.new].map(|arrays| {
+                    Vec::from_iter(arrays.iter().flat_map(|array| array.and_imaginary()))
+                });
+                pending::flush_with(device, None, Replacement { old, new })
+            }
             // One device's success does not show that its old arrays can go.
             _ => devices.into_iter().for_each(Device::flush),
         }

@@ -6,8 +6,10 @@ mod common;
 mod conv;
 mod custom;
 mod elementwise;
+mod fft;
 mod gemm;
 mod index;
+mod linalg;
 mod norm;
 mod pool;
 mod projections;
@@ -62,6 +64,8 @@ pub(super) fn support(
         Kernel::Projections { ref projections, .. } => projections::support(projections, inputs),
         Kernel::Statistics(_) => Some(statistics::SUPPORT),
         Kernel::Recurrence { .. } => Some(recurrence::SUPPORT),
+        Kernel::Linalg(kernel) => linalg::support(kernel, inputs, capabilities),
+        Kernel::Fft(fft) => fft::support(fft, capabilities),
     }
 }
 
@@ -110,6 +114,8 @@ pub(super) fn encode(
         Kernel::Sort(order) => sort::encode(encoder, order, call)?,
         Kernel::Random(distribution) => random::encode(encoder, distribution, call),
         Kernel::Attention(attention) => attention::encode(encoder, attention, call)?,
+        Kernel::Linalg(kernel) => linalg::encode(encoder, kernel, call),
+        Kernel::Fft(fft) => fft::encode(encoder, fft, call),
         Kernel::Amax => amax::encode(encoder, inputs, output),
         Kernel::Rows(kernel) => match kernel {
             RowKernel::Softmax => softmax::Softmax.encode(encoder, call),

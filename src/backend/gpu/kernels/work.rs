@@ -7,7 +7,7 @@ use super::conv;
 use crate::backend::attention::AttentionArguments;
 use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::{Input, Source, Target};
-use crate::ir::{AttentionPass, Kernel, Precision, Program};
+use crate::ir::{AttentionPass, Kernel, Linalg, Precision, Program};
 
 /// Reading or writing one value. Cards do 5 to 20 operations in the time that they move a byte.
 const ACCESS: u64 = 64;
@@ -17,6 +17,8 @@ const CACHED_ACCESS: u64 = 32;
 const INSTRUCTION: u64 = 8;
 /// Tensor cores multiply halves at least this many times as fast.
 const TENSOR_CORE_SPEEDUP: u64 = 4;
+/// Those of a usual matrix.
+const JACOBI_SWEEPS: u64 = 16;
 
 pub(super) fn estimate(
     kernel: &Kernel,
@@ -80,7 +82,16 @@ pub(super) fn estimate(
             count(&inputs[0]) * (ACCESS + per_position(terms)) + 2 * writing(epilogue)
         }
         // They read a row several times.
-        Kernel::Rows(_) | Kernel::Scan { .. } => 2 * one_pass(),
+        Kernel::Rows(_) | Kernel::Scan { .. } | Kernel::Fft(_) => 2 * one_pass(),
+        // Each value is updated about once for each column, and by Jacobi's method in each sweep.
+        Kernel::Linalg(kernel) => {
+            let sweeps = if matches!(kernel, Linalg::Eigh { .. } | Linalg::Svd { .. }) {
+                JACOBI_SWEEPS
+            } else {
+                1
+            };
+            one_pass() + written * width(0) * sweeps * CACHED_ACCESS
+        }
         Kernel::Fold { .. } | Kernel::Random(_) | Kernel::Amax | Kernel::Statistics(_) => {
             one_pass()
         }

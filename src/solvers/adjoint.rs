@@ -1,0 +1,206 @@
+//! Derivatives of an initial value problem by further ones, so that no step is kept.
+
+use std::sync::Arc;
+
+use super::ode::{OdeOptions, Stepper, checked_start, rates_of};
+use super::{expect_nothing_captured, failure, leaves_of, read_largest};
+use crate::autograd::{CustomOp, Tree, jvp, vjp};
+use crate::module::{with_leaves, zeroed};
+use crate::ops::autocast::without_rounding;
+use crate::tensor::Site;
+use crate::{Result, Tensor};
+
+/// The most that the state may differ, when it has been solved backwards, from what it was: a share of its size.
+const MAX_DRIFT: f64 = 0.01;
+
+/// [`odeint`](super::odeint) for `dynamics(t, y, params)`, in memory that does not grow with the steps.
+///
+/// The backward pass solves the state and its adjoint from each of `times` to the one before. That is unstable
+/// if the state forgets its start, as under strong damping. The gradient is then a fault, and more `times` mend it.
+///
+/// ```
+/// use tapegrad::autograd::{Weights, with_weights};
+/// use tapegrad::solvers::{OdeOptions, odeint_adjoint};
+/// use tapegrad::{nn, prelude::*};
+///
+/// let rng = Generator::new(0, &Device::auto()?);
+/// let (layer, y0) = (nn::Linear::new(2, 2, &rng), Tensor::randn([8, 2], &rng));
+/// let inner = layer.clone();
+/// let dynamics = move |_t, y: &Tensor, weights: &Weights| with_weights(weights, || inner.forward(y).tanh());
+/// let y = odeint_adjoint(dynamics, &y0, &[0.0, 1.0], &Weights::of(&layer), &OdeOptions::new());
+/// assert!(y.square().mean(..).backward().get(&layer.weight).is_some());
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[track_caller]
+pub fn odeint_adjoint<Y: Tree, P: Tree>(
+    dynamics: impl Fn(f64, &Y, &P) -> Y + Send + Sync + 'static,
+    y0: &Y,
+    times: &[f64],
+    params: &P,
+    options: &OdeOptions,
+) -> Y {
+    let site = Site::new("odeint_adjoint");
+    let (inputs, structures) = (
+        (checked_start(site, y0, times), leaves_of(site.op, params)),
+        (zeroed(y0), zeroed(params)),
+    );
+    let dynamics = Box::new(move |t: f64, y: &[Tensor], params: &[Tensor]| {
+        let params = with_leaves(&structures.1, params.to_vec());
+        rates_of(site, &with_leaves(&structures.0, y.to_vec()), |y| dynamics(t, y, &params))
+    });
+    let problem = Arc::new(Problem { site, dynamics, times: times.into(), options: *options });
+    let [forward, backward, tangent] = [(); 3].map(|()| problem.clone());
+    let op = CustomOp::new(site.op, move |inputs| forward.solve(inputs))
+        .backward(move |inputs: &Inputs, trajectory: &Vec<Tensor>, grads| {
+            let spoiled =
+                |fault: crate::Error| inputs.map_leaves(|input| input.spoiled_by(fault.clone()));
+            backward.gradients(&inputs.1, trajectory, grads).unwrap_or_else(spoiled)
+        })
+        .jvp(move |inputs, _, tangents| tangent.tangents(inputs, tangents));
+    let _precision = without_rounding();
+    with_leaves(y0, op.apply(&inputs))
+}
+
+/// The state and the parameters.
+type Inputs = (Vec<Tensor>, Vec<Tensor>);
+type Dynamics = dyn Fn(f64, &[Tensor], &[Tensor]) -> Vec<Tensor> + Send + Sync;
+
+struct Problem {
+    site: Site,
+    dynamics: Box<Dynamics>,
+    times: Vec<f64>,
+    options: OdeOptions,
+}
+
+impl Problem {
+    fn solve(&self, (y0, params): &Inputs) -> Vec<Tensor> {
+        let dynamics = |t: f64, y: &[Tensor]| {
+            let rates = (self.dynamics)(t, y, params);
+            rates.iter().for_each(|rate| expect_nothing_captured(self.site, rate));
+            rates
+        };
+        Stepper::new(self.site, &dynamics, &self.options).trajectory(y0.clone(), &self.times)
+    }
+
+    /// Solves for the state and its tangent together.
+    fn tangents(&self, (y0, params): &Inputs, directions: &Inputs) -> Vec<Tensor> {
+        let (count, unit) = (y0.len(), Unit::of(&directions.leaves()));
+        let (of_start, of_params) = directions.map_leaves(|direction| unit.remove(direction));
+        let dynamics = |t: f64, both: &[Tensor]| {
+            let [point, along] = [(&both[..count], params), (&both[count..], &of_params)]
+                .map(|(y, params)| (y.to_vec(), params.clone()));
+            let (rates, changes) =
+                jvp(|(y, params): &Inputs| (self.dynamics)(t, y, params))(&point, &along);
+            [rates, changes].concat()
+        };
+        let both = Stepper::new(self.site, &dynamics, &self.options)
+            .trajectory([&y0[..], &of_start].concat(), &self.times);
+        both[count..].iter().map(|tangent| unit.restore(tangent)).collect()
+    }
+
+    /// Solves backwards for the state, its adjoint and the parameters' gradients, in that order.
+    fn gradients(
+        &self,
+        params: &[Tensor],
+        trajectory: &[Tensor],
+        grads: &[Tensor],
+    ) -> Result<Inputs> {
+        let (count, unit) = (trajectory.len(), Unit::of(grads));
+        let at = |series: &[Tensor], time: usize| {
+            Vec::from_iter(series.iter().map(|own| own.select(0, time)))
+        };
+        let dynamics = |t: f64, all: &[Tensor]| {
+            let point = (all[..count].to_vec(), params.to_vec());
+            let (rates, pullback) =
+                vjp(|(y, params): &Inputs| (self.dynamics)(t, y, params))(&point);
+            let (by_y, by_params) =
+                pullback(&all[count..2 * count].iter().map(|adjoint| -adjoint).collect());
+            let widened = by_params.iter().map(Tensor::widened);
+            rates.into_iter().chain(by_y).chain(widened).collect()
+        };
+        let (mut stepper, grads) = (
+            Stepper::new(self.site, &dynamics, &self.options),
+            grads.to_vec().map_leaves(|grad| unit.remove(grad)),
+        );
+        let mut adjoint = at(&grads, self.times.len() - 1);
+        let mut totals = Vec::from_iter(params.iter().map(|param| param.zeros_like().widened()));
+        for later in (1..self.times.len()).rev() {
+            let ([start, end], span) = (
+                [later, later - 1].map(|time| at(trajectory, time)),
+                [self.times[later], self.times[later - 1]],
+            );
+            let mut all =
+                stepper.advance([&start[..], &adjoint, &totals].concat(), &mut None, span)?;
+            self.expect_retraced(&all[..count], [&start, &end], span)?;
+            totals = all.split_off(2 * count);
+            adjoint = all[count..]
+                .iter()
+                .zip(at(&grads, later - 1))
+                .map(|(own, direct)| own + direct)
+                .collect();
+        }
+        let by_params = totals
+            .iter()
+            .zip(params)
+            .map(|(total, param)| unit.restore(total).to_dtype(param.dtype()));
+        Ok((adjoint.map_leaves(|own| unit.restore(own)), by_params.collect()))
+    }
+
+    /// That the state, solved backwards from the first of two that are `known`, has come to the second.
+    fn expect_retraced(
+        &self,
+        found: &[Tensor],
+        known: [&[Tensor]; 2],
+        [from, to]: [f64; 2],
+    ) -> Result<()> {
+        for (leaf, found) in found.iter().enumerate() {
+            let size = |x: &Tensor| x.detach().norm(2.0, ..);
+            let (rtol, atol) = self.options.tolerances(found.dtype());
+            let floor = 10.0 * atol / MAX_DRIFT * (found.numel().max(1) as f64).sqrt();
+            let drift = size(&(found - &known[1][leaf]))
+                / (size(&known[0][leaf]).maximum(size(&known[1][leaf])) + floor);
+            let drift = read_largest(self.site, &drift)?;
+            if drift > MAX_DRIFT.max(10.0 * rtol) {
+                let reason = format!(
+                    "solved backwards from t = {from} to {to}, the state is off by {drift:.1e} of its size; give more times between those, or use odeint"
+                );
+                return Err(failure(self.site, reason));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The size of some gradients or tangents. Their equation is linear, so it is solved in this unit, and `atol` then
+/// means the same whatever the scale of the loss.
+struct Unit(Option<Tensor>);
+
+impl Unit {
+    fn of(derivatives: &[Tensor]) -> Self {
+        let size =
+            |own: &Tensor| own.detach().widened().norm(2.0, ..).to_device(derivatives[0].device());
+        Self(
+            derivatives
+                .iter()
+                .map(size)
+                .reduce(|a, b| a.maximum(b))
+                .map(|largest| largest.as_unit()),
+        )
+    }
+
+    fn beside(&self, x: &Tensor) -> Tensor {
+        self.0
+            .as_ref()
+            .expect("there is a tensor")
+            .to_device(x.device())
+            .to_dtype(x.dtype().to_real().register())
+    }
+
+    fn remove(&self, x: &Tensor) -> Tensor {
+        (x / self.beside(x)).to_dtype(x.dtype())
+    }
+
+    fn restore(&self, x: &Tensor) -> Tensor {
+        x * self.beside(x)
+    }
+}

@@ -1,0 +1,297 @@
+//! Initial value problems, by Dormand and Prince's Runge–Kutta pair of orders 5 and 4.
+
+use super::{expect_precise, failure, leaves_of, read_largest};
+use crate::autograd::Tree;
+use crate::module::{check_match, with_leaves};
+use crate::ops::autocast::without_rounding;
+use crate::tensor::Site;
+use crate::{DType, Result, Tensor};
+
+/// For each stage after the first, its share of the step and the weights of the earlier ones. The last is the result,
+/// and also the first stage of the next step.
+const STAGES: [(f64, &[f64]); 6] = [
+    (1.0 / 5.0, &[1.0 / 5.0]),
+    (3.0 / 10.0, &[3.0 / 40.0, 9.0 / 40.0]),
+    (4.0 / 5.0, &[44.0 / 45.0, -56.0 / 15.0, 32.0 / 9.0]),
+    (8.0 / 9.0, &[19372.0 / 6561.0, -25360.0 / 2187.0, 64448.0 / 6561.0, -212.0 / 729.0]),
+    (1.0, &[9017.0 / 3168.0, -355.0 / 33.0, 46732.0 / 5247.0, 49.0 / 176.0, -5103.0 / 18656.0]),
+    (1.0, &[35.0 / 384.0, 0.0, 500.0 / 1113.0, 125.0 / 192.0, -2187.0 / 6784.0, 11.0 / 84.0]),
+];
+/// The result's weights, less those of the fourth order.
+const ERROR: [f64; 7] = [
+    71.0 / 57600.0,
+    0.0,
+    -71.0 / 16695.0,
+    71.0 / 1920.0,
+    -17253.0 / 339200.0,
+    22.0 / 525.0,
+    -1.0 / 40.0,
+];
+/// A step aims for this share of the size that its error would just allow, and changes by a factor in this range.
+const SAFETY: f64 = 0.9;
+const CHANGE: [f64; 2] = [0.2, 10.0];
+
+/// How [`odeint`] chooses its steps. One is accepted if, for each tensor of the state, the root mean square of
+/// `error / (atol + rtol · |y|)` is at most 1.
+#[derive(Clone, Copy, Debug)]
+pub struct OdeOptions {
+    rtol: Option<f64>,
+    atol: Option<f64>,
+    max_step: f64,
+    max_steps: usize,
+}
+
+impl Default for OdeOptions {
+    fn default() -> Self {
+        Self { rtol: None, atol: None, max_step: f64::INFINITY, max_steps: 10_000 }
+    }
+}
+
+impl OdeOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the relative tolerance: by default 1e-5 for f32 and 1e-7 for f64.
+    #[must_use]
+    #[track_caller]
+    pub fn rtol(self, rtol: f64) -> Self {
+        check_value!(
+            rtol >= 0.0 && rtol.is_finite(),
+            "rtol must be finite and not negative, but is {rtol}"
+        );
+        Self { rtol: Some(rtol), ..self }
+    }
+
+    /// Sets the absolute tolerance: by default 1e-7 for f32 and 1e-9 for f64.
+    #[must_use]
+    #[track_caller]
+    pub fn atol(self, atol: f64) -> Self {
+        check_value!(
+            atol > 0.0 && atol.is_finite(),
+            "atol must be finite and positive, but is {atol}"
+        );
+        Self { atol: Some(atol), ..self }
+    }
+
+    /// Sets the longest step, which by default has no limit.
+    #[must_use]
+    #[track_caller]
+    pub fn max_step(self, max_step: f64) -> Self {
+        check_value!(max_step > 0.0, "max_step must be positive, but is {max_step}");
+        Self { max_step, ..self }
+    }
+
+    /// Sets the number of steps between two times after which the result is a fault: 10,000 by default.
+    #[must_use]
+    pub fn max_steps(self, max_steps: usize) -> Self {
+        Self { max_steps, ..self }
+    }
+
+    /// The relative and the absolute one.
+    pub(super) fn tolerances(&self, dtype: DType) -> (f64, f64) {
+        let (rtol, atol) = if dtype.to_real() == DType::F64 { (1e-7, 1e-9) } else { (1e-5, 1e-7) };
+        (self.rtol.unwrap_or(rtol), self.atol.unwrap_or(atol))
+    }
+}
+
+/// Solves dy/dt = `dynamics(t, y)` from `y0` at the first of `times`, which rise or fall. Each tensor of the result has
+/// the state at all of them, along a new first axis.
+///
+/// Its steps are ordinary ops, so `dynamics` may capture anything, and every transform works. A backward pass needs
+/// memory for each step; [`odeint_adjoint`](super::odeint_adjoint) does not. The steps are chosen for the state, not for its
+/// derivatives: if it starts at rest, set [`OdeOptions::max_step`].
+///
+/// ```
+/// use tapegrad::prelude::*;
+/// use tapegrad::solvers::{OdeOptions, odeint};
+///
+/// let one = Tensor::ones([], &Device::auto()?);
+/// let rate = one.requires_grad();
+/// let y = odeint(|_t, y| -&rate * y, &one, &[0.0, 2.0], &OdeOptions::new());
+/// let by_rate = y.select(0, 1).backward()[&rate].item::<f32>()?;
+/// assert!((by_rate + 2.0 * (-2.0f32).exp()).abs() < 1e-4);
+/// # Ok::<(), tapegrad::Error>(())
+/// ```
+#[track_caller]
+pub fn odeint<Y: Tree>(
+    dynamics: impl Fn(f64, &Y) -> Y,
+    y0: &Y,
+    times: &[f64],
+    options: &OdeOptions,
+) -> Y {
+    let site = Site::new("odeint");
+    let start = checked_start(site, y0, times);
+    let on_leaves =
+        |t: f64, y: &[Tensor]| rates_of(site, &with_leaves(y0, y.to_vec()), |y| dynamics(t, y));
+    with_leaves(y0, Stepper::new(site, &on_leaves, options).trajectory(start, times))
+}
+
+/// The tensors of `y0`.
+#[track_caller]
+pub(super) fn checked_start(site: Site, y0: &impl Tree, times: &[f64]) -> Vec<Tensor> {
+    let is_ordered = times.is_sorted_by(|a, b| a < b) || times.is_sorted_by(|a, b| a > b);
+    let are_valid = !times.is_empty() && is_ordered && times.iter().all(|t| t.is_finite());
+    check_value!(
+        are_valid,
+        "{}: needs one or more finite times, which all rise or all fall",
+        site.op
+    );
+    let leaves = leaves_of(site.op, y0);
+    for leaf in &leaves {
+        expect_precise(site, leaf);
+    }
+    leaves
+}
+
+pub(super) fn rates_of<Y: Tree>(site: Site, y: &Y, dynamics: impl FnOnce(&Y) -> Y) -> Vec<Tensor> {
+    let rates = dynamics(y);
+    check_match(&rates, y, |_| true, format_args!("{site}: the dynamics do not match the state"));
+    rates.leaves()
+}
+
+type State = Vec<Tensor>;
+
+pub(super) struct Stepper<'a> {
+    site: Site,
+    dynamics: &'a dyn Fn(f64, &[Tensor]) -> State,
+    options: &'a OdeOptions,
+    /// The length of the next step, once there has been one.
+    step: Option<f64>,
+}
+
+impl<'a> Stepper<'a> {
+    pub fn new(
+        site: Site,
+        dynamics: &'a dyn Fn(f64, &[Tensor]) -> State,
+        options: &'a OdeOptions,
+    ) -> Self {
+        Self { site, dynamics, options, step: None }
+    }
+
+    /// Each tensor of the state at all the times, or else a fault in its place.
+    pub fn trajectory(mut self, start: State, times: &[f64]) -> State {
+        let (mut states, mut rates) = (vec![start], None);
+        for span in times.array_windows() {
+            match self.advance(states[states.len() - 1].clone(), &mut rates, *span) {
+                Ok(state) => states.push(state),
+                Err(fault) => {
+                    // With the rates, so that what the dynamics capture gets the fault as its gradient.
+                    let rates = (self.dynamics)(times[0], &states[0]);
+                    let spoiled = states[0]
+                        .iter()
+                        .zip(rates)
+                        .map(|(y, rate)| (y + rate).spoiled_by(fault.clone()));
+                    states = vec![spoiled.collect(); times.len()];
+                    break;
+                }
+            }
+        }
+        let _site = self.site.enter();
+        let over_time = |leaf: usize| {
+            Tensor::stack(&Vec::from_iter(states.iter().map(|state| &state[leaf])), 0)
+        };
+        (0..states[0].len()).map(over_time).collect()
+    }
+
+    /// The state at `end`, on which the last step lands. `known_rates` are those of `y`, and become the result's.
+    pub fn advance(
+        &mut self,
+        mut y: State,
+        known_rates: &mut Option<State>,
+        [mut t, end]: [f64; 2],
+    ) -> Result<State> {
+        let _precision = without_rounding();
+        let mut rates = known_rates.take().unwrap_or_else(|| (self.dynamics)(t, &y));
+        let mut step =
+            self.step.map_or_else(|| self.first_step(&y, &rates, (end - t).abs()), Ok)?;
+        for _ in 0..self.options.max_steps {
+            step = step.min(self.options.max_step);
+            let next = if step >= (end - t).abs() { end } else { t + step.copysign(end - t) };
+            if (next - t).abs() <= 4.0 * f64::EPSILON * t.abs().max(end.abs()) && next != end {
+                return Err(failure(
+                    self.site,
+                    format!(
+                        "the step has vanished at t = {t}; the solution may blow up there, or not be finite"
+                    ),
+                ));
+            }
+            let (trial, its_rates, error) = self.attempt(&y, &rates, [t, next])?;
+            let change = if error.is_nan() {
+                CHANGE[0]
+            } else {
+                (SAFETY * error.powf(-0.2)).clamp(CHANGE[0], CHANGE[1])
+            };
+            if error <= 1.0 && next == end {
+                // A step that was cut short to land says little of the next.
+                (self.step, *known_rates) =
+                    (Some(step.max((next - t).abs() * change)), Some(its_rates));
+                return Ok(trial);
+            }
+            step = (next - t).abs() * change;
+            if error <= 1.0 {
+                (t, y, rates) = (next, trial, its_rates);
+            }
+        }
+        let steps = self.options.max_steps;
+        Err(failure(
+            self.site,
+            format!(
+                "{steps} steps reach only t = {t}; the equation may be stiff. Raise max_steps or the tolerances"
+            ),
+        ))
+    }
+
+    /// One step: the new state, its rates, and the error over what is allowed.
+    fn attempt(
+        &self,
+        y: &[Tensor],
+        rates: &[Tensor],
+        [t, next]: [f64; 2],
+    ) -> Result<(State, State, f64)> {
+        let (step, mut stages, mut trial) = (next - t, vec![rates.to_vec()], State::new());
+        let change = |stages: &[State], weights: &[f64], leaf: usize| {
+            let _site = self.site.enter();
+            let terms = stages.iter().zip(weights).filter(|(_, weight)| **weight != 0.0);
+            terms
+                .map(|(rates, weight)| &rates[leaf] * (weight * step))
+                .reduce(|a, b| a + b)
+                .expect("some weight is not 0")
+        };
+        for (share, weights) in STAGES {
+            trial = (0..y.len()).map(|leaf| &y[leaf] + change(&stages, weights, leaf)).collect();
+            stages
+                .push((self.dynamics)(if share == 1.0 { next } else { t + share * step }, &trial));
+        }
+        let errors = Vec::from_iter((0..y.len()).map(|leaf| change(&stages, &ERROR, leaf)));
+        let error = self.in_tolerances(&errors, [y, &trial])?;
+        Ok((trial, stages.swap_remove(STAGES.len()), error))
+    }
+
+    /// Hairer's guess: a step that changes the state by a hundredth. Too short a one soon grows.
+    fn first_step(&self, y: &[Tensor], rates: &[Tensor], span: f64) -> Result<f64> {
+        let (size, speed) = (self.in_tolerances(y, [y; 2])?, self.in_tolerances(rates, [y; 2])?);
+        Ok(if size > 1e-5 && speed > 1e-5 {
+            (0.01 * size / speed).max(1e-12 * span)
+        } else {
+            1e-6 * span
+        })
+    }
+
+    /// The size of `values`, in units of the tolerance between two states. It waits for the device.
+    fn in_tolerances(&self, values: &[Tensor], [before, after]: [&[Tensor]; 2]) -> Result<f64> {
+        let _site = self.site.enter();
+        let size = |leaf: usize| {
+            let (rtol, atol) = self.options.tolerances(values[leaf].dtype());
+            let [value, before, after] =
+                [values, before, after].map(|state| state[leaf].detach().abs());
+            // The second term is NaN once the state has overflowed.
+            let ratios = value / (before.maximum(&after) * rtol + atol) + after * 0;
+            let sizes = ratios.norm(2.0, ..) / (ratios.numel().max(1) as f64).sqrt();
+            Tensor::from(sizes.whole_batch().clone()).flatten(0, -1).to_device(values[0].device())
+        };
+        let sizes = Vec::from_iter((0..values.len()).map(size));
+        if sizes.is_empty() { Ok(0.0) } else { read_largest(self.site, &Tensor::cat(&sizes, 0)) }
+    }
+}
