@@ -60,6 +60,12 @@ def write_files(folder: Path) -> None:
     np.savez_compressed(folder / "arrays.compressed.npz", names=np.array(["cat", "dog"]), **arrays)
     save_file(widened({"x": base.double(), "fortran": base, "a/b": base.short()}), folder / "arrays-wide.safetensors")
 
+    single, double = torch.complex(base[0], base[1]).t(), torch.complex(base[1].double() / 3, base[0].double())[1:]
+    torch.save({"single": single, "double": double}, folder / "complex.pt")
+    np.savez(folder / "complex.npz", single=single.numpy().astype(">c8"), double=double.numpy())
+    pairs = widened({"single": single, "double": torch.view_as_real(double)})
+    save_file(pairs, folder / "complex-wide.safetensors", {"complex128:double": "true"})
+
 
 TEXTS = ["The film was fine, [MASK] <mask> fine!", "Café  dull\n東京", "duller"]
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] the film was fine dull ##er cafe , ! good bad a it very plot 東 not ##s"

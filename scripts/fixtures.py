@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes what PyTorch computes for the op table and for the optimizers' tests into tests/fixtures/.
 
-The table (tests/suite/ops/table/rows.rs) holds each op's inputs and its expression in PyTorch, and a
+The table (tests/suite/ops/table) holds each op's inputs and its expression in PyTorch, and a
 test exports them. Floats are computed in f64 and stored as f32. What PyTorch refuses is left out.
 
 It needs torch, numpy and safetensors. Any arguments, such as --features, go to `cargo test`.
@@ -61,9 +61,46 @@ def last_wins(x: Tensor, index: Tensor, source: Tensor) -> Tensor:
     return x
 
 
-NAMES = {"torch": torch, "F": F, "np": np, "N": N} | {
-    helper.__name__: helper for helper in [moments, shares, joined, whole, assign, last_wins]
-}
+def apart(a: Tensor) -> Tensor:
+    """This and the helpers after it are those of tests/suite/ops/table/linalg_rows.rs."""
+    rows = torch.arange(1, a.size(-2) + 1).unsqueeze(1)
+    return a + (rows == torch.arange(1, a.size(-1) + 1)) * rows * 9
+
+
+def definite(a: Tensor) -> Tensor:
+    return apart(a + a.mT) * 0.5
+
+
+def shuffled(a: Tensor) -> Tensor:
+    return apart(a).roll(1, -2)
+
+
+def deficient(a: Tensor) -> Tensor:
+    return apart(a).narrow(-1, 0, 2) @ apart(a).narrow(-2, 0, 2)
+
+
+def svd(a: Tensor) -> Tensor:
+    u, s, vh = torch.linalg.svd(apart(a), full_matrices=False)
+    return joined([u.square(), s / 9, u @ vh, vh.square()])
+
+
+def qr(a: Tensor) -> Tensor:
+    q, r = torch.linalg.qr(apart(a).flip(-2))
+    signs = r.diagonal(0, -2, -1).sign().unsqueeze(-2)
+    return joined([q * signs, r * signs.mT / 9])
+
+
+def lu(a: Tensor) -> Tensor:
+    p, lower, upper = torch.linalg.lu(shuffled(a))
+    return joined([p, lower, upper / 9])
+
+
+HELPERS = [moments, shares, joined, whole, assign, last_wins, apart, definite, shuffled, deficient, svd, qr, lu]
+NAMES = {"torch": torch, "F": F, "L": torch.linalg, "np": np, "N": N} | {helper.__name__: helper for helper in HELPERS}
+
+
+def as_reals(x: Tensor) -> Tensor:
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def upstream(like: Tensor) -> Tensor:
@@ -74,7 +111,7 @@ def upstream(like: Tensor) -> Tensor:
 def answer(key: str, expression: str, inputs: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
     torch.manual_seed(0)
     try:
-        output = eval(expression, NAMES | inputs)
+        output = as_reals(eval(expression, NAMES | inputs))
     except (RuntimeError, IndexError, ValueError, TypeError):
         if key.endswith("/main"):
             raise
@@ -82,8 +119,13 @@ def answer(key: str, expression: str, inputs: dict[str, Tensor]) -> Iterator[tup
     yield key, output
     if output.requires_grad:
         variables = [x for x in inputs.values() if x.requires_grad]
-        gradients = torch.autograd.grad((output * upstream(output)).sum(), variables, materialize_grads=True)
-        yield f"{key}/g", torch.cat([gradient.flatten() for gradient in gradients])
+        try:
+            gradients = torch.autograd.grad((output * upstream(output)).sum(), variables, materialize_grads=True)
+        except RuntimeError:
+            if key.endswith("/complex"):
+                return
+            raise
+        yield f"{key}/g", torch.cat([as_reals(gradient).flatten() for gradient in gradients])
 
 
 def ops() -> Iterator[tuple[str, Tensor]]:
@@ -95,7 +137,8 @@ def ops() -> Iterator[tuple[str, Tensor]]:
     yield "digest", tensors["digest"]
     for key, expression, has_gradients in questions:
         inputs = {name: tensors[f"{key}/{name}"].clone() for name in "abcd" if f"{key}/{name}" in tensors}
-        floats = {name: x.double().requires_grad_(has_gradients) for name, x in inputs.items() if x.is_floating_point()}
+        widest = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+        floats = {name: x.to(widest[x.dtype]).requires_grad_(has_gradients) for name, x in inputs.items() if x.dtype in widest}
         yield from answer(key, expression, inputs | floats)
 
 

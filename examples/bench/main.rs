@@ -16,6 +16,7 @@ mod lstm;
 mod mobile;
 mod published;
 mod resnet;
+mod science;
 mod shapes;
 mod stream;
 mod timing;
@@ -35,7 +36,7 @@ use timing::{Timing, median, timed};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Times matmul, training steps, decoding, attention, memory-bound ops and transforms. TAPEGRAD_DEVICE chooses the device.
+/// Times matmul, training steps, decoding, attention, memory-bound ops, transforms, factorisations and FFTs. TAPEGRAD_DEVICE chooses the device.
 #[derive(Parser)]
 struct Arguments {
     /// What to time
@@ -45,7 +46,7 @@ struct Arguments {
     /// encoder, bert, vit, unet and mobile, and f32 for the rest. llama-1b has bf16 weights, and no mixed mode
     #[arg(long, num_args = 1..)]
     modes: Vec<Mode>,
-    /// Multiplies the batch of each training workload, decode and topk
+    /// Multiplies the batch of each training workload, of decode, topk, solve, eigh and rfft2, and the points of gp
     #[arg(long, value_name = "N", default_value = "1")]
     batch_scale: NonZero<usize>,
     /// Divides those batches, to suit a CPU
@@ -92,6 +93,10 @@ enum Workload {
     LstmCell,
     Graph,
     Topk,
+    Gp,
+    Solve,
+    Eigh,
+    Rfft2,
 }
 
 impl Workload {
@@ -209,6 +214,10 @@ fn measure(
         Workload::LstmCell => lstm::steps_by_cell(&bench),
         Workload::Graph => graph::steps(&bench)?,
         Workload::Topk => topk::steps(&bench),
+        Workload::Gp => science::gp(&bench),
+        Workload::Solve => science::solve(&bench),
+        Workload::Eigh => science::eigh(&bench),
+        Workload::Rfft2 => science::rfft2(&bench),
         Workload::Shapes => return shapes::measure(&bench),
         Workload::Attention => return attention::by_length(&bench),
         Workload::PerSample => return derivatives::per_sample(&bench),

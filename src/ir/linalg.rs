@@ -43,6 +43,15 @@ impl Triangle {
 }
 
 impl Linalg {
+    /// The matrices of vectors that it gives.
+    pub fn bases(self) -> usize {
+        match self {
+            Self::Eigh { has_vectors: true } => 1,
+            Self::Svd { has_vectors: true } => 2,
+            _ => 0,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Cholesky => "cholesky",

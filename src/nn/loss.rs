@@ -256,6 +256,8 @@ impl KlDivLoss {
 #[track_caller]
 fn widened_pair(op: &str, input: &Tensor, target: &Tensor) -> ([Tensor; 2], DType) {
     input.expect_same_device(op, target);
+    input.expect_real(op);
+    target.expect_real(op);
     let shapes = [input.shape(), target.shape()];
     check_shape!(shapes[0] == shapes[1], "{op}: shapes {:?} and {:?} differ", shapes[0], shapes[1]);
     let dtype = Some(input.dtype().promote(target.dtype())).filter(|dtype| dtype.is_float());

@@ -21,7 +21,7 @@ impl Tensor {
         if self.dtype().is_complex() && !dtype.is_complex() {
             check_dtype!(
                 dtype == DType::Bool,
-                "to_dtype: {dtype} has no imaginary part; take real or abs first"
+                "to_dtype: {dtype} cannot hold complex values; take real or abs first"
             );
             return self.ne(0);
         }

@@ -21,6 +21,7 @@ mod memory;
 mod mixed;
 mod processes;
 mod replacing;
+mod science;
 mod sparse;
 mod spatial;
 mod tapes;

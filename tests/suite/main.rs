@@ -18,6 +18,7 @@ mod ops;
 mod optim;
 mod parsers;
 mod released;
+mod solvers;
 mod support;
 mod symlink;
 mod tensor;

@@ -54,8 +54,17 @@ pub fn on_cpu(tensor: &Tensor) -> Tensor {
     io::load_bytes(&bytes, &Device::cpu()).unwrap()["x"].clone()
 }
 
+/// With the parts of complex values along a last axis.
+pub fn as_reals(tensor: &Tensor) -> Tensor {
+    if tensor.dtype().is_complex() { tensor.view_as_real() } else { tensor.clone() }
+}
+
+pub fn has_gradients(tensor: &Tensor) -> bool {
+    tensor.dtype().is_float() || tensor.dtype().is_complex()
+}
+
 pub fn in_f64(tensor: &Tensor) -> Tensor {
-    on_cpu(tensor).to_dtype(DType::F64)
+    as_reals(&on_cpu(tensor)).to_dtype(DType::F64)
 }
 
 pub fn doubles(tensor: &Tensor) -> Vec<f64> {

@@ -74,16 +74,17 @@ pub(super) fn run<T: Field>(Call { cpu, inputs, outputs }: Call, kernel: Linalg)
         for (index, mut own) in
             (first..).zip(split_outputs(&mut outputs, per_task.min(count - first), 1))
         {
-            let (a, (result, others)) = (batch.get::<T>(index), own.split_at_mut(1));
-            let result: &mut [T] = cast_slice_mut(result[0]);
-            match kernel {
-                Linalg::Cholesky => cholesky(column_major(a, result), stack),
-                Linalg::Householder => householder(a, result),
-                Linalg::Lu => {
-                    let sign = factor_lu(a, result, cast_slice_mut(others[0]), stack);
-                    cast_slice_mut(others[1])[0] = sign;
+            let a = batch.get::<T>(index);
+            match (kernel, &mut own[..]) {
+                (Linalg::Cholesky, [factor]) => {
+                    cholesky(column_major(a, cast_slice_mut(factor)), stack)
                 }
-                _ => decompose(kernel, a.as_faer(), result, others, stack),
+                (Linalg::Householder, [packed]) => householder(a, cast_slice_mut(packed)),
+                (Linalg::Lu, [packed, order, sign]) => {
+                    cast_slice_mut(sign)[0] =
+                        factor_lu(a, cast_slice_mut(packed), cast_slice_mut(order), stack);
+                }
+                (_, outputs) => decompose(kernel, a, outputs, stack),
             }
         }
         Ok(())
@@ -91,6 +92,7 @@ pub(super) fn run<T: Field>(Call { cpu, inputs, outputs }: Call, kernel: Linalg)
 }
 
 fn scratch_for<T: Field>(kernel: Linalg, m: usize, n: usize) -> StackReq {
+    let wide = || StackReq::new::<f64>(wide_len(kernel, n));
     match kernel {
         Linalg::Cholesky => llt::cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()),
         Linalg::Lu => lu::lu_in_place_scratch::<u32, T>(m, n, Par::Seq, Default::default())
@@ -98,11 +100,23 @@ fn scratch_for<T: Field>(kernel: Linalg, m: usize, n: usize) -> StackReq {
         Linalg::Eigh { has_vectors } => {
             let vectors =
                 if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
-            evd::self_adjoint_evd_scratch::<T>(n, vectors, Par::Seq, Default::default())
+            wide().and(evd::self_adjoint_evd_scratch::<f64>(
+                n,
+                vectors,
+                Par::Seq,
+                Default::default(),
+            ))
         }
         Linalg::Svd { has_vectors } => {
             let vectors = if has_vectors { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
-            svd::svd_scratch::<T>(n, n, vectors, vectors, Par::Seq, Default::default())
+            wide().and(svd::svd_scratch::<f64>(
+                n,
+                n,
+                vectors,
+                vectors,
+                Par::Seq,
+                Default::default(),
+            ))
         }
         Linalg::Householder | Linalg::TriangularSolve(_) => StackReq::EMPTY,
     }
@@ -209,17 +223,22 @@ fn householder<T: Field>(a: Matrix<T>, packed: &mut [T]) {
 }
 
 /// `Eigh` or `Svd`. The values are NaN if the iteration did not converge.
+///
+/// It works in f64, because in f32 faer's residuals reach ten times LAPACK's.
 fn decompose<T: Field>(
     kernel: Linalg,
-    a: MatRef<T>,
-    values: &mut [T],
-    vectors: &mut [&mut [u8]],
+    a: Matrix<T>,
+    outputs: &mut [&mut [u8]],
     stack: &mut MemStack,
 ) {
-    let n = a.nrows();
-    let mut vectors = vectors
-        .iter_mut()
-        .map(|own| MatMut::from_column_major_slice_mut(cast_slice_mut(own), n, n));
+    let n = a.shape[0];
+    let (mut memory, stack) = stack.make_with(wide_len(kernel, n), |_| 0.0);
+    let (wide, results) = memory.split_at_mut(n * n);
+    (0..).zip(&mut *wide).for_each(|(at, slot)| *slot = a.at(at % n, at / n).into());
+    let (a, (values, vectors)) =
+        (MatRef::from_column_major_slice(wide, n, n), results.split_at_mut(n));
+    let mut vectors =
+        vectors.chunks_mut(n * n).map(|own| MatMut::from_column_major_slice_mut(own, n, n));
     let (diagonal, u, v) = (DiagMut::from_slice_mut(values), vectors.next(), vectors.next());
     let has_converged = match kernel {
         Linalg::Eigh { .. } => {
@@ -228,8 +247,15 @@ fn decompose<T: Field>(
         _ => svd::svd(a, diagonal, u, v, Par::Seq, stack, Default::default()).is_ok(),
     };
     if !has_converged {
-        values.fill(Float::nan());
+        values.fill(f64::NAN);
     }
+    let slots = outputs.iter_mut().flat_map(|output| cast_slice_mut::<_, T>(output));
+    slots.zip(results).for_each(|(slot, result)| *slot = T::of(*result));
+}
+
+/// The values of the matrix and of all the results.
+fn wide_len(kernel: Linalg, n: usize) -> usize {
+    n + (1 + kernel.bases()) * n * n
 }
 
 fn solve_all<T: Field>(triangle: Triangle, [a, b]: [Batch; 2], solutions: &mut [T]) {

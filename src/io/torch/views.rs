@@ -98,7 +98,7 @@ impl<'a> Walk<'a> {
             let &Object::Global(Name::Element(own)) = rest.next()? else { return None };
             element = own;
         }
-        // Flags, of which each changes the values: a negated or conjugated view.
+        // Flags, of which each changes the values: a conjugated or negated view.
         if matches!(rest.next(), Some(Object::Dict(flags)) if !flags.is_empty()) {
             return None;
         }
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
 
     fn unreadable(&self) -> String {
         format!(
-            "tensor {:?} is damaged, has over {MAX_AXES} axes, or is a negated or conjugated view",
+            "tensor {:?} is damaged, has over {MAX_AXES} axes, or is a conjugated or negated view",
             self.name()
         )
     }

@@ -96,6 +96,7 @@ impl Tensor {
     /// `x` where it is positive, else `alpha · (exp(x) - 1)`.
     #[track_caller]
     pub fn elu(&self, alpha: f64) -> Self {
+        self.expect_real("elu");
         let x = self.widened();
         x.gt(0).where_(&x, x.clamp_max(0).expm1() * alpha).to_dtype(self.inexact_dtype())
     }
@@ -103,6 +104,7 @@ impl Tensor {
     /// The scaled [`Tensor::elu`] of self-normalising networks.
     #[track_caller]
     pub fn selu(&self) -> Self {
+        self.expect_real("selu");
         const ALPHA: f64 = 1.673_263_242_354_377_2;
         const SCALE: f64 = 1.050_700_987_355_480_5;
         (self.widened().elu(ALPHA) * SCALE).to_dtype(self.inexact_dtype())
@@ -111,18 +113,21 @@ impl Tensor {
     /// `log(1 + exp(x))`, without overflow.
     #[track_caller]
     pub fn softplus(&self) -> Self {
+        self.expect_real("softplus");
         self.logaddexp(self.zeros_like())
     }
 
     /// `log(sigmoid(x))`, without underflow.
     #[track_caller]
     pub fn log_sigmoid(&self) -> Self {
+        self.expect_real("log_sigmoid");
         -(-self.to_dtype(self.inexact_dtype())).softplus()
     }
 
     /// `x · tanh(softplus(x))`.
     #[track_caller]
     pub fn mish(&self) -> Self {
+        self.expect_real("mish");
         let x = self.widened();
         (x.softplus().tanh() * x).to_dtype(self.inexact_dtype())
     }
@@ -151,18 +156,21 @@ impl Tensor {
     /// [`Tensor::hardtanh`] from 0 to 6.
     #[track_caller]
     pub fn relu6(&self) -> Self {
+        self.expect_real("relu6");
         self.hardtanh(0.0, 6.0)
     }
 
     /// `relu6(x + 3) / 6`.
     #[track_caller]
     pub fn hardsigmoid(&self) -> Self {
+        self.expect_real("hardsigmoid");
         ((self.widened() + 3).relu6() / 6).to_dtype(self.inexact_dtype())
     }
 
     /// `x · hardsigmoid(x)`.
     #[track_caller]
     pub fn hardswish(&self) -> Self {
+        self.expect_real("hardswish");
         let x = self.widened();
         (x.hardsigmoid() * x).to_dtype(self.inexact_dtype())
     }
@@ -170,6 +178,7 @@ impl Tensor {
     /// The first half of `axis`, times the sigmoid of the second half.
     #[track_caller]
     pub fn glu(&self, axis: impl Integer) -> Self {
+        self.expect_real("glu");
         let (axis, x) = (self.existing_axis("glu", axis), self.widened());
         let (shape, half) = (self.shape(), self.shape()[axis] / 2);
         check_shape!(

@@ -28,6 +28,7 @@ impl Tensor {
     /// The derivative of [`Tensor::lgamma`].
     #[track_caller]
     pub fn digamma(&self) -> Self {
+        self.expect_real("digamma");
         let x = self.to_dtype(self.inexact_dtype());
         polygamma(&x.filling("digamma", 0), &x)
     }

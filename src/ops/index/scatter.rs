@@ -72,6 +72,7 @@ impl Tensor {
         reduction: ScatterReduction,
         include_self: bool,
     ) -> Self {
+        self.expect_real("scatter_reduce");
         let _site = Site::of("scatter_reduce").enter();
         let mode = WriteMode::Reduce { reduction, include_self };
         self.scatter_with("scatter_reduce", axis, index, source, mode)
@@ -203,7 +204,7 @@ impl Updates {
             ScatterReduction::Sum => self.fold(&values, Reducer::Sum, target),
             ScatterReduction::Max => self.fold(&values, Reducer::Max, target),
             ScatterReduction::Min => self.fold(&values, Reducer::Min, target),
-            ScatterReduction::Mean if values.dtype().has_gradients() => {
+            ScatterReduction::Mean if values.dtype().is_float() => {
                 self.fold(&values, Reducer::Sum, target) / counts.clamp_min(1)
             }
             ScatterReduction::Mean => self

@@ -100,26 +100,22 @@ fn small_cofactors(a: &Tensor) -> Tensor {
 
 /// det(A) · A⁻¹, which exists where A⁻¹ does not.
 ///
-/// A singular A is bordered: B = A + X · Yᵀ, for constant X and Y with [`SMALL`] columns, and S = I − Yᵀ · B⁻¹ · X.
-/// Then adj(A) = det(B) · (det(S) · B⁻¹ + B⁻¹ · X · adj(S) · Yᵀ · B⁻¹) for every A nearby, so all its derivatives are
-/// right too. If even B is singular, A lacks so much rank that the determinant's first three derivatives are 0.
+/// An A that is nearly singular is bordered: B = A + X · Yᵀ, for constant X and Y with [`SMALL`] columns, and
+/// S = I − Yᵀ · B⁻¹ · X. Then adj(A) = det(B) · (det(S) · B⁻¹ + B⁻¹ · X · adj(S) · Yᵀ · B⁻¹) for every A nearby, so its
+/// derivatives are right too. If even B is singular, S and det(B) are both rounding errors, and so is the result.
 fn adjugate(a: &Factored) -> Tensor {
-    let is_singular = !a.sound_pivots().all_keepdim(-1).unsqueeze(-1);
+    let is_nearly_singular = a.pivots_within(a.epsilon().sqrt()).any_keepdim(-1).unsqueeze(-1);
     let [x, y] = border(&a.matrix.detach());
-    let x = is_singular.where_(x, 0);
-    let b = Factored::new(&(&a.matrix + x.matmul(&y.mt())));
-    let (pivots, det_b) =
-        (b.sound_pivots().unsqueeze(-1), for_each_entry(&Determinant::Plain.of(&b)));
-    // What is discarded below must still be finite, since its gradient is multiplied by zero.
-    let packed = (!&pivots & b.packed.diagonal_mask()).where_(1, &b.packed);
-    let inverse = Factored { packed, ..b }.inverse();
-    let (left, right) = (inverse.matmul(&x), y.mt().matmul(&inverse));
+    let x = is_nearly_singular.where_(x, 0);
+    let b = Factored::new(&(&a.matrix + x.matmul(&y.mt()))).with_floored_pivots();
+    // By solves: products with the inverse would lose S if B is singular.
+    let (left, right) = (b.solve(&x), b.solve_from_right(&y.mt()));
     let coupling = y.mt().matmul(&left);
     let s = coupling.identity_like() - coupling;
     let cofactors = small_cofactors(&s);
     let det_s = (&s * &cofactors).block(0..1, 0..SMALL).sum_keepdim(-1);
-    let adjugate = det_b * (det_s * inverse + left.matmul(&cofactors.mt()).matmul(&right));
-    pivots.all_keepdim(-2).where_(adjugate, 0)
+    for_each_entry(&Determinant::Plain.of(&b))
+        * (det_s * b.inverse() + left.matmul(&cofactors.mt()).matmul(&right))
 }
 
 /// X and Y. They are random, so that no structure in `a` can defeat them, and follow the sizes of its rows and columns.

@@ -40,17 +40,43 @@ impl Factored {
             .solve(b, &[&self.matrix, &self.packed, &self.order])
     }
 
+    /// `b` · A⁻¹.
+    pub fn solve_from_right(&self, b: &Tensor) -> Tensor {
+        System::General { is_transposed: true }
+            .solve(&b.mt(), &[&self.matrix, &self.packed, &self.order])
+            .mt()
+    }
+
     pub fn inverse(&self) -> Tensor {
         self.solve(&self.matrix.identity_like())
     }
 
-    /// Whether each pivot is more than what rounding could have left of the terms that cancelled in it. Scaling
-    /// rows or columns does not change that. NaN passes, and goes on into the solution.
+    /// Whether each pivot is more than what rounding could have left of the terms that cancelled in it. NaN passes,
+    /// and goes on into the solution.
     pub fn sound_pivots(&self) -> Tensor {
         const ROUNDINGS: f64 = 2.0;
-        let (packed, (epsilon, _)) = (&self.packed, self.packed.dtype().epsilon_and_largest());
-        let cancelled = (packed * packed.mt()).tril(-1).abs().largest(&[-1]).squeeze(-1);
-        !packed.main_diagonal().abs().le(cancelled * (ROUNDINGS * epsilon))
+        !self.pivots_within(ROUNDINGS * self.epsilon())
+    }
+
+    /// Whether each pivot is at most this `share` of its largest term. Scaling rows or columns does not change that.
+    pub fn pivots_within(&self, share: f64) -> Tensor {
+        self.packed.main_diagonal().abs().le(self.largest_terms() * share)
+    }
+
+    /// These factors, with no pivot under the rounding error of its terms. They fit the matrix as well as before.
+    pub fn with_floored_pivots(self) -> Self {
+        let floors = (self.largest_terms() * self.epsilon()).unsqueeze(-1);
+        let is_low = self.packed.diagonal_mask() & self.packed.abs().lt(&floors);
+        Self { packed: is_low.where_(floors, &self.packed), ..self }
+    }
+
+    /// For each pivot, the largest of the terms that were subtracted to give it.
+    fn largest_terms(&self) -> Tensor {
+        (&self.packed * self.packed.mt()).tril(-1).abs().largest(&[-1]).squeeze(-1)
+    }
+
+    pub fn epsilon(&self) -> f64 {
+        self.packed.dtype().epsilon_and_largest().0
     }
 }
 

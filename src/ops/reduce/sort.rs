@@ -33,6 +33,8 @@ impl Tensor {
         const OP: &str = "searchsorted";
         self.expect_axes(OP, 1);
         self.expect_same_device(OP, values);
+        self.expect_real(OP);
+        values.expect_real(OP);
         let (axis, size) = (self.ndim() - 1, self.shape()[self.ndim() - 1]);
         let (own, others) = (self.shape(), values.shape());
         let fits = axis == 0 || others.len() == own.len() && others[..axis] == own[..axis];

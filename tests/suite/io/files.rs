@@ -127,8 +127,8 @@ fn a_module_takes_floats_of_any_width_and_nothing_is_narrowed_silently() {
         );
         assert_fails(load("I64", &[1; 24]), r#""w" is I64"#);
         assert_fails(
-            io::load(scratch.holding(single("C64", 1, &[0; 8])), &device),
-            r#""w" is C64, which no tensor can hold"#,
+            io::load(scratch.holding(single("F4", 2, &[0; 1])), &device),
+            r#""w" is F4, which no tensor can hold"#,
         );
 
         let longs = [0, 1, 1i64 << 40];

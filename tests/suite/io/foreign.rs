@@ -14,7 +14,7 @@ fn file(name: &str) -> PathBuf {
 
 /// To the bit, but for the signs of NaN.
 fn contents(tensors: BTreeMap<String, Tensor>) -> Vec<String> {
-    let describe = |(name, x): (String, Tensor)| match x.dtype().is_float() {
+    let describe = |(name, x): (String, Tensor)| match has_gradients(&x) {
         true => format!("{name} {} {:?} {:?}", x.dtype(), x.shape(), doubles(&x)),
         false => format!(
             "{name} {} {:?} {:?}",
@@ -41,6 +41,8 @@ fn each_file_holds_what_its_own_library_reads_from_it() {
         "state.protocol-5.pt",
         "state.legacy.pt",
         "lone.pt",
+        "complex.pt",
+        "complex.npz",
         "arrays.npz",
         "arrays.compressed.npz",
     ] {

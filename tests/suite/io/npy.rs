@@ -93,7 +93,7 @@ fn what_is_not_a_whole_array_is_refused_with_its_cause() {
         (file("'<f4'", "(2)2", &[0; 8]), "the header is invalid"),
         (file("4", "(2,)", &[0; 8]), "its descr is 4"),
         (b"\x93NUMPY\x04\0".into(), "version 4"),
-        (file("'<c8'", "(1,)", &[0; 8]), "cannot hold its elements, '<c8'"),
+        (file("'<c32'", "(1,)", &[0; 32]), "cannot hold its elements, '<c32'"),
         (file("'|O'", "(1,)", &[0; 8]), "cannot hold its elements"),
         (file(&"[".repeat(5000), "(1,)", &[]), "records"),
         (file("'<u8'", "(1,)", &[0xff; 8]), "too large for i64"),

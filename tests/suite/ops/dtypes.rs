@@ -226,3 +226,23 @@ fn i64_keeps_all_its_bits_in_folds_and_sorts() {
         assert_eq!(far.to_vec::<i64>().unwrap(), [i64::MIN, -1, i64::MAX - 1]);
     }
 }
+
+#[test]
+fn constructors_that_take_f64_keep_its_digits_and_its_range() {
+    let (cpu, f64) = (&Device::cpu(), DType::F64);
+    for value in [0.1, 1e-60, 1e300] {
+        assert_eq!(Tensor::full_as([], value, f64, cpu).item::<f64>().unwrap(), value);
+        let expected = [value, 2.0 * value, 3.0 * value];
+        assert_values(&Tensor::linspace_as(value, 3.0 * value, 3, f64, cpu), &expected, 4e-16);
+        assert_values(&Tensor::arange_as(value, 3.5 * value, value, f64, cpu), &expected, 4e-16);
+    }
+    assert_values(
+        &tapegrad::fft::fftfreq(3, 0.1, f64, cpu),
+        &[0.0, 10.0 / 3.0, -10.0 / 3.0],
+        4e-16,
+    );
+    assert_warns("1e-60 is 0 in f32; full_as takes a dtype", || Tensor::full([], 1e-60, cpu));
+    for gpu in both().iter().skip(1) {
+        refuses("eye_as: f64 is for the CPU only", || Tensor::eye_as(2, f64, gpu));
+    }
+}

@@ -1,7 +1,10 @@
 //! The public ops.
 
 mod bf16;
+mod complex;
 mod dtypes;
+mod fft;
+mod linalg;
 mod linear_cross_entropy;
 mod mixed;
 mod random;

@@ -206,6 +206,39 @@ fn pinn_solves_its_problem_and_draws_it() {
     assert!(!refused.status.success() && refused.stdout.is_empty());
 }
 
+/// What an example that draws a chart prints. It must also refuse a picture that it cannot write, before its work.
+fn draw(program: &str, device: &Device, arguments: &[&str]) -> String {
+    let folder = tempdir().unwrap();
+    let out = folder.path().join("chart.svg");
+    let printed = succeed(program, device, &[arguments, &["--out", text(&out)]].concat());
+    let picture = std::fs::read_to_string(&out).unwrap();
+    assert!(
+        picture.starts_with("<svg ") && picture.contains("<polyline") && !picture.contains("NaN")
+    );
+
+    let refused = run(program, "cpu", &["--out", "no/such/folder/chart.svg"]);
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("cannot write no/such/folder"));
+    assert!(!refused.status.success() && refused.stdout.is_empty());
+    printed
+}
+
+#[test]
+fn science_gp_learns_the_period_and_the_noise() {
+    for device in devices::both().iter().filter(|device| !devices::is_software(device)) {
+        let printed = draw("gp-under-test", device, &[]);
+        assert!((number_after("period ", &printed) / 1.7 - 1.0).abs() < 0.02, "{printed}");
+        assert!((number_after("noise ", &printed) / 0.15 - 1.0).abs() < 0.2, "{printed}");
+    }
+}
+
+#[test]
+fn science_fno_learns_burgers_equation() {
+    for device in devices::both().iter().filter(|device| !devices::is_software(device)) {
+        let printed = draw("fno-under-test", device, &["--steps", "400"]);
+        assert!(number_after("relative error ", &printed) < 0.05, "{printed}");
+    }
+}
+
 #[test]
 fn custom_kernel_checks_its_op_or_says_that_it_needs_a_gpu() {
     const CUSTOM_KERNEL: &str = "custom-kernel-under-test";

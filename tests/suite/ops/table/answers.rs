@@ -9,7 +9,7 @@ use tapegrad::io;
 use tapegrad::prelude::*;
 
 use super::samples::{Sample, digest, upstream};
-use super::{Row, rows};
+use super::{Row, table};
 use crate::support::*;
 
 /// Built in, since a browser has no files.
@@ -32,7 +32,7 @@ impl Row {
 
     /// The result, and the gradients of all float inputs under [`upstream`], end to end.
     pub(super) fn evaluate(&self, inputs: &[Tensor]) -> (Tensor, Vec<f64>) {
-        let track = |x: &Tensor| if x.dtype().is_float() { x.requires_grad() } else { x.clone() };
+        let track = |x: &Tensor| if has_gradients(x) { x.requires_grad() } else { x.clone() };
         let inputs: Vec<_> = inputs.iter().map(track).collect();
         let output = (self.op)(&inputs);
         let grads = output.is_tracked().then(|| (&output * upstream(&output)).sum(..).backward());
@@ -45,7 +45,7 @@ impl Row {
                 );
                 doubles(gradient)
             }
-            None => vec![0.0; x.numel()],
+            None => vec![0.0; as_reals(x).numel()],
         };
         let gradients = inputs.iter().filter(|x| x.is_tracked()).flat_map(gradient).collect();
         (output, gradients)
@@ -69,8 +69,13 @@ impl Row {
 #[test]
 fn the_fixture_answers_this_very_table() {
     let (mut questions, mut inputs) = (Vec::new(), Vec::new());
-    for row in rows::table() {
-        let derived = [row.shape_samples(), row.nonfinite_samples(), row.integer_samples()];
+    for row in table() {
+        let derived = [
+            row.shape_samples(),
+            row.nonfinite_samples(),
+            row.integer_samples(),
+            Vec::from_iter(row.complex_sample()),
+        ];
         for sample in [row.main_sample()].into_iter().chain(derived.into_iter().flatten()) {
             let key = format!("{}/{}", row.name, sample.name);
             inputs.extend(

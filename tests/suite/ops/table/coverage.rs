@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::rows;
+use super::table;
 
 /// Reads, which are not ops.
 const READS: [&str; 2] = ["to_vec", "item"];
@@ -48,13 +48,10 @@ fn all_ops() -> BTreeSet<String> {
 
 #[test]
 fn every_public_op_has_a_row() {
-    let table = rows::table();
+    let table = table();
     let missing: Vec<_> =
         all_ops().into_iter().filter(|op| table.iter().all(|row| row.op_name() != op)).collect();
-    assert!(
-        missing.is_empty(),
-        "these ops have no row in tests/suite/ops/table/rows.rs: {missing:?}"
-    );
+    assert!(missing.is_empty(), "these ops have no row in tests/suite/ops/table: {missing:?}");
     let names: BTreeSet<_> = table.iter().map(|row| row.name).collect();
     assert_eq!(names.len(), table.len(), "two rows share a name");
 }

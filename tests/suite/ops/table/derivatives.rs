@@ -27,7 +27,11 @@ impl Row {
     }
 
     /// The op as a function of one input.
-    fn of<'a>(&'a self, inputs: &'a [Tensor], index: usize) -> impl Fn(&Tensor) -> Tensor + Copy {
+    pub(super) fn of<'a>(
+        &'a self,
+        inputs: &'a [Tensor],
+        index: usize,
+    ) -> impl Fn(&Tensor) -> Tensor + Copy {
         move |x| {
             let mut inputs = inputs.to_vec();
             inputs[index] = x.clone();
@@ -85,7 +89,7 @@ fn second_derivatives_pass_gradcheck() {
 
 #[test]
 fn no_op_escapes_gradcheck_by_its_kinks() {
-    let table = super::rows::table();
+    let table = super::table();
     for row in table.iter().filter(|row| row.is(Trait::Kinked)) {
         let is_smooth = |other: &Row| other.op_name() == row.op_name() && !other.is(Trait::Kinked);
         assert!(table.iter().any(is_smooth), "{} has no smooth row", row.op_name());

@@ -22,14 +22,13 @@ thread_local! {
 
 /// All but `to_device`, which a browser refuses from a GPU.
 pub fn row_names() -> Vec<String> {
-    rows::table().iter().map(|row| row.name.to_owned()).filter(|name| name != "to_device").collect()
+    table().iter().map(|row| row.name.to_owned()).filter(|name| name != "to_device").collect()
 }
 
 /// [`ROW`], with the `_async` twin of an op that waits.
 pub(super) fn chosen_rows() -> Vec<Row> {
     let name = ROW.with_borrow(Clone::clone).expect("a row was chosen");
-    let mut row =
-        rows::table().into_iter().find(|row| row.name == name).expect("it has such a row");
+    let mut row = table().into_iter().find(|row| row.name == name).expect("it has such a row");
     match row.op_name() {
         "nonzero" => row.op = boxed(|[a]| wait(a.nonzero_async()).unwrap()),
         "masked_select" => row.op = boxed(|[a, b]| wait(a.masked_select_async(b)).unwrap()),

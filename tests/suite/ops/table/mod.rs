@@ -1,12 +1,16 @@
 //! The op table: a row for each op, and the checks that every row goes through.
 
 mod answers;
+mod complex;
+mod complex_rows;
 mod coverage;
 mod debugging;
 mod derivatives;
+mod fft_rows;
 #[cfg(target_family = "wasm")]
 #[allow(dead_code, reason = "only `web/tests` calls it")]
 pub mod in_browser;
+mod linalg_rows;
 mod rows;
 mod samples;
 mod values;
@@ -58,6 +62,8 @@ enum Trait {
     Ragged,
     /// Unlike PyTorch on the CPU, it refuses integers.
     FloatsOnly,
+    /// It gives f32 or c64 for halves.
+    Widens,
     /// It differs from PyTorch on the samples whose names start so. `docs/pytorch.md` says how.
     Unlike(&'static str),
 }
@@ -76,7 +82,26 @@ fn row<const N: usize>(
 }
 
 fn boxed<const N: usize>(op: fn(&[Tensor; N]) -> Tensor) -> Op {
-    Box::new(move |inputs| op(inputs.try_into().unwrap()))
+    Box::new(move |inputs| as_reals(&op(inputs.try_into().unwrap())))
+}
+
+/// A function for each row: the compiler takes minutes over one that builds them all.
+macro_rules! rows_of {
+    ($($row:expr,)*) => { [$((|| $row.0) as fn() -> Row),*].iter().map(|row| row()).collect() };
+}
+use rows_of;
+
+fn table() -> Vec<Row> {
+    [rows::table, complex_rows::table, fft_rows::table, linalg_rows::table]
+        .into_iter()
+        .flat_map(|part| part())
+        .collect()
+}
+
+/// The parts' values, last part first, so that a wrong cut shows.
+#[track_caller]
+fn joined(parts: Vec<Tensor>) -> Tensor {
+    Tensor::cat(&parts.iter().rev().map(|part| part.flatten(0, -1)).collect::<Vec<_>>(), 0)
 }
 
 impl<const N: usize> Builder<N> {
@@ -118,7 +143,7 @@ impl Row {
 /// `TAPEGRAD_ROWS` keeps only the rows whose names contain it.
 #[cfg(not(target_family = "wasm"))]
 fn chosen_rows() -> Vec<Row> {
-    let (wanted, mut rows) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), rows::table());
+    let (wanted, mut rows) = (std::env::var("TAPEGRAD_ROWS").unwrap_or_default(), table());
     rows.retain(|row| row.name.contains(&wanted));
     assert!(!rows.is_empty(), "TAPEGRAD_ROWS is {wanted:?}, which is in the name of no row");
     rows

@@ -11,7 +11,7 @@ use tapegrad::{
 
 use super::Trait::*;
 use super::samples::{Input, between, given, indices, mask, positive, real};
-use super::{Row, row};
+use super::{Row, joined, row, rows_of};
 
 const INF: f32 = f32::INFINITY;
 
@@ -43,13 +43,8 @@ const AWKWARD: [Input; 1] = [given(&[
     -INF, -INF, -INF,   1., f32::NAN, 2.,            INF, 0., 1.,
 ], &[6, 3])];
 
-/// A function for each row: the compiler takes minutes over one that builds them all.
-macro_rules! rows {
-    ($($row:expr,)*) => { [$((|| $row.0) as fn() -> Row),*].iter().map(|row| row()).collect() };
-}
-
 #[rustfmt::skip]
-pub fn table() -> Vec<Row> { rows![
+pub fn table() -> Vec<Row> { rows_of![
     // Creation. The input only names a device.
     row("from_slice", ANY, "torch.tensor([[1, -2**40, 3]])",
         |[a]| Tensor::from_slice(&[1i64, -1 << 40, 3], [1, 3], a.device())).is(Fixed)
@@ -67,6 +62,21 @@ pub fn table() -> Vec<Row> { rows![
         .refuses("cannot index 4294967296 positions", |[a]| Tensor::arange(0, 1i64 << 32, 1, a.device())),
     row("arange: floats", ANY, "torch.arange(-1, 1.3, 0.1)", |[a]| Tensor::arange(-1.0, 1.3, 0.1, a.device()))
         .is(Fixed),
+    row("zeros_as", ANY, "torch.zeros(3, 2, dtype=torch.cfloat)", |[a]| Tensor::zeros_as([3, 2], DType::C64, a.device())).is(Fixed),
+    row("ones_as", ANY, "torch.ones(5, dtype=torch.int32)", |[a]| Tensor::ones_as([5], DType::I32, a.device())).is(Fixed),
+    row("full_as", ANY, "torch.full((3,), 200, dtype=torch.uint8)", |[a]| Tensor::full_as([3], 200, DType::U8, a.device())).is(Fixed)
+        .refuses("f16 cannot hold 100000.0", |[a]| Tensor::full_as([3], 1e5, DType::F16, a.device())),
+    row("arange_as", ANY, "torch.arange(7, -6, -3, dtype=torch.int32)", |[a]| Tensor::arange_as(7, -6, -3, DType::I32, a.device())).is(Fixed)
+        .refuses("u8 cannot hold 299", |[a]| Tensor::arange_as(0, 300, 1, DType::U8, a.device()))
+        .refuses("i32 cannot hold steps of 0.5", |[a]| Tensor::arange_as(0.0, 3.0, 0.5, DType::I32, a.device())),
+    row("linspace_as", ANY, "torch.linspace(-1, 2, 7, dtype=torch.cfloat)", |[a]| Tensor::linspace_as(-1.0, 2.0, 7, DType::C64, a.device())).is(Fixed)
+        .refuses("needs a float dtype, not i64", |[a]| Tensor::linspace_as(0.0, 1.0, 3, DType::I64, a.device())),
+    row("eye_as", ANY, "torch.eye(3, dtype=torch.bool)", |[a]| Tensor::eye_as(3, DType::Bool, a.device())).is(Fixed),
+    row("rand_as", ANY, "moments(torch.view_as_real(torch.rand(N, dtype=torch.cfloat)))",
+        |[a]| moments(Tensor::rand_as([N], DType::C64, &rng(a)).view_as_real())).within(0.04)
+        .refuses("needs floats, not i32", |[a]| Tensor::rand_as([3], DType::I32, &rng(a))),
+    row("randn_as", ANY, "moments(torch.view_as_real(torch.randn(N, dtype=torch.cfloat)))",
+        |[a]| moments(Tensor::randn_as([N], DType::C64, &rng(a)).view_as_real())).within(0.04),
     row("arange: none", ANY, "torch.arange(4, 4)", |[a]| Tensor::arange(4, 4, 1, a.device())).is(Fixed),
     row("linspace", ANY, "torch.linspace(3, -0.7, 10)", |[a]| Tensor::linspace(3.0, -0.7, 10, a.device())).is(Fixed)
         .refuses("cannot step from 0.0 to inf", |[a]| Tensor::linspace(0.0, f64::INFINITY, 3, a.device())),
@@ -765,11 +775,6 @@ fn moments(draws: Tensor) -> Tensor {
 /// How often each of 0 to 4 was drawn.
 fn shares(draws: Tensor) -> Tensor {
     draws.one_hot(5).sum(0) / N
-}
-
-/// The parts' values, last part first, so that a wrong cut shows.
-fn joined(parts: Vec<Tensor>) -> Tensor {
-    Tensor::cat(&parts.iter().rev().map(|part| part.flatten(0, -1)).collect::<Vec<_>>(), 0)
 }
 
 fn long(x: &Tensor) -> Tensor {

@@ -144,6 +144,13 @@ impl Row {
         self.unless_fixed([DType::I64, DType::I32, DType::U8, DType::Bool].into_iter().map(convert))
     }
 
+    /// The main sample, with an imaginary part for each float.
+    pub(super) fn complex_sample(&self) -> Option<Sample> {
+        let sample = self.with_floats("complex", |x| Tensor::complex(x, &(upstream(x) * 0.75)));
+        let is_new = sample.inputs.iter().any(|x| x.dtype().is_complex()) && !self.is(Trait::Fixed);
+        is_new.then_some(Sample { has_gradients: true, ..sample })
+    }
+
     fn unless_fixed(&self, samples: impl IntoIterator<Item = Sample>) -> Vec<Sample> {
         if self.is(Trait::Fixed) { vec![] } else { samples.into_iter().collect() }
     }

@@ -93,7 +93,7 @@ impl Row {
         match caught(|| (self.op)(inputs)) {
             Ok(output) => in_f64(&output).to_vec::<f64>().is_ok().then_some(output),
             Err(Panic { message, place, kind }) => {
-                assert!(place.contains("table/rows.rs"), "{context}: {message:?} blames {place}");
+                assert!(place.contains("rows.rs"), "{context}: {message:?} blames {place}");
                 assert!(kind.is_some(), "{context}: {message:?} has no kind");
                 None
             }
@@ -181,7 +181,11 @@ pub fn halves_stay_halves_and_are_within_their_rounding_of_f64() {
             let rounded = convert(&row.main_sample().inputs, dtype, &Device::cpu());
             let actual = row.evaluate(&convert(&rounded, dtype, device));
             let expected = row.evaluate(&convert(&rounded, DType::F64, &Device::cpu()));
-            let due = if expected.0.dtype() == DType::F64 { dtype } else { expected.0.dtype() };
+            let due = match expected.0.dtype() {
+                DType::F64 if row.is(Trait::Widens) => DType::F32,
+                DType::F64 => dtype,
+                other => other,
+            };
             assert_eq!(actual.0.dtype(), due);
             assert_close(&actual.0, &expected.0, epsilon, &dtype.to_string());
             assert_near(&actual.1, &expected.1, 4.0 * epsilon, &format!("{dtype} gradients"));

@@ -1,6 +1,6 @@
 //! Eigenvalues and singular values, by Jacobi's method on a matrix in workgroup memory.
 
-use super::{MAX_WIDTH, Params, source, threads_for};
+use super::common::{MAX_WIDTH, Params, source, threads_for};
 use crate::backend::gpu::kernels::common::Call;
 use crate::backend::gpu::runtime::{Capabilities, Encoder};
 use crate::backend::gpu::shader::{Shader, Source};
@@ -11,31 +11,20 @@ struct Jacobi {
     /// Of the matrix, padded to an even one.
     size: usize,
     is_symmetric: bool,
-    has_vectors: bool,
+    bases: usize,
 }
 
 impl Jacobi {
     fn new(kernel: Linalg, size: usize) -> Self {
-        let (Linalg::Eigh { has_vectors } | Linalg::Svd { has_vectors }) = kernel else {
-            unreachable!("it is an eigenvalue or a singular value problem")
-        };
-        Self {
-            size: size.next_multiple_of(2),
-            is_symmetric: matches!(kernel, Linalg::Eigh { .. }),
-            has_vectors,
-        }
-    }
-
-    /// The matrices of vectors that it keeps.
-    fn bases(&self) -> usize {
-        usize::from(self.has_vectors) * if self.is_symmetric { 1 } else { 2 }
+        let is_symmetric = matches!(kernel, Linalg::Eigh { .. });
+        Self { size: size.next_multiple_of(2), is_symmetric, bases: kernel.bases() }
     }
 }
 
 pub fn fits(kernel: Linalg, size: usize, capabilities: &Capabilities) -> bool {
     const SMALL_ARRAYS_BYTES: usize = 1024;
     let shader = Jacobi::new(kernel, size);
-    let bytes = || (1 + shader.bases()) * shader.size * (shader.size + 1) * size_of::<f32>();
+    let bytes = || (1 + shader.bases) * shader.size * (shader.size + 1) * size_of::<f32>();
     size <= MAX_WIDTH && bytes() + SMALL_ARRAYS_BYTES <= capabilities.workgroup_bytes
 }
 
@@ -46,10 +35,10 @@ impl Shader for Jacobi {
     fn source(&self) -> Source {
         source(threads_for((self.size / 2).pow(2)))
             .constant("SIZE", self.size)
-            .constant("BASES", self.bases())
+            .constant("BASES", self.bases)
             .flag("IS_SYMMETRIC", self.is_symmetric)
-            .flag("HAS_LEFT", self.bases() > 0)
-            .flag("HAS_RIGHT", self.bases() > 1)
+            .flag("HAS_LEFT", self.bases > 0)
+            .flag("HAS_RIGHT", self.bases > 1)
             .include(include_str!("jacobi.wgsl"))
     }
 }

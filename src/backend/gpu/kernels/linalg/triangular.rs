@@ -1,6 +1,6 @@
 //! Triangular solves. An upper triangle is a lower one with both axes reversed.
 
-use super::{MAX_WIDTH, Params, matrix_shape, register_width, source, threads_for};
+use super::common::{MAX_WIDTH, Params, matrix_shape, register_width, source, threads_for};
 use crate::backend::gpu::kernels::common::Call;
 use crate::backend::gpu::runtime::Encoder;
 use crate::backend::gpu::shader::{Shader, Source, THREADS};
