@@ -2,7 +2,7 @@
 
 use tapegrad::prelude::*;
 use tapegrad::wgsl::Shader;
-use tapegrad::{AttentionOptions, ConvOptions, Interpolation, PoolOptions, nn, optim};
+use tapegrad::{AttentionOptions, ConvOptions, Interpolation, PoolOptions, fft, linalg, nn, optim};
 
 use crate::check::{Check, Inputs, Tolerance};
 
@@ -33,6 +33,9 @@ pub const ALL: &[Check] = &[
     Check::new("pool: pooling and resizing", F32, pooling),
     Check::new("statistics: var, BatchNorm and GroupNorm", F32, statistics),
     Check::new("recurrence: Lstm and Gru", F32, recurrence),
+    Check::new("linalg: Cholesky, LU and triangular solves", F32, linear_systems),
+    Check::new("linalg: QR, eigh and svd", F32, spectra),
+    Check::new("fft: every radix, and a prime", F32, transforms),
     Check::new("elementwise: functions", F32, functions),
     Check::new("elementwise: f16 and bf16", EXACT, halves),
     Check::new("elementwise: i64", EXACT, integers),
@@ -149,6 +152,30 @@ fn recurrence(inputs: &Inputs) -> Vec<Tensor> {
     let (options, rng) = (&nn::RnnOptions::new(), &Generator::new(7, &inputs.device));
     let (lstm, gru) = (nn::Lstm::new(8, 20, options, rng), nn::Gru::new(20, 20, options, rng));
     inputs.with_gradients([&[4, 15, 8]], |[x]| gru.forward(&lstm.forward(x, None).0, None).0)
+}
+
+fn linear_systems(inputs: &Inputs) -> Vec<Tensor> {
+    let (x, b) = (inputs.randn([2, 70, 70]), inputs.randn([2, 70, 600]));
+    let a = &x + x.transpose(1, 2) + 60 * Tensor::eye(70, &inputs.device);
+    let lower = linalg::cholesky(&a);
+    vec![linalg::cholesky_solve(&b, &lower), linalg::solve(&a.roll(1, 1), &b.select(2, 0)), lower]
+}
+
+/// Vectors are compared through what they rebuild, since those of close values are ill-conditioned.
+fn spectra(inputs: &Inputs) -> Vec<Tensor> {
+    let x = inputs.randn([3, 400, 11]);
+    let ((q, r), (u, s, vh), (values, v)) =
+        (linalg::qr(&x), linalg::svd(&x), linalg::eigh(&x.narrow(1, 0, 11)));
+    let rebuilt =
+        [(&u * s.unsqueeze(1)).matmul(&vh), (&v * values.unsqueeze(1)).matmul(&v.transpose(1, 2))];
+    [q, r, s, values].into_iter().chain(rebuilt).collect()
+}
+
+fn transforms(inputs: &Inputs) -> Vec<Tensor> {
+    let x = inputs.randn([3, 210, 64]);
+    let spectrum = fft::rfft2(&x);
+    let prime = fft::fft(&x.narrow(2, 0, 13), 2);
+    vec![spectrum.view_as_real(), fft::irfft2(&spectrum.square(), [210, 64]), prime.view_as_real()]
 }
 
 fn functions(inputs: &Inputs) -> Vec<Tensor> {

@@ -131,6 +131,7 @@ fn column_major<'a, T: Field>(a: Matrix<T>, memory: &'a mut [T]) -> MatMut<'a, T
 fn cholesky<T: Field>(panel: MatMut<T>, stack: &mut MemStack) {
     let n = panel.ncols();
     let (mut top, rest) = panel.split_at_row_mut(n);
+    let mut rest = Some(rest);
     let outcome = llt::cholesky_in_place(
         top.as_mut(),
         Default::default(),
@@ -140,11 +141,18 @@ fn cholesky<T: Field>(panel: MatMut<T>, stack: &mut MemStack) {
     );
     (1..n).for_each(|column| top.as_mut().col_mut(column).subrows_mut(0, column).fill(T::of(0.0)));
     match outcome {
-        Ok(_) => triangular::solve_lower_triangular_in_place(
-            top.as_ref(),
-            rest.transpose_mut(),
-            Par::Seq,
-        ),
+        Ok(_) => {
+            let shares = std::iter::from_fn(|| {
+                let all = rest.take().filter(|all| all.nrows() > 0)?;
+                let rows = all.nrows().min(COLUMNS);
+                let (share, later) = all.split_at_row_mut(rows);
+                rest = Some(later);
+                Some(share.transpose_mut())
+            });
+            for_each_task(shares, |_, share| {
+                triangular::solve_lower_triangular_in_place(top.as_ref(), share, Par::Seq)
+            });
+        }
         Err(LltError::NonPositivePivot { index }) => {
             // faer leaves the pivots before it unspecified.
             (0..n)

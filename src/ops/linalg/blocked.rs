@@ -3,6 +3,8 @@
 //! Each asks the back end for its kernel. If the matrix is too large for that, it is cut in two, and a matmul
 //! carries the first half's result over to the second. So nearly all the work of a large one is in matmuls.
 
+use std::ops::Range;
+
 use crate::ir::{Kernel, Layout, Linalg, Output, Triangle};
 use crate::ops::operand::broadcast;
 use crate::tensor::Array;
@@ -75,11 +77,17 @@ pub(super) fn cholesky(panel: &Tensor) -> Tensor {
     let right = cholesky(&(panel.block(half..m, half..n).mt() - update).mt());
     let (shape, axis) = (transposed_output(panel).shape, panel.ndim() - 2);
     let whole = Layout::dense(&shape);
-    let window =
-        |start, end| whole.slice(axis, start, end - start, 1).slice(axis + 1, start, m - start, 1);
-    let [left, right] = [left.mt(), right.mt()];
-    let parts = [(left.whole_batch(), window(0, half)), (right.whole_batch(), window(half, n))];
-    Tensor::from(Array::place(&shape, parts)).mt()
+    let window = |columns: Range<usize>, rows: Range<usize>| {
+        whole.slice(axis, columns.start, columns.len(), 1).slice(
+            axis + 1,
+            rows.start,
+            rows.len(),
+            1,
+        )
+    };
+    let windows = [window(0..half, 0..m), window(half..n, 0..half), window(half..n, half..m)];
+    let parts = [left.mt(), panel.zeros_of(&windows[1].shape), right.mt()];
+    Tensor::from(Array::place(&shape, parts.iter().map(Tensor::whole_batch).zip(windows))).mt()
 }
 
 /// The X for which that `triangle` of `a`, times X, is `b`. Their batch axes broadcast.
@@ -94,7 +102,7 @@ pub(super) fn solve_triangular(a: &Tensor, b: &Tensor, triangle: Triangle) -> Te
     }
     let (top, bottom) = (0..cut(n), cut(n)..n);
     let (first, second) = if triangle.is_upper { (bottom, top) } else { (top, bottom) };
-    let solve = |part: &std::ops::Range<usize>, b: &Tensor| {
+    let solve = |part: &Range<usize>, b: &Tensor| {
         solve_triangular(&a.block(part.clone(), part.clone()), b, triangle)
     };
     let known = solve(&first, &b.block(first.clone(), 0..k));
