@@ -179,7 +179,7 @@ fn descend(op: &Arc<dyn Primitive>, inputs: &[&Tensor]) -> Tensor {
     }
     let values = values_below(level, &inputs);
     let output = descend(op, &values);
-    if !output.dtype().has_gradients() {
+    if !output.dtype().is_inexact() {
         return output;
     }
     let role = if level.mode == Mode::Reverse {

@@ -16,10 +16,7 @@ impl Tensor {
     #[track_caller]
     pub fn requires_grad(&self) -> Self {
         let dtype = self.dtype();
-        check_dtype!(
-            dtype.has_gradients(),
-            "requires_grad: only floats have gradients, not {dtype}"
-        );
+        check_dtype!(dtype.is_inexact(), "requires_grad: only floats have gradients, not {dtype}");
         self.expect_outside_transforms("requires_grad");
         match self.node_at(&Level::TAPE) {
             Some(node) if node.requires_grad() => self.clone(),

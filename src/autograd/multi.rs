@@ -97,7 +97,7 @@ impl MultiOp {
         let tangents = self.jvp(&Vec::from_iter(tangents), &saved);
         assert_eq!(tangents.len(), outputs.len(), "a jvp rule has an entry for each output");
         let traced = |(output, tangent): (Tensor, Option<Tensor>)| match tangent {
-            Some(tangent) if output.dtype().has_gradients() => {
+            Some(tangent) if output.dtype().is_inexact() => {
                 let is_whole = tangent.shape() == output.shape();
                 let tangent = if is_whole { tangent } else { tangent.expanded(output.shape()) };
                 Tensor::traced(level, output, Role::Forward(tangent))

@@ -96,7 +96,7 @@ impl Node {
     /// `value` as this op's output `index`, on the tape of `level`.
     pub(super) fn output(self: &Arc<Self>, level: &Level, index: usize, value: Tensor) -> Tensor {
         let node = match &self.kind {
-            _ if !value.dtype().has_gradients() => return value,
+            _ if !value.dtype().is_inexact() => return value,
             Kind::Op(Rule { op: Op::Multi(_, outputs), .. }) => {
                 let mut outputs = outputs.lock();
                 outputs[index].upgrade().unwrap_or_else(|| {

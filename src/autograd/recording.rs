@@ -104,7 +104,7 @@ impl Recording {
         let opaque = self.steps.iter().filter(|step| matches!(step.op, Replay::Opaque(..)));
         let outputs = opaque.clone().flat_map(|step| &step.outputs).map(|(_, output)| output);
         let dtypes = opaque.flat_map(|step| &step.inputs).chain(outputs).map(Tensor::dtype);
-        let floats = dtypes.filter(|dtype| dtype.has_gradients());
+        let floats = dtypes.filter(|dtype| dtype.is_inexact());
         floats.map(|dtype| dtype.epsilon_and_largest().0).fold(f64::EPSILON, f64::max)
     }
 

@@ -126,14 +126,14 @@ impl World {
     /// The sum over the ranks of each element, without history. Integers and bools give i64.
     #[track_caller]
     pub fn sum(&self, tensor: &Tensor) -> Result<Tensor> {
-        let dtype = if tensor.dtype().has_gradients() { tensor.dtype() } else { DType::I64 };
+        let dtype = if tensor.dtype().is_inexact() { tensor.dtype() } else { DType::I64 };
         self.total("sum", &tensor.to_dtype(dtype), Total::Sum)
     }
 
     /// The mean over the ranks of each element, of floats, without history.
     #[track_caller]
     pub fn mean(&self, tensor: &Tensor) -> Result<Tensor> {
-        check_dtype!(tensor.dtype().has_gradients(), "World::mean: needs floats, not {tensor:?}");
+        check_dtype!(tensor.dtype().is_inexact(), "World::mean: needs floats, not {tensor:?}");
         self.total("mean", tensor, Total::Mean)
     }
 

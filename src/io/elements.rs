@@ -11,13 +11,13 @@ use crate::DType;
 
 /// The type of a file's values. Safetensors has no name for complex numbers of f64.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Element {
+pub(super) struct ElementType {
     /// That of the value, or of each of its parts.
     pub part: Dtype,
     is_complex: bool,
 }
 
-impl Element {
+impl ElementType {
     pub const C64: Self = Self { part: Dtype::F32, is_complex: true };
     pub const C128: Self = Self { part: Dtype::F64, is_complex: true };
 
@@ -44,7 +44,7 @@ impl Element {
     }
 }
 
-impl fmt::Display for Element {
+impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_complex { write!(f, "C{}", 8 * self.size()) } else { self.part.fmt(f) }
     }

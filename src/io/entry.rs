@@ -89,7 +89,7 @@ impl<'a, 's> Entry<'a, 's> {
     fn expect_convertible(&self, dtype: DType) -> Result<()> {
         if self
             .dtype()
-            .is_some_and(|own| own == dtype || own.has_gradients() && own.kind() == dtype.kind())
+            .is_some_and(|own| own == dtype || own.is_inexact() && own.kind() == dtype.kind())
         {
             return Ok(());
         }

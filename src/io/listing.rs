@@ -7,7 +7,7 @@ use std::path::Path;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::elements::Element;
+use super::elements::ElementType;
 use crate::Error;
 use crate::error::{format_error, io_error};
 
@@ -27,7 +27,7 @@ pub(super) struct Listing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stored {
-    pub element: Element,
+    pub element: ElementType,
     pub is_big_endian: bool,
     pub shape: Vec<usize>,
     /// In elements. Without them the values are row-major.
@@ -39,7 +39,7 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn row_major(element: Element, shape: Vec<usize>, start: u64) -> Self {
+    pub fn row_major(element: ElementType, shape: Vec<usize>, start: u64) -> Self {
         Self { element, is_big_endian: false, shape, strides: None, member: 0, start }
     }
 

@@ -144,7 +144,10 @@ fn load_all(
 
 #[track_caller]
 fn expect_float_for(op: &str, dtype: DType, device: &Device) {
-    check_dtype!(dtype.is_float(), "{op}: floats are converted to a float dtype, not {dtype}");
+    check_dtype!(
+        dtype.is_float(),
+        "{op}: floats and the parts of complex numbers are converted to a float dtype, not {dtype}"
+    );
     check_dtype!(device.supports(dtype), "{op}: {device} cannot hold {dtype}");
 }
 

@@ -8,7 +8,7 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use super::allocate;
-use super::elements::Element;
+use super::elements::ElementType;
 use super::listing::{Listing, Source, Stored};
 use crate::Result;
 use crate::error::{format_error, io_error};
@@ -61,9 +61,9 @@ pub(super) fn list(
     let tensors = header.tensors().into_iter().map(|(name, info)| {
         let (element, shape) = match (info.dtype, &info.shape[..]) {
             (Dtype::F64, [shape @ .., 2]) if metadata.contains_key(&c128_key(&name)) => {
-                (Element::C128, shape)
+                (ElementType::C128, shape)
             }
-            (own, shape) => (Element::named(own), shape),
+            (own, shape) => (ElementType::named(own), shape),
         };
         (name, Stored::row_major(element, shape.into(), data_start + info.data_offsets.0 as u64))
     });

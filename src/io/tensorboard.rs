@@ -56,7 +56,7 @@ impl SummaryWriter {
     /// Adds the distribution of `values`, which it reads. Those that are not finite are left out, with a warning.
     #[track_caller]
     pub fn add_histogram(&mut self, tag: &str, values: &Tensor, step: u64) -> Result<()> {
-        let mut values = on_host(values).to_vec::<f64>()?;
+        let mut values = on_host("add_histogram", values).to_vec::<f64>()?;
         if values.extract_if(.., |value| !value.is_finite()).count() > 0 {
             warn(format_args!(
                 "add_histogram: {tag:?} has values that are not finite, which are left out"
@@ -97,7 +97,8 @@ impl SummaryWriter {
         };
         check_shape!(image.numel() > 0, "add_image: {:?} has no pixels", image.shape());
         let scale = if image.dtype() == DType::U8 { 1.0 } else { 255.0 };
-        let values = on_host(image).reshape([channels, height * width]).t().to_vec::<f64>()?;
+        let values =
+            on_host("add_image", image).reshape([channels, height * width]).t().to_vec::<f64>()?;
         let pixels = Vec::from_iter(values.iter().map(|value| (value * scale).round() as u8));
         let mut encoded = Vec::new();
         let mut encoder = png::Encoder::new(&mut encoded, width as u32, height as u32);
@@ -127,7 +128,8 @@ impl SummaryWriter {
 }
 
 #[track_caller]
-fn on_host(tensor: &Tensor) -> Tensor {
+fn on_host(op: &str, tensor: &Tensor) -> Tensor {
+    tensor.expect_real(op);
     tensor.detach().to_device(&Device::cpu()).to_dtype(DType::F64)
 }
 

@@ -149,9 +149,14 @@ impl<'a> ComplexExpr<'a> {
 
     fn sqrt(self) -> Self {
         let Self { re, im } = self;
-        let halved = self.scaled(0.5);
-        let larger = (halved.re.apply(Func::Abs) + halved.abs()).apply(Func::Sqrt);
-        let smaller = self.is_zero().select(larger, halved.im.apply(Func::Abs) / larger);
+        // Scaled by a square, so that the sum below neither overflows nor vanishes.
+        let root_scale = self.legs().0.is(Func::Lt, 1).select(re.literal(4096), re.literal(0.5));
+        let scaled = Self::new(re * root_scale * root_scale, im * root_scale * root_scale);
+        let larger =
+            ((scaled.re.apply(Func::Abs) + scaled.abs()) * re.literal(0.5)).apply(Func::Sqrt);
+        let smaller =
+            larger.is(Func::Eq, 0).select(larger, scaled.im.apply(Func::Abs) / (larger + larger));
+        let [larger, smaller] = [larger, smaller].map(|part| part / root_scale);
         let root = Self::select(
             re.is(Func::Lt, 0),
             Self::new(smaller, larger),

@@ -64,12 +64,14 @@ impl DType {
         matches!(self.kind(), Kind::Complex)
     }
 
-    pub(crate) const fn has_gradients(self) -> bool {
+    /// Whether it is a float or a complex type, which are those that have gradients.
+    pub(crate) const fn is_inexact(self) -> bool {
         self.is_float() || self.is_complex()
     }
 
     /// The type of a complex number's parts. Any other type is its own.
-    pub(crate) const fn to_real(self) -> Self {
+    #[must_use]
+    pub const fn to_real(self) -> Self {
         match self {
             Self::C64 => Self::F32,
             Self::C128 => Self::F64,
@@ -77,8 +79,9 @@ impl DType {
         }
     }
 
-    /// The complex type of this precision.
-    pub(crate) const fn to_complex(self) -> Self {
+    /// [`C128`](Self::C128) for itself and f64, and [`C64`](Self::C64) for any other type.
+    #[must_use]
+    pub const fn to_complex(self) -> Self {
         if matches!(self.to_real(), Self::F64) { Self::C128 } else { Self::C64 }
     }
 

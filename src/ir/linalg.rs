@@ -4,7 +4,7 @@
 /// [the blocked algorithms](crate::linalg) cut larger matrices down to those.
 ///
 /// A panel is `[.., m, n]` with m ≥ n. Its factors come transposed, so that each column is contiguous. The last
-/// three kernels take squares, so they need finite values, scaled so that the largest is near 1.
+/// three kernels sum squares of entries, so they need finite values, scaled so that the largest is near 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Linalg {
     /// From a panel, which is read on and below its diagonal, to those columns of the factor. The first

@@ -41,7 +41,7 @@ impl Reducer {
     /// The dtype of a reduction of terms of `dtype`.
     pub fn result(self, dtype: DType) -> DType {
         let grows = matches!(self, Self::Sum | Self::Product);
-        if grows && !dtype.has_gradients() { DType::I64 } else { dtype }
+        if grows && !dtype.is_inexact() { DType::I64 } else { dtype }
     }
 }
 

@@ -43,11 +43,7 @@ impl Param {
     #[track_caller]
     pub fn new(initial: impl Borrow<Tensor>) -> Self {
         let array = initial.borrow().values("Param::new").clone();
-        check_dtype!(
-            array.dtype().has_gradients(),
-            "Param::new: needs floats, not {}",
-            array.dtype()
-        );
+        check_dtype!(array.dtype().is_inexact(), "Param::new: needs floats, not {}", array.dtype());
         Self::holding(array)
     }
 

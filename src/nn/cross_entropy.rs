@@ -169,6 +169,7 @@ impl CrossEntropyLoss {
             weight.shape(),
             logits.shape()
         );
+        weight.expect_real(op);
         Some(weight.to_dtype(logits.dtype().register()))
     }
 

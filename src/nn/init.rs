@@ -11,14 +11,19 @@
 //! # Ok::<(), tapegrad::Error>(())
 //! ```
 
-use crate::{Device, Generator, Param, Tensor};
+use crate::{Complex, DType, Device, Generator, Param, Tensor};
 
 /// Uniform from `low` to `high`.
 #[track_caller]
 pub fn uniform(param: &Param, low: f64, high: f64, rng: &Generator) {
     let is_range = low <= high && (high - low).is_finite();
     check_value!(is_range, "uniform: {low} to {high} is not a range");
-    fill(param, Tensor::rand(param.shape(), &beside(param, rng)) * (high - low) + low);
+    let drawn =
+        Tensor::rand_as(param.shape(), drawn_dtype(param), &beside(param, rng)) * (high - low);
+    fill(
+        param,
+        if param.dtype().is_complex() { drawn + Complex::new(low, low) } else { drawn + low },
+    );
 }
 
 /// Normal, with this mean and standard deviation.
@@ -26,7 +31,10 @@ pub fn uniform(param: &Param, low: f64, high: f64, rng: &Generator) {
 pub fn normal(param: &Param, mean: f64, std: f64, rng: &Generator) {
     let is_valid = std >= 0.0 && (mean + std).is_finite();
     check_value!(is_valid, "normal: the mean is {mean} and std is {std}");
-    fill(param, Tensor::randn(param.shape(), &beside(param, rng)) * std + mean);
+    fill(
+        param,
+        Tensor::randn_as(param.shape(), drawn_dtype(param), &beside(param, rng)) * std + mean,
+    );
 }
 
 /// Uniform, with a standard deviation of `gain · √(2 / (fan_in + fan_out))`.
@@ -68,6 +76,7 @@ fn kaiming_variance(op: &str, param: &Param, a: f64) -> f64 {
 #[track_caller]
 pub fn orthogonal(param: &Param, gain: f64, rng: &Generator) {
     fans("orthogonal", param);
+    param.value().expect_real("orthogonal");
     let (rows, columns) = (param.shape()[0], param.shape()[1..].iter().product::<usize>());
     let (count, len, cpu) = (rows.min(columns), rows.max(columns), Device::cpu());
     let drawn = Tensor::randn([count, len], &rng.on(&cpu)).to_doubles();
@@ -91,6 +100,10 @@ pub fn orthogonal(param: &Param, gain: f64, rng: &Generator) {
 pub(super) fn default_uniform(shape: &[usize], inputs: usize, rng: &Generator) -> Param {
     let bound = if inputs == 0 { 0.0 } else { (inputs as f64).sqrt().recip() };
     Param::new((Tensor::rand(shape, rng) - 0.5) * (2.0 * bound))
+}
+
+fn drawn_dtype(param: &Param) -> DType {
+    param.dtype().with_floats_as(DType::F32)
 }
 
 fn beside(param: &Param, rng: &Generator) -> Generator {

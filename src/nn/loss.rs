@@ -180,6 +180,7 @@ impl BceLoss {
         let of_no = is_uncertain.where_(is_uncertain.where_(-p, 0).log1p(), LEAST_LOG);
         let mut terms = (&target - 1.0) * of_no - target * of_yes.clamp_min(LEAST_LOG);
         if let Some(weight) = &self.weight {
+            weight.expect_real(OP);
             terms *= weight.spread_over(OP, input.shape());
         }
         self.reduction.of(terms, dtype)
@@ -213,10 +214,12 @@ impl BceWithLogitsLoss {
         let ([x, target], dtype) = widened_pair(OP, logits, target);
         let mut positive = &target * x.log_sigmoid();
         if let Some(weight) = &self.pos_weight {
+            weight.expect_real(OP);
             positive *= weight.spread_over(OP, x.shape());
         }
         let mut terms = (target - 1.0) * (-&x).log_sigmoid() - positive;
         if let Some(weight) = &self.weight {
+            weight.expect_real(OP);
             terms *= weight.spread_over(OP, x.shape());
         }
         self.reduction.of(terms, dtype)

@@ -27,10 +27,7 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn expect_float_or_complex(&self, op: &str) {
         let dtype = self.dtype();
-        check_dtype!(
-            dtype.has_gradients(),
-            "{op}: needs floats, not {dtype}; convert with to_dtype"
-        );
+        check_dtype!(dtype.is_inexact(), "{op}: needs floats, not {dtype}; convert with to_dtype");
     }
 
     #[track_caller]
@@ -46,7 +43,7 @@ impl Tensor {
 
     /// For ops that do not promote.
     #[track_caller]
-    pub(super) fn expect_same_dtype(&self, op: &str, other: &Self) {
+    pub(crate) fn expect_same_dtype(&self, op: &str, other: &Self) {
         self.expect_same_device(op, other);
         let is_same = self.dtype() == other.dtype();
         check_dtype!(is_same, "{op}: the dtypes differ: {self:?} and {other:?}");

@@ -2,8 +2,8 @@
 
 use std::panic::Location;
 
-use super::Number;
 use super::checks::{expect_countable, expect_indexable};
+use super::{Number, Operand};
 use crate::ir::{Dims, Kind, Scalar};
 use crate::tensor::Array;
 use crate::warning::warn;
@@ -59,15 +59,17 @@ impl Tensor {
         Self::filled("ones_as", Scalar::Int(1), dtype, shape.as_ref(), device)
     }
 
-    /// `value` at every position, rounded only to `dtype`.
+    /// `value` at every position, rounded only to `dtype`. It may be a complex number, or a tensor of that dtype.
     #[track_caller]
     pub fn full_as(
         shape: impl AsRef<[usize]>,
-        value: impl Number,
+        value: impl Operand,
         dtype: DType,
         device: &Device,
     ) -> Self {
-        Self::filled("full_as", value.scalar(), dtype, shape.as_ref(), device)
+        const OP: &str = "full_as";
+        let zeros = Self::filled(OP, Scalar::Int(0), dtype, shape.as_ref(), device);
+        zeros.filling(OP, value).spread_over(OP, zeros.shape())
     }
 
     /// `value` at every position: f32 for any float, i64 for any integer, or bool. [`Tensor::full_as`] keeps
@@ -176,7 +178,7 @@ impl Tensor {
     pub fn linspace_as(start: f64, end: f64, count: usize, dtype: DType, device: &Device) -> Self {
         const OP: &str = "linspace_as";
         expect_supported(OP, dtype, device);
-        check_dtype!(dtype.has_gradients(), "{OP}: needs a float dtype, not {dtype}");
+        check_dtype!(dtype.is_inexact(), "{OP}: needs a float dtype, not {dtype}");
         Self::spaced(OP, [start, end], count, dtype.to_real(), device).to_dtype(dtype)
     }
 
@@ -192,8 +194,8 @@ impl Tensor {
         let last = count.saturating_sub(1);
         let step = if last == 0 { 0.0 } else { (end - start) / last as f64 };
         let number = |value: f64| Self::constant(value.into(), dtype.register(), &[], device);
-        for value in [start, end, step] {
-            let fits = value.is_finite() && dtype.holds(value.into());
+        for (value, held_in) in [(start, dtype), (end, dtype), (step, dtype.register())] {
+            let fits = value.is_finite() && held_in.holds(value.into());
             check_value!(fits, "{op}: {dtype} cannot step from {start:?} to {end:?}");
         }
         // Each half counts from its own end, so that both ends are exact.

@@ -220,7 +220,7 @@ impl Tensor {
 
     /// The dtype of a function such as `exp`: f32 for integers and bools.
     pub(crate) fn inexact_dtype(&self) -> DType {
-        if self.dtype().has_gradients() { self.dtype() } else { DType::F32 }
+        if self.dtype().is_inexact() { self.dtype() } else { DType::F32 }
     }
 
     /// The values in the float type that an op of several steps computes in. It rounds its result

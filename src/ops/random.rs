@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::checks::expect_countable;
+use super::create::expect_float_dtype;
 use crate::autograd::{Mapped, Primitive, Saved, VmapLevels, apply};
 use crate::ir::{Dims, Distribution, Dropout, Scalar, copied};
 use crate::module::find_handles;
@@ -83,6 +84,13 @@ impl Generator {
         let shape = &vmaps.shape_for(shape);
         let start = self.reserve(op, distribution, shape).map(|own| Scalar::Int(own as i64));
         vmaps.wrap_batched(Array::random(distribution, &start, shape, &self.device).into())
+    }
+
+    /// What a draw of this shape and dtype is to be like.
+    #[track_caller]
+    fn blank(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
+        expect_float_dtype(op, dtype.to_real(), &self.device);
+        Tensor::filled(op, 0.into(), dtype, shape, &self.device)
     }
 
     /// Moves past a draw of `shape`, and returns the state before it.
@@ -164,20 +172,16 @@ impl Tensor {
         rng.draw("randint", Distribution::Integers, shape.as_ref()).onto_range("randint", low, high)
     }
 
-    /// [`Tensor::rand`] in a float or complex `dtype`. Each part of a complex value is uniform. f64 has the same
-    /// values as f32.
+    /// [`Tensor::rand`] in a float or complex `dtype`. Each part of a complex value is uniform.
     #[track_caller]
     pub fn rand_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
-        Self::filled("rand_as", 0.into(), dtype, shape.as_ref(), &rng.device)
-            .uniform("rand_as", rng)
+        rng.blank("rand_as", shape.as_ref(), dtype).uniform("rand_as", rng)
     }
 
-    /// [`Tensor::randn`] in a float or complex `dtype`. Each part of a complex value has a variance of ½. f64 has
-    /// the same values as f32.
+    /// [`Tensor::randn`] in a float or complex `dtype`. Each part of a complex value has a variance of ½.
     #[track_caller]
     pub fn randn_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
-        Self::filled("randn_as", 0.into(), dtype, shape.as_ref(), &rng.device)
-            .normal("randn_as", rng)
+        rng.blank("randn_as", shape.as_ref(), dtype).normal("randn_as", rng)
     }
 
     /// [`Tensor::rand_as`] with this tensor's shape and dtype.

@@ -55,7 +55,12 @@ impl Tensor {
     #[track_caller]
     fn readable<T: Element>(&self, op: &str) -> &Array {
         let (own, asked) = (self.dtype(), T::DTYPE);
-        check_dtype!(own == asked, "{op}: cannot read {own} as {asked}; convert with to_dtype");
+        let remedy = if own.is_complex() && !asked.is_complex() {
+            "take real, abs or view_as_real"
+        } else {
+            "convert with to_dtype"
+        };
+        check_dtype!(own == asked, "{op}: cannot read {own} as {asked}; {remedy}");
         self.values(op)
     }
 }

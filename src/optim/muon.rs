@@ -48,14 +48,10 @@ impl Muon {
         for (name, param) in module.named_parameters() {
             let (fits, shape) = (param.shape().len() == 2 || param.is_frozen(), param.shape());
             check_shape!(fits, "Muon: takes only matrices, but {name:?} has shape {shape:?}");
-            check_dtype!(
-                !param.dtype().is_complex() || param.is_frozen(),
-                "Muon: takes only real matrices, but {name:?} is complex"
-            );
         }
         let rule =
             Orthogonal { momentum: 0.95, nesterov: true, iterations: 5, matches_adamw: false };
-        Self { slots: Slots::new("Muon", module, lr, 0.1), rule }
+        Self { slots: Slots::new("Muon", module, lr, 0.1).for_real_values(), rule }
     }
 
     /// Sets how slowly the mean gradient forgets: 0.95 by default.

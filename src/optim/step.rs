@@ -28,6 +28,7 @@ pub(super) struct Slots {
     pub lr: f64,
     pub weight_decay: f64,
     pub has_master_weights: bool,
+    takes_complex: bool,
 }
 
 struct Slot {
@@ -106,6 +107,30 @@ impl Slots {
             lr,
             weight_decay,
             has_master_weights: true,
+            takes_complex: true,
+        }
+    }
+
+    /// For a rule that is not elementwise, and so cannot take a complex parameter's parts one at a time.
+    #[track_caller]
+    pub fn for_real_values(self) -> Self {
+        let slots = Self { takes_complex: false, ..self };
+        slots.expect_dtypes();
+        slots
+    }
+
+    #[track_caller]
+    fn expect_dtypes(&self) {
+        let refused = |slot: &&Slot| {
+            !self.takes_complex && !slot.param.is_frozen() && slot.param.dtype().is_complex()
+        };
+        if let Some(slot) = self.slots.iter().find(refused) {
+            mistake!(
+                DType,
+                "{}: takes only real matrices, but {:?} is complex",
+                self.optimizer,
+                slot.names[0]
+            );
         }
     }
 
@@ -153,6 +178,7 @@ impl Slots {
     #[track_caller]
     pub fn step(&mut self, gradients: &Gradients, mut update: impl FnMut(Update) -> Version) {
         let _site = Site::of("the optimizer's step").enter();
+        self.expect_dtypes();
         let stepped: Vec<_> = (self.slots.iter_mut())
             .filter(|slot| !slot.param.is_frozen())
             .filter_map(|Slot { names, param, group, state }| {

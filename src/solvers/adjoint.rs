@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::ode::{OdeOptions, Stepper, checked_start, rates_of};
+use super::ode::{OdeOptions, Stepper, checked_start, expect_rates};
+use super::unit::Unit;
 use super::{expect_nothing_captured, failure, leaves_of, read_largest};
 use crate::autograd::{CustomOp, Tree, jvp, vjp};
 use crate::module::{with_leaves, zeroed};
@@ -10,8 +11,10 @@ use crate::ops::autocast::without_rounding;
 use crate::tensor::Site;
 use crate::{Result, Tensor};
 
-/// The most that the state may differ, when it has been solved backwards, from what it was: a share of its size.
-const MAX_DRIFT: f64 = 0.01;
+/// Solved backwards, a value may differ from what it was by this many tolerances and one more for each step, or else by
+/// this share of how far it has moved.
+const DRIFT_TOLERANCES: f64 = 100.0;
+const DRIFT_SHARE: f64 = 0.01;
 
 /// [`odeint`](super::odeint) for `dynamics(t, y, params)`, in memory that does not grow with the steps.
 ///
@@ -40,13 +43,17 @@ pub fn odeint_adjoint<Y: Tree, P: Tree>(
     options: &OdeOptions,
 ) -> Y {
     let site = Site::new("odeint_adjoint");
-    let (inputs, structures) = (
-        (checked_start(site, y0, times), leaves_of(site.op, params)),
-        (zeroed(y0), zeroed(params)),
-    );
+    let (inputs, _precision) =
+        ((checked_start(site, y0, times), leaves_of(site.op, params)), without_rounding());
+    let trial =
+        dynamics(times[0], &y0.map_leaves(Tensor::detach), &params.map_leaves(Tensor::detach));
+    expect_rates(site, &trial, y0);
+    expect_nothing_captured(site, &trial.leaves());
+
+    let like = (zeroed(y0), zeroed(params));
     let dynamics = Box::new(move |t: f64, y: &[Tensor], params: &[Tensor]| {
-        let params = with_leaves(&structures.1, params.to_vec());
-        rates_of(site, &with_leaves(&structures.0, y.to_vec()), |y| dynamics(t, y, &params))
+        dynamics(t, &with_leaves(&like.0, y.to_vec()), &with_leaves(&like.1, params.to_vec()))
+            .leaves()
     });
     let problem = Arc::new(Problem { site, dynamics, times: times.into(), options: *options });
     let [forward, backward, tangent] = [(); 3].map(|()| problem.clone());
@@ -57,7 +64,6 @@ pub fn odeint_adjoint<Y: Tree, P: Tree>(
             backward.gradients(&inputs.1, trajectory, grads).unwrap_or_else(spoiled)
         })
         .jvp(move |inputs, _, tangents| tangent.tangents(inputs, tangents));
-    let _precision = without_rounding();
     with_leaves(y0, op.apply(&inputs))
 }
 
@@ -74,11 +80,7 @@ struct Problem {
 
 impl Problem {
     fn solve(&self, (y0, params): &Inputs) -> Vec<Tensor> {
-        let dynamics = |t: f64, y: &[Tensor]| {
-            let rates = (self.dynamics)(t, y, params);
-            rates.iter().for_each(|rate| expect_nothing_captured(self.site, rate));
-            rates
-        };
+        let dynamics = |t: f64, y: &[Tensor]| (self.dynamics)(t, y, params);
         Stepper::new(self.site, &dynamics, &self.options).trajectory(y0.clone(), &self.times)
     }
 
@@ -129,9 +131,10 @@ impl Problem {
                 [later, later - 1].map(|time| at(trajectory, time)),
                 [self.times[later], self.times[later - 1]],
             );
+            stepper.steps = 0;
             let mut all =
                 stepper.advance([&start[..], &adjoint, &totals].concat(), &mut None, span)?;
-            self.expect_retraced(&all[..count], [&start, &end], span)?;
+            self.expect_retraced(&all[..count], [&start, &end], span, stepper.steps)?;
             totals = all.split_off(2 * count);
             adjoint = all[count..]
                 .iter()
@@ -152,55 +155,25 @@ impl Problem {
         found: &[Tensor],
         known: [&[Tensor]; 2],
         [from, to]: [f64; 2],
+        steps: usize,
     ) -> Result<()> {
+        // A value that passes through zero at both times is held to the size of the others.
+        let or_typical = |x: Tensor| x.maximum(x.norm(2.0, ..) / (x.numel().max(1) as f64).sqrt());
         for (leaf, found) in found.iter().enumerate() {
-            let size = |x: &Tensor| x.detach().norm(2.0, ..);
-            let (rtol, atol) = self.options.tolerances(found.dtype());
-            let floor = 10.0 * atol / MAX_DRIFT * (found.numel().max(1) as f64).sqrt();
-            let drift = size(&(found - &known[1][leaf]))
-                / (size(&known[0][leaf]).maximum(size(&known[1][leaf])) + floor);
-            let drift = read_largest(self.site, &drift)?;
-            if drift > MAX_DRIFT.max(10.0 * rtol) {
+            let ([start, end], (rtol, atol)) =
+                (known.map(|state| state[leaf].detach()), self.options.tolerances(found.dtype()));
+            let tolerance = or_typical(start.abs().maximum(end.abs())) * rtol + atol;
+            let allowed = (tolerance * (DRIFT_TOLERANCES + steps as f64))
+                .maximum(or_typical((start - &end).abs()) * DRIFT_SHARE);
+            let drift = (found.detach() - end).abs();
+            let worst = read_largest(self.site, &drift.le(allowed).where_(0, drift))?;
+            if worst != 0.0 {
                 let reason = format!(
-                    "solved backwards from t = {from} to {to}, the state is off by {drift:.1e} of its size; give more times between those, or use odeint"
+                    "solved backwards from t = {from} to {to}, the state is off by {worst:.1e}; give more times between those, or use odeint"
                 );
                 return Err(failure(self.site, reason));
             }
         }
         Ok(())
-    }
-}
-
-/// The size of some gradients or tangents. Their equation is linear, so it is solved in this unit, and `atol` then
-/// means the same whatever the scale of the loss.
-struct Unit(Option<Tensor>);
-
-impl Unit {
-    fn of(derivatives: &[Tensor]) -> Self {
-        let size =
-            |own: &Tensor| own.detach().widened().norm(2.0, ..).to_device(derivatives[0].device());
-        Self(
-            derivatives
-                .iter()
-                .map(size)
-                .reduce(|a, b| a.maximum(b))
-                .map(|largest| largest.as_unit()),
-        )
-    }
-
-    fn beside(&self, x: &Tensor) -> Tensor {
-        self.0
-            .as_ref()
-            .expect("there is a tensor")
-            .to_device(x.device())
-            .to_dtype(x.dtype().to_real().register())
-    }
-
-    fn remove(&self, x: &Tensor) -> Tensor {
-        (x / self.beside(x)).to_dtype(x.dtype())
-    }
-
-    fn restore(&self, x: &Tensor) -> Tensor {
-        x * self.beside(x)
     }
 }

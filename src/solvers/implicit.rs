@@ -1,57 +1,65 @@
 //! Implicit differentiation. If F(x, θ) = 0 then ∂F/∂x · dx = −∂F/∂θ · dθ, whatever found x. That linear system is
 //! one more equation of the same kind, so derivatives of any order follow.
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use super::krylov::{KrylovOptions, Method};
 use super::{expect_nothing_captured, expect_precise, leaves_of};
 use crate::Tensor;
-use crate::autograd::{CustomOp, Tree, check_like, jvp, vjp};
-use crate::module::{with_leaves, zeroed};
+use crate::autograd::{CustomOp, Tree, jvp, vjp};
+use crate::module::{check_match, with_leaves, zeroed};
 use crate::ops::autocast::without_rounding;
 use crate::tensor::Site;
 
-/// The x that `solver` finds for `residual(x, params) = 0`, with its derivatives by `params`.
+/// `solution`, with the derivatives by `params` that it has as a root of `residual(x, params)`.
 ///
-/// `solver` sees no history, so it may loop, read values or call another library, and none of its work is kept.
-/// Each derivative solves a linear system by GMRES, and is as accurate as the solution that it is taken at.
+/// Find it in any way: inside [`no_grad`](crate::no_grad), on the host, or by another library. Its own history is
+/// ignored. Each derivative solves a linear system by GMRES, and is as accurate as the solution, which is not checked.
 ///
 /// ```
 /// use tapegrad::autograd::grad;
 /// use tapegrad::prelude::*;
 /// use tapegrad::solvers::{self, KrylovOptions};
 ///
-/// let newton = |a: &Tensor| (0..20).fold(a.ones_like(), |x, _| (2 * &x + a / x.square()) / 3);
-/// let cube_root = |a: &Tensor| solvers::root(|x, a| x.pow(3) - a, newton, a, &KrylovOptions::new());
+/// let cube_root = |a: &Tensor| {
+///     let by_newton = no_grad(|| (0..20).fold(a.ones_like(), |x, _| (2 * &x + a / x.square()) / 3));
+///     solvers::root(|x, a| x.pow(3) - a, &by_newton, a, &KrylovOptions::new())
+/// };
 /// let slope = grad(cube_root)(&Tensor::full([], 8.0, &Device::auto()?));
 /// assert!((slope.item::<f32>()? - 1.0 / 12.0).abs() < 1e-6);
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 #[track_caller]
-pub fn root<P: Tree>(
-    residual: impl Fn(&Tensor, &P) -> Tensor + Send + Sync + 'static,
-    solver: impl Fn(&P) -> Tensor + Send + Sync + 'static,
+pub fn root<X: Tree, P: Tree>(
+    residual: impl Fn(&X, &P) -> X + Send + Sync + 'static,
+    solution: &X,
     params: &P,
     options: &KrylovOptions,
-) -> Tensor {
-    solved_by_user(Site::new("root"), residual, solver, params, *options)
+) -> X {
+    let context = Context { site: Site::new("root"), method: Method::Gmres, options: *options };
+    context.on_vectors(residual, solution, params, |residual, x, params| {
+        context.attach(residual, x, params)
+    })
 }
 
-/// [`root`], for the x that `solver` finds with `function(x, params) = x`.
+/// [`root`], for a solution of `function(x, params) = x`.
 #[track_caller]
-pub fn fixed_point<P: Tree>(
-    function: impl Fn(&Tensor, &P) -> Tensor + Send + Sync + 'static,
-    solver: impl Fn(&P) -> Tensor + Send + Sync + 'static,
+pub fn fixed_point<X: Tree, P: Tree>(
+    function: impl Fn(&X, &P) -> X + Send + Sync + 'static,
+    solution: &X,
     params: &P,
     options: &KrylovOptions,
-) -> Tensor {
-    let site = Site::new("fixed_point");
-    let residual = move |x: &Tensor, params: &P| like(site, function(x, params), x) - x;
-    solved_by_user(site, residual, solver, params, *options)
+) -> X {
+    let context =
+        Context { site: Site::new("fixed_point"), method: Method::Gmres, options: *options };
+    context.on_vectors(function, solution, params, |function, x, params| {
+        context.attach(Arc::new(move |x, params| function(x, params) - x), x, params)
+    })
 }
 
 /// The x with `operator(x, params) = b`, by conjugate gradients. The operator must be linear in x, symmetric or
-/// Hermitian, and positive definite. All of `b` is one vector; for several, use `vmap`.
+/// Hermitian, and positive definite. All the tensors of `b` are one vector; for several, use `vmap`.
 ///
 /// It keeps no iteration for the backward pass. Derivatives by `b` and `params` solve the same system again.
 ///
@@ -67,45 +75,45 @@ pub fn fixed_point<P: Tree>(
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
 #[track_caller]
-pub fn conjugate_gradient<P: Tree>(
-    operator: impl Fn(&Tensor, &P) -> Tensor + Send + Sync + 'static,
-    b: &Tensor,
+pub fn conjugate_gradient<X: Tree, P: Tree>(
+    operator: impl Fn(&X, &P) -> X + Send + Sync + 'static,
+    b: &X,
     params: &P,
     options: &KrylovOptions,
-) -> Tensor {
-    let (site, structure) = (Site::new("conjugate_gradient"), zeroed(params));
-    expect_precise(site, b);
-    let linear = move |x: &Tensor, params: &[Tensor]| {
-        like(site, operator(x, &with_leaves(&structure, params.to_vec())), x)
+) -> X {
+    let context = Context {
+        site: Site::new("conjugate_gradient"),
+        method: Method::ConjugateGradient,
+        options: *options,
     };
-    let context = Context { site, method: Method::ConjugateGradient, options: *options };
-    context.solve_linear(Arc::new(linear), b, &leaves_of(site.op, params))
+    context
+        .on_vectors(operator, b, params, |operator, b, params| context.solve(operator, b, params))
 }
 
-#[track_caller]
-fn solved_by_user<P: Tree>(
-    site: Site,
-    residual: impl Fn(&Tensor, &P) -> Tensor + Send + Sync + 'static,
-    solver: impl Fn(&P) -> Tensor + Send + Sync + 'static,
-    params: &P,
-    options: KrylovOptions,
-) -> Tensor {
-    let structure = zeroed(params);
-    let tree = move |leaves: &[Tensor]| with_leaves(&structure, leaves.to_vec());
-    let for_solver = tree.clone();
-    let residual =
-        Arc::new(move |x: &Tensor, params: &[Tensor]| like(site, residual(x, &tree(params)), x));
-    let context = Context { site, method: Method::Gmres, options };
-    context.solve(residual, move |params| solver(&for_solver(params)), leaves_of(site.op, params))
-}
-
-fn like(site: Site, result: Tensor, x: &Tensor) -> Tensor {
-    check_like!(result, x, "{site}: the function must give a tensor like {x:?}, not {result:?}");
-    result
-}
-
-/// Of the unknown and the parameters.
+/// Of a real vector and the parameters.
 type Function = Arc<dyn Fn(&Tensor, &[Tensor]) -> Tensor + Send + Sync>;
+
+/// The values of a tree, end to end, with each complex one as two.
+fn flattened(tree: &impl Tree) -> Tensor {
+    Tensor::cat(&Vec::from_iter(tree.leaves().iter().map(|leaf| leaf.as_reals().flatten(0, -1))), 0)
+}
+
+/// Undoes [`flattened`].
+fn unflattened<X: Tree>(vector: &Tensor, like: &X) -> X {
+    let leaves = like.leaves();
+    let sizes = Vec::from_iter(
+        leaves.iter().map(|leaf| leaf.numel() * if leaf.dtype().is_complex() { 2 } else { 1 }),
+    );
+    let parts = vector.split_with_sizes(sizes, 0).into_iter().zip(leaves);
+    with_leaves(
+        like,
+        parts.map(|(part, leaf)| part.restored_from_reals(leaf.dtype(), leaf.shape())),
+    )
+}
+
+fn detached(tensors: &[Tensor]) -> Vec<Tensor> {
+    tensors.iter().map(Tensor::detach).collect()
+}
 
 /// What a solution shares with the linear systems behind its derivatives.
 #[derive(Clone, Copy)]
@@ -116,76 +124,85 @@ struct Context {
 }
 
 impl Context {
-    fn solve(
+    /// Checks a user's function and its arguments, and gives them to `solve` without their structures.
+    #[track_caller]
+    fn on_vectors<X: Tree, P: Tree>(
         self,
-        residual: Function,
-        solver: impl Fn(&[Tensor]) -> Tensor + Send + Sync + 'static,
-        params: Vec<Tensor>,
-    ) -> Tensor {
-        let (_site, _precision) = (self.site.enter(), without_rounding());
-        let [checked, pulled, pushed] = [(); 3].map(|()| residual.clone());
-        let forward = move |params: &Vec<Tensor>| {
-            let x = solver(params).detach();
-            expect_precise(self.site, &x);
-            expect_nothing_captured(self.site, &checked(&x, params));
-            x
+        function: impl Fn(&X, &P) -> X + Send + Sync + 'static,
+        x: &X,
+        params: &P,
+        solve: impl FnOnce(Function, &Tensor, &[Tensor]) -> Tensor,
+    ) -> X {
+        let (site, _precision) = (self.site, without_rounding());
+        let (unknowns, leaves) = (leaves_of(site.op, x), leaves_of(site.op, params));
+        check_value!(!unknowns.is_empty(), "{}: there is no tensor to solve for", site.op);
+        for unknown in &unknowns {
+            expect_precise(site, unknown);
+            unknown.real().expect_same_dtype(site.op, &unknowns[0].real());
+        }
+        // Nothing reads this result, so its work never runs.
+        let trial = function(&x.map_leaves(Tensor::detach), &params.map_leaves(Tensor::detach));
+        check_match(
+            &trial,
+            x,
+            |_| true,
+            format_args!("{site}: the function's result does not match its argument"),
+        );
+        expect_nothing_captured(site, &trial.leaves());
+
+        let (_site, like) = (site.enter(), (zeroed(x), zeroed(params)));
+        let on_vector = move |x: &Tensor, params: &[Tensor]| {
+            flattened(&function(&unflattened(x, &like.0), &with_leaves(&like.1, params.to_vec())))
         };
-        let op = CustomOp::new(self.site.op, forward)
-            .backward(move |params, x, grad| {
-                let adjoint = self.solve_transposed(
-                    pulled.clone(),
-                    grad,
-                    &[std::slice::from_ref(x), params].concat(),
-                );
-                vjp(|params: &[Tensor]| pulled(x, params))(params).1(&-adjoint)
+        unflattened(&solve(Arc::new(on_vector), &flattened(x), &leaves), x)
+    }
+
+    /// `x`, as the root of `residual` that varies with `params`.
+    fn attach(self, residual: Function, x: &Tensor, params: &[Tensor]) -> Tensor {
+        let for_jvp = residual.clone();
+        let op = CustomOp::new(self.site.op, |(x, _): &(Tensor, Vec<Tensor>)| x.clone())
+            .backward(move |(_, params), x, grad| {
+                let adjoint =
+                    self.solve_transposed(residual.clone(), grad, &[from_ref(x), params].concat());
+                (x.zeros_like(), vjp(|params: &[Tensor]| residual(x, params))(params).1(&-adjoint))
             })
-            .jvp(move |params, x, tangents| {
-                let change = jvp(|params: &[Tensor]| pushed(x, params))(params, tangents).1;
-                let residual = pushed.clone();
+            .jvp(move |(_, params), x, (_, tangents)| {
+                let (change, residual) = (
+                    jvp(|params: &[Tensor]| for_jvp(x, params))(params, tangents).1,
+                    for_jvp.clone(),
+                );
                 let jacobian = move |v: &Tensor, at: &[Tensor]| {
                     jvp(|x: &Tensor| residual(x, &at[1..]))(&at[0], v).1
                 };
-                self.solve_linear(
-                    Arc::new(jacobian),
-                    &-change,
-                    &[std::slice::from_ref(x), params].concat(),
-                )
+                self.solve(Arc::new(jacobian), &-change, &[from_ref(x), params].concat())
             });
-        op.apply(&params)
+        op.apply(&(x.detach(), params.to_vec()))
     }
 
     /// The x with `operator(x, params) = b`.
-    fn solve_linear(self, operator: Function, b: &Tensor, params: &[Tensor]) -> Tensor {
-        let applied = operator.clone();
-        let solver = move |b: &Tensor, params: &[Tensor]| {
-            self.method.solve(self.site, |x| applied(x, params), b, self.options)
-        };
-        self.solve_for(operator, solver, b, params)
+    fn solve(self, operator: Function, b: &Tensor, params: &[Tensor]) -> Tensor {
+        let constants = detached(params);
+        let x =
+            self.method.solve(self.site, |x| operator(x, &constants), &b.detach(), self.options);
+        self.attach_linear(operator, &x, b, params)
     }
 
     /// The u with uᵀ · ∂F/∂x = `grad`, `at` x and then the parameters. F runs once, for all iterations.
     fn solve_transposed(self, residual: Function, grad: &Tensor, at: &[Tensor]) -> Tensor {
         let pullback = move |at: &[Tensor]| vjp(|x: &Tensor| residual(x, &at[1..]))(&at[0]).1;
-        let for_solver = pullback.clone();
-        let solver = move |grad: &Tensor, at: &[Tensor]| {
-            self.method.solve(self.site, for_solver(at), grad, self.options)
-        };
-        self.solve_for(Arc::new(move |u, at| pullback(at)(u)), solver, grad, at)
+        let u = self.method.solve(self.site, pullback(&detached(at)), &grad.detach(), self.options);
+        self.attach_linear(Arc::new(move |u, at| pullback(at)(u)), &u, grad, at)
     }
 
     /// The right-hand side becomes the first parameter of a residual.
-    fn solve_for(
+    fn attach_linear(
         self,
         operator: Function,
-        solver: impl Fn(&Tensor, &[Tensor]) -> Tensor + Send + Sync + 'static,
+        x: &Tensor,
         b: &Tensor,
         params: &[Tensor],
     ) -> Tensor {
         let residual = move |x: &Tensor, all: &[Tensor]| operator(x, &all[1..]) - &all[0];
-        self.solve(
-            Arc::new(residual),
-            move |all| solver(&all[0], &all[1..]),
-            [std::slice::from_ref(b), params].concat(),
-        )
+        self.attach(Arc::new(residual), x, &[from_ref(b), params].concat())
     }
 }

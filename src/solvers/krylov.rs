@@ -1,8 +1,8 @@
 //! Linear systems whose matrix is known only as a function. Under `vmap`, all examples go on until each is solved.
 
+use super::unit::Unit;
 use super::{failure, read_largest};
 use crate::linalg::pinv_with;
-use crate::ops::autocast::without_rounding;
 use crate::tensor::Site;
 use crate::{DType, Result, Tensor};
 
@@ -48,7 +48,7 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// The x for which `operator` gives `b`.
+    /// The x for which `operator` gives `b`. Both are real vectors.
     pub fn solve(
         self,
         site: Site,
@@ -56,30 +56,29 @@ impl Method {
         b: &Tensor,
         options: KrylovOptions,
     ) -> Tensor {
-        let _precision = without_rounding();
-        let (dtype, shape) = (b.dtype(), b.shape());
-        let flat = |x: &Tensor| x.as_reals().flatten(0, -1);
-        // A right-hand side of unit length keeps squares in range.
-        let unit = flat(b).norm(2.0, 0).as_unit();
+        let (unit, epsilon) =
+            (Unit::of(std::slice::from_ref(b)), b.dtype().epsilon_and_largest().0);
         let system = System {
             site,
-            operator: &|x| flat(&operator(&x.restored_from_reals(dtype, shape))),
-            b: flat(b) / &unit,
-            rtol: options.rtol.unwrap_or(if dtype.to_real() == DType::F64 { 1e-12 } else { 1e-6 }),
+            operator: &operator,
+            b: unit.remove(b),
+            rtol: options.rtol.unwrap_or(if b.dtype() == DType::F64 { 1e-12 } else { 1e-6 }),
             max_iter: options.max_iter.unwrap_or(b.numel().saturating_mul(10).clamp(100, 10_000)),
         };
         let solution = match self {
             Self::ConjugateGradient => system.conjugate_gradient(),
             Self::Gmres => system.gmres(),
         };
-        solution.map_or_else(
-            |fault| b.spoiled_by(fault),
-            |x| (x * unit).restored_from_reals(dtype, shape),
-        )
+        // Both methods only estimate their residual, and the true one cannot fall below its own rounding.
+        let verified = solution.and_then(|x| {
+            let residual = read_largest(site, &(operator(&x) - &system.b).norm(2.0, 0))?;
+            let reason = || format!("its linear system is singular or too ill-conditioned: the relative residual is {residual:.1e}");
+            if residual <= epsilon.cbrt().max(2.0 * system.rtol) { Ok(x) } else { Err(failure(site, reason())) }
+        });
+        verified.map_or_else(|fault| b.spoiled_by(fault), |x| unit.restore(&x))
     }
 }
 
-/// Of real vectors.
 struct System<'a> {
     site: Site,
     operator: &'a dyn Fn(&Tensor) -> Tensor,

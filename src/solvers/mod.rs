@@ -11,6 +11,7 @@ mod adjoint;
 mod implicit;
 mod krylov;
 mod ode;
+mod unit;
 
 pub use adjoint::odeint_adjoint;
 pub use implicit::{conjugate_gradient, fixed_point, root};
@@ -27,7 +28,7 @@ fn leaves_of(op: &str, tree: &impl Tree) -> Vec<Tensor> {
     let leaves = tree.leaves();
     for dtype in leaves.iter().map(Tensor::dtype) {
         check_dtype!(
-            dtype.has_gradients(),
+            dtype.is_inexact(),
             "{op}: only floats have derivatives, not {dtype}; let the function capture that tensor"
         );
     }
@@ -38,15 +39,16 @@ fn leaves_of(op: &str, tree: &impl Tree) -> Vec<Tensor> {
 fn expect_precise(site: Site, state: &Tensor) {
     let dtype = state.dtype();
     check_dtype!(
-        dtype.has_gradients() && !dtype.is_half(),
+        dtype.is_inexact() && !dtype.is_half(),
         "{site}: solves for f32, f64 or complex values, not {dtype}"
     );
 }
 
 /// For the result of a user's function on arguments without history.
-fn expect_nothing_captured(site: Site, result: &Tensor) {
+#[track_caller]
+fn expect_nothing_captured(site: Site, results: &[Tensor]) {
     check_usage!(
-        !result.has_history(),
+        !results.iter().any(Tensor::has_history),
         "{site}: the function captures a parameter or another tensor with history, whose gradient would be lost; \
          pass it in params, or detach it"
     );

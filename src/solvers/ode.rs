@@ -5,7 +5,7 @@ use crate::autograd::Tree;
 use crate::module::{check_match, with_leaves};
 use crate::ops::autocast::without_rounding;
 use crate::tensor::Site;
-use crate::{DType, Result, Tensor};
+use crate::{DType, Result, Tensor, no_grad};
 
 /// For each stage after the first, its share of the step and the weights of the earlier ones. The last is the result,
 /// and also the first stage of the next step.
@@ -30,6 +30,10 @@ const ERROR: [f64; 7] = [
 /// A step aims for this share of the size that its error would just allow, and changes by a factor in this range.
 const SAFETY: f64 = 0.9;
 const CHANGE: [f64; 2] = [0.2, 10.0];
+/// Under this share of the allowed error, the state moves too little to guide the steps. They then grow only as far as its
+/// neighbours allow, but need not be more than so many between two times.
+const QUIET: f64 = 0.01;
+const MOST_QUIET_STEPS: f64 = 1000.0;
 
 /// How [`odeint`] chooses its steps. One is accepted if, for each tensor of the state, the root mean square of
 /// `error / (atol + rtol · |y|)` is at most 1.
@@ -37,13 +41,13 @@ const CHANGE: [f64; 2] = [0.2, 10.0];
 pub struct OdeOptions {
     rtol: Option<f64>,
     atol: Option<f64>,
-    max_step: f64,
+    max_step_size: f64,
     max_steps: usize,
 }
 
 impl Default for OdeOptions {
     fn default() -> Self {
-        Self { rtol: None, atol: None, max_step: f64::INFINITY, max_steps: 10_000 }
+        Self { rtol: None, atol: None, max_step_size: f64::INFINITY, max_steps: 10_000 }
     }
 }
 
@@ -78,9 +82,9 @@ impl OdeOptions {
     /// Sets the longest step, which by default has no limit.
     #[must_use]
     #[track_caller]
-    pub fn max_step(self, max_step: f64) -> Self {
-        check_value!(max_step > 0.0, "max_step must be positive, but is {max_step}");
-        Self { max_step, ..self }
+    pub fn max_step_size(self, max_step_size: f64) -> Self {
+        check_value!(max_step_size > 0.0, "max_step_size must be positive, but is {max_step_size}");
+        Self { max_step_size, ..self }
     }
 
     /// Sets the number of steps between two times after which the result is a fault: 10,000 by default.
@@ -100,8 +104,9 @@ impl OdeOptions {
 /// the state at all of them, along a new first axis.
 ///
 /// Its steps are ordinary ops, so `dynamics` may capture anything, and every transform works. A backward pass needs
-/// memory for each step; [`odeint_adjoint`](super::odeint_adjoint) does not. The steps are chosen for the state, not for its
-/// derivatives: if it starts at rest, set [`OdeOptions::max_step`].
+/// memory for each step; [`odeint_adjoint`](super::odeint_adjoint) does not. The derivatives are those of
+/// the steps, which are chosen for the state. If a parameter that is 0 would drive fast changes, set
+/// [`OdeOptions::max_step_size`].
 ///
 /// ```
 /// use tapegrad::prelude::*;
@@ -123,8 +128,9 @@ pub fn odeint<Y: Tree>(
 ) -> Y {
     let site = Site::new("odeint");
     let start = checked_start(site, y0, times);
-    let on_leaves =
-        |t: f64, y: &[Tensor]| rates_of(site, &with_leaves(y0, y.to_vec()), |y| dynamics(t, y));
+    let _precision = without_rounding();
+    expect_rates(site, &dynamics(times[0], y0), y0);
+    let on_leaves = |t: f64, y: &[Tensor]| dynamics(t, &with_leaves(y0, y.to_vec())).leaves();
     with_leaves(y0, Stepper::new(site, &on_leaves, options).trajectory(start, times))
 }
 
@@ -145,10 +151,9 @@ pub(super) fn checked_start(site: Site, y0: &impl Tree, times: &[f64]) -> Vec<Te
     leaves
 }
 
-pub(super) fn rates_of<Y: Tree>(site: Site, y: &Y, dynamics: impl FnOnce(&Y) -> Y) -> Vec<Tensor> {
-    let rates = dynamics(y);
-    check_match(&rates, y, |_| true, format_args!("{site}: the dynamics do not match the state"));
-    rates.leaves()
+#[track_caller]
+pub(super) fn expect_rates<Y: Tree>(site: Site, rates: &Y, y: &Y) {
+    check_match(rates, y, |_| true, format_args!("{site}: the dynamics do not match the state"));
 }
 
 type State = Vec<Tensor>;
@@ -159,6 +164,8 @@ pub(super) struct Stepper<'a> {
     options: &'a OdeOptions,
     /// The length of the next step, once there has been one.
     step: Option<f64>,
+    /// Those accepted so far.
+    pub steps: usize,
 }
 
 impl<'a> Stepper<'a> {
@@ -167,7 +174,7 @@ impl<'a> Stepper<'a> {
         dynamics: &'a dyn Fn(f64, &[Tensor]) -> State,
         options: &'a OdeOptions,
     ) -> Self {
-        Self { site, dynamics, options, step: None }
+        Self { site, dynamics, options, step: None, steps: 0 }
     }
 
     /// Each tensor of the state at all the times, or else a fault in its place.
@@ -202,45 +209,77 @@ impl<'a> Stepper<'a> {
         known_rates: &mut Option<State>,
         [mut t, end]: [f64; 2],
     ) -> Result<State> {
-        let _precision = without_rounding();
         let mut rates = known_rates.take().unwrap_or_else(|| (self.dynamics)(t, &y));
-        let mut step =
-            self.step.map_or_else(|| self.first_step(&y, &rates, (end - t).abs()), Ok)?;
+        let (span, shortest) = ((end - t).abs(), 4.0 * f64::EPSILON * t.abs().max(end.abs()));
+        let first = || Ok(self.first_step(&y, &rates, span)?.max(100.0 * shortest));
+        let mut step = self.step.map_or_else(first, Result::Ok)?;
         for _ in 0..self.options.max_steps {
-            step = step.min(self.options.max_step);
+            step = step.min(self.options.max_step_size);
             let next = if step >= (end - t).abs() { end } else { t + step.copysign(end - t) };
-            if (next - t).abs() <= 4.0 * f64::EPSILON * t.abs().max(end.abs()) && next != end {
-                return Err(failure(
-                    self.site,
-                    format!(
-                        "the step has vanished at t = {t}; the solution may blow up there, or not be finite"
-                    ),
-                ));
+            let taken = (next - t).abs();
+            if taken <= shortest && next != end {
+                let reason = format!(
+                    "the step has vanished at t = {t}; the solution may blow up there, or not be finite"
+                );
+                return Err(failure(self.site, reason));
             }
             let (trial, its_rates, error) = self.attempt(&y, &rates, [t, next])?;
-            let change = if error.is_nan() {
-                CHANGE[0]
-            } else {
-                (SAFETY * error.powf(-0.2)).clamp(CHANGE[0], CHANGE[1])
-            };
-            if error <= 1.0 && next == end {
-                // A step that was cut short to land says little of the next.
-                (self.step, *known_rates) =
-                    (Some(step.max((next - t).abs() * change)), Some(its_rates));
-                return Ok(trial);
+            let change = if error.is_nan() { 0.0 } else { SAFETY * error.powf(-0.2) };
+            let mut proposed = taken * change.clamp(CHANGE[0], CHANGE[1]);
+            if error < QUIET {
+                let longest = self.step_for_neighbours(next, &trial, &its_rates)?;
+                proposed = proposed.min(longest.max(taken).max(span / MOST_QUIET_STEPS));
             }
-            step = (next - t).abs() * change;
             if error <= 1.0 {
-                (t, y, rates) = (next, trial, its_rates);
+                (t, y, rates, self.steps) = (next, trial, its_rates, self.steps + 1);
             }
+            if t == end {
+                // A step that was cut short to land says little of the next.
+                (self.step, *known_rates) = (Some(step.max(proposed)), Some(rates));
+                return Ok(y);
+            }
+            step = proposed;
         }
         let steps = self.options.max_steps;
-        Err(failure(
-            self.site,
-            format!(
-                "{steps} steps reach only t = {t}; the equation may be stiff. Raise max_steps or the tolerances"
-            ),
-        ))
+        let reason = format!(
+            "{steps} steps reach only t = {t}; the equation may be stiff. Raise max_steps or the tolerances"
+        );
+        Err(failure(self.site, reason))
+    }
+
+    /// The longest step that would also follow the states next to `y`, as a derivative must. A state at rest has no
+    /// error at any step, and so cannot say. The Jacobian's largest eigenvalue is estimated by two finite differences.
+    fn step_for_neighbours(&self, t: f64, y: &[Tensor], rates: &[Tensor]) -> Result<f64> {
+        /// On exp(z), a step's error estimate is this times z⁵.
+        const ERROR_CONSTANT: f64 = 8e-4;
+        let Some(dtype) = y.first().map(Tensor::dtype) else { return Ok(f64::INFINITY) };
+        let (rtol, atol) = self.options.tolerances(dtype);
+        let size = |state: &[Tensor]| {
+            let sizes = state
+                .iter()
+                .map(|leaf| leaf.norm(2.0, ..).to_dtype(dtype.to_real()).to_device(y[0].device()));
+            Tensor::stack(&Vec::from_iter(sizes), 0).norm(2.0, 0)
+        };
+        let [y, rates] = [y, rates].map(|state| state.to_vec().map_leaves(Tensor::detach));
+        let scattered = |leaf: &Tensor| {
+            let positions = Tensor::positions(self.site.op, leaf.numel(), leaf.device());
+            (positions.to_dtype(leaf.dtype().to_real()).square() + 1).sin().with_shape(leaf.shape())
+        };
+        let distance = (size(&y) + atol / rtol.max(atol)) * dtype.epsilon_and_largest().0.cbrt();
+        let (mut direction, mut growth) = (y.map_leaves(scattered), distance.ones_like());
+        for _ in 0..2 {
+            let scale = &distance / size(&direction).as_unit();
+            let moved = y
+                .iter()
+                .zip(&direction)
+                .map(|(y, along)| (y + along * scale.to_device(y.device())).to_dtype(y.dtype()));
+            let changed = no_grad(|| (self.dynamics)(t, &Vec::from_iter(moved)));
+            direction = changed.iter().zip(&rates).map(|(changed, rate)| changed - rate).collect();
+            growth *= (size(&direction) / &distance).sqrt();
+        }
+        let step = (rtol.max(atol) / ERROR_CONSTANT).powf(0.2) / read_largest(self.site, &growth)?;
+        // The dynamics need not be defined next to the state.
+        Ok(if step.is_nan() { f64::INFINITY } else { step })
     }
 
     /// One step: the new state, its rates, and the error over what is allowed.
@@ -272,11 +311,9 @@ impl<'a> Stepper<'a> {
     /// Hairer's guess: a step that changes the state by a hundredth. Too short a one soon grows.
     fn first_step(&self, y: &[Tensor], rates: &[Tensor], span: f64) -> Result<f64> {
         let (size, speed) = (self.in_tolerances(y, [y; 2])?, self.in_tolerances(rates, [y; 2])?);
-        Ok(if size > 1e-5 && speed > 1e-5 {
-            (0.01 * size / speed).max(1e-12 * span)
-        } else {
-            1e-6 * span
-        })
+        // A state within its tolerance of zero, or at rest, gives no scale of time.
+        let guess = if size > 1.0 && speed > 0.0 { 0.01 * size / speed } else { f64::INFINITY };
+        Ok(guess.clamp(1e-12 * span, span / MOST_QUIET_STEPS))
     }
 
     /// The size of `values`, in units of the tolerance between two states. It waits for the device.
@@ -286,8 +323,8 @@ impl<'a> Stepper<'a> {
             let (rtol, atol) = self.options.tolerances(values[leaf].dtype());
             let [value, before, after] =
                 [values, before, after].map(|state| state[leaf].detach().abs());
-            // The second term is NaN once the state has overflowed.
-            let ratios = value / (before.maximum(&after) * rtol + atol) + after * 0;
+            let ratios =
+                after.isfinite().where_(value / (before.maximum(&after) * rtol + atol), f64::NAN);
             let sizes = ratios.norm(2.0, ..) / (ratios.numel().max(1) as f64).sqrt();
             Tensor::from(sizes.whole_batch().clone()).flatten(0, -1).to_device(values[0].device())
         };

@@ -142,6 +142,7 @@ impl Array {
 
     /// An array that is only a fault.
     pub fn faulted(fault: Error, dtype: DType, shape: &[usize], device: &Device) -> Self {
+        assert!(!dtype.is_complex(), "a storage holds one part");
         Self::new(Contents::Faulted(fault.into()), dtype, Layout::dense(shape), device)
     }
 
@@ -180,7 +181,7 @@ impl Array {
     }
 
     pub fn shares_storage_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.storage, &other.storage)
+        self.storages().map(std::ptr::from_ref).eq(other.storages().map(std::ptr::from_ref))
     }
 
     /// The fault that the host has met in making this array, if any so far.
@@ -217,6 +218,7 @@ impl Array {
     }
 
     pub fn layout(&self) -> &Layout {
+        assert!(!self.is_complex(), "each part of a complex array has its own layout");
         &self.layout
     }
 

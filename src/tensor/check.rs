@@ -32,7 +32,7 @@ enum Failure {
     Invalid {
         reason: &'static str,
     },
-    /// The status is a row-major position in `shape`, whose last axis runs along a matrix's pivots.
+    /// The status is a row-major position in `shape`, whose last axis runs along one matrix's tests.
     BadMatrix {
         reason: &'static str,
         shape: Dims,
@@ -153,8 +153,8 @@ impl Array {
         self.clone().with_check(status, State { op, location, failure, result: OnceLock::new() })
     }
 
-    /// [`Self::verified`], for a bool on each pivot of a batch of matrices. The fault names the first bad matrix.
-    pub fn verified_pivots(
+    /// [`Self::verified`], for a row of bools about each matrix of a batch. The fault names the first bad matrix.
+    pub fn verified_by_matrix(
         &self,
         reason: &'static str,
         op: &'static str,

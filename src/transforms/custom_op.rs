@@ -151,7 +151,7 @@ impl<X: Tree, Y: Tree> Call<X, Y> {
             let (from, to) = sides(&x, &y);
             let (derivative, reads) = Reads::during(|| rule(&x, &y, &with_leaves(from, leaves)));
             let derivative = with_dtypes_of(derivative, to);
-            let is_float = |leaf: &Tensor| leaf.dtype().has_gradients();
+            let is_float = |leaf: &Tensor| leaf.dtype().is_inexact();
             let failure = format_args!("{site}: the result of its {name} rule does not fit");
             check_match(&derivative, to, is_float, failure);
             let pairs = derivative.leaves().into_iter().zip(to.leaves());

@@ -37,7 +37,7 @@ pub fn gradcheck(function: impl FnOnce(&[Tensor]) -> Tensor, inputs: &[Tensor]) 
     for (index, input) in inputs.iter().enumerate() {
         // A new tensor, so that the replay can tell it from a captured handle on the same values.
         let mut argument = Tensor::from(input.values("gradcheck").clone());
-        if argument.dtype().has_gradients() {
+        if argument.dtype().is_inexact() {
             argument = argument.requires_grad();
             variables.push((format!("input {index}"), argument.clone()));
         }

@@ -24,7 +24,7 @@ impl Tensor {
     #[track_caller]
     pub fn with_hook(&self, hook: impl Fn(&Self) -> Self + Send + Sync + 'static) -> Self {
         let dtype = self.dtype();
-        check_dtype!(dtype.has_gradients(), "with_hook: only floats have gradients, not {dtype}");
+        check_dtype!(dtype.is_inexact(), "with_hook: only floats have gradients, not {dtype}");
         let hook = Hook { hook, substitutes: Substitutes::current(), site: Site::new("with_hook") };
         apply_custom(Arc::new(hook), slice::from_ref(self)).remove(0)
     }

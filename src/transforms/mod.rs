@@ -29,7 +29,7 @@ fn variables(site: Site, argument: &impl Tree) -> Vec<Tensor> {
 
 fn floats(site: Site, tree: &impl Tree, advice: &str) -> Vec<Tensor> {
     let leaves = tree.leaves();
-    if let Some(leaf) = leaves.iter().find(|leaf| !leaf.dtype().has_gradients()) {
+    if let Some(leaf) = leaves.iter().find(|leaf| !leaf.dtype().is_inexact()) {
         mistake!(DType, "{site}: only floats have derivatives, not {}; {advice}", leaf.dtype());
     }
     leaves

@@ -70,7 +70,7 @@ where
         let expected = zeroed(&value);
         let pullback = move |upstream: &Y::Value| {
             let failure = format_args!("{site}: the upstream gradient does not match the result");
-            check_match(upstream, &expected, |leaf| leaf.dtype().has_gradients(), failure);
+            check_match(upstream, &expected, |leaf| leaf.dtype().is_inexact(), failure);
             tape.pull(upstream.leaves(), History::Retain)
         };
         Y::join((value, Box::new(pullback) as Pullback<_, _>), aux)

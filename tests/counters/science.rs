@@ -69,7 +69,7 @@ fn the_adjoint_needs_no_more_memory_for_more_steps() {
         let peaks = |solve: &dyn Fn(&Tensor, &OdeOptions) -> Tensor| {
             [0.1, 0.01].map(|step| {
                 peak_growth(device, || {
-                    grad(|y0| solve(y0, &OdeOptions::new().max_step(step)).sum(..))(&y0)
+                    grad(|y0| solve(y0, &OdeOptions::new().max_step_size(step)).sum(..))(&y0)
                 })
             })
         };

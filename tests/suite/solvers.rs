@@ -22,7 +22,7 @@ fn on_both(check: impl Fn(&Device)) {
 }
 
 fn cube_root(a: &Tensor) -> Tensor {
-    root(|x, a| x.pow(3) - a, |a: &Tensor| a.pow(1.0 / 3.0), a, &KrylovOptions::new())
+    root(|x, a| x.pow(3) - a, &a.pow(1.0 / 3.0), a, &KrylovOptions::new())
 }
 
 #[test]
@@ -59,10 +59,9 @@ fn a_solver_that_works_on_the_host_is_differentiated() {
         let (a, signs) =
             (Tensor::linspace(1.0, 30.0, 40, device), Tensor::arange(0, 40, 1, device) % 2 * 2 - 1);
         let residual = move |x: &Tensor, a: &Tensor| (x.pow(3) - a) * &signs;
-        let gradient =
-            grad(|a: &Tensor| root(residual.clone(), on_host, a, &KrylovOptions::new()).sum(..))(
-                &a,
-            );
+        let gradient = grad(|a: &Tensor| {
+            root(residual.clone(), &on_host(a), a, &KrylovOptions::new()).sum(..)
+        })(&a);
         assert_close(&gradient, &(a.pow(-2.0 / 3.0) / 3), 2e-5, "the gradient");
     });
 }
@@ -77,14 +76,13 @@ fn a_layers_equilibrium_has_the_gradients_of_its_unrolled_iteration() {
         let step = move |z: &Tensor, (weights, input): &(Weights, Tensor)| {
             with_weights(weights, || (inner.forward(z) + input).tanh())
         };
-        let iterated = step.clone();
-        let iterate = move |params: &(Weights, Tensor)| {
-            (0..60).fold(params.1.zeros_like(), |z, _| iterated(&z, params))
-        };
         let params = (Weights::of(&layer), input.clone());
-        let unrolled = iterate(&params).square().sum(..).backward();
-        let implicit =
-            fixed_point(step, iterate, &params, &KrylovOptions::new()).square().sum(..).backward();
+        let iterate = || (0..60).fold(input.zeros_like(), |z, _| step(&z, &params));
+        let (unrolled, solution) = (iterate().square().sum(..).backward(), no_grad(iterate));
+        let implicit = fixed_point(step, &solution, &params, &KrylovOptions::new())
+            .square()
+            .sum(..)
+            .backward();
         assert_close(&implicit[&layer.weight], &unrolled[&layer.weight], 1e-5, "by the weight");
         assert_close(&implicit[&input], &unrolled[&input], 1e-5, "by the input");
     });
@@ -149,7 +147,7 @@ fn what_would_lose_a_gradient_or_does_not_fit_is_refused() {
     let rate = move |_, y: &Tensor, params: &()| inner(y, params);
     refuses("captures a parameter", || conjugate_gradient(scaled.clone(), &one, &(), options));
     refuses("captures a parameter", || odeint_adjoint(rate, &one, &times, &(), ode));
-    refuses("must give a tensor like", || root(|x, _| x.sum(..), Tensor::clone, &one, options));
+    refuses("does not match its argument", || root(|x, ()| x.sum(..), &one, &(), options));
     refuses("do not match the state", || odeint(|_, y| y.sum(..), &one, &times, ode));
     refuses("which all rise or all fall", || odeint(|_, y| -y, &one, &[0.0, 1.0, 1.0], ode));
     refuses("not f16", || odeint(|_, y| -y, &one.to_dtype(DType::F16), &[0.0, 1.0], ode));
@@ -264,4 +262,82 @@ fn an_ode_that_cannot_be_solved_or_retraced_gives_a_fault_and_skips_the_step() {
             2e-3,
         );
     });
+}
+
+#[test]
+fn conjugate_gradients_solve_for_a_models_weights() {
+    on_both(|device| {
+        let layer = nn::Linear::new(3, 2, &Generator::new(0, device));
+        let (b, four) = (Weights::of(&layer), Tensor::full([], 4.0, device));
+        let scaled = |x: &Weights, scale: &Tensor| x.map_leaves(|leaf| leaf * scale);
+        let x = conjugate_gradient(scaled, &b, &four, &KrylovOptions::new());
+        assert_close(&x[&layer.weight], &(layer.weight.value() / 4), 1e-6, "the solution");
+        assert_values(&x[&layer.weight].sum(..).backward()[&layer.weight], &[0.25; 6], 1e-6);
+    });
+}
+
+#[test]
+fn conjugate_gradients_never_pass_off_a_singular_system_as_solved() {
+    let rng = Generator::new(0, &Device::cpu());
+    for _ in 0..40 {
+        let (root, b) = (Tensor::randn([4, 3], &rng), Tensor::randn([4], &rng));
+        let gram = root.matmul(&root.t());
+        let x =
+            conjugate_gradient(|x, gram: &Tensor| gram.matmul(x), &b, &gram, &KrylovOptions::new());
+        let residual = ((gram.matmul(&x) - &b).norm(2.0, ..) / b.norm(2.0, ..)).item::<f32>();
+        assert!(residual.clone().is_err() || residual.clone().unwrap() < 1e-2, "{residual:?}");
+    }
+    _ = rng.device().sync();
+}
+
+/// The loss scaler then sees the overflow, and lowers its scale.
+#[test]
+fn an_infinite_gradient_comes_back_as_nan_and_not_as_a_fault() {
+    on_both(|device| {
+        let (one, options) = (Tensor::ones([], device), OdeOptions::new());
+        let decayed = |rate: &Tensor| {
+            odeint_adjoint(|_, y, rate: &Tensor| -rate * y, &one, &[0.0, 1.0], rate, &options)
+                .sum(..)
+        };
+        for gradient in [
+            grad(|a| cube_root(a) * f64::INFINITY)(&one),
+            grad(|a| decayed(a) * f64::INFINITY)(&one),
+        ] {
+            assert!(gradient.item::<f32>().unwrap().is_nan());
+        }
+    });
+}
+
+#[test]
+fn a_state_at_rest_has_its_derivatives_and_a_late_start_its_steps() {
+    on_both(|device| {
+        let options = OdeOptions::new();
+        for (level, start) in [(0.0, 0.0), (1.0, 0.0), (1e-9, 1.7e9)] {
+            let y0 = Tensor::full([], level, device);
+            let steered = |u: &Tensor| {
+                odeint(|_, y| u - y, &y0, &[start, start + 10.0], &options).select(0, 1)
+            };
+            assert_values(&grad(steered)(&y0), &[1.0 - (-10f64).exp()], 1e-4);
+        }
+        let still = Tensor::zeros([], device);
+        let swung = |angle: &Tensor| {
+            let swing = |_, (angle, speed): &Pair| (speed.clone(), -9 * angle.sin());
+            odeint(swing, &(angle.clone(), still.clone()), &[0.0, 4.0], &options).0.select(0, 1)
+        };
+        assert_values(&grad(swung)(&still), &[12f64.cos()], 1e-3);
+    });
+}
+
+#[test]
+fn neither_a_batch_nor_an_offset_hides_an_unstable_adjoint() {
+    let cpu = &Device::cpu();
+    for (count, offset) in [(20_000, 0.0), (1, 300.0)] {
+        let settle = move |_, y: &Tensor, (): &()| 10 * (y - offset) * (1 - (y - offset).square());
+        let end = |y0: &Tensor| {
+            odeint_adjoint(settle, y0, &[0.0, 1.0], &(), &OdeOptions::new()).slice(s![1, 0])
+        };
+        let y0 = Tensor::ones([count], cpu).slice_assign(s![0], 0.1) + offset;
+        assert_fails(grad(end)(&y0).to_vec::<f32>(), "give more times");
+    }
+    _ = cpu.sync();
 }

@@ -219,13 +219,13 @@ fn householder<T: Field>(a: Matrix<T>, packed: &mut [T]) {
         } else {
             (-*head, T::of(2.0), T::of(0.0))
         };
-        tail.iter_mut().for_each(|x| *x = *x * shrink);
+        tail.iter_mut().for_each(|x| *x *= shrink);
         *head = beta;
         for column in later.chunks_exact_mut(m) {
             let (top, rest) = column[j..].split_first_mut().expect("a panel is not wide");
             let weight = tau * (*top + dot(tail, rest));
-            *top = *top - weight;
-            rest.iter_mut().zip(&*tail).for_each(|(x, &v)| *x = *x - weight * v);
+            *top -= weight;
+            rest.iter_mut().zip(&*tail).for_each(|(x, &v)| *x -= weight * v);
         }
     }
 }

@@ -7,7 +7,7 @@ use safetensors::Dtype;
 use serde_json::Value;
 
 use crate::DType;
-use crate::io::elements::Element;
+use crate::io::elements::ElementType;
 use crate::io::file;
 use crate::io::listing::Stored;
 
@@ -18,21 +18,21 @@ const MAX_TEXT_BYTES: usize = 10_000;
 pub(super) const MAX_BYTES: usize = MAGIC.len() + 6 + MAX_TEXT_BYTES;
 const ALIGNMENT: usize = 64;
 /// NumPy's names, which follow a character for the byte order.
-const ELEMENTS: [(&str, Element); 14] = [
-    ("b1", Element::named(Dtype::BOOL)),
-    ("u1", Element::named(Dtype::U8)),
-    ("u2", Element::named(Dtype::U16)),
-    ("u4", Element::named(Dtype::U32)),
-    ("u8", Element::named(Dtype::U64)),
-    ("i1", Element::named(Dtype::I8)),
-    ("i2", Element::named(Dtype::I16)),
-    ("i4", Element::named(Dtype::I32)),
-    ("i8", Element::named(Dtype::I64)),
-    ("f2", Element::named(Dtype::F16)),
-    ("f4", Element::named(Dtype::F32)),
-    ("f8", Element::named(Dtype::F64)),
-    ("c8", Element::C64),
-    ("c16", Element::C128),
+const ELEMENTS: [(&str, ElementType); 14] = [
+    ("b1", ElementType::named(Dtype::BOOL)),
+    ("u1", ElementType::named(Dtype::U8)),
+    ("u2", ElementType::named(Dtype::U16)),
+    ("u4", ElementType::named(Dtype::U32)),
+    ("u8", ElementType::named(Dtype::U64)),
+    ("i1", ElementType::named(Dtype::I8)),
+    ("i2", ElementType::named(Dtype::I16)),
+    ("i4", ElementType::named(Dtype::I32)),
+    ("i8", ElementType::named(Dtype::I64)),
+    ("f2", ElementType::named(Dtype::F16)),
+    ("f4", ElementType::named(Dtype::F32)),
+    ("f8", ElementType::named(Dtype::F64)),
+    ("c8", ElementType::C64),
+    ("c16", ElementType::C128),
 ];
 
 pub(super) struct Header {
@@ -45,7 +45,7 @@ pub(super) struct Header {
 impl Header {
     /// For any dtype but bf16.
     pub fn of(dtype: DType, shape: &[usize]) -> Self {
-        let listed = ELEMENTS.iter().find(|(_, own)| *own == Element::of(dtype));
+        let listed = ELEMENTS.iter().find(|(_, own)| *own == ElementType::of(dtype));
         let (name, _) = listed.expect("NumPy has the dtype");
         let element = format!("{}{name}", if dtype.size() == 1 { '|' } else { '<' });
         Self { element, is_fortran: false, shape: shape.into() }

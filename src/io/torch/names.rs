@@ -2,7 +2,7 @@
 
 use safetensors::Dtype;
 
-use crate::io::elements::Element;
+use crate::io::elements::ElementType;
 use crate::io::file::shown;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,33 +15,33 @@ pub(super) enum Name {
     /// Wraps its first argument.
     Parameter,
     /// A dtype, or the class of its storages.
-    Element(Element),
+    Element(ElementType),
     /// Makes a value that holds no tensor.
     Plain,
 }
 
 /// Each dtype's name in `torch`, and its storage's if it has one.
-const ELEMENTS: [(Element, &str, Option<&str>); 20] = [
-    (Element::named(Dtype::BOOL), "bool", Some("BoolStorage")),
-    (Element::named(Dtype::U8), "uint8", Some("ByteStorage")),
-    (Element::named(Dtype::I8), "int8", Some("CharStorage")),
-    (Element::named(Dtype::I16), "int16", Some("ShortStorage")),
-    (Element::named(Dtype::I32), "int32", Some("IntStorage")),
-    (Element::named(Dtype::I64), "int64", Some("LongStorage")),
-    (Element::named(Dtype::F16), "float16", Some("HalfStorage")),
-    (Element::named(Dtype::BF16), "bfloat16", Some("BFloat16Storage")),
-    (Element::named(Dtype::F32), "float32", Some("FloatStorage")),
-    (Element::named(Dtype::F64), "float64", Some("DoubleStorage")),
-    (Element::C64, "complex64", Some("ComplexFloatStorage")),
-    (Element::C128, "complex128", Some("ComplexDoubleStorage")),
-    (Element::named(Dtype::U16), "uint16", None),
-    (Element::named(Dtype::U32), "uint32", None),
-    (Element::named(Dtype::U64), "uint64", None),
-    (Element::named(Dtype::F8_E4M3), "float8_e4m3fn", None),
-    (Element::named(Dtype::F8_E5M2), "float8_e5m2", None),
-    (Element::named(Dtype::F8_E4M3FNUZ), "float8_e4m3fnuz", None),
-    (Element::named(Dtype::F8_E5M2FNUZ), "float8_e5m2fnuz", None),
-    (Element::named(Dtype::F8_E8M0), "float8_e8m0fnu", None),
+const ELEMENTS: [(ElementType, &str, Option<&str>); 20] = [
+    (ElementType::named(Dtype::BOOL), "bool", Some("BoolStorage")),
+    (ElementType::named(Dtype::U8), "uint8", Some("ByteStorage")),
+    (ElementType::named(Dtype::I8), "int8", Some("CharStorage")),
+    (ElementType::named(Dtype::I16), "int16", Some("ShortStorage")),
+    (ElementType::named(Dtype::I32), "int32", Some("IntStorage")),
+    (ElementType::named(Dtype::I64), "int64", Some("LongStorage")),
+    (ElementType::named(Dtype::F16), "float16", Some("HalfStorage")),
+    (ElementType::named(Dtype::BF16), "bfloat16", Some("BFloat16Storage")),
+    (ElementType::named(Dtype::F32), "float32", Some("FloatStorage")),
+    (ElementType::named(Dtype::F64), "float64", Some("DoubleStorage")),
+    (ElementType::C64, "complex64", Some("ComplexFloatStorage")),
+    (ElementType::C128, "complex128", Some("ComplexDoubleStorage")),
+    (ElementType::named(Dtype::U16), "uint16", None),
+    (ElementType::named(Dtype::U32), "uint32", None),
+    (ElementType::named(Dtype::U64), "uint64", None),
+    (ElementType::named(Dtype::F8_E4M3), "float8_e4m3fn", None),
+    (ElementType::named(Dtype::F8_E5M2), "float8_e5m2", None),
+    (ElementType::named(Dtype::F8_E4M3FNUZ), "float8_e4m3fnuz", None),
+    (ElementType::named(Dtype::F8_E5M2FNUZ), "float8_e5m2fnuz", None),
+    (ElementType::named(Dtype::F8_E8M0), "float8_e8m0fnu", None),
 ];
 
 impl Name {
@@ -50,7 +50,7 @@ impl Name {
             ELEMENTS.iter().find(|(_, dtype, storage)| *dtype == name || *storage == Some(name));
         Ok(match (module, name, element) {
             ("torch" | "torch.cuda", _, Some(&(element, ..))) => Self::Element(element),
-            ("torch.storage", "UntypedStorage", _) => Self::Element(Element::named(Dtype::U8)),
+            ("torch.storage", "UntypedStorage", _) => Self::Element(ElementType::named(Dtype::U8)),
             ("collections", "OrderedDict", _) => Self::OrderedDict,
             ("torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2", _) => Self::Tensor,
             ("torch._utils", "_rebuild_tensor_v3", _) => Self::TensorWithDtype,

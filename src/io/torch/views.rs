@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::names::Name;
 use super::pickle::{Id, Object, Pickle};
-use crate::io::elements::Element;
+use crate::io::elements::ElementType;
 use crate::io::listing::Stored;
 
 const MAX_TENSORS: usize = 1 << 17;
@@ -126,7 +126,7 @@ impl<'a> Walk<'a> {
 }
 
 /// From `("storage", class, key, device, count)`, after which the oldest files may make it part of another.
-fn storage(pickle: &Pickle, id: Id) -> Option<(&str, Element)> {
+fn storage(pickle: &Pickle, id: Id) -> Option<(&str, ElementType)> {
     let Object::Persistent(fields) = pickle.objects[id] else { return None };
     let &[_, class, key, _, _, ref part @ ..] = pickle.sequence(fields)? else { return None };
     let Object::Global(Name::Element(element)) = pickle.objects[class] else { return None };

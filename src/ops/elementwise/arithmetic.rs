@@ -172,10 +172,6 @@ impl Tensor {
 
     #[track_caller]
     fn rounded(&self, func: Func) -> Self {
-        if self.dtype().has_gradients() {
-            elementwise(func, [self], [FLAT])
-        } else {
-            self.unchanged()
-        }
+        if self.dtype().is_inexact() { elementwise(func, [self], [FLAT]) } else { self.unchanged() }
     }
 }

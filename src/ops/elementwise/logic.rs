@@ -163,7 +163,7 @@ pub(super) fn bitxor(operands: [Value; 2], beside: &Tensor) -> Tensor {
 #[track_caller]
 fn bitwise(op: &str, func: Func, operands: [Value; 2], beside: &Tensor) -> Tensor {
     let [a, b] = promote(op, operands, Kind::Bool, beside);
-    check_dtype!(!a.dtype().has_gradients(), "{op}: needs integers or bools, not {}", a.dtype());
+    check_dtype!(!a.dtype().is_inexact(), "{op}: needs integers or bools, not {}", a.dtype());
     elementwise(func, [&a, &b], [FLAT; 2])
 }
 

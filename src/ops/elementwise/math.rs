@@ -76,9 +76,13 @@ impl Tensor {
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Self {
         let exponent = exponent.value();
-        // A product is exact where the logarithm of a complex base is not, and is smooth at zero.
+        // As in PyTorch, these skip the logarithm of a complex base, whose rounding would show.
         if let (true, Value::Number(power, _)) = (self.dtype().is_complex(), &exponent) {
             match power.to_f64() {
+                -1.0 => return self.reciprocal(),
+                -0.5 => return self.rsqrt(),
+                0.5 => return self.sqrt(),
+                1.0 => return self.unchanged(),
                 2.0 => return self.square(),
                 3.0 => return self.square() * self,
                 _ => {}
@@ -89,7 +93,7 @@ impl Tensor {
             promote_unrounded("pow", [Value::Tensor(self.clone()), exponent], Kind::Bool, self);
         base.expect_numbers("pow");
         check_value!(
-            dtype.has_gradients() || !is_negative,
+            dtype.is_inexact() || !is_negative,
             "pow: a negative power of {dtype} is no integer; convert with to_dtype"
         );
         // Where the formulas would give 0 · ∞, the derivative is 0. The arguments, not the results,

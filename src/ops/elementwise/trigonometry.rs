@@ -29,19 +29,13 @@ impl Tensor {
     /// The inverse sine.
     #[track_caller]
     pub fn asin(&self) -> Self {
-        self.inexact_function(
-            Func::Asin,
-            Partial(A, |g, v| g * one_less_square(v.input(0)).rsqrt()),
-        )
+        self.inexact_function(Func::Asin, Partial(A, |g, v| g * asin_derivative(v.input(0))))
     }
 
     /// The inverse cosine.
     #[track_caller]
     pub fn acos(&self) -> Self {
-        self.inexact_function(
-            Func::Acos,
-            Partial(A, |g, v| -g * one_less_square(v.input(0)).rsqrt()),
-        )
+        self.inexact_function(Func::Acos, Partial(A, |g, v| -g * asin_derivative(v.input(0))))
     }
 
     /// The inverse tangent.
@@ -81,6 +75,12 @@ impl Tensor {
     #[track_caller]
     pub fn asinh(&self) -> Self {
         let derivative = Partial(A, |g, v| {
+            if g.dtype().is_complex() {
+                return g * asin_derivative(&Tensor::from_parts(
+                    &-v.input(0).imag(),
+                    &v.input(0).real(),
+                ));
+            }
             let ([x, one], unit) = in_range([v.input(0), &v.input(0).ones_like()]);
             g * ((x.square() + one.square()).rsqrt() / unit).to_dtype(g.dtype())
         });
@@ -90,7 +90,8 @@ impl Tensor {
     /// The inverse hyperbolic cosine.
     #[track_caller]
     pub fn acosh(&self) -> Self {
-        let derivative = Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) + 1).rsqrt());
+        let derivative =
+            Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) - -1).rsqrt());
         self.inexact_function(Func::Acosh, derivative)
     }
 
@@ -104,6 +105,16 @@ impl Tensor {
 /// 1 − x², factored so that it stays accurate near ±1.
 fn one_less_square(x: &Tensor) -> Tensor {
     (1 - x) * (1 + x)
+}
+
+/// 1 / √(1 − x²). For complex values it only subtracts, which keeps the sign of an imaginary zero, and so the side
+/// of the branch cut.
+fn asin_derivative(x: &Tensor) -> Tensor {
+    if x.dtype().is_complex() {
+        (-(x - 1)).rsqrt() * (x - -1).rsqrt()
+    } else {
+        one_less_square(x).rsqrt()
+    }
 }
 
 /// A point's coordinates, widened and divided by the larger so that their squares stay in range, and

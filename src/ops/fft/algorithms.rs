@@ -47,9 +47,10 @@ fn launch(fft: Fft, x: &Array) -> Option<Array> {
 /// `fft` in terms of shorter or simpler transforms.
 fn define(fft: Fft, x: &Tensor) -> Tensor {
     let (n, scale) = (fft.len, fft.scale.to_f64());
+    // A bin that is its own mirror image is real.
     let weighted = |half: &Tensor| {
         let bins = Tensor::positions("fft", n / 2 + 1, x.device());
-        (bins.gt(0) & bins.lt(n.div_ceil(2))).where_(half * fft.paired_scale.to_f64(), half)
+        (bins.gt(0) & bins.lt(n.div_ceil(2))).where_(half * fft.paired_scale.to_f64(), half.real())
     };
     match fft.kind {
         FftKind::FromReal => {

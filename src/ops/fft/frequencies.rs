@@ -26,7 +26,10 @@ fn in_cycles(op: &str, bins: &Tensor, n: usize, spacing: f64, dtype: DType) -> T
         spacing.is_finite() && spacing != 0.0,
         "{op}: the spacing must be finite and not 0, but is {spacing}"
     );
-    (bins.to_dtype(dtype.register()) / (n.max(1) as f64 * spacing)).to_dtype(dtype)
+    let period = n.max(1) as f64 * spacing;
+    (bins.to_dtype(dtype.register())
+        / Tensor::filled(op, period.into(), dtype.register(), &[], bins.device()))
+    .to_dtype(dtype)
 }
 
 /// Rolls each of `axes` so that its frequencies ascend, with zero in the middle.

@@ -16,7 +16,6 @@ pub struct StftOptions {
     norm: Norm,
     onesided: Option<bool>,
     length: Option<usize>,
-    return_complex: bool,
 }
 
 impl Default for StftOptions {
@@ -30,7 +29,6 @@ impl Default for StftOptions {
             norm,
             onesided: None,
             length: None,
-            return_complex: false,
         }
     }
 }
@@ -84,12 +82,6 @@ impl StftOptions {
         Self { length: Some(length), ..self }
     }
 
-    /// Sets whether [`istft`] gives a complex signal, which needs all the frequencies.
-    #[must_use]
-    pub fn return_complex(self, return_complex: bool) -> Self {
-        Self { return_complex, ..self }
-    }
-
     /// The hop, the padding at each end, and a window of `n_fft` values.
     #[track_caller]
     fn framing(&self, op: &str, x: &Tensor, n_fft: usize) -> (usize, usize, Tensor) {
@@ -101,7 +93,11 @@ impl StftOptions {
         expect_countable(op, &[n_fft, hop]);
         let window =
             self.window.clone().unwrap_or_else(|| Tensor::ones_as([n_fft], dtype, x.device()));
-        window.expect_float(op);
+        check_dtype!(
+            window.dtype().is_float(),
+            "{op}: the window must be real floats, not {}",
+            window.dtype()
+        );
         x.expect_same_device(op, &window);
         let (shape, len) = (window.shape(), window.numel());
         check_shape!(
@@ -154,13 +150,18 @@ pub fn stft(x: &Tensor, n_fft: usize, options: &StftOptions) -> Tensor {
     };
     let frames = padded.unfold(-1, n_fft, hop) * window;
     let spectra = match options.onesided.unwrap_or(!x.dtype().is_complex()) {
+        true if x.dtype().is_complex() => {
+            mistake!(Value, "{OP}: a complex signal has no onesided transform")
+        }
         true => from_real(OP, &frames, -1, options.norm),
         false => fftn_with(&frames, -1, options.norm),
     };
     spectra.transpose(-1, -2)
 }
 
-/// The signal whose [`stft`] is closest to `x`. A sample that the windows do not cover is a fault.
+/// The signal whose [`stft`] is closest to `x`. It is complex if `x` has all `n_fft` frequencies.
+///
+/// A sample that the windows do not cover is a fault.
 #[track_caller]
 pub fn istft(x: &Tensor, n_fft: usize, options: &StftOptions) -> Tensor {
     const OP: &str = "istft";
@@ -177,14 +178,10 @@ pub fn istft(x: &Tensor, n_fft: usize, options: &StftOptions) -> Tensor {
         "{OP}: needs frames of {bins} frequencies, but the shape is {:?}",
         x.shape()
     );
-    check_value!(
-        !(is_onesided && options.return_complex),
-        "{OP}: a complex signal needs all {n_fft} frequencies"
-    );
     expect_countable(OP, &[x.numel(), hop]);
-    let frames = match options.return_complex {
-        true => ifftn_with(&spectra, -1, options.norm),
-        false => to_real(OP, &spectra, &[n_fft], -1, options.norm),
+    let frames = match is_onesided {
+        true => to_real(OP, &spectra, &[n_fft], -1, options.norm),
+        false => ifftn_with(&spectra, -1, options.norm),
     };
     let sums = (frames * &window).overlap_added(hop);
     let cover = window.square().expanded(&[count, n_fft]).overlap_added(hop);

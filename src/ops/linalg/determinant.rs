@@ -1,11 +1,11 @@
 //! Determinants, whose derivatives stay right at singular matrices.
 
+use super::conditioning::fixed_draws;
 use super::cross;
 use super::matrices::Call;
 use super::systems::Factored;
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, Saves, apply};
-use crate::ir::Distribution;
 use crate::tensor::Array;
 
 /// The largest size whose cofactors are written out, and so the most that bordering can add to a matrix's rank.
@@ -118,17 +118,12 @@ fn adjugate(a: &Factored) -> Tensor {
         * (det_s * b.inverse() + left.matmul(&cofactors.mt()).matmul(&right))
 }
 
-/// X and Y. They are random, so that no structure in `a` can defeat them, and follow the sizes of its rows and columns.
+/// X and Y. They follow the sizes of its rows and columns.
 fn border(a: &Tensor) -> [Tensor; 2] {
-    let rows = a.abs().max_keepdim(-1).as_unit();
+    // A row of zeros takes the smallest size, so that the border's rounding is small beside every cofactor.
+    let sizes = a.abs().max_keepdim(-1);
+    let smallest = sizes.gt(0).where_(&sizes, f64::INFINITY).min_keepdim(-2);
+    let rows = sizes.gt(0).where_(&sizes, smallest).as_unit();
     let columns = (a / &rows).abs().max_keepdim(-2).as_unit().mt();
-    [(0, rows), (1, columns)].map(|(seed, sizes)| {
-        let draws = Array::random(
-            Distribution::Normal,
-            &[seed.into(), 0.into()],
-            &[a.rows(), SMALL],
-            a.device(),
-        );
-        Tensor::from(draws).to_dtype(a.dtype()) * sizes
-    })
+    [(0, rows), (1, columns)].map(|(seed, sizes)| fixed_draws(seed, [a.rows(), SMALL], a) * sizes)
 }

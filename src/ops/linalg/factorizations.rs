@@ -2,8 +2,8 @@
 
 use super::matrices::Call;
 use super::rules::Factorization;
-use super::systems::{solve_from_right, solve_triangle};
-use super::{blocked, spectra};
+use super::systems::{over_upper_triangle, solve_triangle};
+use super::{blocked, orthogonal};
 use crate::Tensor;
 use crate::autograd::{Derivatives, Saved};
 use crate::ir::Triangle;
@@ -14,13 +14,13 @@ use crate::ir::Triangle;
 #[track_caller]
 pub fn cholesky(a: &Tensor) -> Tensor {
     let (call, factor, pivots) = attempt_cholesky("cholesky", a);
-    call.end(&factor.subject_to(&pivots.verified_pivots(
+    call.end(&factor.subject_to(&pivots.verified_by_matrix(
         "is not positive definite; add to its diagonal, or test it with cholesky_ex",
     )))
 }
 
 /// [`cholesky`] with no fault, and an i32 `info` for each matrix. That is 0, or else the size of the first leading
-/// square that is not positive definite, and then the factor is NaN.
+/// square that is not positive definite, and then the factor is NaN and sends no gradient back.
 ///
 /// ```
 /// use tapegrad::{linalg, prelude::*};
@@ -34,11 +34,13 @@ pub fn cholesky(a: &Tensor) -> Tensor {
 /// ```
 #[track_caller]
 pub fn cholesky_ex(a: &Tensor) -> (Tensor, Tensor) {
-    let (call, factor, pivots) = attempt_cholesky("cholesky_ex", a);
-    (
-        call.end(&pivots.all_keepdim(-1).unsqueeze(-1).where_(factor, f64::NAN)),
-        pivots.first_failure(),
-    )
+    let (call, mut factor, pivots) = attempt_cholesky("cholesky_ex", a);
+    let is_sound = pivots.all_keepdim(-1).unsqueeze(-1);
+    if a.has_history() {
+        // Again without the matrices that failed, whose gradient would be NaN even if the caller masks their factors.
+        [factor] = Cholesky.of(&is_sound.where_(a.widened(), factor.identity_like()));
+    }
+    (call.flagged(&is_sound.where_(factor, f64::NAN)), pivots.first_failure())
 }
 
 /// The factor, and whether each pivot is sound.
@@ -104,11 +106,11 @@ impl Factorization for Lu {
         let (k, da) = (m.min(n), da.reordered(&saved.outputs()[1]));
         let [l, u] = &unpacked(&packed.block(0..k, 0..k));
         let from_left = |b: &Tensor| solve_triangle(l, b, Triangle::UNIT_LOWER);
-        let both = solve_from_right(&from_left(&da.block(0..k, 0..k)), u);
+        let both = over_upper_triangle(&from_left(&da.block(0..k, 0..k)), u);
         let (dl, du) = (l.matmul(&both.tril(-1)), both.triu(0).matmul(u));
         vec![if m > n {
             let rest = da.block(k..m, 0..k) - packed.block(k..m, 0..k).matmul(&du);
-            Tensor::cat(&[dl + du, solve_from_right(&rest, u)], -2)
+            Tensor::cat(&[dl + du, over_upper_triangle(&rest, u)], -2)
         } else {
             let rest = da.block(0..k, k..n) - dl.matmul(&packed.block(0..k, k..n));
             Tensor::cat(&[dl + du, from_left(&rest)], -1)
@@ -134,14 +136,14 @@ impl Factorization for Qr {
     const NAME: &str = "qr";
 
     fn run(self, a: &Tensor) -> Vec<Tensor> {
-        spectra::qr(a).into()
+        orthogonal::qr(a).into()
     }
 
     /// Qᵀ · dA · R⁻¹ is the skew Qᵀ · dQ, plus a triangle.
     fn tangents(self, da: &Tensor, saved: &Saved, _: Option<&Derivatives>) -> Vec<Tensor> {
         let [q, r] = saved.outputs() else { unreachable!("it has two results") };
         let (m, k) = (q.rows(), q.columns());
-        let moved = solve_from_right(&da.block(0..m, 0..k), &r.block(0..k, 0..k));
+        let moved = over_upper_triangle(&da.block(0..m, 0..k), &r.block(0..k, 0..k));
         let within = q.mt().matmul(&moved);
         let skew = within.tril(-1) - within.tril(-1).mt();
         let dr = (q.mt().matmul(da) - skew.matmul(r)).triu(0);

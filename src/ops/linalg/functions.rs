@@ -1,7 +1,7 @@
 //! Norms, powers and exponentials of matrices.
 
 use super::matrices::Call;
-use super::solve::solve_general;
+use super::solve::General;
 use super::{inv, svdvals};
 use crate::ops::Integer;
 use crate::{DType, Tensor};
@@ -113,5 +113,5 @@ fn pade(a: &Tensor, degree: usize) -> Tensor {
     }
     let (even, odd) = (&sums[0], a.matmul(&sums[1]));
     // Within its reach, p(−A) is far from singular.
-    solve_general(&(even - &odd), &(even + &odd)).0
+    General::new(&(even - &odd)).solution(&(even + &odd))
 }

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use crate::ops::autocast::without_rounding;
 use crate::ops::shape::view::Window;
-use crate::tensor::{Override, Site};
+use crate::tensor::{Override, Site, precision};
 use crate::{DType, Precision, Tensor};
 
 /// A user's call, for as long as it runs. Its inner ops and its faults take its name, and its matmuls are not rounded.
 pub(super) struct Call {
     pub op: &'static str,
-    dtype: DType,
+    pub dtype: DType,
+    /// That of the mixed precision around the call.
+    half: Option<DType>,
     _site: Override<Option<Site>>,
     _precision: Option<Override<Precision>>,
 }
@@ -28,8 +30,8 @@ impl Call {
     pub fn begin_any(op: &'static str, a: &Tensor) -> (Self, Tensor) {
         a.expect_float_or_complex(op);
         a.expect_axes(op, 2);
-        let _precision = without_rounding();
-        let call = Self { op, dtype: a.dtype(), _site: Site::of(op).enter(), _precision };
+        let (half, _precision) = (precision().half_dtype(), without_rounding());
+        let call = Self { op, dtype: a.dtype(), half, _site: Site::of(op).enter(), _precision };
         (call, a.widened())
     }
 
@@ -42,10 +44,22 @@ impl Call {
         );
     }
 
+    pub fn mixes(&self, a: &Tensor, b: &Tensor) -> bool {
+        self.half.is_some_and(|half| [a, b].iter().all(|x| [half, DType::F32].contains(&x.dtype())))
+    }
+
     /// A result, in the precision of the argument.
     #[track_caller]
     pub fn end(&self, result: &Tensor) -> Tensor {
         result.to_dtype(result.dtype().with_floats_as(self.dtype.to_real()))
+    }
+
+    /// [`Self::end`], for a result that comes with a flag. A NaN in it is no anomaly until another op reads it.
+    #[track_caller]
+    pub fn flagged(&self, result: &Tensor) -> Tensor {
+        let result = self.end(result);
+        result.whole_batch().note_discarded();
+        result
     }
 }
 
@@ -109,7 +123,7 @@ impl Tensor {
         if self.numel() == 0 { self.sum_keepdim(axes) } else { self.max_keepdim(axes) }
     }
 
-    /// From a bool for each pivot to LAPACK's i32 `info`: the number of the first that is false, from 1, or else 0.
+    /// From a row of tests to LAPACK's i32 `info`: the number of the first that is false, from 1, or else 0.
     pub(super) fn first_failure(&self) -> Self {
         let sound = self.cumprod(-1).sum(-1);
         sound.eq(self.size(-1)).where_(0, sound + 1).to_dtype(DType::I32)

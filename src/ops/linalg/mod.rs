@@ -19,6 +19,7 @@
 //! ```
 
 mod blocked;
+mod conditioning;
 mod contraction;
 mod determinant;
 mod einsum;
@@ -27,11 +28,11 @@ mod factorizations;
 mod functions;
 mod matmul;
 mod matrices;
+mod orthogonal;
 mod products;
 mod pseudoinverse;
 mod rules;
 mod solve;
-mod spectra;
 mod spectral;
 mod systems;
 

@@ -6,7 +6,8 @@ use super::{svd, svdvals};
 use crate::Tensor;
 use crate::autograd::{Derivatives, Saved, Saves};
 
-/// The Moore–Penrose inverse. Singular values up to `max(m, n)` epsilons of the largest count as zero.
+/// The Moore–Penrose inverse. Singular values up to `max(m, n)` epsilons of the largest count as zero. For
+/// halves those are epsilons of f32, or else one of their own.
 ///
 /// Its derivatives are those among matrices of the same rank, and are finite at repeated singular values.
 #[track_caller]
@@ -35,15 +36,15 @@ pub fn matrix_rank_with(a: &Tensor, rtol: f64) -> Tensor {
 #[track_caller]
 fn pseudoinverse(op: &'static str, a: &Tensor, rtol: Option<f64>) -> Tensor {
     let (call, a) = Call::begin(op, a);
-    let [inverse] = Cutoff::new(op, &a, rtol).of(&a);
+    let [inverse] = Cutoff::new(&call, &a, rtol).of(&a);
     call.end(&inverse)
 }
 
 #[track_caller]
 fn rank(op: &'static str, a: &Tensor, rtol: Option<f64>) -> Tensor {
-    let (_call, a) = Call::begin(op, a);
-    let (cutoff, values) = (Cutoff::new(op, &a, rtol), svdvals(&a.detach()));
-    let are_known = (!values.isnan()).verified_pivots("has a NaN or an infinity");
+    let (call, a) = Call::begin(op, a);
+    let (cutoff, values) = (Cutoff::new(&call, &a, rtol), svdvals(&a.detach()));
+    let are_known = (!values.isnan()).verified_by_matrix("has a NaN or an infinity");
     (!cutoff.drops(&values) & are_known).sum(-1)
 }
 
@@ -55,9 +56,9 @@ struct Cutoff {
 
 impl Cutoff {
     #[track_caller]
-    fn new(op: &str, a: &Tensor, rtol: Option<f64>) -> Self {
-        let rtol =
-            rtol.unwrap_or(a.rows().max(a.columns()) as f64 * a.dtype().epsilon_and_largest().0);
+    fn new(&Call { op, dtype, .. }: &Call, a: &Tensor, rtol: Option<f64>) -> Self {
+        let [given, computed] = [dtype, a.dtype()].map(|dtype| dtype.epsilon_and_largest().0);
+        let rtol = rtol.unwrap_or(given.max(a.rows().max(a.columns()) as f64 * computed));
         check_value!(rtol >= 0.0, "{op}: rtol must not be negative, but is {rtol}");
         Self { rtol }
     }

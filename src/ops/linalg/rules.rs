@@ -26,6 +26,15 @@ pub(super) trait Factorization: Copy + Send + Sync + 'static {
 
 struct Rules<F>(F);
 
+impl<F: Factorization> Rules<F> {
+    /// Often only the first is used, and then a NaN in the others is no anomaly.
+    fn tangents(&self, da: &Tensor, saved: &Saved, grads: Option<&Derivatives>) -> Vec<Tensor> {
+        let tangents = self.0.tangents(da, saved, grads);
+        tangents[1..].iter().for_each(|tangent| tangent.whole_batch().note_discarded());
+        tangents
+    }
+}
+
 impl<F: Factorization> MultiPrimitive for Rules<F> {
     fn name(&self) -> &'static str {
         F::NAME
@@ -43,7 +52,7 @@ impl<F: Factorization> MultiPrimitive for Rules<F> {
         // Nothing reads the tangents of these zeros, so their work never runs.
         let zeros = saved.output().zeros_of(saved.input_shape(0));
         let with_gradients = |da: Vec<Tensor>| {
-            let tangents = self.0.tangents(&da[0], saved, Some(grads)).into_iter().zip(grads);
+            let tangents = self.tangents(&da[0], saved, Some(grads)).into_iter().zip(grads);
             tangents.filter_map(|(tangent, grad)| grad.is_some().then_some(tangent)).collect()
         };
         let (_, tape) = Tape::record(&[zeros], |_| true, with_gradients);
@@ -52,7 +61,7 @@ impl<F: Factorization> MultiPrimitive for Rules<F> {
 
     fn jvp(&self, tangents: &Derivatives, saved: &Saved) -> Vec<Option<Tensor>> {
         let da = tangents[0].as_ref().expect("its one input has a tangent");
-        let mut tangents = Vec::from_iter(self.0.tangents(da, saved, None).into_iter().map(Some));
+        let mut tangents = Vec::from_iter(self.tangents(da, saved, None).into_iter().map(Some));
         tangents.resize(saved.outputs().len(), None);
         tangents
     }

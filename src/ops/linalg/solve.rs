@@ -1,5 +1,6 @@
 //! Linear systems, inverses and least squares.
 
+use super::conditioning::is_distinguishable;
 use super::matrices::Call;
 use super::qr;
 use super::systems::{Factored, solve_triangle};
@@ -9,61 +10,108 @@ use crate::ir::{Triangle, broadcast_shapes};
 /// The X with `a` · X = `b`, by LU with partial pivoting. `b` is a batch of vectors if it has one axis, or the shape
 /// of `a` less its last axis, and otherwise of matrices. Both may be complex.
 ///
-/// A matrix is a fault if it is singular to working precision: a pivot is no more than its own rounding error.
+/// A matrix is a fault if it is singular to working precision: a pivot, or its smallest singular value, is no more than
+/// the rounding error of its factors.
 #[track_caller]
 pub fn solve(a: &Tensor, b: &Tensor) -> Tensor {
-    let (_call, x, pivots) = attempt("solve", a, Some(b));
-    x.subject_to(&pivots.verified_pivots("is singular; use pinv, or test it with solve_ex"))
+    let (_call, x, tests) = attempt("solve", a, Some(b), false);
+    x.subject_to(&tests.verified_by_matrix("is singular; use pinv, or test it with solve_ex"))
 }
 
-/// [`solve`] with no fault, and an i32 `info` for each matrix. That is 0, or else the number, from 1, of the first
-/// pivot that vanished, and then the solution is huge or not finite.
+/// [`solve`] with no fault, and an i32 `info` for each matrix of size n. That is 0, or the number from 1 of the first
+/// pivot that vanished, or n + 1 if only the smallest singular value did. Such a solution is huge or not finite, and
+/// sends no gradient back.
 #[track_caller]
 pub fn solve_ex(a: &Tensor, b: &Tensor) -> (Tensor, Tensor) {
-    let (_call, x, pivots) = attempt("solve_ex", a, Some(b));
-    (x, pivots.first_failure())
+    let (call, x, tests) = attempt("solve_ex", a, Some(b), true);
+    (call.flagged(&x), tests.first_failure())
 }
 
 /// The inverse, which may be complex. A singular matrix is a fault, as for [`solve`].
 #[track_caller]
 pub fn inv(a: &Tensor) -> Tensor {
-    let (_call, x, pivots) = attempt("inv", a, None);
-    x.subject_to(&pivots.verified_pivots("is singular; use pinv, or test it with inv_ex"))
+    let (_call, x, tests) = attempt("inv", a, None, false);
+    x.subject_to(&tests.verified_by_matrix("is singular; use pinv, or test it with inv_ex"))
 }
 
 /// [`inv`] with no fault, and the `info` of [`solve_ex`].
 #[track_caller]
 pub fn inv_ex(a: &Tensor) -> (Tensor, Tensor) {
-    let (_call, x, pivots) = attempt("inv_ex", a, None);
-    (x, pivots.first_failure())
+    let (call, x, tests) = attempt("inv_ex", a, None, true);
+    (call.flagged(&x), tests.first_failure())
 }
 
-/// The solution for `b` or else for the identity, and whether each pivot is sound.
+/// The solution for `b` or else for the identity, and each matrix's tests.
 #[track_caller]
-fn attempt(op: &'static str, a: &Tensor, b: Option<&Tensor>) -> (Call, Tensor, Tensor) {
+fn attempt(
+    op: &'static str,
+    a: &Tensor,
+    b: Option<&Tensor>,
+    is_gated: bool,
+) -> (Call, Tensor, Tensor) {
     let (call, wide) = Call::begin_any(op, a);
     call.expect_square(a);
     let right = match b {
         Some(b) => RightSide::new(&call, a, b, holds_vectors(a, b)),
         None => RightSide { columns: wide.identity_like(), is_vector: false },
     };
-    let (x, pivots) = solve_general(&wide, &right.columns);
+    let system = General::new(&wide);
+    let tests = system.tests();
+    let x = if is_gated {
+        system.gated_solution(&right.columns, &tests)
+    } else {
+        system.solution(&right.columns)
+    };
     let x = right.end(&call, &x);
-    (call, x, pivots)
+    (call, x, tests)
 }
 
-/// A complex system is a real one of twice the size, with the parts of each unknown side by side.
-pub(super) fn solve_general(a: &Tensor, b: &Tensor) -> (Tensor, Tensor) {
-    if !a.dtype().is_complex() {
-        let factored = Factored::new(a);
-        return (factored.solve(b), factored.sound_pivots());
+/// Factored matrices that may be complex. A complex system is a real one of twice the size, with the parts of each
+/// unknown side by side.
+pub(super) struct General {
+    factored: Factored,
+    is_complex: bool,
+}
+
+fn interleaved(parts: [Tensor; 2], axis: isize) -> Tensor {
+    Tensor::stack(&parts, axis).flatten(axis - 1, axis)
+}
+
+impl General {
+    pub fn new(a: &Tensor) -> Self {
+        if !a.dtype().is_complex() {
+            return Self { factored: Factored::new(a), is_complex: false };
+        }
+        let rows =
+            [[a.real(), -a.imag()], [a.imag(), a.real()]].map(|parts| interleaved(parts, -1));
+        Self { factored: Factored::new(&interleaved(rows, -2)), is_complex: true }
     }
-    let interleaved =
-        |parts: [Tensor; 2], axis: isize| Tensor::stack(&parts, axis).flatten(axis - 1, axis);
-    let rows = [[a.real(), -a.imag()], [a.imag(), a.real()]].map(|parts| interleaved(parts, -1));
-    let (x, pivots) = solve_general(&interleaved(rows, -2), &interleaved([b.real(), b.imag()], -2));
-    let x = x.unflatten(-2, [a.rows(), 2]).mt().view_as_complex();
-    (x, pivots.unflatten(-1, [a.rows(), 2]).all(-1))
+
+    pub fn solution(&self, b: &Tensor) -> Tensor {
+        if !self.is_complex {
+            return self.factored.solve(b);
+        }
+        let x = self.factored.solve(&interleaved([b.real(), b.imag()], -2));
+        x.unflatten(-2, [b.rows(), 2]).mt().view_as_complex()
+    }
+
+    /// With no gradient from a matrix that fails its `tests`, which would be NaN even if the caller masks the solution.
+    fn gated_solution(mut self, b: &Tensor, tests: &Tensor) -> Tensor {
+        let is_sound = tests.all_keepdim(-1).unsqueeze(-1);
+        let gated =
+            |x: &Tensor| if x.has_history() { is_sound.where_(x, x.detach()) } else { x.clone() };
+        self.factored.matrix = gated(&self.factored.matrix);
+        self.solution(&gated(b))
+    }
+
+    /// [`Factored::tests`] in one row, with one for each complex pivot.
+    fn tests(&self) -> Tensor {
+        let [mut pivots, whole] = self.factored.tests();
+        if self.is_complex {
+            pivots = pivots.unflatten(-1, [pivots.size(-1) / 2, 2]).all(-1);
+        }
+        Tensor::cat(&[pivots, whole], -1)
+    }
 }
 
 /// The X with `a` · X = `b`, where only the `upper` or else the lower triangle of `a` is read. `b` is a batch of
@@ -94,8 +142,11 @@ fn substitute(
     let (call, wide) = Call::begin(op, a);
     call.expect_square(a);
     let right = RightSide::new(&call, a, b, b.ndim() == 1);
-    let pivots =
-        wide.detach().main_diagonal().ne(0).verified_pivots("is singular: its diagonal has a zero");
+    let pivots = wide
+        .detach()
+        .main_diagonal()
+        .ne(0)
+        .verified_by_matrix("is singular: its diagonal has a zero");
     right.end(&call, &solve(&wide, &right.columns).subject_to(&pivots))
 }
 
@@ -105,7 +156,6 @@ fn substitute(
 /// A matrix without full rank is a fault. For those, multiply `b` by [`pinv`](super::pinv).
 #[track_caller]
 pub fn lstsq(a: &Tensor, b: &Tensor) -> Tensor {
-    const ROUNDINGS: f64 = 4.0;
     let (call, wide) = Call::begin("lstsq", a);
     let (right, is_tall) =
         (RightSide::new(&call, a, b, holds_vectors(a, b)), a.rows() >= a.columns());
@@ -114,9 +164,9 @@ pub fn lstsq(a: &Tensor, b: &Tensor) -> Tensor {
         true => solve_triangle(&r, &q.mt().matmul(&right.columns), Triangle::UPPER),
         false => q.matmul(&solve_triangle(&r.mt(), &right.columns, Triangle::LOWER)),
     };
-    let noise = r.detach().norm(2.0, -2) * (ROUNDINGS * r.dtype().epsilon_and_largest().0);
-    let pivots = (!r.detach().main_diagonal().le(noise))
-        .verified_pivots("does not have full rank; use pinv");
+    let r = r.detach();
+    let tests = r.main_diagonal().ne(0) & is_distinguishable(&r, None, &r);
+    let pivots = tests.verified_by_matrix("does not have full rank; use pinv");
     right.end(&call, &x.subject_to(&pivots))
 }
 
@@ -134,7 +184,11 @@ struct RightSide {
 impl RightSide {
     #[track_caller]
     fn new(call: &Call, a: &Tensor, b: &Tensor, is_vector: bool) -> Self {
-        a.expect_same_dtype(call.op, b);
+        // Under mixed precision, the result of a matmul may meet f32.
+        match call.mixes(a, b) {
+            true => a.expect_same_device(call.op, b),
+            false => a.expect_same_dtype(call.op, b),
+        }
         let columns = if is_vector { b.widened().unsqueeze(-1) } else { b.widened() };
         let fits = columns.ndim() >= 2
             && columns.rows() == a.rows()

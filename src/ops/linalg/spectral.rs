@@ -1,8 +1,8 @@
 //! Eigenvalues of symmetric matrices, and singular values, with their vectors.
 
 use super::matrices::Call;
+use super::orthogonal;
 use super::rules::Factorization;
-use super::spectra;
 use crate::Tensor;
 use crate::autograd::{Derivatives, Saved};
 
@@ -57,14 +57,13 @@ impl Factorization for Eigh {
     const NAME: &str = "eigh";
 
     fn run(self, a: &Tensor) -> Vec<Tensor> {
-        spectra::eigh(a, self.has_vectors)
+        orthogonal::eigh(a, self.has_vectors)
     }
 
     fn tangents(self, da: &Tensor, saved: &Saved, grads: Option<&Derivatives>) -> Vec<Tensor> {
         let [values, v] = saved.outputs() else { unreachable!("a traced call keeps the vectors") };
         let moved = da.symmetric_part().matmul(v);
-        let gaps = values.unsqueeze(-2) - values.unsqueeze(-1);
-        let mixing = Unused::of(values, grads).over_pairs(&v.mt().matmul(&moved), &gaps);
+        let mixing = Unused::of(values, grads).over_pairs(&v.mt().matmul(&moved), &gaps(values));
         vec![(v * &moved).sum(-2), v.matmul(&mixing)]
     }
 }
@@ -79,7 +78,7 @@ impl Factorization for Svd {
     const NAME: &str = "svd";
 
     fn run(self, a: &Tensor) -> Vec<Tensor> {
-        spectra::svd(a, self.has_vectors)
+        orthogonal::svd(a, self.has_vectors)
     }
 
     /// The symmetric part of Uᵀ · dA · V turns both bases alike, and its skew part turns them apart.
@@ -87,7 +86,7 @@ impl Factorization for Svd {
         let [s, u, v] = saved.outputs() else { unreachable!("a traced call keeps the vectors") };
         let (unused, moved) = (Unused::of(s, grads), da.matmul(v));
         let (within, row, column) = (u.mt().matmul(&moved), s.unsqueeze(-2), s.unsqueeze(-1));
-        let alike = unused.over_pairs(&within.symmetric_part(), &(&row - &column));
+        let alike = unused.over_pairs(&within.symmetric_part(), &gaps(s));
         let apart = unused.over_pairs(&((&within - within.mt()) * 0.5), &(&row + &column));
         let (mut du, mut dv) = (u.matmul(&(&alike + &apart)), v.matmul(&(alike - apart)));
         // The longer vectors can also leave their span.
@@ -98,6 +97,16 @@ impl Factorization for Svd {
         }
         vec![(u * moved).sum(-2), du, dv]
     }
+}
+
+/// Each value less each other. Within rounding they are tied, since dividing by such a gap gives numbers with no right digit.
+fn gaps(values: &Tensor) -> Tensor {
+    const ROUNDINGS: f64 = 16.0;
+    let (row, column) = (values.unsqueeze(-2), values.unsqueeze(-1));
+    let noise = row.detach().abs().maximum(column.detach().abs())
+        * (ROUNDINGS * values.dtype().epsilon_and_largest().0);
+    let gaps = row - column;
+    gaps.detach().abs().le(noise).where_(0, gaps)
 }
 
 /// A row that says of each value whether no gradient reaches it or its vectors. Ties among those do no harm, as when

@@ -1,6 +1,7 @@
 //! The primitive that solves linear systems, by a triangle or by LU factors. Its rules solve by the same factors.
 
 use super::blocked;
+use super::conditioning::is_distinguishable;
 use super::factorizations::Lu;
 use super::rules::Factorization;
 use crate::Tensor;
@@ -15,7 +16,7 @@ pub(super) fn solve_triangle(a: &Tensor, b: &Tensor, triangle: Triangle) -> Tens
 }
 
 /// `b` · `upper`⁻¹.
-pub(super) fn solve_from_right(b: &Tensor, upper: &Tensor) -> Tensor {
+pub(super) fn over_upper_triangle(b: &Tensor, upper: &Tensor) -> Tensor {
     solve_triangle(&upper.mt(), &b.mt(), Triangle::LOWER).mt()
 }
 
@@ -51,11 +52,12 @@ impl Factored {
         self.solve(&self.matrix.identity_like())
     }
 
-    /// Whether each pivot is more than what rounding could have left of the terms that cancelled in it. NaN passes,
-    /// and goes on into the solution.
-    pub fn sound_pivots(&self) -> Tensor {
+    /// For each matrix, whether each pivot is more than what rounding could have left of its terms, and then whether
+    /// the matrix is [distinguishable](is_distinguishable) from a singular one. NaN passes, and goes on into the solution.
+    pub fn tests(&self) -> [Tensor; 2] {
         const ROUNDINGS: f64 = 2.0;
-        !self.pivots_within(ROUNDINGS * self.epsilon())
+        let whole = is_distinguishable(&self.matrix.detach(), Some(&self.packed), &self.packed);
+        [!self.pivots_within(ROUNDINGS * self.epsilon()), whole]
     }
 
     /// Whether each pivot is at most this `share` of its largest term. Scaling rows or columns does not change that.

@@ -64,13 +64,13 @@ impl Tensor {
         apply(Discrete(op, move |x: &Array| x.verified(reason, op, at)), &[self])
     }
 
-    /// These bools, one for each pivot of some matrices. Unless all are true, what is computed from them is
+    /// These bools, of which each matrix of a batch has a row. Unless all are true, what is computed from them is
     /// faulted, and the error says which matrix `reason` is true of.
     #[track_caller]
-    pub(in crate::ops) fn verified_pivots(&self, reason: &'static str) -> Self {
+    pub(in crate::ops) fn verified_by_matrix(&self, reason: &'static str) -> Self {
         let Site { op, location, .. } = Site::of("linalg");
         expect_indexable(op, self.whole_batch().count());
-        apply(Discrete(op, move |x: &Array| x.verified_pivots(reason, op, location)), &[self])
+        apply(Discrete(op, move |x: &Array| x.verified_by_matrix(reason, op, location)), &[self])
     }
 
     /// The i32 positions that sort `axis`.

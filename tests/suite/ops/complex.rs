@@ -2,9 +2,9 @@
 
 use std::f64::consts::PI;
 
-use tapegrad::autograd::{checkpoint, grad, gradcheck_module, jacobian};
+use tapegrad::autograd::{checkpoint, grad, gradcheck, gradcheck_module, jacobian};
 use tapegrad::prelude::*;
-use tapegrad::{Complex, io, optim};
+use tapegrad::{Complex, io, nn, optim};
 
 use crate::support::*;
 
@@ -53,6 +53,16 @@ fn extreme_values_and_branch_cuts_are_right() {
         assert_values(&(z.abs() / vector(&[5e30, 5e-30], &device)), &[1.0; 2], 1e-6);
         assert_values(&(&z / z.conj()), &[-0.28, 0.96, -0.28, -0.96], 1e-6);
         assert_values(&(z.sqrt().square() / &z), &[1.0, 0.0, 1.0, 0.0], 1e-6);
+        let ends = numbers(&[(3e38, 3e38), (-1.2e-38, 0.0)], &device);
+        let roots = ends.sqrt() / vector(&[1e19, 1e-19], &device);
+        assert_values(&roots, &[1.902_976_7, 0.788_238_8, 0.0, 1.2f64.sqrt()], 1e-6);
+        for (op, axis) in [
+            (Tensor::asin as fn(&Tensor) -> Tensor, Complex::ONE),
+            (Tensor::acos, Complex::ONE),
+            (Tensor::asinh, Complex::<f32>::I),
+        ] {
+            gradcheck(|x| op(&(&x[0] * axis)), &[vector(&[2.0, -3.0], &device)]).unwrap();
+        }
         let cut = numbers(&[(-4.0, 0.0), (-4.0, -0.0), (0.0, 0.0)], &device);
         assert_values(&cut.sqrt(), &[0.0, 2.0, 0.0, -2.0, 0.0, 0.0], 1e-6);
         assert_values(&cut.log(), &[4f64.ln(), PI, 4f64.ln(), -PI, -f64::INFINITY, 0.0], 1e-6);
@@ -165,6 +175,25 @@ fn a_complex_parameter_trains_and_resumes_as_its_parts_do() {
         second.step(&loss(resumed.value()).backward());
         assert_close(&resumed.value(), &param.value(), 0.0, "resumed");
         refuses("takes only real matrices", || optim::Muon::new(&param, 0.1));
+    }
+}
+
+#[test]
+fn initialisers_and_averages_reach_both_parts() {
+    for device in both() {
+        let (param, rng) =
+            (Param::new(Tensor::zeros_as([4000], DType::C64, &device)), Generator::new(0, &device));
+        nn::init::uniform(&param, -3.0, -1.0, &rng);
+        assert_values(&param.value().mean(..), &[-2.0, -2.0], 0.03);
+        nn::init::normal(&param, 0.0, 2.0, &rng);
+        assert_values(&param.value().view_as_real().var(0, 1), &[2.0, 2.0], 0.1);
+
+        let param = Param::new(Tensor::full_as([], Complex::new(1, 2), DType::C64, &device));
+        let mut average = optim::WeightAverage::equal(&param);
+        average.update();
+        param.set(param.value().conj());
+        average.update();
+        assert_values(&average.model().value(), &[1.0, 0.0], 0.0);
     }
 }
 

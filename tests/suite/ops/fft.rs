@@ -34,6 +34,10 @@ fn check_length(n: usize, dtype: DType, device: &Device) {
     }
     assert_close(&fft::ifft(&whole, -1), &z, tolerance, &context);
     assert_close(&fft::irfft(&half, n, -1), &x, tolerance, &context);
+    // The first bin has no imaginary part, and one that it is given is ignored.
+    assert_values(&half.select(1, 0).imag(), &[0.0; 3], 0.0);
+    let spoiled = Tensor::complex(&half.real(), &half.imag().slice_assign(s![.., 0], f64::NAN));
+    assert_close(&fft::irfft(&spoiled, n, -1), &x, tolerance, &context);
     // Along columns, where neighbouring threads take neighbouring lines.
     assert_close(&fft::fft(&z.t().contiguous(), 0).t(), &whole, tolerance, &context);
     let round_trip = |x: &Tensor| fft::irfft(&fft::rfft(x, -1), n, -1).square().sum(..);

@@ -58,7 +58,7 @@ impl AttentionOptions {
         let _site = Site::of(OP).enter();
         ids.expect_axes(OP, 1);
         check_dtype!(
-            !ids.dtype().is_float(),
+            !ids.dtype().is_inexact(),
             "{OP}: ids are integers or bools, not {}",
             ids.dtype()
         );

@@ -1,6 +1,6 @@
 //! Matrices that are singular, indefinite or not finite.
 
-use tapegrad::autograd::vmap;
+use tapegrad::autograd::{detect_anomalies, grad, vmap};
 use tapegrad::{linalg, optim};
 
 use super::*;
@@ -74,6 +74,43 @@ fn a_matrix_that_only_rounding_keeps_from_singular_is_a_fault_and_a_badly_scaled
         let inverse = linalg::inv(&(&a * &scales)) * scales.unsqueeze(1);
         assert_close(&inverse, &linalg::inv(&a), 1e-5, "scaled columns");
         _ = device.sync();
+    }
+}
+
+#[test]
+fn singular_matrices_of_integers_are_found_whatever_their_pivots() {
+    for (device, n) in both().into_iter().flat_map(|device| [3, 8, 32].map(|n| (device.clone(), n)))
+    {
+        let [x, y] = [[100, n, n - 1], [100, n - 1, n]]
+            .map(|shape| (random(shape, shape[1] as u64, &device) * 3).round());
+        let a = x.matmul(&y);
+        let missed = linalg::inv_ex(&a).1.eq(0).sum(..).item::<i64>().unwrap();
+        assert_eq!(missed, 0, "of size {n} on {device}");
+        for tall in x
+            .matmul(&y.narrow(-1, 0, n - 1).roll(1, -1).triu(0).slice_assign(s![.., -1], 0))
+            .narrow(0, 0, 5)
+            .unbind(0)
+        {
+            assert_fails(linalg::lstsq(&tall, &tall).to_vec::<f32>(), "does not have full rank");
+        }
+        _ = device.sync();
+    }
+}
+
+#[test]
+fn a_flagged_matrix_that_is_masked_sends_no_gradient_and_is_no_anomaly() {
+    for device in both() {
+        let (a, scale) = (with_two_bad(&Tensor::ones([4, 4], &device)), Tensor::ones([], &device));
+        // Factors grow as the root of the scale, and inverses as its reciprocal.
+        for (op, degree) in [(linalg::cholesky_ex as fn(&Tensor) -> _, 0.5), (linalg::inv_ex, -1.0)]
+        {
+            let total = |scale: &Tensor| {
+                let (result, info) = op(&(&a * scale));
+                info.eq(0).where_(result.sum([-2, -1]), 0).sum(..)
+            };
+            assert_close(&grad(total)(&scale), &(total(&scale) * degree), 1e-5, "the gradient");
+            detect_anomalies(|| op(&a).1).unwrap().to_vec::<i32>().unwrap();
+        }
     }
 }
 

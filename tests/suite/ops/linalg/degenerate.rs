@@ -1,6 +1,6 @@
 //! Repeated eigenvalues and deficient ranks, where an iteration or a derivative could go wrong.
 
-use tapegrad::autograd::{grad, gradcheck, hessian, jvp};
+use tapegrad::autograd::{detect_anomalies, grad, gradcheck, hessian, jvp};
 use tapegrad::linalg;
 
 use super::*;
@@ -73,6 +73,7 @@ fn functions_of_repeated_values_have_their_gradients() {
         for values in by_values {
             let cubes = |a: &Tensor| values(a).pow(3).sum(..);
             assert_close(&grad(cubes)(&a), &(3 * a.square()), 1e-6, "reverse");
+            _ = detect_anomalies(|| (grad(cubes)(&a), jvp(cubes)(&a, &a))).unwrap();
             assert_values(&jvp(cubes)(&a, &a.ones_like()).1, &[111.0], 1e-6);
         }
         // The leading vector is smooth, whatever ties the others have.
@@ -90,14 +91,17 @@ fn functions_of_repeated_values_have_their_gradients() {
 #[test]
 fn derivatives_that_pass_through_tied_vectors_are_nan() {
     for device in both() {
-        let a = Tensor::eye(2, &device);
+        let (a, q) = (Tensor::eye(2, &device), linalg::qr(&random([3, 3], 0, &device)).0);
+        let tied_but_for_rounding = (&q * vector(&[2.0, 2.0, 3.0], &device)).matmul(&q.t());
         let logarithm = |a: &Tensor| {
             let (values, v) = linalg::eigh(a);
             (&v * values.log()).matmul(&v.t()).sum(..)
         };
-        for derivative in
-            [grad(logarithm)(&a), hessian(|a: &Tensor| linalg::eigvalsh(a).square().sum(..))(&a)]
-        {
+        for derivative in [
+            grad(logarithm)(&a),
+            grad(logarithm)(&tied_but_for_rounding),
+            hessian(|a: &Tensor| linalg::eigvalsh(a).square().sum(..))(&a),
+        ] {
             assert!(doubles(&derivative).iter().any(|x| x.is_nan()), "{derivative}");
         }
     }
@@ -144,6 +148,19 @@ fn the_determinant_has_its_derivatives_at_every_rank() {
             &beside_one(&second),
             1e-3,
             &format!("the Hessian of size {n}"),
+        );
+    }
+}
+
+#[test]
+fn a_small_matrix_with_a_row_of_zeros_has_its_cofactors() {
+    for device in both() {
+        let a = vector(&[1e-8, 1e-8, 1e-8, 0.0], &device).diag_embed();
+        assert_close(
+            &grad(linalg::det)(&a),
+            &vector(&[0.0, 0.0, 0.0, 1e-24], &device).diag_embed(),
+            1e-4,
+            "cofactors",
         );
     }
 }

@@ -243,5 +243,14 @@ fn halves_are_computed_in_f32_and_stay_halves() {
             assert_eq!(op(&a).dtype(), DType::BF16);
             assert_close(&op(&a), &op(&in_f64(&a)), 4e-3, "bf16");
         }
+        let low_rank = random([6, 2], 0, &device).matmul(&random([2, 6], 1, &device));
+        assert_values(&linalg::matrix_rank(&low_rank.to_dtype(DType::BF16)), &[2.0], 0.0);
+        let (a, x) = (definite([5, 5], &device), random([5, 2], 0, &device));
+        assert_close(
+            &with_precision(Precision::Mixed, || linalg::solve(&a, &a.matmul(&x))),
+            &x,
+            5e-3,
+            "mixed",
+        );
     }
 }

@@ -5,22 +5,13 @@ use tapegrad::prelude::*;
 
 use super::Trait::*;
 use super::samples::{Input, between, real};
-use super::{Builder, Row, joined, row, rows_of};
+use super::{Row, joined, mixing, row, rows_of};
 
 const SQUARES: [Input; 1] = [real(&[2, 4, 4])];
 const TALL: [Input; 1] = [real(&[2, 5, 3])];
 const WIDE: [Input; 1] = [real(&[2, 3, 5])];
 const SYSTEMS: [Input; 2] = [real(&[2, 1, 4, 4]), real(&[3, 4, 5])];
 const SMALL: [Input; 1] = [between(-0.7, 0.7, &[2, 4, 4])];
-
-fn matrices<const N: usize>(
-    name: &'static str,
-    inputs: [Input; N],
-    torch: &'static str,
-    op: fn(&[Tensor; N]) -> Tensor,
-) -> Builder<N> {
-    row(name, inputs, torch, op).is(Widens).is(Unlike("nan")).is(Unlike("inf"))
-}
 
 // The table permutes and repeats a sample's values. These give sound matrices for any, in f32 at least, and
 // `scripts/fixtures.py` has their twins.
@@ -69,66 +60,66 @@ fn lu(a: &Tensor) -> Tensor {
 
 #[rustfmt::skip]
 pub fn table() -> Vec<Row> { rows_of![
-    matrices("cholesky", SQUARES, "L.cholesky(definite(a))", |[a]| linalg::cholesky(&definite(a)))
+    mixing("cholesky", SQUARES, "L.cholesky(definite(a))", |[a]| linalg::cholesky(&definite(a)))
         .refuses("needs square matrices, but the shape is [2, 4, 3]", |[a]| linalg::cholesky(&a.narrow(-1, 0, 3)))
         .refuses("needs 2 or more axes", |[a]| linalg::cholesky(&a.flatten(0, -1)))
         .refuses("needs floats, not i32", |[a]| linalg::cholesky(&a.to_dtype(DType::I32)))
         .faults("matrix [0] of the batch is not positive definite", |[a]| linalg::cholesky(&-definite(a))),
-    matrices("cholesky_ex", SQUARES, "L.cholesky_ex(definite(a))[0]", |[a]| linalg::cholesky_ex(&definite(a)).0).is(Unlike("u8")),
-    matrices("cholesky_solve", SYSTEMS, "torch.cholesky_solve(b, apart(a).tril())", |[a, b]| linalg::cholesky_solve(&wide(b), &apart(a)))
+    mixing("cholesky_ex", SQUARES, "L.cholesky_ex(definite(a))[0]", |[a]| linalg::cholesky_ex(&definite(a)).0).is(Unlike("u8")),
+    mixing("cholesky_solve", SYSTEMS, "torch.cholesky_solve(b, apart(a).tril())", |[a, b]| linalg::cholesky_solve(&wide(b), &apart(a)))
         .faults("matrix [0, 0] of the batch is singular", |[a, b]| linalg::cholesky_solve(b, &a.tril(-1))),
-    matrices("solve_triangular", SYSTEMS, "L.solve_triangular(apart(a), b, upper=False)", |[a, b]| linalg::solve_triangular(&apart(a), &wide(b), false))
+    mixing("solve_triangular", SYSTEMS, "L.solve_triangular(apart(a), b, upper=False)", |[a, b]| linalg::solve_triangular(&apart(a), &wide(b), false))
         .refuses("shape [3, 5, 4] does not fit matrices of shape [2, 1, 4, 4]", |[a, b]| linalg::solve_triangular(a, &b.transpose(1, 2), false))
         .refuses("the dtypes differ", |[a, b]| linalg::solve_triangular(a, &b.to_dtype(DType::F16), false))
         .faults("is singular: its diagonal has a zero", |[a, b]| linalg::solve_triangular(&a.triu(1), b, true)),
-    matrices("solve_triangular: upper", [real(&[4, 4]), real(&[3, 4, 2])], "L.solve_triangular(apart(a), b, upper=True)",
+    mixing("solve_triangular: upper", [real(&[4, 4]), real(&[3, 4, 2])], "L.solve_triangular(apart(a), b, upper=True)",
         |[a, b]| linalg::solve_triangular(&apart(a), &wide(b), true)),
-    matrices("solve", SYSTEMS, "L.solve(shuffled(a), b)", |[a, b]| linalg::solve(&shuffled(a), &wide(b)))
+    mixing("solve", SYSTEMS, "L.solve(shuffled(a), b)", |[a, b]| linalg::solve(&shuffled(a), &wide(b)))
         .refuses("does not fit matrices", |[a, b]| linalg::solve(&a.squeeze(1), b))
         .faults("matrix [0, 0] of the batch is singular", |[a, b]| linalg::solve(&a.ones_like(), b)),
-    matrices("solve: vectors", [real(&[2, 4, 4]), real(&[2, 4])], "L.solve(shuffled(a), b)", |[a, b]| linalg::solve(&shuffled(a), &wide(b))),
-    matrices("solve_ex", [real(&[2, 4, 4]), real(&[4])], "L.solve_ex(shuffled(a), b)[0]", |[a, b]| linalg::solve_ex(&shuffled(a), &wide(b)).0),
-    matrices("inv", SQUARES, "L.inv(shuffled(a))", |[a]| linalg::inv(&shuffled(a)))
+    mixing("solve: vectors", [real(&[2, 4, 4]), real(&[2, 4])], "L.solve(shuffled(a), b)", |[a, b]| linalg::solve(&shuffled(a), &wide(b))),
+    mixing("solve_ex", [real(&[2, 4, 4]), real(&[4])], "L.solve_ex(shuffled(a), b)[0]", |[a, b]| linalg::solve_ex(&shuffled(a), &wide(b)).0),
+    mixing("inv", SQUARES, "L.inv(shuffled(a))", |[a]| linalg::inv(&shuffled(a)))
         .faults("the matrix is singular", |[a]| linalg::inv(&a.select(0, 1).triu(1))),
-    matrices("inv_ex", SQUARES, "L.inv_ex(shuffled(a))[0]", |[a]| linalg::inv_ex(&shuffled(a)).0),
-    matrices("lu", SQUARES, "lu(a)", |[a]| lu(a)),
-    matrices("lu: tall", TALL, "lu(a)", |[a]| lu(a)),
-    matrices("lu: wide", WIDE, "lu(a)", |[a]| lu(a)),
-    matrices("det", SQUARES, "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
-    matrices("det: 3 by 3", [real(&[2, 3, 3])], "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
-    matrices("det: 2 by 2", [real(&[3, 2, 2])], "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
-    matrices("slogdet", SQUARES, "joined(L.slogdet(shuffled(a)))", |[a]| joined(<[_; 2]>::from(linalg::slogdet(&shuffled(a))).into())),
-    matrices("qr", TALL, "qr(a)", |[a]| qr(a)),
-    matrices("qr: square", SQUARES, "qr(a)", |[a]| qr(a)),
-    matrices("qr: wide", WIDE, "qr(a)", |[a]| qr(a)),
-    matrices("lstsq", [real(&[2, 5, 3]), real(&[2, 5, 4])], "L.lstsq(apart(a), b).solution", |[a, b]| linalg::lstsq(&apart(a), &wide(b)))
+    mixing("inv_ex", SQUARES, "L.inv_ex(shuffled(a))[0]", |[a]| linalg::inv_ex(&shuffled(a)).0),
+    mixing("lu", SQUARES, "lu(a)", |[a]| lu(a)),
+    mixing("lu: tall", TALL, "lu(a)", |[a]| lu(a)),
+    mixing("lu: wide", WIDE, "lu(a)", |[a]| lu(a)),
+    mixing("det", SQUARES, "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
+    mixing("det: 3 by 3", [real(&[2, 3, 3])], "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
+    mixing("det: 2 by 2", [real(&[3, 2, 2])], "L.det(shuffled(a) / 16)", |[a]| linalg::det(&(shuffled(a) / 16))),
+    mixing("slogdet", SQUARES, "joined(L.slogdet(shuffled(a)))", |[a]| joined(<[_; 2]>::from(linalg::slogdet(&shuffled(a))).into())),
+    mixing("qr", TALL, "qr(a)", |[a]| qr(a)),
+    mixing("qr: square", SQUARES, "qr(a)", |[a]| qr(a)),
+    mixing("qr: wide", WIDE, "qr(a)", |[a]| qr(a)),
+    mixing("lstsq", [real(&[2, 5, 3]), real(&[2, 5, 4])], "L.lstsq(apart(a), b).solution", |[a, b]| linalg::lstsq(&apart(a), &wide(b)))
         .faults("matrix [0] of the batch does not have full rank", |[a, b]| linalg::lstsq(&a.ones_like(), b)),
-    matrices("lstsq: wide", [real(&[3, 5]), real(&[3])], "L.lstsq(apart(a), b).solution", |[a, b]| linalg::lstsq(&apart(a), &wide(b))),
-    matrices("eigh", SQUARES, "(lambda w, v: joined([w / 9, v.square(), v * v[..., :1, :]]))(*L.eigh(definite(a)))", |[a]| {
+    mixing("lstsq: wide", [real(&[3, 5]), real(&[3])], "L.lstsq(apart(a), b).solution", |[a, b]| linalg::lstsq(&apart(a), &wide(b))),
+    mixing("eigh", SQUARES, "(lambda w, v: joined([w / 9, v.square(), v * v[..., :1, :]]))(*L.eigh(definite(a)))", |[a]| {
         let (values, v) = linalg::eigh(&definite(a));
         joined(vec![values / 9, v.square(), &v * v.slice(s![.., ..1])])
     }).refuses("needs square matrices", |[a]| linalg::eigh(&a.narrow(-1, 0, 3)).0),
-    matrices("eigvalsh", [real(&[2, 5, 5])], "L.eigvalsh(definite(a))", |[a]| linalg::eigvalsh(&definite(a))),
-    matrices("svd", TALL, "svd(a)", |[a]| svd(a)),
-    matrices("svd: square", SQUARES, "svd(a)", |[a]| svd(a)),
-    matrices("svd: wide", WIDE, "svd(a)", |[a]| svd(a)),
-    matrices("svdvals", WIDE, "L.svdvals(apart(a))", |[a]| linalg::svdvals(&apart(a))),
-    matrices("pinv", TALL, "L.pinv(apart(a))", |[a]| linalg::pinv(&apart(a))),
-    matrices("pinv: wide", WIDE, "L.pinv(apart(a))", |[a]| linalg::pinv(&apart(a))),
-    matrices("pinv_with", TALL, "L.pinv(deficient(a), rtol=1e-4)", |[a]| linalg::pinv_with(&deficient(a), 1e-4))
+    mixing("eigvalsh", [real(&[2, 5, 5])], "L.eigvalsh(definite(a))", |[a]| linalg::eigvalsh(&definite(a))),
+    mixing("svd", TALL, "svd(a)", |[a]| svd(a)),
+    mixing("svd: square", SQUARES, "svd(a)", |[a]| svd(a)),
+    mixing("svd: wide", WIDE, "svd(a)", |[a]| svd(a)),
+    mixing("svdvals", WIDE, "L.svdvals(apart(a))", |[a]| linalg::svdvals(&apart(a))),
+    mixing("pinv", TALL, "L.pinv(apart(a))", |[a]| linalg::pinv(&apart(a))),
+    mixing("pinv: wide", WIDE, "L.pinv(apart(a))", |[a]| linalg::pinv(&apart(a))),
+    mixing("pinv_with", TALL, "L.pinv(deficient(a), rtol=1e-4)", |[a]| linalg::pinv_with(&deficient(a), 1e-4))
         .refuses("rtol must not be negative", |[a]| linalg::pinv_with(a, -1.0)),
-    matrices("matrix_rank", TALL, "L.matrix_rank(deficient(a))", |[a]| linalg::matrix_rank(&deficient(a)))
+    mixing("matrix_rank", TALL, "L.matrix_rank(deficient(a))", |[a]| linalg::matrix_rank(&deficient(a)))
         .faults("matrix [0] of the batch has a NaN or an infinity", |[a]| linalg::matrix_rank(&(a / 0))),
-    matrices("matrix_rank_with", TALL, "L.matrix_rank(apart(a), rtol=0.5)", |[a]| linalg::matrix_rank_with(&apart(a), 0.5)),
+    mixing("matrix_rank_with", TALL, "L.matrix_rank(apart(a), rtol=0.5)", |[a]| linalg::matrix_rank_with(&apart(a), 0.5)),
     row("matrix_norm", TALL, "L.matrix_norm(a)", |[a]| linalg::matrix_norm(a, MatrixNorm::Frobenius))
         .refuses("the order must be ±1, ±2 or ±∞, not 3", |[a]| linalg::matrix_norm(a, 3.0)),
     row("matrix_norm: sums", TALL, "joined([L.matrix_norm(a, p) for p in (1, -1, np.inf, -np.inf)])",
         |[a]| joined([1.0, -1.0, f64::INFINITY, -f64::INFINITY].map(|order| linalg::matrix_norm(a, order)).into())),
-    matrices("matrix_norm: singular values", TALL, "joined([L.matrix_norm(apart(a), p) for p in ('nuc', 2, -2)])",
+    mixing("matrix_norm: singular values", TALL, "joined([L.matrix_norm(apart(a), p) for p in ('nuc', 2, -2)])",
         |[a]| joined([MatrixNorm::Nuclear, 2.0.into(), (-2.0).into()].map(|norm| linalg::matrix_norm(&apart(a), norm)).into())),
     row("matrix_power", SMALL, "L.matrix_power(a, 5)", |[a]| linalg::matrix_power(a, 5)).is(FloatsOnly).is(Unlike("inf")),
     row("matrix_power: none", SMALL, "L.matrix_power(a, 0)", |[a]| linalg::matrix_power(a, 0)).is(FloatsOnly),
-    matrices("matrix_power: negative", SQUARES, "L.matrix_power(shuffled(a), -2)", |[a]| linalg::matrix_power(&shuffled(a), -2))
+    mixing("matrix_power: negative", SQUARES, "L.matrix_power(shuffled(a), -2)", |[a]| linalg::matrix_power(&shuffled(a), -2))
         .faults("is singular", |[a]| linalg::matrix_power(&a.zeros_like(), -1)),
     row("matrix_exp", SQUARES, "L.matrix_exp(a)", |[a]| linalg::matrix_exp(a)).is(Unlike("nan")).is(Unlike("inf")),
     row("cross", [real(&[2, 3, 1]), real(&[1, 3, 5])], "L.cross(a, b, dim=1)", |[a, b]| linalg::cross(a, b, 1))

@@ -81,6 +81,17 @@ fn row<const N: usize>(
     Builder(Row { name, inputs, torch, op, bad: vec![], tolerance: TOLERANCE, traits: vec![] })
 }
 
+/// The row of a factorisation or a transform, in f32 at least. Where a NaN or an infinity lands in those depends on the
+/// algorithm.
+fn mixing<const N: usize>(
+    name: &'static str,
+    inputs: [Input; N],
+    torch: &'static str,
+    op: fn(&[Tensor; N]) -> Tensor,
+) -> Builder<N> {
+    row(name, inputs, torch, op).is(Trait::Widens).is(Trait::Unlike("nan")).is(Trait::Unlike("inf"))
+}
+
 fn boxed<const N: usize>(op: fn(&[Tensor; N]) -> Tensor) -> Op {
     Box::new(move |inputs| as_reals(&op(inputs.try_into().unwrap())))
 }

@@ -74,7 +74,7 @@ pub fn table() -> Vec<Row> { rows_of![
     row("eye_as", ANY, "torch.eye(3, dtype=torch.bool)", |[a]| Tensor::eye_as(3, DType::Bool, a.device())).is(Fixed),
     row("rand_as", ANY, "moments(torch.view_as_real(torch.rand(N, dtype=torch.cfloat)))",
         |[a]| moments(Tensor::rand_as([N], DType::C64, &rng(a)).view_as_real())).within(0.04)
-        .refuses("needs floats, not i32", |[a]| Tensor::rand_as([3], DType::I32, &rng(a))),
+        .refuses("needs a float dtype, not i32", |[a]| Tensor::rand_as([3], DType::I32, &rng(a))),
     row("randn_as", ANY, "moments(torch.view_as_real(torch.randn(N, dtype=torch.cfloat)))",
         |[a]| moments(Tensor::randn_as([N], DType::C64, &rng(a)).view_as_real())).within(0.04),
     row("arange: none", ANY, "torch.arange(4, 4)", |[a]| Tensor::arange(4, 4, 1, a.device())).is(Fixed),

@@ -56,7 +56,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let column = thread / LANES;
     for (var j = 0u; j < params.columns; j++) {
         let head = entry(task, j, j);
-        let top = entry(task, j, min(column, params.columns - 1u));
+        let top = entry(task, j, clamp(column, j, params.columns - 1u));
         sum_products(task, thread, j);
         let square = sums[j * LANES];
         let has_tail = square > NEGLIGIBLE;

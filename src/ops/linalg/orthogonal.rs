@@ -1,4 +1,4 @@
-//! QR, eigenvalues and singular values of plain tensors: all that surrounds their kernels.
+//! The factorisations with orthogonal factors (QR, `eigh` and `svd`), on plain tensors: all that surrounds their kernels.
 //!
 //! A kernel sees values near 1, and never a NaN or an infinity, which could keep an iteration from ending.
 //! Orders and signs are fixed here, so they are the same on every device.
