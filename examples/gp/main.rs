@@ -122,7 +122,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let [period, noise] =
         [&kernel.period, &kernel.noise].map(|param| param.value().exp().item::<f32>());
     let (period, noise) = (period?, noise?);
-    println!("period {period:.3} (truly {PERIOD}), noise {noise:.3} (truly {NOISE})");
+    println!("period {period:.3} (truly {PERIOD})\nnoise {noise:.3} (truly {NOISE})");
 
     let at = Tensor::linspace(0.0, ENDS[1], 400, &device);
     let (mean, deviation) = no_grad(|| kernel.predict(&x, &y, &at));

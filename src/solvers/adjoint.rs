@@ -11,9 +11,9 @@ use crate::ops::autocast::without_rounding;
 use crate::tensor::Site;
 use crate::{Result, Tensor};
 
-/// Solved backwards, a value may differ from what it was by this many tolerances and one more for each step, or else by
-/// this share of how far it has moved.
-const DRIFT_TOLERANCES: f64 = 100.0;
+/// Solved backwards, a value may differ from what it was by this many tolerances, or by this share of how far it has
+/// moved. Many steps at a loose tolerance raise the share.
+const DRIFT_TOLERANCES: f64 = 10.0;
 const DRIFT_SHARE: f64 = 0.01;
 
 /// [`odeint`](super::odeint) for `dynamics(t, y, params)`, in memory that does not grow with the steps.
@@ -131,10 +131,10 @@ impl Problem {
                 [later, later - 1].map(|time| at(trajectory, time)),
                 [self.times[later], self.times[later - 1]],
             );
-            stepper.steps = 0;
-            let mut all =
-                stepper.advance([&start[..], &adjoint, &totals].concat(), &mut None, span)?;
-            self.expect_retraced(&all[..count], [&start, &end], span, stepper.steps)?;
+            let mut path = Path::starting_at(&start);
+            let all = [&start[..], &adjoint, &totals].concat();
+            let mut all = stepper.advance(all, &mut None, span, |all| path.extend(all))?;
+            self.expect_retraced(&all[..count], &end, &path, span)?;
             totals = all.split_off(2 * count);
             adjoint = all[count..]
                 .iter()
@@ -149,22 +149,23 @@ impl Problem {
         Ok((adjoint.map_leaves(|own| unit.restore(own)), by_params.collect()))
     }
 
-    /// That the state, solved backwards from the first of two that are `known`, has come to the second.
+    /// That the state, solved backwards along `path`, has come to its `known` value.
     fn expect_retraced(
         &self,
         found: &[Tensor],
-        known: [&[Tensor]; 2],
+        known: &[Tensor],
+        path: &Path,
         [from, to]: [f64; 2],
-        steps: usize,
     ) -> Result<()> {
         // A value that passes through zero at both times is held to the size of the others.
         let or_typical = |x: Tensor| x.maximum(x.norm(2.0, ..) / (x.numel().max(1) as f64).sqrt());
         for (leaf, found) in found.iter().enumerate() {
-            let ([start, end], (rtol, atol)) =
-                (known.map(|state| state[leaf].detach()), self.options.tolerances(found.dtype()));
+            let (start, end) = (&path.start[leaf], known[leaf].detach());
+            let (rtol, atol) = self.options.tolerances(found.dtype());
             let tolerance = or_typical(start.abs().maximum(end.abs())) * rtol + atol;
-            let allowed = (tolerance * (DRIFT_TOLERANCES + steps as f64))
-                .maximum(or_typical((start - &end).abs()) * DRIFT_SHARE);
+            let share = DRIFT_SHARE.max(rtol * (DRIFT_TOLERANCES + path.steps as f64));
+            let allowed = (tolerance * DRIFT_TOLERANCES)
+                .maximum(or_typical(path.farthest[leaf].clone()) * share);
             let drift = (found.detach() - end).abs();
             let worst = read_largest(self.site, &drift.le(allowed).where_(0, drift))?;
             if worst != 0.0 {
@@ -175,5 +176,27 @@ impl Problem {
             }
         }
         Ok(())
+    }
+}
+
+/// How far each value of a state has been from its start. The two ends do not show that, since an orbit returns.
+struct Path {
+    start: Vec<Tensor>,
+    farthest: Vec<Tensor>,
+    steps: usize,
+}
+
+impl Path {
+    fn starting_at(start: &[Tensor]) -> Self {
+        let start = Vec::from_iter(start.iter().map(Tensor::detach));
+        let farthest = start.iter().map(|leaf| leaf.abs().zeros_like()).collect();
+        Self { start, farthest, steps: 0 }
+    }
+
+    fn extend(&mut self, state: &[Tensor]) {
+        for ((farthest, start), now) in self.farthest.iter_mut().zip(&self.start).zip(state) {
+            *farthest = farthest.maximum((now.detach() - start).abs());
+        }
+        self.steps += 1;
     }
 }

@@ -164,8 +164,6 @@ pub(super) struct Stepper<'a> {
     options: &'a OdeOptions,
     /// The length of the next step, once there has been one.
     step: Option<f64>,
-    /// Those accepted so far.
-    pub steps: usize,
 }
 
 impl<'a> Stepper<'a> {
@@ -174,14 +172,14 @@ impl<'a> Stepper<'a> {
         dynamics: &'a dyn Fn(f64, &[Tensor]) -> State,
         options: &'a OdeOptions,
     ) -> Self {
-        Self { site, dynamics, options, step: None, steps: 0 }
+        Self { site, dynamics, options, step: None }
     }
 
     /// Each tensor of the state at all the times, or else a fault in its place.
     pub fn trajectory(mut self, start: State, times: &[f64]) -> State {
         let (mut states, mut rates) = (vec![start], None);
         for span in times.array_windows() {
-            match self.advance(states[states.len() - 1].clone(), &mut rates, *span) {
+            match self.advance(states[states.len() - 1].clone(), &mut rates, *span, |_| {}) {
                 Ok(state) => states.push(state),
                 Err(fault) => {
                     // With the rates, so that what the dynamics capture gets the fault as its gradient.
@@ -203,11 +201,13 @@ impl<'a> Stepper<'a> {
     }
 
     /// The state at `end`, on which the last step lands. `known_rates` are those of `y`, and become the result's.
+    /// `on_step` sees the state after each accepted step.
     pub fn advance(
         &mut self,
         mut y: State,
         known_rates: &mut Option<State>,
         [mut t, end]: [f64; 2],
+        mut on_step: impl FnMut(&[Tensor]),
     ) -> Result<State> {
         let mut rates = known_rates.take().unwrap_or_else(|| (self.dynamics)(t, &y));
         let (span, shortest) = ((end - t).abs(), 4.0 * f64::EPSILON * t.abs().max(end.abs()));
@@ -231,7 +231,8 @@ impl<'a> Stepper<'a> {
                 proposed = proposed.min(longest.max(taken).max(span / MOST_QUIET_STEPS));
             }
             if error <= 1.0 {
-                (t, y, rates, self.steps) = (next, trial, its_rates, self.steps + 1);
+                (t, y, rates) = (next, trial, its_rates);
+                on_step(&y);
             }
             if t == end {
                 // A step that was cut short to land says little of the next.

@@ -64,7 +64,8 @@ fn refused(program: &str, arguments: &[&str], cause: &str) {
 
 fn number_after(prefix: &str, text: &str) -> f64 {
     let line = text.lines().find_map(|line| line.strip_prefix(prefix));
-    line.unwrap_or_else(|| panic!("no line starts with {prefix:?} in {text}")).parse().unwrap()
+    let rest = line.unwrap_or_else(|| panic!("no line starts with {prefix:?} in {text}"));
+    rest.split(' ').next().unwrap().parse().unwrap()
 }
 
 fn text(path: &Path) -> &str {

@@ -31,6 +31,11 @@ fn definite(a: &Tensor) -> Tensor {
     apart(&(wide(a) + wide(a).transpose(-1, -2))) * 0.5
 }
 
+/// A flagged factor is NaN, which its caller must mask.
+fn where_sound((factor, info): (Tensor, Tensor)) -> Tensor {
+    info.eq(0).unsqueeze(-1).unsqueeze(-1).where_(factor, 0)
+}
+
 /// Its rows need pivoting.
 fn shuffled(a: &Tensor) -> Tensor {
     apart(a).roll(1, -2)
@@ -65,7 +70,7 @@ pub fn table() -> Vec<Row> { rows_of![
         .refuses("needs 2 or more axes", |[a]| linalg::cholesky(&a.flatten(0, -1)))
         .refuses("needs floats, not i32", |[a]| linalg::cholesky(&a.to_dtype(DType::I32)))
         .faults("matrix [0] of the batch is not positive definite", |[a]| linalg::cholesky(&-definite(a))),
-    mixing("cholesky_ex", SQUARES, "L.cholesky_ex(definite(a))[0]", |[a]| linalg::cholesky_ex(&definite(a)).0).is(Unlike("u8")),
+    mixing("cholesky_ex", SQUARES, "L.cholesky_ex(definite(a))[0]", |[a]| where_sound(linalg::cholesky_ex(&definite(a)))).is(Unlike("u8")),
     mixing("cholesky_solve", SYSTEMS, "torch.cholesky_solve(b, apart(a).tril())", |[a, b]| linalg::cholesky_solve(&wide(b), &apart(a)))
         .faults("matrix [0, 0] of the batch is singular", |[a, b]| linalg::cholesky_solve(b, &a.tril(-1))),
     mixing("solve_triangular", SYSTEMS, "L.solve_triangular(apart(a), b, upper=False)", |[a, b]| linalg::solve_triangular(&apart(a), &wide(b), false))
