@@ -76,8 +76,10 @@ pub(super) fn run<T: Real + FftNum>(Call { cpu, inputs, outputs }: Call, fft: Ff
         let (spectrum, scratch) = memory.split_at_mut(bins);
         let mut signal =
             cpu.scratch(if fft.kind == FftKind::FromReal { fft.len } else { 0 }, zero.re)?;
-        let lines = outputs[0].len() / (width * size_of::<T>());
-        for (index, mut own) in (task * per_task..).zip(split_outputs(&mut outputs, lines, 1)) {
+        let mut parts =
+            outputs.iter_mut().map(|part| cast_slice_mut::<_, T>(part).chunks_mut(width));
+        let (reals, mut imaginaries) = (parts.next().into_iter().flatten(), parts.flatten());
+        for (index, re) in (task * per_task..).zip(reals) {
             let (data, start, stride) = line(0, index);
             if fft.kind == FftKind::FromReal {
                 zip_strided(&mut signal, data, start, stride, |slot, x| *slot = x * scale);
@@ -100,13 +102,12 @@ pub(super) fn run<T: Real + FftNum>(Call { cpu, inputs, outputs }: Call, fft: Ff
                     [0].into_iter()
                         .chain(paired.end..bins)
                         .for_each(|bin| spectrum[bin].im = zero.im);
-                    plan.process_with_scratch(spectrum, cast_slice_mut(own[0]), scratch)
-                        .expect(FITS);
+                    plan.process_with_scratch(spectrum, re, scratch).expect(FITS);
                     continue;
                 }
             }
-            let [re, im] = &mut own[..] else { unreachable!("a complex output has two parts") };
-            let slots = cast_slice_mut::<_, T>(re).iter_mut().zip(cast_slice_mut::<_, T>(im));
+            let slots =
+                re.iter_mut().zip(imaginaries.next().expect("a complex output has two parts"));
             slots.zip(&*spectrum).for_each(|((re, im), bin)| (*re, *im) = (bin.re, bin.im));
         }
         Ok(())

@@ -121,11 +121,9 @@ fn products_are_not_rounded_by_mixed_precision_and_checkpoints_replay_them() {
 /// PyTorch's optimizers see a complex parameter as its two parts.
 #[test]
 fn a_complex_parameter_trains_and_resumes_as_its_parts_do() {
-    type Make = fn(&Param) -> Box<dyn FnMut(&dyn Fn() -> Tensor)>;
-    fn stepping(
-        param: &Param,
-        mut optimizer: impl Optimizer + 'static,
-    ) -> Box<dyn FnMut(&dyn Fn() -> Tensor)> {
+    type Step = Box<dyn FnMut(&dyn Fn() -> Tensor)>;
+    type Make = fn(&Param) -> Step;
+    fn stepping(param: &Param, mut optimizer: impl Optimizer + 'static) -> Step {
         let param = param.clone();
         Box::new(move |loss| {
             let mut gradients = loss().backward();

@@ -79,8 +79,11 @@ fn functions_of_repeated_values_have_their_gradients() {
         // The leading vector is smooth, whatever ties the others have.
         let weights = random([4], 0, &device);
         let leading = |vector: Tensor| (vector * &weights).sum(..).square();
-        gradcheck(|a| leading(linalg::eigh(&(&a[0] + a[0].t())).1.select(1, 3)), &[a.clone()])
-            .unwrap();
+        gradcheck(
+            |a| leading(linalg::eigh(&(&a[0] + a[0].t())).1.select(1, 3)),
+            std::slice::from_ref(&a),
+        )
+        .unwrap();
         let low_rank = vector(&[3.0, 0.0, 0.0], &device).diag_embed().pad([0, 0, 0, 1], 0);
         gradcheck(|a| leading(linalg::svd(&a[0]).0.select(1, 0)), &[low_rank]).unwrap();
         gradcheck(|a| linalg::pinv(&a[0]), &[a.pad([0, 1], 0)]).unwrap();

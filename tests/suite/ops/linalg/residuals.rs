@@ -198,7 +198,7 @@ fn values_near_1e25_and_its_reciprocal_scale_exactly() {
         ("svd", |a| linalg::svd(&a.narrow(-1, 0, 3)).0, 0.0),
         ("svdvals", linalg::svdvals, 1.0),
         ("matrix_norm", |a| linalg::matrix_norm(a, linalg::MatrixNorm::Frobenius), 1.0),
-        ("matrix_rank", |a| linalg::matrix_rank(a).to_dtype(DType::F32) + a.sum(..) * 0, 0.0),
+        ("matrix_rank", |a| linalg::matrix_rank(a).to_dtype(DType::F32), 0.0),
     ];
     for device in both() {
         let a = definite([2, 6, 6], &device);
