@@ -4,7 +4,8 @@ use tapegrad::autograd::{grad, gradcheck, hessian, jvp, vmap};
 use tapegrad::data::Batcher;
 use tapegrad::io::{self, Checkpoint};
 use tapegrad::prelude::*;
-use tapegrad::{Error, GpuOptions, nn, optim, wgsl};
+use tapegrad::solvers::{KrylovOptions, OdeOptions, conjugate_gradient, odeint};
+use tapegrad::{Error, GpuOptions, linalg, nn, optim, wgsl};
 use wasm_bindgen::prelude::*;
 
 use crate::infinities::*;
@@ -17,6 +18,7 @@ macro_rules! checks {
 pub const CHECKS: &[(&str, fn())] = checks![
     a_blocking_read_names_its_twin,
     a_refused_sync_loses_no_fault,
+    what_must_wait_is_a_fault_on_the_gpu_and_works_on_the_cpu,
     files_are_refused_with_advice,
     training_resumes_from_bytes_on_the_same_bits,
     a_count_too_large_for_a_usize_is_refused,
@@ -64,6 +66,22 @@ fn a_refused_sync_loses_no_fault() {
     assert!(matches!(gpu().sync(), Err(Error::WouldBlock { .. })));
     assert_fails(wait(gpu().sync_async()), "index 6 is out of range");
     wait(gpu().sync_async()).unwrap();
+}
+
+fn what_must_wait_is_a_fault_on_the_gpu_and_works_on_the_cpu() {
+    let doubled = |device: &Device| {
+        let x = Tensor::ones([70], device);
+        [
+            linalg::eigvalsh(&(2 * x.diag_embed())),
+            conjugate_gradient(|x: &Tensor, (): &()| x / 2, &x, &(), &KrylovOptions::new()),
+            odeint(|_, y: &Tensor| y * 2f64.ln(), &x, &[0.0, 1.0], &OdeOptions::new()).select(0, 1),
+        ]
+    };
+    for (on_gpu, on_cpu) in doubled(&gpu()).into_iter().zip(doubled(&Device::cpu())) {
+        assert_values(&on_cpu, &[2.0; 70], 1e-4);
+        assert_fails(wait(async move { on_gpu.to_vec_async::<f32>().await }), "browser");
+    }
+    _ = wait(gpu().sync_async());
 }
 
 fn files_are_refused_with_advice() {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use tapegrad::Tensor;
 
-use super::{Row, boxed, derivatives, rows, values};
+use super::{Row, boxed, derivatives, table, values};
 use crate::support::wait;
 
 /// Those that catch no panic, and need no `gradcheck`.
