@@ -6,6 +6,8 @@
 mod burgers;
 #[path = "../shared/chart.rs"]
 mod chart;
+#[path = "../shared/picture.rs"]
+mod picture;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -87,7 +89,7 @@ fn relative_error(found: &Tensor, exact: &Tensor) -> Tensor {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let device = Device::auto()?;
-    chart::expect_writable(&arguments.out)?;
+    picture::expect_writable(&arguments.out)?;
     println!("device {device}");
     let rng = Generator::new(arguments.seed, &device);
     let [(starts, ends), (test_starts, test_ends)] =
@@ -127,7 +129,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         burgers::END_TIME,
         100.0 * error
     );
-    chart::save(&arguments.out, &title, &[panel(0)?, panel(1)?, panel(2)?])?;
+    picture::save(&arguments.out, &chart::svg(&title, &[panel(0)?, panel(1)?, panel(2)?]))?;
     println!("wrote {}", arguments.out.display());
     Ok(())
 }

@@ -5,6 +5,8 @@
 
 #[path = "../shared/chart.rs"]
 mod chart;
+#[path = "../shared/picture.rs"]
+mod picture;
 
 use std::f64::consts::{PI, TAU};
 use std::path::PathBuf;
@@ -104,7 +106,7 @@ fn truth(x: &Tensor) -> Tensor {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let device = Device::auto()?;
-    chart::expect_writable(&arguments.out)?;
+    picture::expect_writable(&arguments.out)?;
     println!("device {device}");
     let rng = Generator::new(arguments.seed, &device);
     let x = ENDS[0] * Tensor::rand([arguments.points.into()], &rng);
@@ -140,7 +142,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let title = format!(
         "A Gaussian process that has learnt a period of {period:.2} and noise of {noise:.2}"
     );
-    chart::save(&arguments.out, &title, &[panel?])?;
+    picture::save(&arguments.out, &chart::svg(&title, &[panel?]))?;
     println!("wrote {}", arguments.out.display());
     Ok(())
 }

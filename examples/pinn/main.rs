@@ -3,6 +3,8 @@
 //!
 //!     cargo run --release --example pinn
 
+#[path = "../shared/picture.rs"]
+mod picture;
 mod plot;
 
 use std::f64::consts::PI;
@@ -76,10 +78,8 @@ fn cell_centres(side: usize, device: &Device) -> Tensor {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let out = &arguments.out;
-    let unwritable = |error| format!("cannot write {}: {error}", out.display());
     let (start, device) = (Instant::now(), Device::auto()?);
-    // Before the work, and without emptying an old picture.
-    std::fs::File::options().create(true).append(true).open(out).map_err(unwritable)?;
+    picture::expect_writable(out)?;
     println!("device {device}");
 
     let network = Network::new(&Generator::new(arguments.seed, &device));
@@ -107,7 +107,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let panels =
         [("network", found.to_vec()?), ("exact", exact.to_vec()?), ("difference", miss.to_vec()?)];
     let title = format!("−Δu = 5π² sin(πx) sin(2πy): relative error {error:.1e}");
-    std::fs::write(out, plot::heat_maps(&title, &panels, TEST_SIDE)).map_err(unwritable)?;
+    picture::save(out, &plot::heat_maps(&title, &panels, TEST_SIDE))?;
     println!("wrote {} after {:.1} s", out.display(), start.elapsed().as_secs_f64());
     Ok(())
 }

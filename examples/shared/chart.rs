@@ -1,8 +1,6 @@
 //! Line charts, side by side, as SVG.
 
 use std::fmt::Write;
-use std::fs::File;
-use std::path::Path;
 
 const HEIGHT: f32 = 260.0;
 const WIDTH: f32 = 900.0;
@@ -27,17 +25,8 @@ pub struct Series {
     pub y: Vec<f32>,
 }
 
-/// Fails before the work if the picture could not be written after it, and empties no old one.
-pub fn expect_writable(path: &Path) -> Result<(), String> {
-    File::options().create(true).append(true).open(path).map(drop).map_err(unwritable(path))
-}
-
-fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> String {
-    move |error| format!("cannot write {}: {error}", path.display())
-}
-
 /// The legend is that of the first panel.
-pub fn save(path: &Path, title: &str, panels: &[Vec<Series>]) -> Result<(), String> {
+pub fn svg(title: &str, panels: &[Vec<Series>]) -> String {
     let (width, height) = (WIDTH + GAP, TOP + HEIGHT + 70.0);
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' \
@@ -65,7 +54,7 @@ pub fn save(path: &Path, title: &str, panels: &[Vec<Series>]) -> Result<(), Stri
             series.name
         );
     }
-    std::fs::write(path, svg + "</svg>\n").map_err(unwritable(path))
+    svg + "</svg>\n"
 }
 
 fn panel(svg: &mut String, all: &[Series], width: f32) {

@@ -1,7 +1,7 @@
 //! Functions of complex numbers, as programs on their parts. Branch cuts are those of C and of PyTorch.
 
 use std::f64::consts::{LOG2_E, LOG10_E};
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Div, Mul, Neg, Sub};
 
 use super::{Expr, Func};
 
@@ -223,14 +223,6 @@ impl Neg for ComplexExpr<'_> {
 
     fn neg(self) -> Self {
         Self::new(-self.re, -self.im)
-    }
-}
-
-impl Add for ComplexExpr<'_> {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self::new(self.re + other.re, self.im + other.im)
     }
 }
 

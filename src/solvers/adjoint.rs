@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::ode::{OdeOptions, Stepper, checked_start, expect_rates};
 use super::unit::Unit;
-use super::{expect_nothing_captured, failure, leaves_of, read_largest};
+use super::{
+    detached, expect_nothing_captured, failure, leaves_of, read_largest, root_mean_square,
+};
 use crate::autograd::{CustomOp, Tree, jvp, vjp};
 use crate::module::{with_leaves, zeroed};
 use crate::ops::autocast::without_rounding;
@@ -158,7 +160,7 @@ impl Problem {
         [from, to]: [f64; 2],
     ) -> Result<()> {
         // A value that passes through zero at both times is held to the size of the others.
-        let or_typical = |x: Tensor| x.maximum(x.norm(2.0, ..) / (x.numel().max(1) as f64).sqrt());
+        let or_typical = |x: Tensor| x.maximum(root_mean_square(&x));
         for (leaf, found) in found.iter().enumerate() {
             let (start, end) = (&path.start[leaf], known[leaf].detach());
             let (rtol, atol) = self.options.tolerances(found.dtype());
@@ -188,7 +190,7 @@ struct Path {
 
 impl Path {
     fn starting_at(start: &[Tensor]) -> Self {
-        let start = Vec::from_iter(start.iter().map(Tensor::detach));
+        let start = detached(start);
         let farthest = start.iter().map(|leaf| leaf.abs().zeros_like()).collect();
         Self { start, farthest, steps: 0 }
     }

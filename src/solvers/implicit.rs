@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use std::sync::Arc;
 
 use super::krylov::{KrylovOptions, Method};
-use super::{expect_nothing_captured, expect_precise, leaves_of};
+use super::{detached, expect_nothing_captured, expect_precise, leaves_of};
 use crate::Tensor;
 use crate::autograd::{CustomOp, Tree, jvp, vjp};
 use crate::module::{check_match, with_leaves, zeroed};
@@ -109,10 +109,6 @@ fn unflattened<X: Tree>(vector: &Tensor, like: &X) -> X {
         like,
         parts.map(|(part, leaf)| part.restored_from_reals(leaf.dtype(), leaf.shape())),
     )
-}
-
-fn detached(tensors: &[Tensor]) -> Vec<Tensor> {
-    tensors.iter().map(Tensor::detach).collect()
 }
 
 /// What a solution shares with the linear systems behind its derivatives.

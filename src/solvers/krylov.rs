@@ -112,12 +112,11 @@ impl System<'_> {
                     ((self.operator)(&direction), square.le(self.rtol * self.rtol));
                 let curvature = dot(&direction, &image);
                 is_indefinite |= curvature.le(0) & !&is_solved;
-                let over = |a: &Tensor, b: &Tensor| is_solved.where_(0, a / is_solved.where_(1, b));
-                let step = over(&square, &curvature);
+                let step = square.div_unless(&curvature, &is_solved);
                 x += &direction * &step;
                 residual -= image * step;
                 let before = std::mem::replace(&mut square, dot(&residual, &residual));
-                direction = direction * over(&square, &before) + &residual;
+                direction = direction * square.div_unless(&before, &is_solved) + &residual;
                 done += 1;
             }
         }

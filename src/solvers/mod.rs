@@ -54,6 +54,15 @@ fn expect_nothing_captured(site: Site, results: &[Tensor]) {
     );
 }
 
+fn detached(tensors: &[Tensor]) -> Vec<Tensor> {
+    tensors.iter().map(Tensor::detach).collect()
+}
+
+/// That of no values is 0.
+fn root_mean_square(x: &Tensor) -> Tensor {
+    x.norm(2.0, ..) / (x.numel().max(1) as f64).sqrt()
+}
+
 /// Waits for the largest of these values, over the examples of any `vmap` too. It is NaN if one is, and 0 for none.
 fn read_largest(site: Site, values: &Tensor) -> Result<f64> {
     let on_host = values.whole_batch().to_device(&Device::cpu()).cast(crate::DType::F64);

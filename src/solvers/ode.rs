@@ -1,6 +1,6 @@
 //! Initial value problems, by Dormand and Prince's Runge–Kutta pair of orders 5 and 4.
 
-use super::{expect_precise, failure, leaves_of, read_largest};
+use super::{detached, expect_precise, failure, leaves_of, read_largest, root_mean_square};
 use crate::autograd::Tree;
 use crate::module::{check_match, with_leaves};
 use crate::ops::autocast::without_rounding;
@@ -261,7 +261,7 @@ impl<'a> Stepper<'a> {
                 .map(|leaf| leaf.norm(2.0, ..).to_dtype(dtype.to_real()).to_device(y[0].device()));
             Tensor::stack(&Vec::from_iter(sizes), 0).norm(2.0, 0)
         };
-        let [y, rates] = [y, rates].map(|state| state.to_vec().map_leaves(Tensor::detach));
+        let [y, rates] = [y, rates].map(detached);
         let scattered = |leaf: &Tensor| {
             let positions = Tensor::positions(self.site.op, leaf.numel(), leaf.device());
             (positions.to_dtype(leaf.dtype().to_real()).square() + 1).sin().with_shape(leaf.shape())
@@ -326,7 +326,7 @@ impl<'a> Stepper<'a> {
                 [values, before, after].map(|state| state[leaf].detach().abs());
             let ratios =
                 after.isfinite().where_(value / (before.maximum(&after) * rtol + atol), f64::NAN);
-            let sizes = ratios.norm(2.0, ..) / (ratios.numel().max(1) as f64).sqrt();
+            let sizes = root_mean_square(&ratios);
             Tensor::from(sizes.whole_batch().clone()).flatten(0, -1).to_device(values[0].device())
         };
         let sizes = Vec::from_iter((0..values.len()).map(size));

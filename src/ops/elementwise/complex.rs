@@ -140,8 +140,7 @@ impl Tensor {
 /// `part / size`, and 0 where the size is.
 #[track_caller]
 fn share(part: &Tensor, size: &Tensor) -> Tensor {
-    let vanishes = size.eq(0);
-    vanishes.where_(0, part / vanishes.where_(1, size))
+    part.div_unless(size, &size.eq(0))
 }
 
 /// All are linear over the reals.

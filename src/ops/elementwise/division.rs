@@ -1,4 +1,4 @@
-//! Remainders, and division that rounds down. An integer divisor of zero is a fault.
+//! Remainders, and division that rounds down or skips values. An integer divisor of zero is a fault.
 
 use super::primitive::{A, B, FLAT, OUTPUT, Partial, SAME, elementwise, formula};
 use crate::ir::{Expr, Func, Kind};
@@ -27,6 +27,12 @@ impl Tensor {
         const OP: &str = "floor_divide";
         let ([a, b], dtype) = operands(OP, [Value::Tensor(self.clone()), divisor.value()], self);
         formula(OP, [&a, &b], floored_quotient, [FLAT; 2]).to_dtype(dtype)
+    }
+
+    /// `self / divisor`, and 0 where `is_skipped`. Nothing is divided by a skipped zero, so derivatives stay finite.
+    #[track_caller]
+    pub(crate) fn div_unless(&self, divisor: &Self, is_skipped: &Self) -> Self {
+        is_skipped.where_(0, self / is_skipped.where_(1, divisor))
     }
 }
 

@@ -90,6 +90,7 @@ impl Tensor {
     /// The inverse hyperbolic cosine.
     #[track_caller]
     pub fn acosh(&self) -> Self {
+        // It only subtracts, for the reason that `asin_derivative` gives.
         let derivative =
             Partial(A, |g, v| g * (v.input(0) - 1).rsqrt() * (v.input(0) - -1).rsqrt());
         self.inexact_function(Func::Acosh, derivative)

@@ -163,7 +163,7 @@ pub(super) struct Reflections {
 
 impl Reflections {
     pub fn new(packed: &Tensor) -> Self {
-        let v = packed.tril(-1) + packed.identity_like();
+        let v = packed.unit_lower();
         Self { t: v.mt().matmul(&v).with_halved_diagonal(), v }
     }
 

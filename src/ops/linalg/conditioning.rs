@@ -21,7 +21,7 @@ pub(super) fn is_distinguishable(a: &Tensor, lower: Option<&Tensor>, upper: &Ten
     let mut terms = (upper.triu(0) * right.mt()).norm_keepdim(2.0, -1);
     if let Some(lower) = lower {
         left = solve_triangle(&lower.mt(), &left, Triangle::UNIT_LOWER.transposed());
-        terms *= length(&((lower.tril(-1) + lower.identity_like()) * (&left / length(&left)))).mt();
+        terms *= length(&(lower.unit_lower() * (&left / length(&left)))).mt();
     }
     let noise = length(&terms).minimum(length(a).largest(&[-1]))
         * (ROUNDINGS * a.dtype().epsilon_and_largest().0);

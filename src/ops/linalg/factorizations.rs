@@ -85,8 +85,7 @@ pub fn lu(a: &Tensor) -> (Tensor, Tensor, Tensor) {
 
 fn unpacked(packed: &Tensor) -> [Tensor; 2] {
     let (m, n) = (packed.rows(), packed.columns());
-    let left = packed.block(0..m, 0..m.min(n));
-    [left.tril(-1) + left.identity_like(), packed.block(0..m.min(n), 0..n).triu(0)]
+    [packed.block(0..m, 0..m.min(n)).unit_lower(), packed.block(0..m.min(n), 0..n).triu(0)]
 }
 
 /// Its results are those of [`blocked::lu`].

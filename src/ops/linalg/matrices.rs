@@ -105,6 +105,11 @@ impl Tensor {
         Self::identity("linalg", [self.rows(), self.columns()], DType::Bool, self.device())
     }
 
+    /// What lies below the diagonal, with ones on it.
+    pub(super) fn unit_lower(&self) -> Self {
+        self.tril(-1) + self.identity_like()
+    }
+
     pub(super) fn with_halved_diagonal(&self) -> Self {
         self.diagonal_mask().where_(self * 0.5, self)
     }

@@ -132,6 +132,5 @@ impl Unused {
 
 /// 0 where the divisor is 0 and that is harmless.
 fn quotient(dividend: &Tensor, divisor: &Tensor, is_harmless: &Tensor) -> Tensor {
-    let is_skipped = divisor.eq(0) & is_harmless;
-    is_skipped.where_(0, dividend / is_skipped.where_(1, divisor))
+    dividend.div_unless(divisor, &(divisor.eq(0) & is_harmless))
 }

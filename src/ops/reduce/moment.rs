@@ -41,8 +41,7 @@ impl OverAxes {
         if !self.moment.takes_root {
             return x * 2;
         }
-        let vanishes = saved.output().eq(0);
-        vanishes.where_(0, x / vanishes.where_(1, saved.output()))
+        x.div_unless(saved.output(), &saved.output().eq(0))
     }
 }
 

@@ -18,10 +18,9 @@ const MAX_TERMS_PER_VALUE: usize = 8;
 impl Tensor {
     #[track_caller]
     pub(super) fn pooled(&self, op: &'static str, pool: Pool) -> Self {
+        self.expect_real(op);
         let has_batch = self.ndim() == pool.axes.len() + 2;
-        let is_channels_last = has_batch
-            && !self.dtype().is_complex()
-            && self.whole_batch().layout().is_channels_last();
+        let is_channels_last = has_batch && self.whole_batch().layout().is_channels_last();
         apply_fused(Pooling { op, pool, is_channels_last }, &[self])
     }
 }
