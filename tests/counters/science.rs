@@ -1,6 +1,6 @@
 //! The kernels and the memory of complex arithmetic, factorisations, transforms and solvers.
 
-use tapegrad::autograd::grad;
+use tapegrad::autograd::{grad, vmap};
 use tapegrad::prelude::*;
 use tapegrad::solvers::{OdeOptions, odeint, odeint_adjoint};
 use tapegrad::{fft, linalg};
@@ -34,6 +34,19 @@ fn a_batch_of_small_matrices_is_one_kernel_on_its_own_device() {
             let found = kernels(device, || op(&a));
             assert_eq!(count_named(&found, &format!("{name} [")), 1, "{found:?}");
         }
+    });
+}
+
+#[test]
+fn a_call_on_a_bad_matrix_does_not_wait() {
+    on_each_device(|device, _| {
+        let a = Tensor::ones([2, 3, 4, 4], device);
+        device.sync().unwrap();
+        let before = device.stats().dispatches;
+        let results = [linalg::cholesky(&a), linalg::inv(&a), vmap(|a| linalg::inv(a))(&a)];
+        assert_eq!(device.stats().dispatches, before);
+        assert!(results.iter().all(|result| result.to_vec::<f32>().is_err()));
+        _ = device.sync();
     });
 }
 
