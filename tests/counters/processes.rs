@@ -169,9 +169,10 @@ fn loading_holds_about_one_tensor_on_the_host() {
         );
         return;
     };
-    let peak_kib = || status_bytes("VmHWM") >> 10;
+    // Without the pages of this program's code, which vary by megabytes from run to run.
+    let peak_kib = || (status_bytes("VmHWM") - status_bytes("RssFile")) >> 10;
     let before = peak_kib();
     model.load_safetensors(path).unwrap();
     let growth = peak_kib() - before;
-    assert!((31 * TENSOR_KIB..35 * TENSOR_KIB).contains(&growth), "{growth} KiB");
+    assert!((31 * TENSOR_KIB..34 * TENSOR_KIB + 1024).contains(&growth), "{growth} KiB");
 }
