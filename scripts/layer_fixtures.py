@@ -52,6 +52,17 @@ def losses_with_options(_: nn.Module, x: Tensor) -> list[Tensor]:
     ]
 
 
+def packed(layer: nn.Module, x: Tensor, state: Any) -> Any:
+    outputs, state = layer(nn.utils.rnn.pack_padded_sequence(x, torch.tensor([2, 4, 1, 3]), True, False), state)
+    return nn.utils.rnn.pad_packed_sequence(outputs, True)[0], state
+
+
+def bags(layers: nn.ModuleList, x: Tensor) -> list[Tensor]:
+    indices, offsets = torch.tensor([4, 2, 0, 1, 2, 2]), torch.tensor([0, 3, 3, 5])
+    weighted = layers[0](indices, offsets, x)
+    return [weighted] + [bag for layer in layers for bag in (layer(indices, offsets), layer(indices.view(3, 2)))]
+
+
 def with_lora(model: nn.Module) -> nn.Module:
     adapted: nn.Module = inject_adapter_in_model(LoraConfig(r=2, lora_alpha=6, target_modules=["0", "2"]), model)
     return adapted
@@ -99,6 +110,37 @@ def layer_cases() -> dict[str, tuple[nn.Module, tuple[int, ...], Call]]:
         "lstm_deep": (nn.LSTM(3, 3, **deep), (4, 4, 3), lambda m, x: m(x, (x.sin(), x.cos()))),
         "gru": (nn.GRU(3, 4), (5, 3), plain),
         "gru_deep": (nn.GRU(3, 3, **deep), (4, 4, 3), lambda m, x: m(x, x.sin())),
+        "lstm_padded": (nn.LSTM(3, 3, **deep), (4, 4, 3), lambda m, x: packed(m, x, (x.sin(), x.cos()))),
+        "gru_padded": (nn.GRU(3, 3, **deep), (4, 4, 3), lambda m, x: packed(m, x, x.sin())),
+        "lstm_cell": (nn.LSTMCell(3, 4), (2, 3), lambda m, x: m(x.sin(), m(x))),
+        "gru_cell": (nn.GRUCell(3, 4), (3,), lambda m, x: m(x.sin(), m(x))),
+        "rnn_cell": (nn.RNNCell(3, 4, nonlinearity="relu"), (2, 3), lambda m, x: m(x.sin(), m(x))),
+        "unequal_attention": (
+            nn.MultiheadAttention(6, 2, kdim=4, vdim=5), (5, 2, 6), lambda m, x: m(x[:3], x[..., :4].sin(), x[..., 1:])[0],
+        ),
+        "decoder_layer": (
+            nn.TransformerDecoderLayer(8, 2, 12, 0.0, "gelu", 1e-2, True, True, False), (2, 5, 8),
+            lambda m, x: m(x[:, :3], x.sin(), later(3), memory_key_padding_mask=last_is_padding(2, 5)),
+        ),
+        "transformer": (nn.Transformer(4, 2, 2, 2, 6, 0.0), (5, 2, 4), lambda m, x: m(x, x[:3].sin(), tgt_mask=later(3))),
+        "instance_norm": (nn.Sequential(nn.InstanceNorm2d(3, 1e-2, affine=True), nn.Tanh(), nn.InstanceNorm2d(3)), (2, 3, 2, 4), plain),
+        "volumes": (
+            nn.Sequential(nn.ConvTranspose3d(2, 2, 2, 2), nn.MaxPool3d(2, 1), nn.AvgPool3d(2, 1), nn.AdaptiveAvgPool3d((1, 2, 3))),
+            (1, 2, 2, 3, 3), plain,
+        ),
+        "replicate_padding": (nn.Conv2d(2, 3, 3, padding=(1, 2), padding_mode="replicate"), (2, 2, 3, 4), plain),
+        "bags": (nn.ModuleList(nn.EmbeddingBag(5, 3, mode=mode, padding_idx=2) for mode in ("sum", "mean", "max")), (6,), bags),
+        "weight_norm": (
+            nn.Sequential(nn.utils.weight_norm(nn.Conv1d(2, 3, 3), dim=2), nn.utils.weight_norm(nn.Linear(3, 2))), (2, 2, 5), plain,
+        ),
+        "spectral_norm": (
+            nn.Sequential(nn.utils.spectral_norm(nn.ConvTranspose1d(2, 3, 2)), nn.utils.spectral_norm(nn.Linear(4, 2))),
+            (2, 2, 3), train_twice_then_evaluate,
+        ),
+        "adaptive_softmax": (
+            nn.AdaptiveLogSoftmaxWithLoss(8, 12, [3, 5, 9], 2.0, True), (6, 8),
+            lambda m, x: [*m(x, torch.tensor([11, 0, 5, 2, 8, 9])), m.log_prob(x)],
+        ),
         "loss_options": (nn.Identity(), (4, 3), losses_with_options),
         "lora": (with_lora(nn.Sequential(nn.Linear(4, 5), nn.GELU(), nn.Linear(5, 3))), (6, 4), plain),
     }  # fmt: skip

@@ -79,9 +79,16 @@ pub enum Error {
     Format { path: PathBuf, reason: String },
 
     /// A file's tensors are not the module's parameters.
-    #[error("{} does not fit the module: {}", path.display(), mismatches(missing, unused, misshapen))]
+    #[error("{} does not fit the module: {}{remedy}", path.display(), mismatches(missing, unused, misshapen))]
     #[non_exhaustive]
-    Mismatch { path: PathBuf, missing: Vec<String>, unused: Vec<String>, misshapen: Vec<Misshapen> },
+    Mismatch {
+        path: PathBuf,
+        missing: Vec<String>,
+        unused: Vec<String>,
+        misshapen: Vec<Misshapen>,
+        #[doc(hidden)]
+        remedy: String,
+    },
 
     /// A model is neither in a folder, nor to be had from the hub or its cache.
     #[error("cannot get the model {name:?}: {reason}")]

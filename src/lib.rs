@@ -52,6 +52,8 @@ pub mod data;
 pub mod nn;
 pub mod optim;
 
+pub mod distributions;
+
 pub mod distributed;
 
 pub mod models;
@@ -67,14 +69,15 @@ pub use autograd::tensor::Tensor;
 pub use backend::Stats;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
-pub use ir::{DType, Element, Precision};
+pub use ir::{DType, Element, FloatInfo, IntInfo, Precision};
 pub use mistake::PanicKind;
 pub use module::{Buffer, Module, ModuleExt, Param, TrainingMode, Visitor};
 pub use num_complex::Complex;
 pub use ops::{
-    Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, Integer, Integers,
-    InterpolateOptions, Interpolation, Number, Operand, PadMode, PoolOptions, ScatterReduction,
-    Sizes, Slice, fft, linalg,
+    Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, GridPadding,
+    GridSampleOptions, Integer, Integers, InterpolateOptions, Interpolation, Number, Operand,
+    PadMode, PoolOptions, ScatterReduction, Shape, Sizes, Slice, Unique, associative_scan, fft,
+    linalg,
 };
 pub use tapegrad_derive::Module;
 pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};
@@ -103,6 +106,7 @@ extern crate self as tapegrad;
 #[doc = include_str!("../docs/custom-ops.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/distributed.md")]
+#[doc = include_str!("../docs/distributions.md")]
 #[doc = include_str!("../docs/execution.md")]
 #[doc = include_str!("../docs/faults.md")]
 #[doc = include_str!("../docs/fusion.md")]

@@ -67,6 +67,16 @@ impl VmapLevels {
         }
     }
 
+    /// Until the result drops, every draw varies along these.
+    pub fn varying(self) -> impl Sized {
+        let levels = self.enter();
+        (Scope::enter(Randomness::Different), levels)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -136,7 +136,7 @@ impl<'a> Checkpoint<'a> {
             }
         }
         let wanted = Vec::from_iter(found.into_iter().flatten());
-        Mismatches::between(&archive, &wanted)?.expect_none(&archive)?;
+        Mismatches::between(&archive, &wanted)?.expect_none(&archive, None)?;
         settings::compare(&archive, &wanted)?;
         let loaded = load_all(&archive, &wanted)?;
         for (name, array) in sizes.iter().filter_map(|name| loaded.get_key_value(name)) {

@@ -1,6 +1,7 @@
 //! Matching a file's tensors with the values that they replace.
 
 use std::collections::HashSet;
+use std::fmt::Write;
 
 use super::archive::Archive;
 use super::entry::Entry;
@@ -50,12 +51,30 @@ impl Mismatches {
         Ok(mismatches)
     }
 
-    pub fn expect_none(self, archive: &Archive) -> Result<()> {
+    /// The options under which the rest of the file would load.
+    pub fn options_that_excuse(&self) -> String {
+        let mut options = String::from("LoadOptions::new()");
+        if !self.misshapen.is_empty() {
+            let names = Vec::from_iter(self.misshapen.iter().map(|own| &own.name));
+            _ = write!(options, ".skip(|name| {names:?}.contains(&name))");
+        }
+        if !self.misshapen.is_empty() || !self.missing.is_empty() {
+            options += ".allow_missing(true)";
+        }
+        if !self.unused.is_empty() {
+            options += ".allow_unused(true)";
+        }
+        options
+    }
+
+    /// `remedy` says what the caller can do about them, if anything.
+    pub fn expect_none(self, archive: &Archive, remedy: Option<String>) -> Result<()> {
         let Self { missing, unused, misshapen } = self;
         if missing.is_empty() && unused.is_empty() && misshapen.is_empty() {
             return Ok(());
         }
-        Err(Error::Mismatch { path: archive.path.clone(), missing, unused, misshapen })
+        let remedy = remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
+        Err(Error::Mismatch { path: archive.path.clone(), missing, unused, misshapen, remedy })
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) use self::archive::Archive;
 pub use self::checkpoint::Checkpoint;
 use self::entry::Entry;
 pub use self::module::{LoadOptions, LoadReport, Safetensors};
-pub(crate) use self::module::{load_module, save_module};
+pub(crate) use self::module::{Names, load_module, save_module};
 pub use self::npy::{load_npy, load_npy_as, save_npy, save_npz};
 use self::reader::Reader;
 pub use self::state::{StateVisitor, Stateful};

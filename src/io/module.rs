@@ -41,7 +41,7 @@ pub trait Safetensors: Module {
         path: impl AsRef<Path>,
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        load_module(self, Archive::open(path.as_ref())?, options, |_| false)
+        load_module(self, Archive::open(path.as_ref())?, Names::Chosen(options))
     }
 
     /// The bytes of the file that [`save_safetensors`](Self::save_safetensors) would write.
@@ -70,7 +70,7 @@ pub trait Safetensors: Module {
         bytes: &[u8],
         options: &LoadOptions,
     ) -> Result<LoadReport> {
-        load_module(self, Archive::of(Reader::of_bytes(bytes)?), options, |_| false)
+        load_module(self, Archive::of(Reader::of_bytes(bytes)?), Names::Chosen(options))
     }
 }
 
@@ -87,13 +87,45 @@ fn contents(module: &(impl Module + ?Sized)) -> Contents {
     Contents { arrays: values.into_iter().map(Wanted::into_named).collect(), metadata }
 }
 
-/// The values whose names `may_lack` picks are left as they are if the file lacks them.
+/// Who says how the names of a file may differ from a module's.
+#[derive(Clone, Copy)]
+pub(crate) enum Names<'a> {
+    /// The user does, and so can mend a mismatch.
+    Chosen(&'a LoadOptions),
+    /// A published format does.
+    Published {
+        /// Picks the values that a new head replaces.
+        is_head: &'a dyn Fn(&str) -> bool,
+        /// Picks those that are left as they are if the file lacks them.
+        may_lack: &'a dyn Fn(&str) -> bool,
+    },
+}
+
+impl Names<'_> {
+    fn remedy(self, mismatches: &Mismatches, loads_some: bool) -> Option<String> {
+        match self {
+            Self::Chosen(_) if loads_some => Some(format!(
+                "To load the rest, as when a head is replaced, give load_safetensors_with these options: {}",
+                mismatches.options_that_excuse()
+            )),
+            Self::Chosen(_) => {
+                Some("If the file has them under other names, use load_safetensors_with and LoadOptions::rename".into())
+            }
+            Self::Published { is_head, .. } => (mismatches.misshapen.iter().any(|own| is_head(&own.name)))
+                .then(|| "For another number of classes, use with_new_head".into()),
+        }
+    }
+}
+
 pub(crate) fn load_module(
     module: &(impl Module + ?Sized),
     mut archive: Archive,
-    options: &LoadOptions,
-    may_lack: impl Fn(&str) -> bool,
+    names: Names,
 ) -> Result<LoadReport> {
+    let (options, may_lack): (_, &dyn Fn(&str) -> bool) = match names {
+        Names::Chosen(options) => (options, &|_| false),
+        Names::Published { may_lack, .. } => (&LoadOptions::new(), may_lack),
+    };
     let (params, wanted) = Wanted::all_of(module);
     archive.rename(|name| options.name_for(name))?;
     let mut mismatches = Mismatches::between(&archive, &wanted)?;
@@ -107,7 +139,8 @@ pub(crate) fn load_module(
         missing: excused(options.allows_missing, &mut mismatches.missing),
         unused: excused(options.allows_unused, &mut mismatches.unused),
     };
-    mismatches.expect_none(&archive)?;
+    let remedy = names.remedy(&mismatches, loads_some);
+    mismatches.expect_none(&archive, remedy)?;
     settings::compare(&archive, &wanted)?;
     let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;
     let changes = params.iter().zip(loaded).filter_map(|(param, array)| Some((param, array?)));

@@ -5,7 +5,7 @@ use std::fmt;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::Scalar;
+use super::{Reducer, Scalar};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,30 @@ pub enum DType {
     C64,
     /// Complex numbers whose parts are f64, on the CPU only.
     C128,
+}
+
+/// The limits of a float type, from [`DType::finfo`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FloatInfo {
+    /// The gap between 1 and the next value.
+    pub eps: f64,
+    /// The least finite value.
+    pub min: f64,
+    /// The greatest finite value.
+    pub max: f64,
+    /// The least positive value that is not subnormal.
+    pub tiny: f64,
+}
+
+/// The limits of an integer type, from [`DType::iinfo`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IntInfo {
+    /// The least value.
+    pub min: i64,
+    /// The greatest value.
+    pub max: i64,
 }
 
 /// The families of dtypes, in the order of promotion.
@@ -62,6 +86,41 @@ impl DType {
     /// Whether it is [`C64`](Self::C64) or [`C128`](Self::C128).
     pub const fn is_complex(self) -> bool {
         matches!(self.kind(), Kind::Complex)
+    }
+
+    /// The limits of a float type, or of a complex type's parts. It panics for any other.
+    #[track_caller]
+    pub fn finfo(self) -> FloatInfo {
+        check_dtype!(self.is_inexact(), "finfo: needs a float dtype, not {self}; use iinfo");
+        let (eps, max) = self.epsilon_and_largest();
+        let tiny = match self.to_real() {
+            Self::F64 => f64::MIN_POSITIVE,
+            Self::F16 => f16::MIN_POSITIVE.into(),
+            _ => f32::MIN_POSITIVE.into(),
+        };
+        FloatInfo { eps, min: -max, max, tiny }
+    }
+
+    /// The limits of an integer type. It panics for any other.
+    #[track_caller]
+    pub fn iinfo(self) -> IntInfo {
+        check_dtype!(self.kind() == Kind::Int, "iinfo: needs an integer dtype, not {self}");
+        let [min, max] =
+            [Reducer::Max, Reducer::Min].map(|extreme| extreme.identity(self).to_i64());
+        IntInfo { min, max }
+    }
+
+    /// Whether each of its values is also one of `wider`.
+    pub(crate) fn fits_in(self, wider: Self) -> bool {
+        let has_room = match (self.kind(), wider.kind()) {
+            (Kind::Bool, _) => true,
+            (_, Kind::Bool)
+            | (Kind::Float, Kind::Int)
+            | (Kind::Complex, Kind::Int | Kind::Float) => false,
+            (Kind::Float, Kind::Complex) => self.size() <= wider.to_real().size(),
+            _ => self.to_real().size() < wider.to_real().size(),
+        };
+        self == wider || has_room
     }
 
     /// Whether it is a float or a complex type, which are those that have gradients.

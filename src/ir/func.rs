@@ -51,6 +51,9 @@ scalar_functions! {
     Erf "erf",
     Erfc "erfc",
     Lgamma "lgamma",
+    Erfcx "erfcx", Erfinv "erfinv", Ndtri "ndtri",
+    I0e "i0e", I1e "i1e", K0e "k0e", K1e "k1e", J0 "j0", J1 "j1", Y0 "y0", Y1 "y1",
+    LogGammaDraw "log_gamma_draw", PoissonDraw "poisson_draw",
     Sigmoid "sigmoid",
     Relu "relu",
     Silu "silu",
@@ -69,7 +72,7 @@ scalar_functions! {
     And "and",
     Or "or",
     Xor "xor",
-    ShiftLeft "shift_left",
+    ShiftLeft "shift_left", ShiftRight "shift_right",
     Maximum "maximum",
     Minimum "minimum",
     Eq "eq",
@@ -84,6 +87,11 @@ impl Func {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
     }
 
+    /// Whether it makes a random value of an i64 key, and of a float that is the distribution's parameter.
+    pub const fn is_draw(self) -> bool {
+        matches!(self, Self::LogGammaDraw | Self::PoissonDraw)
+    }
+
     /// Roughly its work on values of `dtype`, where an addition is 1. It is never less than the
     /// passes of the function's loops, so a cap on cost keeps a shader within lavapipe's loop limit.
     pub fn cost(self, dtype: DType) -> usize {
@@ -91,13 +99,14 @@ impl Func {
         match self {
             Div | Fmod | Pow if !dtype.is_float() => 72,
             Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Relu | Add | Sub | Mul | And | Or
-            | Xor | ShiftLeft | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
+            | Xor | ShiftLeft | ShiftRight | Maximum | Minimum | Eq | Ne | Lt | Le | Where => 1,
             Div | Sqrt | Rsqrt | SortKey => 3,
             Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Silu | SiluDerivative => 6,
             Log2 | Log10 | Sin | Cos | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh
             | Atanh | Erf | Erfc | Gelu | GeluDerivative | Pow => 12,
-            Tan | Lgamma | Fmod => 36,
-            Polygamma => 128,
+            Erfcx | Erfinv | Ndtri | I0e | I1e | K0e | K1e => 24,
+            Tan | Lgamma | Fmod | J0 | J1 | Y0 | Y1 => 36,
+            Polygamma | LogGammaDraw | PoissonDraw => 128,
         }
     }
 }

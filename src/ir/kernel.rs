@@ -37,7 +37,7 @@ pub(crate) enum Kernel {
     /// follow two of i32, which have the terms' shape, one layout, and a stride of 1 along the axis: the
     /// destinations in ascending order, and the term that each belongs to.
     Scatter { reducer: Reducer, axis: usize, terms: Arc<Program>, epilogue: Arc<Program> },
-    /// The running sum or product along `axis`.
+    /// The running total along `axis`.
     Scan { reducer: Reducer, axis: usize },
     /// The i32 positions that sort the last axis, or as many of the first as the output has room for.
     Sort(Order),
@@ -71,6 +71,16 @@ pub(crate) enum Kernel {
     Linalg(Linalg),
     /// A back end has it for at least the short powers of two.
     Fft(Fft),
+    /// For rows of values and rows of i32 ranks: the i32 position that a stable sort would put at each rank.
+    KthValue,
+    /// How many of each dense row of i32 equal each position of the output's row. Negative ones count nowhere.
+    Bincount,
+    /// The paths of connectionist temporal classification, summed step by step. It takes dense `log_probs [time, batch,
+    /// classes]`, and as i32 each state's label `[batch, states]` and the numbers of steps and of states `[batch]`.
+    ///
+    /// Forward it gives the log-probability of the paths up to each state and step, `[batch, time, states]`, and that
+    /// of all paths. Backward it takes the first of those too, and gives that of the whole paths through each.
+    Ctc { is_backward: bool },
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
@@ -107,6 +117,10 @@ impl Kernel {
             Self::Recurrence { recurrence, .. } => recurrence.name(),
             Self::Linalg(kernel) => kernel.name(),
             Self::Fft(fft) => fft.name(),
+            Self::KthValue => "kthvalue",
+            Self::Bincount => "bincount",
+            Self::Ctc { is_backward: false } => "ctc",
+            Self::Ctc { is_backward: true } => "ctc_backward",
             Self::Custom { .. } => "custom",
         }
     }

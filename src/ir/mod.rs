@@ -31,7 +31,7 @@ pub(crate) use custom::{
     EntryPoint, MAX_PARAMS_BYTES, MAX_WORKGROUPS, StorageArray, Uniform, Word,
 };
 pub(crate) use dtype::Kind;
-pub use dtype::{DType, Element, Precision};
+pub use dtype::{DType, Element, FloatInfo, IntInfo, Precision};
 pub(crate) use expr::Expr;
 pub(crate) use fft::{Fft, FftKind};
 pub(crate) use func::Func;

@@ -18,6 +18,11 @@ impl Cell {
         if self == Self::Lstm { "Lstm" } else { "Gru" }
     }
 
+    /// The parts of its state.
+    pub fn states(self) -> usize {
+        if self == Self::Lstm { 2 } else { 1 }
+    }
+
     pub fn gates(self) -> usize {
         if self == Self::Lstm { 4 } else { 3 }
     }

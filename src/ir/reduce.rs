@@ -8,6 +8,8 @@ pub(crate) enum Reducer {
     Product,
     Max,
     Min,
+    /// The logarithm of the sum of exponentials, for scans of floats.
+    LogSumExp,
 }
 
 impl Reducer {
@@ -17,6 +19,7 @@ impl Reducer {
             Self::Product => "product",
             Self::Max => "max",
             Self::Min => "min",
+            Self::LogSumExp => "logsumexp",
         }
     }
 
@@ -27,7 +30,7 @@ impl Reducer {
             Self::Sum => 0.0,
             Self::Product => 1.0,
             Self::Max if is_unsigned => 0.0,
-            Self::Max => f64::NEG_INFINITY,
+            Self::Max | Self::LogSumExp => f64::NEG_INFINITY,
             Self::Min => f64::INFINITY,
         };
         Scalar::Float(value).cast(dtype)

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::config::{self, Checked, Json, Number, parse_one};
 use super::{PretrainedOptions, labels};
 use crate::error::format_error;
-use crate::io::{self, Archive, LoadOptions, file};
+use crate::io::{self, Archive, file};
 use crate::module::stored_values;
 use crate::nn::{Lora, PeftInfo, init, is_within};
 use crate::warning::warn;
@@ -143,7 +143,9 @@ pub(super) fn load<M: Architecture>(
     model.cast_to(dtype);
     // Files from before PyTorch 0.4.1 count no batches.
     let may_lack = |name: &str| is_within(name, head) || name.ends_with("num_batches_tracked");
-    io::load_module(&model, weights, &LoadOptions::new(), may_lack)?;
+    let names =
+        io::Names::Published { is_head: &|name| is_within(name, head), may_lack: &may_lack };
+    io::load_module(&model, weights, names)?;
     model.eval();
     Ok(model)
 }

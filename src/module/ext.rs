@@ -71,7 +71,7 @@ pub trait ModuleExt: Module {
         copy::cast_all(self, dtype);
     }
 
-    /// A table of the parameters and buffers, and their totals.
+    /// A table of the parameters and buffers, with their ties and their totals.
     #[must_use]
     fn summary(&self) -> String {
         summary::describe(&stored_values(self))

@@ -19,6 +19,7 @@ pub use activations::{capture, expose};
 pub(crate) use copy::clone_shared;
 pub use ext::ModuleExt;
 pub use gradients::to_dot;
+pub(crate) use param::noting_reads;
 pub use param::{Buffer, Param};
 pub(crate) use replace::{Locks, replace_all, snapshot};
 pub(crate) use setting::{Setting, settings};

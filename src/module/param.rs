@@ -11,18 +11,18 @@ use super::replace::{Locks, State};
 use super::{Setting, copy, weights};
 use crate::autograd::{Leaf, Tensor, check_like};
 use crate::ir::DType;
-use crate::tensor::{Array, Device};
+use crate::tensor::{Array, Device, Scope};
 
 /// A trainable value with an identity, which keys its gradient.
 ///
 /// A clone is the same parameter: that is how weights are tied. A forward pass takes the current
-/// [`value`](Self::value), and an optimizer step or a load replaces it.
+/// [`value`](Self::value), which `&param` stands for in arithmetic, and an optimizer step or a load replaces it.
 ///
 /// ```
 /// use tapegrad::prelude::*;
 ///
 /// let gain = Param::new(Tensor::ones([2], &Device::auto()?));
-/// let grads = (gain.value() * 3).sum(..).backward();
+/// let grads = (&gain * 3).sum(..).backward();
 /// assert_eq!(grads[&gain].to_vec::<f32>()?, [3.0, 3.0]);
 /// # Ok::<(), tapegrad::Error>(())
 /// ```
@@ -64,6 +64,7 @@ impl Param {
 
     /// [`Self::value`], where `own` reads the stored value.
     pub(super) fn value_given(&self, own: impl FnOnce() -> Tensor) -> Tensor {
+        Scope::with_innermost(|HasRead(has_read)| *has_read |= !self.is_frozen());
         weights::substitute(self)
             .unwrap_or_else(|| if self.is_frozen() { own().detach() } else { own() })
     }
@@ -155,6 +156,14 @@ impl Param {
     pub(super) fn parts(&self) -> (&RwLock<State>, &Leaf) {
         (&self.0.state, &self.0.leaf)
     }
+}
+
+struct HasRead(bool);
+
+/// Runs `body`, and tells whether it took the value of a parameter that is not frozen.
+pub(crate) fn noting_reads<R>(body: impl FnOnce() -> R) -> (R, bool) {
+    let scope = Scope::enter(HasRead(false));
+    (body(), scope.exit().0)
 }
 
 impl Clone for Param {

@@ -34,6 +34,13 @@ pub(super) fn describe(stored: &[Stored]) -> String {
         count(|own| !own.is_trained),
         bytes as f64 / f64::from(1 << 20)
     );
+    let tied = stored.iter().filter(|own| own.is_trained && own.names.len() > 1).count();
+    if tied > 0 {
+        _ = write!(
+            text,
+            "\n{tied} tied, and counted once. A clone shares its parameters, as in vec![layer; n]; deep_copy does not"
+        );
+    }
     text
 }
 

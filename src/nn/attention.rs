@@ -1,6 +1,7 @@
 //! Attention with its projections.
 
 use super::lora::Adaptable;
+use super::optional::kept;
 use super::{Dropout, Linear, init};
 use crate::module::expose;
 use crate::{AttentionOptions, Generator, Module, Param, Tensor, Visitor};
@@ -11,13 +12,23 @@ use crate::{AttentionOptions, Generator, Module, Param, Tensor, Visitor};
 /// set, or `[positions, width]`. Unlike there, a mask of bools is true where a query *sees* a key.
 #[derive(Clone, Debug)]
 pub struct MultiheadAttention {
-    /// To the queries, keys and values, side by side.
-    in_proj: Linear,
+    in_proj: InputProjection,
     /// From the heads to the output.
     pub out_proj: Linear,
     heads: usize,
     is_batch_first: bool,
     dropout: Dropout,
+}
+
+/// To the queries, the keys and the values.
+#[derive(Clone, Debug)]
+enum InputProjection {
+    /// Side by side, for inputs of one width.
+    Stacked(Linear),
+    Separate {
+        layers: Box<[Linear; 3]>,
+        bias: Option<Param>,
+    },
 }
 
 impl MultiheadAttention {
@@ -34,26 +45,86 @@ impl MultiheadAttention {
             layer
         });
         init::xavier_uniform(&in_proj.weight, 1.0, rng);
+        let in_proj = InputProjection::Stacked(in_proj);
         Self { in_proj, out_proj, heads, is_batch_first: false, dropout: Dropout::new(0.0, rng) }
     }
 
     /// `[3 · width, width]`: the projections to the queries, the keys and the values, stacked. As in
     /// PyTorch, it is there when all three inputs have one width, which [`new`](Self::new) gives them.
     pub fn in_proj_weight(&self) -> Option<&Param> {
-        Some(&self.in_proj.weight)
+        let InputProjection::Stacked(layer) = &self.in_proj else { return None };
+        Some(&layer.weight)
     }
 
     /// `[3 · width]`: the biases of those projections.
     pub fn in_proj_bias(&self) -> Option<&Param> {
-        self.in_proj.bias.as_ref()
+        match &self.in_proj {
+            InputProjection::Stacked(Linear { bias, .. })
+            | InputProjection::Separate { bias, .. } => bias.as_ref(),
+        }
+    }
+
+    /// Sets the width of the keys that it takes. Another than the layer's own draws the projections anew, as the three
+    /// parameters `q_proj_weight`, `k_proj_weight` and `v_proj_weight`.
+    #[must_use]
+    #[track_caller]
+    pub fn kdim(self, width: usize) -> Self {
+        self.taking(1, width)
+    }
+
+    /// Sets the width of the values that it takes, as [`kdim`](Self::kdim) does that of the keys.
+    #[must_use]
+    #[track_caller]
+    pub fn vdim(self, width: usize) -> Self {
+        self.taking(2, width)
+    }
+
+    #[track_caller]
+    fn taking(self, input: usize, size: usize) -> Self {
+        let mut sizes = self.input_widths();
+        let width = sizes[0];
+        if std::mem::replace(&mut sizes[input], size) == size {
+            return self;
+        }
+        let (like, rng) = (self.out_proj.weight.value(), self.dropout.rng());
+        let drawn = |outputs: usize, inputs: usize| {
+            let weight = Param::new(like.zeros_of(&[outputs, inputs]));
+            init::xavier_uniform(&weight, 1.0, rng);
+            Linear::from_parts(weight, None)
+        };
+        let bias = self.in_proj_bias().cloned();
+        let in_proj = match sizes == [width; 3] {
+            true => {
+                InputProjection::Stacked(Linear::from_parts(drawn(3 * width, width).weight, bias))
+            }
+            false => InputProjection::Separate {
+                layers: sizes.map(|size| drawn(width, size)).into(),
+                bias,
+            },
+        };
+        Self { in_proj, ..self }
+    }
+
+    fn input_widths(&self) -> [usize; 3] {
+        match &self.in_proj {
+            InputProjection::Stacked(layer) => [layer.weight.shape()[1]; 3],
+            InputProjection::Separate { layers, .. } => {
+                layers.each_ref().map(|layer| layer.weight.shape()[1])
+            }
+        }
     }
 
     /// Sets whether the projections keep their biases, as they do by default.
     #[must_use]
     #[track_caller]
     pub fn bias(self, has_bias: bool) -> Self {
-        let (in_proj, out_proj) = (self.in_proj.bias(has_bias), self.out_proj.bias(has_bias));
-        Self { in_proj, out_proj, ..self }
+        let in_proj = match self.in_proj {
+            InputProjection::Stacked(layer) => InputProjection::Stacked(layer.bias(has_bias)),
+            InputProjection::Separate { layers, bias } => {
+                InputProjection::Separate { layers, bias: kept("bias", has_bias, bias) }
+            }
+        };
+        Self { in_proj, out_proj: self.out_proj.bias(has_bias), ..self }
     }
 
     /// Sets whether inputs and outputs are `[batch, positions, width]`.
@@ -78,7 +149,7 @@ impl MultiheadAttention {
         value: &Tensor,
         options: &AttentionOptions,
     ) -> Tensor {
-        let width = self.in_proj.weight.shape()[1];
+        let width = self.input_widths()[0];
         let is_swapped = !self.is_batch_first && query.ndim() == 3;
         let batch_of = |x: &Tensor| (x.ndim() == 3).then(|| x.shape()[usize::from(is_swapped)]);
         let fits = |x: &Tensor| (2..=3).contains(&x.ndim()) && batch_of(x) == batch_of(query);
@@ -90,11 +161,19 @@ impl MultiheadAttention {
         );
         let is_self_attention = std::ptr::eq(query, key) && std::ptr::eq(query, value);
         let mut projected = Vec::new();
-        if is_self_attention {
-            projected = self.in_proj.forward(query).split_with_sizes([width; 3], -1);
-        } else {
-            for (x, start) in [(query, 0), (key, width), (value, 2 * width)] {
-                projected.push(self.in_proj.outputs(x, Some(start..start + width)));
+        for (part, x) in [query, key, value].into_iter().enumerate() {
+            let outputs = part * width..(part + 1) * width;
+            match &self.in_proj {
+                InputProjection::Stacked(layer) if is_self_attention => {
+                    projected = layer.forward(query).split_with_sizes([width; 3], -1);
+                    break;
+                }
+                InputProjection::Stacked(layer) => projected.push(layer.outputs(x, Some(outputs))),
+                InputProjection::Separate { layers, bias } => {
+                    let bias =
+                        bias.as_ref().map(|bias| bias.value().narrow(0, outputs.start, width));
+                    projected.push(layers[part].given(x, &layers[part].weight.value(), bias, None));
+                }
             }
         }
         let swapped = |x: &Tensor| if is_swapped { x.transpose(0, 1) } else { x.clone() };
@@ -107,12 +186,25 @@ impl MultiheadAttention {
 
 impl Module for MultiheadAttention {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.field("in_proj_weight", &self.in_proj.weight);
-        visitor.field("in_proj_bias", &self.in_proj.bias);
-        visitor.field("in_proj", &Adaptable(&self.in_proj));
+        let first = match &self.in_proj {
+            InputProjection::Stacked(layer) => {
+                visitor.field("in_proj_weight", &layer.weight);
+                visitor.field("in_proj_bias", &layer.bias);
+                visitor.field("in_proj", &Adaptable(layer));
+                layer
+            }
+            InputProjection::Separate { layers, bias } => {
+                for (name, layer) in ["q_proj", "k_proj", "v_proj"].iter().zip(&**layers) {
+                    visitor.field(format_args!("{name}_weight"), &layer.weight);
+                    visitor.field(name, &Adaptable(layer));
+                }
+                visitor.field("in_proj_bias", bias);
+                &layers[0]
+            }
+        };
         visitor.field("out_proj", &self.out_proj);
         visitor.field("dropout", &self.dropout);
-        visitor.setting(Some(&self.in_proj.weight), "heads", Some(self.heads));
+        visitor.setting(Some(&first.weight), "heads", Some(self.heads));
     }
 }
 

@@ -1,6 +1,8 @@
 //! Convolutions as layers.
 
+use super::Weighted;
 use super::init::default_uniform;
+use super::weight_norm::sealed::{self, Weighted as _};
 use crate::module::expose;
 use crate::{ConvOptions, Generator, Module, Param, Sizes, Tensor, Visitor};
 
@@ -36,14 +38,34 @@ macro_rules! convolutions {
             /// From `[batch, inputs, ..]` to `[batch, outputs, ..]`.
             #[track_caller]
             pub fn forward(&self, x: &Tensor) -> Tensor {
-                let bias = self.bias.as_ref().map(Param::value);
-                expose(self, "output", x.$op(&self.weight.value(), bias.as_ref(), &self.options))
+                expose(self, "output", self.forward_with(x, &self.weight.value()))
             }
         }
 
         impl Module for $layer {
             fn visit(&self, visitor: &mut Visitor) {
-                visitor.field("weight", &self.weight);
+                self.visit_as("weight", visitor);
+            }
+        }
+
+        impl Weighted for $layer {}
+
+        impl sealed::Weighted for $layer {
+            fn weight(&self) -> &Param {
+                &self.weight
+            }
+
+            fn output_axis(&self) -> usize {
+                $is_transposed.into()
+            }
+
+            #[track_caller]
+            fn forward_with(&self, x: &Tensor, weight: &Tensor) -> Tensor {
+                x.$op(weight, self.bias.as_ref().map(Param::value).as_ref(), &self.options)
+            }
+
+            fn visit_as(&self, name: &str, visitor: &mut Visitor) {
+                visitor.field(name, &self.weight);
                 visitor.field("bias", &self.bias);
                 for (name, value) in self.options.settings() {
                     visitor.setting(Some(&self.weight), name, Some(value));
@@ -59,6 +81,7 @@ convolutions! {
     Conv3d: conv3d, 3, is_transposed: false;
     ConvTranspose1d: conv_transpose1d, 1, is_transposed: true;
     ConvTranspose2d: conv_transpose2d, 2, is_transposed: true;
+    ConvTranspose3d: conv_transpose3d, 3, is_transposed: true;
 }
 
 impl Conv2d {

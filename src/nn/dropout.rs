@@ -21,8 +21,15 @@ impl Dropout {
     /// Any shape to the same.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let p = if self.mode.is_training() { self.p } else { 0.0 };
-        expose(self, "output", x.dropout(p, &self.rng.on(x.device())))
+        expose(self, "output", x.dropout(self.rate_now(), &self.rng.on(x.device())))
+    }
+
+    fn rate_now(&self) -> f64 {
+        if self.mode.is_training() { self.p } else { 0.0 }
+    }
+
+    pub(super) fn rng(&self) -> &Generator {
+        &self.rng
     }
 
     /// The same layer at another rate.
@@ -44,6 +51,34 @@ impl Dropout {
             false => options,
         }
     }
+}
+
+macro_rules! of_channels {
+    ($($layer:ident: $op:ident;)*) => {$(
+        #[doc = concat!("[`Tensor::", stringify!($op), "`] in training, and nothing after [`eval`](crate::ModuleExt::eval).")]
+        #[derive(Clone, Debug, Module)]
+        pub struct $layer(Dropout);
+
+        impl $layer {
+            /// Zeroes each channel with probability `p`. It goes on drawing from the stream of `rng`.
+            #[track_caller]
+            pub fn new(p: f64, rng: &Generator) -> Self {
+                Self(Dropout::new(p, rng))
+            }
+
+            /// From `[batch, channels, ..]` to the same shape.
+            #[track_caller]
+            pub fn forward(&self, x: &Tensor) -> Tensor {
+                expose(self, "output", x.$op(self.0.rate_now(), &self.0.rng.on(x.device())))
+            }
+        }
+    )*};
+}
+
+of_channels! {
+    Dropout1d: dropout1d;
+    Dropout2d: dropout2d;
+    Dropout3d: dropout3d;
 }
 
 #[track_caller]

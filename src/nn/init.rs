@@ -11,6 +11,8 @@
 //! # Ok::<(), tapegrad::Error>(())
 //! ```
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use crate::{Complex, DType, Device, Generator, Param, Tensor};
 
 /// Uniform from `low` to `high`.
@@ -52,23 +54,75 @@ pub fn xavier_normal(param: &Param, gain: f64, rng: &Generator) {
     normal(param, 0.0, gain * (2.0 / (fan_in + fan_out)).sqrt(), rng);
 }
 
+/// Normal, with this mean and standard deviation, but only from `low` to `high`. As in PyTorch those are values, and not
+/// numbers of deviations; its defaults are −2 and 2.
+#[track_caller]
+pub fn trunc_normal(param: &Param, mean: f64, std: f64, low: f64, high: f64, rng: &Generator) {
+    const OP: &str = "trunc_normal";
+    param.value().expect_real(OP);
+    let is_valid = std > 0.0 && (mean + std).is_finite() && low < high;
+    check_value!(
+        is_valid,
+        "{OP}: the mean is {mean}, std is {std}, and the range is {low} to {high}"
+    );
+    let chance = |bound: f64| 0.5 * libm::erfc(-bound * FRAC_1_SQRT_2);
+    let [from, to] = [low, high].map(|bound| (bound - mean) / std);
+    // Chances near 1 have few digits, so each value is found from its nearer tail.
+    let [below, above] = [chance(from), chance(-to)];
+    let mass = if from > 0.0 { chance(-from) - above } else { chance(to) - below };
+    check_value!(
+        mass > 1e-30,
+        "{OP}: the range {low} to {high} holds almost none of the distribution"
+    );
+    let like = Tensor::zeros(param.shape(), &param.device());
+    let (is_from_top, uniform) = like.coin_and_fine_uniform(OP, &beside(param, rng));
+    let share = is_from_top.where_(1 - &uniform * 0.5, &uniform * 0.5);
+    let rest = is_from_top.where_(&uniform * 0.5, 1 - &uniform * 0.5);
+    let (lower, upper) = (share * mass + below, rest * mass + above);
+    let deviations = lower.minimum(&upper).ndtri() * lower.lt(&upper).where_(std, -std);
+    let [least, most] = [low.max(f32::MIN.into()), high.min(f32::MAX.into())];
+    fill(param, (deviations + mean).clamp(least, most));
+}
+
+/// Which of a weight's sizes Kaiming's rule keeps the variance for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fan {
+    /// Its inputs, and so that of the activations.
+    In,
+    /// Its outputs, and so that of the gradients.
+    Out,
+}
+
 /// Uniform, with a standard deviation of `√(2 / ((1 + a²) · fan_in))`. `a` is the negative slope of
 /// the rectifier that follows: 0 for a ReLU, and 1 for none.
 #[track_caller]
 pub fn kaiming_uniform(param: &Param, a: f64, rng: &Generator) {
-    let bound = (3.0 * kaiming_variance("kaiming_uniform", param, a)).sqrt();
+    kaiming_uniform_with(param, a, Fan::In, rng);
+}
+
+/// [`kaiming_uniform`] for either fan, which is PyTorch's `mode`.
+#[track_caller]
+pub fn kaiming_uniform_with(param: &Param, a: f64, fan: Fan, rng: &Generator) {
+    let bound = (3.0 * kaiming_variance("kaiming_uniform", param, a, fan)).sqrt();
     uniform(param, -bound, bound, rng);
 }
 
 /// Normal, with the standard deviation of [`kaiming_uniform`].
 #[track_caller]
 pub fn kaiming_normal(param: &Param, a: f64, rng: &Generator) {
-    normal(param, 0.0, kaiming_variance("kaiming_normal", param, a).sqrt(), rng);
+    kaiming_normal_with(param, a, Fan::In, rng);
+}
+
+/// [`kaiming_normal`] for either fan, which is PyTorch's `mode`.
+#[track_caller]
+pub fn kaiming_normal_with(param: &Param, a: f64, fan: Fan, rng: &Generator) {
+    normal(param, 0.0, kaiming_variance("kaiming_normal", param, a, fan).sqrt(), rng);
 }
 
 #[track_caller]
-fn kaiming_variance(op: &str, param: &Param, a: f64) -> f64 {
-    2.0 / ((1.0 + a * a) * fans(op, param)[0])
+fn kaiming_variance(op: &str, param: &Param, a: f64, fan: Fan) -> f64 {
+    2.0 / ((1.0 + a * a) * fans(op, param)[usize::from(fan == Fan::Out)])
 }
 
 /// `gain` times a random matrix whose rows, or columns if they are fewer, are orthonormal. All axes

@@ -3,12 +3,17 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::Weighted;
 use super::init::default_uniform;
 use super::lora::{Adaptable, AdapterSlot};
+use super::weight_norm::sealed::{self, Weighted as _};
 use crate::module::{expose, is_captured};
 use crate::{Activation, Generator, Module, Param, Tensor, Visitor};
 
 /// `x · weightᵀ + bias` along the last axis, and optionally an activation, as one kernel.
+///
+/// **A clone shares its weights**, so `vec![Linear::new(..); 4]` ties four layers. For separate ones, write
+/// `Vec::from_iter((0..4).map(|_| Linear::new(..)))`.
 #[derive(Clone, Debug)]
 pub struct Linear {
     /// `[outputs, inputs]`
@@ -59,22 +64,33 @@ impl Linear {
     /// As `[outputs, inputs]`, if the layer is only that and its bias, and nobody captures its output.
     pub(super) fn plain_weight(&self) -> Option<Tensor> {
         let is_plain = self.activation.is_none() && self.adapter.is_empty() && !is_captured(self);
-        is_plain.then(|| self.oriented_weight())
+        is_plain.then(|| self.oriented(&self.weight.value()))
     }
 
-    fn oriented_weight(&self) -> Tensor {
-        if self.is_transposed { self.weight.value().t() } else { self.weight.value() }
+    fn oriented(&self, weight: &Tensor) -> Tensor {
+        if self.is_transposed { weight.t() } else { weight.clone() }
     }
 
     /// Some of the outputs, or all.
     #[track_caller]
     pub(super) fn outputs(&self, x: &Tensor, wanted: Option<Range<usize>>) -> Tensor {
+        self.given(x, &self.weight.value(), self.bias.as_ref().map(Param::value), wanted)
+    }
+
+    /// [`Self::outputs`], with this `weight` and this `bias` in place of its own.
+    #[track_caller]
+    pub(super) fn given(
+        &self,
+        x: &Tensor,
+        weight: &Tensor,
+        bias: Option<Tensor>,
+        wanted: Option<Range<usize>>,
+    ) -> Tensor {
         let part = |whole: Tensor| match &wanted {
             Some(wanted) => whole.narrow(0, wanted.start, wanted.len()),
             None => whole,
         };
-        let weight = part(self.oriented_weight());
-        let bias = self.bias.as_ref().map(|bias| part(bias.value()));
+        let (weight, bias) = (part(self.oriented(weight)), bias.map(part));
         let Some([low, up]) = self.adapter.factors(x) else {
             return x.affine(&weight, bias.as_ref(), self.activation);
         };
@@ -86,11 +102,36 @@ impl Linear {
 
 impl Module for Linear {
     fn visit(&self, visitor: &mut Visitor) {
-        visitor.field("weight", &self.weight);
+        self.visit_as("weight", visitor);
+        visitor.inner(&Adaptable(self));
+    }
+}
+
+impl Weighted for Linear {}
+
+impl sealed::Weighted for Linear {
+    fn weight(&self) -> &Param {
+        &self.weight
+    }
+
+    fn output_axis(&self) -> usize {
+        self.is_transposed.into()
+    }
+
+    fn has_adapter(&self) -> bool {
+        !self.adapter.is_empty()
+    }
+
+    #[track_caller]
+    fn forward_with(&self, x: &Tensor, weight: &Tensor) -> Tensor {
+        self.given(x, weight, self.bias.as_ref().map(Param::value), None)
+    }
+
+    fn visit_as(&self, name: &str, visitor: &mut Visitor) {
+        visitor.field(name, &self.weight);
         visitor.field("bias", &self.bias);
         let activation = self.activation.map(|own| fmt::from_fn(move |f| write!(f, "{own:?}")));
         visitor.setting(Some(&self.weight), "activation", activation);
-        visitor.inner(&Adaptable(self));
     }
 }
 

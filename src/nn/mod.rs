@@ -1,7 +1,8 @@
 //! Layers and losses. Parameters have PyTorch's names, layouts and initial
 //! distributions.
 //!
-//! A clone of a layer shares its parameters and its mode, and [`deep_copy`](crate::ModuleExt::deep_copy) does not.
+//! **A clone of a layer shares its parameters** and its mode, so `vec![layer; 4]` is one layer four times. For four
+//! layers, call `new` four times, or [`deep_copy`](crate::ModuleExt::deep_copy).
 //!
 //! ```
 //! use tapegrad::{nn, prelude::*};
@@ -22,13 +23,12 @@ mod attention;
 mod batch_norm;
 mod buffer_update;
 mod conv;
-mod cross_entropy;
 mod dropout;
 mod embedding;
+mod embedding_bag;
 pub mod init;
 mod kv_cache;
 mod linear;
-mod linear_cross_entropy;
 mod lora;
 mod loss;
 mod norm;
@@ -39,32 +39,43 @@ mod recurrent;
 mod rope;
 mod sequential;
 mod transformer;
+mod weight_norm;
 
 pub use attention::MultiheadAttention;
 pub(crate) use attention::{join_heads, split_heads};
 pub use batch_norm::BatchNorm;
-pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d};
-pub use cross_entropy::{CrossEntropyLoss, NllLoss, cross_entropy, nll_loss};
-pub use dropout::Dropout;
+pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
+pub use dropout::{Dropout, Dropout1d, Dropout2d, Dropout3d};
 pub use embedding::Embedding;
+pub use embedding_bag::{BagMode, EmbeddingBag};
 pub use kv_cache::KvCache;
 pub use linear::{Linear, SwiGlu};
-pub use linear_cross_entropy::linear_cross_entropy;
 pub use lora::Lora;
 pub(crate) use lora::{PeftInfo, is_within};
 pub use loss::{
-    BceLoss, BceWithLogitsLoss, HuberLoss, KlDivLoss, L1Loss, MseLoss, Reduction,
-    binary_cross_entropy, binary_cross_entropy_with_logits, huber_loss, kl_div, l1_loss, mse_loss,
+    AdaptiveLogSoftmaxWithLoss, BceLoss, BceWithLogitsLoss, CosineEmbeddingLoss, CrossEntropyLoss,
+    CtcLoss, GaussianNllLoss, HuberLoss, KlDivLoss, L1Loss, MarginRankingLoss, MseLoss, NllLoss,
+    PoissonNllLoss, Reduction, SmoothL1Loss, TripletMarginLoss, binary_cross_entropy,
+    binary_cross_entropy_with_logits, cosine_embedding_loss, cross_entropy, ctc_loss,
+    gaussian_nll_loss, huber_loss, kl_div, l1_loss, linear_cross_entropy, margin_ranking_loss,
+    mse_loss, nll_loss, poisson_nll_loss, smooth_l1_loss, triplet_margin_loss,
 };
-pub use norm::{GroupNorm, LayerNorm, RmsNorm};
+pub use norm::{GroupNorm, InstanceNorm, LayerNorm, RmsNorm};
 pub use pool::{
-    AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, Flatten, MaxPool1d, MaxPool2d,
+    AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AvgPool1d, AvgPool2d, AvgPool3d,
+    Flatten, MaxPool1d, MaxPool2d, MaxPool3d,
 };
 pub(crate) use projections::{project, project_plain};
-pub use recurrent::{Gru, Lstm, RnnOptions};
+pub use recurrent::{Gru, GruCell, Lstm, LstmCell, RnnCell, RnnOptions, pad_sequence};
 pub use rope::Rope;
 pub use sequential::{Layer, Sequential};
-pub use transformer::TransformerEncoderLayer;
+pub use transformer::{
+    Transformer, TransformerDecoder, TransformerDecoderLayer, TransformerEncoder,
+    TransformerEncoderLayer,
+};
+pub use weight_norm::{SpectralNorm, WeightNorm, Weighted};
+
+pub use crate::ops::{fold, unfold};
 
 // Only its public path is here: no layer uses `models`.
 pub use crate::models::{CausalLm, PretrainedOptions};

@@ -210,6 +210,67 @@ impl Module for GroupNorm {
     }
 }
 
+/// Gives each channel of each example a mean of 0 and a variance of 1. It keeps no running statistics.
+///
+/// It stands for PyTorch's `InstanceNorm1d`, `InstanceNorm2d` and `InstanceNorm3d`.
+#[derive(Clone, Debug)]
+pub struct InstanceNorm {
+    /// `[channels]`
+    pub weight: Option<Param>,
+    /// `[channels]`
+    pub bias: Option<Param>,
+    channels: usize,
+    eps: f64,
+    device: Device,
+}
+
+impl InstanceNorm {
+    /// A layer with no parameters, as in PyTorch.
+    #[track_caller]
+    pub fn new(channels: usize, device: &Device) -> Self {
+        check_value!(channels > 0, "InstanceNorm: needs a channel");
+        Self { weight: None, bias: None, channels, eps: 1e-5, device: device.clone() }
+    }
+
+    /// Sets whether it then scales and shifts each channel, by a new weight of ones and a bias of zeros.
+    #[must_use]
+    #[track_caller]
+    pub fn affine(self, is_affine: bool) -> Self {
+        let [weight, bias] =
+            if is_affine { scale_and_shift(self.channels, &self.device) } else { [None, None] };
+        Self { weight, bias, ..self }
+    }
+
+    /// Sets what is added to the variance. The default is 1e-5.
+    #[must_use]
+    #[track_caller]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps: checked_eps(eps), ..self }
+    }
+
+    /// From `[batch, channels, ..]` to the same shape. The batch axis cannot be left out.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        let ([weight, bias], shape) = (values([&self.weight, &self.bias]), x.shape());
+        expect_channels("InstanceNorm", x, self.channels, [&weight, &bias]);
+        let has_spread = shape[2..].iter().product::<usize>() != 1;
+        check_shape!(
+            has_spread,
+            "InstanceNorm: needs more than one value a channel, but the input is {shape:?}"
+        );
+        let parts = [&per_channel(weight, 1, x), &per_channel(bias, 0, x)];
+        expose(self, "output", x.group_normalized(self.channels, parts, self.eps, x.dtype()))
+    }
+}
+
+impl Module for InstanceNorm {
+    fn visit(&self, visitor: &mut Visitor) {
+        visitor.field("weight", &self.weight);
+        visitor.field("bias", &self.bias);
+        visitor.setting(self.weight.as_ref(), "eps", Some(self.eps));
+    }
+}
+
 #[track_caller]
 pub(super) fn scale_and_shift(size: usize, device: &Device) -> [Option<Param>; 2] {
     [Tensor::ones([size], device), Tensor::zeros([size], device)].map(|x| Some(Param::new(x)))

@@ -25,4 +25,4 @@ macro_rules! with_optional_bias {
 }
 
 with_optional_bias!(Linear, LayerNorm, GroupNorm, BatchNorm);
-with_optional_bias!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d);
+with_optional_bias!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d);

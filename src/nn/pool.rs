@@ -28,8 +28,10 @@ macro_rules! windowed {
 windowed! {
     MaxPool1d: max_pool1d;
     MaxPool2d: max_pool2d;
+    MaxPool3d: max_pool3d;
     AvgPool1d: avg_pool1d;
     AvgPool2d: avg_pool2d;
+    AvgPool3d: avg_pool3d;
 }
 
 macro_rules! adaptive {
@@ -56,6 +58,7 @@ macro_rules! adaptive {
 adaptive! {
     AdaptiveAvgPool1d: adaptive_avg_pool1d;
     AdaptiveAvgPool2d: adaptive_avg_pool2d;
+    AdaptiveAvgPool3d: adaptive_avg_pool3d;
 }
 
 /// Joins all axes but the first.

@@ -3,9 +3,13 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Index;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
-use crate::module::expose;
+use crate::module::{expose, noting_reads};
+use crate::warning::warn;
 use crate::{Activation, Module, ModuleExt, Tensor, TrainingMode, Visitor};
 
 /// A module from one tensor to one, which can therefore stand in a [`Sequential`].
@@ -25,10 +29,12 @@ macro_rules! layers {
     )*};
 }
 
-layers!(Linear, SwiGlu, Embedding, Dropout, Flatten, Sequential);
-layers!(RmsNorm, LayerNorm, GroupNorm, BatchNorm);
-layers!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d);
-layers!(MaxPool1d, MaxPool2d, AvgPool1d, AvgPool2d, AdaptiveAvgPool1d, AdaptiveAvgPool2d);
+layers!(Linear, SwiGlu, Embedding, EmbeddingBag, Flatten, Sequential);
+layers!(Dropout, Dropout1d, Dropout2d, Dropout3d);
+layers!(RmsNorm, LayerNorm, GroupNorm, BatchNorm, InstanceNorm);
+layers!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d);
+layers!(MaxPool1d, MaxPool2d, MaxPool3d, AvgPool1d, AvgPool2d, AvgPool3d);
+layers!(AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d);
 
 macro_rules! pointers {
     ($($pointer:ty),*) => {$(
@@ -40,7 +46,7 @@ macro_rules! pointers {
     )*};
 }
 
-pointers!(&L, Box<L>, std::sync::Arc<L>);
+pointers!(&L, Box<L>, Arc<L>);
 
 impl Layer for Activation {
     fn forward(&self, x: &Tensor) -> Tensor {
@@ -52,6 +58,13 @@ impl Layer for Activation {
 impl Layer for TransformerEncoderLayer {
     fn forward(&self, x: &Tensor) -> Tensor {
         TransformerEncoderLayer::forward(self, x, &crate::AttentionOptions::new())
+    }
+}
+
+/// Without a mask.
+impl Layer for TransformerEncoder {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        TransformerEncoder::forward(self, x, &crate::AttentionOptions::new())
     }
 }
 
@@ -95,9 +108,27 @@ impl Sequential {
         self
     }
 
-    /// Adds a function at the end. It can capture nothing, so no parameter can hide in it.
+    /// Adds a function at the end. For a closure that captures, use [`then_closure`](Self::then_closure).
+    // A generic argument would not infer the closures in `then_fn(if deep { |x| … } else { |x| … })`.
+    #[track_caller]
     pub fn then_fn(self, function: fn(&Tensor) -> Tensor) -> Self {
-        self.then(Function(function))
+        self.then_closure(function)
+    }
+
+    /// Adds a closure at the end, which may capture numbers and tensors.
+    ///
+    /// A parameter that it captures is not among this module's, so it would go untrained and unsaved. Reading one gives
+    /// a warning: pass such a layer to [`then`](Self::then).
+    #[track_caller]
+    pub fn then_closure(
+        self,
+        function: impl Fn(&Tensor) -> Tensor + Send + Sync + 'static,
+    ) -> Self {
+        self.then(Function {
+            function: Arc::new(function),
+            added_at: Location::caller(),
+            has_warned: Arc::default(),
+        })
     }
 
     /// The number of layers.
@@ -182,10 +213,25 @@ impl<L: Layer + Clone + Send + Sync + 'static> Stage for L {
 }
 
 #[derive(Clone, Module)]
-struct Function(#[module(skip)] fn(&Tensor) -> Tensor);
+struct Function {
+    #[module(skip)]
+    function: Arc<dyn Fn(&Tensor) -> Tensor + Send + Sync>,
+    #[module(skip)]
+    added_at: &'static Location<'static>,
+    #[module(skip)]
+    has_warned: Arc<AtomicBool>,
+}
 
 impl Layer for Function {
     fn forward(&self, x: &Tensor) -> Tensor {
-        expose(self, "output", self.0(x))
+        let (output, has_read) = noting_reads(|| (self.function)(x));
+        if has_read && !self.has_warned.swap(true, Ordering::Relaxed) {
+            warn(format_args!(
+                "the closure added at {} uses a parameter, which is not trained or saved unless the model holds it \
+                 elsewhere; add its layer with then, or freeze it",
+                self.added_at
+            ));
+        }
+        expose(self, "output", output)
     }
 }

@@ -16,11 +16,19 @@ pub trait Integer: sealed::Integer {}
 /// Several axes: one [`Integer`], an array, slice or `Vec` of them, or `..` for all.
 pub trait Axes: sealed::Axes {}
 
-/// A list of [`Integer`]s, which may be negative: an array, a slice, a `Vec`, or a tuple that mixes
-/// their types, such as `(batch, -1)`.
+/// A list of [`Integer`]s, which may be negative: one alone, an array, a slice, a `Vec`, or a tuple that
+/// mixes their types, such as `(batch, -1)`.
 pub trait Integers: sealed::List {}
 
-/// A size for each spatial axis: one `usize` for all of them, or an array or a slice.
+/// A list of sizes: a tuple of `usize`, or anything that lends a slice of them, such as an array or another
+/// tensor's shape. `Form` is inferred. It only keeps the compiler from confusing the two kinds.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of sizes",
+    note = "use an array, a slice, a `Vec` or a tuple of `usize`"
+)]
+pub trait Shape<Form>: sealed::Shape<Form> {}
+
+/// A size for each spatial axis: one `usize` for all of them, or an array, a slice or a tuple.
 pub trait Sizes: sealed::Sizes {}
 
 mod sealed {
@@ -34,12 +42,19 @@ mod sealed {
         fn per_axis(self) -> PerAxis;
     }
 
+    pub enum Borrowed {}
+    pub enum Tuple {}
+
+    pub trait Shape<Form> {
+        fn sizes(&self) -> super::Dims;
+    }
+
     pub trait Integer: Copy {
         fn signed(self) -> isize;
     }
 
     pub trait List {
-        fn signed(&self) -> super::Signed;
+        fn list(&self) -> super::Signed;
     }
 
     pub trait Axes {
@@ -69,13 +84,59 @@ macro_rules! integers {
 
 integers!(i32, i64, isize, usize);
 
+#[diagnostic::do_not_recommend]
+impl<I: Integer> Integers for I {}
+
+impl<I: Integer> sealed::List for I {
+    fn list(&self) -> Signed {
+        Signed::from_slice(&[sealed::Integer::signed(*self)])
+    }
+}
+
+impl<S: AsRef<[usize]>> Shape<sealed::Borrowed> for S {}
+
+impl<S: AsRef<[usize]>> sealed::Shape<sealed::Borrowed> for S {
+    fn sizes(&self) -> Dims {
+        Dims::from_slice(self.as_ref())
+    }
+}
+
+macro_rules! tuple_shapes {
+    ($($len:literal: $tuple:ty;)*) => {$(
+        impl Shape<sealed::Tuple> for $tuple {}
+
+        impl sealed::Shape<sealed::Tuple> for $tuple {
+            fn sizes(&self) -> Dims {
+                Dims::from_slice(&<[usize; $len]>::from(*self))
+            }
+        }
+    )*};
+}
+
+tuple_shapes! {
+    1: (usize,);
+    2: (usize, usize);
+    3: (usize, usize, usize);
+    4: (usize, usize, usize, usize);
+    5: (usize, usize, usize, usize, usize);
+    6: (usize, usize, usize, usize, usize, usize);
+}
+
+impl Shape<sealed::Tuple> for () {}
+
+impl sealed::Shape<sealed::Tuple> for () {
+    fn sizes(&self) -> Dims {
+        Dims::new()
+    }
+}
+
 macro_rules! lists {
     ($(impl<$($item:ident),*> $list:ty => |$this:ident| $signed:expr;)*) => {$(
         impl<$($item: Integer),*> Integers for $list {}
         impl<$($item: Integer),*> Axes for $list {}
 
         impl<$($item: Integer),*> sealed::List for $list {
-            fn signed(&self) -> Signed {
+            fn list(&self) -> Signed {
                 let $this = self;
                 $signed.into_iter().collect()
             }
@@ -83,7 +144,7 @@ macro_rules! lists {
 
         impl<$($item: Integer),*> sealed::Axes for $list {
             fn listed(&self) -> Option<Signed> {
-                Some(sealed::List::signed(self))
+                Some(sealed::List::list(self))
             }
         }
     )*};
@@ -141,6 +202,8 @@ sizes! {
     impl<> usize => |size| PerAxis::All(size);
     impl<const N> [usize; N] => |sizes| PerAxis::Each(sizes.into());
     impl<> &[usize] => |sizes| PerAxis::Each(sizes.into());
+    impl<> (usize, usize) => |sizes| PerAxis::Each(vec![sizes.0, sizes.1]);
+    impl<> (usize, usize, usize) => |sizes| PerAxis::Each(vec![sizes.0, sizes.1, sizes.2]);
     impl<> PerAxis => |sizes| sizes;
 }
 
@@ -172,7 +235,7 @@ pub(crate) fn wrapped(position: isize, count: usize) -> Option<usize> {
 impl Tensor {
     /// `axis` counted from the start. As in PyTorch, a scalar accepts 0 and -1, and gives 0.
     #[track_caller]
-    pub(super) fn axis(&self, op: &str, axis: impl Integer) -> usize {
+    pub(crate) fn axis(&self, op: &str, axis: impl Integer) -> usize {
         let axis = axis.signed();
         let Some(from_start) = wrapped(axis, self.ndim().max(1)) else {
             mistake!(Index, "{op}: axis {axis} is out of range for shape {:?}", self.shape());

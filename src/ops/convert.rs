@@ -28,6 +28,20 @@ impl Tensor {
         apply(Cast { from: self.dtype(), to: dtype, is_shared: false }, &[self])
     }
 
+    /// The values as f32.
+    #[track_caller]
+    pub fn float(&self) -> Self {
+        self.expect_real("float");
+        self.to_dtype(DType::F32)
+    }
+
+    /// The values as i64.
+    #[track_caller]
+    pub fn long(&self) -> Self {
+        self.expect_real("long");
+        self.to_dtype(DType::I64)
+    }
+
     /// [`Self::to_dtype`], for a product. All products of the same values share one copy in halves.
     #[track_caller]
     pub(super) fn to_operand(&self, dtype: DType) -> Self {

@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::checks::{expect_countable, expect_indexable};
-use super::{Number, Operand};
+use super::{Number, Operand, Shape};
 use crate::ir::{Dims, Kind, Scalar};
 use crate::tensor::Array;
 use crate::warning::warn;
@@ -37,38 +37,38 @@ impl Tensor {
 
     /// f32 zeros.
     #[track_caller]
-    pub fn zeros(shape: impl AsRef<[usize]>, device: &Device) -> Self {
-        Self::filled("zeros", Scalar::Int(0), DType::F32, shape.as_ref(), device)
+    pub fn zeros<Form>(shape: impl Shape<Form>, device: &Device) -> Self {
+        Self::filled("zeros", Scalar::Int(0), DType::F32, &shape.sizes(), device)
     }
 
     /// f32 ones.
     #[track_caller]
-    pub fn ones(shape: impl AsRef<[usize]>, device: &Device) -> Self {
-        Self::filled("ones", Scalar::Int(1), DType::F32, shape.as_ref(), device)
+    pub fn ones<Form>(shape: impl Shape<Form>, device: &Device) -> Self {
+        Self::filled("ones", Scalar::Int(1), DType::F32, &shape.sizes(), device)
     }
 
     /// Zeros of any dtype.
     #[track_caller]
-    pub fn zeros_as(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Self {
-        Self::filled("zeros_as", Scalar::Int(0), dtype, shape.as_ref(), device)
+    pub fn zeros_as<Form>(shape: impl Shape<Form>, dtype: DType, device: &Device) -> Self {
+        Self::filled("zeros_as", Scalar::Int(0), dtype, &shape.sizes(), device)
     }
 
     /// Ones of any dtype.
     #[track_caller]
-    pub fn ones_as(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Self {
-        Self::filled("ones_as", Scalar::Int(1), dtype, shape.as_ref(), device)
+    pub fn ones_as<Form>(shape: impl Shape<Form>, dtype: DType, device: &Device) -> Self {
+        Self::filled("ones_as", Scalar::Int(1), dtype, &shape.sizes(), device)
     }
 
     /// `value` at every position, rounded only to `dtype`. It may be a complex number, or a tensor of that dtype.
     #[track_caller]
-    pub fn full_as(
-        shape: impl AsRef<[usize]>,
+    pub fn full_as<Form>(
+        shape: impl Shape<Form>,
         value: impl Operand,
         dtype: DType,
         device: &Device,
     ) -> Self {
         const OP: &str = "full_as";
-        let zeros = Self::filled(OP, Scalar::Int(0), dtype, shape.as_ref(), device);
+        let zeros = Self::filled(OP, Scalar::Int(0), dtype, &shape.sizes(), device);
         zeros.filling(OP, value).spread_over(OP, zeros.shape())
     }
 

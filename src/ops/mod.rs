@@ -1,5 +1,7 @@
 //! The public ops, one family a folder. An op's checks, its definition and its rules stand together.
 
+#[cfg(feature = "approx")]
+mod approx;
 mod arguments;
 pub(crate) mod autocast;
 mod checks;
@@ -17,15 +19,27 @@ mod random;
 mod read;
 mod reduce;
 mod shape;
+mod variates;
 
-pub use arguments::{Axes, Integer, Integers, Sizes};
+pub use arguments::{Axes, Integer, Integers, Shape, Sizes};
 pub(crate) use arguments::{PerAxis, wrapped};
+pub(crate) use checks::expect_countable;
+#[cfg(feature = "wgpu-31")]
+pub(crate) use create::expect_supported;
 pub use elementwise::Activation;
-pub use index::{AxisIndex, ScatterReduction};
-pub use nn::{AttentionOptions, ConvOptions, InterpolateOptions, Interpolation, PoolOptions};
+pub(crate) use elementwise::log_poisson;
+pub use index::{AxisIndex, ScatterReduction, Unique};
+pub use nn::{
+    AttentionOptions, ConvOptions, GridPadding, GridSampleOptions, InterpolateOptions,
+    Interpolation, PoolOptions, fold, unfold,
+};
 pub(crate) use nn::{LabelledRows, NormParts};
 pub use operand::{Number, Operand};
+pub(crate) use operand::{Value, broadcast};
 pub use random::Generator;
+pub use reduce::associative_scan;
 pub use shape::{PadMode, Slice};
-#[cfg(feature = "wgpu-31")]
-pub(crate) use {checks::expect_countable, create::expect_supported};
+
+/// Released programs call `eq` like this, which `PartialEq` would break. See `approx.rs`.
+#[cfg(not(feature = "approx"))]
+const _: fn(&mut crate::Tensor) -> crate::Tensor = |x| x.eq(0);

@@ -4,19 +4,20 @@ use num_complex::Complex;
 
 use super::checks::expect_countable;
 use crate::ir::{Dims, Kind, Scalar, broadcast_shapes};
-use crate::{DType, Tensor};
+use crate::{Buffer, DType, Param, Tensor};
 
 /// A Rust number or `bool`. Only its kind counts in promotion: `0.5f64` leaves a tensor f32.
 pub trait Number: sealed::Number {}
 
-/// The other side of an elementwise op: a [`Tensor`], a `&Tensor`, a [`Number`] or a [`Complex`] one.
+/// The other side of an elementwise op: a [`Tensor`], a `&Tensor`, a `&`[`Param`], a `&`[`Buffer`], a [`Number`]
+/// or a [`Complex`] one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a tensor nor a number",
-    note = "a `Param` or a `Buffer` gives its tensor by `.value()`, and a `Result` by `?`"
+    note = "a `Param` or a `Buffer` must be borrowed, and a `Result` gives its tensor by `?`"
 )]
 pub trait Operand: sealed::Operand {}
 
-pub(super) use sealed::Value;
+pub(crate) use sealed::Value;
 
 mod sealed {
     use super::{Kind, Scalar, Tensor};
@@ -66,6 +67,8 @@ numbers! {
 impl<N: Number> Operand for N {}
 impl Operand for Tensor {}
 impl Operand for &Tensor {}
+impl Operand for &Param {}
+impl Operand for &Buffer {}
 impl<T: Number> Operand for Complex<T> {}
 
 impl<N: Number> sealed::Operand for N {
@@ -92,6 +95,18 @@ impl sealed::Operand for &Tensor {
     }
 }
 
+impl sealed::Operand for &Param {
+    fn value(self) -> Value {
+        Value::Tensor(Param::value(self))
+    }
+}
+
+impl sealed::Operand for &Buffer {
+    fn value(self) -> Value {
+        Value::Tensor(Buffer::value(self))
+    }
+}
+
 impl Kind {
     pub(super) fn default_dtype(self) -> DType {
         match self {
@@ -115,7 +130,7 @@ impl Value {
     }
 
     #[track_caller]
-    fn into_tensor(self, op: &str, dtype: DType, beside: &Tensor) -> Tensor {
+    pub(crate) fn into_tensor(self, op: &str, dtype: DType, beside: &Tensor) -> Tensor {
         match self {
             Self::Tensor(tensor) => {
                 beside.expect_same_device(op, &tensor);
@@ -177,7 +192,7 @@ fn convert(op: &str, [a, b]: [Value; 2], dtype: DType, beside: &Tensor) -> [Tens
 }
 
 #[track_caller]
-pub(super) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
+pub(crate) fn broadcast(op: &str, a: &[usize], b: &[usize]) -> Dims {
     let Some(shape) = broadcast_shapes(a, b) else {
         mistake!(Shape, "{op}: shapes {a:?} and {b:?} do not broadcast")
     };
@@ -210,7 +225,7 @@ impl Tensor {
 
     /// Values to write into this tensor: a number that its dtype holds, or a tensor of that dtype.
     #[track_caller]
-    pub(super) fn filling(&self, op: &str, values: impl Operand) -> Self {
+    pub(crate) fn filling(&self, op: &str, values: impl Operand) -> Self {
         let values = values.value();
         if let Value::Tensor(tensor) = &values {
             self.expect_same_dtype(op, tensor);

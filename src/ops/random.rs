@@ -11,6 +11,7 @@ use super::create::expect_float_dtype;
 use crate::autograd::{Mapped, Primitive, Saved, VmapLevels, apply};
 use crate::ir::{Dims, Distribution, Dropout, Scalar, copied};
 use crate::module::find_handles;
+use crate::ops::Shape;
 use crate::tensor::{Array, Site};
 use crate::{DType, Device, Module, Tensor, Visitor};
 
@@ -125,7 +126,7 @@ impl Generator {
     }
 
     #[track_caller]
-    fn draw_beside(
+    pub(super) fn draw_beside(
         &self,
         op: &str,
         distribution: Distribution,
@@ -156,32 +157,32 @@ impl fmt::Debug for Generator {
 impl Tensor {
     /// f32 values, uniform in [0, 1).
     #[track_caller]
-    pub fn rand(shape: impl AsRef<[usize]>, rng: &Generator) -> Self {
-        rng.draw("rand", Distribution::Uniform, shape.as_ref())
+    pub fn rand<Form>(shape: impl Shape<Form>, rng: &Generator) -> Self {
+        rng.draw("rand", Distribution::Uniform, &shape.sizes())
     }
 
     /// f32 values from the standard normal distribution.
     #[track_caller]
-    pub fn randn(shape: impl AsRef<[usize]>, rng: &Generator) -> Self {
-        rng.draw("randn", Distribution::Normal, shape.as_ref())
+    pub fn randn<Form>(shape: impl Shape<Form>, rng: &Generator) -> Self {
+        rng.draw("randn", Distribution::Normal, &shape.sizes())
     }
 
     /// i64 values, uniform from `low` up to `high`, which is left out.
     #[track_caller]
-    pub fn randint(low: i64, high: i64, shape: impl AsRef<[usize]>, rng: &Generator) -> Self {
-        rng.draw("randint", Distribution::Integers, shape.as_ref()).onto_range("randint", low, high)
+    pub fn randint<Form>(low: i64, high: i64, shape: impl Shape<Form>, rng: &Generator) -> Self {
+        rng.draw("randint", Distribution::Integers, &shape.sizes()).onto_range("randint", low, high)
     }
 
     /// [`Tensor::rand`] in a float or complex `dtype`. Each part of a complex value is uniform.
     #[track_caller]
-    pub fn rand_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
-        rng.blank("rand_as", shape.as_ref(), dtype).uniform("rand_as", rng)
+    pub fn rand_as<Form>(shape: impl Shape<Form>, dtype: DType, rng: &Generator) -> Self {
+        rng.blank("rand_as", &shape.sizes(), dtype).uniform("rand_as", rng)
     }
 
     /// [`Tensor::randn`] in a float or complex `dtype`. Each part of a complex value has a variance of ½.
     #[track_caller]
-    pub fn randn_as(shape: impl AsRef<[usize]>, dtype: DType, rng: &Generator) -> Self {
-        rng.blank("randn_as", shape.as_ref(), dtype).normal("randn_as", rng)
+    pub fn randn_as<Form>(shape: impl Shape<Form>, dtype: DType, rng: &Generator) -> Self {
+        rng.blank("randn_as", &shape.sizes(), dtype).normal("randn_as", rng)
     }
 
     /// [`Tensor::rand_as`] with this tensor's shape and dtype.
@@ -197,7 +198,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn uniform(&self, op: &str, rng: &Generator) -> Self {
+    pub(crate) fn uniform(&self, op: &str, rng: &Generator) -> Self {
         self.expect_float_or_complex(op);
         if self.dtype().is_complex() {
             return Self::from_parts(&self.real().uniform(op, rng), &self.real().uniform(op, rng));
@@ -212,7 +213,7 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn normal(&self, op: &str, rng: &Generator) -> Self {
+    pub(crate) fn normal(&self, op: &str, rng: &Generator) -> Self {
         self.expect_float_or_complex(op);
         if self.dtype().is_complex() {
             return Self::from_parts(&self.real().normal(op, rng), &self.real().normal(op, rng))
@@ -293,6 +294,36 @@ impl Tensor {
         }
         let vmaps = VmapLevels::of_draw(Some(self));
         self.dropped(rng.next_dropout(p, &vmaps.shape_for(self.shape()), self), &vmaps)
+    }
+
+    /// [`Tensor::dropout`] of whole channels of `[batch, channels, length]`. The batch axis may be left out.
+    #[track_caller]
+    pub fn dropout1d(&self, p: f64, rng: &Generator) -> Self {
+        self.dropout_of_channels("dropout1d", 1, p, rng)
+    }
+
+    /// [`Tensor::dropout1d`] of `[batch, channels, height, width]`.
+    #[track_caller]
+    pub fn dropout2d(&self, p: f64, rng: &Generator) -> Self {
+        self.dropout_of_channels("dropout2d", 2, p, rng)
+    }
+
+    /// [`Tensor::dropout1d`] with three spatial axes.
+    #[track_caller]
+    pub fn dropout3d(&self, p: f64, rng: &Generator) -> Self {
+        self.dropout_of_channels("dropout3d", 3, p, rng)
+    }
+
+    #[track_caller]
+    fn dropout_of_channels(&self, op: &str, axes: usize, p: f64, rng: &Generator) -> Self {
+        self.expect_float(op);
+        check_value!((0.0..=1.0).contains(&p), "{op}: the rate must be from 0 to 1, but is {p}");
+        let shape = [&self.shape()[..self.first_spatial_axis(op, axes)], &vec![1; axes]].concat();
+        if p == 0.0 {
+            return self.unchanged();
+        }
+        let ones = Self::constant(1.into(), self.dtype().register(), &shape, self.device());
+        (self * ones.derived_from(self).dropout(p, rng)).to_dtype(self.dtype())
     }
 
     /// Under `dropout`, whose mask was drawn for each example of `vmaps`.

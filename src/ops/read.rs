@@ -2,7 +2,7 @@
 
 use crate::error::block_on;
 use crate::tensor::{Array, Waiting};
-use crate::{DType, Device, Element, Result, Tensor};
+use crate::{DType, Device, Element, Operand, Result, Tensor};
 
 impl Tensor {
     /// The values in row-major order.
@@ -14,30 +14,43 @@ impl Tensor {
     ///
     /// # Panics
     ///
-    /// If `T` is not the tensor's dtype. [`Tensor::to_dtype`] converts.
+    /// If `T` cannot hold every value of the tensor's dtype. So f32 may be read as f64, and bools as any number,
+    /// but not the reverse. [`Tensor::to_dtype`] converts.
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        block_on("to_vec", "use to_vec_async", self.readable::<T>("to_vec").read(Waiting::Block))
+        block_on(
+            "to_vec",
+            "use to_vec_async",
+            self.readable::<T>("to_vec").read_widened(Waiting::Block),
+        )
     }
 
     /// [`Tensor::to_vec`], without blocking.
     #[track_caller]
     pub fn to_vec_async<T: Element>(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let array = self.readable::<T>("to_vec").clone();
-        async move { array.read(Waiting::Yield).await }
+        async move { array.read_widened(Waiting::Yield).await }
     }
 
     /// The value of a tensor with one element. Otherwise as [`Tensor::to_vec`].
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
-        Ok(block_on("item", "use item_async", self.single::<T>().read(Waiting::Block))?[0])
+        Ok(block_on("item", "use item_async", self.single::<T>().read_widened(Waiting::Block))?[0])
     }
 
     /// [`Tensor::item`], without blocking.
     #[track_caller]
     pub fn item_async<T: Element>(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
         let array = self.single::<T>().clone();
-        async move { Ok(array.read(Waiting::Yield).await?[0]) }
+        async move { Ok(array.read_widened(Waiting::Yield).await?[0]) }
+    }
+
+    /// Whether [`Tensor::isclose`] holds for every pair. It waits, and fails as [`Tensor::to_vec`] does.
+    #[track_caller]
+    pub fn allclose(&self, other: impl Operand, rtol: f64, atol: f64) -> Result<bool> {
+        let all = self.within_tolerance("allclose", other.value(), rtol, atol).all(..);
+        let verdict = all.values("allclose").read(Waiting::Block);
+        Ok(block_on("allclose", "use isclose, all and item_async", verdict)?[0])
     }
 
     /// The values of any dtype, widened on the host. A complex one gives its two parts.
@@ -60,7 +73,7 @@ impl Tensor {
         } else {
             "convert with to_dtype"
         };
-        check_dtype!(own == asked, "{op}: cannot read {own} as {asked}; {remedy}");
+        check_dtype!(own.fits_in(asked), "{op}: cannot read {own} as {asked}; {remedy}");
         self.values(op)
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::step::{COUNT, Slots, State, Update, find_or_add};
-use super::{Rule, decayed, first_order, non_negative};
+use super::{Rule, checked_betas, decayed, first_order, non_negative};
 use crate::ir::{Expr, Func, Program};
 use crate::tensor::Array;
 use crate::{DType, Device, Module};
 
-const MEAN: &str = "exp_avg";
-const SQUARE: &str = "exp_avg_sq";
+pub(super) const MEAN: &str = "exp_avg";
+pub(super) const SQUARE: &str = "exp_avg_sq";
 
 /// Adam, as `torch.optim.Adam` does it, and with its defaults.
 #[derive(Debug)]
@@ -44,9 +44,7 @@ macro_rules! adam {
             #[must_use]
             #[track_caller]
             pub fn betas(mut self, first: f64, second: f64) -> Self {
-                let betas = [first, second];
-                let are_valid = betas.iter().all(|beta| (0.0..1.0).contains(beta));
-                check_value!(are_valid, "betas must be in [0, 1), but are {betas:?}");
+                let betas = checked_betas(first, second);
                 self.rule = Moments { betas, log_betas: Vec::new(), ..self.rule };
                 self
             }

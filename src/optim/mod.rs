@@ -16,35 +16,48 @@
 //! # Ok::<(), tapegrad::Error>(())
 //! ```
 
+mod adafactor;
+mod adagrad;
 mod adam;
+mod adam_variants;
 mod average;
 mod clip;
 mod group;
 mod lbfgs;
 mod line_search;
+mod lion;
 mod loss_scaler;
 mod muon;
+mod one_cycle;
 mod param_guard;
+mod plateau;
 mod rmsprop;
 mod scale_rule;
 mod schedule;
 mod sgd;
+mod shared_numbers;
 mod step;
 
+pub use adafactor::Adafactor;
+pub use adagrad::Adagrad;
 pub use adam::{Adam, AdamW};
+pub use adam_variants::{NAdam, RAdam};
 pub use average::WeightAverage;
 pub use clip::clip_grad_norm;
 pub use group::Group;
 pub use lbfgs::{Lbfgs, LbfgsProgress};
+pub use lion::Lion;
 pub use loss_scaler::LossScaler;
 pub use muon::Muon;
+pub use one_cycle::OneCycle;
+pub use plateau::ReduceLrOnPlateau;
 pub use rmsprop::RmsProp;
 pub use schedule::Schedule;
 pub use sgd::Sgd;
 
 use crate::Gradients;
 use crate::io::Stateful;
-use crate::ir::{Expr, Func};
+use crate::ir::{Dims, Expr, Func};
 
 /// Updates the parameters of the module that it was made for.
 ///
@@ -135,7 +148,7 @@ macro_rules! first_order {
 
         impl $crate::io::Stateful for $optimizer {
             fn visit_state(&mut self, state: &mut $crate::io::StateVisitor) {
-                self.slots.visit_state(state, &self.rule.state_names());
+                self.slots.visit_state(state, &self.rule);
             }
         }
     };
@@ -146,6 +159,11 @@ use first_order;
 trait Rule {
     /// The state that it keeps for each.
     fn state_names(&self) -> Vec<&'static str>;
+
+    /// The shape of one piece of it for a parameter of `shape`, or `None` if that has no such piece.
+    fn state_shape(&self, name: &str, shape: &[usize]) -> Option<Dims> {
+        Some(if step::NUMBERS.contains(&name) { Dims::new() } else { shape.into() })
+    }
 
     /// From a parameter's value, gradient and state to the new value and state, for one step.
     fn updater(&mut self) -> impl FnMut(step::Update) -> (crate::tensor::Array, step::State);
@@ -162,6 +180,14 @@ fn non_negative(setting: &str, value: f64) -> f64 {
 fn fraction(setting: &str, value: f64) -> f64 {
     check_value!((0.0..=1.0).contains(&value), "{setting} must be from 0 to 1, but is {value}");
     value
+}
+
+#[track_caller]
+fn checked_betas(first: f64, second: f64) -> [f64; 2] {
+    let betas = [first, second];
+    let are_valid = betas.iter().all(|beta| (0.0..1.0).contains(beta));
+    check_value!(are_valid, "betas must be in [0, 1), but are {betas:?}");
+    betas
 }
 
 /// `gradient + decay · value`. Without decay the term is left out, since 0 · ∞ would turn a masked

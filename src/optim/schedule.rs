@@ -1,6 +1,8 @@
 //! Learning rates that change with the step.
 
 use std::f64::consts::PI;
+use std::fmt;
+use std::sync::Arc;
 
 use super::non_negative;
 use crate::io::{StateVisitor, Stateful};
@@ -28,12 +30,24 @@ pub struct Schedule {
     taken: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Decay {
     None,
     Cosine { end: u64 },
-    Linear { end: u64 },
+    Restarts { first_period: u64, growth: u64 },
+    Polynomial { end: u64, power: f64 },
     Step { every: u64, gamma: f64 },
+    MultiStep { milestones: Vec<u64>, gamma: f64 },
+    Factor(Factor),
+}
+
+#[derive(Clone)]
+struct Factor(Arc<dyn Fn(u64) -> f64 + Send + Sync>);
+
+impl fmt::Debug for Factor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a function")
+    }
 }
 
 impl Schedule {
@@ -52,7 +66,39 @@ impl Schedule {
     /// Falls from `lr` along a line, and stays at the bottom after `steps`, any warm-up included.
     #[track_caller]
     pub fn linear(lr: f64, steps: u64) -> Self {
-        Self::new(lr, Decay::Linear { end: steps })
+        Self::polynomial(lr, steps, 1.0)
+    }
+
+    /// Falls from `lr` as the share of `steps` that is left, to this `power`. Those include any warm-up.
+    #[track_caller]
+    pub fn polynomial(lr: f64, steps: u64, power: f64) -> Self {
+        Self::new(lr, Decay::Polynomial { end: steps, power: non_negative("power", power) })
+    }
+
+    /// Falls from `lr` along half a cosine in `period` steps after any warm-up, and then starts again. Each period is
+    /// `growth` times as long as the last.
+    #[track_caller]
+    pub fn cosine_with_restarts(lr: f64, period: u64, growth: u64) -> Self {
+        check_value!(
+            period > 0 && growth > 0,
+            "period and growth must be at least 1, but are {period} and {growth}"
+        );
+        Self::new(lr, Decay::Restarts { first_period: period, growth })
+    }
+
+    /// Starts at `lr`, and multiplies it by `gamma` at each of the steps in `milestones`, which count any warm-up.
+    #[track_caller]
+    pub fn multi_step(lr: f64, milestones: &[u64], gamma: f64) -> Self {
+        Self::new(
+            lr,
+            Decay::MultiStep { milestones: milestones.into(), gamma: non_negative("gamma", gamma) },
+        )
+    }
+
+    /// `lr` times any function of the steps taken after any warm-up, as with PyTorch's `LambdaLR`.
+    #[track_caller]
+    pub fn from_fn(lr: f64, factor: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
+        Self::new(lr, Decay::Factor(Factor(Arc::new(factor))))
     }
 
     /// Starts at `lr`, and multiplies it by `gamma` each `step_size` steps after any warm-up.
@@ -86,13 +132,25 @@ impl Schedule {
             true => after as f64 / (end - self.warm_up) as f64,
             false => 1.0,
         };
+        let times = |factor: f64| {
+            let lr = self.peak * factor;
+            // A function's NaN or negative rate goes on to `set_lr`, which refuses it.
+            if lr >= 0.0 { lr.max(self.floor) } else { lr }
+        };
         let left = match self.decay {
             Decay::None => 1.0,
-            Decay::Cosine { end } => (1.0 + (PI * progress(end)).cos()) / 2.0,
-            Decay::Linear { end } => 1.0 - progress(end),
-            Decay::Step { every, gamma } => {
-                return (self.peak * gamma.powf((after / every) as f64)).max(self.floor);
+            Decay::Cosine { end } => half_cosine(progress(end)),
+            Decay::Restarts { first_period, growth } => {
+                half_cosine(through_period(after, first_period, growth))
             }
+            Decay::Polynomial { end, power } => (1.0 - progress(end)).powf(power),
+            Decay::Step { every, gamma } => return times(gamma.powf((after / every) as f64)),
+            Decay::MultiStep { ref milestones, gamma } => {
+                return times(gamma.powf(
+                    milestones.iter().filter(|&&milestone| milestone <= step).count() as f64,
+                ));
+            }
+            Decay::Factor(ref factor) => return times(factor.0(after)),
         };
         self.peak * left + self.floor * (1.0 - left)
     }
@@ -109,6 +167,19 @@ impl Schedule {
     fn new(lr: f64, decay: Decay) -> Self {
         Self { peak: non_negative("lr", lr), floor: 0.0, warm_up: 0, decay, taken: 0 }
     }
+}
+
+/// From 1 down to 0, as `progress` goes from 0 to 1.
+pub(super) fn half_cosine(progress: f64) -> f64 {
+    (1.0 + (PI * progress).cos()) / 2.0
+}
+
+/// How far `step` is through the period that it lies in.
+fn through_period(mut step: u64, mut period: u64, growth: u64) -> f64 {
+    while growth > 1 && step >= period {
+        (step, period) = (step - period, period.saturating_mul(growth));
+    }
+    (step % period) as f64 / period as f64
 }
 
 /// The state is the count alone, so a resumed run may have a longer schedule.

@@ -4,15 +4,17 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Group, non_negative};
+use super::{Group, Rule, non_negative};
 use crate::io::StateVisitor;
 use crate::ir::Func;
 use crate::module::{Locks, dotted, stored_values};
 use crate::tensor::{Array, CheckGate, DeferredChecks, LastReported, Replacement, Site};
 use crate::{Device, Gradients, Module, Param, Result};
 
-/// The name of the one piece of state that is a number, where the others have the parameter's shape.
+/// The names of the pieces of state that are one real number each.
 pub(super) const COUNT: &str = "step";
+pub(super) const MOMENTUM_PRODUCT: &str = "mu_product";
+pub(super) const NUMBERS: [&str; 2] = [COUNT, MOMENTUM_PRODUCT];
 
 /// The name of the f32 value behind a parameter of halves, in which updates too small for those add up.
 const MASTER: &str = "master";
@@ -77,8 +79,9 @@ impl Update<'_> {
             let state = &self.state.iter().map(|(name, array)| (*name, of(array))).collect();
             rule(Update { value: &of(self.value), gradient: &of(self.gradient), state, ..self })
         });
-        let join =
-            |((name, re), (_, im))| (name, if name == COUNT { re } else { Array::complex(re, im) });
+        let join = |((name, re), (_, im))| {
+            (name, if NUMBERS.contains(&name) { re } else { Array::complex(re, im) })
+        };
         (Array::complex(re, im), of_re.into_iter().zip(of_im).map(join).collect())
     }
 }
@@ -127,7 +130,7 @@ impl Slots {
         if let Some(slot) = self.slots.iter().find(refused) {
             mistake!(
                 DType,
-                "{}: takes only real matrices, but {:?} is complex",
+                "{}: takes only real values, but {:?} is complex",
                 self.optimizer,
                 slot.names[0]
             );
@@ -144,17 +147,33 @@ impl Slots {
         check_usage!(members > 0, "group: it has none of this optimizer's parameters");
     }
 
-    /// Visits the learning rate, and the state called `kept` of each parameter that has had a step.
-    pub fn visit_state(&mut self, visitor: &mut StateVisitor, kept: &[&'static str]) {
+    /// Visits the learning rate, and the state that `rule` keeps of each parameter that has had a step.
+    pub fn visit_state(&mut self, visitor: &mut StateVisitor, rule: &impl Rule) {
         visitor.setting("kind", self.optimizer);
         visitor.field("lr", &mut self.lr);
         for Slot { names, param, state, .. } in &mut self.slots {
             let value = param.array();
-            let blank = |name| match (value.dtype().register(), name) {
-                (dtype, COUNT) => Array::constant(0.into(), dtype.to_real(), &[], value.device()),
-                (dtype, _) => Array::constant(0.into(), dtype, value.shape(), value.device()),
+            let shape_of = |name| {
+                if name == MASTER {
+                    Some(value.shape().into())
+                } else {
+                    rule.state_shape(name, value.shape())
+                }
             };
-            for together in [kept, &[MASTER]].into_iter().filter(|names| !names.is_empty()) {
+            let blank = |name| {
+                let wide = value.dtype().register();
+                let dtype = if NUMBERS.contains(&name) { wide.to_real() } else { wide };
+                Array::constant(
+                    0.into(),
+                    dtype,
+                    &shape_of(name).unwrap_or_default(),
+                    value.device(),
+                )
+            };
+            let kept = Vec::from_iter(
+                rule.state_names().into_iter().filter(|name| shape_of(name).is_some()),
+            );
+            for together in [&kept[..], &[MASTER]].into_iter().filter(|names| !names.is_empty()) {
                 let arrays = together.iter().map(|&name| {
                     let own = state.iter().find(|(own, _)| *own == name && visitor.is_saving);
                     let path = dotted(&names[0], name);

@@ -26,6 +26,16 @@ impl Array {
         self.checks.report_skipped_step().map(|()| values)
     }
 
+    /// [`Self::read`], of values that `T` can hold. The host widens them, since a GPU has no f64.
+    pub async fn read_widened<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
+        if self.dtype() == T::DTYPE {
+            return self.read(waiting).await;
+        }
+        let bytes = self.read::<u8>(waiting).await?;
+        let on_host = Self::from_bytes(&bytes, self.dtype(), self.shape(), &Device::cpu());
+        on_host.cast(T::DTYPE).read(Waiting::Block).await
+    }
+
     /// Like [`Self::read`], but leaves a skipped step for a later read to report.
     pub async fn read_ignoring_skips<T: Element>(&self, waiting: Waiting) -> Result<Vec<T>> {
         let values = self.fetch(waiting).await?;

@@ -22,6 +22,14 @@ const _: () = {
     );
     crosses_threads::<models::TokenStream<'static, models::CausalLm>>();
     crosses_threads::<(optim::AdamW, optim::Adam, optim::Sgd, optim::RmsProp, optim::Muon)>();
+    crosses_threads::<(optim::Adagrad, optim::Adafactor, optim::RAdam, optim::NAdam, optim::Lion)>(
+    );
+    crosses_threads::<(
+        optim::OneCycle,
+        optim::ReduceLrOnPlateau,
+        nn::Transformer,
+        nn::SpectralNorm<nn::Conv2d>,
+    )>();
     crosses_threads::<(optim::Lbfgs, optim::LossScaler, optim::Schedule, optim::Group)>();
 };
 

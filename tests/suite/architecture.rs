@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// Each uses only those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "platform",
     "error",
     "warning",
@@ -24,6 +24,7 @@ const LAYERS: [&str; 22] = [
     "data",
     "nn",
     "optim",
+    "distributions",
     "distributed",
     "models",
     "hub",

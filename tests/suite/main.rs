@@ -7,6 +7,8 @@ mod backend;
 mod data;
 mod decoding;
 mod devices;
+mod distributions;
+mod friction;
 #[path = "../../examples/cnn/idx.rs"]
 mod idx;
 mod io;

@@ -10,7 +10,7 @@ use num_traits::AsPrimitive;
 use super::loops::{select, unary, update};
 use super::prefetch::Prefetch;
 use super::words::Words;
-use super::{elements, scalar, zip_strided};
+use super::{elements, scalar, variates, zip_strided};
 use crate::backend::{Input, Source};
 use crate::ir::{DType, Func, Instruction, Layout, Op, Program, Scalar, Walk};
 
@@ -214,6 +214,8 @@ impl<'a> Interpreter<'a> {
             _ if func == Func::SortKey => {
                 unary(cast_slice_mut(out), earlier.get(arguments[0]), scalar::sort_key)
             }
+            DType::F32 if func.is_draw() => variates::draw::<f32>(func, out, earlier, arguments),
+            DType::F64 if func.is_draw() => variates::draw::<f64>(func, out, earlier, arguments),
             DType::F32 => typed(func, out, earlier, arguments, scalar::float::<f32>),
             DType::F64 => typed(func, out, earlier, arguments, scalar::float::<f64>),
             DType::I64 => typed(func, out, earlier, arguments, scalar::integer::<i64>),

@@ -3,9 +3,9 @@
 mod along_axis;
 mod attention;
 mod conv;
+mod ctc;
 mod exponential;
 mod fft;
-mod gamma;
 mod interpreter;
 mod linalg;
 mod loops;
@@ -22,10 +22,12 @@ mod rows;
 mod scalar;
 mod scatter;
 mod sort;
+mod special;
 mod statistics;
 mod tasks;
 mod term;
 mod transpose;
+mod variates;
 mod words;
 
 use std::ops::Range;
@@ -126,6 +128,7 @@ impl Backend for Cpu {
             Kernel::Conv { .. }
             | Kernel::Pool { .. }
             | Kernel::Statistics(_)
+            | Kernel::Ctc { .. }
             | Kernel::Recurrence { .. } => {
                 let support = Support {
                     writes: Support::ALL_NARROW,
@@ -259,6 +262,7 @@ impl Call<'_, '_> {
             Kernel::Sort(order) => by_register!(inputs[0].dtype, sort::run(self, order))?,
             Kernel::Random(distribution) => random::run(distribution, inputs, self.outputs[0]),
             Kernel::Projections { .. } => unreachable!("`support` declines it"),
+            Kernel::Ctc { is_backward } => ctc::run(self, is_backward),
             Kernel::Amax => reduce::amax(inputs, self.outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel)?,
             Kernel::Attention(ref attention) => {

@@ -1,4 +1,4 @@
-//! Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). `gpu/kernels/random/random.wgsl` is its twin.
+//! Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). `gpu/kernels/random` is its twin.
 
 use std::f32::consts::TAU;
 
@@ -58,7 +58,7 @@ fn kept(bits: [u32; 4], threshold: u32) -> [bool; 4] {
     bits.map(|bits| bits >> 8 >= threshold)
 }
 
-fn philox(seed: u64, counter: u64) -> [u32; 4] {
+pub(super) fn philox(seed: u64, counter: u64) -> [u32; 4] {
     let mut key = [seed as u32, (seed >> 32) as u32];
     let mut state = [counter as u32, (counter >> 32) as u32, 0, 0];
     for _ in 0..ROUNDS {

@@ -188,6 +188,7 @@ fn absorb<T: Term>(step: Step, totals: &mut [T::Total], values: &[T]) {
         Step::Plain(Reducer::Product) => with!(Step::Plain(Reducer::Product)),
         Step::Plain(Reducer::Max) => with!(Step::Plain(Reducer::Max)),
         Step::Plain(Reducer::Min) => with!(Step::Plain(Reducer::Min)),
+        Step::Plain(Reducer::LogSumExp) => unreachable!("only scans have it"),
         Step::Scaled { factor, squares: false } => with!(Step::Scaled { factor, squares: false }),
         Step::Scaled { factor, squares: true } => with!(Step::Scaled { factor, squares: true }),
     }

@@ -6,9 +6,10 @@ use bytemuck::Pod;
 use num_traits::{Float, PrimInt, Signed, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 
 use super::exponential;
-use super::gamma::polygamma;
 use super::loops::{binary, unary};
 use super::matrix::Gemm;
+use super::special::gamma::polygamma;
+use super::special::{bessel, error_function};
 use crate::ir::Func;
 
 /// MinGW's reduces angles by a π of only 66 bits, so large ones come out wrong.
@@ -69,6 +70,10 @@ fn each<T: Copy>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {
     out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a));
 }
 
+fn by_way_of_f64<T: Real>(out: &mut [T], a: &[T], f: fn(f64) -> f64) {
+    each(out, a, T::through(f));
+}
+
 fn each_pair<T: Copy>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
     out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (&a, &b))| *out = f(a, b));
 }
@@ -121,6 +126,17 @@ pub(super) fn float<T: Real>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::Atanh => each(out, a, T::through(libm::atanh)),
         Func::Erf => each(out, a, T::through(libm::erf)),
         Func::Erfc => each(out, a, T::erfc),
+        Func::Erfcx => by_way_of_f64(out, a, error_function::erfcx),
+        Func::Erfinv => by_way_of_f64(out, a, error_function::erfinv),
+        Func::Ndtri => by_way_of_f64(out, a, error_function::ndtri),
+        Func::I0e => by_way_of_f64(out, a, |x| bessel::scaled_i(0.0, x.abs())),
+        Func::I1e => by_way_of_f64(out, a, |x| bessel::scaled_i(1.0, x.abs()).copysign(x)),
+        Func::K0e => by_way_of_f64(out, a, |x| bessel::scaled_k(0.0, x)),
+        Func::K1e => by_way_of_f64(out, a, |x| bessel::scaled_k(1.0, x)),
+        Func::J0 => by_way_of_f64(out, a, libm::j0),
+        Func::J1 => by_way_of_f64(out, a, libm::j1),
+        Func::Y0 => by_way_of_f64(out, a, libm::y0),
+        Func::Y1 => by_way_of_f64(out, a, libm::y1),
         Func::Lgamma => each(out, a, T::through(libm::lgamma)),
         Func::Sigmoid => unary(
             out,
@@ -188,11 +204,17 @@ pub(super) fn integer<T: Whole>(func: Func, out: &mut [T], a: &[T], b: &[T]) {
         Func::And => binary(out, a, b, T::bitand),
         Func::Or => binary(out, a, b, T::bitor),
         Func::Xor => binary(out, a, b, T::bitxor),
-        Func::ShiftLeft => binary(out, a, b, |a, b| a << (b.to_usize().unwrap_or(0) % 32)),
+        Func::ShiftLeft => binary(out, a, b, |a, b| a << shift_count(b)),
+        Func::ShiftRight => binary(out, a, b, |a, b| a >> shift_count(b)),
         Func::Maximum => binary(out, a, b, T::max),
         Func::Minimum => binary(out, a, b, T::min),
         _ => unreachable!("{func:?} does not map integers to integers"),
     }
+}
+
+/// As in WGSL, a count wraps around at the width.
+fn shift_count<T: Whole>(count: T) -> usize {
+    count.to_usize().unwrap_or(0) % (8 * size_of::<T>())
 }
 
 /// A negative exponent gives the true power, rounded towards zero.
@@ -232,6 +254,12 @@ pub(super) fn maximum<T: Float>(a: T, b: T) -> T {
 
 pub(super) fn minimum<T: Float>(a: T, b: T) -> T {
     if a < b || a.is_nan() { a } else { b }
+}
+
+/// log(exp(a) + exp(b))
+pub(super) fn log_add(a: f64, b: f64) -> f64 {
+    let larger = maximum(a, b);
+    if larger.is_finite() { larger + (a.min(b) - larger).exp().ln_1p() } else { larger }
 }
 
 #[inline(always)]

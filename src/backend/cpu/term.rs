@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
-use super::scalar::{maximum, minimum};
+use super::scalar::{log_add, maximum, minimum};
 use crate::ir::{DType, Moment, Reducer};
 
 /// The exponent of a factor that brings the squares of the largest or of the least f64 into range.
@@ -41,6 +41,7 @@ impl Total for f64 {
             Reducer::Product => self * other,
             Reducer::Max => maximum(self, other),
             Reducer::Min => minimum(self, other),
+            Reducer::LogSumExp => log_add(self, other),
         }
     }
 
@@ -88,6 +89,7 @@ impl Total for i64 {
             Reducer::Product => self.wrapping_mul(other),
             Reducer::Max => self.max(other),
             Reducer::Min => self.min(other),
+            Reducer::LogSumExp => unreachable!("it takes floats"),
         }
     }
 

@@ -1,14 +1,14 @@
 //! Arithmetic, and the operators.
 
-use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Shl, Shr, Sub};
 
+use super::bits::{bitand, bitor, bitxor, shl, shr};
 use super::division::rem;
-use super::logic::{bitand, bitor, bitxor};
 use super::primitive::{A, B, FLAT, NOTHING, OUTPUT, Partial, SAME, elementwise};
 use crate::ir::{Func, Kind};
 use crate::ops::Operand;
 use crate::ops::operand::{Value, promote_unrounded};
-use crate::{Complex, DType, Tensor};
+use crate::{Buffer, Complex, DType, Param, Tensor};
 
 const NEGATED: Partial = Partial(NOTHING, |g, _| -g);
 
@@ -80,6 +80,39 @@ operators!(Add add, Sub sub, Mul mul, Div div, Rem rem);
 operators!(@tensor_first BitAnd bitand: Tensor, &Tensor);
 operators!(@tensor_first BitOr bitor: Tensor, &Tensor);
 operators!(@tensor_first BitXor bitxor: Tensor, &Tensor);
+operators!(@tensor_first Shl shl: Tensor, &Tensor);
+operators!(@tensor_first Shr shr: Tensor, &Tensor);
+
+/// Arithmetic that starts from the current value of a parameter or a buffer.
+macro_rules! on_stored_values {
+    ($($operator:ident $method:ident),*) => {$(
+        on_stored_values!(@each $operator $method: Param, Buffer);
+    )*};
+    (@each $operator:ident $method:ident: $($stored:ty),*) => {$(
+        impl<R: Operand> $operator<R> for &$stored {
+            type Output = Tensor;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Tensor {
+                <$stored>::value(self).$method(other)
+            }
+        }
+
+        on_stored_values!(@number_first $operator $method: f64, $stored; i32, $stored);
+    )*};
+    (@number_first $operator:ident $method:ident: $($number:ty, $stored:ty);*) => {$(
+        impl $operator<&$stored> for $number {
+            type Output = Tensor;
+
+            #[track_caller]
+            fn $method(self, other: &$stored) -> Tensor {
+                self.$method(<$stored>::value(other))
+            }
+        }
+    )*};
+}
+
+on_stored_values!(Add add, Sub sub, Mul mul, Div div);
 
 macro_rules! assignments {
     ($($operator:ident $method:ident $plain:ident),*) => {$(
@@ -96,7 +129,7 @@ macro_rules! assignments {
 assignments!(AddAssign add_assign add, SubAssign sub_assign sub);
 assignments!(MulAssign mul_assign mul, DivAssign div_assign div, RemAssign rem_assign rem);
 assignments!(BitAndAssign bitand_assign bitand, BitOrAssign bitor_assign bitor);
-assignments!(BitXorAssign bitxor_assign bitxor);
+assignments!(BitXorAssign bitxor_assign bitxor, ShlAssign shl_assign shl, ShrAssign shr_assign shr);
 
 impl Neg for &Tensor {
     type Output = Tensor;
@@ -132,6 +165,13 @@ impl Tensor {
     #[track_caller]
     pub fn sign(&self) -> Self {
         elementwise(Func::Sign, [self], [FLAT])
+    }
+
+    /// These magnitudes, with the [`signbit`](Tensor::signbit) of `other`.
+    #[track_caller]
+    pub fn copysign(&self, other: impl Operand) -> Self {
+        let [x, other] = self.paired("copysign", other, Kind::Float);
+        other.signbit().where_(-x.abs(), x.abs())
     }
 
     /// Each element times itself.

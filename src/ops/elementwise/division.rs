@@ -1,6 +1,6 @@
 //! Remainders, and division that rounds down or skips values. An integer divisor of zero is a fault.
 
-use super::primitive::{A, B, FLAT, OUTPUT, Partial, SAME, elementwise, formula};
+use super::primitive::{A, B, FLAT, Formula, OUTPUT, Partial, SAME, elementwise, formula};
 use crate::ir::{Expr, Func, Kind};
 use crate::ops::Operand;
 use crate::ops::operand::{Value, promote_unrounded};
@@ -27,6 +27,16 @@ impl Tensor {
         const OP: &str = "floor_divide";
         let ([a, b], dtype) = operands(OP, [Value::Tensor(self.clone()), divisor.value()], self);
         formula(OP, [&a, &b], floored_quotient, [FLAT; 2]).to_dtype(dtype)
+    }
+
+    /// The quotient, rounded towards zero. Integers stay integers.
+    #[track_caller]
+    pub fn trunc_divide(&self, divisor: impl Operand) -> Self {
+        const OP: &str = "trunc_divide";
+        let ([a, b], dtype) = operands(OP, [Value::Tensor(self.clone()), divisor.value()], self);
+        let body: Formula<2> =
+            |[a, b]| if a.dtype().is_float() { (a / b).apply(Func::Trunc) } else { a / b };
+        formula(OP, [&a, &b], body, [FLAT; 2]).to_dtype(dtype)
     }
 
     /// `self / divisor`, and 0 where `is_skipped`. Nothing is divided by a skipped zero, so derivatives stay finite.

@@ -1,7 +1,5 @@
 //! Comparisons and logic, and choosing by them.
 
-use std::ops::Not;
-
 use super::primitive::{A, FLAT, Partial, elementwise};
 use crate::ir::{Func, Kind};
 use crate::ops::Operand;
@@ -55,6 +53,44 @@ impl Tensor {
     pub fn ge(&self, other: impl Operand) -> Self {
         let [a, b] = self.paired("ge", other, Kind::Bool);
         elementwise(Func::Le, [&b, &a], [FLAT; 2])
+    }
+
+    /// Whether each pair is equal, or finite and within `atol + rtol · |other|`. PyTorch's defaults are 1e-5 and 1e-8.
+    #[track_caller]
+    pub fn isclose(&self, other: impl Operand, rtol: f64, atol: f64) -> Self {
+        self.within_tolerance("isclose", other.value(), rtol, atol)
+    }
+
+    #[track_caller]
+    pub(in crate::ops) fn within_tolerance(
+        &self,
+        op: &str,
+        other: Value,
+        rtol: f64,
+        atol: f64,
+    ) -> Self {
+        let are_valid = rtol >= 0.0 && atol >= 0.0;
+        check_value!(
+            are_valid,
+            "{op}: rtol and atol must not be negative, but are {rtol} and {atol}"
+        );
+        let [a, b] = promote(op, [Value::Tensor(self.clone()), other], Kind::Bool, self);
+        let [a, b] = [a.detach(), b.detach()];
+        // Large integers that differ may be one float.
+        let exact_gap = match a.dtype().kind() {
+            Kind::Int => a.maximum(&b).long() - a.minimum(&b).long(),
+            _ => a.widened() - b.widened(),
+        };
+        let gap = exact_gap.widened().abs();
+        a.eq(&b) | gap.isfinite() & gap.le(b.widened().abs() * rtol + atol)
+    }
+
+    /// Whether each value is below zero, or is −0.
+    #[track_caller]
+    pub fn signbit(&self) -> Self {
+        self.expect_real("signbit");
+        let x = self.detach().widened();
+        x.eq(0).where_(x.reciprocal(), &x).lt(0)
     }
 
     /// Whether each value is NaN.
@@ -142,47 +178,5 @@ impl Tensor {
         let by_then = Partial(A, |g, v| v.input(0).where_(g, 0));
         let by_otherwise = Partial(A, |g, v| v.input(0).where_(0, g));
         elementwise(Func::Where, [self, &then, &otherwise], [FLAT, by_then, by_otherwise])
-    }
-}
-
-#[track_caller]
-pub(super) fn bitand(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    bitwise("bitand", Func::And, operands, beside)
-}
-
-#[track_caller]
-pub(super) fn bitor(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    bitwise("bitor", Func::Or, operands, beside)
-}
-
-#[track_caller]
-pub(super) fn bitxor(operands: [Value; 2], beside: &Tensor) -> Tensor {
-    bitwise("bitxor", Func::Xor, operands, beside)
-}
-
-#[track_caller]
-fn bitwise(op: &str, func: Func, operands: [Value; 2], beside: &Tensor) -> Tensor {
-    let [a, b] = promote(op, operands, Kind::Bool, beside);
-    check_dtype!(!a.dtype().is_inexact(), "{op}: needs integers or bools, not {}", a.dtype());
-    elementwise(func, [&a, &b], [FLAT; 2])
-}
-
-/// Inverts bools, or each bit of integers.
-impl Not for &Tensor {
-    type Output = Tensor;
-
-    #[track_caller]
-    fn not(self) -> Tensor {
-        let all_bits = Tensor::constant((-1).into(), self.dtype(), &[], self.device());
-        bitwise("not", Func::Xor, [self.clone(), all_bits].map(Value::Tensor), self)
-    }
-}
-
-impl Not for Tensor {
-    type Output = Tensor;
-
-    #[track_caller]
-    fn not(self) -> Tensor {
-        !&self
     }
 }

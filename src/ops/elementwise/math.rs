@@ -59,6 +59,34 @@ impl Tensor {
         formula("logaddexp", [&a, &b], body, [by_a, by_b]).to_dtype(dtype)
     }
 
+    /// `self · log(y)`, and 0 where `self` is 0 unless `y` is NaN. Its gradients are finite there too.
+    #[track_caller]
+    pub fn xlogy(&self, y: impl Operand) -> Self {
+        let ([x, y], dtype) = self.paired_unrounded("xlogy", y, Kind::Float);
+        let is_skipped = x.eq(0) & (y.le(0) | y.isinf());
+        (x.widened() * is_skipped.where_(1, y.widened()).log()).to_dtype(dtype)
+    }
+
+    /// [`Tensor::xlogy`] of `1 + y`, accurate for a small `y`.
+    #[track_caller]
+    pub fn xlog1py(&self, y: impl Operand) -> Self {
+        let ([x, y], dtype) = self.paired_unrounded("xlog1py", y, Kind::Float);
+        let is_skipped = x.eq(0) & (y.le(-1) | y.isinf());
+        (x.widened() * is_skipped.where_(0, y.widened()).log1p()).to_dtype(dtype)
+    }
+
+    /// `log(p / (1 - p))`, the inverse of [`Tensor::sigmoid`]. For PyTorch's `eps`, clamp first.
+    #[track_caller]
+    pub fn logit(&self) -> Self {
+        fn body([p]: [Expr; 1]) -> Expr {
+            let one = p.literal(1);
+            let near_half = ((p + p - one) / (one - p)).apply(Func::Log1p);
+            p.is(Func::Lt, 0.25).select((p / (one - p)).apply(Func::Log), near_half)
+        }
+        let derivative = Partial(A, |g, v| g / (v.input(0) * (1 - v.input(0))));
+        formula("logit", [&self.to_dtype(self.inexact_dtype())], body, [derivative])
+    }
+
     /// The square root.
     #[track_caller]
     pub fn sqrt(&self) -> Self {

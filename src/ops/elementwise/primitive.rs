@@ -17,7 +17,7 @@ pub(in crate::ops) const NOTHING: Saves = Saves::NOTHING;
 pub(in crate::ops) struct Partial(pub Saves, pub fn(&Tensor, &Saved) -> Tensor);
 
 /// For functions that are constant between their jumps.
-pub(super) const FLAT: Partial = Partial(NOTHING, |g, _| g.zeros_like());
+pub(in crate::ops) const FLAT: Partial = Partial(NOTHING, |g, _| g.zeros_like());
 
 pub(super) const SAME: Partial = Partial(NOTHING, |g, _| g.clone());
 
@@ -28,6 +28,7 @@ pub(super) type Formula<const N: usize> = for<'a> fn([Expr<'a>; N]) -> Expr<'a>;
 enum Body<const N: usize> {
     Func(Func),
     Formula(&'static str, Formula<N>),
+    Composition(&'static str, fn(&[Tensor; N]) -> Tensor),
 }
 
 #[derive(Clone, Copy)]
@@ -57,11 +58,22 @@ pub(in crate::ops) fn formula<const N: usize>(
     apply(Elementwise { body: Body::Formula(name, body), partials }, &inputs)
 }
 
+/// [`formula`], for a body of ordinary ops on widened inputs. The tape sees none of them.
+#[track_caller]
+pub(in crate::ops) fn composition<const N: usize>(
+    name: &'static str,
+    inputs: [&Tensor; N],
+    body: fn(&[Tensor; N]) -> Tensor,
+    partials: [Partial; N],
+) -> Tensor {
+    apply(Elementwise { body: Body::Composition(name, body), partials }, &inputs)
+}
+
 impl<const N: usize> Primitive for Elementwise<N> {
     fn name(&self) -> &'static str {
         match self.body {
             Body::Func(func) => func.name(),
-            Body::Formula(name, _) => name,
+            Body::Formula(name, _) | Body::Composition(name, _) => name,
         }
     }
 
@@ -73,10 +85,15 @@ impl<const N: usize> Primitive for Elementwise<N> {
             return run_complex(func, inputs);
         }
         let inputs: [_; N] = std::array::from_fn(|index| inputs[index]);
-        let [output] = Array::map(inputs, |arguments| match self.body {
-            Body::Func(func) => [Expr::call(func, &arguments)],
-            Body::Formula(_, body) => [body(arguments.map(Expr::widened)).cast_like(arguments[0])],
-        });
+        let [output] = match self.body {
+            Body::Func(func) => Array::map(inputs, |arguments| [Expr::call(func, &arguments)]),
+            Body::Formula(_, body) => Array::map(inputs, |arguments| {
+                [body(arguments.map(Expr::widened)).cast_like(arguments[0])]
+            }),
+            Body::Composition(_, body) => [body(&inputs.map(|input| input.widened().into()))
+                .whole_batch()
+                .cast(inputs[0].dtype())],
+        };
         output
     }
 

@@ -6,6 +6,9 @@ use super::primitive::{A, B, FLAT, Partial, elementwise};
 use crate::Tensor;
 use crate::ir::Func;
 
+/// Beyond this, the terms of the Euler–Maclaurin formula no longer fall fast enough.
+const MAX_POLYGAMMA_ORDER: usize = 16;
+
 impl Tensor {
     /// The error function.
     #[track_caller]
@@ -31,6 +34,19 @@ impl Tensor {
         self.expect_real("digamma");
         let x = self.to_dtype(self.inexact_dtype());
         polygamma(&x.filling("digamma", 0), &x)
+    }
+
+    /// The derivative of [`Tensor::digamma`] of order `n`, up to 16.
+    #[track_caller]
+    pub fn polygamma(&self, n: usize) -> Self {
+        const OP: &str = "polygamma";
+        self.expect_real(OP);
+        check_value!(
+            n <= MAX_POLYGAMMA_ORDER,
+            "{OP}: n must be at most {MAX_POLYGAMMA_ORDER}, but is {n}"
+        );
+        let x = self.to_dtype(self.inexact_dtype());
+        polygamma(&x.filling(OP, n), &x)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The circular and hyperbolic functions, and their inverses. Angles are in radians.
 
+use std::f64::consts::PI;
+
 use super::backward::tanh_backward;
 use super::primitive::{A, B, OUTPUT, Partial, elementwise};
 use crate::Tensor;
@@ -24,6 +26,25 @@ impl Tensor {
     #[track_caller]
     pub fn tan(&self) -> Self {
         self.inexact_function(Func::Tan, Partial(OUTPUT, |g, v| g * (1 + v.output().square())))
+    }
+
+    /// `sin(πx) / (πx)`, and 1 at zero.
+    #[track_caller]
+    pub fn sinc(&self) -> Self {
+        const NEAR_ZERO: f64 = 0.125;
+        self.expect_real("sinc");
+        let x = self.widened();
+        // The derivatives of the quotient would cancel there.
+        let square = (x.clamp(-NEAR_ZERO, NEAR_ZERO) * PI).square();
+        let mut series = x.ones_like();
+        for divisor in [156, 110, 72, 42, 20, 6] {
+            series = 1 - series * &square / divisor;
+        }
+        // Whole half turns go first, since their product with π would be rounded.
+        let (whole, is_near) = (x.round(), x.abs().lt(NEAR_ZERO));
+        let sine = ((&x - &whole) * PI).sin();
+        let sine = (&whole * 0.5).floor().eq(&whole * 0.5).where_(&sine, -&sine);
+        is_near.where_(series, (sine / PI).div_unless(&x, &is_near)).to_dtype(self.inexact_dtype())
     }
 
     /// The inverse sine.

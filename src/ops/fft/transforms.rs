@@ -3,6 +3,7 @@
 use crate::Tensor;
 use crate::autograd::apply;
 use crate::ir::{Dims, Fft, FftKind};
+use crate::ops::Shape;
 use crate::ops::checks::expect_countable;
 use crate::ops::{Axes, Integer};
 use crate::tensor::Site;
@@ -92,8 +93,8 @@ pub fn rfftn(x: &Tensor, axes: impl Axes) -> Tensor {
 
 /// [`irfft`] along `axes`. The result has these `sizes` there.
 #[track_caller]
-pub fn irfftn(x: &Tensor, sizes: impl AsRef<[usize]>, axes: impl Axes) -> Tensor {
-    to_real("irfftn", x, sizes.as_ref(), axes, Norm::Backward)
+pub fn irfftn<Form>(x: &Tensor, sizes: impl Shape<Form>, axes: impl Axes) -> Tensor {
+    to_real("irfftn", x, &sizes.sizes(), axes, Norm::Backward)
 }
 
 /// [`fftn`], with a [`Norm`].
@@ -116,8 +117,13 @@ pub fn rfftn_with(x: &Tensor, axes: impl Axes, norm: Norm) -> Tensor {
 
 /// [`irfftn`], with a [`Norm`].
 #[track_caller]
-pub fn irfftn_with(x: &Tensor, sizes: impl AsRef<[usize]>, axes: impl Axes, norm: Norm) -> Tensor {
-    to_real("irfftn_with", x, sizes.as_ref(), axes, norm)
+pub fn irfftn_with<Form>(
+    x: &Tensor,
+    sizes: impl Shape<Form>,
+    axes: impl Axes,
+    norm: Norm,
+) -> Tensor {
+    to_real("irfftn_with", x, &sizes.sizes(), axes, norm)
 }
 
 #[track_caller]

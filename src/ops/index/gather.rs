@@ -1,9 +1,10 @@
 //! Reading along one axis.
 
 use crate::Tensor;
-use crate::ops::Integer;
+use crate::ir::broadcast_shapes;
 use crate::ops::checks::expect_countable;
 use crate::ops::shape::view::{ViewKind, Window};
+use crate::ops::{Integer, Shape};
 
 impl Tensor {
     /// The positions of `axis` that the vector `index` lists.
@@ -28,6 +29,37 @@ impl Tensor {
         self.at_least_1d().viewed(region).gathered(axis, &positions).with_shape(index.shape())
     }
 
+    /// [`Tensor::gather`], where `index` and this tensor broadcast along the other axes, and a negative position counts
+    /// from the end.
+    #[track_caller]
+    pub fn take_along_dim(&self, index: &Self, axis: impl Integer) -> Self {
+        const OP: &str = "take_along_dim";
+        self.expect_same_device(OP, index);
+        let (axis, own, given) = (self.existing_axis(OP, axis), self.shape(), index.shape());
+        let fits = own.len() == given.len()
+            && broadcast_shapes(&self.shape_with(axis, 1), given).is_some();
+        check_shape!(
+            fits,
+            "{OP}: index {given:?} does not broadcast with shape {own:?} outside axis {axis}"
+        );
+        self.gathered(axis, &index.wrapped_indices(OP, own[axis]))
+    }
+
+    /// For these row-major positions in `shape`, the i64 coordinate along each axis. One out of range is a fault.
+    #[track_caller]
+    pub fn unravel_index<Form>(&self, shape: impl Shape<Form>) -> Vec<Self> {
+        const OP: &str = "unravel_index";
+        let shape = shape.sizes();
+        expect_countable(OP, &shape);
+        let (mut rest, mut coordinates) =
+            (self.checked_indices(OP, shape.iter().product()), Vec::new());
+        for size in shape.iter().rev().map(|&size| size.clamp(1, i32::MAX as usize)) {
+            coordinates.insert(0, rest.fmod(size).long());
+            rest = rest.trunc_divide(size);
+        }
+        coordinates
+    }
+
     /// [`Tensor::index_select`] along the first axis, on behalf of `op`.
     #[track_caller]
     pub(crate) fn rows_at(&self, op: &'static str, index: &Self) -> Self {
@@ -38,13 +70,18 @@ impl Tensor {
     /// Checks a vector of indices along `axis`.
     #[track_caller]
     pub(super) fn listed_positions(&self, op: &'static str, axis: usize, index: &Self) -> Self {
+        self.expect_listing(op, index);
+        index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
+    }
+
+    #[track_caller]
+    pub(super) fn expect_listing(&self, op: &str, index: &Self) {
         self.expect_same_device(op, index);
         let (own, given) = (self.shape(), index.shape());
         check_shape!(
             index.ndim() <= 1,
             "{op}: the index into shape {own:?} must be a vector, not shape {given:?}"
         );
-        index.checked_indices(op, self.at_least_1d().shape()[axis]).at_least_1d()
     }
 
     /// Checks indices with this tensor's rank, which must fit within it outside `axis`.

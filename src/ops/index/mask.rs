@@ -79,7 +79,7 @@ impl Tensor {
 
     /// The row-major positions of these bools that hold, as i32.
     #[track_caller]
-    fn true_positions(
+    pub(super) fn true_positions(
         &self,
         op: &'static str,
         waiting: Waiting,

@@ -4,10 +4,13 @@
 //! a fixed order, so every run gives the same bits.
 
 mod advanced;
+mod blend;
 mod gather;
 mod mask;
 mod primitives;
 mod scatter;
+mod unique;
 
 pub use advanced::AxisIndex;
 pub use scatter::ScatterReduction;
+pub use unique::Unique;

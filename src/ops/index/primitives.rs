@@ -15,7 +15,7 @@ const POSITIONS: Saves = Saves::input(1);
 
 impl Tensor {
     #[track_caller]
-    pub(in crate::ops) fn gathered(&self, axis: usize, positions: &Self) -> Self {
+    pub(crate) fn gathered(&self, axis: usize, positions: &Self) -> Self {
         apply(Gather { axis }, &[self, positions])
     }
 
@@ -27,7 +27,7 @@ impl Tensor {
 
     /// At each of `size` places along `axis`, the sum, maximum or minimum of the values sent there.
     #[track_caller]
-    pub(super) fn scattered(
+    pub(crate) fn scattered(
         &self,
         reducer: Reducer,
         axis: usize,
@@ -47,7 +47,7 @@ impl Tensor {
 }
 
 /// The inputs with the batch as their first axis, of size one where they share a value.
-fn with_batch_axis(inputs: &[Mapped]) -> SmallVec<[Tensor; 2]> {
+pub(super) fn with_batch_axis(inputs: &[Mapped]) -> SmallVec<[Tensor; 2]> {
     let raised = |input: &Mapped| {
         if input.is_batched { input.value.clone() } else { input.value.unsqueeze(0) }
     };

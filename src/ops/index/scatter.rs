@@ -2,6 +2,8 @@
 
 use super::gather::region;
 use crate::ir::Reducer;
+use crate::ops::checks::expect_indexable;
+use crate::ops::operand::broadcast;
 use crate::ops::reduce::scan::powers_of_two_below;
 use crate::ops::shape::view::Window;
 use crate::ops::{Integer, Operand};
@@ -81,19 +83,89 @@ impl Tensor {
     /// Adds `source` where [`Tensor::index_select`] would read.
     #[track_caller]
     pub fn index_add(&self, axis: impl Integer, index: &Self, source: &Self) -> Self {
-        const OP: &str = "index_add";
+        self.write_listed("index_add", axis, index, source, WriteMode::ADD)
+    }
+
+    /// Writes `source` where [`Tensor::index_select`] would read. Of several for one place, the last is kept.
+    #[track_caller]
+    pub fn index_copy(&self, axis: impl Integer, index: &Self, source: &Self) -> Self {
+        self.write_listed("index_copy", axis, index, source, WriteMode::Replace)
+    }
+
+    /// Writes `value`, a number or a tensor that broadcasts, at the positions of `axis` that the vector `index` lists.
+    /// Negative ones count from the end.
+    #[track_caller]
+    pub fn index_fill(&self, axis: impl Integer, index: &Self, value: impl Operand) -> Self {
+        const OP: &str = "index_fill";
+        self.expect_listing(OP, index);
+        let (axis, x, value) = (self.axis(OP, axis), self.at_least_1d(), self.filling(OP, value));
+        let (size, positions) =
+            (x.shape()[axis], index.wrapped_indices(OP, x.shape()[axis]).at_least_1d());
+        let is_listed = positions.counted(OP, size).gt(0).along(axis, x.ndim());
+        is_listed.where_(value.spread_over(OP, x.shape()), x).with_shape(self.shape())
+    }
+
+    /// Where the bool `mask` holds, the first values of `source` in turn, both in row-major order. The mask and this
+    /// tensor broadcast. Too few values are a fault.
+    #[track_caller]
+    pub fn masked_scatter(&self, mask: &Self, source: &Self) -> Self {
+        const OP: &str = "masked_scatter";
+        let _site = Site::of(OP).enter();
+        self.expect_mask(OP, mask);
         self.expect_same_dtype(OP, source);
-        let (axis, x, values) = (self.axis(OP, axis), self.at_least_1d(), source.at_least_1d());
-        let positions = self.listed_positions(OP, axis, index).along(axis, x.ndim());
+        let shape = broadcast(OP, self.shape(), mask.shape());
+        expect_indexable(OP, shape.iter().product::<usize>().max(source.numel()));
+        // A mask of whole rows, as of an image's tokens, is counted by rows.
+        let own = [&vec![1; shape.len() - mask.ndim()], mask.shape()].concat();
+        let is_repeated = |&axis: &usize| {
+            own[axis] == 1 || !mask.is_batched() && mask.is_broadcast_along(shape.len() - axis)
+        };
+        let outer = shape.len() - (0..shape.len()).rev().take_while(is_repeated).count();
+        let [rows, width] =
+            [&shape[..outer], &shape[outer..]].map(|sizes| sizes.iter().product::<usize>());
+        let firsts = (outer..shape.len()).map(|axis| Window::new(axis, 0, width.min(1)));
+        let is_set =
+            mask.expanded(&shape).viewed(firsts.collect()).with_shape(&[rows, width.min(1)]);
+        let available = source.numel().checked_div(width).unwrap_or(0);
+        let source = source
+            .reshape([source.numel()])
+            .narrow(0, 0, available * width)
+            .with_shape(&[available, width]);
+
+        let totals = is_set.cumsum(0);
+        let suffice =
+            totals.le(available).verified(OP, "the source has fewer values than the mask selects");
+        let positions = (totals.minimum(available) - 1).clamp_min(0).to_dtype(DType::I32);
+        let target = self.expanded(&shape).with_shape(&[rows, width]);
+        (is_set & suffice).where_(source.gathered(0, &positions), target).with_shape(&shape)
+    }
+
+    /// Whether all positions share their memory along the axis this far from the end.
+    fn is_broadcast_along(&self, from_end: usize) -> bool {
+        let strides = &self.whole_batch().layout().strides;
+        strides[strides.len() - from_end] == 0
+    }
+
+    #[track_caller]
+    fn write_listed(
+        &self,
+        op: &'static str,
+        axis: impl Integer,
+        index: &Self,
+        source: &Self,
+        mode: WriteMode,
+    ) -> Self {
+        self.expect_same_dtype(op, source);
+        let (axis, x, values) = (self.axis(op, axis), self.at_least_1d(), source.at_least_1d());
+        let positions = self.listed_positions(op, axis, index).along(axis, x.ndim());
         check_shape!(
             *values.shape() == *x.shape_with(axis, index.numel()),
-            "{OP}: source {:?} does not fit {} positions of axis {axis} of shape {:?}",
+            "{op}: source {:?} does not fit {} positions of axis {axis} of shape {:?}",
             source.shape(),
             index.numel(),
             self.shape()
         );
-        let updates = Updates { op: OP, axis, positions, values };
-        updates.write_to(&x, WriteMode::ADD).with_shape(self.shape())
+        Updates { op, axis, positions, values }.write_to(&x, mode).with_shape(self.shape())
     }
 
     #[track_caller]

@@ -21,15 +21,14 @@ impl Tensor {
         contracted: (impl Integers, impl Integers),
         batch: (impl Integers, impl Integers),
     ) -> Self {
-        let lists =
-            [[batch.0.signed(), batch.1.signed()], [contracted.0.signed(), contracted.1.signed()]];
+        let lists = [[batch.0.list(), batch.1.list()], [contracted.0.list(), contracted.1.list()]];
         self.paired_product("dot_general", other, lists.each_ref().map(|[a, b]| [&a[..], &b[..]]))
     }
 
     /// [`Tensor::dot_general`] without batch axes.
     #[track_caller]
     pub fn tensordot(&self, other: &Self, contracted: (impl Integers, impl Integers)) -> Self {
-        let (own, others) = (contracted.0.signed(), contracted.1.signed());
+        let (own, others) = (contracted.0.list(), contracted.1.list());
         self.paired_product("tensordot", other, [[&[], &[]], [&own, &others]])
     }
 

@@ -4,6 +4,7 @@ mod attention;
 mod by_rows;
 mod channel_norm;
 mod cross_entropy;
+mod ctc;
 mod linear;
 mod linear_cross_entropy;
 mod norm;
@@ -18,4 +19,7 @@ mod tests;
 pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;
 pub(crate) use projections::NormParts;
-pub use spatial::{ConvOptions, InterpolateOptions, Interpolation, PoolOptions};
+pub use spatial::{
+    ConvOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation, PoolOptions,
+    fold, unfold,
+};

@@ -6,7 +6,7 @@
 use super::by_rows::rows_of;
 use super::linear::Linear;
 use crate::autograd::{Fused, Residuals, apply_fused};
-use crate::ir::{Cell, Kernel, Output, Recurrence};
+use crate::ir::{Cell, Func, Kernel, Output, Recurrence};
 use crate::ops::autocast::{exempt, product_dtype};
 use crate::tensor::{Array, Site, precision};
 use crate::{DType, Precision, Tensor};
@@ -15,6 +15,9 @@ impl Tensor {
     /// Runs `cell` along `[positions, batch, features]`, from a `state` whose parts are `[batch, hidden]`. The
     /// parameters are the two weights and the two biases, the input's first. Returns the hidden state at every
     /// position, and the last state.
+    ///
+    /// Where the bools `holds_cell [positions, batch, 1]` are true, an LSTM's cell state stays as it was. The hidden states
+    /// there mean nothing.
     #[track_caller]
     pub(crate) fn recurrence(
         &self,
@@ -22,12 +25,18 @@ impl Tensor {
         is_reversed: bool,
         parameters: &[Self; 4],
         state: &[Self],
+        holds_cell: Option<&Self>,
     ) -> (Self, Vec<Self>) {
         parameters.iter().for_each(|parameter| self.expect_mixable_floats(cell.name(), parameter));
         let _site = Site::of(cell.name()).enter();
         let x = &self.to_operand(product_dtype(self));
         let (_exempt, positions) = (exempt(x.dtype()), self.shape()[0]);
-        let inputs = Vec::from_iter([x].into_iter().chain(parameters).chain(state));
+        let inputs = Vec::from_iter(
+            [x].into_iter()
+                .chain(parameters)
+                .chain(state)
+                .chain(holds_cell.filter(|_| cell == Cell::Lstm)),
+        );
         let recurrence = Recurrence { cell, positions, is_reversed, is_backward: false };
         let is_traced = inputs.iter().any(|input| input.is_traced());
         // The kernel holds all positions in one buffer of f32, and saves nothing for inference.
@@ -47,19 +56,26 @@ impl Tensor {
     }
 }
 
-/// The next state, from the projections of the input and of the hidden state.
-fn step(cell: Cell, [from_input, from_hidden]: [&Tensor; 2], state: &[Tensor]) -> Vec<Tensor> {
-    match cell {
-        Cell::Lstm => {
-            let [input, forget, candidate, output] = (from_input + from_hidden).chunk_exact(-1);
-            let cell = forget.sigmoid() * &state[1] + input.sigmoid() * candidate.tanh();
-            vec![output.sigmoid() * cell.tanh(), cell]
-        }
-        Cell::Gru => {
-            let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
-                [from_input, from_hidden].map(|gates| gates.chunk_exact(-1));
-            let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
-            vec![(keep_x + keep_h).sigmoid() * (&state[0] - &candidate) + candidate]
+impl Cell {
+    /// The next state, from the projections of the input and of the hidden state.
+    #[track_caller]
+    pub(crate) fn step(
+        self,
+        [from_input, from_hidden]: [&Tensor; 2],
+        state: &[Tensor],
+    ) -> Vec<Tensor> {
+        match self {
+            Self::Lstm => {
+                let [input, forget, candidate, output] = (from_input + from_hidden).chunk_exact(-1);
+                let cell = forget.sigmoid() * &state[1] + input.sigmoid() * candidate.tanh();
+                vec![output.sigmoid() * cell.tanh(), cell]
+            }
+            Self::Gru => {
+                let [[reset_x, keep_x, new_x], [reset_h, keep_h, new_h]] =
+                    [from_input, from_hidden].map(|gates| gates.chunk_exact(-1));
+                let candidate = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
+                vec![(keep_x + keep_h).sigmoid() * (&state[0] - &candidate) + candidate]
+            }
         }
     }
 }
@@ -71,16 +87,21 @@ impl Fused for Recurrence {
     }
 
     fn define(&self, inputs: &[Tensor]) -> Tensor {
-        let ([x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+        let ([x, weight_ih, weight_hh, bias_ih, bias_hh], rest) =
             inputs.split_first_chunk().expect("it has them");
+        let (start, holds_cell) = rest.split_at(self.cell.states());
         // Each position's projected input is replaced by its output. The state stays wide, as the kernel's does.
         let mut sequence = x.linear(weight_ih, Some(bias_ih)).unbind(0);
         let mut state = Vec::from_iter(start.iter().map(Tensor::widened));
         let (dtype, mut hidden) = (start[0].dtype(), start[0].clone());
         for position in self.steps() {
             let from_hidden = hidden.linear(weight_hh, Some(bias_hh));
-            state =
-                step(self.cell, [&sequence[position].widened(), &from_hidden.widened()], &state);
+            let mut next =
+                self.cell.step([&sequence[position].widened(), &from_hidden.widened()], &state);
+            if let [holds_cell] = holds_cell {
+                next[1] = holds_cell.select(0, position).where_(&state[1], &next[1]);
+            }
+            state = next;
             hidden = state[0].to_dtype(dtype);
             sequence[position] = hidden.clone();
         }
@@ -90,13 +111,17 @@ impl Fused for Recurrence {
 
     /// The residuals are the output, and what the kernel saves.
     fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
-        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], rest) =
             inputs.split_first_chunk().expect("it has them");
+        let (start, holds_cell) = rest.split_at(self.cell.states());
         let (positions, batch, hidden) = (self.positions, x.shape()[1], weight_hh.shape()[1]);
         let outputs =
             [[(positions + 1) * batch, hidden], [positions * batch, Cell::SAVED * hidden]]
                 .map(|shape| Output::new(DType::F32, &shape));
-        let (from_input, _) = Linear::PLAIN.forward(&[&rows_of(x), weight_ih, bias_ih])?;
+        let (mut from_input, _) = Linear::PLAIN.forward(&[&rows_of(x), weight_ih, bias_ih])?;
+        if let [holds_cell] = holds_cell {
+            from_input = with_cell_held(&from_input, holds_cell);
+        }
         let [from_input, bias, first_hidden, first_carry] =
             [&from_input, bias_hh, start[0], start[start.len() - 1]].map(dense_f32);
         let weight = weight_hh.cast(x.dtype()).t();
@@ -107,8 +132,9 @@ impl Fused for Recurrence {
     }
 
     fn backward(&self, inputs: &[&Array], residuals: &[Array], grad: &Array) -> Option<Vec<Array>> {
-        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], start) =
+        let (&[x, weight_ih, weight_hh, bias_ih, bias_hh], rest) =
             inputs.split_first_chunk().expect("it has them");
+        let (start, _) = rest.split_at(self.cell.states());
         let [states, saved] = residuals else { unreachable!("it saves two arrays") };
         let (positions, batch, hidden) = (self.positions, x.shape()[1], weight_hh.shape()[1]);
         let outputs =
@@ -149,6 +175,22 @@ impl Fused for Recurrence {
                 .collect(),
         )
     }
+}
+
+/// Shuts the input gate and opens the forget gate of some rows. Both are then exact, and have derivatives of 0.
+fn with_cell_held(gates: &Array, holds_cell: &Array) -> Array {
+    const SATURATED: f64 = 1e30;
+    let (rows, count) = (gates.shape()[0], Cell::Lstm.gates());
+    let gate = Array::positions(count as i32, gates.device()).reshape(&[count, 1]);
+    let by_gate = gates.reshape(&[rows, count, gates.shape()[1] / count]);
+    let [held] =
+        Array::map([&by_gate, &holds_cell.reshape(&[rows, 1, 1]), &gate], |[own, holds, gate]| {
+            let own = own.widened();
+            let forced =
+                gate.is(Func::Eq, 0).select(own.literal(-SATURATED), own.literal(SATURATED));
+            [(holds * gate.is(Func::Lt, 2)).select(forced, own)]
+        });
+    held.reshape(gates.shape())
 }
 
 /// The kernel holds its states in f32. For an input of halves, its matmuls may round them as the definition's do.

@@ -35,11 +35,35 @@ impl<F: Fn(&Array) -> Array + Clone + Send + Sync + 'static> Primitive for Discr
     }
 }
 
+struct OrderAt;
+
+impl Primitive for OrderAt {
+    fn name(&self) -> &'static str {
+        "kthvalue"
+    }
+
+    fn run(&self, inputs: &[&Array]) -> Array {
+        inputs[0].order_at(inputs[1])
+    }
+
+    fn vjp(&self, _: usize, _: &Tensor, _: &Saved) -> Tensor {
+        unreachable!("integers are not differentiable")
+    }
+
+    fn jvp(&self, _: usize, _: &Tensor, _: &Saved) -> Tensor {
+        unreachable!("integers are not differentiable")
+    }
+
+    fn batch(&self, inputs: &[Mapped]) -> Tensor {
+        apply(Self, &Vec::from_iter(&Mapped::all_batched(inputs)))
+    }
+}
+
 impl Tensor {
     /// These integers as i32 indices below `size`. One out of range faults all that is computed
     /// from them.
     #[track_caller]
-    pub(in crate::ops) fn checked_indices(&self, op: &'static str, size: usize) -> Self {
+    pub(crate) fn checked_indices(&self, op: &'static str, size: usize) -> Self {
         self.indices_from(0, op, size)
     }
 
@@ -91,6 +115,30 @@ impl Tensor {
         expect_indexable(op, self.shape()[axis]);
         let sort = Discrete(op, move |x: &Array| x.sorting_order(descending, count));
         apply(sort, &[&self.transpose(axis, -1)]).transpose(axis, -1)
+    }
+
+    /// The i32 positions that would be at the i32 `ranks` if the last axis were sorted. The other axes are alike.
+    #[track_caller]
+    pub(super) fn order_at(&self, op: &'static str, ranks: &Self) -> Self {
+        expect_indexable(op, self.size(-1));
+        apply(OrderAt, &[&self.detach(), ranks])
+    }
+
+    /// How many of the i32 along the last axis equal each position below `size`, as i32. Negative ones count nowhere.
+    #[track_caller]
+    pub(in crate::ops) fn counted(&self, op: &'static str, size: usize) -> Self {
+        expect_indexable(op, self.size(-1));
+        apply(Discrete(op, move |x: &Array| x.bincount(size)), &[self])
+    }
+
+    /// The greatest or the least value up to each position of `axis`, without history.
+    #[track_caller]
+    pub(super) fn running_extreme(&self, op: &'static str, reducer: Reducer, axis: usize) -> Self {
+        let from_end = self.ndim() - axis;
+        apply(
+            Discrete(op, move |x: &Array| x.scan(reducer, x.shape().len() - from_end)),
+            &[&self.detach()],
+        )
     }
 
     /// For values of up to 32 bits: i64 whose high words are greatest for the most extreme, and for NaN before

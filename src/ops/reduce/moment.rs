@@ -8,13 +8,13 @@ use crate::tensor::Array;
 impl Tensor {
     /// Of f32 or f64 values, with `axes` kept at size one. A root's gradient is 0 where it is 0.
     #[track_caller]
-    pub(in crate::ops) fn moment(&self, moment: Moment, axes: &[usize]) -> Self {
+    pub(crate) fn moment(&self, moment: Moment, axes: &[usize]) -> Self {
         apply(OverAxes { moment, axes: axes.into() }, &[self])
     }
 
     /// These f32 or f64 values over the root of their mean square along `axes`, with `eps` added to that.
     #[track_caller]
-    pub(in crate::ops) fn over_root_mean_square(&self, axes: &[usize], eps: f64) -> Self {
+    pub(crate) fn over_root_mean_square(&self, axes: &[usize], eps: f64) -> Self {
         // The scale changes neither the result nor its derivatives, so it counts as a constant.
         let size = self.detach().moment(Moment::root_mean_square(self.terms(axes)), axes);
         let unit = size.clamp_min(eps.sqrt()).as_unit();

@@ -56,6 +56,20 @@ impl Tensor {
         (passed.to_dtype(DType::I64) + 1).with_shape(values.shape())
     }
 
+    /// Whether each value occurs anywhere in `elements`. NaN occurs nowhere.
+    #[track_caller]
+    pub fn isin(&self, elements: &Self) -> Self {
+        const OP: &str = "isin";
+        self.expect_same_device(OP, elements);
+        let dtype = self.dtype().promote(elements.dtype());
+        let (x, elements) = (self.detach().to_dtype(dtype), elements.detach().to_dtype(dtype));
+        x.expect_real(OP);
+        let Some(last) = elements.numel().checked_sub(1) else { return x.zeros_like().ne(0) };
+        let sorted = elements.flatten(0, -1).sort(0, false).0;
+        let places = sorted.narrow(0, 0, last).searchsorted(&x, false).to_dtype(DType::I32);
+        sorted.selected(0, &places).with_shape(x.shape()).eq(x)
+    }
+
     #[track_caller]
     fn leading(
         &self,

@@ -59,6 +59,15 @@ impl Tensor {
         self.log_total(&self.axes("logsumexp", axes)).to_dtype(self.inexact_dtype())
     }
 
+    /// [`Self::logsumexp`], whose derivatives are 0 where all its terms are −∞.
+    #[track_caller]
+    pub(crate) fn log_total_of_chances(&self, axis: isize) -> Self {
+        let is_empty = self.detach().max_keepdim(axis).eq(f64::NEG_INFINITY);
+        is_empty
+            .where_(f64::NEG_INFINITY, is_empty.where_(0, self).logsumexp_keepdim(axis))
+            .squeeze(axis)
+    }
+
     /// The deviations from the mean. A large mean is rounded, so a second pass corrects it.
     #[track_caller]
     pub(in crate::ops) fn centred(&self, axes: &[usize]) -> Self {

@@ -18,7 +18,7 @@ impl Tensor {
         self.total(&self.axes("sum", axes))
     }
 
-    /// The mean over `axes`, of floats or complex numbers.
+    /// The mean over `axes`. Integers and bools give f32, so `a.eq(&b).mean(..)` is the share that agree.
     #[track_caller]
     pub fn mean(&self, axes: impl Axes) -> Self {
         let axes = self.axes("mean", axes);
@@ -77,8 +77,7 @@ impl Tensor {
 
     #[track_caller]
     pub(in crate::ops) fn average(&self, axes: &[usize]) -> Self {
-        self.expect_float_or_complex("mean");
-        self.widened().moment(Moment::mean(self.terms(axes)), axes).to_dtype(self.dtype())
+        self.widened().moment(Moment::mean(self.terms(axes)), axes).to_dtype(self.inexact_dtype())
     }
 
     #[track_caller]
@@ -91,11 +90,11 @@ impl Tensor {
         self.to_dtype(DType::Bool).extreme(axes, reducer)
     }
 
-    pub(in crate::ops) fn terms(&self, axes: &[usize]) -> usize {
+    pub(crate) fn terms(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.shape()[axis]).product()
     }
 
-    fn reduced_shape(&self, axes: &[usize]) -> Dims {
+    pub(super) fn reduced_shape(&self, axes: &[usize]) -> Dims {
         let mut shape = Dims::from_slice(self.shape());
         axes.iter().for_each(|&axis| shape[axis] = 1);
         shape
@@ -109,7 +108,7 @@ impl Tensor {
 
     /// The other axes, and then `axes` as one.
     #[track_caller]
-    fn merged_last(&self, axes: &[usize]) -> Self {
+    pub(super) fn merged_last(&self, axes: &[usize]) -> Self {
         let kept = || (0..self.ndim()).filter(|axis| !axes.contains(axis));
         let shape: Dims = kept().map(|axis| self.shape()[axis]).chain([self.terms(axes)]).collect();
         self.permuted(kept().chain(axes.iter().copied()).collect()).with_shape(&shape)

@@ -15,10 +15,19 @@ impl Tensor {
         self.shape()[self.existing_axis("size", axis)]
     }
 
+    /// The shape as an array, for a pattern: `let [batch, time, width] = x.dims()`. It must have that many axes.
+    #[track_caller]
+    pub fn dims<const N: usize>(&self) -> [usize; N] {
+        let Ok(sizes) = self.shape().try_into() else {
+            mistake!(Shape, "dims: needs {N} axes, but the shape is {:?}", self.shape());
+        };
+        sizes
+    }
+
     /// The same elements, in row-major order, under `shape`. One size may be -1, to be inferred.
     #[track_caller]
     pub fn reshape(&self, shape: impl Integers) -> Self {
-        let asked = shape.signed();
+        let asked = shape.list();
         let Some(shape) = inferred(&asked, self.numel()) else {
             mistake!(Shape, "reshape: cannot turn shape {:?} into {asked:?}", self.shape())
         };
@@ -29,7 +38,7 @@ impl Tensor {
     #[track_caller]
     pub fn unflatten(&self, axis: impl Integer, sizes: impl Integers) -> Self {
         const OP: &str = "unflatten";
-        let (axis, asked, old) = (self.existing_axis(OP, axis), sizes.signed(), self.shape());
+        let (axis, asked, old) = (self.existing_axis(OP, axis), sizes.list(), self.shape());
         let Some(sizes) = inferred(&asked, old[axis]).filter(|sizes| !sizes.is_empty()) else {
             mistake!(Shape, "{OP}: cannot turn axis {axis} of shape {old:?} into {asked:?}")
         };
@@ -72,7 +81,7 @@ impl Tensor {
     /// Broadcasts to `shape`, in which -1 keeps an axis as it is.
     #[track_caller]
     pub fn expand(&self, shape: impl Integers) -> Self {
-        let asked = shape.signed();
+        let asked = shape.list();
         let resolve = || {
             let added = asked.len().checked_sub(self.ndim())?;
             let size = |(axis, &size): (usize, &isize)| match size {
@@ -92,7 +101,7 @@ impl Tensor {
     /// Reorders the axes: axis `i` of the result is axis `order[i]` of this tensor.
     #[track_caller]
     pub fn permute(&self, order: impl Integers) -> Self {
-        let asked = order.signed();
+        let asked = order.list();
         let order: Dims = asked.iter().filter_map(|&axis| wrapped(axis, self.ndim())).collect();
         let (rank, shape) = (self.ndim(), self.shape());
         let is_complete = asked.len() == rank && (0..rank).all(|axis| order.contains(&axis));

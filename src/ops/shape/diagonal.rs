@@ -1,9 +1,13 @@
 //! Diagonals and triangles of matrices. A positive offset counts diagonals above the main one.
 
-use super::view::ViewKind;
+use std::borrow::Borrow;
+
+use super::join::promoted;
+use super::view::{ViewKind, Window};
 use crate::Tensor;
 use crate::ops::Integer;
 use crate::ops::checks::expect_countable;
+use crate::tensor::Site;
 
 impl Tensor {
     /// Zeros above the diagonal at `offset`, in the matrices that the last two axes hold.
@@ -53,6 +57,28 @@ impl Tensor {
         let shape = [self.shape(), &self.shape()[last..]].concat();
         expect_countable("diag_embed", &shape);
         self.zeros_of(&shape).assigned(ViewKind::Diagonal(last, last + 1), self)
+    }
+
+    /// A matrix with these matrices along its diagonal, and zeros elsewhere. A vector counts as one row.
+    #[track_caller]
+    pub fn block_diag(blocks: &[impl Borrow<Self>]) -> Self {
+        const OP: &str = "block_diag";
+        let _site = Site::of(OP).enter();
+        let blocks = promoted(OP, blocks);
+        if let Some(block) = blocks.iter().find(|block| block.ndim() > 2) {
+            mistake!(Shape, "{OP}: needs matrices, not shape {:?}", block.shape());
+        }
+        let blocks = Vec::from_iter(blocks.iter().map(Self::as_rows));
+        let shape = [0, 1]
+            .map(|axis| blocks.iter().map(|block| block.size(axis)).fold(0, usize::saturating_add));
+        expect_countable(OP, &shape);
+        let (mut whole, mut corner) = (blocks[0].zeros_of(&shape), [0, 0]);
+        for block in &blocks {
+            let windows = [0, 1].map(|axis| Window::new(axis, corner[axis], block.size(axis)));
+            whole = whole.assigned(windows.into_iter().collect(), block);
+            corner = windows.map(|window| window.start + window.len);
+        }
+        whole
     }
 
     /// Each element's diagonal, and `offset` clipped to their dtype.

@@ -6,9 +6,9 @@ use crate::autograd::{
     Derivatives, Mapped, MultiPrimitive, OnComplex, Primitive, Saved, apply, apply_multi,
 };
 use crate::ir::Dims;
-use crate::ops::Integer;
 use crate::ops::arguments::wrapped;
 use crate::ops::checks::expect_countable;
+use crate::ops::{Integer, Shape};
 use crate::tensor::{Array, Site};
 use crate::{DType, Tensor};
 
@@ -62,9 +62,9 @@ impl Tensor {
 
     /// Views with the given `sizes` along `axis`, which must add up to its size.
     #[track_caller]
-    pub fn split_with_sizes(&self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Vec<Self> {
+    pub fn split_with_sizes<Form>(&self, sizes: impl Shape<Form>, axis: impl Integer) -> Vec<Self> {
         const OP: &str = "split_with_sizes";
-        let (sizes, axis) = (sizes.as_ref(), self.existing_axis(OP, axis));
+        let (sizes, axis) = (&sizes.sizes(), self.existing_axis(OP, axis));
         let total = sizes.iter().try_fold(0, |sum: usize, &size| sum.checked_add(size));
         let (fits, shape) = (total == Some(self.shape()[axis]), self.shape());
         check_shape!(fits, "{OP}: sizes {sizes:?} do not add up to axis {axis} of shape {shape:?}");
@@ -81,6 +81,21 @@ impl Tensor {
             0 => vec![self.unchanged(); count],
             size => self.split(size.div_ceil(count), axis),
         }
+    }
+
+    /// Exactly `sections` views along `axis`, whose sizes differ by at most one. The larger come first.
+    #[track_caller]
+    pub fn tensor_split(&self, sections: usize, axis: impl Integer) -> Vec<Self> {
+        const OP: &str = "tensor_split";
+        let axis = self.existing_axis(OP, axis);
+        check_value!(sections > 0, "{OP}: cannot cut shape {:?} into 0 parts", self.shape());
+        let size = self.shape()[axis];
+        self.cut(
+            &Vec::from_iter(
+                (0..sections).map(|part| size / sections + usize::from(part < size % sections)),
+            ),
+            axis,
+        )
     }
 
     /// `N` views of equal size along `axis`, as an array: `let [q, k, v] = x.chunk_exact(-1)`.

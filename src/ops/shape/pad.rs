@@ -11,7 +11,7 @@ use crate::tensor::Site;
 type Margins = Vec<[usize; 2]>;
 
 /// What [`Tensor::pad_with`] adds, shown for `a b c` and two more on the right.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PadMode {
     /// `a b c b a`
@@ -34,8 +34,18 @@ impl Tensor {
     /// Like [`Tensor::pad`], but it continues the tensor's own values.
     #[track_caller]
     pub fn pad_with(&self, widths: impl Integers, mode: PadMode) -> Self {
-        let _site = Site::of("pad_with").enter();
-        let (crops, widths) = self.margins("pad_with", widths);
+        self.continued("pad_with", widths, mode)
+    }
+
+    #[track_caller]
+    pub(in crate::ops) fn continued(
+        &self,
+        op: &'static str,
+        widths: impl Integers,
+        mode: PadMode,
+    ) -> Self {
+        let _site = Site::of(op).enter();
+        let (crops, widths) = self.margins(op, widths);
         // As in PyTorch, only circular padding continues what is left after cropping.
         let crops_first = mode == PadMode::Circular;
         let mut x = if crops_first { self.cropped(&crops) } else { self.clone() };
@@ -49,7 +59,7 @@ impl Tensor {
             };
             check_shape!(
                 fits,
-                "pad_with: axis {axis} of shape {:?} is too short for {mode:?} padding of {widest}",
+                "{op}: axis {axis} of shape {:?} is too short for {mode:?} padding of {widest}",
                 self.shape()
             );
             let part = |start, len| x.narrow(axis, start, len);
@@ -87,7 +97,7 @@ impl Tensor {
     /// For each axis, the positions to remove and those to add.
     #[track_caller]
     fn margins(&self, op: &str, widths: impl Integers) -> (Margins, Margins) {
-        let (asked, shape) = (widths.signed(), self.shape());
+        let (asked, shape) = (widths.list(), self.shape());
         let (pairs, odd) = asked.as_chunks::<2>();
         check_shape!(
             odd.is_empty() && pairs.len() <= self.ndim(),

@@ -33,8 +33,13 @@ impl Tensor {
     pub(in crate::ops) fn overlap_added(&self, step: usize) -> Self {
         let (axis, &[count, taps]) =
             (self.ndim() - 2, self.shape().last_chunk().expect("it has windows"));
-        let (size, spacing) = ((count - 1) * step + taps, Spacing { step, dilation: 1 });
-        apply(Unfold { axis, size, taps, spacing, folds: true }, &[self])
+        self.folded(axis, (count - 1) * step + taps, Spacing { step, dilation: 1 })
+    }
+
+    /// The adjoint of [`Self::windows`], for an axis of `size`.
+    #[track_caller]
+    pub(in crate::ops) fn folded(&self, axis: usize, size: usize, spacing: Spacing) -> Self {
+        apply(Unfold { axis, size, taps: self.size(-1), spacing, folds: true }, &[self])
     }
 }
 

@@ -16,6 +16,34 @@ impl Array {
         launch(Kernel::Sort(order), &[self], Output::new(DType::I32, &[leading, &[count]].concat()))
     }
 
+    /// For each of the i32 `ranks` along the last axis, the position that [`Self::sorting_order`] has there.
+    pub fn order_at(&self, ranks: &Self) -> Self {
+        let (last, output) = (self.shape().len() - 1, Output::new(DType::I32, ranks.shape()));
+        let found = (ranks.count() > 0)
+            .then(|| Self::try_launch(Kernel::KthValue, &[self, &ranks.copy()], [output]));
+        match found.flatten() {
+            Some([positions]) => positions,
+            None => self.sorting_order(false, self.shape()[last]).gather(last, ranks),
+        }
+    }
+
+    /// How many of the i32 along the last axis equal each position below `size`. Negative ones count nowhere.
+    pub fn bincount(&self, size: usize) -> Self {
+        let last = self.shape().len() - 1;
+        let output = Output::new(DType::I32, &[&self.shape()[..last], &[size]].concat());
+        let has_work = self.count() > 0 && size > 0;
+        if let Some([counts]) = has_work
+            .then(|| Self::try_launch(Kernel::Bincount, &[&self.contiguous()], [output]))
+            .flatten()
+        {
+            return counts;
+        }
+        let [positions, counts] = Self::map([self], |[at]| {
+            [at.with(Func::Maximum, at.literal(0)), at.literal(0).with(Func::Le, at).cast_like(at)]
+        });
+        counts.scatter(Reducer::Sum, last, &positions, size)
+    }
+
     /// For a vector of bools, the i32 number that hold up to each, itself included.
     pub fn running_count(&self) -> Self {
         let kernel = Kernel::Scan { reducer: Reducer::Sum, axis: 0 };

@@ -95,7 +95,7 @@ impl Array {
         by_span.reduce(Reducer::Max, &[0]).reshape(&[])
     }
 
-    /// The running sum or product along `axis`.
+    /// The running total along `axis`.
     pub fn scan(&self, reducer: Reducer, axis: usize) -> Self {
         let terms = self.cast(reducer.accumulator(self.dtype()));
         let output = Output::new(reducer.result(self.dtype()), self.shape());

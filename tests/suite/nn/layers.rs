@@ -64,7 +64,7 @@ impl Cases {
     }
 }
 
-fn train_twice_then_evaluate(norm: &nn::BatchNorm, x: &Tensor) -> Vec<Tensor> {
+pub fn train_twice_then_evaluate(norm: &impl nn::Layer, x: &Tensor) -> Vec<Tensor> {
     let trained = [norm.forward(x), norm.forward(&(x * 2 + 1))];
     norm.eval();
     trained.into_iter().chain([norm.forward(x)]).collect()
@@ -330,7 +330,8 @@ fn a_summary_lists_each_value_once() {
         1.0.running_mean         BatchNorm  [3]     f32         3  buffer\n\
         1.0.running_var          BatchNorm  [3]     f32         3  buffer\n\
         1.0.num_batches_tracked  BatchNorm  []      i64         1  buffer\n\
-        6 trainable, 12 frozen, 7 in buffers; 0.0 MiB";
+        6 trainable, 12 frozen, 7 in buffers; 0.0 MiB\n\
+        1 tied, and counted once. A clone shares its parameters, as in vec![layer; n]; deep_copy does not";
     assert_eq!(model.summary(), expected);
 }
 

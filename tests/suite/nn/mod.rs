@@ -2,3 +2,5 @@
 
 pub mod layers;
 mod lora;
+mod sequences;
+mod variants;

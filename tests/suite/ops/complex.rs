@@ -131,10 +131,12 @@ fn a_complex_parameter_trains_and_resumes_as_its_parts_do() {
             optimizer.step(&gradients);
         })
     }
-    let optimizers: [Make; 4] = [
+    let optimizers: [Make; 6] = [
         |param| stepping(param, optim::Sgd::new(param, 0.1).momentum(0.9)),
         |param| stepping(param, optim::AdamW::new(param, 0.1)),
         |param| stepping(param, optim::RmsProp::new(param, 0.01)),
+        |param| stepping(param, optim::Adagrad::new(param, 0.1)),
+        |param| stepping(param, optim::NAdam::new(param, 0.1)),
         |param| {
             let mut optimizer = optim::Lbfgs::new(param, 1.0).max_iter(1);
             Box::new(move |loss| _ = optimizer.step(loss).unwrap())
@@ -172,7 +174,7 @@ fn a_complex_parameter_trains_and_resumes_as_its_parts_do() {
         first.step(&loss(param.value()).backward());
         second.step(&loss(resumed.value()).backward());
         assert_close(&resumed.value(), &param.value(), 0.0, "resumed");
-        refuses("takes only real matrices", || optim::Muon::new(&param, 0.1));
+        refuses("takes only real values", || optim::Muon::new(&param, 0.1));
     }
 }
 

@@ -2,5 +2,6 @@
 
 mod lbfgs;
 mod master_weights;
+mod schedules;
 mod stalls;
 pub mod training;

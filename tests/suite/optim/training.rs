@@ -1,6 +1,6 @@
 //! Optimizers, and what goes with them.
 
-use tapegrad::optim::{self, Group, Schedule, WeightAverage};
+use tapegrad::optim::{self, Group, WeightAverage};
 use tapegrad::{nn, prelude::*};
 
 use crate::support::*;
@@ -10,7 +10,7 @@ type MakeOptimizer = fn(&Model) -> Box<dyn Optimizer>;
 
 /// Each has a twin in `scripts/fixtures.py`.
 #[rustfmt::skip]
-pub const OPTIMIZERS: [(&str, MakeOptimizer); 11] = [
+pub const OPTIMIZERS: [(&str, MakeOptimizer); 20] = [
     ("sgd", |m| Box::new(optim::Sgd::new(m, 0.1).weight_decay(0.1))),
     ("momentum", |m| Box::new(optim::Sgd::new(m, 0.1).momentum(0.9).weight_decay(0.1))),
     ("nesterov", |m| Box::new(optim::Sgd::new(m, 0.1).momentum(0.9).weight_decay(0.1).nesterov(true))),
@@ -25,6 +25,19 @@ pub const OPTIMIZERS: [(&str, MakeOptimizer); 11] = [
     ("muon", |m| Box::new(optim::Muon::new(&[&m[0].weight, &m[1].weight], 0.1))),
     ("muon_options", |m| Box::new(optim::Muon::new(&[&m[0].weight, &m[1].weight], 0.1).weight_decay(0.3)
         .momentum(0.8).nesterov(false).ns_steps(3).match_rms_adamw(true))),
+    ("adagrad", |m| Box::new(optim::Adagrad::new(m, 0.1))),
+    ("adagrad_options", |m| Box::new(optim::Adagrad::new(m, 0.1).lr_decay(0.3).weight_decay(0.1)
+        .initial_accumulator_value(0.05).eps(1e-2))),
+    ("adafactor", |m| Box::new(optim::Adafactor::new(m, 0.1))),
+    ("adafactor_options", |m| Box::new(optim::Adafactor::new(m, 0.9).beta2_decay(-0.5).eps(1e-3, 0.3).d(1.1)
+        .weight_decay(0.1))),
+    ("radam", |m| Box::new(optim::RAdam::new(m, 0.1).weight_decay(0.1))),
+    ("radam_options", |m| Box::new(optim::RAdam::new(m, 0.1).betas(0.5, 0.85).eps(1e-2).weight_decay(0.3)
+        .decoupled_weight_decay(true))),
+    ("nadam", |m| Box::new(optim::NAdam::new(m, 0.1).weight_decay(0.1))),
+    ("nadam_options", |m| Box::new(optim::NAdam::new(m, 0.1).betas(0.7, 0.9).eps(1e-2).weight_decay(0.3)
+        .momentum_decay(2.0).decoupled_weight_decay(true))),
+    ("lion", |m| Box::new(optim::Lion::new(m, 0.01).betas(0.8, 0.6).weight_decay(0.5))),
 ];
 
 /// The problem of the fixture.
@@ -99,21 +112,6 @@ fn an_average_of_halves_keeps_small_changes() {
     weight.set(weight.value() * 2);
     (0..1000).for_each(|_| average.update());
     assert_values(&average.model().value(), &[2.0 - 0.999f64.powi(1000)], 4e-3);
-}
-
-#[test]
-fn schedules_give_pytorchs_rates() {
-    let known = fixture("schedules", &Device::cpu());
-    for (label, schedule) in [
-        ("constant", Schedule::constant(0.1)),
-        ("cosine", Schedule::cosine(0.1, 14).min_lr(0.01)),
-        ("linear", Schedule::linear(0.1, 10).min_lr(0.01)),
-        ("step", Schedule::step_decay(0.1, 4, 0.5)),
-    ] {
-        let mut schedule = schedule.warm_up(3);
-        assert_values(&known[label], &[(); 15].map(|()| schedule.next_lr()), 1e-7);
-    }
-    assert_eq!(Schedule::cosine(0.1, 2).warm_up(5).min_lr(0.01).lr_at(u64::MAX), 0.01);
 }
 
 #[test]
@@ -244,5 +242,14 @@ fn a_half_parameter_is_stepped_in_f32() {
             (weight.value().dtype(), doubles(&weight.value())),
             (DType::F16, vec![1.0, 0.875])
         );
+    }
+}
+
+#[test]
+fn lion_does_not_hide_a_nan_gradient() {
+    for device in both() {
+        let weight = Param::new(Tensor::ones([], &device));
+        optim::Lion::new(&weight, 0.1).step(&(&weight * f32::NAN).backward());
+        assert!(read(&weight.value())[0].is_nan());
     }
 }

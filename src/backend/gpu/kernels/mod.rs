@@ -4,6 +4,7 @@ mod amax;
 mod attention;
 mod common;
 mod conv;
+mod ctc;
 mod custom;
 mod elementwise;
 mod fft;
@@ -66,6 +67,9 @@ pub(super) fn support(
         Kernel::Recurrence { .. } => Some(recurrence::SUPPORT),
         Kernel::Linalg(kernel) => linalg::support(kernel, inputs, capabilities),
         Kernel::Fft(fft) => fft::support(fft, capabilities),
+        Kernel::KthValue => sort::kth_value::support(inputs),
+        Kernel::Bincount => Some(Support::PLAIN),
+        Kernel::Ctc { .. } => ctc::support(inputs, capabilities),
     }
 }
 
@@ -116,6 +120,9 @@ pub(super) fn encode(
         Kernel::Attention(attention) => attention::encode(encoder, attention, call)?,
         Kernel::Linalg(kernel) => linalg::encode(encoder, kernel, call),
         Kernel::Fft(fft) => fft::encode(encoder, fft, call),
+        Kernel::KthValue => sort::kth_value::encode(encoder, call),
+        Kernel::Bincount => index::bincount(encoder, call),
+        Kernel::Ctc { is_backward } => ctc::encode(encoder, is_backward, call),
         Kernel::Amax => amax::encode(encoder, inputs, output),
         Kernel::Rows(kernel) => match kernel {
             RowKernel::Softmax => softmax::Softmax.encode(encoder, call),

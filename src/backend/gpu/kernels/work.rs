@@ -78,6 +78,9 @@ pub(super) fn estimate(
         },
         // Each value searches for its place, or is ranked among its neighbours.
         Kernel::Sort(_) => 6 * one_pass(),
+        Kernel::KthValue => 6 * width(1) * one_pass(),
+        // Its steps wait for each other, and atomics for one place do.
+        Kernel::Ctc { .. } | Kernel::Bincount => 4 * one_pass(),
         Kernel::Scatter { terms, epilogue, .. } => {
             count(&inputs[0]) * (ACCESS + per_position(terms)) + 2 * writing(epilogue)
         }

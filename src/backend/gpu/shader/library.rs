@@ -4,16 +4,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-const FILES: [&str; 9] = [
+const FILES: [&str; 12] = [
+    include_str!("scalar/bessel.wgsl"),
     include_str!("scalar/dtypes.wgsl"),
     include_str!("scalar/exponential.wgsl"),
     include_str!("scalar/float.wgsl"),
     include_str!("scalar/guarded.wgsl"),
     include_str!("scalar/integer.wgsl"),
     include_str!("scalar/long.wgsl"),
+    include_str!("scalar/quantile.wgsl"),
     include_str!("scalar/scaled.wgsl"),
     include_str!("scalar/special.wgsl"),
     include_str!("scalar/trigonometric.wgsl"),
+    include_str!("scalar/variates.wgsl"),
 ];
 
 /// The lines of each function, constant and type. One starts wherever its keyword starts a line.

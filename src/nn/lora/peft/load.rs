@@ -8,7 +8,7 @@ use super::PeftInfo;
 use super::config::Config;
 use crate::error::format_error;
 use crate::io::folder::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, describe};
-use crate::io::{self, Archive, LoadOptions, file};
+use crate::io::{self, Archive, file};
 use crate::module::{dotted, find_handles, stored_values};
 use crate::nn::lora::{Lora, Target, install, tied_ids};
 use crate::{Generator, Module, ModuleExt, Param, Result};
@@ -57,7 +57,11 @@ impl Lora {
             trained.retain(|name| *name != dotted(&path, "weight"));
             attached.push((adapter, layer));
         }
-        io::load_module(&wanted, archive, &LoadOptions::new(), |_| false)?;
+        io::load_module(
+            &wanted,
+            archive,
+            io::Names::Published { is_head: &|_| false, may_lack: &|_| false },
+        )?;
         trained.extend(PeftInfo::heads(model));
         install(model, attached, &trained);
         Ok(())

@@ -4,10 +4,10 @@ use super::convolution::Unrounded;
 use crate::Tensor;
 use crate::autograd::apply;
 use crate::ir::{Conv, ConvRole as Role, Dims, Geometry, Spacing};
-use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
 use crate::ops::autocast::{autocasts, exempt, product_dtype};
 use crate::ops::checks::expect_countable;
+use crate::ops::{PadMode, Sizes};
 
 /// The stride, padding, dilation and groups of a convolution. The defaults are 1, 0, 1 and 1.
 ///
@@ -27,6 +27,8 @@ pub struct ConvOptions {
     stride: PerAxis,
     /// `None` keeps the input's size.
     padding: Option<PerAxis>,
+    /// `None` pads with zeros.
+    padding_mode: Option<PadMode>,
     output_padding: PerAxis,
     dilation: PerAxis,
     pub(crate) groups: usize,
@@ -37,6 +39,7 @@ impl Default for ConvOptions {
         Self {
             stride: PerAxis::All(1),
             padding: Some(PerAxis::All(0)),
+            padding_mode: None,
             output_padding: PerAxis::All(0),
             dilation: PerAxis::All(1),
             groups: 1,
@@ -65,6 +68,11 @@ impl ConvOptions {
         Self { padding: None, ..self }
     }
 
+    /// Pads with the input's own values, in place of zeros. A transposed convolution cannot.
+    pub fn padding_mode(self, mode: PadMode) -> Self {
+        Self { padding_mode: Some(mode), ..self }
+    }
+
     /// Sets how much a transposed convolution adds to the end of its output.
     pub fn output_padding(self, output_padding: impl Sizes) -> Self {
         Self { output_padding: output_padding.per_axis(), ..self }
@@ -81,7 +89,7 @@ impl ConvOptions {
     }
 
     /// What a layer saves with its weight, in one spelling however it was given.
-    pub(crate) fn settings(&self) -> [(&'static str, String); 3] {
+    pub(crate) fn settings(&self) -> [(&'static str, String); 4] {
         let spelled = |sizes: &PerAxis| match sizes {
             PerAxis::Each(each) if each.iter().any(|size| *size != each[0]) || each.is_empty() => {
                 format!("{each:?}")
@@ -91,13 +99,41 @@ impl ConvOptions {
         };
         let padding = self.padding.as_ref().map_or("same".into(), spelled);
         let [stride, dilation] = [&self.stride, &self.dilation].map(spelled);
-        [("stride", stride), ("padding", padding), ("dilation", dilation)]
+        let mode = self.padding_mode.map_or("zeros".into(), |mode| format!("{mode:?}"));
+        [("stride", stride), ("padding", padding), ("padding_mode", mode), ("dilation", dilation)]
+    }
+
+    /// Adds any padding that is not zeros to `x`, and takes it out of `geometry`.
+    #[track_caller]
+    pub(super) fn continue_edges(
+        &self,
+        op: &'static str,
+        x: &Tensor,
+        geometry: &mut [Geometry],
+    ) -> Tensor {
+        let Some(mode) = self.padding_mode else { return x.clone() };
+        let widths = Vec::from_iter(geometry.iter().rev().flat_map(|along| along.padding));
+        for along in geometry {
+            (along.size, along.padding) = (along.padded_size(), [0; 2]);
+        }
+        x.continued(op, widths, mode)
+    }
+
+    #[track_caller]
+    pub(super) fn expect_zeros(&self, op: &str) {
+        check_value!(self.padding_mode.is_none(), "{op}: takes no padding_mode");
     }
 
     /// How the windows move along each spatial axis. `role` is the result's, and `shapes` are the
     /// input's and the weight's.
     #[track_caller]
-    fn geometry(&self, op: &str, axes: usize, role: Role, shapes: [&[usize]; 2]) -> Vec<Geometry> {
+    pub(super) fn geometry(
+        &self,
+        op: &str,
+        axes: usize,
+        role: Role,
+        shapes: [&[usize]; 2],
+    ) -> Vec<Geometry> {
         let steps = self.stride.resolve(op, "stride", axes, 1);
         let dilations = self.dilation.resolve(op, "dilation", axes, 1);
         let extras = self.output_padding.resolve(op, "output_padding", axes, 0);
@@ -182,11 +218,22 @@ impl Tensor {
         self.convolve("conv_transpose2d", 2, Role::Input, weight, bias, options)
     }
 
+    /// The transpose of [`Tensor::conv3d`].
+    #[track_caller]
+    pub fn conv_transpose3d(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        options: &ConvOptions,
+    ) -> Self {
+        self.convolve("conv_transpose3d", 3, Role::Input, weight, bias, options)
+    }
+
     /// A transposed convolution finds the input of a plain one from its output.
     #[track_caller]
     fn convolve(
         &self,
-        op: &str,
+        op: &'static str,
         axes: usize,
         wanted: Role,
         weight: &Self,
@@ -211,7 +258,10 @@ impl Tensor {
                 "{op}: input {input:?} does not fit weight {filters:?} in {groups} groups"
             );
         };
-        let geometry = options.geometry(op, axes, wanted, [input, filters]);
+        if wanted == Role::Input {
+            options.expect_zeros(op);
+        }
+        let mut geometry = options.geometry(op, axes, wanted, [input, filters]);
         let sizes = geometry.iter().map(|axis| wanted.size_along(axis));
         let shape: Dims = batch.iter().copied().chain([groups * outputs]).chain(sizes).collect();
         expect_countable(op, &shape);
@@ -220,9 +270,10 @@ impl Tensor {
 
         let dtype = product_dtype(self);
         let _exempt = exempt(dtype);
-        let x_shape = [&[batch.iter().product(), groups, inputs], &input[first..]].concat();
+        let x = options.continue_edges(op, &self.to_operand(dtype), &mut geometry);
+        let x_shape = [&[batch.iter().product(), groups, inputs], &x.shape()[first..]].concat();
         let weight_shape = [&[groups, filters[0] / groups], &filters[1..]].concat();
-        let x = self.to_operand(dtype).with_shape(&x_shape);
+        let x = x.with_shape(&x_shape);
         let weight = weight.to_operand(dtype).with_shape(&weight_shape);
         let given = if wanted == Role::Output { Role::Input } else { Role::Output };
         let conv = Conv { geometry: geometry.into(), roles: [given, Role::Weight, wanted] };

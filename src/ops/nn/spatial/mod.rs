@@ -2,12 +2,17 @@
 
 mod conv;
 mod convolution;
+mod grid;
 mod im2col;
+mod patches;
 mod pool;
 mod pooling;
+mod resampling;
 mod resize;
 
 pub use conv::ConvOptions;
+pub use grid::{GridPadding, GridSampleOptions};
+pub use patches::{fold, unfold};
 pub use pool::PoolOptions;
 pub use resize::{InterpolateOptions, Interpolation};
 
@@ -17,7 +22,7 @@ use crate::{DType, Tensor};
 impl Tensor {
     /// The first of its last `count` axes, which must follow channels and perhaps a batch.
     #[track_caller]
-    fn first_spatial_axis(&self, op: &str, count: usize) -> usize {
+    pub(crate) fn first_spatial_axis(&self, op: &str, count: usize) -> usize {
         let shape = self.shape();
         check_shape!(
             (count + 1..=count + 2).contains(&shape.len()),

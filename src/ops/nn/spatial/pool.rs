@@ -84,6 +84,12 @@ impl Tensor {
         self.pool("max_pool2d", 2, PoolMode::Max, &options.into())
     }
 
+    /// [`Tensor::max_pool1d`] over the last three axes.
+    #[track_caller]
+    pub fn max_pool3d(&self, options: impl Into<PoolOptions>) -> Self {
+        self.pool("max_pool3d", 3, PoolMode::Max, &options.into())
+    }
+
     /// The mean of each window of the last axis.
     #[track_caller]
     pub fn avg_pool1d(&self, options: impl Into<PoolOptions>) -> Self {
@@ -94,6 +100,12 @@ impl Tensor {
     #[track_caller]
     pub fn avg_pool2d(&self, options: impl Into<PoolOptions>) -> Self {
         self.avg_pool("avg_pool2d", 2, &options.into())
+    }
+
+    /// [`Tensor::avg_pool1d`] over the last three axes.
+    #[track_caller]
+    pub fn avg_pool3d(&self, options: impl Into<PoolOptions>) -> Self {
+        self.avg_pool("avg_pool3d", 3, &options.into())
     }
 
     /// [`Tensor::max_pool1d`], with windows that divide the axis into `output_size` parts.
@@ -108,6 +120,12 @@ impl Tensor {
         self.adaptive_pool("adaptive_max_pool2d", 2, PoolMode::Max, &output_size.per_axis())
     }
 
+    /// [`Tensor::adaptive_max_pool1d`] over the last three axes.
+    #[track_caller]
+    pub fn adaptive_max_pool3d(&self, output_size: impl Sizes) -> Self {
+        self.adaptive_pool("adaptive_max_pool3d", 3, PoolMode::Max, &output_size.per_axis())
+    }
+
     /// [`Tensor::avg_pool1d`], with windows that divide the axis into `output_size` parts.
     #[track_caller]
     pub fn adaptive_avg_pool1d(&self, output_size: impl Sizes) -> Self {
@@ -120,6 +138,13 @@ impl Tensor {
     pub fn adaptive_avg_pool2d(&self, output_size: impl Sizes) -> Self {
         let mode = PoolMode::Mean { counts_padding: false };
         self.adaptive_pool("adaptive_avg_pool2d", 2, mode, &output_size.per_axis())
+    }
+
+    /// [`Tensor::adaptive_avg_pool1d`] over the last three axes.
+    #[track_caller]
+    pub fn adaptive_avg_pool3d(&self, output_size: impl Sizes) -> Self {
+        let mode = PoolMode::Mean { counts_padding: false };
+        self.adaptive_pool("adaptive_avg_pool3d", 3, mode, &output_size.per_axis())
     }
 
     #[track_caller]

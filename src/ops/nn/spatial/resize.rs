@@ -1,9 +1,12 @@
 //! Resizing, and its options.
 
+use super::resampling::Resampling;
 use crate::Tensor;
 use crate::ir::{Pool, PoolMode, PoolWindows};
+use crate::ops::Shape;
 use crate::ops::arguments::PerAxis;
 use crate::ops::checks::expect_countable;
+use crate::tensor::Site;
 
 /// Where [`Tensor::interpolate`] takes its values from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +18,19 @@ pub enum Interpolation {
     NearestExact,
     /// Linear along each axis, however many there are.
     Bilinear,
+    /// Cubic along each axis. It may overshoot the input's range.
+    Bicubic,
+}
+
+impl Interpolation {
+    /// For a mode that only picks: the point of an output pixel that decides.
+    pub(super) fn nearest_offset(self) -> Option<f32> {
+        match self {
+            Self::Nearest => Some(0.0),
+            Self::NearestExact => Some(0.5),
+            Self::Bilinear | Self::Bicubic => None,
+        }
+    }
 }
 
 /// How [`Tensor::interpolate`] resizes. A mode alone converts to these.
@@ -23,18 +39,24 @@ pub enum Interpolation {
 pub struct InterpolateOptions {
     mode: Interpolation,
     aligns_corners: bool,
+    antialiases: bool,
 }
 
 impl InterpolateOptions {
     /// Resizing by `mode`.
     pub fn new(mode: Interpolation) -> Self {
-        Self { mode, aligns_corners: false }
+        Self { mode, aligns_corners: false, antialiases: false }
     }
 
-    /// Sets whether a linear mode aligns the centres of the corner pixels. By default it aligns their
+    /// Sets whether a linear or cubic mode aligns the centres of the corner pixels. By default it aligns their
     /// outer edges.
     pub fn align_corners(self, aligns_corners: bool) -> Self {
         Self { aligns_corners, ..self }
+    }
+
+    /// Sets whether a linear or cubic mode widens its filter as the image shrinks, as Pillow does.
+    pub fn antialias(self, antialiases: bool) -> Self {
+        Self { antialiases, ..self }
     }
 }
 
@@ -45,38 +67,91 @@ impl From<Interpolation> for InterpolateOptions {
 }
 
 impl Tensor {
-    /// Resizes the last axes to `size`, without antialiasing.
+    /// Resizes the last axes to `size`.
     #[track_caller]
-    pub fn interpolate(
+    pub fn interpolate<Form>(
         &self,
-        size: impl AsRef<[usize]>,
+        size: impl Shape<Form>,
         options: impl Into<InterpolateOptions>,
     ) -> Self {
-        const OP: &str = "interpolate";
-        let (sizes, options) = (size.as_ref(), options.into());
-        let first = self.first_spatial_axis(OP, sizes.len());
-        let sizes = PerAxis::Each(sizes.into()).resolve(OP, "size", sizes.len(), 1);
-        expect_countable(OP, &[&self.shape()[..first], &sizes].concat());
-        let is_linear = options.mode == Interpolation::Bilinear;
-        check_value!(
-            is_linear || !options.aligns_corners,
-            "{OP}: align_corners needs a linear mode, not {:?}",
-            options.mode
+        self.resized("interpolate", &size.sizes(), None, &options.into())
+    }
+
+    /// Resizes the last axes by a factor each, with the sizes rounded down. As with PyTorch's `scale_factor`, the pixels
+    /// are spaced by the factor, and not by the ratio of the sizes.
+    #[track_caller]
+    pub fn interpolate_by(
+        &self,
+        scale_factor: impl AsRef<[f64]>,
+        options: impl Into<InterpolateOptions>,
+    ) -> Self {
+        const OP: &str = "interpolate_by";
+        let factors = scale_factor.as_ref();
+        let given = &self.shape()[self.first_spatial_axis(OP, factors.len())..];
+        let exact =
+            Vec::from_iter(given.iter().zip(factors).map(|(&size, factor)| size as f64 * factor));
+        let sizes = Vec::from_iter(exact.iter().map(|&size| size as usize));
+        let are_whole = exact.iter().all(|size| size.fract() == 0.0);
+        self.resized(OP, &sizes, (!are_whole).then_some(factors), &options.into())
+    }
+
+    #[track_caller]
+    fn resized(
+        &self,
+        op: &'static str,
+        sizes: &[usize],
+        factors: Option<&[f64]>,
+        options: &InterpolateOptions,
+    ) -> Self {
+        let _site = Site::of(op).enter();
+        let &InterpolateOptions { mode, aligns_corners, antialiases } = options;
+        let first = self.first_spatial_axis(op, sizes.len());
+        let (given, sizes) = (
+            &self.shape()[first..],
+            PerAxis::Each(sizes.into()).resolve(op, "size", sizes.len(), 1),
         );
-        if is_linear {
-            self.expect_float(OP);
+        expect_countable(op, &[&self.shape()[..first], &sizes].concat());
+        let only_picks = mode.nearest_offset().is_some();
+        for (option, is_set) in [("align_corners", aligns_corners), ("antialias", antialiases)] {
+            check_value!(
+                !(only_picks && is_set),
+                "{op}: {option} needs a linear or cubic mode, not {mode:?}"
+            );
         }
-        if self.shape()[first..] == *sizes {
+        if only_picks {
+            self.expect_real(op)
+        } else {
+            self.expect_float(op)
+        }
+        if *given == *sizes && factors.is_none() {
             return self.unchanged();
         }
-        let windows = match options.mode {
-            Interpolation::Nearest => PoolWindows::Nearest { by_centre: false },
-            Interpolation::NearestExact => PoolWindows::Nearest { by_centre: true },
-            Interpolation::Bilinear => {
-                PoolWindows::Linear { aligns_corners: options.aligns_corners }
-            }
-        };
-        let mode = PoolMode::Mean { counts_padding: false };
-        self.pooled(OP, Pool::spread(mode, windows, &self.shape()[first..], &sizes))
+        if mode != Interpolation::Bicubic && !antialiases && factors.is_none() {
+            let windows = match mode {
+                Interpolation::Bilinear => PoolWindows::Linear { aligns_corners },
+                _ => PoolWindows::Nearest { by_centre: mode == Interpolation::NearestExact },
+            };
+            return self.pooled(
+                op,
+                Pool::spread(PoolMode::Mean { counts_padding: false }, windows, given, &sizes),
+            );
+        }
+        // The last axis is the slowest to resize, so it goes where the image is smallest.
+        let mut axes = Vec::from_iter(0..sizes.len());
+        if sizes.iter().product::<usize>() > given.iter().product() {
+            axes.reverse();
+        }
+        let mut x = if only_picks { self.unchanged() } else { self.widened() };
+        for axis in axes {
+            let size = sizes[axis];
+            let step =
+                factors.map_or(given[axis] as f64 / size as f64, |factors| factors[axis].recip());
+            x = Resampling { mode, aligns_corners, antialiases, size, step }.along(
+                op,
+                &x,
+                first + axis,
+            );
+        }
+        x.to_dtype(self.dtype())
     }
 }

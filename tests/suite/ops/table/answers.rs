@@ -9,7 +9,7 @@ use tapegrad::io;
 use tapegrad::prelude::*;
 
 use super::samples::{Sample, digest, upstream};
-use super::{Row, table};
+use super::{Row, spellings, table};
 use crate::support::*;
 
 /// Built in, since a browser has no files.
@@ -69,7 +69,7 @@ impl Row {
 #[test]
 fn the_fixture_answers_this_very_table() {
     let (mut questions, mut inputs) = (Vec::new(), Vec::new());
-    for row in table() {
+    for row in table().into_iter().chain(spellings::table()) {
         let derived = [
             row.shape_samples(),
             row.nonfinite_samples(),

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::table;
 
 /// Reads, which are not ops.
-const READS: [&str; 2] = ["to_vec", "item"];
+const READS: [&str; 4] = ["to_vec", "item", "allclose", "dims"];
 
 /// The public functions of `Tensor` under `path`, and its public free functions.
 fn public_ops(path: &Path, found: &mut BTreeSet<String>) {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use tapegrad::Tensor;
 
+use super::statistics_rows::all_of;
 use super::{Row, boxed, derivatives, table, values};
 use crate::support::wait;
 
@@ -32,6 +33,11 @@ pub(super) fn chosen_rows() -> Vec<Row> {
     match row.op_name() {
         "nonzero" => row.op = boxed(|[a]| wait(a.nonzero_async()).unwrap()),
         "masked_select" => row.op = boxed(|[a, b]| wait(a.masked_select_async(b)).unwrap()),
+        "unique" => row.op = boxed(|[a]| all_of(wait(a.detach().unique_async()).unwrap())),
+        "unique_consecutive" => {
+            row.op = boxed(|[a]| all_of(wait(a.unique_consecutive_async()).unwrap()))
+        }
+        "unique_dim" => row.op = boxed(|[a]| all_of(wait(a.unique_dim_async(1)).unwrap())),
         // A `usize` has 32 bits here, so the rest of 2⁴⁰ is a factor.
         "from_indices" => {
             row.op = boxed(|[a]| {

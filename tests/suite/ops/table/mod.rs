@@ -1,6 +1,7 @@
 //! The op table: a row for each op, and the checks that every row goes through.
 
 mod answers;
+mod arrangement_rows;
 mod complex;
 mod complex_rows;
 mod coverage;
@@ -11,8 +12,13 @@ mod fft_rows;
 #[allow(dead_code, reason = "only `web/tests` calls it")]
 pub mod in_browser;
 mod linalg_rows;
+mod loss_rows;
 mod rows;
 mod samples;
+mod spatial_rows;
+mod special_rows;
+mod spellings;
+mod statistics_rows;
 mod values;
 
 use std::panic::Location;
@@ -103,10 +109,15 @@ macro_rules! rows_of {
 use rows_of;
 
 fn table() -> Vec<Row> {
-    [rows::table, complex_rows::table, fft_rows::table, linalg_rows::table]
-        .into_iter()
-        .flat_map(|part| part())
-        .collect()
+    let families = [rows::table, complex_rows::table, fft_rows::table, linalg_rows::table];
+    let more = [
+        special_rows::table,
+        statistics_rows::table,
+        arrangement_rows::table,
+        spatial_rows::table,
+        loss_rows::table,
+    ];
+    families.into_iter().chain(more).flat_map(|part| part()).collect()
 }
 
 /// The parts' values, last part first, so that a wrong cut shows.

@@ -296,7 +296,6 @@ pub fn table() -> Vec<Row> { rows_of![
     row("sum_keepdim", CUBE, "a.sum(1, keepdim=True)", |[a]| a.sum_keepdim(1)),
     row("sum: all", CUBE, "a.sum()", |[a]| a.sum(..)),
     row("mean", CUBE, "a.mean(-1)", |[a]| a.mean(-1))
-        .refuses("needs floats, not i64", |[a]| long(a).mean(0))
         .refuses("axis 3 is out of range for shape [2, 3, 5]", |[a]| a.mean(3)),
     row("mean_keepdim", CUBE, "a.mean((0, 1), keepdim=True)", |[a]| a.mean_keepdim([0, 1])),
     row("prod", CUBE, "a.prod(-1)", |[a]| a.prod(-1))
@@ -672,7 +671,7 @@ pub fn table() -> Vec<Row> { rows_of![
         |[a]| a.interpolate([6, 5], Interpolation::Bilinear)).is(FloatsOnly),
     row("interpolate: corners aligned", [real(&[2, 1, 4, 7])], "F.interpolate(a, (6, 5), mode='bilinear', align_corners=True)",
         |[a]| a.interpolate([6, 5], corners(Interpolation::Bilinear))).is(FloatsOnly)
-        .refuses("align_corners needs a linear mode, not Nearest", |[a]| a.interpolate([6, 5], corners(Interpolation::Nearest))),
+        .refuses("align_corners needs a linear or cubic mode, not Nearest", |[a]| a.interpolate([6, 5], corners(Interpolation::Nearest))),
 
     // Norms and losses.
     row("rms_norm", [real(&[5, 7, 3]), real(&[3])], "F.rms_norm(a, b.shape, b, 1e-3)", |[a, b]| a.rms_norm(Some(b), 1e-3))
@@ -762,13 +761,13 @@ pub fn table() -> Vec<Row> { rows_of![
 // `scripts/fixtures.py` has twins of the helpers that PyTorch's side of a row names.
 
 /// Random draws for one statistic.
-const N: usize = 100_000;
+pub const N: usize = 100_000;
 
-fn rng(beside: &Tensor) -> Generator {
+pub fn rng(beside: &Tensor) -> Generator {
     Generator::new(0, beside.device())
 }
 
-fn moments(draws: Tensor) -> Tensor {
+pub fn moments(draws: Tensor) -> Tensor {
     Tensor::stack(&[draws.mean(..), draws.square().mean(..), draws.abs().pow(3).mean(..)], 0)
 }
 

@@ -61,6 +61,10 @@ impl Accumulation {
             source =
                 source.include(&values.replace("mul_DTYPE", "mul_scaled").replace("DTYPE", "i64"));
             [term, identity] = [term, identity].map(|value| format!("scaled_from_f32({value})"));
+        } else if self.reducer == Reducer::LogSumExp {
+            let values = include_str!("combine.wgsl").replace("add_DTYPE", "log_add");
+            source =
+                source.include(&values.replace("DTYPE", "f32")).include("const LOGSUMEXP = SUM;");
         } else {
             source = source.combine(accumulator);
         }

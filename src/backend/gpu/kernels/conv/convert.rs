@@ -4,6 +4,7 @@
 use super::loader::run_of;
 use crate::Result;
 use crate::backend::Input;
+use crate::backend::gpu::kernels::common::clear;
 use crate::backend::gpu::runtime::{Encoder, GpuBuffer};
 use crate::backend::gpu::shader::{Array, Shader, Source, THREADS, params};
 use crate::ir::DType;
@@ -40,10 +41,6 @@ params! {
         /// In the cleared buffer, after the mask.
         first_extreme: usize,
         sides: Array<Side> [2],
-    }
-
-    struct ClearParams {
-        count: usize,
     }
 }
 
@@ -93,15 +90,7 @@ impl Conversion {
         };
 
         let [a, b] = operands.map(Input::gpu_buffer);
-        encoder.with_work_of(count, |encoder| {
-            encoder.dispatch(
-                Clear,
-                &[],
-                &[&cleared],
-                &ClearParams { count },
-                count.div_ceil(THREADS),
-            );
-        });
+        clear(encoder, &cleared, count);
         encoder.with_work_of((bytes[0] + bytes[1]) / 2, |encoder| {
             let measure = Convert {
                 dtype: operands[0].dtype,
@@ -142,17 +131,5 @@ impl Shader for Convert {
             .constant("MAX_ACROSS", MAX_ACROSS)
             .scales()
             .include(&include_str!("convert.wgsl").replace("DTYPE", &self.dtype.to_string()))
-    }
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Clear;
-
-impl Shader for Clear {
-    const NAME: &str = "conv_clear";
-    type Params = ClearParams;
-
-    fn source(&self) -> Source {
-        Source::new().include(include_str!("clear.wgsl"))
     }
 }

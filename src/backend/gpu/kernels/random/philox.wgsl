@@ -1,8 +1,4 @@
-// Philox4x32-10, whose twin is `cpu/random.rs`.
-
-const PHILOX_ROUNDS = 10u;
-const PHILOX_MULTIPLIERS = vec2u(0xd2511f53u, 0xcd9e8d57u);
-const PHILOX_KEY_STEPS = vec2u(0x9e3779b9u, 0xbb67ae85u);
+// What the kernels that draw many values add to the Philox of `scalar/variates.wgsl`.
 
 // One instruction if the adapter HAS_U64, and otherwise about ten.
 fn philox_product(a: u32, b: u32) -> vec2u {
@@ -12,18 +8,6 @@ fn philox_product(a: u32, b: u32) -> vec2u {
     } @else {
         return wide_product(a, b);
     }
-}
-
-fn philox(seed: vec2u, counter: vec2u) -> vec4u {
-    var key = seed;
-    var state = vec4u(counter, 0u, 0u);
-    @unroll for (var i = 0u; i < PHILOX_ROUNDS; i++) {
-        let first = philox_product(PHILOX_MULTIPLIERS.x, state.x);
-        let second = philox_product(PHILOX_MULTIPLIERS.y, state.z);
-        state = vec4u(second.y ^ state.y ^ key.x, second.x, first.y ^ state.w ^ key.y, first.x);
-        key += PHILOX_KEY_STEPS;
-    }
-    return state;
 }
 
 // 1 for each of a counter's four values that dropout keeps, and 0 for the others.

@@ -9,7 +9,7 @@ use crate::ir::{DType, Layout};
 params! {
     pub struct Params {
         size: usize,
-        /// The length of the runs that a merge leaves sorted, the lowest bit of a digit, or how many to select.
+        /// The length of the runs that a merge leaves sorted, the lowest bit of a digit, or how many to find in a row.
         stage: usize,
         /// All ones to invert the keys, which puts the greatest first.
         inversion: u32,

@@ -2,6 +2,7 @@
 //! few are wanted.
 
 mod keys;
+pub(super) mod kth_value;
 mod merge;
 mod radix;
 mod select;

@@ -34,6 +34,12 @@ fn log1p_f32(x: f32) -> f32 {
     return select(select(guarded_log(1.0 + x), log1p_near_zero(x), near_zero), x, is_nan(x));
 }
 
+// log(exp(a) + exp(b))
+fn log_add(a: f32, b: f32) -> f32 {
+    let larger = maximum_f32(a, b);
+    return select(larger, larger + log1p_f32(exp_f32(min(a, b) - larger)), is_finite(larger));
+}
+
 fn log2_f32(x: f32) -> f32 { return logarithm_to_base(2.0, 1.0 / LN_2, x); }
 fn log10_f32(x: f32) -> f32 { return logarithm_to_base(10.0, 0.434294481903, x); }
 

@@ -18,6 +18,7 @@ fn and_i32(a: i32, b: i32) -> i32 { return a & b; }
 fn or_i32(a: i32, b: i32) -> i32 { return a | b; }
 fn xor_i32(a: i32, b: i32) -> i32 { return a ^ b; }
 fn shift_left_i32(a: i32, b: i32) -> i32 { return a << bitcast<u32>(b); }
+fn shift_right_i32(a: i32, b: i32) -> i32 { return a >> bitcast<u32>(b); }
 fn fmod_i32(a: i32, b: i32) -> i32 { return a - div_i32(a, b) * b; }
 fn pow_i32(a: i32, b: i32) -> i32 { return i32_from_i64(pow_i64(i64_from_i32(a), i64_from_i32(b))); }
 

@@ -26,6 +26,19 @@ fn and_i64(a: Long, b: Long) -> Long { return a & b; }
 fn or_i64(a: Long, b: Long) -> Long { return a | b; }
 fn xor_i64(a: Long, b: Long) -> Long { return a ^ b; }
 
+// A word cannot be shifted by its whole width, so the bits that cross over take two steps.
+fn shift_left_i64(a: Long, b: Long) -> Long {
+    let count = b.x % 32u;
+    let near = Long(a.x << count, (a.y << count) | ((a.x >> 1u) >> (31u - count)));
+    return select(near, Long(0u, near.x), (b.x & 32u) != 0u);
+}
+
+fn shift_right_i64(a: Long, b: Long) -> Long {
+    let count = b.x % 32u;
+    let near = Long((a.x >> count) | ((a.y << 1u) << (31u - count)), bitcast<u32>(bitcast<i32>(a.y) >> count));
+    return select(near, Long(near.y, select(0u, ~0u, is_negative(a))), (b.x & 32u) != 0u);
+}
+
 fn is_below(a: Long, b: Long) -> bool {
     return is_below_unsigned(a ^ Long(0u, SIGN_BIT), b ^ Long(0u, SIGN_BIT));
 }

@@ -1,5 +1,16 @@
 // The error and gamma functions. Each polynomial is a least-squares fit on Chebyshev nodes.
 
+// Its coefficients, from the constant term up.
+alias Polynomial = array<f32, 12>;
+
+fn polynomial(p: Polynomial, t: f32) -> f32 {
+    var sum = p[11];
+    @unroll for (var i = 1u; i < 12u; i++) {
+        sum = sum * t + p[11u - i];
+    }
+    return sum;
+}
+
 // erfc(z) for z ≥ 0. The caller squares z, since it may be able to do so with less rounding.
 fn error_tail(z: f32, square: f32) -> f32 {
     // erfc(z) = t · exp(p(2t − 1) − z²) with t = 2 / (2 + z). p is within 6e-8 for every z whose
@@ -19,6 +30,20 @@ fn error_tail(z: f32, square: f32) -> f32 {
 fn erfc_f32(x: f32) -> f32 {
     let tail = error_tail(abs(x), x * x);
     return select(tail, 2.0 - tail, x < 0.0);
+}
+
+// exp(x²) · erfc(x)
+fn erfcx_f32(x: f32) -> f32 {
+    const ASYMPTOTIC_FROM = 10.0;
+    let r = guarded_recip(abs(x));
+    let q = 0.5 * r * r;
+    let far = 0.564189584 * r * (1.0 - q * (1.0 - 3.0 * q * (1.0 - 5.0 * q)));
+    let of_magnitude = select(far, error_tail(abs(x), 0.0), lt_f32(abs(x), ASYMPTOTIC_FROM) == 1);
+    // The square in two parts, since the exponential magnifies its rounding.
+    let high = from_bits(bitcast<u32>(max(x, -ASYMPTOTIC_FROM)) & 0xfffff000u);
+    let growth = exp_f32(high * high) * exp_f32((max(x, -ASYMPTOTIC_FROM) - high) * (x + high));
+    let reflected = select(infinity(), 2.0 * growth - of_magnitude, x > -ASYMPTOTIC_FROM);
+    return select(of_magnitude, reflected, lt_f32(x, 0.0) == 1);
 }
 
 fn erf_f32(x: f32) -> f32 {
@@ -122,7 +147,7 @@ fn digamma_near_zero(x: f32) -> f32 {
     return (f32(bitcast<i32>(x) - bitcast<i32>(ZERO)) - ZERO_FRACTION) * 0x1p-23f * p;
 }
 
-// The derivative of log Γ of order n + 1. `cpu/gamma.rs` is its twin, and explains it.
+// The derivative of log Γ of order n + 1. `cpu/special/gamma.rs` is its twin, and explains it.
 fn polygamma_f32(n: f32, x: f32) -> f32 {
     if n == 0.0 && le_f32(1.0, x) + le_f32(x, 2.0) == 2 {
         return digamma_near_zero(x);

@@ -1,4 +1,4 @@
-//! Three small research programs, as a user would write them from the manual.
+//! Small research programs, as a user would write them from the manual.
 
 mod diffusion;
 mod graph;

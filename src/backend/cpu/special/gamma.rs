@@ -14,7 +14,7 @@ const BERNOULLI: [f64; 7] = [
 ];
 
 /// The derivative of log Γ of order `n + 1`, which is (−1)ⁿ⁺¹ n! ζ(n + 1, x).
-pub(super) fn polygamma(n: i32, x: f64) -> f64 {
+pub fn polygamma(n: i32, x: f64) -> f64 {
     let (s, fraction) = (n + 1, x - x.floor());
     let sign = if s % 2 == 0 { 1.0 } else { -1.0 };
     let zeta = if x >= 0.0 || x.is_nan() {

@@ -1,7 +1,6 @@
 //! Cross-entropy, with its options.
 
-use super::Reduction;
-use super::loss::with_reduction;
+use super::{Reduction, with_reduction};
 use crate::Tensor;
 use crate::ir::Kind;
 

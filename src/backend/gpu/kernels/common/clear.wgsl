@@ -1,4 +1,4 @@
-// Zeroes the words that a conversion and the split route then raise by atomics.
+// Zeroes the words that a later dispatch raises by atomics.
 
 @group(0) @binding(100) var<storage, read_write> words: array<u32>;
 

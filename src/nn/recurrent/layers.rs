@@ -1,9 +1,10 @@
 //! Recurrent layers.
 
-use super::Dropout;
-use super::init::default_uniform;
+use super::cells::{PARAMETERS, parameters};
+use super::padding::Lengths;
 use crate::ir::Cell;
 use crate::module::expose;
+use crate::nn::Dropout;
 use crate::ops::autocast::precise_dtype;
 use crate::warning::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};
@@ -49,7 +50,7 @@ impl RnnOptions {
     /// Sets the rate of dropout between layers.
     #[track_caller]
     pub fn dropout(self, dropout: f64) -> Self {
-        Self { dropout: super::dropout::checked_rate(dropout), ..self }
+        Self { dropout: crate::nn::dropout::checked_rate(dropout), ..self }
     }
 }
 
@@ -75,7 +76,24 @@ impl Lstm {
         state: Option<&(Tensor, Tensor)>,
     ) -> (Tensor, (Tensor, Tensor)) {
         let state = state.map(|(hidden, cell)| [hidden, cell]);
-        let (outputs, state) = self.0.run(x, state);
+        let (outputs, state) = self.0.run(x, None, state);
+        (expose(self, "output", outputs), state.into())
+    }
+
+    /// [`forward`](Self::forward), for sequences that are padded after their integer `lengths [batch]`. It stands for
+    /// PyTorch's packed sequences.
+    ///
+    /// The padding is never read, and its outputs are zeros. Each final state is that at its sequence's own end, from
+    /// which the reverse direction starts. A length of 0, or one beyond the input, is a fault.
+    #[track_caller]
+    pub fn forward_with_lengths(
+        &self,
+        x: &Tensor,
+        lengths: &Tensor,
+        state: Option<&(Tensor, Tensor)>,
+    ) -> (Tensor, (Tensor, Tensor)) {
+        let (outputs, state) =
+            self.0.run(x, Some(lengths), state.map(|(hidden, cell)| [hidden, cell]));
         (expose(self, "output", outputs), state.into())
     }
 }
@@ -97,7 +115,19 @@ impl Gru {
     #[track_caller]
     pub fn forward(&self, x: &Tensor, state: Option<&Tensor>) -> (Tensor, Tensor) {
         let state = state.map(|hidden| [hidden]);
-        let (outputs, [state]) = self.0.run(x, state);
+        let (outputs, [state]) = self.0.run(x, None, state);
+        (expose(self, "output", outputs), state)
+    }
+
+    /// [`forward`](Self::forward), for padded sequences as in [`Lstm::forward_with_lengths`].
+    #[track_caller]
+    pub fn forward_with_lengths(
+        &self,
+        x: &Tensor,
+        lengths: &Tensor,
+        state: Option<&Tensor>,
+    ) -> (Tensor, Tensor) {
+        let (outputs, [state]) = self.0.run(x, Some(lengths), state.map(|hidden| [hidden]));
         (expose(self, "output", outputs), state)
     }
 }
@@ -111,8 +141,6 @@ struct Stack {
     options: RnnOptions,
     dropout: Dropout,
 }
-
-const PARAMETERS: [&str; 4] = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
 
 impl Module for Stack {
     fn visit(&self, visitor: &mut Visitor) {
@@ -140,15 +168,10 @@ impl Stack {
         if layers == 1 && options.dropout > 0.0 {
             warn_ignored(kind, "dropout", "it acts between layers, and there is only one layer");
         }
-        let parameters = |place: usize| {
-            let (rows, below) = (
-                cell.gates() * hidden,
-                if place < directions { inputs } else { directions * hidden },
-            );
-            [&[rows, below][..], &[rows, hidden], &[rows], &[rows]]
-                .map(|shape| default_uniform(shape, hidden, rng))
-        };
-        let cells = (0..layers * directions).map(parameters).collect();
+        let below = |place: usize| if place < directions { inputs } else { directions * hidden };
+        let cells = (0..layers * directions)
+            .map(|place| parameters(cell.gates(), below(place), hidden, rng))
+            .collect();
         Self { cell, cells, options: options.clone(), dropout: Dropout::new(options.dropout, rng) }
     }
 
@@ -157,6 +180,7 @@ impl Stack {
     fn run<const N: usize>(
         &self,
         x: &Tensor,
+        lengths: Option<&Tensor>,
         start: Option<[&Tensor; N]>,
     ) -> (Tensor, [Tensor; N]) {
         let Self { cell, cells, options: RnnOptions { directions, is_batch_first, .. }, .. } = self;
@@ -179,6 +203,12 @@ impl Stack {
             (state_shape[1..state_shape.len() - 1].iter().product(), x.shape().to_vec());
         let start = start.map(|all| all.reshape([cells.len(), batch, hidden]));
         let (mut x, mut ends) = (x.reshape([output_shape[0], batch, inputs]), Vec::new());
+        let lengths = match lengths {
+            Some(lengths) => {
+                Some(Lengths::new(kind, lengths, &x, &state_shape[1..state_shape.len() - 1]))
+            }
+            None => None,
+        };
         for (layer, cells) in cells.chunks(*directions).enumerate() {
             if layer > 0 {
                 x = self.dropout.forward(&x);
@@ -186,12 +216,12 @@ impl Stack {
             let mut outputs = Vec::new();
             for (direction, parameters) in cells.iter().enumerate() {
                 let state = start.each_ref().map(|all| all.select(0, ends.len()));
-                let (output, end) = x.recurrence(
-                    *cell,
-                    direction == 1,
-                    &parameters.each_ref().map(Param::value),
-                    &state,
-                );
+                let (is_reversed, parameters) =
+                    (direction == 1, &parameters.each_ref().map(Param::value));
+                let (output, end) = match &lengths {
+                    Some(lengths) => lengths.recurrence(&x, *cell, is_reversed, parameters, &state),
+                    None => x.recurrence(*cell, is_reversed, parameters, &state, None),
+                };
                 outputs.push(output);
                 ends.push(end);
             }

@@ -1,7 +1,7 @@
 //! Losses that compare an input with a target, element by element. The shapes must be equal:
 //! broadcasting `[n, 1]` against `[n]` is rarely what was meant.
 
-use crate::ops::autocast::precise_dtype;
+use super::{Reduction, widened_pair, with_reduction};
 use crate::{DType, Tensor};
 
 /// The mean of the squared differences between tensors of one shape.
@@ -20,6 +20,12 @@ pub fn l1_loss(input: &Tensor, target: &Tensor) -> Tensor {
 #[track_caller]
 pub fn huber_loss(input: &Tensor, target: &Tensor, delta: f64) -> Tensor {
     HuberLoss::new().delta(delta).forward(input, target)
+}
+
+/// [`huber_loss`] over its `beta`, so that the line has a slope of 1. With a `beta` of 0 it is [`l1_loss`].
+#[track_caller]
+pub fn smooth_l1_loss(input: &Tensor, target: &Tensor, beta: f64) -> Tensor {
+    SmoothL1Loss::new().beta(beta).forward(input, target)
 }
 
 /// The mean cross-entropy between probabilities of one shape. For a sigmoid's,
@@ -45,53 +51,7 @@ pub fn kl_div(input: &Tensor, target: &Tensor) -> Tensor {
     KlDivLoss::new().forward(input, target)
 }
 
-/// How a loss combines its terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// Their mean.
-    #[default]
-    Mean,
-    /// Their sum.
-    Sum,
-    /// Their sum over the size of the first axis.
-    BatchMean,
-    /// Each by itself.
-    None,
-}
-
-impl Reduction {
-    #[track_caller]
-    pub(super) fn of(self, terms: Tensor, dtype: DType) -> Tensor {
-        let combined = match self {
-            Self::Mean => terms.mean(..),
-            Self::Sum => terms.sum(..),
-            Self::BatchMean => terms.sum(..) / *terms.shape().first().unwrap_or(&1) as f64,
-            Self::None => terms,
-        };
-        combined.to_dtype(precise_dtype(dtype))
-    }
-}
-
-macro_rules! with_reduction {
-    ($($loss:ty),*) => {$(
-        impl $loss {
-            /// The default options.
-            pub fn new() -> Self {
-                Self::default()
-            }
-
-            /// Sets how the terms are combined.
-            pub fn reduction(mut self, reduction: $crate::nn::Reduction) -> Self {
-                self.reduction = reduction;
-                self
-            }
-        }
-    )*};
-}
-pub(super) use with_reduction;
-
-with_reduction!(MseLoss, L1Loss, HuberLoss, BceLoss, BceWithLogitsLoss, KlDivLoss);
+with_reduction!(MseLoss, L1Loss, HuberLoss, SmoothL1Loss, BceLoss, BceWithLogitsLoss, KlDivLoss);
 
 /// [`mse_loss`] with options.
 #[derive(Clone, Debug, Default)]
@@ -146,9 +106,37 @@ impl HuberLoss {
     #[track_caller]
     pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
         let (difference, dtype) = difference("huber_loss", input, target);
-        let delta = self.delta.unwrap_or(1.0);
-        let (size, near) = (difference.abs(), difference.clamp(-delta, delta));
-        let terms = size.lt(delta).where_(near.square() * 0.5, (size - 0.5 * delta) * delta);
+        self.reduction.of(huber(&difference, self.delta.unwrap_or(1.0)), dtype)
+    }
+}
+
+/// [`smooth_l1_loss`] with options.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SmoothL1Loss {
+    reduction: Reduction,
+    beta: Option<f64>,
+}
+
+impl SmoothL1Loss {
+    /// Sets where the square turns into a line: 1 by default.
+    #[track_caller]
+    pub fn beta(self, beta: f64) -> Self {
+        check_value!(
+            beta >= 0.0 && beta.is_finite(),
+            "smooth_l1_loss: beta must not be negative, but is {beta}"
+        );
+        Self { beta: Some(beta), ..self }
+    }
+
+    /// The loss.
+    #[track_caller]
+    pub fn forward(&self, input: &Tensor, target: &Tensor) -> Tensor {
+        let (difference, dtype) = difference("smooth_l1_loss", input, target);
+        let terms = match self.beta.unwrap_or(1.0) {
+            0.0 => difference.abs(),
+            beta => huber(&difference, beta) / beta,
+        };
         self.reduction.of(terms, dtype)
     }
 }
@@ -255,21 +243,14 @@ impl KlDivLoss {
     }
 }
 
-/// Both as f32 or f64, and the dtype of their loss.
-#[track_caller]
-fn widened_pair(op: &str, input: &Tensor, target: &Tensor) -> ([Tensor; 2], DType) {
-    input.expect_same_device(op, target);
-    input.expect_real(op);
-    target.expect_real(op);
-    let shapes = [input.shape(), target.shape()];
-    check_shape!(shapes[0] == shapes[1], "{op}: shapes {:?} and {:?} differ", shapes[0], shapes[1]);
-    let dtype = Some(input.dtype().promote(target.dtype())).filter(|dtype| dtype.is_float());
-    let dtype = dtype.unwrap_or(DType::F32);
-    ([input.to_dtype(dtype.register()), target.to_dtype(dtype.register())], dtype)
-}
-
 #[track_caller]
 fn difference(op: &str, input: &Tensor, target: &Tensor) -> (Tensor, DType) {
     let ([input, target], dtype) = widened_pair(op, input, target);
     (input - target, dtype)
+}
+
+#[track_caller]
+fn huber(difference: &Tensor, delta: f64) -> Tensor {
+    let (size, near) = (difference.abs(), difference.clamp(-delta, delta));
+    size.lt(delta).where_(near.square() * 0.5, (size - 0.5 * delta) * delta)
 }

@@ -1,7 +1,8 @@
 //! An output layer and its cross-entropy as one op, with the options of the loss.
 
-use super::{CrossEntropyLoss, Linear, Reduction, cross_entropy};
+use super::{CrossEntropyLoss, Reduction, cross_entropy};
 use crate::module::is_captured;
+use crate::nn::Linear;
 use crate::ops::LabelledRows;
 use crate::tensor::Site;
 use crate::{Param, Tensor};

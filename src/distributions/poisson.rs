@@ -1,0 +1,84 @@
+//! The distribution of counts.
+
+use std::f64::consts::TAU;
+
+use super::arguments::{Domain, accessors, blank, parameters, value_beside};
+use super::{Distribution, KlDivergence};
+use crate::ir::Dims;
+use crate::ops::log_poisson;
+use crate::{DType, Generator, Operand, Tensor};
+
+/// The Poisson distribution. Its counts are floats.
+#[derive(Clone, Debug)]
+pub struct Poisson {
+    rate: Tensor,
+    batch: Dims,
+}
+
+impl Poisson {
+    /// With a mean of `rate`, which may be 0.
+    #[track_caller]
+    pub fn new(rate: impl Operand) -> Self {
+        let ([rate], batch) = parameters(
+            "Poisson",
+            [(rate.value(), Domain::NotNegative)],
+            "rate must be finite, and not negative",
+        );
+        Self { rate, batch }
+    }
+
+    accessors!(rate: "The mean.");
+}
+
+impl Distribution for Poisson {
+    fn batch_shape(&self) -> &[usize] {
+        &self.batch
+    }
+
+    fn log_prob(&self, value: &Tensor) -> Tensor {
+        let count = value_beside(value, &self.rate, &self.batch, &[]).detach();
+        let is_count = (Domain::NotNegative.holds(&count) & count.floor().eq(&count))
+            .verified("Poisson", "a value is not a count");
+        let is_idle = self.rate.eq(0);
+        let when_idle = count.eq(0).where_(-&self.rate, f64::NEG_INFINITY);
+        is_idle.where_(
+            when_idle,
+            log_poisson(&count.subject_to(&is_count), &is_idle.where_(1, &self.rate)),
+        )
+    }
+
+    fn draw(&self, shape: &[usize], rng: &Generator) -> Tensor {
+        (blank(&[&self.rate], shape, &self.batch) + &self.rate).poisson_draw("sample", rng)
+    }
+
+    /// A sum over the counts for a small rate, and otherwise an asymptotic series.
+    fn entropy(&self) -> Tensor {
+        let (series_from, terms) =
+            if self.rate.dtype() == DType::F64 { (400, 560) } else { (20, 56) };
+        let (is_idle, r) = (self.rate.eq(0), self.rate.clamp_min(series_from).reciprocal());
+        let counts = Tensor::arange_as(0, terms, 1, r.dtype(), r.device());
+        let logs = log_poisson(
+            &counts,
+            &is_idle.where_(1, self.rate.clamp_max(series_from)).unsqueeze(-1),
+        );
+        let series = 0.5 * (1.0 + TAU.ln() - r.log())
+            - &r * (1.0 / 12.0 + &r * (1.0 / 24.0 + &r * (19.0 / 360.0 + &r * (9.0 / 80.0))));
+        self.rate.gt(series_from).where_(series, is_idle.where_(0, -(logs.exp() * logs).sum(-1)))
+    }
+
+    fn mean(&self) -> Tensor {
+        self.rate()
+    }
+
+    fn variance(&self) -> Tensor {
+        self.rate()
+    }
+}
+
+impl KlDivergence for Poisson {
+    fn kl_divergence(&self, q: &Self) -> Tensor {
+        let is_idle = self.rate.eq(0);
+        let ratio = is_idle.where_(1, &self.rate) / is_idle.where_(1, &q.rate);
+        &self.rate * ratio.log() - (&self.rate - &q.rate)
+    }
+}
