@@ -7,6 +7,7 @@ Each release's API is in tests/fixtures/released/COMMIT/api.txt, one fact a line
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,12 @@ from api_listing import ONLY, Json, Listing, item_paths
 ROOT = Path(__file__).resolve().parent.parent
 # Begins the lines that hold only with every feature on.
 GATED = "(feature) "
+
+# Bounds that were widened. Each has a blanket impl for all that the old one took, as tests/suite/friction.rs checks.
+WIDENED = [
+    (r"(.*)impl std::AsRef<\[usize\]>(.*)", r"\1impl Shape<T0>\2 with<T0>"),
+    (r"(Tensor::roll: .*)impl Integer, impl Integer(.*)", r"\1impl Integers, impl Integers\2"),
+]
 
 
 def cargo(*arguments: str) -> str:
@@ -60,7 +67,7 @@ class Api:
 def is_kept(line: str, current: set[str]) -> bool:
     """A list that users depend on in full may lose names, which other lines then miss, but gain none."""
     if ONLY not in line:
-        return line in current
+        return line in current or any(re.sub(old, new, line) in current for old, new in WIDENED)
     head, names = line.split(ONLY)
     lists = (other.split(ONLY)[1] for other in current if other.startswith(head + ONLY))
     return any(set(now.split()) <= set(names.split()) for now in lists)

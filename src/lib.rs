@@ -69,15 +69,14 @@ pub use autograd::tensor::Tensor;
 pub use backend::Stats;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
-pub use ir::{DType, Element, FloatInfo, IntInfo, Precision};
+pub use ir::{DType, Element, FloatInfo, GridPadding, IntInfo, Precision};
 pub use mistake::PanicKind;
 pub use module::{Buffer, Module, ModuleExt, Param, TrainingMode, Visitor};
 pub use num_complex::Complex;
 pub use ops::{
-    Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, GridPadding,
-    GridSampleOptions, Integer, Integers, InterpolateOptions, Interpolation, Number, Operand,
-    PadMode, PoolOptions, ScatterReduction, Shape, Sizes, Slice, Unique, associative_scan, fft,
-    linalg,
+    Activation, AttentionOptions, Axes, AxisIndex, ConvOptions, Generator, GridSampleOptions,
+    Integer, Integers, InterpolateOptions, Interpolation, Number, Operand, PadMode, PoolOptions,
+    ScatterReduction, Shape, Sizes, Slice, Unique, associative_scan, fft, linalg,
 };
 pub use tapegrad_derive::Module;
 pub use tensor::{Device, GpuOptions, Profile, with_fusion, with_precision};

@@ -14,6 +14,7 @@ mod graph;
 mod lm;
 mod lstm;
 mod mobile;
+mod ops;
 mod published;
 mod resnet;
 mod science;
@@ -36,7 +37,7 @@ use timing::{Timing, median, timed};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Times matmul, training steps, decoding, attention, memory-bound ops, transforms, factorisations and FFTs. TAPEGRAD_DEVICE chooses the device.
+/// Times matmul, training steps, decoding, attention, single ops, transforms, factorisations and FFTs. TAPEGRAD_DEVICE chooses the device.
 #[derive(Parser)]
 struct Arguments {
     /// What to time
@@ -55,12 +56,15 @@ struct Arguments {
     /// The columns of the 256 MiB matrices that `bandwidth` works on
     #[arg(long, num_args = 1.., default_value = "8192")]
     widths: Vec<NonZero<usize>>,
+    /// The ones that `ops` times. The default is all
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    ops: Vec<String>,
     /// Also profile one step: print its time by kernel on stderr, and write its plans, its WGSL and
     /// a Chrome trace into this existing folder
     #[arg(long, value_name = "FOLDER")]
     profile: Option<PathBuf>,
     /// Time nothing: run N steps, and print each one's exact result and its dispatches. Builds that
-    /// compute the same bits print the same results. Not for bandwidth
+    /// compute the same bits print the same results. Not for bandwidth or ops
     #[arg(long, value_name = "N", conflicts_with = "profile")]
     losses: Option<NonZero<usize>>,
 }
@@ -97,6 +101,7 @@ enum Workload {
     Solve,
     Eigh,
     Rfft2,
+    Ops,
 }
 
 impl Workload {
@@ -218,6 +223,7 @@ fn measure(
         Workload::Solve => science::solve(&bench),
         Workload::Eigh => science::eigh(&bench),
         Workload::Rfft2 => science::rfft2(&bench),
+        Workload::Ops => return ops::measure(&arguments.ops, &bench),
         Workload::Shapes => return shapes::measure(&bench),
         Workload::Attention => return attention::by_length(&bench),
         Workload::PerSample => return derivatives::per_sample(&bench),
@@ -261,8 +267,14 @@ fn name(choice: impl ValueEnum) -> String {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    if arguments.losses.is_some() && arguments.workloads.contains(&Workload::Bandwidth) {
-        return Err("bandwidth can only be timed: leave it out, or leave out --losses".into());
+    let only_timed =
+        arguments.workloads.iter().find(|own| matches!(own, Workload::Bandwidth | Workload::Ops));
+    if let (Some(_), Some(&workload)) = (arguments.losses, only_timed) {
+        return Err(format!(
+            "{} can only be timed: leave it out, or leave out --losses",
+            name(workload)
+        )
+        .into());
     }
     let device = Device::auto()?;
     for &workload in &arguments.workloads {

@@ -32,6 +32,10 @@ pub struct Timing {
 
 /// Warms up, and takes the median round.
 pub fn median(step: &mut Step, device: &Device) -> Result<Timing> {
+    median_in_rounds_of(ROUND_SECONDS, step, device)
+}
+
+pub fn median_in_rounds_of(seconds: f64, step: &mut Step, device: &Device) -> Result<Timing> {
     if timed(step, 1)?.0 >= SLOW_STEP_SECONDS
         && let Some(timing) = median_of_slow_steps(step, device)?
     {
@@ -46,7 +50,7 @@ pub fn median(step: &mut Step, device: &Device) -> Result<Timing> {
     for _ in 0..fewest {
         quickest = quickest.min(timed(step, fewest)?.0);
     }
-    let count = fewest.max((ROUND_SECONDS / quickest) as usize);
+    let count = fewest.max((seconds / quickest) as usize);
 
     let dispatches_before = device.stats().dispatches;
     let rounds = (0..ROUNDS).map(|_| timed(step, count)).collect::<Result<_>>()?;

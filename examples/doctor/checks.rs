@@ -31,6 +31,8 @@ pub const ALL: &[Check] = &[
     Check::new("conv: Mixed", F16, |x| wide_convolution(x, Precision::Mixed)),
     Check::new("conv: depthwise and thin", F32, thin_convolutions),
     Check::new("pool: pooling and resizing", F32, pooling),
+    Check::new("grid_sample: with both gradients", F32, grid_sampling),
+    Check::new("ctc: of unequal lengths", F32, ctc),
     Check::new("statistics: var, BatchNorm and GroupNorm", F32, statistics),
     Check::new("recurrence: Lstm and Gru", F32, recurrence),
     Check::new("linalg: Cholesky, LU and triangular solves", F32, linear_systems),
@@ -43,11 +45,11 @@ pub const ALL: &[Check] = &[
     Check::new("reduce: short and long runs", F32, reductions),
     Check::new("softmax: with cross-entropy", F32, softmax),
     Check::new("norm: RMSNorm and LayerNorm", F32, norms),
-    Check::new("index: joins, updates and scatters", F32, indexing),
+    Check::new("index: joins, updates, scatters and counts", F32, indexing),
     Check::new("scan: cumsum", F32, |x| {
         x.with_gradients([&[40, 1900]], |[x]| x.cumsum(0).cumsum(1))
     }),
-    Check::new("sort: with ties and NaN", EXACT, sorting),
+    Check::new("sort: with ties and NaN, and one rank", EXACT, sorting),
     Check::new("random: uniform, normal, integer and dropout", F32, draws),
     Check::new("amax: the loss scaler, with AdamW", F32, scaled_steps),
     Check::new("custom: a user's WGSL", F32, custom_kernel),
@@ -135,6 +137,20 @@ fn pooling(inputs: &Inputs) -> Vec<Tensor> {
     inputs.with_gradients([&[2, 11, 13, 4]], |[x]| {
         let x = x.movedim(3, 1).max_pool2d(PoolOptions::new(3).stride(2).padding(1));
         x.interpolate([9, 10], Interpolation::Bilinear).avg_pool2d(2)
+    })
+}
+
+fn grid_sampling(inputs: &Inputs) -> Vec<Tensor> {
+    inputs.with_gradients([&[2, 3, 5, 7], &[2, 11, 13, 2]], |[x, grid]| {
+        x.grid_sample(grid, Interpolation::Bilinear)
+    })
+}
+
+fn ctc(inputs: &Inputs) -> Vec<Tensor> {
+    let (targets, steps, lengths) =
+        (inputs.randint(1, 5, [3, 4]), inputs.randint(8, 13, [3]), inputs.randint(0, 5, [3]));
+    inputs.with_gradients([&[12, 3, 5]], |[x]| {
+        nn::ctc_loss(&x.log_softmax(2), &targets, &steps, &lengths)
     })
 }
 
@@ -247,13 +263,19 @@ fn indexing(inputs: &Inputs) -> Vec<Tensor> {
     results.extend(inputs.with_gradients([&[5, 7], &[5, 3]], |[a, b]| {
         Tensor::cat(&[a, b], 1).slice_assign(s![.., 2..5], b).unfold(1, 3, 2)
     }));
+    results.push(rows.bincount(1030));
     results
 }
 
 fn sorting(inputs: &Inputs) -> Vec<Tensor> {
     let x = inputs.randint(-50, 50, [3, 4500]).to_dtype(DType::F32);
     let x = x.masked_fill(&x.eq(7), f32::NAN);
-    let sorted = [x.sort(1, false), x.narrow(1, 0, 300).sort(1, true), x.topk(60, 1, false)];
+    let sorted = [
+        x.sort(1, false),
+        x.narrow(1, 0, 300).sort(1, true),
+        x.topk(60, 1, false),
+        x.kthvalue(2000, 1),
+    ];
     sorted.into_iter().flat_map(<[_; 2]>::from).collect()
 }
 

@@ -129,11 +129,22 @@ pub(super) fn inside_unit(x: &Tensor) -> Tensor {
     x.clamp(limits.tiny, 1.0 - limits.eps / 2.0)
 }
 
+/// The least that a positive draw may be. The gradient of its logarithm has room for a factor of a million.
+pub(super) fn least_draw(dtype: DType) -> f64 {
+    dtype.finfo().tiny / dtype.finfo().eps
+}
+
+/// [`inside_unit`], for draws.
+#[track_caller]
+pub(super) fn drawn_share(x: &Tensor) -> Tensor {
+    inside_unit(x).clamp_min(least_draw(x.dtype()))
+}
+
 /// `exp(logarithm)`, kept positive and finite.
 #[track_caller]
 pub(super) fn positive_exp(logarithm: &Tensor) -> Tensor {
     let limits = logarithm.dtype().finfo();
-    logarithm.clamp_max(limits.max.ln() - 1e-3).exp().clamp_min(limits.tiny)
+    logarithm.clamp_max(limits.max.ln() - 1e-3).exp().clamp_min(least_draw(logarithm.dtype()))
 }
 
 /// Whether each row of the last axis sums to 1, but for rounding. Halves round more coarsely.

@@ -12,6 +12,8 @@ use crate::{Generator, Operand, Tensor};
 pub struct Bernoulli {
     /// Of 0 and of 1.
     outcomes: [Chances; 2],
+    /// As they were given, since the difference of two logarithms loses small ones.
+    logits: Option<Tensor>,
 }
 
 impl Bernoulli {
@@ -32,7 +34,10 @@ impl Bernoulli {
         let ([p], _) = parameters(family, [(probs, Domain::Unit)], "probs must be from 0 to 1");
         let is_certain = p.eq(1);
         let log_rest = is_certain.where_(f64::NEG_INFINITY, is_certain.where_(0, -&p).log1p());
-        Self { outcomes: [Chances { probs: 1 - &p, logs: log_rest }, Chances::of_probs(p)] }
+        Self {
+            outcomes: [Chances { probs: 1 - &p, logs: log_rest }, Chances::of_probs(p)],
+            logits: None,
+        }
     }
 
     #[track_caller]
@@ -42,7 +47,7 @@ impl Bernoulli {
         let chances =
             |logits: &Tensor| Chances { probs: logits.sigmoid(), logs: logits.log_sigmoid() };
         let _site = Site::of(family).enter();
-        Self { outcomes: [chances(&-&logits), chances(&logits)] }
+        Self { outcomes: [chances(&-&logits), chances(&logits)], logits: Some(logits) }
     }
 
     /// The probability of a 1.
@@ -53,7 +58,10 @@ impl Bernoulli {
     /// The logarithm of its odds.
     #[track_caller]
     pub fn logits(&self) -> Tensor {
-        &self.outcomes[1].logs - &self.outcomes[0].logs
+        let Some(logits) = &self.logits else {
+            return &self.outcomes[1].logs - &self.outcomes[0].logs;
+        };
+        logits.clone()
     }
 }
 

@@ -31,13 +31,14 @@ impl Chances {
     /// Each outcome's term of the entropy.
     #[track_caller]
     pub fn surprise(&self) -> Tensor {
-        -&self.probs * self.is_impossible().where_(0, &self.logs)
+        // A mask of the least float has a probability of 0 too, and its logarithm would overflow a gradient.
+        -&self.probs * self.probs.eq(0).where_(0, &self.logs)
     }
 
     /// Each outcome's term of the divergence from `q`.
     #[track_caller]
     pub fn excess_over(&self, q: &Self) -> Tensor {
-        let (is_impossible, is_missed) = (self.is_impossible(), q.is_impossible());
+        let (is_impossible, is_missed) = (self.probs.eq(0), q.is_impossible());
         let finite = &self.probs * (&is_impossible | &is_missed).where_(0, &self.logs - &q.logs);
         (is_missed & !is_impossible).where_(f64::INFINITY, finite)
     }

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::arguments::{Domain, accessors, blank, parameters, positive_exp, unless, value_beside};
 use super::{Distribution, KlDivergence};
 use crate::ir::Dims;
-use crate::ops::log_poisson;
+use crate::ops::{exp_remainder, log_less_digamma, log_poisson, log_quotient};
 use crate::{DType, Generator, Operand, Tensor};
 
 /// The exponential distribution.
@@ -113,7 +113,7 @@ impl Distribution for Gamma {
         unless(&is_outside, is_large.where_(around_mode, plain))
     }
 
-    /// A draw too small for its dtype is the least normal value.
+    /// A draw too small for its dtype is raised to the least that has a usable gradient.
     fn draw(&self, shape: &[usize], rng: &Generator) -> Tensor {
         let shapes =
             blank(&[&self.concentration, &self.rate], shape, &self.batch) + &self.concentration;
@@ -138,7 +138,7 @@ const LARGE: f64 = 12.0;
 
 /// At a rate of 1.
 #[track_caller]
-fn standard_entropy(a: &Tensor) -> Tensor {
+pub(super) fn standard_entropy(a: &Tensor) -> Tensor {
     let series_from = if a.dtype() == DType::F64 { 300.0 } else { LARGE };
     let (small, r) = (a.clamp_max(series_from), a.clamp_min(series_from).reciprocal());
     let plain = &small + small.lgamma() + (1 - &small) * small.digamma();
@@ -149,10 +149,18 @@ fn standard_entropy(a: &Tensor) -> Tensor {
 
 impl KlDivergence for Gamma {
     fn kl_divergence(&self, q: &Self) -> Tensor {
-        let (a, b) = (&self.concentration, &q.concentration);
-        let of_shapes = (a - b) * a.digamma() - (a.lgamma() - b.lgamma());
-        of_shapes + b * (&self.rate / &q.rate).log() + a * (&q.rate - &self.rate) / &self.rate
+        divergence(&self.concentration, &q.concentration, &log_quotient(&self.rate, &q.rate))
     }
+}
+
+/// Of concentration `a` from `b`, where the logarithm of the first rate is greater by `log_rates`. Stirling's formula is taken
+/// out of each log Γ, so no large terms cancel.
+#[track_caller]
+pub(super) fn divergence(a: &Tensor, b: &Tensor, log_rates: &Tensor) -> Tensor {
+    let log_shapes = log_quotient(a, b);
+    b * exp_remainder(&(&log_shapes - log_rates))
+        + (log_poisson(a, a) - log_poisson(b, b) + log_shapes)
+        - (a - b) * log_less_digamma(a)
 }
 
 impl KlDivergence for Exponential {

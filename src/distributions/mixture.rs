@@ -45,9 +45,9 @@ impl<D: Distribution> MixtureSameFamily<D> {
     #[track_caller]
     fn weighted(&self, values: &Tensor) -> Tensor {
         let weights = &self.choice.0.probs;
-        (weights.with_shape(&[weights.shape(), &vec![1; self.event_shape().len()]].concat())
-            * values)
-            .sum_keepdim(self.axis())
+        let weights =
+            weights.with_shape(&[weights.shape(), &vec![1; self.event_shape().len()]].concat());
+        (&weights * (weights.eq(0) & !values.isfinite()).where_(0, values)).sum_keepdim(self.axis())
     }
 }
 
@@ -63,7 +63,8 @@ impl<D: Distribution> Distribution for MixtureSameFamily<D> {
 
     fn log_prob(&self, value: &Tensor) -> Tensor {
         expect_fit(value, self.batch_shape(), self.event_shape());
-        (self.components.log_prob(&value.unsqueeze(self.axis())) + &self.choice.0.logs)
+        let each = self.components.log_prob(&value.unsqueeze(self.axis()));
+        (self.choice.0.is_impossible().where_(0, each) + &self.choice.0.logs)
             .log_total_of_chances(-1)
     }
 

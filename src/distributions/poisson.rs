@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::arguments::{Domain, accessors, blank, parameters, value_beside};
 use super::{Distribution, KlDivergence};
 use crate::ir::Dims;
-use crate::ops::log_poisson;
+use crate::ops::{exp_remainder, log_poisson, log_quotient};
 use crate::{DType, Generator, Operand, Tensor};
 
 /// The Poisson distribution. Its counts are floats.
@@ -77,8 +77,11 @@ impl Distribution for Poisson {
 
 impl KlDivergence for Poisson {
     fn kl_divergence(&self, q: &Self) -> Tensor {
-        let is_idle = self.rate.eq(0);
-        let ratio = is_idle.where_(1, &self.rate) / is_idle.where_(1, &q.rate);
-        &self.rate * ratio.log() - (&self.rate - &q.rate)
+        let is_idle = self.rate.eq(0) | q.rate.eq(0);
+        let log_ratio = log_quotient(&is_idle.where_(1, &q.rate), &is_idle.where_(1, &self.rate));
+        let near = &self.rate * exp_remainder(&log_ratio.clamp(-1, 1));
+        let far = &q.rate - &self.rate - &self.rate * &log_ratio;
+        let finite = (log_ratio.abs().lt(1) & !is_idle).where_(near, far);
+        (q.rate.eq(0) & self.rate.gt(0)).where_(f64::INFINITY, finite)
     }
 }

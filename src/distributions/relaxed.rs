@@ -1,6 +1,9 @@
 //! The Concrete distributions (Maddison and others, 2017; Jang and others, 2017): soft draws of a class, which have gradients.
 
-use super::arguments::{Domain, blank, inside_unit, parameters, sums_to_one, unless, value_beside};
+use super::arguments::{
+    Domain, blank, drawn_share, inside_unit, least_draw, parameters, sums_to_one, unless,
+    value_beside,
+};
 use super::{Bernoulli, Categorical, Distribution};
 use crate::ir::Dims;
 use crate::ops::{Value, broadcast};
@@ -81,7 +84,7 @@ impl Distribution for RelaxedBernoulli {
         let (is_above, uniform) = blank(&[&self.logits, &self.temperature], shape, &self.batch)
             .coin_and_fine_uniform("sample", rng);
         let below = (0.5 * uniform).logit();
-        inside_unit(
+        drawn_share(
             &((&self.logits + is_above.where_(-&below, &below)) / &self.temperature).sigmoid(),
         )
     }
@@ -166,6 +169,6 @@ impl Distribution for RelaxedOneHotCategorical {
         );
         let scores = (logits - zeros.exponential_draw("sample", rng).log()) / &self.temperature;
         is_masked
-            .where_(0, unless(&is_masked, scores).softmax(-1).clamp_min(zeros.dtype().finfo().tiny))
+            .where_(0, unless(&is_masked, scores).softmax(-1).clamp_min(least_draw(zeros.dtype())))
     }
 }

@@ -102,15 +102,18 @@ pub(crate) enum Names<'a> {
 }
 
 impl Names<'_> {
-    fn remedy(self, mismatches: &Mismatches, loads_some: bool) -> Option<String> {
+    fn remedy(self, mismatches: &Mismatches, wanted: usize) -> Option<String> {
         match self {
-            Self::Chosen(_) if loads_some => Some(format!(
-                "To load the rest, as when a head is replaced, give load_safetensors_with these options: {}",
-                mismatches.options_that_excuse()
-            )),
-            Self::Chosen(_) => {
+            Self::Chosen(_) if mismatches.missing.len() == wanted => {
                 Some("If the file has them under other names, use load_safetensors_with and LoadOptions::rename".into())
             }
+            // If most would be left as they are, it is the file of another model.
+            Self::Chosen(_) => (2 * (mismatches.missing.len() + mismatches.misshapen.len()) <= wanted).then(|| {
+                format!(
+                    "To load the rest, as when a head is replaced, give load_safetensors_with these options, beside any of your own: {}",
+                    mismatches.options_that_excuse()
+                )
+            }),
             Self::Published { is_head, .. } => (mismatches.misshapen.iter().any(|own| is_head(&own.name)))
                 .then(|| "For another number of classes, use with_new_head".into()),
         }
@@ -139,7 +142,7 @@ pub(crate) fn load_module(
         missing: excused(options.allows_missing, &mut mismatches.missing),
         unused: excused(options.allows_unused, &mut mismatches.unused),
     };
-    let remedy = names.remedy(&mismatches, loads_some);
+    let remedy = names.remedy(&mismatches, wanted.len());
     mismatches.expect_none(&archive, remedy)?;
     settings::compare(&archive, &wanted)?;
     let loaded = wanted.iter().map(|own| own.load(&archive)).collect::<Result<Vec<_>>>()?;

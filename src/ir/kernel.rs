@@ -81,6 +81,8 @@ pub(crate) enum Kernel {
     /// Forward it gives the log-probability of the paths up to each state and step, `[batch, time, states]`, and that
     /// of all paths. Backward it takes the first of those too, and gives that of the whole paths through each.
     Ctc { is_backward: bool },
+    /// Interpolates an image at the points of a grid, or gives one of the gradients of that.
+    GridSample(super::GridSample, super::GridPass),
     /// A user's WGSL, on outputs that start as zeros. The inputs are its arrays, each row-major from
     /// the start of its buffer, and then the bits of each uniform as an i64 constant.
     Custom { entry: Arc<EntryPoint>, workgroups: [usize; 3] },
@@ -121,6 +123,7 @@ impl Kernel {
             Self::Bincount => "bincount",
             Self::Ctc { is_backward: false } => "ctc",
             Self::Ctc { is_backward: true } => "ctc_backward",
+            Self::GridSample(_, pass) => pass.name(),
             Self::Custom { .. } => "custom",
         }
     }

@@ -64,7 +64,9 @@ impl Param {
 
     /// [`Self::value`], where `own` reads the stored value.
     pub(super) fn value_given(&self, own: impl FnOnce() -> Tensor) -> Tensor {
-        Scope::with_innermost(|HasRead(has_read)| *has_read |= !self.is_frozen());
+        if !self.is_frozen() {
+            note_read();
+        }
         weights::substitute(self)
             .unwrap_or_else(|| if self.is_frozen() { own().detach() } else { own() })
     }
@@ -160,7 +162,11 @@ impl Param {
 
 struct HasRead(bool);
 
-/// Runs `body`, and tells whether it took the value of a parameter that is not frozen.
+pub(super) fn note_read() {
+    Scope::with_innermost(|HasRead(has_read)| *has_read = true);
+}
+
+/// Runs `body`, and tells whether it took a training mode, or the value of a parameter that is not frozen.
 pub(crate) fn noting_reads<R>(body: impl FnOnce() -> R) -> (R, bool) {
     let scope = Scope::enter(HasRead(false));
     (body(), scope.exit().0)

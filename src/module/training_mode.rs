@@ -22,6 +22,7 @@ impl TrainingMode {
 
     /// False after [`ModuleExt::eval`](crate::ModuleExt::eval).
     pub fn is_training(&self) -> bool {
+        super::param::note_read();
         !self.is_evaluating.load(Ordering::Relaxed)
     }
 }

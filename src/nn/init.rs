@@ -15,6 +15,12 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use crate::{Complex, DType, Device, Generator, Param, Tensor};
 
+/// Sets every value to `value`.
+#[track_caller]
+pub fn constant(param: &Param, value: f64) {
+    param.set(param.value().detach().full_like(value));
+}
+
 /// Uniform from `low` to `high`.
 #[track_caller]
 pub fn uniform(param: &Param, low: f64, high: f64, rng: &Generator) {

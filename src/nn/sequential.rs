@@ -117,8 +117,8 @@ impl Sequential {
 
     /// Adds a closure at the end, which may capture numbers and tensors.
     ///
-    /// A parameter that it captures is not among this module's, so it would go untrained and unsaved. Reading one gives
-    /// a warning: pass such a layer to [`then`](Self::then).
+    /// A layer that it captures is not part of this module, so it would go untrained and unsaved, and miss `eval`. Using
+    /// one gives a warning: pass it to [`then`](Self::then).
     #[track_caller]
     pub fn then_closure(
         self,
@@ -227,8 +227,8 @@ impl Layer for Function {
         let (output, has_read) = noting_reads(|| (self.function)(x));
         if has_read && !self.has_warned.swap(true, Ordering::Relaxed) {
             warn(format_args!(
-                "the closure added at {} uses a parameter, which is not trained or saved unless the model holds it \
-                 elsewhere; add its layer with then, or freeze it",
+                "the closure added at {} uses a parameter or a training mode, which is not trained, saved or switched by \
+                 eval unless the model holds it elsewhere; add its layer with then",
                 self.added_at
             ));
         }

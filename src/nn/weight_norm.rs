@@ -4,7 +4,7 @@
 use super::Layer;
 use crate::module::expose;
 use crate::ops::autocast::without_rounding;
-use crate::{Buffer, Generator, Integer, Module, Param, Tensor, TrainingMode, Visitor};
+use crate::{Buffer, Generator, Integer, Module, ModuleExt, Param, Tensor, TrainingMode, Visitor};
 
 /// A layer whose weight can be normalised: a [`Linear`](super::Linear) or any convolution.
 pub trait Weighted: sealed::Weighted {}
@@ -51,13 +51,18 @@ pub struct WeightNorm<L> {
 
 impl<L: Weighted> WeightNorm<L> {
     /// Gives `layer` a length for each position along its weight's `axis`, which is 0 by default in PyTorch. Its outputs
-    /// start as they were.
+    /// start as they were. As in PyTorch, an axis of −1 stands for none, and gives the whole weight one length.
     #[track_caller]
     pub fn new(layer: L, axis: impl Integer) -> Self {
         let weight = plain_weight("WeightNorm", &layer);
-        let axis = weight.axis("WeightNorm", axis);
-        let other_axes = Vec::from_iter((0..weight.ndim()).filter(|&other| other != axis));
-        Self { weight_g: Param::new(weight.norm_keepdim(2.0, &other_axes)), layer, other_axes }
+        let axis = (axis.signed() != -1).then_some(weight.axis("WeightNorm", axis));
+        let other_axes = Vec::from_iter((0..weight.ndim()).filter(|&other| Some(other) != axis));
+        let lengths = weight.norm_keepdim(2.0, &other_axes);
+        let weight_g = Param::new(if axis.is_some() { lengths } else { lengths.squeeze(..) });
+        if layer.weight().is_frozen() {
+            weight_g.freeze();
+        }
+        Self { weight_g, layer, other_axes }
     }
 
     /// The layer's output.

@@ -27,11 +27,11 @@ pub(crate) use checks::expect_countable;
 #[cfg(feature = "wgpu-31")]
 pub(crate) use create::expect_supported;
 pub use elementwise::Activation;
-pub(crate) use elementwise::log_poisson;
+pub(crate) use elementwise::{exp_remainder, log_less_digamma, log_poisson, log_quotient};
 pub use index::{AxisIndex, ScatterReduction, Unique};
 pub use nn::{
-    AttentionOptions, ConvOptions, GridPadding, GridSampleOptions, InterpolateOptions,
-    Interpolation, PoolOptions, fold, unfold,
+    AttentionOptions, ConvOptions, GridSampleOptions, InterpolateOptions, Interpolation,
+    PoolOptions, fold, unfold,
 };
 pub(crate) use nn::{LabelledRows, NormParts};
 pub use operand::{Number, Operand};

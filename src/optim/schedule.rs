@@ -88,10 +88,13 @@ impl Schedule {
 
     /// Starts at `lr`, and multiplies it by `gamma` at each of the steps in `milestones`, which count any warm-up.
     #[track_caller]
-    pub fn multi_step(lr: f64, milestones: &[u64], gamma: f64) -> Self {
+    pub fn multi_step(lr: f64, milestones: impl AsRef<[u64]>, gamma: f64) -> Self {
         Self::new(
             lr,
-            Decay::MultiStep { milestones: milestones.into(), gamma: non_negative("gamma", gamma) },
+            Decay::MultiStep {
+                milestones: milestones.as_ref().into(),
+                gamma: non_negative("gamma", gamma),
+            },
         )
     }
 

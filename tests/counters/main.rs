@@ -25,6 +25,7 @@ mod science;
 mod sparse;
 mod spatial;
 mod tapes;
+mod vocabulary;
 
 use std::sync::{Mutex, PoisonError};
 

@@ -162,9 +162,12 @@ fn a_sequential_takes_closures_and_warns_of_a_parameter_that_one_hides() {
 
     let hiding = |layer: nn::Linear| nn::Sequential::new().then_closure(move |x| layer.forward(x));
     let model = hiding(layer.clone());
-    assert_warns("uses a parameter, which is not trained", || model.forward(&model.forward(&x)));
+    assert_warns("uses a parameter or a training mode", || model.forward(&model.forward(&x)));
     layer.freeze();
     assert_quiet(|| hiding(layer).forward(&x));
+    let dropout = nn::Dropout::new(0.5, &rng);
+    let model = nn::Sequential::new().then_closure(move |x| dropout.forward(x));
+    assert_warns("switched by eval", || model.forward(&x));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod conv;
 mod ctc;
 mod exponential;
 mod fft;
+mod grid_sample;
 mod interpreter;
 mod linalg;
 mod loops;
@@ -123,7 +124,7 @@ impl Backend for Cpu {
             Kernel::Amax => Some(Support { row_alignment: Some(1), ..Support::PLAIN }),
             Kernel::Rows(_) => rows::support(inputs),
             Kernel::Linalg(kernel) => linalg::support(*kernel, inputs),
-            Kernel::Fft(_) => Some(Support::PLAIN),
+            Kernel::Fft(_) | Kernel::GridSample(..) => Some(Support::PLAIN),
             Kernel::Attention(attention) => attention::support(attention, inputs),
             Kernel::Conv { .. }
             | Kernel::Pool { .. }
@@ -263,6 +264,7 @@ impl Call<'_, '_> {
             Kernel::Random(distribution) => random::run(distribution, inputs, self.outputs[0]),
             Kernel::Projections { .. } => unreachable!("`support` declines it"),
             Kernel::Ctc { is_backward } => ctc::run(self, is_backward),
+            Kernel::GridSample(sampling, pass) => grid_sample::run(self, sampling, pass),
             Kernel::Amax => reduce::amax(inputs, self.outputs[0]),
             Kernel::Rows(kernel) => rows::run(self, kernel)?,
             Kernel::Attention(ref attention) => {

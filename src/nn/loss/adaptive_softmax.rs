@@ -77,6 +77,10 @@ impl AdaptiveLogSoftmaxWithLoss {
         for ((rows, [narrow, out]), &start) in
             members[1..].iter().zip(&self.tail).zip(&self.cutoffs)
         {
+            // A cluster with no target gets no gradient, so no optimizer moves it.
+            if rows.numel() == 0 {
+                continue;
+            }
             let logits = out.forward(&narrow.forward(&x.index_select(0, rows)));
             losses = losses.index_add(
                 0,

@@ -20,7 +20,13 @@ impl Tensor {
     pub fn i1(&self) -> Self {
         let derivative = Partial(BOTH, |g, v| {
             let x = v.input(0);
-            g * (x.i0() - over_argument(v.output(), x, series_over_x(x, 1.0)))
+            // Where it overflows, so has the first term.
+            g * (x.i0()
+                - over_argument(
+                    &v.output().isinf().where_(0, v.output()),
+                    x,
+                    series_over_x(x, 1.0),
+                ))
         });
         self.bessel("i1", |[x]| grown(x.apply(Func::I1e), x), derivative)
     }

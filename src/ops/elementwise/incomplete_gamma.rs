@@ -63,7 +63,7 @@ fn tail(a: &Tensor, x: &Tensor, is_upper: bool) -> Tensor {
     let exponent = a * near.log() - log_factorial(a);
     let rest = exponent.exp() * a * Sum::Series.of(0, a, &near);
     let by_series = if is_upper { -exponent.expm1() - rest } else { exponent.exp() + rest };
-    let signed = log_poisson(a, &far).exp() * a * Sum::Integral.of(0, a, &far);
+    let signed = poisson_chance(a, &far) * a * Sum::Integral.of(0, a, &far);
     let by_integral = if is_upper {
         far.lt(a).to_dtype(a.dtype()) - signed
     } else {
@@ -103,10 +103,8 @@ fn scaled_by_shape(a: &Tensor, x: &Tensor, log_x: &Tensor) -> Tensor {
     let (near, far) = (x.clamp_max(INTEGRAL_FROM), x.clamp_min(INTEGRAL_FROM));
     // A ratio of the two spares their logarithms from cancelling.
     let large = a.clamp_min(STIRLING_FROM);
-    let inverse = large.reciprocal();
-    let beyond_log = &inverse * (0.5 - &inverse * stirling(&inverse, |power| 2 * power + 1));
     let excess = (a.gt(STIRLING_FROM) & x.gt(INTEGRAL_FROM))
-        .where_((&far / large).log() - beyond_log, log_x - (a + 1).digamma());
+        .where_((&far / &large).log() - digamma_beyond_log(&large), log_x - (a + 1).digamma());
     let combined = |sum: Sum, x: &Tensor| (&excess * a + 1) * sum.of(0, a, x) + a * sum.of(1, a, x);
     x.lt(INTEGRAL_FROM).where_(
         near.exp() * (combined(Sum::Series, &near) + &excess),
@@ -115,16 +113,71 @@ fn scaled_by_shape(a: &Tensor, x: &Tensor, log_x: &Tensor) -> Tensor {
 }
 
 /// log(xᵃ e⁻ˣ / Γ(a + 1)) for a positive x, with no large terms that cancel.
+#[track_caller]
 pub(crate) fn log_poisson(a: &Tensor, x: &Tensor) -> Tensor {
+    let by_a = Partial(BOTH, |g, v| {
+        let (a, x) = (v.input(0), v.input(1));
+        let large = a.clamp_min(STIRLING_FROM);
+        g * a
+            .gt(STIRLING_FROM)
+            .where_(log_ratio(x, &large) - digamma_beyond_log(&large), x.log() - (a + 1).digamma())
+    });
+    let by_x = Partial(BOTH, |g, v| g * ((v.input(0) - v.input(1)) / v.input(1)));
+    let value = |[a, x]: &[Tensor; 2]| {
+        let [main, rest] = log_poisson_parts(a, x);
+        main + rest
+    };
+    composition("log_poisson", [a, x], value, [by_a, by_x])
+}
+
+/// ψ(a + 1) − log(a), from [`STIRLING_FROM`] on.
+fn digamma_beyond_log(a: &Tensor) -> Tensor {
+    let inverse = a.reciprocal();
+    &inverse * (0.5 - &inverse * stirling(&inverse, |power| 2 * power + 1))
+}
+
+/// log(a) − ψ(a), which cancels for a large a.
+#[track_caller]
+pub(crate) fn log_less_digamma(a: &Tensor) -> Tensor {
+    let (small, large) = (a.clamp_max(STIRLING_FROM), a.clamp_min(STIRLING_FROM));
+    a.gt(STIRLING_FROM)
+        .where_(large.reciprocal() - digamma_beyond_log(&large), small.log() - small.digamma())
+}
+
+/// The exponential of [`log_poisson`]. Each part takes its own, since that would magnify the rounding of their sum.
+fn poisson_chance(a: &Tensor, x: &Tensor) -> Tensor {
+    let [main, rest] = log_poisson_parts(a, x);
+    main.exp() * rest.exp()
+}
+
+/// The part that depends on x, and the rest.
+fn log_poisson_parts(a: &Tensor, x: &Tensor) -> [Tensor; 2] {
     let large = a.clamp_min(STIRLING_FROM);
     let (inverse, gap) = (large.reciprocal(), x - &large);
     let relative = &gap / &large;
     let near = &large * exp_remainder(&relative.clamp(-0.5, 0.5).log1p());
     let deviance = relative.abs().lt(0.5).where_(near, gap - &large * log_ratio(x, &large));
-    let by_stirling =
-        -deviance - 0.5 * (large.log() + TAU.ln()) - &inverse * stirling(&inverse, |_| 1);
-    let small = a.clamp_max(STIRLING_FROM);
-    a.gt(STIRLING_FROM).where_(by_stirling, &small * x.log() - x - (&small + 1).lgamma())
+    let at_mean = -0.5 * (large.log() + TAU.ln()) - &inverse * stirling(&inverse, |_| 1);
+    let (small, is_large) = (a.clamp_max(STIRLING_FROM), a.gt(STIRLING_FROM));
+    [
+        is_large.where_(-deviance, &small * x.log() - x),
+        is_large.where_(at_mean, -(&small + 1).lgamma()),
+    ]
+}
+
+/// `log(a / b)` of positive values, even if that quotient is out of range.
+#[track_caller]
+pub(crate) fn log_quotient(a: &Tensor, b: &Tensor) -> Tensor {
+    let value = |[a, b]: &[Tensor; 2]| {
+        let apart = a.log() - b.log();
+        apart.abs().lt(8).where_((a / b).log(), apart)
+    };
+    composition(
+        "log_quotient",
+        [a, b],
+        value,
+        [Partial(A, |g, v| g / v.input(0)), Partial(B, |g, v| -g / v.input(1))],
+    )
 }
 
 /// log(x / a) for an a of at least 1, though the quotient may underflow.
@@ -148,7 +201,8 @@ fn log_factorial(a: &Tensor) -> Tensor {
 }
 
 /// exp(u) − 1 − u
-fn exp_remainder(u: &Tensor) -> Tensor {
+#[track_caller]
+pub(crate) fn exp_remainder(u: &Tensor) -> Tensor {
     formula("exp", [u], |[u]| traced_exp_remainder(u), [Partial(A, |g, v| g * v.input(0).expm1())])
 }
 

@@ -81,7 +81,11 @@ impl Tensor {
             Kind::Int => a.maximum(&b).long() - a.minimum(&b).long(),
             _ => a.widened() - b.widened(),
         };
-        let gap = exact_gap.widened().abs();
+        let mut gap = exact_gap.widened().abs();
+        if a.dtype() == crate::DType::I64 {
+            // A gap that wraps around is too large for rounding to matter.
+            gap = exact_gap.lt(0).where_((a.widened() - b.widened()).abs(), gap);
+        }
         a.eq(&b) | gap.isfinite() & gap.le(b.widened().abs() * rtol + atol)
     }
 

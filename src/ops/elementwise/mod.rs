@@ -18,4 +18,6 @@ mod special;
 mod trigonometry;
 
 pub use activation::Activation;
-pub(crate) use incomplete_gamma::{log_poisson, log_quantile_derivative};
+pub(crate) use incomplete_gamma::{
+    exp_remainder, log_less_digamma, log_poisson, log_quantile_derivative, log_quotient,
+};

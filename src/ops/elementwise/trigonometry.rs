@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::backward::tanh_backward;
-use super::primitive::{A, B, OUTPUT, Partial, elementwise};
+use super::primitive::{A, B, OUTPUT, Partial, composition, elementwise};
 use crate::Tensor;
 use crate::autograd::Saved;
 use crate::ir::{Func, Kind};
@@ -31,20 +31,13 @@ impl Tensor {
     /// `sin(πx) / (πx)`, and 1 at zero.
     #[track_caller]
     pub fn sinc(&self) -> Self {
-        const NEAR_ZERO: f64 = 0.125;
         self.expect_real("sinc");
-        let x = self.widened();
-        // The derivatives of the quotient would cancel there.
-        let square = (x.clamp(-NEAR_ZERO, NEAR_ZERO) * PI).square();
-        let mut series = x.ones_like();
-        for divisor in [156, 110, 72, 42, 20, 6] {
-            series = 1 - series * &square / divisor;
-        }
-        // Whole half turns go first, since their product with π would be rounded.
-        let (whole, is_near) = (x.round(), x.abs().lt(NEAR_ZERO));
-        let sine = ((&x - &whole) * PI).sin();
-        let sine = (&whole * 0.5).floor().eq(&whole * 0.5).where_(&sine, -&sine);
-        is_near.where_(series, (sine / PI).div_unless(&x, &is_near)).to_dtype(self.inexact_dtype())
+        let derivative = Partial(A, |g, v| g * sinc_derivative(v.input(0)));
+        let value = |[x]: &[Self; 1]| {
+            let is_tiny = x.abs().lt(1e-9);
+            is_tiny.where_(1, (half_turns(x, Self::sin) / PI).div_unless(x, &is_tiny))
+        };
+        composition("sinc", [&self.widened()], value, [derivative]).to_dtype(self.inexact_dtype())
     }
 
     /// The inverse sine.
@@ -151,4 +144,24 @@ fn over_squared_radius(leg: usize, point: &Saved) -> Tensor {
     let (legs, unit) = in_range([point.input(0), point.input(1)]);
     let squared = legs[0].square() + legs[1].square();
     (&legs[leg] / squared.eq(0).where_(1, &squared) / unit).to_dtype(point.input(leg).dtype())
+}
+
+/// The sine or the cosine of `π · x`. Whole half turns go first, since their product with π would be rounded.
+fn half_turns(x: &Tensor, function: fn(&Tensor) -> Tensor) -> Tensor {
+    let whole = x.detach().round();
+    let rest = function(&((x - &whole) * PI));
+    (&whole * 0.5).floor().eq(&whole * 0.5).where_(&rest, -&rest)
+}
+
+fn sinc_derivative(x: &Tensor) -> Tensor {
+    const NEAR_ZERO: f64 = 0.25;
+    // The quotient would cancel there.
+    let (angle, is_near) = (x.clamp(-NEAR_ZERO, NEAR_ZERO) * PI, x.abs().lt(NEAR_ZERO));
+    let ratios = [238, 180, 130, 88, 54, 28, 10];
+    let series =
+        ratios.into_iter().fold(x.ones_like(), |sum, ratio| 1 - sum * angle.square() / ratio);
+    is_near.where_(
+        series * angle * (-PI / 3.0),
+        (half_turns(x, Tensor::cos) - x.sinc()).div_unless(x, &is_near),
+    )
 }

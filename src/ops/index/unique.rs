@@ -107,7 +107,9 @@ impl Tensor {
             }
             keys = keys.selected(1, &order);
         }
-        let is_first = keys.ne(keys.selected(1, &(&places - 1).clamp_min(0))).any(0) | places.eq(0);
+        let differs = keys.ne(keys.selected(1, &(&places - 1).clamp_min(0)));
+        let is_first =
+            if keys.size(0) == 1 { differs.squeeze(0) } else { differs.any(0) } | places.eq(0);
         let starts = is_first.true_positions(op, waiting);
         async move {
             let starts = starts.await?;
@@ -121,7 +123,10 @@ impl Tensor {
             );
             let groups = is_first.cumsum(0) - 1;
             Ok(Unique {
-                values: whole.selected(axis, &order.gathered(0, &starts)),
+                values: whole.selected(
+                    axis,
+                    &if items == Items::Runs { starts } else { order.gathered(0, &starts) },
+                ),
                 inverse: if items == Items::Runs {
                     groups
                 } else {

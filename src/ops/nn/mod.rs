@@ -20,6 +20,5 @@ pub use attention::AttentionOptions;
 pub(crate) use linear_cross_entropy::LabelledRows;
 pub(crate) use projections::NormParts;
 pub use spatial::{
-    ConvOptions, GridPadding, GridSampleOptions, InterpolateOptions, Interpolation, PoolOptions,
-    fold, unfold,
+    ConvOptions, GridSampleOptions, InterpolateOptions, Interpolation, PoolOptions, fold, unfold,
 };

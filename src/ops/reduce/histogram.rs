@@ -1,4 +1,4 @@
-//! Counting values. Counts are exact, and have no gradient.
+//! Counting values. Counts have no gradient. They are exact, until f32 rounds those above 2²⁴.
 
 use crate::ir::Reducer;
 use crate::ops::checks::expect_indexable;
@@ -21,7 +21,11 @@ impl Tensor {
     pub fn histc(&self, bins: usize, min: f64, max: f64) -> Self {
         const OP: &str = "histc";
         let _site = Site::of(OP).enter();
-        self.expect_real(OP);
+        let dtype = self.dtype();
+        check_dtype!(
+            dtype.is_float(),
+            "{OP}: needs floats, not {dtype}; bincount and histogram count integers exactly"
+        );
         expect_indexable(OP, bins);
         let is_valid = bins > 0 && min <= max && (max - min).is_finite();
         check_value!(is_valid, "{OP}: cannot cut the range from {min} to {max} into {bins} bins");
@@ -38,6 +42,8 @@ impl Tensor {
         let (offset, span) = (&x * 0.5 - &low * 0.5, &high * 0.5 - &low * 0.5);
         let product = &offset * bins;
         let place = product.isfinite().where_(product / &span, offset / &span * bins);
+        // A margin vanishes beside large values.
+        let place = span.eq(0).where_(bins / 2, place);
         let bin =
             (x.ge(low) & x.le(high)).where_(place.to_dtype(DType::I32).clamp_max(bins - 1), -1);
         bin.counted(OP, bins).to_dtype(x.dtype())

@@ -89,6 +89,7 @@ impl Tensor {
         let _site = Site::of(op).enter();
         self.expect_float(op);
         let wide = self.dtype().register();
+        let number = if let Value::Number(q, _) = &q { Some(q.to_f64()) } else { None };
         let q = match q {
             Value::Number(q, _) => {
                 check_value!(
@@ -107,11 +108,18 @@ impl Tensor {
             Value::Complex(_) => mistake!(DType, "{op}: q cannot be complex"),
         };
         let (ranked, shares) = (Ranked::new(op, self, axes, skips_nan), q.reshape([q.numel()]));
-        let place = &shares * &ranked.last;
-        // An f32 cannot tell the last of many ranks from its neighbours.
-        let below =
-            shares.eq(1).where_(&ranked.last, place.to_dtype(DType::I32).minimum(&ranked.last));
-        let weight = &place - place.detach().floor();
+        let terms = self.terms(axes);
+        let (below, weight) = if let Some(q) = number.filter(|_| !skips_nan) {
+            let place = q * (terms - 1) as f64;
+            (ranked.last.full_like(place as i64), shares.full_like(place.fract()))
+        } else {
+            check_shape!(
+                terms <= 1 << f32::MANTISSA_DIGITS || wide == DType::F64,
+                "{op}: f32 cannot rank {terms} values; use f64, or quantile with q as a number"
+            );
+            let place = &shares * &ranked.last;
+            (place.to_dtype(DType::I32), &place - place.detach().floor())
+        };
         let above = (&below + weight.gt(0)).minimum(&ranked.last);
         let [low, high] = ranked.at(&Self::cat(&[below, above], -1)).widened().chunk_exact(-1);
         // From the nearer end, so that both are met exactly. An infinity is its own neighbour.

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use super::join::promoted;
-use super::view::{ViewKind, Window};
+use super::view::ViewKind;
 use crate::Tensor;
 use crate::ops::Integer;
 use crate::ops::checks::expect_countable;
@@ -72,13 +72,13 @@ impl Tensor {
         let shape = [0, 1]
             .map(|axis| blocks.iter().map(|block| block.size(axis)).fold(0, usize::saturating_add));
         expect_countable(OP, &shape);
-        let (mut whole, mut corner) = (blocks[0].zeros_of(&shape), [0, 0]);
+        let (mut bands, mut before) = (Vec::new(), 0);
         for block in &blocks {
-            let windows = [0, 1].map(|axis| Window::new(axis, corner[axis], block.size(axis)));
-            whole = whole.assigned(windows.into_iter().collect(), block);
-            corner = windows.map(|window| window.start + window.len);
+            let after = shape[1] - before - block.size(1);
+            bands.push(block.padded(&[[0, 0], [before, after]], &block.zeros_of(&[])));
+            before += block.size(1);
         }
-        whole
+        Self::cat(&bands, 0)
     }
 
     /// Each element's diagonal, and `offset` clipped to their dtype.

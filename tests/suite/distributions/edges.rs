@@ -256,3 +256,69 @@ fn values_and_shapes_that_do_not_fit_are_refused() {
     let joined = |axes| Independent::new(normal.clone(), axes);
     refuses("the events' shapes [3] and [2, 3] differ", || kl_divergence(&joined(1), &joined(2)));
 }
+
+#[test]
+fn large_parameters_cancel_nothing() {
+    on_each_device(|device| {
+        let number = |x: f32| Tensor::full([], x, device);
+        let (narrow, narrower) = (number(1e7), number(1.25e7));
+        // From mpmath.
+        assert_values(&Beta::new(&narrow, &narrow).log_prob(&number(0.5)), &[8.179_830_051], 1e-6);
+        assert_values(
+            &Beta::new(number(3.0), &narrow).log_prob(&number(2e-7)),
+            &[14.811_243_132],
+            1e-6,
+        );
+        assert_values(&Beta::new(&narrow, &narrow).entropy(), &[-7.679_830_088], 1e-6);
+        assert_values(
+            &kl_divergence(&Beta::new(&narrow, &narrow), &Beta::new(&narrower, &narrower)),
+            &[0.013_428_225],
+            5e-4,
+        );
+        assert_values(
+            &kl_divergence(&Gamma::new(&narrow, &narrow), &Gamma::new(&narrower, &narrower)),
+            &[0.013_428_225],
+            5e-4,
+        );
+        let poissons =
+            |p: f32, q: f32| kl_divergence(&Poisson::new(number(p)), &Poisson::new(number(q)));
+        assert_values(&poissons(8_388_608.0, 8_392_704.0), &[0.999_674_598], 1e-5);
+        assert_values(
+            &Tensor::stack(&[poissons(1e-30, 1e20), poissons(0.0, 2e20), poissons(1.0, 0.0)], 0),
+            &[1e20, 2e20, f64::INFINITY],
+            1e-6,
+        );
+        assert_eq!(read(&Bernoulli::from_logits(number(1e-8)).logits()), [1e-8]);
+    });
+}
+
+#[test]
+fn tiny_draws_finite_masks_and_unused_components_spoil_nothing() {
+    on_each_device(|device| {
+        let (rng, sparse) = (Generator::new(0, device), Tensor::full([10], 0.05, device));
+        let scored = |x: &Tensor| {
+            65_536
+                * Dirichlet::new(x.full_like(3))
+                    .log_prob(&Dirichlet::new(x).rsample([99], &rng))
+                    .mean(0)
+        };
+        assert_finite(&grad(scored)(&sparse));
+        let masked = vector(&[0.0, 1.0, f32::MIN], device);
+        let both_kinds = |x: &Tensor| {
+            let classes = Categorical::from_logits(x);
+            9 * (classes.entropy()
+                + kl_divergence(&classes, &Categorical::from_logits(x.zeros_like())))
+        };
+        assert_finite(&grad(both_kinds)(&masked));
+        let second = Categorical::from_probs(vector(&[0.0, 1.0], device));
+        let shapes = vector(&[0.5, 4.0], device);
+        assert_values(
+            &MixtureSameFamily::new(second.clone(), StudentT::new(&shapes, 0, 1)).variance(),
+            &[2.0],
+            1e-6,
+        );
+        let at_zero = MixtureSameFamily::new(second, Gamma::new(shapes.clamp_max(1), 1))
+            .log_prob(&Tensor::zeros([], device));
+        assert_eq!(read(&at_zero), [0.0]);
+    });
+}

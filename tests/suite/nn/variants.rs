@@ -181,3 +181,25 @@ fn kaimings_rule_takes_either_fan() {
         }
     }
 }
+
+#[test]
+fn a_weight_norm_may_span_the_whole_weight_and_stays_frozen() {
+    let rng = Generator::new(0, &Device::cpu());
+    let layer = nn::Linear::new(3, 2, &rng);
+    nn::init::constant(&layer.weight, 2.0);
+    layer.freeze();
+    let normed = nn::WeightNorm::new(layer, -1);
+    assert_values(&normed.weight_g.value(), &[24f64.sqrt()], 1e-6);
+    assert!(normed.weight_g.shape().is_empty() && normed.weight_g.is_frozen());
+}
+
+#[test]
+fn a_cluster_with_no_target_gets_no_gradient() {
+    let rng = Generator::new(0, &Device::cpu());
+    let layer = nn::AdaptiveLogSoftmaxWithLoss::new(8, 9, &[3, 6], 2.0, false, &rng);
+    let (x, targets) = (Tensor::randn([2, 8], &rng), Tensor::from_indices(&[0, 4], rng.device()));
+    let gradients = layer.forward(&x, &targets).unwrap().1.backward();
+    let has_gradient =
+        Vec::from_iter(layer.parameters().iter().map(|param| gradients.get(param).is_some()));
+    assert_eq!(has_gradient, [true, true, true, false, false]);
+}

@@ -4,6 +4,7 @@ mod bf16;
 mod complex;
 mod dtypes;
 mod fft;
+mod large;
 mod linalg;
 mod linear_cross_entropy;
 mod mixed;

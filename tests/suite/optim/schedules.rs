@@ -34,7 +34,7 @@ fn schedules_give_pytorchs_rates() {
         ("polynomial", Schedule::polynomial(0.1, 12, 2.5)),
         ("restarts", Schedule::cosine_with_restarts(0.1, 3, 2).min_lr(0.01)),
         ("equal_restarts", Schedule::cosine_with_restarts(0.1, 5, 1)),
-        ("multi_step", Schedule::multi_step(0.1, &[10, 5, 10], 0.5)),
+        ("multi_step", Schedule::multi_step(0.1, [10, 5, 10], 0.5)),
         ("function", Schedule::from_fn(0.1, |step| (step as f64 + 1.0).powf(-0.5))),
     ] {
         assert_values(

@@ -9,6 +9,7 @@ mod custom;
 mod elementwise;
 mod fft;
 mod gemm;
+mod grid_sample;
 mod index;
 mod linalg;
 mod norm;
@@ -69,6 +70,9 @@ pub(super) fn support(
         Kernel::Fft(fft) => fft::support(fft, capabilities),
         Kernel::KthValue => sort::kth_value::support(inputs),
         Kernel::Bincount => Some(Support::PLAIN),
+        Kernel::GridSample(sampling, pass) => {
+            grid_sample::support(sampling, pass, inputs, capabilities)
+        }
         Kernel::Ctc { .. } => ctc::support(inputs, capabilities),
     }
 }
@@ -123,6 +127,7 @@ pub(super) fn encode(
         Kernel::KthValue => sort::kth_value::encode(encoder, call),
         Kernel::Bincount => index::bincount(encoder, call),
         Kernel::Ctc { is_backward } => ctc::encode(encoder, is_backward, call),
+        Kernel::GridSample(sampling, pass) => grid_sample::encode(encoder, sampling, pass, call)?,
         Kernel::Amax => amax::encode(encoder, inputs, output),
         Kernel::Rows(kernel) => match kernel {
             RowKernel::Softmax => softmax::Softmax.encode(encoder, call),

@@ -79,6 +79,9 @@ pub(super) fn estimate(
         // Each value searches for its place, or is ranked among its neighbours.
         Kernel::Sort(_) => 6 * one_pass(),
         Kernel::KthValue => 6 * width(1) * one_pass(),
+        Kernel::GridSample(sampling, _) => {
+            u64::from(sampling.taps).pow(width(0) as u32) * one_pass()
+        }
         // Its steps wait for each other, and atomics for one place do.
         Kernel::Ctc { .. } | Kernel::Bincount => 4 * one_pass(),
         Kernel::Scatter { terms, epilogue, .. } => {

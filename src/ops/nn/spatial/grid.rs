@@ -1,28 +1,15 @@
 //! Sampling an image at points of its own, as spatial transformers and optical flow do.
 
 use super::Interpolation;
-use super::resampling::SHARPNESS;
+use crate::autograd::{Fused, Residuals, apply_fused};
+use crate::ir::{Func, GridPadding, GridPass, GridSample, Kernel, Output, Reducer};
 use crate::ops::Shape;
 use crate::ops::checks::{expect_countable, expect_indexable};
-use crate::tensor::Site;
+use crate::tensor::{Array, Site};
 use crate::{DType, Tensor};
 
 const OP: &str = "grid_sample";
-/// With this many channels, it pays to lay those of a pixel side by side first.
-const MANY_CHANNELS: usize = 8;
-
-/// What [`Tensor::grid_sample`] finds outside the image.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GridPadding {
-    /// Zeros.
-    #[default]
-    Zeros,
-    /// The nearest pixel.
-    Border,
-    /// The image, mirrored at its edges.
-    Reflection,
-}
+const SHARPNESS: f64 = GridSample::SHARPNESS;
 
 /// How [`Tensor::grid_sample`] samples. A mode alone converts to these.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,51 +34,6 @@ impl GridSampleOptions {
     /// Sets whether −1 and 1 are the centres of the corner pixels. By default they are their outer edges.
     pub fn align_corners(self, aligns_corners: bool) -> Self {
         Self { aligns_corners, ..self }
-    }
-
-    /// The pixels around each coordinate `[batch, 1, points]` along an axis of `size`, and their weights: `[batch, taps,
-    /// points]`. The pixels are i32, and negative outside the image.
-    fn taps(&self, coordinates: &Tensor, size: usize) -> [Tensor; 2] {
-        let last = size as f64 - 1.0;
-        let place =
-            coordinates * (0.5 * if self.aligns_corners { last } else { size as f64 }) + 0.5 * last;
-        let offsets = |count: usize| Tensor::positions(OP, count, place.device()).unsqueeze(1);
-        let (pixels, weights) = match self.mode {
-            Interpolation::Nearest | Interpolation::NearestExact => {
-                (self.brought_inside(&place, last).round(), place.isnan().where_(&place, 1))
-            }
-            Interpolation::Bilinear => {
-                let place = self.brought_inside(&place, last);
-                let (below, offsets) = (place.detach().floor(), offsets(2));
-                let fraction = place - &below;
-                (below + &offsets, offsets.eq(0).where_(1 - &fraction, fraction))
-            }
-            Interpolation::Bicubic => {
-                let (below, offsets) = (place.detach().floor(), offsets(4) - 1);
-                let past = place - &below - &offsets;
-                let distance = offsets.gt(0).where_(-&past, past);
-                let near =
-                    ((SHARPNESS + 2.0) * &distance - (SHARPNESS + 3.0)) * distance.square() + 1;
-                let far = SHARPNESS * (&distance - 1) * (distance - 2).square();
-                let weights = (offsets.eq(0) | offsets.eq(1)).where_(near, far);
-                (self.brought_inside(&(below + offsets), last), weights)
-            }
-        };
-        // A NaN reads the first pixel, and spoils the result by its weight.
-        [(pixels.lt(0) | pixels.gt(last)).where_(-1, pixels.to_dtype(DType::I32)), weights]
-    }
-
-    /// The place among the pixels from 0 to `last` that stands in for each.
-    fn brought_inside(&self, place: &Tensor, last: f64) -> Tensor {
-        let margin = if self.aligns_corners { 0.0 } else { 0.5 };
-        match (self.padding, last + 2.0 * margin) {
-            (GridPadding::Zeros, _) => place.clone(),
-            (GridPadding::Border, _) | (_, 0.0) => place.hardtanh(0.0, last),
-            (GridPadding::Reflection, span) => {
-                let phase = (place + margin).abs().fmod(2.0 * span);
-                (phase.lt(span).where_(&phase, 2.0 * span - &phase) - margin).hardtanh(0.0, last)
-            }
-        }
     }
 }
 
@@ -130,28 +72,24 @@ impl Tensor {
         expect_indexable(OP, pixels);
         expect_countable(OP, &[batch, channels, points, 1 << (2 * axes)]);
 
-        let (x, wide) = (self.widened(), self.dtype().register());
-        let coordinates = grid.to_dtype(wide).with_shape(&[batch, 1, points, axes]).unbind(-1);
-        let each =
-            coordinates.iter().rev().zip(sizes).map(|(own, &size)| (options.taps(own, size), size));
-        let joined = each.reduce(|([starts, outer], _), ([own, inner], size)| {
-            let [starts, outer, own, inner] =
-                [starts.unsqueeze(2), outer.unsqueeze(2), own.unsqueeze(1), inner.unsqueeze(1)];
-            let positions = (starts.lt(0) | own.lt(0)).where_(-1, starts * size + own);
-            ([positions, outer * inner].map(|all| all.flatten(1, 2)), size)
-        });
-        let ([positions, weights], _) = joined.expect("it has an axis");
-        let sampled = if channels >= MANY_CHANNELS {
-            let x = x.movedim(1, -1).contiguous().with_shape(&[batch, pixels, channels]);
-            x.blended(1, &positions.unsqueeze(-1), &weights.unsqueeze(-1)).movedim(-1, 1)
-        } else {
-            x.with_shape(&[batch, channels, pixels]).blended(
-                2,
-                &positions.unsqueeze(1),
-                &weights.unsqueeze(1),
-            )
+        let taps = match options.mode {
+            Interpolation::Nearest | Interpolation::NearestExact => 1,
+            Interpolation::Bilinear => 2,
+            Interpolation::Bicubic => 4,
         };
-        sampled.with_shape(&[&[batch, channels], results].concat()).to_dtype(self.dtype())
+        let sampling = GridSample {
+            taps,
+            padding: options.padding,
+            aligns_corners: options.aligns_corners,
+            sizes: std::array::from_fn(|axis| {
+                sizes.iter().nth_back(axis).map_or(1, |&size| size as u32)
+            }),
+        };
+        let image = self.movedim(1, -1).with_shape(&[batch, pixels, channels]);
+        let grid = grid.to_dtype(self.dtype().register()).with_shape(&[batch, points, axes]);
+        apply_fused(sampling, &[&image, &grid])
+            .with_shape(&[&[batch], results, &[channels]].concat())
+            .movedim(-1, 1)
     }
 
     /// The grid for [`Tensor::grid_sample`] that these matrices `[batch, 2, 3]` make of an output of `size`, which is
@@ -165,16 +103,116 @@ impl Tensor {
         let fits = (1..=3).contains(&axes) && own == [size[0], axes, axes + 1];
         check_shape!(fits, "{OP}: matrices {own:?} do not fit an output of {size:?}");
         expect_countable(OP, &[&[size[0], axes], &size[2..]].concat());
-        let spread = [&[size[0]], &vec![1; axes][..], &[axes, axes + 1]].concat();
+        // The coordinates go last only in a view, so that each is a long run.
+        let spread = [&[size[0], axes], &vec![1; axes][..], &[axes + 1]].concat();
         let mut columns = self.widened().with_shape(&spread).unbind(-1);
         let shift = columns.pop().expect("it has a last column");
-        columns.iter().zip((1..=axes).rev()).fold(shift, |grid, (column, axis)| {
+        let planes = columns.iter().zip((1..=axes).rev()).fold(shift, |grid, (column, axis)| {
             let count = size[axis + 1] as f64;
             let centred = Self::positions(OP, size[axis + 1], self.device()).to_dtype(grid.dtype())
                 * 2
                 - (count - 1.0);
             grid + column
-                * (centred / (count - f64::from(align_corners)).max(1.0)).along(axis, axes + 2)
-        })
+                * (centred / (count - f64::from(align_corners)).max(1.0)).along(axis + 1, axes + 2)
+        });
+        planes.movedim(1, -1)
+    }
+}
+
+impl Fused for GridSample {
+    fn name(&self) -> &'static str {
+        OP
+    }
+
+    fn define(&self, inputs: &[Tensor]) -> Tensor {
+        let [image, grid] = inputs else { unreachable!("it has two inputs") };
+        let coordinates = grid.unsqueeze(1).unbind(-1);
+        let sizes = self.sizes.map(|size| size as usize);
+        let each = coordinates
+            .iter()
+            .zip(sizes)
+            .rev()
+            .map(|(own, size)| (self.taps_around(own, size), size));
+        let joined = each.reduce(|([starts, outer], _), ([own, inner], size)| {
+            let [starts, outer, own, inner] =
+                [starts.unsqueeze(2), outer.unsqueeze(2), own.unsqueeze(1), inner.unsqueeze(1)];
+            let positions = (starts.lt(0) | own.lt(0)).where_(-1, starts * size + own);
+            ([positions, outer * inner].map(|all| all.flatten(1, 2)), size)
+        });
+        let ([positions, weights], _) = joined.expect("it has an axis");
+        image
+            .widened()
+            .blended(1, &positions.unsqueeze(-1), &weights.unsqueeze(-1))
+            .to_dtype(image.dtype())
+    }
+
+    fn forward(&self, inputs: &[&Array]) -> Option<(Array, Residuals)> {
+        let &[image, grid] = inputs else { unreachable!("it has two inputs") };
+        let output =
+            Output::new(image.dtype(), &[grid.shape()[0], grid.shape()[1], image.shape()[2]]);
+        Some((self.launch(GridPass::Forward, &[grid, image], output)?, Vec::new()))
+    }
+
+    fn backward(&self, inputs: &[&Array], _: &[Array], grad: &Array) -> Option<Vec<Array>> {
+        let &[image, grid] = inputs else { unreachable!("it has two inputs") };
+        let [magnitudes] = Array::map([&grad.widened()], |[x]| [x.apply(Func::Abs)]);
+        let like = |input: &Array| Output::new(input.dtype(), input.shape());
+        Some(vec![
+            self.launch(
+                GridPass::ImageGradient,
+                &[grid, grad, &magnitudes.reduce(Reducer::Max, &[1])],
+                like(image),
+            )?,
+            self.launch(GridPass::GridGradient, &[grid, image, grad], like(grid))?,
+        ])
+    }
+}
+
+impl GridSample {
+    fn launch(self, pass: GridPass, inputs: &[&Array], output: Output) -> Option<Array> {
+        Array::try_launch(Kernel::GridSample(self, pass), inputs, [output]).map(|[result]| result)
+    }
+
+    /// The pixels around each coordinate `[batch, 1, points]` along an axis of `size`, and their weights: `[batch, taps,
+    /// points]`. The pixels are i32, and negative outside the image.
+    fn taps_around(&self, coordinates: &Tensor, size: usize) -> [Tensor; 2] {
+        let last = size as f64 - 1.0;
+        let place =
+            coordinates * (0.5 * if self.aligns_corners { last } else { size as f64 }) + 0.5 * last;
+        let offsets = |count: usize| Tensor::positions(OP, count, place.device()).unsqueeze(1);
+        let (pixels, weights) = match self.taps {
+            1 => (self.brought_inside(&place, last).round(), place.isnan().where_(&place, 1)),
+            2 => {
+                let place = self.brought_inside(&place, last);
+                let (below, offsets) = (place.detach().floor(), offsets(2));
+                let fraction = place - &below;
+                (below + &offsets, offsets.eq(0).where_(1 - &fraction, fraction))
+            }
+            _ => {
+                let (below, offsets) = (place.detach().floor(), offsets(4) - 1);
+                let past = place - &below - &offsets;
+                let distance = offsets.gt(0).where_(-&past, past);
+                let near =
+                    ((SHARPNESS + 2.0) * &distance - (SHARPNESS + 3.0)) * distance.square() + 1;
+                let far = SHARPNESS * (&distance - 1) * (distance - 2).square();
+                let weights = (offsets.eq(0) | offsets.eq(1)).where_(near, far);
+                (self.brought_inside(&(below + offsets), last), weights)
+            }
+        };
+        // A NaN reads the first pixel, and spoils the result by its weight.
+        [(pixels.lt(0) | pixels.gt(last)).where_(-1, pixels.to_dtype(DType::I32)), weights]
+    }
+
+    /// The place among the pixels from 0 to `last` that stands in for each.
+    fn brought_inside(&self, place: &Tensor, last: f64) -> Tensor {
+        let margin = if self.aligns_corners { 0.0 } else { 0.5 };
+        match (self.padding, last + 2.0 * margin) {
+            (GridPadding::Zeros, _) => place.clone(),
+            (GridPadding::Border, _) | (_, 0.0) => place.hardtanh(0.0, last),
+            (GridPadding::Reflection, span) => {
+                let phase = (place + margin).abs().fmod(2.0 * span);
+                (phase.lt(span).where_(&phase, 2.0 * span - &phase) - margin).hardtanh(0.0, last)
+            }
+        }
     }
 }

@@ -11,7 +11,7 @@ mod resampling;
 mod resize;
 
 pub use conv::ConvOptions;
-pub use grid::{GridPadding, GridSampleOptions};
+pub use grid::GridSampleOptions;
 pub use patches::{fold, unfold};
 pub use pool::PoolOptions;
 pub use resize::{InterpolateOptions, Interpolation};

@@ -2,11 +2,11 @@
 //! and a scale that is not the ratio of the sizes.
 
 use super::Interpolation;
+use crate::ir::GridSample;
 use crate::ops::checks::expect_indexable;
 use crate::{Device, Tensor};
 
-/// Keys' parameter of the cubic, as PyTorch has it. With antialiasing it takes Pillow's.
-pub(super) const SHARPNESS: f64 = -0.75;
+/// Keys' parameter of the cubic with antialiasing, which is Pillow's.
 const ANTIALIASED_SHARPNESS: f64 = -0.5;
 
 /// How one axis is resized.
@@ -56,7 +56,8 @@ impl Resampling {
     /// The positions and weights of one output, among `given` inputs.
     fn taps(self, index: usize, given: usize) -> Vec<(i32, f64)> {
         let is_cubic = self.mode == Interpolation::Bicubic;
-        let sharpness = if self.antialiases { ANTIALIASED_SHARPNESS } else { SHARPNESS };
+        let sharpness =
+            if self.antialiases { ANTIALIASED_SHARPNESS } else { GridSample::SHARPNESS };
         let filter = |distance: f64| {
             if is_cubic {
                 cubic(distance.abs(), sharpness)

@@ -34,10 +34,9 @@ fn shaders_in(path: &Path) -> Vec<String> {
 #[test]
 fn it_passes_and_runs_every_shader_of_every_family() {
     const SHARED: [&str; 3] = ["common", "rows", "tensor_cores"];
-    const FOR_TENSOR_CORES: [&str; 6] = [
+    const FOR_TENSOR_CORES: [&str; 5] = [
         "matmul_pack",
         "matmul_tensor_core",
-        "conv_clear",
         "conv_convert",
         "attention_amax",
         "attention_tensor_core",

@@ -23,6 +23,7 @@ const IMAGES: [Input; 1] = [real(&[2, 6, 2, 3])];
 const ODD: [Input; 1] = [given(&[0.0, -1.0, 2.0, INF, -INF, f32::NAN], &[2, 3])];
 const ODD_PAIR: [Input; 2] = [ODD[0], given(&[0.5, f32::NAN, 1.0, 0.0, 3.0, 2.0], &[2, 3])];
 const GAPS: [Input; 1] = [given(&[0.5, f32::NAN, 1.0, 0.0, 3.0, 2.0], &[2, 3])];
+const ZERO_ROW: [Input; 1] = [given(&[0.0, 0.0, 3.0, 4.0, 1.0, -0.5], &[3, 2])];
 const EDGES: [Input; 2] = [MATRIX, given(&[-1.0, 0.0, 1.5], &[3])];
 const WITH_INDICES: [Input; 2] = [MATRIX, indices(15, &[3, 5])];
 const MATMUL: [Input; 3] = [MATRIX, real(&[3, 2]), real(&[2, 5])];
@@ -86,8 +87,8 @@ spellings! {
     ODD_PAIR, "torch.fmin(a, b)", [a, b] (a.isnan() | a.gt(b)).where_(b, a);
     ODD, "torch.isposinf(a)", [a] a.eq(f64::INFINITY);
     ODD, "torch.isneginf(a)", [a] a.eq(f64::NEG_INFINITY);
-    ONE, "torch.isreal(a)", [a] a.eq(a.real());
-    POSITIVE, "special.entr(a)", [a] -a.xlogy(a);
+    ODD, "torch.isreal(a)", [a] a.to_dtype(DType::C64).imag().eq(0);
+    POSITIVE, "special.entr(a)", [a] a.lt(0).where_(f64::NEG_INFINITY, -a.xlogy(a));
     ONE, "special.spherical_bessel_j0(a)", [a] (a / PI).sinc();
     POSITIVE, "torch.mvlgamma(a + 1, 2)", [a] (a + 1).lgamma() + (a + 0.5).lgamma() + 0.5 * PI.ln();
     // Activations.
@@ -118,7 +119,7 @@ spellings! {
     GAPS, "torch.nanmean(a, 1)", [a] a.isnan().where_(0, a).sum(1) / (!a.isnan()).sum(1);
     TWO, "torch.dist(a, b, 3)", [a, b] (a - b).norm(3.0, ..);
     TWO, "F.pairwise_distance(a, b)", [a, b] (a - b + 1e-6).norm(2.0, -1);
-    ONE, "torch.renorm(a, 2, 0, 2.5)", [a] a * (2.5 / a.norm_keepdim(2.0, 1)).clamp_max(1);
+    ZERO_ROW, "torch.renorm(a, 2, 0, 2.5)", [a] a * (2.5 / a.norm_keepdim(2.0, 1).clamp_min(2.5));
     TWO, "torch.trapezoid(a, b)", [a, b] (b.diff(1, -1) * a.unfold(-1, 2, 1).mean(-1)).sum(-1);
     TWO, "torch.cumulative_trapezoid(a, b)", [a, b] (b.diff(1, -1) * a.unfold(-1, 2, 1).mean(-1)).cumsum(-1);
     EDGES, "torch.bucketize(a, b)", [a, b] b.searchsorted(a, false);

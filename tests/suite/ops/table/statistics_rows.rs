@@ -75,7 +75,9 @@ pub fn table() -> Vec<Row> { rows_of![
     row("histc", CUBE, "a.detach().histc(5, -1.5, 1.25)", |[a]| a.histc(5, -1.5, 1.25)).is(Widens)
         .refuses("cannot cut the range from 1 to 0 into 5 bins", |[a]| a.histc(5, 1.0, 0.0))
         .faults("the values have no finite range", |[a]| (a / 0).histc(5, 0.0, 0.0)),
-    row("histc: of whole numbers, over their own range", [indices(11, &[200])], "a.double().histc(10)", |[a]| a.histc(10, 0.0, 0.0)).is(Fixed),
+    row("histc: of whole numbers, over their own range", [indices(11, &[200])], "a.double().histc(10)", |[a]| a.float().histc(10, 0.0, 0.0)).is(Fixed)
+        .refuses("bincount and histogram count integers exactly", |[a]| a.histc(10, 0.0, 0.0)),
+    row("histc: of one large value", [given(&[3e7; 2], &[2])], "a.detach().histc(5)", |[a]| a.histc(5, 0.0, 0.0)).is(Fixed),
     row("histogram", CUBE, "a.detach().histogram(torch.tensor([-1.5, 0., 0.25, 1.]).double()).hist",
         |[a]| a.histogram(&Tensor::from_slice(&[-1.5f32, 0.0, 0.25, 1.0], [4], a.device()), None)).is(Widens)
         .refuses("needs a vector of two or more edges", |[a]| a.histogram(a, None))

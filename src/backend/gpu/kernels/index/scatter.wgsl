@@ -41,13 +41,21 @@ fn reduce_block(coord: Coord) -> Totals {
     return reduce_ranks(coord, first, select(0u, params.block, is_pure), 0u, 0u);
 }
 
+fn is_sent_to(coord: Coord, rank: u32) -> bool {
+    return rank < params.sources && destinations[coord.starts.x + rank] == coord.index;
+}
+
 fn reduce_destination(coord: Coord) -> Totals {
     @if(HAS_RANKS) {
         let first = destinations[coord.index];
         let end = destinations[coord.index + 1u];
     } @else {
         let first = rank_of(coord.starts.x, coord.index);
-        let end = rank_of(coord.starts.x, coord.index + 1u);
+        // In a sparse scatter most positions have one term or none, which spares them a second search.
+        var end = first + u32(is_sent_to(coord, first));
+        if is_sent_to(coord, end) {
+            end = rank_of(coord.starts.x, coord.index + 1u);
+        }
     }
     let first_block = div_ceil(first, params.block);
     let end_block = max(end / params.block, first_block);
