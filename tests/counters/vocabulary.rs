@@ -12,7 +12,7 @@ const COUNT: usize = 1 << 16;
 fn an_op_and_its_gradient_take_a_few_times_the_memory_of_their_input() {
     type Op = fn(&Tensor) -> Tensor;
     let ops: [(&str, u64, Op); 7] = [
-        ("grid_sample", 10, |x| {
+        ("grid_sample", 8, |x| {
             x.reshape([1, 1, 256, 256]).grid_sample(
                 &Tensor::stack(&[x, x], -1).reshape([1, 256, 256, 2]),
                 Interpolation::Bicubic,
@@ -21,9 +21,9 @@ fn an_op_and_its_gradient_take_a_few_times_the_memory_of_their_input() {
         ("median", 3, |x| x.reshape([16, -1]).median(1)),
         ("sinc", 3, Tensor::sinc),
         ("block_diag", 36, |x| Tensor::block_diag(&x.reshape([16, 64, 64]).unbind(0))),
-        ("associative_scan", 8, |x| associative_scan(|a, b| a * b, x, 0)),
-        ("Gamma", 14, |x| Gamma::new(x, 1).log_prob(x)),
-        ("ctc_loss", 4, |x| {
+        ("associative_scan", 6, |x| associative_scan(|a, b| a * b, x, 0)),
+        ("Gamma", 8, |x| Gamma::new(x, 1).log_prob(x)),
+        ("ctc_loss", 3, |x| {
             let number = |value: i64, shape: &[usize]| Tensor::full(shape, value, x.device());
             nn::ctc_loss(
                 &x.reshape([64, 4, 256]),
@@ -40,7 +40,6 @@ fn an_op_and_its_gradient_take_a_few_times_the_memory_of_their_input() {
                 let output = op(&x);
                 (output.sum(..).backward(), output)
             }) / (4 * COUNT as u64);
-            println!("{name} {times}");
             assert!(times < most, "{name} takes {times} times its input on {device}");
         }
     });

@@ -157,7 +157,7 @@ fn a_sequential_takes_closures_and_warns_of_a_parameter_that_one_hides() {
     let shift = x.clone();
     let model = nn::Sequential::new()
         .then(layer.clone())
-        .then_closure(move |y| y * 0 + shift.leaky_relu(slope));
+        .then_closure(move |y| y.zeros_like() + shift.leaky_relu(slope));
     assert_quiet(|| assert_eq!(read(&model.deep_copy().forward(&x)), [-0.5, 4.0]));
 
     let hiding = |layer: nn::Linear| nn::Sequential::new().then_closure(move |x| layer.forward(x));

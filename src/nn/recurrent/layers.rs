@@ -203,6 +203,7 @@ impl Stack {
             (state_shape[1..state_shape.len() - 1].iter().product(), x.shape().to_vec());
         let start = start.map(|all| all.reshape([cells.len(), batch, hidden]));
         let (mut x, mut ends) = (x.reshape([output_shape[0], batch, inputs]), Vec::new());
+        #[allow(clippy::manual_map, reason = "a closure would hide the caller's line")]
         let lengths = match lengths {
             Some(lengths) => {
                 Some(Lengths::new(kind, lengths, &x, &state_shape[1..state_shape.len() - 1]))

@@ -10,6 +10,8 @@ use crate::support::*;
 const INF: f32 = f32::INFINITY;
 const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
 
+type Family = fn(&Tensor) -> Box<dyn Distribution>;
+
 #[track_caller]
 fn assert_finite(x: &Tensor) {
     assert!(doubles(x).iter().all(|x| x.is_finite()), "{x} on {}", x.device());
@@ -81,7 +83,7 @@ fn masked_classes_change_nothing_and_are_never_drawn() {
 fn extreme_parameters_give_finite_draws_densities_and_gradients() {
     on_each_device(|device| {
         let x = vector(&[1e-3, 0.03, 1.0, 1e3, 1e6], device);
-        let makers: [fn(&Tensor) -> Box<dyn Distribution>; 7] = [
+        let makers: [Family; 7] = [
             |x| Box::new(Gamma::new(x, 3)),
             |x| Box::new(Beta::new(x, x.flip(0))),
             |x| Box::new(Beta::new(x, x)),
@@ -129,7 +131,7 @@ fn tails_keep_their_digits_and_what_is_impossible_has_no_gradient() {
         assert_values(&Normal::new(number(0.0), 2).cdf(&number(-20.0)), &[7.619_853e-24], 2e-5);
         assert_values(&Normal::new(number(1.0), 2).icdf(&number(1e-30)), &[-21.928_049_4], 1e-6);
 
-        let makers: [fn(&Tensor) -> Box<dyn Distribution>; 6] = [
+        let makers: [Family; 6] = [
             |x| Box::new(Gamma::new(x, x)),
             |x| Box::new(Beta::new(x, x)),
             |x| Box::new(Exponential::new(x)),
@@ -179,7 +181,7 @@ fn an_invalid_parameter_is_a_fault_of_all_that_follows() {
             (Box::new(Beta::new(1, &bad)), "Beta"),
             (Box::new(Dirichlet::new(&bad)), "Dirichlet"),
             (Box::new(Bernoulli::from_probs(&good * 3)), "probs must be from 0 to 1"),
-            (Box::new(Categorical::from_probs(&good * 0)), "no positive, finite sum"),
+            (Box::new(Categorical::from_probs(good.zeros_like())), "no positive, finite sum"),
             (Box::new(Categorical::from_logits(&good * -INF)), "has only -∞"),
             (Box::new(Poisson::new(&bad)), "Poisson"),
             (Box::new(RelaxedBernoulli::from_probs(0, &good)), "temperature must be positive"),

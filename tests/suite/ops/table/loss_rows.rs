@@ -39,7 +39,7 @@ pub fn table() -> Vec<Row> { rows_of![
         .refuses("the blank is 4, but there are 4 classes", |[a, b]| ctc(CtcLoss::new().blank(4), a, b, [7; 3], [3; 3]))
         .refuses("pad_sequence pads targets", |[a, b]| ctc(CtcLoss::new(), a, &b.flatten(0, 1), [7; 3], [3; 3]))
         .refuses("which is [time, batch, classes]", |[a, b]| ctc(CtcLoss::new(), &a.transpose(0, 1), b, [3; 3], [1; 3]))
-        .faults("a target is the blank", |[a, b]| ctc(CtcLoss::new(), a, &(b * 0), [7; 3], [3; 3]))
+        .faults("a target is the blank", |[a, b]| ctc(CtcLoss::new(), a, &b.zeros_like(), [7; 3], [3; 3]))
         .faults("is not among the classes", |[a, b]| ctc(CtcLoss::new(), a, &(b + 4), [7; 3], [3; 3]))
         .faults("longer than the input", |[a, b]| ctc(CtcLoss::new(), a, &(b + 1), [7, 8, 7], [3; 3]))
         .faults("longer than the targets", |[a, b]| ctc(CtcLoss::new(), a, &(b + 1), [7; 3], [3, 4, 3])),

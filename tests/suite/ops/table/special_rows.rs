@@ -41,7 +41,7 @@ pub fn table() -> Vec<Row> { rows_of![
     row("shr", SHIFTS, "each_width(a, b, torch.bitwise_right_shift)", |[a, b]| each_width(a, b, |a, b| a >> b)).is(Fixed)
         .refuses("needs integers, not bool", |[a, _]| a.gt(0) >> true),
     row("trunc_divide", [between(-7.0, 7.0, &[2, 1, 5]), positive(&[3, 1])], "torch.div(a, b, rounding_mode='trunc')", |[a, b]| a.trunc_divide(b))
-        .faults("an integer was divided by zero", |[a, b]| a.long().trunc_divide(b.long() * 0)),
+        .faults("an integer was divided by zero", |[a, b]| a.long().trunc_divide(b.long().zeros_like())),
     row("signbit", MATRIX, "(a * (a.abs() > 1)).signbit()", |[a]| (a * a.abs().gt(1)).signbit()),
     row("copysign", PAIR, "a.copysign(b)", |[a, b]| a.copysign(b)).is(Pointwise),
     row("isclose", PAIR, "a.isclose(b, 0.5, 0.25)", |[a, b]| a.isclose(b, 0.5, 0.25)).is(Pointwise)
