@@ -96,8 +96,7 @@ impl Tensor {
         };
         let count = whole.shape()[axis];
         let mut keys = whole.detach().movedim(axis, -1).as_rows();
-        let places = Self::positions(op, count, self.device());
-        let mut order = places.clone();
+        let mut order = Self::positions(op, count, self.device());
         if items != Items::Runs {
             for (done, column) in keys.unbind(0).iter().rev().enumerate() {
                 order = match done {
@@ -107,9 +106,15 @@ impl Tensor {
             }
             keys = keys.selected(1, &order);
         }
-        let differs = keys.ne(keys.selected(1, &(&places - 1).clamp_min(0)));
-        let is_first =
-            if keys.size(0) == 1 { differs.squeeze(0) } else { differs.any(0) } | places.eq(0);
+        let (first, pairs) = (count.min(1), count.saturating_sub(1));
+        let differs = keys.narrow(1, first, pairs).ne(keys.narrow(1, 0, pairs));
+        let is_first = Self::cat(
+            &[
+                Self::constant(1.into(), DType::Bool, &[first], self.device()),
+                if keys.size(0) == 1 { differs.squeeze(0) } else { differs.any(0) },
+            ],
+            0,
+        );
         let starts = is_first.true_positions(op, waiting);
         async move {
             let starts = starts.await?;

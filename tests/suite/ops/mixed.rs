@@ -426,11 +426,16 @@ fn the_scale_reaches_neither_zero_nor_infinity() {
 #[test]
 fn an_overflow_skips_every_optimizers_step_whatever_is_done_to_the_gradients() {
     type MakeOptimizer = fn(&Param) -> Box<dyn Optimizer>;
-    let optimizers: [MakeOptimizer; 4] = [
+    let optimizers: [MakeOptimizer; 9] = [
         |param| Box::new(optim::Sgd::new(param, 0.1).momentum(0.9)),
         |param| Box::new(optim::AdamW::new(param, 0.1)),
         |param| Box::new(optim::RmsProp::new(param, 0.1)),
         |param| Box::new(optim::Muon::new(param, 0.1)),
+        |param| Box::new(optim::Adagrad::new(param, 0.1).lr_decay(0.5)),
+        |param| Box::new(optim::Adafactor::new(param, 0.1)),
+        |param| Box::new(optim::RAdam::new(param, 0.1)),
+        |param| Box::new(optim::NAdam::new(param, 0.1)),
+        |param| Box::new(optim::Lion::new(param, 0.1)),
     ];
     for (device, make) in both().iter().flat_map(|device| optimizers.map(|make| (device, make))) {
         let [param, twin] = [(); 2].map(|()| Param::new(Tensor::ones([2, 2], device)));

@@ -226,3 +226,22 @@ fn display_shortens_what_is_large_and_shows_a_fault_in_place_of_values() {
         assert!(faulted.to_string().contains("index 3 is out of range for size 3"), "{faulted}");
     }
 }
+
+#[test]
+fn unique_takes_no_values_one_value_and_nans() {
+    for device in both() {
+        let cases: [(&[f32], &[i64]); 3] =
+            [(&[], &[]), (&[4.0], &[1]), (&[2.0, 2.0, f32::NAN, f32::NAN], &[2, 1, 1])];
+        for (values, counts) in cases {
+            let x = vector(values, &device);
+            for found in [x.unique(), x.unique_consecutive(), x.unsqueeze(1).unique_dim(0)] {
+                let found = found.unwrap();
+                assert_eq!(found.counts.to_vec::<i64>().unwrap(), counts);
+                assert_eq!(
+                    (found.values.numel(), found.inverse.numel()),
+                    (counts.len(), x.numel())
+                );
+            }
+        }
+    }
+}
