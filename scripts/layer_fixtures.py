@@ -122,7 +122,7 @@ def layer_cases() -> dict[str, tuple[nn.Module, tuple[int, ...], Call]]:
             nn.TransformerDecoderLayer(8, 2, 12, 0.0, "gelu", 1e-2, True, True, False), (2, 5, 8),
             lambda m, x: m(x[:, :3], x.sin(), later(3), memory_key_padding_mask=last_is_padding(2, 5)),
         ),
-        "transformer": (nn.Transformer(4, 2, 2, 2, 6, 0.0), (5, 2, 4), lambda m, x: m(x, x[:3].sin(), tgt_mask=later(3))),
+        "transformer": (nn.Transformer(8, 2, 2, 2, 6, 0.0), (5, 2, 8), lambda m, x: m(x, x[:3].sin(), tgt_mask=later(3))),
         "instance_norm": (nn.Sequential(nn.InstanceNorm2d(3, 1e-2, affine=True), nn.Tanh(), nn.InstanceNorm2d(3)), (2, 3, 2, 4), plain),
         "volumes": (
             nn.Sequential(nn.ConvTranspose3d(2, 2, 2, 2), nn.MaxPool3d(2, 1), nn.AvgPool3d(2, 1), nn.AdaptiveAvgPool3d((1, 2, 3))),

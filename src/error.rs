@@ -87,7 +87,7 @@ pub enum Error {
         unused: Vec<String>,
         misshapen: Vec<Misshapen>,
         #[doc(hidden)]
-        remedy: String,
+        remedy: Box<str>,
     },
 
     /// A model is neither in a folder, nor to be had from the hub or its cache.

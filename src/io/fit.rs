@@ -73,7 +73,7 @@ impl Mismatches {
         if missing.is_empty() && unused.is_empty() && misshapen.is_empty() {
             return Ok(());
         }
-        let remedy = remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
+        let remedy = remedy.map(|remedy| format!(". {remedy}").into()).unwrap_or_default();
         Err(Error::Mismatch { path: archive.path.clone(), missing, unused, misshapen, remedy })
     }
 }

@@ -4,7 +4,7 @@
 //! away from a is xᵃ e⁻ˣ / Γ(a) times the integral of exp(a · u − x · expm1(u)) from u = 0. That is smooth and has one
 //! sign, so one Gauss–Legendre rule serves every a, with no loop that depends on the data.
 
-use std::f64::consts::{EULER_GAMMA, PI, TAU};
+use std::f64::consts::{EULER_GAMMA, LN_2, PI, TAU};
 use std::sync::LazyLock;
 
 use super::primitive::{A, B, Partial, composition, formula};
@@ -153,16 +153,25 @@ fn poisson_chance(a: &Tensor, x: &Tensor) -> Tensor {
 /// The part that depends on x, and the rest.
 fn log_poisson_parts(a: &Tensor, x: &Tensor) -> [Tensor; 2] {
     let large = a.clamp_min(STIRLING_FROM);
-    let (inverse, gap) = (large.reciprocal(), x - &large);
-    let relative = &gap / &large;
-    let near = &large * exp_remainder(&relative.clamp(-0.5, 0.5).log1p());
-    let deviance = relative.abs().lt(0.5).where_(near, gap - &large * log_ratio(x, &large));
+    let inverse = large.reciprocal();
     let at_mean = -0.5 * (large.log() + TAU.ln()) - &inverse * stirling(&inverse, |_| 1);
     let (small, is_large) = (a.clamp_max(STIRLING_FROM), a.gt(STIRLING_FROM));
     [
-        is_large.where_(-deviance, &small * x.log() - x),
+        is_large.where_(-deviance(&large, x), &small * x.log() - x),
         is_large.where_(at_mean, -(&small + 1).lgamma()),
     ]
+}
+
+/// x − a − a · log(x / a), for an a of at least 1.
+fn deviance(a: &Tensor, x: &Tensor) -> Tensor {
+    const MOST_OCTAVES: i32 = 64;
+    // a magnifies a logarithm's rounding, so a power of two first brings x near it.
+    let octaves = ((x / a).log() / LN_2).trunc().clamp(-MOST_OCTAVES, MOST_OCTAVES);
+    let y = x * octaves.full_like(2).pow(-&octaves);
+    let (gap, shift) = (&y - a, x - &y - a * octaves * LN_2);
+    let relative = &gap / a;
+    let near = a * exp_remainder(&relative.clamp(-0.5, 0.5).log1p());
+    relative.abs().lt(0.5).where_(near, gap - a * log_ratio(&y, a)) + shift
 }
 
 /// `log(a / b)` of positive values, even if that quotient is out of range.

@@ -100,7 +100,7 @@ fn decoders_are_pytorchs() {
             vec![m.forward(&x.slice(s![.., ..3]), &x.sin(), &causal, &all.clone().mask(&is_seen))]
         });
 
-        let model = nn::Transformer::new(4, 2, 2, 2, 6, rng).dropout(0.0);
+        let model = nn::Transformer::new(8, 2, 2, 2, 6, rng).dropout(0.0);
         assert!(!model.summary().contains("tied"));
         assert_ne!(
             all_values(&model.decoder.layers[0].linear1.weight),
