@@ -64,7 +64,8 @@ fn axis_taps(coordinate: f32, size: u32) -> AxisTaps {
         }
         // A NaN reads the first pixel, and spoils the result by its weight.
         taps.pixels[tap] = select(min(i32_from_f32(at), i32(size - 1u)), -1, lt_f32(at, 0.0) + lt_f32(last, at) > 0);
-        taps.weights[tap] = weight.x;
+        // Fast math would turn (1 − f) · x into x − f · x, which is NaN for an infinite pixel.
+        taps.weights[tap] = sealed(weight.x);
         taps.derivatives[tap] = weight.y * scale;
     }
     return taps;
