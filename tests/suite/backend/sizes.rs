@@ -206,6 +206,34 @@ fn crowded_scatters_match_a_loop_and_repeat_their_bits() {
 }
 
 #[test]
+fn sparse_scatters_into_long_rows_match_a_loop() {
+    const ROWS: usize = 37;
+    const SOURCES: usize = 700;
+    // No multiple of the positions that a thread takes.
+    const PLACES: usize = 30_001;
+    for device in both() {
+        let rng = Generator::new(0, &device);
+        // Crowds at both ends of each row, and few terms between.
+        let shares = (Tensor::randn([ROWS, SOURCES], &rng) * 12).sigmoid();
+        let index = (shares * PLACES).long().clamp(0, PLACES - 1);
+        let source = Tensor::rand([ROWS, SOURCES], &rng);
+        let [mut sums, mut peaks] = [(); 2].map(|()| vec![0.0; ROWS * PLACES]);
+        for (i, (place, value)) in doubles(&index).into_iter().zip(doubles(&source)).enumerate() {
+            let at = i / SOURCES * PLACES + place as usize;
+            (sums[at], peaks[at]) = (sums[at] + value, value.max(peaks[at]));
+        }
+        let target = Tensor::zeros([ROWS, PLACES], &device).requires_grad();
+        let grads = (target.take_along_dim(&index, 1) * &source).sum(..).backward();
+        assert_values(&grads[&target], &sums, 2e-6);
+        assert_values(
+            &target.scatter_reduce(1, &index, &source, ScatterReduction::Max, true),
+            &peaks,
+            0.0,
+        );
+    }
+}
+
+#[test]
 fn a_long_mask_selects_what_a_filter_does() {
     for device in both() {
         let x = Tensor::rand([300, 333], &Generator::new(0, &device));

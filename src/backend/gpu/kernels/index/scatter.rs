@@ -15,6 +15,9 @@ use crate::ir::{Layout, Program, Reducer};
 const MIN_BLOCK: usize = 64;
 /// Where all rows share their positions, this many searches are worth a dispatch that does each once.
 const MANY_SEARCHES: usize = 1 << 17;
+/// The positions that share a search, in a sparse scatter along the last axis with at least `MIN_RUNS` times as many.
+const RUN: usize = 4;
+const MIN_RUNS: usize = 1 << 18;
 
 params! {
     struct Params {
@@ -39,6 +42,7 @@ struct Scatter {
     accumulation: Accumulation,
     blocks: bool,
     has_ranks: bool,
+    run: usize,
     terms: Code,
     epilogue: Code,
 }
@@ -56,6 +60,7 @@ impl Shader for Scatter {
             .flag("HAS_RANKS", self.has_ranks)
             .flag("HAS_VEC4S", width == Width::Vec4)
             .constant("LANES", width.lanes())
+            .constant("RUN", self.run)
             .include(&format!("alias Results = {results};"))
             .include(include_str!("search.wgsl"))
             .with_axis_rows(include_str!("scatter.wgsl"))
@@ -106,10 +111,13 @@ pub fn scatter(
     let (sources, width) = (layout.shape[axis], width_for(axis, layout));
     let (row_count, block) =
         (layout.count() / sources, sources.isqrt().next_power_of_two().max(MIN_BLOCK));
+    let has_runs = layout.shape[axis + 1..].iter().all(|&size| size == 1)
+        && RUN * sources <= row_len
+        && row_count * row_len >= RUN * MIN_RUNS;
     let launch = |encoder: &mut Encoder,
                   own: [&GpuBuffer; 3],
                   [blocks, has_ranks]: [bool; 2],
-                  row_len,
+                  row_len: usize,
                   epilogue: Epilogue| {
         let mut args = ProgramArgs::new(own.len());
         let terms = args.code(program, inputs, width, None);
@@ -117,8 +125,9 @@ pub fn scatter(
         let (rows, axes) = AxisRows::new(axis, &[layout]);
         let params = Params { sources, block, row_len, rows, words: args.take_words(), axes };
         let accumulation = Accumulation::new(reducer, dtype, dtype);
-        let shader = Scatter { accumulation, blocks, has_ranks, terms, epilogue: code };
-        let workgroups = (row_count * row_len).div_ceil(width.lanes() * THREADS);
+        let run = if has_runs && !blocks && !has_ranks { RUN } else { 1 };
+        let shader = Scatter { accumulation, blocks, has_ranks, run, terms, epilogue: code };
+        let workgroups = (row_count * row_len.div_ceil(run)).div_ceil(width.lanes() * THREADS);
         encoder.dispatch(shader, &args.inputs_after(&own), epilogue.outputs, &params, workgroups);
     };
     let [destinations, order] = [destinations, order].map(Input::gpu_buffer);

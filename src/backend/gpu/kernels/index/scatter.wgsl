@@ -1,6 +1,7 @@
 // Reduces, by REDUCER, the terms that are sent to each position of LANES neighbouring rows. Their destinations
 // have been sorted, so a thread finds its terms side by side and combines them in a fixed order, without
 // atomics. In case many go to one position, a first dispatch reduces whole BLOCKS of them.
+// A thread takes a RUN of neighbouring positions, whose terms follow each other, so it searches for the first alone.
 
 // Terms in flight for each thread.
 const UNROLL = 4u;
@@ -45,18 +46,24 @@ fn is_sent_to(coord: Coord, rank: u32) -> bool {
     return rank < params.sources && destinations[coord.starts.x + rank] == coord.index;
 }
 
-fn reduce_destination(coord: Coord) -> Totals {
+fn first_rank(coord: Coord) -> u32 {
+    @if(HAS_RANKS) { return destinations[coord.index]; } @else { return rank_of(coord.starts.x, coord.index); }
+}
+
+fn end_rank(coord: Coord, first: u32) -> u32 {
     @if(HAS_RANKS) {
-        let first = destinations[coord.index];
-        let end = destinations[coord.index + 1u];
+        return destinations[coord.index + 1u];
     } @else {
-        let first = rank_of(coord.starts.x, coord.index);
         // In a sparse scatter most positions have one term or none, which spares them a second search.
         var end = first + u32(is_sent_to(coord, first));
         if is_sent_to(coord, end) {
             end = rank_of(coord.starts.x, coord.index + 1u);
         }
+        return end;
     }
+}
+
+fn reduce_destination(coord: Coord, first: u32, end: u32) -> Totals {
     let first_block = div_ceil(first, params.block);
     let end_block = max(end / params.block, first_block);
     let gap = (end_block - first_block) * params.block;
@@ -74,13 +81,29 @@ fn reduce_destination(coord: Coord) -> Totals {
 @compute @workgroup_size(THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     let index = global_index(grid, thread);
-    if index >= params.rows.count / LANES * params.row_len {
+    let runs = div_ceil(params.row_len, RUN);
+    if index >= params.rows.count / LANES * runs {
         return;
     }
-    let position = LANES * index;
-    let coord = locate(position, params.row_len);
-    let prefetched = prefetch(position, 0u);
-    @if(BLOCKS) { let totals = reduce_block(coord); } @else { let totals = reduce_destination(coord); }
-    @if(HAS_VEC4S) { let results = Results(totals[0], totals[1], totals[2], totals[3]); } @else { let results = totals[0]; }
-    run_epilogue(position, 0u, results, prefetched);
+    let start = LANES * (index / runs * params.row_len + index % runs * RUN);
+    var coord = locate(start, params.row_len);
+    var end = 0u;
+    @unroll for (var step = 0u; step < RUN; step++) {
+        if step == 0u || coord.index < params.row_len {
+            let prefetched = prefetch(start + step, 0u);
+            @if(BLOCKS) {
+                let totals = reduce_block(coord);
+            } @else {
+                var first = end;
+                if step == 0u {
+                    first = first_rank(coord);
+                }
+                end = end_rank(coord, first);
+                let totals = reduce_destination(coord, first, end);
+            }
+            @if(HAS_VEC4S) { let results = Results(totals[0], totals[1], totals[2], totals[3]); } @else { let results = totals[0]; }
+            run_epilogue(start + step, 0u, results, prefetched);
+            coord.index++;
+        }
+    }
 }
