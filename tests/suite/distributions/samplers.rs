@@ -108,6 +108,26 @@ fn draws_fit_rand_distrs_and_not_those_of_a_nearby_parameter() {
     });
 }
 
+/// Rejection mends most of a wrong constant's effect, so that a test of fit may miss it.
+#[test]
+fn rejection_samplers_draw_the_same_on_every_device() {
+    let gamma: Ours = |x, rng| draws(ours::Gamma::new(x, 1), rng);
+    let poisson: Ours = |x, rng| draws(ours::Poisson::new(x), rng);
+    for (ours, x) in [(gamma, 0.3), (gamma, 4.5), (poisson, 3.0), (poisson, 10.0), (poisson, 70.0)]
+    {
+        let on = |device: &Device| {
+            doubles(&ours(&Tensor::full([], x, device), &Generator::new(0, device)))
+        };
+        let expected = on(&Device::cpu());
+        for device in both() {
+            let pairs = on(&device).into_iter().zip(&expected);
+            let others = pairs.filter(|&(got, &due)| !is_within(got, due, 1e-3 * due)).count();
+            // Rounding decides a few attempts the other way.
+            assert!(others < DRAWS / 1000, "{others} draws differ at {x} on {device}");
+        }
+    }
+}
+
 #[test]
 fn draws_have_the_right_shape_and_a_finite_density_and_differ_between_examples() {
     on_each_device(|device| {
