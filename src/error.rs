@@ -48,6 +48,10 @@ pub enum Error {
     #[non_exhaustive]
     WouldBlock { op: &'static str, advice: &'static str },
 
+    /// A wait was given up, as a [`ContextGuard::interrupt`](crate::ContextGuard::interrupt) asked.
+    #[error("the wait for the device was interrupted")]
+    Interrupted,
+
     /// A tensor of indices holds one that is out of range.
     #[error("{op} at {location}: index {index} is out of range for size {size}")]
     #[non_exhaustive]

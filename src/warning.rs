@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::panic::Location;
 
 use parking_lot::Mutex;
 
@@ -16,10 +15,4 @@ pub(crate) fn warn(message: impl Display) {
     } else if PRINTED.lock().insert(message.to_string()) {
         platform::print_warning(&format!("tapegrad: {message}"));
     }
-}
-
-/// Warns, with the caller's line, that `argument` of `op` has no effect because of `reason`.
-#[track_caller]
-pub(crate) fn warn_ignored(op: &str, argument: &str, reason: &str) {
-    warn(format_args!("{op} at {}: {argument} has no effect, since {reason}", Location::caller()));
 }

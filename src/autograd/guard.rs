@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::{Randomness, suspend_derivatives};
 use crate::ir::Precision;
-use crate::tensor::{Fusion, Override, Scope};
+use crate::tensor::{Fusion, Interrupt, NamedLocation, Override, Scope};
 
 /// Holds a setting on this thread until it drops, where a closure does not fit: in a binding of
 /// Python's `with`, say.
@@ -41,5 +41,17 @@ impl ContextGuard {
     /// As inside [`with_randomness`](super::with_randomness).
     pub fn randomness(randomness: Randomness) -> Self {
         Self { _guard: Box::new(Scope::enter(randomness)) }
+    }
+
+    /// Faults, warnings and graphs give `location` as the line of the ops that are recorded meanwhile. A binding
+    /// passes the line of its own language's caller, such as `train.py:12`.
+    pub fn location(location: &'static str) -> Self {
+        Self { _guard: Box::new(Override::enter(NamedLocation(Some(location)))) }
+    }
+
+    /// A blocking read or `sync` that takes long calls `is_interrupted` now and then, and once that is true
+    /// returns [`Error::Interrupted`](crate::Error::Interrupted). No work is lost, so the read can be repeated.
+    pub fn interrupt(is_interrupted: fn() -> bool) -> Self {
+        Self { _guard: Box::new(Override::enter(Interrupt(Some(is_interrupted)))) }
     }
 }

@@ -125,6 +125,11 @@ pub(crate) trait Backend: Any + Send + Sync {
         Ok(())
     }
 
+    /// Waits up to `timeout` for a prefetch, or else for all finished passes, and says whether that wait is over.
+    fn finishes_within(&self, _timeout: Duration, _: Option<&Prefetch>) -> bool {
+        true
+    }
+
     /// Opens a pass, once no other is open. Other passes may still run before it finishes.
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_>;
 }

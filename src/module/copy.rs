@@ -1,7 +1,6 @@
 //! Copying a module, and moving it to another device or dtype.
 
 use std::any::Any;
-use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -9,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Locks, Module, Param, Stored, snapshot, stored_values};
 use crate::Result;
 use crate::ir::DType;
-use crate::tensor::{Device, Replacement, Scope};
+use crate::tensor::{Device, Location, Replacement, Scope};
 use crate::warning::warn;
 
 /// The copies that a deep copy has made, as in Python's `deepcopy`: parameters by id, and other

@@ -1,6 +1,6 @@
 //! What every module can do.
 
-use super::{Module, Param, copy, stored_values, summary, training_mode};
+use super::{Buffer, Module, Param, copy, stored_values, summary, training_mode};
 use crate::Result;
 use crate::ir::DType;
 use crate::tensor::Device;
@@ -17,6 +17,12 @@ pub trait ModuleExt: Module {
     /// Each parameter once, in the order of the fields.
     fn parameters(&self) -> Vec<Param> {
         self.named_parameters().into_iter().map(|(_, param)| param).collect()
+    }
+
+    /// Each buffer once, in the order of the fields.
+    fn named_buffers(&self) -> Vec<(String, Buffer)> {
+        let untrained = stored_values(self).into_iter().filter(|stored| !stored.is_trained);
+        untrained.map(|mut stored| (stored.names.swap_remove(0), Buffer(stored.param))).collect()
     }
 
     /// The values in all parameters, frozen ones included, and tied ones once.

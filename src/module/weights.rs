@@ -11,8 +11,7 @@ use rustc_hash::FxHashMap;
 use super::tree::{Parts, named_parts};
 use super::{Locks, Module, ModuleExt, Param, Tree};
 use crate::autograd::{Tensor, check_like};
-use crate::tensor::Scope;
-use crate::warning::warn_ignored;
+use crate::tensor::{Scope, warn_ignored};
 
 /// A tensor for each parameter of a module: its values, their gradients, or a batch of either.
 ///

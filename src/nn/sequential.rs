@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Index;
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
 use crate::module::{expose, noting_reads};
+use crate::tensor::Location;
 use crate::warning::warn;
 use crate::{Activation, Module, ModuleExt, Tensor, TrainingMode, Visitor};
 
@@ -217,7 +217,7 @@ struct Function {
     #[module(skip)]
     function: Arc<dyn Fn(&Tensor) -> Tensor + Send + Sync>,
     #[module(skip)]
-    added_at: &'static Location<'static>,
+    added_at: Location,
     #[module(skip)]
     has_warned: Arc<AtomicBool>,
 }

@@ -1,11 +1,9 @@
 //! Making tensors from numbers.
 
-use std::panic::Location;
-
 use super::checks::{expect_countable, expect_indexable};
 use super::{Number, Operand, Shape};
 use crate::ir::{Dims, Kind, Scalar};
-use crate::tensor::Array;
+use crate::tensor::{Array, Location};
 use crate::warning::warn;
 use crate::{DType, Device, Element, Tensor};
 

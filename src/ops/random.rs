@@ -43,7 +43,8 @@ impl Generator {
         *self.state.lock()
     }
 
-    pub(crate) fn set_state(&self, state: [u64; 2]) {
+    /// Moves this generator, and all that share its stream, to a saved [`state`](Self::state).
+    pub fn set_state(&self, state: [u64; 2]) {
         *self.state.lock() = state;
     }
 

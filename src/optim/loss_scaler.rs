@@ -1,6 +1,5 @@
 //! Dynamic loss scaling.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,7 +9,7 @@ use super::step::find_or_add;
 use crate::autograd::ScaleState as State;
 use crate::io::{StateVisitor, Stateful};
 use crate::ir::{Func, Program, Scalar};
-use crate::tensor::{Array, DeferredChecks, Site};
+use crate::tensor::{Array, DeferredChecks, Location, Site};
 use crate::{BackwardOptions, DType, Device, Gradients, Tensor};
 
 const OP: &str = "LossScaler";

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::non_negative;
 use crate::io::{StateVisitor, Stateful};
-use crate::warning::warn_ignored;
+use crate::tensor::warn_ignored;
 
 /// A learning rate for each step, and a count of the steps taken.
 ///

@@ -1,10 +1,9 @@
 //! Checks of values that run on the device. Each leaves its status in an array of one number.
 
 use std::ops::RangeInclusive;
-use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use super::{Array, DeferredChecks, Waiting, pending};
+use super::{Array, DeferredChecks, Location, Waiting, pending};
 use crate::ir::{DType, Dims, Func, Layout, Reducer};
 use crate::{Error, Result};
 
@@ -20,7 +19,7 @@ pub(super) struct Check {
 /// Kept apart from the status array, since a callback that the device holds must not hold the device.
 struct State {
     op: &'static str,
-    location: &'static Location<'static>,
+    location: Location,
     failure: Failure,
     result: OnceLock<Result<()>>,
 }
@@ -61,7 +60,11 @@ impl Check {
     pub async fn resolve(&self, waiting: Waiting) -> Result<()> {
         match self.known_result() {
             Some(result) => result.clone(),
-            None => self.state.finish(self.status.fetch(waiting).await),
+            None => match self.status.fetch(waiting).await {
+                // That says nothing of the values, so it must not be remembered.
+                Err(Error::Interrupted) => Err(Error::Interrupted),
+                status => self.state.finish(status),
+            },
         }
     }
 }
@@ -102,19 +105,14 @@ impl Array {
         &self,
         (lowest, size): (i64, usize),
         op: &'static str,
-        location: &'static Location,
+        location: Location,
     ) -> Self {
         let indices = self.within((lowest, size), op, location);
         self.share_sorts_with(&indices, (lowest, size));
         indices
     }
 
-    fn within(
-        &self,
-        (lowest, size): (i64, usize),
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
+    fn within(&self, (lowest, size): (i64, usize), op: &'static str, location: Location) -> Self {
         let fits = |range: RangeInclusive<i64>| *range.start() >= 0 && *range.end() < size as i64;
         if self.count() == 0 || self.known_range().is_some_and(fits) {
             return self.cast(DType::I32);
@@ -136,12 +134,7 @@ impl Array {
     }
 
     /// These bools, with a fault for all that is computed from them unless each one is true.
-    pub fn verified(
-        &self,
-        reason: &'static str,
-        op: &'static str,
-        location: &'static Location,
-    ) -> Self {
+    pub fn verified(&self, reason: &'static str, op: &'static str, location: Location) -> Self {
         if self.count() == 0 {
             return self.clone();
         }
@@ -158,7 +151,7 @@ impl Array {
         &self,
         reason: &'static str,
         op: &'static str,
-        location: &'static Location,
+        location: Location,
     ) -> Self {
         if self.count() == 0 {
             return self.clone();

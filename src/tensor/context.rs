@@ -19,6 +19,8 @@ pub(crate) struct Context {
     precision: Slot<Precision>,
     fusion: Slot<Fusion>,
     no_grad: Slot<NoGrad>,
+    location: Slot<NamedLocation>,
+    interrupt: Slot<Interrupt>,
     scopes: List<(TypeId, Rc<dyn Any>)>,
 }
 
@@ -29,6 +31,8 @@ thread_local! {
             precision: Slot::new(Precision::F32),
             fusion: Slot::new(Fusion(None)),
             no_grad: Slot::new(NoGrad { below_level: 0 }),
+            location: Slot::new(NamedLocation(None)),
+            interrupt: Slot::new(Interrupt(None)),
             scopes: List::new(),
         }
     };
@@ -43,6 +47,14 @@ pub(crate) struct Fusion(pub Option<bool>);
 pub(crate) struct NoGrad {
     pub below_level: u64,
 }
+
+/// The line that ops are blamed on, if not their caller's.
+#[derive(Clone, Copy)]
+pub(crate) struct NamedLocation(pub Option<&'static str>);
+
+/// What a long wait asks whether it should end.
+#[derive(Clone, Copy)]
+pub(crate) struct Interrupt(pub Option<fn() -> bool>);
 
 /// A type that has a field of its own in the context.
 pub(crate) trait Field: Copy {
@@ -65,6 +77,7 @@ macro_rules! fields {
 }
 
 fields!(site: Option<Site>, precision: Precision, fusion: Fusion, no_grad: NoGrad);
+fields!(location: NamedLocation, interrupt: Interrupt);
 
 /// A field's value, and the id of the guard that set it.
 #[derive(Clone, Copy)]

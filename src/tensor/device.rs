@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 
 use super::flush_lock::Flushes;
-use super::{Waiting, pending};
+use super::{Waiting, interrupt, pending};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapter, Gpu};
 use crate::backend::{Backend, Stats};
@@ -101,10 +101,11 @@ impl Device {
     /// Returns the first fault in the work that this thread has run since its last `sync`.
     pub fn sync(&self) -> Result<()> {
         let (op, advice) = ("sync", "use sync_async");
-        // Before it takes the faults, which the twin must still find.
+        // Both come before it takes the faults, which the next call must still find.
         if !platform::HAS_THREADS && self.backend().limits().is_asynchronous {
             return Err(Error::WouldBlock { op, advice });
         }
+        interrupt::finish_pending_work(self)?;
         block_on(op, advice, self.finish(Waiting::Block))
     }
 

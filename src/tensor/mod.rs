@@ -12,6 +12,7 @@ mod device;
 mod flush_lock;
 #[cfg(feature = "wgpu-31")]
 mod foreign;
+mod interrupt;
 mod kernels;
 mod pending;
 mod planner;
@@ -25,7 +26,7 @@ mod sorts;
 
 pub use anomaly::detect_anomalies;
 pub(crate) use array::{Array, channels_last};
-pub(crate) use context::{Field, Fusion, NoGrad, Override, Scope};
+pub(crate) use context::{Field, Fusion, Interrupt, NamedLocation, NoGrad, Override, Scope};
 pub(crate) use deferred::{CheckGate, DeferredChecks, LastReported};
 pub use device::{Device, GpuOptions};
 pub(crate) use kernels::Labels;
@@ -36,4 +37,4 @@ pub(crate) use read::Waiting;
 pub(crate) use recompute::{JobTracer, Recomputed};
 pub(crate) use settings::precision;
 pub use settings::{with_fusion, with_precision};
-pub(crate) use site::Site;
+pub(crate) use site::{Location, Site, warn_ignored};

@@ -220,25 +220,46 @@ pub(super) fn flush_with(device: &Device, wanted: Option<&Array>, replacement: R
         .into_iter()
         .for_each(|action| action());
     let (recorded, fallbacks) = with_queue(device, Queue::take_work);
-    let Faults { mut first, mut open_checks } = take_faults(device);
     let recorded = recorded.iter().filter_map(Weak::upgrade);
-    let mut jobs = Vec::from_iter(recorded.chain(wanted.and_then(Array::job)));
+    let jobs = Vec::from_iter(recorded.chain(wanted.and_then(Array::job)));
+    run(device, jobs, (replacement, &fallbacks), || {
+        with_queue(device, |queue| std::mem::take(&mut queue.after_flush))
+            .into_iter()
+            .for_each(|action| action());
+    });
+}
+
+/// This thread's pending jobs, in order.
+pub(super) fn recorded(device: &Device) -> Vec<Arc<Job>> {
+    with_queue(device, |queue| queue.jobs.iter().filter_map(Weak::upgrade).collect())
+}
+
+/// Runs some of those, as another thread that needed them would.
+pub(super) fn run_part(device: &Device, jobs: &[Weak<Job>]) {
+    let jobs = jobs.iter().filter_map(Weak::upgrade).collect();
+    run(device, jobs, (Replacement::default(), &[]), || ());
+}
+
+fn run(
+    device: &Device,
+    mut jobs: Vec<Arc<Job>>,
+    donors: (Replacement, &[Arc<Fallback>]),
+    then: impl FnOnce(),
+) {
+    let Faults { mut first, mut open_checks } = take_faults(device);
     let lock = device.flushes().lock(&mut jobs);
     let already_fetching = open_checks.len();
     open_checks.extend(jobs.iter().filter_map(|job| job.check.get()?.upgrade()));
     if !jobs.is_empty() {
         let mut pass = device.backend().begin(profile::is_running(device));
-        let run = |queue: &mut Queue| {
-            planner::run(device, &mut *pass, &mut queue.plans, &jobs, (replacement, &fallbacks))
-        };
+        let run =
+            |queue: &mut Queue| planner::run(device, &mut *pass, &mut queue.plans, &jobs, donors);
         first = first.or(with_queue(device, run));
     }
     drop(lock);
     // Newest first, so that no drop has to recurse through a chain of jobs.
     jobs.into_iter().rev().for_each(drop);
-    with_queue(device, |queue| std::mem::take(&mut queue.after_flush))
-        .into_iter()
-        .for_each(|action| action());
+    then();
     open_checks[already_fetching..].iter().for_each(Check::fetch_in_background);
     open_checks.retain(|check| {
         let result = check.known_result();

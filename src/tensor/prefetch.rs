@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::Array;
+use super::{Array, interrupt};
 use crate::Result;
 use crate::backend::{Buffer, Pass, Prefetch};
 use crate::ir::Element;
@@ -62,6 +62,9 @@ impl Array {
         let watch = self.storage.watch.get().filter(|_| self.is_stored())?;
         watch.notes.iter().for_each(WasRead::set);
         let prefetch = watch.prefetch.lock().take()?;
+        if let Err(interrupted) = interrupt::wait(self.device(), Some(&prefetch)) {
+            return Some(Err(interrupted));
+        }
         let [start, len] = [self.layout.offset, self.count()].map(|n| n * self.dtype().size());
         let bytes = self.device().backend().finish_prefetch(prefetch)?;
         bytes.map(|bytes| T::collect_from(&bytes[start..start + len])).transpose()

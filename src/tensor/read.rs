@@ -2,7 +2,7 @@
 
 use futures_channel::oneshot;
 
-use super::{Array, Device, pending};
+use super::{Array, Device, interrupt, pending};
 use crate::backend::Source;
 use crate::error::block_on;
 use crate::ir::Element;
@@ -69,6 +69,7 @@ impl Array {
         }
         let dense = if self.is_complex() { self.interleaved() } else { self.contiguous() };
         let (sender, receiver) = oneshot::channel();
+        interrupt::run_leading_parts(self.device())?;
         pending::flush(self.device(), Some(&dense));
         if matches!(waiting, Waiting::Block)
             && let Some(values) = dense.prefetched()
@@ -101,6 +102,7 @@ impl Device {
     /// Lets the downloads so far end. Outside a browser, it waits for them.
     async fn idle(&self, waiting: Waiting) -> Result<()> {
         if matches!(waiting, Waiting::Block) || !self.backend().limits().is_asynchronous {
+            interrupt::wait(self, None)?;
             return self.backend().wait();
         }
         let (device, (sender, receiver)) = (self.clone(), oneshot::channel());

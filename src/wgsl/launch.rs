@@ -1,12 +1,11 @@
 //! Filling a kernel's bindings, and running it.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::Arc;
 
 use crate::autograd::apply_without_rules;
 use crate::ir::{EntryPoint, MAX_WORKGROUPS, Output, Scalar, StorageArray, Word, checked_count};
-use crate::tensor::Array;
+use crate::tensor::{Array, Location};
 use crate::{DType, Number, Tensor};
 
 const OP: &str = "a WGSL kernel";

@@ -11,6 +11,7 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use self::pass::GpuPass;
 pub(crate) use self::runtime::{Adapter, adapter_in_turn};
@@ -91,6 +92,10 @@ impl Backend for Gpu {
     fn wait(&self) -> Result<()> {
         self.0.compiler.disk_cache.iter().for_each(|cache| cache.save_if_due());
         self.0.wait_idle()
+    }
+
+    fn finishes_within(&self, timeout: Duration, prefetch: Option<&Prefetch>) -> bool {
+        self.0.finishes_within(timeout, prefetch.and_then(|prefetch| prefetch.downcast_ref()))
     }
 
     fn begin(&self, is_timed: bool) -> Box<dyn Pass + '_> {

@@ -1,12 +1,12 @@
 //! The loop of generation, over a batch of unequal texts.
 
 use std::fmt;
-use std::panic::Location;
 
 use super::options::{Limit, Settings};
 use super::sampling::{self, NO_TOKEN};
 use super::{GenerateOptions, LanguageModel};
 use crate::nn::KvCache;
+use crate::tensor::Location;
 use crate::warning::warn;
 use crate::{DType, Error, Generator, ModuleExt, Result, Tensor, no_grad};
 
@@ -37,7 +37,7 @@ pub struct TokenStream<'a, M: ?Sized> {
     rng: Generator,
     texts: Vec<Text>,
     batch: Option<Batch>,
-    caller: &'static Location<'static>,
+    caller: Location,
 }
 
 struct Text {
@@ -232,6 +232,6 @@ impl<M: ?Sized> fmt::Debug for TokenStream<'_, M> {
     }
 }
 
-fn fault(caller: &Location, reason: impl Into<String>) -> Error {
+fn fault(caller: Location, reason: impl Into<String>) -> Error {
     Error::InvalidValue { op: OP, location: caller.to_string(), reason: reason.into() }
 }

@@ -6,7 +6,7 @@ use crate::ir::Cell;
 use crate::module::expose;
 use crate::nn::Dropout;
 use crate::ops::autocast::precise_dtype;
-use crate::warning::warn_ignored;
+use crate::tensor::warn_ignored;
 use crate::{Generator, Module, Param, Tensor, Visitor};
 
 /// The depth, directions and layout of an [`Lstm`] or a [`Gru`]. The defaults are PyTorch's: one layer,

@@ -1,13 +1,11 @@
 //! Primitives with integer or bool results, which are not differentiable: checks of values that
 //! only the device can see, and the order of a sort.
 
-use std::panic::Location;
-
 use crate::Tensor;
 use crate::autograd::{Mapped, Primitive, Saved, apply};
 use crate::ir::{DType, Func, Kind, Reducer};
 use crate::ops::checks::expect_indexable;
-use crate::tensor::{Array, Site};
+use crate::tensor::{Array, Location, Site};
 
 /// A function of one array that treats leading axes alike, and so needs no rule for batches.
 #[derive(Clone)]

@@ -130,6 +130,13 @@ impl Core {
         self.device.poll(wait).map(drop).map_err(|error| error.to_string())
     }
 
+    /// [`Self::wait`], for up to `timeout`. False only if that ran out.
+    pub fn finishes_within(&self, timeout: Duration, index: Option<u64>) -> bool {
+        let wait = wgpu::wgt::PollType::Wait { submission_index: index, timeout: Some(timeout) };
+        let outcome = self.device.poll(wait).map_err(|error| error.to_poll_error());
+        !matches!(outcome, Err(Some(wgpu::PollError::Timeout)))
+    }
+
     /// Waits up to `timeout` for the work in flight. It needs no thread-local state.
     pub(super) fn drain(&self, timeout: Duration) {
         if self.is_valid() {

@@ -91,4 +91,8 @@ impl Core {
     pub fn wait(&self, _: Option<u64>) -> Result<(), String> {
         Ok(())
     }
+
+    pub fn finishes_within(&self, _: std::time::Duration, _: Option<u64>) -> bool {
+        true
+    }
 }

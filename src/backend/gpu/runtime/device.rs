@@ -1,6 +1,7 @@
 //! A wgpu device and its queue, with every way in which they fail turned into an [`Error`].
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::buffer::DeviceBuffer;
 use crate::platform::gpu::Core;
@@ -124,6 +125,16 @@ impl Device {
         let (outcome, errors) = self.scoped(|| self.core.wait(index))?;
         log_callback_errors(errors);
         outcome.map_err(|error| self.lose(error))
+    }
+
+    /// Whether [`Self::wait`] would return at once, after up to `timeout`. That call reports any failure.
+    pub fn finishes_within(&self, timeout: Duration, index: Option<SubmissionIndex>) -> bool {
+        let Ok((has_finished, errors)) = self.scoped(|| self.core.finishes_within(timeout, index))
+        else {
+            return true;
+        };
+        log_callback_errors(errors);
+        has_finished
     }
 
     /// For a few bytes of our own, among the tensors. wgpu packs buffers closely, so an odd size would move

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use bytemuck::Pod;
 use wgpu::BufferUsages;
@@ -58,6 +59,18 @@ impl Context {
     pub fn finish_prefetch(&self, prefetch: Prefetch) -> Result<Vec<u8>> {
         self.device.wait(Some(prefetch.submission))?;
         prefetch.bytes.recv().map_err(|error| self.device.lose(error))?
+    }
+
+    /// Waits up to `timeout` for the submission of `prefetch`, or else for all work so far.
+    pub fn finishes_within(&self, timeout: Duration, prefetch: Option<&Prefetch>) -> bool {
+        // The submitter's lock may be a parent process's.
+        if self.device.alive().is_err() {
+            return true;
+        }
+        if prefetch.is_none() {
+            self.submitter.flush();
+        }
+        self.device.finishes_within(timeout, prefetch.map(|prefetch| prefetch.submission))
     }
 
     /// Hands the bytes `wanted` of `source` to `done`.

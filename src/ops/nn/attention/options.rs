@@ -2,8 +2,7 @@
 
 use super::OP;
 use crate::ir::{Attention, AttentionPass, Extras, Scalar, broadcast_shapes};
-use crate::tensor::Site;
-use crate::warning::warn_ignored;
+use crate::tensor::{Site, warn_ignored};
 use crate::{DType, Generator, Precision, Tensor};
 
 /// Which keys each query sees, and how they are weighed. All the restrictions apply together.

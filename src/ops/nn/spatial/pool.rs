@@ -5,7 +5,7 @@ use crate::ir::{Geometry, Pool, PoolMode, PoolWindows, Spacing};
 use crate::ops::Sizes;
 use crate::ops::arguments::PerAxis;
 use crate::ops::checks::expect_countable;
-use crate::warning::warn_ignored;
+use crate::tensor::warn_ignored;
 
 /// The windows of a pooling. A size alone converts to these: `x.max_pool2d(2)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
