@@ -81,8 +81,13 @@ impl OneCycle {
 
     /// The momentum of the next step, for SGD's `momentum` or Adam's first beta. Take it before the rate.
     pub fn momentum(&self) -> f64 {
+        self.momentum_at(self.taken)
+    }
+
+    /// The momentum of a step. The first is step 0.
+    pub fn momentum_at(&self, step: u64) -> f64 {
         let [base, max] = self.momenta;
-        self.through([max, base, max], self.taken)
+        self.through([max, base, max], step)
     }
 
     /// The rate of the next step, which it counts as taken.

@@ -1,0 +1,3 @@
+"""Fourier transforms, as in `torch.fft`."""
+
+from ._bound.fft import *  # noqa: F403
