@@ -141,9 +141,8 @@ functions! { PRIMITIVES:
         optimizer!(Muon, common, .momentum(momentum).nesterov(nesterov).ns_steps(ns_steps).match_rms_adamw(match_rms_adamw))
     }
 
-    fn step(optimizer: Shared, gradients: Held<Gradients>, lr: f64) -> () {
+    fn step(optimizer: Shared, gradients: Held<Gradients>) -> () {
         let State::Optimizer(Some(optimizer)) = &mut *optimizer.exclusive()? else { return Err(other_kind()) };
-        optimizer.set_lr(lr);
         optimizer.step(&gradients)
     }
 

@@ -126,7 +126,9 @@ def _upload(obj: Any, dtype: _dtypes.dtype | None, device: _devices.device) -> T
         array, dtype = array.astype(np.float32), dtype or _dtypes.bfloat16
     own = _dtypes.BY_NAME.get(_WIDER.get(array.dtype.name, array.dtype.name))
     if own is None:
-        raise TypeError(f"asarray: a tensor holds numbers of up to 64 bits, not {array.dtype} from {type(obj).__name__}")
+        raise TypeError(
+            f"asarray: a tensor holds numbers of up to 64 bits, not {array.dtype} from {type(obj).__name__}"
+        )
     dtype = dtype or (own if _has_dtype(obj) else _DEFAULTS.get(array.dtype.kind, own))
     if dtype in (_dtypes.float64, _dtypes.complex128) and device is not _devices.CPU:
         narrower = _DEFAULTS["c" if dtype.is_complex else "f"]

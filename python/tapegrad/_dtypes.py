@@ -48,7 +48,9 @@ class finfo:
         own = getattr(type, "dtype", type)
         own = {complex64: float32, complex128: float64}.get(own, own)
         eps, least, most, tiny = primitive.finfo(own)
-        vars(self).update(bits=8 * own.itemsize, eps=eps, min=least, max=most, tiny=tiny, smallest_normal=tiny, dtype=own)
+        vars(self).update(
+            bits=8 * own.itemsize, eps=eps, min=least, max=most, tiny=tiny, smallest_normal=tiny, dtype=own
+        )
 
 
 @dataclass(init=False, frozen=True)

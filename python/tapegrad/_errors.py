@@ -72,7 +72,9 @@ def wrong_type(place: str, annotation: str, given: object) -> TypeError:
     expected = re.sub("|".join(_KINDS), lambda found: _KINDS[found[0]], annotation.lstrip("*"))
     items = list(given) if isinstance(given, list | tuple) else [given]
     names = " and ".join(dict.fromkeys(map(_type_name, items[:100]))) or "nothing"
-    message = f"{place} must be {expected}, not " + (f"a sequence of {names}" if isinstance(given, list | tuple) else names)
+    message = f"{place} must be {expected}, not " + (
+        f"a sequence of {names}" if isinstance(given, list | tuple) else names
+    )
     is_foreign = any(hasattr(item, "__dlpack__") and not hasattr(item, "_handle") for item in items)
     if is_foreign and ("Tensor" in annotation or "Operand" in annotation):
         message += "; convert it with tapegrad.asarray"

@@ -1,9 +1,14 @@
 """What a module of ops exports."""
 
+from types import FunctionType
 from typing import Any
 
 
-def export_definitions(scope: dict[str, Any]) -> None:
-    """Sets `__all__` to the public functions and classes that this module defines, and not those it imports."""
-    own = (name for name, value in scope.items() if getattr(value, "__module__", None) == scope["__name__"])
-    scope["__all__"] = [name for name in own if not name.startswith("_")]
+def export_definitions(scope: dict[str, Any], aliases: bool = False) -> None:
+    """Sets `__all__` to the public functions and classes that this module defines, or any `aliases` of functions."""
+
+    def is_exported(value: object) -> bool:
+        is_alias = isinstance(value, FunctionType) and value is not export_definitions
+        return getattr(value, "__module__", None) == scope["__name__"] or aliases and is_alias
+
+    scope["__all__"] = [name for name, value in scope.items() if is_exported(value) and not name.startswith("_")]

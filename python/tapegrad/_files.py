@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def save(tensors: Mapping[str, Tensor], path: Path) -> None:
     """Saves named tensors as safetensors, or for NumPy if `path` ends in `.npz`. No file is ever half written."""
     if not isinstance(tensors, Mapping) or not all(isinstance(own, Tensor) for own in tensors.values()):
-        raise TypeError("save: needs a dict of tensors, such as a state_dict; save_checkpoint takes a run's other parts")
+        raise TypeError(
+            "save: needs a dict of tensors, such as a state_dict; save_checkpoint takes a run's other parts"
+        )
     primitive.save_tensors(path, list(tensors.items()))
 
 

@@ -385,7 +385,9 @@ _DLPACK_CPU, _DLPACK_WEBGPU = (1, 0), 15
 
 
 def parse_targets(
-    targets: Sequence[DeviceLike | _dtypes.dtype | Tensor | None], device: DeviceLike | None, dtype: _dtypes.dtype | None
+    targets: Sequence[DeviceLike | _dtypes.dtype | Tensor | None],
+    device: DeviceLike | None,
+    dtype: _dtypes.dtype | None,
 ) -> tuple[_devices.device | None, _dtypes.dtype | None]:
     """The arguments of `to`."""
     for target in targets:

@@ -229,6 +229,3 @@ def associative_scan(combine: Function, elements: Any, dim: int = 0) -> Any:
         return leaves_like(elements, combine(with_leaves(elements, earlier), with_leaves(elements, later)))
 
     return with_leaves(elements, primitive.associative_scan(on_leaves, _variables("associative_scan", elements), dim))
-
-
-

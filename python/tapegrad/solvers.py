@@ -27,7 +27,9 @@ def _implicitly(solver: str, function: Function, x: Any, params: Any, rtol: floa
     return with_leaves(state, leaves)
 
 
-def root(residual: Function, solution: Any, params: Any, *, rtol: float | None = None, max_iter: int | None = None) -> Any:
+def root(
+    residual: Function, solution: Any, params: Any, *, rtol: float | None = None, max_iter: int | None = None
+) -> Any:
     """`solution`, at which `residual(solution, params)` is zero, with the derivatives by `params` that this implies."""
     return _implicitly("root", residual, solution, params, rtol, max_iter)
 

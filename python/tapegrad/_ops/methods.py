@@ -56,23 +56,34 @@ def polygamma(input: Tensor, n: builtins.int) -> Tensor:
     return ops.polygamma(n, input)
 
 
-def new_zeros(input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+def new_zeros(
+    input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """Zeros, by default in this tensor's dtype and on its device."""
     return ops.zeros(*size, dtype=dtype or input.dtype, device=device or input.device)
 
 
-def new_empty(input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+def new_empty(
+    input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """`new_zeros`."""
     return new_zeros(input, *size, dtype=dtype, device=device)
 
 
-def new_ones(input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+def new_ones(
+    input: Tensor, *size: Ints, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """Ones, by default in this tensor's dtype and on its device."""
     return ops.ones(*size, dtype=dtype or input.dtype, device=device or input.device)
 
 
 def new_full(
-    input: Tensor, size: Ints, fill_value: Operand, *, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None
+    input: Tensor,
+    size: Ints,
+    fill_value: Operand,
+    *,
+    dtype: _dtypes.dtype | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """`fill_value` everywhere, by default in this tensor's dtype and on its device."""
     return ops.full(size, fill_value, dtype=dtype or input.dtype, device=device or input.device)

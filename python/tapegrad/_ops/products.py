@@ -31,7 +31,9 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> 
 def _product(op: str, input: Tensor, other: Tensor, ranks: tuple[int, int]) -> Tensor:
     product = ops.matmul(input, other)
     if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
-        raise ValueError(f"{op}: needs {ranks} axes and one batch, not {input.shape} and {other.shape}; matmul broadcasts")
+        raise ValueError(
+            f"{op}: needs {ranks} axes and one batch, not {input.shape} and {other.shape}; matmul broadcasts"
+        )
     return product
 
 
@@ -159,7 +161,9 @@ def istft(
 ) -> Tensor:
     """The signal whose `stft` is closest. Unless that is to be complex, half of the frequencies are read."""
     if onesided not in (None, input.size(-2) != n_fft) or return_complex and input.size(-2) != n_fft:
-        raise ValueError(f"istft: {input.size(-2)} frequencies do not fit onesided and return_complex for n_fft {n_fft}")
+        raise ValueError(
+            f"istft: {input.size(-2)} frequencies do not fit onesided and return_complex for n_fft {n_fft}"
+        )
     if input.size(-2) == n_fft and not return_complex:
         input = input[..., : n_fft // 2 + 1, :]
     window = _window("istft", input, win_length, window)

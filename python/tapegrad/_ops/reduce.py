@@ -224,7 +224,11 @@ def _requested(found: tuple[Tensor, Tensor, Tensor], inverse: bool, counts: bool
 
 
 def unique(
-    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
 ) -> Any:
     """The distinct values in order; on request also where each of `input` went, and their counts. It waits."""
     return _requested(primitive.unique(input, False, dim), return_inverse, return_counts)

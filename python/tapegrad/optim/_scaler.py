@@ -1,0 +1,48 @@
+"""Loss scaling, for mixed precision in float16."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .._bound import primitive
+from .._files import Stateful
+from .._gradients import Gradients
+from .._tensor import Tensor
+
+if TYPE_CHECKING:
+    from .._types import DeviceLike
+
+
+class LossScaler(Stateful):
+    """PyTorch's `GradScaler` in one call: `optimizer.step(scaler.backward(loss))`. It never waits for the device."""
+
+    def __init__(
+        self,
+        device: DeviceLike | None = None,
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+    ) -> None:
+        self._native = primitive.loss_scaler(init_scale, growth_factor, backoff_factor, growth_interval, device)
+
+    def backward(self, loss: Tensor) -> Gradients:
+        """The true gradients, from a pass at the current scale. If one overflowed, an optimizer skips its step."""
+        return self.accumulate([loss])
+
+    def accumulate(self, losses: Iterable[Tensor]) -> Gradients:
+        """The sum of `backward` over micro-batches, as one step. Pass a generator, so that one graph lives at a time."""
+        remaining = iter(losses)
+        return Gradients._holding(primitive.scaled_backward(self._native, lambda: next(remaining, None)))
+
+    @property
+    def scale(self) -> Tensor:
+        return primitive.scaler_status(self._native)[0]
+
+    @property
+    def skipped_steps(self) -> Tensor:
+        return primitive.scaler_status(self._native)[1]
+
+    def _state(self) -> dict[str, Any]:
+        return {"": self._native}
