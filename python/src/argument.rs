@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
 use tapegrad::Tensor;
 
 use crate::failure::{Result, value_error};
@@ -92,7 +92,11 @@ arguments! {
     Bytes: "bytes", |object| Ok(Bytes(object.cast::<PyBytes>()?.as_bytes().into()));
     Ints: "Ints", |object| one_or_many(object).map(Ints);
     Sizes: "Ints", |object| one_or_many(object).map(Sizes);
-    Dims: "Ints | None", |object| Ok(Dims(Option::<Ints>::convert(object)?.map(|dims| dims.0)));
+    // PyTorch would read the bool of `x.std(False)` as `unbiased`, and not as axis 0.
+    Dims: "Ints | None", |object| match object.is_instance_of::<PyBool>() {
+        true => Err(mismatch()),
+        false => Ok(Dims(Option::<Ints>::convert(object)?.map(|dims| dims.0))),
+    };
     Spread<Ints>: "*Ints", |object| spread(object).map(|all| Spread(Ints(all)));
     Spread<Sizes>: "*Ints", |object| spread(object).map(|all| Spread(Sizes(all)));
 }

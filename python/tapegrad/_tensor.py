@@ -32,7 +32,7 @@ def _operator(op: Callable[[Operand, Operand], Tensor], is_reflected: bool = Fal
         if isinstance(other, np.ndarray):
             other = _arrays.beside(other, self)
         elif not isinstance(other, _OPERANDS):
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         return op(other, self) if is_reflected else op(self, other)
 
     return apply
@@ -343,7 +343,7 @@ class Tensor(Methods):
         ]
         name = "tensor" if type(self) is Tensor else type(self).__name__
         values = textwrap.indent(values, " " * (len(name) + 1)).lstrip()
-        return f"{name}({', '.join([values, *filter(None, details)])})"
+        return f"{name}({', '.join([values, *(detail for detail in details if detail)])})"
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification or not self.ndim else repr(self)

@@ -98,7 +98,7 @@ def gradcheck(func: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor]) ->
 
 
 def detect_anomalies(function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
-    """Calls `function`, and raises a `Fault` that names the first op in it, or in its backward pass, to make a NaN or ∞."""
+    """Calls `function`, and raises a `Fault` that names the first op to make a NaN or ∞, forward or backward."""
     return called_within(primitive.detect_anomalies, lambda: function(*args, **kwargs))
 
 

@@ -25,7 +25,7 @@ def matrix_norm(A: Tensor, ord: float | str = "fro", dim: Sequence[int] = (-2, -
 
 
 def norm(A: Tensor, ord: float | str | None = None, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
-    """`vector_norm` over one axis, and `matrix_norm` over two. With neither `ord` nor `dim`, the 2-norm of all values."""
+    """`vector_norm` over one axis, and `matrix_norm` over two. Without `ord`, the 2-norm over any axes."""
     if ord is None:
         return vector_norm(A, 2, dim, keepdim)
     axes = list(range(A.ndim)) if dim is None else [axis_of(A, axis) for axis in as_list(dim)]
@@ -48,7 +48,7 @@ def matrix_rank(A: Tensor, *, atol: float | Tensor | None = None, rtol: float | 
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in the norm `p`, which is 2 by default."""
     if p not in (None, 2, -2):
-        return matrix_norm(A, p) * matrix_norm(inv(A), p)  # type: ignore[arg-type]
+        return matrix_norm(A, p) * matrix_norm(inv(A), p)
     values = svdvals(A)
     return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
 

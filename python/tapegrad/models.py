@@ -1,4 +1,4 @@
-"""Published models: loading, fine-tuning, saving and generation. They have the parameter names of their own libraries."""
+"""Published models: loading, fine-tuning, saving and generation. Their parameters keep their published names."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ class _OfTokens(_OfText):
         *,
         labels: Tensor | None = None,
     ) -> Tensor:
-        """The cross-entropy with `labels`, but for those of −100 and at padding. A `CausalLm`'s are its tokens by default."""
+        """The cross-entropy with `labels`, but for −100 and padding. A `CausalLm` takes its tokens by default."""
         if labels is None and not isinstance(self, CausalLm):
             raise TypeError(f"{type(self).__name__}.loss: needs labels")
         tokens = input_ids, (attention_mask, position_ids, token_type_ids)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT
-from op_db_differences import DIFFERENCES, RANDOM, SPELLINGS, TOLERANCES, UNDEFINED, CANONICAL
+from op_db_differences import CANONICAL, DIFFERENCES, RANDOM, SPELLINGS, UNDEFINED, our_arguments
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -22,9 +22,10 @@ RTOL = 1e-4
 DTYPES = [torch.float32, torch.int64, torch.bool, torch.complex64]
 
 
-def counterpart(name):
-    if name in SPELLINGS:
-        return SPELLINGS[name]
+def counterpart(op):
+    name = op.name
+    if spelled := SPELLINGS.get(op.full_name, SPELLINGS.get(name)):
+        return spelled
     function = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), tg)
     if callable(function):
         return function
@@ -32,7 +33,7 @@ def counterpart(name):
     return member.fget if isinstance(member, property) else member
 
 
-SHARED = [op for op in op_db if counterpart(op.name)]
+SHARED = [op for op in op_db if counterpart(op)]
 
 
 def cases():
@@ -56,56 +57,100 @@ def to_ours(value):
     return value
 
 
-def widened(value):
-    if not isinstance(value, torch.Tensor) or not is_inexact(value):
+def copied(value, is_widened=False):
+    if is_widened and (value is torch.float32 or value is torch.complex64):
+        return torch.promote_types(value, torch.float64)
+    if not torch.is_tensor(value):
         return value
-    return value.detach().to(torch.complex128 if value.is_complex() else torch.float64).requires_grad_(value.requires_grad)
+    dtype = torch.promote_types(value.dtype, torch.float64) if is_widened and is_inexact(value) else value.dtype
+    return value.detach().to(dtype, copy=True).requires_grad_(value.requires_grad)
 
 
-def assert_close(what, ours, theirs, rtol):
-    """Relative to each value, or to the largest where a sum has cancelled."""
-    ours, theirs = np.asarray(ours), theirs.numpy(force=True) if isinstance(theirs, torch.Tensor) else np.asarray(theirs)
-    assert ours.shape == theirs.shape, f"{what}: shape {ours.shape}, not {theirs.shape}"
+def as_array(value):
+    return tg.asarray(value, device="cpu").numpy()
+
+
+def evaluate(op, function, arguments, library):
+    """Each result and, unless they are random, the gradient by each input of a seeded sum of them."""
+    result = function(arguments[0], *arguments[1], **arguments[2])
+    outputs = [own for own in tree_leaves(CANONICAL.get(op.name, lambda own: own)(result)) if own is not None]
+    found = {f"result {place}": own for place, own in enumerate(outputs)}
+    inputs = [own for own in tree_leaves(arguments) if getattr(own, "requires_grad", False)]
+    total, rng = 0, np.random.default_rng(0)
+    for own in outputs:
+        real, imaginary = rng.standard_normal((2, *getattr(own, "shape", ())), np.float32)
+        if getattr(own, "requires_grad", False) and op.name not in RANDOM:
+            weight = real + 1j * imaginary if own.is_complex() else real
+            total = total + (own * library.asarray(weight)).sum().real
+    if inputs and library.is_tensor(total):
+        gradients = library.autograd.grad(total, inputs, allow_unused=True)
+        found |= {f"gradient {place}": own for place, own in enumerate(gradients) if own is not None}
+    return found
+
+
+def error_of(values, reference):
+    """Equal infinities and NaN have none."""
+    agree = (values == reference) | np.isnan(values) & np.isnan(reference)
+    return np.where(agree, 0, np.nan_to_num(np.abs(values - reference), nan=np.inf))
+
+
+def tolerance_for(values):
+    """Relative to each value or, where a sum has cancelled, to the largest."""
+    sizes = np.abs(np.where(np.isfinite(values), values, 0))
+    return RTOL * (sizes + 0.1 * sizes.max(initial=0)) + np.finfo(np.float32).tiny
+
+
+def assert_close(what, ours, theirs, in_float64):
+    """Where PyTorch's own float32 misses its float64 by more than the tolerance, ours may by four times as much."""
+    assert ours.shape == theirs.shape, f"{what} has shape {ours.shape}, not {theirs.shape}"
     if theirs.dtype.kind not in "fc":
         return np.testing.assert_array_equal(ours, theirs, what)
-    largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    np.testing.assert_allclose(ours, theirs, rtol, rtol * 0.1 * largest + 1e-37, err_msg=what)
+    if (error_of(ours, theirs) > tolerance_for(theirs)).any():
+        exact = as_array(in_float64()[what])
+        their_errors = error_of(theirs, exact)
+        allowed = tolerance_for(exact) + 4 * their_errors[np.isfinite(their_errors)].max(initial=0)
+        if what.startswith("gradient") and not exact.any():
+            # Of a constant. Its terms, which cancel, are about as large as the upstream gradient: 1.
+            allowed += np.finfo(np.float32).eps
+        is_wrong = np.minimum(error_of(ours, exact), error_of(ours, theirs)) > allowed
+        assert not is_wrong.any(), f"{what} has {ours[is_wrong][:3]}, not {theirs[is_wrong][:3]} or {exact[is_wrong][:3]}"
 
 
-def results(op, function, arguments):
-    result = function(arguments[0], *arguments[1], **arguments[2])
-    return [own for own in tree_leaves(CANONICAL.get(op.name, lambda result: result)(result)) if own is not None]
-
-
-def compare(op, sample):
+def compare(op, sample, change=lambda function: function):
     """Returns whether gradients were compared too."""
     given = sample.input, sample.args, sample.kwargs
-    ours_in = tree_map(to_ours, given)
-    theirs_in = tree_map(lambda x: x.detach().clone().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x, given)
-    theirs, ours = results(op, op.op, theirs_in), results(op, counterpart(op.name), ours_in)
-    assert len(ours) == len(theirs), f"{len(ours)} results, not {len(theirs)}"
-    rtol = TOLERANCES.get(op.name, RTOL)
-    for own, other in zip(ours, theirs, strict=True):
-        if torch.is_tensor(other):
-            assert own.dtype is to_ours(other.dtype), f"{own.dtype}, not {other.dtype}"
-            assert own.shape == other.shape, f"shape {own.shape}, not {tuple(other.shape)}"
-        if op.name in RANDOM or op.name in UNDEFINED:
-            np.asarray(own)
+
+    def by_pytorch(is_widened):
+        return evaluate(op, change(op.op), tree_map(lambda own: copied(own, is_widened), given), torch)
+
+    def ours(input, *args, **kwargs):
+        args, kwargs = our_arguments(op.name, args, kwargs)
+        return counterpart(op)(input, *args, **kwargs)
+
+    expected, found = by_pytorch(False), evaluate(op, change(ours), tree_map(to_ours, given), tg)
+    counts = [sum(what.startswith("result") for what in own) for own in (found, expected)]
+    assert counts[0] == counts[1], f"{counts[0]} results, not {counts[1]}"
+    for what, theirs in expected.items():
+        own = found[what] if what in found else tg.zeros_like(to_ours(theirs))
+        if torch.is_tensor(theirs):
+            assert own.dtype is to_ours(theirs.dtype), f"{what} is {own.dtype}, not {theirs.dtype}"
+        if op.name in RANDOM | UNDEFINED:
+            assert as_array(own).shape == theirs.shape
         else:
-            assert_close("value", own, other, rtol)
-    inputs = [pair for pair in zip(*map(tree_leaves, (ours_in, theirs_in))) if getattr(pair[1], "requires_grad", False)]
-    outputs = [pair for pair in zip(ours, theirs, strict=True) if getattr(pair[1], "requires_grad", False)]
-    if not inputs or not outputs or op.name in RANDOM:
-        return False
-    rng = torch.Generator().manual_seed(0)
-    weights = [torch.randn(other.shape, dtype=other.dtype, generator=rng) for _, other in outputs]
-    expected = torch.autograd.grad([other for _, other in outputs], [other for _, other in inputs], weights, allow_unused=True)
-    total = sum((own * tg.asarray(weight).conj()).real.sum() for (own, _), weight in zip(outputs, weights, strict=True))
-    gradients = total.backward() if total.requires_grad else tg.Gradients()
-    for place, ((own, other), gradient) in enumerate(zip(inputs, expected, strict=True)):
-        found = gradients[own] if own in gradients else tg.zeros_like(own)
-        assert_close(f"gradient {place}", found, torch.zeros_like(other) if gradient is None else gradient, rtol)
-    return True
+            assert_close(what, as_array(own), as_array(theirs), functools.cache(lambda: by_pytorch(True)))
+    return len(expected) > counts[1]
+
+
+def outcome_of(op, sample, device):
+    try:
+        return "agree, in their gradients too" if compare(op, sample) else "agree"
+    except Exception as failure:
+        known = next((own for own in DIFFERENCES if own.covers(op.name, sample, device, str(failure))), None)
+        if known is None:
+            raise
+    if known.otherwise:
+        compare(op, sample, known.otherwise)
+    return "differ as listed, and otherwise agree" if known.otherwise else "differ as listed"
 
 
 def samples_of(op, dtype, config):
@@ -123,13 +168,10 @@ def test_an_op_agrees_with_pytorch(op, dtype, device, request, record_property):
     warnings.simplefilter("ignore")
     for sample in samples_of(op, dtype, request.config):
         try:
-            counts["agree, gradients too" if compare(op, sample) else "agree"] += 1
+            counts[outcome_of(op, sample, device)] += 1
         except Exception as failure:
-            text = f"{type(failure).__name__}: {failure}"
-            if any(known.covers(op.name, sample, dtype, device, text) for known in DIFFERENCES):
-                counts["differ on purpose"] += 1
-            else:
-                failures.append(f"{' '.join(text.split())[:500]}\n    for {sample.summary()[:400]}")
+            text = " ".join(f"{type(failure).__name__}: {failure}".split())
+            failures.append(f"{text[:500]}\n    for {sample.summary()[:400]}")
     for outcome, count in counts.items():
         record_property(f"op_db's samples on the {device.type} that {outcome}", count)
     assert not failures, f"{len(failures)} samples differ:\n" + "\n".join(failures[:400])

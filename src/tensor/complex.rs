@@ -66,11 +66,11 @@ impl Array {
         self.and_imaginary().map(|part| &*part.storage)
     }
 
-    /// A complex array's parts side by side, along a new last axis.
+    /// A complex array's parts side by side, along a new last axis. It is row-major, as reads and files need.
     pub fn interleaved(&self) -> Self {
         let shape = [self.shape(), &[1]].concat();
         let [re, im] = self.parts().map(|part| part.reshape(&shape));
-        Self::concatenate(&[&re, &im], shape.len() - 1)
+        Self::concatenate_row_major(&[&re, &im], shape.len() - 1)
     }
 
     /// Undoes [`Self::interleaved`], with no copy.

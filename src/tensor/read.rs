@@ -83,6 +83,7 @@ impl Array {
 
     /// Passes a flushed, contiguous array's values to `done`, once the device has got that far.
     pub(super) fn download<T: Element>(&self, done: impl FnOnce(Result<Vec<T>>) + Send + 'static) {
+        assert!(self.layout.is_contiguous(), "a download copies the bytes as they lie");
         let buffer = match self.source() {
             Ok(Source::Buffer(buffer)) => buffer,
             Ok(_) => unreachable!("a contiguous array is in memory"),

@@ -99,7 +99,13 @@ functions! { TENSOR:
     fn linspace(
         start: f64, end: f64, steps: usize; dtype: Option<DType> = None, device: Device = None, requires_grad: bool = False,
     ) -> Tensor {
-        marked(Tensor::linspace_as(start, end, steps, float(dtype), &device), requires_grad)
+        let dtype = float(dtype);
+        let values = match dtype.is_float() || dtype.is_complex() {
+            true => Tensor::linspace_as(start, end, steps, dtype, &device),
+            // In f64, so that no value is rounded across an integer.
+            false => Tensor::linspace_as(start, end, steps, DType::F64, &Device::cpu()).to_dtype(dtype).to_device(&device),
+        };
+        marked(values, requires_grad)
     }
 
     /// A matrix of `n` rows and `m` columns, with ones on its diagonal.

@@ -7,7 +7,7 @@ use tapegrad::{DType, Tensor};
 
 use super::reduce::over;
 use crate::argument::{Dims, Ints, choose};
-use crate::failure::{Result, require};
+use crate::failure::Result;
 
 fn adjoint(a: &Tensor) -> Tensor {
     a.transpose(-1, -2).conj()
@@ -20,6 +20,16 @@ fn adjoint_if(holds: bool, a: Tensor) -> Tensor {
 /// With the triangle that `uplo` names as the lower.
 fn lower(a: Tensor, uplo: &str) -> Result<Tensor> {
     Ok(adjoint_if(choose("UPLO", &uplo.to_uppercase(), &[("L", false), ("U", true)])?, a))
+}
+
+/// Orthonormal `columns`, and then as many more as make a square. Those are arbitrary, and have no derivative.
+fn completed(columns: &Tensor) -> Tensor {
+    let (rows, count) = (columns.size(-2), columns.size(-1));
+    if rows == count {
+        return columns.clone();
+    }
+    let (square, _) = linalg::qr(&columns.detach().pad([0, rows - count], 0));
+    Tensor::cat(&[columns, &square.narrow(-1, count, rows - count)], -1)
 }
 
 functions! { TENSOR:
@@ -85,10 +95,13 @@ functions! { LINALG:
     /// The determinant's sign, and the logarithm of its size.
     fn slogdet(A: Tensor) -> (Tensor, Tensor) as SignLogDet { linalg::slogdet(&A) }
 
-    /// The reduced QR factorisation. The diagonal of R is never negative.
+    /// The QR factorisation, which is "reduced" or "complete". The diagonal of R is never negative.
     fn qr(A: Tensor, mode: String = "reduced") -> (Tensor, Tensor) as QR {
-        require(mode == "reduced", "qr: mode must be 'reduced'")?;
-        linalg::qr(&A)
+        let (q, r) = linalg::qr(&A);
+        match choose("mode", &mode, &[("reduced", false), ("complete", true)])? {
+            true => (completed(&q), r.pad([0, 0, 0, q.size(-2) - q.size(-1)], 0)),
+            false => (q, r),
+        }
     }
 
     /// The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full rank is a fault.
@@ -100,11 +113,10 @@ functions! { LINALG:
     /// The eigenvalues of `eigh`.
     fn eigvalsh(A: Tensor, UPLO: String = "L") -> Tensor { linalg::eigvalsh(&lower(A, &UPLO)?) }
 
-    /// U, S and Vh with U · diag(S) · Vh = `A`. Unless that is square, `full_matrices` must be false.
+    /// U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh square.
     fn svd(A: Tensor, full_matrices: bool = True) -> (Tensor, Tensor, Tensor) as SVD {
-        let factors = linalg::svd(&A);
-        require(!full_matrices || A.size(-1) == A.size(-2), "svd: only the reduced form exists; pass full_matrices=False")?;
-        factors
+        let (u, s, vh) = linalg::svd(&A);
+        if full_matrices { (completed(&u), s, adjoint(&completed(&adjoint(&vh)))) } else { (u, s, vh) }
     }
 
     /// The singular values, in descending order.

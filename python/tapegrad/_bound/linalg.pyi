@@ -31,7 +31,7 @@ def det(A: Tensor) -> Tensor:
 def slogdet(A: Tensor) -> SignLogDet:
     """The determinant's sign, and the logarithm of its size."""
 def qr(A: Tensor, mode: str = "reduced") -> QR:
-    """The reduced QR factorisation. The diagonal of R is never negative."""
+    """The QR factorisation, which is "reduced" or "complete". The diagonal of R is never negative."""
 def lstsq(A: Tensor, B: Tensor) -> LeastSquares:
     """The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full rank is a fault."""
 def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
@@ -39,7 +39,7 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
-    """U, S and Vh with U · diag(S) · Vh = `A`. Unless that is square, `full_matrices` must be false."""
+    """U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh square."""
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, in descending order."""
 def pinv(A: Tensor, rtol: float | None = None) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _dtypes
+from .. import _devices, _dtypes
 from .._bound import primitive
 from .._bound import tensor as ops
 from .._exports import export_definitions
@@ -39,6 +39,8 @@ def logspace(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""
+    if dtype is not None and _dtypes.kind(dtype) < 2:
+        return logspace(start, end, steps, base, dtype=_dtypes.float64, device="cpu").to(_devices.chosen(device), dtype)
     return ops.pow(float(base), ops.linspace(start, end, steps, dtype=dtype, device=device))
 
 

@@ -52,7 +52,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Operand | None = None, *, value: Operand | None = None
 ) -> Tensor:
-    """Writes the tensor `src`, or one `value`, where `gather` would read. Of several for one place, the last is kept."""
+    """Writes the tensor `src`, or one `value`, where `gather` would read. The last for each place is kept."""
     return primitive.scatter(input, dim, index, value if src is None else src)  # type: ignore[arg-type]
 
 

@@ -42,6 +42,8 @@ def sum_to_size(input: Tensor, *size: Ints) -> Tensor:
     shape = ops.zeros(*size, device=input.device).shape
     # It refuses a shape that does not broadcast.
     methods.expand(ops.zeros(shape, device=input.device), input.shape)
+    if shape == input.shape:
+        return input
     padded = (1,) * (input.ndim - len(shape)) + shape
     return ops.sum(input, [axis for axis, own in enumerate(padded) if own == 1], keepdim=True).reshape(shape)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from .. import _dtypes
 from .._bound import linalg, primitive
 from .._bound import tensor as ops
 from .._exports import export_definitions
@@ -77,7 +78,8 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
 def _added(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     """As in BLAS, a `beta` of 0 leaves `input` out, NaN and all."""
     input = ops.broadcast_to(input, product.shape)
-    return ops.add(input * beta if beta else ops.zeros_like(input), product, alpha=alpha)
+    total = ops.add(input if beta == 1 else input * beta if beta else ops.zeros_like(input), product, alpha=alpha)
+    return total.bool() if input.dtype is product.dtype is _dtypes.bool else total
 
 
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:

@@ -15,7 +15,7 @@ from .._exports import export_definitions
 from .._results import Histogram, MinMax, ValuesIndices
 from .._tensor import Tensor
 from ._arguments import axis_of
-from .shape import ravel
+from .shape import atleast_2d, ravel
 
 if TYPE_CHECKING:
     from .._types import Ints
@@ -157,9 +157,16 @@ def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0,
     return _trapezoids(y, x, dx, dim).cumsum(-1).movedim(-1, dim)
 
 
-def cov(input: Tensor, *, correction: int = 1) -> Tensor:
-    """The covariance of each two rows."""
-    return primitive.cov(input, correction)
+def cov(input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+    """The covariance of each two rows. Each column may count `fweights` times, and have the importance `aweights`."""
+    if fweights is None and aweights is None:
+        return primitive.cov(input, correction)
+    rows, importance = atleast_2d(input * 1.0), 1 if aweights is None else aweights
+    weights = ops.mul(1 if fweights is None else fweights, importance).to(rows.dtype)
+    total = weights.sum()
+    deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+    freedom = (total - correction * (weights * importance).sum() / total).clamp_min(0)
+    return ops.matmul(deviations * weights, deviations.mH).squeeze() / freedom
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

@@ -31,7 +31,7 @@ def _additive(mask: Tensor, dtype: _dtypes.dtype) -> Tensor:
 
 
 class MultiheadAttention(Module):
-    """Attention with projections of its inputs and its output, over `[positions, batch, width]` unless `batch_first`."""
+    """Attention between projections, over `[positions, batch, width]` unless `batch_first`."""
 
     in_proj_weight: Parameter | None = None
     q_proj_weight: Parameter
@@ -294,7 +294,7 @@ class Transformer(Module):
 
 @layer
 class Rope(Module):
-    """Turns pairs of a head's values by angles that grow with the position. Unless `interleaved`, they pair across halves."""
+    """Turns pairs of a head's values by angles that grow with the position. Neighbours pair if `interleaved`."""
 
     head_size: int
     base: float = 10_000.0

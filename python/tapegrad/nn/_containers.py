@@ -58,7 +58,7 @@ class _List(_Container, MutableSequence[Item], Generic[Item]):
         del self._items[index]
 
     def __iter__(self) -> Iterator[Item]:
-        return iter(self._items)
+        yield from self._items
 
     def insert(self, index: int, value: Item) -> None:
         self._items.insert(index, _checked(self._kind, value))
@@ -93,7 +93,7 @@ class _Dict(_Container, MutableMapping[str, Item], Generic[Item]):
         del self._items[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
+        yield from self._items
 
 
 class ModuleList(_List[Module]):

@@ -130,7 +130,7 @@ class _OutputAndLoss(NamedTuple):
 
 
 class AdaptiveLogSoftmaxWithLoss(Module):
-    """An output layer for many classes in order of frequency, whose rarer clusters cost less. It waits for their sizes."""
+    """An output layer for many classes in order of frequency, whose rarer clusters cost less. A call waits."""
 
     _native: Object
 

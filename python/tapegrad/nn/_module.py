@@ -352,8 +352,8 @@ class Module:
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        values = ((field, getattr(self, field.name)) for field in fields if field.repr)
+        fields: Any = getattr(self, "__dataclass_fields__", {}).values()
+        values = ((field, getattr(self, field.name)) for field in fields if field.name in vars(self))
         shown = ((field, value) for field, value in values if not isinstance(value, Tensor | Module))
         return ", ".join(f"{field.name}={value!r}" for field, value in shown if value != field.default)
 

@@ -179,7 +179,7 @@ def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") 
 def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
     """A distance where `target` is 1, and how far it falls short of `margin` where that is −1."""
     _expect_one_shape("hinge_embedding_loss", input, target)
-    return _reduced(input.where(target == 1, relu(margin - input)), reduction)
+    return _reduced(input.where(target != -1, 0) + relu(margin - input).where(target != 1, 0), reduction)
 
 
 def multilabel_soft_margin_loss(

@@ -32,7 +32,7 @@ class LossScaler(Stateful):
         return self.accumulate([loss])
 
     def accumulate(self, losses: Iterable[Tensor]) -> Gradients:
-        """The sum of `backward` over micro-batches, as one step. Pass a generator, so that one graph lives at a time."""
+        """The sum of `backward` over micro-batches, as one step. With a generator, one graph lives at a time."""
         remaining = iter(losses)
         return Gradients._holding(primitive.scaled_backward(self._native, lambda: next(remaining, None)))
 

@@ -36,7 +36,7 @@ impl Array {
         Self::concatenate_row_major(parts, axis)
     }
 
-    fn concatenate_row_major(parts: &[&Self], axis: usize) -> Self {
+    pub fn concatenate_row_major(parts: &[&Self], axis: usize) -> Self {
         let mut shape = parts[0].layout.shape.clone();
         shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
         let (whole, mut end) = (Layout::dense(&shape), 0);
