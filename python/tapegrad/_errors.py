@@ -62,6 +62,7 @@ def mistake(kind: str | None, message: str) -> Exception:
     """For a panic of this `PanicKind`."""
     if kind is None:
         return RuntimeError(f"this is a bug in tapegrad: {message}")
+    message = re.sub(r" \(a bare literal [^)]*\)|(?<!\w)tapegrad::(\w+::)+", "", message)
     return _CLASSES.get(kind, ValueError)(_SPELLING.sub(lambda found: _SPELLINGS[found[0]], message))
 
 

@@ -186,13 +186,14 @@ class ImageClassifier(_Classifier):
         return primitive.image_features(self._native, images)
 
     def preprocess(self, pixels: Tensor) -> Tensor:
-        """Resizes, crops and normalises bytes `[batch, channels, height, width]`, as its folder says."""
-        resized, size, is_bicubic = primitive.image_sizes(self._native, (pixels.size(-2), pixels.size(-1)))
+        """Resizes, crops and normalises bytes `[batch, height, width, channels]`, as its folder says."""
+        resized, size, is_bicubic = primitive.image_sizes(self._native, (pixels.size(1), pixels.size(2)))
         if pixels.dtype is not _dtypes.uint8:
             raise TypeError(f"preprocess: needs uint8, not {pixels.dtype}")
         mode = "bicubic" if is_bicubic else "bilinear"
-        image = primitive.interpolate(pixels.float(), resized, [], mode, False, True).round().clamp(0, 255).byte()
-        for axis, whole, part in zip((-2, -1), resized, size, strict=True):
+        image = primitive.interpolate(pixels.movedim(3, 1).float(), resized, [], mode, False, True)
+        image = image.round().clamp(0, 255).byte().movedim(1, 3)
+        for axis, whole, part in zip((1, 2), resized, size, strict=True):
             image = image.narrow(axis, (whole - part) // 2, part)
         return primitive.normalize_pixels(self._native, image)
 

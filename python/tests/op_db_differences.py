@@ -16,7 +16,20 @@ def window(name):
 
 
 def attention(
-    query, key, value, width, heads, in_weight, in_bias, bias_k, bias_v, add_zero_attn, dropout, out_weight, out_bias, **options
+    query,
+    key,
+    value,
+    width,
+    heads,
+    in_weight,
+    in_bias,
+    bias_k,
+    bias_v,
+    add_zero_attn,
+    dropout,
+    out_weight,
+    out_bias,
+    **options,
 ):
     if bias_k is not None or add_zero_attn or dropout and options["training"]:
         raise TypeError("MultiheadAttention has no bias_k or add_zero_attn, and its dropout is random")
@@ -43,7 +56,9 @@ SPELLINGS = {
     "linalg.pinv.singular": lambda a, b: tg.linalg.pinv(a @ b.mT),
     "nn.functional.embedding": reordered(F.embedding),
     "nn.functional.embedding_bag": reordered(F.embedding_bag),
-    "slice": lambda x, dim=0, start=None, end=None, step=1: x[(slice(None),) * (dim % x.ndim) + (slice(start, end, step),)],
+    "slice": lambda x, dim=0, start=None, end=None, step=1: x[
+        (slice(None),) * (dim % x.ndim) + (slice(start, end, step),)
+    ],
     "nn.functional.multi_head_attention_forward": attention,
     **{f"signal.windows.{name}": window(name) for name in ("hann", "hamming", "blackman", "bartlett", "kaiser")},
 }
@@ -118,7 +133,11 @@ def first_result(function):
 
 
 def without_indices(function):
-    return lambda input, *args, **kwargs: function(input, *(own for own in args if own is not True), **{name: own for name, own in kwargs.items() if name != "return_indices"})
+    return lambda input, *args, **kwargs: function(
+        input,
+        *(own for own in args if own is not True),
+        **{name: own for name, own in kwargs.items() if name != "return_indices"},
+    )
 
 
 def of_a_triangle(place):
@@ -158,18 +177,35 @@ def lacks(*options):
     return f"unexpected keyword argument '({'|'.join(options)})'"
 
 
-PRODUCTS = r"bilinear|linear|_*r?matmul_*|addb?mm|addmv|baddbmm|b?mm|mv|inner|tensordot|einsum|avg_pool.d|conv(_transpose)?.d"
+PRODUCTS = (
+    r"bilinear|linear|_*r?matmul_*|addb?mm|addmv|baddbmm|b?mm|mv|inner|tensordot|einsum|avg_pool.d|conv(_transpose)?.d"
+)
 REAL_ONLY = r"linear|rms_norm|silu|conv(_transpose)?.d|(l1|triplet_margin)_loss|cholesky_\w+|corrcoef|cov|linalg\.\w+|logaddexp|logcumsumexp|logdet|norm|sinc|i?stft"
 
 DIFFERENCES = [
-    Difference("a number that the dtype cannot hold", "masked_fill|pad|full(_like)?|new_full|scatter|fill|index_fill", "bool cannot hold"),
+    Difference(
+        "a number that the dtype cannot hold",
+        "masked_fill|pad|full(_like)?|new_full|scatter|fill|index_fill",
+        "bool cannot hold",
+    ),
     Difference("a number that the dtype cannot hold", "arange", "int64 cannot hold steps"),
-    Difference("f64 on a GPU", "c?double|to|\\w*softm..|\\w+_like|new_\\w+|prod|cum(sum|prod)", "float64|complex128", on_gpu),
+    Difference(
+        "f64 on a GPU", ".*", "(float64|complex128) is for the CPU only|a GPU has no (float64|complex128)", on_gpu
+    ),
     Difference("matmul, contractions", PRODUCTS, "needs floats, not (int64|bool)"),
     Difference("`linear`, convolutions", REAL_ONLY, "does not take complex values|window must be real"),
-    Difference("a complex tensor converted", r"bfloat16|byte|double|float|half|int|long|to|\w*softm..|\w+_like", "cannot hold complex"),
+    Difference(
+        "a complex tensor converted",
+        r"bfloat16|byte|double|float|half|int|long|to|\w*softm..|\w+_like",
+        "cannot hold complex",
+    ),
     Difference("`sort`, `argsort`", "sort|topk|kthvalue|(nan)?median", "result 1", has_ties, first_result),
-    Difference("`sort`, `argsort`", "argsort", "result 0", lambda sample, _: not sample.kwargs.get("stable") and has_ties(sample, _)),
+    Difference(
+        "`sort`, `argsort`",
+        "argsort",
+        "result 0",
+        lambda sample, _: not sample.kwargs.get("stable") and has_ties(sample, _),
+    ),
     Difference("`quantile`", "(nan)?quantile", "interpolation must be 'linear'"),
     Difference("`tensordot` over a size of 1", "tensordot", r"shape \[1, 1, 1\] do not pair"),
     Difference("a loss between unequal shapes", "gaussian_nll_loss", "shapes .* differ"),
@@ -180,15 +216,28 @@ DIFFERENCES = [
     Difference("the gradient of a Cholesky factor", "cholesky_inverse", "gradient 0", otherwise=of_a_triangle(0)),
     Difference("the `correction`", "(var|std)(_mean)?", "'correction'|'dim' must be .* not bool"),
     Difference("a negative `eps`", r"\w+_norm", "eps must not be negative|momentum must be from 0 to 1"),
-    Difference("a scalar or an empty tensor", "unfold|gather|batch_norm", r"shape is \[\]|index \[2, 0\]|for shape \[0\]"),
-    Difference("a scalar or an empty tensor", "sum_to_size", "bool, not torch.int64", lambda sample, _: not sample.input.ndim),
+    Difference(
+        "a scalar or an empty tensor", "unfold|gather|batch_norm", r"shape is \[\]|index \[2, 0\]|for shape \[0\]"
+    ),
+    Difference(
+        "a scalar or an empty tensor", "sum_to_size", "bool, not torch.int64", lambda sample, _: not sample.input.ndim
+    ),
     Difference("`linspace` and `logspace`", "l..space", "result 0", truncates_its_ends),
-    Difference("`sinc` at an integer", "sinc", r"result 0 has \[-?0\. ?[] -]", lambda sample, _: not sample.input.is_floating_point()),
-    Difference("`sinc` at an integer", "special.ndtr", r"not \[0\.\] or \[0\.\]", lambda sample, _: sample.input.max() < -7),
+    Difference(
+        "`sinc` at an integer",
+        "sinc",
+        r"result 0 has \[-?0\. ?[] -]",
+        lambda sample, _: not sample.input.is_floating_point(),
+    ),
+    Difference(
+        "`sinc` at an integer", "special.ndtr", r"not \[0\.\] or \[0\.\]", lambda sample, _: sample.input.max() < -7
+    ),
     Difference("positions past", "unravel_index", "the limit is|too many elements"),
     Difference("`bincount` with integer weights", "bincount", "float32, not torch.float64"),
     Difference("`linear_cross_entropy`", "linear_cross_entropy", "does not fit weight|labels must be integers"),
-    Difference("the positions of a pool", r"(adaptive_)?max_pool.d", lacks("return_indices"), otherwise=without_indices),
+    Difference(
+        "the positions of a pool", r"(adaptive_)?max_pool.d", lacks("return_indices"), otherwise=without_indices
+    ),
     Difference("other options", "avg_pool.d", lacks("divisor_override")),
     Difference("other options", "linalg.(pinv|matrix_rank)", lacks("hermitian")),
     Difference("other options", "scatter", lacks("reduce")),

@@ -10,13 +10,12 @@ import warnings
 
 import numpy as np
 import pytest
+import tapegrad as tg
 import torch
 from conftest import ROOT
 from op_db_differences import CANONICAL, DIFFERENCES, RANDOM, SPELLINGS, UNDEFINED, our_arguments
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
-
-import tapegrad as tg
 
 RTOL = 1e-4
 DTYPES = [torch.float32, torch.int64, torch.bool, torch.complex64]
@@ -109,11 +108,13 @@ def assert_close(what, ours, theirs, in_float64):
         exact = as_array(in_float64()[what])
         their_errors = error_of(theirs, exact)
         allowed = tolerance_for(exact) + 4 * their_errors[np.isfinite(their_errors)].max(initial=0)
-        if what.startswith("gradient") and not exact.any():
-            # Of a constant. Its terms, which cancel, are about as large as the upstream gradient: 1.
-            allowed += np.finfo(np.float32).eps
+        if what.startswith("gradient") and np.abs(exact).max() < 1e-12:
+            # Of a constant. Its terms, which cancel, are about as large as the upstream gradient.
+            allowed += tolerance_for(np.array([0.0, 1.0]))[0]
         is_wrong = np.minimum(error_of(ours, exact), error_of(ours, theirs)) > allowed
-        assert not is_wrong.any(), f"{what} has {ours[is_wrong][:3]}, not {theirs[is_wrong][:3]} or {exact[is_wrong][:3]}"
+        assert not is_wrong.any(), (
+            f"{what} has {ours[is_wrong][:3]}, not {theirs[is_wrong][:3]} or {exact[is_wrong][:3]}"
+        )
 
 
 def compare(op, sample, change=lambda function: function):

@@ -7,6 +7,7 @@ from .._tensor import Tensor
 
 
 def as_list(items: Any) -> list[Any]:
+    """A sequence's items, or one item alone."""
     return list(items) if isinstance(items, Sequence) else [items]
 
 

@@ -157,7 +157,9 @@ def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0,
     return _trapezoids(y, x, dx, dim).cumsum(-1).movedim(-1, dim)
 
 
-def cov(input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
     """The covariance of each two rows. Each column may count `fweights` times, and have the importance `aweights`."""
     if fweights is None and aweights is None:
         return primitive.cov(input, correction)

@@ -197,6 +197,25 @@ fn initialisers_and_averages_reach_both_parts() {
     }
 }
 
+/// Its parts are then channels last, which a join would keep.
+#[test]
+fn a_permuted_tensor_is_read_and_saved_in_row_major_order() {
+    let folder = tempfile::tempdir().unwrap();
+    for device in both() {
+        let re = Tensor::arange(0.0, 24.0, 1.0, &device).reshape([2, 3, 4]);
+        let z = Tensor::complex(&re, &-&re);
+        for order in [[0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let parts = re.permute(order).to_vec::<f32>().unwrap();
+            let expected = Vec::from_iter(parts.iter().map(|&part| Complex::new(part, -part)));
+            let path = folder.path().join("z.safetensors");
+            io::save(&path, [("z", z.permute(order))]).unwrap();
+            for found in [&z.permute(order), &io::load(&path, &device).unwrap()["z"]] {
+                assert_eq!(found.to_vec::<Complex<f32>>().unwrap(), expected, "{order:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn files_keep_both_widths() {
     let (folder, cpu) = (tempfile::tempdir().unwrap(), Device::cpu());
