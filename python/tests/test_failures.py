@@ -1,5 +1,6 @@
 """Exceptions, signals, threads, forks and exits."""
 
+import contextlib
 import gc
 import inspect
 import math
@@ -167,6 +168,9 @@ def long_work():
 
 @pytest.mark.parametrize("wait", [tg.Tensor.item, tg.Tensor.cpu, lambda _: tg.synchronize()])
 def test_ctrl_c_ends_a_wait_and_loses_nothing(wait, device):
+    # It would raise the faults of earlier tests.
+    with contextlib.suppress(tg.Fault):
+        tg.synchronize()
     total, size = long_work()
     if wait is tg.Tensor.cpu and device.type == "cpu":
         wait = tg.Tensor.numpy

@@ -81,6 +81,8 @@ pub(crate) struct Limits {
     pub reads_halves: bool,
     /// Whether a pass may still be running once it has finished, so that [`Backend::wait`] can take long.
     pub is_asynchronous: bool,
+    /// The multiply-adds that take it a good part of a second, at the most.
+    pub long_work: u64,
 }
 
 pub(crate) trait Backend: Any + Send + Sync {

@@ -1,7 +1,7 @@
 //! Giving up a wait, as for Ctrl-C, without losing any work.
 //!
-//! A GPU goes on with what it was given, and only the wait for it ends. The CPU computes on the waiting
-//! thread, so it takes long work in parts, and the parts that it has not reached stay pending.
+//! The CPU computes on the waiting thread, and a driver may hold that thread while it takes a long batch. So long
+//! work starts in parts, and those that have not been reached stay pending. A GPU goes on with what it has.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,9 +15,7 @@ use crate::ir::Kernel;
 use crate::{Error, Result};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
-/// In multiply-adds: about a quarter of a second on two cores.
-const PART: u64 = 1 << 33;
-/// What moving a value costs in those.
+/// What moving a value costs, in multiply-adds.
 const ACCESS: u64 = 32;
 /// Fusion may never store an elementwise result. So no part ends while one of more bytes is still needed.
 const MAX_STORED_BYTES: usize = 256 << 20;
@@ -33,15 +31,13 @@ pub(super) fn wait(device: &Device, prefetch: Option<&Prefetch>) -> Result<()> {
     Ok(())
 }
 
-/// Runs all but the last part of this thread's pending work, if it can be interrupted and must compute that itself.
+/// Runs all but the last part of this thread's pending work, if it can be interrupted.
 pub(super) fn run_leading_parts(device: &Device) -> Result<()> {
     let Some(is_interrupted) = Interrupt::current().0 else { return Ok(()) };
-    if device.backend().limits().is_asynchronous {
-        return Ok(());
-    }
-    let parts = leading_parts(&pending::recorded(device));
+    let parts = leading_parts(&pending::recorded(device), device.backend().limits().long_work);
     for part in parts {
         pending::run_part(device, &part);
+        wait(device, None)?;
         if is_interrupted() {
             return Err(Error::Interrupted);
         }
@@ -59,8 +55,8 @@ pub(super) fn finish_pending_work(device: &Device) -> Result<()> {
 }
 
 /// They hold their jobs weakly, so that a part's inputs are freed once it has run.
-fn leading_parts(jobs: &[Arc<Job>]) -> Vec<Vec<Weak<Job>>> {
-    if jobs.iter().map(|job| work(job)).fold(0, u64::saturating_add) < PART {
+fn leading_parts(jobs: &[Arc<Job>], long_work: u64) -> Vec<Vec<Weak<Job>>> {
+    if jobs.iter().map(|job| work(job)).fold(0, u64::saturating_add) < long_work {
         return Vec::new();
     }
     let mut last_readers = FxHashMap::default();
@@ -75,7 +71,7 @@ fn leading_parts(jobs: &[Arc<Job>]) -> Vec<Vec<Weak<Job>>> {
                 job.targets.iter().filter_map(|own| last_readers.get(&own.as_ptr().addr()));
             earliest_end = readers.copied().fold(earliest_end, usize::max);
         }
-        if so_far >= PART && place >= earliest_end && place + 1 < jobs.len() {
+        if so_far >= long_work && place >= earliest_end && place + 1 < jobs.len() {
             parts.push(jobs[start..=place].iter().map(Arc::downgrade).collect());
             (start, so_far) = (place + 1, 0);
         }

@@ -101,6 +101,7 @@ impl Backend for Cpu {
             has_f64: true,
             is_asynchronous: false,
             reads_halves: false,
+            long_work: 1 << 33,
         }
     }
 

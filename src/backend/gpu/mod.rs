@@ -49,6 +49,7 @@ impl Backend for Gpu {
             has_f64: false,
             is_asynchronous: true,
             reads_halves: true,
+            long_work: 2 * self.0.capabilities.budget.work,
         }
     }
 

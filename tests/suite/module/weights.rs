@@ -139,6 +139,8 @@ fn a_buffer_is_saved_and_loaded_but_not_trained() {
     let (model, loaded, folder) = (make(), make(), tempfile::tempdir().unwrap());
     model.1.set(model.0.value() * 3);
     assert!(!model.1.value().is_tracked() && model.parameters().len() == 1);
+    let buffers = model.named_buffers().into_iter().map(|(name, own)| (name, read(&own.value())));
+    assert_eq!(Vec::from_iter(buffers), [("1".into(), vec![3.0; 2])]);
     model.save_safetensors(folder.path().join("model")).unwrap();
     loaded.load_safetensors(folder.path().join("model")).unwrap();
     assert_eq!(read(&loaded.1.value()), [3.0; 2]);

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use tapegrad::autograd::{Randomness, grad, vmap};
 use tapegrad::prelude::*;
-use tapegrad::{ContextGuard, with_fusion};
+use tapegrad::{ContextGuard, Error, with_fusion};
 
 use crate::support::*;
 
@@ -110,4 +110,39 @@ fn guards_begin_and_end_while_their_thread_does() {
     // With MinGW even a thread-local that has no destructor is freed, and starts afresh if it is used again.
     let is_forgotten = cfg!(all(windows, target_env = "gnu"));
     assert_eq!(receiver.recv().unwrap(), [is_forgotten, true]);
+}
+
+#[test]
+fn a_named_location_is_blamed_in_place_of_the_caller() {
+    for device in both() {
+        let (x, index) = (vector(&[1.0], &device), Tensor::from_indices(&[3], &device));
+        let guard = ContextGuard::location("train.py:12");
+        let named = x.index_select(0, &index);
+        drop(guard);
+        assert_fails(named.to_vec::<f32>(), "index_select at train.py:12: index 3");
+        assert_fails(x.index_select(0, &index).to_vec::<f32>(), file!());
+    }
+}
+
+/// The tests of the Python package interrupt a GPU, with work that they scale to its speed.
+#[test]
+fn an_interrupted_read_loses_no_work_and_no_fault() {
+    let device = Device::cpu();
+    let gain = Param::new(vector(&[1.0], &device));
+    let shift = Tensor::eye(1024, &device).roll(1, 1);
+    let mut x = Tensor::arange(0.0, 1024.0, 1.0, &device).diag_embed();
+    let spoiled = x.index_select(0, &Tensor::from_indices(&[1024], &device)).sum(..);
+    for _ in 0..17 {
+        x = x.matmul(&shift);
+        gain.set(gain.value() + 1);
+    }
+    let picked = x.slice(s![5, 22]) * &gain;
+
+    let _guard = ContextGuard::interrupt(|| true);
+    let attempts = std::iter::repeat_with(|| picked.item::<f32>());
+    let interruptions = attempts.take_while(|read| matches!(read, Err(Error::Interrupted)));
+    assert!(interruptions.count() >= 2);
+
+    assert_eq!(picked.item::<f32>().unwrap(), 5.0 * 18.0);
+    assert_fails(spoiled.item::<f32>(), "index 1024 is out of range");
 }
