@@ -30,7 +30,10 @@ def methods_stub() -> str:
     aliases = {f"tapegrad.{module}": module.replace(".", "_") for module in _methods.MODULES}
     imports = "".join(f"import {module} as {alias}\n" for module, alias in aliases.items())
     members = "".join(f"    {name} = {aliases[op.__module__]}.{op.__name__}\n" for name, op in sorted(methods.items()))
-    return f"{NOTICE}{imports}\nclass Methods:\n{members}\ndef attach() -> None: ...\n"
+    others = (
+        "IN_PLACE: list[str]\nMODULES: list[str]\ndef methods() -> dict[str, Any]: ...\ndef attach() -> None: ...\n"
+    )
+    return f"{NOTICE}from typing import Any\n{imports}\nclass Methods:\n{members}\n{others}"
 
 
 def stubs() -> dict[Path, str]:

@@ -1,4 +1,5 @@
 # Written by python/write_stubs.py.
+from typing import Any
 import tapegrad._bound.tensor as _bound_tensor
 import tapegrad._bound.methods as _bound_methods
 import tapegrad._ops.elementwise as _ops_elementwise
@@ -334,4 +335,7 @@ class Methods:
     zero_ = _ops_methods.zero_
     zeros_like = _bound_tensor.zeros_like
 
+IN_PLACE: list[str]
+MODULES: list[str]
+def methods() -> dict[str, Any]: ...
 def attach() -> None: ...

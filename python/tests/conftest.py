@@ -7,6 +7,10 @@ import pytest
 import tapegrad as tg
 
 ROOT = Path(__file__).resolve().parents[2]
+# So that the interpreters which tests start import the same package.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    [str(Path(tg.__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])]
+)
 
 
 def find_devices():

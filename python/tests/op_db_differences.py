@@ -65,7 +65,8 @@ SPELLINGS = {
 
 # Only their shapes and dtypes can agree.
 RANDOM = {
-    *"bernoulli cauchy exponential log_normal multinomial normal rand_like randint randint_like randn randn_like uniform".split(),
+    *"bernoulli cauchy exponential log_normal multinomial normal uniform".split(),
+    *"rand_like randint randint_like randn randn_like".split(),
     *(f"nn.functional.dropout{axes}" for axes in ("", "2d", "3d")),
 }
 UNDEFINED = {"empty", "empty_like", "new_empty"}
@@ -112,7 +113,7 @@ def our_arguments(op, args, kwargs):
 
 @dataclass
 class Difference:
-    """`row` starts its row in docs/pytorch.md. It covers the failures of `ops` that match `failure`, where it `applies`.
+    """`row` starts its row in docs/pytorch.md. It covers the `failure` of `ops`, where it `applies`.
 
     If it has an `otherwise`, the sample must agree once that has changed both libraries' functions.
     """
@@ -180,7 +181,8 @@ def lacks(*options):
 PRODUCTS = (
     r"bilinear|linear|_*r?matmul_*|addb?mm|addmv|baddbmm|b?mm|mv|inner|tensordot|einsum|avg_pool.d|conv(_transpose)?.d"
 )
-REAL_ONLY = r"linear|rms_norm|silu|conv(_transpose)?.d|(l1|triplet_margin)_loss|cholesky_\w+|corrcoef|cov|linalg\.\w+|logaddexp|logcumsumexp|logdet|norm|sinc|i?stft"
+REAL_ONLY = r"linear|rms_norm|silu|conv(_transpose)?.d|(l1|triplet_margin)_loss|"
+REAL_ONLY += r"cholesky_\w+|corrcoef|cov|linalg\.\w+|logaddexp|logcumsumexp|logdet|norm|sinc|i?stft"
 
 DIFFERENCES = [
     Difference(

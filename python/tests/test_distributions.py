@@ -9,10 +9,11 @@ from support import assert_close
 from tapegrad import distributions, nn
 
 FAMILIES = """
-    Normal(a, b); LogNormal(a, 0.5); Laplace(0.0, b); StudentT(b + 6, a); Uniform(-b, b); Exponential(b); Gamma(b + 1, 2.0)
-    Beta(b + 1, 2.0); Dirichlet(b + 1); Bernoulli(logits=a); Categorical(b); Poisson(b); RelaxedBernoulli(b[0] + 1, logits=a)
-    RelaxedOneHotCategorical(b[0] + 1, b); MultivariateNormal(a, b.diag() + 0.2); MultivariateNormal(a, precision_matrix=b.diag())
-    Independent(Normal(a, b), 1); MixtureSameFamily(Categorical(logits=a), Normal(a, b))
+    Normal(a, b); LogNormal(a, 0.5); Laplace(0.0, b); StudentT(b + 6, a); Uniform(-b, b); Exponential(b)
+    Gamma(b + 1, 2.0); Beta(b + 1, 2.0); Dirichlet(b + 1); Bernoulli(logits=a); Categorical(b); Poisson(b)
+    RelaxedBernoulli(b[0] + 1, logits=a); RelaxedOneHotCategorical(b[0] + 1, b); MultivariateNormal(a, b.diag() + 0.2)
+    MultivariateNormal(a, precision_matrix=b.diag()); Independent(Normal(a, b), 1)
+    MixtureSameFamily(Categorical(logits=a), Normal(a, b))
     TransformedDistribution(Normal(a, b), [AffineTransform(1.0, 0.5), SigmoidTransform(), AffineTransform(a, 2.0)])
 """
 

@@ -157,14 +157,16 @@ def test_the_array_api_has_the_standards_names_and_keywords():
 
 
 EXPRESSIONS = """
-    xp.std(x, axis=0, correction=0.5); xp.var(x); xp.cumulative_sum(x, axis=1, include_initial=True); xp.roll(x, 1, axis=(0, 1))
-    xp.concat([x, x], axis=None); xp.take(x, xp.asarray([2, -1]), axis=1); xp.sort(x, descending=True); xp.flip(x); xp.max(x)
-    xp.eye(3, 4, k=1); xp.linspace(0, 1, 4, endpoint=False); xp.arange(5, 2); xp.meshgrid(x[0, :], x[:, 0])[0]; xp.clip(x)
-    xp.unique_all(xp.round(x)).indices; xp.nextafter(x, 9.0) - x; xp.hypot(3.0, x); xp.logical_xor(x > 0, True); xp.sign(x)
-    xp.astype(x, xp.int32); xp.count_nonzero(x > 0, axis=1, keepdims=True); xp.moveaxis(x[None, ...], 0, -1); xp.nonzero(x > 0)[1]
-    xp.linalg.trace(x, offset=1); xp.linalg.svd(x).S; xp.linalg.qr(x.T, mode="complete").Q.shape[1]; xp.vecdot(x, x, axis=-2)
-    xp.fft.hfft(xp.fft.ihfft(x, norm="ortho")); xp.fft.fftshift(xp.fft.rfftn(x), axes=0); x.size; x.mT @ x; xp.where(x > 0, x, 1.0)
-    xp.isdtype(x.dtype, ("bool", "real floating")); xp.can_cast(xp.int32, xp.float32); xp.result_type(xp.uint8, xp.int32) == xp.int32
+    xp.std(x, axis=0, correction=0.5); xp.var(x); xp.cumulative_sum(x, axis=1, include_initial=True)
+    xp.roll(x, 1, axis=(0, 1)); xp.concat([x, x], axis=None); xp.take(x, xp.asarray([2, -1]), axis=1)
+    xp.sort(x, descending=True); xp.flip(x); xp.max(x); xp.eye(3, 4, k=1); xp.linspace(0, 1, 4, endpoint=False)
+    xp.arange(5, 2); xp.meshgrid(x[0, :], x[:, 0])[0]; xp.clip(x); xp.unique_all(xp.round(x)).indices
+    xp.nextafter(x, 9.0) - x; xp.hypot(3.0, x); xp.logical_xor(x > 0, True); xp.sign(x); xp.astype(x, xp.int32)
+    xp.count_nonzero(x > 0, axis=1, keepdims=True); xp.moveaxis(x[None, ...], 0, -1); xp.nonzero(x > 0)[1]
+    xp.linalg.trace(x, offset=1); xp.linalg.svd(x).S; xp.linalg.qr(x.T, mode="complete").Q.shape[1]
+    xp.vecdot(x, x, axis=-2); xp.fft.hfft(xp.fft.ihfft(x, norm="ortho")); xp.fft.fftshift(xp.fft.rfftn(x), axes=0)
+    x.size; x.mT @ x; xp.where(x > 0, x, 1.0); xp.isdtype(x.dtype, ("bool", "real floating"))
+    xp.can_cast(xp.int32, xp.float32); xp.result_type(xp.uint8, xp.int32) == xp.int32
 """
 
 

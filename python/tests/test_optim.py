@@ -151,3 +151,19 @@ def test_a_resumed_run_has_the_same_bits(tmp_path, device):
     with pytest.raises(ValueError, match="does not fit"):
         tg.load_checkpoint(other, tmp_path / "run")
     assert other["helpers"]["schedule"].last_epoch == 0
+
+
+def test_a_checkpoint_that_rust_wrote_opens_whole(tmp_path):
+    path = ROOT / "tests/fixtures/checkpoint-format-1.safetensors"
+    model = nn.Sequential(nn.Embedding(11, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 4))
+    optimizer, average = optim.AdamW(model), optim.WeightAverage(model, 0.9)
+    # Rust's dropout holds a generator, which Python's does not.
+    run = {"model": {"": model, "rng#0": tg.Generator()}, "optimizer": optimizer, "average": average, "loss_scale": 0.0}
+    run |= {"schedule": optim.lr_scheduler.StepLR(optimizer, 9), "rng": tg.Generator()}
+    loaded, saved = tg.load_checkpoint(run, path, strict=False), tg.load(path)
+    assert (loaded["loss_scale"], loaded["schedule"].last_epoch) == (81, 4)
+    tg.save_checkpoint(loaded, again := tmp_path / "again")
+    for name, value in tg.load(again).items():
+        # This schedule has set a rate of its own.
+        assert tg.equal(value, saved[name]) or name == "optimizer.lr", name
+    assert saved.keys() - tg.load(again).keys() == {"data.batches", "step"}
