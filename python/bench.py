@@ -56,7 +56,7 @@ class GptBlock(nn.Module):
     def forward(self, x: tg.Tensor) -> tg.Tensor:
         normed = self.norm1(x)
         x = x + self.attention(normed, normed, normed, need_weights=False, is_causal=True)[0]
-        return x + self.feed_forward(self.norm2(x))
+        return tg.add(x, self.feed_forward(self.norm2(x)))
 
 
 class Gpt(nn.Module):

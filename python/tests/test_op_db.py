@@ -1,6 +1,6 @@
 """Feeds the sample inputs of PyTorch's op_db to every op that we share, and compares values, dtypes and gradients.
 
-`--samples all` takes every sample. The summary counts them.
+`--samples=all` takes every sample. The summary counts them.
 """
 
 import collections

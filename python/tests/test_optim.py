@@ -3,6 +3,7 @@
 import pytest
 import tapegrad as tg
 import torch
+from conftest import ROOT
 from support import assert_close
 from tapegrad import nn, optim
 
