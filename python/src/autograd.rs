@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use tapegrad::autograd::{self, CustomOp, Pullback, Weights, WithAux};
 use tapegrad::solvers::{self, KrylovOptions, OdeOptions};
 use tapegrad::wgsl::Shader;
-use tapegrad::{BackwardOptions, DType, Gradients, ModuleExt, Param, Tensor};
+use tapegrad::{BackwardOptions, DType, Gradients, Param, Tensor};
 
 use crate::argument::{Configure, Sizes};
 use crate::callback::Callback;
@@ -53,10 +53,13 @@ fn kept(name: String) -> &'static str {
 
 /// Runs `body` with `values` in place of those of `params`, frozen or not.
 pub fn with_values<R>(params: &[Param], values: Vec<Tensor>, body: impl FnOnce() -> R) -> R {
-    let frozen = Vec::from_iter(params.iter().filter(|param| param.is_frozen()));
-    frozen.unfreeze();
-    let mut weights = Weights::of(params);
-    frozen.freeze();
+    // `Weights::of` leaves out what is frozen, but `bound_to` does not.
+    let like =
+        |value: &Tensor| Param::new(Tensor::zeros_as(value.shape(), value.dtype(), value.device()));
+    let mut weights = match params.iter().any(Param::is_frozen) {
+        true => Weights::of(&Vec::from_iter(values.iter().map(like))).bound_to(params),
+        false => Weights::of(params),
+    };
     params.iter().zip(values).for_each(|(param, value)| weights[param] = value);
     autograd::with_weights(&weights, body)
 }

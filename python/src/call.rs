@@ -26,9 +26,8 @@ pub fn run(
     body: Box<dyn FnOnce() -> Result<Value> + Send + '_>,
 ) -> PyResult<Py<PyAny>> {
     let (location, depth) = users_line(py)?;
-    let outcome = py.detach(|| {
-        let _inside = fork::Inside::enter();
-        let _guards = (ContextGuard::location(location), ContextGuard::interrupt(is_interrupted));
+    let outcome = fork::detached(py, || {
+        let _location = ContextGuard::location(location);
         catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(Failure::of_panic(panic)))
     });
     // Not every op passes `Error::Interrupted` on: some keep it as a fault of their result.
@@ -37,10 +36,16 @@ pub fn run(
     outcome.map_err(|failure| failure.into_exception(py))?.into_object(py)
 }
 
+/// Lets Ctrl-C end the waits in `read`. That must hold no lock as it waits, since a signal's handler may call tapegrad.
+pub fn interruptibly<R>(read: impl FnOnce() -> R) -> R {
+    let _interrupt = ContextGuard::interrupt(is_interrupted);
+    read()
+}
+
 /// Runs the handlers of any signals that have come, and says whether one has raised.
 pub fn is_interrupted() -> bool {
     if INTERRUPTION.with_borrow(Option::is_none) {
-        INTERRUPTION.set(fork::outside(|| Python::attach(|py| py.check_signals().err())));
+        INTERRUPTION.set(fork::attached(|py| py.check_signals().err()));
     }
     INTERRUPTION.with_borrow(Option::is_some)
 }

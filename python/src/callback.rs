@@ -24,19 +24,17 @@ impl Callback {
     /// Calls it with the tuple `arguments`. An exception unwinds the Rust in between, as a panic in a user's closure
     /// would, and [`run`](crate::call::run) raises it again.
     pub fn call<R: Argument>(&self, arguments: impl Output) -> R {
-        let outcome = fork::outside(|| {
-            Python::attach(|py| {
-                let arguments = arguments.into_value().into_object(py)?;
-                let arguments =
-                    arguments.bind(py).cast::<PyTuple>().map_or(PyTuple::empty(py), Bound::clone);
-                let result = self.0.bind(py).call1(arguments)?;
-                R::convert(&result).map_err(|_| {
-                    crate::failure::exception(
-                        py,
-                        "wrong_type",
-                        ("the function's result", R::annotation(), result),
-                    )
-                })
+        let outcome = fork::attached(|py| {
+            let arguments = arguments.into_value().into_object(py)?;
+            let arguments =
+                arguments.bind(py).cast::<PyTuple>().map_or(PyTuple::empty(py), Bound::clone);
+            let result = self.0.bind(py).call1(arguments)?;
+            R::convert(&result).map_err(|_| {
+                crate::failure::exception(
+                    py,
+                    "wrong_type",
+                    ("the function's result", R::annotation(), result),
+                )
             })
         });
         outcome.unwrap_or_else(|error| resume_unwind(Box::new(error)))

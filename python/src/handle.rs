@@ -13,6 +13,7 @@ use tapegrad::{Buffer, DType, Device, Generator, Param, Tensor};
 
 use crate::argument::{Argument, arguments, mismatch};
 use crate::failure::{Result, value_error};
+use crate::fork;
 
 /// In the order of `tapegrad._dtypes.ALL`.
 const DTYPES: [DType; 10] = {
@@ -73,8 +74,8 @@ impl Handle {
     pub fn tensor(&self, py: Python) -> Tensor {
         match &self.0 {
             Stored::Tensor(tensor) => tensor.clone(),
-            Stored::Param(param) => py.detach(|| param.value()),
-            Stored::Buffer(buffer) => py.detach(|| buffer.value()),
+            Stored::Param(param) => fork::detached(py, || param.value()),
+            Stored::Buffer(buffer) => fork::detached(py, || buffer.value()),
         }
     }
 }
@@ -140,8 +141,9 @@ impl<T> Deref for Held<T> {
 impl<T> Held<Mutex<T>> {
     /// It does not wait, since the user might be this thread, further up its stack.
     pub fn exclusive(&self) -> Result<MutexGuard<'_, T>> {
-        self.try_lock()
-            .ok_or_else(|| value_error("this object is in use by a call that has not returned"))
+        self.try_lock().ok_or_else(|| {
+            value_error("this optimizer, cache or writer is in use by a call that has not returned")
+        })
     }
 }
 

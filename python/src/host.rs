@@ -9,6 +9,7 @@ use pyo3::types::PyDict;
 use tapegrad::{Complex, DType, Device, Element, Tensor, bf16, f16};
 
 use crate::argument::{Sizes, arguments};
+use crate::call::interruptibly;
 use crate::failure::{Result, require, type_error, value_error};
 use crate::output::Value;
 
@@ -46,7 +47,7 @@ pub struct HostArray {
 
 impl HostArray {
     fn read<T: Element>(tensor: &Tensor) -> Result<Self> {
-        let mut values = tensor.to_vec::<T>()?;
+        let mut values = interruptibly(|| tensor.to_vec::<T>())?;
         let (address, bytes) = (values.as_mut_ptr().expose_provenance(), size_of_val(&values[..]));
         Ok(Self { _values: Box::new(values), address, bytes })
     }
@@ -93,18 +94,18 @@ functions! { PRIMITIVES:
     }
 
     fn item(input: Tensor) -> Value {
-        match input.dtype() {
-            DType::Bool => Value::Bool(input.item()?),
-            dtype if dtype.is_complex() => Value::Complex(input.item()?),
-            dtype if dtype.is_float() => Value::Float(input.item()?),
-            _ => Value::Int(input.item::<i64>()?.into()),
-        }
+        interruptibly(|| match input.dtype() {
+            DType::Bool => input.item().map(Value::Bool),
+            dtype if dtype.is_complex() => input.item().map(Value::Complex),
+            dtype if dtype.is_float() => input.item().map(Value::Float),
+            _ => input.item::<i64>().map(|value| Value::Int(value.into())),
+        })?
     }
 
     /// The values as nested lists, or a fault in their place.
-    fn display(input: Tensor) -> String { input.to_string() }
+    fn display(input: Tensor) -> String { interruptibly(|| input.to_string()) }
 
     fn to_dtype(input: Tensor, dtype: DType) -> Tensor { input.to_dtype(dtype) }
 
-    fn to_device(input: Tensor, device: Device) -> Tensor { input.to_device(&device) }
+    fn to_device(input: Tensor, device: Device) -> Tensor { interruptibly(|| input.to_device(&device)) }
 }

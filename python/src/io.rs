@@ -11,6 +11,7 @@ use tapegrad::io::{
 use tapegrad::{DType, Device, Generator, Tensor};
 
 use crate::argument::{Bytes, Configure, arguments, mismatch};
+use crate::call::interruptibly;
 use crate::callback::Callback;
 use crate::failure::Result;
 use crate::handle::{Held, hold};
@@ -100,10 +101,8 @@ type Writer = Held<Mutex<SummaryWriter>>;
 
 functions! { PRIMITIVES:
     fn save_tensors(path: PathBuf, tensors: Vec<(String, Tensor)>) -> () {
-        match path.extension().is_some_and(|extension| extension == "npz") {
-            true => io::save_npz(path, tensors)?,
-            false => io::save(path, tensors)?,
-        }
+        let is_npz = path.extension().is_some_and(|extension| extension == "npz");
+        interruptibly(|| if is_npz { io::save_npz(path, tensors) } else { io::save(path, tensors) })?
     }
 
     fn load_tensors(path: PathBuf, dtype: Option<DType>, device: Device) -> Vec<(String, Tensor)> {

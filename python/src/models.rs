@@ -171,7 +171,7 @@ functions! { PRIMITIVES:
         for step in &mut stream {
             let tokens = step?;
             on_step.iter().for_each(|on_step| on_step.call((tokens.clone(),)));
-            // No one step may be long enough to ask.
+            // Between steps, since a step holds locks.
             if is_interrupted() {
                 return Err(Error::Interrupted.into());
             }

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tapegrad::autograd::Randomness;
-use tapegrad::{ContextGuard, DType, Device, Generator, GpuOptions, Precision, Profile};
+use tapegrad::{ContextGuard, DType, Device, Generator, GpuOptions, Precision, Profile, Tensor};
 
 use crate::argument::choose;
+use crate::call::interruptibly;
 use crate::callback::Callback;
 use crate::failure::{Result, require};
 use crate::handle::{Held, hold};
@@ -57,7 +58,7 @@ functions! { PRIMITIVES:
 
     fn device_name(device: Device) -> String { device.name().into() }
     fn flush(device: Device) -> () { device.flush() }
-    fn synchronize(device: Device) -> () { device.sync()? }
+    fn synchronize(device: Device) -> () { interruptibly(|| device.sync())? }
     fn empty_cache(device: Device) -> () { device.empty_cache() }
     fn reset_peak_bytes(device: Device) -> () { device.reset_peak_bytes() }
     fn set_memory_budget(device: Device, bytes: Option<u64>) -> () { device.set_memory_budget(bytes) }
@@ -93,7 +94,15 @@ functions! { PRIMITIVES:
     fn generator_state(generator: Held<Generator>) -> (u64, u64) { generator.state().into() }
     fn set_generator_state(generator: Held<Generator>, state: (u64, u64)) -> () { generator.set_state(state.into()) }
 
-    fn enter_no_grad() -> u64 { keep(ContextGuard::no_grad()) }
+    /// Shows `message` at the user's line.
+    fn warn(message: String) -> () { log::warn!(target: "tapegrad", "{message}") }
+
+    fn is_grad_enabled() -> bool { (-Tensor::zeros([], &Device::cpu()).requires_grad()).is_tracked() }
+
+    fn enter_grad_mode(is_enabled: bool) -> u64 {
+        keep(if is_enabled { ContextGuard::enable_grad() } else { ContextGuard::no_grad() })
+    }
+
     fn enter_fusion(enabled: bool) -> u64 { keep(ContextGuard::fusion(enabled)) }
 
     fn enter_precision(name: String) -> u64 {

@@ -6,6 +6,7 @@
 [2.0, 4.0, 6.0]
 """
 
+import typing as _typing
 from math import e as e
 from math import inf as inf
 from math import nan as nan
@@ -13,7 +14,7 @@ from math import pi as pi
 
 # First, since it imports the modules that in turn need it.
 from ._tensor import Tensor as Tensor  # isort: skip
-from . import _methods
+from . import _hints, _methods
 from ._arrays import as_tensor as as_tensor
 from ._arrays import asarray as asarray
 from ._arrays import from_dlpack as from_dlpack
@@ -21,9 +22,13 @@ from ._arrays import from_numpy as from_numpy
 from ._arrays import tensor as tensor
 from ._bound.tensor import *  # noqa: F403
 from ._contexts import autocast as autocast
+from ._contexts import enable_grad as enable_grad
 from ._contexts import fusion as fusion
+from ._contexts import inference_mode as inference_mode
+from ._contexts import is_grad_enabled as is_grad_enabled
 from ._contexts import no_grad as no_grad
 from ._contexts import precision as precision
+from ._contexts import set_grad_enabled as set_grad_enabled
 from ._core import __version__ as __version__
 from ._devices import device as device
 from ._devices import get_default_device as get_default_device
@@ -95,3 +100,12 @@ from .nn._module import functional_call as functional_call  # noqa: E402
 
 # PyTorch's other names for the dtypes.
 half, float, double, int, long, cfloat, cdouble = float16, float32, float64, int32, int64, complex64, complex128
+
+# A type checker would take every name for granted.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _typing.NoReturn:
+        typed = dict.fromkeys(("FloatTensor", "LongTensor", "BoolTensor"), _hints.TYPED_TENSORS)
+        raise _hints.missing(
+            __name__, name, typed | {"cuda": _hints.CUDA, "func": "the transforms are in tapegrad itself"}
+        )

@@ -34,7 +34,7 @@ def asarray(
     """A tensor of these numbers, nested lists, or array of NumPy, PyTorch or any library with DLPack.
 
     An array is copied, and keeps its dtype. Python's floats become float32. A GPU has no float64, so such an
-    array is refused there unless `dtype` says what to round it to. A tensor keeps its history and its device.
+    array is refused there unless `dtype` says what to round it to. One of our tensors is returned as it is, if it fits.
     """
     if not isinstance(dtype, _dtypes.dtype | None):
         raise TypeError(f"asarray: dtype must be one of tapegrad's, such as tapegrad.float32, not {dtype!r}")
@@ -83,14 +83,21 @@ def beside(values: Any, like: Tensor) -> Tensor:
 
 
 def restore(
-    kind: type[Tensor], values: Any, dtype: _dtypes.dtype, device: DeviceLike, is_state: bool, requires_grad: bool
+    kind: type[Tensor],
+    values: Any,
+    dtype: _dtypes.dtype,
+    device: DeviceLike,
+    is_state: bool,
+    requires_grad: bool,
+    attributes: dict[str, Any],
 ) -> Tensor:
-    """Unpickles a tensor. Pickles name this function, so it must stay."""
+    """Unpickles or copies a tensor."""
     plain = asarray(values, dtype=dtype, device=device)
     if is_state:
         restored = kind._holding((primitive.new_buffer if kind is Tensor else primitive.new_parameter)(plain))
     else:
         restored = kind._holding(plain._handle)
+    vars(restored).update(attributes)
     return restored.requires_grad_(requires_grad)
 
 

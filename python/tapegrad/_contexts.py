@@ -6,7 +6,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from . import _dtypes
 from ._bound import primitive
@@ -49,9 +49,40 @@ class Setting:
         return cast(Function, functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call))
 
 
-def no_grad() -> Setting:
+@overload
+def no_grad() -> Setting: ...
+@overload
+def no_grad(function: Function, /) -> Function: ...
+def no_grad(function: Any = None, /) -> Any:
     """What is computed meanwhile is a constant to `backward`, and to any enclosing transform."""
-    return Setting(primitive.enter_no_grad)
+    setting = Setting(lambda: primitive.enter_grad_mode(False))
+    return setting if function is None else setting(function)
+
+
+inference_mode = no_grad
+
+
+def enable_grad() -> Setting:
+    """Undoes any enclosing `no_grad`."""
+    return Setting(lambda: primitive.enter_grad_mode(True))
+
+
+class set_grad_enabled:
+    """`enable_grad` or `no_grad`, from this call on. In a `with`, it lasts for that block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._guard = primitive.enter_grad_mode(mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        primitive.exit_context(self._guard)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread's ops are recorded for `backward`."""
+    return primitive.is_grad_enabled()
 
 
 def precision(name: str) -> Setting:

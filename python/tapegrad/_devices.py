@@ -7,9 +7,10 @@ import re
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from ._bound import primitive
+from ._errors import Fault
 
 if TYPE_CHECKING:
     from ._core import Object
@@ -126,6 +127,8 @@ def get_default_device() -> device:
         return _scopes.stack[-1]
     if _default is None:
         _default = by_adapter(primitive.best_adapter())
+        # That has opened it, which a fork must know.
+        resolve(_default)
     return _default
 
 
@@ -149,10 +152,19 @@ def resolve(name: DeviceLike | None) -> Object:
     return chosen(name)._native
 
 
+# In a forked child, the GPUs that its parent had opened.
+inherited: list[device] = []
+
+
+def refuse_inherited() -> NoReturn:
+    raise Fault("a forked process sent a tensor of its parent's GPU, which it cannot use; keep its data on the CPU")
+
+
 def _leave_the_gpu() -> None:
     """No driver survives a fork, and a data loader's worker should still be able to make tensors."""
     global _default
-    if any(own.index is not None and "_native" in vars(own) for own in _known.values()):
+    inherited[:] = [own for own in _known.values() if own is not CPU and "_native" in vars(own)]
+    if inherited:
         _default = CPU
         _scopes.stack[:] = [CPU] * len(_scopes.stack)
 

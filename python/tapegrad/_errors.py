@@ -47,6 +47,12 @@ _SPELLINGS = {
     "BackwardOptions::create_graph": "create_graph=True",
     "BackwardOptions::retain_graph": "retain_graph=True",
     "BackwardOptions::including": "backward(including=...)",
+    "BackwardOptions::upstream": "a `gradient`",
+    "Gradients::insert": "Gradients",
+    "Param::set": "Parameter",
+    "Buffer::set": "buffer",
+    "slice_assign": "assignment",
+    "to_vec": "numpy",
     "Gradients::get": "Gradients.get",
     "CustomOp::backward": "CustomOp.backward",
     "CustomOp::jvp": "CustomOp.jvp",
@@ -62,7 +68,7 @@ def mistake(kind: str | None, message: str) -> Exception:
     """For a panic of this `PanicKind`."""
     if kind is None:
         return RuntimeError(f"this is a bug in tapegrad: {message}")
-    message = re.sub(r" \(a bare literal [^)]*\)|(?<!\w)tapegrad::(\w+::)+", "", message)
+    message = re.sub(r" \(a bare literal [^)]*\)|(?<!\w)tapegrad::(\w+::)+|(?<=[a-z])_as(?=: )", "", message)
     return _CLASSES.get(kind, ValueError)(_SPELLING.sub(lambda found: _SPELLINGS[found[0]], message))
 
 

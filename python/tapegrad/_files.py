@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,29 @@ class Stateful:
         _restore({"state": self}, lambda entries: primitive.load_checkpoint_bytes(entries, state_dict["checkpoint"]))
 
 
+class Native(Stateful):
+    """One whose state is an object of the extension's. A copy or a pickle builds that anew, and restores it."""
+
+    def _build(self) -> _core.Object:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _native(self) -> _core.Object:
+        """At its first use, since a copy's module may not be whole until all that holds it is."""
+        native = self._build()
+        if "_saved" in vars(self):
+            primitive.load_checkpoint_bytes([("state", native)], vars(self)["_saved"])
+            del vars(self)["_saved"]
+        return native
+
+    def _state(self) -> dict[str, Any]:
+        return {"": self._native}
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = self.state_dict()["checkpoint"]
+        return {name: value for name, value in vars(self).items() if name != "_native"} | {"_saved": saved}
+
+
 def _entries(parts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, part in parts.items():
         name = ".".join(filter(None, (prefix, str(key))))
@@ -86,7 +110,7 @@ def _restore(parts: Mapping[str, Any], load: Callable[[list[tuple[str, Any]]], l
 
 
 def save_checkpoint(parts: Mapping[str, Any], path: Path) -> None:
-    """Saves all that a run needs to go on as if it had never stopped, in one file that Rust can load too.
+    """Saves all that a run needs to go on as if it had never stopped, as one file in Rust's format.
 
     A part is a module, an optimizer, a schedule, a loss scaler, a generator, a tensor, a number or a dict of them.
     """
@@ -94,8 +118,8 @@ def save_checkpoint(parts: Mapping[str, Any], path: Path) -> None:
 
 
 def load_checkpoint(parts: Mapping[str, Any], path: Path, *, strict: bool = True) -> dict[str, Any]:
-    """Restores every part in place, or on any error none, and returns them with the saved numbers and tensors.
+    """Restores every part, or on any error none, and returns them. Numbers and plain tensors are only returned.
 
-    Give the parts as they are at a run's start. Unless it is `strict`, the file may hold more.
+    Give the parts as they are at a run's start, and a float as a float. Unless it is `strict`, the file may hold more.
     """
     return _restore(parts, lambda entries: primitive.load_checkpoint(entries, path, strict))

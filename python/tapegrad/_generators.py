@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import random
 import secrets
 from typing import TYPE_CHECKING, Self
 
@@ -56,3 +58,20 @@ def resolve(generator: Generator | None) -> Object:
     if not isinstance(generator, Generator | None):
         raise TypeError
     return (generator or default_generator)._native
+
+
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+def _leave_the_parents_stream() -> None:
+    """Or all of a data loader's workers would draw the same values, in every epoch. A seed still fixes them."""
+    manual_seed(random.Random(repr((default_generator.get_state(), _forks))).getrandbits(64))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork, after_in_child=_leave_the_parents_stream)

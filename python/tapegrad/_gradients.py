@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Self
 
 from ._bound import as_views, primitive
+from ._writing import Part
 
 if TYPE_CHECKING:
     from ._core import Object
@@ -31,7 +32,8 @@ class Gradients:
     def __getitem__(self, key: Tensor) -> Tensor:
         gradient = primitive.gradient_of(self._native, key, True)
         assert gradient is not None
-        # Changing it in place would not change this object.
+        if key._handle.is_state:
+            gradient._part = Part(self, key)
         return as_views(self, gradient)
 
     def get(self, key: Tensor) -> Tensor | None:

@@ -33,7 +33,7 @@ def methods() -> dict[str, Callable[..., Any]]:
 def in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return self._assign(function(self, *args, **kwargs))
+        return self._change(lambda: function(self, *args, **kwargs))
 
     method.__name__ = method.__qualname__ = f"{function.__name__}_"
     return method

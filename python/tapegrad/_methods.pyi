@@ -118,6 +118,7 @@ class Methods:
     exponential_ = _ops_methods.exponential_
     fill = _ops_elementwise.fill
     fill_ = _ops_elementwise.fill
+    fill_diagonal_ = _ops_methods.fill_diagonal_
     flatten = _bound_tensor.flatten
     flip = _bound_tensor.flip
     fliplr = _ops_shape.fliplr
@@ -224,6 +225,7 @@ class Methods:
     new_empty = _ops_methods.new_empty
     new_full = _ops_methods.new_full
     new_ones = _ops_methods.new_ones
+    new_tensor = _ops_methods.new_tensor
     new_zeros = _ops_methods.new_zeros
     nonzero = _ops_index.nonzero
     norm = _ops_reduce.norm

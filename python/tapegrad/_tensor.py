@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import textwrap
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _devices, _dtypes
+from . import _contexts, _devices, _dtypes, _hints, _writing
 from ._bound import primitive
 from ._bound import tensor as ops
 from ._methods import Methods
@@ -31,7 +32,8 @@ def _operator(op: Callable[[Operand, Operand], Tensor], is_reflected: bool = Fal
     def apply(self: Tensor, other: Operand | NDArray[Any]) -> Tensor:
         if isinstance(other, np.ndarray):
             other = _arrays.beside(other, self)
-        elif not isinstance(other, _OPERANDS):
+        # The op tells what to do about another library's array.
+        elif not isinstance(other, _OPERANDS) and not hasattr(other, "__dlpack__"):
             return NotImplemented
         return op(other, self) if is_reflected else op(self, other)
 
@@ -39,13 +41,13 @@ def _operator(op: Callable[[Operand, Operand], Tensor], is_reflected: bool = Fal
 
 
 def _operators(op: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator, Operator]:
-    """For `x + y`, `y + x` and `x += y`."""
+    """For `x + y`, `y + x` and `x += y`. For a view that cannot be written to, the last is `x = x + y`."""
     plain = _operator(op)
 
     def update(self: Tensor, other: Operand | NDArray[Any]) -> Tensor:
-        result = plain(self, other)
-        # In `x[0] += 1`, Python goes on to assign the result to `x[0]`.
-        return result if result is NotImplemented or self._is_view() else self._assign(result)
+        if not isinstance(other, (*_OPERANDS, np.ndarray)) or _writing.is_view(self):
+            return plain(self, other)
+        return self._change(lambda: plain(self, other))
 
     return plain, _operator(op, is_reflected=True), update
 
@@ -53,13 +55,14 @@ def _operators(op: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator, Op
 class Tensor(Methods):
     """An array on a device, which derivatives pass through. `asarray` and the likes of `zeros` make one.
 
-    Ops only record work, which runs when a value is read or an optimizer steps. No two tensors share their changes.
+    Ops only record work, which runs when a value is read or an optimizer steps.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_handle")
     _handle: Handle
     # The tensors whose memory it would share in PyTorch.
     _sources: tuple[weakref.ref[Tensor], ...] = ()
+    _part: _writing.Part | None = None
     # So that NumPy leaves `array + tensor` to us.
     __array_priority__ = 1000
 
@@ -143,6 +146,8 @@ class Tensor(Methods):
             primitive.set_frozen([("", self)], not requires_grad)
         else:
             self._handle = (primitive.requires_grad(self) if requires_grad else ops.detach(self))._handle
+            # It is a variable of its own now, and a write must not take it back to its whole.
+            self._part = None
         return self
 
     def backward(
@@ -163,63 +168,42 @@ class Tensor(Methods):
         """The same values. `hook` sees their gradient, and may return another in its place."""
         return primitive.with_hook(self, lambda grad: grad if (changed := hook(grad)) is None else changed)
 
-    @property
-    def grad(self) -> NoReturn:
-        raise AttributeError("gradients are values here: write `grads = loss.backward()`, and then `grads[tensor]`")
+    grad = _hints.absent(_hints.GRADIENTS)
+    retain_grad = _hints.absent("write `loss.backward(including=[tensor])`")
+    register_hook = _hints.absent("write `x = x.with_hook(hook)`, before `x` is used")
+    cuda = _hints.absent(_hints.CUDA)
 
     @property
     def data(self) -> Tensor:
-        """The values without their history. Those of a parameter or a buffer can be written through this."""
+        """The values without their history. What is written to them reaches this tensor, unrecorded."""
         data = ops.detach(self)
-        if self._handle.is_state:
-            vars(data).update(_sources=(), _owner=self)
+        data._part = _writing.Part(self, _writing.DATA)
         return data
 
     @data.setter
     def data(self, values: Tensor) -> None:
+        if (values.shape, values.dtype, values.device) != (self.shape, self.dtype, self.device):
+            raise ValueError("`data` keeps its shape, dtype and device; a module's to() changes the last two")
         with _contexts.no_grad():
             self._assign(values)
 
-    # Writing
+    # Reading and writing by index
 
-    def _is_view(self) -> bool:
-        return any(source() is not None for source in self._sources)
-
-    def _assign(self, values: Tensor) -> Self:
-        """What every change in place comes to. The tape keeps the old values, so no gradient suffers."""
-        if values.shape != self.shape:
-            raise ValueError(f"a result of shape {values.shape} cannot be written into a tensor of shape {self.shape}")
-        if values.dtype is not self.dtype:
-            if _dtypes.kind(values.dtype) > _dtypes.kind(self.dtype):
-                raise TypeError(f"a result in {values.dtype} cannot be written into a tensor of {self.dtype}")
-            values = primitive.to_dtype(values, self.dtype)
-        if self._is_view():
-            raise ValueError(
-                "this tensor is a part or a view of another, which would not see the change. "
-                "Index that one once, as in `x[i, j] = y`, or clone() this one first"
-            )
-        # Only under no_grad has an op on a tracked tensor no history.
-        is_unrecorded = self.requires_grad and not values.requires_grad and not ops.neg(self).requires_grad
-        if self._handle.is_state:
-            if self.requires_grad and not is_unrecorded:
-                raise ValueError("a parameter can be changed in place only under no_grad(), or through its `data`")
-            primitive.set_value(self, values)
-            return self
-        if is_unrecorded:
-            if self not in self.backward(ops.ones_like(self), retain_graph=True):
-                raise ValueError("changing this tensor under no_grad() would cut it from its history")
-            values = primitive.requires_grad(values)
-        if "_owner" in vars(self):
-            primitive.set_value(vars(self)["_owner"], values)
-        # A clone, since a parameter's handle would follow that parameter.
-        self._handle = ops.clone(values)._handle
+    def _change(self, compute: Callable[[], Tensor]) -> Self:
+        _writing.change(self, compute)
         return self
 
+    def _assign(self, values: Tensor) -> Self:
+        return self._change(lambda: values)
+
     def __getitem__(self, key: Any) -> Tensor:
-        return _indexing.read(self, key)
+        part = _indexing.read(self, key)
+        if part._sources:
+            part._part = _writing.Part(self, key)
+        return part
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        self._assign(_indexing.written(self, key, values))
+        self._change(lambda: _indexing.written(self, key, values))
 
     # Conversions
 
@@ -288,16 +272,23 @@ class Tensor(Methods):
         return array_api
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.device in _devices.inherited:
+            # An error here would be lost in a queue's thread, and the parent would wait for ever.
+            return _devices.refuse_inherited, ()
         return _arrays.restore, (type(self), self.numpy(), self.dtype, self.device, *self._identity())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return _arrays.restore(type(self), ops.detach(self), self.dtype, self.device, *self._identity())
+        *identity, attributes = self._identity()
+        parts: Any = type(self), ops.detach(self), self.dtype, self.device, *identity, copy.deepcopy(attributes, memo)
+        return _arrays.restore(*parts)
 
     def __copy__(self) -> Tensor:
         return self.__deepcopy__({})
 
-    def _identity(self) -> tuple[bool, bool]:
-        return self._handle.is_state, self.requires_grad
+    def _identity(self) -> tuple[bool, bool, dict[str, Any]]:
+        """Whether it is a parameter or a buffer, whether it requires a gradient, and any attributes of the user's."""
+        attributes = {name: value for name, value in vars(self).items() if name not in ("_sources", "_part")}
+        return self._handle.is_state, self.requires_grad, attributes
 
     def __bool__(self) -> bool:
         if self.numel() != 1:
@@ -401,4 +392,4 @@ def parse_targets(
 
 
 # They need the class above.
-from . import _arrays, _contexts, _gradients, _indexing  # noqa: E402
+from . import _arrays, _gradients, _indexing  # noqa: E402

@@ -10,7 +10,7 @@ from ._bound import primitive
 from ._bound import tensor as ops
 from ._contexts import Setting
 from ._tensor import Tensor
-from ._trees import all_leaves, children_of, leaves_like, skeleton, tree_leaves, with_leaves
+from ._trees import all_leaves, children_of, expect_no_arrays, leaves_like, skeleton, tree_leaves, with_leaves
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
@@ -153,17 +153,13 @@ def hvp(func: Function, primal: Any, tangent: Any) -> Any:
 def _axes_by_leaf(name: str, axes: Any, tree: Any) -> list[int | None]:
     """An axis or `None` stands for all of a subtree."""
     if isinstance(axes, int | None):
-        if name == "in_dims" and axes is not None and any(hasattr(own, "__dlpack__") for own in _other_leaves(tree)):
-            raise TypeError("vmap: only tensors can be mapped over; convert arrays with asarray")
+        if axes is not None:
+            expect_no_arrays("vmap", tree)
         return [axes] * len(tree_leaves(tree))
     own, children = children_of(axes), children_of(tree)
     if own is None or children is None or {key for key, _ in own} != {key for key, _ in children}:
         raise ValueError(f"vmap: {name} has {axes!r} for a {type(tree).__name__} of another structure")
     return [axis for key, child in children for axis in _axes_by_leaf(name, axes[key], child)]
-
-
-def _other_leaves(tree: Any) -> list[Any]:
-    return [leaf for leaf in all_leaves(tree) if not isinstance(leaf, Tensor)]
 
 
 def _interleaved(axes: list[int | None], mapped: Sequence[Tensor], shared: Sequence[Tensor]) -> list[Tensor]:
@@ -214,10 +210,11 @@ def called_within(scope: Callable[[Callable[[], object]], None], body: Callable[
     return results[0]
 
 
-def checkpoint(function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+def checkpoint(function: Callable[..., Result], /, *args: Any, use_reentrant: bool = False, **kwargs: Any) -> Result:
     """Calls `function`, but keeps nothing that it computes for the backward pass, which computes that again.
 
-    The function runs once. What is replayed is its kernels, so dropout has the same masks.
+    The function runs once. What is replayed is its kernels, so dropout has the same masks, and PyTorch's
+    `use_reentrant` changes nothing.
     """
     return called_within(primitive.checkpoint, lambda: function(*args, **kwargs))
 

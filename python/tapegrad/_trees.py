@@ -55,6 +55,13 @@ def tree_leaves(tree: Any) -> list[Tensor]:
     return [leaf for leaf in all_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def expect_no_arrays(op: str, tree: Any) -> None:
+    """Another library's array would silently be taken for a constant."""
+    for leaf in all_leaves(tree):
+        if hasattr(leaf, "__dlpack__") and not isinstance(leaf, Tensor):
+            raise TypeError(f"{op}: needs tensors, not {type(leaf).__name__}; convert it with tapegrad.asarray")
+
+
 def with_leaves(tree: Any, tensors: Sequence[Any]) -> Any:
     """`tree`, with these in place of its tensors."""
     remaining = iter(tensors)

@@ -6,11 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _hints
 from ._bound import primitive
 from ._bound import tensor as ops
+from ._gradients import Gradients
+from ._ops._arguments import as_list
 from ._tensor import Tensor
 from ._transforms import called_within
-from ._trees import leaves_like, skeleton, tree_leaves, with_leaves
+from ._trees import expect_no_arrays, leaves_like, skeleton, tree_leaves, with_leaves
 
 if TYPE_CHECKING:
     from .nn import Module
@@ -48,11 +51,13 @@ class CustomOp:
     def __call__(self, *args: Any) -> Any:
         # The tape keeps these closures, so they must hold no tensor.
         inputs, function, backward, jvp = skeleton(args), self._function, self._backward, self._jvp
+        name = getattr(function, "__name__", "custom op")
         output: Any = None
 
         def forward(x: list[Tensor]) -> list[Tensor]:
             nonlocal output
             result = function(*with_leaves(inputs, x))
+            expect_no_arrays(name, result)
             output = skeleton(result)
             return tree_leaves(result)
 
@@ -66,7 +71,6 @@ class CustomOp:
             result = jvp(with_leaves(inputs, x), with_leaves(output, y), with_leaves(inputs, tangents))
             return _or_zeros(leaves_like(output, result), y)
 
-        name = getattr(function, "__name__", "custom op")
         rules = (backward and pull_back, jvp and push_forward)
         leaves = primitive.apply_custom(name, forward, *rules, self._takes_batches, tree_leaves(args))
         return with_leaves(output, leaves)
@@ -77,18 +81,24 @@ def _or_zeros(derivatives: list[Tensor | None], of: list[Tensor]) -> list[Tensor
 
 
 def grad(
-    outputs: Tensor,
+    outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],
-    grad_outputs: Tensor | None = None,
-    retain_graph: bool = False,
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
     create_graph: bool = False,
+    only_inputs: bool = True,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
-    """PyTorch's `autograd.grad`: the gradients that `outputs.backward` gives for `inputs`, as a tuple."""
-    inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
-    tracked = [own for own in inputs if own.requires_grad]
-    gradients = Tensor.backward(outputs, grad_outputs, retain_graph, create_graph, including=tracked)
-    return tuple(map(gradients.get if allow_unused else gradients.__getitem__, inputs))
+    """PyTorch's `autograd.grad`: the gradients that `backward` gives for `inputs`, as a tuple."""
+    results, variables = as_list(outputs), as_list(inputs)
+    upstream = [None] * len(results) if grad_outputs is None else as_list(grad_outputs)
+    tracked, gradients = [own for own in variables if own.requires_grad], Gradients()
+    for place, (result, gradient) in enumerate(zip(results, upstream, strict=True), 1):
+        retains = bool(retain_graph) or place < len(results)
+        gradients += Tensor.backward(result, gradient, retains, create_graph, including=tracked)
+    found = map(gradients.get if allow_unused else gradients.__getitem__, variables)
+    # A parameter's gradient would hold all the others.
+    return tuple(own if own is None else Tensor._holding(own._handle) for own in found)
 
 
 def gradcheck(func: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor]) -> bool:
@@ -105,3 +115,9 @@ def detect_anomalies(function: Callable[..., Result], /, *args: Any, **kwargs: A
 def to_dot(output: Tensor, module: Module | None = None) -> str:
     """The history of `output` as a Graphviz graph, with the names of the parameters of `module`."""
     return primitive.to_dot(output, [] if module is None else module._parts())
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        raise _hints.missing(__name__, name, {"Function": "decorate a function with CustomOp"})

@@ -10,6 +10,7 @@ from ._bound import tensor as ops
 from ._bound.linalg import *  # noqa: F403
 from ._bound.linalg import inv, svdvals, vector_norm
 from ._bound.tensor import matmul as matmul
+from ._exports import export_definitions
 from ._ops._arguments import as_list, axis_of
 from ._tensor import Tensor
 
@@ -67,3 +68,6 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers of each value from 0 up to `N`, along a new last axis."""
     x = x if x.ndim else x.reshape(1)
     return x.unsqueeze(-1) ** ops.arange(x.size(-1) if N is None else N, device=x.device)
+
+
+export_definitions(globals(), aliases=True)

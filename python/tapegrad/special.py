@@ -14,6 +14,7 @@ from ._bound.tensor import logit as logit
 from ._bound.tensor import polygamma as polygamma
 from ._bound.tensor import sinc as sinc
 from ._bound.tensor import xlogy as xlogy
+from ._exports import export_definitions
 from ._tensor import Tensor
 
 expit, gammainc, gammaincc, gammaln = sigmoid, igamma, igammac, lgamma
@@ -27,3 +28,6 @@ def entr(input: Tensor) -> Tensor:
 def spherical_bessel_j0(input: Tensor) -> Tensor:
     """sin(x) / x."""
     return sinc(input / math.pi)
+
+
+export_definitions(globals(), aliases=True)

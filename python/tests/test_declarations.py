@@ -19,7 +19,7 @@ F = nn.functional
 NAMESPACES = [tg, tg.Tensor, F, tg.linalg, tg.fft, tg.special, nn.utils]
 
 # Rust has a method for each case that Python tells by an argument.
-VARIANTS = re.compile("_(as|async|by|dim|exact|keepdim|with)$")
+VARIANTS = re.compile("(_(as|async|by|dim|exact|keepdim|with))+$")
 OTHER_NAMES = {
     "dims": tg.Tensor.shape,
     "from_indices": tg.asarray,
@@ -39,8 +39,11 @@ OTHER_NAMES = {
 
 
 def without_python_names(ops):
-    names = (VARIANTS.sub("", VARIANTS.sub("", op.rpartition("::")[2])) for op in ops)
-    return {name for name in names if name not in OTHER_NAMES and not any(hasattr(own, name) for own in NAMESPACES)}
+    def is_named(name):
+        return name in OTHER_NAMES or any(hasattr(namespace, name) for namespace in NAMESPACES)
+
+    names = (op.rpartition("::")[2] for op in ops)
+    return {name for name in names if not is_named(name) and not is_named(VARIANTS.sub("", name))}
 
 
 @pytest.mark.needs_cargo

@@ -47,6 +47,7 @@ def next_line():
         (lambda x: x.sum().backward(), ValueError, "no history; compute it from a Parameter"),
         (lambda x: optim.SGD([x], lr=1), TypeError, "nn.Parameter"),
         (lambda x: optim.SGD(nn.Linear(1, 1), lr=-1), ValueError, "lr"),
+        (lambda x: x.requires_grad_().backward(), ValueError, "a `gradient`"),
         (lambda x: tg.load("no such file"), FileNotFoundError, "no such file"),
         (lambda x: tg.load(__file__), ValueError, "test_failures.py"),
     ],
@@ -187,6 +188,17 @@ def test_ctrl_c_ends_a_wait_and_loses_nothing(wait, device):
     assert total.item() == size
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no timer that signals")
+def test_a_signals_handler_may_save_a_model_that_is_being_moved(gpu, tmp_path):
+    model = nn.Linear(1, 1)
+    model.weight.data.fill_(long_work()[0])
+    previous = signal.signal(signal.SIGALRM, lambda *_: model.save_safetensors(tmp_path / "saved"))
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    model.cpu()
+    signal.signal(signal.SIGALRM, previous)
+    assert tg.load(tmp_path / "saved")["weight"].item() == model.weight.item() >= 512
+
+
 def test_threads_share_a_device_and_a_model(device):
     model, x = nn.Sequential(nn.Linear(8, 8), nn.Tanh()), tg.randn(4, 8)
     expected, found = model(x).sum().backward()[model[0].weight].tolist(), []
@@ -205,7 +217,8 @@ def test_threads_share_a_device_and_a_model(device):
 
 
 FORK = """
-import multiprocessing, threading, warnings
+import multiprocessing, os, threading, warnings
+os.register_at_fork(before=lambda: tg.ones(1), after_in_child=lambda: tg.manual_seed(os.getpid()))
 import tapegrad as tg
 
 warnings.simplefilter("ignore", DeprecationWarning)

@@ -176,3 +176,16 @@ def test_the_array_api_agrees_with_the_standards_own_implementation(expression):
     x, strict = tg.asarray(values), array_api_strict.asarray(values)
     expected = eval(expression, {"xp": array_api_strict, "x": strict})
     assert_close(eval(expression, {"xp": x.__array_namespace__(), "x": x}), np.asarray(expected))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_draw_values_of_their_own():
+    loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=lambda _: tg.rand(1).item(), timeout=60)
+    assert len({*loader, *loader}) == 8
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_that_holds_a_gpus_tensors_is_an_error_and_no_stall(gpu):
+    loader = torch.utils.data.DataLoader(tg.ones(4, 2), num_workers=1, collate_fn=tg.stack, timeout=60)
+    with pytest.raises(tg.Fault, match="keep its data on the CPU"):
+        list(loader)

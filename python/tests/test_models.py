@@ -120,3 +120,10 @@ def test_tokenizers_and_chats(tmp_path):
     text, (tokens, labels) = chat.apply_chat_template(messages, tokenize=False), chat.label_chat(messages)
     assert '<b>"é' in text and chat.decode(chat.apply_chat_template(messages)) == text
     assert chat.decode([label for label in labels if label >= 0]).startswith("yes") and len(tokens) == len(labels)
+
+
+def test_a_copied_optimizer_trains_the_copy_of_a_published_model():
+    model, answers = fixture(models.CausalLm, "gpt2")
+    optimizer, twin = copy.deepcopy((optim.SGD(model.parameters(), lr=0.1), model))
+    optimizer.step(twin.loss(answers["tokens"]).backward())
+    assert twin.loss(answers["tokens"]) < model.loss(answers["tokens"]) - 0.01

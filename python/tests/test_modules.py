@@ -265,3 +265,23 @@ def test_lora_trains_adapters_alone_and_merges_them(tmp_path, device):
     assert len(list(model.parameters())) == 4 and len(list(twin.parameters())) == 6
     for own in model, base, twin:
         assert_close(own(x), tuned)
+
+
+def test_a_layer_with_an_adapter_keeps_its_parameters():
+    model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.utils.weight_norm(nn.Linear(2, 2)))
+    nn.lora.attach(model, 1)
+    with pytest.raises(ValueError, match="has an adapter"):
+        model[0].bias = nn.Parameter(tg.ones(2))
+    with pytest.raises(ValueError, match="has an adapter"):
+        nn.utils.spectral_norm(model[0])
+
+
+def test_an_assigned_buffer_is_still_averaged_and_says_that_it_drops_a_gradient():
+    model = Model()
+    average, old = tg.optim.WeightAverage(model), model.count
+    model(tg.ones(2))
+    average.update()
+    assert (old.item(), model.count.item(), average.module.count.item()) == (0, 1, 1)
+    for change in lambda: setattr(model, "mask", model.scale * 2), lambda: model.mask.add_(model.scale):
+        with pytest.warns(UserWarning, match="a buffer keeps no history"):
+            change()

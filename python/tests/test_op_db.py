@@ -163,7 +163,7 @@ def samples_of(op, dtype, config):
     return picker.sample(samples, min(int(count), len(samples)))
 
 
-@pytest.mark.parametrize(("op", "dtype"), cases())
+@pytest.mark.parametrize(("op", "dtype"), list(cases()))
 def test_an_op_agrees_with_pytorch(op, dtype, device, request, record_property):
     counts, failures = collections.Counter(), []
     warnings.simplefilter("ignore")

@@ -1,5 +1,8 @@
 """Optimizers, schedules and checkpoints, against PyTorch's and Rust's."""
 
+import copy
+import pickle
+
 import pytest
 import tapegrad as tg
 import torch
@@ -168,3 +171,37 @@ def test_a_checkpoint_that_rust_wrote_opens_whole(tmp_path):
         # This schedule has set a rate of its own.
         assert tg.equal(value, saved[name]) or name == "optimizer.lr", name
     assert saved.keys() - tg.load(again).keys() == {"data.batches", "step"}
+
+
+def test_a_copy_of_a_whole_run_goes_on_alike():
+    run = new_run() | {"rng": None}
+    run["model"].optimizer = run["optimizer"]
+    advance(run, 2)
+    twins = copy.deepcopy(run), pickle.loads(pickle.dumps(run))
+    results = []
+    for own in run, *twins:
+        tg.manual_seed(1)
+        results.append(advance(own, 2))
+    assert results[0] == results[1] == results[2]
+
+
+def test_groups_keep_their_ratios_under_a_schedule():
+    a, b = nn.Parameter(tg.zeros(())), nn.Parameter(tg.zeros(()))
+    optimizer = optim.SGD([{"params": [a], "lr": 0.5}, {"params": [b], "lr": 2}])
+    schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    schedule.step()
+    optimizer.step((-a - b).backward())
+    assert schedule.get_last_lr() == [a.item(), b.item()] == [0.25, 1]
+    with pytest.raises(ValueError, match="groups of unequal rates"):
+        optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 10)
+
+
+def test_a_schedule_starts_from_the_optimizers_first_rate():
+    optimizer, schedules = optim.SGD(nn.Linear(1, 1), lr=1), optim.lr_scheduler
+    schedules.LinearLR(optimizer, 0.01)
+    optimizer.load_state_dict(optimizer.state_dict())
+    schedules.StepLR(optimizer, 1, 0.5).step()
+    assert optimizer.lr == 0.5
+    plateau = schedules.ReduceLROnPlateau(optimizer, factor=0.5, patience=0)
+    optimizer.lr = 4
+    assert [plateau.step(1) or optimizer.lr for _ in range(2)] == [4, 2]

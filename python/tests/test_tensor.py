@@ -3,6 +3,7 @@
 import operator
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -103,24 +104,54 @@ def test_a_change_in_place_reaches_every_name_of_that_tensor_and_no_other():
     assert (same.tolist(), before.tolist(), part.tolist()) == ([5, 2, 2], [0, 0, 0], [0, 0])
 
 
-def test_a_write_that_pytorch_would_pass_on_to_another_tensor_is_refused():
+WRITES = """
+    x[0][1] = 5 | x[:, 1:][0].zero_() | x.data[0][::2].fill_(7) | x.data.clamp_(1, 2) | x.data -= 1 | x[0] += x[1]
+    for row in x: row /= 2 | a, b = x[0], x[:, 0]; a += 1; b *= 3 | old = x.data; x += 1; old.mul_(2) | x.data = x + 1
+    x[[0, 1]].zero_() | x[x > 1].zero_() | x.clone().zero_() | lib.nn.init.ones_(x[1:]) | x.fill_diagonal_(9)
+"""
+
+
+@pytest.mark.parametrize("statement", WRITES.strip().replace("\n    ", " | ").split(" | "))
+@pytest.mark.parametrize("kind", ["start", "start.requires_grad_()", "lib.nn.Parameter(start)"])
+def test_a_write_to_a_part_reaches_its_whole_as_in_pytorch(statement, kind):
+    def written(lib):
+        x = eval(kind, {"lib": lib, "start": lib.arange(6.0).reshape(2, 3).clone()})
+        with lib.no_grad():
+            exec(statement, {"lib": lib, "x": x})
+        return x.tolist(), x.requires_grad
+
+    assert written(tg) == written(torch)
+
+
+def test_a_write_that_cannot_be_passed_on_is_refused():
     x, layer = tg.zeros(2, 2), nn.Linear(2, 2)
-    gradients = layer(x).sum().backward()
-    for view in (
-        x[0],
-        x[:, ::-1],
-        x.T,
-        x.view(-1),
-        x.detach(),
-        x.chunk(2)[0][0],
-        layer.state_dict()["bias"],
-        gradients[layer.bias],
-    ):
+    for view in x.T, x.T[0], x.view(-1), x.detach(), x.chunk(2)[0], layer.state_dict()["bias"], layer.bias.data.view(2):
         with pytest.raises(ValueError, match="view of another"):
             view[0] = 1
     orphan = tg.zeros(4).reshape(2, 2)
-    orphan[0, 1] = 1
+    orphan[0][1] = 1
     assert orphan.sum() == 1
+
+
+def test_threads_lose_none_of_each_others_writes():
+    grid = tg.zeros(2, 500)
+
+    def fill(row):
+        for column in range(500):
+            grid[row, column] = 1
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(fill, range(2)))
+    assert grid.sum() == 1000
+
+
+def test_a_clone_has_a_gradient_of_its_own_and_none_under_no_grad():
+    for x in tg.tensor([2.0], requires_grad=True), nn.Parameter(tg.tensor([2.0])):
+        with tg.no_grad():
+            constant = x.clone()
+        first, second = x.clone(), x.clone()
+        gradients = tg.autograd.grad([first**2 * second, constant * x], [first, second, x])
+        assert [own.item() for own in gradients] == [8, 4, 14]
 
 
 def test_a_change_in_place_keeps_the_shape_and_the_kind():
@@ -151,6 +182,8 @@ def test_a_parameter_changes_only_where_that_is_not_recorded():
     weight.data[0] = 7
     weight.data += 1
     assert weight.tolist() == [8, 3]
+    with pytest.raises(ValueError, match="keeps its shape, dtype"):
+        weight.data = weight.data.half()
     hidden = weight * 2
     with tg.no_grad(), pytest.raises(ValueError, match="history"):
         hidden.clamp_(0, 1)
@@ -214,6 +247,9 @@ def test_no_grad_holds_for_a_block_a_function_or_a_generator_and_on_one_thread()
     for inside in generate():
         seen += [inside, (x * 2).requires_grad]
     assert seen == [True, False, False, True]
+    with tg.set_grad_enabled(False):
+        assert not tg.is_grad_enabled() and tg.enable_grad()(lambda: x * 2)().requires_grad
+    assert tg.is_grad_enabled() and not tg.no_grad(tg.is_grad_enabled)()
 
 
 def test_precision_holds_for_a_block(device):

@@ -192,3 +192,17 @@ def test_scans_and_solvers_have_derivatives():
     root = solvers.root(lambda x, p: x * x - p, rate.detach().sqrt(), rate)
     assert_close(root.backward()[rate], 0.5 / math.sqrt(0.5))
     assert_close(solvers.conjugate_gradient(lambda x, p: p * x, tg.ones(()), rate).backward()[rate], -4.0)
+
+
+def test_a_gradient_can_be_changed_in_place():
+    weight = nn.Parameter(tg.tensor([1.0, 9.0]))
+    gradients = weight.square().sum().backward()
+    gradients[weight].clamp_(max=5)
+    assert gradients[weight].tolist() == [2, 5]
+
+
+def test_a_functional_call_takes_buffers_and_frozen_parameters():
+    layer, x = nn.BatchNorm1d(1, eps=0).eval().requires_grad_(False), tg.ones(1, 1)
+    buffers = dict(layer.named_buffers()) | {"running_var": tg.tensor([4.0])}
+    gradient = tg.grad(lambda weight: tg.functional_call(layer, ({"weight": weight}, buffers), x).sum())(tg.ones(1))
+    assert gradient.item() == 0.5 and layer(x).item() == 1 and not layer.weight.requires_grad

@@ -28,6 +28,11 @@ impl ContextGuard {
         Self { _guard: Box::new(suspend_derivatives(true)) }
     }
 
+    /// Undoes any enclosing [`no_grad`](crate::no_grad).
+    pub fn enable_grad() -> Self {
+        Self { _guard: Box::new(suspend_derivatives(false)) }
+    }
+
     /// As inside [`with_precision`](crate::with_precision).
     pub fn precision(precision: Precision) -> Self {
         Self { _guard: Box::new(Override::enter(precision)) }

@@ -3,6 +3,7 @@
 use tapegrad::Tensor;
 
 use crate::argument::choose;
+use crate::call::interruptibly;
 use crate::failure::{Result, require};
 use crate::operand::Operand;
 
@@ -224,7 +225,7 @@ functions! { TENSOR:
 
     /// Whether `isclose` holds for every pair. It waits for the device.
     fn allclose(input: Tensor, other: Tensor, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = False) -> bool {
-        is_close(&input, &other, rtol, atol, equal_nan).all(..).item()?
+        interruptibly(|| is_close(&input, &other, rtol, atol, equal_nan).all(..).item())?
     }
 
     /// Whether each of `elements` is among `test_elements`.

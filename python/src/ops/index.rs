@@ -5,6 +5,7 @@ use pyo3::types::{PyBool, PyEllipsis, PySlice};
 use tapegrad::{ScatterReduction, Slice, Tensor};
 
 use crate::argument::{arguments, choose, mismatch};
+use crate::call::interruptibly;
 use crate::operand::Operand;
 
 arguments! {
@@ -79,10 +80,10 @@ functions! { TENSOR:
     fn masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor { input.masked_scatter(&mask, &source) }
 
     /// A vector of the values where `mask` holds. It waits for their number.
-    fn masked_select(input: Tensor, mask: Tensor) -> Tensor { input.masked_select(&mask)? }
+    fn masked_select(input: Tensor, mask: Tensor) -> Tensor { interruptibly(|| input.masked_select(&mask))? }
 
     /// A row of coordinates for each value other than zero. It waits for their number.
-    fn argwhere(input: Tensor) -> Tensor { input.nonzero()? }
+    fn argwhere(input: Tensor) -> Tensor { interruptibly(|| input.nonzero())? }
 }
 
 functions! { PRIMITIVES:

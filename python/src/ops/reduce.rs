@@ -3,6 +3,7 @@
 use tapegrad::{DType, Tensor, Unique};
 
 use crate::argument::Dims;
+use crate::call::interruptibly;
 use crate::failure::{Result, require};
 use crate::operand::Operand;
 
@@ -182,11 +183,11 @@ functions! { PRIMITIVES:
 
     /// The values, the place of each of the input's among them, and their counts.
     fn unique(input: Tensor, is_consecutive: bool, dim: Option<isize>) -> (Tensor, Tensor, Tensor) {
-        let Unique { values, inverse, counts, .. } = match dim {
-            Some(dim) => input.unique_dim(dim)?,
-            None if is_consecutive => input.unique_consecutive()?,
-            None => input.unique()?,
-        };
+        let Unique { values, inverse, counts, .. } = interruptibly(|| match dim {
+            Some(dim) => input.unique_dim(dim),
+            None if is_consecutive => input.unique_consecutive(),
+            None => input.unique(),
+        })?;
         (values, inverse, counts)
     }
 }

@@ -48,8 +48,11 @@ functions! { TENSOR:
     /// The same values, without their history.
     fn detach(input: Tensor) -> Tensor as view { input.detach() }
 
-    /// The same values and history, in a tensor that can be written to by itself. Nothing is copied.
-    fn clone(input: Tensor) -> Tensor { input }
+    /// The same values, in a tensor that can be written to by itself. Gradients pass through. Nothing is copied.
+    fn clone(input: Tensor) -> Tensor {
+        // Ops, so that it has a gradient of its own, and none under `no_grad`.
+        input.unsqueeze(0).squeeze(0)
+    }
 
     /// At most `chunks` parts along `dim`, of equal size but for the last.
     fn chunk(input: Tensor, chunks: usize, dim: isize = 0) -> Tuple<Tensor> as view { Tuple(input.chunk(chunks, dim)) }

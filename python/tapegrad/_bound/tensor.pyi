@@ -359,7 +359,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 def detach(input: Tensor) -> Tensor:
     """The same values, without their history."""
 def clone(input: Tensor) -> Tensor:
-    """The same values and history, in a tensor that can be written to by itself. Nothing is copied."""
+    """The same values, in a tensor that can be written to by itself. Gradients pass through. Nothing is copied."""
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` parts along `dim`, of equal size but for the last."""
 def split_with_sizes(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:

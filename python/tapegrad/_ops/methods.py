@@ -6,7 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING
 
-from .. import _dtypes
+from .. import _arrays, _dtypes
 from .._bound import methods, primitive
 from .._bound import tensor as ops
 from .._exports import export_definitions
@@ -89,6 +89,22 @@ def new_full(
 ) -> Tensor:
     """`fill_value` everywhere, by default in this tensor's dtype and on its device."""
     return ops.full(size, fill_value, dtype=dtype or input.dtype, device=device or input.device)
+
+
+def new_tensor(
+    input: Tensor, data: object, *, dtype: _dtypes.dtype | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """These values, by default in this tensor's dtype and on its device."""
+    return _arrays.tensor(data, dtype=dtype or input.dtype, device=device or input.device)
+
+
+def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:
+    """Sets a matrix's diagonal."""
+    if input.ndim != 2:
+        raise ValueError(f"fill_diagonal_: needs a matrix, not shape {input.shape}")
+    return input.masked_fill_(
+        ops.eye(input.size(0), input.size(1), dtype=_dtypes.bool, device=input.device), fill_value
+    )
 
 
 def copy_(input: Tensor, src: Tensor, non_blocking: builtins.bool = False) -> Tensor:

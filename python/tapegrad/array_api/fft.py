@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import tapegrad as tg
 
+from .._exports import export_definitions
 from .._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -64,3 +65,6 @@ def ifftshift(x: Tensor, /, *, axes: Ints | None = None) -> Tensor:
 
 
 fftfreq, rfftfreq = tg.fft.fftfreq, tg.fft.rfftfreq
+
+
+export_definitions(globals(), aliases=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import tapegrad as tg
 
+from .._exports import export_definitions
 from .._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -49,3 +50,6 @@ cholesky, det, eigh, eigvalsh = tg.linalg.cholesky, tg.linalg.det, tg.linalg.eig
 inv, matrix_power, matrix_rank = tg.linalg.inv, tg.linalg.matrix_power, tg.linalg.matrix_rank
 pinv, qr, slogdet, solve = tg.linalg.pinv, tg.linalg.qr, tg.linalg.slogdet, tg.linalg.solve
 matmul, outer, svd, svdvals = tg.matmul, tg.outer, tg.linalg.svd, tg.linalg.svdvals
+
+
+export_definitions(globals(), aliases=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from .. import _dtypes
 from .._bound import primitive
@@ -38,6 +38,19 @@ class Linear(Module):
         if self._native is not None:
             return primitive.forward(self._native, input)
         return F.linear(input, self.weight, self.bias)
+
+    def _expect_replaceable(self, name: str) -> None:
+        if self._native is not None and name in ("weight", "bias"):
+            raise ValueError(f"{name!r} cannot be replaced while its layer has an adapter")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if value is not vars(self).get(name):
+            self._expect_replaceable(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._expect_replaceable(name)
+        super().__delattr__(name)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
+import functools
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, dataclass_transform
 
-from .. import _arrays, _devices, _dtypes
+from .. import _arrays, _devices, _dtypes, _hints, _writing
 from .._bound import primitive
 from .._bound import tensor as ops
+from .._ops._arguments import as_list
 from .._tensor import Tensor, parse_targets
 from .._transforms import called_within
 
@@ -56,6 +59,18 @@ def _is_buffer(value: object) -> bool:
     return isinstance(value, Tensor) and not isinstance(value, Parameter) and value._handle.is_state
 
 
+def _as_buffer(values: Tensor, old: Tensor | None) -> Tensor:
+    """If it can, it takes over the identity that `old` has in Rust, which an average of weights follows."""
+    if old is None or (old.shape, old.dtype, old.device) != (values.shape, values.dtype, values.device):
+        _writing.warn_if_tracked(values)
+        return Tensor._holding(primitive.new_buffer(values))
+    new = Tensor._holding(old._handle if _is_buffer(old) else primitive.new_buffer(old))
+    if _is_buffer(old):
+        old._handle = primitive.new_buffer(old)
+    _writing.set_state(new, values)
+    return new
+
+
 def _held(items: Any, parent: str = "", containers: tuple[int, ...] = ()) -> Iterator[tuple[str, Module | Tensor]]:
     """The modules, parameters and buffers among these named values, and in their lists, tuples and dicts."""
     for name, value in items:
@@ -84,8 +99,12 @@ class Module:
     training = True
     # A module whose code is in Rust has that here, with any parameters that it adds.
     _native: Object | None = None
+    _native_tensors: dict[str, Tensor]
     _non_persistent: frozenset[str] = frozenset()
     _has_hooks = False
+
+    zero_grad = _hints.absent(_hints.NOTHING_TO_ZERO)
+    cuda = _hints.absent(_hints.CUDA)
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]
@@ -127,13 +146,11 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
-        if isinstance(old, Parameter) and value is not old:
-            if not isinstance(value, Parameter | None):
-                raise TypeError(f"{name!r} is a parameter: give it another nn.Parameter, or write to its `data`")
-            if self._native is not None:
-                raise ValueError(f"{name!r} cannot be replaced while its layer has an adapter")
-        elif (_is_buffer(old) or name in vars(self).get("_buffer_names", ())) and isinstance(value, Tensor):
-            value = value if value._handle.is_state else Tensor._holding(primitive.new_buffer(value))
+        if isinstance(old, Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name!r} is a parameter: give it another nn.Parameter, or write to its `data`")
+        is_buffer = _is_buffer(old) or name in vars(self).get("_buffer_names", ())
+        if is_buffer and isinstance(value, Tensor) and not value._handle.is_state:
+            value = _as_buffer(value, old)
         object.__setattr__(self, name, value)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
@@ -329,6 +346,8 @@ class Module:
         state = {name: value for name, value in vars(self).items() if name not in ("_native", "_native_tensors")}
         vars(twin).update(copy.deepcopy(state, memo))
         if self._native is not None:
+            # Others, such as an optimizer, may hold its parameters too, and their copies must be the twin's.
+            twin._native_tensors = copy.deepcopy(vars(self).get("_native_tensors", {}), memo)
             twin._adopt(primitive.deep_copy(self._native))
         return twin
 
@@ -338,6 +357,7 @@ class Module:
         for name, handle in primitive.named_parameters(native):
             if name in vars(self):
                 vars(self)[name]._handle = handle
+        self._own_tensors()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._native is not None:
@@ -365,6 +385,17 @@ class Module:
         return f"{type(self).__name__}(\n{body}\n)"
 
 
+def parts_of(params: Any, first: int = 0) -> list[tuple[str, Any]]:
+    """A module, or parameters, as the extension takes them. Those without names are numbered from `first`."""
+    if isinstance(params, Module):
+        return params._parts()
+    items = [params] if isinstance(params, Tensor) else list(params)
+    parts = [item if isinstance(item, tuple) else (str(place), item) for place, item in enumerate(items, first)]
+    if strays := [part for _, part in parts if not isinstance(part, Parameter)]:
+        raise TypeError(f"needs a module or nn.Parameter objects, not {type(strays[0]).__name__}; wrap a tensor in one")
+    return parts
+
+
 @dataclass_transform(eq_default=False)
 def layer(cls: type[Layer]) -> type[Layer]:
     """Makes a module's annotated attributes the arguments of its constructor."""
@@ -373,19 +404,36 @@ def layer(cls: type[Layer]) -> type[Layer]:
 
 def functional_call(
     module: Module,
-    parameters: Mapping[str, Tensor],
+    parameters_and_buffers: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
     args: Any = (),
     kwargs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Calls `module` with these values in place of its parameters of those names, so that transforms can vary them.
+    """Calls `module` with these values in place of its own of those names, so that transforms can vary them.
 
-    The parameters themselves do not change, and other threads see their own values.
+    The parameters themselves do not change, and other threads see their own values. They do see other buffers.
     """
+    given = collections.ChainMap(*map(dict, as_list(parameters_and_buffers)))
     own = dict(module._tensors())
-    if unknown := [name for name in parameters if not isinstance(own.get(name), Parameter)]:
-        raise ValueError(f"functional_call: {type(module).__name__} has no parameter {unknown[0]!r}")
-    targets, values = [own[name] for name in parameters], list(parameters.values())
+    parameters: dict[Tensor, Tensor] = {}
+    buffers = []
+    for name, value in given.items():
+        path, _, attribute = name.rpartition(".")
+        if name not in own:
+            raise ValueError(f"functional_call: {type(module).__name__} has no parameter or buffer {name!r}")
+        if isinstance(own[name], Parameter):
+            # Of the names of a tied one, the first counts.
+            parameters.setdefault(own[name], value)
+        elif value is not own[name]:
+            holder = dict(module._walk()).get(path)
+            if holder is None or attribute not in vars(holder):
+                raise ValueError(f"functional_call: the buffer {name!r} is Rust's, and cannot be replaced")
+            buffers.append((vars(holder), attribute, value, own[name]))
     args = args if isinstance(args, tuple) else (args,)
-    return called_within(
-        lambda body: primitive.with_weights(targets, values, body), lambda: module(*args, **kwargs or {})
-    )
+    try:
+        for attributes, attribute, value, _ in buffers:
+            attributes[attribute] = value
+        scope = functools.partial(primitive.with_weights, list(parameters), list(parameters.values()))
+        return called_within(scope, lambda: module(*args, **kwargs or {}))
+    finally:
+        for attributes, attribute, _, original in buffers:
+            attributes[attribute] = original

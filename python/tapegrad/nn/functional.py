@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .. import _arrays, _dtypes
+from .. import _arrays, _dtypes, _writing
 from .._bound import functional as bound
 from .._bound import linalg, primitive
 from .._bound import tensor as ops
@@ -16,6 +16,7 @@ from .._bound.tensor import log_softmax as log_softmax
 from .._bound.tensor import sigmoid as sigmoid
 from .._bound.tensor import softmax as softmax
 from .._bound.tensor import tanh as tanh
+from .._exports import export_definitions
 from .._ops._arguments import as_list
 from .._ops.products import einsum
 from .._tensor import Tensor
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
-    return input.relu_() if inplace else ops.relu(input)
+    return input.relu_() if inplace and not _writing.is_view(input) else ops.relu(input)
 
 
 def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
@@ -203,3 +204,6 @@ def multi_margin_loss(
     is_label = ops.arange(scores.size(1), device=input.device) == labels
     losses = (relu(margin - scores.gather(1, labels) + scores) ** p).masked_fill(is_label, 0).mean(1)
     return _reduced((losses if weight is None else losses * weight[labels[:, 0]]).reshape(target.shape), reduction)
+
+
+export_definitions(globals(), aliases=True)

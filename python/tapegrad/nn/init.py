@@ -8,6 +8,7 @@ from typing import TypeVar
 from .._bound import primitive
 from .._bound import tensor as ops
 from .._contexts import no_grad
+from .._exports import export_definitions
 from .._generators import Generator
 from .._tensor import Tensor
 
@@ -106,3 +107,6 @@ def kaiming_uniform_(
 ) -> Target:
     bound = calculate_gain(nonlinearity, a) * math.sqrt(3 / _fan(tensor, mode))
     return uniform_(tensor, -bound, bound, generator)
+
+
+export_definitions(globals())

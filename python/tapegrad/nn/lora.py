@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._bound import primitive
 from ._dense import Linear
-from ._module import Module
+from ._module import Module, Parameter
 
 if TYPE_CHECKING:
     from .._types import Path
@@ -19,7 +19,9 @@ __all__ = ["attach", "load_peft", "merge", "save_peft"]
 @contextlib.contextmanager
 def _adaptable(model: Module) -> Iterator[None]:
     """Gives each `Linear` a twin in Rust, and afterwards keeps those that have an adapter."""
-    layers = [module for module in model.modules() if isinstance(module, Linear)]
+    layers = [
+        module for module in model.modules() if isinstance(module, Linear) and isinstance(module.weight, Parameter)
+    ]
     try:
         for layer in layers:
             if layer._native is None:

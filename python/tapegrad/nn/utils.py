@@ -13,7 +13,7 @@ from .._gradients import Gradients
 from .._ops._arguments import axis_of
 from .._tensor import Tensor
 from . import functional as F
-from ._module import Module, Parameter
+from ._module import Module, Parameter, parts_of
 from ._spatial import _ConvTranspose
 
 __all__ = ["clip_grad_norm_", "pad_sequence", "spectral_norm", "weight_norm"]
@@ -25,8 +25,7 @@ def clip_grad_norm_(parameters: Module | Iterable[Tensor], gradients: Gradients,
     """Scales the parameters' `gradients` in place, to a joint norm of at most `max_norm`. Returns the norm before."""
     if not isinstance(gradients, Gradients):
         raise TypeError("clip_grad_norm_: gradients are values here, so pass those that backward() returned")
-    parts = parameters._parts() if isinstance(parameters, Module) else [(str(i), x) for i, x in enumerate(parameters)]
-    gradients._native, norm = primitive.clip_grad_norm(parts, gradients._native, max_norm)
+    gradients._native, norm = primitive.clip_grad_norm(parts_of(parameters), gradients._native, max_norm)
     return norm
 
 

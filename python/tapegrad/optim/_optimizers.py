@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _hints
 from .._bound import primitive
 from .._exports import export_definitions
-from .._files import Stateful
+from .._files import Native
 from .._gradients import Gradients
 from .._tensor import Tensor
-from ..nn import Module, Parameter
+from ..nn._module import Module, parts_of
 
 if TYPE_CHECKING:
     from .._core import Object
@@ -18,58 +19,64 @@ if TYPE_CHECKING:
     Params = Module | Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Mapping[str, Any]]
 
 
-def _parts_of(params: Any, first: int = 0) -> list[tuple[str, Any]]:
-    """Parameters without names are numbered, for their state in a checkpoint."""
+def _listed(params: Any) -> list[Any]:
     if isinstance(params, Module):
-        return params._parts()
-    items = [params] if isinstance(params, Tensor) else list(params)
-    parts = [item if isinstance(item, tuple) else (str(place), item) for place, item in enumerate(items, first)]
-    if strays := [part for _, part in parts if not isinstance(part, Parameter)]:
-        raise TypeError(
-            f"an optimizer steps nn.Parameter objects, not {type(strays[0]).__name__}; wrap a tensor in one"
-        )
-    return parts
+        return list(params.parameters())
+    return [params] if isinstance(params, Tensor) else list(params)
 
 
-class Optimizer(Stateful):
+class Optimizer(Native):
     """What the optimizers share. One of your own needs no base class: change each parameter under `no_grad`."""
 
-    _native: Object
-    _arguments: tuple[Any, ...]
+    zero_grad = _hints.absent(_hints.NOTHING_TO_ZERO)
+    param_groups = _hints.absent("the learning rate is `optimizer.lr`, which can be set")
 
-    @property
-    def lr(self) -> float:
-        """The learning rate of the steps to come. A group's stays the same multiple of it."""
-        return primitive.lr(self._native)
-
-    @lr.setter
-    def lr(self, lr: float) -> None:
-        primitive.set_lr(self._native, lr)
+    # What a schedule has cycled it to.
+    _momentum: float | None = None
+    _beta2 = 0.0
 
     def _start(
         self, make: Callable[..., Object], params: Params, common: tuple[float, float, bool], *options: Any
     ) -> None:
         """`common` is the learning rate, the weight decay, and whether halves have master weights."""
         given: Any = params if isinstance(params, Module | Tensor) else list(params)
-        parts: list[tuple[str, Any]] = []
-        groups = []
+        self._groups: list[dict[str, Any]] = []
         if isinstance(given, list) and given and all(isinstance(group, Mapping) for group in given):
-            given = [{**group, "params": _listed(group["params"])} for group in given]
-            for group in given:
-                if unknown := group.keys() - {"params", "lr", "weight_decay"}:
-                    raise ValueError(f"a group has its own 'lr' and 'weight_decay', but not {min(unknown)!r}")
-                if "lr" in group and not common[0]:
-                    raise ValueError("a group's lr is kept as a multiple of the optimizer's, which must not be 0")
-                own = _parts_of(group["params"], len(parts))
-                scale = group["lr"] / common[0] if "lr" in group else 1.0
-                groups.append(([part for _, part in own], scale, group.get("weight_decay")))
-                parts += own
-        else:
-            parts = _parts_of(given)
-        if not parts:
+            self._groups = [{"lr": common[0], **group, "params": _listed(group["params"])} for group in given]
+            if unknown := set().union(*self._groups) - {"params", "lr", "weight_decay"}:
+                raise ValueError(f"a group has its own 'lr' and 'weight_decay', but not {min(unknown)!r}")
+            given = [parameter for group in self._groups for parameter in group["params"]]
+        rates = [group["lr"] for group in self._groups] or [common[0]]
+        self._initial_lr = next(filter(None, rates), 0.0)
+        self._scales = [rate / self._initial_lr if self._initial_lr else 1.0 for rate in rates]
+        self._make, self._params, self._options = make, given, (common[1:], options)
+        if not parts_of(given):
             raise ValueError(f"{type(self).__name__}: there are no parameters to step")
-        self._native = make((parts, groups, common), *options)
-        self._arguments = make, given, common, *options
+        self._native = self._build()
+
+    def _build(self) -> Object:
+        groups = [
+            ([part for _, part in parts_of(group["params"])], scale, group.get("weight_decay"))
+            for group, scale in zip(self._groups, self._scales, strict=False)
+        ]
+        common, options = self._options
+        native = self._make((parts_of(self._params), groups, (self._initial_lr, *common)), *options)
+        if self._momentum is not None:
+            primitive.set_momentum(native, self._momentum, self._beta2)
+        return native
+
+    @property
+    def lr(self) -> float:
+        """The learning rate, or that of the first group that has one. The other groups keep their ratios to it.
+
+        A schedule that is made later starts from the rate that is set here.
+        """
+        return primitive.lr(self._native)
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        primitive.set_lr(self._native, lr)
+        self._initial_lr = lr
 
     def step(self, gradients: Gradients) -> None:
         """Updates each parameter that has a gradient, and starts all pending work without waiting for it.
@@ -80,32 +87,8 @@ class Optimizer(Stateful):
             raise TypeError(f"step: needs the Gradients that backward() returned, not {type(gradients).__name__}")
         primitive.step(self._native, gradients._native)
 
-    def zero_grad(self, set_to_none: bool = True) -> NoReturn:
-        raise TypeError("there is nothing to zero, since gradients are values: write `optimizer.step(loss.backward())`")
-
-    def _state(self) -> dict[str, Any]:
-        return {"": self._native}
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        return {name: value for name, value in vars(self).items() if name != "_native"}, self.state_dict()
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        vars(self).update(state[0])
-        self._start(*self._arguments)
-        self.load_state_dict(state[1])
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}(lr={self.lr})"
-
-
-def _listed(params: Any) -> list[Any]:
-    return (
-        list(params.parameters())
-        if isinstance(params, Module)
-        else [params]
-        if isinstance(params, Tensor)
-        else list(params)
-    )
 
 
 class SGD(Optimizer):
@@ -125,8 +108,6 @@ class SGD(Optimizer):
 
 
 class _WithBetas(Optimizer):
-    _beta2: float
-
     def _start(
         self, make: Callable[..., Object], params: Params, common: tuple[float, float, bool], *options: Any
     ) -> None:
@@ -304,7 +285,7 @@ class LBFGSProgress(NamedTuple):
     iterations: int
 
 
-class LBFGS(Stateful):
+class LBFGS(Native):
     """A quasi-Newton method, whose line search always seeks the strong Wolfe conditions."""
 
     def __init__(
@@ -317,14 +298,16 @@ class LBFGS(Stateful):
         tolerance_change: float = 1e-9,
         history_size: int = 100,
     ) -> None:
-        self._native = primitive.lbfgs(_parts_of(params), lr, max_iter, tolerance_grad, tolerance_change, history_size)
+        self._params = params if isinstance(params, Module) else _listed(params)
+        self._options = lr, max_iter, tolerance_grad, tolerance_change, history_size
+        self._native = self._build()
+
+    def _build(self) -> Object:
+        return primitive.lbfgs(parts_of(self._params), *self._options)
 
     def step(self, closure: Callable[[], Tensor]) -> LBFGSProgress:
         """Runs up to `max_iter` line searches. `closure` returns the loss, and does not call `backward`."""
         return LBFGSProgress(*primitive.lbfgs_step(self._native, closure))
-
-    def _state(self) -> dict[str, Any]:
-        return {"": self._native}
 
 
 export_definitions(globals())

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .. import _devices
 from .._bound import primitive
-from .._files import Stateful
+from .._files import Native
 from .._gradients import Gradients
 from .._tensor import Tensor
 
 if TYPE_CHECKING:
+    from .._core import Object
     from .._types import DeviceLike
 
 
-class LossScaler(Stateful):
+class LossScaler(Native):
     """PyTorch's `GradScaler` in one call: `optimizer.step(scaler.backward(loss))`. It never waits for the device."""
 
     def __init__(
@@ -25,7 +27,11 @@ class LossScaler(Stateful):
         backoff_factor: float = 0.5,
         growth_interval: int = 2000,
     ) -> None:
-        self._native = primitive.loss_scaler(init_scale, growth_factor, backoff_factor, growth_interval, device)
+        self._options = init_scale, growth_factor, backoff_factor, growth_interval, _devices.chosen(device)
+        self._native = self._build()
+
+    def _build(self) -> Object:
+        return primitive.loss_scaler(*self._options)
 
     def backward(self, loss: Tensor) -> Gradients:
         """The true gradients, from a pass at the current scale. If one overflowed, an optimizer skips its step."""
@@ -43,6 +49,3 @@ class LossScaler(Stateful):
     @property
     def skipped_steps(self) -> Tensor:
         return primitive.scaler_status(self._native)[1]
-
-    def _state(self) -> dict[str, Any]:
-        return {"": self._native}

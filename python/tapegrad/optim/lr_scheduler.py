@@ -1,6 +1,7 @@
 """Schedules, as in `torch.optim.lr_scheduler`. Each sets its optimizer's rate at once, and again at each `step`.
 
-Most take `warmup_steps`, over which the rate first rises. A number of steps or a milestone counts those too.
+Most take `warmup_steps`, over which the rate first rises. A number of steps or a milestone counts those too. Each
+rate follows from the optimizer's first one and the step alone, so of two schedules the one that stepped last counts.
 """
 
 from __future__ import annotations
@@ -9,16 +10,28 @@ from collections.abc import Callable, Iterable
 from typing import Any, SupportsFloat
 
 from .._bound import primitive
+from .._core import Object
 from .._exports import export_definitions
-from .._files import Stateful
+from .._files import Native, Stateful
 from ._optimizers import SGD, Muon, Optimizer, RMSprop, _WithBetas
+
+
+def _rates(optimizer: Optimizer) -> list[float]:
+    return [optimizer.lr * scale for scale in optimizer._scales]
+
+
+def _for_all_groups(optimizer: Optimizer, name: str, rate: float) -> float:
+    """PyTorch would give each group this rate, where we keep their ratios."""
+    if rate and len(set(optimizer._scales)) > 1:
+        raise ValueError(f"{name} cannot hold for groups of unequal rates, which keep their ratios; use a LambdaLR")
+    return rate
 
 
 class LRScheduler(Stateful):
     """Subclass it, and write `lr_at`."""
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.optimizer, self.base_lr, self.last_epoch = optimizer, optimizer.lr, 0
+        self.optimizer, self.base_lr, self.last_epoch = optimizer, optimizer._initial_lr, 0
         self._apply()
 
     def lr_at(self, step: int) -> float:
@@ -30,10 +43,10 @@ class LRScheduler(Stateful):
         self._apply()
 
     def get_last_lr(self) -> list[float]:
-        return [self.optimizer.lr]
+        return _rates(self.optimizer)
 
     def _apply(self) -> None:
-        self.optimizer.lr = self.lr_at(self.last_epoch)
+        primitive.set_lr(self.optimizer._native, self.lr_at(self.last_epoch))
 
     def _state(self) -> dict[str, Any]:
         return {"step": self.last_epoch}
@@ -87,6 +100,7 @@ class PolynomialLR(_Builtin):
         min_lr: float = 0.0,
         warmup_steps: int = 0,
     ) -> None:
+        min_lr = _for_all_groups(optimizer, "min_lr", min_lr)
         super().__init__(optimizer, primitive.polynomial_lr, total_iters, power, min_lr, warmup_steps)
 
 
@@ -94,6 +108,7 @@ class CosineAnnealingLR(_Builtin):
     """Falls along half a cosine to `eta_min` at step `T_max`, and stays there."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, *, warmup_steps: int = 0) -> None:
+        eta_min = _for_all_groups(optimizer, "eta_min", eta_min)
         super().__init__(optimizer, primitive.cosine_lr, T_max, eta_min, warmup_steps)
 
 
@@ -103,6 +118,7 @@ class CosineAnnealingWarmRestarts(_Builtin):
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, *, warmup_steps: int = 0
     ) -> None:
+        eta_min = _for_all_groups(optimizer, "eta_min", eta_min)
         super().__init__(optimizer, primitive.restarting_lr, T_0, T_mult, eta_min, warmup_steps)
 
 
@@ -158,6 +174,7 @@ class OneCycleLR(LRScheduler):
             )
         if cycle_momentum and not isinstance(optimizer, SGD | RMSprop | Muon | _WithBetas):
             raise ValueError(f"OneCycleLR: {type(optimizer).__name__} has no momentum; pass cycle_momentum=False")
+        max_lr = _for_all_groups(optimizer, "max_lr", max_lr)
         divisors, momenta = (div_factor, final_div_factor), (base_momentum, max_momentum)
         self._settings = max_lr, steps, pct_start, anneal_strategy == "linear", divisors, momenta
         self.cycle_momentum = cycle_momentum
@@ -170,10 +187,11 @@ class OneCycleLR(LRScheduler):
         super()._apply()
         if self.cycle_momentum:
             _, momentum = primitive.one_cycle(*self._settings, self.last_epoch)
-            primitive.set_momentum(self.optimizer._native, momentum, getattr(self.optimizer, "_beta2", 0.0))
+            primitive.set_momentum(self.optimizer._native, momentum, self.optimizer._beta2)
+            self.optimizer._momentum = momentum
 
 
-class ReduceLROnPlateau(Stateful):
+class ReduceLROnPlateau(Native):
     """Multiplies the rate by `factor` when a metric has not improved for more than `patience` steps."""
 
     def __init__(
@@ -189,21 +207,30 @@ class ReduceLROnPlateau(Stateful):
     ) -> None:
         if mode not in ("min", "max") or threshold_mode not in ("rel", "abs"):
             raise ValueError("ReduceLROnPlateau: mode is 'min' or 'max', and threshold_mode 'rel' or 'abs'")
-        self.optimizer = optimizer
-        settings = mode == "max", factor, patience, threshold, threshold_mode == "abs", cooldown, min_lr
-        self._native = primitive.plateau(optimizer.lr, *settings)
+        self.optimizer, self.min_lr = optimizer, _for_all_groups(optimizer, "min_lr", min_lr)
+        self._options = (
+            optimizer.lr,
+            mode == "max",
+            factor,
+            patience,
+            threshold,
+            threshold_mode == "abs",
+            cooldown,
+            min_lr,
+        )
+        self._native = self._build()
+
+    def _build(self) -> Object:
+        return primitive.plateau(*self._options)
 
     def step(self, metrics: SupportsFloat) -> None:
-        self.optimizer.lr = primitive.plateau_step(self._native, float(metrics))
+        before = primitive.lr(self._native)
+        if (after := primitive.plateau_step(self._native, float(metrics))) < before:
+            # By the ratio, since something else may have set the optimizer's rate.
+            primitive.set_lr(self.optimizer._native, max(self.optimizer.lr * after / before, self.min_lr))
 
     def get_last_lr(self) -> list[float]:
-        return [self.optimizer.lr]
-
-    def _state(self) -> dict[str, Any]:
-        return {"": self._native}
-
-    def _restored(self, values: dict[str, Any]) -> None:
-        self.optimizer.lr = primitive.lr(self._native)
+        return _rates(self.optimizer)
 
 
 export_definitions(globals())

@@ -68,6 +68,9 @@ fn a_guard_may_outlive_the_closure_that_it_began_in() {
     });
 
     let guard = no_grad(ContextGuard::no_grad);
+    let exception = ContextGuard::enable_grad();
+    assert!(takes_derivatives());
+    drop(exception);
     assert!(!takes_derivatives());
     assert_eq!(read(&grad(Tensor::square)(&vector(&[3.0], &Device::cpu()))), [6.0]);
     drop(guard);
