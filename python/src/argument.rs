@@ -12,7 +12,8 @@ use crate::function::Function;
 use crate::handle::Handle;
 
 pub trait Argument: Sized + Send {
-    /// In the names of `tapegrad._types`. One that starts with `*` takes all further positional arguments.
+    /// In the names of `tapegrad._types`. One that starts with `*` takes all further positional
+    /// arguments.
     fn annotation() -> String;
 
     /// A `TypeError` need not have a message, since [`Arguments::take`] writes one.

@@ -70,19 +70,26 @@ fn krylov(rtol: Option<f64>, max_iter: Option<usize>) -> KrylovOptions {
 
 functions! { PRIMITIVES:
     fn requires_grad(input: Tensor) -> Tensor { input.requires_grad() }
-    fn with_hook(input: Tensor, hook: Callback) -> Tensor { input.with_hook(move |grad| hook.call((grad.clone(),))) }
+    fn with_hook(input: Tensor, hook: Callback) -> Tensor {
+        input.with_hook(move |grad| hook.call((grad.clone(),)))
+    }
     fn to_dot(output: Tensor, module: Parts) -> String { autograd::to_dot(&output, &module) }
 
     fn backward(
-        input: Tensor, gradient: Option<Tensor>, retain_graph: bool, create_graph: bool, including: Leaves,
+        input: Tensor, gradient: Option<Tensor>, retain_graph: bool, create_graph: bool,
+        including: Leaves,
     ) -> Held<Gradients> {
         let options = BackwardOptions::new().retain_graph(retain_graph).create_graph(create_graph);
-        hold(input.backward_with(&options.including(&including).given(gradient.as_ref(), BackwardOptions::upstream)))
+        hold(input.backward_with(
+            &options.including(&including).given(gradient.as_ref(), BackwardOptions::upstream),
+        ))
     }
 
     fn no_gradients() -> Held<Gradients> { hold(Gradients::default()) }
     fn gradients_overflowed(gradients: Held<Gradients>) -> Option<Tensor> { gradients.overflowed() }
-    fn add_gradients(a: Held<Gradients>, b: Held<Gradients>) -> Held<Gradients> { hold(a.clone() + b.clone()) }
+    fn add_gradients(a: Held<Gradients>, b: Held<Gradients>) -> Held<Gradients> {
+        hold(a.clone() + b.clone())
+    }
 
     fn map_gradients(gradients: Held<Gradients>, change: Callback) -> Held<Gradients> {
         hold(gradients.map(|gradient| change.call((gradient.clone(),))))
@@ -101,7 +108,9 @@ functions! { PRIMITIVES:
     }
 
     /// A copy, with these gradients set or taken out.
-    fn edit_gradients(gradients: Held<Gradients>, changes: Vec<(Param, Option<Tensor>)>) -> Held<Gradients> {
+    fn edit_gradients(
+        gradients: Held<Gradients>, changes: Vec<(Param, Option<Tensor>)>,
+    ) -> Held<Gradients> {
         let mut edited = gradients.clone();
         for (param, gradient) in changes {
             match gradient {
@@ -113,7 +122,8 @@ functions! { PRIMITIVES:
     }
 
     fn value_and_grad(function: Callback, x: Leaves) -> (Tensor, Leaves, Leaves) {
-        let WithAux((value, gradient), aux) = autograd::value_and_grad(scalar_with_aux(&function))(&x);
+        let WithAux((value, gradient), aux) =
+            autograd::value_and_grad(scalar_with_aux(&function))(&x);
         (value, gradient, aux)
     }
 
@@ -122,7 +132,9 @@ functions! { PRIMITIVES:
         (value, hold(pullback), aux)
     }
 
-    fn pull_back(pullback: Held<Pullback<Leaves, Leaves>>, upstream: Leaves) -> Leaves { pullback(&upstream) }
+    fn pull_back(pullback: Held<Pullback<Leaves, Leaves>>, upstream: Leaves) -> Leaves {
+        pullback(&upstream)
+    }
 
     fn jvp(function: Callback, x: Leaves, direction: Leaves) -> (Leaves, Leaves, Leaves) {
         let WithAux((value, tangent), aux) = autograd::jvp(with_aux(&function))(&x, &direction);
@@ -140,34 +152,45 @@ functions! { PRIMITIVES:
 
     /// Along the first axes. The auxiliary values are those that all examples must share.
     fn vmap(function: Callback, x: Leaves) -> (Leaves, Leaves) {
-        let WithAux(batched, shared) = autograd::vmap_axes(0, [Some(0), None], with_aux(&function))(&x);
+        let WithAux(batched, shared) =
+            autograd::vmap_axes(0, [Some(0), None], with_aux(&function))(&x);
         (batched, shared)
     }
 
     fn checkpoint(body: Callback) -> () { autograd::checkpoint(|| body.call(())) }
     fn detect_anomalies(body: Callback) -> () { autograd::detect_anomalies(|| body.call(()))? }
-    fn with_weights(params: Vec<Param>, values: Leaves, body: Callback) -> () { with_values(&params, values, || body.call(())) }
-    fn gradcheck(function: Callback, x: Leaves) -> () { autograd::gradcheck(|x| function.call((x.to_vec(),)), &x)? }
+    fn with_weights(params: Vec<Param>, values: Leaves, body: Callback) -> () {
+        with_values(&params, values, || body.call(()))
+    }
+    fn gradcheck(function: Callback, x: Leaves) -> () {
+        autograd::gradcheck(|x| function.call((x.to_vec(),)), &x)?
+    }
 
     fn associative_scan(combine: Callback, elements: Leaves, dim: isize) -> Leaves {
         tapegrad::associative_scan(of_two(combine), &elements, dim)
     }
 
     fn apply_custom(
-        name: String, forward: Callback, backward: Option<Callback>, jvp: Option<Callback>, takes_batches: bool, x: Leaves,
+        name: String, forward: Callback, backward: Option<Callback>, jvp: Option<Callback>,
+        takes_batches: bool, x: Leaves,
     ) -> Leaves {
         let op = CustomOp::new(kept(name), move |x: &Leaves| forward.call::<Leaves>((x.clone(),)));
-        let op = op.given(backward.map(of_three), CustomOp::backward).given(jvp.map(of_three), CustomOp::jvp);
+        let op = op
+            .given(backward.map(of_three), CustomOp::backward)
+            .given(jvp.map(of_three), CustomOp::jvp);
         op.takes_batches(takes_batches).apply(&x)
     }
 
-    fn new_shader(name: String, source: String) -> Held<Shader> { hold(Shader::new(&name, &source)?) }
+    fn new_shader(name: String, source: String) -> Held<Shader> {
+        hold(Shader::new(&name, &source)?)
+    }
 
     fn launch(
-        shader: Held<Shader>, kernel: String, inputs: Vec<(String, Tensor)>, outputs: Vec<(String, Sizes, DType)>,
-        uniforms: Vec<(String, Real)>, threads: Option<Sizes>,
+        shader: Held<Shader>, kernel: String, inputs: Vec<(String, Tensor)>,
+        outputs: Vec<(String, Sizes, DType)>, uniforms: Vec<(String, Real)>, threads: Option<Sizes>,
     ) -> Leaves {
-        let mut launch = shader.kernel(&kernel).given(threads, |launch, threads| launch.threads(threads.0));
+        let mut launch =
+            shader.kernel(&kernel).given(threads, |launch, threads| launch.threads(threads.0));
         for (name, input) in &inputs {
             launch = launch.input(name, input);
         }
@@ -189,7 +212,8 @@ functions! { PRIMITIVES:
     }
 
     fn solve_implicitly(
-        solver: String, function: Callback, x: Leaves, params: Leaves, rtol: Option<f64>, max_iter: Option<usize>,
+        solver: String, function: Callback, x: Leaves, params: Leaves, rtol: Option<f64>,
+        max_iter: Option<usize>,
     ) -> Leaves {
         let (function, options) = (of_two(function), krylov(rtol, max_iter));
         match &*solver {
@@ -201,13 +225,17 @@ functions! { PRIMITIVES:
 
     /// With `params`, by the adjoint method.
     fn odeint(
-        dynamics: Callback, y0: Leaves, times: Vec<f64>, params: Option<Leaves>,
-        rtol: Option<f64>, atol: Option<f64>, max_step_size: Option<f64>, max_steps: Option<usize>,
+        dynamics: Callback, y0: Leaves, times: Vec<f64>, params: Option<Leaves>, rtol: Option<f64>,
+        atol: Option<f64>, max_step_size: Option<f64>, max_steps: Option<usize>,
     ) -> Leaves {
         require(!y0.is_empty(), "odeint: the state has no tensor")?;
         let options = OdeOptions::new().given(rtol, OdeOptions::rtol).given(atol, OdeOptions::atol);
-        let options = options.given(max_step_size, OdeOptions::max_step_size).given(max_steps, OdeOptions::max_steps);
-        let derivative = move |t: f64, y: &Leaves, params: &Leaves| dynamics.call((t, y.clone(), params.clone()));
+        let options = options
+            .given(max_step_size, OdeOptions::max_step_size)
+            .given(max_steps, OdeOptions::max_steps);
+        let derivative = move |t: f64, y: &Leaves, params: &Leaves| {
+            dynamics.call((t, y.clone(), params.clone()))
+        };
         match params {
             Some(params) => solvers::odeint_adjoint(derivative, &y0, &times, &params, &options),
             None => solvers::odeint(|t, y| derivative(t, y, &Vec::new()), &y0, &times, &options),

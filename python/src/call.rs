@@ -20,7 +20,8 @@ thread_local! {
     static INTERRUPTION: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
-/// Runs `body` without the GIL, since any op may compute or wait. Its ops are blamed on the user's line.
+/// Runs `body` without the GIL, since any op may compute or wait. Its ops are blamed on the user's
+/// line.
 pub fn run(
     py: Python,
     body: Box<dyn FnOnce() -> Result<Value> + Send + '_>,
@@ -36,7 +37,8 @@ pub fn run(
     outcome.map_err(|failure| failure.into_exception(py))?.into_object(py)
 }
 
-/// Lets Ctrl-C end the waits in `read`. That must hold no lock as it waits, since a signal's handler may call tapegrad.
+/// Lets Ctrl-C end the waits in `read`. That must hold no lock as it waits, since a signal's
+/// handler may call tapegrad.
 pub fn interruptibly<R>(read: impl FnOnce() -> R) -> R {
     let _interrupt = ContextGuard::interrupt(is_interrupted);
     read()

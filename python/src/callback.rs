@@ -21,8 +21,8 @@ arguments! {
 }
 
 impl Callback {
-    /// Calls it with the tuple `arguments`. An exception unwinds the Rust in between, as a panic in a user's closure
-    /// would, and [`run`](crate::call::run) raises it again.
+    /// Calls it with the tuple `arguments`. An exception unwinds the Rust in between, as a panic in
+    /// a user's closure would, and [`run`](crate::call::run) raises it again.
     pub fn call<R: Argument>(&self, arguments: impl Output) -> R {
         let outcome = fork::attached(|py| {
             let arguments = arguments.into_value().into_object(py)?;

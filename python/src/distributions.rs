@@ -124,7 +124,8 @@ fn divergence(p: &Shared, q: &Shared) -> Option<Tensor> {
 }
 
 functions! { PRIMITIVES:
-    /// `family` is a class's name, followed by the name of its parameter if it has a choice of those.
+    /// `family` is a class's name, followed by the name of its parameter if it has a choice of
+    /// those.
     fn distribution(family: String, parameters: Vec<Tensor>) -> Held<Shared> {
         match (&*family, &parameters[..]) {
             ("Bernoulli probs", [probs]) => share(Bernoulli::from_probs(probs)),
@@ -137,25 +138,40 @@ functions! { PRIMITIVES:
             ("Gamma", [concentration, rate]) => share(Gamma::new(concentration, rate)),
             ("Laplace", [loc, scale]) => share(Laplace::new(loc, scale)),
             ("LogNormal", [loc, scale]) => share(LogNormal::new(loc, scale)),
-            ("MultivariateNormal covariance_matrix", [loc, matrix]) => share(MultivariateNormal::new(loc, matrix)),
-            ("MultivariateNormal precision_matrix", [loc, matrix]) => share(MultivariateNormal::from_precision(loc, matrix)),
-            ("MultivariateNormal scale_tril", [loc, matrix]) => share(MultivariateNormal::from_scale_tril(loc, matrix)),
+            ("MultivariateNormal covariance_matrix", [loc, matrix]) => {
+                share(MultivariateNormal::new(loc, matrix))
+            }
+            ("MultivariateNormal precision_matrix", [loc, matrix]) => {
+                share(MultivariateNormal::from_precision(loc, matrix))
+            }
+            ("MultivariateNormal scale_tril", [loc, matrix]) => {
+                share(MultivariateNormal::from_scale_tril(loc, matrix))
+            }
             ("Normal", [loc, scale]) => share(Normal::new(loc, scale)),
             ("Poisson", [rate]) => share(Poisson::new(rate)),
             ("RelaxedBernoulli probs", [t, probs]) => share(RelaxedBernoulli::from_probs(t, probs)),
-            ("RelaxedBernoulli logits", [t, logits]) => share(RelaxedBernoulli::from_logits(t, logits)),
-            ("RelaxedOneHotCategorical probs", [t, probs]) => share(RelaxedOneHotCategorical::from_probs(t, probs)),
-            ("RelaxedOneHotCategorical logits", [t, logits]) => share(RelaxedOneHotCategorical::from_logits(t, logits)),
+            ("RelaxedBernoulli logits", [t, logits]) => {
+                share(RelaxedBernoulli::from_logits(t, logits))
+            }
+            ("RelaxedOneHotCategorical probs", [t, probs]) => {
+                share(RelaxedOneHotCategorical::from_probs(t, probs))
+            }
+            ("RelaxedOneHotCategorical logits", [t, logits]) => {
+                share(RelaxedOneHotCategorical::from_logits(t, logits))
+            }
             ("StudentT", [df, loc, scale]) => share(StudentT::new(df, loc, scale)),
             ("Uniform", [low, high]) => share(Uniform::new(low, high)),
             _ => return Err(value_error(format!("there is no family {family}"))),
         }
     }
 
-    fn independent(base: Held<Shared>, axes: usize) -> Held<Shared> { share(Independent::new(Shared::clone(&base), axes)) }
+    fn independent(base: Held<Shared>, axes: usize) -> Held<Shared> {
+        share(Independent::new(Shared::clone(&base), axes))
+    }
 
     fn mixture(choice: Held<Shared>, components: Held<Shared>) -> Held<Shared> {
-        let choice = downcast::<Categorical>(&choice).ok_or_else(|| type_error("a mixture chooses by a Categorical"))?;
+        let choice = downcast::<Categorical>(&choice)
+            .ok_or_else(|| type_error("a mixture chooses by a Categorical"))?;
         share(MixtureSameFamily::new(choice.clone(), Shared::clone(&components)))
     }
 
@@ -163,8 +179,15 @@ functions! { PRIMITIVES:
         share(TransformedDistribution::new(Shared::clone(&base), Bijection::clone(&transform)))
     }
 
-    fn distribution_in_python(method: Callback, batch_shape: Sizes, event_shape: Sizes, has_rsample: bool) -> Held<Shared> {
-        share(InPython { method, batch_shape: batch_shape.0, event_shape: event_shape.0, has_rsample })
+    fn distribution_in_python(
+        method: Callback, batch_shape: Sizes, event_shape: Sizes, has_rsample: bool,
+    ) -> Held<Shared> {
+        share(InPython {
+            method,
+            batch_shape: batch_shape.0,
+            event_shape: event_shape.0,
+            has_rsample,
+        })
     }
 
     /// The shapes of its batch and its events, and whether it has `rsample`.
@@ -172,15 +195,20 @@ functions! { PRIMITIVES:
         (Tuple(own.batch_shape().into()), Tuple(own.event_shape().into()), own.has_rsample())
     }
 
-    fn draw(own: Held<Shared>, shape: Sizes, device: Device, generator: Rng) -> Tensor { own.draw(&shape.0, &generator.on(&device)) }
+    fn draw(own: Held<Shared>, shape: Sizes, device: Device, generator: Rng) -> Tensor {
+        own.draw(&shape.0, &generator.on(&device))
+    }
     fn log_prob(own: Held<Shared>, value: Tensor) -> Tensor { own.log_prob(&value) }
     fn entropy(own: Held<Shared>) -> Tensor { own.entropy() }
     fn distribution_mean(own: Held<Shared>) -> Tensor { own.mean() }
     fn distribution_variance(own: Held<Shared>) -> Tensor { own.variance() }
     fn kl_divergence(p: Held<Shared>, q: Held<Shared>) -> Option<Tensor> { divergence(&p, &q) }
 
-    fn rsample_with_log_prob(own: Held<Shared>, shape: Sizes, device: Device, generator: Rng) -> (Tensor, Tensor) {
-        let flow = downcast::<TransformedDistribution<Shared, Bijection>>(&own).ok_or_else(|| type_error("not a flow"))?;
+    fn rsample_with_log_prob(
+        own: Held<Shared>, shape: Sizes, device: Device, generator: Rng,
+    ) -> (Tensor, Tensor) {
+        let flow = downcast::<TransformedDistribution<Shared, Bijection>>(&own)
+            .ok_or_else(|| type_error("not a flow"))?;
         flow.rsample_with_log_prob(shape.0, &generator.on(&device))
     }
 
@@ -188,7 +216,10 @@ functions! { PRIMITIVES:
     fn parameter_forms(own: Held<Shared>) -> (Tensor, Tensor) {
         let forms = (downcast::<Bernoulli>(&own).map(|own| (own.probs(), own.logits())))
             .or_else(|| downcast::<Categorical>(&own).map(|own| (own.probs(), own.logits())))
-            .or_else(|| downcast::<MultivariateNormal>(&own).map(|own| (own.covariance_matrix(), own.scale_tril())));
+            .or_else(|| {
+                downcast::<MultivariateNormal>(&own)
+                    .map(|own| (own.covariance_matrix(), own.scale_tril()))
+            });
         forms.ok_or_else(|| type_error("its parameters have one form"))?
     }
 
@@ -223,5 +254,7 @@ functions! { PRIMITIVES:
         if is_inverse { own.inverse(&x) } else { own.forward(&x) }
     }
 
-    fn log_abs_det_jacobian(own: Held<Bijection>, x: Tensor, y: Tensor) -> Tensor { own.log_abs_det_jacobian(&x, &y) }
+    fn log_abs_det_jacobian(own: Held<Bijection>, x: Tensor, y: Tensor) -> Tensor {
+        own.log_abs_det_jacobian(&x, &y)
+    }
 }

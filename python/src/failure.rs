@@ -111,7 +111,8 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// The hook and the logger are this library's own, since it links its own copies of `std` and `log`.
+/// The hook and the logger are this library's own, since it links its own copies of `std` and
+/// `log`.
 pub fn capture_panics_and_warnings() {
     std::panic::set_hook(Box::new(|_| ()));
     _ = log::set_logger(&Logger);

@@ -76,8 +76,8 @@ fn open_gate() {
     THREADS_FORKING.fetch_sub(1, SeqCst);
 }
 
-/// The parent's other threads may have been counted: as forking too, or for the moment that they took to find
-/// the gate closed.
+/// The parent's other threads may have been counted: as forking too, or for the moment that they
+/// took to find the gate closed.
 #[pyfunction]
 fn open_gate_in_child() {
     IS_FORKING.set(false);

@@ -8,7 +8,8 @@ pub struct Function {
     pub doc: &'static str,
     pub parameters: &'static [Parameter],
     pub returns: fn() -> String,
-    /// `view` if PyTorch's result would share the first argument's memory, or else the name of a named tuple.
+    /// `view` if PyTorch's result would share the first argument's memory, or else the name of a
+    /// named tuple.
     pub form: Option<&'static str>,
     pub call: fn(&mut crate::argument::Arguments) -> PyResult<Py<PyAny>>,
 }

@@ -107,5 +107,7 @@ functions! { PRIMITIVES:
 
     fn to_dtype(input: Tensor, dtype: DType) -> Tensor { input.to_dtype(dtype) }
 
-    fn to_device(input: Tensor, device: Device) -> Tensor { interruptibly(|| input.to_device(&device)) }
+    fn to_device(input: Tensor, device: Device) -> Tensor {
+        interruptibly(|| input.to_device(&device))
+    }
 }

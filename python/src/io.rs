@@ -55,7 +55,8 @@ impl Stateful for Parts {
     }
 }
 
-/// Calls `action` with the checkpoint of `parts`, and returns its result with the numbers and tensors afterwards.
+/// Calls `action` with the checkpoint of `parts`, and returns its result with the numbers and
+/// tensors afterwards.
 fn with_checkpoint<R>(
     mut parts: Vec<(String, Saved)>,
     action: impl FnOnce(&mut Checkpoint) -> tapegrad::Result<R>,
@@ -102,42 +103,64 @@ type Writer = Held<Mutex<SummaryWriter>>;
 functions! { PRIMITIVES:
     fn save_tensors(path: PathBuf, tensors: Vec<(String, Tensor)>) -> () {
         let is_npz = path.extension().is_some_and(|extension| extension == "npz");
-        interruptibly(|| if is_npz { io::save_npz(path, tensors) } else { io::save(path, tensors) })?
+        interruptibly(
+            || if is_npz { io::save_npz(path, tensors) } else { io::save(path, tensors) },
+        )?
     }
 
     fn load_tensors(path: PathBuf, dtype: Option<DType>, device: Device) -> Vec<(String, Tensor)> {
-        Vec::from_iter(dtype.map_or_else(|| io::load(&path, &device), |dtype| io::load_as(&path, dtype, &device))?)
+        Vec::from_iter(
+            dtype.map_or_else(
+                || io::load(&path, &device),
+                |dtype| io::load_as(&path, dtype, &device),
+            )?,
+        )
     }
 
     fn save_module(module: Parts, path: PathBuf) -> () { module.save_safetensors(path)? }
 
     /// The names that the file lacks, and those that the module does.
-    fn load_module(module: Parts, path: PathBuf, is_strict: bool, rename: Option<Callback>) -> (Vec<String>, Vec<String>) {
-        let options = LoadOptions::new().allow_missing(!is_strict).allow_unused(!is_strict).given(rename, |own, rename| {
-            let asked = rename.clone();
-            let own = own.skip(move |name| asked.call::<Option<String>>((name.to_string(),)).is_none());
-            own.rename(move |name| rename.call((name.to_string(),)))
-        });
+    fn load_module(
+        module: Parts, path: PathBuf, is_strict: bool, rename: Option<Callback>,
+    ) -> (Vec<String>, Vec<String>) {
+        let options = LoadOptions::new().allow_missing(!is_strict).allow_unused(!is_strict).given(
+            rename,
+            |own, rename| {
+                let asked = rename.clone();
+                let own = own
+                    .skip(move |name| asked.call::<Option<String>>((name.to_string(),)).is_none());
+                own.rename(move |name| rename.call((name.to_string(),)))
+            },
+        );
         let report = module.load_safetensors_with(path, &options)?;
         (report.missing, report.unused)
     }
 
-    fn save_checkpoint(parts: Vec<(String, Saved)>, path: PathBuf) -> () { with_checkpoint(parts, |own| own.save(path))?.0 }
+    fn save_checkpoint(parts: Vec<(String, Saved)>, path: PathBuf) -> () {
+        with_checkpoint(parts, |own| own.save(path))?.0
+    }
 
     /// Each part's new value, if it is a number or a tensor.
     fn load_checkpoint(parts: Vec<(String, Saved)>, path: PathBuf, is_strict: bool) -> Vec<Value> {
-        with_checkpoint(parts, |own| if is_strict { own.load(path) } else { own.load_parts(path) })?.1
+        with_checkpoint(parts, |own| if is_strict { own.load(path) } else { own.load_parts(path) })?
+            .1
     }
 
-    fn checkpoint_bytes(parts: Vec<(String, Saved)>) -> Bytes { Bytes(with_checkpoint(parts, |own| own.to_bytes())?.0) }
+    fn checkpoint_bytes(parts: Vec<(String, Saved)>) -> Bytes {
+        Bytes(with_checkpoint(parts, |own| own.to_bytes())?.0)
+    }
 
     fn load_checkpoint_bytes(parts: Vec<(String, Saved)>, bytes: Bytes) -> Vec<Value> {
         with_checkpoint(parts, |own| own.load_bytes(&bytes.0))?.1
     }
 
     fn summary_writer(folder: PathBuf) -> Writer { hold(Mutex::new(SummaryWriter::new(folder)?)) }
-    fn add_scalar(writer: Writer, tag: String, value: f64, step: u64) -> () { writer.exclusive()?.add_scalar(&tag, value, step)? }
-    fn add_image(writer: Writer, tag: String, image: Tensor, step: u64) -> () { writer.exclusive()?.add_image(&tag, &image, step)? }
+    fn add_scalar(writer: Writer, tag: String, value: f64, step: u64) -> () {
+        writer.exclusive()?.add_scalar(&tag, value, step)?
+    }
+    fn add_image(writer: Writer, tag: String, image: Tensor, step: u64) -> () {
+        writer.exclusive()?.add_image(&tag, &image, step)?
+    }
 
     fn add_histogram(writer: Writer, tag: String, values: Tensor, step: u64) -> () {
         writer.exclusive()?.add_histogram(&tag, &values, step)?

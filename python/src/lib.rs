@@ -28,7 +28,8 @@ mod runtime;
 use function::{Binding, Function};
 use pyo3::prelude::*;
 
-/// The modules of `tapegrad._bound`. The package exports all but `primitive`, which its own code builds on.
+/// The modules of `tapegrad._bound`. The package exports all but `primitive`, which its own code
+/// builds on.
 const NAMESPACES: &[(&str, &[&[Function]])] = &[
     (
         "tensor",

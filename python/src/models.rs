@@ -32,7 +32,8 @@ macro_rules! as_any_of {
 /// A new model of the kind that `$name` names, which `$kind` stands for in `$made`.
 macro_rules! new_model {
     ($name:ident, $kind:ident => $made:expr) => {
-        new_model!($name, $kind, $made, CausalLm MaskedLm TextClassifier TokenClassifier SentenceEncoder ImageClassifier)
+        new_model!($name, $kind, $made,
+            CausalLm MaskedLm TextClassifier TokenClassifier SentenceEncoder ImageClassifier)
     };
     ($name:ident, $kind:ident, $made:expr, $($each:ident)*) => {
         match &*$name {
@@ -82,10 +83,12 @@ fn chat(json: &str, add_generation_prompt: bool) -> Result<(Vec<Json>, ChatOptio
 
 functions! { PRIMITIVES:
     fn from_pretrained(
-        kind: String, folder: PathBuf, dtype: Option<DType>, keeps_dtype: bool, new_head: Option<usize>, is_untied: bool,
-        device: Device, generator: Rng,
+        kind: String, folder: PathBuf, dtype: Option<DType>, keeps_dtype: bool,
+        new_head: Option<usize>, is_untied: bool, device: Device, generator: Rng,
     ) -> Held<Native> {
-        let options = PretrainedOptions::new().given(dtype, PretrainedOptions::dtype).given(new_head, PretrainedOptions::new_head);
+        let options = PretrainedOptions::new()
+            .given(dtype, PretrainedOptions::dtype)
+            .given(new_head, PretrainedOptions::new_head);
         let options = if keeps_dtype { options.published_dtype() } else { options };
         let options = if is_untied { options.untied() } else { options };
         new_model!(kind, Model => Model::from_pretrained_with(folder, &options, &generator.on(&device))?)
@@ -117,12 +120,17 @@ functions! { PRIMITIVES:
         as_any_of!(model: CausalLm | MaskedLm | TextClassifier | TokenClassifier | SentenceEncoder => model.context())
     }
 
-    fn vocab_size(model: Held<Native>) -> usize { as_any_of!(model: CausalLm => model.vocab_size()) }
+    fn vocab_size(model: Held<Native>) -> usize {
+        as_any_of!(model: CausalLm => model.vocab_size())
+    }
 
     fn forward_tokens(model: Held<Native>, tokens: Tokens) -> Tensor {
         match &*model {
             Native::CausalLm(model) => model.forward_with(&tokens.0),
-            _ => as_any_of!(model: MaskedLm | TextClassifier | TokenClassifier | SentenceEncoder => model.forward(&tokens.0)),
+            _ => {
+                as_any_of!(model: MaskedLm | TextClassifier | TokenClassifier | SentenceEncoder
+                    => model.forward(&tokens.0))
+            }
         }
     }
 
@@ -137,7 +145,9 @@ functions! { PRIMITIVES:
         as_any_of!(model: SentenceEncoder => model.token_embeddings(&tokens.0))
     }
 
-    fn forward_cached(model: Held<Native>, input_ids: Tensor, cache: Held<Mutex<KvCache>>) -> Tensor {
+    fn forward_cached(
+        model: Held<Native>, input_ids: Tensor, cache: Held<Mutex<KvCache>>,
+    ) -> Tensor {
         as_any_of!(model: CausalLm => model.forward_cached(&input_ids, &mut *cache.exclusive()?))
     }
 
@@ -149,16 +159,24 @@ functions! { PRIMITIVES:
         as_any_of!(model: ImageClassifier => model.transform()?.normalize(&pixels))
     }
 
-    /// What an image of `size` is resized to, what that is cropped to, and whether the resizing is bicubic.
-    fn image_sizes(model: Held<Native>, size: (usize, usize)) -> ((usize, usize), (usize, usize), bool) {
+    /// What an image of `size` is resized to, what that is cropped to, and whether the resizing is
+    /// bicubic.
+    fn image_sizes(
+        model: Held<Native>, size: (usize, usize),
+    ) -> ((usize, usize), (usize, usize), bool) {
         let transform = as_any_of!(model: ImageClassifier => model.transform()?);
-        (transform.resized_size(size.into()).into(), transform.size().into(), transform.is_bicubic())
+        (
+            transform.resized_size(size.into()).into(),
+            transform.size().into(),
+            transform.is_bicubic(),
+        )
     }
 
     fn generate(
-        model: Held<Native>, prompts: Vec<Vec<i32>>, max_new_tokens: Option<usize>, temperature: Option<f64>,
-        top_k: Option<usize>, top_p: Option<f64>, repetition_penalty: Option<f64>, stop_tokens: Option<Vec<i32>>,
-        model_defaults: bool, on_step: Option<Callback>, device: Device, generator: Rng,
+        model: Held<Native>, prompts: Vec<Vec<i32>>, max_new_tokens: Option<usize>,
+        temperature: Option<f64>, top_k: Option<usize>, top_p: Option<f64>,
+        repetition_penalty: Option<f64>, stop_tokens: Option<Vec<i32>>, model_defaults: bool,
+        on_step: Option<Callback>, device: Device, generator: Rng,
     ) -> Vec<Vec<i32>> {
         let options = (GenerateOptions::new().model_defaults(model_defaults))
             .given(max_new_tokens, GenerateOptions::max_new_tokens)
@@ -186,9 +204,15 @@ functions! { PRIMITIVES:
         }
     }
 
-    fn load_tokenizer(folder: PathBuf) -> Held<Tokenizer> { hold(Tokenizer::from_pretrained(folder)?) }
-    fn save_tokenizer(tokenizer: Held<Tokenizer>, folder: PathBuf) -> () { tokenizer.save_pretrained(folder)? }
-    fn token_id(tokenizer: Held<Tokenizer>, token: String) -> Option<i32> { tokenizer.token_id(&token) }
+    fn load_tokenizer(folder: PathBuf) -> Held<Tokenizer> {
+        hold(Tokenizer::from_pretrained(folder)?)
+    }
+    fn save_tokenizer(tokenizer: Held<Tokenizer>, folder: PathBuf) -> () {
+        tokenizer.save_pretrained(folder)?
+    }
+    fn token_id(tokenizer: Held<Tokenizer>, token: String) -> Option<i32> {
+        tokenizer.token_id(&token)
+    }
     fn eos_token_id(tokenizer: Held<Tokenizer>) -> Option<i32> { tokenizer.eos_token_id() }
 
     fn encode(tokenizer: Held<Tokenizer>, text: String, add_special_tokens: bool) -> Vec<i32> {
@@ -201,13 +225,15 @@ functions! { PRIMITIVES:
 
     /// The tokens, their mask and their types.
     fn encode_batch(
-        tokenizer: Held<Tokenizer>, texts: Vec<String>, pairs: Option<Vec<String>>, max_length: Option<usize>,
-        pad_to_multiple_of: Option<usize>, device: Device,
+        tokenizer: Held<Tokenizer>, texts: Vec<String>, pairs: Option<Vec<String>>,
+        max_length: Option<usize>, pad_to_multiple_of: Option<usize>, device: Device,
     ) -> (Tensor, Option<Tensor>, Option<Tensor>) {
         let tokenizer = tokenizer.clone().given(max_length, Tokenizer::max_length);
         let tokenizer = tokenizer.given(pad_to_multiple_of, Tokenizer::pad_to_multiple_of);
         let batch = match pairs {
-            Some(pairs) => tokenizer.batch_pairs(&Vec::from_iter(texts.iter().zip(pairs)), &device)?,
+            Some(pairs) => {
+                tokenizer.batch_pairs(&Vec::from_iter(texts.iter().zip(pairs)), &device)?
+            }
             None => tokenizer.batch(&texts, &device)?,
         };
         (batch.input_ids, batch.attention_mask, batch.token_type_ids)
@@ -219,7 +245,9 @@ functions! { PRIMITIVES:
         tokenizer.apply_chat_template(&messages, &options)?
     }
 
-    fn chat_tokens(tokenizer: Held<Tokenizer>, json: String, add_generation_prompt: bool) -> Vec<i32> {
+    fn chat_tokens(
+        tokenizer: Held<Tokenizer>, json: String, add_generation_prompt: bool,
+    ) -> Vec<i32> {
         let (messages, options) = chat(&json, add_generation_prompt)?;
         tokenizer.encode_chat(&messages, &options)?
     }

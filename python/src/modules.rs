@@ -13,7 +13,8 @@ use crate::callback::Callback;
 use crate::failure::{Failure, type_error};
 use crate::handle::{Held, Rng, Stored, hold};
 
-/// A module whose code is in Rust. The package writes most layers itself, so that their attributes can be changed.
+/// A module whose code is in Rust. The package writes most layers itself, so that their attributes
+/// can be changed.
 #[derive(Clone, Module)]
 #[allow(clippy::large_enum_variant, reason = "each is made once, behind an Arc")]
 pub enum Native {
@@ -71,8 +72,12 @@ functions! { PRIMITIVES:
         }
     }
 
-    fn set_frozen(module: Parts, is_frozen: bool) -> () { if is_frozen { module.freeze() } else { module.unfreeze() } }
-    fn set_training(module: Parts, is_training: bool) -> () { if is_training { module.train() } else { module.eval() } }
+    fn set_frozen(module: Parts, is_frozen: bool) -> () {
+        if is_frozen { module.freeze() } else { module.unfreeze() }
+    }
+    fn set_training(module: Parts, is_training: bool) -> () {
+        if is_training { module.train() } else { module.eval() }
+    }
     fn move_module(module: Parts, device: Device) -> () { module.move_to(&device)? }
     fn cast_module(module: Parts, dtype: DType) -> () { module.cast_to(dtype) }
     fn summary(module: Parts) -> String { module.summary() }
@@ -86,7 +91,9 @@ functions! { PRIMITIVES:
         param.value().detach()
     }
 
-    fn trunc_normal(like: Tensor, mean: f64, std: f64, low: f64, high: f64, generator: Rng) -> Tensor {
+    fn trunc_normal(
+        like: Tensor, mean: f64, std: f64, low: f64, high: f64, generator: Rng,
+    ) -> Tensor {
         let param = Param::new(like.detach());
         init::trunc_normal(&param, mean, std, low, high, &generator.on(like.device()));
         param.value().detach()
@@ -97,14 +104,19 @@ functions! { PRIMITIVES:
     }
 
     fn new_adaptive_softmax(
-        inputs: usize, classes: usize, cutoffs: Sizes, div_value: f64, head_bias: bool, device: Device, generator: Rng,
+        inputs: usize, classes: usize, cutoffs: Sizes, div_value: f64, head_bias: bool,
+        device: Device, generator: Rng,
     ) -> Held<Native> {
         let rng = generator.on(&device);
-        let layer = nn::AdaptiveLogSoftmaxWithLoss::new(inputs, classes, &cutoffs.0, div_value, head_bias, &rng);
+        let layer = nn::AdaptiveLogSoftmaxWithLoss::new(
+            inputs, classes, &cutoffs.0, div_value, head_bias, &rng,
+        );
         hold(Native::AdaptiveLogSoftmax(layer))
     }
 
-    fn adaptive_softmax_loss(module: Held<Native>, input: Tensor, target: Tensor) -> (Tensor, Tensor) {
+    fn adaptive_softmax_loss(
+        module: Held<Native>, input: Tensor, target: Tensor,
+    ) -> (Tensor, Tensor) {
         let Native::AdaptiveLogSoftmax(layer) = &*module else { return Err(other_kind()) };
         layer.forward(&input, &target)?
     }
@@ -120,10 +132,13 @@ functions! { PRIMITIVES:
     }
 
     fn attach_lora(
-        module: Parts, rank: usize, alpha: Option<f64>, dropout: f64, is_target: Option<Callback>, generator: Rng,
+        module: Parts, rank: usize, alpha: Option<f64>, dropout: f64, is_target: Option<Callback>,
+        generator: Rng,
     ) -> () {
         let lora = Lora::new(rank).dropout(dropout).given(alpha, Lora::alpha);
-        let lora = lora.given(is_target, |lora, picks| lora.targets(move |path| picks.call((path.to_string(),))));
+        let lora = lora.given(is_target, |lora, picks| {
+            lora.targets(move |path| picks.call((path.to_string(),)))
+        });
         lora.attach(&module, &generator.on(&Device::cpu()))
     }
 

@@ -118,7 +118,9 @@ functions! { PRIMITIVES:
         optimizer!(RAdam, common, .betas(betas.0, betas.1).eps(eps).decoupled_weight_decay(is_decoupled))
     }
 
-    fn nadam(common: Common, betas: (f64, f64), eps: f64, momentum_decay: f64, is_decoupled: bool) -> Shared {
+    fn nadam(
+        common: Common, betas: (f64, f64), eps: f64, momentum_decay: f64, is_decoupled: bool,
+    ) -> Shared {
         optimizer!(NAdam, common, .betas(betas.0, betas.1).eps(eps).momentum_decay(momentum_decay)
             .decoupled_weight_decay(is_decoupled))
     }
@@ -131,23 +133,31 @@ functions! { PRIMITIVES:
         optimizer!(Adafactor, common, .beta2_decay(beta2_decay).d(d).given(eps, |own, eps| own.eps(eps.0, eps.1)))
     }
 
-    fn lion(common: Common, betas: (f64, f64)) -> Shared { optimizer!(Lion, common, .betas(betas.0, betas.1)) }
+    fn lion(common: Common, betas: (f64, f64)) -> Shared {
+        optimizer!(Lion, common, .betas(betas.0, betas.1))
+    }
 
     fn rmsprop(common: Common, alpha: f64, eps: f64, momentum: f64, centered: bool) -> Shared {
         optimizer!(RmsProp, common, .alpha(alpha).eps(eps).momentum(momentum).centered(centered))
     }
 
-    fn muon(common: Common, momentum: f64, nesterov: bool, ns_steps: usize, match_rms_adamw: bool) -> Shared {
+    fn muon(
+        common: Common, momentum: f64, nesterov: bool, ns_steps: usize, match_rms_adamw: bool,
+    ) -> Shared {
         optimizer!(Muon, common, .momentum(momentum).nesterov(nesterov).ns_steps(ns_steps).match_rms_adamw(match_rms_adamw))
     }
 
     fn step(optimizer: Shared, gradients: Held<Gradients>) -> () {
-        let State::Optimizer(Some(optimizer)) = &mut *optimizer.exclusive()? else { return Err(other_kind()) };
+        let State::Optimizer(Some(optimizer)) = &mut *optimizer.exclusive()? else {
+            return Err(other_kind());
+        };
         optimizer.step(&gradients)
     }
 
     fn set_lr(optimizer: Shared, lr: f64) -> () {
-        let State::Optimizer(Some(optimizer)) = &mut *optimizer.exclusive()? else { return Err(other_kind()) };
+        let State::Optimizer(Some(optimizer)) = &mut *optimizer.exclusive()? else {
+            return Err(other_kind());
+        };
         optimizer.set_lr(lr)
     }
 
@@ -162,31 +172,42 @@ functions! { PRIMITIVES:
     fn set_momentum(optimizer: Shared, momentum: f64, beta2: f64) -> () {
         // A panic in the builder would lose the optimizer.
         require(momentum > 0.0 && momentum < 1.0, "a cycled momentum must lie between 0 and 1")?;
-        let State::Optimizer(optimizer) = &mut *optimizer.exclusive()? else { return Err(other_kind()) };
+        let State::Optimizer(optimizer) = &mut *optimizer.exclusive()? else {
+            return Err(other_kind());
+        };
         *optimizer = optimizer.take().map(|own| own.with_momentum(momentum, beta2))
     }
 
     fn lbfgs(
-        params: Parts, lr: f64, max_iter: usize, tolerance_grad: f64, tolerance_change: f64, history_size: usize,
+        params: Parts, lr: f64, max_iter: usize, tolerance_grad: f64, tolerance_change: f64,
+        history_size: usize,
     ) -> Shared {
         let optimizer = Lbfgs::new(&params, lr).max_iter(max_iter).history_size(history_size);
-        share(State::Lbfgs(Box::new(optimizer.tolerance_grad(tolerance_grad).tolerance_change(tolerance_change))))
+        share(State::Lbfgs(Box::new(
+            optimizer.tolerance_grad(tolerance_grad).tolerance_change(tolerance_change),
+        )))
     }
 
     /// The loss and the largest gradient where it ends, and its iterations.
     fn lbfgs_step(optimizer: Shared, loss: Callback) -> (f64, f64, usize) {
-        let State::Lbfgs(optimizer) = &mut *optimizer.exclusive()? else { return Err(other_kind()) };
+        let State::Lbfgs(optimizer) = &mut *optimizer.exclusive()? else {
+            return Err(other_kind());
+        };
         let progress = optimizer.step(|| loss.call(()))?;
         (progress.loss, progress.largest_gradient, progress.iterations)
     }
 
-    fn clip_grad_norm(module: Parts, gradients: Held<Gradients>, max_norm: f64) -> (Held<Gradients>, Tensor) {
+    fn clip_grad_norm(
+        module: Parts, gradients: Held<Gradients>, max_norm: f64,
+    ) -> (Held<Gradients>, Tensor) {
         let mut clipped = gradients.clone();
         let norm = optim::clip_grad_norm(&module, &mut clipped, max_norm);
         (hold(clipped), norm)
     }
 
-    fn polynomial_lr(lr: f64, steps: u64, power: f64, min_lr: f64, warmup_steps: u64, step: u64) -> f64 {
+    fn polynomial_lr(
+        lr: f64, steps: u64, power: f64, min_lr: f64, warmup_steps: u64, step: u64,
+    ) -> f64 {
         rate(Schedule::polynomial(lr, steps, power), min_lr, warmup_steps, step)
     }
 
@@ -194,7 +215,9 @@ functions! { PRIMITIVES:
         rate(Schedule::cosine(lr, steps), min_lr, warmup_steps, step)
     }
 
-    fn restarting_lr(lr: f64, period: u64, growth: u64, min_lr: f64, warmup_steps: u64, step: u64) -> f64 {
+    fn restarting_lr(
+        lr: f64, period: u64, growth: u64, min_lr: f64, warmup_steps: u64, step: u64,
+    ) -> f64 {
         rate(Schedule::cosine_with_restarts(lr, period, growth), min_lr, warmup_steps, step)
     }
 
@@ -202,33 +225,48 @@ functions! { PRIMITIVES:
         rate(Schedule::step_decay(lr, step_size, gamma), 0.0, warmup_steps, step)
     }
 
-    fn multi_step_lr(lr: f64, milestones: Vec<u64>, gamma: f64, warmup_steps: u64, step: u64) -> f64 {
+    fn multi_step_lr(
+        lr: f64, milestones: Vec<u64>, gamma: f64, warmup_steps: u64, step: u64,
+    ) -> f64 {
         rate(Schedule::multi_step(lr, milestones, gamma), 0.0, warmup_steps, step)
     }
 
     /// The rate and the momentum.
     fn one_cycle(
-        max_lr: f64, steps: u64, pct_start: f64, is_linear: bool, div_factors: (f64, f64), momenta: (f64, f64), step: u64,
+        max_lr: f64, steps: u64, pct_start: f64, is_linear: bool, div_factors: (f64, f64),
+        momenta: (f64, f64), step: u64,
     ) -> (f64, f64) {
         let cycle = OneCycle::new(max_lr, steps).pct_start(pct_start).linear(is_linear);
-        let cycle = cycle.div_factors(div_factors.0, div_factors.1).momentum_range(momenta.0, momenta.1);
+        let cycle =
+            cycle.div_factors(div_factors.0, div_factors.1).momentum_range(momenta.0, momenta.1);
         (cycle.lr_at(step), cycle.momentum_at(step))
     }
 
     fn plateau(
-        lr: f64, maximizes: bool, factor: f64, patience: u64, threshold: f64, is_absolute: bool, cooldown: u64, min_lr: f64,
+        lr: f64, maximizes: bool, factor: f64, patience: u64, threshold: f64, is_absolute: bool,
+        cooldown: u64, min_lr: f64,
     ) -> Shared {
-        let schedule = ReduceLrOnPlateau::new(lr).maximize(maximizes).factor(factor).patience(patience);
-        let schedule = if is_absolute { schedule.absolute_threshold(threshold) } else { schedule.threshold(threshold) };
+        let schedule =
+            ReduceLrOnPlateau::new(lr).maximize(maximizes).factor(factor).patience(patience);
+        let schedule = if is_absolute {
+            schedule.absolute_threshold(threshold)
+        } else {
+            schedule.threshold(threshold)
+        };
         share(State::Plateau(schedule.cooldown(cooldown).min_lr(min_lr)))
     }
 
     fn plateau_step(schedule: Shared, metric: f64) -> f64 {
-        let State::Plateau(schedule) = &mut *schedule.exclusive()? else { return Err(other_kind()) };
+        let State::Plateau(schedule) = &mut *schedule.exclusive()? else {
+            return Err(other_kind());
+        };
         schedule.next_lr(metric)
     }
 
-    fn loss_scaler(init_scale: f64, growth_factor: f64, backoff_factor: f64, growth_interval: u32, device: Device) -> Shared {
+    fn loss_scaler(
+        init_scale: f64, growth_factor: f64, backoff_factor: f64, growth_interval: u32,
+        device: Device,
+    ) -> Shared {
         let scaler = LossScaler::new(&device).init_scale(init_scale).growth_factor(growth_factor);
         share(State::Scaler(scaler.backoff_factor(backoff_factor).growth_interval(growth_interval)))
     }

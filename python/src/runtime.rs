@@ -61,7 +61,9 @@ functions! { PRIMITIVES:
     fn synchronize(device: Device) -> () { interruptibly(|| device.sync())? }
     fn empty_cache(device: Device) -> () { device.empty_cache() }
     fn reset_peak_bytes(device: Device) -> () { device.reset_peak_bytes() }
-    fn set_memory_budget(device: Device, bytes: Option<u64>) -> () { device.set_memory_budget(bytes) }
+    fn set_memory_budget(device: Device, bytes: Option<u64>) -> () {
+        device.set_memory_budget(bytes)
+    }
 
     fn stats(device: Device) -> Vec<(String, u64)> {
         let stats = device.stats();
@@ -78,9 +80,13 @@ functions! { PRIMITIVES:
         counts.map(|(name, count)| (name.into(), count)).into()
     }
 
-    fn profile(device: Device, work: Callback) -> Held<Profile> { hold(device.profile(|| work.call::<()>(())).1) }
+    fn profile(device: Device, work: Callback) -> Held<Profile> {
+        hold(device.profile(|| work.call::<()>(())).1)
+    }
     fn profile_table(profile: Held<Profile>) -> String { profile.to_string() }
-    fn save_chrome_trace(profile: Held<Profile>, path: PathBuf) -> () { profile.save_chrome_trace(path)? }
+    fn save_chrome_trace(profile: Held<Profile>, path: PathBuf) -> () {
+        profile.save_chrome_trace(path)?
+    }
 
     /// Epsilon, the least and the greatest value, and the least normal one.
     fn finfo(dtype: DType) -> (f64, f64, f64, f64) {
@@ -92,12 +98,16 @@ functions! { PRIMITIVES:
 
     fn new_generator() -> Held<Generator> { hold(Generator::new(0, &Device::cpu())) }
     fn generator_state(generator: Held<Generator>) -> (u64, u64) { generator.state().into() }
-    fn set_generator_state(generator: Held<Generator>, state: (u64, u64)) -> () { generator.set_state(state.into()) }
+    fn set_generator_state(generator: Held<Generator>, state: (u64, u64)) -> () {
+        generator.set_state(state.into())
+    }
 
     /// Shows `message` at the user's line.
     fn warn(message: String) -> () { log::warn!(target: "tapegrad", "{message}") }
 
-    fn is_grad_enabled() -> bool { (-Tensor::zeros([], &Device::cpu()).requires_grad()).is_tracked() }
+    fn is_grad_enabled() -> bool {
+        (-Tensor::zeros([], &Device::cpu()).requires_grad()).is_tracked()
+    }
 
     fn enter_grad_mode(is_enabled: bool) -> u64 {
         keep(if is_enabled { ContextGuard::enable_grad() } else { ContextGuard::no_grad() })
@@ -107,7 +117,13 @@ functions! { PRIMITIVES:
 
     fn enter_precision(name: String) -> u64 {
         use Precision::*;
-        let known = [("strict", Strict), ("float32", F32), ("fast", Fast), ("mixed", Mixed), ("mixed_bfloat16", MixedBf16)];
+        let known = [
+            ("strict", Strict),
+            ("float32", F32),
+            ("fast", Fast),
+            ("mixed", Mixed),
+            ("mixed_bfloat16", MixedBf16),
+        ];
         keep(ContextGuard::precision(choose("precision", &name, &known)?))
     }
 

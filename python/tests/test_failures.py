@@ -292,6 +292,8 @@ def test_steps_leave_memory_flat(device):
             loss = negate(model(tg.asarray(np.ones((8, 4), np.float32))[1:])).sum()
             optimizer.step(loss.backward())
         loss.item()
+        # Python keeps up to 4,096 names of attributes that it was asked for.
+        sys._clear_type_cache()
         return sys.getallocatedblocks(), device.stats()["live_bytes"]
 
     # Without the collector, so that nothing may wait for it in a cycle.

@@ -72,8 +72,8 @@ unary! { SPECIAL_UNARY:
     scaled_modified_bessel_k1 "exp(x) · modified_bessel_k1(x)."
 }
 
-/// A table of the functions of two operands, either of which may be a number. Each calls the method of its own
-/// name, or that after `=`.
+/// A table of the functions of two operands, either of which may be a number. Each calls the method
+/// of its own name, or that after `=`.
 macro_rules! binary {
     ($table:ident: $($name:ident $(= $method:path,)? $doc:literal)*) => {
         functions! { $table: $(
@@ -146,7 +146,8 @@ functions! { TENSOR:
         with!(other => input - other)
     }
 
-    /// `input / other`, rounded down if `rounding_mode` is "floor", and towards zero if it is "trunc".
+    /// `input / other`, rounded down if `rounding_mode` is "floor", and towards zero if it is
+    /// "trunc".
     fn div(input: Operand, other: Operand; rounding_mode: Option<String> = None) -> Tensor {
         let input = input.beside("div", &other)?;
         let modes = [("floor", true), ("trunc", false)];
@@ -206,7 +207,10 @@ functions! { TENSOR:
     fn clamp_max(input: Tensor, max: Operand) -> Tensor { with!(max => input.clamp_max(max)) }
 
     /// Replaces NaN, ∞ and −∞: by default with 0 and the dtype's extremes.
-    fn nan_to_num(input: Tensor, nan: Option<f64> = 0.0, posinf: Option<f64> = None, neginf: Option<f64> = None) -> Tensor {
+    fn nan_to_num(
+        input: Tensor, nan: Option<f64> = 0.0, posinf: Option<f64> = None,
+        neginf: Option<f64> = None,
+    ) -> Tensor {
         input.nan_to_num(nan.unwrap_or(0.0), posinf, neginf)
     }
 
@@ -219,19 +223,24 @@ functions! { TENSOR:
     fn polygamma(n: usize, input: Tensor) -> Tensor { input.polygamma(n) }
 
     /// Whether each pair is equal, or finite and within `atol + rtol * abs(other)`.
-    fn isclose(input: Tensor, other: Tensor, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = False) -> Tensor {
+    fn isclose(
+        input: Tensor, other: Tensor, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = False,
+    ) -> Tensor {
         is_close(&input, &other, rtol, atol, equal_nan)
     }
 
     /// Whether `isclose` holds for every pair. It waits for the device.
-    fn allclose(input: Tensor, other: Tensor, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = False) -> bool {
+    fn allclose(
+        input: Tensor, other: Tensor, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = False,
+    ) -> bool {
         interruptibly(|| is_close(&input, &other, rtol, atol, equal_nan).all(..).item())?
     }
 
     /// Whether each of `elements` is among `test_elements`.
     fn isin(elements: Operand, test_elements: Operand; invert: bool = False) -> Tensor {
         let elements = elements.beside("isin", &test_elements)?;
-        let found = elements.isin(&test_elements.beside("isin", &Operand::Tensor(elements.clone()))?);
+        let found =
+            elements.isin(&test_elements.beside("isin", &Operand::Tensor(elements.clone()))?);
         if invert { !found } else { found }
     }
 

@@ -64,21 +64,30 @@ macro_rules! transforms {
     ($($kind:ident: $one:ident $two:ident $any:ident $doc:literal;)*) => {
         functions! { ALONG_ONE: $(
             #[doc = concat!($doc, ", of size `n` along `dim`.")]
-            fn $one(input: Tensor, n: Option<isize> = None, dim: isize = -1, norm: Option<String> = None) -> Tensor {
+            fn $one(
+                input: Tensor, n: Option<isize> = None, dim: isize = -1,
+                norm: Option<String> = None,
+            ) -> Tensor {
                 transform(Kind::$kind, &input, n.map(|n| vec![n]), Dims(Some(vec![dim])), norm)?
             }
         )* }
 
         functions! { ALONG_TWO: $(
             #[doc = concat!($doc, ", of the sizes `s` along two axes.")]
-            fn $two(input: Tensor, s: Option<Ints> = None, dim: Dims = (-2, -1), norm: Option<String> = None) -> Tensor {
+            fn $two(
+                input: Tensor, s: Option<Ints> = None, dim: Dims = (-2, -1),
+                norm: Option<String> = None,
+            ) -> Tensor {
                 transform(Kind::$kind, &input, s.map(|s| s.0), dim, norm)?
             }
         )* }
 
         functions! { ALONG_ANY: $(
             #[doc = concat!($doc, ", of the sizes `s` along `dim`, or along all axes.")]
-            fn $any(input: Tensor, s: Option<Ints> = None, dim: Dims = None, norm: Option<String> = None) -> Tensor {
+            fn $any(
+                input: Tensor, s: Option<Ints> = None, dim: Dims = None,
+                norm: Option<String> = None,
+            ) -> Tensor {
                 transform(Kind::$kind, &input, s.map(|s| s.0), dim, norm)?
             }
         )* }
@@ -97,15 +106,21 @@ functions! { FFT:
     fn fftshift(input: Tensor, dim: Dims = None) -> Tensor { fft::fftshift(&input, dim.of(&input)) }
 
     /// Undoes `fftshift`.
-    fn ifftshift(input: Tensor, dim: Dims = None) -> Tensor { fft::ifftshift(&input, dim.of(&input)) }
+    fn ifftshift(input: Tensor, dim: Dims = None) -> Tensor {
+        fft::ifftshift(&input, dim.of(&input))
+    }
 
     /// The frequencies of `fft`, for `n` samples that are `d` apart.
-    fn fftfreq(n: usize, d: f64 = 1.0; dtype: Option<DType> = None, device: Device = None) -> Tensor {
+    fn fftfreq(
+        n: usize, d: f64 = 1.0; dtype: Option<DType> = None, device: Device = None,
+    ) -> Tensor {
         fft::fftfreq(n, d, dtype.unwrap_or(DType::F32), &device)
     }
 
     /// The frequencies of `rfft`, for `n` samples that are `d` apart.
-    fn rfftfreq(n: usize, d: f64 = 1.0; dtype: Option<DType> = None, device: Device = None) -> Tensor {
+    fn rfftfreq(
+        n: usize, d: f64 = 1.0; dtype: Option<DType> = None, device: Device = None,
+    ) -> Tensor {
         fft::rfftfreq(n, d, dtype.unwrap_or(DType::F32), &device)
     }
 }
@@ -122,17 +137,22 @@ fn framing(
 
 functions! { PRIMITIVES:
     fn stft(
-        input: Tensor, n_fft: usize, hop_length: Option<usize>, window: Option<Tensor>, center: bool, mode: String,
-        normalized: bool, onesided: Option<bool>,
+        input: Tensor, n_fft: usize, hop_length: Option<usize>, window: Option<Tensor>,
+        center: bool, mode: String, normalized: bool, onesided: Option<bool>,
     ) -> Tensor {
-        let options = framing(hop_length, window, center, normalized).pad_mode(pad_mode("pad_mode", &mode, "constant")?);
+        let options = framing(hop_length, window, center, normalized)
+            .pad_mode(pad_mode("pad_mode", &mode, "constant")?);
         fft::stft(&input, n_fft, &options.given(onesided, StftOptions::onesided))
     }
 
     fn istft(
-        input: Tensor, n_fft: usize, hop_length: Option<usize>, window: Option<Tensor>, center: bool, normalized: bool,
-        length: Option<usize>,
+        input: Tensor, n_fft: usize, hop_length: Option<usize>, window: Option<Tensor>,
+        center: bool, normalized: bool, length: Option<usize>,
     ) -> Tensor {
-        fft::istft(&input, n_fft, &framing(hop_length, window, center, normalized).given(length, StftOptions::length))
+        fft::istft(
+            &input,
+            n_fft,
+            &framing(hop_length, window, center, normalized).given(length, StftOptions::length),
+        )
     }
 }

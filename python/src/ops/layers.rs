@@ -20,7 +20,8 @@ unary! { ACTIVATIONS:
     softsign "x / (1 + |x|)."
 }
 
-/// Rust's layers take parameters, and Python passes any tensors. So each gets a parameter to stand in for.
+/// Rust's layers take parameters, and Python passes any tensors. So each gets a parameter to stand
+/// in for.
 #[derive(Default)]
 struct StandIns {
     params: Vec<Param>,
@@ -83,23 +84,34 @@ functions! { FUNCTIONAL:
     fn elu(input: Tensor, alpha: f64 = 1.0) -> Tensor { input.elu(alpha) }
 
     /// x above 0, and otherwise `negative_slope` · x. The slope may be a tensor that broadcasts.
-    fn leaky_relu(input: Tensor, negative_slope: Operand = 0.01) -> Tensor { with!(negative_slope => input.leaky_relu(negative_slope)) }
+    fn leaky_relu(input: Tensor, negative_slope: Operand = 0.01) -> Tensor {
+        with!(negative_slope => input.leaky_relu(negative_slope))
+    }
 
     /// x · Φ(x), or with `approximate="tanh"` the approximation of GPT-2.
     fn gelu(input: Tensor, approximate: String = "none") -> Tensor {
-        if choose("approximate", &approximate, &[("none", false), ("tanh", true)])? { input.gelu_tanh() } else { input.gelu() }
+        if choose("approximate", &approximate, &[("none", false), ("tanh", true)])? {
+            input.gelu_tanh()
+        } else {
+            input.gelu()
+        }
     }
 
     /// clamp(x, `min_val`, `max_val`).
-    fn hardtanh(input: Tensor, min_val: f64 = -1.0, max_val: f64 = 1.0) -> Tensor { input.hardtanh(min_val, max_val) }
+    fn hardtanh(input: Tensor, min_val: f64 = -1.0, max_val: f64 = 1.0) -> Tensor {
+        input.hardtanh(min_val, max_val)
+    }
 
     /// log(sigmoid(x)), without its underflow.
     fn logsigmoid(input: Tensor) -> Tensor { input.log_sigmoid() }
 
-    /// log(1 + exp(`beta` · x)) / `beta`, which cannot overflow. It is x where `beta` · x is over a given `threshold`.
+    /// log(1 + exp(`beta` · x)) / `beta`, which cannot overflow. It is x where `beta` · x is over a
+    /// given `threshold`.
     fn softplus(input: Tensor, beta: f64 = 1.0, threshold: Option<f64> = None) -> Tensor {
         let smooth = if beta == 1.0 { input.softplus() } else { (&input * beta).softplus() / beta };
-        threshold.iter().fold(smooth, |smooth, &threshold| (&input * beta).gt(threshold).where_(&input, smooth))
+        threshold
+            .iter()
+            .fold(smooth, |smooth, &threshold| (&input * beta).gt(threshold).where_(&input, smooth))
     }
 
     /// The first half along `dim`, times the sigmoid of the second.
@@ -108,58 +120,91 @@ functions! { FUNCTIONAL:
     /// silu(`gate`) · `up`.
     fn swiglu(gate: Tensor, up: Tensor) -> Tensor { gate.swiglu(&up) }
 
-    /// A sample from the relaxed categorical distribution of `logits`. If `hard`, it is one-hot but keeps that gradient.
-    fn gumbel_softmax(logits: Tensor, tau: f64 = 1.0, hard: bool = False; dim: isize = -1, generator: Rng = None) -> Tensor {
+    /// A sample from the relaxed categorical distribution of `logits`. If `hard`, it is one-hot but
+    /// keeps that gradient.
+    fn gumbel_softmax(
+        logits: Tensor, tau: f64 = 1.0, hard: bool = False; dim: isize = -1, generator: Rng = None,
+    ) -> Tensor {
         logits.gumbel_softmax(tau, hard, dim, &generator.on(logits.device()))
     }
 
     /// `input @ weight.T + bias`.
-    fn linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) -> Tensor { input.linear(&weight, bias.as_ref()) }
+    fn linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) -> Tensor {
+        input.linear(&weight, bias.as_ref())
+    }
 
     /// Zeroes each value with probability `p`, and scales the others to keep the mean.
-    fn dropout(input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None) -> Tensor {
+    fn dropout(
+        input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None,
+    ) -> Tensor {
         dropped(input, p, training, generator, Tensor::dropout)?
     }
 
     /// `dropout` of whole channels of `[batch, channels, length]`.
-    fn dropout1d(input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None) -> Tensor {
+    fn dropout1d(
+        input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None,
+    ) -> Tensor {
         dropped(input, p, training, generator, Tensor::dropout1d)?
     }
 
     /// `dropout` of whole channels of `[batch, channels, height, width]`.
-    fn dropout2d(input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None) -> Tensor {
+    fn dropout2d(
+        input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None,
+    ) -> Tensor {
         dropped(input, p, training, generator, Tensor::dropout2d)?
     }
 
     /// `dropout` of whole channels of `[batch, channels, depth, height, width]`.
-    fn dropout3d(input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None) -> Tensor {
+    fn dropout3d(
+        input: Tensor, p: f64 = 0.5, training: bool = True; generator: Rng = None,
+    ) -> Tensor {
         dropped(input, p, training, generator, Tensor::dropout3d)?
     }
 
     /// Divides by the `p`-norm over `dim`, or by `eps` if that is more.
-    fn normalize(input: Tensor, p: f64 = 2.0, dim: Dims = 1, eps: f64 = 1e-12) -> Tensor { input.normalize(p, dim.of(&input), eps) }
+    fn normalize(input: Tensor, p: f64 = 2.0, dim: Dims = 1, eps: f64 = 1e-12) -> Tensor {
+        input.normalize(p, dim.of(&input), eps)
+    }
 
     /// The cosine of the angle between the vectors along `dim`.
-    fn cosine_similarity(x1: Tensor, x2: Tensor, dim: isize = 1, eps: f64 = 1e-8) -> Tensor { x1.cosine_similarity(&x2, dim, eps) }
+    fn cosine_similarity(x1: Tensor, x2: Tensor, dim: isize = 1, eps: f64 = 1e-8) -> Tensor {
+        x1.cosine_similarity(&x2, dim, eps)
+    }
 
     /// Gives the last axes a mean of 0 and a variance of 1, and then scales and shifts them.
     fn layer_norm(
-        input: Tensor, normalized_shape: Sizes, weight: Option<Tensor> = None, bias: Option<Tensor> = None, eps: f64 = 1e-5,
+        input: Tensor, normalized_shape: Sizes, weight: Option<Tensor> = None,
+        bias: Option<Tensor> = None, eps: f64 = 1e-5,
     ) -> Tensor {
-        over_last(&input, normalized_shape, [weight, bias], |x, [weight, bias]| x.layer_norm(weight, bias, eps))?
+        over_last(&input, normalized_shape, [weight, bias], |x, [weight, bias]| {
+            x.layer_norm(weight, bias, eps)
+        })?
     }
 
-    /// Gives the last axes a mean square of 1, and then scales them. `eps` is by default that of float32, or of float64.
-    fn rms_norm(input: Tensor, normalized_shape: Sizes, weight: Option<Tensor> = None, eps: Option<f64> = None) -> Tensor {
-        let eps = eps.unwrap_or(if input.dtype().size() == 8 { f64::EPSILON } else { f32::EPSILON.into() });
+    /// Gives the last axes a mean square of 1, and then scales them. `eps` is by default that of
+    /// float32, or of float64.
+    fn rms_norm(
+        input: Tensor, normalized_shape: Sizes, weight: Option<Tensor> = None,
+        eps: Option<f64> = None,
+    ) -> Tensor {
+        let eps = eps.unwrap_or(if input.dtype().size() == 8 {
+            f64::EPSILON
+        } else {
+            f32::EPSILON.into()
+        });
         over_last(&input, normalized_shape, [weight], |x, [weight]| x.rms_norm(weight, eps))?
     }
 
-    /// Gives each group of channels of each example a mean of 0 and a variance of 1, and then scales and shifts each channel.
+    /// Gives each group of channels of each example a mean of 0 and a variance of 1, and then
+    /// scales and shifts each channel.
     fn group_norm(
-        input: Tensor, num_groups: usize, weight: Option<Tensor> = None, bias: Option<Tensor> = None, eps: f64 = 1e-5,
+        input: Tensor, num_groups: usize, weight: Option<Tensor> = None,
+        bias: Option<Tensor> = None, eps: f64 = 1e-5,
     ) -> Tensor {
-        let (mut layer, mut stand_ins) = (nn::GroupNorm::new(num_groups, input.size(1), input.device()).eps(eps), StandIns::default());
+        let (mut layer, mut stand_ins) = (
+            nn::GroupNorm::new(num_groups, input.size(1), input.device()).eps(eps),
+            StandIns::default(),
+        );
         [layer.weight, layer.bias] = [weight, bias].map(|own| own.map(|own| stand_ins.add(own)));
         stand_ins.run(|| layer.forward(&input))
     }
@@ -168,19 +213,27 @@ functions! { FUNCTIONAL:
     fn embedding(input: Tensor, weight: Tensor, padding_idx: Option<isize> = None) -> Tensor {
         let padding_idx = padding_idx.map(|index| row_of(&weight, index));
         let mut stand_ins = StandIns::default();
-        let layer = nn::Embedding::from_weight(stand_ins.add(weight)).given(padding_idx, nn::Embedding::padding_idx);
+        let layer = nn::Embedding::from_weight(stand_ins.add(weight))
+            .given(padding_idx, nn::Embedding::padding_idx);
         stand_ins.run(|| layer.forward(&input))
     }
 
-    /// The "sum", "mean" or "max" of the rows of `weight` in each bag: a row of `input`, or a run that starts at an offset.
+    /// The "sum", "mean" or "max" of the rows of `weight` in each bag: a row of `input`, or a run
+    /// that starts at an offset.
     fn embedding_bag(
-        input: Tensor, weight: Tensor, offsets: Option<Tensor> = None;
-        mode: String = "mean", per_sample_weights: Option<Tensor> = None, padding_idx: Option<isize> = None,
+        input: Tensor, weight: Tensor, offsets: Option<Tensor> = None; mode: String = "mean",
+        per_sample_weights: Option<Tensor> = None, padding_idx: Option<isize> = None,
     ) -> Tensor {
-        let mode = choose("mode", &mode, &[("sum", BagMode::Sum), ("mean", BagMode::Mean), ("max", BagMode::Max)])?;
+        let mode = choose(
+            "mode",
+            &mode,
+            &[("sum", BagMode::Sum), ("mean", BagMode::Mean), ("max", BagMode::Max)],
+        )?;
         let padding_idx = padding_idx.map(|index| row_of(&weight, index));
         let mut stand_ins = StandIns::default();
-        let layer = nn::EmbeddingBag::from_weight(stand_ins.add(weight)).mode(mode).given(padding_idx, nn::EmbeddingBag::padding_idx);
+        let layer = nn::EmbeddingBag::from_weight(stand_ins.add(weight))
+            .mode(mode)
+            .given(padding_idx, nn::EmbeddingBag::padding_idx);
         stand_ins.run(|| layer.forward_with(&input, offsets.as_ref(), per_sample_weights.as_ref()))
     }
 
@@ -190,14 +243,18 @@ functions! { FUNCTIONAL:
     /// padding. `sliding_window` hides keys that are so far away, `documents` numbers the texts that share a row,
     /// `soft_cap` bounds the scores, and `first_query` is the first query's position among the keys.
     fn scaled_dot_product_attention(
-        query: Tensor, key: Tensor, value: Tensor, attn_mask: Option<Tensor> = None, dropout_p: f64 = 0.0,
-        is_causal: bool = False;
-        scale: Option<f64> = None, enable_gqa: bool = True, key_padding_mask: Option<Tensor> = None,
-        sliding_window: Option<usize> = None, documents: Option<Tensor> = None, soft_cap: Option<f64> = None,
-        first_query: Option<usize> = None, generator: Rng = None,
+        query: Tensor, key: Tensor, value: Tensor, attn_mask: Option<Tensor> = None,
+        dropout_p: f64 = 0.0, is_causal: bool = False; scale: Option<f64> = None,
+        enable_gqa: bool = True, key_padding_mask: Option<Tensor> = None,
+        sliding_window: Option<usize> = None, documents: Option<Tensor> = None,
+        soft_cap: Option<f64> = None, first_query: Option<usize> = None, generator: Rng = None,
     ) -> Tensor {
-        let is_grouped = query.ndim() > 2 && key.ndim() > 2 && ![1, query.size(-3)].contains(&key.size(-3));
-        require(enable_gqa || !is_grouped, "scaled_dot_product_attention: the numbers of heads differ")?;
+        let is_grouped =
+            query.ndim() > 2 && key.ndim() > 2 && ![1, query.size(-3)].contains(&key.size(-3));
+        require(
+            enable_gqa || !is_grouped,
+            "scaled_dot_product_attention: the numbers of heads differ",
+        )?;
         let options = (AttentionOptions::new().causal(is_causal))
             .given(attn_mask.as_ref(), AttentionOptions::mask)
             .given(scale, AttentionOptions::scale)
@@ -206,12 +263,15 @@ functions! { FUNCTIONAL:
             .given(documents.as_ref(), AttentionOptions::documents)
             .given(soft_cap, AttentionOptions::soft_cap)
             .given(first_query, AttentionOptions::first_query)
-            .given((dropout_p != 0.0).then_some(dropout_p), |own, p| own.dropout(p, &generator.on(query.device())));
+            .given((dropout_p != 0.0).then_some(dropout_p), |own, p| {
+                own.dropout(p, &generator.on(query.device()))
+            });
         query.scaled_dot_product_attention(&key, &value, &options)
     }
 }
 
-/// A negative `index` counts from the end. One that is still negative then becomes too large, which the layer refuses.
+/// A negative `index` counts from the end. One that is still negative then becomes too large, which
+/// the layer refuses.
 fn row_of(table: &Tensor, index: isize) -> usize {
     if index < 0 { table.size(0).wrapping_add_signed(index) } else { index.unsigned_abs() }
 }
@@ -226,11 +286,12 @@ functions! { PRIMITIVES:
     }
 
     fn batch_norm(
-        input: Tensor, running: Option<(Buffer, Buffer)>, weight: Option<Tensor>, bias: Option<Tensor>, training: bool,
-        momentum: f64, eps: f64,
+        input: Tensor, running: Option<(Buffer, Buffer)>, weight: Option<Tensor>,
+        bias: Option<Tensor>, training: bool, momentum: f64, eps: f64,
     ) -> Tensor {
         let layer = nn::BatchNorm::new(input.size(1), input.device()).momentum(momentum).eps(eps);
-        let (mut layer, mut stand_ins) = (layer.track_running_stats(running.is_some()), StandIns::default());
+        let (mut layer, mut stand_ins) =
+            (layer.track_running_stats(running.is_some()), StandIns::default());
         [layer.weight, layer.bias] = [weight, bias].map(|own| own.map(|own| stand_ins.add(own)));
         (layer.running_mean, layer.running_var) = running.unzip();
         if !training {
@@ -239,18 +300,34 @@ functions! { PRIMITIVES:
         stand_ins.run(|| layer.forward(&input))
     }
 
-    /// The outputs, and the final states: two for an LSTM, and one for a GRU. `weights` are in PyTorch's order.
+    /// The outputs, and the final states: two for an LSTM, and one for a GRU. `weights` are in
+    /// PyTorch's order.
     fn recur(
-        is_lstm: bool, input: Tensor, state: Vec<Tensor>, lengths: Option<Tensor>, weights: Vec<Tensor>, num_layers: usize,
-        bidirectional: bool, batch_first: bool, dropout: f64, generator: Rng,
+        is_lstm: bool, input: Tensor, state: Vec<Tensor>, lengths: Option<Tensor>,
+        weights: Vec<Tensor>, num_layers: usize, bidirectional: bool, batch_first: bool,
+        dropout: f64, generator: Rng,
     ) -> (Tensor, Vec<Tensor>) {
-        let options = RnnOptions::new().num_layers(num_layers).bidirectional(bidirectional).batch_first(batch_first);
-        let (inputs, hidden, options) = (weights[0].size(1), weights[1].size(1), options.dropout(dropout));
+        let options = RnnOptions::new()
+            .num_layers(num_layers)
+            .bidirectional(bidirectional)
+            .batch_first(batch_first);
+        let (inputs, hidden, options) =
+            (weights[0].size(1), weights[1].size(1), options.dropout(dropout));
         // The layer's own weights are never computed, and should not move the user's stream without need.
-        let rng = if dropout > 0.0 { generator.on(input.device()) } else { Generator::new(0, input.device()) };
-        require(state.is_empty() || state.len() == 1 + usize::from(is_lstm), "an LSTM has two states, and a GRU one")?;
+        let rng = if dropout > 0.0 {
+            generator.on(input.device())
+        } else {
+            Generator::new(0, input.device())
+        };
+        require(
+            state.is_empty() || state.len() == 1 + usize::from(is_lstm),
+            "an LSTM has two states, and a GRU one",
+        )?;
         if is_lstm {
-            let (layer, state) = (nn::Lstm::new(inputs, hidden, &options, &rng), <[_; 2]>::try_from(state).ok().map(Into::into));
+            let (layer, state) = (
+                nn::Lstm::new(inputs, hidden, &options, &rng),
+                <[_; 2]>::try_from(state).ok().map(Into::into),
+            );
             let (outputs, state) = with_parameters(&layer, weights, || match &lengths {
                 Some(lengths) => layer.forward_with_lengths(&input, lengths, state.as_ref()),
                 None => layer.forward(&input, state.as_ref()),
@@ -266,16 +343,32 @@ functions! { PRIMITIVES:
         }
     }
 
-    fn new_rope(head_size: usize, base: f64, interleaved: bool) -> Held<Rope> { hold(Rope::new(head_size, base).interleaved(interleaved)) }
-    fn rope_from(rope: Held<Rope>, input: Tensor, first: usize) -> Tensor { rope.forward(&input, first) }
-    fn rope_at(rope: Held<Rope>, input: Tensor, positions: Tensor) -> Tensor { rope.forward_at(&input, &positions) }
+    fn new_rope(head_size: usize, base: f64, interleaved: bool) -> Held<Rope> {
+        hold(Rope::new(head_size, base).interleaved(interleaved))
+    }
+    fn rope_from(rope: Held<Rope>, input: Tensor, first: usize) -> Tensor {
+        rope.forward(&input, first)
+    }
+    fn rope_at(rope: Held<Rope>, input: Tensor, positions: Tensor) -> Tensor {
+        rope.forward_at(&input, &positions)
+    }
 
     fn new_kv_cache() -> Cache { hold(Mutex::new(KvCache::new())) }
     fn kv_cache_len(cache: Cache) -> usize { cache.exclusive()?.len() }
     fn truncate_kv_cache(cache: Cache, length: usize) -> () { cache.exclusive()?.truncate(length) }
-    fn kv_cache_positions(cache: Cache, count: usize, device: Device) -> Tensor { cache.exclusive()?.positions(count, &device) }
+    fn kv_cache_positions(cache: Cache, count: usize, device: Device) -> Tensor {
+        cache.exclusive()?.positions(count, &device)
+    }
 
-    fn attend_cached(cache: Cache, layer: usize, query: Tensor, key: Tensor, value: Tensor, scale: Option<f64>) -> Tensor {
-        cache.exclusive()?.attend(layer, &query, &key, &value, &AttentionOptions::new().given(scale, AttentionOptions::scale))
+    fn attend_cached(
+        cache: Cache, layer: usize, query: Tensor, key: Tensor, value: Tensor, scale: Option<f64>,
+    ) -> Tensor {
+        cache.exclusive()?.attend(
+            layer,
+            &query,
+            &key,
+            &value,
+            &AttentionOptions::new().given(scale, AttentionOptions::scale),
+        )
     }
 }

@@ -22,7 +22,8 @@ fn lower(a: Tensor, uplo: &str) -> Result<Tensor> {
     Ok(adjoint_if(choose("UPLO", &uplo.to_uppercase(), &[("L", false), ("U", true)])?, a))
 }
 
-/// Orthonormal `columns`, and then as many more as make a square. Those are arbitrary, and have no derivative.
+/// Orthonormal `columns`, and then as many more as make a square. Those are arbitrary, and have no
+/// derivative.
 fn completed(columns: &Tensor) -> Tensor {
     let (rows, count) = (columns.size(-2), columns.size(-1));
     if rows == count {
@@ -33,7 +34,8 @@ fn completed(columns: &Tensor) -> Tensor {
 }
 
 functions! { TENSOR:
-    /// `input @ other`. The axes before the last two broadcast, and a vector counts as a row or a column.
+    /// `input @ other`. The axes before the last two broadcast, and a vector counts as a row or a
+    /// column.
     fn matmul(input: Tensor, other: Tensor) -> Tensor { input.matmul(&other) }
 
     /// The product of each value of one vector with each of the other.
@@ -42,8 +44,11 @@ functions! { TENSOR:
     /// The Kronecker product.
     fn kron(input: Tensor, other: Tensor) -> Tensor { linalg::kron(&input, &other) }
 
-    /// JAX's contraction. `contracted` and `batch` each pair a list of the axes of `input` with one of `other`.
-    fn dot_general(input: Tensor, other: Tensor, contracted: (Ints, Ints), batch: (Ints, Ints) = ((), ())) -> Tensor {
+    /// JAX's contraction. `contracted` and `batch` each pair a list of the axes of `input` with one
+    /// of `other`.
+    fn dot_general(
+        input: Tensor, other: Tensor, contracted: (Ints, Ints), batch: (Ints, Ints) = ((), ()),
+    ) -> Tensor {
         input.dot_general(&other, (contracted.0.0, contracted.1.0), (batch.0.0, batch.1.0))
     }
 
@@ -54,8 +59,11 @@ functions! { TENSOR:
 }
 
 functions! { LINALG:
-    /// The triangular L with L · Lᵀ = `A`, or its transpose. A matrix that is not positive definite is a fault.
-    fn cholesky(A: Tensor; upper: bool = False) -> Tensor { adjoint_if(upper, linalg::cholesky(&adjoint_if(upper, A))) }
+    /// The triangular L with L · Lᵀ = `A`, or its transpose. A matrix that is not positive definite
+    /// is a fault.
+    fn cholesky(A: Tensor; upper: bool = False) -> Tensor {
+        adjoint_if(upper, linalg::cholesky(&adjoint_if(upper, A)))
+    }
 
     /// `cholesky`, with a status in place of the fault: 0 where it succeeded.
     fn cholesky_ex(A: Tensor; upper: bool = False) -> (Tensor, Tensor) as ResultInfo {
@@ -71,13 +79,19 @@ functions! { LINALG:
     /// `solve`, with a status in place of the fault: 0 where it succeeded.
     fn solve_ex(A: Tensor, B: Tensor) -> (Tensor, Tensor) as ResultInfo { linalg::solve_ex(&A, &B) }
 
-    /// `solve`, which reads only one triangle of `A`, and with `unitriangular` takes its diagonal for ones.
-    fn solve_triangular(A: Tensor, B: Tensor; upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor {
+    /// `solve`, which reads only one triangle of `A`, and with `unitriangular` takes its diagonal
+    /// for ones.
+    fn solve_triangular(
+        A: Tensor, B: Tensor; upper: bool, left: bool = True, unitriangular: bool = False,
+    ) -> Tensor {
         let A = match unitriangular {
             true => A.masked_fill(&Tensor::eye_as(A.size(-1), DType::Bool, A.device()), 1),
             false => A,
         };
-        adjoint_if(!left, linalg::solve_triangular(&adjoint_if(!left, A), &adjoint_if(!left, B), upper == left))
+        adjoint_if(
+            !left,
+            linalg::solve_triangular(&adjoint_if(!left, A), &adjoint_if(!left, B), upper == left),
+        )
     }
 
     /// The inverse. A singular matrix is a fault.
@@ -104,19 +118,27 @@ functions! { LINALG:
         }
     }
 
-    /// The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full rank is a fault.
+    /// The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full
+    /// rank is a fault.
     fn lstsq(A: Tensor, B: Tensor) -> (Tensor,) as LeastSquares { (linalg::lstsq(&A, &B),) }
 
     /// The eigenvalues of a symmetric matrix in ascending order, and its eigenvectors as columns.
-    fn eigh(A: Tensor, UPLO: String = "L") -> (Tensor, Tensor) as Eigen { linalg::eigh(&lower(A, &UPLO)?) }
+    fn eigh(A: Tensor, UPLO: String = "L") -> (Tensor, Tensor) as Eigen {
+        linalg::eigh(&lower(A, &UPLO)?)
+    }
 
     /// The eigenvalues of `eigh`.
     fn eigvalsh(A: Tensor, UPLO: String = "L") -> Tensor { linalg::eigvalsh(&lower(A, &UPLO)?) }
 
-    /// U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh square.
+    /// U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh
+    /// square.
     fn svd(A: Tensor, full_matrices: bool = True) -> (Tensor, Tensor, Tensor) as SVD {
         let (u, s, vh) = linalg::svd(&A);
-        if full_matrices { (completed(&u), s, adjoint(&completed(&adjoint(&vh)))) } else { (u, s, vh) }
+        if full_matrices {
+            (completed(&u), s, adjoint(&completed(&adjoint(&vh))))
+        } else {
+            (u, s, vh)
+        }
     }
 
     /// The singular values, in descending order.
@@ -134,7 +156,9 @@ functions! { LINALG:
     fn matrix_exp(A: Tensor) -> Tensor { linalg::matrix_exp(&A) }
 
     /// The cross product of the vectors along `dim`.
-    fn cross(input: Tensor, other: Tensor; dim: isize = -1) -> Tensor { linalg::cross(&input, &other, dim) }
+    fn cross(input: Tensor, other: Tensor; dim: isize = -1) -> Tensor {
+        linalg::cross(&input, &other, dim)
+    }
 
     /// The norm of order `ord` over `dim`, taken as one vector.
     fn vector_norm(x: Tensor, ord: f64 = 2, dim: Dims = None, keepdim: bool = False) -> Tensor {
@@ -143,8 +167,12 @@ functions! { LINALG:
 }
 
 functions! { PRIMITIVES:
-    fn einsum(equation: String, operands: Vec<Tensor>) -> Tensor { Tensor::einsum(&equation, &operands) }
-    fn tensordot(a: Tensor, b: Tensor, dims: (Ints, Ints)) -> Tensor { a.tensordot(&b, (dims.0.0, dims.1.0)) }
+    fn einsum(equation: String, operands: Vec<Tensor>) -> Tensor {
+        Tensor::einsum(&equation, &operands)
+    }
+    fn tensordot(a: Tensor, b: Tensor, dims: (Ints, Ints)) -> Tensor {
+        a.tensordot(&b, (dims.0.0, dims.1.0))
+    }
     fn matrix_norm(A: Tensor, ord: f64) -> Tensor { linalg::matrix_norm(&A, ord) }
 
     fn matrix_rank(A: Tensor, rtol: Option<f64>) -> Tensor {
@@ -152,6 +180,9 @@ functions! { PRIMITIVES:
     }
 
     fn named_matrix_norm(A: Tensor, ord: String) -> Tensor {
-        linalg::matrix_norm(&A, choose("ord", &ord, &[("fro", MatrixNorm::Frobenius), ("nuc", MatrixNorm::Nuclear)])?)
+        linalg::matrix_norm(
+            &A,
+            choose("ord", &ord, &[("fro", MatrixNorm::Frobenius), ("nuc", MatrixNorm::Nuclear)])?,
+        )
     }
 }

@@ -28,7 +28,8 @@ enum Padding {
 }
 
 arguments! {
-    Padding: "Ints | str", |object| object.extract().map(Padding::Named).or_else(|_| Sizes::convert(object).map(Padding::Sizes));
+    Padding: "Ints | str", |object|
+        object.extract().map(Padding::Named).or_else(|_| Sizes::convert(object).map(Padding::Sizes));
 }
 
 fn geometry(axes: usize, stride: Sizes, padding: Padding, dilation: Sizes) -> Result<ConvOptions> {
@@ -81,42 +82,63 @@ impl OutputSize {
 }
 
 macro_rules! by_dimensions {
-    ($($axes:literal: $conv:ident $transposed:ident $max:ident $mean:ident $adaptive_max:ident $adaptive_mean:ident;)*) => {
+    ($(
+        $axes:literal: $conv:ident $transposed:ident $max:ident $mean:ident
+        $adaptive_max:ident $adaptive_mean:ident;
+    )*) => {
         functions! { CONVOLUTIONS: $(
             /// A convolution of `[batch, channels, ..]` with `weight [out, channels / groups, ..]`.
             /// `padding` may be "same" or "valid".
             fn $conv(
-                input: Tensor, weight: Tensor, bias: Option<Tensor> = None, stride: Sizes = 1, padding: Padding = 0,
-                dilation: Sizes = 1, groups: usize = 1; padding_mode: String = "zeros",
+                input: Tensor, weight: Tensor, bias: Option<Tensor> = None, stride: Sizes = 1,
+                padding: Padding = 0, dilation: Sizes = 1, groups: usize = 1;
+                padding_mode: String = "zeros",
             ) -> Tensor {
                 let options = geometry($axes, stride, padding, dilation)?.groups(groups);
                 let mode = pad_mode("padding_mode", &padding_mode, "zeros")?;
-                input.$conv(&weight, bias.as_ref(), &options.given(mode, ConvOptions::padding_mode))
+                input.$conv(
+                    &weight,
+                    bias.as_ref(),
+                    &options.given(mode, ConvOptions::padding_mode),
+                )
             }
 
-            /// A transposed convolution of `[batch, channels, ..]` with `weight [channels, out / groups, ..]`.
+            /// A transposed convolution of `[batch, channels, ..]` with `weight [channels, out /
+            /// groups, ..]`.
             fn $transposed(
-                input: Tensor, weight: Tensor, bias: Option<Tensor> = None, stride: Sizes = 1, padding: Sizes = 0,
-                output_padding: Sizes = 0, groups: usize = 1, dilation: Sizes = 1,
+                input: Tensor, weight: Tensor, bias: Option<Tensor> = None, stride: Sizes = 1,
+                padding: Sizes = 0, output_padding: Sizes = 0, groups: usize = 1,
+                dilation: Sizes = 1,
             ) -> Tensor {
-                let options = geometry($axes, stride, Padding::Sizes(padding), dilation)?.groups(groups);
-                input.$transposed(&weight, bias.as_ref(), &options.output_padding(&*output_padding.per_axis($axes)))
+                let options =
+                    geometry($axes, stride, Padding::Sizes(padding), dilation)?.groups(groups);
+                input.$transposed(
+                    &weight,
+                    bias.as_ref(),
+                    &options.output_padding(&*output_padding.per_axis($axes)),
+                )
             }
 
             /// The greatest value of each window.
             fn $max(
-                input: Tensor, kernel_size: Sizes, stride: Option<Sizes> = None, padding: Sizes = 0, dilation: Sizes = 1,
-                ceil_mode: bool = False,
+                input: Tensor, kernel_size: Sizes, stride: Option<Sizes> = None, padding: Sizes = 0,
+                dilation: Sizes = 1, ceil_mode: bool = False,
             ) -> Tensor {
-                input.$max(windows($axes, kernel_size, stride, padding, ceil_mode).dilation(&*dilation.per_axis($axes)))
+                input.$max(
+                    windows($axes, kernel_size, stride, padding, ceil_mode)
+                        .dilation(&*dilation.per_axis($axes)),
+                )
             }
 
             /// The mean of each window.
             fn $mean(
-                input: Tensor, kernel_size: Sizes, stride: Option<Sizes> = None, padding: Sizes = 0, ceil_mode: bool = False,
-                count_include_pad: bool = True,
+                input: Tensor, kernel_size: Sizes, stride: Option<Sizes> = None, padding: Sizes = 0,
+                ceil_mode: bool = False, count_include_pad: bool = True,
             ) -> Tensor {
-                input.$mean(windows($axes, kernel_size, stride, padding, ceil_mode).count_include_pad(count_include_pad))
+                input.$mean(
+                    windows($axes, kernel_size, stride, padding, ceil_mode)
+                        .count_include_pad(count_include_pad),
+                )
             }
         )* }
 
@@ -141,8 +163,11 @@ by_dimensions! {
 }
 
 functions! { FUNCTIONAL:
-    /// Pads by pairs of widths, starting with the last axis. `mode` is "constant", "reflect", "replicate" or "circular".
-    fn pad(input: Tensor, pad: Ints, mode: String = "constant", value: Option<Real> = None) -> Tensor {
+    /// Pads by pairs of widths, starting with the last axis. `mode` is "constant", "reflect",
+    /// "replicate" or "circular".
+    fn pad(
+        input: Tensor, pad: Ints, mode: String = "constant", value: Option<Real> = None,
+    ) -> Tensor {
         let value = value.unwrap_or(Real::Int(0));
         match pad_mode("mode", &mode, "constant")? {
             None => with_real!(value => input.pad(pad.0, value)),
@@ -154,35 +179,62 @@ functions! { FUNCTIONAL:
     }
 
     /// The patches of `[batch, channels, height, width]`, as `[batch, channels · taps, patches]`.
-    fn unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor {
-        nn::unfold(&input, &*kernel_size.per_axis(2), &geometry(2, stride, Padding::Sizes(padding), dilation)?)
+    fn unfold(
+        input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0,
+        stride: Sizes = 1,
+    ) -> Tensor {
+        nn::unfold(
+            &input,
+            &*kernel_size.per_axis(2),
+            &geometry(2, stride, Padding::Sizes(padding), dilation)?,
+        )
     }
 
     /// Adds up the patches that `unfold` would take from an image of `output_size`.
     fn fold(
-        input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1,
+        input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1,
+        padding: Sizes = 0, stride: Sizes = 1,
     ) -> Tensor {
         let options = geometry(2, stride, Padding::Sizes(padding), dilation)?;
         nn::fold(&input, &*output_size.per_axis(2), &*kernel_size.per_axis(2), &options)
     }
 
     /// Turns channels into pixels.
-    fn pixel_shuffle(input: Tensor, upscale_factor: usize) -> Tensor { input.pixel_shuffle(upscale_factor) }
+    fn pixel_shuffle(input: Tensor, upscale_factor: usize) -> Tensor {
+        input.pixel_shuffle(upscale_factor)
+    }
 
     /// Undoes `pixel_shuffle`.
-    fn pixel_unshuffle(input: Tensor, downscale_factor: usize) -> Tensor { input.pixel_unshuffle(downscale_factor) }
+    fn pixel_unshuffle(input: Tensor, downscale_factor: usize) -> Tensor {
+        input.pixel_unshuffle(downscale_factor)
+    }
 
     /// Samples an image at the points of `grid`, whose coordinates run from −1 to 1.
     fn grid_sample(
-        input: Tensor, grid: Tensor, mode: String = "bilinear", padding_mode: String = "zeros", align_corners: Option<bool> = None,
+        input: Tensor, grid: Tensor, mode: String = "bilinear", padding_mode: String = "zeros",
+        align_corners: Option<bool> = None,
     ) -> Tensor {
         use {GridPadding::*, Interpolation::*};
-        let mode = choose("mode", &mode, &[("bilinear", Bilinear), ("nearest", Nearest), ("bicubic", Bicubic)])?;
-        let padding = choose("padding_mode", &padding_mode, &[("zeros", Zeros), ("border", Border), ("reflection", Reflection)])?;
-        input.grid_sample(&grid, GridSampleOptions::new(mode).padding_mode(padding).align_corners(align_corners == Some(true)))
+        let mode = choose(
+            "mode",
+            &mode,
+            &[("bilinear", Bilinear), ("nearest", Nearest), ("bicubic", Bicubic)],
+        )?;
+        let padding = choose(
+            "padding_mode",
+            &padding_mode,
+            &[("zeros", Zeros), ("border", Border), ("reflection", Reflection)],
+        )?;
+        input.grid_sample(
+            &grid,
+            GridSampleOptions::new(mode)
+                .padding_mode(padding)
+                .align_corners(align_corners == Some(true)),
+        )
     }
 
-    /// The grid for `grid_sample` that applies the affine maps `theta` to images of the shape `size`.
+    /// The grid for `grid_sample` that applies the affine maps `theta` to images of the shape
+    /// `size`.
     fn affine_grid(theta: Tensor, size: Sizes, align_corners: Option<bool> = None) -> Tensor {
         theta.affine_grid(size.0, align_corners == Some(true))
     }
@@ -190,7 +242,10 @@ functions! { FUNCTIONAL:
 
 functions! { PRIMITIVES:
     /// By `factors` if there are any, and otherwise to `size`.
-    fn interpolate(input: Tensor, size: Sizes, factors: Vec<f64>, mode: String, align_corners: bool, antialias: bool) -> Tensor {
+    fn interpolate(
+        input: Tensor, size: Sizes, factors: Vec<f64>, mode: String, align_corners: bool,
+        antialias: bool,
+    ) -> Tensor {
         use Interpolation::*;
         let modes = [
             ("nearest", Nearest),
@@ -200,7 +255,13 @@ functions! { PRIMITIVES:
             ("trilinear", Bilinear),
             ("bicubic", Bicubic),
         ];
-        let options = InterpolateOptions::new(choose("mode", &mode, &modes)?).align_corners(align_corners).antialias(antialias);
-        if factors.is_empty() { input.interpolate(size.0, options) } else { input.interpolate_by(factors, options) }
+        let options = InterpolateOptions::new(choose("mode", &mode, &modes)?)
+            .align_corners(align_corners)
+            .antialias(antialias);
+        if factors.is_empty() {
+            input.interpolate(size.0, options)
+        } else {
+            input.interpolate_by(factors, options)
+        }
     }
 }

@@ -11,7 +11,8 @@ from .._tensor import Tensor
 from .._types import DeviceLike, Ints, Operand, Path
 
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    """The triangular L with L · Lᵀ = `A`, or its transpose. A matrix that is not positive definite is a fault."""
+    """The triangular L with L · Lᵀ = `A`, or its transpose. A matrix that is not positive definite
+    is a fault."""
 def cholesky_ex(A: Tensor, *, upper: bool = False) -> ResultInfo:
     """`cholesky`, with a status in place of the fault: 0 where it succeeded."""
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
@@ -19,7 +20,8 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 def solve_ex(A: Tensor, B: Tensor) -> ResultInfo:
     """`solve`, with a status in place of the fault: 0 where it succeeded."""
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
-    """`solve`, which reads only one triangle of `A`, and with `unitriangular` takes its diagonal for ones."""
+    """`solve`, which reads only one triangle of `A`, and with `unitriangular` takes its diagonal
+    for ones."""
 def inv(A: Tensor) -> Tensor:
     """The inverse. A singular matrix is a fault."""
 def inv_ex(A: Tensor) -> ResultInfo:
@@ -33,13 +35,15 @@ def slogdet(A: Tensor) -> SignLogDet:
 def qr(A: Tensor, mode: str = "reduced") -> QR:
     """The QR factorisation, which is "reduced" or "complete". The diagonal of R is never negative."""
 def lstsq(A: Tensor, B: Tensor) -> LeastSquares:
-    """The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full rank is a fault."""
+    """The X that brings `A` · X closest to `B`, as the result's `solution`. A matrix without full
+    rank is a fault."""
 def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
     """The eigenvalues of a symmetric matrix in ascending order, and its eigenvectors as columns."""
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
-    """U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh square."""
+    """U, S and Vh with U · diag(S) · Vh = `A`. With `full_matrices`, further vectors make U and Vh
+    square."""
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, in descending order."""
 def pinv(A: Tensor, rtol: float | None = None) -> Tensor:

@@ -11,10 +11,12 @@ from .._tensor import Tensor
 from .._types import DeviceLike, Ints, Operand, Path
 
 def expand(input: Tensor, *sizes: Ints) -> Tensor:
-    """Repeats the axes of size one, and adds others in front. A size of −1 keeps its axis as it is."""
+    """Repeats the axes of size one, and adds others in front. A size of −1 keeps its axis as it
+    is."""
 def repeat(input: Tensor, *repeats: Ints) -> Tensor:
     """The whole tensor, so many times along each axis."""
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """Each window of `size` positions along `dimension`, their starts `step` apart. A new last axis runs along each."""
+    """Each window of `size` positions along `dimension`, their starts `step` apart. A new last
+    axis runs along each."""
 def contiguous(input: Tensor) -> Tensor:
     """The same values, in row-major order in memory. No op needs that."""

@@ -15,7 +15,8 @@ def zeros(*sizes: Ints, size: Ints | None = None, dtype: dtype | None = None, de
 def ones(*sizes: Ints, size: Ints | None = None, dtype: dtype | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
     """Ones."""
 def full(size: Ints, fill_value: Operand, *, dtype: dtype | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
-    """`fill_value` at every position. Without a `dtype`, a float gives float32 and an integer int64."""
+    """`fill_value` at every position. Without a `dtype`, a float gives float32 and an integer
+    int64."""
 def zeros_like(input: Tensor, *, dtype: dtype | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
     """Zeros with the shape of `input`, and by default its dtype and device."""
 def ones_like(input: Tensor, *, dtype: dtype | None = None, device: DeviceLike | None = None, requires_grad: bool = False) -> Tensor:
@@ -193,7 +194,8 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """`input - alpha * other`."""
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
-    """`input / other`, rounded down if `rounding_mode` is "floor", and towards zero if it is "trunc"."""
+    """`input / other`, rounded down if `rounding_mode` is "floor", and towards zero if it is
+    "trunc"."""
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent`."""
 def neg(input: Tensor) -> Tensor:
@@ -239,7 +241,8 @@ def view_as_real(input: Tensor) -> Tensor:
 def view_as_complex(input: Tensor) -> Tensor:
     """Complex numbers, from their two parts along the last axis."""
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """For each element of `index`, the value at its own coordinates, but at the position that it holds along `dim`."""
+    """For each element of `index`, the value at its own coordinates, but at the position that it
+    holds along `dim`."""
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, where the other axes broadcast. Without `dim`, both are flattened."""
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -263,13 +266,15 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 def argwhere(input: Tensor) -> Tensor:
     """A row of coordinates for each value other than zero. It waits for their number."""
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """`input @ other`. The axes before the last two broadcast, and a vector counts as a row or a column."""
+    """`input @ other`. The axes before the last two broadcast, and a vector counts as a row or a
+    column."""
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The product of each value of one vector with each of the other."""
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product."""
 def dot_general(input: Tensor, other: Tensor, contracted: tuple[Ints, Ints], batch: tuple[Ints, Ints] = ((), ())) -> Tensor:
-    """JAX's contraction. `contracted` and `batch` each pair a list of the axes of `input` with one of `other`."""
+    """JAX's contraction. `contracted` and `batch` each pair a list of the axes of `input` with one
+    of `other`."""
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A · X = `input`, where `input2` is the Cholesky factor of A."""
 def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None = None) -> Tensor:
@@ -293,11 +298,13 @@ def any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor
 def logsumexp(input: Tensor, dim: Ints | None, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))) over `dim`, without overflow."""
 def var(input: Tensor, dim: Ints | None = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: int | None = None) -> Tensor:
-    """The sum of squared deviations over `dim`, divided by their count less `correction`. That is 1 by default."""
+    """The sum of squared deviations over `dim`, divided by their count less `correction`. That is
+    1 by default."""
 def std(input: Tensor, dim: Ints | None = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: int | None = None) -> Tensor:
     """The square root of `var`."""
 def quantile(input: Tensor, q: Operand, dim: Ints | None = None, keepdim: bool = False, *, interpolation: str = "linear") -> Tensor:
-    """The value that the share `q` of the others lie below, by linear interpolation. The axis of a tensor `q` comes first."""
+    """The value that the share `q` of the others lie below, by linear interpolation. The axis of a
+    tensor `q` comes first."""
 def nanquantile(input: Tensor, q: Operand, dim: Ints | None = None, keepdim: bool = False, *, interpolation: str = "linear") -> Tensor:
     """`quantile` of the values that are not NaN."""
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesIndices:
@@ -315,19 +322,22 @@ def cummin(input: Tensor, dim: int) -> ValuesIndices:
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """The running `logsumexp` along `dim`."""
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
-    """Each value less the one before it, `n` times over. `prepend` and `append` are joined on first."""
+    """Each value less the one before it, `n` times over. `prepend` and `append` are joined on
+    first."""
 def softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor:
     """exp(input), scaled to a sum of 1 along `dim`."""
 def log_softmax(input: Tensor, dim: int, dtype: dtype | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> ValuesIndices:
-    """The values sorted along `dim`, and where each came from. It is always stable, and NaN is the greatest."""
+    """The values sorted along `dim`, and where each came from. It is always stable, and NaN is the
+    greatest."""
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """The positions that `sort` gives."""
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesIndices:
     """The `k` largest or smallest values along `dim`, and their positions. They are always sorted."""
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """How many values lie in each of `bins` equal parts from `min` to `max`, or of their own range if those are equal."""
+    """How many values lie in each of `bins` equal parts from `min` to `max`, or of their own range
+    if those are equal."""
 def corrcoef(input: Tensor) -> Tensor:
     """The correlation of each two rows."""
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
@@ -359,7 +369,8 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 def detach(input: Tensor) -> Tensor:
     """The same values, without their history."""
 def clone(input: Tensor) -> Tensor:
-    """The same values, in a tensor that can be written to by itself. Gradients pass through. Nothing is copied."""
+    """The same values, in a tensor that can be written to by itself. Gradients pass through.
+    Nothing is copied."""
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` parts along `dim`, of equal size but for the last."""
 def split_with_sizes(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:
@@ -369,7 +380,8 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 def flip(input: Tensor, *axes: Ints, dims: Ints | None = None) -> Tensor:
     """Reverses the axes that are written out, or named as `dims`."""
 def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
-    """Moves the values along `dims`, or in row-major order. Those that leave at one end enter at the other."""
+    """Moves the values along `dims`, or in row-major order. Those that leave at one end enter at
+    the other."""
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros above the given diagonal, in the matrices of the last two axes."""
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
