@@ -21,7 +21,7 @@ pub enum State {
     Optimizer(Option<Box<dyn WithMomentum>>),
     Lbfgs(Box<Lbfgs>),
     Plateau(ReduceLrOnPlateau),
-    Scaler(LossScaler),
+    Scaler(Box<LossScaler>),
     Average(WeightAverage<Parts>),
 }
 
@@ -268,7 +268,8 @@ functions! { PRIMITIVES:
         device: Device,
     ) -> Shared {
         let scaler = LossScaler::new(&device).init_scale(init_scale).growth_factor(growth_factor);
-        share(State::Scaler(scaler.backoff_factor(backoff_factor).growth_interval(growth_interval)))
+        let scaler = scaler.backoff_factor(backoff_factor).growth_interval(growth_interval);
+        share(State::Scaler(Box::new(scaler)))
     }
 
     /// `next_loss` gives each loss in turn, and then `None`.
