@@ -167,8 +167,16 @@ def long_work():
     return x.sum(), size
 
 
+@pytest.fixture
+def ctrl_c():
+    """Python's usual handler, which it leaves out in a shell's background job."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("wait", [tg.Tensor.item, tg.Tensor.cpu, lambda _: tg.synchronize()])
-def test_ctrl_c_ends_a_wait_and_loses_nothing(wait, device):
+def test_ctrl_c_ends_a_wait_and_loses_nothing(wait, device, ctrl_c):
     # It would raise the faults of earlier tests.
     with contextlib.suppress(tg.Fault):
         tg.synchronize()
