@@ -1,7 +1,8 @@
 //! Tensors and numbers as operands.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyType};
 use tapegrad::{Complex, DType, Device, Tensor};
 
 use crate::argument::{arguments, mismatch};
@@ -62,6 +63,7 @@ arguments! {
 }
 
 fn number(object: &Bound<PyAny>) -> PyResult<Operand> {
+    static NUMPY_SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     if let Ok(value) = object.cast::<PyFloat>() {
         Ok(Operand::Float(value.value()))
     } else if let Ok(value) = object.cast::<PyBool>() {
@@ -70,7 +72,7 @@ fn number(object: &Bound<PyAny>) -> PyResult<Operand> {
         object.extract().map(Operand::Int)
     } else if let Ok(value) = object.cast::<PyComplex>() {
         Ok(Operand::Complex(Complex::new(value.real(), value.imag())))
-    } else if object.is_instance(&object.py().import("numpy")?.getattr("generic")?)? {
+    } else if object.is_instance(NUMPY_SCALAR.import(object.py(), "numpy", "generic")?)? {
         let plain = object.call_method0("item")?;
         // A `longdouble` gives itself.
         if plain.get_type().is(object.get_type()) { Err(mismatch()) } else { number(&plain) }

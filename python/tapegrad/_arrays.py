@@ -129,9 +129,11 @@ def _upload(obj: Any, dtype: _dtypes.dtype | None, device: _devices.device) -> T
     if np.ma.is_masked(obj):
         raise ValueError("asarray: a tensor has no mask; give the masked values with filled()")
     array = np.from_dlpack(obj) if hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__") else np.asarray(obj)
-    if array.dtype.name == "bfloat16":
-        array, dtype = array.astype(np.float32), dtype or _dtypes.bfloat16
-    own = _dtypes.BY_NAME.get(_WIDER.get(array.dtype.name, array.dtype.name))
+    # NumPy works it out anew at each use.
+    name = array.dtype.name
+    if name == "bfloat16":
+        array, name, dtype = array.astype(np.float32), "float32", dtype or _dtypes.bfloat16
+    own = _dtypes.BY_NAME.get(_WIDER.get(name, name))
     if own is None:
         raise TypeError(
             f"asarray: a tensor holds numbers of up to 64 bits, not {array.dtype} from {type(obj).__name__}"
@@ -142,7 +144,7 @@ def _upload(obj: Any, dtype: _dtypes.dtype | None, device: _devices.device) -> T
         raise TypeError(f"asarray: a GPU has no {dtype.name}; pass dtype={narrower} to round it, or device='cpu'")
     if own.is_complex and not dtype.is_complex:
         raise TypeError(f"asarray: {dtype} cannot hold complex numbers; take their real part or their abs")
-    if _dtypes.kind(dtype) == 1 and array.size and array.dtype.name != dtype.name:
+    if _dtypes.kind(dtype) == 1 and array.size and name != dtype.name:
         limits = _dtypes.iinfo(dtype)
         if not limits.min - 1 < array.min().item() <= array.max().item() < limits.max + 1:
             raise ValueError(f"asarray: {dtype} cannot hold values from {array.min()} to {array.max()}")

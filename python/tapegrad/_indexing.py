@@ -125,10 +125,10 @@ class _Selection:
             # That sends their axes to the front even if it stands for none. So does one more array there.
             self.slices.insert(0, None)
             self.indices.insert(0, ops.full((), 0, device=tensor.device))
+        shapes = [index.shape for index in self.indices if index is not None]
         try:
-            np.broadcast_shapes(*(index.shape for index in self.indices if index is not None))
+            np.broadcast_shapes(*shapes)
         except ValueError:
-            shapes = [index.shape for index in self.indices if index is not None]
             raise IndexError(f"indices of the shapes {shapes} do not broadcast") from None
 
     def _keep(self, *entries: Any) -> None:

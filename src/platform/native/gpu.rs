@@ -140,8 +140,7 @@ impl Core {
     /// Waits up to `timeout` for the work in flight. It needs no thread-local state.
     pub(super) fn drain(&self, timeout: Duration) {
         if self.is_valid() {
-            let wait = wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(timeout) };
-            _ = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
+            _ = catch_unwind(AssertUnwindSafe(|| self.finishes_within(timeout, None)));
         }
     }
 }
